@@ -1,0 +1,1 @@
+//! Halogrid's finite differences and finite elements.

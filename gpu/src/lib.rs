@@ -1,0 +1,1 @@
+//! Halogrid's GPU back end, through CUDA or OpenCL.

@@ -1,0 +1,156 @@
+//! Reductions, broadcasts and sparse exchanges, in O(log ranks) steps and in a fixed order, so that
+//! every rank gets the same bits on every run.
+
+use bytemuck::Pod;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::comm::Link;
+use crate::{Comm, Error, Result};
+
+fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    bincode::serde::encode_to_vec(value, bincode::config::legacy())
+        .map_err(|error| Error::System(format!("a message cannot be encoded: {error}")))
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    match bincode::serde::decode_from_slice(bytes, bincode::config::legacy()) {
+        Ok((value, _)) => Ok(value),
+        Err(error) => Err(Error::System(format!(
+            "a rank got a message that it did not expect ({error}); every rank must make the same calls"
+        ))),
+    }
+}
+
+/// The powers of two below `limit`.
+fn strides(limit: usize) -> impl DoubleEndedIterator<Item = usize> {
+    (0..limit.next_power_of_two().ilog2()).map(|bit| 1 << bit)
+}
+
+impl Link {
+    /// This rank's parent and children in the binomial tree rooted at rank 0.
+    fn tree(&self) -> (Option<usize>, impl DoubleEndedIterator<Item = usize> + use<>) {
+        let (rank, size) = (self.place.rank, self.place.size);
+        let span = if rank == 0 { size } else { 1 << rank.trailing_zeros() };
+        let children =
+            strides(span).map(move |stride| rank + stride).filter(move |&child| child < size);
+        (rank.checked_sub(span), children)
+    }
+
+    fn broadcast<T: Serialize + DeserializeOwned>(&self, mut value: Option<T>) -> Result<T> {
+        let (parent, children) = self.tree();
+        if let Some(parent) = parent {
+            value = Some(decode(&self.receive(parent)?)?);
+        }
+        let value = value.ok_or_else(|| Error::Input("rank 0 has nothing to broadcast".into()))?;
+        for child in children.rev() {
+            self.send(child, encode(&value)?)?;
+        }
+        Ok(value)
+    }
+
+    pub(crate) fn all_reduce<T: Serialize + DeserializeOwned>(
+        &self,
+        mut value: T,
+        combine: impl Fn(T, T) -> T,
+    ) -> Result<T> {
+        let (parent, children) = self.tree();
+        for child in children {
+            value = combine(value, decode(&self.receive(child)?)?);
+        }
+        if let Some(parent) = parent {
+            self.send(parent, encode(&value)?)?;
+        }
+        self.broadcast(Some(value))
+    }
+
+    /// The ranks that named this one among their `receivers`, ascending. The names hop by powers
+    /// of two (Bruck's routing), so no rank talks to all others.
+    fn senders(&self, receivers: impl Iterator<Item = usize>) -> Result<Vec<usize>> {
+        let (rank, size) = (self.place.rank, self.place.size);
+        let mut held: Vec<(usize, usize)> = receivers.map(|to| (rank, to)).collect();
+        for stride in strides(size) {
+            let hopping: Vec<_>;
+            (hopping, held) =
+                held.iter().partition(|&&(_, to)| ((to + size - rank) % size) & stride != 0);
+            self.send((rank + stride) % size, encode(&hopping)?)?;
+            held.extend(decode::<Vec<(usize, usize)>>(
+                &self.receive((rank + size - stride) % size)?,
+            )?);
+        }
+        held.sort_unstable();
+        Ok(held.into_iter().map(|(from, _)| from).collect())
+    }
+}
+
+impl Comm {
+    /// The sum of `value` over the ranks.
+    pub fn sum(&self, value: f64) -> Result<f64> {
+        self.all_reduce(value, |a, b| a + b)
+    }
+
+    /// The largest `value` of any rank.
+    pub fn max(&self, value: f64) -> Result<f64> {
+        self.all_reduce(value, f64::max)
+    }
+}
+
+#[doc(hidden)]
+impl Comm {
+    /// Folds the ranks' values in rank order with an associative `combine`.
+    pub fn all_reduce<T: Serialize + DeserializeOwned>(
+        &self,
+        value: T,
+        combine: impl Fn(T, T) -> T,
+    ) -> Result<T> {
+        self.together(|| self.link().all_reduce(value, combine))
+    }
+
+    /// The ranks' lists, joined in rank order.
+    pub fn all_gather<T: Serialize + DeserializeOwned>(&self, values: Vec<T>) -> Result<Vec<T>> {
+        self.all_reduce(values, |mut left, right| {
+            left.extend(right);
+            left
+        })
+    }
+
+    /// Runs `make` on rank 0 and gives its result to all.
+    pub fn broadcast<T: Serialize + DeserializeOwned>(
+        &self,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        self.together(|| self.link().broadcast(self.on_root(make).transpose()?))
+    }
+
+    /// Sends each `(receiver, value)`, and returns the `(sender, value)` that came, by sender.
+    pub fn exchange<T: Serialize + DeserializeOwned>(
+        &self,
+        outgoing: Vec<(usize, T)>,
+    ) -> Result<Vec<(usize, T)>> {
+        self.together(|| {
+            let senders = self.link().senders(outgoing.iter().map(|(to, _)| *to))?;
+            outgoing.into_iter().try_for_each(|(to, value)| self.send(to, &value))?;
+            senders.into_iter().map(|from| Ok((from, self.receive(from)?))).collect()
+        })
+    }
+
+    /// Sends to one rank, without waiting for it. Use it inside [`Comm::together`].
+    pub fn send(&self, to: usize, value: &impl Serialize) -> Result<()> {
+        self.link().send(to, encode(value)?)
+    }
+
+    /// Waits for what `from` gave to [`Comm::send`].
+    pub fn receive<T: DeserializeOwned>(&self, from: usize) -> Result<T> {
+        decode(&self.link().receive(from)?)
+    }
+
+    /// Like [`Comm::send`] for an array of numbers, at the speed of a copy.
+    pub fn send_slice<T: Pod>(&self, to: usize, values: &[T]) -> Result<()> {
+        self.link().send(to, bytemuck::cast_slice(values).to_vec())
+    }
+
+    /// Waits for what `from` gave to [`Comm::send_slice`].
+    pub fn receive_vec<T: Pod>(&self, from: usize) -> Result<Vec<T>> {
+        Ok(bytemuck::pod_collect_to_vec(&self.link().receive(from)?))
+    }
+}

@@ -1,0 +1,129 @@
+//! Starting ranks, and sharing a node's cores among them.
+
+use std::num::NonZero;
+use std::panic::resume_unwind;
+use std::thread;
+
+use rayon::ThreadPoolBuilder;
+
+use crate::comm::Place;
+use crate::transport::Channels;
+use crate::{Comm, Error, Result, ensure_input};
+
+/// The most ranks, and the most threads of all ranks together, in one process.
+const MAX_THREADS: usize = 4096;
+
+/// How to start the ranks of a program: as threads, or as the processes that `mpirun` made.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Launch {
+    ranks: Option<usize>,
+    threads: Option<usize>,
+}
+
+impl Launch {
+    /// One rank, or those of `mpirun`, sharing the cores of their node.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Runs this many ranks as threads of this process.
+    pub fn ranks(self, ranks: usize) -> Self {
+        Self { ranks: Some(ranks), ..self }
+    }
+
+    /// Gives each rank this many threads.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// Runs `program` on every rank, and returns its results on the ranks of this process.
+    pub fn run<T: Send>(self, program: impl Fn(&Comm) -> Result<T> + Sync) -> Result<Vec<T>> {
+        let (ranks, threads) = (self.ranks.unwrap_or(1), self.threads.unwrap_or(1));
+        ensure_input!(
+            (1..=MAX_THREADS).contains(&ranks.saturating_mul(threads)),
+            "{ranks} ranks of {threads} threads cannot run: use from 1 to {MAX_THREADS} threads in all"
+        );
+        if let Some(world) = mpi_world()? {
+            ensure_input!(
+                self.ranks.is_none_or(|ranks| ranks == world.size()),
+                "{ranks} ranks were asked for, but MPI started {}; leave out --ranks under mpirun",
+                world.size()
+            );
+            return Ok(vec![self.run_rank(world, &program)?]);
+        }
+        thread::scope(|scope| {
+            let program = &program;
+            let launch = self.threads(self.threads.unwrap_or((usable_cores() / ranks).max(1)));
+            let spawn = |comm| scope.spawn(move || launch.run_rank(comm, program));
+            let running: Vec<_> = thread_ranks(ranks).map(spawn).collect();
+            let ended = running
+                .into_iter()
+                .map(|rank| rank.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            ended.collect::<Vec<_>>().into_iter().collect()
+        })
+    }
+
+    fn run_rank<T: Send>(
+        self,
+        comm: Comm,
+        program: &(impl Fn(&Comm) -> Result<T> + Sync),
+    ) -> Result<T> {
+        let threads = self.threads.unwrap_or_else(|| fair_share(&comm));
+        let pool = ThreadPoolBuilder::new().num_threads(threads).build().map_err(|error| {
+            Error::System(format!("{threads} threads cannot start ({error}); ask for fewer"))
+        });
+        let result = pool.and_then(|pool| pool.install(|| program(&comm)));
+        result.inspect_err(|error| comm.set_last_words(error.clone()))
+    }
+}
+
+impl Comm {
+    /// The ranks that `mpirun` started, or this process alone. Call it once in a program.
+    pub fn world() -> Result<Self> {
+        let Some(world) = mpi_world()? else { return Ok(Self::alone()) };
+        // This fails only if the program has set up rayon itself, and then its choice stands.
+        ThreadPoolBuilder::new().num_threads(fair_share(&world)).build_global().ok();
+        Ok(world)
+    }
+
+    /// A single rank, for work that needs no other.
+    pub fn alone() -> Self {
+        thread_ranks(1).next().expect("one rank was asked for")
+    }
+}
+
+fn thread_ranks(size: usize) -> impl Iterator<Item = Comm> {
+    let place = move |rank| Place { rank, size, node_rank: rank, node_size: size };
+    (0..).zip(Channels::connect(size)).map(move |(rank, channels)| Comm::new(channels, place(rank)))
+}
+
+/// MPI starts only under a launcher: on its own it would add a daemon and a delay to every run.
+fn mpi_world() -> Result<Option<Comm>> {
+    let launcher_variables = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMI_RANK", "PMIX_RANK"];
+    if launcher_variables.iter().all(|name| std::env::var_os(name).is_none()) {
+        return Ok(None);
+    }
+    #[cfg(feature = "mpi")]
+    return crate::mpi::Mpi::start().map(|(mpi, place)| Some(Comm::new(mpi, place)));
+    #[cfg(not(feature = "mpi"))]
+    Err(Error::Input(
+        "an MPI launcher started this program, which was built without MPI; \
+         build it with `--features mpi`, or start it directly with --ranks"
+            .into(),
+    ))
+}
+
+/// An MPI process's share of its node's cores, within those that it is bound to.
+fn fair_share(comm: &Comm) -> usize {
+    (cores_online() / comm.link().place.node_size).clamp(1, usable_cores())
+}
+
+fn usable_cores() -> usize {
+    thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+#[allow(unsafe_code)]
+fn cores_online() -> usize {
+    // SAFETY: `sysconf` only reads a number.
+    unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as usize
+}

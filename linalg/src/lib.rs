@@ -1,0 +1,1 @@
+//! Halogrid's distributed matrices and multigrid solvers.

@@ -1,0 +1,1 @@
+//! Halogrid's grids, meshes and result files.
