@@ -1,1 +1,5 @@
 //! Halogrid's grids, meshes and result files.
+
+mod shape;
+
+pub use shape::Shape;
