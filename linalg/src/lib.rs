@@ -1,1 +1,24 @@
 //! Halogrid's distributed matrices and multigrid solvers.
+//!
+//! Each algorithm is written once, over the operations of [`backend`]. [`Cpu`] is their body on
+//! the host; the crate `halogrid-gpu` has the other.
+
+pub mod aggregation;
+pub mod backend;
+mod cg;
+mod cpu;
+mod csr;
+mod hints;
+mod matrix;
+mod multigrid;
+mod solve;
+
+pub use cpu::Cpu;
+pub use csr::{Csr, checked_entries};
+pub use hints::{Auxiliary, Level, Levels};
+pub use matrix::{Matrix, Rows};
+pub use solve::{Outcome, Solve};
+
+pub(crate) fn tune(name: &str, default: f64) -> f64 {
+    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
+}

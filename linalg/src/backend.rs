@@ -1,0 +1,334 @@
+//! The rank-local operations that a device supplies. Loops, decisions and messages are written
+//! once, above them. Every operation gives the same bits for the same input.
+
+use std::ops::{Add, AddAssign, Mul, Range};
+
+use bytemuck::Pod;
+use halogrid_comm::Result;
+
+use crate::Csr;
+
+/// What a buffer may hold.
+pub trait Element: Pod + Send + Sync {}
+impl<T: Pod + Send + Sync> Element for T {}
+
+/// `f32` or `f64`.
+pub trait Real:
+    Element + Into<f64> + PartialEq + Add<Output = Self> + Mul<Output = Self> + AddAssign
+{
+    /// The type's name in a kernel.
+    const C_NAME: &str;
+    /// Whether this is `f32`.
+    const IS_SINGLE: bool = size_of::<Self>() == 4;
+    /// The nearest value.
+    fn round_from(value: f64) -> Self;
+}
+
+impl Real for f32 {
+    const C_NAME: &str = "float";
+    fn round_from(value: f64) -> Self {
+        value as f32
+    }
+}
+
+impl Real for f64 {
+    const C_NAME: &str = "double";
+    fn round_from(value: f64) -> Self {
+        value
+    }
+}
+
+/// An array that knows its length.
+pub trait Counted {
+    /// The number of elements.
+    fn count(&self) -> usize;
+}
+
+/// A device with all operations.
+pub trait Backend: VectorOps + SparseOps + AggregationOps {}
+impl<B: VectorOps + SparseOps + AggregationOps> Backend for B {}
+
+/// A device's arrays and its queue of work.
+pub trait Memory: Clone + Sized + 'static {
+    /// An array on the device.
+    type Buffer<T: Element>: Counted;
+    /// Operations that can be run again at little cost.
+    type Recording;
+
+    /// A new array of zeros.
+    fn zeros<T: Element>(&self, count: usize) -> Result<Self::Buffer<T>>;
+    /// Copies an array to the device.
+    fn upload<T: Element>(&self, values: &[T]) -> Result<Self::Buffer<T>>;
+    /// Copies an array to the host.
+    fn download<T: Element>(&self, buffer: &Self::Buffer<T>) -> Result<Vec<T>>;
+    /// Copies `source[range]` to `target[at..]`.
+    fn copy<T: Element>(
+        &self,
+        source: &Self::Buffer<T>,
+        range: Range<usize>,
+        target: &mut Self::Buffer<T>,
+        at: usize,
+    ) -> Result<()>;
+    /// Downloads the groups of `width` elements that `indices` name.
+    fn gather<T: Element>(
+        &self,
+        buffer: &Self::Buffer<T>,
+        indices: &Self::Buffer<u32>,
+        width: usize,
+    ) -> Result<Vec<T>>;
+    /// Waits until the device is idle.
+    fn synchronize(&self) -> Result<()>;
+
+    /// Notes the operations of `work` without running them, on a device that can. They must
+    /// neither allocate nor return values to the host.
+    fn record(&self, work: impl FnOnce() -> Result<()>) -> Result<Option<Self::Recording>>;
+    /// Runs recorded operations, on the buffers that they were recorded with.
+    fn replay(&self, recording: &Self::Recording) -> Result<()>;
+
+    /// The first `count` elements of `head`, followed by `tail`.
+    fn extended<T: Element>(
+        &self,
+        head: &Self::Buffer<T>,
+        count: usize,
+        tail: &[T],
+    ) -> Result<Self::Buffer<T>> {
+        let mut joined = self.zeros(count + tail.len())?;
+        self.copy(head, 0..count, &mut joined, 0)?;
+        self.copy(&self.upload(tail)?, 0..tail.len(), &mut joined, count)?;
+        Ok(joined)
+    }
+}
+
+/// Operations on vectors. Sums are taken in fp64, in a fixed order.
+pub trait VectorOps: Memory {
+    /// `y ← a x + b y`; if `b` is zero, `y` is not read.
+    fn axpby<X: Real, Y: Real>(
+        &self,
+        a: f64,
+        x: &Self::Buffer<X>,
+        b: f64,
+        y: &mut Self::Buffer<Y>,
+    ) -> Result<()>;
+    /// `Σ wᵢ xᵢ yᵢ`, with `w = 1` if there are no weights.
+    fn dot<X: Real, Y: Real>(
+        &self,
+        weights: Option<&Self::Buffer<f64>>,
+        x: &Self::Buffer<X>,
+        y: &Self::Buffer<Y>,
+    ) -> Result<f64>;
+    /// `max |xᵢ|`, or infinity if there is a NaN.
+    fn largest(&self, x: &Self::Buffer<f64>) -> Result<f64>;
+    /// Adds the groups of `width` values to the groups of `y` that the distinct `indices` name.
+    fn scatter_add<T: Real>(
+        &self,
+        values: &Self::Buffer<T>,
+        indices: &Self::Buffer<u32>,
+        width: usize,
+        y: &mut Self::Buffer<T>,
+    ) -> Result<()>;
+    /// `scramble(first + i) / 2³⁰ − 1`, times `√|scaleᵢ|`.
+    fn noise<T: Real>(&self, first: u64, scale: &Self::Buffer<f64>) -> Result<Self::Buffer<T>>;
+    /// CG's residual in one pass: `r ← r − α q` and `scaled ← factor · inverse ∘ r`. Returns `rᵀr`.
+    fn update_residual<T: Real>(
+        &self,
+        alpha: f64,
+        q: &Self::Buffer<f64>,
+        r: &mut Self::Buffer<f64>,
+        factor: f64,
+        inverse: &Self::Buffer<f64>,
+        scaled: &mut Self::Buffer<T>,
+    ) -> Result<f64>;
+    /// CG's solution and direction in one pass: `x ← x + α p`, then `p ← z + β p`.
+    fn update_direction<T: Real>(
+        &self,
+        alpha: f64,
+        x: &mut Self::Buffer<f64>,
+        z: &Self::Buffer<T>,
+        beta: f64,
+        p: &mut Self::Buffer<T>,
+    ) -> Result<()>;
+}
+
+/// The terms of a fused product: `y ← product · Mx + x · x + b · b + y · y`.
+/// A vector whose factor is zero is not read.
+pub struct Terms<'a, V> {
+    /// The factor of `Mx`.
+    pub product: f64,
+    /// The factor of `x`.
+    pub x: f64,
+    /// A third vector, with its factor.
+    pub b: Option<(f64, &'a V)>,
+    /// The factor of the old `y`.
+    pub y: f64,
+}
+
+impl<'a, V> Terms<'a, V> {
+    /// `y ← factor · Mx`.
+    pub fn product(factor: f64) -> Self {
+        Self { product: factor, x: 0.0, b: None, y: 0.0 }
+    }
+
+    /// `y ← b − Mx`.
+    pub fn residual(b: &'a V) -> Self {
+        Self { b: Some((1.0, b)), ..Self::product(-1.0) }
+    }
+}
+
+/// The factors of a matrix's rows and columns, for `diag(rows) M diag(columns)`.
+pub struct Scaling<'a, V> {
+    /// One factor for every `row_group` rows.
+    pub rows: Option<&'a V>,
+    /// How many consecutive rows share a factor.
+    pub row_group: usize,
+    /// One factor a column.
+    pub columns: Option<&'a V>,
+}
+
+impl<V> Scaling<'_, V> {
+    /// The matrix as it is.
+    pub const NONE: Self = Self { rows: None, row_group: 1, columns: None };
+}
+
+/// The order of the entries in a product's rows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    /// By column.
+    Sorted,
+    /// Any, and not the same on every run: only for the right factor of another product.
+    Any,
+}
+
+/// One number for each row of a square matrix.
+pub struct RowSummary<B: Memory> {
+    /// `aᵢᵢ`.
+    pub diagonal: B::Buffer<f64>,
+    /// `1 / aᵢᵢ`, or zero where that is not positive.
+    pub inverse: B::Buffer<f64>,
+    /// `Σⱼ |aᵢⱼ| / aᵢᵢ`, whose largest value is Gershgorin's bound on the spectrum of `D⁻¹A`.
+    pub radius: B::Buffer<f64>,
+    /// `max(0, maxⱼ −aᵢⱼ)` off the diagonal.
+    pub strongest: B::Buffer<f64>,
+}
+
+/// The diagonal of `CᵀAC`.
+pub struct Energies<B: Memory> {
+    /// `cᵢᵀ A cᵢ`.
+    pub diagonal: B::Buffer<f64>,
+    /// Its inverse, or zero where it is not positive.
+    pub inverse: B::Buffer<f64>,
+    /// `cᵢᵀ diag(A) cᵢ / |cᵢᵀ A cᵢ|`: how much of `A` cancels. Zero for an empty `cᵢ`.
+    pub cancellation: B::Buffer<f64>,
+}
+
+/// Operations on sparse matrices. Where one takes `owned`, the columns from there on are ghosts.
+pub trait SparseOps: Memory {
+    /// A matrix in the form that the device multiplies fastest.
+    type Packed<T: Real>;
+
+    /// Scales and rounds a matrix, leaving out its ghost columns.
+    fn pack<T: Real>(
+        &self,
+        a: &Csr<Self>,
+        owned: usize,
+        scaling: &Scaling<Self::Buffer<f64>>,
+    ) -> Result<Self::Packed<T>>;
+    /// The fused product with `width` interleaved vectors (1 to 3), in the matrix's precision.
+    fn product<T: Real, X: Real>(
+        &self,
+        m: &Self::Packed<T>,
+        x: &Self::Buffer<X>,
+        width: usize,
+        terms: &Terms<Self::Buffer<T>>,
+        y: &mut Self::Buffer<T>,
+    ) -> Result<()>;
+
+    /// `(A ⊗ I) B`, with an identity of size `width`.
+    fn multiply(
+        &self,
+        a: &Csr<Self>,
+        b: &Csr<Self>,
+        width: usize,
+        order: Order,
+    ) -> Result<Csr<Self>>;
+    /// The transpose without the ghost columns, with sorted rows.
+    fn transpose(&self, a: &Csr<Self>, owned: usize) -> Result<Csr<Self>>;
+    /// Moves each entry `(width · i + k, j)` to `(i, width · j + k)`.
+    fn interleave(&self, a: &Csr<Self>, width: usize) -> Result<Csr<Self>>;
+    /// The rows that have a ghost column, ascending.
+    fn rows_with_ghosts(&self, a: &Csr<Self>, owned: usize) -> Result<Vec<u32>>;
+    /// Multiplies the diagonal by `factor`.
+    fn scale_diagonal(&self, a: &mut Csr<Self>, factor: f64) -> Result<()>;
+    /// See [`RowSummary`].
+    fn summarize(&self, a: &Csr<Self>) -> Result<RowSummary<Self>>;
+    /// The energies of the rows `cᵢ` of `ct`. Its column `j` is row `j` of `a`, and also that
+    /// column of `a` if it is owned; `ghost_columns` gives the columns of the others.
+    fn energies(
+        &self,
+        ct: &Csr<Self>,
+        a: &Csr<Self>,
+        ghost_columns: &Self::Buffer<u32>,
+    ) -> Result<Energies<Self>>;
+}
+
+/// The steps of smoothed aggregation, in the order of their use. Entry `aᵢⱼ` is *strong* if
+/// `−aᵢⱼ ≥ STRENGTH · strongestᵢ > 0`, and *mutual* if it is strong for `j` too.
+pub trait AggregationOps: Memory {
+    /// For each entry its column if it is owned and mutual, else its row; and for each row its
+    /// key: `scramble(i) + 1`, or [`OUT`](crate::aggregation::OUT) if it has no such entry.
+    fn mutual_links(
+        &self,
+        a: &Csr<Self>,
+        strongest: &Self::Buffer<f64>,
+    ) -> Result<[Self::Buffer<u32>; 2]>;
+    /// Rounds of the search for roots at least three links apart. A key that is the largest
+    /// within two links becomes `ROOT`, and one that sees `ROOT` there becomes `OUT`.
+    /// `nearby` starts as zeros, and is left holding the largest key within one link, plus one
+    /// unless it is `ROOT`. Returns whether all keys are decided.
+    fn select_roots(
+        &self,
+        a: &Csr<Self>,
+        links: &Self::Buffer<u32>,
+        keys: &mut Self::Buffer<u32>,
+        nearby: &mut Self::Buffer<u32>,
+        rounds: usize,
+    ) -> Result<bool>;
+    /// Labels each root, and the rows linked to it, with its row; the others with `NONE`.
+    fn label_cores(
+        &self,
+        a: &Csr<Self>,
+        links: &Self::Buffer<u32>,
+        keys: &Self::Buffer<u32>,
+    ) -> Result<Self::Buffer<u32>>;
+    /// Gives each unlabelled row the label at its strongest strong entry that has one.
+    fn spread_labels(
+        &self,
+        a: &Csr<Self>,
+        strongest: &Self::Buffer<f64>,
+        labels: &Self::Buffer<u32>,
+    ) -> Result<Self::Buffer<u32>>;
+    /// Numbers the aggregates by their roots and counts them. An unlabelled row with a strong
+    /// entry is an aggregate of its own; one without stays `NONE`.
+    fn number_aggregates(
+        &self,
+        strongest: &Self::Buffer<f64>,
+        labels: &Self::Buffer<u32>,
+    ) -> Result<(Self::Buffer<u32>, usize)>;
+    /// `P = (I − ω D_F⁻¹ A_F) T` with `columns` columns. `T` is the indicator of `aggregates` (one
+    /// for each column of `a`), and `A_F` has the weak entries lumped into its diagonal.
+    fn smooth_prolongation(
+        &self,
+        a: &Csr<Self>,
+        strongest: &Self::Buffer<f64>,
+        aggregates: &Self::Buffer<u32>,
+        columns: usize,
+        omega: f64,
+    ) -> Result<Csr<Self>>;
+}
+
+/// A permutation of the 31-bit numbers that looks random.
+pub(crate) fn scramble(index: u32) -> u32 {
+    const MASK: u32 = u32::MAX >> 1;
+    let mix = |x: u32, factor: u32| (x ^ (x >> 15)).wrapping_mul(factor) & MASK;
+    let x = mix(mix(index & MASK, 0x2c1b_3c6d), 0x297a_2d39);
+    x ^ (x >> 15)
+}

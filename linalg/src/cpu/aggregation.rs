@@ -1,0 +1,161 @@
+//! The steps of smoothed aggregation on the host.
+
+use halogrid_comm::Result;
+use rayon::prelude::*;
+
+use super::{CHUNK, Cpu, tabulate};
+use crate::aggregation::{MAX_INTERPOLANTS, MIN_DIAGONAL, NONE, OUT, ROOT, STRENGTH};
+use crate::backend::{AggregationOps, scramble};
+use crate::csr::{Block, Csr, fill_blocks};
+
+fn is_strong(value: f64, strongest: f64) -> bool {
+    value < 0.0 && -value >= STRENGTH * strongest
+}
+
+impl AggregationOps for Cpu {
+    fn mutual_links(&self, a: &Csr<Self>, strongest: &Vec<f64>) -> Result<[Vec<u32>; 2]> {
+        let (mut links, mut keys) = (vec![0; a.entries()], vec![OUT; a.rows()]);
+        let mut left = &mut links[..];
+        let parts = Vec::from_iter((0..a.rows()).step_by(CHUNK).map(|first| {
+            let entries = a.offsets[a.rows().min(first + CHUNK)] - a.offsets[first];
+            (first, left.split_off_mut(..entries as usize).unwrap_or_default())
+        }));
+        keys.par_chunks_mut(CHUNK).zip(parts).for_each(|(keys, (first, links))| {
+            let mut links = links.iter_mut();
+            for (row, key) in (first..).zip(keys) {
+                let mut is_linked = false;
+                for ((j, value), link) in a.row(row).zip(&mut links) {
+                    let is_mutual =
+                        j < a.rows() && is_strong(value, strongest[row].max(strongest[j]));
+                    *link = if is_mutual { j } else { row } as u32;
+                    is_linked |= *link != row as u32;
+                }
+                *key = if is_linked { scramble(row as u32) + 1 } else { OUT };
+            }
+        });
+        Ok([links, keys])
+    }
+
+    fn select_roots(
+        &self,
+        a: &Csr<Self>,
+        links: &Vec<u32>,
+        keys: &mut Vec<u32>,
+        nearby: &mut Vec<u32>,
+        rounds: usize,
+    ) -> Result<bool> {
+        let largest = |values: &[u32], row: usize| {
+            links[a.span(row)].iter().fold(values[row], |top, &j| top.max(values[j as usize]))
+        };
+        let is_open = |key: u32| key != ROOT && key != OUT;
+        for _ in 0..rounds {
+            nearby.par_iter_mut().enumerate().with_min_len(CHUNK).for_each(|(row, nearby)| {
+                if *nearby != ROOT && *nearby != OUT + 1 {
+                    *nearby = largest(keys, row).saturating_add(1);
+                }
+            });
+            keys.par_iter_mut()
+                .enumerate()
+                .with_min_len(CHUNK)
+                .filter(|(_, key)| is_open(**key))
+                .for_each(|(row, key)| match largest(nearby, row) {
+                    ROOT => *key = OUT,
+                    top if top == *key + 1 => *key = ROOT,
+                    _ => {}
+                });
+        }
+        Ok(!keys.par_iter().with_min_len(CHUNK).any(|&key| is_open(key)))
+    }
+
+    fn label_cores(&self, a: &Csr<Self>, links: &Vec<u32>, keys: &Vec<u32>) -> Result<Vec<u32>> {
+        Ok(tabulate(a.rows(), |row| {
+            let mut near = [row as u32].into_iter().chain(links[a.span(row)].iter().copied());
+            near.find(|&j| keys[j as usize] == ROOT).unwrap_or(NONE)
+        }))
+    }
+
+    fn spread_labels(
+        &self,
+        a: &Csr<Self>,
+        strongest: &Vec<f64>,
+        labels: &Vec<u32>,
+    ) -> Result<Vec<u32>> {
+        Ok(tabulate(a.rows(), |row| {
+            let (mut label, mut best) = (labels[row], 0.0);
+            if label == NONE {
+                for (j, value) in a
+                    .row(row)
+                    .filter(|&(j, value)| j < a.rows() && is_strong(value, strongest[row]))
+                {
+                    if labels[j] != NONE && value < best {
+                        (label, best) = (labels[j], value);
+                    }
+                }
+            }
+            label
+        }))
+    }
+
+    fn number_aggregates(
+        &self,
+        strongest: &Vec<f64>,
+        labels: &Vec<u32>,
+    ) -> Result<(Vec<u32>, usize)> {
+        let root = |row: usize| {
+            if labels[row] == NONE && strongest[row] > 0.0 { row as u32 } else { labels[row] }
+        };
+        let mut count = 0;
+        let numbers = Vec::from_iter((0..labels.len()).map(|row| {
+            let number = count;
+            count += u32::from(root(row) == row as u32);
+            number
+        }));
+        let aggregates = tabulate(labels.len(), |row| {
+            numbers.get(root(row) as usize).map_or(NONE, |&number| number)
+        });
+        Ok((aggregates, count as usize))
+    }
+
+    fn smooth_prolongation(
+        &self,
+        a: &Csr<Self>,
+        strongest: &Vec<f64>,
+        aggregates: &Vec<u32>,
+        columns: usize,
+        omega: f64,
+    ) -> Result<Csr<Self>> {
+        let blocks =
+            fill_blocks(a.rows(), Vec::<(u32, f64)>::new, |sums, row, block: &mut Block<u32>| {
+                if aggregates[row] != NONE {
+                    let (mut diagonal, mut lumped) = (0.0, 0.0);
+                    sums.push((aggregates[row], 0.0));
+                    for (j, value) in a.row(row) {
+                        if j == row {
+                            diagonal = value;
+                        } else if !is_strong(value, strongest[row]) || aggregates[j] == NONE {
+                            lumped += value;
+                        } else if let Some(sum) = sums.iter_mut().find(|sum| sum.0 == aggregates[j])
+                        {
+                            sum.1 += value;
+                        } else if sums.len() < MAX_INTERPOLANTS {
+                            sums.push((aggregates[j], value));
+                        } else {
+                            sums[0].1 += value;
+                        }
+                    }
+                    let filtered = diagonal + lumped;
+                    let weight = if diagonal > 0.0 {
+                        -omega / filtered.max(MIN_DIAGONAL * diagonal)
+                    } else {
+                        0.0
+                    };
+                    sums[0].1 += filtered;
+                    sums.iter_mut().for_each(|sum| sum.1 *= weight);
+                    sums[0].1 += 1.0;
+                    sums.sort_unstable_by_key(|sum| sum.0);
+                }
+                block.push_row(sums.drain(..));
+            });
+        Csr::from_blocks(blocks, columns, |column| column)
+    }
+}

@@ -1,0 +1,116 @@
+//! Vector operations on the host.
+
+use halogrid_comm::Result;
+use rayon::prelude::*;
+
+use super::{CHUNK, Cpu, tabulate};
+use crate::backend::{Real, VectorOps, scramble};
+
+/// `Σ term(i)` over `0..count`, in eight running sums so that the additions overlap.
+#[inline(always)]
+fn sum(count: usize, mut term: impl FnMut(usize) -> f64) -> f64 {
+    let mut sums = [0.0; 8];
+    for start in (0..count / 8).map(|group| 8 * group) {
+        (0..8).for_each(|lane| sums[lane] += term(start + lane));
+    }
+    sums.iter().sum::<f64>() + (count / 8 * 8..count).map(term).sum::<f64>()
+}
+
+fn sum_in_order(parts: impl IndexedParallelIterator<Item = f64>) -> f64 {
+    parts.collect::<Vec<_>>().iter().sum()
+}
+
+impl VectorOps for Cpu {
+    fn axpby<X: Real, Y: Real>(&self, a: f64, x: &Vec<X>, b: f64, y: &mut Vec<Y>) -> Result<()> {
+        y.par_chunks_mut(CHUNK).zip(x.par_chunks(CHUNK)).for_each(|(y, x)| {
+            for (y, &x) in y.iter_mut().zip(x) {
+                let kept = if b == 0.0 { 0.0 } else { b * (*y).into() };
+                *y = Y::round_from(a * x.into() + kept);
+            }
+        });
+        Ok(())
+    }
+
+    fn dot<X: Real, Y: Real>(
+        &self,
+        weights: Option<&Vec<f64>>,
+        x: &Vec<X>,
+        y: &Vec<Y>,
+    ) -> Result<f64> {
+        let chunks = x.par_chunks(CHUNK).zip(y.par_chunks(CHUNK)).enumerate();
+        Ok(sum_in_order(chunks.map(|(chunk, (x, y))| match weights {
+            Some(weights) => {
+                sum(x.len(), |i| weights[chunk * CHUNK + i] * x[i].into() * y[i].into())
+            }
+            None => sum(x.len(), |i| x[i].into() * y[i].into()),
+        })))
+    }
+
+    fn largest(&self, x: &Vec<f64>) -> Result<f64> {
+        let sizes = x
+            .par_iter()
+            .with_min_len(CHUNK)
+            .map(|x| if x.is_nan() { f64::INFINITY } else { x.abs() });
+        Ok(sizes.reduce(|| 0.0, f64::max))
+    }
+
+    fn scatter_add<T: Real>(
+        &self,
+        values: &Vec<T>,
+        indices: &Vec<u32>,
+        width: usize,
+        y: &mut Vec<T>,
+    ) -> Result<()> {
+        for (&index, values) in indices.iter().zip(values.chunks_exact(width)) {
+            y[index as usize * width..].iter_mut().zip(values).for_each(|(y, &value)| *y += value);
+        }
+        Ok(())
+    }
+
+    fn noise<T: Real>(&self, first: u64, scale: &Vec<f64>) -> Result<Vec<T>> {
+        let uniform = |i| f64::from(scramble((first + i as u64) as u32)) / f64::from(1 << 30) - 1.0;
+        Ok(tabulate(scale.len(), |i| T::round_from(uniform(i) * scale[i].abs().sqrt())))
+    }
+
+    fn update_residual<T: Real>(
+        &self,
+        alpha: f64,
+        q: &Vec<f64>,
+        r: &mut Vec<f64>,
+        factor: f64,
+        inverse: &Vec<f64>,
+        scaled: &mut Vec<T>,
+    ) -> Result<f64> {
+        let chunks = (
+            q.par_chunks(CHUNK),
+            r.par_chunks_mut(CHUNK),
+            inverse.par_chunks(CHUNK),
+            scaled.par_chunks_mut(CHUNK),
+        );
+        Ok(sum_in_order(chunks.into_par_iter().map(|(q, r, inverse, scaled)| {
+            for (((r, scaled), q), inverse) in r.iter_mut().zip(scaled).zip(q).zip(inverse) {
+                *r -= alpha * q;
+                *scaled = T::round_from(factor * inverse * *r);
+            }
+            sum(r.len(), |i| r[i] * r[i])
+        })))
+    }
+
+    fn update_direction<T: Real>(
+        &self,
+        alpha: f64,
+        x: &mut Vec<f64>,
+        z: &Vec<T>,
+        beta: f64,
+        p: &mut Vec<T>,
+    ) -> Result<()> {
+        let chunks = (x.par_chunks_mut(CHUNK), z.par_chunks(CHUNK), p.par_chunks_mut(CHUNK));
+        chunks.into_par_iter().for_each(|(x, z, p)| {
+            for ((x, &z), p) in x.iter_mut().zip(z).zip(p) {
+                *x += alpha * (*p).into();
+                *p = Real::round_from(z.into() + beta * (*p).into());
+            }
+        });
+        Ok(())
+    }
+}

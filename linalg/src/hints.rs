@@ -1,0 +1,69 @@
+//! What a solver may know beside the matrix. It never sees a mesh.
+//!
+//! In all these matrices the rows and columns of essential unknowns are empty.
+
+use halogrid_comm::Result;
+
+use crate::backend::Memory;
+use crate::{Cpu, Matrix};
+
+/// The auxiliary spaces of an H(div) or H(curl) matrix with `n` rows.
+pub struct Auxiliary<B: Memory = Cpu> {
+    /// The map from the previous space of the de Rham complex: a curl or a (rotated) gradient.
+    pub potential: Matrix<B>,
+    /// Row `components · i + k` holds unknown `i` of the vertices' hat functions times `eₖ`.
+    pub interpolation: Matrix<B>,
+    /// The same for the potential's space, if that is H(curl).
+    pub potential_interpolation: Option<Matrix<B>>,
+    /// The dimension of the mesh.
+    pub components: usize,
+}
+
+/// The step from a space to the next coarser one.
+pub struct Level<B: Memory = Cpu> {
+    /// The embedding of the coarser space in this one.
+    pub prolongation: Matrix<B>,
+    /// This space's [`Auxiliary::potential`], in H(div) and H(curl).
+    pub potential: Option<Matrix<B>>,
+}
+
+/// Nested spaces, from fine to coarse. With no levels, the solver is purely algebraic.
+pub struct Levels<B: Memory = Cpu> {
+    /// The steps.
+    pub levels: Vec<Level<B>>,
+    /// The auxiliary spaces of the coarsest one, in H(div) and H(curl).
+    pub coarsest: Option<Auxiliary<B>>,
+}
+
+impl<B: Memory> Default for Levels<B> {
+    fn default() -> Self {
+        Self { levels: Vec::new(), coarsest: None }
+    }
+}
+
+impl Levels {
+    /// Copies all matrices to a device.
+    pub fn upload<B: Memory>(&self, backend: &B) -> Result<Levels<B>> {
+        let optional = |matrix: &Option<Matrix>| {
+            matrix.as_ref().map(|matrix| matrix.upload(backend)).transpose()
+        };
+        let level = |level: &Level| {
+            Ok(Level {
+                prolongation: level.prolongation.upload(backend)?,
+                potential: optional(&level.potential)?,
+            })
+        };
+        let auxiliary = |spaces: &Auxiliary| {
+            Ok(Auxiliary {
+                potential: spaces.potential.upload(backend)?,
+                interpolation: spaces.interpolation.upload(backend)?,
+                potential_interpolation: optional(&spaces.potential_interpolation)?,
+                components: spaces.components,
+            })
+        };
+        Ok(Levels {
+            levels: self.levels.iter().map(level).collect::<Result<_>>()?,
+            coarsest: self.coarsest.as_ref().map(auxiliary).transpose()?,
+        })
+    }
+}

@@ -1,0 +1,27 @@
+//! Sums of corrections: Hiptmair's smoother, and the auxiliary-space solvers ADS and AMS.
+
+use halogrid_comm::Result;
+
+use super::{Correction, Preconditioner};
+use crate::backend::{Backend, Real, Terms};
+
+/// `ω D⁻¹ + Σₖ ωₖ Pₖ Aₖ⁻¹ Pₖᵀ`. It never applies `A`, so single precision loses nothing to the
+/// cancellation in it.
+pub(super) struct Additive<B: Backend, T: Real> {
+    pub(super) jacobi_weight: f64,
+    /// At least one, each with its weight.
+    pub(super) corrections: Vec<(f64, Correction<B, T>)>,
+}
+
+impl<B: Backend, T: Real> Preconditioner<B, T> for Additive<B, T> {
+    fn apply(&mut self, b: &B::Buffer<T>, x: &mut B::Buffer<T>) -> Result<()> {
+        for (index, (weight, correction)) in self.corrections.iter_mut().enumerate() {
+            let terms = match index {
+                0 => Terms { b: Some((self.jacobi_weight, b)), ..Terms::product(*weight) },
+                _ => Terms { y: 1.0, ..Terms::product(*weight) },
+            };
+            correction.apply(b, &terms, x)?;
+        }
+        Ok(())
+    }
+}
