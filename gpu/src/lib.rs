@@ -1,1 +1,14 @@
 //! Halogrid's GPU back end, through CUDA or OpenCL.
+//!
+//! [`Gpu`] has the operations of [`halogrid_linalg::backend`]. Their kernels, in `kernels/`, are
+//! compiled when first needed, and the drivers are loaded at run time: building needs neither.
+
+mod device;
+mod driver;
+mod launch;
+mod memory;
+mod ops;
+mod profile;
+mod program;
+
+pub use device::Gpu;

@@ -53,7 +53,7 @@ pub(crate) fn prolongation<B: Backend>(
         strongest,
         &aggregates,
         columns.slots(),
-        crate::tune("OMEGA", 4.0 / 3.0) / lambda,
+        crate::tune("OMEGA", 1.5) / lambda,
     )?;
     Ok(Matrix::new(backend, a.row_layout(), columns, local))
 }

@@ -19,6 +19,7 @@ pub use hints::{Auxiliary, Level, Levels};
 pub use matrix::{Matrix, Rows};
 pub use solve::{Outcome, Solve};
 
-pub(crate) fn tune(name: &str, default: f64) -> f64 {
+#[doc(hidden)]
+pub fn tune(name: &str, default: f64) -> f64 {
     std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
 }

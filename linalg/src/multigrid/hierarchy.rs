@@ -117,7 +117,7 @@ fn amg<B: Backend, T: Real>(problem: &Problem<B>, depth: usize) -> Result<Boxed<
     }
     let correction = galerkin(problem, &prolongation, 1, |coarse| {
         let inner = amg(coarse, depth + 1)?;
-        if (tune("W", 0.0) as usize >> depth) & 1 == 1 && coarse.global_rows() > DENSE_ROWS {
+        if (tune("W", 2.0) as usize >> depth) & 1 == 1 && coarse.global_rows() > DENSE_ROWS {
             return Ok(Box::new(Chebyshev::new(
                 coarse,
                 coarse.scaled()?,

@@ -1,0 +1,95 @@
+// Turns the kernels' common subset of C into CUDA or OpenCL.
+//
+// A group is a CUDA block or an OpenCL work-group. A team is a power of two of consecutive
+// threads, at most 32, that share one row. Nothing portable assumes a warp.
+
+#ifdef __OPENCL_VERSION__
+
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+typedef uchar u8;
+typedef ushort u16;
+typedef uint u32;
+typedef ulong u64;
+#define KERNEL __kernel void
+#define FUNCTION static inline
+#define GLOBAL __global
+#define LOCAL __local
+#define SHARED __local
+#define RESTRICT restrict
+#define MEMBER ((u32)get_local_id(0))
+#define MEMBERS ((u32)get_local_size(0))
+#define GROUP ((u32)get_group_id(0))
+#define GROUPS ((u32)get_num_groups(0))
+#define sync_group() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+// Teams that synchronize are launched one to a group.
+#define sync_team(lanes) sync_group()
+// Shared memory whose size the launch gives: a last parameter here, a declaration in CUDA.
+#define SIZED_SHARED_PARAMETER(name) , __local double* name
+#define SIZED_SHARED(name)
+#define stream(pointer) (*(pointer))
+
+#else
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+#define KERNEL extern "C" __global__ void
+#define FUNCTION static __device__ __forceinline__
+#define GLOBAL
+#define LOCAL
+#define SHARED __shared__
+#define RESTRICT __restrict__
+#define MEMBER threadIdx.x
+#define MEMBERS blockDim.x
+#define GROUP blockIdx.x
+#define GROUPS gridDim.x
+#define sync_group() __syncthreads()
+#define sync_team(lanes) __syncwarp((~0u >> (32 - (lanes))) << (threadIdx.x & 31 & ~((lanes) - 1)))
+#define SIZED_SHARED_PARAMETER(name)
+#define SIZED_SHARED(name) extern __shared__ double name[]
+// Reads data that is used once, so that it does not push the vectors out of the cache.
+#define stream(pointer) __ldcs(pointer)
+#define atomic_add atomicAdd
+#define atomic_sub atomicSub
+#define atomic_cmpxchg atomicCAS
+#define INFINITY __int_as_float(0x7f800000)
+
+#endif
+
+#define IN(type) GLOBAL const type* RESTRICT
+#define OUT(type) GLOBAL type* RESTRICT
+#define THREAD ((u64)GROUP * MEMBERS + MEMBER)
+#define THREADS ((u64)GROUPS * MEMBERS)
+
+// The three parameters of a matrix in compressed rows, and a loop over the entries of a row.
+#define CSR(a) IN(u32) a##_offsets, IN(u32) a##_columns, IN(double) a##_values
+#define FOR_ENTRIES(e, a, row) for (u32 e = a##_offsets[row], e##_end = a##_offsets[(row) + 1]; e < e##_end; e++)
+
+// Names this thread's item in a launch with a thread for each; spare threads return.
+#define ITEM(i, count)               \
+    if (THREAD >= (count)) return; \
+    const u32 i = THREAD
+
+// Folds the group's values in a fixed order. Every thread gets the result.
+#define FOLD_GROUP(value, scratch, combine)                                                       \
+    do {                                                                                          \
+        scratch[MEMBER] = value;                                                                  \
+        sync_group();                                                                             \
+        for (u32 reach = GROUP_SIZE / 2; reach > 0; reach /= 2) {                                 \
+            if (MEMBER < reach) scratch[MEMBER] = combine(scratch[MEMBER], scratch[MEMBER + reach]); \
+            sync_group();                                                                         \
+        }                                                                                         \
+        value = scratch[0];                                                                       \
+        sync_group();                                                                             \
+    } while (0)
+#define PLUS(a, b) ((a) + (b))
+
+// A permutation of the 31-bit numbers that looks random; the same as the host's.
+FUNCTION u32 scramble(u32 x) {
+    const u32 mask = ~0u >> 1;
+    x &= mask;
+    x = ((x ^ (x >> 15)) * 0x2c1b3c6du) & mask;
+    x = ((x ^ (x >> 15)) * 0x297a2d39u) & mask;
+    return x ^ (x >> 15);
+}

@@ -1,0 +1,103 @@
+// Transposes and row-by-row operations on compressed rows.
+
+KERNEL count_columns(u32 entries, IN(u32) columns, u32 owned, GLOBAL u32* counts) {
+    ITEM(e, entries);
+    if (columns[e] < owned) atomic_add(counts + columns[e], 1u);
+}
+
+// Drops each entry's (row, index) into its column's range, in any order.
+KERNEL scatter_entries(u32 rows, u32 shift, IN(u32) a_offsets, IN(u32) a_columns, u32 owned,
+                       IN(u32) offsets, GLOBAL u32* counts, OUT(u64) pairs) {
+    if (THREAD >> shift >= rows) return;
+    const u32 row = THREAD >> shift, lanes = 1 << shift;
+    for (u32 e = a_offsets[row] + (MEMBER & (lanes - 1)); e < a_offsets[row + 1]; e += lanes) {
+        const u32 column = a_columns[e];
+        if (column < owned) pairs[offsets[column] + atomic_sub(counts + column, 1u) - 1] = (u64)row << 32 | e;
+    }
+}
+
+// An entry's place is the number of smaller ones in its row, which makes the order certain.
+KERNEL sort_entries(u32 rows, u32 shift, IN(u32) offsets, IN(u64) pairs, IN(double) a_values,
+                    OUT(u32) columns, OUT(double) values) {
+    if (THREAD >> shift >= rows) return;
+    const u32 row = THREAD >> shift, lanes = 1 << shift, start = offsets[row], end = offsets[row + 1];
+    for (u32 e = start + (MEMBER & (lanes - 1)); e < end; e += lanes) {
+        const u64 pair = pairs[e];
+        const double value = a_values[(u32)pair];
+        u32 place = start;
+        for (u32 other = start; other < end; other++) place += pairs[other] < pair;
+        columns[place] = pair >> 32;
+        values[place] = value;
+    }
+}
+
+KERNEL interleave(u32 rows, u32 width, IN(u32) a_offsets, IN(u32) a_columns, OUT(u32) offsets, OUT(u32) columns) {
+    ITEM(row, rows + 1);
+    if (row % width == 0) offsets[row / width] = a_offsets[row];
+    if (row < rows) FOR_ENTRIES(e, a, row) columns[e] = a_columns[e] * width + row % width;
+}
+
+KERNEL flag_ghost_rows(u32 rows, IN(u32) a_offsets, IN(u32) a_columns, u32 owned, OUT(u32) flags) {
+    ITEM(row, rows);
+    u32 flag = 0;
+    FOR_ENTRIES(e, a, row) flag |= a_columns[e] >= owned;
+    flags[row] = flag;
+}
+
+KERNEL list_flagged(u32 rows, IN(u32) places, OUT(u32) list) {
+    ITEM(row, rows);
+    if (places[row + 1] > places[row]) list[places[row]] = row;
+}
+
+KERNEL scale_diagonal(u32 rows, IN(u32) a_offsets, IN(u32) a_columns, double factor, OUT(double) values) {
+    ITEM(row, rows);
+    FOR_ENTRIES(e, a, row) if (a_columns[e] == row) values[e] *= factor;
+}
+
+KERNEL summarize(u32 rows, CSR(a), OUT(double) diagonal, OUT(double) inverse, OUT(double) radius, OUT(double) strongest) {
+    ITEM(row, rows);
+    double own = 0, sum = 0, top = 0;
+    FOR_ENTRIES(e, a, row) {
+        const double value = a_values[e];
+        sum += fabs(value);
+        if (a_columns[e] == row) own = value;
+        else if (-value > top) top = -value;
+    }
+    diagonal[row] = own;
+    inverse[row] = own > 0 ? 1 / own : 0;
+    radius[row] = own > 0 ? sum / own : 0;
+    strongest[row] = top;
+}
+
+// The energy c'Ac of each row c. A thread holds a few of c's entries in registers, and matches
+// them against the rows of A that c names.
+#define HELD 6
+KERNEL energies(u32 rows, CSR(c), CSR(a), u32 owned, IN(u32) ghost_columns, OUT(double) diagonal,
+                OUT(double) inverse, OUT(double) cancellation) {
+    ITEM(row, rows);
+    const u32 end = c_offsets[row + 1];
+    double energy = 0, uncancelled = 0;
+    for (u32 first = c_offsets[row]; first < end; first += HELD) {
+        u32 held[HELD];
+        double right[HELD];
+        for (u32 k = 0; k < HELD; k++) {
+            const u32 j = first + k < end ? c_columns[first + k] : 0;
+            held[k] = first + k >= end ? ~0u : j < owned ? j : ghost_columns[j - owned];
+            right[k] = first + k < end ? c_values[first + k] : 0;
+        }
+        FOR_ENTRIES(i, c, row) {
+            const u32 a_row = c_columns[i], own = a_row < owned ? a_row : ghost_columns[a_row - owned];
+            FOR_ENTRIES(e, a, a_row) {
+                const u32 column = a_columns[e];
+                double match = 0;
+                for (u32 k = 0; k < HELD; k++) match = held[k] == column ? right[k] : match;
+                const double term = match != 0 ? c_values[i] * a_values[e] * match : 0;
+                energy += term;
+                if (column == own) uncancelled += term;
+            }
+        }
+    }
+    diagonal[row] = energy;
+    inverse[row] = energy > 0 ? 1 / energy : 0;
+    cancellation[row] = uncancelled > 0 ? uncancelled / fabs(energy) : 0;
+}

@@ -1,0 +1,102 @@
+//! The edge to the vendors' libraries: the little that CUDA and OpenCL must each supply.
+#![allow(unsafe_code)]
+
+mod cache;
+mod cuda;
+mod nvrtc;
+mod opencl;
+
+use std::ops::Range;
+
+use halogrid_comm::Result;
+
+pub(crate) use self::cuda::Cuda;
+pub(crate) use self::opencl::OpenCl;
+use crate::program::Program;
+
+/// The driver's name for memory or for a recording. Zero is the null pointer.
+pub(crate) type Handle = u64;
+
+/// The size of the memory in which kernels leave small results for the host.
+pub(crate) const RESULT_BYTES: usize = 1 << 15;
+
+/// A kernel's argument.
+#[derive(Clone, Copy)]
+pub(crate) enum Argument {
+    Memory(Handle),
+    Word(u32),
+    DoubleWord(u64),
+}
+
+/// The shape of a launch.
+#[derive(Clone, Copy)]
+pub(crate) struct Grid {
+    pub(crate) groups: usize,
+    pub(crate) members: usize,
+    /// The size of the kernel's `SIZED_SHARED` memory, if it has any.
+    pub(crate) shared_bytes: usize,
+}
+
+/// What a device is.
+pub(crate) struct Description {
+    /// The interface, then the hardware's name.
+    pub(crate) name: String,
+    pub(crate) memory_bytes: usize,
+    /// The shared memory that a group may have.
+    pub(crate) shared_bytes: usize,
+    /// Whether teams in one group can synchronize apart from each other.
+    pub(crate) has_warps: bool,
+    /// Memory of [`RESULT_BYTES`] that kernels write and [`Driver::read_results`] reads.
+    pub(crate) results: Handle,
+}
+
+/// A device with one queue, whose work runs in order.
+///
+/// # Safety
+///
+/// The caller of an `unsafe` method passes live handles of this driver, and ranges within them.
+/// A kernel's arguments must have its parameters' types, and be as large as it takes them to be.
+pub(crate) trait Driver: Send {
+    fn description(&self) -> &Description;
+    /// Makes this the calling thread's device. It comes before each of the other methods.
+    fn activate(&self) -> Result<()>;
+    fn allocate(&mut self, bytes: usize) -> Result<Handle>;
+    /// Work that is already in the queue may still use the memory.
+    unsafe fn free(&mut self, memory: Handle);
+    unsafe fn clear(&mut self, memory: Handle, bytes: usize) -> Result<()>;
+    unsafe fn write(&mut self, memory: Handle, bytes: &[u8]) -> Result<()>;
+    unsafe fn read(&mut self, memory: Handle, bytes: &mut [u8]) -> Result<()>;
+    unsafe fn copy(
+        &mut self,
+        source: Handle,
+        range: Range<usize>,
+        target: Handle,
+        at: usize,
+    ) -> Result<()>;
+    unsafe fn launch(
+        &mut self,
+        program: Program,
+        kernel: &'static str,
+        grid: Grid,
+        arguments: &[Argument],
+    ) -> Result<()>;
+    fn read_results(&mut self, bytes: &mut [u8]) -> Result<()>;
+    fn synchronize(&mut self) -> Result<()>;
+
+    /// Starts to note launches instead of running them, or returns `false` if it cannot.
+    fn begin_recording(&mut self) -> Result<bool> {
+        Ok(false)
+    }
+    fn end_recording(&mut self) -> Result<Handle> {
+        Ok(0)
+    }
+    unsafe fn replay(&mut self, _recording: Handle) -> Result<()> {
+        Ok(())
+    }
+    unsafe fn discard(&mut self, _recording: Handle) {}
+}
+
+/// Ranks take a node's devices in turn.
+fn device_for(node_rank: usize, devices: usize) -> Option<usize> {
+    node_rank.checked_rem(devices)
+}

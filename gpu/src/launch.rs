@@ -1,0 +1,156 @@
+//! Calling a kernel like a function.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use halogrid_comm::Result;
+use halogrid_linalg::Csr;
+
+use crate::Gpu;
+use crate::driver::{Argument, Grid};
+use crate::memory::{Allocation, Buffer};
+use crate::program::{GROUP_SIZE, Program};
+
+/// `launch!(gpu, program, grid, kernel(arguments...))`. The arguments stand as in the kernel's
+/// source: a `usize` is a `u32`, a matrix is a `CSR`, and `None` is a null pointer.
+macro_rules! launch {
+    ($gpu:expr, $program:expr, $grid:expr, $kernel:ident($($argument:expr),* $(,)?)) => {
+        $gpu.launch($program, stringify!($kernel), $grid, &[$(&$argument),*])
+    };
+}
+pub(crate) use launch;
+
+/// A thread for each of `count` items.
+pub(crate) fn per_item(count: usize) -> Grid {
+    Grid { groups: count.div_ceil(GROUP_SIZE), members: GROUP_SIZE, shared_bytes: 0 }
+}
+
+/// The memory for small results; see [`Gpu::results`].
+pub(crate) struct Results;
+
+pub(crate) struct Arguments<'a> {
+    values: Vec<Argument>,
+    memory: Vec<&'a Arc<Allocation>>,
+    results: Argument,
+}
+
+pub(crate) trait AsArgument {
+    fn append_to<'a>(&'a self, arguments: &mut Arguments<'a>);
+}
+
+macro_rules! scalar_arguments {
+    ($($type:ty: $convert:expr;)*) => {$(
+        impl AsArgument for $type {
+            fn append_to(&self, arguments: &mut Arguments) {
+                arguments.values.push($convert(*self));
+            }
+        }
+    )*};
+}
+
+scalar_arguments! {
+    u32: Argument::Word;
+    u64: Argument::DoubleWord;
+    usize: |value| Argument::Word(value as u32);
+    bool: |value: bool| Argument::Word(value.into());
+    f32: |value: f32| Argument::Word(value.to_bits());
+    f64: |value: f64| Argument::DoubleWord(value.to_bits());
+}
+
+/// A number in the precision `T` of a kernel.
+pub(crate) struct Rounded<T>(pub(crate) T);
+
+impl<T: halogrid_linalg::backend::Real> AsArgument for Rounded<T> {
+    fn append_to(&self, arguments: &mut Arguments) {
+        let value: f64 = self.0.into();
+        arguments.values.push(if T::IS_SINGLE {
+            Argument::Word((value as f32).to_bits())
+        } else {
+            Argument::DoubleWord(value.to_bits())
+        });
+    }
+}
+
+impl AsArgument for Results {
+    fn append_to(&self, arguments: &mut Arguments) {
+        arguments.values.push(arguments.results);
+    }
+}
+
+impl<T> AsArgument for Buffer<T> {
+    fn append_to<'a>(&'a self, arguments: &mut Arguments<'a>) {
+        arguments
+            .values
+            .push(Argument::Memory(self.memory.as_ref().map_or(0, |memory| memory.handle)));
+        arguments.memory.extend(&self.memory);
+    }
+}
+
+impl AsArgument for Csr<Gpu> {
+    fn append_to<'a>(&'a self, arguments: &mut Arguments<'a>) {
+        self.offsets.append_to(arguments);
+        self.columns.append_to(arguments);
+        self.values.append_to(arguments);
+    }
+}
+
+impl<A: AsArgument> AsArgument for Option<A> {
+    fn append_to<'a>(&'a self, arguments: &mut Arguments<'a>) {
+        match self {
+            Some(value) => value.append_to(arguments),
+            None => arguments.values.push(Argument::Memory(0)),
+        }
+    }
+}
+
+impl<A: AsArgument> AsArgument for &A {
+    fn append_to<'a>(&'a self, arguments: &mut Arguments<'a>) {
+        A::append_to(self, arguments);
+    }
+}
+
+impl<A: AsArgument> AsArgument for &mut A {
+    fn append_to<'a>(&'a self, arguments: &mut Arguments<'a>) {
+        A::append_to(self, arguments);
+    }
+}
+
+/// A null pointer.
+pub(crate) const NULL: Option<Results> = None;
+
+impl Gpu {
+    pub(crate) fn launch(
+        &self,
+        program: Program,
+        kernel: &'static str,
+        grid: Grid,
+        given: &[&dyn AsArgument],
+    ) -> Result<()> {
+        if grid.groups == 0 {
+            return Ok(());
+        }
+        let state = &mut *self.active()?;
+        let results = Argument::Memory(state.driver.description().results);
+        let mut arguments =
+            Arguments { values: Vec::with_capacity(24), memory: Vec::with_capacity(16), results };
+        given.iter().for_each(|argument| argument.append_to(&mut arguments));
+        if let Some(recorded) = &mut state.recorded {
+            recorded.extend(arguments.memory.iter().copied().cloned());
+        }
+        let start = state
+            .profile
+            .as_ref()
+            .map(|_| state.driver.synchronize().map(|()| Instant::now()))
+            .transpose()?;
+        // SAFETY: the borrows keep the memory live. That the arguments fit the kernel is the duty
+        // of each call, all of which are in this crate and are run against the host's back end.
+        unsafe { state.driver.launch(program, kernel, grid, &arguments.values) }?;
+        if let (Some(profile), Some(start)) = (&mut state.profile, start) {
+            state.driver.synchronize()?;
+            let bytes = arguments.memory.iter().map(|memory| memory.bytes).sum();
+            profile.add(format!("{kernel} {program:?}"), bytes, start.elapsed());
+        }
+        Ok(())
+    }
+}

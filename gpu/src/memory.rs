@@ -1,0 +1,196 @@
+//! Arrays on the GPU, and recordings of launches.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::Arc;
+
+use halogrid_comm::{Error, Result};
+use halogrid_linalg::backend::{Counted, Element, Memory};
+
+use crate::Gpu;
+use crate::driver::Handle;
+use crate::launch::{launch, per_item};
+use crate::program::Program;
+
+/// An array on a GPU.
+pub struct Buffer<T> {
+    /// `None` if the array is empty.
+    pub(crate) memory: Option<Arc<Allocation>>,
+    elements: PhantomData<T>,
+}
+
+pub(crate) struct Allocation {
+    gpu: Gpu,
+    pub(crate) handle: Handle,
+    pub(crate) bytes: usize,
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if let Ok(mut state) = self.gpu.active() {
+            state.bytes_in_use -= self.bytes;
+            // SAFETY: the handle came from this driver, and this is its last owner.
+            unsafe { state.driver.free(self.handle) };
+        }
+    }
+}
+
+impl<T> Counted for Buffer<T> {
+    fn count(&self) -> usize {
+        self.memory.as_ref().map_or(0, |memory| memory.bytes / size_of::<T>())
+    }
+}
+
+/// Launches that can be run again. It keeps their memory alive.
+pub struct Recording {
+    gpu: Gpu,
+    handle: Handle,
+    _memory: Vec<Arc<Allocation>>,
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        if let Ok(mut state) = self.gpu.active() {
+            // SAFETY: the handle came from this driver, and this is its only owner.
+            unsafe { state.driver.discard(self.handle) };
+        }
+    }
+}
+
+impl Gpu {
+    /// An array that a kernel is about to fill.
+    pub(crate) fn unset<T: Element>(&self, count: usize) -> Result<Buffer<T>> {
+        let bytes = count * size_of::<T>();
+        if bytes == 0 {
+            return Ok(Buffer { memory: None, elements: PhantomData });
+        }
+        let mut state = self.active()?;
+        let handle = state.driver.allocate(bytes).map_err(|error| {
+            let sizes = [bytes, state.bytes_in_use, state.driver.description().memory_bytes];
+            let [more, used, total] = sizes.map(|bytes| bytes as f64 / 1e9);
+            Error::System(format!(
+                "{error}, on asking for {more:.2} GB with {used:.2} GB in use, of the device's {total:.2} GB; \
+                 solve a smaller problem, use more GPUs, or use --device cpu"
+            ))
+        })?;
+        state.bytes_in_use += bytes;
+        state.peak_bytes = state.peak_bytes.max(state.bytes_in_use);
+        Ok(Buffer {
+            memory: Some(Arc::new(Allocation { gpu: self.clone(), handle, bytes })),
+            elements: PhantomData,
+        })
+    }
+
+    /// Waits for the first `count` values that a kernel has left in its `Results` argument.
+    pub(crate) fn results<T: Element>(&self, count: usize) -> Result<Vec<T>> {
+        let mut values = vec![T::zeroed(); count];
+        if count > 0 {
+            self.active()?.driver.read_results(bytemuck::cast_slice_mut(&mut values))?;
+        }
+        Ok(values)
+    }
+}
+
+impl Memory for Gpu {
+    type Buffer<T: Element> = Buffer<T>;
+    type Recording = Recording;
+
+    fn zeros<T: Element>(&self, count: usize) -> Result<Buffer<T>> {
+        let buffer = self.unset(count)?;
+        if let Some(memory) = &buffer.memory {
+            // SAFETY: the memory is live and has this size.
+            unsafe { self.active()?.driver.clear(memory.handle, memory.bytes) }?;
+        }
+        Ok(buffer)
+    }
+
+    fn upload<T: Element>(&self, values: &[T]) -> Result<Buffer<T>> {
+        let buffer = self.unset(values.len())?;
+        if let Some(memory) = &buffer.memory {
+            // SAFETY: the memory is live and has the size of `values`.
+            unsafe { self.active()?.driver.write(memory.handle, bytemuck::cast_slice(values)) }?;
+        }
+        Ok(buffer)
+    }
+
+    fn download<T: Element>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
+        let mut values = bytemuck::zeroed_vec(buffer.count());
+        if let Some(memory) = &buffer.memory {
+            // SAFETY: the memory is live and has the size of `values`.
+            unsafe {
+                self.active()?.driver.read(memory.handle, bytemuck::cast_slice_mut(&mut values))
+            }?;
+        }
+        Ok(values)
+    }
+
+    fn copy<T: Element>(
+        &self,
+        source: &Buffer<T>,
+        range: Range<usize>,
+        target: &mut Buffer<T>,
+        at: usize,
+    ) -> Result<()> {
+        assert!(
+            range.end <= source.count() && at + range.len() <= target.count(),
+            "a copy is out of bounds"
+        );
+        let (Some(from), Some(to), false) = (&source.memory, &target.memory, range.is_empty())
+        else {
+            return Ok(());
+        };
+        let size = size_of::<T>();
+        // SAFETY: both are live, and the bounds were checked above.
+        unsafe {
+            self.active()?.driver.copy(
+                from.handle,
+                range.start * size..range.end * size,
+                to.handle,
+                at * size,
+            )
+        }
+    }
+
+    fn gather<T: Element>(
+        &self,
+        buffer: &Buffer<T>,
+        indices: &Buffer<u32>,
+        width: usize,
+    ) -> Result<Vec<T>> {
+        const { assert!(size_of::<T>().is_multiple_of(4)) };
+        let mut gathered = self.unset::<T>(indices.count() * width)?;
+        let words = width * size_of::<T>() / 4;
+        let count = indices.count() * words;
+        launch!(
+            self,
+            Program::Indexing,
+            per_item(count),
+            gather_words(count, buffer, indices, words, &mut gathered)
+        )?;
+        self.download(&gathered)
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.active()?.driver.synchronize()
+    }
+
+    fn record(&self, work: impl FnOnce() -> Result<()>) -> Result<Option<Recording>> {
+        let mut state = self.active()?;
+        if state.profile.is_some() || !state.driver.begin_recording()? {
+            return Ok(None);
+        }
+        state.recorded = Some(Vec::new());
+        drop(state);
+        let worked = work();
+        let memory = self.state().recorded.take().unwrap_or_default();
+        let handle = self.active()?.driver.end_recording()?;
+        let recording = Recording { gpu: self.clone(), handle, _memory: memory };
+        worked.map(|()| Some(recording))
+    }
+
+    fn replay(&self, recording: &Recording) -> Result<()> {
+        // SAFETY: the recording is live, and so is the memory that it holds.
+        unsafe { recording.gpu.active()?.driver.replay(recording.handle) }
+    }
+}

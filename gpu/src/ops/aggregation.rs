@@ -1,0 +1,150 @@
+//! The steps of smoothed aggregation; see `kernels/aggregation.cu`.
+
+use halogrid_comm::Result;
+use halogrid_linalg::Csr;
+use halogrid_linalg::backend::{AggregationOps, Counted, Memory};
+
+use crate::Gpu;
+use crate::launch::{NULL, launch, per_item};
+use crate::memory::Buffer;
+use crate::program::Program::Aggregation;
+
+impl AggregationOps for Gpu {
+    fn mutual_links(&self, a: &Csr<Self>, strongest: &Buffer<f64>) -> Result<[Buffer<u32>; 2]> {
+        let (rows, mut links, mut keys) =
+            (a.rows(), self.unset(a.entries())?, self.unset(a.rows())?);
+        launch!(
+            self,
+            Aggregation,
+            per_item(rows),
+            mutual_links(rows, a, strongest, &mut links, &mut keys)
+        )?;
+        Ok([links, keys])
+    }
+
+    fn select_roots(
+        &self,
+        a: &Csr<Self>,
+        links: &Buffer<u32>,
+        keys: &mut Buffer<u32>,
+        nearby: &mut Buffer<u32>,
+        rounds: usize,
+    ) -> Result<bool> {
+        let (rows, mut any_open) = (a.rows(), self.zeros::<u32>(1)?);
+        for round in 1..=rounds {
+            let flag = (round == rounds).then_some(&mut any_open);
+            launch!(
+                self,
+                Aggregation,
+                per_item(rows),
+                spread_keys(rows, &a.offsets, links, keys, nearby)
+            )?;
+            launch!(
+                self,
+                Aggregation,
+                per_item(rows),
+                decide_keys(rows, &a.offsets, links, nearby, keys, flag)
+            )?;
+        }
+        Ok(self.download(&any_open)? == [0])
+    }
+
+    fn label_cores(
+        &self,
+        a: &Csr<Self>,
+        links: &Buffer<u32>,
+        keys: &Buffer<u32>,
+    ) -> Result<Buffer<u32>> {
+        let (rows, mut labels) = (a.rows(), self.unset(a.rows())?);
+        launch!(
+            self,
+            Aggregation,
+            per_item(rows),
+            label_cores(rows, &a.offsets, links, keys, &mut labels)
+        )?;
+        Ok(labels)
+    }
+
+    fn spread_labels(
+        &self,
+        a: &Csr<Self>,
+        strongest: &Buffer<f64>,
+        labels: &Buffer<u32>,
+    ) -> Result<Buffer<u32>> {
+        let (rows, mut spread) = (a.rows(), self.unset(a.rows())?);
+        launch!(
+            self,
+            Aggregation,
+            per_item(rows),
+            spread_labels(rows, a, strongest, labels, &mut spread)
+        )?;
+        Ok(spread)
+    }
+
+    fn number_aggregates(
+        &self,
+        strongest: &Buffer<f64>,
+        labels: &Buffer<u32>,
+    ) -> Result<(Buffer<u32>, usize)> {
+        let (rows, mut aggregates) = (labels.count(), self.unset(labels.count())?);
+        launch!(
+            self,
+            Aggregation,
+            per_item(rows),
+            flag_roots(rows, strongest, labels, &mut aggregates)
+        )?;
+        let numbers = self.scan(&aggregates)?;
+        launch!(
+            self,
+            Aggregation,
+            per_item(rows),
+            number_aggregates(rows, strongest, labels, &numbers.offsets, &mut aggregates)
+        )?;
+        Ok((aggregates, numbers.total as usize))
+    }
+
+    fn smooth_prolongation(
+        &self,
+        a: &Csr<Self>,
+        strongest: &Buffer<f64>,
+        aggregates: &Buffer<u32>,
+        columns: usize,
+        omega: f64,
+    ) -> Result<Csr<Self>> {
+        let (rows, mut counts) = (a.rows(), self.unset(a.rows())?);
+        launch!(
+            self,
+            Aggregation,
+            per_item(rows),
+            smooth_prolongation(
+                rows,
+                a,
+                strongest,
+                aggregates,
+                omega,
+                &mut counts,
+                NULL,
+                NULL,
+                NULL
+            )
+        )?;
+        let mut p = self.unset_rows(self.scan(&counts)?, columns)?;
+        launch!(
+            self,
+            Aggregation,
+            per_item(rows),
+            smooth_prolongation(
+                rows,
+                a,
+                strongest,
+                aggregates,
+                omega,
+                NULL,
+                &p.offsets,
+                &mut p.columns,
+                &mut p.values
+            )
+        )?;
+        Ok(p)
+    }
+}

@@ -1,0 +1,154 @@
+//! Products of sparse matrices; see `kernels/multiply.cu`.
+//!
+//! Each pass starts with hash tables that fit most rows, and takes the longer rows in further
+//! launches with larger tables.
+
+use halogrid_comm::Result;
+use halogrid_linalg::backend::Order;
+use halogrid_linalg::{Csr, tune};
+
+use super::{mean_row_length, team_shift};
+use crate::Gpu;
+use crate::driver::Grid;
+use crate::launch::{NULL, launch};
+use crate::memory::Buffer;
+use crate::program::{Program, TOO_LONG};
+
+/// The threads in a group, where teams can share one.
+const MEMBERS: usize = 128;
+/// The memory for tables that do not fit shared memory.
+const WORKSPACE_BYTES: usize = 1 << 28;
+
+/// One launch: the size of its tables and teams, and where the tables are.
+struct Pass {
+    program: Program,
+    grid: Grid,
+    shift: usize,
+    bits: usize,
+    /// The most columns in a row. Each lane may add one more before it sees the table full.
+    limit: usize,
+    team_doubles: usize,
+    workspace: Buffer<f64>,
+}
+
+impl Pass {
+    /// A pass with tables of at least `slots`, for rows of `B` that suit teams of `1 << shift`.
+    fn new(gpu: &Gpu, numeric: bool, rows: usize, shift: usize, slots: usize) -> Result<Self> {
+        let (shared_bytes, has_warps) = {
+            let state = gpu.state();
+            (state.driver.description().shared_bytes, state.driver.description().has_warps)
+        };
+        // A large table needs a large team, or shared memory would hold too few threads.
+        let shift =
+            shift.max(team_shift(slots as f64 / if numeric { tune("NSLOTS", 16.0) } else { 64.0 }));
+        let (lanes, slots) = (1 << shift, slots.next_power_of_two().max(4 << shift).max(8));
+        let limit = 3 * slots / 4 - 1;
+        let words = 2 * lanes + 1 + slots + if numeric { 2 * (slots + lanes) + limit } else { 0 };
+        // An odd stride starts neighbouring teams on different banks.
+        let team_doubles = words.div_ceil(2) | 1;
+
+        let spilled = 8 * team_doubles > shared_bytes;
+        let teams = if has_warps && !spilled {
+            (MEMBERS / lanes).min(1 << (shared_bytes / (8 * team_doubles)).ilog2())
+        } else {
+            1
+        };
+        let most_groups = if spilled {
+            (WORKSPACE_BYTES / (8 * team_doubles)).clamp(1, 2048)
+        } else {
+            tune("MGROUPS", 32768.0) as usize
+        };
+        let groups = rows.div_ceil(teams).min(most_groups);
+        Ok(Self {
+            program: Program::Multiply { numeric, spilled },
+            grid: Grid {
+                groups,
+                members: teams * lanes,
+                shared_bytes: if spilled { 8 } else { 8 * teams * team_doubles },
+            },
+            workspace: gpu.unset(if spilled { groups * team_doubles } else { 0 })?,
+            shift,
+            bits: slots.ilog2() as usize,
+            limit,
+            team_doubles,
+        })
+    }
+}
+
+pub(super) fn multiply(
+    gpu: &Gpu,
+    a: &Csr<Gpu>,
+    b: &Csr<Gpu>,
+    width: usize,
+    order: Order,
+) -> Result<Csr<Gpu>> {
+    let rows = a.rows() * width;
+    let team = team_shift(tune("MLANES", 0.8) * mean_row_length(b));
+    let mut counts = gpu.unset::<u32>(rows)?;
+
+    let products = mean_row_length(a) * mean_row_length(b);
+    let (mut slots, mut done) = ((tune("MGUESS", 6.0) * products.sqrt()) as usize, 0);
+    let lengths = loop {
+        let Pass { program, grid, shift, bits, limit, team_doubles, workspace } =
+            Pass::new(gpu, false, rows, team, slots)?;
+        launch!(
+            gpu,
+            program,
+            grid,
+            multiply(
+                rows,
+                width,
+                a,
+                b,
+                shift,
+                bits,
+                done,
+                limit,
+                team_doubles,
+                workspace,
+                &mut counts,
+                NULL,
+                NULL,
+                NULL,
+                false
+            )
+        )?;
+        let lengths = gpu.scan(&counts)?;
+        if lengths.largest != TOO_LONG {
+            break lengths;
+        }
+        (slots, done) = (4 << bits, limit);
+    };
+
+    let longest = lengths.largest as usize;
+    let mut c = gpu.unset_rows(lengths, b.column_count)?;
+    let (mut slots, mut done) = ((tune("MFILL", 2.2) * mean_row_length(&c)) as usize, 0);
+    while done < longest {
+        let Pass { program, grid, shift, bits, limit, team_doubles, workspace } =
+            Pass::new(gpu, true, rows, team, slots)?;
+        launch!(
+            gpu,
+            program,
+            grid,
+            multiply(
+                rows,
+                width,
+                a,
+                b,
+                shift,
+                bits,
+                done,
+                limit,
+                team_doubles,
+                workspace,
+                &counts,
+                &c.offsets,
+                &mut c.columns,
+                &mut c.values,
+                order == Order::Sorted
+            )
+        )?;
+        (slots, done) = ((4 << bits).min(2 * longest), limit);
+    }
+    Ok(c)
+}

@@ -1,0 +1,93 @@
+//! The kernels' sources, and the constants that they share with the host.
+
+use halogrid_linalg::aggregation::{MAX_INTERPOLANTS, MIN_DIAGONAL, NONE, OUT, ROOT, STRENGTH};
+use halogrid_linalg::backend::Real;
+
+/// The threads in a group, unless a launch says otherwise.
+pub(crate) const GROUP_SIZE: usize = 256;
+/// The threads in a slice of a packed matrix, and the most in a team.
+pub(crate) const SLICE: usize = 32;
+/// The count of a product's row that did not fit its hash table.
+pub(crate) const TOO_LONG: u32 = u32::MAX;
+
+/// A file of kernels, with the choices that are compiled into it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Program {
+    Vector { x: &'static str, y: &'static str },
+    Product { matrix: &'static str, x: &'static str, width: usize },
+    Multiply { numeric: bool, spilled: bool },
+    Indexing,
+    Sparse,
+    Aggregation,
+}
+
+impl Program {
+    pub(crate) fn vector<X: Real, Y: Real>() -> Self {
+        Self::Vector { x: X::C_NAME, y: Y::C_NAME }
+    }
+
+    pub(crate) fn product<T: Real, X: Real>(width: usize) -> Self {
+        Self::Product { matrix: T::C_NAME, x: X::C_NAME, width }
+    }
+
+    pub(crate) fn source(self) -> String {
+        let (file, choices): (_, &[(_, &dyn ToString)]) = match &self {
+            Self::Vector { x, y } => (include_str!("../kernels/vector.cu"), &[("X", x), ("Y", y)]),
+            Self::Product { matrix, x, width } => (
+                include_str!("../kernels/product.cu"),
+                &[
+                    ("T", matrix),
+                    ("X", x),
+                    ("WIDTH", width),
+                    ("SLICE", &SLICE),
+                    ("BATCH", &(halogrid_linalg::tune("BATCH", 4.0) as usize)),
+                ],
+            ),
+            Self::Multiply { numeric, spilled } => (
+                include_str!("../kernels/multiply.cu"),
+                &[
+                    ("NUMERIC", &u8::from(*numeric)),
+                    ("SPILLED", &u8::from(*spilled)),
+                    ("TOO_LONG", &unsigned(TOO_LONG)),
+                ],
+            ),
+            Self::Indexing => (include_str!("../kernels/indexing.cu"), &[]),
+            Self::Sparse => (include_str!("../kernels/sparse.cu"), &[]),
+            Self::Aggregation => (
+                include_str!("../kernels/aggregation.cu"),
+                &[
+                    ("STRENGTH", &STRENGTH),
+                    ("MIN_DIAGONAL", &MIN_DIAGONAL),
+                    ("MAX_INTERPOLANTS", &MAX_INTERPOLANTS),
+                    ("KEY_ROOT", &unsigned(ROOT)),
+                    ("KEY_OUT", &unsigned(OUT)),
+                    ("NONE", &unsigned(NONE)),
+                ],
+            ),
+        };
+        let defines: String = choices
+            .iter()
+            .map(|(name, value)| format!("#define {name} {}\n", value.to_string()))
+            .collect();
+        let prelude = include_str!("../kernels/prelude.cu");
+        format!("#define GROUP_SIZE {GROUP_SIZE}\n{prelude}{defines}#line 1\n{file}")
+    }
+
+    /// Every program that an operation can ask for.
+    #[cfg(test)]
+    pub(crate) fn all() -> Vec<Self> {
+        let mut all = vec![Self::Indexing, Self::Sparse, Self::Aggregation];
+        for (first, second) in [(false, false), (false, true), (true, false), (true, true)] {
+            let [x, y] =
+                [first, second].map(|single| if single { f32::C_NAME } else { f64::C_NAME });
+            all.push(Self::Multiply { numeric: first, spilled: second });
+            all.push(Self::Vector { x, y });
+            all.extend((1..=3).map(|width| Self::Product { matrix: y, x, width }));
+        }
+        all
+    }
+}
+
+fn unsigned(value: u32) -> String {
+    format!("{value}u")
+}

@@ -1,0 +1,207 @@
+//! Runs every kernel against the host's back end: through OpenCL, and through CUDA if there is a GPU.
+
+use halogrid_comm::{Comm, Launch, Layout, Result};
+use halogrid_gpu::Gpu;
+use halogrid_linalg::backend::{Backend, Memory, Order, Real, Scaling, Terms};
+use halogrid_linalg::{Cpu, Csr, Levels, Matrix, Solve};
+
+fn gpus() -> Result<Vec<Gpu>> {
+    Ok(Gpu::cuda(0).into_iter().chain([Gpu::opencl(0, true)?]).collect())
+}
+
+/// A seeded number in `0..limit` (SplitMix64's finalizer).
+fn random(seed: usize, limit: usize) -> usize {
+    let x = (seed as u64).wrapping_add(0x9e37_79b9_7f4a_7c15);
+    let x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    ((x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb) >> 33) as usize % limit
+}
+
+fn random_vector(seed: usize, count: usize) -> Vec<f64> {
+    (0..count).map(|i| random(seed + 31 * i, 2001) as f64 / 1000.0 - 1.0).collect()
+}
+
+/// Rows of up to `longest` entries, some empty, and every hundredth thirty times as long.
+fn random_matrix(rows: usize, columns: usize, longest: usize) -> Result<Csr<Cpu>> {
+    let row = |i: usize| {
+        let length = if i % 100 == 7 { 30 * longest } else { random(i, longest + 1) };
+        let mut picked = Vec::from_iter((0..length).map(|k| random(1000 * i + k, columns) as u32));
+        picked.sort_unstable();
+        picked.dedup();
+        picked.into_iter().zip(random_vector(i, length))
+    };
+    Csr::from_rows((0..rows).map(row), columns)
+}
+
+/// Runs a generic function on the host and on each GPU, and compares the numbers that it returns.
+macro_rules! assert_same {
+    ($tolerance:expr, $function:ident $(::<$type:ty>)? ($($argument:expr),*)) => {{
+        let expected = $function$(::<$type>)?(&Cpu, $($argument),*)?;
+        for gpu in gpus()? {
+            let found = $function$(::<$type>)?(&gpu, $($argument),*)?;
+            assert_eq!(found.len(), expected.len(), "{}", gpu.name());
+            for (i, (found, expected)) in found.iter().zip(&expected).enumerate() {
+                let is_close = (found - expected).abs() <= $tolerance * expected.abs().max(1.0);
+                assert!(is_close, "{}: value {i} is {found}, not {expected}", gpu.name());
+            }
+        }
+    }};
+}
+
+fn flattened<B: Memory>(backend: &B, a: &Csr<B>) -> Result<Vec<f64>> {
+    let a = a.download(backend)?;
+    Ok(a.offsets.into_iter().chain(a.columns).map(f64::from).chain(a.values).collect())
+}
+
+fn vector_operations<T: Real>(on: &impl Backend, count: usize) -> Result<Vec<f64>> {
+    let [q, weights] = [on.upload(&random_vector(1, count))?, on.upload(&random_vector(2, count))?];
+    let (mut r, mut p, mut z) =
+        (on.zeros::<f64>(count)?, on.noise::<T>(5, &weights)?, on.zeros::<T>(count)?);
+    on.axpby(2.0, &p, 0.0, &mut r)?;
+    let squared = on.update_residual(0.5, &q, &mut r, 0.3, &weights, &mut z)?;
+    on.update_direction(0.7, &mut r, &z, -0.2, &mut p)?;
+    on.axpby(-1.5, &z, 0.5, &mut p)?;
+    let indices = on.upload(&Vec::from_iter((0..count as u32 / 3).step_by(5).rev()))?;
+    on.scatter_add(&on.upload(&on.gather(&z, &indices, 3)?)?, &indices, 3, &mut p)?;
+    let sums = [squared, on.dot(None, &r, &p)?, on.dot(Some(&weights), &p, &z)?, on.largest(&r)?];
+    Ok(on.download(&p)?.into_iter().map(T::into).chain(on.download(&r)?).chain(sums).collect())
+}
+
+#[test]
+fn vector_operations_agree() -> Result<()> {
+    for count in [0, 1, 1_100_003] {
+        assert_same!(1e-4, vector_operations::<f32>(count));
+        assert_same!(1e-11, vector_operations::<f64>(count));
+    }
+    Ok(())
+}
+
+fn fused_product<T: Real>(
+    on: &impl Backend,
+    a: &Csr<Cpu>,
+    owned: usize,
+    width: usize,
+) -> Result<Vec<f64>> {
+    let factors = on.upload(&random_vector(3, a.rows()))?;
+    let scaling = Scaling { rows: Some(&factors), row_group: 2, columns: Some(&factors) };
+    let packed = on.pack::<T>(&a.upload(on)?, owned, &scaling)?;
+    let vector = |seed| {
+        on.upload(&Vec::from_iter(
+            random_vector(seed, width * a.rows()).into_iter().map(T::round_from),
+        ))
+    };
+    let (x, b, mut y) = (vector(4)?, vector(5)?, vector(6)?);
+    on.product(
+        &packed,
+        &x,
+        width,
+        &Terms { product: 0.5, x: -2.0, b: Some((3.0, &b)), y: 0.25 },
+        &mut y,
+    )?;
+    Ok(on.download(&y)?.into_iter().map(T::into).collect())
+}
+
+#[test]
+fn products_agree_for_short_and_long_rows() -> Result<()> {
+    for (rows, longest, width) in [(1, 1, 1), (1003, 4, 1), (517, 40, 2), (301, 400, 3)] {
+        let a = random_matrix(rows, rows, longest)?;
+        assert_same!(1e-5, fused_product::<f32>(&a, rows * 9 / 10, width));
+        assert_same!(1e-13, fused_product::<f64>(&a, rows, width));
+    }
+    Ok(())
+}
+
+fn multiplied(on: &impl Backend, a: &Csr<Cpu>, b: &Csr<Cpu>, width: usize) -> Result<Vec<f64>> {
+    flattened(on, &on.multiply(&a.upload(on)?, &b.upload(on)?, width, Order::Sorted)?)
+}
+
+#[test]
+fn sparse_products_agree_from_empty_rows_to_rows_beyond_shared_memory() -> Result<()> {
+    for (rows, columns, longest, width) in
+        [(0, 5, 3, 1), (5000, 700, 3, 1), (300, 90, 6, 3), (40, 30_000, 25, 1)]
+    {
+        let (a, b) =
+            (random_matrix(rows, 2000, longest)?, random_matrix(2000 * width, columns, longest)?);
+        assert_same!(1e-13, multiplied(&a, &b, width));
+    }
+    Ok(())
+}
+
+fn rearranged(on: &impl Backend, a: &Csr<Cpu>, owned: usize) -> Result<Vec<f64>> {
+    let mut a = a.upload(on)?;
+    on.scale_diagonal(&mut a, 3.0)?;
+    let summary = on.summarize(&a)?;
+    let ghost_columns = on.upload(&Vec::from_iter((owned as u32..a.rows() as u32).rev()))?;
+    let energies = on.energies(&a, &a, &ghost_columns)?;
+    let mut all =
+        [flattened(on, &on.transpose(&a, owned)?)?, flattened(on, &on.interleave(&a, 3)?)?]
+            .concat();
+    all.extend(on.rows_with_ghosts(&a, owned)?.into_iter().map(f64::from));
+    for values in [
+        summary.diagonal,
+        summary.inverse,
+        summary.radius,
+        summary.strongest,
+        energies.diagonal,
+        energies.cancellation,
+    ] {
+        all.extend(on.download(&values)?);
+    }
+    Ok(all)
+}
+
+#[test]
+fn transposes_and_diagonals_agree() -> Result<()> {
+    for (rows, longest) in [(3, 2), (90, 30), (6000, 5)] {
+        assert_same!(1e-9, rearranged(&random_matrix(rows, rows, longest)?, rows * 5 / 6));
+    }
+    Ok(())
+}
+
+/// A 7-point diffusion matrix on `n³` points whose coefficient jumps from link to link.
+fn rough_diffusion(comm: &Comm, n: usize) -> Result<Matrix> {
+    // The last of several ranks owns nothing.
+    let workers = (comm.size() - 1).max(1);
+    let start = |rank: usize| n.pow(3) * rank.min(workers) / workers;
+    let rows = Layout::new(comm, start(comm.rank() + 1) - start(comm.rank()))?;
+    Matrix::from_fn(&rows, &rows, |row, entries| {
+        let i = start(comm.rank()) + row;
+        for stride in [1, n, n * n] {
+            let position = i / stride % n;
+            for j in [(position > 0).then(|| i - stride), (position + 1 < n).then_some(i + stride)]
+            {
+                let k = j.map_or(1.0, |j| 1.0 + random(i * j + i + j, 20) as f64);
+                entries.push((i as u64, k));
+                entries.extend(j.map(|j| (j as u64, -k)));
+            }
+        }
+    })
+}
+
+fn solved(on: &impl Backend, a: &Matrix) -> Result<Vec<f64>> {
+    let b = on.upload(&vec![1.0; a.row_layout().owned_len()])?;
+    let outcome = Solve::new(1e-10).run(&a.upload(on)?, &Levels::default(), &b)?;
+    // The same hierarchy gives the same residuals, to the preconditioner's round-off.
+    let history = outcome.history.iter().map(|residual| 1e-6 * residual.ln());
+    Ok(on.download(&outcome.x)?.into_iter().chain(history).collect())
+}
+
+#[test]
+fn amg_builds_the_same_hierarchy_everywhere() -> Result<()> {
+    for ranks in [1, 4] {
+        Launch::new().ranks(ranks).run(|comm| {
+            let a = rough_diffusion(comm, 24)?;
+            assert_same!(1e-8, solved(&a));
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_solve_gives_the_same_bits_again() -> Result<()> {
+    let a = rough_diffusion(&Comm::alone(), 24)?;
+    for gpu in gpus()? {
+        assert!(solved(&gpu, &a)? == solved(&gpu, &a)?, "{}", gpu.name());
+    }
+    Ok(())
+}
