@@ -1,5 +1,27 @@
 //! Halogrid's grids, meshes and result files.
+//!
+//! Rank 0 reads a file into a `Draft`, checks it, and connects its cells into a whole [`Mesh`].
+//! METIS splits that, and from then on each rank refines its own part.
 
+mod connect;
+mod create;
+mod cuboid;
+mod distribute;
+mod draft;
+mod geometry;
+mod grid;
+mod groups;
+mod hilbert;
+mod memory;
+mod mesh;
+mod partition;
+mod read;
+mod refine;
 mod shape;
+mod summary;
 
+pub use grid::{Brick, Grid};
+pub use groups::{Boundary, Region};
+pub use mesh::{CellPoints, Mesh};
 pub use shape::Shape;
+pub use summary::{CellQuality, Group, Partition, Summary};

@@ -30,6 +30,8 @@ use Shape::{Hexahedron, Point, Prism, Quadrilateral, Segment, Tetrahedron, Trian
 type Entities = &'static [&'static [u8]];
 
 impl Shape {
+    pub(crate) const MAX_VERTICES: usize = 8;
+
     /// Every shape, in the order of their discriminants.
     #[doc(hidden)]
     pub const ALL: [Self; 7] =
@@ -122,6 +124,11 @@ impl Shape {
             Triangle | Prism => 2,
             _ => 0,
         }
+    }
+
+    /// Whether every cell of this shape is an affine image of the reference cell.
+    pub(crate) const fn is_simplex(self) -> bool {
+        self.vertices().len() == self.dimension() + 1
     }
 
     /// The value and the gradient at `x` of the (multi)linear function that is 1 at `vertex` and

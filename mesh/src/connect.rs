@@ -1,0 +1,186 @@
+//! Finds the edges and faces of a whole mesh, by sorting the vertex sets that its cells have.
+
+use std::sync::{Arc, OnceLock};
+
+use halogrid_comm::{Comm, Error, Halo, Layout, Result, ensure_input};
+use rayon::prelude::*;
+
+use crate::draft::{Draft, Element, name_elements};
+use crate::groups::Side;
+use crate::mesh::{File, Level, Mesh, Origin, Table};
+
+/// Names a set of at most `N` vertices, whatever their order.
+pub(crate) fn sorted_key<const N: usize>(vertices: impl Iterator<Item = u32>) -> [u32; N] {
+    let mut key = [u32::MAX; N];
+    key.iter_mut().zip(vertices).for_each(|(entry, vertex)| *entry = vertex);
+    key.sort_unstable();
+    key
+}
+
+/// Each use of an entity by a cell.
+struct Uses<const N: usize> {
+    stride: usize,
+    places: usize,
+    /// The entity's key, and its place `cell * stride + local number`.
+    sorted: Vec<([u32; N], u32)>,
+}
+
+fn stride(cells: &[Element], d: usize) -> usize {
+    cells.iter().map(|cell| cell.shape.entities(d).len()).max().unwrap_or(0)
+}
+
+impl<const N: usize> Uses<N> {
+    fn new(cells: &[Element], d: usize) -> Self {
+        let stride = stride(cells, d);
+        let places = cells.len() * stride;
+        let mut sorted = Vec::with_capacity(places);
+        for (index, cell) in cells.iter().enumerate() {
+            let keys = cell.shape.entities(d).iter().map(|entity| sorted_key(cell.select(entity)));
+            sorted.extend(keys.zip((index * stride) as u32..));
+        }
+        sorted.par_sort_unstable();
+        Self { stride, places, sorted }
+    }
+
+    fn by_entity(&self) -> impl Iterator<Item = &[([u32; N], u32)]> {
+        self.sorted.chunk_by(|a, b| a.0 == b.0)
+    }
+
+    fn cell_and_local(&self, place: u32) -> (usize, usize) {
+        (place as usize / self.stride, place as usize % self.stride)
+    }
+
+    /// Numbers the entities as the cells first use them, and counts them.
+    fn number(&self) -> (Table, usize) {
+        let mut slots = vec![0; self.places];
+        for uses in self.by_entity() {
+            uses.iter().for_each(|&(_, place)| slots[place as usize] = uses[0].1);
+        }
+        let mut count = 0;
+        for place in 0..slots.len() {
+            let first = slots[place] as usize;
+            slots[place] = if first == place { count } else { slots[first] };
+            count += u32::from(first == place);
+        }
+        (Table { stride: self.stride, slots }, count as usize)
+    }
+}
+
+/// The vertices of a facet in the sense in which it turns, from the lowest one if it is a face.
+fn cycle(cell: &Element, facet: usize, backward: bool) -> [u32; 4] {
+    let corners = cell.shape.entities(cell.shape.dimension() - 1)[facet];
+    let mut padded = [0; 4];
+    let cycle = &mut padded[..corners.len()];
+    cycle.iter_mut().zip(cell.select(corners)).for_each(|(entry, vertex)| *entry = vertex);
+    if backward {
+        cycle.reverse();
+    }
+    if cycle.len() > 2 {
+        cycle.rotate_left((0..cycle.len()).min_by_key(|&i| cycle[i]).unwrap_or(0));
+    }
+    padded
+}
+
+impl Draft {
+    /// The whole mesh on the one rank of `comm`, with its cells and vertices in their present order.
+    pub(crate) fn connect(mut self, comm: &Comm) -> Result<Mesh> {
+        let dimension = self.dimension();
+        let cells = &self.cells.list;
+        let stride = stride(cells, 0);
+        let mut slots = vec![0; cells.len() * stride];
+        for (row, cell) in slots.chunks_mut(stride).zip(cells) {
+            row[..cell.vertices().len()].copy_from_slice(cell.vertices());
+        }
+        let mut numbered = vec![(Table { stride, slots }, self.points.len())];
+        if dimension == 3 {
+            numbered.push(Uses::<2>::new(cells, 1).number());
+        }
+        let facets = Uses::new(cells, dimension - 1);
+        numbered.push(facets.number());
+        self.ensure_untangled(&facets)?;
+        let sides = self.sides(&facets)?;
+
+        let cells = self.cells.list;
+        let counts = numbered.iter().map(|(_, count)| *count).chain([cells.len()]);
+        let halos = counts.map(|count| Halo::covering(&Layout::new(comm, count)?, []));
+        Ok(Mesh(Arc::new(Level {
+            halos: halos.collect::<Result<_>>()?,
+            tables: numbered.into_iter().map(|(table, _)| OnceLock::from(table)).collect(),
+            numberings: Vec::new(),
+            shapes: cells.iter().map(|cell| cell.shape).collect(),
+            points: self.points,
+            sides,
+            origin: Origin::File(File {
+                cell_groups: self.cells.groups,
+                facet_groups: self.facets.groups,
+                labels: cells.iter().map(|cell| cell.label).collect(),
+                numbers: cells.iter().map(|cell| cell.number).collect(),
+                whole: None,
+            }),
+        })))
+    }
+
+    /// Positive cells lie on opposite sides of a facet only if they see it turn in opposite senses.
+    fn ensure_untangled(&self, facets: &Uses<4>) -> Result<()> {
+        let user = |&(_, place): &(_, u32)| {
+            let (cell, facet) = facets.cell_and_local(place);
+            (&self.cells.list[cell], facet)
+        };
+        let overlap = |uses: &&[_]| match uses {
+            [_] => false,
+            [a, b] => cycle(user(a).0, user(a).1, false) != cycle(user(b).0, user(b).1, true),
+            _ => true,
+        };
+        let clashes = facets.sorted.par_chunk_by(|a, b| a.0 == b.0).filter(overlap);
+        let cells = clashes.flatten_iter().map(|using| user(using).0);
+        let (mirrored, others): (Vec<&Element>, Vec<_>) = cells.partition(|cell| cell.mirrored);
+        // The folded cells are those whose orientation in the file is the less common one.
+        let all_mirrored = self.cells.list.iter().filter(|cell| cell.mirrored).count();
+        let suspects = if 2 * all_mirrored > self.cells.list.len() {
+            [others, mirrored]
+        } else {
+            [mirrored, others]
+        };
+        suspects.iter().find(|cells| !cells.is_empty()).map_or(Ok(()), |cells| {
+            Err(Error::Input(format!(
+                "the mesh is tangled: inverted cells overlap their neighbours ({}); move their \
+                 vertices back, or mesh that part again",
+                name_elements(cells.iter().map(|cell| cell.number).collect())
+            )))
+        })
+    }
+
+    /// Both sides of the listed facets, and the outer ones.
+    fn sides(&mut self, facets: &Uses<4>) -> Result<Vec<Side>> {
+        let key = |facet: &Element| sorted_key::<4>(facet.vertices().iter().copied());
+        let unlisted = self.facets.list.is_empty().then(|| self.facets.groups.label(&[1]));
+        let mut listed: Vec<_> = self.facets.list.iter().map(|facet| (key(facet), facet)).collect();
+        listed.par_sort_unstable_by_key(|&(key, _)| key);
+        listed.dedup_by_key(|(key, _)| *key);
+        let mut listed = listed.into_iter().peekable();
+
+        let (mut sides, mut strays) = (Vec::new(), Vec::new());
+        for uses in facets.by_entity() {
+            while let Some((_, stray)) = listed.next_if(|(key, _)| *key < uses[0].0) {
+                strays.push(stray.number);
+            }
+            let label = listed.next_if(|(key, _)| *key == uses[0].0).map(|(_, facet)| facet.label);
+            let outer = uses.len() == 1;
+            if outer || label.is_some() {
+                sides.extend(uses.iter().map(|&(_, place)| {
+                    let (cell, facet) = facets.cell_and_local(place);
+                    Side { cell: cell as u32, facet: facet as u8, outer, label: label.or(unlisted) }
+                }));
+            }
+        }
+        strays.extend(listed.map(|(_, stray)| stray.number));
+        ensure_input!(
+            strays.is_empty(),
+            "no cell has boundary {} as a face; remove such elements, or save the cells that they \
+             bound too (in Gmsh, by putting those in a physical group)",
+            name_elements(strays)
+        );
+        sides.par_sort_unstable_by_key(|side| (side.cell, side.facet));
+        Ok(sides)
+    }
+}

@@ -1,0 +1,125 @@
+//! The ways to get a mesh. Rank 0 makes it whole, and the others get only their parts.
+
+use std::path::Path;
+
+use halogrid_comm::{Comm, Error, Result, ensure_input};
+
+use crate::distribute::distribute;
+use crate::draft::{Draft, Element};
+use crate::{Mesh, Shape, read};
+
+impl Mesh {
+    /// Reads a Gmsh (2.2 or 4.1) or MFEM file. Only rank 0 opens it.
+    pub fn read(comm: &Comm, path: impl AsRef<Path>) -> Result<Self> {
+        let name = path.as_ref().display().to_string();
+        distribute(comm, |root| {
+            let bytes = std::fs::read(&path).map_err(|error| {
+                Error::Input(format!("{name} cannot be read: {error}; check the mesh's path"))
+            })?;
+            let draft = read::parse(&name, &bytes)?;
+            drop(bytes);
+            draft.finish(root, &name)
+        })
+    }
+
+    /// Like [`Mesh::read`], from the contents of a file. Messages call it `name`.
+    pub fn parse(comm: &Comm, name: &str, bytes: &[u8]) -> Result<Self> {
+        distribute(comm, |root| read::parse(name, bytes)?.finish(root, name))
+    }
+
+    /// A mesh of the cells that rank 0 gives, each as a shape and indices of `points`.
+    ///
+    /// All cells and outer faces get the tag 1. Messages count the cells from 0.
+    pub fn from_cells<V: AsRef<[usize]>>(
+        comm: &Comm,
+        points: &[[f64; 3]],
+        cells: impl IntoIterator<Item = (Shape, V)>,
+    ) -> Result<Self> {
+        distribute(comm, |root| {
+            if let Some(point) = points.iter().position(|x| !x.iter().all(|x| x.is_finite())) {
+                return Err(Error::Input(format!(
+                    "point {point} is not finite: {:?}",
+                    points[point]
+                )));
+            }
+            let mut draft = Draft { points: points.to_vec(), ..Draft::default() };
+            let label = draft.cells.groups.label(&[1]);
+            let limit = points.len().min(u32::MAX as usize);
+            for (number, (shape, vertices)) in (0..).zip(cells) {
+                let (vertices, needed) = (vertices.as_ref(), shape.vertices().len());
+                ensure_input!(
+                    vertices.len() == needed && vertices.iter().all(|&vertex| vertex < limit),
+                    "cell {number}, a {shape}, needs {needed} vertices below {limit}, not {vertices:?}"
+                );
+                let vertices = vertices.iter().map(|&vertex| vertex as u32);
+                draft.cells.list.push(Element::new(shape, vertices, label, number));
+                ensure_input!(
+                    shape.dimension() == draft.dimension(),
+                    "cell {number} is a {shape} in a {}D mesh; give cells of one dimension",
+                    draft.dimension()
+                );
+            }
+            draft.finish(root, "the given cells")
+        })
+    }
+
+    /// The box from the origin to `size`, as `counts` blocks that are each cut into cells of
+    /// `shape`. A plane shape ignores the third entries. The walls are named `xmin` to `zmax`.
+    pub fn cuboid(comm: &Comm, shape: Shape, counts: [usize; 3], size: [f64; 3]) -> Result<Self> {
+        distribute(comm, |root| Draft::cuboid(shape, counts, size)?.finish(root, "the box"))
+    }
+
+    /// The same unrefined mesh with its vertices and cells in random order, and each cell's own
+    /// vertices rotated at random: a test of whatever must not depend on numbering.
+    #[doc(hidden)]
+    pub fn with_shuffled_vertices(&self, seed: u64) -> Result<Self> {
+        ensure_input!(self.refinements() == 0, "shuffle a mesh before refining it");
+        distribute(self.comm(), |root| {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut draft = self.whole().draft();
+            let mut renumbered = Vec::from_iter(0..draft.points.len() as u32);
+            random.shuffle(&mut renumbered);
+            let mut points = draft.points.clone();
+            renumbered
+                .iter()
+                .zip(&draft.points)
+                .for_each(|(&to, &point)| points[to as usize] = point);
+            draft.renumber(points, &renumbered);
+            random.shuffle(&mut draft.cells.list);
+            for cell in &mut draft.cells.list {
+                for rotation in rotations(cell.shape).iter().cycle().take(8) {
+                    (0..random.u8(..12)).for_each(|_| cell.permute(rotation));
+                }
+            }
+            draft.connect(root)
+        })
+    }
+
+    /// The elements of a whole, unrefined mesh.
+    fn draft(&self) -> Draft {
+        let file = self.file();
+        let mut draft = Draft { points: self.points().to_vec(), ..Draft::default() };
+        draft.cells.groups = file.cell_groups.clone();
+        draft.facets.groups = file.facet_groups.clone();
+        draft.cells.list.extend((0..self.cells().slots()).map(|cell| {
+            let vertices = self.cell_entities(cell, 0).iter().copied();
+            Element::new(self.shape(cell), vertices, file.labels[cell], file.numbers[cell])
+        }));
+        draft.facets.list.extend(self.0.sides.iter().filter_map(|side| {
+            Some(Element::new(self.side_shape(side), self.side_vertices(side), side.label?, 0))
+        }));
+        draft
+    }
+}
+
+/// Permutations of a shape's vertices that generate all its rotations.
+fn rotations(shape: Shape) -> &'static [&'static [u8]] {
+    match shape {
+        Shape::Point | Shape::Segment => &[],
+        Shape::Triangle => &[&[1, 2, 0]],
+        Shape::Quadrilateral => &[&[1, 2, 3, 0]],
+        Shape::Tetrahedron => &[&[1, 2, 0, 3], &[0, 2, 3, 1]],
+        Shape::Hexahedron => &[&[1, 2, 3, 0, 5, 6, 7, 4], &[0, 3, 7, 4, 1, 2, 6, 5]],
+        Shape::Prism => &[&[1, 2, 0, 4, 5, 3], &[3, 5, 4, 0, 2, 1]],
+    }
+}

@@ -1,0 +1,103 @@
+//! Regular meshes of a rectangle or a box.
+
+use halogrid_comm::{Error, Result, ensure_input};
+
+use crate::draft::{Draft, Element, MAX_CELLS};
+use crate::{Shape, memory};
+
+/// The most memory that a cell takes while it is being connected.
+const BYTES_PER_CELL: f64 = 400.0;
+
+/// The cells of one square or cube, by its corners. Cuts run from the lowest to the highest corner.
+fn pieces(shape: Shape) -> Option<&'static [&'static [u8]]> {
+    Some(match shape {
+        Shape::Triangle => &[&[0, 1, 2], &[0, 2, 3]],
+        Shape::Prism => &[&[0, 1, 2, 4, 5, 6], &[0, 2, 3, 4, 6, 7]],
+        Shape::Tetrahedron => &[
+            &[0, 1, 2, 6],
+            &[0, 2, 3, 6],
+            &[0, 3, 7, 6],
+            &[0, 7, 4, 6],
+            &[0, 4, 5, 6],
+            &[0, 5, 1, 6],
+        ],
+        Shape::Quadrilateral | Shape::Hexahedron => shape.entities(shape.dimension()),
+        Shape::Point | Shape::Segment => return None,
+    })
+}
+
+/// The indices below `counts`, with the first running fastest.
+pub(crate) fn indices([nx, ny, nz]: [usize; 3]) -> impl Iterator<Item = [usize; 3]> {
+    (0..nz).flat_map(move |k| (0..ny).flat_map(move |j| (0..nx).map(move |i| [i, j, k])))
+}
+
+impl Draft {
+    /// See [`Mesh::cuboid`](crate::Mesh::cuboid).
+    pub(crate) fn cuboid(shape: Shape, mut counts: [usize; 3], size: [f64; 3]) -> Result<Self> {
+        let pieces = pieces(shape).ok_or_else(|| {
+            Error::Input("1D meshes are not supported; choose a 2D or 3D shape".into())
+        })?;
+        let dimension = shape.dimension();
+        counts[dimension..].fill(1);
+        ensure_input!(
+            !counts.contains(&0) && size[..dimension].iter().all(|&x| x > 0.0 && x.is_finite()),
+            "a box needs positive counts and sizes, not {:?} and {:?}",
+            &counts[..dimension],
+            &size[..dimension]
+        );
+        let cells = counts.iter().fold(pieces.len() as f64, |cells, &n| cells * n as f64);
+        ensure_input!(
+            cells <= MAX_CELLS as f64,
+            "{cells} cells are more than the limit of {MAX_CELLS}; start coarser and refine"
+        );
+        memory::ensure_fits(cells * BYTES_PER_CELL, &format!("a box of {cells} cells"))?;
+
+        let mut draft = Self::default();
+        let lattice = [0, 1, 2].map(|axis| counts[axis] + usize::from(axis < dimension));
+        let coordinate = |axis: usize, i: usize| match axis < dimension {
+            true => i as f64 / counts[axis] as f64 * size[axis],
+            false => 0.0,
+        };
+        draft.points = indices(lattice).map(|at| [0, 1, 2].map(|i| coordinate(i, at[i]))).collect();
+
+        // The walls follow the facets of the reference square or cube, as MFEM's attributes do.
+        let block = if dimension == 2 { Shape::Quadrilateral } else { Shape::Hexahedron };
+        let names =
+            &["zmin", "ymin", "xmax", "ymax", "xmin", "zmax"][3 - dimension..][..2 * dimension];
+        let mut walls = Vec::new();
+        for ((tag, name), corners) in (1..).zip(names).zip(block.entities(dimension - 1)) {
+            draft.facets.groups.name(name, tag);
+            let axis = usize::from(name.as_bytes()[0] - b'x');
+            let layer = if name.ends_with("max") { counts[axis] - 1 } else { 0 };
+            walls.push((axis, layer, corners, draft.facets.groups.label(&[tag])));
+        }
+
+        let label = draft.cells.groups.label(&[1]);
+        for at in indices(counts) {
+            let vertex = |&corner: &u8| {
+                let offset = block.vertices()[usize::from(corner)];
+                let [i, j, k] = [0, 1, 2].map(|axis| at[axis] + offset[axis] as usize);
+                (i + lattice[0] * (j + lattice[1] * k)) as u32
+            };
+            for piece in pieces {
+                let number = draft.cells.list.len() as u64 + 1;
+                let cell = Element::new(shape, piece.iter().map(vertex), label, number);
+                draft.cells.list.push(cell);
+                for &(_, _, wall, label) in walls.iter().filter(|wall| at[wall.0] == wall.1) {
+                    for (i, facet) in shape.entities(dimension - 1).iter().enumerate() {
+                        if facet.iter().all(|&corner| wall.contains(&piece[usize::from(corner)])) {
+                            let shape = shape.entity_shape(dimension - 1, i);
+                            draft.facets.list.push(Element::new(
+                                shape,
+                                cell.select(facet),
+                                label,
+                                0,
+                            ));
+                        }
+                    }
+                }
+            }
+        }
+        Ok(draft)
+    }
+}

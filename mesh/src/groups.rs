@@ -1,0 +1,195 @@
+//! Tagged and named sets of cells and of facets. They may overlap.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use halogrid_comm::{Error, Result};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::connect::sorted_key;
+use crate::mesh::{Mesh, Origin};
+
+/// A set of faces (of edges, in two dimensions).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Boundary {
+    /// The faces that the file lists, interior ones too; all outer faces if it lists none.
+    All,
+    /// The faces of a named group.
+    Named(String),
+    /// The faces with a Gmsh physical tag or an MFEM boundary attribute.
+    Tag(i32),
+}
+
+/// A set of cells.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Region {
+    /// The cells of a named group.
+    Named(String),
+    /// The cells with a Gmsh physical tag or an MFEM attribute.
+    Tag(i32),
+}
+
+impl From<&str> for Boundary {
+    fn from(name: &str) -> Self {
+        Self::Named(name.into())
+    }
+}
+
+impl From<i32> for Boundary {
+    fn from(tag: i32) -> Self {
+        Self::Tag(tag)
+    }
+}
+
+impl From<&str> for Region {
+    fn from(name: &str) -> Self {
+        Self::Named(name.into())
+    }
+}
+
+impl From<i32> for Region {
+    fn from(tag: i32) -> Self {
+        Self::Tag(tag)
+    }
+}
+
+/// Stands for the set of tags that an element carries.
+pub(crate) type Label = u32;
+
+/// A facet that is outer or listed in the file, as one of its cells sees it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Side {
+    pub(crate) cell: u32,
+    pub(crate) facet: u8,
+    pub(crate) outer: bool,
+    /// `None` if the file leaves it out.
+    pub(crate) label: Option<Label>,
+}
+
+/// The groups of one dimension.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Groups {
+    /// The tags of each label, ascending.
+    pub(crate) tags: Vec<Vec<i32>>,
+    pub(crate) names: BTreeMap<String, BTreeSet<i32>>,
+    #[serde(skip)]
+    labels: HashMap<Vec<i32>, Label>,
+}
+
+impl Groups {
+    /// The label of a set of tags.
+    pub(crate) fn label(&mut self, tags: &[i32]) -> Label {
+        if let Some(&label) = self.labels.get(tags) {
+            return label;
+        }
+        let set = Vec::from_iter(BTreeSet::from_iter(tags.iter().copied()));
+        *self.labels.entry(set).or_insert_with_key(|set| {
+            self.tags.push(set.clone());
+            self.tags.len() as Label - 1
+        })
+    }
+
+    /// The label of an element that was listed once with each of `labels`.
+    pub(crate) fn union(&mut self, labels: impl Iterator<Item = Label>) -> Label {
+        let tags: Vec<_> = labels.flat_map(|label| self.tags[label as usize].clone()).collect();
+        self.label(&tags)
+    }
+
+    pub(crate) fn name(&mut self, name: &str, tag: i32) {
+        self.names.entry(name.into()).or_default().insert(tag);
+    }
+
+    pub(crate) fn all_tags(&self) -> BTreeSet<i32> {
+        self.tags.iter().flatten().copied().collect()
+    }
+
+    /// For each label, whether it has one of the tags of `name`.
+    fn named(&self, kind: &str, name: &str) -> Result<Vec<bool>> {
+        let tags = self.names.get(name).ok_or_else(|| self.unknown(kind, &format!("`{name}`")))?;
+        Ok(self.tags.iter().map(|own| own.iter().any(|tag| tags.contains(tag))).collect())
+    }
+
+    /// For each label, whether it has `tag`.
+    fn tagged(&self, kind: &str, tag: i32) -> Result<Vec<bool>> {
+        let chosen: Vec<_> = self.tags.iter().map(|own| own.contains(&tag)).collect();
+        if chosen.contains(&true) { Ok(chosen) } else { Err(self.unknown(kind, &tag.to_string())) }
+    }
+
+    fn unknown(&self, kind: &str, asked: &str) -> Error {
+        let names = self.names.keys().map(|name| format!("`{name}`"));
+        let known: Vec<_> = names.chain(self.all_tags().iter().map(i32::to_string)).collect();
+        Error::Input(format!(
+            "the mesh has no {kind} {asked}; use one of its names or tags: {}",
+            known.join(", ")
+        ))
+    }
+}
+
+#[doc(hidden)]
+impl Mesh {
+    /// The facets of local cells that lie on `boundary`, as (cell, local facet), ordered by cell.
+    /// An interior facet comes once, with the first of its cells.
+    pub fn boundary_facets(&self, boundary: &Boundary) -> Result<Vec<(u32, u8)>> {
+        let groups = &self.file().facet_groups;
+        let chosen = match boundary {
+            Boundary::All => vec![true; groups.tags.len()],
+            Boundary::Named(name) => groups.named("boundary", name)?,
+            Boundary::Tag(tag) => groups.tagged("boundary", *tag)?,
+        };
+        let mut seen = HashSet::new();
+        let sides = self.0.sides.iter().filter(|side| {
+            side.label.is_some_and(|label| chosen[label as usize])
+                && (side.outer || seen.insert(sorted_key::<4>(self.side_vertices(side))))
+        });
+        Ok(sides.map(|side| (side.cell, side.facet)).collect())
+    }
+
+    /// How many outer facets [`Boundary::All`] leaves out, on all ranks. Collective.
+    pub fn unlisted_outer_facets(&self) -> Result<u64> {
+        let unlisted = self.owned_sides().iter().filter(|side| side.label.is_none());
+        self.comm().all_reduce(unlisted.count() as u64, |a, b| a + b)
+    }
+
+    /// The lowest tag of a cell, or 0 if it has none.
+    pub fn material(&self, cell: usize) -> i32 {
+        let tags = &self.file().cell_groups.tags[self.label(cell) as usize];
+        tags.first().copied().unwrap_or(0)
+    }
+
+    /// For each local cell, whether it lies in `region`.
+    pub fn cells_of(&self, region: impl Into<Region>) -> Result<Vec<bool>> {
+        let groups = &self.file().cell_groups;
+        let chosen = match region.into() {
+            Region::Named(name) => groups.named("region", &name)?,
+            Region::Tag(tag) => groups.tagged("region", tag)?,
+        };
+        let cells = (0..self.cells().slots()).into_par_iter();
+        Ok(cells.map(|cell| chosen[self.label(cell) as usize]).collect())
+    }
+}
+
+impl Mesh {
+    pub(crate) fn label(&self, cell: usize) -> Label {
+        match &self.0.origin {
+            Origin::File(file) => file.labels[cell],
+            Origin::Refinement { coarser, parents, .. } => coarser.label(parents[cell] as usize),
+        }
+    }
+
+    pub(crate) fn owned_sides(&self) -> &[Side] {
+        let owned = self.cells().layout().owned_len();
+        &self.0.sides[..self.0.sides.partition_point(|side| (side.cell as usize) < owned)]
+    }
+
+    pub(crate) fn side_shape(&self, side: &Side) -> crate::Shape {
+        self.shape(side.cell as usize).entity_shape(self.dimension() - 1, side.facet.into())
+    }
+
+    pub(crate) fn side_vertices(&self, side: &Side) -> impl Iterator<Item = u32> {
+        let cell = side.cell as usize;
+        let corners = self.shape(cell).entities(self.dimension() - 1)[usize::from(side.facet)];
+        corners.iter().map(move |&corner| self.cell_entities(cell, 0)[usize::from(corner)])
+    }
+}

@@ -1,0 +1,19 @@
+//! Refusing a mesh that cannot fit, before it is allocated.
+#![allow(unsafe_code)]
+
+use halogrid_comm::{Result, ensure_input};
+
+/// Refuses `job` if it needs more `bytes` than the machine has.
+pub(crate) fn ensure_fits(bytes: f64, job: &str) -> Result<()> {
+    // SAFETY: `sysconf` only reads a number.
+    let [pages, page] =
+        [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
+    let memory = pages as f64 * page as f64;
+    ensure_input!(
+        bytes <= memory,
+        "{job} needs {:.1} GB of memory on a machine that has {:.1} GB; use fewer cells",
+        bytes / 1e9,
+        memory / 1e9
+    );
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! Splitting a graph into parts of equal weight with few links between them.
+
+use std::sync::{Mutex, PoisonError};
+
+use halogrid_comm::{Error, Result};
+use metis::Idx;
+
+use crate::Mesh;
+
+/// METIS keeps its random numbers in a global, so only one call at a time repeats its result.
+static METIS: Mutex<()> = Mutex::new(());
+
+/// An undirected graph in compressed rows.
+pub(crate) struct Graph {
+    pub(crate) starts: Vec<Idx>,
+    pub(crate) neighbours: Vec<Idx>,
+}
+
+impl Graph {
+    /// The cells of a whole mesh, linked through their facets.
+    pub(crate) fn dual(mesh: &Mesh) -> Self {
+        let d = mesh.dimension() - 1;
+        let cells = 0..mesh.cells().slots();
+        // The exclusive or of a facet's cells, each counted from 1, leads from either to the other.
+        let mut both = vec![0; mesh.entities(d).slots()];
+        for cell in cells.clone() {
+            mesh.cell_entities(cell, d)
+                .iter()
+                .for_each(|&facet| both[facet as usize] ^= cell as Idx + 1);
+        }
+        let mut graph = Self { starts: vec![0], neighbours: Vec::new() };
+        for cell in cells {
+            let start = graph.neighbours.len();
+            for &facet in mesh.cell_entities(cell, d) {
+                let other = (both[facet as usize] ^ (cell as Idx + 1)) - 1;
+                if other >= 0 && !graph.neighbours[start..].contains(&other) {
+                    graph.neighbours.push(other);
+                }
+            }
+            graph.starts.push(graph.neighbours.len() as Idx);
+        }
+        graph
+    }
+
+    /// The part of each node. `weights` are those of the nodes and of the links, if not all 1.
+    pub(crate) fn split(&self, parts: usize, weights: Option<[&[Idx]; 2]>) -> Result<Vec<u32>> {
+        let nodes = self.starts.len() - 1;
+        // METIS cannot make one part, nor parts of a node or two. Runs of nodes serve there.
+        if parts == 1 || nodes / 4 < parts {
+            return Ok((0..nodes).map(|node| (node * parts.min(nodes) / nodes) as u32).collect());
+        }
+        let failed = |error: &dyn std::error::Error| {
+            Error::System(format!("METIS cannot split {nodes} nodes into {parts} parts: {error}"))
+        };
+        let mut graph = metis::Graph::new(1, parts as Idx, &self.starts, &self.neighbours)
+            .map_err(|error| failed(&error))?;
+        if let Some([nodes, links]) = weights {
+            graph = graph.set_vwgt(nodes).set_adjwgt(links);
+        }
+        let mut part = vec![0; nodes];
+        let _alone = METIS.lock().unwrap_or_else(PoisonError::into_inner);
+        // Bisection balances better; k-way is faster for many parts, but needs large ones.
+        let many_large_parts = parts > 8 && nodes / parts >= 100;
+        if many_large_parts { graph.part_kway(&mut part) } else { graph.part_recursive(&mut part) }
+            .map_err(|error| failed(&error))?;
+        Ok(part.into_iter().map(|part| part as u32).collect())
+    }
+}

@@ -1,0 +1,163 @@
+//! Words and numbers from the bytes of a file, and errors that say where they are.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use halogrid_comm::{Error, Result};
+
+pub(super) struct Scanner<'a> {
+    name: &'a str,
+    bytes: &'a [u8],
+    position: usize,
+    /// Where the last item began.
+    mark: usize,
+    /// Whether the file has binary data, and therefore no meaningful lines.
+    pub(super) binary: bool,
+}
+
+impl<'a> Scanner<'a> {
+    pub(super) fn new(name: &'a str, bytes: &'a [u8]) -> Self {
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        Self { name, bytes, position: 0, mark: 0, binary: false }
+    }
+
+    /// An error at the last item.
+    pub(super) fn error(&self, message: impl Display) -> Error {
+        let place = match self.binary {
+            true => format!("byte {}", self.mark),
+            false => {
+                format!("line {}", self.bytes[..self.mark].split(|&byte| byte == b'\n').count())
+            }
+        };
+        Error::Input(format!("{}, {place}: {message}", self.name))
+    }
+
+    pub(super) fn unexpected(&self, found: &[u8], wanted: &str) -> Error {
+        if found.is_empty() {
+            return self
+                .error(format!("the file ends where {wanted} should be; copy or save it again"));
+        }
+        let found = String::from_utf8_lossy(&found[..found.len().min(40)]);
+        self.error(format!(
+            "found `{}` where {wanted} should be; correct it, or the count that leads up to it",
+            found.escape_debug()
+        ))
+    }
+
+    fn rest(&self) -> &'a [u8] {
+        &self.bytes[self.position..]
+    }
+
+    fn take_while(&mut self, belongs: impl Fn(u8) -> bool) -> &'a [u8] {
+        let rest = self.rest();
+        let len = rest.iter().position(|&byte| !belongs(byte)).unwrap_or(rest.len());
+        self.position += len;
+        &rest[..len]
+    }
+
+    /// Passes blanks and `#` comments.
+    fn skip_blanks(&mut self) {
+        self.take_while(|byte| byte.is_ascii_whitespace());
+        while self.rest().starts_with(b"#") {
+            self.take_while(|byte| byte != b'\n');
+            self.take_while(|byte| byte.is_ascii_whitespace());
+        }
+        self.mark = self.position;
+    }
+
+    /// The next word, which is empty at the end of the file. `=` and `:` end a word like a blank.
+    pub(super) fn word(&mut self) -> &'a [u8] {
+        self.skip_blanks();
+        let is_separator = |byte| matches!(byte, b'=' | b':');
+        if self.take_while(is_separator).len() == 1 {
+            self.skip_blanks();
+        }
+        self.take_while(|byte| !byte.is_ascii_whitespace() && !is_separator(byte) && byte != b'#')
+    }
+
+    /// Takes the next word if it is `keyword`, in any letter case.
+    pub(super) fn accept(&mut self, keyword: &str) -> bool {
+        let position = self.position;
+        let found = self.word().eq_ignore_ascii_case(keyword.as_bytes());
+        if !found {
+            self.position = position;
+        }
+        found
+    }
+
+    pub(super) fn expect(&mut self, keyword: &str) -> Result<()> {
+        let word = self.word();
+        match word.eq_ignore_ascii_case(keyword.as_bytes()) {
+            true => Ok(()),
+            false => Err(self.unexpected(word, &format!("`{keyword}`"))),
+        }
+    }
+
+    /// Passes the rest of the line, and its end.
+    pub(super) fn end_line(&mut self) {
+        self.take_while(|byte| byte != b'\n');
+        self.position = self.bytes.len().min(self.position + 1);
+    }
+
+    /// Passes everything up to and including `marker`.
+    pub(super) fn skip_past(&mut self, marker: &[u8]) -> Result<()> {
+        let found =
+            self.rest().windows(marker.len()).position(|text| text.eq_ignore_ascii_case(marker));
+        let wanted = || self.unexpected(b"", &format!("`{}`", marker.escape_ascii()));
+        self.position += found.ok_or_else(wanted)? + marker.len();
+        Ok(())
+    }
+
+    /// A name in double quotes.
+    pub(super) fn quoted(&mut self) -> Result<String> {
+        self.skip_blanks();
+        let line = self.rest().split(|&byte| byte == b'\n').next().unwrap_or_default();
+        match (line.first(), line.iter().rposition(|&byte| byte == b'"')) {
+            (Some(b'"'), Some(end @ 1..)) => {
+                self.position += end + 1;
+                Ok(String::from_utf8_lossy(&line[1..end]).into_owned())
+            }
+            _ => Err(self.unexpected(line.trim_ascii(), "a name in double quotes")),
+        }
+    }
+
+    /// A number in text.
+    pub(super) fn number<T: FromStr>(&mut self, wanted: &str) -> Result<T> {
+        let word = self.word();
+        let number = str::from_utf8(word).ok().and_then(|word| word.parse().ok());
+        number.ok_or_else(|| self.unexpected(word, wanted))
+    }
+
+    /// `N` bytes of binary data.
+    pub(super) fn raw<const N: usize>(&mut self, wanted: &str) -> Result<[u8; N]> {
+        self.mark = self.position;
+        let bytes = *self.rest().first_chunk().ok_or_else(|| self.unexpected(b"", wanted))?;
+        self.position += N;
+        Ok(bytes)
+    }
+
+    /// Accepts a count of `items` only if the rest of the file could hold them.
+    pub(super) fn plausible(&self, count: u64, items: &str) -> Result<usize> {
+        if count > self.rest().len().min(u32::MAX as usize) as u64 {
+            return Err(self.error(format!(
+                "{count} {items} are announced, more than the file holds; copy or save it again"
+            )));
+        }
+        Ok(count as usize)
+    }
+
+    /// A count of `items` in text.
+    pub(super) fn count(&mut self, items: &str) -> Result<usize> {
+        let count = self.number(&format!("the number of {items}"))?;
+        self.plausible(count, items)
+    }
+
+    pub(super) fn finite(&self, coordinate: f64) -> Result<f64> {
+        match coordinate.is_finite() {
+            true => Ok(coordinate),
+            false => {
+                Err(self.error(format!("the coordinate {coordinate} is not finite; correct it")))
+            }
+        }
+    }
+}
