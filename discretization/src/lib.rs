@@ -1,1 +1,24 @@
 //! Halogrid's finite differences and finite elements.
+//!
+//! A [`Space`] puts elements on a mesh, a [`Form`] states a problem in it and assembles a
+//! [`System`], and a [`Field`] is the answer.
+
+mod coefficient;
+mod dense;
+mod derivative;
+mod element;
+mod field;
+mod form;
+mod geometry;
+mod quadrature;
+mod space;
+mod system;
+mod transfer;
+
+pub use coefficient::Coefficient;
+pub use derivative::Derivative;
+pub use field::Field;
+pub use form::{Cell, CellMatrix, Form};
+pub use geometry::Point;
+pub use space::Space;
+pub use system::System;

@@ -1,0 +1,192 @@
+//! From cell matrices to rows, in parallel and without locks.
+//!
+//! A task takes a run of cells and builds the rows to which they are home. For that it also
+//! integrates its *guests*: the later cells that touch those rows. Every entry is summed in the
+//! order of the cells, so the bits do not depend on how the runs are cut.
+
+use std::ops::Range;
+
+use halogrid_comm::Result;
+use halogrid_linalg::{Matrix, Rows};
+use rayon::prelude::*;
+
+use super::cell::{Integrals, Work};
+use crate::Space;
+use crate::space::{Essential, in_order, runs};
+
+/// A run is as long as it can be with this many entries in its cell matrices. Longer runs have a
+/// smaller share of guests.
+const RUN_ENTRIES: usize = 1 << 21;
+const RUN_CELLS: Range<usize> = 8..1 << 15;
+
+/// Returns the matrix, and adds the load less the matrix times `lift` to `rhs`. Fixed unknowns get
+/// rows and columns of the identity, and zero in `rhs`.
+pub(super) fn assemble(
+    integrals: &Integrals,
+    essential: &Essential,
+    lift: &[f64],
+    mut rhs: &mut [f64],
+) -> Result<Matrix> {
+    let space = &essential.space;
+    let cells = space.mesh().cells().layout().owned_len();
+    let length = (RUN_ENTRIES / space.largest_cell().pow(2))
+        .min(cells.div_ceil(2 * rayon::current_num_threads()))
+        .clamp(RUN_CELLS.start, RUN_CELLS.end);
+    let own: Vec<_> = runs(cells, length).collect();
+    let guests = guests(space, &own, length);
+    let tasks = own.into_iter().zip(guests).map(|(cells, guests)| {
+        let rows = space.homed(cells.clone());
+        let rhs = rhs.split_off_mut(..rows.len()).unwrap_or_default();
+        Task { cells, guests, rows, rhs }
+    });
+    let tasks = tasks.collect::<Vec<_>>().into_par_iter();
+    let blocks = in_order(tasks.map_init(Buffers::default, |buffers, mut task| {
+        task.integrate(integrals, space, buffers)?;
+        Ok(task.sum_rows(essential, lift, buffers))
+    }))?;
+    Matrix::from_blocks(space.layout(), space.layout(), blocks)
+}
+
+/// For each of the runs `own`, its guests in ascending order.
+fn guests(space: &Space, own: &[Range<usize>], length: usize) -> Vec<Vec<u32>> {
+    let ends: Vec<_> = own.iter().map(|cells| space.homed(cells.clone()).end).collect();
+    let owned_cells = own.last().map_or(0, |cells| cells.end);
+    let visits = runs(space.mesh().cells().slots(), length).enumerate().map(|(run, cells)| {
+        let mut visits: Vec<(usize, u32)> = Vec::new();
+        for cell in cells {
+            // The slots of an owned cell below this bound have their homes in earlier runs.
+            let earlier = if cell < owned_cells { &ends[..run] } else { &ends };
+            let (bound, known) = (earlier.last().copied().unwrap_or(0), visits.len());
+            for &slot in space.cell(cell).slots.iter().filter(|&&slot| slot < bound) {
+                let visit = (earlier.partition_point(|&end| end <= slot), cell as u32);
+                if !visits[known..].contains(&visit) {
+                    visits.push(visit);
+                }
+            }
+        }
+        visits
+    });
+    let mut guests = vec![Vec::new(); own.len()];
+    for (run, cell) in visits.collect::<Vec<_>>().into_iter().flatten() {
+        guests[run].push(cell);
+    }
+    guests
+}
+
+struct Task<'a> {
+    cells: Range<usize>,
+    guests: Vec<u32>,
+    rows: Range<u32>,
+    rhs: &'a mut [f64],
+}
+
+/// A row of a cell's matrix.
+#[derive(Clone, Copy, Default)]
+struct Share<'a> {
+    columns: &'a [u32],
+    /// Where its values start in [`Buffers::values`].
+    start: usize,
+}
+
+/// What a thread keeps from task to task.
+#[derive(Default)]
+struct Buffers<'a> {
+    work: Work,
+    /// The rows of the cell matrices that the task needs.
+    values: Vec<f64>,
+    /// The shares of all rows, one row after the other, and where each row's end.
+    shares: Vec<Share<'a>>,
+    ends: Vec<usize>,
+    /// For each slot, its place in the row being summed, if it is there; else anything.
+    places: Vec<u32>,
+}
+
+impl Task<'_> {
+    fn all_cells(&self) -> impl Iterator<Item = usize> {
+        self.cells.clone().chain(self.guests.iter().map(|&cell| cell as usize))
+    }
+
+    /// Integrates all cells, and sorts the rows of their matrices by the row that they add to.
+    fn integrate<'a>(
+        &mut self,
+        integrals: &Integrals,
+        space: &'a Space,
+        Buffers { work, values, shares, ends, .. }: &mut Buffers<'a>,
+    ) -> Result<()> {
+        let row_of = |slot: u32| slot.wrapping_sub(self.rows.start) as usize;
+        ends.clear();
+        ends.resize(self.rows.len(), 0);
+        for &slot in self.all_cells().flat_map(|cell| space.cell(cell).slots) {
+            if let Some(count) = ends.get_mut(row_of(slot)) {
+                *count += 1;
+            }
+        }
+        let total = ends.iter_mut().fold(0, |start, end| start + std::mem::replace(end, start));
+        shares.resize(total, Share::default());
+        values.clear();
+
+        let largest = space.largest_cell();
+        let (mut matrix, mut load) = (vec![0.0; largest * largest], vec![0.0; largest]);
+        for cell in self.cells.clone().chain(self.guests.iter().map(|&cell| cell as usize)) {
+            let columns = space.cell(cell).slots;
+            let n = columns.len();
+            integrals.integrate(cell, work, &mut matrix[..n * n], &mut load[..n])?;
+            for ((&slot, row), load) in columns.iter().zip(matrix.chunks_exact(n)).zip(&load) {
+                if let Some(end) = ends.get_mut(row_of(slot)) {
+                    shares[*end] = Share { columns, start: values.len() };
+                    *end += 1;
+                    values.extend_from_slice(row);
+                    self.rhs[row_of(slot)] += load;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn sum_rows(&mut self, essential: &Essential, lift: &[f64], buffers: &mut Buffers) -> Rows {
+        let (Buffers { values, shares, ends, places, .. }, halo) =
+            (buffers, essential.space.halo());
+        if places.is_empty() {
+            *places = vec![0; halo.slots()];
+        }
+        let (mut block, mut sums, mut entries) = (Rows::default(), Vec::new(), Vec::new());
+        let mut start = 0;
+        for ((row, rhs), &end) in self.rows.clone().zip(&mut *self.rhs).zip(&*ends) {
+            let shares = &shares[std::mem::replace(&mut start, end)..end];
+            if essential.is_fixed[row as usize] {
+                *rhs = 0.0;
+                entries.push((halo.id(row), 1.0));
+            } else {
+                sum_shares(shares, values, places, &mut sums);
+                for &(slot, value) in &sums {
+                    if essential.is_fixed[slot as usize] {
+                        *rhs -= value * lift[slot as usize];
+                    } else {
+                        entries.push((halo.id(slot), value));
+                    }
+                }
+            }
+            block.push(&mut entries);
+        }
+        block
+    }
+}
+
+/// Sets `sums` to the (slot, value) of one row. A column that is zero in all shares is left out.
+#[inline]
+fn sum_shares(shares: &[Share], values: &[f64], places: &mut [u32], sums: &mut Vec<(u32, f64)>) {
+    sums.clear();
+    for share in shares {
+        let entries = share.columns.iter().zip(&values[share.start..]);
+        for (&slot, &value) in entries.filter(|entry| *entry.1 != 0.0) {
+            let place = &mut places[slot as usize];
+            match sums.get_mut(*place as usize) {
+                Some((known, sum)) if *known == slot => *sum += value,
+                _ => {
+                    *place = sums.len() as u32;
+                    sums.push((slot, value));
+                }
+            }
+        }
+    }
+}

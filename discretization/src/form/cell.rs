@@ -1,0 +1,195 @@
+//! The matrix and the load of one cell.
+
+use halogrid_comm::Result;
+
+use super::kernel::{Cell, Kernel};
+use super::load::Loader;
+use crate::Space;
+use crate::coefficient::Data;
+use crate::dense::{add_scaled, dot, zeroed};
+use crate::element::{Basis, Element, Operator, Orientation};
+use crate::geometry::{CellMap, Jacobian, Point, Vector, determinant};
+use crate::space::{CellDofs, Integrand, combine};
+
+/// ∫ data · operator(u) · operator(v)
+pub(super) struct Term<'a> {
+    pub(super) operator: Operator,
+    pub(super) data: Data<'a>,
+}
+
+/// The integrals of a form over cells.
+pub(super) struct Integrals<'a> {
+    space: &'a Space,
+    terms: Vec<Term<'a>>,
+    kernels: &'a [Box<Kernel<'a>>],
+    sources: Vec<Data<'a>>,
+    matrix_degree: usize,
+    load_degree: usize,
+}
+
+/// A thread's buffers.
+#[derive(Default)]
+pub(super) struct Work {
+    term: Vec<f64>,
+    unturned: Vec<f64>,
+    points: Vec<Point>,
+    data: Vec<Point>,
+    mapped: Vec<f64>,
+    loader: Loader,
+    cell: Cell,
+}
+
+impl<'a> Integrals<'a> {
+    pub(super) fn new(
+        space: &'a Space,
+        terms: Vec<Term<'a>>,
+        kernels: &'a [Box<Kernel<'a>>],
+        sources: Vec<Data<'a>>,
+    ) -> Self {
+        let [matrix_degree, load_degree] =
+            [Integrand::Matrix, Integrand::Load].map(|integrand| space.degree(integrand));
+        Self { space, terms, kernels, sources, matrix_degree, load_degree }
+    }
+
+    /// Sets a cell's `matrix`, which is symmetric to the last bit, and its `load`.
+    pub(super) fn integrate(
+        &self,
+        cell: usize,
+        work: &mut Work,
+        matrix: &mut [f64],
+        load: &mut [f64],
+    ) -> Result<()> {
+        let (dofs, map) = (self.space.cell(cell), CellMap::of(self.space.mesh(), cell));
+        let (element, n) = (dofs.element, load.len());
+        matrix.fill(0.0);
+        for term in &self.terms {
+            match (map.affine(), term.data.constant(cell)) {
+                (_, Some(0.0)) => continue,
+                (Some(jacobian), Some(constant)) => {
+                    from_tensors(element, term.operator, jacobian, constant, &mut work.term);
+                }
+                _ => self.by_quadrature(cell, element, &map, term, work)?,
+            }
+            add_without_noise(matrix, &work.term, n);
+        }
+        if !self.kernels.is_empty() {
+            work.cell.place(element, &map, self.matrix_degree, self.space.mesh().material(cell));
+            work.cell.run(self.kernels, &mut work.term)?;
+            add_without_noise(matrix, &work.term, n);
+        }
+        if dofs.orientation != Orientation::default() {
+            work.unturned.clear();
+            work.unturned.extend_from_slice(matrix);
+            turn(&dofs, &work.unturned, matrix);
+        }
+
+        load.fill(0.0);
+        for source in &self.sources {
+            let table = element.table(None, self.load_degree);
+            work.loader.sample(source, cell, &map, table)?;
+            work.loader.add(&dofs, &map, table, determinant, |&volume, f| f * volume, load);
+        }
+        Ok(())
+    }
+
+    /// Sets `work.term` to BᵀB, where B holds the mapped basis times the roots of the weights.
+    fn by_quadrature(
+        &self,
+        cell: usize,
+        element: &Element,
+        map: &CellMap,
+        term: &Term,
+        work: &mut Work,
+    ) -> Result<()> {
+        let (table, n) = (element.table(None, self.matrix_degree), element.len());
+        map.place(&table.points, &mut work.points);
+        term.data.evaluate(cell, &work.points, &mut work.data)?;
+        let scale = |q: usize, volume: f64| (volume * table.weights[q] * work.data[q][0]).sqrt();
+        map_basis(
+            element.basis_in(table, term.operator),
+            map,
+            &table.points,
+            scale,
+            &mut work.mapped,
+        );
+
+        let (matrix, length) = (zeroed(&mut work.term, n * n), work.mapped.len() / n);
+        for (i, left) in work.mapped.chunks_exact(length).enumerate() {
+            for (j, right) in work.mapped.chunks_exact(length).enumerate().take(i + 1) {
+                matrix[i * n + j] = dot(left, right);
+                matrix[j * n + i] = matrix[i * n + j];
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Sets `mapped` to the basis on a cell, at point q times `scale(q, |det J|)`.
+pub(super) fn map_basis(
+    basis: &Basis,
+    map: &CellMap,
+    points: &[Vector],
+    scale: impl Fn(usize, f64) -> f64,
+    mapped: &mut Vec<f64>,
+) {
+    let (count, length) = (points.len(), points.len() * basis.components);
+    mapped.resize(length * basis.functions().len(), 0.0);
+    let derive = |jacobian: &Jacobian| (basis.piola.matrix(jacobian), determinant(jacobian).abs());
+    map.for_each_point(points, derive, |q, (piola, volume)| {
+        let piola = piola * scale(q, *volume);
+        for (function, image) in basis.functions().zip(mapped.chunks_exact_mut(length)) {
+            basis.write(image, count, q, &(piola * basis.read(function, count, q)));
+        }
+    });
+}
+
+/// On an affine cell the matrix is Σ gₐᵦ Kₐᵦ: a metric of the cell times reference tensors.
+fn from_tensors(
+    element: &Element,
+    operator: Operator,
+    jacobian: &Jacobian,
+    constant: f64,
+    matrix: &mut Vec<f64>,
+) {
+    let (piola, scale) =
+        (element.piola(operator).matrix(jacobian), constant * determinant(jacobian));
+    let metric = piola.tr_mul(&piola);
+    let matrix = zeroed(matrix, element.len().pow(2));
+    for tensor in element.tensors(operator) {
+        let (a, b) = tensor.components;
+        let is_right_angle = metric[(a, b)].powi(2) < 1e-24 * metric[(a, a)] * metric[(b, b)];
+        if !is_right_angle {
+            add_scaled(matrix, scale * metric[(a, b)], tensor.entries.as_slice());
+        }
+    }
+}
+
+/// Adds a term's matrix, but for entries that are round-off beside its own diagonal. Each term is
+/// judged alone, so a small one is not lost next to a large one.
+#[inline]
+fn add_without_noise(matrix: &mut [f64], term: &[f64], n: usize) {
+    const NOISE: f64 = 16.0 * f64::EPSILON;
+    for (i, (sums, row)) in matrix.chunks_exact_mut(n).zip(term.chunks_exact(n)).enumerate() {
+        let floor = NOISE * row[i];
+        for (j, (sum, &entry)) in sums.iter_mut().zip(row).enumerate() {
+            let is_noise = (entry.abs() < floor) & (entry.abs() < NOISE * term[j * (n + 1)]);
+            *sum += if is_noise { 0.0 } else { entry };
+        }
+    }
+}
+
+/// Takes a matrix from the reference basis to the space's.
+fn turn(dofs: &CellDofs, unturned: &[f64], matrix: &mut [f64]) {
+    let n = dofs.slots.len();
+    for i in 0..n {
+        let left = &dofs.turn(i).function;
+        for j in 0..=i {
+            let right = &dofs.turn(j).function;
+            let entry = match (&left[..], &right[..]) {
+                ([(a, s)], [(b, t)]) => s * t * unturned[a * n + b],
+                _ => combine(left, |a| combine(right, |b| unturned[a * n + b])),
+            };
+            (matrix[i * n + j], matrix[j * n + i]) = (entry, entry);
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! Finite element spaces on a mesh.
+
+mod boundary;
+mod numbering;
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use halogrid_comm::{Comm, Halo, Layout, Result, ensure_input};
+use halogrid_mesh::Mesh;
+use rayon::prelude::*;
+
+pub(crate) use self::boundary::Essential;
+use self::numbering::Numbering;
+pub(crate) use self::numbering::shapes;
+use crate::element::{Element, Family, MAX_ORDER, Operator, Orientation, Turn};
+use crate::geometry::Piola;
+use crate::quadrature::MAX_DEGREE;
+
+/// One space of the de Rham complex H1 → H(curl) → H(div) → L2. Cloning it is cheap.
+///
+/// Orders run from 1 to 6. The four spaces of one order form a complex, so 1 is the lowest for all.
+#[derive(Clone)]
+pub struct Space {
+    mesh: Mesh,
+    family: Family,
+    order: usize,
+    quadrature_degree: Option<usize>,
+    numbering: Arc<Numbering>,
+}
+
+/// What a quadrature rule is chosen for.
+#[derive(Clone, Copy)]
+pub(crate) enum Integrand {
+    /// A product of two basis functions.
+    Matrix,
+    /// Given data times a basis function.
+    Load,
+    /// The square of a difference from given data.
+    Error,
+}
+
+/// The unknowns of one cell.
+#[derive(Clone, Copy)]
+pub(crate) struct CellDofs<'a> {
+    pub(crate) element: &'static Element,
+    pub(crate) slots: &'a [u32],
+    pub(crate) orientation: Orientation,
+}
+
+impl Space {
+    /// Continuous functions: Lagrange elements of degree `order`.
+    pub fn h1(mesh: &Mesh, order: usize) -> Result<Self> {
+        Self::new(mesh, Family::H1, order)
+    }
+
+    /// Vector fields with continuous tangential parts: Nédélec elements of the first kind.
+    pub fn hcurl(mesh: &Mesh, order: usize) -> Result<Self> {
+        Self::new(mesh, Family::Hcurl, order)
+    }
+
+    /// Vector fields with continuous normal parts: Raviart-Thomas elements.
+    pub fn hdiv(mesh: &Mesh, order: usize) -> Result<Self> {
+        Self::new(mesh, Family::Hdiv, order)
+    }
+
+    /// Discontinuous functions of degree `order − 1`.
+    pub fn l2(mesh: &Mesh, order: usize) -> Result<Self> {
+        Self::new(mesh, Family::L2, order)
+    }
+
+    pub(crate) fn new(mesh: &Mesh, family: Family, order: usize) -> Result<Self> {
+        mesh.comm().together(|| {
+            ensure_input!(
+                (1..=MAX_ORDER).contains(&order),
+                "there are no {family} elements of order {order}; choose one from 1 to {MAX_ORDER}"
+            );
+            let numbering = Arc::new(Numbering::new(mesh, family, order)?);
+            Ok(Self { mesh: mesh.clone(), family, order, quadrature_degree: None, numbering })
+        })
+    }
+
+    /// Takes all integrals in this space with rules of one degree, at most 40, in place of those
+    /// chosen from the order and the number of cells.
+    pub fn with_quadrature_degree(self, degree: usize) -> Result<Self> {
+        ensure_input!(
+            degree <= MAX_DEGREE,
+            "there is no quadrature of degree {degree}; choose at most {MAX_DEGREE}"
+        );
+        Ok(Self { quadrature_degree: Some(degree), ..self })
+    }
+
+    /// The mesh.
+    pub fn mesh(&self) -> &Mesh {
+        &self.mesh
+    }
+
+    /// The order.
+    pub fn order(&self) -> usize {
+        self.order
+    }
+
+    /// The number of unknowns on all ranks, those on the boundary included.
+    pub fn unknowns(&self) -> u64 {
+        self.layout().global_len()
+    }
+
+    /// The number of components of a field: the mesh's dimension for vectors, else 1.
+    pub fn components(&self) -> usize {
+        self.piola(Operator::Value).components(self.mesh.dimension())
+    }
+
+    /// Which rank owns which unknowns.
+    pub fn layout(&self) -> &Layout {
+        self.halo().layout()
+    }
+
+    pub(crate) fn comm(&self) -> &Comm {
+        self.mesh.comm()
+    }
+
+    pub(crate) fn family(&self) -> Family {
+        self.family
+    }
+
+    pub(crate) fn halo(&self) -> &Halo {
+        &self.numbering.halo
+    }
+
+    pub(crate) fn piola(&self, operator: Operator) -> Piola {
+        self.family.piola(operator, self.mesh.dimension())
+    }
+
+    /// The most unknowns of a cell.
+    pub(crate) fn largest_cell(&self) -> usize {
+        self.numbering.stride
+    }
+
+    /// The degree of quadrature. The least one keeps the order of convergence. A coarse mesh
+    /// resolves data badly but has points to spare, so it gets the highest degree, up to a cap, at
+    /// which all its cells together stay within a fixed number of points.
+    pub(crate) fn degree(&self, integrand: Integrand) -> usize {
+        let (least, most, points) = match integrand {
+            Integrand::Matrix => (0, 5, 1 << 16),
+            Integrand::Load => (0, 11, 1 << 19),
+            Integrand::Error => (3, 11, 1 << 19),
+        };
+        let is_affordable = |degree: &usize| {
+            let per_cell = (*degree as u64 / 2 + 1).pow(self.mesh.dimension() as u32);
+            per_cell * self.mesh.cell_count() <= points
+        };
+        let (least, most) = (2 * self.order + least, 2 * self.order + most);
+        self.quadrature_degree.or((least..=most).rfind(is_affordable)).unwrap_or(least)
+    }
+
+    #[inline]
+    pub(crate) fn cell(&self, cell: usize) -> CellDofs<'_> {
+        let Numbering { slots, stride, orientations, .. } = &*self.numbering;
+        let element = Element::get(self.family, self.mesh.shape(cell), self.order);
+        let orientation = orientations.get(cell).copied().unwrap_or_default();
+        CellDofs { element, slots: &slots[cell * stride..][..element.len()], orientation }
+    }
+
+    /// The slots to which a run of owned cells is home. Each owned slot has one home, and within a
+    /// cell they ascend.
+    #[inline]
+    pub(crate) fn homed(&self, cells: Range<usize>) -> Range<u32> {
+        self.numbering.starts[cells.start]..self.numbering.starts[cells.end]
+    }
+
+    /// The unknowns of an owned cell to which it is home.
+    #[inline]
+    pub(crate) fn homed_dofs(&self, cell: usize) -> impl Iterator<Item = usize> {
+        let (homed, slots) = (self.homed(cell..cell + 1), self.cell(cell).slots);
+        (0..slots.len()).filter(move |&dof| homed.contains(&slots[dof]))
+    }
+
+    /// The owned cells, in runs that do not depend on the number of threads.
+    pub(crate) fn runs(&self) -> impl IndexedParallelIterator<Item = Range<usize>> + use<> {
+        let cells = self.mesh.cells().layout().owned_len();
+        runs(cells, (cells / 64).clamp(8, 2048))
+    }
+}
+
+/// Splits `0..count` into runs of `length`.
+pub(crate) fn runs(
+    count: usize,
+    length: usize,
+) -> impl IndexedParallelIterator<Item = Range<usize>> {
+    let starts = (0..count).into_par_iter().step_by(length);
+    starts.map(move |start| start..count.min(start + length))
+}
+
+/// Collects results in order. The error is the first one, whichever thread found its own first.
+pub(crate) fn in_order<T: Send>(
+    results: impl IndexedParallelIterator<Item = Result<T>>,
+) -> Result<Vec<T>> {
+    results.collect::<Vec<_>>().into_iter().collect()
+}
+
+impl CellDofs<'_> {
+    /// How an unknown of the space relates to those of the reference element.
+    #[inline]
+    pub(crate) fn turn(&self, dof: usize) -> &'static Turn {
+        self.element.turn(dof, self.orientation)
+    }
+
+    /// Sets `coefficients` to those of the reference basis, from the values in all slots.
+    #[inline]
+    pub(crate) fn gather(&self, values: &[f64], coefficients: &mut Vec<f64>) {
+        let value = |dof: usize| values[self.slots[dof] as usize];
+        let dofs = 0..self.slots.len();
+        coefficients.clear();
+        if self.orientation == Orientation::default() {
+            coefficients.extend(dofs.map(value));
+        } else {
+            coefficients.extend(dofs.map(|dof| combine(&self.turn(dof).coefficient, value)));
+        }
+    }
+}
+
+/// Σ weight · value(index) over the terms.
+#[inline]
+pub(crate) fn combine(terms: &[(usize, f64)], value: impl Fn(usize) -> f64) -> f64 {
+    terms.iter().map(|&(index, weight)| weight * value(index)).sum()
+}
+
+impl fmt::Debug for Space {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} of order {} with {} unknowns", self.family, self.order, self.unknowns())
+    }
+}

@@ -1,0 +1,158 @@
+//! Matrices from one space into another. Each row is worked out in its home cell; the rows and
+//! columns of fixed unknowns stay empty.
+
+use std::sync::Arc;
+
+use halogrid_comm::{Layout, Result};
+use halogrid_linalg::{Matrix, Rows};
+use rayon::prelude::*;
+
+use crate::Space;
+use crate::dense::{Terms, snapped, sparse};
+use crate::element::{Element, Operator};
+use crate::geometry::{CellMap, Point, Vector};
+use crate::space::Essential;
+
+/// The gradient, rotated gradient or curl, into H(curl) or H(div). It depends on no geometry.
+pub(crate) fn derivative(target: &Essential, source: &Essential) -> Result<Matrix> {
+    let mesh = target.space.mesh();
+    transfer(target, source, Operator::Derivative, |cell| {
+        (cell as u32, mesh.shape(cell).vertices())
+    })
+}
+
+/// The embedding of a space of lower order, or of one on the next coarser mesh.
+pub(crate) fn embedding(fine: &Essential, coarse: &Essential) -> Result<Matrix> {
+    let mesh = fine.space.mesh();
+    let is_refined = mesh.refinements() > coarse.space.mesh().refinements();
+    transfer(fine, coarse, Operator::Value, |cell| {
+        if is_refined { mesh.parent(cell) } else { (cell as u32, mesh.shape(cell).vertices()) }
+    })
+}
+
+/// `locate` gives the source's cell around a cell of the target, and the vertices of that in it.
+fn transfer(
+    target: &Essential,
+    source: &Essential,
+    operator: Operator,
+    locate: impl Fn(usize) -> (u32, &'static [Point]) + Sync,
+) -> Result<Matrix> {
+    let (space, columns) = (&target.space, source.space.halo());
+    let blocks = space.runs().map_init(Placements::default, |placements, cells| {
+        let (mut block, mut entries) = (Rows::default(), Vec::new());
+        for cell in cells {
+            let (around, vertices) = locate(cell);
+            let (to, from) = (space.cell(cell), source.space.cell(around as usize));
+            let local = placements.get(to.element, from.element, operator, vertices);
+            for dof in space.homed_dofs(cell) {
+                let is_fixed = target.is_fixed[to.slots[dof] as usize];
+                let functional = if is_fixed { &[][..] } else { &to.turn(dof).functional };
+                let mut may_cancel = functional.len() > 1;
+                for &(row, left) in functional {
+                    for &(column, value) in &local[row] {
+                        let coefficient = &from.turn(column).coefficient;
+                        may_cancel |= coefficient.len() > 1;
+                        for &(other, right) in coefficient {
+                            if !source.is_fixed[from.slots[other] as usize] {
+                                entries.push((columns.id(from.slots[other]), left * value * right));
+                            }
+                        }
+                    }
+                }
+                if may_cancel {
+                    drop_cancelled(&mut entries);
+                }
+                block.push(&mut entries);
+            }
+        }
+        block
+    });
+    Matrix::from_blocks(space.layout(), columns.layout(), blocks.collect())
+}
+
+/// The reference matrices that a thread has met, by the address of the cell's vertices.
+#[derive(Default)]
+struct Placements(Vec<(&'static [Point], Arc<[Terms]>)>);
+
+impl Placements {
+    #[inline]
+    fn get(
+        &mut self,
+        to: &Element,
+        from: &Element,
+        operator: Operator,
+        vertices: &'static [Point],
+    ) -> &[Terms] {
+        let known = self.0.iter().position(|known| std::ptr::eq(known.0, vertices));
+        let index = known.unwrap_or_else(|| {
+            self.0.push((vertices, to.transfer(from, operator, vertices)));
+            self.0.len() - 1
+        });
+        &self.0[index].1
+    }
+}
+
+/// Sums the repeats in a row, and removes those that come to zero.
+fn drop_cancelled(entries: &mut Vec<(u64, f64)>) {
+    entries.sort_by_key(|&(column, _)| column);
+    entries.dedup_by(|later, first| {
+        first.1 += if later.0 == first.0 { later.1 } else { 0.0 };
+        later.0 == first.0
+    });
+    entries.retain(|&(_, value)| snapped(value) != 0.0);
+}
+
+/// Row d·i + k holds unknown i of the basis functions of `vertices`, the lowest H1 space, times eₖ.
+pub(crate) fn vertex_interpolation(target: &Essential, vertices: &Space) -> Result<Matrix> {
+    let (space, mesh) = (&target.space, vertices.mesh());
+    let (piola, dimension) = (space.piola(Operator::Value), mesh.dimension());
+    let blocks = space.runs().map_init(Hats::default, |hats, cells| {
+        let (mut block, mut entries) = (Rows::default(), Vec::new());
+        for cell in cells.filter(|&cell| !space.homed(cell..cell + 1).is_empty()) {
+            let (dofs, corners) = (space.cell(cell), vertices.cell(cell).slots);
+            let (samples, map) = (&dofs.element.samples, CellMap::of(mesh, cell));
+            let hats = hats.get(dofs.element);
+            for dof in space.homed_dofs(cell) {
+                // The samples that one unknown combines are all taken at one point.
+                let functional = &dofs.turn(dof).functional;
+                let mut direction = Vector::zeros();
+                if !target.is_fixed[dofs.slots[dof] as usize] {
+                    let own = functional.iter().map(|&(i, weight)| samples[i].direction * weight);
+                    let jacobian = map.jacobian(&samples[functional[0].0].point);
+                    direction = piola.direction(&jacobian, &own.sum());
+                }
+                let noise = 1e-12 * direction.abs().sum();
+                for &component in &direction.as_slice()[..dimension] {
+                    if component.abs() > noise {
+                        let entry = |&(corner, hat): &(usize, f64)| {
+                            (vertices.halo().id(corners[corner]), hat * component)
+                        };
+                        entries.extend(hats[functional[0].0].iter().map(entry));
+                    }
+                    block.push(&mut entries);
+                }
+            }
+        }
+        block
+    });
+    let rows = Layout::new(space.comm(), dimension * space.layout().owned_len())?;
+    Matrix::from_blocks(&rows, vertices.layout(), blocks.collect())
+}
+
+/// For each shape, the vertex functions at the points of the element's samples.
+#[derive(Default)]
+struct Hats([Vec<Terms>; halogrid_mesh::Shape::ALL.len()]);
+
+impl Hats {
+    #[inline]
+    fn get(&mut self, element: &Element) -> &[Terms] {
+        let (shape, hats) = (element.shape, &mut self.0[element.shape as usize]);
+        if hats.is_empty() {
+            hats.extend(element.samples.iter().map(|sample| {
+                let hat = |vertex| shape.vertex_function(vertex, sample.point.into()).0;
+                sparse(0, &Vec::from_iter((0..shape.vertices().len()).map(hat)))
+            }));
+        }
+        hats
+    }
+}

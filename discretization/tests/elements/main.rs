@@ -1,0 +1,8 @@
+//! The finite elements, on shuffled meshes of all shapes, on one and on three ranks.
+
+mod cases;
+mod complex;
+mod fields;
+mod hints;
+mod problems;
+mod refusals;
