@@ -1,6 +1,7 @@
 //! Tests of meshes, grids and result files, with ranks as threads.
 
 mod grid;
+mod output;
 mod reading;
 mod refinement;
 mod topology;
