@@ -1,67 +1,72 @@
-// The steps of smoothed aggregation, a thread to a row. `AggregationOps` defines each.
+// The steps of smoothed aggregation, a team to a row. `AggregationOps` defines each.
 
 FUNCTION bool is_strong(double value, double strongest) { return value < 0 && -value >= STRENGTH * strongest; }
 
-FUNCTION u32 largest_linked(IN(u32) a_offsets, IN(u32) links, GLOBAL const u32* values, u32 row) {
-    u32 top = values[row];
-    _Pragma("unroll 4") FOR_ENTRIES(e, a, row) top = max(top, values[links[e]]);
-    return top;
-}
-
-KERNEL mutual_links(u32 rows, CSR(a), IN(double) strongest, OUT(u32) links, OUT(u32) keys) {
-    ITEM(row, rows);
+KERNEL mutual_links(u32 rows, u32 shift, CSR(a), IN(double) strongest, OUT(u32) links, OUT(u32) keys) {
+    TEAM(row, rows, shift);
     const double own = strongest[row];
-    bool is_linked = false;
-    FOR_ENTRIES(e, a, row) {
+    u32 is_linked = 0;
+    FOR_SHARE(e, a, row, is_row) {
         const u32 j = a_columns[e];
-        const bool is_mutual = j < rows && is_strong(a_values[e], fmax(own, strongest[j]));
+        const double value = a_values[e], other = strongest[min(j, rows - 1)];
+        const bool is_mutual = j < rows && j != row && is_strong(value, fmax(own, other));
         links[e] = is_mutual ? j : row;
-        is_linked |= is_mutual && j != row;
+        is_linked |= is_mutual;
     }
-    keys[row] = is_linked ? scramble(row) + 1 : KEY_OUT;
+    FOLD_TEAM(is_linked, max);
+    if (is_row && lane == 0) keys[row] = is_linked ? scramble(row) + 1 : KEY_OUT;
 }
 
 // A row that sees a root, or only rows that are out, will see nothing else in later rounds.
-KERNEL spread_keys(u32 rows, IN(u32) a_offsets, IN(u32) links, IN(u32) keys, OUT(u32) nearby) {
-    ITEM(row, rows);
-    if (nearby[row] == KEY_ROOT || nearby[row] == KEY_OUT + 1) return;
-    const u32 top = largest_linked(a_offsets, links, keys, row);
-    nearby[row] = top == KEY_ROOT ? top : top + 1;
+KERNEL spread_keys(u32 rows, u32 shift, IN(u32) a_offsets, IN(u32) links, IN(u32) keys, OUT(u32) nearby) {
+    TEAM(row, rows, shift);
+    const bool is_open = is_row && nearby[row] != KEY_ROOT && nearby[row] != KEY_OUT + 1;
+    if (!any_team(is_open)) return;
+    u32 top = keys[row];
+    FOR_SHARE(e, a, row, is_open) top = max(top, keys[links[e]]);
+    FOLD_TEAM(top, max);
+    if (is_open && lane == 0) nearby[row] = top == KEY_ROOT ? top : top + 1;
 }
 
-KERNEL decide_keys(u32 rows, IN(u32) a_offsets, IN(u32) links, IN(u32) nearby, OUT(u32) keys, GLOBAL u32* any_open) {
-    ITEM(row, rows);
-    const u32 key = keys[row];
-    if (key == KEY_ROOT || key == KEY_OUT) return;
-    const u32 top = nearby[row] == KEY_ROOT ? KEY_ROOT : largest_linked(a_offsets, links, nearby, row);
+KERNEL decide_keys(u32 rows, u32 shift, IN(u32) a_offsets, IN(u32) links, IN(u32) nearby, OUT(u32) keys, GLOBAL u32* any_open) {
+    TEAM(row, rows, shift);
+    const u32 key = is_row ? keys[row] : KEY_OUT;
+    const bool is_open = key != KEY_ROOT && key != KEY_OUT;
+    if (!any_team(is_open)) return;
+    u32 top = nearby[row];
+    FOR_SHARE(e, a, row, is_open && top != KEY_ROOT) top = max(top, nearby[links[e]]);
+    FOLD_TEAM(top, max);
+    if (!is_open || lane > 0) return;
     if (top == KEY_ROOT) keys[row] = KEY_OUT;
     else if (top == key + 1) keys[row] = KEY_ROOT;
     else if (any_open) *any_open = 1;
 }
 
-KERNEL label_cores(u32 rows, IN(u32) a_offsets, IN(u32) links, IN(u32) keys, OUT(u32) labels) {
-    ITEM(row, rows);
+KERNEL label_cores(u32 rows, u32 shift, IN(u32) a_offsets, IN(u32) links, IN(u32) keys, OUT(u32) labels) {
+    TEAM(row, rows, shift);
     u32 label = keys[row] == KEY_ROOT ? row : NONE;
-    FOR_ENTRIES(e, a, row) {
-        const u32 j = links[e];
-        if (keys[j] == KEY_ROOT && label == NONE) label = j;
-    }
-    labels[row] = label;
+    FOR_SHARE(e, a, row, is_row && label == NONE) label = min(label, keys[links[e]] == KEY_ROOT ? links[e] : NONE);
+    FOLD_TEAM(label, min);
+    if (is_row && lane == 0) labels[row] = label;
 }
 
-KERNEL spread_labels(u32 rows, CSR(a), IN(double) strongest, IN(u32) labels, OUT(u32) spread) {
-    ITEM(row, rows);
-    u32 label = labels[row];
+KERNEL spread_labels(u32 rows, u32 shift, CSR(a), IN(double) strongest, IN(u32) labels, OUT(u32) spread) {
+    TEAM(row, rows, shift);
+    const bool is_open = is_row && labels[row] == NONE;
+    const double own = is_open ? strongest[row] : 0;
     double best = 0;
-    if (label == NONE) FOR_ENTRIES(e, a, row) {
-        const u32 j = a_columns[e];
+    u32 entry = NONE;
+    FOR_SHARE(e, a, row, is_open) {
+        const u32 j = a_columns[e], label = labels[min(j, rows - 1)];
         const double value = a_values[e];
-        if (j < rows && value < best && is_strong(value, strongest[row]) && labels[j] != NONE) {
-            label = labels[j];
-            best = value;
-        }
+        if (j < rows && label != NONE && value < best && is_strong(value, own)) best = value, entry = e;
     }
-    spread[row] = label;
+    // Of equally strong entries the first wins.
+    double overall = best;
+    FOLD_TEAM(overall, fmin);
+    if (best != overall) entry = NONE;
+    FOLD_TEAM(entry, min);
+    if (is_row && lane == 0) spread[row] = labels[entry == NONE ? row : a_columns[entry]];
 }
 
 FUNCTION u32 root_of(IN(double) strongest, IN(u32) labels, u32 row) {
@@ -79,47 +84,74 @@ KERNEL number_aggregates(u32 rows, IN(double) strongest, IN(u32) labels, IN(u32)
     aggregates[row] = root == NONE ? NONE : numbers[root];
 }
 
-// Without `offsets` it counts each row's entries; with them it writes the entries.
-// All loops over the held aggregates unroll, which keeps these in registers.
-KERNEL smooth_prolongation(u32 rows, CSR(a), IN(double) strongest, IN(u32) aggregates, double omega,
-                           OUT(u32) counts, IN(u32) offsets, OUT(u32) columns, OUT(double) values) {
-    ITEM(row, rows);
-    u32 held[MAX_INTERPOLANTS], count = aggregates[row] != NONE;
-    double sums[MAX_INTERPOLANTS], diagonal = 0, lumped = 0;
-    for (u32 k = 0; k < MAX_INTERPOLANTS; k++) held[k] = NONE, sums[k] = 0;
-    held[0] = aggregates[row];
+// The aggregate that an entry of the filtered matrix falls in: weak ones go with the diagonal.
+FUNCTION u32 target_of(u32 aggregate, double value, double strongest, u32 own) {
+    return aggregate != NONE && is_strong(value, strongest) ? aggregate : own;
+}
 
-    if (count > 0) FOR_ENTRIES(e, a, row) {
-        const u32 j = a_columns[e];
-        const double value = a_values[e];
-        const u32 aggregate = j != row && is_strong(value, strongest[row]) ? aggregates[j] : NONE;
-        if (j == row) diagonal = value;
-        else if (aggregate == NONE) lumped += value;
-        else {
-            u32 place = count;
-            for (u32 k = 0; k < MAX_INTERPOLANTS; k++) place = held[k] == aggregate ? k : place;
-            if (place == MAX_INTERPOLANTS) place = 0;
-            for (u32 k = 0; k < MAX_INTERPOLANTS; k++) {
-                if (k == place && k == count) held[k] = aggregate;
-                if (k == place) sums[k] += value;
-            }
-            count += place == count;
-        }
+// A row of P, one aggregate after another in ascending order; without `offsets` it only counts
+// them. A lane holds its first entries in registers, and reads any others again for each.
+#define HELD 8
+FUNCTION void prolongation_row(u32 rows, u32 shift, CSR(a), IN(double) strongest, IN(u32) aggregates, double omega,
+                               OUT(u32) counts, IN(u32) offsets, OUT(u32) columns, OUT(double) values, bool fills) {
+    TEAM(row, rows, shift);
+    const u32 own = is_row ? aggregates[row] : NONE;
+    const u32 first = a_offsets[row] + lane, end = own == NONE ? 0 : a_offsets[row + 1];
+    const double top = strongest[row];
+    u32 targets[HELD];
+    double held[HELD], diagonal = 0, filtered = 0;
+    for (u32 k = 0; k < HELD; k++) {
+        targets[k] = first + k * lanes < end ? a_columns[first + k * lanes] : row;
+        held[k] = first + k * lanes < end ? a_values[first + k * lanes] : 0;
     }
-    if (!offsets) {
-        counts[row] = count;
-        return;
+    for (u32 k = 0; k < HELD; k++) {
+        if (targets[k] == row) diagonal += held[k];
+        targets[k] = target_of(aggregates[targets[k]], held[k], top, NONE);
+        if (targets[k] == NONE) targets[k] = own, filtered += held[k];
     }
-
-    const double filtered = diagonal + lumped;
+    for (u32 e = first + HELD * lanes; fills && e < end; e += lanes) {
+        if (a_columns[e] == row) diagonal += a_values[e];
+        if (target_of(aggregates[a_columns[e]], a_values[e], top, NONE) == NONE) filtered += a_values[e];
+    }
+    if (fills) {
+        FOLD_TEAM(diagonal, PLUS);
+        FOLD_TEAM(filtered, PLUS);
+    }
     const double weight = diagonal > 0 ? -omega / fmax(filtered, MIN_DIAGONAL * diagonal) : 0;
-    sums[0] += filtered;
-    for (u32 k = 0; k < MAX_INTERPOLANTS; k++) {
-        u32 place = offsets[row];
-        for (u32 other = 0; other < MAX_INTERPOLANTS; other++) place += held[other] < held[k];
-        if (k < count) {
-            columns[place] = held[k];
-            values[place] = weight * sums[k] + (k == 0);
+
+    u32 place = fills ? offsets[row] : 0;
+    // The first trip only finds the lowest aggregate.
+    for (u32 current = NONE, lowest = 0;;) {
+        u32 next = own >= lowest ? own : NONE;
+        double sum = 0;
+        for (u32 k = 0; k < HELD; k++) {
+            if (targets[k] == current) sum += held[k];
+            if (targets[k] >= lowest) next = min(next, targets[k]);
         }
+        for (u32 e = first + HELD * lanes; e < end; e += lanes) {
+            const u32 target = target_of(aggregates[a_columns[e]], a_values[e], top, own);
+            if (target == current) sum += a_values[e];
+            if (target >= lowest) next = min(next, target);
+        }
+        FOLD_TEAM(next, min);
+        if (fills) FOLD_TEAM(sum, PLUS);
+        if (fills && current != NONE && lane == 0) {
+            columns[place] = current;
+            values[place] = weight * sum + (current == own);
+        }
+        place += current != NONE;
+        current = next;
+        lowest = next == NONE ? NONE : next + 1;
+        if (!any_team(current != NONE)) break;
     }
+    if (!fills && is_row && lane == 0) counts[row] = place;
+}
+
+KERNEL count_prolongation(u32 rows, u32 shift, CSR(a), IN(double) strongest, IN(u32) aggregates, OUT(u32) counts) {
+    prolongation_row(rows, shift, a_offsets, a_columns, a_values, strongest, aggregates, 0, counts, 0, 0, 0, false);
+}
+
+KERNEL fill_prolongation(u32 rows, u32 shift, CSR(a), IN(double) strongest, IN(u32) aggregates, double omega,
+                         IN(u32) offsets, OUT(u32) columns, OUT(double) values) {
+    prolongation_row(rows, shift, a_offsets, a_columns, a_values, strongest, aggregates, omega, 0, offsets, columns, values, true);
 }

@@ -11,30 +11,11 @@
 #define SPACE LOCAL
 #endif
 #define EMPTY (~0u)
-
-FUNCTION u32 home(u32 column, u32 bits) { return (column * 0x9e3779b1u) >> (32 - bits); }
-
-// The column's slot. Once more than `limit` columns are in, new ones are turned away.
-FUNCTION u32 insert(SPACE u32* keys, u32 bits, SPACE u32* found, SPACE u32* list, u32 limit, u32 column) {
-    u32 slot = home(column, bits);
-    for (;;) {
-        u32 key = ((volatile SPACE u32*)keys)[slot];
-        if (key == EMPTY) {
-            if (!NUMERIC && *(volatile SPACE u32*)found > limit) return slot;
-            key = atomic_cmpxchg(keys + slot, EMPTY, column);
-            if (key == EMPTY) {
-                const u32 place = atomic_add(found, 1u);
-                if (NUMERIC) list[place] = column;
-                return slot;
-            }
-        }
-        if (key == column) return slot;
-        slot = (slot + 1) & ((1u << bits) - 1);
-    }
-}
+// The counting pass takes a table for full after this many probes.
+#define PROBES 32
 
 // Takes the rows whose count is above `done`; the numeric pass only those up to `limit`.
-// The counting pass marks a row with more than `limit` columns as TOO_LONG.
+// The counting pass marks a row that does not fit as TOO_LONG.
 KERNEL multiply(u32 rows, u32 width, CSR(a), CSR(b), u32 shift, u32 bits, u32 done, u32 limit,
                 u32 team_doubles, GLOBAL double* workspace, OUT(u32) counts, IN(u32) c_offsets,
                 OUT(u32) c_columns, OUT(double) c_values, u32 sorted SIZED_SHARED_PARAMETER(shared)) {
@@ -52,51 +33,64 @@ KERNEL multiply(u32 rows, u32 width, CSR(a), CSR(b), u32 shift, u32 bits, u32 do
     SPACE u32* keys = found + 1;
     SPACE u32* list = keys + size;
 
-    for (u64 item = THREAD >> shift; item < rows; item += THREADS >> shift) {
-        const u32 row = item, known = !NUMERIC && done == 0 ? TOO_LONG : counts[row];
-        const bool is_mine = NUMERIC ? known > done && known <= limit : known == TOO_LONG;
+    for (u64 item = THREAD >> shift; any_team(item < rows); item += THREADS >> shift) {
+        const u32 row = item < rows ? item : 0, known = !NUMERIC && done == 0 ? TOO_LONG : counts[row];
+        const bool is_mine = item < rows && (NUMERIC ? known > done && known <= limit : known == TOO_LONG);
         const u32 a_row = width == 1 ? row : row / width, component = row - a_row * width;
-        u32 next = a_offsets[a_row], a_end = is_mine ? a_offsets[a_row + 1] : 0;
-        for (u32 slot = lane; is_mine && slot < size; slot += lanes) {
-            keys[slot] = EMPTY;
-            if (NUMERIC) sums[slot] = 0;
-        }
+        const u32 a_end = is_mine ? a_offsets[a_row + 1] : 0;
+        for (u32 slot = lane; is_mine && slot < size; slot += lanes) keys[slot] = EMPTY;
         if (lane == 0) *found = 0;
 
-        for (; next < a_end; next += lanes) {
+        u32 inserted = 0;
+        bool is_full = false;
+        for (u32 next = a_offsets[a_row]; any_team(next < a_end); next += lanes) {
+            // The team first fetches where the next rows of B are, which shortens each later step.
+            u32 start = 0, end = 0;
             if (next + lane < a_end) {
                 const u32 b_row = a_columns[next + lane] * width + component;
-                starts[lane] = b_offsets[b_row];
-                ends[lane] = b_offsets[b_row + 1];
+                start = b_offsets[b_row];
+                end = b_offsets[b_row + 1];
                 if (NUMERIC) factors[lane] = a_values[next + lane];
             }
-            sync_team(lanes);
-            for (u32 staged = 0; staged < min(lanes, a_end - next); staged++) {
-                for (u32 e = starts[staged] + lane, end = ends[staged]; e < end; e += lanes) {
+            starts[lane] = start;
+            ends[lane] = end;
+            sync_team();
+            for (u32 staged = 0; staged < lanes && any_team(next + staged < a_end); staged++) {
+                for (u32 e = starts[staged] + lane, last = ends[staged]; e < last && !is_full; e += lanes) {
+                    const u32 column = b_columns[e];
                     const double term = NUMERIC ? factors[staged] * b_values[e] : 0;
-                    const u32 slot = insert(keys, bits, found, list, limit, b_columns[e]);
-                    if (NUMERIC) sums[slot] += term;
+                    u32 slot = (column * 0x9e3779b1u) >> (32 - bits), key, probes = 0;
+                    while ((key = atomic_cmpxchg(keys + slot, EMPTY, column)) != column && key != EMPTY) {
+                        slot = (slot + 1) & (size - 1);
+                        if (!NUMERIC && (is_full = ++probes == PROBES)) break;
+                    }
+                    inserted += key == EMPTY;
+                    if (NUMERIC) sums[slot] = term + (key == EMPTY ? 0 : sums[slot]);
                 }
-#if NUMERIC
-                sync_team(lanes);
-#endif
+                sync_team();
             }
-            sync_team(lanes);
         }
-        sync_team(lanes);
 
 #if NUMERIC
+        sync_team();
+        for (u32 slot = lane; is_mine && slot < size; slot += lanes)
+            if (keys[slot] != EMPTY) list[atomic_add(found, 1u)] = slot;
+        sync_team();
+        // An entry's place in a sorted row is the number of smaller columns.
         for (u32 i = lane; is_mine && i < known; i += lanes) {
-            const u32 column = list[i];
-            u32 slot = home(column, bits), place = sorted ? 0 : i;
-            while (keys[slot] != column) slot = (slot + 1) & (size - 1);
-            for (u32 j = 0; sorted && j < known; j++) place += list[j] < column;
+            const u32 column = keys[list[i]];
+            u32 place = sorted ? 0 : i;
+            if (sorted) _Pragma("unroll 4") for (u32 j = 0; j < known; j++) place += keys[list[j]] < column;
             c_columns[c_offsets[row] + place] = column;
-            c_values[c_offsets[row] + place] = sums[slot];
+            c_values[c_offsets[row] + place] = sums[list[i]];
         }
 #else
-        if (is_mine && lane == 0) counts[row] = *found > limit ? TOO_LONG : *found;
+        sync_team();
+        // A lane that found the table full outvotes any count.
+        atomic_add(found, inserted + (is_full ? size + 1 : 0));
+        sync_team();
+        if (is_mine && lane == 0) counts[row] = *found > size ? TOO_LONG : *found;
 #endif
-        sync_team(lanes);
+        sync_team();
     }
 }

@@ -1,7 +1,9 @@
 // Turns the kernels' common subset of C into CUDA or OpenCL.
 //
 // A group is a CUDA block or an OpenCL work-group. A team is a power of two of consecutive
-// threads, at most 32, that share one row. Nothing portable assumes a warp.
+// threads, at most 32, that share one row. In CUDA the teams of a warp move in step: all of them
+// reach each `sync_team`, `any_team` and `FOLD_TEAM`. OpenCL assumes no warp: there a team that
+// synchronizes is a whole group, and one that folds is a single thread.
 
 #ifdef __OPENCL_VERSION__
 
@@ -21,8 +23,9 @@ typedef ulong u64;
 #define GROUP ((u32)get_group_id(0))
 #define GROUPS ((u32)get_num_groups(0))
 #define sync_group() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
-// Teams that synchronize are launched one to a group.
-#define sync_team(lanes) sync_group()
+#define sync_team() sync_group()
+#define any_team(condition) (condition)
+#define FOLD_TEAM(value, combine) (void)0
 // Shared memory whose size the launch gives: a last parameter here, a declaration in CUDA.
 #define SIZED_SHARED_PARAMETER(name) , __local double* name
 #define SIZED_SHARED(name)
@@ -45,7 +48,10 @@ typedef unsigned long long u64;
 #define GROUP blockIdx.x
 #define GROUPS gridDim.x
 #define sync_group() __syncthreads()
-#define sync_team(lanes) __syncwarp((~0u >> (32 - (lanes))) << (threadIdx.x & 31 & ~((lanes) - 1)))
+#define sync_team() __syncwarp()
+#define any_team(condition) __any_sync(~0u, condition)
+#define FOLD_TEAM(value, combine) \
+    for (u32 reach = 1; reach < lanes; reach *= 2) value = combine(value, __shfl_xor_sync(~0u, value, reach))
 #define SIZED_SHARED_PARAMETER(name)
 #define SIZED_SHARED(name) extern __shared__ double name[]
 // Reads data that is used once, so that it does not push the vectors out of the cache.
@@ -70,6 +76,16 @@ typedef unsigned long long u64;
 #define ITEM(i, count)               \
     if (THREAD >= (count)) return; \
     const u32 i = THREAD
+
+// Names this thread's row in a launch with a team for each. Spare teams get row 0, without `is_row`.
+#define TEAM(row, rows, shift)                                  \
+    const u32 lanes = 1 << (shift), lane = MEMBER & (lanes - 1); \
+    const bool is_row = THREAD >> (shift) < (rows);             \
+    const u32 row = is_row ? THREAD >> (shift) : 0
+
+// A loop over this lane's share of a row's entries, if `condition` holds at its start.
+#define FOR_SHARE(e, a, row, condition) \
+    _Pragma("unroll 4") for (u32 e = a##_offsets[row] + lane, e##_end = (condition) ? a##_offsets[(row) + 1] : 0; e < e##_end; e += lanes)
 
 // Folds the group's values in a fixed order. Every thread gets the result.
 #define FOLD_GROUP(value, scratch, combine)                                                       \

@@ -8,9 +8,8 @@ KERNEL count_columns(u32 entries, IN(u32) columns, u32 owned, GLOBAL u32* counts
 // Drops each entry's (row, index) into its column's range, in any order.
 KERNEL scatter_entries(u32 rows, u32 shift, IN(u32) a_offsets, IN(u32) a_columns, u32 owned,
                        IN(u32) offsets, GLOBAL u32* counts, OUT(u64) pairs) {
-    if (THREAD >> shift >= rows) return;
-    const u32 row = THREAD >> shift, lanes = 1 << shift;
-    for (u32 e = a_offsets[row] + (MEMBER & (lanes - 1)); e < a_offsets[row + 1]; e += lanes) {
+    TEAM(row, rows, shift);
+    FOR_SHARE(e, a, row, is_row) {
         const u32 column = a_columns[e];
         if (column < owned) pairs[offsets[column] + atomic_sub(counts + column, 1u) - 1] = (u64)row << 32 | e;
     }
@@ -19,9 +18,9 @@ KERNEL scatter_entries(u32 rows, u32 shift, IN(u32) a_offsets, IN(u32) a_columns
 // An entry's place is the number of smaller ones in its row, which makes the order certain.
 KERNEL sort_entries(u32 rows, u32 shift, IN(u32) offsets, IN(u64) pairs, IN(double) a_values,
                     OUT(u32) columns, OUT(double) values) {
-    if (THREAD >> shift >= rows) return;
-    const u32 row = THREAD >> shift, lanes = 1 << shift, start = offsets[row], end = offsets[row + 1];
-    for (u32 e = start + (MEMBER & (lanes - 1)); e < end; e += lanes) {
+    TEAM(row, rows, shift);
+    const u32 start = offsets[row], end = is_row ? offsets[row + 1] : 0;
+    for (u32 e = start + lane; e < end; e += lanes) {
         const u64 pair = pairs[e];
         const double value = a_values[(u32)pair];
         u32 place = start;
@@ -54,15 +53,19 @@ KERNEL scale_diagonal(u32 rows, IN(u32) a_offsets, IN(u32) a_columns, double fac
     FOR_ENTRIES(e, a, row) if (a_columns[e] == row) values[e] *= factor;
 }
 
-KERNEL summarize(u32 rows, CSR(a), OUT(double) diagonal, OUT(double) inverse, OUT(double) radius, OUT(double) strongest) {
-    ITEM(row, rows);
+KERNEL summarize(u32 rows, u32 shift, CSR(a), OUT(double) diagonal, OUT(double) inverse, OUT(double) radius, OUT(double) strongest) {
+    TEAM(row, rows, shift);
     double own = 0, sum = 0, top = 0;
-    FOR_ENTRIES(e, a, row) {
+    FOR_SHARE(e, a, row, is_row) {
         const double value = a_values[e];
         sum += fabs(value);
         if (a_columns[e] == row) own = value;
         else if (-value > top) top = -value;
     }
+    FOLD_TEAM(own, PLUS);
+    FOLD_TEAM(sum, PLUS);
+    FOLD_TEAM(top, fmax);
+    if (!is_row || lane > 0) return;
     diagonal[row] = own;
     inverse[row] = own > 0 ? 1 / own : 0;
     radius[row] = own > 0 ? sum / own : 0;

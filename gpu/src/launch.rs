@@ -138,15 +138,15 @@ impl Gpu {
         if let Some(recorded) = &mut state.recorded {
             recorded.extend(arguments.memory.iter().copied().cloned());
         }
-        let start = state
-            .profile
-            .as_ref()
-            .map(|_| state.driver.synchronize().map(|()| Instant::now()))
-            .transpose()?;
+        if state.profile.is_some() {
+            state.driver.prepare(program, kernel)?;
+            state.driver.synchronize()?;
+        }
+        let start = Instant::now();
         // SAFETY: the borrows keep the memory live. That the arguments fit the kernel is the duty
         // of each call, all of which are in this crate and are run against the host's back end.
         unsafe { state.driver.launch(program, kernel, grid, &arguments.values) }?;
-        if let (Some(profile), Some(start)) = (&mut state.profile, start) {
+        if let Some(profile) = &mut state.profile {
             state.driver.synchronize()?;
             let bytes = arguments.memory.iter().map(|memory| memory.bytes).sum();
             profile.add(format!("{kernel} {program:?}"), bytes, start.elapsed());

@@ -15,22 +15,22 @@ impl Profile {
     }
 
     pub(crate) fn add(&mut self, kernel: String, bytes: usize, time: Duration) {
-        let (launches, fastest) = self.0.entry((kernel, bytes)).or_insert((0, time));
+        let (launches, total) = self.0.entry((kernel, bytes)).or_default();
         *launches += 1;
-        *fastest = time.min(*fastest); // The first launch includes compiling.
+        *total += time;
     }
 }
 
 impl Drop for Profile {
     fn drop(&mut self) {
         let mut rows = Vec::from_iter(self.0.drain());
-        rows.sort_by_key(|&(_, (launches, time))| std::cmp::Reverse(time * launches));
+        rows.sort_by_key(|&(_, (_, total))| std::cmp::Reverse(total));
         eprintln!(
             "{:>9} {:>8} {:>9} {:>9} {:>6}  kernel",
             "total ms", "launches", "µs each", "MB", "GB/s"
         );
         for ((kernel, bytes), (launches, time)) in rows {
-            let (micros, bytes) = (1e6 * time.as_secs_f64(), bytes as f64);
+            let (micros, bytes) = (1e6 * time.as_secs_f64() / f64::from(launches), bytes as f64);
             let total = 1e-3 * micros * f64::from(launches);
             eprintln!(
                 "{total:9.2} {launches:8} {micros:9.1} {:9.1} {:6.0}  {kernel}",

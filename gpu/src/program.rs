@@ -1,6 +1,6 @@
 //! The kernels' sources, and the constants that they share with the host.
 
-use halogrid_linalg::aggregation::{MAX_INTERPOLANTS, MIN_DIAGONAL, NONE, OUT, ROOT, STRENGTH};
+use halogrid_linalg::aggregation::{MIN_DIAGONAL, NONE, OUT, ROOT, STRENGTH};
 use halogrid_linalg::backend::Real;
 
 /// The threads in a group, unless a launch says otherwise.
@@ -58,7 +58,6 @@ impl Program {
                 &[
                     ("STRENGTH", &STRENGTH),
                     ("MIN_DIAGONAL", &MIN_DIAGONAL),
-                    ("MAX_INTERPOLANTS", &MAX_INTERPOLANTS),
                     ("KEY_ROOT", &unsigned(ROOT)),
                     ("KEY_OUT", &unsigned(OUT)),
                     ("NONE", &unsigned(NONE)),

@@ -13,8 +13,6 @@ use crate::matrix::slot_in;
 pub const STRENGTH: f64 = 0.4;
 /// Lumping weak entries leaves at least this fraction of the diagonal.
 pub const MIN_DIAGONAL: f64 = 0.1;
-/// The most aggregates that a row interpolates from. Further links count for the row's own.
-pub const MAX_INTERPOLANTS: usize = 8;
 /// The key of a root.
 pub const ROOT: u32 = u32::MAX;
 /// The key of a row that is no root.

@@ -184,6 +184,10 @@ impl Driver for Cuda {
         .during("copy on the GPU")
     }
 
+    fn prepare(&mut self, program: Program, kernel: &'static str) -> Result<()> {
+        self.kernel(program, kernel).map(drop)
+    }
+
     unsafe fn launch(
         &mut self,
         program: Program,

@@ -73,6 +73,8 @@ pub(crate) trait Driver: Send {
         target: Handle,
         at: usize,
     ) -> Result<()>;
+    /// Compiles a kernel, which its first launch would otherwise do.
+    fn prepare(&mut self, program: Program, kernel: &'static str) -> Result<()>;
     unsafe fn launch(
         &mut self,
         program: Program,

@@ -221,6 +221,10 @@ impl Driver for OpenCl {
         )
     }
 
+    fn prepare(&mut self, program: Program, kernel: &'static str) -> Result<()> {
+        self.kernel(program, kernel).map(drop)
+    }
+
     unsafe fn launch(
         &mut self,
         program: Program,

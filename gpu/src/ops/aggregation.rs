@@ -5,19 +5,20 @@ use halogrid_linalg::Csr;
 use halogrid_linalg::backend::{AggregationOps, Counted, Memory};
 
 use crate::Gpu;
-use crate::launch::{NULL, launch, per_item};
+use crate::launch::{launch, per_item};
 use crate::memory::Buffer;
 use crate::program::Program::Aggregation;
 
 impl AggregationOps for Gpu {
     fn mutual_links(&self, a: &Csr<Self>, strongest: &Buffer<f64>) -> Result<[Buffer<u32>; 2]> {
+        let (shift, teams) = self.row_teams(a);
         let (rows, mut links, mut keys) =
             (a.rows(), self.unset(a.entries())?, self.unset(a.rows())?);
         launch!(
             self,
             Aggregation,
-            per_item(rows),
-            mutual_links(rows, a, strongest, &mut links, &mut keys)
+            teams,
+            mutual_links(rows, shift, a, strongest, &mut links, &mut keys)
         )?;
         Ok([links, keys])
     }
@@ -30,20 +31,21 @@ impl AggregationOps for Gpu {
         nearby: &mut Buffer<u32>,
         rounds: usize,
     ) -> Result<bool> {
+        let (shift, teams) = self.row_teams(a);
         let (rows, mut any_open) = (a.rows(), self.zeros::<u32>(1)?);
         for round in 1..=rounds {
             let flag = (round == rounds).then_some(&mut any_open);
             launch!(
                 self,
                 Aggregation,
-                per_item(rows),
-                spread_keys(rows, &a.offsets, links, keys, nearby)
+                teams,
+                spread_keys(rows, shift, &a.offsets, links, keys, nearby)
             )?;
             launch!(
                 self,
                 Aggregation,
-                per_item(rows),
-                decide_keys(rows, &a.offsets, links, nearby, keys, flag)
+                teams,
+                decide_keys(rows, shift, &a.offsets, links, nearby, keys, flag)
             )?;
         }
         Ok(self.download(&any_open)? == [0])
@@ -55,12 +57,13 @@ impl AggregationOps for Gpu {
         links: &Buffer<u32>,
         keys: &Buffer<u32>,
     ) -> Result<Buffer<u32>> {
+        let (shift, teams) = self.row_teams(a);
         let (rows, mut labels) = (a.rows(), self.unset(a.rows())?);
         launch!(
             self,
             Aggregation,
-            per_item(rows),
-            label_cores(rows, &a.offsets, links, keys, &mut labels)
+            teams,
+            label_cores(rows, shift, &a.offsets, links, keys, &mut labels)
         )?;
         Ok(labels)
     }
@@ -71,12 +74,13 @@ impl AggregationOps for Gpu {
         strongest: &Buffer<f64>,
         labels: &Buffer<u32>,
     ) -> Result<Buffer<u32>> {
+        let (shift, teams) = self.row_teams(a);
         let (rows, mut spread) = (a.rows(), self.unset(a.rows())?);
         launch!(
             self,
             Aggregation,
-            per_item(rows),
-            spread_labels(rows, a, strongest, labels, &mut spread)
+            teams,
+            spread_labels(rows, shift, a, strongest, labels, &mut spread)
         )?;
         Ok(spread)
     }
@@ -111,35 +115,26 @@ impl AggregationOps for Gpu {
         columns: usize,
         omega: f64,
     ) -> Result<Csr<Self>> {
+        let (shift, teams) = self.row_teams(a);
         let (rows, mut counts) = (a.rows(), self.unset(a.rows())?);
         launch!(
             self,
             Aggregation,
-            per_item(rows),
-            smooth_prolongation(
-                rows,
-                a,
-                strongest,
-                aggregates,
-                omega,
-                &mut counts,
-                NULL,
-                NULL,
-                NULL
-            )
+            teams,
+            count_prolongation(rows, shift, a, strongest, aggregates, &mut counts)
         )?;
         let mut p = self.unset_rows(self.scan(&counts)?, columns)?;
         launch!(
             self,
             Aggregation,
-            per_item(rows),
-            smooth_prolongation(
+            teams,
+            fill_prolongation(
                 rows,
+                shift,
                 a,
                 strongest,
                 aggregates,
                 omega,
-                NULL,
                 &p.offsets,
                 &mut p.columns,
                 &mut p.values

@@ -38,6 +38,18 @@ struct Scan {
 }
 
 impl Gpu {
+    /// The teams of a kernel that folds along rows: a lane has a few entries, so that neighbouring
+    /// lanes read neighbouring memory. Returns their size's logarithm, and the launch.
+    fn row_teams(&self, a: &Csr<Self>) -> (usize, Grid) {
+        let has_warps = self.state().driver.description().has_warps;
+        let shift = if has_warps {
+            team_shift(mean_row_length(a) / halogrid_linalg::tune("PERLANE", 7.0))
+        } else {
+            0
+        };
+        (shift, per_item(a.rows() << shift))
+    }
+
     fn scan(&self, counts: &Buffer<u32>) -> Result<Scan> {
         let count = counts.count();
         if count == 0 {

@@ -25,7 +25,7 @@ struct Pass {
     grid: Grid,
     shift: usize,
     bits: usize,
-    /// The most columns in a row. Each lane may add one more before it sees the table full.
+    /// The most columns in a row of the numeric pass.
     limit: usize,
     team_doubles: usize,
     workspace: Buffer<f64>,
@@ -42,7 +42,7 @@ impl Pass {
         let shift =
             shift.max(team_shift(slots as f64 / if numeric { tune("NSLOTS", 16.0) } else { 64.0 }));
         let (lanes, slots) = (1 << shift, slots.next_power_of_two().max(4 << shift).max(8));
-        let limit = 3 * slots / 4 - 1;
+        let limit = 3 * slots / 4;
         let words = 2 * lanes + 1 + slots + if numeric { 2 * (slots + lanes) + limit } else { 0 };
         // An odd stride starts neighbouring teams on different banks.
         let team_doubles = words.div_ceil(2) | 1;
@@ -56,7 +56,7 @@ impl Pass {
         let most_groups = if spilled {
             (WORKSPACE_BYTES / (8 * team_doubles)).clamp(1, 2048)
         } else {
-            tune("MGROUPS", 32768.0) as usize
+            tune("MGROUPS", 1e9) as usize
         };
         let groups = rows.div_ceil(teams).min(most_groups);
         Ok(Self {
@@ -83,7 +83,7 @@ pub(super) fn multiply(
     order: Order,
 ) -> Result<Csr<Gpu>> {
     let rows = a.rows() * width;
-    let team = team_shift(tune("MLANES", 0.8) * mean_row_length(b));
+    let team = team_shift(tune("MLANES", 1.0) * mean_row_length(b));
     let mut counts = gpu.unset::<u32>(rows)?;
 
     let products = mean_row_length(a) * mean_row_length(b);

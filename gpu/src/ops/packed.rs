@@ -34,7 +34,7 @@ impl<T: Real> Packed<T> {
         let shift = team_shift(
             (ENOUGH_THREADS / rows as f64)
                 .min(length / 4.0)
-                .max(length / halogrid_linalg::tune("ROWPART", 28.0)),
+                .max(length / halogrid_linalg::tune("ROWPART", 10.0)),
         );
         let (count, program) = ((rows << shift).div_ceil(SLICE), Program::product::<T, T>(1));
         let mut depths = gpu.zeros(count)?;

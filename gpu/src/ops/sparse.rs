@@ -129,14 +129,15 @@ impl SparseOps for Gpu {
     }
 
     fn summarize(&self, a: &Csr<Self>) -> Result<RowSummary<Self>> {
+        let (shift, teams) = self.row_teams(a);
         let vector = || self.unset(a.rows());
         let (mut diagonal, mut inverse, mut radius, mut strongest) =
             (vector()?, vector()?, vector()?, vector()?);
         launch!(
             self,
             Sparse,
-            per_item(a.rows()),
-            summarize(a.rows(), a, &mut diagonal, &mut inverse, &mut radius, &mut strongest)
+            teams,
+            summarize(a.rows(), shift, a, &mut diagonal, &mut inverse, &mut radius, &mut strongest)
         )?;
         Ok(RowSummary { diagonal, inverse, radius, strongest })
     }

@@ -4,7 +4,7 @@ use halogrid_comm::Result;
 use rayon::prelude::*;
 
 use super::{CHUNK, Cpu, tabulate};
-use crate::aggregation::{MAX_INTERPOLANTS, MIN_DIAGONAL, NONE, OUT, ROOT, STRENGTH};
+use crate::aggregation::{MIN_DIAGONAL, NONE, OUT, ROOT, STRENGTH};
 use crate::backend::{AggregationOps, scramble};
 use crate::csr::{Block, Csr, fill_blocks};
 
@@ -137,10 +137,8 @@ impl AggregationOps for Cpu {
                         } else if let Some(sum) = sums.iter_mut().find(|sum| sum.0 == aggregates[j])
                         {
                             sum.1 += value;
-                        } else if sums.len() < MAX_INTERPOLANTS {
-                            sums.push((aggregates[j], value));
                         } else {
-                            sums[0].1 += value;
+                            sums.push((aggregates[j], value));
                         }
                     }
                     let filtered = diagonal + lumped;
