@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import h5py
-import meshio
+import h5py  # type: ignore[import-untyped]
+import meshio  # type: ignore[import-untyped]
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from numpy.typing import NDArray
@@ -37,7 +37,9 @@ class Result:
     volume: float
 
 
-def check_points(result: Result, points: NDArray[Any], u: NDArray[Any], flux: NDArray[Any]) -> None:
+def check_points(
+    result: Result, points: NDArray[Any], u: NDArray[Any], flux: NDArray[Any]
+) -> None:
     assert len(points) == len(np.unique(points.round(9), axis=0)) == result.points
     assert_allclose(u.ravel(), points @ [1, 2, 3], atol=1e-12)
     assert_allclose(flux.reshape(-1, 3), points, atol=1e-12)
@@ -56,9 +58,11 @@ def check_h5py(result: Result) -> None:
         if result.cells:
             points = file["mesh/points"][:]
             material, centres = file["mesh/material"][:], file["cell_fields/centre"][:]
-            assert np.isin(material, [1, 2]).all() and (material[centres[:, 0] < 1] == 1).all()
+            assert np.isin(material, [1, 2]).all()
+            assert_array_equal(material[centres[:, 0] < 1], 1)
         else:
-            points = (np.indices(u.shape)[::-1].reshape(3, -1).T + 1) * file.attrs["spacing"]
+            indices = np.indices(u.shape)[::-1].reshape(3, -1).T
+            points = (indices + 1) * file.attrs["spacing"]
         check_points(result, points, u, file[FLUX_DATASET][:])
         check_ranks(result, file["mesh/rank"][:])
 
@@ -88,7 +92,9 @@ def check_vtk(result: Result) -> None:
         measures = output(vtkCellSizeFilter(), data).GetCellData()
         sizes = array(measures, "Volume") + array(measures, "Area")
         # The sign of a wedge's volume differs between versions of VTK.
-        assert all(size > 0 or data.GetCellType(i) == VTK_WEDGE for i, size in enumerate(sizes))
+        assert all(
+            size > 0 or data.GetCellType(i) == VTK_WEDGE for i, size in enumerate(sizes)
+        )
         assert_allclose(np.abs(sizes).sum(), result.volume, rtol=1e-9)
 
 

@@ -153,7 +153,7 @@ impl Draft {
     /// Both sides of the listed facets, and the outer ones.
     fn sides(&mut self, facets: &Uses<4>) -> Result<Vec<Side>> {
         let key = |facet: &Element| sorted_key::<4>(facet.vertices().iter().copied());
-        let unlisted = self.facets.list.is_empty().then(|| self.facets.groups.label(&[1]));
+        let unlisted = self.facets.list.is_empty().then(|| self.facets.groups.default_label());
         let mut listed: Vec<_> = self.facets.list.iter().map(|facet| (key(facet), facet)).collect();
         listed.par_sort_unstable_by_key(|&(key, _)| key);
         listed.dedup_by_key(|(key, _)| *key);

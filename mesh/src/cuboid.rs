@@ -3,6 +3,7 @@
 use halogrid_comm::{Error, Result, ensure_input};
 
 use crate::draft::{Draft, Element, MAX_CELLS};
+use crate::read::ONE_DIMENSION;
 use crate::{Shape, memory};
 
 /// The most memory that a cell takes while it is being connected.
@@ -34,9 +35,7 @@ pub(crate) fn indices([nx, ny, nz]: [usize; 3]) -> impl Iterator<Item = [usize; 
 impl Draft {
     /// See [`Mesh::cuboid`](crate::Mesh::cuboid).
     pub(crate) fn cuboid(shape: Shape, mut counts: [usize; 3], size: [f64; 3]) -> Result<Self> {
-        let pieces = pieces(shape).ok_or_else(|| {
-            Error::Input("1D meshes are not supported; choose a 2D or 3D shape".into())
-        })?;
+        let pieces = pieces(shape).ok_or_else(|| Error::Input(ONE_DIMENSION.into()))?;
         let dimension = shape.dimension();
         counts[dimension..].fill(1);
         ensure_input!(

@@ -7,6 +7,7 @@ use crate::connect::sorted_key;
 use crate::geometry::{condition_number, jacobian, mean};
 use crate::groups::{Groups, Label};
 use crate::mesh::CellPoints;
+use crate::read::ONE_DIMENSION;
 use crate::{Mesh, Shape, hilbert};
 
 /// The most cells before refinement, so that all their edges and neighbours have 32-bit indices.
@@ -89,10 +90,9 @@ impl Elements {
         self.list.retain(|_| repeated.next() == Some(false));
     }
 
-    /// Gives all elements the tag 1 if none has any.
     fn tag_if_untagged(&mut self) {
         if self.groups.tags.iter().all(Vec::is_empty) {
-            let label = self.groups.label(&[1]);
+            let label = self.groups.default_label();
             self.list.iter_mut().for_each(|element| element.label = label);
         }
     }
@@ -147,8 +147,7 @@ impl Draft {
         );
         ensure_input!(
             self.dimension() >= 2,
-            "1D meshes are not supported; give a 2D or 3D mesh (in Gmsh, put its surfaces or \
-             volumes in a physical group)"
+            "{ONE_DIMENSION} (in Gmsh, put its surfaces or volumes in a physical group)"
         );
         for elements in [&mut self.cells, &mut self.facets] {
             elements.merge_repeats();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use halogrid_comm::{Error, Result};
+use halogrid_comm::{Error, Result, ensure_input};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -97,18 +97,30 @@ impl Groups {
         self.label(&tags)
     }
 
+    /// The label for elements of a file that tags none: 1, unless that might give them a name.
+    pub(crate) fn default_label(&mut self) -> Label {
+        self.label(if self.names.is_empty() { &[1] } else { &[] })
+    }
+
     pub(crate) fn name(&mut self, name: &str, tag: i32) {
         self.names.entry(name.into()).or_default().insert(tag);
     }
 
-    pub(crate) fn all_tags(&self) -> BTreeSet<i32> {
+    fn all_tags(&self) -> BTreeSet<i32> {
         self.tags.iter().flatten().copied().collect()
     }
 
     /// For each label, whether it has one of the tags of `name`.
     fn named(&self, kind: &str, name: &str) -> Result<Vec<bool>> {
         let tags = self.names.get(name).ok_or_else(|| self.unknown(kind, &format!("`{name}`")))?;
-        Ok(self.tags.iter().map(|own| own.iter().any(|tag| tags.contains(tag))).collect())
+        let chosen: Vec<_> =
+            self.tags.iter().map(|own| own.iter().any(|tag| tags.contains(tag))).collect();
+        ensure_input!(
+            chosen.contains(&true),
+            "the mesh names a {kind} `{name}`, but no element is in it; in Gmsh, save the mesh \
+             without \"Save all elements\""
+        );
+        Ok(chosen)
     }
 
     /// For each label, whether it has `tag`.

@@ -134,7 +134,7 @@ impl Shape {
     /// The value and the gradient at `x` of the (multi)linear function that is 1 at `vertex` and
     /// 0 at the others.
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     pub fn vertex_function(self, vertex: usize, x: [f64; 3]) -> (f64, [f64; 3]) {
         let (corner, simplex) = (self.vertices()[vertex], self.simplex_axes());
         let mut gradient = [0.0; 3];
@@ -159,8 +159,21 @@ impl Shape {
     #[doc(hidden)]
     #[inline]
     pub fn map(self, points: &[[f64; 3]], x: [f64; 3]) -> ([f64; 3], [[f64; 3]; 3]) {
+        // With a constant shape the loops unroll into straight code.
+        match self {
+            Triangle => Triangle.map_inline(points, x),
+            Quadrilateral => Quadrilateral.map_inline(points, x),
+            Tetrahedron => Tetrahedron.map_inline(points, x),
+            Hexahedron => Hexahedron.map_inline(points, x),
+            Prism => Prism.map_inline(points, x),
+            Point | Segment => self.map_inline(points, x),
+        }
+    }
+
+    #[inline(always)]
+    fn map_inline(self, points: &[[f64; 3]], x: [f64; 3]) -> ([f64; 3], [[f64; 3]; 3]) {
         let (mut image, mut tangents) = ([0.0; 3], [[0.0; 3]; 3]);
-        for (vertex, point) in points.iter().enumerate() {
+        for (vertex, point) in points[..self.vertices().len()].iter().enumerate() {
             let (value, gradient) = self.vertex_function(vertex, x);
             for i in 0..3 {
                 image[i] += value * point[i];

@@ -8,6 +8,7 @@ use super::array::{Array, Rows};
 use crate::{Mesh, Shape};
 
 /// Linear cells on points, each owned by one rank. Points and cells are named by owned slots.
+#[doc(hidden)]
 pub trait Drawing: Sync {
     /// Who owns which points.
     fn point_layout(&self) -> &Layout;

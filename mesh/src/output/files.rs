@@ -74,9 +74,10 @@ impl Files {
             }
             let mut builder = Builder::new();
             builder.prefix(TEMPORARY_PREFIX).permissions(Permissions::from_mode(0o666));
-            builder
-                .tempfile_in(folder(target))
-                .map_err(|error| refuse(&format!("its folder: {}", error.kind())))
+            builder.tempfile_in(folder(target)).map_err(|error| match error.kind() {
+                io::ErrorKind::NotFound => refuse(&"its folder does not exist"),
+                kind => refuse(&kind),
+            })
         };
         let (hdf5, xdmf) = (temporary_for(path)?, temporary_for(&xdmf_path)?);
         Ok(Self { path: path.into(), name: name.into(), xdmf_path, hdf5, xdmf })

@@ -79,6 +79,7 @@ impl<'a> Output<'a> {
     }
 
     /// Any linear cells, such as the pieces that show a field of high order.
+    #[doc(hidden)]
     pub fn on_drawing(drawing: &'a dyn Drawing) -> Self {
         Self { domain: Domain::Cells(drawing), fields: Vec::new(), residuals: &[] }
     }

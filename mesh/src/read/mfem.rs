@@ -2,13 +2,12 @@
 
 use halogrid_comm::Result;
 
-use super::{CURVED, PERIODIC, PYRAMIDS, Scanner};
+use super::{CURVED, ONE_DIMENSION, PERIODIC, PYRAMIDS, Scanner};
 use crate::Shape;
 use crate::draft::{Draft, Element, Elements};
 
 const NON_CONFORMING: &str =
     "non-conforming meshes (with hanging nodes) are not supported; give a conforming mesh";
-const ONE_DIMENSION: &str = "1D meshes are not supported; give a 2D or 3D mesh";
 
 /// Reads what follows the word `MFEM`.
 pub(super) fn parse(scanner: &mut Scanner) -> Result<Draft> {

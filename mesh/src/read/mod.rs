@@ -9,6 +9,7 @@ use halogrid_comm::{Error, Result};
 use crate::draft::Draft;
 use scanner::Scanner;
 
+pub(crate) const ONE_DIMENSION: &str = "1D meshes are not supported; give a 2D or 3D mesh";
 const CURVED: &str = "curved (high-order) cells are not supported; save the mesh at order 1";
 const PERIODIC: &str = "periodic meshes are not supported; save the mesh without periodicity";
 const PYRAMIDS: &str = "pyramids are not supported; mesh with tetrahedra, hexahedra and prisms";

@@ -15,6 +15,10 @@ pub(super) struct Scanner<'a> {
     pub(super) binary: bool,
 }
 
+fn ends_line(byte: u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
+}
+
 impl<'a> Scanner<'a> {
     pub(super) fn new(name: &'a str, bytes: &'a [u8]) -> Self {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
@@ -59,7 +63,7 @@ impl<'a> Scanner<'a> {
     fn skip_blanks(&mut self) {
         self.take_while(|byte| byte.is_ascii_whitespace());
         while self.rest().starts_with(b"#") {
-            self.take_while(|byte| byte != b'\n');
+            self.take_while(|byte| !ends_line(byte));
             self.take_while(|byte| byte.is_ascii_whitespace());
         }
         self.mark = self.position;
@@ -111,14 +115,18 @@ impl<'a> Scanner<'a> {
     /// A name in double quotes.
     pub(super) fn quoted(&mut self) -> Result<String> {
         self.skip_blanks();
-        let line = self.rest().split(|&byte| byte == b'\n').next().unwrap_or_default();
-        match (line.first(), line.iter().rposition(|&byte| byte == b'"')) {
-            (Some(b'"'), Some(end @ 1..)) => {
-                self.position += end + 1;
-                Ok(String::from_utf8_lossy(&line[1..end]).into_owned())
+        let quote = |text: &[u8]| text.first() == Some(&b'"');
+        let line = self.rest();
+        if quote(line) {
+            self.position += 1;
+            let name = self.take_while(|byte| byte != b'"' && !ends_line(byte));
+            if quote(self.rest()) {
+                self.position += 1;
+                return Ok(String::from_utf8_lossy(name).into_owned());
             }
-            _ => Err(self.unexpected(line.trim_ascii(), "a name in double quotes")),
         }
+        let line = line.split(|&byte| ends_line(byte)).next().unwrap_or_default();
+        Err(self.unexpected(line, "a name in double quotes"))
     }
 
     /// A number in text.

@@ -62,9 +62,9 @@ impl Mesh {
             "{job} gives {cells:.3e}, more than the limit of {MAX_CELLS_PER_RANK} a rank; refine \
              less, or use more ranks"
         );
-        // A row in each table, a share of the points and the parent; half as much on coarser levels.
+        // A row in each table, a point, and scratch; half as much again on the coarser levels.
         let slots: usize = (0..self.dimension()).map(|d| self.stride(d)).sum();
-        let bytes_per_cell = 1.5 * (size_of::<u32>() * slots + 16) as f64;
+        let bytes_per_cell = 1.5 * (size_of::<u32>() * slots + 64) as f64;
         let ranks_on_node = comm.all_reduce(comm.node_rank() + 1, usize::max)?;
         memory::ensure_fits(cells_per_rank * ranks_on_node as f64 * bytes_per_cell, &job)
     }
@@ -77,7 +77,15 @@ fn refine(coarse: &Mesh) -> Result<Mesh> {
     let family = 1 << dimension;
     let (owned, local) = (coarse.cells().layout().owned_len(), coarse.cells().slots());
     let variant = |cell| match coarse.shape(cell) {
-        Shape::Tetrahedron => template::best_diagonal(&coarse.cell_points(cell)),
+        Shape::Tetrahedron => {
+            let inherited = match &coarse.0.origin {
+                Origin::Refinement { embeddings, .. } => {
+                    template::inherited_diagonal(embeddings[cell])
+                }
+                Origin::File(_) => None,
+            };
+            inherited.unwrap_or_else(|| template::best_diagonal(&coarse.cell_points(cell)))
+        }
         _ => 0,
     };
     let variants: Vec<_> = (0..local).into_par_iter().map(variant).collect();

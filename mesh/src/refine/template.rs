@@ -192,6 +192,11 @@ pub(super) fn best_diagonal(points: &[[f64; 3]]) -> u8 {
     (1..3).fold(0, |best, i| if scores[i] < scores[best] * (1.0 - TIE) { i } else { best }) as u8
 }
 
+/// A corner child is a copy of its parent, so the same variant is best for it.
+pub(super) fn inherited_diagonal(embedding: u8) -> Option<u8> {
+    (embedding % CHILDREN < 4).then_some(embedding / CHILDREN)
+}
+
 fn edge_vectors(tetrahedron: &[[f64; 3]]) -> Matrix3<f64> {
     Matrix3::from_fn(|axis, edge| tetrahedron[edge + 1][axis] - tetrahedron[0][axis])
 }

@@ -92,6 +92,17 @@ fn the_boundary_is_what_the_file_lists_or_else_all_outer_faces() {
 }
 
 #[test]
+fn a_name_that_no_element_carries_is_not_guessed() {
+    let file = r#"$MeshFormat 2.2 0 8 $EndMeshFormat $PhysicalNames 1 1 1 "inlet" $EndPhysicalNames
+        $Nodes 3  1 0 0 0  2 1 0 0  3 0 1 0 $EndNodes
+        $Elements 2  1 1 2 0 1 1 2  2 2 2 0 1 1 2 3 $EndElements"#;
+    let inlet = |comm: &Comm| {
+        Mesh::parse(comm, "saved-all", file.as_bytes())?.boundary_facets(&"inlet".into())
+    };
+    assert!(refusal(2, inlet).contains("no element is in it"));
+}
+
+#[test]
 fn a_box_has_named_walls() {
     for shape in CELL_SHAPES {
         let mesh = Mesh::cuboid(&Comm::alone(), shape, [2, 3, 4], [2.0, 3.0, 5.0]).unwrap();
