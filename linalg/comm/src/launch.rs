@@ -1,5 +1,6 @@
 //! Starting ranks, and sharing a node's cores among them.
 
+use std::ffi::OsString;
 use std::num::NonZero;
 use std::panic::resume_unwind;
 use std::thread;
@@ -34,6 +35,12 @@ impl Launch {
     /// Gives each rank this many threads.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
+    }
+
+    /// Whether this process holds rank 0. It can tell before the ranks have started.
+    #[doc(hidden)]
+    pub fn holds_root() -> bool {
+        launcher_rank().is_none_or(|rank| rank == "0")
     }
 
     /// Runs `program` on every rank, and returns its results on the ranks of this process.
@@ -90,6 +97,23 @@ impl Comm {
     pub fn alone() -> Self {
         thread_ranks(1).next().expect("one rank was asked for")
     }
+
+    /// Refuses `job` if a node cannot give each of its ranks this many `bytes`.
+    #[doc(hidden)]
+    pub fn ensure_memory(&self, bytes: f64, job: &str) -> Result<()> {
+        let needed = bytes * self.link().place.node_size as f64;
+        let memory = system_count(libc::_SC_PHYS_PAGES) * system_count(libc::_SC_PAGESIZE);
+        self.together(|| {
+            ensure_input!(
+                needed <= memory as f64,
+                "{job} needs {:.1} GB of memory on a machine that has {:.1} GB; solve a smaller \
+                 problem, or use more nodes",
+                needed / 1e9,
+                memory as f64 / 1e9
+            );
+            Ok(())
+        })
+    }
 }
 
 fn thread_ranks(size: usize) -> impl Iterator<Item = Comm> {
@@ -97,10 +121,14 @@ fn thread_ranks(size: usize) -> impl Iterator<Item = Comm> {
     (0..).zip(Channels::connect(size)).map(move |(rank, channels)| Comm::new(channels, place(rank)))
 }
 
+/// The rank that an MPI launcher gave this process.
+fn launcher_rank() -> Option<OsString> {
+    ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"].iter().find_map(std::env::var_os)
+}
+
 /// MPI starts only under a launcher: on its own it would add a daemon and a delay to every run.
 fn mpi_world() -> Result<Option<Comm>> {
-    let launcher_variables = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMI_RANK", "PMIX_RANK"];
-    if launcher_variables.iter().all(|name| std::env::var_os(name).is_none()) {
+    if launcher_rank().is_none() {
         return Ok(None);
     }
     #[cfg(feature = "mpi")]
@@ -115,7 +143,8 @@ fn mpi_world() -> Result<Option<Comm>> {
 
 /// An MPI process's share of its node's cores, within those that it is bound to.
 fn fair_share(comm: &Comm) -> usize {
-    (cores_online() / comm.link().place.node_size).clamp(1, usable_cores())
+    (system_count(libc::_SC_NPROCESSORS_ONLN) / comm.link().place.node_size)
+        .clamp(1, usable_cores())
 }
 
 fn usable_cores() -> usize {
@@ -123,7 +152,7 @@ fn usable_cores() -> usize {
 }
 
 #[allow(unsafe_code)]
-fn cores_online() -> usize {
+fn system_count(name: libc::c_int) -> usize {
     // SAFETY: `sysconf` only reads a number.
-    unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as usize
+    unsafe { libc::sysconf(name) }.max(1) as usize
 }
