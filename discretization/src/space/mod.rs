@@ -50,6 +50,9 @@ pub(crate) struct CellDofs<'a> {
 }
 
 impl Space {
+    /// The highest order of the elements.
+    pub const MAX_ORDER: usize = MAX_ORDER;
+
     /// Continuous functions: Lagrange elements of degree `order`.
     pub fn h1(mesh: &Mesh, order: usize) -> Result<Self> {
         Self::new(mesh, Family::H1, order)
@@ -109,6 +112,12 @@ impl Space {
     /// The number of components of a field: the mesh's dimension for vectors, else 1.
     pub fn components(&self) -> usize {
         self.piola(Operator::Value).components(self.mesh.dimension())
+    }
+
+    /// Whether this is H1, whose fields have one value at each vertex.
+    #[doc(hidden)]
+    pub fn is_continuous(&self) -> bool {
+        self.family == Family::H1
     }
 
     /// Which rank owns which unknowns.

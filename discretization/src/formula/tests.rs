@@ -1,0 +1,113 @@
+use std::f64::consts::{E, PI};
+
+use super::{Formula, Sweep};
+
+const POINT: [f64; 3] = [0.3, 2.0, -1.5];
+
+fn parsed(text: &str) -> Formula {
+    text.parse().unwrap_or_else(|error| panic!("{error}"))
+}
+
+#[test]
+fn formulas_mean_what_they_mean_on_paper() {
+    let [x, y, z] = POINT;
+    for (text, expected) in [
+        ("-y^2", -4.0),
+        ("2^3^2", 512.0),
+        ("y**-1 * 4", 2.0),
+        ("1 - y - 3", -4.0),
+        ("12 / y / 3", 2.0),
+        ("z^3 + z^5", z * z * z + z.powi(5)),
+        ("1.5E+1 + .5 - 2e-1*e", 15.5 - 0.2 * E),
+        ("\u{a0} SIN ( Pi*X )\t*\nCos(y)", (PI * x).sin() * y.cos()),
+        ("min(x, z) + 10*max(x, y)", z + 10.0 * y),
+        ("if(x < 0.5 and z, 1, 2)", 1.0),
+        ("(x > 1 or y >= 2) + (0 < y < 1) + 2*(z != 0) + (x == y)", 3.0),
+        ("if(z > 0, sqrt(z), 7)", 7.0),
+        ("atan2(y, z) + log10(100) + ln(e)", y.atan2(z) + 3.0),
+        ("sign(z) + sign(y - 2) + floor(z) + ceil(x) + abs(z)", -0.5),
+    ] {
+        let found = parsed(text).at(POINT);
+        assert!((found - expected).abs() < 1e-14, "{text} gives {found}, not {expected}");
+    }
+}
+
+#[test]
+fn constants_are_recognized() {
+    assert_eq!(parsed("2 * cos(0) + 0 * x + if(1 < 2, 1, y)").constant(), Some(3.0));
+    assert_eq!(parsed("1 + z").constant(), None);
+    assert_eq!(
+        parsed("3*x + sin(y)").gradient().map(|d| d.constant()),
+        [Some(3.0), None, Some(0.0)]
+    );
+}
+
+#[test]
+fn gradients_match_central_differences() {
+    let functions = "sin cos tan asin acos atan sinh cosh tanh exp log log10 sqrt abs floor";
+    let calls = functions.split(' ').map(|name| format!("{name}(x*y - z/10)"));
+    let others = ["x^y / z", "z^7 * 2^x", "atan2(x*z, y)", "max(x, z) * if(y > 1, y^2, z)"];
+    for text in calls.chain(others.map(String::from)) {
+        let formula = parsed(&text);
+        for (axis, derivative) in formula.gradient().iter().enumerate() {
+            let shifted = |step: f64| {
+                let mut point = POINT;
+                point[axis] += step;
+                formula.at(point)
+            };
+            let (found, expected) = (derivative.at(POINT), (shifted(1e-6) - shifted(-1e-6)) / 2e-6);
+            assert!((found - expected).abs() < 1e-7, "{text}, axis {axis}: {found}, {expected}");
+        }
+    }
+}
+
+#[test]
+fn a_sweep_gives_the_bits_of_single_points() {
+    let formula = parsed("exp(3*sin(7*x+1)*sin(11*y+2)) - if(x < z, y/z, 2)") * parsed("z + 1");
+    let mut sweep = Sweep::new(&formula);
+    let (short, shifted, long) = (&[0.1, 0.7][..], &[0.2, 0.8][..], &[0.1, 0.7, 0.9][..]);
+    for (xs, y, z) in [
+        (short, 0.5, 0.5),
+        (short, 0.6, 0.5),
+        (short, 0.6, 0.8),
+        (shifted, 0.6, 0.8),
+        (long, 0.6, 0.8),
+    ] {
+        let expected: Vec<_> = xs.iter().map(|&x| formula.at([x, y, z])).collect();
+        assert_eq!(sweep.along(xs, y, z), expected);
+    }
+}
+
+#[test]
+fn the_longest_formulas_are_evaluated_and_differentiated() {
+    let formula = parsed(&vec!["x"; 5000].join("+"));
+    assert_eq!(formula.at([2.0; 3]), 10_000.0);
+    assert_eq!(formula.gradient()[0].constant(), Some(5000.0));
+    assert_eq!(parsed(&format!("{}y{}", "(".repeat(100), ")".repeat(100))).at(POINT), 2.0);
+}
+
+#[test]
+fn mistakes_are_named_with_their_column() {
+    for (text, expected) in [
+        ("1 + sqr(x)", "column 5 of the formula: `sqr` is unknown; did you mean `sqrt`?"),
+        ("1 + sqr(x)", "\n    1 + sqr(x)\n        ^"),
+        ("x * t", "`t` is unknown; the variables are x, y, z"),
+        (
+            "2x",
+            "column 2 of the formula: `x` stands where an operator or the end should come; a product",
+        ),
+        ("1,5", "decimals take a point"),
+        ("sin(x", "column 6 of the formula: it ends where `)` should come"),
+        ("sin x", "`x` stands where `(` should come"),
+        ("max(x)", "`max` takes 2 values, not 1"),
+        ("1.2.3", "`1.2.3` is not a finite number"),
+        ("1e999", "not a finite number"),
+        ("\u{a0}x²", "column 2"),
+        ("", "it ends where a number"),
+        (&"-(".repeat(2000), "nested more than 100 deep"),
+        (&"x+".repeat(6000), "more than the limit of 10000"),
+    ] {
+        let message = text.parse::<Formula>().expect_err(text).to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+}
