@@ -1,1 +1,55 @@
-//! Halogrid.
+//! Finite differences and finite elements, from a mesh to HDF5, solved by multigrid on GPUs.
+//!
+//! A program states its problem once, and runs unchanged on one rank or under `mpirun`, on the
+//! CPU or on GPUs. Every rank makes the same calls, and an error on one is returned by all.
+//!
+//! ```no_run
+//! use halogrid::{Boundary, Comm, Form, Mesh, Output, Result, Solver, Space};
+//!
+//! fn main() -> Result<()> {
+//!     let world = Comm::world()?;
+//!     let mesh = Mesh::read(&world, "data/fichera.mesh")?.refined(3)?;
+//!     let system = Form::new(&Space::hdiv(&mesh, 1)?)
+//!         .div_div(1.0)
+//!         .mass(1.0)
+//!         .source(|[x, y, z]: [f64; 3]| [y * z, x * z, x * y])
+//!         .essential(Boundary::All, 0.0)
+//!         .assemble()?;
+//!     let (flux, report) = Solver::new().solve(&system)?;
+//!     world.on_root(|| println!("{report}"));
+//!     Output::new(&mesh).field("flux", &flux).report(&report).write("flux.h5")
+//! }
+//! ```
+//!
+//! | Step | Finite elements | Finite differences |
+//! |---|---|---|
+//! | Ranks | [`Comm`], [`Launch`] | the same |
+//! | Domain | [`Mesh`] | [`Grid`] |
+//! | Problem | [`Space`], [`Form`], [`Coefficient`] | [`Stencil`], [`Formula`] |
+//! | Solving | [`Solver`], [`Device`], [`Report`] | the same |
+//! | Solution | [`Field`] | [`GridField`] |
+//! | Files | [`Output`] | the same |
+
+mod device;
+mod output;
+mod report;
+mod solver;
+mod system;
+
+pub use halogrid_comm::{Comm, Error, Launch, Result};
+pub use halogrid_discretization::{
+    Cell, CellMatrix, Coefficient, Derivative, Field, Form, Formula, GridField, GridSystem, Point,
+    Space, Stencil, System,
+};
+pub use halogrid_mesh::{Boundary, Grid, Mesh, Region, Shape};
+
+/// What [`Mesh::summary`] tells.
+pub mod summary {
+    pub use halogrid_mesh::{CellQuality, Group, Partition, Summary};
+}
+
+pub use self::device::{Choice, Device};
+pub use self::output::{Domain, Output, check_output_path};
+pub use self::report::{Report, Seconds};
+pub use self::solver::Solver;
+pub use self::system::Solvable;

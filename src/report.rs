@@ -1,0 +1,108 @@
+//! What a solve did, and what it took.
+
+use std::fmt;
+
+use serde::Serialize;
+
+/// The facts of a solve, the same on every rank.
+///
+/// Displayed, it is a short summary; serialized, it has the keys of the programs' JSON report.
+/// The solver leaves what it cannot know as `None`, for the caller to fill in.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// On all ranks; on a mesh, those on the boundary too.
+    pub unknowns: u64,
+    /// On all ranks, if there is a mesh.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cells: Option<u64>,
+    /// The number of ranks.
+    pub ranks: usize,
+    /// Rank 0's [`Device`](crate::Device).
+    pub device: String,
+    /// The iteration, its preconditioner and its precision.
+    pub method: String,
+    /// Whether `relative_residual` meets the tolerance. If not, the solver returns an error.
+    pub converged: bool,
+    /// The number of iterations.
+    pub iterations: usize,
+    /// `‖b − Ax‖ / ‖b‖`, recomputed in double precision from the solution.
+    pub relative_residual: f64,
+    /// The relative residual of the iteration's own recurrence, after each step.
+    pub residual_history: Vec<f64>,
+    /// The 2-norm of the solution's vector.
+    pub solution_norm2: f64,
+    /// The L2 error against an exact solution.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub l2_error: Option<f64>,
+    /// The integral of the solution.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub integral: Option<f64>,
+    /// The time of each phase.
+    pub seconds: Seconds,
+    /// The most GPU memory that any rank has had in use at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak_device_bytes: Option<u64>,
+}
+
+/// Wall-clock times. Each was read with all ranks and devices idle.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Seconds {
+    /// Reading and refining the mesh.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mesh: Option<f64>,
+    /// Sharing it out among the ranks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partition: Option<f64>,
+    /// Bringing the system to the device. The programs add the time of assembling it.
+    pub assemble: f64,
+    /// All work that only the solver needs, before it iterates.
+    pub setup: f64,
+    /// Iterating.
+    pub solve: f64,
+    /// Writing the result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<f64>,
+    /// The whole program.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total: Option<f64>,
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "unknowns   {}", self.unknowns)?;
+        if let Some(cells) = self.cells {
+            write!(f, " in {cells} cells")?;
+        }
+        writeln!(f, " on {} rank{}", self.ranks, if self.ranks == 1 { "" } else { "s" })?;
+        write!(f, "device     {}", self.device)?;
+        if let Some(bytes) = self.peak_device_bytes {
+            write!(f, " (peak {:.1} MB)", bytes as f64 / 1e6)?;
+        }
+        writeln!(f, "\nmethod     {}", self.method)?;
+        let (iterations, residual) = (self.iterations, self.relative_residual);
+        writeln!(f, "iterations {iterations}, to a relative residual of {residual:.1e}")?;
+        write!(f, "solution   2-norm {:.6e}", self.solution_norm2)?;
+        for (name, value) in [("integral", self.integral), ("L2 error", self.l2_error)] {
+            value.map_or(Ok(()), |value| write!(f, ", {name} {value:.6e}"))?;
+        }
+        write!(f, "\nseconds    {}", self.seconds)
+    }
+}
+
+impl fmt::Display for Seconds {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let phases = [
+            ("mesh", self.mesh),
+            ("partition", self.partition),
+            ("assemble", Some(self.assemble)),
+            ("setup", Some(self.setup)),
+            ("solve", Some(self.solve)),
+            ("output", self.output),
+            ("total", self.total),
+        ];
+        let known = phases.into_iter().filter_map(|(name, s)| Some(format!("{name} {:.4}", s?)));
+        f.write_str(&known.collect::<Vec<_>>().join(", "))
+    }
+}
