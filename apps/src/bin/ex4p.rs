@@ -1,0 +1,174 @@
+//! The H(div) problem of MFEM's example of the same name, with its options and printed lines.
+
+use std::f64::consts::PI;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use halogrid::{Boundary, Comm, Error, Form, Mesh, Point, Result, Space};
+use halogrid_apps::console::say;
+use halogrid_apps::{Job, Solving, order_parser, read_mesh, star, warn_of_free_faces};
+
+/// Solves -grad div F + F = f with Raviart-Thomas elements, for F = (cos kx sin ky, cos ky sin kx, 0)
+#[derive(Parser)]
+#[command(name = "ex4p", version, args_override_self = true, allow_negative_numbers = true)]
+#[command(
+    after_help = "MFEM's -sc, -hb, -pa and -ea are not supported. Their -no- forms are accepted."
+)]
+struct Options {
+    /// A Gmsh or MFEM mesh, in 2D or 3D [default: a built-in star]
+    #[arg(short, long, value_name = "FILE")]
+    mesh: Option<PathBuf>,
+
+    /// Uniform refinements [default: as many as stay within 1000 cells, and two more]
+    #[arg(long, value_name = "R")]
+    refine: Option<usize>,
+
+    /// The order of the elements; 1 is the lowest
+    #[arg(short, long, value_name = "P", default_value_t = 1, value_parser = order_parser())]
+    order: usize,
+
+    /// Sets k to X pi
+    #[arg(short, long, value_name = "X", default_value_t = 1.0, value_parser = finite)]
+    frequency: f64,
+
+    /// (-bc) Fix the normal flux on the boundary, which is the default
+    #[arg(long, alias = "bc", overrides_with = "dont_impose_bc")]
+    impose_bc: bool,
+
+    /// (-no-bc) Fix nothing on the boundary
+    #[arg(long, alias = "no-bc")]
+    dont_impose_bc: bool,
+
+    /// (-vis) Accepted, but no window opens: view the result's XDMF file
+    #[arg(long, alias = "vis", overrides_with = "no_visualization")]
+    visualization: bool,
+
+    /// (-no-vis) The default
+    #[arg(long, alias = "no-vis")]
+    no_visualization: bool,
+
+    #[arg(long, alias = "sc", hide = true, overrides_with = "no_static_condensation")]
+    static_condensation: bool,
+    #[arg(long, alias = "no-sc", hide = true)]
+    no_static_condensation: bool,
+    #[arg(long, alias = "hb", hide = true, overrides_with = "no_hybridization")]
+    hybridization: bool,
+    #[arg(long, alias = "no-hb", hide = true)]
+    no_hybridization: bool,
+    #[arg(long, alias = "pa", hide = true, overrides_with = "no_partial_assembly")]
+    partial_assembly: bool,
+    #[arg(long, alias = "no-pa", hide = true)]
+    no_partial_assembly: bool,
+    #[arg(long, alias = "ea", hide = true, overrides_with = "no_element_assembly")]
+    element_assembly: bool,
+    #[arg(long, alias = "no-ea", hide = true)]
+    no_element_assembly: bool,
+
+    #[command(flatten)]
+    solving: Solving,
+}
+
+fn main() -> ExitCode {
+    let arguments = std::env::args_os().map(with_two_dashes);
+    halogrid_apps::start(arguments, |options: &Options| &options.solving.ranks, run)
+}
+
+fn run(comm: &Comm, options: &Options) -> Result<()> {
+    options.check()?;
+    let job = Job::new(comm, &options.solving, "ex4p.h5", || {
+        let mesh =
+            options.mesh.as_ref().map_or_else(|| star(comm), |path| read_mesh(comm, path))?;
+        mesh.refined(options.refine.unwrap_or_else(|| default_refinements(&mesh)))
+    })?;
+
+    let k = options.frequency * PI;
+    let exact = |[x, y, _]: Point| {
+        let ((sin_x, cos_x), (sin_y, cos_y)) = ((k * x).sin_cos(), (k * y).sin_cos());
+        [cos_x * sin_y, cos_y * sin_x, 0.0]
+    };
+    let source = |point| exact(point).map(|component| (1.0 + 2.0 * k * k) * component);
+
+    let (flux, mut report) = job.solve(|| {
+        let space = Space::hdiv(job.domain(), options.order)?;
+        say(comm, format!("Number of finite element unknowns: {}", space.unknowns()));
+        let mut form = Form::new(&space).div_div(1.0).mass(1.0).source(source);
+        if !options.dont_impose_bc {
+            warn_of_free_faces(space.mesh())?;
+            form = form.essential(Boundary::All, exact);
+        }
+        let system = form.assemble()?;
+        say(comm, format!("Size of linear system: {}", space.unknowns()));
+        Ok(system)
+    })?;
+    let error = flux.l2_error(exact)?;
+    say(comm, format!("\n|| F_h - F ||_{{L^2}} = {}\n", six_digits(error)));
+    report.l2_error = Some(error);
+    job.finish("F", &flux, report)
+}
+
+impl Options {
+    fn check(&self) -> Result<()> {
+        let unsupported = [
+            (self.static_condensation, "static condensation (-sc)"),
+            (self.hybridization, "hybridization (-hb)"),
+            (self.partial_assembly, "partial assembly (-pa)"),
+            (self.element_assembly, "element assembly (-ea)"),
+        ];
+        if let Some((_, name)) = unsupported.iter().find(|(is_asked_for, _)| *is_asked_for) {
+            return Err(Error::Input(format!(
+                "{name} is not supported; leave the option out, which gives the same solution"
+            )));
+        }
+        if self.visualization {
+            tracing::warn!(
+                "-vis opens no window; view the result's XDMF file in ParaView or VisIt"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// MFEM's rule: `⌊log₂(1000 / cells) / d⌋` times if that is positive, and then twice.
+fn default_refinements(mesh: &Mesh) -> usize {
+    (1000 / mesh.cell_count()).checked_ilog2().unwrap_or(0) as usize / mesh.dimension() + 2
+}
+
+/// MFEM spells options of several letters with one dash, as in `-no-vis`.
+fn with_two_dashes(argument: OsString) -> OsString {
+    let is_word = |name: &&str| {
+        name.len() > 1
+            && !name.starts_with('-')
+            && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-')
+    };
+    let word = argument.to_str().and_then(|text| text.strip_prefix('-')).filter(is_word);
+    word.map(|word| format!("--{word}").into()).unwrap_or(argument)
+}
+
+fn finite(text: &str) -> Result<f64, &'static str> {
+    text.trim().parse().ok().filter(|value: &f64| value.is_finite()).ok_or("give a finite number")
+}
+
+/// As C's `%g`, which is how MFEM prints.
+fn six_digits(value: f64) -> String {
+    let scientific = format!("{value:.5e}");
+    let Some((mantissa, Ok(exponent))) = scientific.split_once('e').map(|(m, e)| (m, e.parse()))
+    else {
+        return scientific;
+    };
+    let trimmed = |digits: &str| digits.trim_end_matches('0').trim_end_matches('.').to_string();
+    match exponent {
+        5 => format!("{value:.0}"),
+        -4..5 => trimmed(&format!("{value:.*}", (5_i32 - exponent) as usize)),
+        _ => format!("{}e{exponent:+03}", trimmed(mantissa)),
+    }
+}
+
+#[test]
+fn numbers_are_printed_as_by_printf() {
+    let values = [0.10619151, 18.52574, 0.000245484, 5.903924e-5, 0.0, 0.15145, 1e5, 999_999.7];
+    let expected =
+        ["0.106192", "18.5257", "0.000245484", "5.90392e-05", "0", "0.15145", "100000", "1e+06"];
+    assert_eq!(values.map(six_digits), expected);
+}

@@ -1,0 +1,56 @@
+//! Tools around the solvers.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser};
+use halogrid::{Comm, Result};
+use halogrid_apps::console::say;
+use halogrid_apps::{Ranks, ReportFile, positive, read_mesh};
+
+/// Halogrid's tools. The solving programs are poisson3d and ex4p
+#[derive(Parser)]
+#[command(name = "halogrid", version)]
+enum Command {
+    /// Tells a mesh's counts, volume, groups and worst cells, and how well it splits
+    Mesh(MeshOptions),
+}
+
+#[derive(Args)]
+#[command(args_override_self = true, allow_negative_numbers = true)]
+struct MeshOptions {
+    /// A Gmsh or MFEM mesh
+    file: PathBuf,
+
+    /// Uniform refinements
+    #[arg(long, value_name = "R", default_value_t = 0)]
+    refine: usize,
+
+    /// Also tell the balance and the cut of a partition into N parts
+    #[arg(long, value_name = "N", value_parser = positive)]
+    parts: Option<usize>,
+
+    /// Write the same as JSON
+    #[arg(long, value_name = "FILE.json")]
+    report: Option<PathBuf>,
+
+    #[command(flatten)]
+    ranks: Ranks,
+}
+
+fn main() -> ExitCode {
+    halogrid_apps::start(
+        std::env::args_os(),
+        |Command::Mesh(options)| &options.ranks,
+        |comm, Command::Mesh(options)| describe_mesh(comm, options),
+    )
+}
+
+fn describe_mesh(comm: &Comm, options: &MeshOptions) -> Result<()> {
+    let report_file = ReportFile::new(comm, options.report.as_deref())?;
+    let mesh = read_mesh(comm, &options.file)?.refined(options.refine)?;
+    let summary = options.parts.map_or_else(|| mesh.summary(), |n| mesh.summary_in_parts(n))?;
+    report_file.write(&summary)?;
+    say(comm, summary);
+    Ok(())
+}

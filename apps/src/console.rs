@@ -1,0 +1,124 @@
+//! The terminal. Only the process of rank 0 writes to it, and a closed stream is no error.
+
+use std::collections::HashSet;
+use std::fmt::{Debug, Display};
+use std::io::{self, IsTerminal, Write};
+use std::sync::{LazyLock, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use halogrid::{Comm, Error, Launch};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use tracing::field::{Field, Visit};
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Event, Level, Metadata, Subscriber};
+
+/// A run that ends sooner shows no progress.
+const QUIET_TIME: Duration = Duration::from_secs(1);
+
+static PROGRESS: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::hidden);
+
+pub(crate) fn open() {
+    if !Launch::holds_root() {
+        return;
+    }
+    let shows_progress = io::stderr().is_terminal();
+    let listener = Listener { shows_progress, warnings: Mutex::default() };
+    tracing::subscriber::set_global_default(listener).ok();
+    if let (true, Ok(style)) =
+        (shows_progress, ProgressStyle::with_template("{spinner} {elapsed:>3}  {wide_msg}"))
+    {
+        PROGRESS.set_style(style);
+        thread::spawn(|| {
+            thread::sleep(QUIET_TIME);
+            PROGRESS.set_draw_target(ProgressDrawTarget::stderr());
+            PROGRESS.enable_steady_tick(Duration::from_millis(100));
+        });
+    }
+}
+
+pub(crate) fn close() {
+    PROGRESS.finish_and_clear();
+}
+
+/// Prints a line on standard output.
+pub fn say(comm: &Comm, text: impl Display) {
+    comm.on_root(|| print_on(io::stdout(), text));
+}
+
+/// Names what the program does now.
+pub(crate) fn stage(name: &'static str) {
+    PROGRESS.set_message(name);
+}
+
+pub(crate) fn fail(error: &Error) {
+    if Launch::holds_root() {
+        print_on(io::stderr(), format!("error: {error}"));
+    }
+}
+
+fn print_on(mut stream: impl Write, text: impl Display) {
+    PROGRESS.suspend(|| stream.write_all(format!("{text}\n").as_bytes())).ok();
+}
+
+/// Prints each of the libraries' warnings once, and follows the solver's iterations.
+struct Listener {
+    shows_progress: bool,
+    warnings: Mutex<HashSet<String>>,
+}
+
+#[derive(Default)]
+struct Fields {
+    message: String,
+    iteration: u64,
+    residual: Option<f64>,
+}
+
+impl Visit for Fields {
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        if field.name() == "iteration" {
+            self.iteration = value;
+        }
+    }
+
+    fn record_f64(&mut self, field: &Field, value: f64) {
+        if field.name() == "residual" {
+            self.residual = Some(value);
+        }
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        if field.name() == "message" {
+            self.message = format!("{value:?}");
+        }
+    }
+}
+
+impl Subscriber for Listener {
+    fn enabled(&self, metadata: &Metadata) -> bool {
+        metadata.is_event() && (self.shows_progress || *metadata.level() <= Level::WARN)
+    }
+
+    fn event(&self, event: &Event) {
+        let mut fields = Fields::default();
+        event.record(&mut fields);
+        let Fields { message, iteration, residual } = fields;
+        if let Some(residual) = residual {
+            PROGRESS
+                .set_message(format!("solving: iteration {iteration}, residual {residual:.1e}"));
+        } else if *event.metadata().level() <= Level::WARN
+            && self.warnings.lock().is_ok_and(|mut seen| seen.insert(message.clone()))
+        {
+            print_on(io::stderr(), format!("warning: {message}"));
+        }
+    }
+
+    // No span is ever enabled.
+    fn new_span(&self, _: &Attributes) -> Id {
+        Id::from_u64(1)
+    }
+    fn record(&self, _: &Id, _: &Record) {}
+    fn record_follows_from(&self, _: &Id, _: &Id) {}
+    fn enter(&self, _: &Id) {}
+    fn exit(&self, _: &Id) {}
+}

@@ -1,0 +1,114 @@
+//! The course of a solving program: domain, system, solution, files, and the time of each.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use halogrid::{Comm, Device, Domain, Error, Output, Report, Result, Solvable, Solver};
+use serde_json::json;
+
+use crate::{ReportFile, Solving, console};
+
+/// One run of a solving program, on one rank.
+pub struct Job<'a, D> {
+    comm: &'a Comm,
+    options: &'a Solving,
+    output: Option<PathBuf>,
+    report_file: ReportFile<'a>,
+    device: Device,
+    domain: D,
+    start: Instant,
+    /// The seconds of making the domain.
+    domain_seconds: f64,
+}
+
+impl<'a, D: Domain> Job<'a, D> {
+    /// Checks that the files can be written, then makes the domain while the device opens.
+    pub fn new(
+        comm: &'a Comm,
+        options: &'a Solving,
+        default_output: &str,
+        domain: impl FnOnce() -> Result<D>,
+    ) -> Result<Self> {
+        let start = Instant::now();
+        let output = options.output.clone().unwrap_or_else(|| default_output.into());
+        let output = (!options.no_output).then_some(output);
+        output.iter().try_for_each(|path| halogrid::check_output_path(comm, path))?;
+        let report_file = ReportFile::new(comm, options.report.as_deref())?;
+        ensure_distinct(output.as_deref(), options.report.as_deref())?;
+
+        let (device, (domain, domain_seconds)) =
+            Device::open_during(options.device.into(), comm, || timed(comm, "meshing", domain))?;
+        Ok(Self { comm, options, output, report_file, device, domain, start, domain_seconds })
+    }
+
+    /// The mesh or the grid.
+    pub fn domain(&self) -> &D {
+        &self.domain
+    }
+
+    /// Assembles a system and solves it. If that does not converge, the report says so.
+    pub fn solve<S: Solvable>(
+        &self,
+        assemble: impl FnOnce() -> Result<S>,
+    ) -> Result<(S::Solution, Report)> {
+        let (system, assembly_seconds) = timed(self.comm, "assembling", assemble)?;
+        let &Solving { rtol, algebraic, repeat, .. } = self.options;
+        let solver = Solver::new().rtol(rtol).algebraic(algebraic).repeat(repeat);
+
+        console::stage("setting up the solver");
+        let solved = solver.on(self.device.clone()).solve(&system);
+        if let Err(Error::NotConverged(reason)) = &solved {
+            self.report_file.write(&json!({
+                "unknowns": system.layout().global_len(),
+                "ranks": self.comm.size(),
+                "device": self.device.to_string(),
+                "converged": false,
+                "reason": reason,
+                "seconds": { "total": self.start.elapsed().as_secs_f64() },
+            }))?;
+        }
+        let (solution, mut report) = solved?;
+        report.seconds.assemble += assembly_seconds;
+        console::stage("measuring the solution");
+        Ok((solution, report))
+    }
+
+    /// Writes the solution under `name`, then the report and the summary.
+    pub fn finish(&self, name: &str, solution: &D::Field, mut report: Report) -> Result<()> {
+        let result = Output::new(&self.domain).field(name, solution).report(&report);
+        let write = || self.output.iter().try_for_each(|path| result.write(path));
+        let ((), output_seconds) = timed(self.comm, "writing", write)?;
+
+        report.seconds.mesh = Some(self.domain_seconds);
+        report.seconds.output = Some(output_seconds);
+        report.seconds.total = Some(self.start.elapsed().as_secs_f64());
+        self.report_file.write(&report)?;
+        console::say(self.comm, report);
+        if let Some(path) = &self.output {
+            console::say(self.comm, format!("result     {}", path.display()));
+        }
+        Ok(())
+    }
+}
+
+/// The result of `work`, and the seconds that the slowest rank took.
+fn timed<T>(
+    comm: &Comm,
+    stage: &'static str,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<(T, f64)> {
+    console::stage(stage);
+    let start = Instant::now();
+    let result = work()?;
+    Ok((result, comm.max(start.elapsed().as_secs_f64())?))
+}
+
+fn ensure_distinct(output: Option<&Path>, report: Option<&Path>) -> Result<()> {
+    match output.filter(|_| output == report) {
+        Some(path) => Err(Error::Input(format!(
+            "{} would hold both the result and the report; give them different names",
+            path.display()
+        ))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,39 @@
+//! Mesh files, and the two meshes that the programs carry with them.
+
+use std::path::Path;
+
+use halogrid::{Comm, Mesh, Result};
+
+const BUILT_IN: [(&str, &[u8]); 2] = [
+    ("fichera.mesh", include_bytes!("../../data/fichera.mesh")),
+    ("star.mesh", include_bytes!("../../data/star.mesh")),
+];
+
+/// The built-in star, which is `ex4p`'s default.
+pub fn star(comm: &Comm) -> Result<Mesh> {
+    let [_, (name, bytes)] = BUILT_IN;
+    Mesh::parse(comm, name, bytes)
+}
+
+/// Reads a mesh file. The bare name of a built-in mesh means that mesh, unless the file exists.
+pub fn read_mesh(comm: &Comm, path: &Path) -> Result<Mesh> {
+    match BUILT_IN.into_iter().find(|(name, _)| path == Path::new(name)) {
+        Some((name, bytes)) if comm.broadcast(|| Ok(!path.exists()))? => {
+            tracing::warn!("there is no file {name} here; taking the built-in mesh of that name");
+            Mesh::parse(comm, name, bytes)
+        }
+        _ => Mesh::read(comm, path),
+    }
+}
+
+/// Warns if values on the faces that the file lists leave some of the outer ones without any.
+pub fn warn_of_free_faces(mesh: &Mesh) -> Result<()> {
+    let free = mesh.unlisted_outer_facets()? >> ((mesh.dimension() - 1) * mesh.refinements());
+    if free > 0 {
+        tracing::warn!(
+            "{free} outer faces of the file's mesh are in none of its boundary groups, so they are \
+             left free (a natural condition); add them to a group to impose values there too"
+        );
+    }
+    Ok(())
+}

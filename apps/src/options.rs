@@ -1,0 +1,99 @@
+//! The options that the programs share.
+
+use std::path::PathBuf;
+
+use clap::builder::RangedU64ValueParser;
+use clap::{Args, ValueEnum};
+use halogrid::{Choice, Launch, Space};
+
+/// How many ranks and threads to run.
+#[derive(Args)]
+#[command(next_help_heading = "Ranks")]
+pub struct Ranks {
+    /// Run N ranks as threads; under mpirun the ranks come from MPI
+    #[arg(long, value_name = "N", value_parser = positive)]
+    ranks: Option<usize>,
+
+    /// Threads a rank [default: the cores, shared out among a node's ranks]
+    #[arg(long, value_name = "N", value_parser = positive)]
+    threads: Option<usize>,
+}
+
+/// The options of every solving program.
+#[derive(Args)]
+#[command(next_help_heading = "Solver")]
+pub struct Solving {
+    /// Where to set up and solve; auto takes a GPU if there is one
+    #[arg(short, long, value_enum, default_value_t = DeviceName::Auto, ignore_case = true)]
+    pub(crate) device: DeviceName,
+
+    /// Stop at this true relative residual
+    #[arg(long, value_name = "X", default_value = "1e-10", value_parser = tolerance)]
+    #[arg(allow_hyphen_values = true)]
+    pub(crate) rtol: f64,
+
+    /// Give the solver the matrices alone: no levels and no grid shape
+    #[arg(long)]
+    pub(crate) algebraic: bool,
+
+    /// Set up and solve N times, each from nothing, and report the fastest
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = positive)]
+    pub(crate) repeat: usize,
+
+    /// The result, with FILE.xdmf beside it [default: the program's name, with .h5]
+    #[arg(long, value_name = "FILE.h5", help_heading = "Files")]
+    pub(crate) output: Option<PathBuf>,
+
+    /// Write no result
+    #[arg(long, conflicts_with = "output", help_heading = "Files")]
+    pub(crate) no_output: bool,
+
+    /// Write the counts, the residual and the times as JSON
+    #[arg(long, value_name = "FILE.json", help_heading = "Files")]
+    pub(crate) report: Option<PathBuf>,
+
+    /// How many ranks and threads to run.
+    #[command(flatten)]
+    pub ranks: Ranks,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum DeviceName {
+    Auto,
+    Cpu,
+    Cuda,
+    Opencl,
+}
+
+impl Ranks {
+    pub(crate) fn launch(&self) -> Launch {
+        let launch = self.ranks.map_or(Launch::new(), |ranks| Launch::new().ranks(ranks));
+        self.threads.map_or(launch, |threads| launch.threads(threads))
+    }
+}
+
+impl From<DeviceName> for Choice {
+    fn from(name: DeviceName) -> Self {
+        match name {
+            DeviceName::Auto => Self::Best,
+            DeviceName::Cpu => Self::Cpu,
+            DeviceName::Cuda => Self::Cuda,
+            DeviceName::Opencl => Self::OpenCl,
+        }
+    }
+}
+
+/// Accepts the orders that there are elements for, before any mesh is read.
+pub fn order_parser() -> RangedU64ValueParser<usize> {
+    (1..=Space::MAX_ORDER as u64).into()
+}
+
+/// Parses a count that cannot be zero.
+pub fn positive(text: &str) -> Result<usize, &'static str> {
+    text.trim().parse().ok().filter(|&count| count > 0).ok_or("give a whole number of at least 1")
+}
+
+fn tolerance(text: &str) -> Result<f64, &'static str> {
+    let value = text.trim().parse().ok().filter(|&value| value > 0.0 && value < 1.0);
+    value.ok_or("give a number between 0 and 1, such as 1e-8")
+}
