@@ -35,6 +35,7 @@ pub(crate) struct Place {
 pub(crate) struct Link {
     pub(crate) place: Place,
     in_section: AtomicBool,
+    has_left: AtomicBool,
     mailbox: Mutex<Mailbox>,
 }
 
@@ -47,8 +48,6 @@ struct Mailbox {
     interrupted: Option<u64>,
     /// Whether a wait was given up for that reason; this rank's error is then only an echo.
     gave_up: bool,
-    /// Why this rank is leaving, if it failed.
-    last_words: Option<Error>,
 }
 
 /// A message ends with its epoch, in which this bit marks an interruption.
@@ -69,9 +68,13 @@ impl Comm {
             early: HashMap::new(),
             interrupted: None,
             gave_up: false,
-            last_words: None,
         };
-        Self(Arc::new(Link { place, in_section: false.into(), mailbox: Mutex::new(mailbox) }))
+        Self(Arc::new(Link {
+            place,
+            in_section: false.into(),
+            has_left: false.into(),
+            mailbox: Mutex::new(mailbox),
+        }))
     }
 
     /// This rank's number, from 0.
@@ -107,6 +110,9 @@ impl Comm {
         if self.size() == 1 || link.in_section.load(Ordering::Relaxed) {
             return work();
         }
+        if link.has_left.load(Ordering::Relaxed) {
+            return Err(link.ended());
+        }
         link.vote(None, false)?.error.map_or(Ok(()), Err)?;
         link.in_section.store(true, Ordering::Relaxed);
         let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
@@ -122,11 +128,6 @@ impl Comm {
             }
         }
         link.vote(own_error, false)?.error.map_or(result, Err)
-    }
-
-    /// Records why this rank is about to leave, for ranks that still expect it.
-    pub(crate) fn set_last_words(&self, error: Error) {
-        self.0.mailbox().last_words = Some(error);
     }
 
     pub(crate) fn link(&self) -> &Link {
@@ -189,16 +190,26 @@ impl Link {
         self.next_epoch();
         verdict
     }
+
+    /// Votes until all ranks have left, telling those that still want to work why this one cannot.
+    pub(crate) fn leave(&self, reason: Option<Error>) {
+        if self.has_left.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let reason = reason.unwrap_or_else(|| self.ended());
+        while self.vote(Some(reason.clone()), true).is_ok_and(|vote| !vote.all_leaving) {}
+    }
+
+    fn ended(&self) -> Error {
+        Error::System(format!(
+            "rank {} has ended while others still need it; every rank must make the same calls",
+            self.place.rank
+        ))
+    }
 }
 
 impl Drop for Link {
     fn drop(&mut self) {
-        let error = self.mailbox().last_words.take().unwrap_or_else(|| {
-            Error::System(format!(
-                "rank {} has ended while others still need it; every rank must make the same calls",
-                self.place.rank
-            ))
-        });
-        while self.vote(Some(error.clone()), true).is_ok_and(|vote| !vote.all_leaving) {}
+        self.leave(None);
     }
 }

@@ -80,7 +80,9 @@ impl Launch {
             Error::System(format!("{threads} threads cannot start ({error}); ask for fewer"))
         });
         let result = pool.and_then(|pool| pool.install(|| program(&comm)));
-        result.inspect_err(|error| comm.set_last_words(error.clone()))
+        // The result may hold on to the link, so dropping it would be too late.
+        comm.link().leave(result.as_ref().err().cloned());
+        result
     }
 }
 

@@ -13,11 +13,14 @@ pub(crate) trait Transport: Send {
     fn receive(&mut self) -> Result<(usize, Vec<u8>)>;
 }
 
+/// A sender's rank, and its bytes.
+type Message = (usize, Vec<u8>);
+
 /// A rank that is a thread of this process.
 pub(crate) struct Channels {
     rank: usize,
-    inbox: Receiver<(usize, Vec<u8>)>,
-    outboxes: Arc<[Sender<(usize, Vec<u8>)>]>,
+    inbox: Receiver<Message>,
+    outboxes: Arc<[Sender<Message>]>,
 }
 
 impl Channels {

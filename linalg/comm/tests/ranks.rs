@@ -95,3 +95,10 @@ fn an_id_out_of_range_is_refused_on_every_rank() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_link_that_outlives_its_launch_refuses_instead_of_waiting() -> Result<()> {
+    let links = Launch::new().ranks(3).run(|comm| Ok(comm.clone()))?;
+    assert!(links.iter().all(|comm| comm.sum(1.0).is_err()));
+    Ok(())
+}
