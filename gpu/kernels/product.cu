@@ -30,7 +30,7 @@ KERNEL fill_slices(u32 count, u32 rows, u32 shift, CSR(a), u32 owned, IN(double)
 
 // y = of_product Mx + of_x x + of_b b + of_y y.
 KERNEL product(u32 count, u32 rows, u32 shift, IN(u32) slices, IN(u32) columns, IN(T) values,
-               IN(X) x, T of_product, T of_x, T of_b, IN(T) b, T of_y, OUT(T) y) {
+               IN(X) x, T of_product, T of_x, T of_b, T of_y, IN(T) b, OUT(T) y) {
     const u32 slice = THREAD / SLICE, row = THREAD >> shift;
     const u32 first = slice < count ? slices[slice] : 0, end = slice < count ? slices[slice + 1] : 0;
     const bool writes = row < rows && (MEMBER & ((1 << shift) - 1)) == 0;

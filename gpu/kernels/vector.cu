@@ -46,7 +46,7 @@ KERNEL update_residual(u64 count, double alpha, IN(double) q, OUT(double) r, dou
     FOR_ELEMENTS(i, count) {
         const double value = r[i] - alpha * q[i];
         r[i] = value;
-        scaled[i] = factor * inverse[i] * value;
+        scaled[i] = factor * (inverse ? inverse[i] : 1) * value;
         sum += value * value;
     }
     FOLD_GROUP(sum, scratch, PLUS);

@@ -4,8 +4,10 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use bytemuck::Pod;
 use halogrid_comm::Result;
 use halogrid_linalg::Csr;
+use halogrid_linalg::backend::Real;
 
 use crate::Gpu;
 use crate::driver::{Argument, Grid};
@@ -39,36 +41,46 @@ pub(crate) trait AsArgument {
     fn append_to<'a>(&'a self, arguments: &mut Arguments<'a>);
 }
 
+impl Arguments<'_> {
+    /// Appends a number of four or eight bytes.
+    pub(crate) fn push<T: Pod>(&mut self, number: T) {
+        self.values.push(
+            bytemuck::try_cast(number)
+                .map_or_else(|_| Argument::DoubleWord(bytemuck::cast(number)), Argument::Word),
+        );
+    }
+}
+
 macro_rules! scalar_arguments {
-    ($($type:ty: $convert:expr;)*) => {$(
+    ($($type:ty as $passed:ty),*) => {$(
         impl AsArgument for $type {
             fn append_to(&self, arguments: &mut Arguments) {
-                arguments.values.push($convert(*self));
+                arguments.push(*self as $passed);
             }
         }
     )*};
 }
 
-scalar_arguments! {
-    u32: Argument::Word;
-    u64: Argument::DoubleWord;
-    usize: |value| Argument::Word(value as u32);
-    bool: |value: bool| Argument::Word(value.into());
-    f32: |value: f32| Argument::Word(value.to_bits());
-    f64: |value: f64| Argument::DoubleWord(value.to_bits());
+scalar_arguments!(u32 as u32, usize as u32, bool as u32, u64 as u64, f64 as f64);
+
+/// Numbers in the precision `T` of a kernel.
+pub(crate) struct Factors<T, const N: usize>([T; N]);
+
+impl<T: Real, const N: usize> Factors<T, N> {
+    pub(crate) fn new(factors: [f64; N]) -> Self {
+        Self(factors.map(T::round_from))
+    }
 }
 
-/// A number in the precision `T` of a kernel.
-pub(crate) struct Rounded<T>(pub(crate) T);
-
-impl<T: halogrid_linalg::backend::Real> AsArgument for Rounded<T> {
+impl<T: Real, const N: usize> AsArgument for Factors<T, N> {
     fn append_to(&self, arguments: &mut Arguments) {
-        let value: f64 = self.0.into();
-        arguments.values.push(if T::IS_SINGLE {
-            Argument::Word((value as f32).to_bits())
-        } else {
-            Argument::DoubleWord(value.to_bits())
-        });
+        self.0.into_iter().for_each(|factor| arguments.push(factor));
+    }
+}
+
+impl<A: AsArgument> AsArgument for [A; 3] {
+    fn append_to<'a>(&'a self, arguments: &mut Arguments<'a>) {
+        self.iter().for_each(|value| value.append_to(arguments));
     }
 }
 

@@ -2,11 +2,14 @@
 
 use halogrid_linalg::aggregation::{MIN_DIAGONAL, NONE, OUT, ROOT, STRENGTH};
 use halogrid_linalg::backend::Real;
+use halogrid_linalg::stencil::{ROW_SUM_TOLERANCE, Units};
 
 /// The threads in a group, unless a launch says otherwise.
 pub(crate) const GROUP_SIZE: usize = 256;
 /// The threads in a slice of a packed matrix, and the most in a team.
 pub(crate) const SLICE: usize = 32;
+/// The points that one thread takes in a stencil's product.
+pub(crate) const COLUMN_DEPTH: usize = 4;
 /// The count of a product's row that did not fit its hash table.
 pub(crate) const TOO_LONG: u32 = u32::MAX;
 
@@ -16,6 +19,8 @@ pub(crate) enum Program {
     Vector { x: &'static str, y: &'static str },
     Product { matrix: &'static str, x: &'static str, width: usize },
     Multiply { numeric: bool, spilled: bool },
+    Stencil { links: &'static str, x: &'static str, varying: bool },
+    Transfer { varying: bool },
     Indexing,
     Sparse,
     Aggregation,
@@ -28,6 +33,10 @@ impl Program {
 
     pub(crate) fn product<T: Real, X: Real>(width: usize) -> Self {
         Self::Product { matrix: T::C_NAME, x: X::C_NAME, width }
+    }
+
+    pub(crate) fn stencil<T: Real, X: Real>(varying: bool) -> Self {
+        Self::Stencil { links: T::C_NAME, x: X::C_NAME, varying }
     }
 
     pub(crate) fn source(self) -> String {
@@ -50,6 +59,22 @@ impl Program {
                     ("SPILLED", &u8::from(*spilled)),
                     ("TOO_LONG", &unsigned(TOO_LONG)),
                 ],
+            ),
+            Self::Stencil { links, x, varying } => (
+                concat!(include_str!("../kernels/box.cu"), include_str!("../kernels/stencil.cu")),
+                &[
+                    ("T", links),
+                    ("X", x),
+                    ("VARYING", varying),
+                    ("DEPTH", &COLUMN_DEPTH),
+                    ("SCALED", &(Units::Scaled as u32)),
+                    ("UNSCALING", &(Units::Unscaling as u32)),
+                    ("ROW_SUM_TOLERANCE", &ROW_SUM_TOLERANCE),
+                ],
+            ),
+            Self::Transfer { varying } => (
+                concat!(include_str!("../kernels/box.cu"), include_str!("../kernels/transfer.cu")),
+                &[("T", &f32::C_NAME), ("VARYING", varying), ("DEPTH", &COLUMN_DEPTH)],
             ),
             Self::Indexing => (include_str!("../kernels/indexing.cu"), &[]),
             Self::Sparse => (include_str!("../kernels/sparse.cu"), &[]),
@@ -76,11 +101,13 @@ impl Program {
     #[cfg(test)]
     pub(crate) fn all() -> Vec<Self> {
         let mut all = vec![Self::Indexing, Self::Sparse, Self::Aggregation];
+        all.extend([false, true].map(|varying| Self::Transfer { varying }));
         for (first, second) in [(false, false), (false, true), (true, false), (true, true)] {
             let [x, y] =
                 [first, second].map(|single| if single { f32::C_NAME } else { f64::C_NAME });
             all.push(Self::Multiply { numeric: first, spilled: second });
             all.push(Self::Vector { x, y });
+            all.extend([false, true].map(|varying| Self::Stencil { links: y, x, varying }));
             all.extend((1..=3).map(|width| Self::Product { matrix: y, x, width }));
         }
         all

@@ -3,7 +3,8 @@
 use halogrid_comm::{Comm, Launch, Layout, Result};
 use halogrid_gpu::Gpu;
 use halogrid_linalg::backend::{Backend, Memory, Order, Real, Scaling, Terms};
-use halogrid_linalg::{Cpu, Csr, Levels, Matrix, Solve};
+use halogrid_linalg::stencil::{Links, Stencil, link_shape, volume};
+use halogrid_linalg::{Cpu, Csr, Levels, Matrix, Outcome, Solve};
 
 fn gpus() -> Result<Vec<Gpu>> {
     Ok(Gpu::cuda(0).into_iter().chain([Gpu::opencl(0, true)?]).collect())
@@ -57,7 +58,7 @@ fn vector_operations<T: Real>(on: &impl Backend, count: usize) -> Result<Vec<f64
     let (mut r, mut p, mut z) =
         (on.zeros::<f64>(count)?, on.noise::<T>(5, &weights)?, on.zeros::<T>(count)?);
     on.axpby(2.0, &p, 0.0, &mut r)?;
-    let squared = on.update_residual(0.5, &q, &mut r, 0.3, &weights, &mut z)?;
+    let squared = on.update_residual(0.5, &q, &mut r, 0.3, Some(&weights), &mut z)?;
     on.update_direction(0.7, &mut r, &z, -0.2, &mut p)?;
     on.axpby(-1.5, &z, 0.5, &mut p)?;
     let indices = on.upload(&Vec::from_iter((0..count as u32 / 3).step_by(5).rev()))?;
@@ -157,14 +158,16 @@ fn transposes_and_diagonals_agree() -> Result<()> {
     Ok(())
 }
 
-/// A 7-point diffusion matrix on `n³` points whose coefficient jumps from link to link.
-fn rough_diffusion(comm: &Comm, n: usize) -> Result<Matrix> {
+/// A 7-point diffusion matrix on `n³` points whose coefficient jumps from link to link,
+/// with a `mass` on its diagonal.
+fn rough_diffusion(comm: &Comm, n: usize, mass: f64) -> Result<Matrix> {
     // The last of several ranks owns nothing.
     let workers = (comm.size() - 1).max(1);
     let start = |rank: usize| n.pow(3) * rank.min(workers) / workers;
     let rows = Layout::new(comm, start(comm.rank() + 1) - start(comm.rank()))?;
     Matrix::from_fn(&rows, &rows, |row, entries| {
         let i = start(comm.rank()) + row;
+        entries.push((i as u64, mass));
         for stride in [1, n, n * n] {
             let position = i / stride % n;
             for j in [(position > 0).then(|| i - stride), (position + 1 < n).then_some(i + stride)]
@@ -177,19 +180,22 @@ fn rough_diffusion(comm: &Comm, n: usize) -> Result<Matrix> {
     })
 }
 
-fn solved(on: &impl Backend, a: &Matrix) -> Result<Vec<f64>> {
-    let b = on.upload(&vec![1.0; a.row_layout().owned_len()])?;
-    let outcome = Solve::new(1e-10).run(&a.upload(on)?, &Levels::default(), &b)?;
-    // The same hierarchy gives the same residuals, to the preconditioner's round-off.
+/// The solution, and the residuals, which the same hierarchy gives to its round-off.
+fn flattened_outcome<B: Backend>(on: &B, outcome: &Outcome<B>) -> Result<Vec<f64>> {
     let history = outcome.history.iter().map(|residual| 1e-6 * residual.ln());
     Ok(on.download(&outcome.x)?.into_iter().chain(history).collect())
+}
+
+fn solved(on: &impl Backend, a: &Matrix) -> Result<Vec<f64>> {
+    let b = on.upload(&vec![1.0; a.row_layout().owned_len()])?;
+    flattened_outcome(on, &Solve::new(1e-10).run(&a.upload(on)?, &Levels::default(), &b)?)
 }
 
 #[test]
 fn amg_builds_the_same_hierarchy_everywhere() -> Result<()> {
     for ranks in [1, 4] {
         Launch::new().ranks(ranks).run(|comm| {
-            let a = rough_diffusion(comm, 24)?;
+            let a = rough_diffusion(comm, 24, 1e-3)?;
             assert_same!(1e-8, solved(&a));
             Ok(())
         })?;
@@ -199,9 +205,58 @@ fn amg_builds_the_same_hierarchy_everywhere() -> Result<()> {
 
 #[test]
 fn a_solve_gives_the_same_bits_again() -> Result<()> {
-    let a = rough_diffusion(&Comm::alone(), 24)?;
+    let a = rough_diffusion(&Comm::alone(), 24, 1e-3)?;
     for gpu in gpus()? {
         assert!(solved(&gpu, &a)? == solved(&gpu, &a)?, "{}", gpu.name());
+    }
+    Ok(())
+}
+
+fn solved_on_stencil(on: &impl Backend, a: &Stencil) -> Result<Vec<f64>> {
+    let b = on.upload(&random_vector(1, volume(a.shape)))?;
+    let outcome = Solve::new(1e-10).run_on_stencil(on, &a.upload(on)?, &b)?;
+    flattened_outcome(on, &outcome.expect("the coefficient is mild"))
+}
+
+#[test]
+fn structured_multigrid_agrees_on_odd_even_and_thin_boxes() -> Result<()> {
+    for shape in [[16, 16, 16], [21, 30, 11], [37, 1, 6]] {
+        let mild = |axis| {
+            Vec::from_iter(
+                random_vector(axis, volume(link_shape(shape, axis)))
+                    .iter()
+                    .map(|noise| 4.0 + noise),
+            )
+        };
+        for links in [Links::Uniform([1.0, 0.01, 0.7]), Links::Varying([0, 1, 2].map(mild))] {
+            let a = Stencil { shape, links };
+            assert_same!(1e-8, solved_on_stencil(&a));
+        }
+    }
+    Ok(())
+}
+
+fn stencil_links(on: &impl Backend, a: &Csr<Cpu>, shape: [usize; 3]) -> Result<Vec<f64>> {
+    match on.as_stencil(&a.upload(on)?, shape)? {
+        Some(Stencil { links: Links::Varying([x, y, z]), .. }) => {
+            Ok([on.download(&x)?, on.download(&y)?, on.download(&z)?].concat())
+        }
+        _ => Ok(Vec::new()),
+    }
+}
+
+#[test]
+fn a_stencil_is_found_only_where_there_is_one() -> Result<()> {
+    for (mass, shape, links) in
+        [(0.0, [6, 6, 6], 3 * 7 * 36), (0.1, [6, 6, 6], 0), (0.0, [6, 4, 9], 0)]
+    {
+        let a = rough_diffusion(&Comm::alone(), 6, mass)?;
+        let a = Csr::from_rows(
+            (0..216).map(|row| a.row(row).map(|(column, value)| (column as u32, value))),
+            216,
+        )?;
+        assert_eq!(stencil_links(&Cpu, &a, shape)?.len(), links);
+        assert_same!(1e-12, stencil_links(&a, shape));
     }
     Ok(())
 }

@@ -1,12 +1,13 @@
 //! The rank-local operations that a device supplies. Loops, decisions and messages are written
 //! once, above them. Every operation gives the same bits for the same input.
 
-use std::ops::{Add, AddAssign, Mul, Range};
+use std::ops::{Add, AddAssign, Div, Mul, Range, Sub};
 
 use bytemuck::Pod;
 use halogrid_comm::Result;
 
 use crate::Csr;
+use crate::stencil::StencilOps;
 
 /// What a buffer may hold.
 pub trait Element: Pod + Send + Sync {}
@@ -14,7 +15,14 @@ impl<T: Pod + Send + Sync> Element for T {}
 
 /// `f32` or `f64`.
 pub trait Real:
-    Element + Into<f64> + PartialEq + Add<Output = Self> + Mul<Output = Self> + AddAssign
+    Element
+    + Into<f64>
+    + PartialEq
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + AddAssign
 {
     /// The type's name in a kernel.
     const C_NAME: &str;
@@ -45,8 +53,8 @@ pub trait Counted {
 }
 
 /// A device with all operations.
-pub trait Backend: VectorOps + SparseOps + AggregationOps {}
-impl<B: VectorOps + SparseOps + AggregationOps> Backend for B {}
+pub trait Backend: VectorOps + SparseOps + AggregationOps + StencilOps {}
+impl<B: VectorOps + SparseOps + AggregationOps + StencilOps> Backend for B {}
 
 /// A device's arrays and its queue of work.
 pub trait Memory: Clone + Sized + 'static {
@@ -129,13 +137,14 @@ pub trait VectorOps: Memory {
     /// `scramble(first + i) / 2³⁰ − 1`, times `√|scaleᵢ|`.
     fn noise<T: Real>(&self, first: u64, scale: &Self::Buffer<f64>) -> Result<Self::Buffer<T>>;
     /// CG's residual in one pass: `r ← r − α q` and `scaled ← factor · inverse ∘ r`. Returns `rᵀr`.
+    /// Without `inverse`, that is taken as one.
     fn update_residual<T: Real>(
         &self,
         alpha: f64,
         q: &Self::Buffer<f64>,
         r: &mut Self::Buffer<f64>,
         factor: f64,
-        inverse: &Self::Buffer<f64>,
+        inverse: Option<&Self::Buffer<f64>>,
         scaled: &mut Self::Buffer<T>,
     ) -> Result<f64>;
     /// CG's solution and direction in one pass: `x ← x + α p`, then `p ← z + β p`.

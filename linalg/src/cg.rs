@@ -7,19 +7,37 @@ use halogrid_comm::{Comm, Error, Result};
 use crate::backend::{Backend, Counted, Real, Terms};
 use crate::matrix::Operator;
 use crate::multigrid::Preconditioner;
+use crate::stencil::{Stencil, Units};
 
 /// CG gives up after this many iterations without halving its residual.
 const PATIENCE: usize = 200;
+/// The residual may lag behind a pace by this factor, since its first steps are uneven.
+const PACE_SLACK: f64 = 10.0;
+
+/// The matrix in full precision.
+pub(crate) enum SystemMatrix<'a, B: Backend> {
+    Sparse(Operator<B, f64>),
+    Stencil(&'a Stencil<B>),
+}
+
+/// When to stop.
+#[derive(Clone, Copy)]
+pub(crate) struct Goal {
+    /// The relative residual to reach.
+    pub(crate) rtol: f64,
+    /// The factor by which the residual must fall each iteration, on average, if any.
+    pub(crate) pace: Option<f64>,
+}
 
 /// The system `A x = b`, and how far its solution has come.
 pub(crate) struct Cg<'a, B: Backend> {
     pub(crate) backend: &'a B,
     pub(crate) comm: &'a Comm,
-    pub(crate) a: Operator<B, f64>,
-    /// `1 / aᵢᵢ`.
-    pub(crate) inverse: &'a B::Buffer<f64>,
+    a: SystemMatrix<'a, B>,
+    /// `1 / aᵢᵢ`, or `None` if the diagonal is constant.
+    inverse: Option<&'a B::Buffer<f64>>,
     pub(crate) b: &'a B::Buffer<f64>,
-    pub(crate) b_norm: f64,
+    b_norm: f64,
     pub(crate) x: B::Buffer<f64>,
     /// The relative residual after each iteration.
     pub(crate) history: Vec<f64>,
@@ -36,22 +54,38 @@ struct Vectors<B: Backend, T: Real> {
     p: B::Buffer<T>,
 }
 
-impl<B: Backend> Cg<'_, B> {
+impl<'a, B: Backend> Cg<'a, B> {
+    /// Starts from zero.
+    pub(crate) fn new(
+        backend: &'a B,
+        comm: &'a Comm,
+        a: SystemMatrix<'a, B>,
+        inverse: Option<&'a B::Buffer<f64>>,
+        b: &'a B::Buffer<f64>,
+    ) -> Result<Self> {
+        let b_norm = comm.sum(backend.dot(None, b, b)?)?.sqrt();
+        Ok(Self {
+            backend,
+            comm,
+            a,
+            inverse,
+            b,
+            b_norm,
+            x: backend.zeros(b.count())?,
+            history: Vec::new(),
+        })
+    }
+
     /// Improves `x` until `‖b − Ax‖ ≤ rtol ‖b‖`, recomputed from `x`, and returns that ratio.
     /// Where the recurrence has drifted from the true residual, CG starts again from the latter.
     pub(crate) fn run<T: Real>(
         &mut self,
         m: &mut dyn Preconditioner<B, T>,
-        rtol: f64,
+        goal: Goal,
     ) -> Result<f64> {
         let (backend, count) = (self.backend, self.b.count());
-        let mut v = Vectors {
-            r: backend.zeros(count)?,
-            q: backend.zeros(count)?,
-            scaled: backend.zeros(count)?,
-            z: backend.zeros(count)?,
-            p: backend.zeros(count)?,
-        };
+        let (double, own) = (|| backend.zeros(count), || backend.zeros(count));
+        let mut v = Vectors { r: double()?, q: double()?, scaled: own()?, z: own()?, p: own()? };
         // Across ranks the preconditioner waits for messages, which cannot be recorded.
         let recording = if self.comm.size() == 1 {
             backend.record(|| m.apply(&v.scaled, &mut v.z))?
@@ -66,20 +100,33 @@ impl<B: Backend> Cg<'_, B> {
         let mut before = f64::INFINITY;
         loop {
             let norm = self.true_residual(&mut v.r)?;
-            let relative = norm / self.b_norm;
-            if relative <= rtol {
+            let relative = if norm == 0.0 { 0.0 } else { norm / self.b_norm };
+            if relative <= goal.rtol {
                 return Ok(relative);
             }
             if relative.is_nan() || relative > 0.5 * before {
                 return Err(Error::NotConverged(format!(
-                    "the true residual stalls at {relative:.1e} after {} iterations, above the tolerance {rtol:.1e}: \
+                    "the true residual stalls at {relative:.1e} after {} iterations, above the tolerance {:.1e}: \
                      round-off in double precision allows no less for this matrix; ask for a larger tolerance",
-                    self.history.len()
+                    self.history.len(),
+                    goal.rtol
                 )));
             }
-            let goal = if before.is_finite() { rtol.min(0.25 * relative) } else { rtol };
-            self.iterate(&mut v, &mut precondition, norm, goal.max(f64::EPSILON) * self.b_norm)?;
+            let rtol = goal.rtol.min(0.25 * relative).max(f64::EPSILON);
+            self.iterate(&mut v, &mut precondition, norm, Goal { rtol, ..goal })?;
             before = relative;
+        }
+    }
+
+    fn product<X: Real>(
+        &self,
+        x: &B::Buffer<X>,
+        terms: &Terms<B::Buffer<f64>>,
+        y: &mut B::Buffer<f64>,
+    ) -> Result<()> {
+        match &self.a {
+            SystemMatrix::Sparse(a) => a.apply(x, 1, terms, y),
+            SystemMatrix::Stencil(a) => self.backend.stencil_product(a, Units::Plain, x, terms, y),
         }
     }
 
@@ -87,51 +134,40 @@ impl<B: Backend> Cg<'_, B> {
         if self.history.is_empty() {
             return self.backend.axpby(1.0, self.b, 0.0, r).map(|()| self.b_norm);
         }
-        self.a.apply(&self.x, 1, &Terms::residual(self.b), r)?;
+        self.product(&self.x, &Terms::residual(self.b), r)?;
         Ok(self.comm.sum(self.backend.dot(None, r, r)?)?.sqrt())
     }
 
-    /// Saad's Algorithm 9.1, until the recurrence's residual falls from `norm` to `goal`.
+    /// Saad's Algorithm 9.1, from a residual of this `norm` until the recurrence meets the goal.
     fn iterate<T: Real>(
         &mut self,
         Vectors { r, q, scaled, z, p }: &mut Vectors<B, T>,
         precondition: &mut impl FnMut(&B::Buffer<T>, &mut B::Buffer<T>) -> Result<()>,
         mut norm: f64,
-        goal: f64,
+        goal: Goal,
     ) -> Result<()> {
-        let (backend, comm) = (self.backend, self.comm);
+        let (backend, comm, inverse) = (self.backend, self.comm, self.inverse);
         // CG is blind to a factor on z, so each residual may be scaled into the range of `T`.
-        let unit = 1.0 / comm.max(backend.largest(self.inverse)?)?;
-        backend.update_residual(0.0, self.b, r, unit / norm, self.inverse, scaled)?;
+        let unit = 1.0 / inverse.map_or(Ok(1.0), |inverse| comm.max(backend.largest(inverse)?))?;
+        backend.update_residual(0.0, self.b, r, unit / norm, inverse, scaled)?;
+        let mut watch = Watch::new(goal, norm / self.b_norm);
         let (mut rho, mut alpha) = (f64::INFINITY, 0.0);
-        let mut last_halving = (norm, self.history.len());
         loop {
             precondition(scaled, z)?;
             let old_rho = replace(&mut rho, comm.sum(backend.dot(None, r, z)?)?);
             self.expect_positive("rᵀM⁻¹r", rho)?;
             backend.update_direction(alpha, &mut self.x, z, rho / old_rho, p)?; // x += αp, p ← z + βp
-            self.a.apply(p, 1, &Terms::product(1.0), q)?;
+            self.product(p, &Terms::product(1.0), q)?;
             let curvature = comm.sum(backend.dot(None, p, q)?)?;
             self.expect_positive("pᵀAp", curvature)?;
             alpha = rho / curvature;
-            norm = comm
-                .sum(backend.update_residual(alpha, q, r, unit / norm, self.inverse, scaled)?)?
-                .sqrt(); // r −= αq
+            let squared = backend.update_residual(alpha, q, r, unit / norm, inverse, scaled)?; // r −= αq
+            norm = comm.sum(squared)?.sqrt();
+
             self.history.push(norm / self.b_norm);
             tracing::debug!(iteration = self.history.len(), residual = norm / self.b_norm);
-
-            if norm <= goal {
+            if watch.is_done(norm / self.b_norm)? {
                 return backend.axpby(alpha, p, 1.0, &mut self.x);
-            }
-            if norm <= 0.5 * last_halving.0 {
-                last_halving = (norm, self.history.len());
-            } else if self.history.len() > last_halving.1 + PATIENCE {
-                return Err(Error::NotConverged(format!(
-                    "the residual has not fallen below {:.1e} in the last {PATIENCE} of {} iterations; \
-                     if the matrix is singular, fix some unknowns or balance the sources, else ask for a larger tolerance",
-                    0.5 * last_halving.0 / self.b_norm,
-                    self.history.len()
-                )));
             }
         }
     }
@@ -145,5 +181,43 @@ impl<B: Backend> Cg<'_, B> {
              coefficients are positive, and that every connected part has an essential boundary or a mass term",
             self.history.len() + 1
         )))
+    }
+}
+
+/// Follows the residuals, and ends an iteration that has succeeded or will not.
+struct Watch {
+    goal: Goal,
+    on_pace: f64,
+    next_half: f64,
+    patience: usize,
+}
+
+impl Watch {
+    fn new(goal: Goal, residual: f64) -> Self {
+        Self { goal, on_pace: PACE_SLACK * residual, next_half: 0.5 * residual, patience: PATIENCE }
+    }
+
+    fn is_done(&mut self, residual: f64) -> Result<bool> {
+        if residual <= self.goal.rtol {
+            return Ok(true);
+        }
+        self.patience -= 1;
+        if residual <= self.next_half {
+            (self.next_half, self.patience) = (0.5 * residual, PATIENCE);
+        }
+        self.on_pace *= self.goal.pace.unwrap_or(f64::INFINITY);
+        if residual > self.on_pace {
+            return Err(Error::NotConverged(format!(
+                "the residual falls slowly, and is still {residual:.1e}"
+            )));
+        }
+        if self.patience == 0 {
+            return Err(Error::NotConverged(format!(
+                "the residual has not fallen below {:.1e} in the last {PATIENCE} iterations; if the matrix is \
+                 singular, fix some unknowns or balance the sources, else ask for a larger tolerance",
+                self.next_half
+            )));
+        }
+        Ok(false)
     }
 }

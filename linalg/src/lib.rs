@@ -12,6 +12,7 @@ mod hints;
 mod matrix;
 mod multigrid;
 mod solve;
+pub mod stencil;
 
 pub use cpu::Cpu;
 pub use csr::{Csr, checked_entries};

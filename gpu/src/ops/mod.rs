@@ -4,6 +4,7 @@ mod aggregation;
 mod multiply;
 mod packed;
 mod sparse;
+mod stencil;
 mod vector;
 
 use halogrid_comm::Result;

@@ -6,7 +6,7 @@ use halogrid_linalg::backend::{Counted, Memory, Real, Scaling, Terms};
 
 use super::{mean_row_length, team_shift};
 use crate::Gpu;
-use crate::launch::{Rounded, launch, per_item};
+use crate::launch::{Factors, launch, per_item};
 use crate::memory::Buffer;
 use crate::program::{Program, SLICE};
 
@@ -82,15 +82,12 @@ impl<T: Real> Packed<T> {
     ) -> Result<()> {
         let Self { rows, shift, slices, columns, values } = self;
         let (count, (of_b, b)) = (slices.count() - 1, terms.b.unzip());
-        let [of_product, of_x, of_b, of_y] = [terms.product, terms.x, of_b.unwrap_or(0.0), terms.y]
-            .map(|factor| Rounded(T::round_from(factor)));
+        let factors = Factors::<T, _>::new([terms.product, terms.x, of_b.unwrap_or(0.0), terms.y]);
         launch!(
             gpu,
             Program::product::<T, X>(width),
             per_item(count * SLICE),
-            product(
-                count, rows, shift, slices, columns, values, x, of_product, of_x, of_b, b, of_y, y
-            )
+            product(count, rows, shift, slices, columns, values, x, factors, b, y)
         )
     }
 }

@@ -88,7 +88,7 @@ impl VectorOps for Gpu {
         q: &Buffer<f64>,
         r: &mut Buffer<f64>,
         factor: f64,
-        inverse: &Buffer<f64>,
+        inverse: Option<&Buffer<f64>>,
         scaled: &mut Buffer<T>,
     ) -> Result<f64> {
         let (count, grid) = (r.count() as u64, reducing(r.count()));

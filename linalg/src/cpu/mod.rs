@@ -3,6 +3,7 @@
 mod aggregation;
 mod packed;
 mod sparse;
+mod stencil;
 mod vector;
 
 use std::convert::Infallible;

@@ -78,16 +78,12 @@ impl VectorOps for Cpu {
         q: &Vec<f64>,
         r: &mut Vec<f64>,
         factor: f64,
-        inverse: &Vec<f64>,
+        inverse: Option<&Vec<f64>>,
         scaled: &mut Vec<T>,
     ) -> Result<f64> {
-        let chunks = (
-            q.par_chunks(CHUNK),
-            r.par_chunks_mut(CHUNK),
-            inverse.par_chunks(CHUNK),
-            scaled.par_chunks_mut(CHUNK),
-        );
-        Ok(sum_in_order(chunks.into_par_iter().map(|(q, r, inverse, scaled)| {
+        let chunks = (q.par_chunks(CHUNK), r.par_chunks_mut(CHUNK), scaled.par_chunks_mut(CHUNK));
+        Ok(sum_in_order(chunks.into_par_iter().enumerate().map(|(chunk, (q, r, scaled))| {
+            let inverse = inverse.map_or(&[1.0; CHUNK][..], |inverse| &inverse[chunk * CHUNK..]);
             for (((r, scaled), q), inverse) in r.iter_mut().zip(scaled).zip(q).zip(inverse) {
                 *r -= alpha * q;
                 *scaled = T::round_from(factor * inverse * *r);

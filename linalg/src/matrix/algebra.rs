@@ -21,7 +21,7 @@ struct Extended<B: Backend> {
 
 impl<B: Backend> Matrix<B> {
     /// Downloads the given rows.
-    pub(super) fn pick_rows(&self, rows: &[u32]) -> Result<Vec<Entries>> {
+    pub(crate) fn pick_rows(&self, rows: &[u32]) -> Result<Vec<Entries>> {
         if rows.is_empty() {
             return Ok(Vec::new());
         }

@@ -100,9 +100,9 @@ fn amg<B: Backend, T: Real>(problem: &Problem<B>, depth: usize) -> Result<Boxed<
     let degree = if depth == 0 {
         if problem.width > 1 { tune("ADEG", 1.0) } else { tune("DEG0", 2.0) }
     } else if depth == 1 {
-        tune("DEG1", 2.0)
+        tune("DEG1", 3.0)
     } else {
-        tune("DEG2", 2.0)
+        tune("DEG2", 3.0)
     } as usize;
     let smoother = Chebyshev::new(
         problem,

@@ -11,10 +11,12 @@ mod dense;
 mod gathered;
 mod hierarchy;
 mod spectrum;
+mod structured;
 
 use halogrid_comm::Result;
 
 pub(crate) use self::hierarchy::preconditioner;
+pub(crate) use self::structured::{Structured, box_of};
 use crate::Matrix;
 use crate::backend::{Backend, Real, RowSummary, Scaling, Terms};
 use crate::matrix::Operator;
