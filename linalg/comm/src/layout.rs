@@ -36,11 +36,13 @@ impl Layout {
     }
 
     /// The ids that `rank` owns.
+    #[inline]
     pub fn range_of(&self, rank: usize) -> Range<u64> {
         self.starts[rank]..self.starts[rank + 1]
     }
 
     /// The ids that this rank owns.
+    #[inline]
     pub fn owned(&self) -> Range<u64> {
         self.range_of(self.comm.rank())
     }
