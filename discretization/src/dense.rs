@@ -1,7 +1,7 @@
 //! The inner loops over a cell's small arrays.
 
 /// Σ aᵢbᵢ, in four independent sums so that it vectorizes.
-#[inline]
+#[inline(always)]
 pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
     let mut sums = [0.0; 4];

@@ -128,14 +128,14 @@ impl CellMap {
         self.warp.is_none().then_some(&self.linear)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn point(&self, at: &Vector) -> Vector {
         let point = self.origin + self.linear * at;
         let Some([yz, xz, xy, xyz]) = &self.warp else { return point };
         point + (yz * at.y + xz * at.x) * at.z + (xy + xyz * at.z) * (at.x * at.y)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn jacobian(&self, at: &Vector) -> Jacobian {
         let Some([yz, xz, xy, xyz]) = &self.warp else { return self.linear };
         let twist = xy + xyz * at.z;
@@ -155,9 +155,12 @@ impl CellMap {
         derive: impl Fn(&Jacobian) -> T,
         mut visit: impl FnMut(usize, &T),
     ) {
-        match self.affine().map(&derive) {
-            Some(derived) => (0..points.len()).for_each(|q| visit(q, &derived)),
-            None => (0..points.len()).for_each(|q| visit(q, &derive(&self.jacobian(&points[q])))),
+        let share = if self.warp.is_none() { points.len() } else { 1 };
+        let mut first = 0;
+        while let Some(at) = points.get(first) {
+            let derived = derive(&self.jacobian(at));
+            (first..first + share).for_each(|q| visit(q, &derived));
+            first += share;
         }
     }
 

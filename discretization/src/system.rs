@@ -38,7 +38,8 @@ impl System {
 
     /// The solution of the problem, from this rank's part of the solution of the linear system.
     pub fn field(&self, mut correction: Vec<f64>) -> Result<Field> {
-        correction.par_iter_mut().zip(&self.lift).for_each(|(value, lift)| *value += lift);
+        let pairs = correction.par_iter_mut().zip(&self.lift).with_min_len(1 << 14);
+        pairs.for_each(|(value, lift)| *value += lift);
         Field::new(self.space(), correction)
     }
 

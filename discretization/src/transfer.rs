@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use halogrid_comm::{Layout, Result};
 use halogrid_linalg::{Matrix, Rows};
+use halogrid_mesh::Shape;
 use rayon::prelude::*;
 
 use crate::Space;
@@ -141,7 +142,7 @@ pub(crate) fn vertex_interpolation(target: &Essential, vertices: &Space) -> Resu
 
 /// For each shape, the vertex functions at the points of the element's samples.
 #[derive(Default)]
-struct Hats([Vec<Terms>; halogrid_mesh::Shape::ALL.len()]);
+struct Hats([Vec<Terms>; Shape::ALL.len()]);
 
 impl Hats {
     #[inline]

@@ -77,9 +77,9 @@ impl Turns {
         let inverses: Vec<_> = matrices.iter().cloned().map(super::inverse).collect();
         let turns = |k| {
             let by_view = matrices.iter().zip(&inverses).map(|(matrix, inverse)| Turn {
-                functional: sparse(first, &matrix.row(k)),
-                function: sparse(first, &inverse.column(k)),
-                coefficient: sparse(first, &inverse.row(k)),
+                functional: sparse(first, matrix.row(k)),
+                function: sparse(first, inverse.column(k)),
+                coefficient: sparse(first, inverse.row(k)),
             });
             let mask = matrices.len().next_power_of_two() as u32 - 1;
             Self { shift, mask, by_view: by_view.collect() }

@@ -1,7 +1,7 @@
 //! What is computed once on a reference element and then serves all cells.
 
 use std::collections::HashMap;
-use std::slice::ChunksExact;
+
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use halogrid_mesh::Shape;
@@ -67,8 +67,9 @@ impl Cache {
 
 impl Basis {
     #[inline]
-    pub(crate) fn functions(&self) -> ChunksExact<'_, f64> {
-        self.values.as_slice().chunks_exact(self.values.nrows())
+    pub(crate) fn functions(&self) -> impl ExactSizeIterator<Item = &[f64]> {
+        let ((length, count), values) = (self.values.shape(), self.values.as_slice());
+        (0..count).map(move |j| &values[j * length..][..length])
     }
 
     /// Sets `sum` to the combination of the functions with these coefficients.
@@ -130,7 +131,8 @@ impl Element {
             let table = self.table(None, 2 * self.order);
             let (basis, points) = (self.basis_in(table, operator), table.points.len());
             let rooted = |c: usize| {
-                let weighted = |q: usize, j| basis.values[(c * points + q, j)] * table.weights[q].sqrt();
+                let weighted =
+                    |q: usize, j| basis.values[(c * points + q, j)] * table.weights[q].sqrt();
                 DMatrix::from_fn(points, self.len(), weighted)
             };
             let tensor = |(a, b)| {
@@ -185,7 +187,7 @@ impl Element {
                 Sample { point: map.point(point), direction }
             };
             let samples: Vec<_> = self.samples.iter().map(place).collect();
-            source.sample(operator, &samples).row_iter().map(|row| sparse(0, &row)).collect()
+            source.sample(operator, &samples).row_iter().map(|row| sparse(0, row)).collect()
         });
         rows.clone()
     }

@@ -4,10 +4,10 @@
 //! integrates its *guests*: the later cells that touch those rows. Every entry is summed in the
 //! order of the cells, so the bits do not depend on how the runs are cut.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use halogrid_comm::Result;
-use halogrid_linalg::{Matrix, Rows};
+use halogrid_linalg::{Matrix, Rows, checked_entries};
 use rayon::prelude::*;
 
 use super::cell::{Integrals, Work};
@@ -17,7 +17,10 @@ use crate::space::{Essential, in_order, runs};
 /// A run is as long as it can be with this many entries in its cell matrices. Longer runs have a
 /// smaller share of guests.
 const RUN_ENTRIES: usize = 1 << 21;
-const RUN_CELLS: Range<usize> = 8..1 << 15;
+const RUN_CELLS: RangeInclusive<usize> = 8..=1 << 15;
+
+/// An entry of the matrix, and its copy with a global column while the rows are joined.
+const ENTRY_BYTES: f64 = 28.0;
 
 /// Returns the matrix, and adds the load less the matrix times `lift` to `rhs`. Fixed unknowns get
 /// rows and columns of the identity, and zero in `rhs`.
@@ -31,10 +34,11 @@ pub(super) fn assemble(
     let cells = space.mesh().cells().layout().owned_len();
     let length = (RUN_ENTRIES / space.largest_cell().pow(2))
         .min(cells.div_ceil(2 * rayon::current_num_threads()))
-        .clamp(RUN_CELLS.start, RUN_CELLS.end);
+        .clamp(*RUN_CELLS.start(), *RUN_CELLS.end());
     let own: Vec<_> = runs(cells, length).collect();
     let guests = guests(space, &own, length);
-    let tasks = own.into_iter().zip(guests).map(|(cells, guests)| {
+    ensure_room(integrals, essential, lift, &own, &guests)?;
+    let tasks = own.into_iter().zip(&guests).map(|(cells, guests)| {
         let rows = space.homed(cells.clone());
         let rhs = rhs.split_off_mut(..rows.len()).unwrap_or_default();
         Task { cells, guests, rows, rhs }
@@ -42,9 +46,38 @@ pub(super) fn assemble(
     let tasks = tasks.collect::<Vec<_>>().into_par_iter();
     let blocks = in_order(tasks.map_init(Buffers::default, |buffers, mut task| {
         task.integrate(integrals, space, buffers)?;
-        Ok(task.sum_rows(essential, lift, buffers))
+        Ok(task.sum_rows(essential, lift, buffers).0)
     }))?;
     Matrix::from_blocks(space.layout(), space.layout(), blocks)
+}
+
+/// Refuses a matrix that cannot fit. If a crude bound leaves doubt, a few runs tell its density.
+fn ensure_room(
+    integrals: &Integrals,
+    essential: &Essential,
+    lift: &[f64],
+    own: &[Range<usize>],
+    guests: &[Vec<u32>],
+) -> Result<()> {
+    let space = &essential.space;
+    let job = format!("the matrix in {space:?}");
+    let fits = |entries: f64| {
+        space.comm().ensure_memory(ENTRY_BYTES * entries, &job)?;
+        checked_entries(entries as u64).map(drop)
+    };
+    if fits((space.mesh().cells().slots() * space.largest_cell().pow(2)) as f64).is_ok() {
+        return Ok(());
+    }
+    let probes = own.par_iter().zip(guests).step_by(own.len() / 16 + 1);
+    let counts = in_order(probes.map_init(Buffers::default, |buffers, (cells, guests)| {
+        let rows = space.homed(cells.clone());
+        let mut task = Task { cells: cells.clone(), guests, rhs: &mut vec![0.0; rows.len()], rows };
+        task.integrate(integrals, space, buffers)?;
+        Ok((task.rows.len(), task.sum_rows(essential, lift, buffers).1))
+    }))?;
+    let (rows, entries) =
+        counts.into_iter().fold((1, 0), |sum, run| (sum.0 + run.0, sum.1 + run.1));
+    fits(entries as f64 / rows as f64 * space.layout().owned_len() as f64)
 }
 
 /// For each of the runs `own`, its guests in ascending order.
@@ -75,7 +108,7 @@ fn guests(space: &Space, own: &[Range<usize>], length: usize) -> Vec<Vec<u32>> {
 
 struct Task<'a> {
     cells: Range<usize>,
-    guests: Vec<u32>,
+    guests: &'a [u32],
     rows: Range<u32>,
     rhs: &'a mut [f64],
 }
@@ -101,8 +134,8 @@ struct Buffers<'a> {
     places: Vec<u32>,
 }
 
-impl Task<'_> {
-    fn all_cells(&self) -> impl Iterator<Item = usize> {
+impl<'t> Task<'t> {
+    fn all_cells(&self) -> impl Iterator<Item = usize> + use<'t> {
         self.cells.clone().chain(self.guests.iter().map(|&cell| cell as usize))
     }
 
@@ -116,26 +149,26 @@ impl Task<'_> {
         let row_of = |slot: u32| slot.wrapping_sub(self.rows.start) as usize;
         ends.clear();
         ends.resize(self.rows.len(), 0);
-        for &slot in self.all_cells().flat_map(|cell| space.cell(cell).slots) {
+        self.all_cells().flat_map(|cell| space.cell(cell).slots).for_each(|&slot| {
             if let Some(count) = ends.get_mut(row_of(slot)) {
                 *count += 1;
             }
-        }
+        });
         let total = ends.iter_mut().fold(0, |start, end| start + std::mem::replace(end, start));
         shares.resize(total, Share::default());
         values.clear();
 
         let largest = space.largest_cell();
         let (mut matrix, mut load) = (vec![0.0; largest * largest], vec![0.0; largest]);
-        for cell in self.cells.clone().chain(self.guests.iter().map(|&cell| cell as usize)) {
+        for cell in self.all_cells() {
             let columns = space.cell(cell).slots;
             let n = columns.len();
             integrals.integrate(cell, work, &mut matrix[..n * n], &mut load[..n])?;
-            for ((&slot, row), load) in columns.iter().zip(matrix.chunks_exact(n)).zip(&load) {
+            for (i, (&slot, load)) in columns.iter().zip(&load).enumerate() {
                 if let Some(end) = ends.get_mut(row_of(slot)) {
                     shares[*end] = Share { columns, start: values.len() };
                     *end += 1;
-                    values.extend_from_slice(row);
+                    values.extend_from_slice(&matrix[i * n..][..n]);
                     self.rhs[row_of(slot)] += load;
                 }
             }
@@ -143,14 +176,20 @@ impl Task<'_> {
         Ok(())
     }
 
-    fn sum_rows(&mut self, essential: &Essential, lift: &[f64], buffers: &mut Buffers) -> Rows {
+    /// The rows, and their number of entries.
+    fn sum_rows(
+        &mut self,
+        essential: &Essential,
+        lift: &[f64],
+        buffers: &mut Buffers,
+    ) -> (Rows, usize) {
         let (Buffers { values, shares, ends, places, .. }, halo) =
             (buffers, essential.space.halo());
         if places.is_empty() {
             *places = vec![0; halo.slots()];
         }
         let (mut block, mut sums, mut entries) = (Rows::default(), Vec::new(), Vec::new());
-        let mut start = 0;
+        let (mut start, mut count) = (0, 0);
         for ((row, rhs), &end) in self.rows.clone().zip(&mut *self.rhs).zip(&*ends) {
             let shares = &shares[std::mem::replace(&mut start, end)..end];
             if essential.is_fixed[row as usize] {
@@ -166,9 +205,10 @@ impl Task<'_> {
                     }
                 }
             }
+            count += entries.len();
             block.push(&mut entries);
         }
-        block
+        (block, count)
     }
 }
 

@@ -31,6 +31,7 @@ pub(super) struct Integrals<'a> {
 #[derive(Default)]
 pub(super) struct Work {
     term: Vec<f64>,
+    floors: Vec<f64>,
     unturned: Vec<f64>,
     points: Vec<Point>,
     data: Vec<Point>,
@@ -70,12 +71,12 @@ impl<'a> Integrals<'a> {
                 }
                 _ => self.by_quadrature(cell, element, &map, term, work)?,
             }
-            add_without_noise(matrix, &work.term, n);
+            work.add_term(matrix, n);
         }
         if !self.kernels.is_empty() {
             work.cell.place(element, &map, self.matrix_degree, self.space.mesh().material(cell));
             work.cell.run(self.kernels, &mut work.term)?;
-            add_without_noise(matrix, &work.term, n);
+            work.add_term(matrix, n);
         }
         if dofs.orientation != Orientation::default() {
             work.unturned.clear();
@@ -164,16 +165,19 @@ fn from_tensors(
     }
 }
 
-/// Adds a term's matrix, but for entries that are round-off beside its own diagonal. Each term is
-/// judged alone, so a small one is not lost next to a large one.
-#[inline]
-fn add_without_noise(matrix: &mut [f64], term: &[f64], n: usize) {
-    const NOISE: f64 = 16.0 * f64::EPSILON;
-    for (i, (sums, row)) in matrix.chunks_exact_mut(n).zip(term.chunks_exact(n)).enumerate() {
-        let floor = NOISE * row[i];
-        for (j, (sum, &entry)) in sums.iter_mut().zip(row).enumerate() {
-            let is_noise = (entry.abs() < floor) & (entry.abs() < NOISE * term[j * (n + 1)]);
-            *sum += if is_noise { 0.0 } else { entry };
+impl Work {
+    /// Adds `self.term`, but for entries that are round-off beside its own diagonal. Each term is
+    /// judged alone, so a small one is not lost next to a large one.
+    #[inline]
+    fn add_term(&mut self, matrix: &mut [f64], n: usize) {
+        self.floors.clear();
+        self.floors.extend((0..n).map(|i| 16.0 * f64::EPSILON * self.term[i * (n + 1)]));
+        for (i, &row_floor) in self.floors.iter().enumerate() {
+            let (sums, row) = (&mut matrix[i * n..][..n], &self.term[i * n..][..n]);
+            for ((sum, &entry), &floor) in sums.iter_mut().zip(row).zip(&self.floors) {
+                let is_noise = (entry.abs() < row_floor) & (entry.abs() < floor);
+                *sum += if is_noise { 0.0 } else { entry };
+            }
         }
     }
 }

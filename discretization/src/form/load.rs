@@ -1,7 +1,7 @@
 //! Integrals of given data against the basis, over cells and over facets.
 
-use halogrid_comm::Result;
-use halogrid_mesh::{Boundary, Shape};
+use halogrid_comm::{Result, ensure_input};
+use halogrid_mesh::{Boundary, Mesh, Shape};
 use rayon::prelude::*;
 
 use crate::coefficient::{Data, Expected};
@@ -100,12 +100,29 @@ pub(super) fn add_natural(
         Ok(found)
     };
     let facets = mesh.boundary_facets(boundary)?;
+    ensure_input!(
+        family == Family::H1 || are_outer(mesh, &facets),
+        "the boundary {boundary:?} has faces inside the mesh, which have no outward normal; in \
+         {family}, give `natural` a group of outer faces"
+    );
     for (slot, value) in in_order(facets.par_chunks(256).map(integrate))?.into_iter().flatten() {
         if let Some(owned) = rhs.get_mut(slot as usize) {
             *owned += value;
         }
     }
     Ok(())
+}
+
+/// Whether each of `facets` lies on just one local cell.
+fn are_outer(mesh: &Mesh, facets: &[(u32, u8)]) -> bool {
+    let d = mesh.dimension() - 1;
+    let mut is_listed = vec![false; mesh.entities(d).slots()];
+    for &(cell, facet) in facets {
+        is_listed[mesh.cell_entities(cell as usize, d)[usize::from(facet)] as usize] = true;
+    }
+    let listed =
+        |cell| mesh.cell_entities(cell, d).iter().filter(|&&f| is_listed[f as usize]).count();
+    (0..mesh.cells().slots()).into_par_iter().map(listed).sum::<usize>() == facets.len()
 }
 
 /// The outward normal of a reference cell's facet, as long as the facet's own map stretches area.

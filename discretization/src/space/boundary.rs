@@ -8,7 +8,7 @@ use super::{Space, combine, in_order};
 use crate::coefficient::Data;
 use crate::dense::zeroed;
 use crate::element::Operator;
-use crate::geometry::{CellMap, Vector};
+use crate::geometry::{CellMap, Point, Vector};
 
 /// A space in which the unknowns on some boundaries are fixed.
 #[derive(Clone)]
@@ -61,7 +61,7 @@ impl Space {
                     (&dofs.element.samples, &dofs.element.facet_dofs[usize::from(facet)]);
                 points.clear();
                 points.extend(
-                    on_facet.iter().map(|&dof| <[f64; 3]>::from(map.point(&samples[dof].point))),
+                    on_facet.iter().map(|&dof| Point::from(map.point(&samples[dof].point))),
                 );
                 data.evaluate(cell as usize, &points, &mut given)?;
                 let own = zeroed(&mut own, samples.len());

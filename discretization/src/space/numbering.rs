@@ -158,6 +158,9 @@ impl Numbering {
         let halo = entities.number_ghosts(&layout, &homes, &firsts)?;
 
         let stride = elements.iter().map(|element| element.len()).max().unwrap_or(1);
+        let bytes = size_of::<u32>() * stride * mesh.cells().slots() + size_of::<f64>() * owned;
+        mesh.comm()
+            .ensure_memory(bytes as f64, &format!("a field in {family} of order {order}"))?;
         let mut slots = vec![0; stride * mesh.cells().slots()];
         slots.par_chunks_mut(stride).with_min_len(GRAIN).enumerate().for_each(|(cell, row)| {
             entities.of(cell, |d, entity, dofs| {

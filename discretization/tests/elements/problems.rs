@@ -59,13 +59,14 @@ fn errors_fall_at_the_optimal_rate() -> Result<()> {
     Ok(())
 }
 
-const WALL: &str = "MFEM mesh v1.0
+pub(crate) const WALL: &str = "MFEM mesh v1.0
 dimension 2
 elements 3
 1 3 0 1 4 3
 2 2 1 2 5
 2 2 1 5 4
-boundary 2
+boundary 3
+3 1 1 4
 1 1 0 3
 2 1 2 5
 vertices 6 2

@@ -2,9 +2,10 @@
 
 use halogrid_comm::{Error, Result};
 use halogrid_discretization::{Coefficient, Field, Form, Point, Space};
-use halogrid_mesh::{Boundary, Shape};
+use halogrid_mesh::{Boundary, Mesh, Shape};
 
 use crate::cases::{on_ranks, unit_box};
+use crate::problems::WALL;
 
 #[track_caller]
 fn assert_refused<T>(result: Result<T>, words: &str) {
@@ -43,6 +44,9 @@ fn bad_forms_are_refused() -> Result<()> {
             ),
         ];
         forms.into_iter().for_each(|(form, words)| assert_refused(form.assemble(), words));
+
+        let wall = Space::hdiv(&Mesh::parse(comm, "the wall", WALL.as_bytes())?, 1)?;
+        assert_refused(Form::new(&wall).mass(1.0).natural(3, 1.0).assemble(), "no outward normal");
         Ok(())
     })
 }
