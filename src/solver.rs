@@ -3,11 +3,13 @@
 use std::borrow::Borrow;
 use std::time::Instant;
 
-use halogrid_comm::{Result, ensure_input};
+use halogrid_comm::{Comm, Result, ensure_input};
 use halogrid_linalg::backend::Backend;
-use halogrid_linalg::{Cpu, Levels, Matrix, Outcome, Solve};
+use halogrid_linalg::{Convergence, Cpu, Levels, Outcome, Solve, idle_instant};
 
 use crate::{Device, Report, Seconds, Solvable};
+
+const STRUCTURED: &str = "structured multigrid";
 
 /// Conjugate gradients, preconditioned by the multigrid that suits the system.
 #[derive(Clone, Debug)]
@@ -21,7 +23,8 @@ pub struct Solver {
 
 /// The fastest of the runs, with the solution on the host.
 struct Fastest {
-    outcome: Outcome<Cpu>,
+    x: Vec<f64>,
+    convergence: Convergence,
     method: String,
     /// When the first run began.
     start: Instant,
@@ -61,13 +64,16 @@ impl Solver {
             ensure_input!(self.runs > 0, "0 runs solve nothing; repeat at least once");
             let device = self.device.clone().map_or_else(|| Device::best(comm), Ok)?;
             let arrival = Instant::now();
-            let Fastest { outcome, method, start } = self.run_on(&device, system)?;
-            let (solution, solution_norm2) = system.solution(outcome.x)?;
+            let Fastest { x, convergence, method, start } = match device.gpu() {
+                Some(gpu) => self.run(gpu, system)?,
+                None => self.run(&Cpu, system)?,
+            };
+            let (solution, solution_norm2) = system.solution(x)?;
 
             let seconds = Seconds {
                 assemble: comm.max((start - arrival).as_secs_f64())?,
-                setup: comm.max(outcome.setup_seconds)?,
-                solve: comm.max(outcome.solve_seconds)?,
+                setup: comm.max(convergence.setup_seconds)?,
+                solve: comm.max(convergence.solve_seconds)?,
                 ..Seconds::default()
             };
             let peak_bytes = device.gpu().map(|gpu| gpu.peak_bytes() as u64);
@@ -77,10 +83,10 @@ impl Solver {
                 ranks: comm.size(),
                 device: comm.broadcast(|| Ok(device.to_string()))?,
                 method,
-                converged: outcome.relative_residual <= self.rtol,
-                iterations: outcome.history.len(),
-                relative_residual: outcome.relative_residual,
-                residual_history: outcome.history,
+                converged: convergence.relative_residual <= self.rtol,
+                iterations: convergence.history.len(),
+                relative_residual: convergence.relative_residual,
+                residual_history: convergence.history,
                 solution_norm2,
                 l2_error: None,
                 integral: None,
@@ -91,54 +97,70 @@ impl Solver {
         })
     }
 
-    fn run_on(&self, device: &Device, system: &impl Solvable) -> Result<Fastest> {
-        let Some(gpu) = device.gpu() else {
-            return self.run(&Cpu, system.matrix()?.borrow(), system, Ok);
-        };
-        let a = system.matrix()?.borrow().upload(gpu)?;
-        self.run(gpu, &a, system, |levels| levels.upload(gpu))
-    }
-
     /// What states the problem is on the device before the clock starts. Levels serve only the
     /// solver, so each run builds and uploads its own, as part of its set-up.
-    fn run<B: Backend>(
-        &self,
-        backend: &B,
-        a: &Matrix<B>,
-        system: &impl Solvable,
-        upload: impl Fn(Levels) -> Result<Levels<B>>,
-    ) -> Result<Fastest> {
-        let comm = system.layout().comm();
-        let now = || backend.synchronize().and_then(|()| comm.sum(0.0)).map(|_| Instant::now());
+    fn run<B: Backend>(&self, backend: &B, system: &impl Solvable) -> Result<Fastest> {
+        let (comm, solve) = (system.layout().comm(), Solve::new(self.rtol));
         let b = backend.upload(system.rhs())?;
-        let algebraic = || upload(Levels { levels: Vec::new(), coarsest: system.auxiliary()? });
+        let mut seconds_in_vain = 0.0;
+        if !self.is_algebraic
+            && let Some(stencil) = system.stencil()?
+        {
+            let stencil = stencil.upload(backend)?;
+            let run = || {
+                Ok(solve
+                    .run_on_stencil(backend, &stencil, &b)?
+                    .map(|outcome| (outcome, STRUCTURED.into())))
+            };
+            let start = Instant::now();
+            if let Some(fastest) = self.fastest(backend, comm, run)? {
+                return Ok(fastest);
+            }
+            seconds_in_vain = start.elapsed().as_secs_f64();
+        }
+
+        let a = system.matrix()?.borrow().upload(backend)?;
+        let algebraic =
+            || Levels { levels: Vec::new(), coarsest: system.auxiliary()? }.upload(backend);
         let given = self.is_algebraic.then(algebraic).transpose()?;
-        let run = || -> Result<_> {
-            let (start, built) = (now()?, &mut None);
+        let run = || {
+            let (start, built) = (idle_instant(backend, comm)?, &mut None);
             let levels = match &given {
                 Some(levels) => levels,
-                None => built.insert(upload(system.levels()?)?),
+                None => built.insert(system.levels()?.upload(backend)?),
             };
-            let preparation = (now()? - start).as_secs_f64();
-            let mut outcome = Solve::new(self.rtol).run(a, levels, &b)?;
-            outcome.setup_seconds += preparation;
-            Ok((method(levels, outcome.is_mixed), outcome))
+            let preparation = (idle_instant(backend, comm)? - start).as_secs_f64();
+            let mut outcome = solve.run(&a, levels, &b)?;
+            outcome.convergence.setup_seconds += seconds_in_vain + preparation;
+            Ok(Some((outcome, general_method(levels))))
         };
+        Ok(self.fastest(backend, comm, run)?.expect("this run never declines"))
+    }
 
-        // All runs give the same bits, so only the last solution is kept.
-        let start = now()?;
-        let phases = |outcome: &Outcome<B>| [outcome.setup_seconds, outcome.solve_seconds];
-        let earlier = (1..self.runs).map(|_| run().map(|(_, outcome)| phases(&outcome)));
-        let earlier = earlier.collect::<Result<Vec<_>>>()?;
-        let (method, last) = run()?;
-        let faster = |a: [f64; 2], b: [f64; 2]| if a[0] + a[1] <= b[0] + b[1] { a } else { b };
-        let [setup_seconds, solve_seconds] =
-            comm.broadcast(|| Ok(earlier.into_iter().fold(phases(&last), faster)))?;
-        let Outcome { x, relative_residual, history, is_mixed, .. } = last;
-        let x = backend.download(&x)?;
-        let outcome =
-            Outcome { x, relative_residual, history, is_mixed, setup_seconds, solve_seconds };
-        Ok(Fastest { outcome, method, start })
+    /// Repeats a run that gives an outcome and the name of its method, unless it declines.
+    fn fastest<B: Backend>(
+        &self,
+        backend: &B,
+        comm: &Comm,
+        run: impl Fn() -> Result<Option<(Outcome<B>, String)>>,
+    ) -> Result<Option<Fastest>> {
+        let (start, mut best, mut last) = (idle_instant(backend, comm)?, [f64::INFINITY; 2], None);
+        for _ in 0..self.runs {
+            // All runs give the same bits, so an earlier solution need not take up memory.
+            drop(last.take());
+            let Some((outcome, method)) = run()? else { return Ok(None) };
+            let seconds = [outcome.convergence.setup_seconds, outcome.convergence.solve_seconds];
+            if seconds[0] + seconds[1] < best[0] + best[1] {
+                best = seconds;
+            }
+            last = Some((outcome, method));
+        }
+        let Some((Outcome { x, mut convergence }, method)) = last else { return Ok(None) };
+        [convergence.setup_seconds, convergence.solve_seconds] = comm.broadcast(|| Ok(best))?;
+        let method = if convergence.is_structured { STRUCTURED } else { &method };
+        let precision = if convergence.is_mixed { "mixed" } else { "double" };
+        let method = format!("CG with {method}, in {precision} precision");
+        Ok(Some(Fastest { x: backend.download(&x)?, convergence, method, start }))
     }
 }
 
@@ -148,18 +170,11 @@ impl Default for Solver {
     }
 }
 
-fn method<B: Backend>(Levels { levels, coarsest }: &Levels<B>, is_mixed: bool) -> String {
-    let algebraic = match coarsest {
-        None => "smoothed-aggregation AMG",
-        Some(spaces) if spaces.potential_interpolation.is_some() => "ADS",
-        Some(_) => "AMS",
-    };
-    let precision = if is_mixed { "mixed" } else { "double" };
-    match levels.len() {
-        0 => format!("CG with {algebraic}, in {precision} precision"),
-        steps => format!(
-            "CG with multigrid on up to {} nested spaces, in {precision} precision",
-            steps + 1
-        ),
+fn general_method<B: Backend>(Levels { levels, coarsest }: &Levels<B>) -> String {
+    match coarsest {
+        _ if !levels.is_empty() => format!("multigrid on up to {} nested spaces", levels.len() + 1),
+        None => "smoothed-aggregation AMG".into(),
+        Some(spaces) if spaces.potential_interpolation.is_some() => "ADS".into(),
+        Some(_) => "AMS".into(),
     }
 }

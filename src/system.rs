@@ -4,6 +4,7 @@ use std::borrow::Borrow;
 
 use halogrid_comm::{Layout, Result};
 use halogrid_discretization::{Field, GridField, GridSystem, System};
+use halogrid_linalg::stencil::Stencil;
 use halogrid_linalg::{Auxiliary, Levels, Matrix};
 
 /// What a [`Solver`](crate::Solver) takes: a [`System`], whose solution is a [`Field`], or a
@@ -18,6 +19,10 @@ pub trait Parts {
     fn layout(&self) -> &Layout;
     fn cells(&self) -> Option<u64>;
     fn matrix(&self) -> Result<impl Borrow<Matrix>>;
+    /// The matrix-free form of the matrix, if it has one.
+    fn stencil(&self) -> Result<Option<Stencil>> {
+        Ok(None)
+    }
     fn rhs(&self) -> &[f64];
     fn auxiliary(&self) -> Result<Option<Auxiliary>>;
     fn levels(&self) -> Result<Levels>;
@@ -74,6 +79,10 @@ impl Parts for GridSystem {
 
     fn matrix(&self) -> Result<impl Borrow<Matrix>> {
         self.matrix()
+    }
+
+    fn stencil(&self) -> Result<Option<Stencil>> {
+        self.links()
     }
 
     fn rhs(&self) -> &[f64] {

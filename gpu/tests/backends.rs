@@ -182,7 +182,7 @@ fn rough_diffusion(comm: &Comm, n: usize, mass: f64) -> Result<Matrix> {
 
 /// The solution, and the residuals, which the same hierarchy gives to its round-off.
 fn flattened_outcome<B: Backend>(on: &B, outcome: &Outcome<B>) -> Result<Vec<f64>> {
-    let history = outcome.history.iter().map(|residual| 1e-6 * residual.ln());
+    let history = outcome.convergence.history.iter().map(|residual| 1e-6 * residual.ln());
     Ok(on.download(&outcome.x)?.into_iter().chain(history).collect())
 }
 

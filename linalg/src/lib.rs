@@ -18,7 +18,7 @@ pub use cpu::Cpu;
 pub use csr::{Csr, checked_entries};
 pub use hints::{Auxiliary, Level, Levels};
 pub use matrix::{Matrix, Rows};
-pub use solve::{Outcome, Solve};
+pub use solve::{Convergence, Outcome, Solve, idle_instant};
 
 #[doc(hidden)]
 pub fn tune(name: &str, default: f64) -> f64 {

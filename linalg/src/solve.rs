@@ -21,10 +21,16 @@ pub struct Solve {
     rtol: f64,
 }
 
-/// A solution, and what it took.
+/// What a solve gives.
 pub struct Outcome<B: Backend> {
     /// This rank's part of the solution.
     pub x: B::Buffer<f64>,
+    /// How it was reached.
+    pub convergence: Convergence,
+}
+
+/// The course of a solve.
+pub struct Convergence {
     /// `‖b − Ax‖ / ‖b‖`, recomputed in fp64 from `x`.
     pub relative_residual: f64,
     /// The relative residual of CG's recurrence after each iteration.
@@ -159,20 +165,20 @@ impl<'a, B: Backend> Run<'a, B> {
     ) -> Result<Outcome<B>> {
         let Self { cg: Cg { backend, comm, x, history, .. }, start, solve_seconds, .. } = self;
         let setup_seconds = (idle_instant(backend, comm)? - start).as_secs_f64() - solve_seconds;
-        Ok(Outcome {
-            x,
+        let convergence = Convergence {
             relative_residual,
             history,
             is_structured,
             is_mixed,
             setup_seconds,
             solve_seconds,
-        })
+        };
+        Ok(Outcome { x, convergence })
     }
 }
 
 /// The time, once the devices of all ranks are idle.
-fn idle_instant(backend: &impl Backend, comm: &Comm) -> Result<Instant> {
+pub fn idle_instant(backend: &impl Backend, comm: &Comm) -> Result<Instant> {
     backend.synchronize()?;
     comm.sum(0.0).map(|_| Instant::now())
 }

@@ -46,7 +46,7 @@ fn solve_for_known(a: &Matrix) -> Result<Outcome<Cpu>> {
     let zero = vec![0.0; b.len()];
     let residual = distance(&a.times(&outcome.x)?, &b)? / distance(&b, &zero)?;
     assert!(
-        residual <= 1e-10 && (residual - outcome.relative_residual).abs() < 1e-14,
+        residual <= 1e-10 && (residual - outcome.convergence.relative_residual).abs() < 1e-14,
         "{residual:e}"
     );
     assert!(distance(&outcome.x, &exact)? < 1e-4 * distance(&exact, &zero)?);
@@ -58,8 +58,8 @@ fn amg_is_one_global_hierarchy() -> Result<()> {
     let iterations = |ranks, n| {
         let counts = Launch::new().ranks(ranks).run(|comm| {
             let outcome = solve_for_known(&diffusion(comm, [n; 3], 1e-6, |_, _| 1.0)?)?;
-            assert!(!outcome.is_structured);
-            Ok(outcome.history.len())
+            assert!(!outcome.convergence.is_structured);
+            Ok(outcome.convergence.history.len())
         });
         counts.map(|counts| counts[0])
     };
@@ -76,7 +76,11 @@ fn jumps_leave_the_structured_path_for_amg() -> Result<()> {
     let islands =
         |x: [f64; 3], _| if x.iter().all(|x| (x / 7.0).fract() > 0.5) { 1e4 } else { 1.0 };
     let outcome = solve_for_known(&diffusion(&Comm::alone(), [30; 3], 0.0, islands)?)?;
-    assert!(!outcome.is_structured && outcome.history.len() <= 35, "{}", outcome.history.len());
+    assert!(
+        !outcome.convergence.is_structured && outcome.convergence.history.len() <= 35,
+        "{}",
+        outcome.convergence.history.len()
+    );
     Ok(())
 }
 
@@ -85,7 +89,7 @@ fn the_users_units_do_not_matter() -> Result<()> {
     for mass in [0.0, 0.01] {
         let iterations = |unit: f64| {
             solve_for_known(&diffusion(&Comm::alone(), [18; 3], mass * unit, |_, _| unit)?)
-                .map(|outcome| outcome.history.len())
+                .map(|outcome| outcome.convergence.history.len())
         };
         assert_eq!([iterations(1e-60)?, iterations(1e60)?], [iterations(1.0)?; 2]);
     }
@@ -113,7 +117,11 @@ fn a_stencil_gives_its_eigenvector_on_any_box() -> Result<()> {
             &b,
         )?;
         let outcome = outcome.expect("a constant coefficient suits structured multigrid");
-        assert!(outcome.history.len() <= 11, "{shape:?} {links:?}: {}", outcome.history.len());
+        assert!(
+            outcome.convergence.history.len() <= 11,
+            "{shape:?} {links:?}: {}",
+            outcome.convergence.history.len()
+        );
         assert!(outcome.x.iter().enumerate().all(|(i, x)| (x - wave(i)).abs() < 1e-8), "{shape:?}");
     }
     Ok(())

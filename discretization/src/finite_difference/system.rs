@@ -1,13 +1,13 @@
 //! The linear system of a stencil.
 
 use halogrid_comm::{Result, ensure_input};
+use halogrid_linalg::stencil::{self, Links, link_shape, volume};
 use halogrid_linalg::{Matrix, Rows};
 use halogrid_mesh::Grid;
 use rayon::prelude::*;
 
 use super::lines::{Line, Sampler, chunks};
 use super::{GridField, Stencil};
-use crate::Formula;
 
 /// Seven entries with global columns, and then again with local ones.
 const MATRIX_BYTES_PER_ROW: usize = 7 * (16 + 12) + 12;
@@ -32,9 +32,38 @@ impl GridSystem {
         &self.rhs
     }
 
-    /// k, and the factor that turns its value at a midpoint into a link's weight along each axis.
-    pub fn links(&self) -> (&Formula, [f64; 3]) {
-        (&self.stencil.coefficient, self.stencil.axis_weights())
+    /// The operator as the weights of its links, if one rank holds the whole grid.
+    pub fn links(&self) -> Result<Option<stencil::Stencil>> {
+        let (grid, k, weights) =
+            (self.grid(), &self.stencil.coefficient, self.stencil.axis_weights());
+        let shape = grid.shape();
+        if grid.comm().size() > 1 {
+            return Ok(None);
+        }
+        if let Some(k) = k.constant() {
+            return Ok(Some(stencil::Stencil {
+                shape,
+                links: Links::Uniform(weights.map(|weight| weight * k)),
+            }));
+        }
+        self.stencil.ensure_room(3 * size_of::<f64>(), "the links")?;
+        let links = [0, 1, 2].map(|axis| {
+            let [along, across, _] = link_shape(shape, axis);
+            let mut links = vec![0.0; volume(link_shape(shape, axis))];
+            links.par_chunks_mut(along).enumerate().for_each_init(
+                || Sampler::new(grid, k),
+                |k, (index, links)| {
+                    let line =
+                        Line { start: [0, index % across, index / across], len: along, offset: 0 };
+                    links
+                        .iter_mut()
+                        .zip(k.starting_at(line.place(axis, -1), along))
+                        .for_each(|(link, k)| *link = weights[axis] * k);
+                },
+            );
+            links
+        });
+        Ok(Some(stencil::Stencil { shape, links: Links::Varying(links) }))
     }
 
     /// Assembles the matrix, which is symmetric to the bit.

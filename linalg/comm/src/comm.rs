@@ -78,6 +78,7 @@ impl Comm {
     }
 
     /// This rank's number, from 0.
+    #[inline]
     pub fn rank(&self) -> usize {
         self.0.place.rank
     }
