@@ -1,10 +1,10 @@
 //! Regular meshes of a rectangle or a box.
 
-use halogrid_comm::{Error, Result, ensure_input};
+use halogrid_comm::{Comm, Error, Result, ensure_input};
 
+use crate::Shape;
 use crate::draft::{Draft, Element, MAX_CELLS};
 use crate::read::ONE_DIMENSION;
-use crate::{Shape, memory};
 
 /// The most memory that a cell takes while it is being connected.
 const BYTES_PER_CELL: f64 = 400.0;
@@ -49,7 +49,7 @@ impl Draft {
             cells <= MAX_CELLS as f64,
             "{cells} cells are more than the limit of {MAX_CELLS}; start coarser and refine"
         );
-        memory::ensure_fits(cells * BYTES_PER_CELL, &format!("a box of {cells} cells"))?;
+        Comm::alone().ensure_memory(cells * BYTES_PER_CELL, &format!("a box of {cells} cells"))?;
 
         let mut draft = Self::default();
         let lattice = [0, 1, 2].map(|axis| counts[axis] + usize::from(axis < dimension));

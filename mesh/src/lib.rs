@@ -12,7 +12,6 @@ mod geometry;
 mod grid;
 mod groups;
 mod hilbert;
-mod memory;
 mod mesh;
 mod output;
 mod partition;

@@ -100,11 +100,13 @@ impl Comm {
         thread_ranks(1).next().expect("one rank was asked for")
     }
 
-    /// Refuses `job` if a node cannot give each of its ranks this many `bytes`.
+    /// Refuses `job` if a node, or its container, cannot give each of its ranks this many `bytes`.
     #[doc(hidden)]
     pub fn ensure_memory(&self, bytes: f64, job: &str) -> Result<()> {
         let needed = bytes * self.link().place.node_size as f64;
-        let memory = system_count(libc::_SC_PHYS_PAGES) * system_count(libc::_SC_PAGESIZE);
+        let physical = system_count(libc::_SC_PHYS_PAGES) * system_count(libc::_SC_PAGESIZE);
+        let container = std::fs::read_to_string("/sys/fs/cgroup/memory.max").unwrap_or_default();
+        let memory = physical.min(container.trim().parse().unwrap_or(usize::MAX));
         self.together(|| {
             ensure_input!(
                 needed <= memory as f64,

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use crate::distribute::distribute;
 use crate::groups::Side;
 use crate::mesh::{Level, Origin, Table};
-use crate::{Mesh, Shape, memory};
+use crate::{Mesh, Shape};
 
 pub(crate) use numbering::Numbering;
 pub(crate) use template::Template;
@@ -65,8 +65,7 @@ impl Mesh {
         // A row in each table, a point, and scratch; half as much again on the coarser levels.
         let slots: usize = (0..self.dimension()).map(|d| self.stride(d)).sum();
         let bytes_per_cell = 1.5 * (size_of::<u32>() * slots + 64) as f64;
-        let ranks_on_node = comm.all_reduce(comm.node_rank() + 1, usize::max)?;
-        memory::ensure_fits(cells_per_rank * ranks_on_node as f64 * bytes_per_cell, &job)
+        comm.ensure_memory(cells_per_rank * bytes_per_cell, &job)
     }
 }
 
