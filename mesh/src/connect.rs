@@ -110,13 +110,14 @@ impl Draft {
             shapes: cells.iter().map(|cell| cell.shape).collect(),
             points: self.points,
             sides,
-            origin: Origin::File(File {
+            origin: Origin::File(Box::new(File {
                 cell_groups: self.cells.groups,
                 facet_groups: self.facets.groups,
                 labels: cells.iter().map(|cell| cell.label).collect(),
                 numbers: cells.iter().map(|cell| cell.number).collect(),
                 whole: None,
-            }),
+                partition_seconds: Default::default(),
+            })),
         })))
     }
 

@@ -1,6 +1,7 @@
 //! Sends each rank its part of a whole mesh, on every level.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, MutexGuard, OnceLock, PoisonError};
+use std::time::Instant;
 
 use halogrid_comm::{Comm, Halo, Layout, Result};
 use rayon::prelude::*;
@@ -18,6 +19,7 @@ pub(crate) fn distribute(comm: &Comm, make: impl FnOnce(&Comm) -> Result<Mesh>) 
     }
     comm.together(|| {
         let whole = comm.on_root(|| make(&Comm::alone())).transpose()?;
+        let start = Instant::now();
         let splits =
             whole.as_ref().map(|whole| Split::all_levels(whole, comm.size())).transpose()?;
         let splits = splits.unwrap_or_default();
@@ -30,9 +32,23 @@ pub(crate) fn distribute(comm: &Comm, make: impl FnOnce(&Comm) -> Result<Mesh>) 
         let levels = comm.broadcast(|| Ok(splits.len()))?;
         let file = whole.as_ref().map(|whole| whole.whole().clone());
         let coarsest = part_of(0)?.into_mesh(comm, file)?;
-        (1..levels)
-            .try_fold(coarsest, |coarser, level| part_of(level)?.into_mesh(comm, Some(coarser)))
+        let mesh = (1..levels)
+            .try_fold(coarsest, |coarser, level| part_of(level)?.into_mesh(comm, Some(coarser)))?;
+        *mesh.partition_clock() += start.elapsed().as_secs_f64();
+        Ok(mesh)
     })
+}
+
+impl Mesh {
+    /// The seconds that rank 0 has spent on splitting this mesh and sending out its parts.
+    #[doc(hidden)]
+    pub fn partition_seconds(&self) -> Result<f64> {
+        self.comm().broadcast(|| Ok(*self.partition_clock()))
+    }
+
+    fn partition_clock(&self) -> MutexGuard<'_, f64> {
+        self.whole().file().partition_seconds.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// How one level of a whole mesh is shared out.
@@ -201,13 +217,16 @@ impl Part {
         let mut points = vec![[0.0; 3]; self.points.len()];
         self.points.iter().for_each(|&(id, point)| points[slot(&halos[0], id) as usize] = point);
         let origin = match self.origin {
-            PartOrigin::File { cell_groups, facet_groups, labels } => Origin::File(File {
-                cell_groups,
-                facet_groups,
-                labels,
-                numbers: Vec::new(),
-                whole: source,
-            }),
+            PartOrigin::File { cell_groups, facet_groups, labels } => {
+                Origin::File(Box::new(File {
+                    cell_groups,
+                    facet_groups,
+                    labels,
+                    numbers: Vec::new(),
+                    whole: source,
+                    partition_seconds: Default::default(),
+                }))
+            }
             PartOrigin::Refinement { parents, embeddings } => {
                 let coarser = source.expect("the coarser level comes first");
                 let parents = parents.iter().map(|&id| slot(coarser.cells(), id)).collect();

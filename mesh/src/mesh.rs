@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::Deref;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use halogrid_comm::{Comm, Halo};
 use serde::{Deserialize, Serialize};
@@ -34,7 +34,7 @@ pub(crate) struct Level {
 
 /// Where the cells come from.
 pub(crate) enum Origin {
-    File(File),
+    File(Box<File>),
     Refinement { coarser: Mesh, parents: Vec<u32>, embeddings: Vec<u8> },
 }
 
@@ -47,6 +47,8 @@ pub(crate) struct File {
     pub(crate) numbers: Vec<u64>,
     /// On rank 0 of several, the mesh before it was split.
     pub(crate) whole: Option<Mesh>,
+    /// In the whole mesh, the time that has gone into splitting it and sending out the parts.
+    pub(crate) partition_seconds: Mutex<f64>,
 }
 
 /// A row of slots for each cell. Rows are as long as the mesh's largest shape needs.
@@ -139,6 +141,11 @@ impl Mesh {
 /// Cells and other entities are named by their slots: owned ones first, then ghosts.
 #[doc(hidden)]
 impl Mesh {
+    /// Whether this is a clone of `other`.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// The local entities of dimension `d`, from 0 for vertices to the mesh's own for cells.
     #[inline]
     pub fn entities(&self, d: usize) -> &Halo {
