@@ -11,6 +11,8 @@ mod csr;
 mod hints;
 mod matrix;
 mod multigrid;
+#[doc(hidden)]
+pub mod probe;
 mod solve;
 pub mod stencil;
 

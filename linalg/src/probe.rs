@@ -1,0 +1,24 @@
+//! Single steps of a solve, made ready for benchmarks to repeat.
+
+use halogrid_comm::Result;
+
+use crate::backend::{Backend, Scaling, Terms};
+use crate::matrix::Operator;
+use crate::multigrid::{Problem, preconditioner};
+use crate::{Levels, Matrix};
+
+/// Packs a square matrix, and returns its product with a vector in double precision.
+pub fn product<B: Backend>(a: &Matrix<B>) -> Result<impl FnMut() -> Result<()>> {
+    let (backend, rows) = (a.backend(), a.local().rows());
+    let operator = Operator::<B, f64>::new(a, &Scaling::NONE)?;
+    let (x, mut y) = (backend.upload(&vec![1.0_f64; rows])?, backend.zeros(rows)?);
+    Ok(move || operator.apply(&x, 1, &Terms::product(1.0), &mut y).and(backend.synchronize()))
+}
+
+/// Sets up the preconditioner in single precision, and returns one cycle of it.
+pub fn cycle<B: Backend>(a: &Matrix<B>, hints: &Levels<B>) -> Result<impl FnMut() -> Result<()>> {
+    let (backend, rows) = (a.backend(), a.local().rows());
+    let mut m = preconditioner::<B, f32>(&Problem::new(a, 1)?, hints)?;
+    let (b, mut x) = (backend.upload(&vec![1.0; rows])?, backend.zeros(rows)?);
+    Ok(move || m.apply(&b, &mut x).and(backend.synchronize()))
+}
