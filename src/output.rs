@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use halogrid_comm::{Comm, Result};
+use halogrid_comm::{Comm, Result, ensure_input};
 use halogrid_discretization::{Field, GridField};
 use halogrid_mesh::{Grid, Mesh, Output as Arrays};
 
@@ -28,7 +28,8 @@ pub trait Drawn {
 
     fn comm(&self) -> &Comm;
     fn arrays(&self) -> Arrays<'_>;
-    fn add<'a>(arrays: Arrays<'a>, name: &str, field: &'a Self::Field) -> Result<Arrays<'a>>;
+    fn add<'a>(&self, arrays: Arrays<'a>, name: &str, field: &'a Self::Field)
+    -> Result<Arrays<'a>>;
 }
 
 impl<'a, D: Domain> Output<'a, D> {
@@ -53,7 +54,7 @@ impl<'a, D: Domain> Output<'a, D> {
         self.domain.comm().together(|| {
             let mut arrays = self.domain.arrays().residuals(self.residuals);
             for (name, field) in &self.fields {
-                arrays = D::add(arrays, name, field)?;
+                arrays = self.domain.add(arrays, name, field)?;
             }
             arrays.write(path)
         })
@@ -79,7 +80,11 @@ impl Drawn for Mesh {
         Arrays::on_mesh(self)
     }
 
-    fn add<'a>(arrays: Arrays<'a>, name: &str, field: &'a Field) -> Result<Arrays<'a>> {
+    fn add<'a>(&self, arrays: Arrays<'a>, name: &str, field: &'a Field) -> Result<Arrays<'a>> {
+        ensure_input!(
+            field.space().mesh().is(self),
+            "the field `{name}` lives on another mesh; give `Output::new` the mesh of its space"
+        );
         if field.space().is_continuous() {
             return Ok(arrays.point_field(name, 1, field.vertex_values()?));
         }
@@ -107,7 +112,11 @@ impl Drawn for Grid {
         Arrays::on_grid(self)
     }
 
-    fn add<'a>(arrays: Arrays<'a>, name: &str, field: &'a GridField) -> Result<Arrays<'a>> {
+    fn add<'a>(&self, arrays: Arrays<'a>, name: &str, field: &'a GridField) -> Result<Arrays<'a>> {
+        ensure_input!(
+            field.grid().shape() == self.shape(),
+            "the field `{name}` lives on another grid; give `Output::new` the grid of its stencil"
+        );
         Ok(arrays.point_field(name, 1, field.values()))
     }
 }

@@ -83,11 +83,18 @@ impl fmt::Display for Report {
         writeln!(f, "\nmethod     {}", self.method)?;
         let (iterations, residual) = (self.iterations, self.relative_residual);
         writeln!(f, "iterations {iterations}, to a relative residual of {residual:.1e}")?;
-        write!(f, "solution   2-norm {:.6e}", self.solution_norm2)?;
+        write!(f, "solution   2-norm {}", seven_digits(self.solution_norm2))?;
         for (name, value) in [("integral", self.integral), ("L2 error", self.l2_error)] {
-            value.map_or(Ok(()), |value| write!(f, ", {name} {value:.6e}"))?;
+            value.map_or(Ok(()), |value| write!(f, ", {name} {}", seven_digits(value)))?;
         }
         write!(f, "\nseconds    {}", self.seconds)
+    }
+}
+
+fn seven_digits(value: f64) -> String {
+    match value.abs().log10().floor() {
+        exponent @ -2.0..6.0 => format!("{value:.*}", (6.0 - exponent) as usize),
+        _ => format!("{value:.6e}"),
     }
 }
 
