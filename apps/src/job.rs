@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use halogrid::{Comm, Device, Domain, Error, Output, Report, Result, Solvable, Solver};
+use halogrid::{Comm, Device, Domain, Error, Grid, Mesh, Output, Report, Result, Solvable, Solver};
 use serde_json::json;
 
 use crate::{ReportFile, Solving, console};
@@ -17,13 +17,40 @@ pub struct Job<'a, D> {
     device: Device,
     domain: D,
     start: Instant,
-    /// The seconds of making the domain.
+    /// The seconds of making the domain, and those of them that went into sharing it out.
     domain_seconds: f64,
+    partition_seconds: f64,
+}
+
+impl<'a> Job<'a, Grid> {
+    /// Begins with a grid, which takes no time but that of sharing it out.
+    pub fn on_grid(
+        comm: &'a Comm,
+        options: &'a Solving,
+        default_output: &str,
+        shape: [usize; 3],
+    ) -> Result<Self> {
+        let job = Self::new(comm, options, default_output, || Grid::new(comm, shape))?;
+        Ok(Self { partition_seconds: job.domain_seconds, ..job })
+    }
+}
+
+impl<'a> Job<'a, Mesh> {
+    /// Begins with the mesh that `mesh` makes.
+    pub fn on_mesh(
+        comm: &'a Comm,
+        options: &'a Solving,
+        default_output: &str,
+        mesh: impl FnOnce() -> Result<Mesh>,
+    ) -> Result<Self> {
+        let job = Self::new(comm, options, default_output, mesh)?;
+        Ok(Self { partition_seconds: job.domain.partition_seconds()?, ..job })
+    }
 }
 
 impl<'a, D: Domain> Job<'a, D> {
     /// Checks that the files can be written, then makes the domain while the device opens.
-    pub fn new(
+    fn new(
         comm: &'a Comm,
         options: &'a Solving,
         default_output: &str,
@@ -38,7 +65,17 @@ impl<'a, D: Domain> Job<'a, D> {
 
         let (device, (domain, domain_seconds)) =
             Device::open_during(options.device.into(), comm, || timed(comm, "meshing", domain))?;
-        Ok(Self { comm, options, output, report_file, device, domain, start, domain_seconds })
+        Ok(Self {
+            comm,
+            options,
+            output,
+            report_file,
+            device,
+            domain,
+            start,
+            domain_seconds,
+            partition_seconds: 0.0,
+        })
     }
 
     /// The mesh or the grid.
@@ -79,7 +116,8 @@ impl<'a, D: Domain> Job<'a, D> {
         let write = || self.output.iter().try_for_each(|path| result.write(path));
         let ((), output_seconds) = timed(self.comm, "writing", write)?;
 
-        report.seconds.mesh = Some(self.domain_seconds);
+        report.seconds.mesh = Some(self.domain_seconds - self.partition_seconds);
+        report.seconds.partition = Some(self.partition_seconds);
         report.seconds.output = Some(output_seconds);
         report.seconds.total = Some(self.start.elapsed().as_secs_f64());
         self.report_file.write(&report)?;

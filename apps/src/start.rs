@@ -21,7 +21,10 @@ pub fn start<O: Parser + Sync>(
     let status = match O::try_parse_from(arguments) {
         Ok(options) => run(ranks(&options).launch(), |comm| program(comm, &options)),
         Err(usage) => {
-            let tell = |comm: &Comm| Ok(comm.on_root(|| usage.print())).map(drop);
+            let tell = |comm: &Comm| {
+                comm.on_root(|| usage.print());
+                Ok(())
+            };
             run(Launch::new().threads(1), tell).max(if usage.use_stderr() { 2 } else { 0 })
         }
     };

@@ -77,7 +77,7 @@ fn main() -> ExitCode {
 
 fn run(comm: &Comm, options: &Options) -> Result<()> {
     options.check()?;
-    let job = Job::new(comm, &options.solving, "ex4p.h5", || {
+    let job = Job::on_mesh(comm, &options.solving, "ex4p.h5", || {
         let mesh =
             options.mesh.as_ref().map_or_else(|| star(comm), |path| read_mesh(comm, path))?;
         mesh.refined(options.refine.unwrap_or_else(|| default_refinements(&mesh)))

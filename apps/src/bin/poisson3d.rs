@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
-use halogrid::{Boundary, Comm, Form, Formula, Grid, Result, Space, Stencil};
+use halogrid::{Boundary, Comm, Form, Formula, Result, Space, Stencil};
 use halogrid_apps::{Job, Solving, order_parser, positive, read_mesh, warn_of_free_faces};
 
 const OUTPUT: &str = "poisson3d.h5";
@@ -77,7 +77,7 @@ fn run(comm: &Comm, options: &Options) -> Result<()> {
 }
 
 fn on_grid(comm: &Comm, options: &Options, k: &Formula) -> Result<()> {
-    let job = Job::new(comm, &options.solving, OUTPUT, || Grid::new(comm, options.points))?;
+    let job = Job::on_grid(comm, &options.solving, OUTPUT, options.points)?;
     let data = options.problem.data(k, options.anisotropy, 3)?;
     let stencil = Stencil::new(job.domain()).coefficient(k).anisotropy(options.anisotropy);
     let (u, mut report) =
@@ -89,7 +89,7 @@ fn on_grid(comm: &Comm, options: &Options, k: &Formula) -> Result<()> {
 
 fn on_mesh(comm: &Comm, options: &Options, k: &Formula, path: &Path) -> Result<()> {
     let mesh = || read_mesh(comm, path)?.refined(options.refine);
-    let job = Job::new(comm, &options.solving, OUTPUT, mesh)?;
+    let job = Job::on_mesh(comm, &options.solving, OUTPUT, mesh)?;
     let mesh = job.domain();
     warn_of_free_faces(mesh)?;
     let data = options.problem.data(k, [1.0; 3], mesh.dimension())?;
