@@ -1,0 +1,69 @@
+//! The steps of a solve on one rank's cores: assembly, the product, set-up and a cycle.
+#![allow(missing_docs)]
+
+use std::time::Duration;
+
+use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use halogrid::{Boundary, Comm, Form, Formula, Grid, Mesh, Result, Shape, Space, Stencil};
+use halogrid_linalg::{Levels, Matrix, probe};
+
+/// Times the steps of one problem, in unknowns a second. `assemble` makes `matrix` anew.
+fn time_steps<T>(
+    criterion: &mut Criterion,
+    name: &str,
+    assemble: impl Fn() -> Result<T>,
+    matrix: &Matrix,
+    hints: &[(&str, Levels)],
+) -> Result<()> {
+    let mut group = criterion.benchmark_group(name);
+    group.throughput(Throughput::Elements(matrix.row_layout().global_len()));
+    group.bench_function("assembly", |timer| timer.iter(|| assemble().unwrap()));
+    let mut product = probe::product(matrix)?;
+    group.bench_function("product", |timer| timer.iter(|| product().unwrap()));
+    for (method, hints) in hints {
+        let set_up = || probe::cycle(matrix, hints);
+        group.bench_function(format!("set-up/{method}"), |timer| timer.iter(|| set_up().unwrap()));
+        let mut cycle = set_up()?;
+        group.bench_function(format!("cycle/{method}"), |timer| timer.iter(|| cycle().unwrap()));
+    }
+    group.finish();
+    Ok(())
+}
+
+fn grid(criterion: &mut Criterion) -> Result<()> {
+    let grid = Grid::new(&Comm::alone(), [64; 3])?;
+    let k: Formula = "exp(3*sin(7*x+1)*sin(11*y+2)*sin(13*z+3))".parse()?;
+    let assemble = || Stencil::new(&grid).coefficient(&k).source(1.0).assemble()?.matrix();
+    time_steps(criterion, "grid", assemble, &assemble()?, &[("amg", Levels::default())])
+}
+
+fn poisson(criterion: &mut Criterion) -> Result<()> {
+    let mesh = Mesh::cuboid(&Comm::alone(), Shape::Tetrahedron, [6; 3], [1.0; 3])?.refined(3)?;
+    let form = Form::new(&Space::h1(&mesh, 1)?).grad_grad(1.0).source(1.0);
+    let form = form.essential(Boundary::All, 0.0);
+    let hints = [("amg", Levels::default())];
+    time_steps(criterion, "poisson", || form.assemble(), form.assemble()?.matrix(), &hints)
+}
+
+fn hdiv(criterion: &mut Criterion) -> Result<()> {
+    let mesh = Mesh::cuboid(&Comm::alone(), Shape::Hexahedron, [2; 3], [1.0; 3])?.refined(4)?;
+    let form = Form::new(&Space::hdiv(&mesh, 1)?).div_div(1.0).mass(1.0);
+    let form = form.source([1.0; 3]).essential(Boundary::All, 0.0);
+    let system = form.assemble()?;
+    let algebraic = Levels { levels: Vec::new(), coarsest: system.auxiliary()? };
+    let hints = [("ads", algebraic), ("nested", system.levels()?)];
+    time_steps(criterion, "hdiv", || form.assemble(), system.matrix(), &hints)
+}
+
+fn problems(criterion: &mut Criterion) {
+    for problem in [grid, poisson, hdiv] {
+        problem(criterion).unwrap();
+    }
+}
+
+criterion_group! {
+    name = steps;
+    config = Criterion::default().sample_size(10).warm_up_time(Duration::from_secs(1));
+    targets = problems
+}
+criterion_main!(steps);

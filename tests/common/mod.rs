@@ -1,0 +1,55 @@
+//! What the tests of the library and of the programs share.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+/// A path in the checkout.
+pub(crate) fn in_checkout(path: &str) -> PathBuf {
+    let mut folders = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
+    folders.find(|folder| folder.join("Cargo.lock").exists()).unwrap().join(path)
+}
+
+/// The folder of MFEM's meshes, which lies beside the checkout if it is there at all.
+pub(crate) fn mfem_meshes() -> Option<PathBuf> {
+    let folder = in_checkout("../shared/meshes/mfem");
+    if !folder.is_dir() {
+        assert!(std::env::var_os("CI").is_none(), "{} is missing", folder.display());
+        // Unlike `eprintln!`, this gets past the capture of a passing test's output.
+        writeln!(std::io::stderr(), "skipped: MFEM's meshes are not in {}", folder.display()).ok();
+    }
+    folder.is_dir().then_some(folder)
+}
+
+/// The rows of a table in `tests/reference`, below its header.
+pub(crate) fn reference_rows<const COLUMNS: usize>(name: &str) -> Vec<[String; COLUMNS]> {
+    let text = std::fs::read_to_string(in_checkout("tests/reference").join(name)).unwrap();
+    let cells = |line: &str| Vec::from_iter(line.split(',').map(String::from)).try_into().unwrap();
+    text.lines().skip(1).map(cells).collect()
+}
+
+/// The meshes of the tables that are straight-sided and conforming, and have no pyramids.
+pub(crate) fn is_supported(mesh: &str) -> bool {
+    let others = [
+        "amr-",
+        "nurbs",
+        "periodic",
+        "-surf",
+        "mobius",
+        "segment",
+        "pyramid",
+        "octahedron",
+        "-q2",
+        "-q3",
+        "-p2",
+        "toroid",
+        "tet10",
+    ];
+    !others.iter().any(|part| mesh.contains(part))
+}
+
+#[track_caller]
+pub(crate) fn assert_close(found: f64, expected: f64, tolerance: f64, case: &str) {
+    let deviation = (found / expected - 1.0).abs();
+    println!("deviation {deviation:.1e}, at most {tolerance:.0e}: {case}");
+    assert!(deviation <= tolerance, "{case}: {found} is not {expected}");
+}

@@ -1,0 +1,33 @@
+//! The example programs, which `cargo test` builds unless it is told to run one test target alone.
+
+use std::process::Command;
+
+use crate::common::assert_close;
+
+/// Runs an example, checks that its files are there, and returns the last number that it prints.
+fn last_number(name: &str) -> f64 {
+    let program = std::env::current_exe().unwrap().with_file_name("../examples").join(name);
+    let folder = tempfile::tempdir().unwrap();
+    let output = Command::new(&program).current_dir(&folder).output();
+    let output = output.unwrap_or_else(|error| panic!("{}: {error}", program.display()));
+    assert!(output.status.success(), "{output:?}");
+    let result = std::fs::read(folder.path().join(format!("{name}.h5"))).unwrap();
+    assert!(result.starts_with(b"\x89HDF") && folder.path().join(format!("{name}.xdmf")).exists());
+    String::from_utf8_lossy(&output.stdout).split_whitespace().last().unwrap().parse().unwrap()
+}
+
+#[test]
+fn heat_flows_as_through_two_resistances_in_series() {
+    let resistance = (0.75 / 0.04 + 1.25 / 400.0) / 0.5;
+    assert_close(last_number("materials"), 100.0 / resistance, 1e-7, "heat flow");
+}
+
+#[test]
+fn maxwell_has_the_error_that_mfem_finds() {
+    assert_close(last_number("maxwell"), 6.854544276e-2, 1e-5, "L2 error");
+}
+
+#[test]
+fn a_kernel_of_ones_own_reproduces_a_quadratic() {
+    assert!(last_number("kernel") < 1e-9);
+}

@@ -1,0 +1,93 @@
+use halogrid::{Boundary, Comm, Device, Error, Form, Formula, Grid, Mesh, Output, Point, Report};
+use halogrid::{Result, Shape, Solver, Space, Stencil};
+
+use crate::common::assert_close;
+use crate::{on_ranks, refusal};
+
+fn on_grid(comm: &Comm, solver: Solver) -> Result<Report> {
+    let system = Stencil::new(&Grid::new(comm, [12; 3])?).source(1.0).assemble()?;
+    Ok(solver.solve(&system)?.1)
+}
+
+fn on_mesh(comm: &Comm, solver: Solver, is_hdiv: bool) -> Result<Report> {
+    let mesh = Mesh::cuboid(comm, Shape::Tetrahedron, [2; 3], [1.0; 3])?.refined(2)?;
+    let form = match is_hdiv {
+        true => Form::new(&Space::hdiv(&mesh, 1)?).div_div(1.0),
+        false => Form::new(&Space::hcurl(&mesh, 1)?).curl_curl(1.0),
+    };
+    let form = form.mass(1.0).source(|[x, y, z]: Point| [y * z, x, 1.0]);
+    Ok(solver.solve(&form.essential(Boundary::All, 0.0).assemble()?)?.1)
+}
+
+#[test]
+fn opencl_gives_the_answers_of_the_cpu() {
+    for ranks in [1, 3] {
+        let reports = |device: fn(&Comm) -> Result<Device>| {
+            on_ranks(ranks, |comm| {
+                let solver = Solver::new().on(device(comm)?);
+                let mut reports = vec![on_grid(comm, solver.clone())?];
+                for (is_hdiv, algebraic) in
+                    [(true, false), (true, true), (false, false), (false, true)]
+                {
+                    reports.push(on_mesh(comm, solver.clone().algebraic(algebraic), is_hdiv)?);
+                }
+                Ok(reports)
+            })
+        };
+        for (gpu, cpu) in reports(Device::opencl).iter().zip(reports(|_| Ok(Device::cpu()))) {
+            assert!(gpu.device.starts_with("opencl ") && cpu.device.starts_with("cpu "));
+            assert!(gpu.peak_device_bytes > Some(8 * gpu.unknowns), "{gpu}");
+            assert!(gpu.iterations.abs_diff(cpu.iterations) <= 2, "{gpu}\n{cpu}");
+            assert_close(gpu.solution_norm2, cpu.solution_norm2, 1e-8, &gpu.method);
+        }
+    }
+}
+
+#[test]
+fn the_report_names_the_method() {
+    let method = |algebraic, is_hdiv| {
+        on_mesh(&Comm::alone(), Solver::new().algebraic(algebraic), is_hdiv).unwrap().method
+    };
+    assert!(method(true, true).contains("ADS") && method(true, false).contains("AMS"));
+    assert!(method(false, true).contains("3 nested spaces"));
+}
+
+#[test]
+fn repeats_start_from_nothing() {
+    let run = |runs| on_ranks(2, |comm| on_mesh(comm, Solver::new().repeat(runs), true));
+    assert_eq!(run(1).residual_history, run(3).residual_history);
+    assert!(refusal(2, |comm| on_grid(comm, Solver::new().repeat(0))).contains("at least once"));
+}
+
+#[test]
+fn a_tolerance_below_round_off_is_not_called_converged() {
+    let outcome = on_ranks(2, |comm| Ok(on_grid(comm, Solver::new().rtol(1e-20))));
+    assert!(matches!(outcome, Err(Error::NotConverged(_))), "{outcome:?}");
+}
+
+#[test]
+fn formulas_serve_as_scalar_and_vector_coefficients() -> Result<()> {
+    let mesh = Mesh::cuboid(&Comm::alone(), Shape::Prism, [2; 3], [1.0; 3])?;
+    let (potential, space) = ("x*y - z^2".parse::<Formula>()?, Space::h1(&mesh, 2)?);
+    let gradient = space.gradient()?.apply(&space.interpolate(&potential)?)?;
+    assert!(gradient.l2_error(potential.gradient())? < 1e-12);
+    Ok(())
+}
+
+#[test]
+fn a_field_is_not_written_on_another_domain() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("result.h5");
+    let on_other_grid = refusal(2, |comm| {
+        let system = Stencil::new(&Grid::new(comm, [2, 3, 4])?).assemble()?;
+        let (u, _) = Solver::new().solve(&system)?;
+        Output::new(&Grid::new(comm, [4, 3, 2])?).field("u", &u).write(&path)
+    });
+    let on_other_mesh = refusal(2, |comm| {
+        let mesh = |size| Mesh::cuboid(comm, Shape::Triangle, [2; 3], [size; 3]);
+        let u = Space::h1(&mesh(1.0)?, 1)?.interpolate(1.0)?;
+        Output::new(&mesh(2.0)?).field("u", &u).write(&path)
+    });
+    assert!(on_other_grid.contains("another grid") && on_other_mesh.contains("another mesh"));
+    assert!(!path.exists());
+}
