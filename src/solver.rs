@@ -1,13 +1,16 @@
 //! Solving an assembled system on a device, with the clock kept fairly.
 
-use std::borrow::Borrow;
 use std::time::Instant;
 
 use halogrid_comm::{Comm, Result, ensure_input};
 use halogrid_linalg::backend::Backend;
 use halogrid_linalg::{Convergence, Cpu, Levels, Outcome, Solve, idle_instant};
 
+use crate::system::Parts;
 use crate::{Device, Report, Seconds, Solvable};
+
+/// What the vectors of any method take for each unknown, at the least.
+const VECTOR_BYTES: usize = 48;
 
 const STRUCTURED: &str = "structured multigrid";
 
@@ -64,10 +67,7 @@ impl Solver {
             ensure_input!(self.runs > 0, "0 runs solve nothing; repeat at least once");
             let device = self.device.clone().map_or_else(|| Device::best(comm), Ok)?;
             let arrival = Instant::now();
-            let Fastest { x, convergence, method, start } = match device.gpu() {
-                Some(gpu) => self.run(gpu, system)?,
-                None => self.run(&Cpu, system)?,
-            };
+            let Fastest { x, convergence, method, start } = self.run_on(&device, system)?;
             let (solution, solution_norm2) = system.solution(x)?;
 
             let seconds = Seconds {
@@ -97,9 +97,20 @@ impl Solver {
         })
     }
 
+    /// Not generic, so that the solver is compiled here once, and not again in every program.
+    fn run_on(&self, device: &Device, system: &dyn Parts) -> Result<Fastest> {
+        if let Some(gpu) = device.gpu() {
+            return self.run(gpu, system);
+        }
+        let layout = system.layout();
+        let job = format!("solving for {} unknowns on the CPU", layout.global_len());
+        layout.comm().ensure_memory((VECTOR_BYTES * layout.owned_len()) as f64, &job)?;
+        self.run(&Cpu, system)
+    }
+
     /// What states the problem is on the device before the clock starts. Levels serve only the
     /// solver, so each run builds and uploads its own, as part of its set-up.
-    fn run<B: Backend>(&self, backend: &B, system: &impl Solvable) -> Result<Fastest> {
+    fn run<B: Backend>(&self, backend: &B, system: &dyn Parts) -> Result<Fastest> {
         let (comm, solve) = (system.layout().comm(), Solve::new(self.rtol));
         let b = backend.upload(system.rhs())?;
         let mut seconds_in_vain = 0.0;
@@ -119,7 +130,7 @@ impl Solver {
             seconds_in_vain = start.elapsed().as_secs_f64();
         }
 
-        let a = system.matrix()?.borrow().upload(backend)?;
+        let a = (*system.matrix()?).borrow().upload(backend)?;
         let algebraic =
             || Levels { levels: Vec::new(), coarsest: system.auxiliary()? }.upload(backend);
         let given = self.is_algebraic.then(algebraic).transpose()?;

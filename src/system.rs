@@ -9,16 +9,21 @@ use halogrid_linalg::{Auxiliary, Levels, Matrix};
 
 /// What a [`Solver`](crate::Solver) takes: a [`System`], whose solution is a [`Field`], or a
 /// [`GridSystem`], whose solution is a [`GridField`].
-pub trait Solvable: Parts {}
+pub trait Solvable: Parts {
+    /// The field that solves it.
+    type Solution;
+
+    /// The solution for this rank's part of the vector, and its 2-norm.
+    #[doc(hidden)]
+    fn solution(&self, x: Vec<f64>) -> Result<(Self::Solution, f64)>;
+}
 
 /// Public in a private module, so that only this crate can name or implement it.
 #[allow(unreachable_pub, missing_docs)]
 pub trait Parts {
-    type Solution;
-
     fn layout(&self) -> &Layout;
     fn cells(&self) -> Option<u64>;
-    fn matrix(&self) -> Result<impl Borrow<Matrix>>;
+    fn matrix(&self) -> Result<Box<dyn Borrow<Matrix> + '_>>;
     /// The matrix-free form of the matrix, if it has one.
     fn stencil(&self) -> Result<Option<Stencil>> {
         Ok(None)
@@ -26,16 +31,18 @@ pub trait Parts {
     fn rhs(&self) -> &[f64];
     fn auxiliary(&self) -> Result<Option<Auxiliary>>;
     fn levels(&self) -> Result<Levels>;
-    /// The solution for this rank's part of the vector, and its 2-norm.
-    fn solution(&self, x: Vec<f64>) -> Result<(Self::Solution, f64)>;
 }
 
-impl Solvable for System {}
-impl Solvable for GridSystem {}
-
-impl Parts for System {
+impl Solvable for System {
     type Solution = Field;
 
+    fn solution(&self, x: Vec<f64>) -> Result<(Field, f64)> {
+        let field = self.field(x)?;
+        field.norm2().map(|norm| (field, norm))
+    }
+}
+
+impl Parts for System {
     fn layout(&self) -> &Layout {
         self.space().layout()
     }
@@ -44,8 +51,8 @@ impl Parts for System {
         Some(self.space().mesh().cell_count())
     }
 
-    fn matrix(&self) -> Result<impl Borrow<Matrix>> {
-        Ok(self.matrix())
+    fn matrix(&self) -> Result<Box<dyn Borrow<Matrix> + '_>> {
+        Ok(Box::new(self.matrix()))
     }
 
     fn rhs(&self) -> &[f64] {
@@ -59,16 +66,18 @@ impl Parts for System {
     fn levels(&self) -> Result<Levels> {
         self.levels()
     }
+}
 
-    fn solution(&self, x: Vec<f64>) -> Result<(Field, f64)> {
+impl Solvable for GridSystem {
+    type Solution = GridField;
+
+    fn solution(&self, x: Vec<f64>) -> Result<(GridField, f64)> {
         let field = self.field(x)?;
         field.norm2().map(|norm| (field, norm))
     }
 }
 
 impl Parts for GridSystem {
-    type Solution = GridField;
-
     fn layout(&self) -> &Layout {
         self.grid().layout()
     }
@@ -77,8 +86,8 @@ impl Parts for GridSystem {
         None
     }
 
-    fn matrix(&self) -> Result<impl Borrow<Matrix>> {
-        self.matrix()
+    fn matrix(&self) -> Result<Box<dyn Borrow<Matrix> + '_>> {
+        Ok(Box::new(self.matrix()?))
     }
 
     fn stencil(&self) -> Result<Option<Stencil>> {
@@ -95,10 +104,5 @@ impl Parts for GridSystem {
 
     fn levels(&self) -> Result<Levels> {
         Ok(Levels::default())
-    }
-
-    fn solution(&self, x: Vec<f64>) -> Result<(GridField, f64)> {
-        let field = self.field(x)?;
-        field.norm2().map(|norm| (field, norm))
     }
 }
