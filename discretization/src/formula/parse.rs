@@ -270,7 +270,9 @@ impl<'a> Parser<'a> {
 /// The nearest known name, if one is near.
 fn advice(unknown: &str) -> String {
     let names = FUNCTIONS.iter().map(|entry| entry.0).chain(CONSTANTS.map(|entry| entry.0));
-    let nearest = names.map(|name| (strsim::osa_distance(unknown, name), name)).min();
+    let nearest = names
+        .map(|name| (strsim::osa_distance(unknown, name), name))
+        .min_by_key(|&(distance, _)| distance);
     match nearest {
         Some((distance, name)) if 2 * distance < unknown.len() => format!("did you mean `{name}`?"),
         _ => format!("the variables are {}, and a product needs its `*`", VARIABLES.join(", ")),
