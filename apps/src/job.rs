@@ -61,7 +61,9 @@ impl<'a, D: Domain> Job<'a, D> {
         let output = (!options.no_output).then_some(output);
         output.iter().try_for_each(|path| halogrid::check_output_path(comm, path))?;
         let report_file = ReportFile::new(comm, options.report.as_deref())?;
-        ensure_distinct(output.as_deref(), options.report.as_deref())?;
+        if let (Some(output), Some(report)) = (&output, &options.report) {
+            ensure_distinct(output, report)?;
+        }
 
         let (device, (domain, domain_seconds)) =
             Device::open_during(options.device.into(), comm, || timed(comm, "meshing", domain))?;
@@ -141,12 +143,13 @@ fn timed<T>(
     Ok((result, comm.max(start.elapsed().as_secs_f64())?))
 }
 
-fn ensure_distinct(output: Option<&Path>, report: Option<&Path>) -> Result<()> {
-    match output.filter(|_| output == report) {
-        Some(path) => Err(Error::Input(format!(
+fn ensure_distinct(output: &Path, report: &Path) -> Result<()> {
+    let absolute = |path: &Path| std::path::absolute(path).ok();
+    if [output, &output.with_extension("xdmf")].map(absolute).contains(&absolute(report)) {
+        return Err(Error::Input(format!(
             "{} would hold both the result and the report; give them different names",
-            path.display()
-        ))),
-        None => Ok(()),
+            report.display()
+        )));
     }
+    Ok(())
 }

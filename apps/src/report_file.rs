@@ -38,9 +38,9 @@ impl<'a> ReportFile<'a> {
     ) -> Result<()> {
         let Some(path) = self.path else { return Ok(()) };
         let explain = |error: io::Error| {
-            let (path, cause) = (path.display(), error.kind());
             kind(format!(
-                "the report {path} cannot be written: {cause}; name a plain file in a writable folder"
+                "the report {} cannot be written: {error}; choose another path",
+                path.display()
             ))
         };
         self.comm.broadcast(|| action(path).map_err(explain))
@@ -51,7 +51,7 @@ impl<'a> ReportFile<'a> {
 fn begin(path: &Path) -> io::Result<(NamedTempFile, PathBuf)> {
     let target = match path.metadata() {
         Ok(found) if found.is_file() => path.canonicalize()?,
-        Ok(_) => return Err(io::ErrorKind::InvalidInput.into()),
+        Ok(_) => return Err(io::Error::other("it is not a plain file")),
         Err(error) if error.kind() == io::ErrorKind::NotFound => std::path::absolute(path)?,
         Err(error) => return Err(error),
     };
@@ -60,5 +60,7 @@ fn begin(path: &Path) -> io::Result<(NamedTempFile, PathBuf)> {
     }
     let mut builder = Builder::new();
     builder.prefix(".halogrid-").permissions(Permissions::from_mode(0o666));
-    Ok((builder.tempfile_in(target.parent().unwrap_or(&target))?, target))
+    let file = builder.tempfile_in(target.parent().unwrap_or(&target));
+    // Only the kind, as the rest of the message names the temporary file.
+    Ok((file.map_err(|error| io::Error::from(error.kind()))?, target))
 }
