@@ -3,6 +3,8 @@
 // A slice is SLICE threads: SLICE >> shift rows, each with a team of 1 << shift. Thread t of a
 // slice finds its n-th entry at (slices[slice] + n) * SLICE + t, so all loads are coalesced.
 
+#define BATCH 4
+
 KERNEL measure_slices(u32 count, u32 rows, u32 shift, IN(u32) offsets, OUT(u32) depths) {
     ITEM(slice, count);
     const u32 first = slice * (SLICE >> shift), end = min(rows, first + (SLICE >> shift));

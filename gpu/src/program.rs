@@ -44,13 +44,7 @@ impl Program {
             Self::Vector { x, y } => (include_str!("../kernels/vector.cu"), &[("X", x), ("Y", y)]),
             Self::Product { matrix, x, width } => (
                 include_str!("../kernels/product.cu"),
-                &[
-                    ("T", matrix),
-                    ("X", x),
-                    ("WIDTH", width),
-                    ("SLICE", &SLICE),
-                    ("BATCH", &(halogrid_linalg::tune("BATCH", 4.0) as usize)),
-                ],
+                &[("T", matrix), ("X", x), ("WIDTH", width), ("SLICE", &SLICE)],
             ),
             Self::Multiply { numeric, spilled } => (
                 include_str!("../kernels/multiply.cu"),

@@ -20,6 +20,8 @@ pub const OUT: u32 = 0;
 /// The label of a row in no aggregate.
 pub const NONE: u32 = u32::MAX;
 
+/// `ω λ` in the smoothing of the prolongation: a little above the usual 4/3, since `λ` has a margin.
+const DAMPING: f64 = 1.5;
 /// Rounds of the search for roots between two looks at its state.
 const ROUNDS_PER_CHECK: usize = 4;
 
@@ -51,7 +53,7 @@ pub(crate) fn prolongation<B: Backend>(
         strongest,
         &aggregates,
         columns.slots(),
-        crate::tune("OMEGA", 1.5) / lambda,
+        DAMPING / lambda,
     )?;
     Ok(Matrix::new(backend, a.row_layout(), columns, local))
 }

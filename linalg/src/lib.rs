@@ -21,8 +21,3 @@ pub use csr::{Csr, checked_entries};
 pub use hints::{Auxiliary, Level, Levels};
 pub use matrix::{Matrix, Rows};
 pub use solve::{Convergence, Outcome, Solve, idle_instant};
-
-#[doc(hidden)]
-pub fn tune(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}

@@ -43,11 +43,7 @@ impl Gpu {
     /// lanes read neighbouring memory. Returns their size's logarithm, and the launch.
     fn row_teams(&self, a: &Csr<Self>) -> (usize, Grid) {
         let has_warps = self.state().driver.description().has_warps;
-        let shift = if has_warps {
-            team_shift(mean_row_length(a) / halogrid_linalg::tune("PERLANE", 7.0))
-        } else {
-            0
-        };
+        let shift = if has_warps { team_shift(mean_row_length(a) / 7.0) } else { 0 };
         (shift, per_item(a.rows() << shift))
     }
 

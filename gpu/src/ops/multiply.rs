@@ -4,8 +4,8 @@
 //! launches with larger tables.
 
 use halogrid_comm::Result;
+use halogrid_linalg::Csr;
 use halogrid_linalg::backend::Order;
-use halogrid_linalg::{Csr, tune};
 
 use super::{mean_row_length, team_shift};
 use crate::Gpu;
@@ -39,8 +39,7 @@ impl Pass {
             (state.driver.description().shared_bytes, state.driver.description().has_warps)
         };
         // A large table needs a large team, or shared memory would hold too few threads.
-        let shift =
-            shift.max(team_shift(slots as f64 / if numeric { tune("NSLOTS", 16.0) } else { 64.0 }));
+        let shift = shift.max(team_shift(slots as f64 / if numeric { 16.0 } else { 64.0 }));
         let (lanes, slots) = (1 << shift, slots.next_power_of_two().max(4 << shift).max(8));
         let limit = 3 * slots / 4;
         let words = 2 * lanes + 1 + slots + if numeric { 2 * (slots + lanes) + limit } else { 0 };
@@ -53,11 +52,8 @@ impl Pass {
         } else {
             1
         };
-        let most_groups = if spilled {
-            (WORKSPACE_BYTES / (8 * team_doubles)).clamp(1, 2048)
-        } else {
-            tune("MGROUPS", 1e9) as usize
-        };
+        let most_groups =
+            if spilled { (WORKSPACE_BYTES / (8 * team_doubles)).clamp(1, 2048) } else { 1 << 30 };
         let groups = rows.div_ceil(teams).min(most_groups);
         Ok(Self {
             program: Program::Multiply { numeric, spilled },
@@ -83,11 +79,12 @@ pub(super) fn multiply(
     order: Order,
 ) -> Result<Csr<Gpu>> {
     let rows = a.rows() * width;
-    let team = team_shift(tune("MLANES", 1.0) * mean_row_length(b));
+    let team = team_shift(mean_row_length(b));
     let mut counts = gpu.unset::<u32>(rows)?;
 
+    // Most terms of a row meet in few columns: on meshes, about twice the root of their number.
     let products = mean_row_length(a) * mean_row_length(b);
-    let (mut slots, mut done) = ((tune("MGUESS", 6.0) * products.sqrt()) as usize, 0);
+    let (mut slots, mut done) = ((6.0 * products.sqrt()) as usize, 0);
     let lengths = loop {
         let Pass { program, grid, shift, bits, limit, team_doubles, workspace } =
             Pass::new(gpu, false, rows, team, slots)?;
@@ -122,7 +119,7 @@ pub(super) fn multiply(
 
     let longest = lengths.largest as usize;
     let mut c = gpu.unset_rows(lengths, b.column_count)?;
-    let (mut slots, mut done) = ((tune("MFILL", 2.2) * mean_row_length(&c)) as usize, 0);
+    let (mut slots, mut done) = ((2.2 * mean_row_length(&c)) as usize, 0);
     while done < longest {
         let Pass { program, grid, shift, bits, limit, team_doubles, workspace } =
             Pass::new(gpu, true, rows, team, slots)?;

@@ -22,6 +22,8 @@ pub struct Packed<T> {
 
 /// Rows are shared until this many threads fill a large GPU.
 const ENOUGH_THREADS: f64 = 2e5;
+/// Longer rows are shared too: a team reads neighbouring entries, and pads less.
+const LONGEST_SHARE: f64 = 10.0;
 
 impl<T: Real> Packed<T> {
     pub(super) fn new(
@@ -32,9 +34,7 @@ impl<T: Real> Packed<T> {
     ) -> Result<Self> {
         let (rows, length) = (a.rows(), mean_row_length(a));
         let shift = team_shift(
-            (ENOUGH_THREADS / rows as f64)
-                .min(length / 4.0)
-                .max(length / halogrid_linalg::tune("ROWPART", 10.0)),
+            (ENOUGH_THREADS / rows as f64).min(length / 4.0).max(length / LONGEST_SHARE),
         );
         let (count, program) = ((rows << shift).div_ceil(SLICE), Program::product::<T, T>(1));
         let mut depths = gpu.zeros(count)?;

@@ -69,6 +69,18 @@ impl<B: Backend, T: Real> Chebyshev<B, T> {
         Ok(Self { backend, scaled, width: problem.width, steps, history: problem.vector()?, inner })
     }
 
+    /// A smoother of degree 1 to 3, for a spectrum that ends at `top`. A higher degree covers
+    /// more of it.
+    pub(super) fn smoother(
+        problem: &Problem<B>,
+        scaled: Operator<B, T>,
+        inner: Option<Boxed<B, T>>,
+        top: f64,
+        degree: usize,
+    ) -> Result<Self> {
+        Self::new(problem, scaled, inner, top / [3.0, 5.0, 8.0][degree - 1]..=top, degree)
+    }
+
     /// `b̂ − Â x`, in a buffer that the next iteration overwrites.
     pub(super) fn residual(&mut self, b: &B::Buffer<T>, x: &B::Buffer<T>) -> Result<&B::Buffer<T>> {
         self.scaled.apply(x, self.width, &Terms::residual(b), &mut self.history)?;

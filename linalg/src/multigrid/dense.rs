@@ -30,7 +30,7 @@ impl<B: Backend, T: Real> Dense<B, T> {
                 .for_each(|(j, value)| full[j] = value);
         }
 
-        let inverse = generalized_inverse(full, if T::IS_SINGLE { 1e-7 } else { 1e-13 });
+        let inverse = generalized_inverse(&full, if T::IS_SINGLE { 1e-7 } else { 1e-13 });
         let rows = (0..a.rows()).map(|row| {
             let entries = place(row).into_iter().flat_map(|i| active.iter().zip(&inverse[i]));
             entries.map(|(&column, value)| (column as u32, value * diagonal[column]))
@@ -50,22 +50,32 @@ impl<B: Backend, T: Real> Preconditioner<B, T> for Dense<B, T> {
     }
 }
 
-/// Inverts a positive semidefinite matrix in place by Gauss-Jordan elimination. An unknown whose
-/// pivot has fallen below `tolerance` times its diagonal depends on the others and is held at zero.
-fn generalized_inverse(mut a: Vec<Vec<f64>>, tolerance: f64) -> Vec<Vec<f64>> {
-    let diagonal = Vec::from_iter((0..a.len()).map(|k| a[k][k]));
-    for (k, diagonal) in diagonal.into_iter().enumerate() {
-        let mut pivot_row = a[k].clone();
-        let pivot = std::mem::replace(&mut pivot_row[k], 1.0);
-        let inverse = if pivot > tolerance * diagonal { 1.0 / pivot } else { 0.0 };
-        pivot_row.iter_mut().for_each(|value| *value *= inverse);
-        for row in &mut a {
-            let factor = std::mem::take(&mut row[k]);
-            row.iter_mut().zip(&pivot_row).for_each(|(value, pivot)| *value -= factor * pivot);
+/// `WᵀW` with `W = L⁻¹` from Cholesky's `A = LLᵀ`, which stays semidefinite however ill-conditioned
+/// `A` is. An unknown whose pivot has fallen below `tolerance` times its diagonal depends on the
+/// others and is held at zero.
+fn generalized_inverse(a: &[Vec<f64>], tolerance: f64) -> Vec<Vec<f64>> {
+    let add = |y: &mut [f64], factor: f64, x: &[f64]| {
+        y.iter_mut().zip(x).for_each(|(y, x)| *y += factor * x)
+    };
+    let size = a.len();
+    let (mut inverse, mut upper, mut w) =
+        (vec![vec![0.0; size]; size], Vec::<Vec<f64>>::new(), Vec::<Vec<f64>>::new());
+    for (k, row) in a.iter().enumerate() {
+        // Row k of Lᵀ from its diagonal on, and row k of W up to it.
+        let (mut upper_row, mut w_row) = (row[k..].to_vec(), vec![0.0; k + 1]);
+        w_row[k] = 1.0;
+        for j in (0..k).filter(|&j| upper[j][k - j] != 0.0) {
+            add(&mut upper_row, -upper[j][k - j], &upper[j][k - j..]);
+            add(&mut w_row, -upper[j][k - j], &w[j]);
         }
-        a[k] = pivot_row;
+        let scale =
+            if upper_row[0] > tolerance * row[k] { upper_row[0].sqrt().recip() } else { 0.0 };
+        upper_row.iter_mut().chain(&mut w_row).for_each(|value| *value *= scale);
+        inverse.iter_mut().zip(&w_row).for_each(|(row, &factor)| add(row, factor, &w_row));
+        upper.push(upper_row);
+        w.push(w_row);
     }
-    a
+    inverse
 }
 
 #[cfg(test)]
@@ -75,6 +85,9 @@ mod tests {
     #[test]
     fn a_floating_chain_is_solved_with_its_last_node_held() {
         let chain = vec![vec![1.0, -1.0, 0.0], vec![-1.0, 2.0, -1.0], vec![0.0, -1.0, 1.0]];
-        assert_eq!(generalized_inverse(chain, 1e-13), [[2.0, 1.0, 0.0], [1.0, 1.0, 0.0], [0.0; 3]]);
+        assert_eq!(
+            generalized_inverse(&chain, 1e-13),
+            [[2.0, 1.0, 0.0], [1.0, 1.0, 0.0], [0.0; 3]]
+        );
     }
 }

@@ -5,7 +5,10 @@
 //! values stay near one whatever the user's units, which single precision needs.
 
 mod additive;
+mod amg;
+mod auxiliary;
 mod chebyshev;
+mod correction;
 mod cycle;
 mod dense;
 mod gathered;
@@ -15,10 +18,11 @@ mod structured;
 
 use halogrid_comm::Result;
 
+use self::correction::Correction;
 pub(crate) use self::hierarchy::preconditioner;
 pub(crate) use self::structured::{Structured, box_of};
 use crate::Matrix;
-use crate::backend::{Backend, Real, RowSummary, Scaling, Terms};
+use crate::backend::{Backend, Real, RowSummary, Scaling};
 use crate::matrix::Operator;
 
 /// A symmetric positive definite approximation of `A⁻¹`.
@@ -56,62 +60,5 @@ impl<'a, B: Backend> Problem<'a, B> {
     /// `Â`.
     fn scaled<T: Real>(&self) -> Result<Operator<B, T>> {
         Operator::new(self.matrix, &Scaling { rows: Some(&self.summary.inverse), ..Scaling::NONE })
-    }
-}
-
-/// A solve in a subspace: `P A_c⁻¹ Pᵀ`.
-struct Correction<B: Backend, T: Real> {
-    /// `D_c⁻¹ Pᵀ D`.
-    restriction: Operator<B, T>,
-    prolongation: Operator<B, T>,
-    width: usize,
-    b: B::Buffer<T>,
-    /// The subspace's solver with its solution. Without one, `A_c` is taken to be its diagonal.
-    solver: Option<(Boxed<B, T>, B::Buffer<T>)>,
-}
-
-/// A map from a subspace, and its transpose.
-struct Transfer<'a, B: Backend> {
-    prolongation: &'a Matrix<B>,
-    transposed: &'a Matrix<B>,
-    /// How many consecutive columns are the components at one row of the subspace's matrix.
-    components: usize,
-}
-
-impl<B: Backend, T: Real> Correction<B, T> {
-    fn new(
-        fine: &Problem<B>,
-        transfer: &Transfer<B>,
-        coarse_inverse: &B::Buffer<f64>,
-        solver: Option<Boxed<B, T>>,
-    ) -> Result<Self> {
-        let scaling = Scaling {
-            rows: Some(coarse_inverse),
-            row_group: transfer.components,
-            columns: Some(&fine.summary.diagonal),
-        };
-        let vector = || fine.backend().zeros(fine.width * transfer.transposed.local().rows());
-        Ok(Self {
-            restriction: Operator::new(transfer.transposed, &scaling)?,
-            prolongation: Operator::new(transfer.prolongation, &Scaling::NONE)?,
-            width: fine.width,
-            b: vector()?,
-            solver: solver.map(|solver| vector().map(|x| (solver, x))).transpose()?,
-        })
-    }
-
-    /// Combines the correction for `residual`, as the product of `terms`, into `x`.
-    fn apply(
-        &mut self,
-        residual: &B::Buffer<T>,
-        terms: &Terms<B::Buffer<T>>,
-        x: &mut B::Buffer<T>,
-    ) -> Result<()> {
-        self.restriction.apply(residual, self.width, &Terms::product(1.0), &mut self.b)?;
-        let coarse = match &mut self.solver {
-            Some((solver, x)) => solver.apply(&self.b, x).map(|()| &*x)?,
-            None => &self.b,
-        };
-        self.prolongation.apply(coarse, self.width, terms, x)
     }
 }

@@ -17,18 +17,18 @@ pub(super) struct Lanczos<'a, B: Backend> {
 }
 
 impl<'a, B: Backend> Lanczos<'a, B> {
-    pub(super) fn of(problem: &'a Problem<B>) -> Self {
+    fn of(problem: &'a Problem<B>) -> Self {
         let (diagonal, inverse) = (&problem.summary.diagonal, &problem.summary.inverse);
         Self { backend: problem.backend(), rows: problem.matrix.row_layout(), diagonal, inverse }
     }
 
     /// The extreme Ritz values of `M Â`, from the coefficients of CG on a random right-hand side
     /// (Saad, "Iterative methods for sparse linear systems", §6.7.3). They lie inside the
-    /// spectrum. It ends after `steps`, or once the largest reaches `enough`.
+    /// spectrum, so the largest gets a margin. It ends after `steps`, or once that reaches `enough`.
     pub(super) fn run<T: Real>(
         &self,
         mut product: impl FnMut(&B::Buffer<T>, &mut B::Buffer<T>) -> Result<()>,
-        mut preconditioner: Option<&mut Boxed<B, T>>,
+        preconditioned: Option<(&mut Boxed<B, T>, B::Buffer<T>)>,
         steps: usize,
         enough: f64,
     ) -> Result<RangeInclusive<f64>> {
@@ -36,7 +36,10 @@ impl<'a, B: Backend> Lanczos<'a, B> {
         let dot = |x: &B::Buffer<T>, y: &B::Buffer<T>| {
             comm.sum(backend.dot(Some(self.diagonal), x, y)?)
         };
-        let mut r = backend.noise::<T>(self.rows.owned().start, self.inverse)?;
+        let (mut preconditioner, mut r) = match preconditioned {
+            Some((m, start)) => (Some(m), start),
+            None => (None, backend.noise::<T>(self.rows.owned().start, self.inverse)?),
+        };
         let (mut p, mut q) = (backend.zeros(count)?, backend.zeros(count)?);
         let mut matrix = Tridiagonal::default();
         let (mut rho, mut alpha, mut first_rho) = (f64::INFINITY, 1.0, None);
@@ -57,31 +60,48 @@ impl<'a, B: Backend> Lanczos<'a, B> {
                 break;
             }
             matrix.0.push((1.0 / alpha + beta / old_alpha, beta / (old_alpha * old_alpha)));
-            if *matrix.extremes().end() >= enough {
+            if enough.is_finite() && margin::<T>() * matrix.extremes().end() >= enough {
                 break;
             }
             backend.axpby(-alpha, &q, 1.0, &mut r)?;
         }
-        Ok(matrix.extremes())
+        let (low, high) = matrix.extremes().into_inner();
+        Ok(low..=margin::<T>() * high)
     }
 }
 
-/// An estimate of the largest eigenvalue of `Â`, a little above it as a rule.
-pub(super) fn largest_eigenvalue<B: Backend, T: Real>(
+/// A few steps fall short of the largest eigenvalue by up to this factor. Double precision is the
+/// second try, perhaps after too low an estimate, and so leaves more room.
+fn margin<T: Real>() -> f64 {
+    if T::IS_SINGLE { 1.1 } else { 1.3 }
+}
+
+/// The largest eigenvalue of `Â`: Gershgorin's bound if Lanczos comes near that, else an estimate.
+pub(super) fn jacobi_top<B: Backend, T: Real>(
     problem: &Problem<B>,
     scaled: &Operator<B, T>,
 ) -> Result<f64> {
-    let gershgorin =
+    let bound =
         problem.matrix.comm().max(problem.backend().largest(&problem.summary.radius)?)?.max(1.0);
-    let close = gershgorin / crate::tune("CLOSE", 1.2);
     let product = |x: &_, y: &mut _| scaled.apply::<T>(x, 1, &Terms::product(1.0), y);
-    let ritz =
-        *Lanczos::of(problem).run(product, None, crate::tune("STEPS", 8.0) as usize, close)?.end();
-    Ok(if ritz >= close { gershgorin } else { MARGIN * ritz })
+    let enough = bound / 1.1;
+    let estimate = *Lanczos::of(problem).run(product, None, 8, enough)?.end();
+    Ok(if estimate >= enough { bound } else { estimate })
 }
 
-/// A few Lanczos steps fall short of the largest eigenvalue by about this factor.
-pub(super) const MARGIN: f64 = 1.1;
+/// The spectrum of `M Â`, from a `field` that has a share of all its eigenvectors.
+pub(super) fn preconditioned_spectrum<B: Backend, T: Real>(
+    problem: &Problem<B>,
+    scaled: &Operator<B, T>,
+    m: &mut Boxed<B, T>,
+    field: &B::Buffer<T>,
+    steps: usize,
+) -> Result<RangeInclusive<f64>> {
+    let product = |x: &_, y: &mut _| scaled.apply::<T>(x, 1, &Terms::product(1.0), y);
+    let mut start = problem.vector()?;
+    product(field, &mut start)?;
+    Lanczos::of(problem).run(product, Some((m, start)), steps, f64::INFINITY)
+}
 
 /// A positive definite tridiagonal matrix: each row's diagonal, and the square of the entry before.
 #[derive(Default)]

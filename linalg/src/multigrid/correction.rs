@@ -1,0 +1,80 @@
+//! Solves in a subspace.
+
+use halogrid_comm::Result;
+
+use super::{Boxed, Problem};
+use crate::Matrix;
+use crate::backend::{Backend, Counted, Real, Scaling, Terms};
+use crate::matrix::Operator;
+
+/// `P A_c⁻¹ Pᵀ`.
+pub(super) struct Correction<B: Backend, T: Real> {
+    backend: B,
+    /// `D_c⁻¹ Pᵀ D`.
+    pub(super) restriction: Operator<B, T>,
+    pub(super) prolongation: Operator<B, T>,
+    width: usize,
+    b: B::Buffer<T>,
+    /// The subspace's solver with its solution. Without one, `A_c` is taken to be its diagonal.
+    solver: Option<(Boxed<B, T>, B::Buffer<T>)>,
+}
+
+impl<B: Backend, T: Real> Correction<B, T> {
+    /// From `[P, Pᵀ]` and `[D, D_c⁻¹]`, for `width` interleaved vectors. Each entry of `D_c⁻¹`
+    /// serves `components` consecutive columns of `P`.
+    pub(super) fn new(
+        [map, transposed]: [&Matrix<B>; 2],
+        [diagonal, coarse_inverse]: [&B::Buffer<f64>; 2],
+        components: usize,
+        width: usize,
+    ) -> Result<Self> {
+        let scaling =
+            Scaling { rows: Some(coarse_inverse), row_group: components, columns: Some(diagonal) };
+        Ok(Self {
+            backend: map.backend().clone(),
+            restriction: Operator::new(transposed, &scaling)?,
+            prolongation: Operator::new(map, &Scaling::NONE)?,
+            width,
+            b: map.backend().zeros(width * transposed.local().rows())?,
+            solver: None,
+        })
+    }
+
+    /// Gives `A_c = PᵀAP` to `solver`.
+    pub(super) fn galerkin(
+        fine: &Problem<B>,
+        map: &Matrix<B>,
+        solver: impl FnOnce(&Problem<B>) -> Result<Boxed<B, T>>,
+    ) -> Result<Self> {
+        let transposed = map.transpose()?;
+        let matrix = fine.matrix.galerkin(&transposed, map, 1)?;
+        let coarse = Problem::new(&matrix, fine.width)?;
+        let correction = Self::new(
+            [map, &transposed],
+            [&fine.summary.diagonal, &coarse.summary.inverse],
+            1,
+            fine.width,
+        )?;
+        drop(transposed);
+        correction.solved_by(solver(&coarse)?)
+    }
+
+    pub(super) fn solved_by(self, solver: Boxed<B, T>) -> Result<Self> {
+        Ok(Self { solver: Some((solver, self.backend.zeros(self.b.count())?)), ..self })
+    }
+
+    /// Combines the correction for `residual`, as the product of `terms`, into `x`.
+    pub(super) fn apply(
+        &mut self,
+        residual: &B::Buffer<T>,
+        terms: &Terms<B::Buffer<T>>,
+        x: &mut B::Buffer<T>,
+    ) -> Result<()> {
+        self.restriction.apply(residual, self.width, &Terms::product(1.0), &mut self.b)?;
+        let coarse = match &mut self.solver {
+            Some((solver, x)) => solver.apply(&self.b, x).map(|()| &*x)?,
+            None => &self.b,
+        };
+        self.prolongation.apply(coarse, self.width, terms, x)
+    }
+}
