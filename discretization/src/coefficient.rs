@@ -14,7 +14,7 @@ use crate::geometry::Point;
 #[derive(Clone)]
 pub struct Coefficient<'a>(Kind<'a>);
 
-/// Fills its second argument with the values at a cell's points; a scalar is the first entry.
+/// Sets its second argument, all zeros, to the values at a cell's points; a scalar is the first entry.
 type Function<'a> = dyn Fn(&[Point], &mut [Point]) + Send + Sync + 'a;
 
 #[derive(Clone)]
@@ -76,10 +76,9 @@ where
     V: sealed::Value,
 {
     fn from(function: F) -> Self {
-        let piece = Piece::Function(Arc::new(move |points: &[Point], values: &mut [Point]| {
+        Self::of_points(V::IS_VECTOR, move |points, values| {
             values.iter_mut().zip(points).for_each(|(value, &x)| *value = function(x).padded());
-        }));
-        Self(Kind::Everywhere { is_vector: V::IS_VECTOR, piece })
+        })
     }
 }
 
@@ -114,6 +113,14 @@ impl<'a> Coefficient<'a> {
         parts: impl IntoIterator<Item = (R, C)>,
     ) -> Self {
         Self(Kind::ByMaterial(parts.into_iter().map(|(r, c)| (r.into(), c.into())).collect()))
+    }
+
+    /// From a [`Function`].
+    pub(crate) fn of_points(
+        is_vector: bool,
+        function: impl Fn(&[Point], &mut [Point]) + Send + Sync + 'a,
+    ) -> Self {
+        Self(Kind::Everywhere { is_vector, piece: Piece::Function(Arc::new(function)) })
     }
 
     pub(crate) fn on(
@@ -203,6 +210,7 @@ impl<'a> Data<'a> {
         points: &[Point],
         values: &mut Vec<Point>,
     ) -> Result<()> {
+        values.clear();
         values.resize(points.len(), [0.0; 3]);
         match self.piece(cell) {
             Piece::Constant(value) => values.fill(*value),

@@ -1,5 +1,6 @@
 //! Users' formulas in x, y and z.
 
+mod batch;
 mod derivative;
 mod graph;
 mod parse;
@@ -101,7 +102,12 @@ impl From<&Formula> for Formula {
 
 impl From<Formula> for Coefficient<'_> {
     fn from(formula: Formula) -> Self {
-        formula.constant().map_or_else(|| Self::from(move |point| formula.at(point)), Self::from)
+        match formula.constant() {
+            Some(value) => value.into(),
+            None => {
+                Self::of_points(false, move |points, values| formula.at_each(points, 0, values))
+            }
+        }
     }
 }
 
@@ -114,7 +120,9 @@ impl From<&Formula> for Coefficient<'_> {
 /// The vector with these components.
 impl From<[Formula; 3]> for Coefficient<'_> {
     fn from(components: [Formula; 3]) -> Self {
-        Self::from(move |point| components.each_ref().map(|formula| formula.at(point)))
+        Self::of_points(true, move |points, values| {
+            (0..3).for_each(|k| components[k].at_each(points, k, values));
+        })
     }
 }
 

@@ -1,0 +1,61 @@
+//! Evaluating a formula at the points of a cell, several at a time.
+
+use std::array::from_fn;
+use std::cell::RefCell;
+
+use super::Formula;
+use super::graph::{Binary, Node, Unary};
+use crate::geometry::Point;
+
+/// The points that share the cost of walking the nodes.
+const BATCH: usize = 8;
+
+type Lanes = [f64; BATCH];
+
+thread_local! {
+    /// Each node's values in the current batch.
+    static VALUES: RefCell<Vec<Lanes>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Formula {
+    /// Sets one `component` of `results` to the values at `points`, with the bits of [`Self::at`].
+    pub(super) fn at_each(&self, points: &[Point], component: usize, results: &mut [Point]) {
+        VALUES.with_borrow_mut(|values| {
+            values.resize(self.nodes.len().max(values.len()), [0.0; BATCH]);
+            for (points, results) in points.chunks(BATCH).zip(results.chunks_mut(BATCH)) {
+                let points = from_fn(|lane| points[lane.min(points.len() - 1)]);
+                for (id, &node) in self.nodes.iter().enumerate() {
+                    values[id] = evaluate(node, &points, values);
+                }
+                for (result, value) in results.iter_mut().zip(values[self.nodes.len() - 1]) {
+                    result[component] = value;
+                }
+            }
+        });
+    }
+}
+
+#[inline]
+fn evaluate(node: Node, points: &[Point; BATCH], values: &[Lanes]) -> Lanes {
+    match node {
+        // Spelled out, so that these loops are vectorized.
+        Node::Number(bits) => [f64::from_bits(bits); BATCH],
+        Node::Variable(axis) => from_fn(|lane| points[lane][axis]),
+        Node::Binary(Binary::Add, a, b) => from_fn(|lane| values[a][lane] + values[b][lane]),
+        Node::Binary(Binary::Sub, a, b) => from_fn(|lane| values[a][lane] - values[b][lane]),
+        Node::Binary(Binary::Mul, a, b) => from_fn(|lane| values[a][lane] * values[b][lane]),
+        Node::Unary(function, a) => once_for_each_argument(function, &values[a]),
+        _ => from_fn(|lane| node.value(points[lane], |operand| values[operand][lane])),
+    }
+}
+
+/// In a cell along the axes many points share a coordinate, and so the sine of it.
+#[inline]
+fn once_for_each_argument(function: Unary, arguments: &Lanes) -> Lanes {
+    let mut results = [0.0; BATCH];
+    for (lane, argument) in arguments.iter().enumerate() {
+        let same = arguments[..lane].iter().position(|other| other.to_bits() == argument.to_bits());
+        results[lane] = same.map_or_else(|| function.apply(*argument), |other| results[other]);
+    }
+    results
+}
