@@ -88,13 +88,13 @@ fn into_l2(target: &Space, source: &Space) -> Result<Matrix> {
             density_to_values(to, &CellMap::of(mesh, cell), local.as_mut_slice());
             for row in local.row_iter() {
                 let nonzero = from.slots.iter().zip(&row).filter(|entry| *entry.1 != 0.0);
-                entries.extend(nonzero.map(|(&slot, &value)| (source.halo().id(slot), value)));
-                block.push(&mut entries);
+                entries.extend(nonzero.map(|(&slot, &value)| (slot, value)));
+                block.push_distinct(&mut entries);
             }
         }
         block
     });
-    Matrix::from_blocks(target.layout(), source.layout(), blocks.collect())
+    Matrix::from_slots(target.layout(), source.halo(), blocks.collect())
 }
 
 impl Derivative {

@@ -14,6 +14,9 @@ use crate::element::{Element, Operator};
 use crate::geometry::{CellMap, Point, Vector};
 use crate::space::Essential;
 
+/// The entries in a row at order 1, or few more: the room that a block starts with.
+const LOWEST_ROW: usize = 4;
+
 /// The gradient, rotated gradient or curl, into H(curl) or H(div). It depends on no geometry.
 pub(crate) fn derivative(target: &Essential, source: &Essential) -> Result<Matrix> {
     let mesh = target.space.mesh();
@@ -38,9 +41,10 @@ fn transfer(
     operator: Operator,
     locate: impl Fn(usize) -> (u32, &'static [Point]) + Sync,
 ) -> Result<Matrix> {
-    let (space, columns) = (&target.space, source.space.halo());
+    let space = &target.space;
     let blocks = space.runs().map_init(Placements::default, |placements, cells| {
-        let (mut block, mut entries) = (Rows::default(), Vec::new());
+        let rows = space.homed(cells.clone()).len();
+        let (mut block, mut entries) = (Rows::with_capacity(rows, LOWEST_ROW * rows), Vec::new());
         for cell in cells {
             let (around, vertices) = locate(cell);
             let (to, from) = (space.cell(cell), source.space.cell(around as usize));
@@ -48,27 +52,27 @@ fn transfer(
             for dof in space.homed_dofs(cell) {
                 let is_fixed = target.is_fixed[to.slots[dof] as usize];
                 let functional = if is_fixed { &[][..] } else { &to.turn(dof).functional };
-                let mut may_cancel = functional.len() > 1;
+                let mut may_repeat = functional.len() > 1;
                 for &(row, left) in functional {
                     for &(column, value) in &local[row] {
                         let coefficient = &from.turn(column).coefficient;
-                        may_cancel |= coefficient.len() > 1;
+                        may_repeat |= coefficient.len() > 1;
                         for &(other, right) in coefficient {
                             if !source.is_fixed[from.slots[other] as usize] {
-                                entries.push((columns.id(from.slots[other]), left * value * right));
+                                entries.push((from.slots[other], left * value * right));
                             }
                         }
                     }
                 }
-                if may_cancel {
-                    drop_cancelled(&mut entries);
+                if may_repeat {
+                    sum_repeats(&mut entries);
                 }
-                block.push(&mut entries);
+                block.push_distinct(&mut entries);
             }
         }
         block
     });
-    Matrix::from_blocks(space.layout(), columns.layout(), blocks.collect())
+    Matrix::from_slots(space.layout(), source.space.halo(), blocks.collect())
 }
 
 /// The reference matrices that a thread has met, by the address of the cell's vertices.
@@ -94,7 +98,7 @@ impl Placements {
 }
 
 /// Sums the repeats in a row, and removes those that come to zero.
-fn drop_cancelled(entries: &mut Vec<(u64, f64)>) {
+fn sum_repeats(entries: &mut Vec<(u32, f64)>) {
     entries.sort_by_key(|&(column, _)| column);
     entries.dedup_by(|later, first| {
         first.1 += if later.0 == first.0 { later.1 } else { 0.0 };
@@ -125,19 +129,18 @@ pub(crate) fn vertex_interpolation(target: &Essential, vertices: &Space) -> Resu
                 let noise = 1e-12 * direction.abs().sum();
                 for &component in &direction.as_slice()[..dimension] {
                     if component.abs() > noise {
-                        let entry = |&(corner, hat): &(usize, f64)| {
-                            (vertices.halo().id(corners[corner]), hat * component)
-                        };
+                        let entry =
+                            |&(corner, hat): &(usize, f64)| (corners[corner], hat * component);
                         entries.extend(hats[functional[0].0].iter().map(entry));
                     }
-                    block.push(&mut entries);
+                    block.push_distinct(&mut entries);
                 }
             }
         }
         block
     });
     let rows = Layout::new(space.comm(), dimension * space.layout().owned_len())?;
-    Matrix::from_blocks(&rows, vertices.layout(), blocks.collect())
+    Matrix::from_slots(&rows, vertices.halo(), blocks.collect())
 }
 
 /// For each shape, the vertex functions at the points of the element's samples.

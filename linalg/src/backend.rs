@@ -2,12 +2,13 @@
 //! once, above them. Every operation gives the same bits for the same input.
 
 use std::ops::{Add, AddAssign, Div, Mul, Range, Sub};
+use std::sync::Arc;
 
 use bytemuck::Pod;
 use halogrid_comm::Result;
 
-use crate::Csr;
 use crate::stencil::StencilOps;
+use crate::{Cpu, Csr};
 
 /// What a buffer may hold.
 pub trait Element: Pod + Send + Sync {}
@@ -34,6 +35,7 @@ pub trait Real:
 
 impl Real for f32 {
     const C_NAME: &str = "float";
+    #[inline]
     fn round_from(value: f64) -> Self {
         value as f32
     }
@@ -41,6 +43,7 @@ impl Real for f32 {
 
 impl Real for f64 {
     const C_NAME: &str = "double";
+    #[inline]
     fn round_from(value: f64) -> Self {
         value
     }
@@ -92,6 +95,11 @@ pub trait Memory: Clone + Sized + 'static {
     fn record(&self, work: impl FnOnce() -> Result<()>) -> Result<Option<Self::Recording>>;
     /// Runs recorded operations, on the buffers that they were recorded with.
     fn replay(&self, recording: &Self::Recording) -> Result<()>;
+
+    /// A matrix of the host on this device: a copy, unless the device is the host.
+    fn share(&self, matrix: &Arc<Csr<Cpu>>) -> Result<Arc<Csr<Self>>> {
+        matrix.upload(self).map(Arc::new)
+    }
 
     /// The first `count` elements of `head`, followed by `tail`.
     fn extended<T: Element>(

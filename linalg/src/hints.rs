@@ -42,7 +42,7 @@ impl<B: Memory> Default for Levels<B> {
 }
 
 impl Levels {
-    /// Copies all matrices to a device.
+    /// All matrices on a device.
     pub fn upload<B: Memory>(&self, backend: &B) -> Result<Levels<B>> {
         let optional = |matrix: &Option<Matrix>| {
             matrix.as_ref().map(|matrix| matrix.upload(backend)).transpose()

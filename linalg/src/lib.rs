@@ -17,6 +17,8 @@ mod solve;
 pub mod stencil;
 
 pub use cpu::Cpu;
+#[doc(hidden)]
+pub use cpu::blocks::Scratch;
 pub use csr::{Csr, checked_entries};
 pub use hints::{Auxiliary, Level, Levels};
 pub use matrix::{Matrix, Rows};

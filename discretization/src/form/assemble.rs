@@ -7,7 +7,7 @@
 use std::ops::{Range, RangeInclusive};
 
 use halogrid_comm::Result;
-use halogrid_linalg::{Matrix, Rows, checked_entries};
+use halogrid_linalg::{Matrix, Rows, Scratch, checked_entries};
 use rayon::prelude::*;
 
 use super::cell::{Integrals, Work};
@@ -19,8 +19,8 @@ use crate::space::{Essential, in_order, runs};
 const RUN_ENTRIES: usize = 1 << 21;
 const RUN_CELLS: RangeInclusive<usize> = 8..=1 << 15;
 
-/// An entry of the matrix, and its copy with a global column while the rows are joined.
-const ENTRY_BYTES: f64 = 28.0;
+/// An entry of the matrix, and its copy while the rows are joined.
+const ENTRY_BYTES: f64 = 24.0;
 
 /// Returns the matrix, and adds the load less the matrix times `lift` to `rhs`. Fixed unknowns get
 /// rows and columns of the identity, and zero in `rhs`.
@@ -44,11 +44,14 @@ pub(super) fn assemble(
         Task { cells, guests, rows, rhs }
     });
     let tasks = tasks.collect::<Vec<_>>().into_par_iter();
-    let blocks = in_order(tasks.map_init(Buffers::default, |buffers, mut task| {
-        task.integrate(integrals, space, buffers)?;
-        Ok(task.sum_rows(essential, lift, buffers).0)
-    }))?;
-    Matrix::from_blocks(space.layout(), space.layout(), blocks)
+    let scratch = Scratch::default();
+    let blocks = tasks.map(|mut task| {
+        scratch.with(Buffers::default, |buffers| {
+            task.integrate(integrals, space, buffers)?;
+            Ok(task.sum_rows(essential, lift, buffers))
+        })
+    });
+    Matrix::from_slots(space.layout(), space.halo(), in_order(blocks)?)
 }
 
 /// Refuses a matrix that cannot fit. If a crude bound leaves doubt, a few runs tell its density.
@@ -73,7 +76,7 @@ fn ensure_room(
         let rows = space.homed(cells.clone());
         let mut task = Task { cells: cells.clone(), guests, rhs: &mut vec![0.0; rows.len()], rows };
         task.integrate(integrals, space, buffers)?;
-        Ok((task.rows.len(), task.sum_rows(essential, lift, buffers).1))
+        Ok((task.rows.len(), task.sum_rows(essential, lift, buffers).entries()))
     }))?;
     let (rows, entries) =
         counts.into_iter().fold((1, 0), |sum, run| (sum.0 + run.0, sum.1 + run.1));
@@ -176,39 +179,37 @@ impl<'t> Task<'t> {
         Ok(())
     }
 
-    /// The rows, and their number of entries.
     fn sum_rows(
         &mut self,
         essential: &Essential,
         lift: &[f64],
         buffers: &mut Buffers,
-    ) -> (Rows, usize) {
+    ) -> Rows<u32> {
         let (Buffers { values, shares, ends, places, .. }, halo) =
             (buffers, essential.space.halo());
         if places.is_empty() {
             *places = vec![0; halo.slots()];
         }
         let (mut block, mut sums, mut entries) = (Rows::default(), Vec::new(), Vec::new());
-        let (mut start, mut count) = (0, 0);
+        let mut start = 0;
         for ((row, rhs), &end) in self.rows.clone().zip(&mut *self.rhs).zip(&*ends) {
             let shares = &shares[std::mem::replace(&mut start, end)..end];
             if essential.is_fixed[row as usize] {
                 *rhs = 0.0;
-                entries.push((halo.id(row), 1.0));
+                entries.push((row, 1.0));
             } else {
                 sum_shares(shares, values, places, &mut sums);
                 for &(slot, value) in &sums {
                     if essential.is_fixed[slot as usize] {
                         *rhs -= value * lift[slot as usize];
                     } else {
-                        entries.push((halo.id(slot), value));
+                        entries.push((slot, value));
                     }
                 }
             }
-            count += entries.len();
-            block.push(&mut entries);
+            block.push_distinct(&mut entries);
         }
-        (block, count)
+        block
     }
 }
 

@@ -3,10 +3,11 @@
 use halogrid_comm::Result;
 use rayon::prelude::*;
 
+use super::blocks::{fill_blocks, join};
 use super::{CHUNK, Cpu, tabulate};
 use crate::aggregation::{MIN_DIAGONAL, NONE, OUT, ROOT, STRENGTH};
 use crate::backend::{AggregationOps, scramble};
-use crate::csr::{Block, Csr, fill_blocks};
+use crate::csr::Csr;
 
 fn is_strong(value: f64, strongest: f64) -> bool {
     value < 0.0 && -value >= STRENGTH * strongest
@@ -124,36 +125,34 @@ impl AggregationOps for Cpu {
         columns: usize,
         omega: f64,
     ) -> Result<Csr<Self>> {
-        let blocks =
-            fill_blocks(a.rows(), Vec::<(u32, f64)>::new, |sums, row, block: &mut Block<u32>| {
-                if aggregates[row] != NONE {
-                    let (mut diagonal, mut lumped) = (0.0, 0.0);
-                    sums.push((aggregates[row], 0.0));
-                    for (j, value) in a.row(row) {
-                        if j == row {
-                            diagonal = value;
-                        } else if !is_strong(value, strongest[row]) || aggregates[j] == NONE {
-                            lumped += value;
-                        } else if let Some(sum) = sums.iter_mut().find(|sum| sum.0 == aggregates[j])
-                        {
-                            sum.1 += value;
-                        } else {
-                            sums.push((aggregates[j], value));
-                        }
-                    }
-                    let filtered = diagonal + lumped;
-                    let weight = if diagonal > 0.0 {
-                        -omega / filtered.max(MIN_DIAGONAL * diagonal)
+        let blocks = fill_blocks(a.rows(), Vec::<(u32, f64)>::new, |sums, row, block| {
+            if aggregates[row] != NONE {
+                let (mut diagonal, mut lumped) = (0.0, 0.0);
+                sums.push((aggregates[row], 0.0));
+                for (j, value) in a.row(row) {
+                    if j == row {
+                        diagonal = value;
+                    } else if !is_strong(value, strongest[row]) || aggregates[j] == NONE {
+                        lumped += value;
+                    } else if let Some(sum) = sums.iter_mut().find(|sum| sum.0 == aggregates[j]) {
+                        sum.1 += value;
                     } else {
-                        0.0
-                    };
-                    sums[0].1 += filtered;
-                    sums.iter_mut().for_each(|sum| sum.1 *= weight);
-                    sums[0].1 += 1.0;
-                    sums.sort_unstable_by_key(|sum| sum.0);
+                        sums.push((aggregates[j], value));
+                    }
                 }
-                block.push_row(sums.drain(..));
-            });
-        Csr::from_blocks(blocks, columns, |column| column)
+                let filtered = diagonal + lumped;
+                let weight = if diagonal > 0.0 {
+                    -omega / filtered.max(MIN_DIAGONAL * diagonal)
+                } else {
+                    0.0
+                };
+                sums[0].1 += filtered;
+                sums.iter_mut().for_each(|sum| sum.1 *= weight);
+                sums[0].1 += 1.0;
+            }
+            block.push_sorted(sums);
+            sums.clear();
+        });
+        join(blocks, columns)
     }
 }

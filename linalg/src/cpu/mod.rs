@@ -1,6 +1,7 @@
 //! The back end on the host's cores, through rayon.
 
 mod aggregation;
+pub(crate) mod blocks;
 mod packed;
 mod sparse;
 mod stencil;
@@ -8,11 +9,14 @@ mod vector;
 
 use std::convert::Infallible;
 use std::ops::Range;
+use std::sync::Arc;
 
 use halogrid_comm::Result;
+use multiversion::multiversion;
 use rayon::prelude::*;
 
 use crate::backend::{Counted, Element, Memory};
+use crate::csr::Csr;
 
 /// The elements in one task. It is fixed, so that sums do not depend on the number of threads.
 const CHUNK: usize = 8192;
@@ -26,6 +30,13 @@ fn tabulate<T: Send>(count: usize, value: impl Fn(usize) -> T + Sync + Send) -> 
     (0..count).into_par_iter().with_min_len(CHUNK / 8).map(value).collect()
 }
 
+/// Runs `work` with AVX2 where the processor has it, if `work` is inlined here. Rust neither fuses
+/// nor reorders arithmetic, so the bits are the same either way. Arm's vectors need no check.
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
+fn vectorized<R>(work: impl FnOnce() -> R) -> R {
+    work()
+}
+
 impl<T> Counted for Vec<T> {
     fn count(&self) -> usize {
         self.len()
@@ -37,7 +48,7 @@ impl Memory for Cpu {
     type Recording = Infallible;
 
     fn zeros<T: Element>(&self, count: usize) -> Result<Vec<T>> {
-        Ok(bytemuck::zeroed_vec(count))
+        Ok(tabulate(count, |_| T::zeroed()))
     }
 
     fn upload<T: Element>(&self, values: &[T]) -> Result<Vec<T>> {
@@ -84,5 +95,9 @@ impl Memory for Cpu {
 
     fn replay(&self, recording: &Infallible) -> Result<()> {
         match *recording {}
+    }
+
+    fn share(&self, matrix: &Arc<Csr<Self>>) -> Result<Arc<Csr<Self>>> {
+        Ok(matrix.clone())
     }
 }

@@ -1,42 +1,68 @@
 //! Sparse matrix operations on the host.
 
+use std::hint::select_unpredictable;
+use std::mem::{replace, take};
+
 use halogrid_comm::{Error, Result};
 use rayon::prelude::*;
 
+use super::blocks::{Block, Scratch, fill_blocks, join};
 use super::packed::Packed;
-use super::{Cpu, tabulate};
-use crate::backend::{Energies, Order, Real, RowSummary, Scaling, SparseOps, Terms};
-use crate::csr::{Block, Csr, fill_blocks};
+use super::{CHUNK, Cpu, tabulate};
+use crate::backend::{Energies, Memory, Order, Real, RowSummary, Scaling, SparseOps, Terms};
+use crate::csr::Csr;
 
 fn positive_inverse(values: &[f64]) -> Vec<f64> {
     tabulate(values.len(), |i| if values[i] > 0.0 { 1.0 / values[i] } else { 0.0 })
 }
 
-/// Sums a row's terms by column (Gustavson's method).
+/// Sums a row's terms by column (Gustavson's method), with no branch on whether a column is new.
 struct Accumulator {
-    /// For each column, its place in `entries` plus one, or zero.
-    places: Vec<u32>,
+    sums: Vec<f64>,
+    is_listed: Vec<bool>,
+    /// The row's columns, and room for one more, which is always written.
+    listed: Vec<u32>,
     entries: Vec<(u32, f64)>,
 }
 
 impl Accumulator {
-    #[inline]
-    fn add(&mut self, column: usize, value: f64) {
-        match self.places[column] {
-            0 => {
-                self.entries.push((column as u32, value));
-                self.places[column] = self.entries.len() as u32;
-            }
-            place => self.entries[place as usize - 1].1 += value,
-        }
+    fn new(columns: usize) -> Self {
+        let (sums, is_listed) = (vec![0.0; columns], vec![false; columns]);
+        Self { sums, is_listed, listed: vec![0; columns + 1], entries: Vec::new() }
     }
 
-    fn finish_row(&mut self, order: Order, block: &mut Block<u32>) {
-        self.entries.iter().for_each(|&(column, _)| self.places[column as usize] = 0);
-        if order == Order::Sorted {
-            self.entries.sort_unstable_by_key(|&(column, _)| column);
+    /// Appends to `block` a combination of the rows of `b`, given as `(row, factor)`.
+    fn combine(
+        &mut self,
+        b: &Csr<Cpu>,
+        rows: impl Iterator<Item = (usize, f64)>,
+        order: Order,
+        block: &mut Block,
+    ) {
+        let (sums, listed, mut count) = (&mut self.sums[..], &mut self.listed[..], 0);
+        let is_listed = &mut self.is_listed[..sums.len()];
+        for (row, factor) in rows {
+            for (column, value) in b.row(row) {
+                sums[column] += factor * value;
+                listed[count] = column as u32;
+                count += usize::from(!replace(&mut is_listed[column], true));
+            }
         }
-        block.push_row(self.entries.drain(..));
+        let listed = &listed[..count];
+        listed.iter().for_each(|&column| is_listed[column as usize] = false);
+        let sums = listed.iter().map(|&column| take(&mut sums[column as usize]));
+        match order {
+            Order::Sorted => {
+                self.entries.clear();
+                self.entries.extend(listed.iter().copied().zip(sums));
+                block.push_sorted(&mut self.entries);
+            }
+            Order::Any => {
+                block.columns.extend_from_slice(listed);
+                block.values.extend(sums);
+                block.ends.push(block.values.len());
+            }
+        }
     }
 }
 
@@ -49,7 +75,7 @@ impl SparseOps for Cpu {
         owned: usize,
         scaling: &Scaling<Vec<f64>>,
     ) -> Result<Packed<T>> {
-        Packed::new(a, owned, scaling)
+        Ok(Packed::new(a, owned, scaling))
     }
 
     fn product<T: Real, X: Real>(
@@ -61,9 +87,9 @@ impl SparseOps for Cpu {
         y: &mut Vec<T>,
     ) -> Result<()> {
         match width {
-            1 => m.product::<X, 1>(x, terms, y),
-            2 => m.product::<X, 2>(x, terms, y),
-            3 => m.product::<X, 3>(x, terms, y),
+            1 => m.product::<X, 1, 1>(x, terms, y),
+            2 => m.product::<X, 2, 2>(x, terms, y),
+            3 => m.product::<X, 3, 4>(x, terms, y),
             _ => return Err(Error::Input(format!("a product takes 1 to 3 vectors, not {width}"))),
         }
         Ok(())
@@ -76,17 +102,14 @@ impl SparseOps for Cpu {
         width: usize,
         order: Order,
     ) -> Result<Csr<Self>> {
-        let accumulator = || Accumulator { places: vec![0; b.column_count], entries: Vec::new() };
+        let accumulator = || Accumulator::new(b.column_count);
         let blocks = fill_blocks(a.rows(), accumulator, |sums, row, block| {
             for k in 0..width {
-                for (middle, left) in a.row(row) {
-                    b.row(width * middle + k)
-                        .for_each(|(column, right)| sums.add(column, left * right));
-                }
-                sums.finish_row(order, block);
+                let rows = a.row(row).map(|(middle, factor)| (width * middle + k, factor));
+                sums.combine(b, rows, order, block);
             }
         });
-        Csr::from_blocks(blocks, b.column_count, |column| column)
+        join(blocks, b.column_count)
     }
 
     /// Each thread takes a range of the columns and picks their entries from all rows.
@@ -115,7 +138,7 @@ impl SparseOps for Cpu {
 
             let mut ends = vec![0; count];
             mine.clone().for_each(|(_, column, _)| ends[column] += 1);
-            let total = ends.iter_mut().fold(0, |start, end| start + std::mem::replace(end, start));
+            let total = ends.iter_mut().fold(0, |start, end| start + replace(end, start));
             let (mut columns, mut values) = (vec![0; total], vec![0.0; total]);
             mine.for_each(|(row, column, value)| {
                 (columns[ends[column]], values[ends[column]]) = (row as u32, value);
@@ -123,21 +146,21 @@ impl SparseOps for Cpu {
             });
             Block { ends, columns, values }
         });
-        Csr::from_blocks(blocks.collect(), a.rows(), |column| column)
+        join(blocks.collect(), a.rows())
     }
 
     fn interleave(&self, a: &Csr<Self>, width: usize) -> Result<Csr<Self>> {
         let blocks = fill_blocks(
             a.rows() / width,
             || (),
-            |(), row, block: &mut Block<u32>| {
+            |(), row, block: &mut Block| {
                 let component = |k| {
                     a.row(width * row + k).map(move |(j, value)| ((width * j + k) as u32, value))
                 };
                 block.push_row((0..width).flat_map(component));
             },
         );
-        Csr::from_blocks(blocks, width * a.column_count, |column| column)
+        join(blocks, width * a.column_count)
     }
 
     fn rows_with_ghosts(&self, a: &Csr<Self>, owned: usize) -> Result<Vec<u32>> {
@@ -178,23 +201,32 @@ impl SparseOps for Cpu {
         let owned = a.rows() - ghost_columns.len();
         let column_of =
             |j: usize| j.checked_sub(owned).map_or(j, |ghost| ghost_columns[ghost] as usize);
-        let energies = (0..ct.rows()).into_par_iter().map_init(
-            || vec![0.0; a.column_count],
-            |dense, row| {
-                ct.row(row).for_each(|(j, value)| dense[column_of(j)] = value);
-                let (mut energy, mut uncancelled) = (0.0, 0.0);
-                for (i, left) in ct.row(row) {
-                    for (column, value) in a.row(i) {
-                        energy += left * value * dense[column];
-                        uncancelled +=
-                            if column == column_of(i) { left * value * left } else { 0.0 };
-                    }
+        let energy = |dense: &mut Vec<f64>, row| {
+            ct.row(row).for_each(|(j, value)| dense[column_of(j)] = value);
+            let (mut energy, mut uncancelled) = (0.0, 0.0);
+            for (i, left) in ct.row(row) {
+                let (own, mut image, mut diagonal) = (column_of(i), 0.0, 0.0);
+                for (column, value) in a.row(i) {
+                    image += value * dense[column];
+                    diagonal +=
+                        f64::from_bits(select_unpredictable(column == own, value.to_bits(), 0));
                 }
-                ct.row(row).for_each(|(j, _)| dense[column_of(j)] = 0.0);
-                (energy, if uncancelled > 0.0 { uncancelled / f64::abs(energy) } else { 0.0 })
-            },
-        );
-        let (diagonal, cancellation): (Vec<_>, _) = energies.unzip();
+                energy += left * image;
+                uncancelled += left * diagonal * left;
+            }
+            ct.row(row).for_each(|(j, _)| dense[column_of(j)] = 0.0);
+            (energy, if uncancelled > 0.0 { uncancelled / f64::abs(energy) } else { 0.0 })
+        };
+        let (mut diagonal, mut cancellation) = (self.zeros(ct.rows())?, self.zeros(ct.rows())?);
+        let (pool, new_dense) = (Scratch::default(), || vec![0.0; a.column_count]);
+        let chunks = diagonal.par_chunks_mut(CHUNK).zip(cancellation.par_chunks_mut(CHUNK));
+        chunks.enumerate().for_each(|(chunk, (diagonal, cancellation))| {
+            pool.with(new_dense, |dense| {
+                for (row, results) in (chunk * CHUNK..).zip(diagonal.iter_mut().zip(cancellation)) {
+                    (*results.0, *results.1) = energy(dense, row);
+                }
+            });
+        });
         Ok(Energies { inverse: positive_inverse(&diagonal), diagonal, cancellation })
     }
 }

@@ -3,13 +3,16 @@
 mod algebra;
 mod operator;
 
+use std::sync::Arc;
+
 use halogrid_comm::{Comm, Halo, Layout, Result, ensure_input};
 use rayon::prelude::*;
 
 pub(crate) use self::operator::Operator;
 use crate::Cpu;
 use crate::backend::{Memory, Scaling, Terms};
-use crate::csr::{Block, Csr, fill_blocks};
+use crate::cpu::blocks::{Block, fill_blocks, join};
+use crate::csr::Csr;
 
 /// A sparse matrix whose rows are spread over the ranks.
 pub struct Matrix<B: Memory = Cpu> {
@@ -17,42 +20,70 @@ pub struct Matrix<B: Memory = Cpu> {
     rows: Layout,
     /// Numbers the columns of `local`.
     columns: Halo,
-    local: Csr<B>,
+    local: Arc<Csr<B>>,
 }
 
-/// Consecutive rows with global columns, from which a [`Matrix`] is made.
+/// Consecutive rows from which a [`Matrix`] is made. Their columns are global ids (`u64`), or the
+/// slots of a halo (`u32`), which is faster.
 #[derive(Default)]
-pub struct Rows(Block<u64>);
+pub struct Rows<C = u64>(Block<C>);
 
 impl Rows {
     /// Appends a row of `(column, value)`, summing repeats in their order, and clears `entries`.
     pub fn push(&mut self, entries: &mut Vec<(u64, f64)>) {
-        entries.sort_by_key(|&(column, _)| column);
-        let runs = entries.chunk_by(|a, b| a.0 == b.0);
-        self.0.push_row(runs.map(|run| (run[0].0, run.iter().map(|entry| entry.1).sum())));
-        entries.clear();
+        push_summed(&mut self.0, entries);
     }
 }
 
+impl Rows<u32> {
+    /// With room for this many rows and entries.
+    pub fn with_capacity(rows: usize, entries: usize) -> Self {
+        let (columns, values) = (Vec::with_capacity(entries), Vec::with_capacity(entries));
+        Self(Block { ends: Vec::with_capacity(rows), columns, values })
+    }
+
+    /// Appends a row of `(slot, value)` in which no slot repeats, and clears `entries`.
+    #[inline]
+    pub fn push_distinct(&mut self, entries: &mut Vec<(u32, f64)>) {
+        self.0.push_sorted(entries);
+        entries.clear();
+    }
+
+    /// The number of entries.
+    pub fn entries(&self) -> usize {
+        self.0.values.len()
+    }
+}
+
+fn push_summed(block: &mut Block<u64>, entries: &mut Vec<(u64, f64)>) {
+    entries.sort_by_key(|&(column, _)| column);
+    let runs = entries.chunk_by(|a, b| a.0 == b.0);
+    block.push_row(runs.map(|run| (run[0].0, run.iter().map(|entry| entry.1).sum())));
+    entries.clear();
+}
+
 impl Matrix {
-    /// Joins blocks that hold this rank's rows in order.
-    pub fn from_blocks(rows: &Layout, columns: &Layout, blocks: Vec<Rows>) -> Result<Self> {
+    /// Joins blocks that hold this rank's rows in order, with the slots of `columns`.
+    pub fn from_slots(rows: &Layout, columns: &Halo, blocks: Vec<Rows<u32>>) -> Result<Self> {
         rows.comm().together(|| {
-            let blocks: Vec<_> = blocks.into_iter().map(|rows| rows.0).collect();
-            let (given, expected) =
-                (blocks.iter().map(|block| block.ends.len()).sum::<usize>(), rows.owned_len());
-            ensure_input!(
-                given == expected,
-                "rank {} gave {given} rows, but owns {expected}",
-                rows.comm().rank()
-            );
-            let owned = columns.owned();
-            let ids = blocks.par_iter().flat_map_iter(|block| block.columns.iter().copied());
-            let columns =
-                Halo::covering(columns, ids.filter(|id| !owned.contains(id)).collect::<Vec<_>>())?;
-            let local = Csr::from_blocks(blocks, columns.slots(), |id| slot_in(&columns, id))?;
-            Ok(Self { backend: Cpu, rows: rows.clone(), columns, local })
+            let local = join(blocks.into_iter().map(|rows| rows.0).collect(), columns.slots())?;
+            let (rank, given, expected) = (rows.comm().rank(), local.rows(), rows.owned_len());
+            ensure_input!(given == expected, "rank {rank} gave {given} rows, but owns {expected}");
+            Ok(Self::new(&Cpu, rows, columns.clone(), local))
         })
+    }
+
+    /// Joins blocks that hold this rank's rows in order, with global columns.
+    pub fn from_blocks(rows: &Layout, columns: &Layout, blocks: Vec<Rows>) -> Result<Self> {
+        let owned = columns.owned();
+        let ids = blocks.par_iter().flat_map_iter(|block| block.0.columns.iter().copied());
+        let halo =
+            Halo::covering(columns, ids.filter(|id| !owned.contains(id)).collect::<Vec<_>>())?;
+        let blocks = blocks.into_par_iter().map(|Rows(Block { ends, columns, values })| {
+            let columns = columns.iter().map(|&id| slot_in(&halo, id)).collect();
+            Rows(Block { ends, columns, values })
+        });
+        Self::from_slots(rows, &halo, blocks.collect())
     }
 
     /// Calls `fill(row, entries)` in parallel for each of this rank's rows, counted from 0.
@@ -61,11 +92,11 @@ impl Matrix {
         columns: &Layout,
         fill: impl Fn(usize, &mut Vec<(u64, f64)>) + Sync,
     ) -> Result<Self> {
-        let blocks = fill_blocks(rows.owned_len(), Vec::new, |entries, row, block: &mut Rows| {
+        let blocks = fill_blocks(rows.owned_len(), Vec::new, |entries, row, block| {
             fill(row, entries);
-            block.push(entries);
+            push_summed(block, entries);
         });
-        Self::from_blocks(rows, columns, blocks)
+        Self::from_blocks(rows, columns, blocks.into_iter().map(Rows).collect())
     }
 
     /// The `(global column, value)` of one of this rank's rows, counted from 0.
@@ -93,11 +124,11 @@ impl Matrix {
         })
     }
 
-    /// Copies the matrix to a device.
+    /// The matrix on a device. The host shares it, and other devices get a copy.
     #[doc(hidden)]
     pub fn upload<B: Memory>(&self, backend: &B) -> Result<Matrix<B>> {
         let (rows, columns) = (self.rows.clone(), self.columns.clone());
-        Ok(Matrix { backend: backend.clone(), rows, columns, local: self.local.upload(backend)? })
+        Ok(Matrix { backend: backend.clone(), rows, columns, local: backend.share(&self.local)? })
     }
 }
 
@@ -113,7 +144,7 @@ impl<B: Memory> Matrix<B> {
     }
 
     pub(crate) fn new(backend: &B, rows: &Layout, columns: Halo, local: Csr<B>) -> Self {
-        Self { backend: backend.clone(), rows: rows.clone(), columns, local }
+        Self { backend: backend.clone(), rows: rows.clone(), columns, local: Arc::new(local) }
     }
 
     pub(crate) fn backend(&self) -> &B {

@@ -1,0 +1,135 @@
+//! Building a matrix in parallel: each task makes a block of rows, and the blocks are joined.
+
+use std::sync::{Mutex, PoisonError};
+
+use halogrid_comm::Result;
+use rayon::prelude::*;
+use sharded_vec_writer::VecWriter;
+
+use super::Cpu;
+use crate::csr::{Csr, checked_entries};
+
+/// Consecutive rows, as one task makes them.
+#[derive(Clone, Default)]
+pub(crate) struct Block<C = u32> {
+    pub(crate) ends: Vec<usize>,
+    pub(crate) columns: Vec<C>,
+    pub(crate) values: Vec<f64>,
+}
+
+impl<C> Block<C> {
+    #[inline]
+    pub(crate) fn push_row(&mut self, entries: impl IntoIterator<Item = (C, f64)>) {
+        for (column, value) in entries {
+            self.columns.push(column);
+            self.values.push(value);
+        }
+        self.ends.push(self.values.len());
+    }
+}
+
+impl Block {
+    /// Appends a row with distinct columns, in their ascending order.
+    #[inline]
+    pub(crate) fn push_sorted(&mut self, entries: &mut [(u32, f64)]) {
+        match entries.len() {
+            0..=4 => self.push_ranked::<4>(entries),
+            5..=12 => self.push_ranked::<12>(entries),
+            13..=32 => self.push_ranked::<32>(entries),
+            _ => {
+                entries.sort_unstable_by_key(|&(column, _)| column);
+                self.push_row(entries.iter().copied());
+            }
+        }
+    }
+
+    /// An entry's place is the count of smaller columns. That takes no branch, and vectorizes.
+    #[inline]
+    fn push_ranked<const MOST: usize>(&mut self, entries: &[(u32, f64)]) {
+        let (mut given, mut places) = ([0; MOST], [0; MOST]);
+        given.iter_mut().zip(entries).for_each(|(given, entry)| *given = entry.0);
+        for &(column, _) in entries {
+            (0..MOST).for_each(|k| places[k] += u32::from(column < given[k]));
+        }
+        let (start, end) = (self.values.len(), self.values.len() + entries.len());
+        self.columns.extend_from_slice(&[0; MOST]);
+        self.values.extend_from_slice(&[0.0; MOST]);
+        for (&entry, place) in entries.iter().zip(places) {
+            (self.columns[start + place as usize], self.values[start + place as usize]) = entry;
+        }
+        self.columns.truncate(end);
+        self.values.truncate(end);
+        self.ends.push(end);
+    }
+}
+
+/// Scratch values that tasks borrow in turn, so that no more are made than there are threads.
+/// Rayon's `map_init` makes one for each split, which is too many where one is as long as a vector.
+pub struct Scratch<S>(Mutex<Vec<S>>);
+
+impl<S> Default for Scratch<S> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<S> Scratch<S> {
+    /// Runs `work` with an idle value, or else with a new one.
+    pub fn with<R>(&self, new: impl FnOnce() -> S, work: impl FnOnce(&mut S) -> R) -> R {
+        let idle = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let borrowed = idle().pop();
+        let mut scratch = borrowed.unwrap_or_else(new);
+        let result = work(&mut scratch);
+        idle().push(scratch);
+        result
+    }
+}
+
+/// Runs `fill` for each of `rows` in parallel, with a scratch value that threads do not share.
+pub(crate) fn fill_blocks<C: Clone + Default + Send, S: Send>(
+    rows: usize,
+    new_scratch: impl Fn() -> S + Sync,
+    fill: impl Fn(&mut S, usize, &mut Block<C>) + Sync,
+) -> Vec<Block<C>> {
+    const BLOCK_ROWS: usize = 512;
+    let (pool, new) = (Scratch::default(), || (new_scratch(), Block::default()));
+    let blocks = (0..rows).into_par_iter().step_by(BLOCK_ROWS).map(|start| {
+        // The block grows in the cache, and is then copied at its exact size.
+        pool.with(new, |(scratch, block)| {
+            block.ends.clear();
+            block.columns.clear();
+            block.values.clear();
+            (start..rows.min(start + BLOCK_ROWS)).for_each(|row| fill(scratch, row, block));
+            block.clone()
+        })
+    });
+    blocks.collect()
+}
+
+/// The matrix of these blocks. Each of its arrays is written once, by all threads.
+pub(crate) fn join(blocks: Vec<Block>, column_count: usize) -> Result<Csr<Cpu>> {
+    let entries = checked_entries(blocks.iter().map(|block| block.values.len() as u64).sum())?;
+    let rows = blocks.iter().map(|block| block.ends.len()).sum::<usize>();
+    let (mut offsets, mut columns, mut values) =
+        (Vec::with_capacity(rows + 1), Vec::with_capacity(entries), Vec::with_capacity(entries));
+    offsets.push(0);
+    let mut all =
+        (VecWriter::new(&mut offsets), VecWriter::new(&mut columns), VecWriter::new(&mut values));
+    let parts = Vec::from_iter(blocks.into_iter().map(|block| {
+        let (rows, entries) = (block.ends.len(), block.values.len());
+        (block, all.0.take_shard(rows), all.1.take_shard(entries), all.2.take_shard(entries))
+    }));
+    let parts = parts.into_par_iter().map(|(block, mut offsets, mut columns, mut values)| {
+        let start = values.output_offset();
+        block.ends.iter().for_each(|end| _ = offsets.push((start + end) as u32));
+        block.columns.iter().for_each(|&column| _ = columns.push(column));
+        block.values.iter().for_each(|&value| _ = values.push(value));
+        (offsets, columns, values)
+    });
+    for (offsets, columns, values) in parts.collect::<Vec<_>>() {
+        all.0.return_shard(offsets);
+        all.1.return_shard(columns);
+        all.2.return_shard(values);
+    }
+    Ok(Csr { offsets, columns, values, column_count })
+}
