@@ -31,6 +31,7 @@
 //! | Files | [`Output`] | the same |
 
 mod device;
+mod footprint;
 mod output;
 mod report;
 mod solver;
@@ -49,6 +50,7 @@ pub mod summary {
 }
 
 pub use self::device::{Choice, Device};
+pub use self::footprint::Footprint;
 pub use self::output::{Domain, Output, check_output_path};
 pub use self::report::{Report, Seconds};
 pub use self::solver::Solver;

@@ -9,9 +9,6 @@ use halogrid_linalg::{Convergence, Cpu, Levels, Outcome, Solve, idle_instant};
 use crate::system::Parts;
 use crate::{Device, Report, Seconds, Solvable};
 
-/// What the vectors of any method take for each unknown, at the least.
-const VECTOR_BYTES: usize = 48;
-
 const STRUCTURED: &str = "structured multigrid";
 
 /// Conjugate gradients, preconditioned by the multigrid that suits the system.
@@ -99,13 +96,8 @@ impl Solver {
 
     /// Not generic, so that the solver is compiled here once, and not again in every program.
     fn run_on(&self, device: &Device, system: &dyn Parts) -> Result<Fastest> {
-        if let Some(gpu) = device.gpu() {
-            return self.run(gpu, system);
-        }
-        let layout = system.layout();
-        let job = format!("solving for {} unknowns on the CPU", layout.global_len());
-        layout.comm().ensure_memory((VECTOR_BYTES * layout.owned_len()) as f64, &job)?;
-        self.run(&Cpu, system)
+        system.footprint()?.ensure_room(system.layout().comm(), device, self.is_algebraic)?;
+        device.gpu().map_or_else(|| self.run(&Cpu, system), |gpu| self.run(gpu, system))
     }
 
     /// What states the problem is on the device before the clock starts. Levels serve only the

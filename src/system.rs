@@ -7,6 +7,8 @@ use halogrid_discretization::{Field, GridField, GridSystem, System};
 use halogrid_linalg::stencil::Stencil;
 use halogrid_linalg::{Auxiliary, Levels, Matrix};
 
+use crate::Footprint;
+
 /// What a [`Solver`](crate::Solver) takes: a [`System`], whose solution is a [`Field`], or a
 /// [`GridSystem`], whose solution is a [`GridField`].
 pub trait Solvable: Parts {
@@ -23,6 +25,7 @@ pub trait Solvable: Parts {
 pub trait Parts {
     fn layout(&self) -> &Layout;
     fn cells(&self) -> Option<u64>;
+    fn footprint(&self) -> Result<Footprint>;
     fn matrix(&self) -> Result<Box<dyn Borrow<Matrix> + '_>>;
     /// The matrix-free form of the matrix, if it has one.
     fn stencil(&self) -> Result<Option<Stencil>> {
@@ -49,6 +52,11 @@ impl Parts for System {
 
     fn cells(&self) -> Option<u64> {
         Some(self.space().mesh().cell_count())
+    }
+
+    fn footprint(&self) -> Result<Footprint> {
+        let entries = self.layout().comm().sum(self.matrix().local_entries() as f64)?;
+        Ok(Footprint::matrix(self.layout().global_len(), entries))
     }
 
     fn matrix(&self) -> Result<Box<dyn Borrow<Matrix> + '_>> {
@@ -84,6 +92,11 @@ impl Parts for GridSystem {
 
     fn cells(&self) -> Option<u64> {
         None
+    }
+
+    /// A uniform coefficient takes least.
+    fn footprint(&self) -> Result<Footprint> {
+        Ok(Footprint::stencil(self.grid(), true))
     }
 
     fn matrix(&self) -> Result<Box<dyn Borrow<Matrix> + '_>> {

@@ -48,6 +48,11 @@ impl Gpu {
         self.state().driver.description().name.clone()
     }
 
+    /// What tells it from all other GPUs, if the driver says.
+    pub fn uuid(&self) -> Option<[u8; 16]> {
+        self.state().driver.description().uuid
+    }
+
     /// The size of the device's memory.
     pub fn memory_bytes(&self) -> usize {
         self.state().driver.description().memory_bytes

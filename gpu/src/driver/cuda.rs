@@ -79,6 +79,7 @@ impl Cuda {
 
             let description = Description {
                 name,
+                uuid: cu::device::get_uuid(device).ok().map(|uuid| bytemuck::cast(uuid.bytes)),
                 memory_bytes: cu::device::total_mem(device).during("describe the GPU")?,
                 shared_bytes: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?
                     as usize,

@@ -41,6 +41,7 @@ pub(crate) struct Grid {
 pub(crate) struct Description {
     /// The interface, then the hardware's name.
     pub(crate) name: String,
+    pub(crate) uuid: Option<[u8; 16]>,
     pub(crate) memory_bytes: usize,
     /// The shared memory that a group may have.
     pub(crate) shared_bytes: usize,

@@ -75,6 +75,11 @@ impl OpenCl {
         let queue = CommandQueue::create_default(&context, 0).during("make a queue")?;
         let description = Description {
             name: format!("opencl {}", device.name().during("name the device")?),
+            // A CPU's is the same on all nodes.
+            uuid: device
+                .uuid_khr()
+                .ok()
+                .filter(|_| device.dev_type().is_ok_and(|kind| kind & CL_DEVICE_TYPE_GPU != 0)),
             memory_bytes: device.global_mem_size().during("describe the device")? as usize,
             // A kernel's own needs come out of the same memory.
             shared_bytes: (device.local_mem_size().during("describe the device")? as usize)

@@ -143,6 +143,12 @@ impl<B: Memory> Matrix<B> {
         self.columns.layout()
     }
 
+    /// The number of entries in this rank's rows.
+    #[doc(hidden)]
+    pub fn local_entries(&self) -> usize {
+        self.local.entries()
+    }
+
     pub(crate) fn new(backend: &B, rows: &Layout, columns: Halo, local: Csr<B>) -> Self {
         Self { backend: backend.clone(), rows: rows.clone(), columns, local: Arc::new(local) }
     }

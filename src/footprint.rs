@@ -1,0 +1,187 @@
+//! The least memory that a solve takes, known before anything is refined or assembled.
+
+use halogrid_comm::{Comm, Layout, Result, ensure_input};
+use halogrid_mesh::{Grid, Mesh, Shape};
+
+use crate::Device;
+
+/// A lower bound is this share of a measured peak. A job that fits must never be refused, and one
+/// that runs out of memory later still gets a clear error.
+const CERTAIN_SHARE: f64 = 0.7;
+
+/// A value and its column.
+const ENTRY_BYTES: f64 = 12.0;
+
+/// What the vectors of any method take for each unknown, at the least.
+const VECTOR_BYTES: f64 = 48.0;
+
+/// A lower bound on the memory of a solve. Orders above the lowest take more for each unknown.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    /// On all ranks. Those of a mesh are counted from its cells, as if it had no boundary.
+    unknowns: f64,
+    /// If the solver knows the mesh, and if it does not.
+    costs: [Cost; 2],
+}
+
+/// Bytes for each unknown.
+#[derive(Clone, Copy, Debug)]
+struct Cost {
+    solver: f64,
+    /// The host's copy of the matrix.
+    assembled: f64,
+}
+
+impl Cost {
+    /// From the peak that was measured on an H100, and the entries in a row of the matrix.
+    fn measured(peak: f64, row: f64) -> Self {
+        Self { solver: CERTAIN_SHARE * peak, assembled: ENTRY_BYTES * row }
+    }
+
+    /// The matrix and the vectors alone.
+    fn bare(row: f64) -> Self {
+        Self { solver: VECTOR_BYTES + ENTRY_BYTES * row, assembled: ENTRY_BYTES * row }
+    }
+}
+
+impl Footprint {
+    /// Finite differences. Only a single rank solves them without a matrix.
+    pub fn stencil(grid: &Grid, is_uniform: bool) -> Self {
+        let assembled = Cost::measured(240.0, 7.0);
+        let matrix_free = Cost::measured(if is_uniform { 54.0 } else { 97.0 }, 0.0);
+        let aware = if grid.comm().size() == 1 { matrix_free } else { assembled };
+        Self { unknowns: grid.layout().global_len() as f64, costs: [aware, assembled] }
+    }
+
+    /// Diffusion in H1, after `mesh` is refined `times` times.
+    pub fn h1(mesh: &Mesh, times: usize, order: usize) -> Result<Self> {
+        Self::on_mesh(mesh, times, order, |shape| match shape {
+            Shape::Hexahedron => (1.0, [Cost::measured(945.0, 27.0); 2]),
+            _ => (1.0 / 6.0, [Cost::measured(795.0, 15.0); 2]),
+        })
+    }
+
+    /// The grad-div problem in H(div), after `mesh` is refined `times` times.
+    pub fn hdiv(mesh: &Mesh, times: usize, order: usize) -> Result<Self> {
+        Self::on_mesh(mesh, times, order, |shape| match shape {
+            Shape::Hexahedron => (3.0, [720.0, 1100.0].map(|peak| Cost::measured(peak, 11.0))),
+            // A tetrahedron has p (p + 1)² / 2 unknowns. The peak of ADS is scaled by 540 / 720.
+            _ => {
+                let density = 0.5 * (1.0 + 1.0 / order as f64).powi(2);
+                (density, [540.0, 825.0].map(|peak| Cost::measured(peak, 7.0)))
+            }
+        })
+    }
+
+    /// Any assembled system.
+    pub(crate) fn matrix(rows: u64, entries: f64) -> Self {
+        Self { unknowns: rows as f64, costs: [Cost::bare(entries / rows.max(1) as f64); 2] }
+    }
+
+    /// `solid` gives the unknowns of a cell over `order³`, and their costs. Mixed cells count as
+    /// tetrahedra and plane ones as triangles, which take least.
+    fn on_mesh(
+        mesh: &Mesh,
+        times: usize,
+        order: usize,
+        solid: impl Fn(Shape) -> (f64, [Cost; 2]),
+    ) -> Result<Self> {
+        let mut cells = 0..mesh.cells().layout().owned_len();
+        let are_hexahedra = cells.all(|cell| mesh.shape(cell) == Shape::Hexahedron);
+        let (density, costs) = match mesh.comm().all_reduce(are_hexahedra, |a, b| a && b)? {
+            _ if mesh.dimension() == 2 => (0.5, [Cost::bare(5.0); 2]),
+            true => solid(Shape::Hexahedron),
+            false => solid(Shape::Tetrahedron),
+        };
+        let growth = (order as f64 * (times as f64).exp2()).powi(mesh.dimension() as i32);
+        Ok(Self { unknowns: density * growth * mesh.cell_count() as f64, costs })
+    }
+
+    /// Refuses, on all ranks, a solve that `device` cannot hold.
+    pub fn ensure_room(&self, comm: &Comm, device: &Device, is_algebraic: bool) -> Result<()> {
+        let ranks = comm.size() as f64;
+        // No memory would help, and the mesh or the space names the limit.
+        if self.unknowns / ranks > Layout::MAX_OWNED as f64 {
+            return Ok(());
+        }
+        let job = format!("solving for {:.1e} unknowns", self.unknowns);
+        let Some(gpu) = device.gpu() else {
+            let bytes = self.cpu_bytes(is_algebraic) / ranks;
+            return comm.ensure_memory(bytes, &format!("{job} on the CPU"));
+        };
+        comm.together(|| {
+            let sharers = sharers(gpu.uuid(), &comm.all_gather(vec![gpu.uuid()])?);
+            let needed = self.gpu_bytes(is_algebraic) / ranks * sharers as f64;
+            let memory = gpu.memory_bytes() as f64;
+            ensure_input!(
+                needed <= memory,
+                "{job} needs at least {:.1} GB of memory on {device}, which has {:.1} GB{}; solve \
+                 a smaller problem, use more GPUs, or use --device cpu",
+                needed / 1e9,
+                memory / 1e9,
+                if sharers > 1 { format!(" for {sharers} ranks") } else { String::new() }
+            );
+            Ok(())
+        })
+    }
+
+    fn gpu_bytes(&self, is_algebraic: bool) -> f64 {
+        self.unknowns * self.costs[usize::from(is_algebraic)].solver
+    }
+
+    /// The CPU holds what a GPU would, beside the assembled matrix.
+    fn cpu_bytes(&self, is_algebraic: bool) -> f64 {
+        let cost = self.costs[usize::from(is_algebraic)];
+        self.unknowns * (cost.solver + cost.assembled)
+    }
+}
+
+/// How many of `all` ranks use this GPU. One that tells no identity is taken to serve one rank.
+fn sharers<T: PartialEq>(own: Option<T>, all: &[Option<T>]) -> usize {
+    if own.is_none() { 1 } else { all.iter().filter(|&other| *other == own).count() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Space;
+
+    const GIB: f64 = (1 << 30) as f64;
+
+    #[test]
+    fn the_largest_jobs_fit_a_large_machine_and_not_a_small_one() -> Result<()> {
+        let comm = Comm::alone();
+        let fichera = Mesh::parse(&comm, "fichera", include_bytes!("../data/fichera.mesh"))?;
+        let grid = |n| Grid::new(&comm, [n; 3]).map(|grid| Footprint::stencil(&grid, true));
+        let hdiv = Footprint::hdiv(&fichera, 7, 1)?;
+        for (job, is_algebraic) in
+            [(grid(1024)?, false), (grid(512)?, true), (hdiv, false), (hdiv, true)]
+        {
+            assert!((16.0 * GIB..85e9).contains(&job.gpu_bytes(is_algebraic)), "{job:?}");
+            assert!((24.0 * GIB..128.0 * GIB).contains(&job.cpu_bytes(is_algebraic)), "{job:?}");
+        }
+        assert!(grid(1024)?.gpu_bytes(true) > 85e9);
+        Ok(())
+    }
+
+    #[test]
+    fn no_more_unknowns_are_counted_than_there_are() -> Result<()> {
+        for name in ["fichera.mesh", "fichera-tet.mesh", "hex-prism-v41-binary.msh", "star.mesh"] {
+            let mesh = Mesh::read(&Comm::alone(), format!("data/{name}"))?;
+            let fine = mesh.refined(1)?;
+            for order in 1..=3 {
+                let (h1, hdiv) = (Space::h1(&fine, order)?, Space::hdiv(&fine, order)?);
+                assert!(Footprint::h1(&mesh, 1, order)?.unknowns <= h1.unknowns() as f64);
+                assert!(Footprint::hdiv(&mesh, 1, order)?.unknowns <= hdiv.unknowns() as f64);
+            }
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn only_ranks_with_the_same_gpu_share_it() {
+        let all = [Some(7), Some(8), Some(7), None, None];
+        assert_eq!(all.map(|own| sharers(own, &all)), [2, 1, 2, 1, 1]);
+    }
+}
