@@ -47,7 +47,7 @@ pub fn say(comm: &Comm, text: impl Display) {
 }
 
 /// Names what the program does now.
-pub(crate) fn stage(name: &'static str) {
+pub fn stage(name: &'static str) {
     PROGRESS.set_message(name);
 }
 

@@ -1,12 +1,14 @@
 //! The course of a solving program: domain, system, solution, files, and the time of each.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
-use halogrid::{Comm, Device, Domain, Error, Grid, Mesh, Output, Report, Result, Solvable, Solver};
+use halogrid::{
+    Comm, Device, Domain, Error, Footprint, Grid, Mesh, Output, Report, Result, Solvable, Solver,
+};
 use serde_json::json;
 
-use crate::{ReportFile, Solving, console};
+use crate::{ReportFile, Solving, console, ensure_distinct};
 
 /// One run of a solving program, on one rank.
 pub struct Job<'a, D> {
@@ -36,7 +38,7 @@ impl<'a> Job<'a, Grid> {
 }
 
 impl<'a> Job<'a, Mesh> {
-    /// Begins with the mesh that `mesh` makes.
+    /// Begins with the mesh that `mesh` reads.
     pub fn on_mesh(
         comm: &'a Comm,
         options: &'a Solving,
@@ -45,6 +47,18 @@ impl<'a> Job<'a, Mesh> {
     ) -> Result<Self> {
         let job = Self::new(comm, options, default_output, mesh)?;
         Ok(Self { partition_seconds: job.domain.partition_seconds()?, ..job })
+    }
+
+    /// Goes on with the mesh refined `times` times.
+    pub fn refined(self, times: usize) -> Result<Self> {
+        let (domain, seconds) = timed(self.comm, "refining", || self.domain.refined(times))?;
+        let partition_seconds = domain.partition_seconds()?;
+        Ok(Self {
+            domain,
+            domain_seconds: self.domain_seconds + seconds,
+            partition_seconds,
+            ..self
+        })
     }
 }
 
@@ -62,7 +76,8 @@ impl<'a, D: Domain> Job<'a, D> {
         output.iter().try_for_each(|path| halogrid::check_output_path(comm, path))?;
         let report_file = ReportFile::new(comm, options.report.as_deref())?;
         if let (Some(output), Some(report)) = (&output, &options.report) {
-            ensure_distinct(output, report)?;
+            ensure_distinct("the result", output, report)?;
+            ensure_distinct("the result", &output.with_extension("xdmf"), report)?;
         }
 
         let (device, (domain, domain_seconds)) =
@@ -83,6 +98,11 @@ impl<'a, D: Domain> Job<'a, D> {
     /// The mesh or the grid.
     pub fn domain(&self) -> &D {
         &self.domain
+    }
+
+    /// Refuses a solve that the device cannot hold. Ask before refining and assembling.
+    pub fn ensure_room(&self, footprint: Footprint) -> Result<()> {
+        footprint.ensure_room(self.comm, &self.device, self.options.algebraic)
     }
 
     /// Assembles a system and solves it. If that does not converge, the report says so.
@@ -141,15 +161,4 @@ fn timed<T>(
     let start = Instant::now();
     let result = work()?;
     Ok((result, comm.max(start.elapsed().as_secs_f64())?))
-}
-
-fn ensure_distinct(output: &Path, report: &Path) -> Result<()> {
-    let absolute = |path: &Path| std::path::absolute(path).ok();
-    if [output, &output.with_extension("xdmf")].map(absolute).contains(&absolute(report)) {
-        return Err(Error::Input(format!(
-            "{} would hold both the result and the report; give them different names",
-            report.display()
-        )));
-    }
-    Ok(())
 }

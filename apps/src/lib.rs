@@ -1,16 +1,20 @@
-//! What Halogrid's programs share: options, starting and ending, the terminal and the report.
+//! What Halogrid's programs share: problems, options, starting and ending, the terminal and the report.
 
 pub mod console;
+mod grad_div;
 mod job;
 mod meshes;
 mod options;
+mod poisson;
 mod report_file;
 mod start;
 
+pub use grad_div::GradDiv;
 pub use job::Job;
 pub use meshes::{read_mesh, star, warn_of_free_faces};
-pub use options::{Ranks, Solving, order_parser, positive};
-pub use report_file::ReportFile;
+pub use options::{DeviceName, Ranks, Solving, order_parser, positive};
+pub use poisson::{Poisson, Problem};
+pub use report_file::{ReportFile, ensure_distinct};
 pub use start::start;
 
 /// Set-up makes and drops many large arrays. This allocator maps them in huge pages and reuses

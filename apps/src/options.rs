@@ -57,8 +57,10 @@ pub struct Solving {
     pub ranks: Ranks,
 }
 
+/// What `--device` takes.
 #[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum DeviceName {
+#[allow(missing_docs, reason = "they would be listed in the help")]
+pub enum DeviceName {
     Auto,
     Cpu,
     Cuda,
@@ -66,7 +68,8 @@ pub(crate) enum DeviceName {
 }
 
 impl Ranks {
-    pub(crate) fn launch(&self) -> Launch {
+    /// How to start them.
+    pub fn launch(&self) -> Launch {
         let launch = self.ranks.map_or(Launch::new(), |ranks| Launch::new().ranks(ranks));
         self.threads.map_or(launch, |threads| launch.threads(threads))
     }

@@ -1,5 +1,6 @@
-//! The JSON report, which appears complete or not at all.
+//! The JSON report or its chart, which appears complete or not at all.
 
+use std::fmt::Display;
 use std::fs::Permissions;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -24,9 +25,15 @@ impl<'a> ReportFile<'a> {
 
     /// Writes rank 0's `report`.
     pub fn write(&self, report: &impl Serialize) -> Result<()> {
+        let json = serde_json::to_string_pretty(report);
+        self.write_text(json.map_err(|error| Error::System(error.to_string()))? + "\n")
+    }
+
+    /// Writes rank 0's `text`.
+    pub fn write_text(&self, text: impl Display) -> Result<()> {
         self.on_root(Error::System, |path| {
             let (mut file, target) = begin(path)?;
-            file.write_all((serde_json::to_string_pretty(report)? + "\n").as_bytes())?;
+            file.write_all(text.to_string().as_bytes())?;
             Ok(file.persist(target).map(drop)?)
         })
     }
@@ -38,13 +45,21 @@ impl<'a> ReportFile<'a> {
     ) -> Result<()> {
         let Some(path) = self.path else { return Ok(()) };
         let explain = |error: io::Error| {
-            kind(format!(
-                "the report {} cannot be written: {error}; choose another path",
-                path.display()
-            ))
+            kind(format!("{} cannot be written: {error}; choose another path", path.display()))
         };
         self.comm.broadcast(|| action(path).map_err(explain))
     }
+}
+
+/// Refuses a `path` for `what` that is also the report's.
+pub fn ensure_distinct(what: &str, path: &Path, report: &Path) -> Result<()> {
+    if std::path::absolute(path).ok() == std::path::absolute(report).ok() {
+        return Err(Error::Input(format!(
+            "{} would hold both {what} and the report; give them different names",
+            report.display()
+        )));
+    }
+    Ok(())
 }
 
 /// A temporary file, and the file beside it that it is to replace: `path`, or where that links to.

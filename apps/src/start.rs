@@ -8,18 +8,18 @@ use std::sync::Once;
 use clap::Parser;
 use halogrid::{Comm, Error, Launch, Result};
 
-use crate::{Ranks, console};
+use crate::console;
 
 /// Parses `arguments` and runs `program` on every rank. Whatever ends it is told once.
 ///
 /// The status is 0 on success, 2 for bad input, 3 if the solver did not converge, and else 1.
 pub fn start<O: Parser + Sync>(
     arguments: impl IntoIterator<Item = OsString>,
-    ranks: impl FnOnce(&O) -> &Ranks,
+    launch: impl FnOnce(&O) -> Launch,
     program: impl Fn(&Comm, &O) -> Result<()> + Sync,
 ) -> ExitCode {
     let status = match O::try_parse_from(arguments) {
-        Ok(options) => run(ranks(&options).launch(), |comm| program(comm, &options)),
+        Ok(options) => run(launch(&options), |comm| program(comm, &options)),
         Err(usage) => {
             let tell = |comm: &Comm| {
                 comm.on_root(|| usage.print());

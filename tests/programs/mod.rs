@@ -1,5 +1,6 @@
 //! Tests of whole programs. They belong to the package in `apps`, which builds those.
 
+mod bench;
 #[path = "../common/mod.rs"]
 mod common;
 mod ex4p;

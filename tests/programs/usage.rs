@@ -43,6 +43,14 @@ fn bad_options_are_refused_with_their_cause() {
 }
 
 #[test]
+fn a_solve_that_cannot_fit_is_refused_before_refining() {
+    // It takes a terabyte or more, on any device.
+    for line in on_ranks(2, "ex4p -m data/fichera.mesh -o 6 --refine 6 --algebraic") {
+        fail(&line, 2, "solving for 1.2e9 unknowns");
+    }
+}
+
+#[test]
 fn unwritable_paths_are_refused_before_anything_else() {
     for file in ["--output", "--report"] {
         for path in ["missing/file", "missing/", "."] {

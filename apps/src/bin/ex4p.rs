@@ -1,14 +1,13 @@
 //! The H(div) problem of MFEM's example of the same name, with its options and printed lines.
 
-use std::f64::consts::PI;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use halogrid::{Boundary, Comm, Error, Form, Mesh, Point, Result, Space};
+use halogrid::{Comm, Error, Footprint, Mesh, Result, Space};
 use halogrid_apps::console::say;
-use halogrid_apps::{Job, Solving, order_parser, read_mesh, star, warn_of_free_faces};
+use halogrid_apps::{GradDiv, Job, Solving, order_parser, read_mesh, star, warn_of_free_faces};
 
 /// Solves -grad div F + F = f with Raviart-Thomas elements, for F = (cos kx sin ky, cos ky sin kx, 0)
 #[derive(Parser)]
@@ -72,37 +71,30 @@ struct Options {
 
 fn main() -> ExitCode {
     let arguments = std::env::args_os().map(with_two_dashes);
-    halogrid_apps::start(arguments, |options: &Options| &options.solving.ranks, run)
+    halogrid_apps::start(arguments, |options: &Options| options.solving.ranks.launch(), run)
 }
 
 fn run(comm: &Comm, options: &Options) -> Result<()> {
     options.check()?;
     let job = Job::on_mesh(comm, &options.solving, "ex4p.h5", || {
-        let mesh =
-            options.mesh.as_ref().map_or_else(|| star(comm), |path| read_mesh(comm, path))?;
-        mesh.refined(options.refine.unwrap_or_else(|| default_refinements(&mesh)))
+        options.mesh.as_ref().map_or_else(|| star(comm), |path| read_mesh(comm, path))
     })?;
+    let times = options.refine.unwrap_or_else(|| default_refinements(job.domain()));
+    job.ensure_room(Footprint::hdiv(job.domain(), times, options.order)?)?;
+    let job = job.refined(times)?;
 
-    let k = options.frequency * PI;
-    let exact = |[x, y, _]: Point| {
-        let ((sin_x, cos_x), (sin_y, cos_y)) = ((k * x).sin_cos(), (k * y).sin_cos());
-        [cos_x * sin_y, cos_y * sin_x, 0.0]
-    };
-    let source = |point| exact(point).map(|component| (1.0 + 2.0 * k * k) * component);
-
+    let problem = GradDiv { frequency: options.frequency, fixes_flux: !options.dont_impose_bc };
     let (flux, mut report) = job.solve(|| {
         let space = Space::hdiv(job.domain(), options.order)?;
         say(comm, format!("Number of finite element unknowns: {}", space.unknowns()));
-        let mut form = Form::new(&space).div_div(1.0).mass(1.0).source(source);
-        if !options.dont_impose_bc {
+        if problem.fixes_flux {
             warn_of_free_faces(space.mesh())?;
-            form = form.essential(Boundary::All, exact);
         }
-        let system = form.assemble()?;
+        let system = problem.assemble(&space)?;
         say(comm, format!("Size of linear system: {}", space.unknowns()));
         Ok(system)
     })?;
-    let error = flux.l2_error(exact)?;
+    let error = problem.l2_error(&flux)?;
     say(comm, format!("\n|| F_h - F ||_{{L^2}} = {}\n", six_digits(error)));
     report.l2_error = Some(error);
     job.finish("F", &flux, report)

@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, ValueEnum};
-use halogrid::{Boundary, Comm, Form, Formula, Result, Space, Stencil};
-use halogrid_apps::{Job, Solving, order_parser, positive, read_mesh, warn_of_free_faces};
+use clap::Parser;
+use halogrid::{Comm, Footprint, Formula, Result};
+use halogrid_apps::{
+    Job, Poisson, Problem, Solving, order_parser, positive, read_mesh, warn_of_free_faces,
+};
 
 const OUTPUT: &str = "poisson3d.h5";
 
@@ -49,83 +51,43 @@ struct Options {
     solving: Solving,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Problem {
-    /// Those of u = sin(pi x) sin(pi y) sin(pi z) + x
-    Sine,
-    /// f = 1, and u = 0 on the boundary
-    Unit,
-}
-
-/// What a problem gives.
-struct Data {
-    source: Formula,
-    /// The solution, if it is known. Else the boundary values are zero.
-    exact: Option<Formula>,
-}
-
 fn main() -> ExitCode {
-    halogrid_apps::start(std::env::args_os(), |options: &Options| &options.solving.ranks, run)
+    halogrid_apps::start(
+        std::env::args_os(),
+        |options: &Options| options.solving.ranks.launch(),
+        run,
+    )
 }
 
 fn run(comm: &Comm, options: &Options) -> Result<()> {
     let k = options.coefficient.parse()?;
     match &options.mesh {
-        Some(path) => on_mesh(comm, options, &k, path),
-        None => on_grid(comm, options, &k),
+        Some(path) => on_mesh(comm, options, k, path),
+        None => on_grid(comm, options, k),
     }
 }
 
-fn on_grid(comm: &Comm, options: &Options, k: &Formula) -> Result<()> {
+fn on_grid(comm: &Comm, options: &Options, k: Formula) -> Result<()> {
     let job = Job::on_grid(comm, &options.solving, OUTPUT, options.points)?;
-    let data = options.problem.data(k, options.anisotropy, 3)?;
-    let stencil = Stencil::new(job.domain()).coefficient(k).anisotropy(options.anisotropy);
-    let (u, mut report) =
-        job.solve(|| stencil.source(&data.source).essential(data.boundary_values()).assemble())?;
+    let poisson = Poisson::new(options.problem, k, options.anisotropy, 3)?;
+    job.ensure_room(Footprint::stencil(job.domain(), poisson.is_uniform()))?;
+    let (u, mut report) = job.solve(|| poisson.on_grid(job.domain()))?;
     report.integral = Some(u.integral()?);
-    report.l2_error = data.exact.map(|exact| u.l2_error(exact)).transpose()?;
+    report.l2_error = poisson.exact().map(|exact| u.l2_error(exact)).transpose()?;
     job.finish("u", &u, report)
 }
 
-fn on_mesh(comm: &Comm, options: &Options, k: &Formula, path: &Path) -> Result<()> {
-    let mesh = || read_mesh(comm, path)?.refined(options.refine);
-    let job = Job::on_mesh(comm, &options.solving, OUTPUT, mesh)?;
+fn on_mesh(comm: &Comm, options: &Options, k: Formula, path: &Path) -> Result<()> {
+    let job = Job::on_mesh(comm, &options.solving, OUTPUT, || read_mesh(comm, path))?;
+    job.ensure_room(Footprint::h1(job.domain(), options.refine, options.order)?)?;
+    let job = job.refined(options.refine)?;
     let mesh = job.domain();
     warn_of_free_faces(mesh)?;
-    let data = options.problem.data(k, [1.0; 3], mesh.dimension())?;
-    let (u, mut report) = job.solve(|| {
-        Form::new(&Space::h1(mesh, options.order)?)
-            .grad_grad(k)
-            .source(&data.source)
-            .essential(Boundary::All, data.boundary_values())
-            .assemble()
-    })?;
+    let poisson = Poisson::new(options.problem, k, [1.0; 3], mesh.dimension())?;
+    let (u, mut report) = job.solve(|| poisson.on_mesh(mesh, options.order))?;
     report.integral = Some(u.integral()?);
-    report.l2_error = data.exact.map(|exact| u.l2_error(exact)).transpose()?;
+    report.l2_error = poisson.exact().map(|exact| u.l2_error(exact)).transpose()?;
     job.finish("u", &u, report)
-}
-
-impl Problem {
-    fn data(self, k: &Formula, anisotropy: [f64; 3], dimension: usize) -> Result<Data> {
-        let exact: Formula = match (self, dimension) {
-            (Self::Unit, _) => return Ok(Data { source: 1.0.into(), exact: None }),
-            (Self::Sine, 2) => "sin(pi*x) * sin(pi*y) + x".parse()?,
-            (Self::Sine, _) => "sin(pi*x) * sin(pi*y) * sin(pi*z) + x".parse()?,
-        };
-        // f = −Σ ∂ᵢ(aᵢ k ∂ᵢu)
-        let mut source = Formula::from(0.0);
-        for (axis, slope) in exact.gradient().into_iter().enumerate() {
-            let flux = slope * k * anisotropy[axis];
-            source = source - &flux.gradient()[axis];
-        }
-        Ok(Data { source, exact: Some(exact) })
-    }
-}
-
-impl Data {
-    fn boundary_values(&self) -> Formula {
-        self.exact.clone().unwrap_or_else(|| 0.0.into())
-    }
 }
 
 fn shape(text: &str) -> Result<[usize; 3], &'static str> {

@@ -1,5 +1,7 @@
 //! Tools around the solvers.
 
+mod bench;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -14,6 +16,8 @@ use halogrid_apps::{Ranks, ReportFile, positive, read_mesh};
 enum Command {
     /// Tells a mesh's counts, volume, groups and worst cells, and how well it splits
     Mesh(MeshOptions),
+    /// Times the solvers on the cases on which hypre and AMGX were timed, and checks the answers
+    Bench(bench::Options),
 }
 
 #[derive(Args)]
@@ -41,8 +45,14 @@ struct MeshOptions {
 fn main() -> ExitCode {
     halogrid_apps::start(
         std::env::args_os(),
-        |Command::Mesh(options)| &options.ranks,
-        |comm, Command::Mesh(options)| describe_mesh(comm, options),
+        |command| match command {
+            Command::Mesh(options) => options.ranks.launch(),
+            Command::Bench(options) => options.launch(),
+        },
+        |comm, command| match command {
+            Command::Mesh(options) => describe_mesh(comm, options),
+            Command::Bench(options) => bench::run(comm, options),
+        },
     )
 }
 

@@ -1,0 +1,119 @@
+//! `halogrid bench`: the cases on which the peers were timed, on this machine.
+
+mod cases;
+mod chart;
+mod measure;
+mod results;
+
+use std::path::PathBuf;
+
+use clap::builder::PossibleValuesParser;
+use clap::{Args, ValueEnum};
+use halogrid::{Comm, Device, Error, Launch, Mesh, Result};
+use halogrid_apps::console::{say, stage};
+use halogrid_apps::{DeviceName, ReportFile, ensure_distinct, positive};
+
+use self::cases::{CASES, Case, Table};
+use self::chart::Chart;
+use self::measure::Bench;
+use self::results::{Results, Row};
+
+const PEERS_MESH: &str = "escher.mesh";
+/// It has as many cells, faces and vertices as the peers' mesh.
+const OWN_MESH: &str = "fichera-tet.mesh";
+
+#[derive(Args)]
+#[command(args_override_self = true, allow_negative_numbers = true)]
+pub(crate) struct Options {
+    /// The cases to run [default: all]
+    #[arg(value_name = "CASE", value_parser = PossibleValuesParser::new(CASES.map(|case| case.name)))]
+    cases: Vec<String>,
+
+    /// Run the rows of this table alone [default: both]
+    #[arg(long, value_enum)]
+    table: Option<Table>,
+
+    /// The folder of MFEM's escher.mesh [default: built-in tetrahedra, with no peer's time]
+    #[arg(long, value_name = "FOLDER")]
+    meshes: Option<PathBuf>,
+
+    /// Where to set up and solve; auto takes a GPU if there is one
+    #[arg(short, long, value_enum, default_value_t = DeviceName::Auto, ignore_case = true)]
+    device: DeviceName,
+
+    /// Threads [default: the cores]
+    #[arg(long, value_name = "N", value_parser = positive)]
+    threads: Option<usize>,
+
+    /// Set up and solve each row N times, each from nothing, and report the fastest
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = positive)]
+    repeat: usize,
+
+    /// The results as JSON
+    #[arg(long, value_name = "FILE.json", default_value = "bench.json")]
+    report: PathBuf,
+
+    /// Also draw them as bars
+    #[arg(long, value_name = "FILE.svg")]
+    chart: Option<PathBuf>,
+}
+
+/// Writes its files even if some rows are wrong, and then fails.
+pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
+    options.check(comm)?;
+    let report_file = ReportFile::new(comm, Some(&options.report))?;
+    let chart_file = ReportFile::new(comm, options.chart.as_deref())?;
+    let built_in = |name, bytes: &[u8]| Mesh::parse(comm, name, bytes);
+    let hexahedra = built_in("fichera.mesh", include_bytes!("../../../../../data/fichera.mesh"))?;
+    let (device, tetrahedra) =
+        Device::open_during(options.device.into(), comm, || match &options.meshes {
+            Some(folder) => Mesh::read(comm, folder.join(PEERS_MESH)),
+            None => built_in(OWN_MESH, include_bytes!("../../../../../data/fichera-tet.mesh")),
+        })?;
+
+    let mesh_name = if options.meshes.is_some() { PEERS_MESH } else { OWN_MESH };
+    let mut results = Results::new(device.to_string(), options.repeat, mesh_name);
+    let bench = Bench { comm, device, repeat: options.repeat, hexahedra, tetrahedra };
+    for (case, tables) in options.chosen() {
+        stage(case.name);
+        let own_answer = case.problem.expected_on_own_mesh().filter(|_| options.meshes.is_none());
+        for (&table, solved) in tables.iter().zip(bench.measure(case.problem, &tables)?) {
+            let goal = case.goal(table).filter(|_| own_answer.is_none());
+            results.push(table, Row::new(case, own_answer.unwrap_or(case.expected), goal, solved));
+        }
+    }
+
+    say(comm, &results);
+    report_file.write(&results)?;
+    chart_file.write_text(Chart(&results))?;
+    let faults = results.faults();
+    if faults.is_empty() { Ok(()) } else { Err(Error::System(faults.join("\n       "))) }
+}
+
+impl Options {
+    pub(crate) fn launch(&self) -> Launch {
+        self.threads.map_or(Launch::new(), |threads| Launch::new().threads(threads))
+    }
+
+    fn check(&self, comm: &Comm) -> Result<()> {
+        let refuse = |reason: &str| Err(Error::Input(reason.into()));
+        if comm.size() > 1 {
+            return refuse("the benchmark runs on one rank, as the peers did; leave out mpirun");
+        }
+        if self.chosen().next().is_none() {
+            return refuse("that table has none of these cases; leave out --table");
+        }
+        self.chart.iter().try_for_each(|chart| ensure_distinct("the chart", chart, &self.report))
+    }
+
+    /// The cases that were asked for, each with the tables in which it is to run.
+    fn chosen(&self) -> impl Iterator<Item = (&'static Case, Vec<Table>)> {
+        let is_named =
+            |case: &&Case| self.cases.is_empty() || self.cases.iter().any(|name| name == case.name);
+        CASES.iter().filter(is_named).filter_map(|case| {
+            let mut tables = self.table.map_or(Table::value_variants().to_vec(), |one| vec![one]);
+            tables.retain(|&table| case.goal(table).is_some());
+            (!tables.is_empty()).then_some((case, tables))
+        })
+    }
+}

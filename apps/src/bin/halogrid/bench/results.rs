@@ -1,0 +1,174 @@
+//! What the benchmark found: the JSON file, and the tables on the terminal.
+
+use std::fmt;
+
+use halogrid::Error;
+use serde::Serialize;
+
+use super::cases::{Case, Goal, Table};
+use super::measure::Solved;
+
+/// The expected values have six or seven digits.
+const TOLERANCE: f64 = 1e-5;
+
+const FORMAT_VERSION: u32 = 1;
+
+const CAVEAT: &str = "The peers (hypre 3.1.0, AMGX 2.5.0) were timed in a separate run on one \
+                      NVIDIA H100 80GB HBM3. The comparison holds for that GPU alone.";
+
+#[derive(Serialize)]
+pub(super) struct Results {
+    format_version: u32,
+    halogrid_version: &'static str,
+    pub(super) device: String,
+    pub(super) repeat: usize,
+    tetrahedral_mesh: &'static str,
+    pub(super) caveat: &'static str,
+    matrix_only: Vec<Row>,
+    mesh_aware: Vec<Row>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Row {
+    pub(super) case: &'static str,
+    #[serde(flatten)]
+    pub(super) outcome: Outcome,
+    quantity: &'static str,
+    expected: f64,
+    /// None on a mesh that the peers did not run on.
+    #[serde(flatten)]
+    pub(super) goal: Option<Goal>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub(super) enum Outcome {
+    Right(Measurement),
+    Wrong(Measurement),
+    Skipped { reason: String },
+    Failed { reason: String },
+}
+
+#[derive(Serialize)]
+pub(super) struct Measurement {
+    unknowns: u64,
+    method: String,
+    setup_seconds: f64,
+    solve_seconds: f64,
+    iterations: usize,
+    relative_residual: f64,
+    answer: f64,
+}
+
+impl Results {
+    pub(super) fn new(device: String, repeat: usize, tetrahedral_mesh: &'static str) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            halogrid_version: env!("CARGO_PKG_VERSION"),
+            device,
+            repeat,
+            tetrahedral_mesh,
+            caveat: CAVEAT,
+            matrix_only: Vec::new(),
+            mesh_aware: Vec::new(),
+        }
+    }
+
+    pub(super) fn push(&mut self, table: Table, row: Row) {
+        match table {
+            Table::MatrixOnly => self.matrix_only.push(row),
+            Table::MeshAware => self.mesh_aware.push(row),
+        }
+    }
+
+    /// Those that have rows.
+    pub(super) fn tables(&self) -> impl Iterator<Item = (Table, &[Row])> {
+        [(Table::MatrixOnly, &self.matrix_only[..]), (Table::MeshAware, &self.mesh_aware[..])]
+            .into_iter()
+            .filter(|(_, rows)| !rows.is_empty())
+    }
+
+    /// A line for each row that gave a wrong answer, or failed.
+    pub(super) fn faults(&self) -> Vec<String> {
+        let rows = self.tables().flat_map(|(table, rows)| rows.iter().map(move |row| (table, row)));
+        rows.filter_map(|(table, Row { case, outcome, quantity, expected, .. })| {
+            let fault = match outcome {
+                Outcome::Wrong(Measurement { answer, .. }) => {
+                    format!("gave {quantity} = {answer}, but must give {expected}")
+                }
+                Outcome::Failed { reason } => format!("failed: {reason}"),
+                Outcome::Right(_) | Outcome::Skipped { .. } => return None,
+            };
+            Some(format!("{case} ({}) {fault}", table.title().to_lowercase()))
+        })
+        .collect()
+    }
+}
+
+impl Row {
+    pub(super) fn new(case: &Case, expected: f64, goal: Option<Goal>, solved: Solved) -> Self {
+        let outcome = match solved {
+            Ok((report, answer)) => {
+                let is_right = (answer - expected).abs() <= TOLERANCE * expected;
+                let measurement = Measurement {
+                    unknowns: report.unknowns,
+                    method: report.method,
+                    setup_seconds: report.seconds.setup,
+                    solve_seconds: report.seconds.solve,
+                    iterations: report.iterations,
+                    relative_residual: report.relative_residual,
+                    answer,
+                };
+                if is_right { Outcome::Right(measurement) } else { Outcome::Wrong(measurement) }
+            }
+            // The cases are valid, so only their size can be refused.
+            Err(Error::Input(reason)) => Outcome::Skipped { reason },
+            Err(error) => Outcome::Failed { reason: error.to_string() },
+        };
+        Self { case: case.name, outcome, quantity: case.problem.quantity(), expected, goal }
+    }
+}
+
+impl Measurement {
+    pub(super) fn seconds(&self) -> f64 {
+        self.setup_seconds + self.solve_seconds
+    }
+}
+
+impl fmt::Display for Results {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(f, "Milliseconds on {}, the best of {}", self.device, self.repeat)?;
+        for (table, rows) in self.tables() {
+            writeln!(f, "\n{}", table.title())?;
+            writeln!(
+                f,
+                "case         unknowns   set-up    solve    total iterations  answer  \
+                 target*  peer*  ratio*"
+            )?;
+            rows.iter().try_for_each(|row| writeln!(f, "{row}"))?;
+        }
+        write!(f, "\n* {}", self.caveat.replace(". ", ".\n  "))
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:<12}", self.case)?;
+        let (run, verdict) = match &self.outcome {
+            Outcome::Right(run) => (run, "right"),
+            Outcome::Wrong(run) => (run, "WRONG"),
+            Outcome::Skipped { reason } => return write!(f, " skipped: {reason}"),
+            Outcome::Failed { reason } => return write!(f, " FAILED: {reason}"),
+        };
+        write!(f, "{:>9}", run.unknowns)?;
+        for seconds in [run.setup_seconds, run.solve_seconds, run.seconds()] {
+            write!(f, " {:>8.1}", 1e3 * seconds)?;
+        }
+        write!(f, " {:>10} {verdict:>7}", run.iterations)?;
+        let Some(Goal { peer, peer_seconds, target_seconds }) = self.goal else {
+            return write!(f, "  no peer ran on this mesh");
+        };
+        let (target, time) = (1e3 * target_seconds, 1e3 * peer_seconds);
+        write!(f, " {target:>8.0} {time:>6.0} {:>6.2}x  {peer}", peer_seconds / run.seconds())
+    }
+}
