@@ -30,6 +30,13 @@ typedef ulong u64;
 #define SIZED_SHARED_PARAMETER(name) , __local double* name
 #define SIZED_SHARED(name)
 #define stream(pointer) (*(pointer))
+// A 64-bit compare-and-swap. Where there is none it never succeeds.
+#ifdef cl_khr_int64_base_atomics
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#define claim atom_cmpxchg
+#else
+#define claim(pointer, expected, value) ((value) ^ 1)
+#endif
 
 #else
 
@@ -59,6 +66,8 @@ typedef unsigned long long u64;
 #define atomic_add atomicAdd
 #define atomic_sub atomicSub
 #define atomic_cmpxchg atomicCAS
+#define claim atomicCAS
+#define as_ulong (u64)__double_as_longlong
 #define INFINITY __int_as_float(0x7f800000)
 
 #endif

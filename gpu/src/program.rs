@@ -17,10 +17,11 @@ pub(crate) const TOO_LONG: u32 = u32::MAX;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Program {
     Vector { x: &'static str, y: &'static str },
-    Product { matrix: &'static str, x: &'static str, width: usize },
+    Product { matrix: &'static str, x: &'static str, width: usize, coded: bool },
     Multiply { numeric: bool, spilled: bool },
     Stencil { links: &'static str, x: &'static str, varying: bool },
     Transfer { varying: bool },
+    Pack { values: &'static str, coded: bool },
     Indexing,
     Sparse,
     Aggregation,
@@ -31,8 +32,8 @@ impl Program {
         Self::Vector { x: X::C_NAME, y: Y::C_NAME }
     }
 
-    pub(crate) fn product<T: Real, X: Real>(width: usize) -> Self {
-        Self::Product { matrix: T::C_NAME, x: X::C_NAME, width }
+    pub(crate) fn product<T: Real, X: Real>(width: usize, coded: bool) -> Self {
+        Self::Product { matrix: T::C_NAME, x: X::C_NAME, width, coded }
     }
 
     pub(crate) fn stencil<T: Real, X: Real>(varying: bool) -> Self {
@@ -42,9 +43,9 @@ impl Program {
     pub(crate) fn source(self) -> String {
         let (file, choices): (_, &[(_, &dyn ToString)]) = match &self {
             Self::Vector { x, y } => (include_str!("../kernels/vector.cu"), &[("X", x), ("Y", y)]),
-            Self::Product { matrix, x, width } => (
+            Self::Product { matrix, x, width, coded } => (
                 include_str!("../kernels/product.cu"),
-                &[("T", matrix), ("X", x), ("WIDTH", width), ("SLICE", &SLICE)],
+                &[("T", matrix), ("X", x), ("WIDTH", width), ("CODED", coded), ("SLICE", &SLICE)],
             ),
             Self::Multiply { numeric, spilled } => (
                 include_str!("../kernels/multiply.cu"),
@@ -69,6 +70,10 @@ impl Program {
             Self::Transfer { varying } => (
                 concat!(include_str!("../kernels/box.cu"), include_str!("../kernels/transfer.cu")),
                 &[("T", &f32::C_NAME), ("VARYING", varying), ("DEPTH", &COLUMN_DEPTH)],
+            ),
+            Self::Pack { values, coded } => (
+                include_str!("../kernels/pack.cu"),
+                &[("T", values), ("CODED", coded), ("SLICE", &SLICE)],
             ),
             Self::Indexing => (include_str!("../kernels/indexing.cu"), &[]),
             Self::Sparse => (include_str!("../kernels/sparse.cu"), &[]),
@@ -101,8 +106,11 @@ impl Program {
                 [first, second].map(|single| if single { f32::C_NAME } else { f64::C_NAME });
             all.push(Self::Multiply { numeric: first, spilled: second });
             all.push(Self::Vector { x, y });
+            all.push(Self::Pack { values: x, coded: second });
             all.extend([false, true].map(|varying| Self::Stencil { links: y, x, varying }));
-            all.extend((1..=3).map(|width| Self::Product { matrix: y, x, width }));
+            for coded in [false, true] {
+                all.extend((1..=3).map(|width| Self::Product { matrix: y, x, width, coded }));
+            }
         }
         all
     }

@@ -81,9 +81,14 @@ fn fused_product<T: Real>(
     a: &Csr<Cpu>,
     owned: usize,
     width: usize,
+    is_scaled: bool,
 ) -> Result<Vec<f64>> {
     let factors = on.upload(&random_vector(3, a.rows()))?;
-    let scaling = Scaling { rows: Some(&factors), row_group: 2, columns: Some(&factors) };
+    let scaling = Scaling {
+        rows: is_scaled.then_some(&factors),
+        row_group: 2,
+        columns: is_scaled.then_some(&factors),
+    };
     let packed = on.pack::<T>(&a.upload(on)?, owned, &scaling)?;
     let vector = |seed| {
         on.upload(&Vec::from_iter(
@@ -105,8 +110,22 @@ fn fused_product<T: Real>(
 fn products_agree_for_short_and_long_rows() -> Result<()> {
     for (rows, longest, width) in [(1, 1, 1), (1003, 4, 1), (517, 40, 2), (301, 400, 3)] {
         let a = random_matrix(rows, rows, longest)?;
-        assert_same!(1e-5, fused_product::<f32>(&a, rows * 9 / 10, width));
-        assert_same!(1e-13, fused_product::<f64>(&a, rows, width));
+        assert_same!(1e-5, fused_product::<f32>(&a, rows * 9 / 10, width, true));
+        assert_same!(1e-13, fused_product::<f64>(&a, rows, width, true));
+    }
+    Ok(())
+}
+
+#[test]
+fn large_matrices_agree_with_few_values_and_with_many() -> Result<()> {
+    let rows = 250_000;
+    for (kinds, width) in [(5, 1), (40, 3), (100_000, 1)] {
+        let entry = move |row: usize, k: usize| {
+            (((row + 97 * k) % rows) as u32, 1.0 / (1 + random(9 * row + k, kinds)) as f64)
+        };
+        let a = Csr::from_rows((0..rows).map(|row| (0..9).map(move |k| entry(row, k))), rows)?;
+        assert_same!(1e-5, fused_product::<f32>(&a, rows - 7, width, false));
+        assert_same!(1e-13, fused_product::<f64>(&a, rows, width, false));
     }
     Ok(())
 }

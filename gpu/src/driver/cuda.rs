@@ -9,10 +9,15 @@ use std::ops::Range;
 use cudarc::driver::result::{self as cu, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use halogrid_comm::{Error, Result};
+use rayon::prelude::*;
 
 use super::nvrtc::Nvrtc;
 use super::{Argument, Description, Driver, Grid, Handle, RESULT_BYTES, cache, device_for};
 use crate::program::Program;
+
+/// The driver stages pageable memory with one thread, at a fraction of the link's speed. Copies
+/// longer than this go through pinned stages of this size, which all threads fill.
+const STAGE_BYTES: usize = 8 << 20;
 
 pub(crate) struct Cuda {
     description: Description,
@@ -21,6 +26,8 @@ pub(crate) struct Cuda {
     context: sys::CUcontext,
     stream: sys::CUstream,
     nvrtc: Nvrtc,
+    /// Pinned memory for two stages of a long copy, or null until there is one.
+    staging: *mut u8,
     modules: HashMap<Program, sys::CUmodule>,
     kernels: HashMap<(Program, &'static str), sys::CUfunction>,
 }
@@ -97,9 +104,25 @@ impl Cuda {
                 context,
                 stream,
                 nvrtc,
+                staging: std::ptr::null_mut(),
                 modules: HashMap::new(),
                 kernels: HashMap::new(),
             })
+        }
+    }
+
+    /// One of the two stages, by turns. The caller must not use it while a copy to or from it runs.
+    unsafe fn stage(&mut self, turn: usize, bytes: usize) -> Result<&mut [u8]> {
+        // SAFETY: the allocation holds both stages, is cleared, and lives as long as `self`.
+        unsafe {
+            if self.staging.is_null() {
+                self.staging = cu::malloc_host(2 * STAGE_BYTES, 0).during("pin memory")?.cast();
+                self.staging.write_bytes(0, 2 * STAGE_BYTES);
+            }
+            Ok(std::slice::from_raw_parts_mut(
+                self.staging.add(turn % 2 * STAGE_BYTES),
+                bytes.min(STAGE_BYTES),
+            ))
         }
     }
 
@@ -130,6 +153,14 @@ impl Cuda {
     }
 }
 
+fn copy_in_parallel(source: &[u8], target: &mut [u8]) {
+    const PIECE: usize = 1 << 18;
+    target
+        .par_chunks_mut(PIECE)
+        .zip(source.par_chunks(PIECE))
+        .for_each(|(target, source)| target.copy_from_slice(source));
+}
+
 impl Driver for Cuda {
     fn description(&self) -> &Description {
         &self.description
@@ -156,14 +187,41 @@ impl Driver for Cuda {
     }
 
     unsafe fn write(&mut self, memory: Handle, bytes: &[u8]) -> Result<()> {
-        // SAFETY: the trait's contract. The driver has staged pageable bytes when this returns.
-        unsafe { cu::memcpy_htod_async(memory, bytes, self.stream) }.during("copy to the GPU")
+        let stream = self.stream;
+        // SAFETY: the trait's contract. The driver has staged pageable bytes when it returns, and
+        // a stage is filled only after the wait that follows the last copy from it.
+        unsafe {
+            if bytes.len() <= STAGE_BYTES {
+                return cu::memcpy_htod_async(memory, bytes, stream).during("copy to the GPU");
+            }
+            for (turn, part) in bytes.chunks(STAGE_BYTES).enumerate() {
+                let stage = self.stage(turn, part.len())?;
+                copy_in_parallel(part, stage);
+                cu::stream::synchronize(stream).during("copy to the GPU")?;
+                cu::memcpy_htod_async(memory + (turn * STAGE_BYTES) as u64, stage, stream)
+                    .during("copy to the GPU")?;
+            }
+        }
+        self.synchronize()
     }
 
     unsafe fn read(&mut self, memory: Handle, bytes: &mut [u8]) -> Result<()> {
-        // SAFETY: the trait's contract. The copy is over before `bytes` is given back.
-        unsafe { cu::memcpy_dtoh_async(bytes, memory, self.stream) }.during("copy from the GPU")?;
-        self.synchronize()
+        let stream = self.stream;
+        // SAFETY: the trait's contract. Each copy is waited for before its target is used.
+        unsafe {
+            if bytes.len() <= STAGE_BYTES {
+                cu::memcpy_dtoh_async(bytes, memory, stream).during("copy from the GPU")?;
+                return self.synchronize();
+            }
+            for (turn, part) in bytes.chunks_mut(STAGE_BYTES).enumerate() {
+                let stage = self.stage(turn, part.len())?;
+                cu::memcpy_dtoh_async(stage, memory + (turn * STAGE_BYTES) as u64, stream)
+                    .during("copy from the GPU")?;
+                cu::stream::synchronize(stream).during("copy from the GPU")?;
+                copy_in_parallel(stage, part);
+            }
+        }
+        Ok(())
     }
 
     unsafe fn copy(
@@ -277,6 +335,9 @@ impl Drop for Cuda {
                 cu::module::unload(module).ok();
             }
             cu::free_host(self.description.results as *mut c_void).ok();
+            if !self.staging.is_null() {
+                cu::free_host(self.staging.cast()).ok();
+            }
             cu::stream::destroy(self.stream).ok();
             cu::primary_ctx::release(self.device).ok();
         }
