@@ -2,11 +2,12 @@
 
 use halogrid_comm::Result;
 
+use super::additive::Additive;
 use super::chebyshev::Chebyshev;
 use super::cycle::Cycle;
 use super::dense::Dense;
 use super::gathered::Gathered;
-use super::spectrum::jacobi_top;
+use super::spectrum::{CAREFUL, ROUGH, jacobi_top};
 use super::{Boxed, Correction, Problem};
 use crate::aggregation;
 use crate::backend::{Backend, Real};
@@ -24,6 +25,8 @@ pub(super) enum Smoothing {
     Full,
     /// One Jacobi step, for ADS and AMS: their iterations do not fall with a better cycle.
     Light,
+    /// The same, but the finest level only adds a Jacobi term, and so never applies its matrix.
+    Lightest,
 }
 
 /// The hierarchy from a level that is `depth` below the finest.
@@ -41,10 +44,11 @@ pub(super) fn amg<B: Backend, T: Real>(
         return Ok(Box::new(Gathered::new(problem, |whole| amg(whole, smoothing, depth))?));
     }
     let scaled = problem.scaled()?;
-    let top = jacobi_top(problem, &scaled)?;
+    let top =
+        jacobi_top(problem, &scaled, if smoothing == Smoothing::Full { CAREFUL } else { ROUGH })?;
     tracing::debug!(depth, rows, top, "AMG level");
     let degree = match (smoothing, depth) {
-        (Smoothing::Light, _) => 1,
+        (Smoothing::Light | Smoothing::Lightest, _) => 1,
         (Smoothing::Full, 0) => 2,
         (Smoothing::Full, _) => 3,
     };
@@ -57,12 +61,18 @@ pub(super) fn amg<B: Backend, T: Real>(
     }
     let correction = Correction::galerkin(problem, &prolongation, |coarse| {
         let once = amg(coarse, smoothing, depth + 1)?;
-        if smoothing == Smoothing::Light || depth != 1 || coarse_rows <= DENSE_ROWS {
+        if smoothing != Smoothing::Full || depth != 1 || coarse_rows <= DENSE_ROWS {
             return Ok(once);
         }
         // A cycle's spectrum ends at 1 (Axelsson and Vassilevski's AMLI, Numer. Math. 56 (1989)).
         Ok(Box::new(Chebyshev::new(coarse, coarse.scaled()?, Some(once), 0.5..=1.0, 2)?))
     })?;
+    if smoothing == Smoothing::Lightest && depth == 0 {
+        return Ok(Box::new(Additive {
+            jacobi_weight: 0.5 / top,
+            corrections: vec![(1.0, correction)],
+        }));
+    }
     Ok(Box::new(Cycle { smoother, correction }))
 }
 

@@ -12,7 +12,7 @@ use halogrid_comm::{Error, Result};
 
 use super::additive::Additive;
 use super::amg::{Smoothing, amg};
-use super::spectrum::{Lanczos, jacobi_top};
+use super::spectrum::{Lanczos, ROUGH, jacobi_top};
 use super::{Boxed, Correction, Problem};
 use crate::backend::{Backend, Energies, Order, Real, Terms};
 use crate::matrix::Operator;
@@ -25,6 +25,8 @@ const AMS_NODAL_WEIGHT: f64 = 3.0;
 const ADS_NODAL_WEIGHT: f64 = 2.0;
 const ADS_POTENTIAL_NODAL_WEIGHT: f64 = 1.6;
 
+/// About the entries of a matrix that a large cache holds.
+const CACHED_ENTRIES: f64 = 4e6;
 /// Single precision holds a matrix if no more than this factor cancels in `CᵀAC`.
 const SINGLE_CANCELLATION: f64 = 3e5;
 
@@ -37,6 +39,14 @@ pub(super) fn auxiliary_space<B: Backend, T: Real>(
 ) -> Result<Boxed<B, T>> {
     let Auxiliary { potential, interpolation, potential_interpolation, components } = spaces;
     let components = *components;
+    // On hexahedra a nodal matrix is nearly as large as A. Once it is too large for a cache,
+    // smoothing with it costs ADS more than the few iterations that it saves.
+    let smoothing = |laplacian: &Matrix<B>| {
+        let entries = |matrix: &Matrix<B>| matrix.comm().sum(matrix.local().entries() as f64);
+        let is_dear = entries(laplacian)? > (entries(problem.matrix)? / 2.0).max(CACHED_ENTRIES);
+        let is_ads = potential_interpolation.is_some();
+        Ok::<_, Error>(if is_dear && is_ads { Smoothing::Lightest } else { Smoothing::Light })
+    };
     let (nodal_weight, of_potentials) = match potential_interpolation {
         None => {
             let laplacian = problem.matrix.galerkin(&potentials.transposed, potential, 1)?;
@@ -48,6 +58,7 @@ pub(super) fn auxiliary_space<B: Backend, T: Real>(
                     &potentials.transposed,
                     &laplacian,
                     1,
+                    Smoothing::Light,
                 )?,
             )
         }
@@ -62,6 +73,7 @@ pub(super) fn auxiliary_space<B: Backend, T: Real>(
                 &map.transpose()?,
                 &laplacian,
                 components,
+                smoothing(&laplacian)?,
             )?;
             let (correction, top) = potentials.jacobi(problem, scaled)?;
             let corrections = vec![(ADS_POTENTIAL_NODAL_WEIGHT, nodal)];
@@ -80,8 +92,15 @@ pub(super) fn auxiliary_space<B: Backend, T: Real>(
     // Interleaving the transpose of the interleaved map gives the transpose of the map.
     let laplacian =
         problem.matrix.galerkin(&transposed.interleave(components)?, interpolation, components)?;
-    let nodal = by_amg(&problem.summary.diagonal, &map, &transposed, &laplacian, components)?;
-    let jacobi_weight = JACOBI_WEIGHT / jacobi_top(problem, scaled)?;
+    let nodal = by_amg(
+        &problem.summary.diagonal,
+        &map,
+        &transposed,
+        &laplacian,
+        components,
+        smoothing(&laplacian)?,
+    )?;
+    let jacobi_weight = JACOBI_WEIGHT / jacobi_top(problem, scaled, ROUGH)?;
     Ok(Box::new(Additive {
         jacobi_weight,
         corrections: vec![(1.0, of_potentials), (nodal_weight, nodal)],
@@ -95,11 +114,12 @@ fn by_amg<B: Backend, T: Real>(
     transposed: &Matrix<B>,
     laplacian: &Matrix<B>,
     components: usize,
+    smoothing: Smoothing,
 ) -> Result<Correction<B, T>> {
     let nodal = Problem::new(laplacian, components)?;
     let correction =
         Correction::new([map, transposed], [fine_diagonal, &nodal.summary.inverse], components, 1)?;
-    correction.solved_by(amg(&nodal, Smoothing::Light, 0)?)
+    correction.solved_by(amg(&nodal, smoothing, 0)?)
 }
 
 /// The curls or gradients `C` in a matrix's space, on which only its mass term acts.
@@ -160,14 +180,13 @@ impl<'a, B: Backend> Potentials<'a, B> {
             scaled.apply(&field, 1, &plain, &mut image)?;
             correction.restriction.apply(&image, 1, &plain, y)
         };
-        // This only balances two terms, so a rough value will do.
         let lanczos = Lanczos {
             backend: problem.backend(),
             rows: self.map.column_layout(),
             diagonal,
             inverse,
         };
-        let top = *lanczos.run(product, None, 4, f64::INFINITY)?.end();
+        let top = *lanczos.run(product, None, None, ROUGH, f64::INFINITY)?.end();
         Ok((correction, top))
     }
 }

@@ -81,10 +81,25 @@ impl<B: Backend, T: Real> Chebyshev<B, T> {
         Self::new(problem, scaled, inner, top / [3.0, 5.0, 8.0][degree - 1]..=top, degree)
     }
 
-    /// `b̂ − Â x`, in a buffer that the next iteration overwrites.
-    pub(super) fn residual(&mut self, b: &B::Buffer<T>, x: &B::Buffer<T>) -> Result<&B::Buffer<T>> {
+    /// Iterates from zero. Returns the residual, and the terms that add a product to the iterate:
+    /// that is in `x`, unless it is a mere multiple of `b̂`.
+    pub(super) fn start<'a>(
+        &'a mut self,
+        b: &'a B::Buffer<T>,
+        x: &mut B::Buffer<T>,
+    ) -> Result<(&'a B::Buffer<T>, Terms<'a, B::Buffer<T>>)> {
+        if let ([Step { omega, .. }], None) = (&self.steps[..], &self.inner) {
+            self.scaled.apply(
+                b,
+                self.width,
+                &Terms { x: 1.0, ..Terms::product(-omega) },
+                &mut self.history,
+            )?;
+            return Ok((&self.history, Terms { b: Some((*omega, b)), ..Terms::product(1.0) }));
+        }
+        self.apply(b, x)?;
         self.scaled.apply(x, self.width, &Terms::residual(b), &mut self.history)?;
-        Ok(&self.history)
+        Ok((&self.history, Terms { y: 1.0, ..Terms::product(1.0) }))
     }
 
     /// Iterates from the given `x`.

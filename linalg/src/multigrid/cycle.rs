@@ -4,7 +4,7 @@ use halogrid_comm::Result;
 
 use super::chebyshev::Chebyshev;
 use super::{Correction, Preconditioner};
-use crate::backend::{Backend, Real, Terms};
+use crate::backend::{Backend, Real};
 
 /// Smooths, corrects from the next level, and smooths again.
 pub(super) struct Cycle<B: Backend, T: Real> {
@@ -14,9 +14,8 @@ pub(super) struct Cycle<B: Backend, T: Real> {
 
 impl<B: Backend, T: Real> Preconditioner<B, T> for Cycle<B, T> {
     fn apply(&mut self, b: &B::Buffer<T>, x: &mut B::Buffer<T>) -> Result<()> {
-        self.smoother.apply(b, x)?;
-        let residual = self.smoother.residual(b, x)?;
-        self.correction.apply(residual, &Terms { y: 1.0, ..Terms::product(1.0) }, x)?;
+        let (residual, smoothed) = self.smoother.start(b, x)?;
+        self.correction.apply(residual, &smoothed, x)?;
         self.smoother.improve(b, x)
     }
 }

@@ -8,7 +8,7 @@ use super::amg::{Smoothing, amg, exact};
 use super::auxiliary::{Potentials, auxiliary_space};
 use super::chebyshev::Chebyshev;
 use super::cycle::Cycle;
-use super::spectrum::{jacobi_top, preconditioned_spectrum};
+use super::spectrum::{CAREFUL, ROUGH, jacobi_top, preconditioned_spectrum};
 use super::{Boxed, Correction, Problem};
 use crate::backend::{Backend, Real, Scaling};
 use crate::matrix::Operator;
@@ -51,7 +51,8 @@ fn cycle<B: Backend, T: Real>(
     spaces: Option<&Auxiliary<B>>,
 ) -> Result<Boxed<B, T>> {
     let scaled = problem.scaled()?;
-    let (mut top, mut hiptmair) = (jacobi_top(problem, &scaled)?, None);
+    let steps = if level.potential.is_some() { ROUGH } else { CAREFUL };
+    let (mut top, mut hiptmair) = (jacobi_top(problem, &scaled, steps)?, None);
     if let Some(potential) = &level.potential {
         // Hiptmair, ETNA 6 (1997): smooth the potentials too, which Jacobi on A cannot reach.
         let potentials = Potentials::new::<T>(problem, potential)?;
@@ -60,7 +61,7 @@ fn cycle<B: Backend, T: Real>(
         let corrections = vec![(1.0 / potentials_top, correction)];
         let both: &mut Boxed<B, T> =
             hiptmair.insert(Box::new(Additive { jacobi_weight: 1.0 / top, corrections }));
-        top = *preconditioned_spectrum(problem, &scaled, both, &noise, 6)?.end();
+        top = *preconditioned_spectrum(problem, &scaled, both, &noise, CAREFUL)?.end();
     }
     let smoother = Chebyshev::smoother(problem, scaled, hiptmair, top, DEGREE)?;
     let correction = Correction::galerkin(problem, &level.prolongation, |coarse| {

@@ -22,13 +22,14 @@ impl<'a, B: Backend> Lanczos<'a, B> {
         Self { backend: problem.backend(), rows: problem.matrix.row_layout(), diagonal, inverse }
     }
 
-    /// The extreme Ritz values of `M Â`, from the coefficients of CG on a random right-hand side
+    /// The extreme Ritz values of `M Â`, from the coefficients of CG on `start` or on noise
     /// (Saad, "Iterative methods for sparse linear systems", §6.7.3). They lie inside the
     /// spectrum, so the largest gets a margin. It ends after `steps`, or once that reaches `enough`.
     pub(super) fn run<T: Real>(
         &self,
         mut product: impl FnMut(&B::Buffer<T>, &mut B::Buffer<T>) -> Result<()>,
-        preconditioned: Option<(&mut Boxed<B, T>, B::Buffer<T>)>,
+        mut preconditioner: Option<&mut Boxed<B, T>>,
+        start: Option<B::Buffer<T>>,
         steps: usize,
         enough: f64,
     ) -> Result<RangeInclusive<f64>> {
@@ -36,10 +37,8 @@ impl<'a, B: Backend> Lanczos<'a, B> {
         let dot = |x: &B::Buffer<T>, y: &B::Buffer<T>| {
             comm.sum(backend.dot(Some(self.diagonal), x, y)?)
         };
-        let (mut preconditioner, mut r) = match preconditioned {
-            Some((m, start)) => (Some(m), start),
-            None => (None, backend.noise::<T>(self.rows.owned().start, self.inverse)?),
-        };
+        let mut r =
+            start.map_or_else(|| backend.noise(self.rows.owned().start, self.inverse), Ok)?;
         let (mut p, mut q) = (backend.zeros(count)?, backend.zeros(count)?);
         let mut matrix = Tridiagonal::default();
         let (mut rho, mut alpha, mut first_rho) = (f64::INFINITY, 1.0, None);
@@ -70,6 +69,11 @@ impl<'a, B: Backend> Lanczos<'a, B> {
     }
 }
 
+/// The Lanczos steps for the top of a Chebyshev interval, beyond which a smoother soon diverges.
+pub(super) const CAREFUL: usize = 8;
+/// The steps for the weight of a Jacobi step, which has room to spare.
+pub(super) const ROUGH: usize = 4;
+
 /// A few steps fall short of the largest eigenvalue by up to this factor. Double precision is the
 /// second try, perhaps after too low an estimate, and so leaves more room.
 fn margin<T: Real>() -> f64 {
@@ -80,12 +84,13 @@ fn margin<T: Real>() -> f64 {
 pub(super) fn jacobi_top<B: Backend, T: Real>(
     problem: &Problem<B>,
     scaled: &Operator<B, T>,
+    steps: usize,
 ) -> Result<f64> {
     let bound =
         problem.matrix.comm().max(problem.backend().largest(&problem.summary.radius)?)?.max(1.0);
     let product = |x: &_, y: &mut _| scaled.apply::<T>(x, 1, &Terms::product(1.0), y);
     let enough = bound / 1.1;
-    let estimate = *Lanczos::of(problem).run(product, None, 8, enough)?.end();
+    let estimate = *Lanczos::of(problem).run(product, None, None, steps, enough)?.end();
     Ok(if estimate >= enough { bound } else { estimate })
 }
 
@@ -100,7 +105,7 @@ pub(super) fn preconditioned_spectrum<B: Backend, T: Real>(
     let product = |x: &_, y: &mut _| scaled.apply::<T>(x, 1, &Terms::product(1.0), y);
     let mut start = problem.vector()?;
     product(field, &mut start)?;
-    Lanczos::of(problem).run(product, Some((m, start)), steps, f64::INFINITY)
+    Lanczos::of(problem).run(product, Some(m), Some(start), steps, f64::INFINITY)
 }
 
 /// A positive definite tridiagonal matrix: each row's diagonal, and the square of the entry before.
