@@ -4,6 +4,7 @@
 mod common;
 mod examples;
 mod finite_differences;
+mod iterations;
 mod reference;
 mod solver;
 
