@@ -5,6 +5,7 @@ mod common;
 mod examples;
 mod finite_differences;
 mod iterations;
+mod output;
 mod reference;
 mod solver;
 

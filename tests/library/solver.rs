@@ -1,4 +1,4 @@
-use halogrid::{Boundary, Comm, Device, Error, Form, Formula, Grid, Mesh, Output, Point, Report};
+use halogrid::{Boundary, Comm, Device, Error, Form, Formula, Grid, Mesh, Point, Report};
 use halogrid::{Result, Shape, Solver, Space, Stencil};
 
 use crate::common::assert_close;
@@ -72,22 +72,4 @@ fn formulas_serve_as_scalar_and_vector_coefficients() -> Result<()> {
     let gradient = space.gradient()?.apply(&space.interpolate(&potential)?)?;
     assert!(gradient.l2_error(potential.gradient())? < 1e-12);
     Ok(())
-}
-
-#[test]
-fn a_field_is_not_written_on_another_domain() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("result.h5");
-    let on_other_grid = refusal(2, |comm| {
-        let system = Stencil::new(&Grid::new(comm, [2, 3, 4])?).assemble()?;
-        let (u, _) = Solver::new().solve(&system)?;
-        Output::new(&Grid::new(comm, [4, 3, 2])?).field("u", &u).write(&path)
-    });
-    let on_other_mesh = refusal(2, |comm| {
-        let mesh = |size| Mesh::cuboid(comm, Shape::Triangle, [2; 3], [size; 3]);
-        let u = Space::h1(&mesh(1.0)?, 1)?.interpolate(1.0)?;
-        Output::new(&mesh(2.0)?).field("u", &u).write(&path)
-    });
-    assert!(on_other_grid.contains("another grid") && on_other_mesh.contains("another mesh"));
-    assert!(!path.exists());
 }

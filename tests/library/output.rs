@@ -1,0 +1,58 @@
+use halogrid::{Grid, Mesh, Output, Point, Shape, Solver, Space, Stencil};
+
+use crate::{on_ranks, refusal};
+
+#[test]
+fn fields_are_stored_at_their_vertices_and_cell_centres() -> hdf5::Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("result.h5");
+    // Both lie in their spaces, so they are stored exactly.
+    let scalar = |[x, y, _]: Point| 1.0 + x * x - 3.0 * x * y;
+    let vector = |[x, y, _]: Point| [1.0 + 2.0 * x, 2.0 * y - 5.0, 0.0];
+    on_ranks(3, |comm| {
+        let mesh = Mesh::cuboid(comm, Shape::Triangle, [5, 4, 1], [2.0, 1.0, 1.0])?;
+        let u = Space::h1(&mesh, 2)?.interpolate(scalar)?;
+        let flux = Space::hdiv(&mesh, 1)?.interpolate(vector)?;
+        Output::new(&mesh).field("u", &u).field("flux", &flux).write(&path)
+    });
+
+    let file = hdf5::File::open(&path)?;
+    let read = |name| file.dataset(name)?.read_raw::<f64>();
+    let (points, cells) = (read("mesh/points")?, read("mesh/cells")?);
+    let points = points.as_chunks::<3>().0;
+    let centre = |corners: &[f64]| {
+        [0, 1, 2]
+            .map(|axis| corners.iter().map(|&corner| points[corner as usize][axis] / 3.0).sum())
+    };
+    let expected = [
+        ("point_fields/u", 30, Vec::from_iter(points.iter().copied().map(scalar))),
+        ("cell_fields/flux", 120, Vec::from_iter(cells.chunks(3).map(centre).flat_map(vector))),
+    ];
+    for (name, count, expected) in expected {
+        let stored = read(name)?;
+        assert_eq!([stored.len(), expected.len()], [count; 2], "{name}");
+        assert!(
+            stored.iter().zip(expected).all(|(stored, expected)| (stored - expected).abs() < 1e-12),
+            "{name}"
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_field_is_not_written_on_another_domain() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("result.h5");
+    let on_other_grid = refusal(2, |comm| {
+        let system = Stencil::new(&Grid::new(comm, [2, 3, 4])?).assemble()?;
+        let (u, _) = Solver::new().solve(&system)?;
+        Output::new(&Grid::new(comm, [4, 3, 2])?).field("u", &u).write(&path)
+    });
+    let on_other_mesh = refusal(2, |comm| {
+        let mesh = |size| Mesh::cuboid(comm, Shape::Triangle, [2; 3], [size; 3]);
+        let u = Space::h1(&mesh(1.0)?, 1)?.interpolate(1.0)?;
+        Output::new(&mesh(2.0)?).field("u", &u).write(&path)
+    });
+    assert!(on_other_grid.contains("another grid") && on_other_mesh.contains("another mesh"));
+    assert!(!path.exists());
+}
