@@ -267,6 +267,10 @@ pub trait SparseOps: Memory {
         width: usize,
         order: Order,
     ) -> Result<Csr<Self>>;
+    /// `R (A ⊗ I) P` with sorted rows, for matrices without ghost columns.
+    fn triple_product(&self, [r, a, p]: [&Csr<Self>; 3], width: usize) -> Result<Csr<Self>> {
+        self.multiply(r, &self.multiply(a, p, width, Order::Any)?, 1, Order::Sorted)
+    }
     /// The transpose without the ghost columns, with sorted rows.
     fn transpose(&self, a: &Csr<Self>, owned: usize) -> Result<Csr<Self>>;
     /// Moves each entry `(width · i + k, j)` to `(i, width · j + k)`.

@@ -18,7 +18,7 @@ pub mod stencil;
 
 pub use cpu::Cpu;
 #[doc(hidden)]
-pub use cpu::blocks::Scratch;
+pub use cpu::{accumulator::Accumulator, blocks::Scratch};
 pub use csr::{Csr, checked_entries};
 pub use hints::{Auxiliary, Level, Levels};
 pub use matrix::{Matrix, Rows};

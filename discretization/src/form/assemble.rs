@@ -7,7 +7,7 @@
 use std::ops::{Range, RangeInclusive};
 
 use halogrid_comm::Result;
-use halogrid_linalg::{Matrix, Rows, Scratch, checked_entries};
+use halogrid_linalg::{Accumulator, Matrix, Rows, Scratch, checked_entries};
 use rayon::prelude::*;
 
 use super::cell::{Integrals, Work};
@@ -46,10 +46,13 @@ pub(super) fn assemble(
     let tasks = tasks.collect::<Vec<_>>().into_par_iter();
     let scratch = Scratch::default();
     let blocks = tasks.map(|mut task| {
-        scratch.with(Buffers::default, |buffers| {
-            task.integrate(integrals, space, buffers)?;
-            Ok(task.sum_rows(essential, lift, buffers))
-        })
+        scratch.with(
+            || Buffers::new(space),
+            |buffers| {
+                task.integrate(integrals, space, buffers)?;
+                Ok(task.sum_rows(essential, lift, buffers))
+            },
+        )
     });
     Matrix::from_slots(space.layout(), space.halo(), in_order(blocks)?)
 }
@@ -72,12 +75,16 @@ fn ensure_room(
         return Ok(());
     }
     let probes = own.par_iter().zip(guests).step_by(own.len() / 16 + 1);
-    let counts = in_order(probes.map_init(Buffers::default, |buffers, (cells, guests)| {
-        let rows = space.homed(cells.clone());
-        let mut task = Task { cells: cells.clone(), guests, rhs: &mut vec![0.0; rows.len()], rows };
-        task.integrate(integrals, space, buffers)?;
-        Ok((task.rows.len(), task.sum_rows(essential, lift, buffers).entries()))
-    }))?;
+    let counts = in_order(probes.map_init(
+        || Buffers::new(space),
+        |buffers, (cells, guests)| {
+            let rows = space.homed(cells.clone());
+            let mut task =
+                Task { cells: cells.clone(), guests, rhs: &mut vec![0.0; rows.len()], rows };
+            task.integrate(integrals, space, buffers)?;
+            Ok((task.rows.len(), task.sum_rows(essential, lift, buffers).entries()))
+        },
+    ))?;
     let (rows, entries) =
         counts.into_iter().fold((1, 0), |sum, run| (sum.0 + run.0, sum.1 + run.1));
     fits(entries as f64 / rows as f64 * space.layout().owned_len() as f64)
@@ -116,25 +123,24 @@ struct Task<'a> {
     rhs: &'a mut [f64],
 }
 
-/// A row of a cell's matrix.
-#[derive(Clone, Copy, Default)]
-struct Share<'a> {
-    columns: &'a [u32],
-    /// Where its values start in [`Buffers::values`].
-    start: usize,
-}
-
 /// What a thread keeps from task to task.
-#[derive(Default)]
 struct Buffers<'a> {
     work: Work,
-    /// The rows of the cell matrices that the task needs.
+    /// A *share* is a row of a cell's matrix. These are the columns of all shares, in the order of
+    /// the rows that they add to.
+    columns: Vec<&'a [u32]>,
+    /// Their values, each padded to the length of the largest cell's.
     values: Vec<f64>,
-    /// The shares of all rows, one row after the other, and where each row's end.
-    shares: Vec<Share<'a>>,
+    /// Where each row's shares end.
     ends: Vec<usize>,
-    /// For each slot, its place in the row being summed, if it is there; else anything.
-    places: Vec<u32>,
+    sums: Accumulator,
+}
+
+impl Buffers<'_> {
+    fn new(space: &Space) -> Self {
+        let (work, sums) = (Work::default(), Accumulator::new(space.halo().slots()));
+        Self { work, columns: Vec::new(), values: Vec::new(), ends: Vec::new(), sums }
+    }
 }
 
 impl<'t> Task<'t> {
@@ -147,7 +153,7 @@ impl<'t> Task<'t> {
         &mut self,
         integrals: &Integrals,
         space: &'a Space,
-        Buffers { work, values, shares, ends, .. }: &mut Buffers<'a>,
+        Buffers { work, columns, values, ends, .. }: &mut Buffers<'a>,
     ) -> Result<()> {
         let row_of = |slot: u32| slot.wrapping_sub(self.rows.start) as usize;
         ends.clear();
@@ -158,20 +164,20 @@ impl<'t> Task<'t> {
             }
         });
         let total = ends.iter_mut().fold(0, |start, end| start + std::mem::replace(end, start));
-        shares.resize(total, Share::default());
-        values.clear();
-
         let largest = space.largest_cell();
+        columns.resize(total, &[]);
+        values.resize(total * largest, 0.0);
+
         let (mut matrix, mut load) = (vec![0.0; largest * largest], vec![0.0; largest]);
         for cell in self.all_cells() {
-            let columns = space.cell(cell).slots;
-            let n = columns.len();
+            let slots = space.cell(cell).slots;
+            let n = slots.len();
             integrals.integrate(cell, work, &mut matrix[..n * n], &mut load[..n])?;
-            for (i, (&slot, load)) in columns.iter().zip(&load).enumerate() {
+            for (i, (&slot, load)) in slots.iter().zip(&load).enumerate() {
                 if let Some(end) = ends.get_mut(row_of(slot)) {
-                    shares[*end] = Share { columns, start: values.len() };
+                    columns[*end] = slots;
+                    values[*end * largest..][..n].copy_from_slice(&matrix[i * n..][..n]);
                     *end += 1;
-                    values.extend_from_slice(&matrix[i * n..][..n]);
                     self.rhs[row_of(slot)] += load;
                 }
             }
@@ -179,27 +185,26 @@ impl<'t> Task<'t> {
         Ok(())
     }
 
+    /// An entry that sums to exactly zero is left out.
     fn sum_rows(
         &mut self,
         essential: &Essential,
         lift: &[f64],
-        buffers: &mut Buffers,
+        Buffers { columns, values, ends, sums, .. }: &mut Buffers,
     ) -> Rows<u32> {
-        let (Buffers { values, shares, ends, places, .. }, halo) =
-            (buffers, essential.space.halo());
-        if places.is_empty() {
-            *places = vec![0; halo.slots()];
-        }
-        let (mut block, mut sums, mut entries) = (Rows::default(), Vec::new(), Vec::new());
-        let mut start = 0;
+        let (mut block, mut entries) = (Rows::with_capacity(ends.len(), values.len()), Vec::new());
+        let (largest, mut start) = (essential.space.largest_cell(), 0);
         for ((row, rhs), &end) in self.rows.clone().zip(&mut *self.rhs).zip(&*ends) {
-            let shares = &shares[std::mem::replace(&mut start, end)..end];
+            let shares = std::mem::replace(&mut start, end)..end;
             if essential.is_fixed[row as usize] {
                 *rhs = 0.0;
                 entries.push((row, 1.0));
             } else {
-                sum_shares(shares, values, places, &mut sums);
-                for &(slot, value) in &sums {
+                sums.add(shares.map(|share| {
+                    let slots = columns[share].iter().map(|&slot| slot as usize);
+                    slots.zip(values[share * largest..].iter().copied())
+                }));
+                for (slot, value) in sums.drain().filter(|&(_, value)| value != 0.0) {
                     if essential.is_fixed[slot as usize] {
                         *rhs -= value * lift[slot as usize];
                     } else {
@@ -210,24 +215,5 @@ impl<'t> Task<'t> {
             block.push_distinct(&mut entries);
         }
         block
-    }
-}
-
-/// Sets `sums` to the (slot, value) of one row. A column that is zero in all shares is left out.
-#[inline]
-fn sum_shares(shares: &[Share], values: &[f64], places: &mut [u32], sums: &mut Vec<(u32, f64)>) {
-    sums.clear();
-    for share in shares {
-        let entries = share.columns.iter().zip(&values[share.start..]);
-        for (&slot, &value) in entries.filter(|entry| *entry.1 != 0.0) {
-            let place = &mut places[slot as usize];
-            match sums.get_mut(*place as usize) {
-                Some((known, sum)) if *known == slot => *sum += value,
-                _ => {
-                    *place = sums.len() as u32;
-                    sums.push((slot, value));
-                }
-            }
-        }
     }
 }

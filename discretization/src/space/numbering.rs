@@ -8,6 +8,8 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use halogrid_comm::{Halo, Layout, Result};
+use halogrid_linalg::Cpu;
+use halogrid_linalg::backend::Memory;
 use halogrid_mesh::{Mesh, Shape};
 use rayon::prelude::*;
 
@@ -161,7 +163,7 @@ impl Numbering {
         let bytes = size_of::<u32>() * stride * mesh.cells().slots() + size_of::<f64>() * owned;
         mesh.comm()
             .ensure_memory(bytes as f64, &format!("a field in {family} of order {order}"))?;
-        let mut slots = vec![0; stride * mesh.cells().slots()];
+        let mut slots = Cpu.zeros(stride * mesh.cells().slots())?;
         slots.par_chunks_mut(stride).with_min_len(GRAIN).enumerate().for_each(|(cell, row)| {
             entities.of(cell, |d, entity, dofs| {
                 let first = firsts[d][entity].load(Relaxed);

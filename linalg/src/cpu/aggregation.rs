@@ -1,21 +1,25 @@
 //! The steps of smoothed aggregation on the host.
 
+use std::hint::select_unpredictable;
+
 use halogrid_comm::Result;
 use rayon::prelude::*;
 
+use super::accumulator::Accumulator;
 use super::blocks::{fill_blocks, join};
-use super::{CHUNK, Cpu, tabulate};
+use super::{CHUNK, Cpu, tabulate, value_if};
 use crate::aggregation::{MIN_DIAGONAL, NONE, OUT, ROOT, STRENGTH};
-use crate::backend::{AggregationOps, scramble};
+use crate::backend::{AggregationOps, Memory, scramble};
 use crate::csr::Csr;
 
+#[inline]
 fn is_strong(value: f64, strongest: f64) -> bool {
-    value < 0.0 && -value >= STRENGTH * strongest
+    (value < 0.0) & (-value >= STRENGTH * strongest)
 }
 
 impl AggregationOps for Cpu {
     fn mutual_links(&self, a: &Csr<Self>, strongest: &Vec<f64>) -> Result<[Vec<u32>; 2]> {
-        let (mut links, mut keys) = (vec![0; a.entries()], vec![OUT; a.rows()]);
+        let (mut links, mut keys) = (self.zeros(a.entries())?, self.zeros(a.rows())?);
         let mut left = &mut links[..];
         let parts = Vec::from_iter((0..a.rows()).step_by(CHUNK).map(|first| {
             let entries = a.offsets[a.rows().min(first + CHUNK)] - a.offsets[first];
@@ -24,11 +28,11 @@ impl AggregationOps for Cpu {
         keys.par_chunks_mut(CHUNK).zip(parts).for_each(|(keys, (first, links))| {
             let mut links = links.iter_mut();
             for (row, key) in (first..).zip(keys) {
-                let mut is_linked = false;
+                let (own, mut is_linked) = (strongest[row], false);
                 for ((j, value), link) in a.row(row).zip(&mut links) {
                     let is_mutual =
-                        j < a.rows() && is_strong(value, strongest[row].max(strongest[j]));
-                    *link = if is_mutual { j } else { row } as u32;
+                        j < a.rows() && is_strong(value, own) & is_strong(value, strongest[j]);
+                    *link = select_unpredictable(is_mutual, j, row) as u32;
                     is_linked |= *link != row as u32;
                 }
                 *key = if is_linked { scramble(row as u32) + 1 } else { OUT };
@@ -125,33 +129,29 @@ impl AggregationOps for Cpu {
         columns: usize,
         omega: f64,
     ) -> Result<Csr<Self>> {
-        let blocks = fill_blocks(a.rows(), Vec::<(u32, f64)>::new, |sums, row, block| {
-            if aggregates[row] != NONE {
-                let (mut diagonal, mut lumped) = (0.0, 0.0);
-                sums.push((aggregates[row], 0.0));
-                for (j, value) in a.row(row) {
-                    if j == row {
-                        diagonal = value;
-                    } else if !is_strong(value, strongest[row]) || aggregates[j] == NONE {
-                        lumped += value;
-                    } else if let Some(sum) = sums.iter_mut().find(|sum| sum.0 == aggregates[j]) {
-                        sum.1 += value;
-                    } else {
-                        sums.push((aggregates[j], value));
-                    }
-                }
-                let filtered = diagonal + lumped;
+        let scratch = || (Accumulator::new(columns), Vec::new());
+        let blocks = fill_blocks(a.rows(), scratch, |(sums, entries), row, block| {
+            let (own, strongest) = (aggregates[row], strongest[row]);
+            if own != NONE {
+                // The diagonal and the weak entries go to the row's own aggregate.
+                let (mut diagonal, mut filtered) = (0.0, 0.0);
+                sums.add([[(own as usize, 0.0)]]);
+                sums.add([a.row(row).map(|(j, value)| {
+                    let is_kept = is_strong(value, strongest) & (aggregates[j] != NONE);
+                    diagonal += value_if(j == row, value);
+                    filtered += value_if(!is_kept, value);
+                    (select_unpredictable(is_kept, aggregates[j], own) as usize, value)
+                })]);
                 let weight = if diagonal > 0.0 {
-                    -omega / filtered.max(MIN_DIAGONAL * diagonal)
+                    -omega / f64::max(filtered, MIN_DIAGONAL * diagonal)
                 } else {
                     0.0
                 };
-                sums[0].1 += filtered;
-                sums.iter_mut().for_each(|sum| sum.1 *= weight);
-                sums[0].1 += 1.0;
+                entries.extend(
+                    sums.drain().map(|(j, sum)| (j, weight * sum + value_if(j == own, 1.0))),
+                );
             }
-            block.push_sorted(sums);
-            sums.clear();
+            block.push_sorted(entries);
         });
         join(blocks, columns)
     }

@@ -6,7 +6,7 @@ use halogrid_comm::Result;
 use rayon::prelude::*;
 use sharded_vec_writer::VecWriter;
 
-use super::Cpu;
+use super::{Cpu, rank};
 use crate::csr::{Csr, checked_entries};
 
 /// Consecutive rows, as one task makes them.
@@ -29,9 +29,9 @@ impl<C> Block<C> {
 }
 
 impl Block {
-    /// Appends a row with distinct columns, in their ascending order.
+    /// Appends a row with distinct columns, in their ascending order, and clears `entries`.
     #[inline]
-    pub(crate) fn push_sorted(&mut self, entries: &mut [(u32, f64)]) {
+    pub(crate) fn push_sorted(&mut self, entries: &mut Vec<(u32, f64)>) {
         match entries.len() {
             0..=4 => self.push_ranked::<4>(entries),
             5..=12 => self.push_ranked::<12>(entries),
@@ -41,21 +41,19 @@ impl Block {
                 self.push_row(entries.iter().copied());
             }
         }
+        entries.clear();
     }
 
-    /// An entry's place is the count of smaller columns. That takes no branch, and vectorizes.
     #[inline]
     fn push_ranked<const MOST: usize>(&mut self, entries: &[(u32, f64)]) {
-        let (mut given, mut places) = ([0; MOST], [0; MOST]);
-        given.iter_mut().zip(entries).for_each(|(given, entry)| *given = entry.0);
-        for &(column, _) in entries {
-            (0..MOST).for_each(|k| places[k] += u32::from(column < given[k]));
-        }
+        let mut columns = [u32::MAX; MOST];
+        columns.iter_mut().zip(entries).for_each(|(column, entry)| *column = entry.0);
         let (start, end) = (self.values.len(), self.values.len() + entries.len());
         self.columns.extend_from_slice(&[0; MOST]);
         self.values.extend_from_slice(&[0.0; MOST]);
-        for (&entry, place) in entries.iter().zip(places) {
-            (self.columns[start + place as usize], self.values[start + place as usize]) = entry;
+        for &entry in entries {
+            let place = start + rank(&columns, entry.0) as usize;
+            (self.columns[place], self.values[place]) = entry;
         }
         self.columns.truncate(end);
         self.values.truncate(end);
@@ -91,7 +89,7 @@ pub(crate) fn fill_blocks<C: Clone + Default + Send, S: Send>(
     new_scratch: impl Fn() -> S + Sync,
     fill: impl Fn(&mut S, usize, &mut Block<C>) + Sync,
 ) -> Vec<Block<C>> {
-    const BLOCK_ROWS: usize = 512;
+    const BLOCK_ROWS: usize = 256;
     let (pool, new) = (Scratch::default(), || (new_scratch(), Block::default()));
     let blocks = (0..rows).into_par_iter().step_by(BLOCK_ROWS).map(|start| {
         // The block grows in the cache, and is then copied at its exact size.

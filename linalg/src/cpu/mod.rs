@@ -1,5 +1,6 @@
 //! The back end on the host's cores, through rayon.
 
+pub(crate) mod accumulator;
 mod aggregation;
 pub(crate) mod blocks;
 mod packed;
@@ -30,9 +31,25 @@ fn tabulate<T: Send>(count: usize, value: impl Fn(usize) -> T + Sync + Send) -> 
     (0..count).into_par_iter().with_min_len(CHUNK / 8).map(value).collect()
 }
 
+/// `value` or zero, without a branch.
+#[inline(always)]
+fn value_if(condition: bool, value: f64) -> f64 {
+    f64::from_bits(value.to_bits() & u64::from(condition).wrapping_neg())
+}
+
+/// How many of `keys` are smaller than `key`. To sort a few by this takes no branch, and vectorizes.
+#[inline(always)]
+fn rank<const MOST: usize>(keys: &[u32; MOST], key: u32) -> u32 {
+    let mut smaller = 0;
+    for &other in keys {
+        smaller += u32::from(other < key);
+    }
+    smaller
+}
+
 /// Runs `work` with AVX2 where the processor has it, if `work` is inlined here. Rust neither fuses
 /// nor reorders arithmetic, so the bits are the same either way. Arm's vectors need no check.
-#[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
 fn vectorized<R>(work: impl FnOnce() -> R) -> R {
     work()
 }

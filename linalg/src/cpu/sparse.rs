@@ -1,14 +1,14 @@
 //! Sparse matrix operations on the host.
 
-use std::hint::select_unpredictable;
-use std::mem::{replace, take};
+use std::mem::replace;
 
 use halogrid_comm::{Error, Result};
 use rayon::prelude::*;
 
+use super::accumulator::Accumulator;
 use super::blocks::{Block, Scratch, fill_blocks, join};
 use super::packed::Packed;
-use super::{CHUNK, Cpu, tabulate};
+use super::{CHUNK, Cpu, tabulate, value_if};
 use crate::backend::{Energies, Memory, Order, Real, RowSummary, Scaling, SparseOps, Terms};
 use crate::csr::Csr;
 
@@ -16,54 +16,10 @@ fn positive_inverse(values: &[f64]) -> Vec<f64> {
     tabulate(values.len(), |i| if values[i] > 0.0 { 1.0 / values[i] } else { 0.0 })
 }
 
-/// Sums a row's terms by column (Gustavson's method), with no branch on whether a column is new.
-struct Accumulator {
-    sums: Vec<f64>,
-    is_listed: Vec<bool>,
-    /// The row's columns, and room for one more, which is always written.
-    listed: Vec<u32>,
-    entries: Vec<(u32, f64)>,
-}
-
-impl Accumulator {
-    fn new(columns: usize) -> Self {
-        let (sums, is_listed) = (vec![0.0; columns], vec![false; columns]);
-        Self { sums, is_listed, listed: vec![0; columns + 1], entries: Vec::new() }
-    }
-
-    /// Appends to `block` a combination of the rows of `b`, given as `(row, factor)`.
-    fn combine(
-        &mut self,
-        b: &Csr<Cpu>,
-        rows: impl Iterator<Item = (usize, f64)>,
-        order: Order,
-        block: &mut Block,
-    ) {
-        let (sums, listed, mut count) = (&mut self.sums[..], &mut self.listed[..], 0);
-        let is_listed = &mut self.is_listed[..sums.len()];
-        for (row, factor) in rows {
-            for (column, value) in b.row(row) {
-                sums[column] += factor * value;
-                listed[count] = column as u32;
-                count += usize::from(!replace(&mut is_listed[column], true));
-            }
-        }
-        let listed = &listed[..count];
-        listed.iter().for_each(|&column| is_listed[column as usize] = false);
-        let sums = listed.iter().map(|&column| take(&mut sums[column as usize]));
-        match order {
-            Order::Sorted => {
-                self.entries.clear();
-                self.entries.extend(listed.iter().copied().zip(sums));
-                block.push_sorted(&mut self.entries);
-            }
-            Order::Any => {
-                block.columns.extend_from_slice(listed);
-                block.values.extend(sums);
-                block.ends.push(block.values.len());
-            }
-        }
-    }
+/// The terms of `factor` times a row of `a`.
+#[inline(always)]
+fn multiple(a: &Csr<Cpu>, row: usize, factor: f64) -> impl Iterator<Item = (usize, f64)> {
+    a.row(row).map(move |(column, value)| (column, factor * value))
 }
 
 impl SparseOps for Cpu {
@@ -102,14 +58,33 @@ impl SparseOps for Cpu {
         width: usize,
         order: Order,
     ) -> Result<Csr<Self>> {
-        let accumulator = || Accumulator::new(b.column_count);
-        let blocks = fill_blocks(a.rows(), accumulator, |sums, row, block| {
+        let scratch = || (Accumulator::new(b.column_count), Vec::new());
+        let blocks = fill_blocks(a.rows(), scratch, |(sums, entries), row, block| {
             for k in 0..width {
-                let rows = a.row(row).map(|(middle, factor)| (width * middle + k, factor));
-                sums.combine(b, rows, order, block);
+                sums.add(a.row(row).map(|(j, factor)| multiple(b, width * j + k, factor)));
+                entries.extend(sums.drain());
+                match order {
+                    Order::Sorted => block.push_sorted(entries),
+                    Order::Any => block.push_row(entries.drain(..)),
+                }
             }
         });
         join(blocks, b.column_count)
+    }
+
+    /// A row at a time, from the left, so that the product of two factors is never stored.
+    fn triple_product(&self, [r, a, p]: [&Csr<Self>; 3], width: usize) -> Result<Csr<Self>> {
+        let scratch = || ([p.rows(), p.column_count].map(Accumulator::new), Vec::new());
+        let blocks = fill_blocks(r.rows(), scratch, |([fine, coarse], entries), row, block| {
+            fine.add(r.row(row).map(|(i, factor)| {
+                let (i, k) = (i / width, i % width);
+                multiple(a, i, factor).map(move |(j, term)| (width * j + k, term))
+            }));
+            coarse.add(fine.drain().map(|(j, factor)| multiple(p, j as usize, factor)));
+            entries.extend(coarse.drain());
+            block.push_sorted(entries);
+        });
+        join(blocks, p.column_count)
     }
 
     /// Each thread takes a range of the columns and picks their entries from all rows.
@@ -176,15 +151,13 @@ impl SparseOps for Cpu {
     }
 
     fn summarize(&self, a: &Csr<Self>) -> Result<RowSummary<Self>> {
-        let summaries = (0..a.rows()).into_par_iter().map(|row| {
+        let summaries = (0..a.rows()).into_par_iter().with_min_len(CHUNK / 8).map(|row| {
             let (mut diagonal, mut sum, mut strongest) = (0.0, 0.0, 0.0);
             for (column, value) in a.row(row) {
                 sum += value.abs();
-                if column == row {
-                    diagonal = value;
-                } else if -value > strongest {
-                    strongest = -value;
-                }
+                diagonal += value_if(column == row, value);
+                let pull = value_if(column != row, -value);
+                strongest = if pull > strongest { pull } else { strongest };
             }
             (diagonal, (if diagonal > 0.0 { sum / diagonal } else { 0.0 }, strongest))
         });
@@ -208,8 +181,7 @@ impl SparseOps for Cpu {
                 let (own, mut image, mut diagonal) = (column_of(i), 0.0, 0.0);
                 for (column, value) in a.row(i) {
                     image += value * dense[column];
-                    diagonal +=
-                        f64::from_bits(select_unpredictable(column == own, value.to_bits(), 0));
+                    diagonal += value_if(column == own, value);
                 }
                 energy += left * image;
                 uncancelled += left * diagonal * left;

@@ -98,6 +98,12 @@ impl<B: Backend> Matrix<B> {
         prolongation: &Self,
         width: usize,
     ) -> Result<Self> {
+        if self.comm().size() == 1 {
+            let factors = [transposed, self, prolongation].map(Self::local);
+            let (local, columns) =
+                (self.backend.triple_product(factors, width)?, prolongation.columns.clone());
+            return Ok(Self::new(&self.backend, &transposed.rows, columns, local));
+        }
         transposed.multiply(&self.multiply(prolongation, width, Order::Any)?, 1, Order::Sorted)
     }
 

@@ -46,7 +46,6 @@ impl Rows<u32> {
     #[inline]
     pub fn push_distinct(&mut self, entries: &mut Vec<(u32, f64)>) {
         self.0.push_sorted(entries);
-        entries.clear();
     }
 
     /// The number of entries.
