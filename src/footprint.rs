@@ -34,7 +34,7 @@ struct Cost {
 }
 
 impl Cost {
-    /// From the peak that was measured on an H100, and the entries in a row of the matrix.
+    /// From the peak on an H100 with matrices that are not coded, and the entries in a row of the matrix.
     fn measured(peak: f64, row: f64) -> Self {
         Self { solver: CERTAIN_SHARE * peak, assembled: ENTRY_BYTES * row }
     }
@@ -48,8 +48,9 @@ impl Cost {
 impl Footprint {
     /// Finite differences. Only a single rank solves them without a matrix.
     pub fn stencil(grid: &Grid, is_uniform: bool) -> Self {
-        let assembled = Cost::measured(240.0, 7.0);
-        let matrix_free = Cost::measured(if is_uniform { 54.0 } else { 97.0 }, 0.0);
+        let assembled = Cost::measured(235.0, 7.0);
+        // Its arrays are known: four vectors in fp64, four in fp32, and the links and diagonal.
+        let matrix_free = Cost { solver: 48.0 + if is_uniform { 0.0 } else { 44.0 }, assembled: 0.0 };
         let aware = if grid.comm().size() == 1 { matrix_free } else { assembled };
         Self { unknowns: grid.layout().global_len() as f64, costs: [aware, assembled] }
     }
@@ -65,11 +66,11 @@ impl Footprint {
     /// The grad-div problem in H(div), after `mesh` is refined `times` times.
     pub fn hdiv(mesh: &Mesh, times: usize, order: usize) -> Result<Self> {
         Self::on_mesh(mesh, times, order, |shape| match shape {
-            Shape::Hexahedron => (3.0, [720.0, 1100.0].map(|peak| Cost::measured(peak, 11.0))),
-            // A tetrahedron has p (p + 1)² / 2 unknowns. The peak of ADS is scaled by 540 / 720.
+            Shape::Hexahedron => (3.0, [720.0, 1280.0].map(|peak| Cost::measured(peak, 11.0))),
+            // A tetrahedron has p (p + 1)² / 2 unknowns.
             _ => {
                 let density = 0.5 * (1.0 + 1.0 / order as f64).powi(2);
-                (density, [540.0, 825.0].map(|peak| Cost::measured(peak, 7.0)))
+                (density, [540.0, 1040.0].map(|peak| Cost::measured(peak, 7.0)))
             }
         })
     }
@@ -161,7 +162,7 @@ mod tests {
             assert!((16.0 * GIB..85e9).contains(&job.gpu_bytes(is_algebraic)), "{job:?}");
             assert!((24.0 * GIB..128.0 * GIB).contains(&job.cpu_bytes(is_algebraic)), "{job:?}");
         }
-        assert!(grid(1024)?.gpu_bytes(true) > 85e9);
+        assert!(grid(1024)?.gpu_bytes(true) > 85e9 && grid(1250)?.gpu_bytes(false) > 85e9);
         Ok(())
     }
 
