@@ -32,7 +32,10 @@ pub(super) struct Integrals<'a> {
 pub(super) struct Work {
     term: Vec<f64>,
     floors: Vec<f64>,
+    /// The last cell's matrix, in the reference basis.
     unturned: Vec<f64>,
+    /// That cell and its Jacobian, if it is affine.
+    last_affine: Option<(usize, Jacobian)>,
     points: Vec<Point>,
     data: Vec<Point>,
     mapped: Vec<f64>,
@@ -61,26 +64,13 @@ impl<'a> Integrals<'a> {
         load: &mut [f64],
     ) -> Result<()> {
         let (dofs, map) = (self.space.cell(cell), CellMap::of(self.space.mesh(), cell));
-        let (element, n) = (dofs.element, load.len());
-        matrix.fill(0.0);
-        for term in &self.terms {
-            match (map.affine(), term.data.constant(cell)) {
-                (_, Some(0.0)) => continue,
-                (Some(jacobian), Some(constant)) => {
-                    from_tensors(element, term.operator, jacobian, constant, &mut work.term);
-                }
-                _ => self.by_quadrature(cell, element, &map, term, work)?,
-            }
-            work.add_term(matrix, n);
+        let element = dofs.element;
+        if !self.is_like_last(cell, &map, work) {
+            self.set_unturned(cell, element, &map, work)?;
         }
-        if !self.kernels.is_empty() {
-            work.cell.place(element, &map, self.matrix_degree, self.space.mesh().material(cell));
-            work.cell.run(self.kernels, &mut work.term)?;
-            work.add_term(matrix, n);
-        }
-        if dofs.orientation != Orientation::default() {
-            work.unturned.clear();
-            work.unturned.extend_from_slice(matrix);
+        if dofs.orientation == Orientation::default() {
+            matrix.copy_from_slice(&work.unturned);
+        } else {
             turn(&dofs, &work.unturned, matrix);
         }
 
@@ -90,6 +80,51 @@ impl<'a> Integrals<'a> {
             work.loader.sample(source, cell, &map, table)?;
             work.loader.add(&dofs, &map, table, determinant, |&volume, f| f * volume, load);
         }
+        Ok(())
+    }
+
+    /// Whether the cell is a translate of the last one with the same constant coefficients, as most
+    /// are in a refined mesh of parallelepipeds. Its matrix then has the same bits.
+    #[inline]
+    fn is_like_last(&self, cell: usize, map: &CellMap, work: &Work) -> bool {
+        let (mesh, Some((last, jacobian))) = (self.space.mesh(), &work.last_affine) else {
+            return false;
+        };
+        let is_same = |Term { data, .. }: &Term| {
+            data.constant(cell).is_some() && data.constant(cell) == data.constant(*last)
+        };
+        map.affine() == Some(jacobian)
+            && mesh.shape(cell) == mesh.shape(*last)
+            && self.kernels.is_empty()
+            && self.terms.iter().all(is_same)
+    }
+
+    fn set_unturned(
+        &self,
+        cell: usize,
+        element: &Element,
+        map: &CellMap,
+        work: &mut Work,
+    ) -> Result<()> {
+        let n = element.len();
+        work.last_affine = None;
+        zeroed(&mut work.unturned, n * n);
+        for term in &self.terms {
+            match (map.affine(), term.data.constant(cell)) {
+                (_, Some(0.0)) => continue,
+                (Some(jacobian), Some(constant)) => {
+                    from_tensors(element, term.operator, jacobian, constant, &mut work.term);
+                }
+                _ => self.by_quadrature(cell, element, map, term, work)?,
+            }
+            work.add_term(n);
+        }
+        if !self.kernels.is_empty() {
+            work.cell.place(element, map, self.matrix_degree, self.space.mesh().material(cell));
+            work.cell.run(self.kernels, &mut work.term)?;
+            work.add_term(n);
+        }
+        work.last_affine = map.affine().map(|&jacobian| (cell, jacobian));
         Ok(())
     }
 
@@ -169,11 +204,11 @@ impl Work {
     /// Adds `self.term`, but for entries that are round-off beside its own diagonal. Each term is
     /// judged alone, so a small one is not lost next to a large one.
     #[inline]
-    fn add_term(&mut self, matrix: &mut [f64], n: usize) {
+    fn add_term(&mut self, n: usize) {
         self.floors.clear();
         self.floors.extend((0..n).map(|i| 16.0 * f64::EPSILON * self.term[i * (n + 1)]));
         for (i, &row_floor) in self.floors.iter().enumerate() {
-            let (sums, row) = (&mut matrix[i * n..][..n], &self.term[i * n..][..n]);
+            let (sums, row) = (&mut self.unturned[i * n..][..n], &self.term[i * n..][..n]);
             for ((sum, &entry), &floor) in sums.iter_mut().zip(row).zip(&self.floors) {
                 let is_noise = (entry.abs() < row_floor) & (entry.abs() < floor);
                 *sum += if is_noise { 0.0 } else { entry };

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use crate::coefficient::{Data, Expected};
 use crate::dense::{dot, zeroed};
-use crate::element::{Family, Operator, Table};
+use crate::element::{Family, Operator, Orientation, Table};
 use crate::geometry::{CellMap, Jacobian, Point, Vector, cofactors};
 use crate::space::{CellDofs, Integrand, combine, in_order};
 use crate::{Coefficient, Space};
@@ -52,8 +52,12 @@ impl Loader {
             let value = pull_back * integrand(measure, self.data[q].into()) * table.weights[q];
             basis.write(&mut self.pulled_back, count, q, &value);
         });
+        let integrals = basis.functions().map(|function| dot(function, &self.pulled_back));
+        if dofs.orientation == Orientation::default() {
+            return load.iter_mut().zip(integrals).for_each(|(load, integral)| *load += integral);
+        }
         self.unturned.clear();
-        self.unturned.extend(basis.functions().map(|function| dot(function, &self.pulled_back)));
+        self.unturned.extend(integrals);
         for (dof, load) in load.iter_mut().enumerate() {
             *load += combine(&dofs.turn(dof).function, |other| self.unturned[other]);
         }
