@@ -50,7 +50,8 @@ impl Footprint {
     pub fn stencil(grid: &Grid, is_uniform: bool) -> Self {
         let assembled = Cost::measured(235.0, 7.0);
         // Its arrays are known: four vectors in fp64, four in fp32, and the links and diagonal.
-        let matrix_free = Cost { solver: 48.0 + if is_uniform { 0.0 } else { 44.0 }, assembled: 0.0 };
+        let matrix_free =
+            Cost { solver: 48.0 + if is_uniform { 0.0 } else { 44.0 }, assembled: 0.0 };
         let aware = if grid.comm().size() == 1 { matrix_free } else { assembled };
         Self { unknowns: grid.layout().global_len() as f64, costs: [aware, assembled] }
     }

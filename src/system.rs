@@ -116,6 +116,6 @@ impl Parts for GridSystem {
     }
 
     fn levels(&self) -> Result<Levels> {
-        Ok(Levels::default())
+        self.levels()
     }
 }

@@ -82,8 +82,8 @@ impl Axis {
         [(centre - 1, 0.5), (centre, 1.0), after]
     }
 
-    /// The transpose of [`Axis::children`].
-    pub(crate) fn parents(self, fine: usize) -> [(usize, f32); 2] {
+    /// The coarse points of a fine one, with their weights.
+    pub fn parents(self, fine: usize) -> [(usize, f32); 2] {
         let coarse = fine >> usize::from(self.is_halved);
         match fine {
             _ if !self.is_halved || fine % 2 == 1 => [(coarse, 1.0), (coarse, 0.0)],
@@ -104,6 +104,34 @@ impl Axis {
             _ => [(first, 0.25), (first + 1, 0.25), (first, 0.0)],
         }
     }
+}
+
+/// An axis is halved if its links have at least this fraction of the strongest axis's.
+const STRONG: f64 = 0.5;
+
+/// The steps from a box down to one point, if its links weigh `strengths` along the axes. With
+/// each comes the share of a point's links that the weakest halved axis has.
+pub fn coarsenings(mut shape: [usize; 3], mut strengths: [f64; 3]) -> Vec<([Axis; 3], f64)> {
+    // The distance from the last point to the wall, in the level's spacing.
+    let (mut gaps, mut steps) = ([1.0_f32; 3], Vec::new());
+    while volume(shape) > 1 {
+        let divisible = (0..3).filter(|&axis| shape[axis] > 1);
+        let strongest = divisible.map(|axis| strengths[axis]).fold(0.0, f64::max);
+        let axes = [0, 1, 2].map(|axis| Axis {
+            points: shape[axis],
+            is_halved: shape[axis] > 1 && strengths[axis] >= STRONG * strongest,
+            last_weight: gaps[axis] / (1.0 + gaps[axis]),
+        });
+        let halved = || (0..3).filter(|&axis| axes[axis].is_halved);
+        let weakest = halved().map(|axis| strengths[axis]).fold(f64::INFINITY, f64::min);
+        steps.push((axes, weakest / strengths.iter().sum::<f64>()));
+        for axis in halved() {
+            strengths[axis] /= 4.0;
+            gaps[axis] = (gaps[axis] + (shape[axis] % 2) as f32) / 2.0;
+        }
+        shape = axes.map(Axis::coarse_points);
+    }
+    steps
 }
 
 /// Which matrix a stencil's product takes, and in which units its other terms come.

@@ -16,7 +16,7 @@ fn the_unit_problem_has_hypres_norm_on_any_ranks() {
 
 #[test]
 fn iterations_grow_by_at_most_3_from_1_to_16_ranks() {
-    for options in ["-n 32", "-n 48 --algebraic", "--mesh data/cube-tet-v22-ascii.msh --refine 2"] {
+    for options in ["-n 32", "-n 70,45,81 --anisotropy 1,0.01,1", "-n 48 --algebraic", "--mesh data/cube-tet-v22-ascii.msh --refine 2"] {
         let [alone, more @ ..] = [1, 4, 16].map(|ranks| {
             let line = format!("poisson3d {options} --problem unit --no-output --ranks {ranks}");
             succeed(&line).number("iterations")

@@ -4,6 +4,7 @@
 //! `Σ weight · (u − u_neighbour) = f`. Neighbours on the walls move to the right-hand side.
 
 mod field;
+mod levels;
 mod lines;
 mod system;
 

@@ -2,10 +2,11 @@
 
 use halogrid_comm::{Result, ensure_input};
 use halogrid_linalg::stencil::{self, Links, link_shape, volume};
-use halogrid_linalg::{Matrix, Rows};
+use halogrid_linalg::{Levels, Matrix, Rows};
 use halogrid_mesh::Grid;
 use rayon::prelude::*;
 
+use super::levels::levels;
 use super::lines::{Line, Sampler, chunks};
 use super::{GridField, Stencil};
 
@@ -64,6 +65,15 @@ impl GridSystem {
             links
         });
         Ok(Some(stencil::Stencil { shape, links: Links::Varying(links) }))
+    }
+
+    /// Coarser grids for multigrid on the matrix. A coefficient that varies gets none, as AMG
+    /// follows it better.
+    pub fn levels(&self) -> Result<Levels> {
+        if self.stencil.coefficient.constant().is_none() {
+            return Ok(Levels::default());
+        }
+        self.grid().comm().together(|| levels(self.grid(), self.stencil.axis_weights()))
     }
 
     /// Assembles the matrix, which is symmetric to the bit.

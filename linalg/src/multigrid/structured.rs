@@ -11,10 +11,7 @@ use halogrid_comm::Result;
 use super::Preconditioner;
 use crate::Matrix;
 use crate::backend::{Backend, Terms};
-use crate::stencil::{Axis, Links, Stencil, Units, for_axes, link_shape, volume};
-
-/// An axis is halved if its links have at least this fraction of the strongest axis's.
-const STRONG: f64 = 0.5;
+use crate::stencil::{Axis, Links, Stencil, Units, coarsenings, for_axes, link_shape, volume};
 
 /// A V-cycle with two Chebyshev-weighted Jacobi steps before and after, down to a single point.
 pub(crate) struct Structured<B: Backend> {
@@ -51,7 +48,7 @@ pub(crate) fn box_of<B: Backend>(a: &Matrix<B>) -> Result<Option<[usize; 3]>> {
 
 impl<B: Backend> Structured<B> {
     pub(crate) fn new(backend: &B, a: &Stencil<B>) -> Result<Self> {
-        let mut strengths = match &a.links {
+        let strengths = match &a.links {
             Links::Uniform(links) => *links,
             Links::Varying(links) => for_axes(|axis| backend.largest(&links[axis]))?,
         };
@@ -65,30 +62,12 @@ impl<B: Backend> Structured<B> {
         };
         let (finest, mut steps) = (Stencil { shape: a.shape, links }, Vec::<Step<B>>::new());
 
-        // The distance from the last point to the wall, in the level's spacing.
-        let mut gaps = [1.0_f32; 3];
-        while let fine = steps.last().map_or(&finest, |step| &step.coarse)
-            && volume(fine.shape) > 1
-        {
-            let divisible = || (0..3).filter(|&axis| fine.shape[axis] > 1);
-            let strongest = divisible().map(|axis| strengths[axis]).fold(0.0, f64::max);
-            let axes = [0, 1, 2].map(|axis| Axis {
-                points: fine.shape[axis],
-                is_halved: fine.shape[axis] > 1 && strengths[axis] >= STRONG * strongest,
-                last_weight: gaps[axis] / (1.0 + gaps[axis]),
-            });
-
-            // The waves that the next level cannot hold fill the spectrum from here to 2.
-            let halved = || (0..3).filter(|&axis| axes[axis].is_halved);
-            let low = halved().map(|axis| strengths[axis]).fold(f64::INFINITY, f64::min)
-                / strengths.iter().sum::<f64>();
-            let low = low.max(0.2);
+        for (axes, share) in coarsenings(a.shape, strengths) {
+            let fine = steps.last().map_or(&finest, |step| &step.coarse);
+            // The waves that the next level cannot hold fill the spectrum from `share` to 2.
+            let low = share.max(0.2);
             let weights =
                 [1.0, -1.0].map(|sign| 2.0 / (2.0 + low + sign * FRAC_1_SQRT_2 * (2.0 - low)));
-            for axis in halved() {
-                strengths[axis] /= 4.0;
-                gaps[axis] = (gaps[axis] + (fine.shape[axis] % 2) as f32) / 2.0;
-            }
             let (work, coarse) = (backend.zeros(volume(fine.shape))?, backend.coarsen(fine, axes)?);
             let vector = || backend.zeros(volume(coarse.shape));
             steps.push(Step { weights, work, axes, b: vector()?, x: vector()?, coarse });
