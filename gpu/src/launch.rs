@@ -14,10 +14,10 @@ use crate::driver::{Argument, Grid};
 use crate::memory::{Allocation, Buffer};
 use crate::program::{GROUP_SIZE, Program};
 
-/// `launch!(gpu, program, grid, kernel(arguments...))`. The arguments stand as in the kernel's
+/// `launch!(gpu, program, grid; kernel(arguments...))`. The arguments stand as in the kernel's
 /// source: a `usize` is a `u32`, a matrix is a `CSR`, and `None` is a null pointer.
 macro_rules! launch {
-    ($gpu:expr, $program:expr, $grid:expr, $kernel:ident($($argument:expr),* $(,)?)) => {
+    ($gpu:expr, $program:expr, $grid:expr; $kernel:ident($($argument:expr),* $(,)?)) => {
         $gpu.launch($program, stringify!($kernel), $grid, &[$(&$argument),*])
     };
 }

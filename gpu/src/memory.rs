@@ -162,12 +162,7 @@ impl Memory for Gpu {
         let mut gathered = self.unset::<T>(indices.count() * width)?;
         let words = width * size_of::<T>() / 4;
         let count = indices.count() * words;
-        launch!(
-            self,
-            Program::Indexing,
-            per_item(count),
-            gather_words(count, buffer, indices, words, &mut gathered)
-        )?;
+        launch!(self, Program::Indexing, per_item(count); gather_words(count, buffer, indices, words, &mut gathered))?;
         self.download(&gathered)
     }
 

@@ -14,12 +14,7 @@ impl AggregationOps for Gpu {
         let (shift, teams) = self.row_teams(a);
         let (rows, mut links, mut keys) =
             (a.rows(), self.unset(a.entries())?, self.unset(a.rows())?);
-        launch!(
-            self,
-            Aggregation,
-            teams,
-            mutual_links(rows, shift, a, strongest, &mut links, &mut keys)
-        )?;
+        launch!(self, Aggregation, teams; mutual_links(rows, shift, a, strongest, &mut links, &mut keys))?;
         Ok([links, keys])
     }
 
@@ -35,18 +30,8 @@ impl AggregationOps for Gpu {
         let (rows, mut any_open) = (a.rows(), self.zeros::<u32>(1)?);
         for round in 1..=rounds {
             let flag = (round == rounds).then_some(&mut any_open);
-            launch!(
-                self,
-                Aggregation,
-                teams,
-                spread_keys(rows, shift, &a.offsets, links, keys, nearby)
-            )?;
-            launch!(
-                self,
-                Aggregation,
-                teams,
-                decide_keys(rows, shift, &a.offsets, links, nearby, keys, flag)
-            )?;
+            launch!(self, Aggregation, teams; spread_keys(rows, shift, &a.offsets, links, keys, nearby))?;
+            launch!(self, Aggregation, teams; decide_keys(rows, shift, &a.offsets, links, nearby, keys, flag))?;
         }
         Ok(self.download(&any_open)? == [0])
     }
@@ -59,12 +44,7 @@ impl AggregationOps for Gpu {
     ) -> Result<Buffer<u32>> {
         let (shift, teams) = self.row_teams(a);
         let (rows, mut labels) = (a.rows(), self.unset(a.rows())?);
-        launch!(
-            self,
-            Aggregation,
-            teams,
-            label_cores(rows, shift, &a.offsets, links, keys, &mut labels)
-        )?;
+        launch!(self, Aggregation, teams; label_cores(rows, shift, &a.offsets, links, keys, &mut labels))?;
         Ok(labels)
     }
 
@@ -76,12 +56,7 @@ impl AggregationOps for Gpu {
     ) -> Result<Buffer<u32>> {
         let (shift, teams) = self.row_teams(a);
         let (rows, mut spread) = (a.rows(), self.unset(a.rows())?);
-        launch!(
-            self,
-            Aggregation,
-            teams,
-            spread_labels(rows, shift, a, strongest, labels, &mut spread)
-        )?;
+        launch!(self, Aggregation, teams; spread_labels(rows, shift, a, strongest, labels, &mut spread))?;
         Ok(spread)
     }
 
@@ -91,19 +66,11 @@ impl AggregationOps for Gpu {
         labels: &Buffer<u32>,
     ) -> Result<(Buffer<u32>, usize)> {
         let (rows, mut aggregates) = (labels.count(), self.unset(labels.count())?);
-        launch!(
-            self,
-            Aggregation,
-            per_item(rows),
-            flag_roots(rows, strongest, labels, &mut aggregates)
-        )?;
+        launch!(self, Aggregation, per_item(rows); flag_roots(rows, strongest, labels, &mut aggregates))?;
         let numbers = self.scan(&aggregates)?;
-        launch!(
-            self,
-            Aggregation,
-            per_item(rows),
-            number_aggregates(rows, strongest, labels, &numbers.offsets, &mut aggregates)
-        )?;
+        launch!(self, Aggregation, per_item(rows); number_aggregates(
+            rows, strongest, labels, &numbers.offsets, &mut aggregates,
+        ))?;
         Ok((aggregates, numbers.total as usize))
     }
 
@@ -117,29 +84,11 @@ impl AggregationOps for Gpu {
     ) -> Result<Csr<Self>> {
         let (shift, teams) = self.row_teams(a);
         let (rows, mut counts) = (a.rows(), self.unset(a.rows())?);
-        launch!(
-            self,
-            Aggregation,
-            teams,
-            count_prolongation(rows, shift, a, strongest, aggregates, &mut counts)
-        )?;
+        launch!(self, Aggregation, teams; count_prolongation(rows, shift, a, strongest, aggregates, &mut counts))?;
         let mut p = self.unset_rows(self.scan(&counts)?, columns)?;
-        launch!(
-            self,
-            Aggregation,
-            teams,
-            fill_prolongation(
-                rows,
-                shift,
-                a,
-                strongest,
-                aggregates,
-                omega,
-                &p.offsets,
-                &mut p.columns,
-                &mut p.values
-            )
-        )?;
+        launch!(self, Aggregation, teams; fill_prolongation(
+            rows, shift, a, strongest, aggregates, omega, &p.offsets, &mut p.columns, &mut p.values,
+        ))?;
         Ok(p)
     }
 }

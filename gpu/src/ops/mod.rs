@@ -55,13 +55,8 @@ impl Gpu {
         let span = count.div_ceil(MAX_PARTS).next_multiple_of(8 * GROUP_SIZE);
         let grid = Grid { groups: count.div_ceil(span), ..per_item(0) };
         let (mut sums, mut offsets) = (self.unset::<u32>(grid.groups)?, self.unset(count + 1)?);
-        launch!(self, Program::Indexing, grid, sum_spans(count, span, counts, &mut sums, Results))?;
-        launch!(
-            self,
-            Program::Indexing,
-            grid,
-            scan_spans(count, span, counts, &sums, &mut offsets)
-        )?;
+        launch!(self, Program::Indexing, grid; sum_spans(count, span, counts, &mut sums, Results))?;
+        launch!(self, Program::Indexing, grid; scan_spans(count, span, counts, &sums, &mut offsets))?;
         let parts = self.results::<[u64; 2]>(grid.groups)?;
         let (total, largest) = parts
             .iter()

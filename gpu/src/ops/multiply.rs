@@ -88,28 +88,10 @@ pub(super) fn multiply(
     let lengths = loop {
         let Pass { program, grid, shift, bits, limit, team_doubles, workspace } =
             Pass::new(gpu, false, rows, team, slots)?;
-        launch!(
-            gpu,
-            program,
-            grid,
-            multiply(
-                rows,
-                width,
-                a,
-                b,
-                shift,
-                bits,
-                done,
-                limit,
-                team_doubles,
-                workspace,
-                &mut counts,
-                NULL,
-                NULL,
-                NULL,
-                false
-            )
-        )?;
+        launch!(gpu, program, grid; multiply(
+            rows, width, a, b, shift, bits, done, limit, team_doubles, workspace, &mut counts, NULL, NULL, NULL,
+            false,
+        ))?;
         let lengths = gpu.scan(&counts)?;
         if lengths.largest != TOO_LONG {
             break lengths;
@@ -123,28 +105,10 @@ pub(super) fn multiply(
     while done < longest {
         let Pass { program, grid, shift, bits, limit, team_doubles, workspace } =
             Pass::new(gpu, true, rows, team, slots)?;
-        launch!(
-            gpu,
-            program,
-            grid,
-            multiply(
-                rows,
-                width,
-                a,
-                b,
-                shift,
-                bits,
-                done,
-                limit,
-                team_doubles,
-                workspace,
-                &counts,
-                &c.offsets,
-                &mut c.columns,
-                &mut c.values,
-                order == Order::Sorted
-            )
-        )?;
+        launch!(gpu, program, grid; multiply(
+            rows, width, a, b, shift, bits, done, limit, team_doubles, workspace, &counts, &c.offsets,
+            &mut c.columns, &mut c.values, order == Order::Sorted,
+        ))?;
         (slots, done) = ((4 << bits).min(2 * longest), limit);
     }
     Ok(c)

@@ -47,12 +47,7 @@ impl<T: Real> Packed<T> {
         let mut depths = gpu.zeros(count)?;
         // Padding points at column 0, so without one nothing may be stored.
         if owned > 0 {
-            launch!(
-                gpu,
-                plain,
-                per_item(count),
-                measure_slices(count, rows, shift, &a.offsets, &mut depths)
-            )?;
+            launch!(gpu, plain, per_item(count); measure_slices(count, rows, shift, &a.offsets, &mut depths))?;
         }
         let depths = gpu.scan(&depths)?;
         let (slices, places) = (depths.offsets, depths.total as usize * SLICE);
@@ -62,26 +57,10 @@ impl<T: Real> Packed<T> {
                         code_bits: usize,
                         table: Option<&mut Buffer<u64>>| {
             let Scaling { rows: by_row, row_group, columns: by_column } = scaling;
-            launch!(
-                gpu,
-                program,
-                per_item(count * SLICE),
-                fill_slices(
-                    count,
-                    rows,
-                    shift,
-                    a,
-                    owned,
-                    by_row,
-                    row_group,
-                    by_column,
-                    &slices,
-                    &mut columns,
-                    values,
-                    code_bits,
-                    table
-                )
-            )
+            launch!(gpu, program, per_item(count * SLICE); fill_slices(
+                count, rows, shift, a, owned, by_row, row_group, by_column, &slices, &mut columns, values, code_bits,
+                table,
+            ))
         };
 
         let code_bits = ((owned as u32).leading_zeros() as usize).min(CODE_BITS[1]);
@@ -121,11 +100,8 @@ impl<T: Real> Packed<T> {
         let (count, (of_b, b)) = (slices.count() - 1, terms.b.unzip());
         let factors = Factors::<T, _>::new([terms.product, terms.x, of_b.unwrap_or(0.0), terms.y]);
         let program = Program::product::<T, X>(width, *code_bits > 0);
-        launch!(
-            gpu,
-            program,
-            per_item(count * SLICE),
-            product(count, rows, shift, slices, columns, values, code_bits, x, factors, b, y)
-        )
+        launch!(gpu, program, per_item(count * SLICE); product(
+            count, rows, shift, slices, columns, values, code_bits, x, factors, b, y,
+        ))
     }
 }

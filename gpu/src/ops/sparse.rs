@@ -48,45 +48,17 @@ impl SparseOps for Gpu {
 
     fn transpose(&self, a: &Csr<Self>, owned: usize) -> Result<Csr<Self>> {
         let (rows, mut counts) = (a.rows(), self.zeros::<u32>(owned)?);
-        launch!(
-            self,
-            Sparse,
-            per_item(a.entries()),
-            count_columns(a.entries(), &a.columns, owned, &mut counts)
-        )?;
+        launch!(self, Sparse, per_item(a.entries()); count_columns(a.entries(), &a.columns, owned, &mut counts))?;
         let mut t = self.unset_rows(self.scan(&counts)?, rows)?;
         let mut pairs = self.unset::<u64>(t.entries())?;
         let shift = team_shift(mean_row_length(a) / 2.0);
-        launch!(
-            self,
-            Sparse,
-            per_item(rows << shift),
-            scatter_entries(
-                rows,
-                shift,
-                &a.offsets,
-                &a.columns,
-                owned,
-                &t.offsets,
-                &mut counts,
-                &mut pairs
-            )
-        )?;
+        launch!(self, Sparse, per_item(rows << shift); scatter_entries(
+            rows, shift, &a.offsets, &a.columns, owned, &t.offsets, &mut counts, &mut pairs,
+        ))?;
         let shift = team_shift(mean_row_length(&t) / 2.0);
-        launch!(
-            self,
-            Sparse,
-            per_item(owned << shift),
-            sort_entries(
-                owned,
-                shift,
-                &t.offsets,
-                &pairs,
-                &a.values,
-                &mut t.columns,
-                &mut t.values
-            )
-        )?;
+        launch!(self, Sparse, per_item(owned << shift); sort_entries(
+            owned, shift, &t.offsets, &pairs, &a.values, &mut t.columns, &mut t.values,
+        ))?;
         Ok(t)
     }
 
@@ -94,38 +66,25 @@ impl SparseOps for Gpu {
         let (rows, entries) = (a.rows(), a.entries());
         let (mut offsets, mut columns, mut values) =
             (self.unset(rows / width + 1)?, self.unset(entries)?, self.unset(entries)?);
-        launch!(
-            self,
-            Sparse,
-            per_item(rows + 1),
-            interleave(rows, width, &a.offsets, &a.columns, &mut offsets, &mut columns)
-        )?;
+        launch!(self, Sparse, per_item(rows + 1); interleave(
+            rows, width, &a.offsets, &a.columns, &mut offsets, &mut columns,
+        ))?;
         self.copy(&a.values, 0..entries, &mut values, 0)?;
         Ok(Csr { offsets, columns, values, column_count: width * a.column_count })
     }
 
     fn rows_with_ghosts(&self, a: &Csr<Self>, owned: usize) -> Result<Vec<u32>> {
         let (rows, mut flags) = (a.rows(), self.unset(a.rows())?);
-        launch!(
-            self,
-            Sparse,
-            per_item(rows),
-            flag_ghost_rows(rows, &a.offsets, &a.columns, owned, &mut flags)
-        )?;
+        launch!(self, Sparse, per_item(rows); flag_ghost_rows(rows, &a.offsets, &a.columns, owned, &mut flags))?;
         let places = self.scan(&flags)?;
         let mut list = self.unset(places.total as usize)?;
-        launch!(self, Sparse, per_item(rows), list_flagged(rows, &places.offsets, &mut list))?;
+        launch!(self, Sparse, per_item(rows); list_flagged(rows, &places.offsets, &mut list))?;
         self.download(&list)
     }
 
     fn scale_diagonal(&self, a: &mut Csr<Self>, factor: f64) -> Result<()> {
         let rows = a.rows();
-        launch!(
-            self,
-            Sparse,
-            per_item(rows),
-            scale_diagonal(rows, &a.offsets, &a.columns, factor, &mut a.values)
-        )
+        launch!(self, Sparse, per_item(rows); scale_diagonal(rows, &a.offsets, &a.columns, factor, &mut a.values))
     }
 
     fn summarize(&self, a: &Csr<Self>) -> Result<RowSummary<Self>> {
@@ -133,12 +92,9 @@ impl SparseOps for Gpu {
         let vector = || self.unset(a.rows());
         let (mut diagonal, mut inverse, mut radius, mut strongest) =
             (vector()?, vector()?, vector()?, vector()?);
-        launch!(
-            self,
-            Sparse,
-            teams,
-            summarize(a.rows(), shift, a, &mut diagonal, &mut inverse, &mut radius, &mut strongest)
-        )?;
+        launch!(self, Sparse, teams; summarize(
+            a.rows(), shift, a, &mut diagonal, &mut inverse, &mut radius, &mut strongest,
+        ))?;
         Ok(RowSummary { diagonal, inverse, radius, strongest })
     }
 
@@ -151,21 +107,9 @@ impl SparseOps for Gpu {
         let (rows, owned) = (ct.rows(), a.rows() - ghost_columns.count());
         let (mut diagonal, mut inverse, mut cancellation) =
             (self.unset(rows)?, self.unset(rows)?, self.unset(rows)?);
-        launch!(
-            self,
-            Sparse,
-            per_item(rows),
-            energies(
-                rows,
-                ct,
-                a,
-                owned,
-                ghost_columns,
-                &mut diagonal,
-                &mut inverse,
-                &mut cancellation
-            )
-        )?;
+        launch!(self, Sparse, per_item(rows); energies(
+            rows, ct, a, owned, ghost_columns, &mut diagonal, &mut inverse, &mut cancellation,
+        ))?;
         Ok(Energies { diagonal, inverse, cancellation })
     }
 }

@@ -57,22 +57,14 @@ impl StencilOps for Gpu {
     ) -> Result<()> {
         let (of_b, b) = terms.b.unzip();
         let factors = Factors::<T, _>::new([terms.product, terms.x, of_b.unwrap_or(0.0)]);
-        launch!(
-            self,
-            Program::stencil::<T, X>(is_varying(a)),
-            per_column(a.shape),
-            stencil_product(a, units as u32, x, factors, b, y)
-        )
+        launch!(self, Program::stencil::<T, X>(is_varying(a)), per_column(a.shape); stencil_product(
+            a, units as u32, x, factors, b, y,
+        ))
     }
 
     fn inverse_diagonal(&self, a: &Stencil<Self>) -> Result<Buffer<f64>> {
         let (count, mut inverse) = (volume(a.shape), self.unset(volume(a.shape))?);
-        launch!(
-            self,
-            Program::stencil::<f64, f64>(is_varying(a)),
-            per_item(count),
-            inverse_diagonal(a, &mut inverse)
-        )?;
+        launch!(self, Program::stencil::<f64, f64>(is_varying(a)), per_item(count); inverse_diagonal(a, &mut inverse))?;
         Ok(inverse)
     }
 
@@ -81,12 +73,9 @@ impl StencilOps for Gpu {
         let links = for_axes(|axis| {
             let links_box = link_shape(shape, axis);
             let mut links = self.unset(volume(links_box))?;
-            launch!(
-                self,
-                Program::Transfer { varying: is_varying(fine) },
-                per_item(volume(links_box)),
-                coarsen_links(fine, axes, axis, links_box, &mut links)
-            )?;
+            launch!(self, Program::Transfer { varying: is_varying(fine) }, per_item(volume(links_box)); coarsen_links(
+                fine, axes, axis, links_box, &mut links,
+            ))?;
             Ok(links)
         })?;
         Ok(Stencil { shape, links: Links::Varying(links) })
@@ -99,12 +88,9 @@ impl StencilOps for Gpu {
         coarse: &Stencil<Self, f32>,
         b: &mut Buffer<f32>,
     ) -> Result<()> {
-        launch!(
-            self,
-            Program::Transfer { varying: is_varying(coarse) },
-            per_item(volume(coarse.shape)),
-            restrict_residual(axes, r, coarse, b)
-        )
+        launch!(self, Program::Transfer { varying: is_varying(coarse) }, per_item(volume(coarse.shape)); restrict_residual(
+            axes, r, coarse, b,
+        ))
     }
 
     fn prolong(
@@ -114,18 +100,15 @@ impl StencilOps for Gpu {
         x: &mut Buffer<f32>,
     ) -> Result<()> {
         let columns = per_column(axes.map(|axis| axis.points));
-        launch!(self, Program::Transfer { varying: true }, columns, prolong(axes, correction, x))
+        launch!(self, Program::Transfer { varying: true }, columns; prolong(axes, correction, x))
     }
 
     fn as_stencil(&self, a: &Csr<Self>, shape: [usize; 3]) -> Result<Option<Stencil<Self>>> {
         let mut links = for_axes(|axis| self.unset(volume(link_shape(shape, axis))))?;
         let mut differs = self.zeros::<u32>(1)?;
-        launch!(
-            self,
-            Program::stencil::<f64, f64>(true),
-            per_item(a.rows()),
-            extract_links(shape, a, &mut links, &mut differs)
-        )?;
+        launch!(self, Program::stencil::<f64, f64>(true), per_item(a.rows()); extract_links(
+            shape, a, &mut links, &mut differs,
+        ))?;
         Ok((self.download(&differs)? == [0])
             .then_some(Stencil { shape, links: Links::Varying(links) }))
     }

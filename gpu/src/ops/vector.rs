@@ -30,7 +30,7 @@ impl VectorOps for Gpu {
         y: &mut Buffer<Y>,
     ) -> Result<()> {
         let count = y.count();
-        launch!(self, Program::vector::<X, Y>(), streaming(count), axpby(count as u64, a, x, b, y))
+        launch!(self, Program::vector::<X, Y>(), streaming(count); axpby(count as u64, a, x, b, y))
     }
 
     fn dot<X: Real, Y: Real>(
@@ -40,18 +40,13 @@ impl VectorOps for Gpu {
         y: &Buffer<Y>,
     ) -> Result<f64> {
         let grid = reducing(x.count());
-        launch!(
-            self,
-            Program::vector::<X, Y>(),
-            grid,
-            inner_product(x.count() as u64, weights, x, y, Results)
-        )?;
+        launch!(self, Program::vector::<X, Y>(), grid; inner_product(x.count() as u64, weights, x, y, Results))?;
         Ok(self.results::<f64>(grid.groups)?.iter().sum())
     }
 
     fn largest(&self, x: &Buffer<f64>) -> Result<f64> {
         let grid = reducing(x.count());
-        launch!(self, Program::vector::<f64, f64>(), grid, largest(x.count() as u64, x, Results))?;
+        launch!(self, Program::vector::<f64, f64>(), grid; largest(x.count() as u64, x, Results))?;
         Ok(self.results(grid.groups)?.into_iter().fold(0.0, f64::max))
     }
 
@@ -63,22 +58,16 @@ impl VectorOps for Gpu {
         y: &mut Buffer<T>,
     ) -> Result<()> {
         let count = values.count();
-        launch!(
-            self,
-            Program::vector::<T, T>(),
-            per_item(count),
-            scatter_add(count as u64, values, indices, width, y)
-        )
+        launch!(self, Program::vector::<T, T>(), per_item(count); scatter_add(
+            count as u64, values, indices, width, y,
+        ))
     }
 
     fn noise<T: Real>(&self, first: u64, scale: &Buffer<f64>) -> Result<Buffer<T>> {
         let (count, mut x) = (scale.count(), self.unset(scale.count())?);
-        launch!(
-            self,
-            Program::vector::<T, T>(),
-            streaming(count),
-            fill_noise(count as u64, first as u32, scale, &mut x)
-        )?;
+        launch!(self, Program::vector::<T, T>(), streaming(count); fill_noise(
+            count as u64, first as u32, scale, &mut x,
+        ))?;
         Ok(x)
     }
 
@@ -92,12 +81,9 @@ impl VectorOps for Gpu {
         scaled: &mut Buffer<T>,
     ) -> Result<f64> {
         let (count, grid) = (r.count() as u64, reducing(r.count()));
-        launch!(
-            self,
-            Program::vector::<T, T>(),
-            grid,
-            update_residual(count, alpha, q, r, factor, inverse, scaled, Results)
-        )?;
+        launch!(self, Program::vector::<T, T>(), grid; update_residual(
+            count, alpha, q, r, factor, inverse, scaled, Results,
+        ))?;
         Ok(self.results::<f64>(grid.groups)?.iter().sum())
     }
 
@@ -110,11 +96,8 @@ impl VectorOps for Gpu {
         p: &mut Buffer<T>,
     ) -> Result<()> {
         let count = x.count();
-        launch!(
-            self,
-            Program::vector::<T, T>(),
-            streaming(count),
-            update_direction(count as u64, alpha, x, z, beta, p)
-        )
+        launch!(self, Program::vector::<T, T>(), streaming(count); update_direction(
+            count as u64, alpha, x, z, beta, p,
+        ))
     }
 }
