@@ -51,11 +51,7 @@ impl Device {
 
     /// Opens a device while `work` runs: a CUDA context takes a tenth of a second or more.
     #[doc(hidden)]
-    pub fn open_during<T>(
-        choice: Choice,
-        comm: &Comm,
-        work: impl FnOnce() -> Result<T>,
-    ) -> Result<(Self, T)> {
+    pub fn open_during<T>(choice: Choice, comm: &Comm, work: impl FnOnce() -> Result<T>) -> Result<(Self, T)> {
         let place = comm.node_rank();
         let open = move || match choice {
             Choice::Best | Choice::Cuda => Gpu::cuda(place).map(Some),
@@ -75,9 +71,8 @@ impl Device {
         {
             tracing::warn!("CUDA is not used: {reason}");
         }
-        let if_all_have = |gpu: Option<Gpu>| {
-            comm.all_reduce(gpu.is_some(), |a, b| a && b).map(|all| gpu.filter(|_| all))
-        };
+        let if_all_have =
+            |gpu: Option<Gpu>| comm.all_reduce(gpu.is_some(), |a, b| a && b).map(|all| gpu.filter(|_| all));
         let gpu = match if_all_have(opened.ok().flatten())? {
             None => if_all_have(Gpu::opencl(place, false).ok())?,
             cuda => cuda,

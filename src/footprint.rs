@@ -50,8 +50,7 @@ impl Footprint {
     pub fn stencil(grid: &Grid, is_uniform: bool) -> Self {
         let assembled = Cost::measured(235.0, 7.0);
         // Its arrays are known: four vectors in fp64, four in fp32, and the links and diagonal.
-        let matrix_free =
-            Cost { solver: 48.0 + if is_uniform { 0.0 } else { 44.0 }, assembled: 0.0 };
+        let matrix_free = Cost { solver: 48.0 + if is_uniform { 0.0 } else { 44.0 }, assembled: 0.0 };
         let aware = if grid.comm().size() == 1 { matrix_free } else { assembled };
         Self { unknowns: grid.layout().global_len() as f64, costs: [aware, assembled] }
     }
@@ -83,12 +82,7 @@ impl Footprint {
 
     /// `solid` gives the unknowns of a cell over `order³`, and their costs. Mixed cells count as
     /// tetrahedra and plane ones as triangles, which take least.
-    fn on_mesh(
-        mesh: &Mesh,
-        times: usize,
-        order: usize,
-        solid: impl Fn(Shape) -> (f64, [Cost; 2]),
-    ) -> Result<Self> {
+    fn on_mesh(mesh: &Mesh, times: usize, order: usize, solid: impl Fn(Shape) -> (f64, [Cost; 2])) -> Result<Self> {
         let mut cells = 0..mesh.cells().layout().owned_len();
         let are_hexahedra = cells.all(|cell| mesh.shape(cell) == Shape::Hexahedron);
         let (density, costs) = match mesh.comm().all_reduce(are_hexahedra, |a, b| a && b)? {
@@ -157,9 +151,7 @@ mod tests {
         let fichera = Mesh::parse(&comm, "fichera", include_bytes!("../data/fichera.mesh"))?;
         let grid = |n| Grid::new(&comm, [n; 3]).map(|grid| Footprint::stencil(&grid, true));
         let hdiv = Footprint::hdiv(&fichera, 7, 1)?;
-        for (job, is_algebraic) in
-            [(grid(1024)?, false), (grid(512)?, true), (hdiv, false), (hdiv, true)]
-        {
+        for (job, is_algebraic) in [(grid(1024)?, false), (grid(512)?, true), (hdiv, false), (hdiv, true)] {
             assert!((16.0 * GIB..85e9).contains(&job.gpu_bytes(is_algebraic)), "{job:?}");
             assert!((24.0 * GIB..128.0 * GIB).contains(&job.cpu_bytes(is_algebraic)), "{job:?}");
         }

@@ -39,8 +39,8 @@ mod system;
 
 pub use halogrid_comm::{Comm, Error, Launch, Result};
 pub use halogrid_discretization::{
-    Cell, CellMatrix, Coefficient, Derivative, Field, Form, Formula, GridField, GridSystem, Point,
-    Space, Stencil, System,
+    Cell, CellMatrix, Coefficient, Derivative, Field, Form, Formula, GridField, GridSystem, Point, Space, Stencil,
+    System,
 };
 pub use halogrid_mesh::{Boundary, Grid, Mesh, Region, Shape};
 

@@ -28,8 +28,7 @@ pub trait Drawn {
 
     fn comm(&self) -> &Comm;
     fn arrays(&self) -> Arrays<'_>;
-    fn add<'a>(&self, arrays: Arrays<'a>, name: &str, field: &'a Self::Field)
-    -> Result<Arrays<'a>>;
+    fn add<'a>(&self, arrays: Arrays<'a>, name: &str, field: &'a Self::Field) -> Result<Arrays<'a>>;
 }
 
 impl<'a, D: Domain> Output<'a, D> {

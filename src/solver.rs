@@ -110,11 +110,7 @@ impl Solver {
             && let Some(stencil) = system.stencil()?
         {
             let stencil = stencil.upload(backend)?;
-            let run = || {
-                Ok(solve
-                    .run_on_stencil(backend, &stencil, &b)?
-                    .map(|outcome| (outcome, STRUCTURED.into())))
-            };
+            let run = || Ok(solve.run_on_stencil(backend, &stencil, &b)?.map(|outcome| (outcome, STRUCTURED.into())));
             let start = Instant::now();
             if let Some(fastest) = self.fastest(backend, comm, run)? {
                 return Ok(fastest);
@@ -123,8 +119,7 @@ impl Solver {
         }
 
         let a = (*system.matrix()?).borrow().upload(backend)?;
-        let algebraic =
-            || Levels { levels: Vec::new(), coarsest: system.auxiliary()? }.upload(backend);
+        let algebraic = || Levels { levels: Vec::new(), coarsest: system.auxiliary()? }.upload(backend);
         let given = self.is_algebraic.then(algebraic).transpose()?;
         let run = || {
             let (start, built) = (idle_instant(backend, comm)?, &mut None);

@@ -25,9 +25,7 @@ pub(crate) fn open() {
     let shows_progress = io::stderr().is_terminal();
     let listener = Listener { shows_progress, warnings: Mutex::default() };
     tracing::subscriber::set_global_default(listener).ok();
-    if let (true, Ok(style)) =
-        (shows_progress, ProgressStyle::with_template("{spinner} {elapsed:>3}  {wide_msg}"))
-    {
+    if let (true, Ok(style)) = (shows_progress, ProgressStyle::with_template("{spinner} {elapsed:>3}  {wide_msg}")) {
         PROGRESS.set_style(style);
         thread::spawn(|| {
             thread::sleep(QUIET_TIME);
@@ -104,8 +102,7 @@ impl Subscriber for Listener {
         event.record(&mut fields);
         let Fields { message, iteration, residual } = fields;
         if let Some(residual) = residual {
-            PROGRESS
-                .set_message(format!("solving: iteration {iteration}, residual {residual:.1e}"));
+            PROGRESS.set_message(format!("solving: iteration {iteration}, residual {residual:.1e}"));
         } else if *event.metadata().level() <= Level::WARN
             && self.warnings.lock().is_ok_and(|mut seen| seen.insert(message.clone()))
         {

@@ -3,9 +3,7 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use halogrid::{
-    Comm, Device, Domain, Error, Footprint, Grid, Mesh, Output, Report, Result, Solvable, Solver,
-};
+use halogrid::{Comm, Device, Domain, Error, Footprint, Grid, Mesh, Output, Report, Result, Solvable, Solver};
 use serde_json::json;
 
 use crate::{ReportFile, Solving, console, ensure_distinct};
@@ -26,12 +24,7 @@ pub struct Job<'a, D> {
 
 impl<'a> Job<'a, Grid> {
     /// Begins with a grid, which takes no time but that of sharing it out.
-    pub fn on_grid(
-        comm: &'a Comm,
-        options: &'a Solving,
-        default_output: &str,
-        shape: [usize; 3],
-    ) -> Result<Self> {
+    pub fn on_grid(comm: &'a Comm, options: &'a Solving, default_output: &str, shape: [usize; 3]) -> Result<Self> {
         let job = Self::new(comm, options, default_output, || Grid::new(comm, shape))?;
         Ok(Self { partition_seconds: job.domain_seconds, ..job })
     }
@@ -53,12 +46,7 @@ impl<'a> Job<'a, Mesh> {
     pub fn refined(self, times: usize) -> Result<Self> {
         let (domain, seconds) = timed(self.comm, "refining", || self.domain.refined(times))?;
         let partition_seconds = domain.partition_seconds()?;
-        Ok(Self {
-            domain,
-            domain_seconds: self.domain_seconds + seconds,
-            partition_seconds,
-            ..self
-        })
+        Ok(Self { domain, domain_seconds: self.domain_seconds + seconds, partition_seconds, ..self })
     }
 }
 
@@ -82,17 +70,7 @@ impl<'a, D: Domain> Job<'a, D> {
 
         let (device, (domain, domain_seconds)) =
             Device::open_during(options.device.into(), comm, || timed(comm, "meshing", domain))?;
-        Ok(Self {
-            comm,
-            options,
-            output,
-            report_file,
-            device,
-            domain,
-            start,
-            domain_seconds,
-            partition_seconds: 0.0,
-        })
+        Ok(Self { comm, options, output, report_file, device, domain, start, domain_seconds, partition_seconds: 0.0 })
     }
 
     /// The mesh or the grid.
@@ -106,10 +84,7 @@ impl<'a, D: Domain> Job<'a, D> {
     }
 
     /// Assembles a system and solves it. If that does not converge, the report says so.
-    pub fn solve<S: Solvable>(
-        &self,
-        assemble: impl FnOnce() -> Result<S>,
-    ) -> Result<(S::Solution, Report)> {
+    pub fn solve<S: Solvable>(&self, assemble: impl FnOnce() -> Result<S>) -> Result<(S::Solution, Report)> {
         let (system, assembly_seconds) = timed(self.comm, "assembling", assemble)?;
         let &Solving { rtol, algebraic, repeat, .. } = self.options;
         let solver = Solver::new().rtol(rtol).algebraic(algebraic).repeat(repeat);
@@ -152,11 +127,7 @@ impl<'a, D: Domain> Job<'a, D> {
 }
 
 /// The result of `work`, and the seconds that the slowest rank took.
-fn timed<T>(
-    comm: &Comm,
-    stage: &'static str,
-    work: impl FnOnce() -> Result<T>,
-) -> Result<(T, f64)> {
+fn timed<T>(comm: &Comm, stage: &'static str, work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
     console::stage(stage);
     let start = Instant::now();
     let result = work()?;

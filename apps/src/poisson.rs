@@ -22,12 +22,7 @@ pub struct Poisson {
 
 impl Poisson {
     /// `anisotropy` is the diagonal of A, which on a mesh must be the identity.
-    pub fn new(
-        problem: Problem,
-        k: Formula,
-        anisotropy: [f64; 3],
-        dimension: usize,
-    ) -> Result<Self> {
+    pub fn new(problem: Problem, k: Formula, anisotropy: [f64; 3], dimension: usize) -> Result<Self> {
         let exact: Formula = match (problem, dimension) {
             (Problem::Unit, _) => {
                 return Ok(Self { k, anisotropy, source: 1.0.into(), exact: None });

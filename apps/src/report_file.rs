@@ -38,15 +38,10 @@ impl<'a> ReportFile<'a> {
         })
     }
 
-    fn on_root(
-        &self,
-        kind: fn(String) -> Error,
-        action: impl FnOnce(&Path) -> io::Result<()>,
-    ) -> Result<()> {
+    fn on_root(&self, kind: fn(String) -> Error, action: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
         let Some(path) = self.path else { return Ok(()) };
-        let explain = |error: io::Error| {
-            kind(format!("{} cannot be written: {error}; choose another path", path.display()))
-        };
+        let explain =
+            |error: io::Error| kind(format!("{} cannot be written: {error}; choose another path", path.display()));
         self.comm.broadcast(|| action(path).map_err(explain))
     }
 }

@@ -109,26 +109,16 @@ pub(crate) struct Data<'a> {
 impl<'a> Coefficient<'a> {
     /// One coefficient for each material, given by name or by tag. Together they must cover the
     /// mesh; where they overlap, the later one counts.
-    pub fn by_material<R: Into<Region>, C: Into<Self>>(
-        parts: impl IntoIterator<Item = (R, C)>,
-    ) -> Self {
+    pub fn by_material<R: Into<Region>, C: Into<Self>>(parts: impl IntoIterator<Item = (R, C)>) -> Self {
         Self(Kind::ByMaterial(parts.into_iter().map(|(r, c)| (r.into(), c.into())).collect()))
     }
 
     /// From a [`Function`].
-    pub(crate) fn of_points(
-        is_vector: bool,
-        function: impl Fn(&[Point], &mut [Point]) + Send + Sync + 'a,
-    ) -> Self {
+    pub(crate) fn of_points(is_vector: bool, function: impl Fn(&[Point], &mut [Point]) + Send + Sync + 'a) -> Self {
         Self(Kind::Everywhere { is_vector, piece: Piece::Function(Arc::new(function)) })
     }
 
-    pub(crate) fn on(
-        &self,
-        mesh: &Mesh,
-        name: &'static str,
-        expected: Expected,
-    ) -> Result<Data<'a>> {
+    pub(crate) fn on(&self, mesh: &Mesh, name: &'static str, expected: Expected) -> Result<Data<'a>> {
         let mut data = Data { name, expected, pieces: Vec::new(), piece_of: Vec::new() };
         if matches!(self.0, Kind::ByMaterial(_)) {
             data.piece_of = vec![u32::MAX; mesh.cells().slots()];
@@ -156,11 +146,9 @@ impl<'a> Data<'a> {
                 });
             }
         };
-        let (given, cure) =
-            if is_vector { ("vector", "a scalar") } else { ("scalar", "a vector [x, y, z]") };
+        let (given, cure) = if is_vector { ("vector", "a scalar") } else { ("scalar", "a vector [x, y, z]") };
         ensure_input!(
-            is_vector == (self.expected == Expected::Vector)
-                || matches!(piece, Piece::Constant([0.0, 0.0, 0.0])),
+            is_vector == (self.expected == Expected::Vector) || matches!(piece, Piece::Constant([0.0, 0.0, 0.0])),
             "{} is a {given}, which does not fit here; give {cure}",
             self.name
         );
@@ -204,12 +192,7 @@ impl<'a> Data<'a> {
 
     /// Sets `values` to those at some points of a cell.
     #[inline]
-    pub(crate) fn evaluate(
-        &self,
-        cell: usize,
-        points: &[Point],
-        values: &mut Vec<Point>,
-    ) -> Result<()> {
+    pub(crate) fn evaluate(&self, cell: usize, points: &[Point], values: &mut Vec<Point>) -> Result<()> {
         values.clear();
         values.resize(points.len(), [0.0; 3]);
         match self.piece(cell) {

@@ -70,8 +70,7 @@ fn into_l2(target: &Space, source: &Space) -> Result<Matrix> {
         let (mut block, mut entries) = (Rows::default(), Vec::new());
         let (mut known, mut local) = (None, DMatrix::default());
         for cell in cells {
-            let (shape, to, from) =
-                (mesh.shape(cell), target.cell(cell).element, source.cell(cell));
+            let (shape, to, from) = (mesh.shape(cell), target.cell(cell).element, source.cell(cell));
             known.take_if(|(known, _)| *known != shape);
             let (_, rows) = known.get_or_insert_with(|| {
                 local = DMatrix::zeros(to.len(), from.slots.len());

@@ -100,13 +100,10 @@ impl CellMap {
             Shape::Segment => ([edge(0, 1), zero, up], None),
             Shape::Triangle => ([edge(0, 1), edge(0, 2), up], None),
             Shape::Tetrahedron => ([edge(0, 1), edge(0, 2), edge(0, 3)], None),
-            Shape::Quadrilateral => {
-                ([edge(0, 1), edge(0, 3), up], Some([zero, zero, twist(0, 1, 2, 3), zero]))
+            Shape::Quadrilateral => ([edge(0, 1), edge(0, 3), up], Some([zero, zero, twist(0, 1, 2, 3), zero])),
+            Shape::Prism => {
+                ([edge(0, 1), edge(0, 2), edge(0, 3)], Some([twist(0, 2, 5, 3), twist(0, 1, 4, 3), zero, zero]))
             }
-            Shape::Prism => (
-                [edge(0, 1), edge(0, 2), edge(0, 3)],
-                Some([twist(0, 2, 5, 3), twist(0, 1, 4, 3), zero, zero]),
-            ),
             Shape::Hexahedron => {
                 let (bottom, top) = (twist(0, 1, 2, 3), twist(4, 5, 6, 7));
                 let warp = [twist(0, 3, 7, 4), twist(0, 1, 5, 4), bottom, top - bottom];
@@ -139,11 +136,7 @@ impl CellMap {
     pub(crate) fn jacobian(&self, at: &Vector) -> Jacobian {
         let Some([yz, xz, xy, xyz]) = &self.warp else { return self.linear };
         let twist = xy + xyz * at.z;
-        let columns = [
-            twist * at.y + xz * at.z,
-            twist * at.x + yz * at.z,
-            (yz + xyz * at.x) * at.y + xz * at.x,
-        ];
+        let columns = [twist * at.y + xz * at.z, twist * at.x + yz * at.z, (yz + xyz * at.x) * at.y + xz * at.x];
         self.linear + Matrix3::from_columns(&columns)
     }
 
@@ -175,8 +168,7 @@ impl CellMap {
     pub(crate) fn invert(&self, target: &Vector, start: Vector) -> Option<Vector> {
         let mut at = start;
         for _ in 0..30 {
-            let step =
-                Piola::Covariant.matrix(&self.jacobian(&at)).tr_mul(&(target - self.point(&at)));
+            let step = Piola::Covariant.matrix(&self.jacobian(&at)).tr_mul(&(target - self.point(&at)));
             at += step;
             if step.norm() < 1e-8 {
                 return Some(at);

@@ -126,8 +126,7 @@ mod tests {
                 }
                 let exact = powers.map(factorial).iter().product::<f64>()
                     / factors.iter().map(|f| factorial(total(f) + f.len())).product::<f64>();
-                let monomial =
-                    |x: &Vector| (0..3).map(|i| x[i].powi(powers[i] as i32)).product::<f64>();
+                let monomial = |x: &Vector| (0..3).map(|i| x[i].powi(powers[i] as i32)).product::<f64>();
                 let sum: f64 = rule.iter().map(|(x, w)| w * monomial(x)).sum();
                 assert!((sum / exact - 1.0).abs() < 1e-12, "{shape}, {degree}: {powers:?}");
             }

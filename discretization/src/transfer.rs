@@ -20,9 +20,7 @@ const LOWEST_ROW: usize = 4;
 /// The gradient, rotated gradient or curl, into H(curl) or H(div). It depends on no geometry.
 pub(crate) fn derivative(target: &Essential, source: &Essential) -> Result<Matrix> {
     let mesh = target.space.mesh();
-    transfer(target, source, Operator::Derivative, |cell| {
-        (cell as u32, mesh.shape(cell).vertices())
-    })
+    transfer(target, source, Operator::Derivative, |cell| (cell as u32, mesh.shape(cell).vertices()))
 }
 
 /// The embedding of a space of lower order, or of one on the next coarser mesh.
@@ -81,13 +79,7 @@ struct Placements(Vec<(&'static [Point], Arc<[Terms]>)>);
 
 impl Placements {
     #[inline]
-    fn get(
-        &mut self,
-        to: &Element,
-        from: &Element,
-        operator: Operator,
-        vertices: &'static [Point],
-    ) -> &[Terms] {
+    fn get(&mut self, to: &Element, from: &Element, operator: Operator, vertices: &'static [Point]) -> &[Terms] {
         let known = self.0.iter().position(|known| std::ptr::eq(known.0, vertices));
         let index = known.unwrap_or_else(|| {
             self.0.push((vertices, to.transfer(from, operator, vertices)));
@@ -129,8 +121,7 @@ pub(crate) fn vertex_interpolation(target: &Essential, vertices: &Space) -> Resu
                 let noise = 1e-12 * direction.abs().sum();
                 for &component in &direction.as_slice()[..dimension] {
                     if component.abs() > noise {
-                        let entry =
-                            |&(corner, hat): &(usize, f64)| (corners[corner], hat * component);
+                        let entry = |&(corner, hat): &(usize, f64)| (corners[corner], hat * component);
                         entries.extend(hats[functional[0].0].iter().map(entry));
                     }
                     block.push_distinct(&mut entries);

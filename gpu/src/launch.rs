@@ -45,8 +45,7 @@ impl Arguments<'_> {
     /// Appends a number of four or eight bytes.
     pub(crate) fn push<T: Pod>(&mut self, number: T) {
         self.values.push(
-            bytemuck::try_cast(number)
-                .map_or_else(|_| Argument::DoubleWord(bytemuck::cast(number)), Argument::Word),
+            bytemuck::try_cast(number).map_or_else(|_| Argument::DoubleWord(bytemuck::cast(number)), Argument::Word),
         );
     }
 }
@@ -92,9 +91,7 @@ impl AsArgument for Results {
 
 impl<T> AsArgument for Buffer<T> {
     fn append_to<'a>(&'a self, arguments: &mut Arguments<'a>) {
-        arguments
-            .values
-            .push(Argument::Memory(self.memory.as_ref().map_or(0, |memory| memory.handle)));
+        arguments.values.push(Argument::Memory(self.memory.as_ref().map_or(0, |memory| memory.handle)));
         arguments.memory.extend(&self.memory);
     }
 }
@@ -144,8 +141,7 @@ impl Gpu {
         }
         let state = &mut *self.active()?;
         let results = Argument::Memory(state.driver.description().results);
-        let mut arguments =
-            Arguments { values: Vec::with_capacity(24), memory: Vec::with_capacity(16), results };
+        let mut arguments = Arguments { values: Vec::with_capacity(24), memory: Vec::with_capacity(16), results };
         given.iter().for_each(|argument| argument.append_to(&mut arguments));
         if let Some(recorded) = &mut state.recorded {
             recorded.extend(arguments.memory.iter().copied().cloned());

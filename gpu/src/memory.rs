@@ -76,10 +76,7 @@ impl Gpu {
         })?;
         state.bytes_in_use += bytes;
         state.peak_bytes = state.peak_bytes.max(state.bytes_in_use);
-        Ok(Buffer {
-            memory: Some(Arc::new(Allocation { gpu: self.clone(), handle, bytes })),
-            elements: PhantomData,
-        })
+        Ok(Buffer { memory: Some(Arc::new(Allocation { gpu: self.clone(), handle, bytes })), elements: PhantomData })
     }
 
     /// Waits for the first `count` values that a kernel has left in its `Results` argument.
@@ -118,9 +115,7 @@ impl Memory for Gpu {
         let mut values = bytemuck::zeroed_vec(buffer.count());
         if let Some(memory) = &buffer.memory {
             // SAFETY: the memory is live and has the size of `values`.
-            unsafe {
-                self.active()?.driver.read(memory.handle, bytemuck::cast_slice_mut(&mut values))
-            }?;
+            unsafe { self.active()?.driver.read(memory.handle, bytemuck::cast_slice_mut(&mut values)) }?;
         }
         Ok(values)
     }
@@ -132,32 +127,16 @@ impl Memory for Gpu {
         target: &mut Buffer<T>,
         at: usize,
     ) -> Result<()> {
-        assert!(
-            range.end <= source.count() && at + range.len() <= target.count(),
-            "a copy is out of bounds"
-        );
-        let (Some(from), Some(to), false) = (&source.memory, &target.memory, range.is_empty())
-        else {
+        assert!(range.end <= source.count() && at + range.len() <= target.count(), "a copy is out of bounds");
+        let (Some(from), Some(to), false) = (&source.memory, &target.memory, range.is_empty()) else {
             return Ok(());
         };
         let size = size_of::<T>();
         // SAFETY: both are live, and the bounds were checked above.
-        unsafe {
-            self.active()?.driver.copy(
-                from.handle,
-                range.start * size..range.end * size,
-                to.handle,
-                at * size,
-            )
-        }
+        unsafe { self.active()?.driver.copy(from.handle, range.start * size..range.end * size, to.handle, at * size) }
     }
 
-    fn gather<T: Element>(
-        &self,
-        buffer: &Buffer<T>,
-        indices: &Buffer<u32>,
-        width: usize,
-    ) -> Result<Vec<T>> {
+    fn gather<T: Element>(&self, buffer: &Buffer<T>, indices: &Buffer<u32>, width: usize) -> Result<Vec<T>> {
         const { assert!(size_of::<T>().is_multiple_of(4)) };
         let mut gathered = self.unset::<T>(indices.count() * width)?;
         let words = width * size_of::<T>() / 4;

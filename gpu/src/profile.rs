@@ -25,10 +25,7 @@ impl Drop for Profile {
     fn drop(&mut self) {
         let mut rows = Vec::from_iter(self.0.drain());
         rows.sort_by_key(|&(_, (_, total))| std::cmp::Reverse(total));
-        eprintln!(
-            "{:>9} {:>8} {:>9} {:>9} {:>6}  kernel",
-            "total ms", "launches", "µs each", "MB", "GB/s"
-        );
+        eprintln!("{:>9} {:>8} {:>9} {:>9} {:>6}  kernel", "total ms", "launches", "µs each", "MB", "GB/s");
         for ((kernel, bytes), (launches, time)) in rows {
             let (micros, bytes) = (1e6 * time.as_secs_f64() / f64::from(launches), bytes as f64);
             let total = 1e-3 * micros * f64::from(launches);

@@ -71,10 +71,9 @@ impl Program {
                 concat!(include_str!("../kernels/box.cu"), include_str!("../kernels/transfer.cu")),
                 &[("T", &f32::C_NAME), ("VARYING", varying), ("DEPTH", &COLUMN_DEPTH)],
             ),
-            Self::Pack { values, coded } => (
-                include_str!("../kernels/pack.cu"),
-                &[("T", values), ("CODED", coded), ("SLICE", &SLICE)],
-            ),
+            Self::Pack { values, coded } => {
+                (include_str!("../kernels/pack.cu"), &[("T", values), ("CODED", coded), ("SLICE", &SLICE)])
+            }
             Self::Indexing => (include_str!("../kernels/indexing.cu"), &[]),
             Self::Sparse => (include_str!("../kernels/sparse.cu"), &[]),
             Self::Aggregation => (
@@ -88,10 +87,8 @@ impl Program {
                 ],
             ),
         };
-        let defines: String = choices
-            .iter()
-            .map(|(name, value)| format!("#define {name} {}\n", value.to_string()))
-            .collect();
+        let defines: String =
+            choices.iter().map(|(name, value)| format!("#define {name} {}\n", value.to_string())).collect();
         let prelude = include_str!("../kernels/prelude.cu");
         format!("#define GROUP_SIZE {GROUP_SIZE}\n{prelude}{defines}#line 1\n{file}")
     }
@@ -102,8 +99,7 @@ impl Program {
         let mut all = vec![Self::Indexing, Self::Sparse, Self::Aggregation];
         all.extend([false, true].map(|varying| Self::Transfer { varying }));
         for (first, second) in [(false, false), (false, true), (true, false), (true, true)] {
-            let [x, y] =
-                [first, second].map(|single| if single { f32::C_NAME } else { f64::C_NAME });
+            let [x, y] = [first, second].map(|single| if single { f32::C_NAME } else { f64::C_NAME });
             all.push(Self::Multiply { numeric: first, spilled: second });
             all.push(Self::Vector { x, y });
             all.push(Self::Pack { values: x, coded: second });

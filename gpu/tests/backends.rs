@@ -55,8 +55,7 @@ fn flattened<B: Memory>(backend: &B, a: &Csr<B>) -> Result<Vec<f64>> {
 
 fn vector_operations<T: Real>(on: &impl Backend, count: usize) -> Result<Vec<f64>> {
     let [q, weights] = [on.upload(&random_vector(1, count))?, on.upload(&random_vector(2, count))?];
-    let (mut r, mut p, mut z) =
-        (on.zeros::<f64>(count)?, on.noise::<T>(5, &weights)?, on.zeros::<T>(count)?);
+    let (mut r, mut p, mut z) = (on.zeros::<f64>(count)?, on.noise::<T>(5, &weights)?, on.zeros::<T>(count)?);
     on.axpby(2.0, &p, 0.0, &mut r)?;
     let squared = on.update_residual(0.5, &q, &mut r, 0.3, Some(&weights), &mut z)?;
     on.update_direction(0.7, &mut r, &z, -0.2, &mut p)?;
@@ -84,25 +83,12 @@ fn fused_product<T: Real>(
     is_scaled: bool,
 ) -> Result<Vec<f64>> {
     let factors = on.upload(&random_vector(3, a.rows()))?;
-    let scaling = Scaling {
-        rows: is_scaled.then_some(&factors),
-        row_group: 2,
-        columns: is_scaled.then_some(&factors),
-    };
+    let scaling = Scaling { rows: is_scaled.then_some(&factors), row_group: 2, columns: is_scaled.then_some(&factors) };
     let packed = on.pack::<T>(&a.upload(on)?, owned, &scaling)?;
-    let vector = |seed| {
-        on.upload(&Vec::from_iter(
-            random_vector(seed, width * a.rows()).into_iter().map(T::round_from),
-        ))
-    };
+    let vector =
+        |seed| on.upload(&Vec::from_iter(random_vector(seed, width * a.rows()).into_iter().map(T::round_from)));
     let (x, b, mut y) = (vector(4)?, vector(5)?, vector(6)?);
-    on.product(
-        &packed,
-        &x,
-        width,
-        &Terms { product: 0.5, x: -2.0, b: Some((3.0, &b)), y: 0.25 },
-        &mut y,
-    )?;
+    on.product(&packed, &x, width, &Terms { product: 0.5, x: -2.0, b: Some((3.0, &b)), y: 0.25 }, &mut y)?;
     Ok(on.download(&y)?.into_iter().map(T::into).collect())
 }
 
@@ -120,9 +106,8 @@ fn products_agree_for_short_and_long_rows() -> Result<()> {
 fn large_matrices_agree_with_few_values_and_with_many() -> Result<()> {
     let rows = 250_000;
     for (kinds, width) in [(5, 1), (40, 3), (100_000, 1)] {
-        let entry = move |row: usize, k: usize| {
-            (((row + 97 * k) % rows) as u32, 1.0 / (1 + random(9 * row + k, kinds)) as f64)
-        };
+        let entry =
+            move |row: usize, k: usize| (((row + 97 * k) % rows) as u32, 1.0 / (1 + random(9 * row + k, kinds)) as f64);
         let a = Csr::from_rows((0..rows).map(|row| (0..9).map(move |k| entry(row, k))), rows)?;
         assert_same!(1e-5, fused_product::<f32>(&a, rows - 7, width, false));
         assert_same!(1e-13, fused_product::<f64>(&a, rows, width, false));
@@ -136,11 +121,8 @@ fn multiplied(on: &impl Backend, a: &Csr<Cpu>, b: &Csr<Cpu>, width: usize) -> Re
 
 #[test]
 fn sparse_products_agree_from_empty_rows_to_rows_beyond_shared_memory() -> Result<()> {
-    for (rows, columns, longest, width) in
-        [(0, 5, 3, 1), (5000, 700, 3, 1), (300, 90, 6, 3), (40, 30_000, 25, 1)]
-    {
-        let (a, b) =
-            (random_matrix(rows, 2000, longest)?, random_matrix(2000 * width, columns, longest)?);
+    for (rows, columns, longest, width) in [(0, 5, 3, 1), (5000, 700, 3, 1), (300, 90, 6, 3), (40, 30_000, 25, 1)] {
+        let (a, b) = (random_matrix(rows, 2000, longest)?, random_matrix(2000 * width, columns, longest)?);
         assert_same!(1e-13, multiplied(&a, &b, width));
     }
     Ok(())
@@ -152,18 +134,11 @@ fn rearranged(on: &impl Backend, a: &Csr<Cpu>, owned: usize) -> Result<Vec<f64>>
     let summary = on.summarize(&a)?;
     let ghost_columns = on.upload(&Vec::from_iter((owned as u32..a.rows() as u32).rev()))?;
     let energies = on.energies(&a, &a, &ghost_columns)?;
-    let mut all =
-        [flattened(on, &on.transpose(&a, owned)?)?, flattened(on, &on.interleave(&a, 3)?)?]
-            .concat();
+    let mut all = [flattened(on, &on.transpose(&a, owned)?)?, flattened(on, &on.interleave(&a, 3)?)?].concat();
     all.extend(on.rows_with_ghosts(&a, owned)?.into_iter().map(f64::from));
-    for values in [
-        summary.diagonal,
-        summary.inverse,
-        summary.radius,
-        summary.strongest,
-        energies.diagonal,
-        energies.cancellation,
-    ] {
+    for values in
+        [summary.diagonal, summary.inverse, summary.radius, summary.strongest, energies.diagonal, energies.cancellation]
+    {
         all.extend(on.download(&values)?);
     }
     Ok(all)
@@ -189,8 +164,7 @@ fn rough_diffusion(comm: &Comm, n: usize, mass: f64) -> Result<Matrix> {
         entries.push((i as u64, mass));
         for stride in [1, n, n * n] {
             let position = i / stride % n;
-            for j in [(position > 0).then(|| i - stride), (position + 1 < n).then_some(i + stride)]
-            {
+            for j in [(position > 0).then(|| i - stride), (position + 1 < n).then_some(i + stride)] {
                 let k = j.map_or(1.0, |j| 1.0 + random(i * j + i + j, 20) as f64);
                 entries.push((i as u64, k));
                 entries.extend(j.map(|j| (j as u64, -k)));
@@ -240,13 +214,8 @@ fn solved_on_stencil(on: &impl Backend, a: &Stencil) -> Result<Vec<f64>> {
 #[test]
 fn structured_multigrid_agrees_on_odd_even_and_thin_boxes() -> Result<()> {
     for shape in [[16, 16, 16], [21, 30, 11], [37, 1, 6]] {
-        let mild = |axis| {
-            Vec::from_iter(
-                random_vector(axis, volume(link_shape(shape, axis)))
-                    .iter()
-                    .map(|noise| 4.0 + noise),
-            )
-        };
+        let mild =
+            |axis| Vec::from_iter(random_vector(axis, volume(link_shape(shape, axis))).iter().map(|noise| 4.0 + noise));
         for links in [Links::Uniform([1.0, 0.01, 0.7]), Links::Varying([0, 1, 2].map(mild))] {
             let a = Stencil { shape, links };
             assert_same!(1e-8, solved_on_stencil(&a));
@@ -266,14 +235,9 @@ fn stencil_links(on: &impl Backend, a: &Csr<Cpu>, shape: [usize; 3]) -> Result<V
 
 #[test]
 fn a_stencil_is_found_only_where_there_is_one() -> Result<()> {
-    for (mass, shape, links) in
-        [(0.0, [6, 6, 6], 3 * 7 * 36), (0.1, [6, 6, 6], 0), (0.0, [6, 4, 9], 0)]
-    {
+    for (mass, shape, links) in [(0.0, [6, 6, 6], 3 * 7 * 36), (0.1, [6, 6, 6], 0), (0.0, [6, 4, 9], 0)] {
         let a = rough_diffusion(&Comm::alone(), 6, mass)?;
-        let a = Csr::from_rows(
-            (0..216).map(|row| a.row(row).map(|(column, value)| (column as u32, value))),
-            216,
-        )?;
+        let a = Csr::from_rows((0..216).map(|row| a.row(row).map(|(column, value)| (column as u32, value))), 216)?;
         assert_eq!(stencil_links(&Cpu, &a, shape)?.len(), links);
         assert_same!(1e-12, stencil_links(&a, shape));
     }

@@ -26,11 +26,7 @@ const DAMPING: f64 = 1.5;
 const ROUNDS_PER_CHECK: usize = 4;
 
 /// The prolongation of `a`, whose scaled spectrum `D⁻¹A` ends at `lambda`.
-pub(crate) fn prolongation<B: Backend>(
-    a: &Matrix<B>,
-    strongest: &B::Buffer<f64>,
-    lambda: f64,
-) -> Result<Matrix<B>> {
+pub(crate) fn prolongation<B: Backend>(a: &Matrix<B>, strongest: &B::Buffer<f64>, lambda: f64) -> Result<Matrix<B>> {
     let (backend, halo) = (a.backend(), a.halo());
     let (mut aggregates, count) = aggregate(a, strongest)?;
     let coarse = Layout::new(a.comm(), count)?;
@@ -42,27 +38,16 @@ pub(crate) fn prolongation<B: Backend>(
     let ghosts = halo.post(&Vec::from_iter(shared.into_iter().map(global)), 1)?.wait()?;
     let columns = Halo::covering(&coarse, ghosts.iter().copied().filter(|&id| id != u64::MAX))?;
     if !ghosts.is_empty() {
-        let slots = Vec::from_iter(
-            ghosts.iter().map(|&id| if id == u64::MAX { NONE } else { slot_in(&columns, id) }),
-        );
+        let slots = Vec::from_iter(ghosts.iter().map(|&id| if id == u64::MAX { NONE } else { slot_in(&columns, id) }));
         aggregates = backend.extended(&aggregates, a.local().rows(), &slots)?;
     }
 
-    let local = backend.smooth_prolongation(
-        a.local(),
-        strongest,
-        &aggregates,
-        columns.slots(),
-        DAMPING / lambda,
-    )?;
+    let local = backend.smooth_prolongation(a.local(), strongest, &aggregates, columns.slots(), DAMPING / lambda)?;
     Ok(Matrix::new(backend, a.row_layout(), columns, local))
 }
 
 /// Each row's aggregate, and their count.
-fn aggregate<B: Backend>(
-    a: &Matrix<B>,
-    strongest: &B::Buffer<f64>,
-) -> Result<(B::Buffer<u32>, usize)> {
+fn aggregate<B: Backend>(a: &Matrix<B>, strongest: &B::Buffer<f64>) -> Result<(B::Buffer<u32>, usize)> {
     let (backend, a) = (a.backend(), a.local());
     let [links, mut keys] = backend.mutual_links(a, strongest)?;
     let mut nearby = backend.zeros(a.rows())?;

@@ -81,12 +81,8 @@ pub trait Memory: Clone + Sized + 'static {
         at: usize,
     ) -> Result<()>;
     /// Downloads the groups of `width` elements that `indices` name.
-    fn gather<T: Element>(
-        &self,
-        buffer: &Self::Buffer<T>,
-        indices: &Self::Buffer<u32>,
-        width: usize,
-    ) -> Result<Vec<T>>;
+    fn gather<T: Element>(&self, buffer: &Self::Buffer<T>, indices: &Self::Buffer<u32>, width: usize)
+    -> Result<Vec<T>>;
     /// Waits until the device is idle.
     fn synchronize(&self) -> Result<()>;
 
@@ -102,12 +98,7 @@ pub trait Memory: Clone + Sized + 'static {
     }
 
     /// The first `count` elements of `head`, followed by `tail`.
-    fn extended<T: Element>(
-        &self,
-        head: &Self::Buffer<T>,
-        count: usize,
-        tail: &[T],
-    ) -> Result<Self::Buffer<T>> {
+    fn extended<T: Element>(&self, head: &Self::Buffer<T>, count: usize, tail: &[T]) -> Result<Self::Buffer<T>> {
         let mut joined = self.zeros(count + tail.len())?;
         self.copy(head, 0..count, &mut joined, 0)?;
         self.copy(&self.upload(tail)?, 0..tail.len(), &mut joined, count)?;
@@ -118,13 +109,7 @@ pub trait Memory: Clone + Sized + 'static {
 /// Operations on vectors. Sums are taken in fp64, in a fixed order.
 pub trait VectorOps: Memory {
     /// `y ← a x + b y`; if `b` is zero, `y` is not read.
-    fn axpby<X: Real, Y: Real>(
-        &self,
-        a: f64,
-        x: &Self::Buffer<X>,
-        b: f64,
-        y: &mut Self::Buffer<Y>,
-    ) -> Result<()>;
+    fn axpby<X: Real, Y: Real>(&self, a: f64, x: &Self::Buffer<X>, b: f64, y: &mut Self::Buffer<Y>) -> Result<()>;
     /// `Σ wᵢ xᵢ yᵢ`, with `w = 1` if there are no weights.
     fn dot<X: Real, Y: Real>(
         &self,
@@ -260,13 +245,7 @@ pub trait SparseOps: Memory {
     ) -> Result<()>;
 
     /// `(A ⊗ I) B`, with an identity of size `width`.
-    fn multiply(
-        &self,
-        a: &Csr<Self>,
-        b: &Csr<Self>,
-        width: usize,
-        order: Order,
-    ) -> Result<Csr<Self>>;
+    fn multiply(&self, a: &Csr<Self>, b: &Csr<Self>, width: usize, order: Order) -> Result<Csr<Self>>;
     /// `R (A ⊗ I) P` with sorted rows, for matrices without ghost columns.
     fn triple_product(&self, [r, a, p]: [&Csr<Self>; 3], width: usize) -> Result<Csr<Self>> {
         self.multiply(r, &self.multiply(a, p, width, Order::Any)?, 1, Order::Sorted)
@@ -283,12 +262,7 @@ pub trait SparseOps: Memory {
     fn summarize(&self, a: &Csr<Self>) -> Result<RowSummary<Self>>;
     /// The energies of the rows `cᵢ` of `ct`. Its column `j` is row `j` of `a`, and also that
     /// column of `a` if it is owned; `ghost_columns` gives the columns of the others.
-    fn energies(
-        &self,
-        ct: &Csr<Self>,
-        a: &Csr<Self>,
-        ghost_columns: &Self::Buffer<u32>,
-    ) -> Result<Energies<Self>>;
+    fn energies(&self, ct: &Csr<Self>, a: &Csr<Self>, ghost_columns: &Self::Buffer<u32>) -> Result<Energies<Self>>;
 }
 
 /// The steps of smoothed aggregation, in the order of their use. Entry `aᵢⱼ` is *strong* if
@@ -296,11 +270,7 @@ pub trait SparseOps: Memory {
 pub trait AggregationOps: Memory {
     /// For each entry its column if it is owned and mutual, else its row; and for each row its
     /// key: `scramble(i) + 1`, or [`OUT`](crate::aggregation::OUT) if it has no such entry.
-    fn mutual_links(
-        &self,
-        a: &Csr<Self>,
-        strongest: &Self::Buffer<f64>,
-    ) -> Result<[Self::Buffer<u32>; 2]>;
+    fn mutual_links(&self, a: &Csr<Self>, strongest: &Self::Buffer<f64>) -> Result<[Self::Buffer<u32>; 2]>;
     /// Rounds of the search for roots at least three links apart. A key that is the largest
     /// within two links becomes `ROOT`, and one that sees `ROOT` there becomes `OUT`.
     /// `nearby` starts as zeros, and is left holding the largest key within one link, plus one

@@ -64,34 +64,17 @@ impl<'a, B: Backend> Cg<'a, B> {
         b: &'a B::Buffer<f64>,
     ) -> Result<Self> {
         let b_norm = comm.sum(backend.dot(None, b, b)?)?.sqrt();
-        Ok(Self {
-            backend,
-            comm,
-            a,
-            inverse,
-            b,
-            b_norm,
-            x: backend.zeros(b.count())?,
-            history: Vec::new(),
-        })
+        Ok(Self { backend, comm, a, inverse, b, b_norm, x: backend.zeros(b.count())?, history: Vec::new() })
     }
 
     /// Improves `x` until `‖b − Ax‖ ≤ rtol ‖b‖`, recomputed from `x`, and returns that ratio.
     /// Where the recurrence has drifted from the true residual, CG starts again from the latter.
-    pub(crate) fn run<T: Real>(
-        &mut self,
-        m: &mut dyn Preconditioner<B, T>,
-        goal: Goal,
-    ) -> Result<f64> {
+    pub(crate) fn run<T: Real>(&mut self, m: &mut dyn Preconditioner<B, T>, goal: Goal) -> Result<f64> {
         let (backend, count) = (self.backend, self.b.count());
         let (double, own) = (|| backend.zeros(count), || backend.zeros(count));
         let mut v = Vectors { r: double()?, q: double()?, scaled: own()?, z: own()?, p: own()? };
         // Across ranks the preconditioner waits for messages, which cannot be recorded.
-        let recording = if self.comm.size() == 1 {
-            backend.record(|| m.apply(&v.scaled, &mut v.z))?
-        } else {
-            None
-        };
+        let recording = if self.comm.size() == 1 { backend.record(|| m.apply(&v.scaled, &mut v.z))? } else { None };
         let mut precondition = |scaled: &_, z: &mut _| match &recording {
             Some(recording) => backend.replay(recording),
             None => m.apply(scaled, z),
@@ -118,12 +101,7 @@ impl<'a, B: Backend> Cg<'a, B> {
         }
     }
 
-    fn product<X: Real>(
-        &self,
-        x: &B::Buffer<X>,
-        terms: &Terms<B::Buffer<f64>>,
-        y: &mut B::Buffer<f64>,
-    ) -> Result<()> {
+    fn product<X: Real>(&self, x: &B::Buffer<X>, terms: &Terms<B::Buffer<f64>>, y: &mut B::Buffer<f64>) -> Result<()> {
         match &self.a {
             SystemMatrix::Sparse(a) => a.apply(x, 1, terms, y),
             SystemMatrix::Stencil(a) => self.backend.stencil_product(a, Units::Plain, x, terms, y),
@@ -207,9 +185,7 @@ impl Watch {
         }
         self.on_pace *= self.goal.pace.unwrap_or(f64::INFINITY);
         if residual > self.on_pace {
-            return Err(Error::NotConverged(format!(
-                "the residual falls slowly, and is still {residual:.1e}"
-            )));
+            return Err(Error::NotConverged(format!("the residual falls slowly, and is still {residual:.1e}")));
         }
         if self.patience == 0 {
             return Err(Error::NotConverged(format!(

@@ -44,14 +44,9 @@ impl<B: Memory> Default for Levels<B> {
 impl Levels {
     /// All matrices on a device.
     pub fn upload<B: Memory>(&self, backend: &B) -> Result<Levels<B>> {
-        let optional = |matrix: &Option<Matrix>| {
-            matrix.as_ref().map(|matrix| matrix.upload(backend)).transpose()
-        };
+        let optional = |matrix: &Option<Matrix>| matrix.as_ref().map(|matrix| matrix.upload(backend)).transpose();
         let level = |level: &Level| {
-            Ok(Level {
-                prolongation: level.prolongation.upload(backend)?,
-                potential: optional(&level.potential)?,
-            })
+            Ok(Level { prolongation: level.prolongation.upload(backend)?, potential: optional(&level.potential)? })
         };
         let auxiliary = |spaces: &Auxiliary| {
             Ok(Auxiliary {

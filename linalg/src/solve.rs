@@ -52,12 +52,7 @@ impl Solve {
     }
 
     /// Sets up from nothing and solves from zero.
-    pub fn run<B: Backend>(
-        &self,
-        a: &Matrix<B>,
-        hints: &Levels<B>,
-        b: &B::Buffer<f64>,
-    ) -> Result<Outcome<B>> {
+    pub fn run<B: Backend>(&self, a: &Matrix<B>, hints: &Levels<B>, b: &B::Buffer<f64>) -> Result<Outcome<B>> {
         let (backend, comm) = (a.backend(), a.comm());
         comm.together(|| {
             ensure_input!(
@@ -66,10 +61,7 @@ impl Solve {
             );
             let start = idle_instant(backend, comm)?;
             let problem = Problem::new(a, 1)?;
-            check_size(
-                "the matrix's diagonal",
-                comm.max(backend.largest(&problem.summary.diagonal)?)?,
-            )?;
+            check_size("the matrix's diagonal", comm.max(backend.largest(&problem.summary.diagonal)?)?)?;
             let matrix = SystemMatrix::Sparse(Operator::new(a, &Scaling::NONE)?);
             let cg = Cg::new(backend, comm, matrix, Some(&problem.summary.inverse), b)?;
             let mut run = Run::new(cg, a.local().rows(), self.rtol, start)?;
@@ -101,8 +93,7 @@ impl Solve {
         let inverse = match &a.links {
             Links::Uniform(_) => None,
             Links::Varying(links) => {
-                let fits =
-                    (0..3).all(|axis| links[axis].count() == volume(link_shape(a.shape, axis)));
+                let fits = (0..3).all(|axis| links[axis].count() == volume(link_shape(a.shape, axis)));
                 ensure_input!(fits, "a stencil's links do not fit its shape {:?}", a.shape);
                 Some(backend.inverse_diagonal(a)?)
             }
@@ -123,10 +114,7 @@ struct Run<'a, B: Backend> {
 
 impl<'a, B: Backend> Run<'a, B> {
     fn new(cg: Cg<'a, B>, rows: usize, rtol: f64, start: Instant) -> Result<Self> {
-        ensure_input!(
-            rtol > 0.0 && rtol < 1.0,
-            "the tolerance is {rtol}; choose one between 0 and 1, such as 1e-8"
-        );
+        ensure_input!(rtol > 0.0 && rtol < 1.0, "the tolerance is {rtol}; choose one between 0 and 1, such as 1e-8");
         let given = cg.b.count();
         ensure_input!(
             given == rows,
@@ -145,11 +133,7 @@ impl<'a, B: Backend> Run<'a, B> {
         self.iterate(&mut *preconditioner::<B, T>(problem, hints)?, None)
     }
 
-    fn iterate<T: Real>(
-        &mut self,
-        m: &mut dyn Preconditioner<B, T>,
-        pace: Option<f64>,
-    ) -> Result<f64> {
+    fn iterate<T: Real>(&mut self, m: &mut dyn Preconditioner<B, T>, pace: Option<f64>) -> Result<f64> {
         let start = idle_instant(self.cg.backend, self.cg.comm)?;
         // CG ends on a reduction, so the device is idle then too.
         let result = self.cg.run(m, Goal { rtol: self.rtol, pace });
@@ -157,22 +141,11 @@ impl<'a, B: Backend> Run<'a, B> {
         result
     }
 
-    fn finish(
-        self,
-        relative_residual: f64,
-        is_structured: bool,
-        is_mixed: bool,
-    ) -> Result<Outcome<B>> {
+    fn finish(self, relative_residual: f64, is_structured: bool, is_mixed: bool) -> Result<Outcome<B>> {
         let Self { cg: Cg { backend, comm, x, history, .. }, start, solve_seconds, .. } = self;
         let setup_seconds = (idle_instant(backend, comm)? - start).as_secs_f64() - solve_seconds;
-        let convergence = Convergence {
-            relative_residual,
-            history,
-            is_structured,
-            is_mixed,
-            setup_seconds,
-            solve_seconds,
-        };
+        let convergence =
+            Convergence { relative_residual, history, is_structured, is_mixed, setup_seconds, solve_seconds };
         Ok(Outcome { x, convergence })
     }
 }
@@ -196,10 +169,7 @@ fn or_go_on(result: Result<f64>) -> Result<Option<f64>> {
 
 /// Beyond this range the squares in a norm would overflow or vanish.
 fn check_size(what: &str, largest: f64) -> Result<()> {
-    ensure_input!(
-        largest.is_finite(),
-        "{what} holds a value that is not finite; check the coefficients and sources"
-    );
+    ensure_input!(largest.is_finite(), "{what} holds a value that is not finite; check the coefficients and sources");
     ensure_input!(
         largest == 0.0 || (1e-100..=1e100).contains(&largest),
         "the largest value in {what} is {largest:.1e}, outside 1e-100 to 1e100; choose other units"

@@ -169,12 +169,7 @@ pub trait StencilOps: Memory {
         b: &mut Self::Buffer<f32>,
     ) -> Result<()>;
     /// `x ← x + P correction`.
-    fn prolong(
-        &self,
-        axes: [Axis; 3],
-        correction: &Self::Buffer<f32>,
-        x: &mut Self::Buffer<f32>,
-    ) -> Result<()>;
+    fn prolong(&self, axes: [Axis; 3], correction: &Self::Buffer<f32>, x: &mut Self::Buffer<f32>) -> Result<()>;
     /// The matrix as a stencil, if it is one: all entries off the diagonal are negative and join
     /// neighbours in the box, and the rows inside sum to zero within [`ROW_SUM_TOLERANCE`]. A
     /// row's sum goes to its links through the walls, in proportion to the links opposite them.

@@ -7,12 +7,7 @@ use halogrid_linalg::stencil::{Links, Stencil, volume};
 use halogrid_linalg::{Cpu, Levels, Matrix, Outcome, Solve};
 
 /// `−div(k grad u) + mass · u` on a box with unit spacing, in slabs, with `k` at the links' middles.
-fn diffusion(
-    comm: &Comm,
-    shape: [usize; 3],
-    mass: f64,
-    k: impl Fn([f64; 3], usize) -> f64 + Sync,
-) -> Result<Matrix> {
+fn diffusion(comm: &Comm, shape: [usize; 3], mass: f64, k: impl Fn([f64; 3], usize) -> f64 + Sync) -> Result<Matrix> {
     let start = |rank: usize| volume(shape) * rank / comm.size();
     let rows = Layout::new(comm, start(comm.rank() + 1) - start(comm.rank()))?;
     Matrix::from_fn(&rows, &rows, |row, entries| {
@@ -38,17 +33,11 @@ fn solve_for_known(a: &Matrix) -> Result<Outcome<Cpu>> {
     let b = a.times(&exact)?;
     let outcome = Solve::new(1e-10).run(a, &Levels::default(), &b)?;
     let distance = |x: &[f64], y: &[f64]| {
-        a.row_layout()
-            .comm()
-            .sum(x.iter().zip(y).map(|(x, y)| (x - y).powi(2)).sum())
-            .map(f64::sqrt)
+        a.row_layout().comm().sum(x.iter().zip(y).map(|(x, y)| (x - y).powi(2)).sum()).map(f64::sqrt)
     };
     let zero = vec![0.0; b.len()];
     let residual = distance(&a.times(&outcome.x)?, &b)? / distance(&b, &zero)?;
-    assert!(
-        residual <= 1e-10 && (residual - outcome.convergence.relative_residual).abs() < 1e-14,
-        "{residual:e}"
-    );
+    assert!(residual <= 1e-10 && (residual - outcome.convergence.relative_residual).abs() < 1e-14, "{residual:e}");
     assert!(distance(&outcome.x, &exact)? < 1e-4 * distance(&exact, &zero)?);
     Ok(outcome)
 }
@@ -73,8 +62,7 @@ fn amg_is_one_global_hierarchy() -> Result<()> {
 
 #[test]
 fn jumps_leave_the_structured_path_for_amg() -> Result<()> {
-    let islands =
-        |x: [f64; 3], _| if x.iter().all(|x| (x / 7.0).fract() > 0.5) { 1e4 } else { 1.0 };
+    let islands = |x: [f64; 3], _| if x.iter().all(|x| (x / 7.0).fract() > 0.5) { 1e4 } else { 1.0 };
     let outcome = solve_for_known(&diffusion(&Comm::alone(), [30; 3], 0.0, islands)?)?;
     assert!(
         !outcome.convergence.is_structured && outcome.convergence.history.len() <= 35,
@@ -99,29 +87,18 @@ fn the_users_units_do_not_matter() -> Result<()> {
 #[test]
 fn a_stencil_gives_its_eigenvector_on_any_box() -> Result<()> {
     let boxes = [[1, 1, 1], [2, 3, 1], [1, 1, 200], [31, 31, 31], [32, 45, 18], [70, 64, 1]];
-    for (shape, links) in boxes
-        .into_iter()
-        .flat_map(|shape| [[1.0; 3], [1.0, 30.0, 1e-3]].map(|links| (shape, links)))
+    for (shape, links) in boxes.into_iter().flat_map(|shape| [[1.0; 3], [1.0, 30.0, 1e-3]].map(|links| (shape, links)))
     {
         let angle = |axis: usize| PI / (shape[axis] + 1) as f64;
         let wave = |i: usize| {
             let point = [i % shape[0], i / shape[0] % shape[1], i / (shape[0] * shape[1])];
             (0..3).map(|axis| (angle(axis) * (point[axis] + 1) as f64).sin()).product::<f64>()
         };
-        let eigenvalue: f64 =
-            (0..3).map(|axis| links[axis] * (2.0 - 2.0 * angle(axis).cos())).sum();
+        let eigenvalue: f64 = (0..3).map(|axis| links[axis] * (2.0 - 2.0 * angle(axis).cos())).sum();
         let b = Vec::from_iter((0..volume(shape)).map(|i| eigenvalue * wave(i)));
-        let outcome = Solve::new(1e-10).run_on_stencil(
-            &Cpu,
-            &Stencil { shape, links: Links::Uniform(links) },
-            &b,
-        )?;
+        let outcome = Solve::new(1e-10).run_on_stencil(&Cpu, &Stencil { shape, links: Links::Uniform(links) }, &b)?;
         let outcome = outcome.expect("a constant coefficient suits structured multigrid");
-        assert!(
-            outcome.convergence.history.len() <= 11,
-            "{shape:?} {links:?}: {}",
-            outcome.convergence.history.len()
-        );
+        assert!(outcome.convergence.history.len() <= 11, "{shape:?} {links:?}: {}", outcome.convergence.history.len());
         assert!(outcome.x.iter().enumerate().all(|(i, x)| (x - wave(i)).abs() < 1e-8), "{shape:?}");
     }
     Ok(())

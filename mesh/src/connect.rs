@@ -137,11 +137,7 @@ impl Draft {
         let (mirrored, others): (Vec<&Element>, Vec<_>) = cells.partition(|cell| cell.mirrored);
         // The folded cells are those whose orientation in the file is the less common one.
         let all_mirrored = self.cells.list.iter().filter(|cell| cell.mirrored).count();
-        let suspects = if 2 * all_mirrored > self.cells.list.len() {
-            [others, mirrored]
-        } else {
-            [mirrored, others]
-        };
+        let suspects = if 2 * all_mirrored > self.cells.list.len() { [others, mirrored] } else { [mirrored, others] };
         suspects.iter().find(|cells| !cells.is_empty()).map_or(Ok(()), |cells| {
             Err(Error::Input(format!(
                 "the mesh is tangled: inverted cells overlap their neighbours ({}); move their \

@@ -13,9 +13,8 @@ impl Mesh {
     pub fn read(comm: &Comm, path: impl AsRef<Path>) -> Result<Self> {
         let name = path.as_ref().display().to_string();
         distribute(comm, |root| {
-            let bytes = std::fs::read(&path).map_err(|error| {
-                Error::Input(format!("{name} cannot be read: {error}; check the mesh's path"))
-            })?;
+            let bytes = std::fs::read(&path)
+                .map_err(|error| Error::Input(format!("{name} cannot be read: {error}; check the mesh's path")))?;
             let draft = read::parse(&name, &bytes)?;
             drop(bytes);
             draft.finish(root, &name)
@@ -37,10 +36,7 @@ impl Mesh {
     ) -> Result<Self> {
         distribute(comm, |root| {
             if let Some(point) = points.iter().position(|x| !x.iter().all(|x| x.is_finite())) {
-                return Err(Error::Input(format!(
-                    "point {point} is not finite: {:?}",
-                    points[point]
-                )));
+                return Err(Error::Input(format!("point {point} is not finite: {:?}", points[point])));
             }
             let mut draft = Draft { points: points.to_vec(), ..Draft::default() };
             let label = draft.cells.groups.label(&[1]);
@@ -80,10 +76,7 @@ impl Mesh {
             let mut renumbered = Vec::from_iter(0..draft.points.len() as u32);
             random.shuffle(&mut renumbered);
             let mut points = draft.points.clone();
-            renumbered
-                .iter()
-                .zip(&draft.points)
-                .for_each(|(&to, &point)| points[to as usize] = point);
+            renumbered.iter().zip(&draft.points).for_each(|(&to, &point)| points[to as usize] = point);
             draft.renumber(points, &renumbered);
             random.shuffle(&mut draft.cells.list);
             for cell in &mut draft.cells.list {
@@ -105,9 +98,12 @@ impl Mesh {
             let vertices = self.cell_entities(cell, 0).iter().copied();
             Element::new(self.shape(cell), vertices, file.labels[cell], file.numbers[cell])
         }));
-        draft.facets.list.extend(self.0.sides.iter().filter_map(|side| {
-            Some(Element::new(self.side_shape(side), self.side_vertices(side), side.label?, 0))
-        }));
+        draft.facets.list.extend(
+            self.0
+                .sides
+                .iter()
+                .filter_map(|side| Some(Element::new(self.side_shape(side), self.side_vertices(side), side.label?, 0))),
+        );
         draft
     }
 }

@@ -14,14 +14,9 @@ fn pieces(shape: Shape) -> Option<&'static [&'static [u8]]> {
     Some(match shape {
         Shape::Triangle => &[&[0, 1, 2], &[0, 2, 3]],
         Shape::Prism => &[&[0, 1, 2, 4, 5, 6], &[0, 2, 3, 4, 6, 7]],
-        Shape::Tetrahedron => &[
-            &[0, 1, 2, 6],
-            &[0, 2, 3, 6],
-            &[0, 3, 7, 6],
-            &[0, 7, 4, 6],
-            &[0, 4, 5, 6],
-            &[0, 5, 1, 6],
-        ],
+        Shape::Tetrahedron => {
+            &[&[0, 1, 2, 6], &[0, 2, 3, 6], &[0, 3, 7, 6], &[0, 7, 4, 6], &[0, 4, 5, 6], &[0, 5, 1, 6]]
+        }
         Shape::Quadrilateral | Shape::Hexahedron => shape.entities(shape.dimension()),
         Shape::Point | Shape::Segment => return None,
     })
@@ -61,8 +56,7 @@ impl Draft {
 
         // The walls follow the facets of the reference square or cube, as MFEM's attributes do.
         let block = if dimension == 2 { Shape::Quadrilateral } else { Shape::Hexahedron };
-        let names =
-            &["zmin", "ymin", "xmax", "ymax", "xmin", "zmax"][3 - dimension..][..2 * dimension];
+        let names = &["zmin", "ymin", "xmax", "ymax", "xmin", "zmax"][3 - dimension..][..2 * dimension];
         let mut walls = Vec::new();
         for ((tag, name), corners) in (1..).zip(names).zip(block.entities(dimension - 1)) {
             draft.facets.groups.name(name, tag);
@@ -86,12 +80,7 @@ impl Draft {
                     for (i, facet) in shape.entities(dimension - 1).iter().enumerate() {
                         if facet.iter().all(|&corner| wall.contains(&piece[usize::from(corner)])) {
                             let shape = shape.entity_shape(dimension - 1, i);
-                            draft.facets.list.push(Element::new(
-                                shape,
-                                cell.select(facet),
-                                label,
-                                0,
-                            ));
+                            draft.facets.list.push(Element::new(shape, cell.select(facet), label, 0));
                         }
                     }
                 }

@@ -20,8 +20,7 @@ pub(crate) fn distribute(comm: &Comm, make: impl FnOnce(&Comm) -> Result<Mesh>) 
     comm.together(|| {
         let whole = comm.on_root(|| make(&Comm::alone())).transpose()?;
         let start = Instant::now();
-        let splits =
-            whole.as_ref().map(|whole| Split::all_levels(whole, comm.size())).transpose()?;
+        let splits = whole.as_ref().map(|whole| Split::all_levels(whole, comm.size())).transpose()?;
         let splits = splits.unwrap_or_default();
         let part_of = |level: usize| -> Result<Part> {
             let Some(split) = splits.get(level) else { return comm.receive(0) };
@@ -32,8 +31,7 @@ pub(crate) fn distribute(comm: &Comm, make: impl FnOnce(&Comm) -> Result<Mesh>) 
         let levels = comm.broadcast(|| Ok(splits.len()))?;
         let file = whole.as_ref().map(|whole| whole.whole().clone());
         let coarsest = part_of(0)?.into_mesh(comm, file)?;
-        let mesh = (1..levels)
-            .try_fold(coarsest, |coarser, level| part_of(level)?.into_mesh(comm, Some(coarser)))?;
+        let mesh = (1..levels).try_fold(coarsest, |coarser, level| part_of(level)?.into_mesh(comm, Some(coarser)))?;
         *mesh.partition_clock() += start.elapsed().as_secs_f64();
         Ok(mesh)
     })
@@ -111,9 +109,7 @@ impl<'a> Split<'a> {
         }
         held.par_iter_mut().enumerate().for_each(|(rank, cells)| {
             if let Some(finer) = finer {
-                cells.extend(
-                    finer.held[rank].iter().map(|&cell| finer.mesh.parent(cell as usize).0),
-                );
+                cells.extend(finer.held[rank].iter().map(|&cell| finer.mesh.parent(cell as usize).0));
             }
             cells.sort_by_key(|&cell| (owners[cell as usize] as usize != rank, cell));
             cells.dedup();
@@ -133,8 +129,7 @@ impl<'a> Split<'a> {
             }
             Table { stride, slots }
         };
-        let mut vertices: Vec<_> =
-            cells().flat_map(|cell| mesh.cell_entities(cell, 0)).copied().collect();
+        let mut vertices: Vec<_> = cells().flat_map(|cell| mesh.cell_entities(cell, 0)).copied().collect();
         vertices.par_sort_unstable();
         vertices.dedup();
         let sides_of = |(slot, &cell): (u32, &u32)| {
@@ -148,20 +143,13 @@ impl<'a> Split<'a> {
             cells: cells().map(|cell| cell_id(self, cell)).collect(),
             tables: (0..mesh.dimension()).map(table).collect(),
             shapes: cells().map(|cell| mesh.shape(cell)).collect(),
-            points: vertices
-                .iter()
-                .map(|&v| (self.ids[0][v as usize], mesh.points()[v as usize]))
-                .collect(),
+            points: vertices.iter().map(|&v| (self.ids[0][v as usize], mesh.points()[v as usize])).collect(),
             sides: (0..).zip(held).flat_map(sides_of).collect(),
             origin: match (&mesh.0.origin, coarser) {
-                (Origin::Refinement { parents, embeddings, .. }, Some(coarser)) => {
-                    PartOrigin::Refinement {
-                        parents: cells()
-                            .map(|cell| cell_id(coarser, parents[cell] as usize))
-                            .collect(),
-                        embeddings: cells().map(|cell| embeddings[cell]).collect(),
-                    }
-                }
+                (Origin::Refinement { parents, embeddings, .. }, Some(coarser)) => PartOrigin::Refinement {
+                    parents: cells().map(|cell| cell_id(coarser, parents[cell] as usize)).collect(),
+                    embeddings: cells().map(|cell| embeddings[cell]).collect(),
+                },
                 _ => PartOrigin::File {
                     cell_groups: mesh.file().cell_groups.clone(),
                     facet_groups: mesh.file().facet_groups.clone(),
@@ -177,8 +165,7 @@ fn number_by_owner(owners: &[u32], ranks: usize) -> (Vec<u32>, Vec<usize>) {
     let mut counts = vec![0; ranks];
     owners.iter().for_each(|&owner| counts[owner as usize] += 1);
     let take = |next: &mut usize, count| std::mem::replace(next, *next + count);
-    let mut next: Vec<_> =
-        counts.iter().scan(0, |start, &count| Some(take(start, count))).collect();
+    let mut next: Vec<_> = counts.iter().scan(0, |start, &count| Some(take(start, count))).collect();
     (owners.iter().map(|&owner| take(&mut next[owner as usize], 1) as u32).collect(), counts)
 }
 
@@ -217,16 +204,14 @@ impl Part {
         let mut points = vec![[0.0; 3]; self.points.len()];
         self.points.iter().for_each(|&(id, point)| points[slot(&halos[0], id) as usize] = point);
         let origin = match self.origin {
-            PartOrigin::File { cell_groups, facet_groups, labels } => {
-                Origin::File(Box::new(File {
-                    cell_groups,
-                    facet_groups,
-                    labels,
-                    numbers: Vec::new(),
-                    whole: source,
-                    partition_seconds: Default::default(),
-                }))
-            }
+            PartOrigin::File { cell_groups, facet_groups, labels } => Origin::File(Box::new(File {
+                cell_groups,
+                facet_groups,
+                labels,
+                numbers: Vec::new(),
+                whole: source,
+                partition_seconds: Default::default(),
+            })),
             PartOrigin::Refinement { parents, embeddings } => {
                 let coarser = source.expect("the coarser level comes first");
                 let parents = parents.iter().map(|&id| slot(coarser.cells(), id)).collect();

@@ -28,12 +28,7 @@ pub(crate) struct Element {
 }
 
 impl Element {
-    pub(crate) fn new(
-        shape: Shape,
-        vertices: impl IntoIterator<Item = u32>,
-        label: Label,
-        number: u64,
-    ) -> Self {
+    pub(crate) fn new(shape: Shape, vertices: impl IntoIterator<Item = u32>, label: Label, number: u64) -> Self {
         let mut corners = [0; Shape::MAX_VERTICES];
         corners.iter_mut().zip(vertices).for_each(|(corner, vertex)| *corner = vertex);
         Self { shape, mirrored: false, label, number, corners }
@@ -127,9 +122,7 @@ impl Draft {
         let mirrored = self.cells.list.iter().filter(|cell| cell.mirrored).count();
         let mesh = self.connect(comm).map_err(in_file)?;
         if mirrored > 0 {
-            tracing::warn!(
-                "{name}: {mirrored} cells were listed in mirror image, and are reoriented"
-            );
+            tracing::warn!("{name}: {mirrored} cells were listed in mirror image, and are reoriented");
         }
         Ok(mesh)
     }
@@ -160,8 +153,7 @@ impl Draft {
     /// The cells for which `is_faulty` holds, named for a message.
     fn faulty(&self, is_faulty: impl Fn(&Element, &[[f64; 3]]) -> bool + Sync) -> Option<String> {
         let cells = self.cells.list.par_iter();
-        let faulty = cells
-            .filter(|cell| is_faulty(cell, &CellPoints::gather(&self.points, cell.vertices())));
+        let faulty = cells.filter(|cell| is_faulty(cell, &CellPoints::gather(&self.points, cell.vertices())));
         let numbers: Vec<_> = faulty.map(|cell| cell.number).collect();
         (!numbers.is_empty()).then(|| name_elements(numbers))
     }
@@ -205,21 +197,16 @@ impl Draft {
     pub(crate) fn renumber(&mut self, points: Vec<[f64; 3]>, renumbered: &[u32]) {
         self.points = points;
         self.cells.list.par_iter_mut().chain(&mut self.facets.list).for_each(|element| {
-            element
-                .vertices_mut()
-                .iter_mut()
-                .for_each(|vertex| *vertex = renumbered[*vertex as usize]);
+            element.vertices_mut().iter_mut().for_each(|vertex| *vertex = renumbered[*vertex as usize]);
         });
     }
 
     /// Gives each cell a positive Jacobian determinant, at its centre and at its corners.
     fn orient(&mut self) -> Result<()> {
-        let at_centre =
-            |shape: Shape, points: &[_]| jacobian(shape, points, mean(shape.vertices()));
+        let at_centre = |shape: Shape, points: &[_]| jacobian(shape, points, mean(shape.vertices()));
         let flat = self.faulty(|cell, points| {
             let repeats = |(i, point)| points[..i].contains(point);
-            points.iter().enumerate().any(repeats)
-                || condition_number(&at_centre(cell.shape, points)) > FLAT
+            points.iter().enumerate().any(repeats) || condition_number(&at_centre(cell.shape, points)) > FLAT
         });
         if let Some(cells) = flat {
             return Err(Error::Input(format!(

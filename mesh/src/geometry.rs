@@ -25,8 +25,7 @@ pub(crate) fn from_regular(shape: Shape) -> Matrix3<f64> {
 }
 
 pub(crate) fn mean(points: &[[f64; 3]]) -> [f64; 3] {
-    (points.iter().map(|&point| Vector3::from(point)).sum::<Vector3<f64>>() / points.len() as f64)
-        .into()
+    (points.iter().map(|&point| Vector3::from(point)).sum::<Vector3<f64>>() / points.len() as f64).into()
 }
 
 /// The largest root of λ³ − aλ² + bλ − c, whose roots are all real (Viète's formula).
@@ -44,11 +43,7 @@ pub(crate) fn condition_number(jacobian: &Matrix3<f64>) -> f64 {
     let minors = [x.cross(&y), y.cross(&z), z.cross(&x)];
     let b: f64 = minors.iter().map(Vector3::norm_squared).sum();
     let c = minors[0].dot(&z).powi(2);
-    if c > 0.0 {
-        (largest_root(1.0, b, c) * largest_root(b, c, c * c) / c).sqrt()
-    } else {
-        f64::INFINITY
-    }
+    if c > 0.0 { (largest_root(1.0, b, c) * largest_root(b, c, c * c) / c).sqrt() } else { f64::INFINITY }
 }
 
 /// The reciprocal of the largest condition number at a corner: 1 for a regular cell, 0 if flat.

@@ -113,8 +113,7 @@ impl Groups {
     /// For each label, whether it has one of the tags of `name`.
     fn named(&self, kind: &str, name: &str) -> Result<Vec<bool>> {
         let tags = self.names.get(name).ok_or_else(|| self.unknown(kind, &format!("`{name}`")))?;
-        let chosen: Vec<_> =
-            self.tags.iter().map(|own| own.iter().any(|tag| tags.contains(tag))).collect();
+        let chosen: Vec<_> = self.tags.iter().map(|own| own.iter().any(|tag| tags.contains(tag))).collect();
         ensure_input!(
             chosen.contains(&true),
             "the mesh names a {kind} `{name}`, but no element is in it; in Gmsh, save the mesh \
@@ -132,10 +131,7 @@ impl Groups {
     fn unknown(&self, kind: &str, asked: &str) -> Error {
         let names = self.names.keys().map(|name| format!("`{name}`"));
         let known: Vec<_> = names.chain(self.all_tags().iter().map(i32::to_string)).collect();
-        Error::Input(format!(
-            "the mesh has no {kind} {asked}; use one of its names or tags: {}",
-            known.join(", ")
-        ))
+        Error::Input(format!("the mesh has no {kind} {asked}; use one of its names or tags: {}", known.join(", ")))
     }
 }
 

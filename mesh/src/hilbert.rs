@@ -29,8 +29,7 @@ mod tests {
     #[test]
     fn the_curve_steps_from_each_box_to_a_neighbour() {
         for dimension in [2, 3] {
-            let mut boxes: Vec<[i32; 3]> =
-                (0..8i32.pow(dimension)).map(|i| [i % 8, i / 8 % 8, i / 64]).collect();
+            let mut boxes: Vec<[i32; 3]> = (0..8i32.pow(dimension)).map(|i| [i % 8, i / 8 % 8, i / 64]).collect();
             let centre = |index: &[i32; 3]| index.map(|i| (f64::from(i) + 0.5) / 8.0);
             boxes.sort_by_key(|index| super::position(centre(index), dimension as usize));
             for pair in boxes.windows(2) {

@@ -24,9 +24,7 @@ impl Graph {
         // The exclusive or of a facet's cells, each counted from 1, leads from either to the other.
         let mut both = vec![0; mesh.entities(d).slots()];
         for cell in cells.clone() {
-            mesh.cell_entities(cell, d)
-                .iter()
-                .for_each(|&facet| both[facet as usize] ^= cell as Idx + 1);
+            mesh.cell_entities(cell, d).iter().for_each(|&facet| both[facet as usize] ^= cell as Idx + 1);
         }
         let mut graph = Self { starts: vec![0], neighbours: Vec::new() };
         for cell in cells {
@@ -52,8 +50,8 @@ impl Graph {
         let failed = |error: &dyn std::error::Error| {
             Error::System(format!("METIS cannot split {nodes} nodes into {parts} parts: {error}"))
         };
-        let mut graph = metis::Graph::new(1, parts as Idx, &self.starts, &self.neighbours)
-            .map_err(|error| failed(&error))?;
+        let mut graph =
+            metis::Graph::new(1, parts as Idx, &self.starts, &self.neighbours).map_err(|error| failed(&error))?;
         if let Some([nodes, links]) = weights {
             graph = graph.set_vwgt(nodes).set_adjwgt(links);
         }

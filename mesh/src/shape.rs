@@ -34,8 +34,7 @@ impl Shape {
 
     /// Every shape, in the order of their discriminants.
     #[doc(hidden)]
-    pub const ALL: [Self; 7] =
-        [Point, Segment, Triangle, Quadrilateral, Tetrahedron, Hexahedron, Prism];
+    pub const ALL: [Self; 7] = [Point, Segment, Triangle, Quadrilateral, Tetrahedron, Hexahedron, Prism];
 
     /// From 0 for a point to 3 for a solid.
     #[inline]

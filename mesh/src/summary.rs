@@ -104,8 +104,7 @@ impl Mesh {
             })?;
             let boundaries = self.totals(&file.facet_groups, sides.len(), |i| {
                 let side = &sides[i];
-                let points: Vec<_> =
-                    self.side_vertices(side).map(|v| self.points()[v as usize]).collect();
+                let points: Vec<_> = self.side_vertices(side).map(|v| self.points()[v as usize]).collect();
                 let share = if side.outer { 1.0 } else { 0.5 };
                 Some((side.label?, [share, share * measure(self.side_shape(side), &points)]))
             })?;
@@ -135,8 +134,7 @@ impl Mesh {
 
     fn shape_counts(&self) -> Result<BTreeMap<Shape, u64>> {
         let mut counts = [0; Shape::ALL.len()];
-        (0..self.cells().layout().owned_len())
-            .for_each(|cell| counts[self.shape(cell) as usize] += 1);
+        (0..self.cells().layout().owned_len()).for_each(|cell| counts[self.shape(cell) as usize] += 1);
         let counts = self.comm().all_reduce(counts, |a, b| std::array::from_fn(|i| a[i] + b[i]))?;
         Ok(Shape::ALL.into_iter().zip(counts).filter(|&(_, count)| count > 0).collect())
     }
@@ -155,14 +153,12 @@ impl Mesh {
             }
             sums
         };
-        let partial: Vec<_> =
-            (0..items).into_par_iter().fold_chunks(1 << 12, BTreeMap::new, accumulate).collect();
+        let partial: Vec<_> = (0..items).into_par_iter().fold_chunks(1 << 12, BTreeMap::new, accumulate).collect();
         let mut totals = vec![Total::default(); groups.tags.len()];
         for (label, total) in partial.into_iter().flatten() {
             totals[label as usize] = add(totals[label as usize], total);
         }
-        self.comm()
-            .all_reduce(totals, |a, b| a.into_iter().zip(b).map(|(a, b)| add(a, b)).collect())
+        self.comm().all_reduce(totals, |a, b| a.into_iter().zip(b).map(|(a, b)| add(a, b)).collect())
     }
 
     fn worst_cells(&self) -> Vec<CellQuality> {
@@ -171,9 +167,7 @@ impl Mesh {
             CellQuality { element, shape, quality: quality(shape, &self.cell_points(cell)) }
         };
         let mut cells: Vec<_> = self.file().numbers.par_iter().enumerate().map(rate).collect();
-        cells.par_sort_unstable_by(|a, b| {
-            a.quality.total_cmp(&b.quality).then(a.element.cmp(&b.element))
-        });
+        cells.par_sort_unstable_by(|a, b| a.quality.total_cmp(&b.quality).then(a.element.cmp(&b.element)));
         cells.iter().take(WORST_CELLS).cloned().collect()
     }
 
@@ -205,13 +199,11 @@ fn list(groups: &Groups, totals: &[Total]) -> Vec<Group> {
         tags.iter().for_each(|&tag| labels_of.entry(tag).or_default().push(label));
     }
     let group = |name: Option<&String>, tags: Vec<i32>| {
-        let labels: BTreeSet<_> =
-            tags.iter().filter_map(|tag| labels_of.get(tag)).flatten().collect();
+        let labels: BTreeSet<_> = tags.iter().filter_map(|tag| labels_of.get(tag)).flatten().collect();
         let [count, measure] = labels.iter().map(|&&label| totals[label]).fold([0.0; 2], add);
         Group { name: name.cloned(), tags, count: count as u64, measure }
     };
-    let named =
-        groups.names.iter().map(|(name, tags)| group(Some(name), tags.iter().copied().collect()));
+    let named = groups.names.iter().map(|(name, tags)| group(Some(name), tags.iter().copied().collect()));
     let has_name: BTreeSet<_> = groups.names.values().flatten().collect();
     let unnamed = labels_of.keys().filter(|tag| !has_name.contains(tag));
     let mut all: Vec<_> = named.chain(unnamed.map(|&tag| group(None, vec![tag]))).collect();
@@ -227,34 +219,25 @@ fn rounded(value: f64) -> String {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let measures = &["length", "area", "volume"][self.dimension - 2..];
-        let shapes: Vec<_> =
-            self.shapes.iter().map(|(shape, count)| format!("{shape}: {count}")).collect();
+        let shapes: Vec<_> = self.shapes.iter().map(|(shape, count)| format!("{shape}: {count}")).collect();
         writeln!(f, "cells      {} ({})", self.cells, shapes.join(", "))?;
         writeln!(f, "vertices   {}", self.vertices)?;
         writeln!(f, "faces      {} ({} on the boundary)", self.faces, self.boundary_faces)?;
         write!(f, "{:10} {}", measures[1], rounded(self.volume))?;
-        for (kind, groups, items, measured) in [
-            ("region", &self.regions, "cells", measures[1]),
-            ("boundary", &self.boundaries, "faces", measures[0]),
-        ] {
+        for (kind, groups, items, measured) in
+            [("region", &self.regions, "cells", measures[1]), ("boundary", &self.boundaries, "faces", measures[0])]
+        {
             for Group { name, tags, count, measure } in groups {
                 let name = name.as_ref().map_or(String::new(), |name| format!("`{name}`, "));
                 let tags = tags.iter().map(i32::to_string).collect::<Vec<_>>().join(" ");
-                write!(
-                    f,
-                    "\n{kind:10} {name}tag {tags}: {count} {items}, {measured} {}",
-                    rounded(*measure)
-                )?;
+                write!(f, "\n{kind:10} {name}tag {tags}: {count} {items}, {measured} {}", rounded(*measure))?;
             }
         }
         for CellQuality { element, shape, quality } in &self.worst_cells {
             write!(f, "\nworst      element {element} ({shape}): quality {quality:.3}")?;
         }
         if let Some(Partition { parts, smallest, largest, balance, cut }) = self.partition {
-            write!(
-                f,
-                "\nparts      {parts} of {smallest} to {largest} cells: balance {balance:.3}, cut {cut} faces"
-            )?;
+            write!(f, "\nparts      {parts} of {smallest} to {largest} cells: balance {balance:.3}, cut {cut} faces")?;
         }
         Ok(())
     }

@@ -50,9 +50,7 @@ fn any_number_of_threads_gives_the_same_bits() {
 #[test]
 fn bad_data_are_refused_with_their_place() {
     let refused = |change: fn(Stencil, Formula) -> Stencil, formula: &str| {
-        refusal(3, |comm| -> Result<_> {
-            change(Stencil::new(&Grid::new(comm, [9; 3])?), formula.parse()?).assemble()
-        })
+        refusal(3, |comm| -> Result<_> { change(Stencil::new(&Grid::new(comm, [9; 3])?), formula.parse()?).assemble() })
     };
     // Each of these is wrong on a single link, which ends on a wall.
     for (link, place) in [

@@ -31,16 +31,14 @@ struct Case {
     rtol: f64,
 }
 
-const PLAIN: Case =
-    Case { domain: CORNER, order: 1, ranks: 1, alpha: [1.0; 2], beta: [1.0; 2], rtol: 1e-8 };
+const PLAIN: Case = Case { domain: CORNER, order: 1, ranks: 1, alpha: [1.0; 2], beta: [1.0; 2], rtol: 1e-8 };
 
 impl Case {
     fn iterations(&self, refinements: usize, is_hdiv: bool, is_algebraic: bool) -> Result<usize> {
         let side = |[x, y, _]: Point| usize::from(0.0 < x.min(y) && x.max(y) < 0.5);
         on_ranks(self.ranks, |comm| {
             let mesh = (self.domain)(comm)?.refined(refinements)?;
-            let (alpha, beta) =
-                (|point: Point| self.alpha[side(point)], |point: Point| self.beta[side(point)]);
+            let (alpha, beta) = (|point: Point| self.alpha[side(point)], |point: Point| self.beta[side(point)]);
             let form = match is_hdiv {
                 true => Form::new(&Space::hdiv(&mesh, self.order)?).div_div(alpha),
                 false => Form::new(&Space::hcurl(&mesh, self.order)?).curl_curl(alpha),
@@ -51,37 +49,26 @@ impl Case {
                 if beta(point) > 0.0 { field } else { [0.0; 3] }
             };
             let system = form.mass(beta).source(source).essential(Boundary::All, 0.0).assemble()?;
-            let solver =
-                Solver::new().rtol(self.rtol).algebraic(is_algebraic).on(Device::best(comm)?);
+            let solver = Solver::new().rtol(self.rtol).algebraic(is_algebraic).on(Device::best(comm)?);
             Ok(solver.solve(&system).map(|(_, report)| report.iterations))
         })
     }
 
     /// Prints a row of the counts over `refinements`: H(div) and H(curl) by multigrid, then ADS and AMS.
-    fn row(
-        &self,
-        name: &str,
-        refinements: impl Iterator<Item = usize> + Clone,
-    ) -> Result<Vec<Vec<usize>>> {
+    fn row(&self, name: &str, refinements: impl Iterator<Item = usize> + Clone) -> Result<Vec<Vec<usize>>> {
         let solvers = [(true, false), (false, false), (true, true), (false, true)];
         let counts = |(is_hdiv, is_algebraic)| {
             refinements.clone().map(|times| self.iterations(times, is_hdiv, is_algebraic)).collect()
         };
         let row: Vec<Vec<usize>> = solvers.into_iter().map(counts).collect::<Result<_>>()?;
-        let cells =
-            row.iter().map(|counts| Vec::from_iter(counts.iter().map(usize::to_string)).join(", "));
+        let cells = row.iter().map(|counts| Vec::from_iter(counts.iter().map(usize::to_string)).join(", "));
         println!("| {name} | {} |", Vec::from_iter(cells).join(" | "));
         Ok(row)
     }
 
-    fn assert_bounded(
-        &self,
-        name: &str,
-        refinements: impl Iterator<Item = usize> + Clone,
-    ) -> Result<()> {
+    fn assert_bounded(&self, name: &str, refinements: impl Iterator<Item = usize> + Clone) -> Result<()> {
         for counts in self.row(name, refinements)? {
-            let is_bounded =
-                counts.windows(2).all(|pair| pair[1] as f64 <= 1.3 * pair[0] as f64 + 2.0);
+            let is_bounded = counts.windows(2).all(|pair| pair[1] as f64 <= 1.3 * pair[0] as f64 + 2.0);
             assert!(is_bounded, "{name}: {counts:?}");
         }
         Ok(())
@@ -109,28 +96,25 @@ fn iterations_stay_bounded_on_larger_meshes() -> Result<()> {
     ];
     for (name, domain, refinements) in domains {
         for ranks in [1, 16] {
-            Case { domain, ranks, ..PLAIN }
-                .assert_bounded(&format!("{name} on {ranks}"), refinements.clone())?;
+            Case { domain, ranks, ..PLAIN }.assert_bounded(&format!("{name} on {ranks}"), refinements.clone())?;
         }
     }
     Case { domain: BEAM, ..PLAIN }.assert_bounded("Beam", 3..=5)?;
     Case { domain: BEAM, ..PLAIN }.row("Beam, coarse", 1..=2)?;
     for order in 2..=4 {
         Case { order, ..PLAIN }.row(&format!("Corner, order {order}"), 1..=2)?;
-        Case { order, domain: TETRAHEDRA, ..PLAIN }
-            .row(&format!("Tetrahedra, order {order}"), 1..=2)?;
+        Case { order, domain: TETRAHEDRA, ..PLAIN }.row(&format!("Tetrahedra, order {order}"), 1..=2)?;
     }
     Ok(())
 }
 
 #[test]
 fn hard_coefficients_converge() -> Result<()> {
-    let masses = [1e-6, 1e-3, 1e3, 1e6]
-        .map(|beta| (format!("β = {beta:e}"), Case { beta: [beta; 2], rtol: 1e-7, ..PLAIN }));
-    let alphas = [1e-4, 1e4]
-        .map(|inside| (format!("α = {inside:e} in part"), Case { alpha: [1.0, inside], ..PLAIN }));
-    let betas = [0.0, 1e-4, 1e4]
-        .map(|inside| (format!("β = {inside:e} in part"), Case { beta: [1.0, inside], ..PLAIN }));
+    let masses =
+        [1e-6, 1e-3, 1e3, 1e6].map(|beta| (format!("β = {beta:e}"), Case { beta: [beta; 2], rtol: 1e-7, ..PLAIN }));
+    let alphas = [1e-4, 1e4].map(|inside| (format!("α = {inside:e} in part"), Case { alpha: [1.0, inside], ..PLAIN }));
+    let betas =
+        [0.0, 1e-4, 1e4].map(|inside| (format!("β = {inside:e} in part"), Case { beta: [1.0, inside], ..PLAIN }));
     for (name, case) in masses.into_iter().chain(alphas).chain(betas) {
         let row = case.row(&name, 2..=3)?;
         assert!(row[..2].concat().iter().all(|&count| count <= 12), "{name}: {row:?}");
@@ -142,14 +126,7 @@ fn hard_coefficients_converge() -> Result<()> {
 #[test]
 fn a_tolerance_below_round_off_is_explained() {
     for is_algebraic in [false, true] {
-        let result = Case { beta: [1e-8; 2], ranks: 2, rtol: 1e-10, ..PLAIN }.iterations(
-            2,
-            true,
-            is_algebraic,
-        );
-        assert!(
-            matches!(&result, Err(Error::NotConverged(why)) if why.contains("round-off")),
-            "{result:?}"
-        );
+        let result = Case { beta: [1e-8; 2], ranks: 2, rtol: 1e-10, ..PLAIN }.iterations(2, true, is_algebraic);
+        assert!(matches!(&result, Err(Error::NotConverged(why)) if why.contains("round-off")), "{result:?}");
     }
 }

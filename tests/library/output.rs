@@ -20,10 +20,8 @@ fn fields_are_stored_at_their_vertices_and_cell_centres() -> hdf5::Result<()> {
     let read = |name| file.dataset(name)?.read_raw::<f64>();
     let (points, cells) = (read("mesh/points")?, read("mesh/cells")?);
     let points = points.as_chunks::<3>().0;
-    let centre = |corners: &[f64]| {
-        [0, 1, 2]
-            .map(|axis| corners.iter().map(|&corner| points[corner as usize][axis] / 3.0).sum())
-    };
+    let centre =
+        |corners: &[f64]| [0, 1, 2].map(|axis| corners.iter().map(|&corner| points[corner as usize][axis] / 3.0).sum());
     let expected = [
         ("point_fields/u", 30, Vec::from_iter(points.iter().copied().map(scalar))),
         ("cell_fields/flux", 120, Vec::from_iter(cells.chunks(3).map(centre).flat_map(vector))),
@@ -31,10 +29,7 @@ fn fields_are_stored_at_their_vertices_and_cell_centres() -> hdf5::Result<()> {
     for (name, count, expected) in expected {
         let stored = read(name)?;
         assert_eq!([stored.len(), expected.len()], [count; 2], "{name}");
-        assert!(
-            stored.iter().zip(expected).all(|(stored, expected)| (stored - expected).abs() < 1e-12),
-            "{name}"
-        );
+        assert!(stored.iter().zip(expected).all(|(stored, expected)| (stored - expected).abs() < 1e-12), "{name}");
     }
     Ok(())
 }

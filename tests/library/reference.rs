@@ -16,17 +16,11 @@ fn solve(comm: &Comm, folder: &Path, row: &[String; 11]) -> Result<([u64; 2], Ve
     let frequency = options.split(' ').find_map(|option| option.strip_prefix("freq="));
     let k = PI * frequency.map_or(1.0, |frequency| frequency.parse().unwrap());
 
-    let wave = |[x, y, z]: Point| {
-        (k * x).sin() * (k * y).sin() * if is_solid { (k * z).sin() } else { 1.0 }
-    };
-    let flux =
-        |[x, y, _]: Point| [(k * x).cos() * (k * y).sin(), (k * y).cos() * (k * x).sin(), 0.0];
-    let electric =
-        |[x, y, z]: Point| if is_solid { [y, z, x] } else { [y, x, 0.0] }.map(|t| (k * t).sin());
+    let wave = |[x, y, z]: Point| (k * x).sin() * (k * y).sin() * if is_solid { (k * z).sin() } else { 1.0 };
+    let flux = |[x, y, _]: Point| [(k * x).cos() * (k * y).sin(), (k * y).cos() * (k * x).sin(), 0.0];
+    let electric = |[x, y, z]: Point| if is_solid { [y, z, x] } else { [y, x, 0.0] }.map(|t| (k * t).sin());
     let (form, exact): (_, Coefficient) = match (problem.as_str(), quantity.as_str()) {
-        ("poisson", "energy") => {
-            (Form::new(&Space::h1(&mesh, order)?).grad_grad(1.0).source(1.0), 0.0.into())
-        }
+        ("poisson", "energy") => (Form::new(&Space::h1(&mesh, order)?).grad_grad(1.0).source(1.0), 0.0.into()),
         ("poisson", _) => {
             let factor = mesh.dimension() as f64 * k * k;
             let form = Form::new(&Space::h1(&mesh, order)?).grad_grad(1.0);
@@ -42,8 +36,7 @@ fn solve(comm: &Comm, folder: &Path, row: &[String; 11]) -> Result<([u64; 2], Ve
         }
     };
     let is_free = options.contains("no-bc");
-    let system =
-        if is_free { form } else { form.essential(Boundary::All, exact.clone()) }.assemble()?;
+    let system = if is_free { form } else { form.essential(Boundary::All, exact.clone()) }.assemble()?;
 
     let values = [false, true].map(|algebraic| {
         let (u, _) = Solver::new().algebraic(algebraic).solve(&system)?;
@@ -54,8 +47,7 @@ fn solve(comm: &Comm, folder: &Path, row: &[String; 11]) -> Result<([u64; 2], Ve
 
 /// Checks that each row is matched or, on a mesh that is not supported, refused. Counts the former.
 fn matched_rows(table: &str, folder: &Path, ranks: usize) -> usize {
-    let (rows, others): (Vec<_>, _) =
-        reference_rows(table).into_iter().partition(|row| is_supported(&row[1]));
+    let (rows, others): (Vec<_>, _) = reference_rows(table).into_iter().partition(|row| is_supported(&row[1]));
     for row in &others {
         let message = refusal(ranks, |comm| solve(comm, folder, row));
         assert!(message.contains("not supported"), "{message}");
@@ -72,9 +64,7 @@ fn matched_rows(table: &str, folder: &Path, ranks: usize) -> usize {
             (false, "energy") => 1e-8,
             (false, _) => 1e-3,
         };
-        values
-            .iter()
-            .for_each(|&found| assert_close(found, value.parse().unwrap(), tolerance, &case));
+        values.iter().for_each(|&found| assert_close(found, value.parse().unwrap(), tolerance, &case));
     }
     rows.len()
 }

@@ -26,9 +26,7 @@ fn opencl_gives_the_answers_of_the_cpu() {
             on_ranks(ranks, |comm| {
                 let solver = Solver::new().on(device(comm)?);
                 let mut reports = vec![on_grid(comm, solver.clone())?];
-                for (is_hdiv, algebraic) in
-                    [(true, false), (true, true), (false, false), (false, true)]
-                {
+                for (is_hdiv, algebraic) in [(true, false), (true, true), (false, false), (false, true)] {
                     reports.push(on_mesh(comm, solver.clone().algebraic(algebraic), is_hdiv)?);
                 }
                 Ok(reports)
@@ -45,9 +43,8 @@ fn opencl_gives_the_answers_of_the_cpu() {
 
 #[test]
 fn the_report_names_the_method() {
-    let method = |algebraic, is_hdiv| {
-        on_mesh(&Comm::alone(), Solver::new().algebraic(algebraic), is_hdiv).unwrap().method
-    };
+    let method =
+        |algebraic, is_hdiv| on_mesh(&Comm::alone(), Solver::new().algebraic(algebraic), is_hdiv).unwrap().method;
     assert!(method(true, true).contains("ADS") && method(true, false).contains("AMS"));
     assert!(method(false, true).contains("3 nested spaces"));
 }

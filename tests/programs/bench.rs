@@ -9,8 +9,7 @@ fn a_case_gives_its_answer_in_both_tables() {
     assert!(run.stdout.contains("in a separate run"), "{}", run.stdout);
     let report = run.report();
     assert_eq!(report["format_version"], 1);
-    for (table, method, peer) in [("matrix_only", "ADS", 0.157), ("mesh_aware", "multigrid", 0.023)]
-    {
+    for (table, method, peer) in [("matrix_only", "ADS", 0.157), ("mesh_aware", "multigrid", 0.023)] {
         let [row] = &report[table].as_array().unwrap()[..] else { panic!("{report}") };
         assert!(row["status"] == "right" && row["unknowns"] == 89_088, "{row}");
         assert!(row["method"].as_str().unwrap().contains(method), "{row}");

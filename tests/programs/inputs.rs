@@ -30,15 +30,10 @@ fn each_is_read_with_the_right_counts() {
 #[test]
 fn each_gives_the_same_solutions_on_1_and_5_ranks() {
     for (name, [_, vertices, faces, _], _) in MESHES {
-        for (program, unknowns) in [("poisson3d", vertices), ("ex4p --refine 0 --algebraic", faces)]
-        {
-            let [alone, shared] = [1, 5].map(|ranks| {
-                succeed(&format!("{program} --mesh data/awkward/{name} --ranks {ranks}"))
-            });
-            assert_eq!(
-                [&alone, &shared].map(|run| run.number("unknowns")),
-                [f64::from(unknowns); 2]
-            );
+        for (program, unknowns) in [("poisson3d", vertices), ("ex4p --refine 0 --algebraic", faces)] {
+            let [alone, shared] =
+                [1, 5].map(|ranks| succeed(&format!("{program} --mesh data/awkward/{name} --ranks {ranks}")));
+            assert_eq!([&alone, &shared].map(|run| run.number("unknowns")), [f64::from(unknowns); 2]);
             shared.assert_close("l2_error", alone.number("l2_error"), 1e-7);
         }
     }

@@ -51,8 +51,7 @@ fn run(line: &str) -> Run {
     let folder = tempfile::tempdir().unwrap();
     let output = command(line).current_dir(&folder).output().unwrap();
     let status = output.status.code().unwrap_or_else(|| panic!("{line}: {output:?}"));
-    let [stdout, stderr] =
-        [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
     assert!(!stderr.contains("panicked"), "{line}: {stderr}");
     Run { line: line.into(), status, stdout, stderr, folder }
 }
@@ -96,8 +95,7 @@ impl Run {
 
     fn files(&self) -> Vec<String> {
         let entries = std::fs::read_dir(&self.folder).unwrap();
-        let mut names =
-            Vec::from_iter(entries.map(|e| e.unwrap().file_name().display().to_string()));
+        let mut names = Vec::from_iter(entries.map(|e| e.unwrap().file_name().display().to_string()));
         names.sort();
         names
     }

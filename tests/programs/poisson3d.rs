@@ -16,7 +16,12 @@ fn the_unit_problem_has_hypres_norm_on_any_ranks() {
 
 #[test]
 fn iterations_grow_by_at_most_3_from_1_to_16_ranks() {
-    for options in ["-n 32", "-n 70,45,81 --anisotropy 1,0.01,1", "-n 48 --algebraic", "--mesh data/cube-tet-v22-ascii.msh --refine 2"] {
+    for options in [
+        "-n 32",
+        "-n 70,45,81 --anisotropy 1,0.01,1",
+        "-n 48 --algebraic",
+        "--mesh data/cube-tet-v22-ascii.msh --refine 2",
+    ] {
         let [alone, more @ ..] = [1, 4, 16].map(|ranks| {
             let line = format!("poisson3d {options} --problem unit --no-output --ranks {ranks}");
             succeed(&line).number("iterations")
@@ -34,9 +39,7 @@ fn assert_order(lines: [String; 2], order: f64) {
 
 #[test]
 fn finite_differences_converge_at_second_order() {
-    for options in
-        ["", "--coefficient exp(x*y-z)+sin(3*x)^2", "--anisotropy 2,1,0.01 --coefficient 1+z"]
-    {
+    for options in ["", "--coefficient exp(x*y-z)+sin(3*x)^2", "--anisotropy 2,1,0.01 --coefficient 1+z"] {
         let line = |n| format!("poisson3d -n {n} {options} --ranks 2 --no-output");
         assert_order(["15,11,19", "31,23,39"].map(line), 2.0);
     }
@@ -80,19 +83,14 @@ fn opencl_gives_hypres_norm() {
 
 #[test]
 fn the_report_has_the_keys_of_the_contract() {
-    let run =
-        succeed("poisson3d --mesh data/star.mesh --refine 3 --repeat 2 --ranks 2 --output u.h5");
+    let run = succeed("poisson3d --mesh data/star.mesh --refine 3 --repeat 2 --ranks 2 --output u.h5");
     let report = run.report();
-    for key in "unknowns cells ranks iterations relative_residual solution_norm2 l2_error integral"
-        .split(' ')
-    {
+    for key in "unknowns cells ranks iterations relative_residual solution_norm2 l2_error integral".split(' ') {
         assert!(run.number(key) > 0.0, "{key}");
     }
     for phase in ["mesh", "partition", "assemble", "setup", "solve", "output", "total"] {
         assert!(report["seconds"][phase].is_f64(), "{phase}");
     }
-    assert!(
-        report["converged"] == true && report["method"].is_string() && report["device"].is_string()
-    );
+    assert!(report["converged"] == true && report["method"].is_string() && report["device"].is_string());
     assert_eq!(run.files(), ["report.json", "u.h5", "u.xdmf"]);
 }

@@ -12,9 +12,7 @@ use halogrid_apps::{GradDiv, Job, Solving, order_parser, read_mesh, star, warn_o
 /// Solves -grad div F + F = f with Raviart-Thomas elements, for F = (cos kx sin ky, cos ky sin kx, 0)
 #[derive(Parser)]
 #[command(name = "ex4p", version, args_override_self = true, allow_negative_numbers = true)]
-#[command(
-    after_help = "MFEM's -sc, -hb, -pa and -ea are not supported. Their -no- forms are accepted."
-)]
+#[command(after_help = "MFEM's -sc, -hb, -pa and -ea are not supported. Their -no- forms are accepted.")]
 struct Options {
     /// A Gmsh or MFEM mesh, in 2D or 3D [default: a built-in star]
     #[arg(short, long, value_name = "FILE")]
@@ -114,9 +112,7 @@ impl Options {
             )));
         }
         if self.visualization {
-            tracing::warn!(
-                "-vis opens no window; view the result's XDMF file in ParaView or VisIt"
-            );
+            tracing::warn!("-vis opens no window; view the result's XDMF file in ParaView or VisIt");
         }
         Ok(())
     }
@@ -130,9 +126,7 @@ fn default_refinements(mesh: &Mesh) -> usize {
 /// MFEM spells options of several letters with one dash, as in `-no-vis`.
 fn with_two_dashes(argument: OsString) -> OsString {
     let is_word = |name: &&str| {
-        name.len() > 1
-            && !name.starts_with('-')
-            && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-')
+        name.len() > 1 && !name.starts_with('-') && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-')
     };
     let word = argument.to_str().and_then(|text| text.strip_prefix('-')).filter(is_word);
     word.map(|word| format!("--{word}").into()).unwrap_or(argument)
@@ -145,8 +139,7 @@ fn finite(text: &str) -> Result<f64, &'static str> {
 /// As C's `%g`, which is how MFEM prints.
 fn six_digits(value: f64) -> String {
     let scientific = format!("{value:.5e}");
-    let Some((mantissa, Ok(exponent))) = scientific.split_once('e').map(|(m, e)| (m, e.parse()))
-    else {
+    let Some((mantissa, Ok(exponent))) = scientific.split_once('e').map(|(m, e)| (m, e.parse())) else {
         return scientific;
     };
     let trimmed = |digits: &str| digits.trim_end_matches('0').trim_end_matches('.').to_string();
@@ -160,7 +153,6 @@ fn six_digits(value: f64) -> String {
 #[test]
 fn numbers_are_printed_as_by_printf() {
     let values = [0.10619151, 18.52574, 0.000245484, 5.903924e-5, 0.0, 0.15145, 1e5, 999_999.7];
-    let expected =
-        ["0.106192", "18.5257", "0.000245484", "5.90392e-05", "0", "0.15145", "100000", "1e+06"];
+    let expected = ["0.106192", "18.5257", "0.000245484", "5.90392e-05", "0", "0.15145", "100000", "1e+06"];
     assert_eq!(values.map(six_digits), expected);
 }

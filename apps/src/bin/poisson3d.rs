@@ -5,9 +5,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use halogrid::{Comm, Footprint, Formula, Result};
-use halogrid_apps::{
-    Job, Poisson, Problem, Solving, order_parser, positive, read_mesh, warn_of_free_faces,
-};
+use halogrid_apps::{Job, Poisson, Problem, Solving, order_parser, positive, read_mesh, warn_of_free_faces};
 
 const OUTPUT: &str = "poisson3d.h5";
 
@@ -52,11 +50,7 @@ struct Options {
 }
 
 fn main() -> ExitCode {
-    halogrid_apps::start(
-        std::env::args_os(),
-        |options: &Options| options.solving.ranks.launch(),
-        run,
-    )
+    halogrid_apps::start(std::env::args_os(), |options: &Options| options.solving.ranks.launch(), run)
 }
 
 fn run(comm: &Comm, options: &Options) -> Result<()> {

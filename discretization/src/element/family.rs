@@ -95,9 +95,8 @@ impl Family {
         let scalars = dubiner(axes.clone(), order - 1, at);
         let mut vectors = product(&Vec::from_iter(axes.clone()), &scalars, |&i, q| along(i, q.jet));
         let (zero, centre) = (Jet::default(), Jet::constant(-1.0 / (axes.len() + 1) as f64));
-        let [x, y, z] = [0, 1, 2].map(|axis| {
-            if axes.contains(&axis) { Jet::coordinate(at, axis) + centre } else { zero }
-        });
+        let [x, y, z] =
+            [0, 1, 2].map(|axis| if axes.contains(&axis) { Jet::coordinate(at, axis) + centre } else { zero });
         let crossed = [[y, x * -1.0, zero], [zero, z, y * -1.0], [z * -1.0, zero, x]];
         for q in scalars.iter().filter(|q| q.degree == order - 1) {
             let extra = match (self, axes.len()) {

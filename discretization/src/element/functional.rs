@@ -40,9 +40,9 @@ impl Interior {
     /// The unknowns: samples at Gauss points along the tangents, at Gauss-Lobatto points across.
     pub(super) fn samples(&self) -> Vec<Sample> {
         let samples = self.choices().flat_map(|(direction, parts)| {
-            let points = parts.iter().fold(vec![Vector::zeros()], |points, part| {
-                product(&points, &part.lattice(), |x, y| x + y)
-            });
+            let points = parts
+                .iter()
+                .fold(vec![Vector::zeros()], |points, part| product(&points, &part.lattice(), |x, y| x + y));
             points.into_iter().map(move |at| Sample { point: self.map.point(&at), direction })
         });
         samples.collect()
@@ -59,8 +59,7 @@ impl Interior {
                 })
             });
             let weights: Vec<_> = weights.collect();
-            let samples =
-                rule.iter().map(|(at, _)| Sample { point: self.map.point(at), direction });
+            let samples = rule.iter().map(|(at, _)| Sample { point: self.map.point(at), direction });
             (DMatrix::from_vec(weights.len() / rule.len(), rule.len(), weights), samples.collect())
         };
         self.choices().map(group).collect()
@@ -69,8 +68,7 @@ impl Interior {
     /// Each choice of tangents that has functionals, with the direction in which they sample.
     fn choices(&self) -> impl Iterator<Item = (Vector, Vec<Part>)> {
         let count = self.family.form_degree(self.cell.dimension());
-        let sets =
-            (0..1u32 << self.shape.dimension()).filter(move |s| s.count_ones() == count as u32);
+        let sets = (0..1u32 << self.shape.dimension()).filter(move |s| s.count_ones() == count as u32);
         sets.filter_map(|set| {
             let chosen = |axis: &usize| set >> axis & 1 == 1;
             let part = |axes: Range<usize>| {
@@ -80,8 +78,7 @@ impl Interior {
             };
             let parts: Vec<_> = factors(self.shape).into_iter().map(part).collect::<Option<_>>()?;
             let jacobian = self.map.jacobian(&Vector::zeros());
-            let tangents: Vec<Vector> =
-                (0..3).filter(chosen).map(|axis| jacobian.column(axis).into()).collect();
+            let tangents: Vec<Vector> = (0..3).filter(chosen).map(|axis| jacobian.column(axis).into()).collect();
             // Two tangents of one simplex span a triangle: at order 1 the unknown is its flux.
             let area = if parts.iter().any(|part| part.tangents == 2) { 0.5 } else { 1.0 };
             let direction = match (self.family, &tangents[..]) {

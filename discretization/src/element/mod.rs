@@ -48,8 +48,7 @@ impl Element {
         const SHAPES: usize = Shape::ALL.len();
         static ELEMENTS: [[[OnceLock<Box<Element>>; SHAPES]; MAX_ORDER]; 4] =
             [const { [const { [const { OnceLock::new() }; SHAPES] }; MAX_ORDER] }; 4];
-        ELEMENTS[family as usize][order - 1][shape as usize]
-            .get_or_init(|| Box::new(Self::new(family, shape, order)))
+        ELEMENTS[family as usize][order - 1][shape as usize].get_or_init(|| Box::new(Self::new(family, shape, order)))
     }
 
     fn new(family: Family, shape: Shape, order: usize) -> Self {
@@ -72,8 +71,7 @@ impl Element {
         }
         element.basis = inverse(element.sample_span(Operator::Value, &element.samples));
         let closure = |facet: &&[u8]| {
-            let on_facet =
-                entities(shape).filter(|e| e.2.iter().all(|corner| facet.contains(corner)));
+            let on_facet = entities(shape).filter(|e| e.2.iter().all(|corner| facet.contains(corner)));
             on_facet.flat_map(|(d, i, _)| element.entity_dofs[d][i].clone()).collect()
         };
         element.facet_dofs = shape.entities(shape.dimension() - 1).iter().map(closure).collect();
@@ -151,9 +149,8 @@ impl Element {
 
 /// The (dimension, index, corners) of a shape's entities, its vertices first and itself last.
 fn entities(shape: Shape) -> impl Iterator<Item = (usize, usize, &'static [u8])> {
-    (0..=shape.dimension()).flat_map(move |d| {
-        shape.entities(d).iter().enumerate().map(move |(i, &corners)| (d, i, corners))
-    })
+    (0..=shape.dimension())
+        .flat_map(move |d| shape.entities(d).iter().enumerate().map(move |(i, &corners)| (d, i, corners)))
 }
 
 fn inverse(matrix: DMatrix<f64>) -> DMatrix<f64> {

@@ -41,9 +41,9 @@ pub(super) struct Turns {
 pub(super) fn views(corners: &[u8]) -> impl Iterator<Item = Vec<u8>> {
     let n = corners.len();
     let steps = if n == 2 { vec![1] } else { vec![1, n - 1] };
-    steps.into_iter().flat_map(move |step| {
-        (0..n).map(move |start| (0..n).map(|k| corners[(start + k * step) % n]).collect())
-    })
+    steps
+        .into_iter()
+        .flat_map(move |step| (0..n).map(move |start| (0..n).map(|k| corners[(start + k * step) % n]).collect()))
 }
 
 impl Orientation {

@@ -109,8 +109,7 @@ impl Element {
     #[inline]
     pub(crate) fn table(&self, facet: Option<usize>, degree: usize) -> &Table {
         self.cache.tables[facet.map_or(0, |facet| facet + 1)][degree].get_or_init(|| {
-            let (d, i) =
-                (self.shape.dimension() - usize::from(facet.is_some()), facet.unwrap_or(0));
+            let (d, i) = (self.shape.dimension() - usize::from(facet.is_some()), facet.unwrap_or(0));
             let place = self.interior(d, i, self.shape.entities(d)[i]);
             let rule = rule(place.shape, degree).into_iter();
             let (points, weights) = rule.map(|(at, weight)| (place.map.point(&at), weight)).unzip();
@@ -131,8 +130,7 @@ impl Element {
             let table = self.table(None, 2 * self.order);
             let (basis, points) = (self.basis_in(table, operator), table.points.len());
             let rooted = |c: usize| {
-                let weighted =
-                    |q: usize, j| basis.values[(c * points + q, j)] * table.weights[q].sqrt();
+                let weighted = |q: usize, j| basis.values[(c * points + q, j)] * table.weights[q].sqrt();
                 DMatrix::from_fn(points, self.len(), weighted)
             };
             let tensor = |(a, b)| {
@@ -150,8 +148,7 @@ impl Element {
     pub(crate) fn interpolant(&self, degree: usize) -> &Interpolant {
         let degree = degree.max(2 * self.order);
         self.cache.interpolants[degree].get_or_init(|| {
-            let interiors =
-                entities(self.shape).map(|(d, i, corners)| self.interior(d, i, corners));
+            let interiors = entities(self.shape).map(|(d, i, corners)| self.interior(d, i, corners));
             let groups: Vec<_> = interiors.flat_map(|interior| interior.moments(degree)).collect();
             let samples: Vec<_> = groups.iter().flat_map(|group| group.1.iter().copied()).collect();
             let (mut moments, mut corner) = (DMatrix::zeros(self.len(), samples.len()), (0, 0));
@@ -167,12 +164,7 @@ impl Element {
 
     /// Row i holds unknown i of `operator` applied to each basis function of `source`, in whose
     /// reference cell this element's cell has the given `vertices`.
-    pub(crate) fn transfer(
-        &self,
-        source: &Self,
-        operator: Operator,
-        vertices: &[Point],
-    ) -> Arc<[Terms]> {
+    pub(crate) fn transfer(&self, source: &Self, operator: Operator, vertices: &[Point]) -> Arc<[Terms]> {
         let bits = vertices.iter().map(|vertex| vertex.map(f64::to_bits)).collect();
         let key = (source.family, source.shape, source.order, operator, bits);
         let mut known = self.cache.transfers.lock().unwrap_or_else(PoisonError::into_inner);
@@ -181,8 +173,7 @@ impl Element {
             // Into H(div), the gradient is turned clockwise: (∇u × e₃) · d = ∇u · (e₃ × d).
             let is_rotated = (source.family, self.family) == (Family::H1, Family::Hdiv);
             let place = |Sample { point, direction }: &Sample| {
-                let direction =
-                    self.piola(Operator::Value).direction(&map.jacobian(point), direction);
+                let direction = self.piola(Operator::Value).direction(&map.jacobian(point), direction);
                 let direction = if is_rotated { Vector::z().cross(&direction) } else { direction };
                 Sample { point: map.point(point), direction }
             };

@@ -17,8 +17,7 @@ impl Space {
     ///
     /// Up to quadrature, the derivative of the interpolant is the interpolant of the derivative.
     pub fn interpolate<'a>(&self, function: impl Into<Coefficient<'a>>) -> Result<Field> {
-        let (mesh, degree, is_l2) =
-            (self.mesh(), self.degree(Integrand::Load), self.family() == Family::L2);
+        let (mesh, degree, is_l2) = (self.mesh(), self.degree(Integrand::Load), self.family() == Family::L2);
         let piola = if is_l2 { Piola::Density } else { self.piola(Operator::Value) };
         self.comm().together(|| {
             let expected = Expected::vector_if(piola.is_vector());
@@ -32,8 +31,7 @@ impl Space {
                     data.evaluate(cell, &points, &mut given)?;
                     let own = zeroed(&mut own, n);
                     for (q, weights) in rule.weights.as_slice().chunks_exact(n).enumerate() {
-                        let direction =
-                            piola.direction(&map.jacobian(&rule.points[q]), &rule.directions[q]);
+                        let direction = piola.direction(&map.jacobian(&rule.points[q]), &rule.directions[q]);
                         add_scaled(own, direction.dot(&Vector::from(given[q])), weights);
                     }
                     if is_l2 {
@@ -63,9 +61,8 @@ pub(crate) fn density_to_values(element: &Element, map: &CellMap, columns: &mut 
     let basis: Vec<_> = element.basis_in(table, Operator::Value).functions().collect();
     let mut weights = table.weights.clone();
     map.for_each_point(&table.points, determinant, |q, volume| weights[q] *= volume);
-    let mass = DMatrix::from_fn(n, n, |i, j| {
-        (0..weights.len()).map(|q| weights[q] * basis[i][q] * basis[j][q]).sum::<f64>()
-    });
+    let mass =
+        DMatrix::from_fn(n, n, |i, j| (0..weights.len()).map(|q| weights[q] * basis[i][q] * basis[j][q]).sum::<f64>());
     let mut moments = &element.tensors(Operator::Value)[0].entries * &columns;
     mass.lu().solve_mut(&mut moments);
     columns.copy_from(&moments);

@@ -22,8 +22,7 @@ impl Field {
         let (space, mesh) = (&self.space, self.space.mesh());
         space.comm().together(|| {
             let bits = points.as_flattened().iter().map(|x| x.to_bits());
-            let digest =
-                bits.fold(points.len() as u64, |d, x| (d.rotate_left(5) ^ x).wrapping_mul(31));
+            let digest = bits.fold(points.len() as u64, |d, x| (d.rotate_left(5) ^ x).wrapping_mul(31));
             ensure_input!(
                 space.comm().broadcast(|| Ok(digest))? == digest,
                 "ranks 0 and {} ask for a field at different points; give all ranks the same list",
@@ -35,23 +34,20 @@ impl Field {
             hits.sort_by_key(|hit| hit.0);
             hits.dedup_by_key(|hit| hit.0);
 
-            let found =
-                hits.par_iter().map_init(Evaluator::default, |evaluator, &(index, cell, at)| {
-                    let basis = space.cell(cell).element.basis_at(Operator::Value, &[at]);
-                    let (place, mut value) = ((cell, &CellMap::of(mesh, cell)), [0.0; 3]);
-                    evaluator
-                        .for_each_value(self, place, (&basis, &[at]), |_, u, _| value = u.into());
-                    (index, value)
-                });
+            let found = hits.par_iter().map_init(Evaluator::default, |evaluator, &(index, cell, at)| {
+                let basis = space.cell(cell).element.basis_at(Operator::Value, &[at]);
+                let (place, mut value) = ((cell, &CellMap::of(mesh, cell)), [0.0; 3]);
+                evaluator.for_each_value(self, place, (&basis, &[at]), |_, u, _| value = u.into());
+                (index, value)
+            });
             let mut values: Vec<Option<Point>> = vec![None; points.len()];
             for (index, value) in space.comm().all_gather(found.collect())? {
                 values[index].get_or_insert(value);
             }
             let mut components = Vec::with_capacity(points.len() * space.components());
             for (value, point) in values.iter().zip(points) {
-                let value = value.ok_or_else(|| {
-                    Error::Input(format!("{point:?} lies outside the mesh; choose a point in it"))
-                })?;
+                let value = value
+                    .ok_or_else(|| Error::Input(format!("{point:?} lies outside the mesh; choose a point in it")))?;
                 components.extend(&value[..space.components()]);
             }
             Ok(components)
@@ -66,9 +62,8 @@ impl Tree {
     fn new(points: &[Point]) -> Self {
         fn split(nodes: &mut [(Vector, usize)], axis: usize) {
             if nodes.len() > 1 {
-                let (below, _, above) = nodes.select_nth_unstable_by(nodes.len() / 2, |a, b| {
-                    a.0[axis].total_cmp(&b.0[axis])
-                });
+                let (below, _, above) =
+                    nodes.select_nth_unstable_by(nodes.len() / 2, |a, b| a.0[axis].total_cmp(&b.0[axis]));
                 split(below, (axis + 1) % 3);
                 split(above, (axis + 1) % 3);
             }
@@ -106,12 +101,7 @@ impl Tree {
     }
 }
 
-fn search(
-    nodes: &[(Vector, usize)],
-    axis: usize,
-    bounds: &[Vector; 2],
-    visit: &mut impl FnMut(&Vector, usize),
-) {
+fn search(nodes: &[(Vector, usize)], axis: usize, bounds: &[Vector; 2], visit: &mut impl FnMut(&Vector, usize)) {
     let (below, [(point, index), above @ ..]) = nodes.split_at(nodes.len() / 2) else { return };
     if bounds[0] <= *point && *point <= bounds[1] {
         visit(point, *index);

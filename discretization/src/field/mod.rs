@@ -88,9 +88,7 @@ impl Field {
 
     /// ∫ u · g
     pub fn inner_product<'a>(&self, g: impl Into<Coefficient<'a>>) -> Result<f64> {
-        self.integrate(&g.into(), "the factor of `inner_product`", Integrand::Load, |u, g| {
-            u.dot(&g)
-        })
+        self.integrate(&g.into(), "the factor of `inner_product`", Integrand::Load, |u, g| u.dot(&g))
     }
 
     /// ∫ u, of a scalar field.
@@ -171,8 +169,7 @@ impl Field {
         for shape in shapes(mesh)? {
             let points: Vec<_> = points(shape).into_iter().map(Vector::from).collect();
             let element = Element::get(space.family(), shape, space.order());
-            tables[shape as usize] =
-                (!points.is_empty()).then(|| (element.basis_at(Operator::Value, &points), points));
+            tables[shape as usize] = (!points.is_empty()).then(|| (element.basis_at(Operator::Value, &points), points));
         }
         let parts = space.runs().map(|cells| {
             let (mut evaluator, mut values) = (Evaluator::default(), Vec::new());

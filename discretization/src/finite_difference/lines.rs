@@ -38,9 +38,7 @@ impl Line {
 }
 
 /// The lines of each chunk of this rank's slots.
-pub(super) fn chunks(
-    grid: &Grid,
-) -> impl IndexedParallelIterator<Item = impl Iterator<Item = Line> + Send> {
+pub(super) fn chunks(grid: &Grid) -> impl IndexedParallelIterator<Item = impl Iterator<Item = Line> + Send> {
     let owned = grid.layout().owned_len();
     (0..owned).into_par_iter().step_by(CHUNK).map(move |first| {
         let line_from = move |offset: usize| {

@@ -80,9 +80,7 @@ impl Stencil {
     fn ensure_room(&self, bytes_per_point: usize, what: &str) -> Result<()> {
         let [nx, ny, nz] = self.grid.shape();
         let bytes = (bytes_per_point * self.grid.layout().owned_len()) as f64;
-        self.grid
-            .comm()
-            .ensure_memory(bytes, &format!("holding {what} of {nx} x {ny} x {nz} points"))
+        self.grid.comm().ensure_memory(bytes, &format!("holding {what} of {nx} x {ny} x {nz} points"))
     }
 
     /// `A_d / h_d²`.
@@ -106,8 +104,7 @@ impl Stencil {
                 let mut sides = (0..3).map(|axis| (axis, -1)).chain(upper.map(|axis| (axis, 1)));
                 sides.find_map(|(axis, halves)| {
                     let place = line.place(axis, halves);
-                    let values =
-                        samplers[axis].starting_at(place, line.len + usize::from(axis == 0));
+                    let values = samplers[axis].starting_at(place, line.len + usize::from(axis == 0));
                     self.fault("the coefficient", place, values, is_positive, CURE)
                 })
             })
@@ -149,8 +146,7 @@ impl Stencil {
                         let [x, y, z] = line.place(axis, halves);
                         position(shape, [x + 2 * i, y, z])
                     });
-                    rhs[i] +=
-                        weights[axis] * self.coefficient.at(midpoint) * self.wall_values.at(wall);
+                    rhs[i] += weights[axis] * self.coefficient.at(midpoint) * self.wall_values.at(wall);
                 }
             }
         }

@@ -35,17 +35,13 @@ impl GridSystem {
 
     /// The operator as the weights of its links, if one rank holds the whole grid.
     pub fn links(&self) -> Result<Option<stencil::Stencil>> {
-        let (grid, k, weights) =
-            (self.grid(), &self.stencil.coefficient, self.stencil.axis_weights());
+        let (grid, k, weights) = (self.grid(), &self.stencil.coefficient, self.stencil.axis_weights());
         let shape = grid.shape();
         if grid.comm().size() > 1 {
             return Ok(None);
         }
         if let Some(k) = k.constant() {
-            return Ok(Some(stencil::Stencil {
-                shape,
-                links: Links::Uniform(weights.map(|weight| weight * k)),
-            }));
+            return Ok(Some(stencil::Stencil { shape, links: Links::Uniform(weights.map(|weight| weight * k)) }));
         }
         self.stencil.ensure_room(3 * size_of::<f64>(), "the links")?;
         let links = [0, 1, 2].map(|axis| {
@@ -54,8 +50,7 @@ impl GridSystem {
             links.par_chunks_mut(along).enumerate().for_each_init(
                 || Sampler::new(grid, k),
                 |k, (index, links)| {
-                    let line =
-                        Line { start: [0, index % across, index / across], len: along, offset: 0 };
+                    let line = Line { start: [0, index % across, index / across], len: along, offset: 0 };
                     links
                         .iter_mut()
                         .zip(k.starting_at(line.place(axis, -1), along))
@@ -111,18 +106,14 @@ impl GridSystem {
             (index[axis] < grid.shape()[axis]).then(|| grid.id(index))
         };
         // Bricks line up, so the ids along a parallel line are consecutive too.
-        let [below, front, back, above] =
-            [(below, 2, -1), (front, 1, -1), (back, 1, 1), (above, 2, 1)].map(|(k, axis, step)| {
-                (neighbour(axis, step), k.starting_at(line.place(axis, step), line.len))
-            });
-        let (first, before, after) =
-            (grid.id(line.start), neighbour(0, -1), neighbour(0, line.len as isize));
+        let [below, front, back, above] = [(below, 2, -1), (front, 1, -1), (back, 1, 1), (above, 2, 1)]
+            .map(|(k, axis, step)| (neighbour(axis, step), k.starting_at(line.place(axis, step), line.len)));
+        let (first, before, after) = (grid.id(line.start), neighbour(0, -1), neighbour(0, line.len as isize));
 
         let mut entries = Vec::with_capacity(7);
         for (i, id) in (0..line.len).zip(first..) {
-            let across = |(start, k): (Option<u64>, &[f64]), weight: f64| {
-                (start.map(|start| start + i as u64), -weight * k[i])
-            };
+            let across =
+                |(start, k): (Option<u64>, &[f64]), weight: f64| (start.map(|start| start + i as u64), -weight * k[i]);
             let mut row = [
                 across(below, wz),
                 across(front, wy),

@@ -79,14 +79,12 @@ fn ensure_room(
         || Buffers::new(space),
         |buffers, (cells, guests)| {
             let rows = space.homed(cells.clone());
-            let mut task =
-                Task { cells: cells.clone(), guests, rhs: &mut vec![0.0; rows.len()], rows };
+            let mut task = Task { cells: cells.clone(), guests, rhs: &mut vec![0.0; rows.len()], rows };
             task.integrate(integrals, space, buffers)?;
             Ok((task.rows.len(), task.sum_rows(essential, lift, buffers).entries()))
         },
     ))?;
-    let (rows, entries) =
-        counts.into_iter().fold((1, 0), |sum, run| (sum.0 + run.0, sum.1 + run.1));
+    let (rows, entries) = counts.into_iter().fold((1, 0), |sum, run| (sum.0 + run.0, sum.1 + run.1));
     fits(entries as f64 / rows as f64 * space.layout().owned_len() as f64)
 }
 

@@ -56,13 +56,7 @@ impl<'a> Integrals<'a> {
     }
 
     /// Sets a cell's `matrix`, which is symmetric to the last bit, and its `load`.
-    pub(super) fn integrate(
-        &self,
-        cell: usize,
-        work: &mut Work,
-        matrix: &mut [f64],
-        load: &mut [f64],
-    ) -> Result<()> {
+    pub(super) fn integrate(&self, cell: usize, work: &mut Work, matrix: &mut [f64], load: &mut [f64]) -> Result<()> {
         let (dofs, map) = (self.space.cell(cell), CellMap::of(self.space.mesh(), cell));
         let element = dofs.element;
         if !self.is_like_last(cell, &map, work) {
@@ -90,22 +84,15 @@ impl<'a> Integrals<'a> {
         let (mesh, Some((last, jacobian))) = (self.space.mesh(), &work.last_affine) else {
             return false;
         };
-        let is_same = |Term { data, .. }: &Term| {
-            data.constant(cell).is_some() && data.constant(cell) == data.constant(*last)
-        };
+        let is_same =
+            |Term { data, .. }: &Term| data.constant(cell).is_some() && data.constant(cell) == data.constant(*last);
         map.affine() == Some(jacobian)
             && mesh.shape(cell) == mesh.shape(*last)
             && self.kernels.is_empty()
             && self.terms.iter().all(is_same)
     }
 
-    fn set_unturned(
-        &self,
-        cell: usize,
-        element: &Element,
-        map: &CellMap,
-        work: &mut Work,
-    ) -> Result<()> {
+    fn set_unturned(&self, cell: usize, element: &Element, map: &CellMap, work: &mut Work) -> Result<()> {
         let n = element.len();
         work.last_affine = None;
         zeroed(&mut work.unturned, n * n);
@@ -129,25 +116,12 @@ impl<'a> Integrals<'a> {
     }
 
     /// Sets `work.term` to BᵀB, where B holds the mapped basis times the roots of the weights.
-    fn by_quadrature(
-        &self,
-        cell: usize,
-        element: &Element,
-        map: &CellMap,
-        term: &Term,
-        work: &mut Work,
-    ) -> Result<()> {
+    fn by_quadrature(&self, cell: usize, element: &Element, map: &CellMap, term: &Term, work: &mut Work) -> Result<()> {
         let (table, n) = (element.table(None, self.matrix_degree), element.len());
         map.place(&table.points, &mut work.points);
         term.data.evaluate(cell, &work.points, &mut work.data)?;
         let scale = |q: usize, volume: f64| (volume * table.weights[q] * work.data[q][0]).sqrt();
-        map_basis(
-            element.basis_in(table, term.operator),
-            map,
-            &table.points,
-            scale,
-            &mut work.mapped,
-        );
+        map_basis(element.basis_in(table, term.operator), map, &table.points, scale, &mut work.mapped);
 
         let (matrix, length) = (zeroed(&mut work.term, n * n), work.mapped.len() / n);
         for (i, left) in work.mapped.chunks_exact(length).enumerate() {
@@ -180,15 +154,8 @@ pub(super) fn map_basis(
 }
 
 /// On an affine cell the matrix is Σ gₐᵦ Kₐᵦ: a metric of the cell times reference tensors.
-fn from_tensors(
-    element: &Element,
-    operator: Operator,
-    jacobian: &Jacobian,
-    constant: f64,
-    matrix: &mut Vec<f64>,
-) {
-    let (piola, scale) =
-        (element.piola(operator).matrix(jacobian), constant * determinant(jacobian));
+fn from_tensors(element: &Element, operator: Operator, jacobian: &Jacobian, constant: f64, matrix: &mut Vec<f64>) {
+    let (piola, scale) = (element.piola(operator).matrix(jacobian), constant * determinant(jacobian));
     let metric = piola.tr_mul(&piola);
     let matrix = zeroed(matrix, element.len().pow(2));
     for tensor in element.tensors(operator) {

@@ -22,13 +22,7 @@ pub(super) struct Loader {
 
 impl Loader {
     #[inline]
-    pub(super) fn sample(
-        &mut self,
-        data: &Data,
-        cell: usize,
-        map: &CellMap,
-        table: &Table,
-    ) -> Result<()> {
+    pub(super) fn sample(&mut self, data: &Data, cell: usize, map: &CellMap, table: &Table) -> Result<()> {
         map.place(&table.points, &mut self.points);
         data.evaluate(cell, &self.points, &mut self.data)
     }
@@ -46,8 +40,7 @@ impl Loader {
     ) {
         let (basis, count) = (dofs.element.basis_in(table, Operator::Value), table.points.len());
         self.pulled_back.resize(count * basis.components, 0.0);
-        let derive =
-            |jacobian: &Jacobian| (basis.piola.matrix(jacobian).transpose(), measure(jacobian));
+        let derive = |jacobian: &Jacobian| (basis.piola.matrix(jacobian).transpose(), measure(jacobian));
         map.for_each_point(&table.points, derive, |q, (pull_back, measure)| {
             let value = pull_back * integrand(measure, self.data[q].into()) * table.weights[q];
             basis.write(&mut self.pulled_back, count, q, &value);
@@ -65,12 +58,7 @@ impl Loader {
 }
 
 /// Adds the term of [`Form::natural`](super::Form::natural) to the owned rows of `rhs`.
-pub(super) fn add_natural(
-    space: &Space,
-    boundary: &Boundary,
-    g: &Coefficient,
-    rhs: &mut [f64],
-) -> Result<()> {
+pub(super) fn add_natural(space: &Space, boundary: &Boundary, g: &Coefficient, rhs: &mut [f64]) -> Result<()> {
     let (mesh, family, degree) = (space.mesh(), space.family(), space.degree(Integrand::Load));
     let is_vector = family == Family::Hcurl && mesh.dimension() == 3;
     let g = g.on(mesh, "the natural value", Expected::vector_if(is_vector))?;
@@ -85,21 +73,11 @@ pub(super) fn add_natural(
         for &(cell, facet) in facets {
             let (cell, facet) = (cell as usize, usize::from(facet));
             let (dofs, map) = (space.cell(cell), CellMap::of(mesh, cell));
-            let (table, normal) =
-                (dofs.element.table(Some(facet), degree), normal(mesh.shape(cell), facet));
+            let (table, normal) = (dofs.element.table(Some(facet), degree), normal(mesh.shape(cell), facet));
             let load = zeroed(&mut load, dofs.slots.len());
             loader.sample(&g, cell, &map, table)?;
-            loader.add(
-                &dofs,
-                &map,
-                table,
-                |jacobian| cofactors(jacobian) * normal,
-                integrand,
-                load,
-            );
-            found.extend(
-                dofs.element.facet_dofs[facet].iter().map(|&dof| (dofs.slots[dof], load[dof])),
-            );
+            loader.add(&dofs, &map, table, |jacobian| cofactors(jacobian) * normal, integrand, load);
+            found.extend(dofs.element.facet_dofs[facet].iter().map(|&dof| (dofs.slots[dof], load[dof])));
         }
         Ok(found)
     };
@@ -124,8 +102,7 @@ fn are_outer(mesh: &Mesh, facets: &[(u32, u8)]) -> bool {
     for &(cell, facet) in facets {
         is_listed[mesh.cell_entities(cell as usize, d)[usize::from(facet)] as usize] = true;
     }
-    let listed =
-        |cell| mesh.cell_entities(cell, d).iter().filter(|&&f| is_listed[f as usize]).count();
+    let listed = |cell| mesh.cell_entities(cell, d).iter().filter(|&&f| is_listed[f as usize]).count();
     (0..mesh.cells().slots()).into_par_iter().map(listed).sum::<usize>() == facets.len()
 }
 

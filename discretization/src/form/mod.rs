@@ -91,11 +91,7 @@ impl<'a> Form<'a> {
 
     /// Fixes u on a boundary, at point samples of `value`: its tangential part in H(curl), its
     /// normal part in H(div). Where boundaries meet, the later call counts.
-    pub fn essential(
-        mut self,
-        boundary: impl Into<Boundary>,
-        value: impl Into<Coefficient<'a>>,
-    ) -> Self {
+    pub fn essential(mut self, boundary: impl Into<Boundary>, value: impl Into<Coefficient<'a>>) -> Self {
         self.essential.push((boundary.into(), value.into()));
         self
     }
@@ -149,10 +145,7 @@ impl<'a> Form<'a> {
             Family::Hdiv => "`div_div` or `mass`",
             Family::L2 => "`mass`",
         };
-        ensure_input!(
-            self.terms.len() + self.kernels.len() > 0,
-            "the form has no term for its matrix; add {fitting}"
-        );
+        ensure_input!(self.terms.len() + self.kernels.len() > 0, "the form has no term for its matrix; add {fitting}");
         let mut terms = Vec::new();
         for (Product { name, family: needed }, coefficient) in &self.terms {
             ensure_input!(

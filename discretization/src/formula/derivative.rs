@@ -23,8 +23,7 @@ pub(super) fn of(formula: &Formula, variable: usize) -> Formula {
             }
             Node::Binary(operator, a, b) => {
                 let [by_a, by_b] = graph.partial_slopes(operator, [a, b], id);
-                let (first, second) =
-                    (graph.binary(Mul, by_a, slopes[a]), graph.binary(Mul, by_b, slopes[b]));
+                let (first, second) = (graph.binary(Mul, by_a, slopes[a]), graph.binary(Mul, by_b, slopes[b]));
                 graph.binary(Add, first, second)
             }
             Node::Select(test, a, b) => graph.select(test, slopes[a], slopes[b]),
@@ -86,12 +85,9 @@ impl Graph {
                 let (radius, minus_a) = (self.binary(Add, aa, bb), self.negated(a));
                 [self.binary(Div, b, radius), self.binary(Div, minus_a, radius)]
             }
-            Binary::Less
-            | Binary::AtMost
-            | Binary::Equal
-            | Binary::Unequal
-            | Binary::And
-            | Binary::Or => [self.number(0.0); 2],
+            Binary::Less | Binary::AtMost | Binary::Equal | Binary::Unequal | Binary::And | Binary::Or => {
+                [self.number(0.0); 2]
+            }
         }
     }
 

@@ -104,9 +104,7 @@ impl From<Formula> for Coefficient<'_> {
     fn from(formula: Formula) -> Self {
         match formula.constant() {
             Some(value) => value.into(),
-            None => {
-                Self::of_points(false, move |points, values| formula.at_each(points, 0, values))
-            }
+            None => Self::of_points(false, move |points, values| formula.at_each(points, 0, values)),
         }
     }
 }

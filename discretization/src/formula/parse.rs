@@ -65,8 +65,7 @@ pub(super) fn formula(text: &str) -> Result<Formula> {
         "the formula has {characters} characters, more than the limit of {MAX_CHARACTERS}"
     );
     let lowercase = text.to_ascii_lowercase();
-    let mut parser =
-        Parser { text, rest: lowercase.trim_start(), depth: 0, graph: Graph::default() };
+    let mut parser = Parser { text, rest: lowercase.trim_start(), depth: 0, graph: Graph::default() };
     let result = parser.disjunction()?;
     if !parser.rest.is_empty() {
         return Err(parser.expected("an operator or the end"));
@@ -112,11 +111,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Operands joined by left-associative operators.
-    fn chain(
-        &mut self,
-        operators: &[(&str, Binary)],
-        operand: fn(&mut Self) -> Result<Id>,
-    ) -> Result<Id> {
+    fn chain(&mut self, operators: &[(&str, Binary)], operand: fn(&mut Self) -> Result<Id>) -> Result<Id> {
         let mut left = operand(self)?;
         while let Some(operator) = self.accept_one_of(operators) {
             let right = operand(self)?;
@@ -211,9 +206,8 @@ impl<'a> Parser<'a> {
             (Function::If, _) => Err("a condition and 2 values"),
             _ => Err("2 values"),
         };
-        let result = result.map_err(|needed| {
-            self.error(format!("`{name}` takes {needed}, not {}", arguments.len()))
-        })?;
+        let result =
+            result.map_err(|needed| self.error(format!("`{name}` takes {needed}, not {}", arguments.len())))?;
         self.expect(")").map(|()| result)
     }
 
@@ -244,9 +238,7 @@ impl<'a> Parser<'a> {
         let hint = match found {
             ',' => "; decimals take a point, as in 1.5",
             '=' => "; give only the right-hand side, and compare with `==`",
-            _ if what != "`(`" && (found == '(' || found.is_alphanumeric()) => {
-                "; a product needs its `*`"
-            }
+            _ if what != "`(`" && (found == '(' || found.is_alphanumeric()) => "; a product needs its `*`",
             _ => "",
         };
         self.error(format!("`{found}` stands where {what} should come{hint}"))
@@ -259,20 +251,14 @@ impl<'a> Parser<'a> {
         let shown = before.min(CONTEXT);
         let excerpt = self.text.chars().skip(before - shown).take(shown + CONTEXT);
         let excerpt: String = excerpt.map(|c| if c.is_whitespace() { ' ' } else { c }).collect();
-        Error::Input(format!(
-            "column {} of the formula: {message}\n    {excerpt}\n    {:shown$}^",
-            before + 1,
-            ""
-        ))
+        Error::Input(format!("column {} of the formula: {message}\n    {excerpt}\n    {:shown$}^", before + 1, ""))
     }
 }
 
 /// The nearest known name, if one is near.
 fn advice(unknown: &str) -> String {
     let names = FUNCTIONS.iter().map(|entry| entry.0).chain(CONSTANTS.map(|entry| entry.0));
-    let nearest = names
-        .map(|name| (strsim::osa_distance(unknown, name), name))
-        .min_by_key(|&(distance, _)| distance);
+    let nearest = names.map(|name| (strsim::osa_distance(unknown, name), name)).min_by_key(|&(distance, _)| distance);
     match nearest {
         Some((distance, name)) if 2 * distance < unknown.len() => format!("did you mean `{name}`?"),
         _ => format!("the variables are {}, and a product needs its `*`", VARIABLES.join(", ")),

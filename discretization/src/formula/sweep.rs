@@ -29,8 +29,7 @@ impl<'a> Sweep<'a> {
     /// The values at `[x, y, z]` for each x of `xs`, with the bits of [`Formula::at`].
     pub(crate) fn along(&mut self, xs: &[f64], y: f64, z: f64) -> &[f64] {
         let (last_xs, last_y, last_z) = &mut self.line;
-        let moved =
-            u8::from(xs != last_xs) | u8::from(y != *last_y) << 1 | u8::from(z != *last_z) << 2;
+        let moved = u8::from(xs != last_xs) | u8::from(y != *last_y) << 1 | u8::from(z != *last_z) << 2;
         xs.clone_into(last_xs);
         (*last_y, *last_z) = (y, z);
 

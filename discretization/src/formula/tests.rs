@@ -36,10 +36,7 @@ fn formulas_mean_what_they_mean_on_paper() {
 fn constants_are_recognized() {
     assert_eq!(parsed("2 * cos(0) + 0 * x + if(1 < 2, 1, y)").constant(), Some(3.0));
     assert_eq!(parsed("1 + z").constant(), None);
-    assert_eq!(
-        parsed("3*x + sin(y)").gradient().map(|d| d.constant()),
-        [Some(3.0), None, Some(0.0)]
-    );
+    assert_eq!(parsed("3*x + sin(y)").gradient().map(|d| d.constant()), [Some(3.0), None, Some(0.0)]);
 }
 
 #[test]
@@ -66,13 +63,7 @@ fn a_sweep_gives_the_bits_of_single_points() {
     let formula = parsed("exp(3*sin(7*x+1)*sin(11*y+2)) - if(x < z, y/z, 2)") * parsed("z + 1");
     let mut sweep = Sweep::new(&formula);
     let (short, shifted, long) = (&[0.1, 0.7][..], &[0.2, 0.8][..], &[0.1, 0.7, 0.9][..]);
-    for (xs, y, z) in [
-        (short, 0.5, 0.5),
-        (short, 0.6, 0.5),
-        (short, 0.6, 0.8),
-        (shifted, 0.6, 0.8),
-        (long, 0.6, 0.8),
-    ] {
+    for (xs, y, z) in [(short, 0.5, 0.5), (short, 0.6, 0.5), (short, 0.6, 0.8), (shifted, 0.6, 0.8), (long, 0.6, 0.8)] {
         let expected: Vec<_> = xs.iter().map(|&x| formula.at([x, y, z])).collect();
         assert_eq!(sweep.along(xs, y, z), expected);
     }
@@ -101,10 +92,7 @@ fn mistakes_are_named_with_their_column() {
         ("1 + sqr(x)", "column 5 of the formula: `sqr` is unknown; did you mean `sqrt`?"),
         ("1 + sqr(x)", "\n    1 + sqr(x)\n        ^"),
         ("x * t", "`t` is unknown; the variables are x, y, z"),
-        (
-            "2x",
-            "column 2 of the formula: `x` stands where an operator or the end should come; a product",
-        ),
+        ("2x", "column 2 of the formula: `x` stands where an operator or the end should come; a product"),
         ("1,5", "decimals take a point"),
         ("sin(x", "column 6 of the formula: it ends where `)` should come"),
         ("sin x", "`x` stands where `(` should come"),

@@ -45,31 +45,20 @@ impl Essential {
 
 impl Space {
     /// Sets the `values` of the slots on `boundary` to point samples of `data`.
-    pub(crate) fn sample_boundary(
-        &self,
-        boundary: &Boundary,
-        data: &Data,
-        values: &mut [f64],
-    ) -> Result<()> {
+    pub(crate) fn sample_boundary(&self, boundary: &Boundary, data: &Data, values: &mut [f64]) -> Result<()> {
         let piola = self.piola(Operator::Value);
         let sample = |facets: &[(u32, u8)]| {
             let (mut found, mut points, mut given, mut own) = (vec![], vec![], vec![], vec![]);
             for &(cell, facet) in facets {
-                let (dofs, map) =
-                    (self.cell(cell as usize), CellMap::of(&self.mesh, cell as usize));
-                let (samples, on_facet) =
-                    (&dofs.element.samples, &dofs.element.facet_dofs[usize::from(facet)]);
+                let (dofs, map) = (self.cell(cell as usize), CellMap::of(&self.mesh, cell as usize));
+                let (samples, on_facet) = (&dofs.element.samples, &dofs.element.facet_dofs[usize::from(facet)]);
                 points.clear();
-                points.extend(
-                    on_facet.iter().map(|&dof| Point::from(map.point(&samples[dof].point))),
-                );
+                points.extend(on_facet.iter().map(|&dof| Point::from(map.point(&samples[dof].point))));
                 data.evaluate(cell as usize, &points, &mut given)?;
                 let own = zeroed(&mut own, samples.len());
                 for (&dof, &value) in on_facet.iter().zip(&given) {
                     let jacobian = map.jacobian(&samples[dof].point);
-                    own[dof] = piola
-                        .direction(&jacobian, &samples[dof].direction)
-                        .dot(&Vector::from(value));
+                    own[dof] = piola.direction(&jacobian, &samples[dof].direction).dot(&Vector::from(value));
                 }
                 let shared = |dof| combine(&dofs.turn(dof).functional, |other| own[other]);
                 found.extend(on_facet.iter().map(|&dof| (dofs.slots[dof], shared(dof))));

@@ -87,10 +87,7 @@ impl Space {
     /// Takes all integrals in this space with rules of one degree, at most 40, in place of those
     /// chosen from the order and the number of cells.
     pub fn with_quadrature_degree(self, degree: usize) -> Result<Self> {
-        ensure_input!(
-            degree <= MAX_DEGREE,
-            "there is no quadrature of degree {degree}; choose at most {MAX_DEGREE}"
-        );
+        ensure_input!(degree <= MAX_DEGREE, "there is no quadrature of degree {degree}; choose at most {MAX_DEGREE}");
         Ok(Self { quadrature_degree: Some(degree), ..self })
     }
 
@@ -193,18 +190,13 @@ impl Space {
 }
 
 /// Splits `0..count` into runs of `length`.
-pub(crate) fn runs(
-    count: usize,
-    length: usize,
-) -> impl IndexedParallelIterator<Item = Range<usize>> {
+pub(crate) fn runs(count: usize, length: usize) -> impl IndexedParallelIterator<Item = Range<usize>> {
     let starts = (0..count).into_par_iter().step_by(length);
     starts.map(move |start| start..count.min(start + length))
 }
 
 /// Collects results in order. The error is the first one, whichever thread found its own first.
-pub(crate) fn in_order<T: Send>(
-    results: impl IndexedParallelIterator<Item = Result<T>>,
-) -> Result<Vec<T>> {
+pub(crate) fn in_order<T: Send>(results: impl IndexedParallelIterator<Item = Result<T>>) -> Result<Vec<T>> {
     results.collect::<Vec<_>>().into_iter().collect()
 }
 

@@ -62,8 +62,7 @@ impl Entities<'_> {
 
     fn filled(&self, value: u32) -> ByEntity {
         std::array::from_fn(|d| {
-            let count =
-                if self.dimensions.contains(&d) { self.mesh.entities(d).slots() } else { 0 };
+            let count = if self.dimensions.contains(&d) { self.mesh.entities(d).slots() } else { 0 };
             (0..count).into_par_iter().with_min_len(GRAIN).map(|_| AtomicU32::new(value)).collect()
         })
     }
@@ -75,9 +74,7 @@ impl Entities<'_> {
     /// The home of each owned entity, and `u32::MAX` for ghosts.
     fn homes(&self) -> ByEntity {
         let homes = self.filled(u32::MAX);
-        let owned: Vec<_> = (0..=self.mesh.dimension())
-            .map(|d| self.mesh.entities(d).layout().owned_len())
-            .collect();
+        let owned: Vec<_> = (0..=self.mesh.dimension()).map(|d| self.mesh.entities(d).layout().owned_len()).collect();
         self.owned_cells().for_each(|cell| {
             self.of(cell, |d, entity, _| {
                 if entity < owned[d] && homes[d][entity].load(Relaxed) > cell as u32 {
@@ -112,9 +109,7 @@ impl Entities<'_> {
         let (mesh, vertices) = (self.mesh, self.mesh.entities(0));
         let orient = |cell| {
             let mut ids = [0; 8];
-            ids.iter_mut()
-                .zip(mesh.cell_entities(cell, 0))
-                .for_each(|(id, &v)| *id = vertices.id(v));
+            ids.iter_mut().zip(mesh.cell_entities(cell, 0)).for_each(|(id, &v)| *id = vertices.id(v));
             self.element(cell).orientation(&ids)
         };
         (0..mesh.cells().slots()).into_par_iter().with_min_len(GRAIN).map(orient).collect()
@@ -123,11 +118,9 @@ impl Entities<'_> {
 
 impl Numbering {
     pub(super) fn new(mesh: &Mesh, family: Family, order: usize) -> Result<Self> {
-        let elements: Vec<_> =
-            shapes(mesh)?.map(|shape| Element::get(family, shape, order)).collect();
-        let has_dofs = |&d: &usize| {
-            elements.iter().flat_map(|element| &element.entity_dofs[d]).any(|dofs| !dofs.is_empty())
-        };
+        let elements: Vec<_> = shapes(mesh)?.map(|shape| Element::get(family, shape, order)).collect();
+        let has_dofs =
+            |&d: &usize| elements.iter().flat_map(|element| &element.entity_dofs[d]).any(|dofs| !dofs.is_empty());
         let dimensions = (0..=mesh.dimension()).filter(has_dofs).collect();
         let entities = Entities { mesh, family, order, dimensions };
 
@@ -161,8 +154,7 @@ impl Numbering {
 
         let stride = elements.iter().map(|element| element.len()).max().unwrap_or(1);
         let bytes = size_of::<u32>() * stride * mesh.cells().slots() + size_of::<f64>() * owned;
-        mesh.comm()
-            .ensure_memory(bytes as f64, &format!("a field in {family} of order {order}"))?;
+        mesh.comm().ensure_memory(bytes as f64, &format!("a field in {family} of order {order}"))?;
         let mut slots = Cpu.zeros(stride * mesh.cells().slots())?;
         slots.par_chunks_mut(stride).with_min_len(GRAIN).enumerate().for_each(|(cell, row)| {
             entities.of(cell, |d, entity, dofs| {

@@ -8,18 +8,16 @@ use crate::cases::{Wave, distance, for_each_case, mixed, on_ranks, random_field}
 #[test]
 fn two_derivatives_in_a_row_vanish() -> Result<()> {
     for_each_case(|case| {
-        let (h1, hcurl) =
-            (Space::h1(&case.mesh, case.order)?, Space::hcurl(&case.mesh, case.order)?);
+        let (h1, hcurl) = (Space::h1(&case.mesh, case.order)?, Space::hcurl(&case.mesh, case.order)?);
         let before_divergence = if case.is_solid() {
             hcurl.curl()?.apply(&random_field(&hcurl)?)?
         } else {
             h1.rotated_gradient()?.apply(&random_field(&h1)?)?
         };
         let gradient = h1.gradient()?.apply(&random_field(&h1)?)?;
-        for (first, second) in [
-            (&gradient, hcurl.curl()?),
-            (&before_divergence, before_divergence.space().divergence()?),
-        ] {
+        for (first, second) in
+            [(&gradient, hcurl.curl()?), (&before_divergence, before_divergence.space().divergence()?)]
+        {
             let defect = second.apply(first)?.norm2()? / first.norm2()?;
             assert!(defect < 1e-11, "{case}: {defect:e} from {:?}", first.space());
         }

@@ -37,9 +37,7 @@ fn fields_are_sampled_at_vertices_and_at_centres() -> Result<()> {
         let exact: Vec<_> = vertices.iter().map(|&x| u.scalar(x)).collect();
         assert!(distance(mesh.comm(), &field.vertex_values()?, &exact)? < 1e-11, "{case}");
 
-        let mean = |corners: &[Point]| {
-            corners.iter().map(|&x| u.scalar(x)).sum::<f64>() / corners.len() as f64
-        };
+        let mean = |corners: &[Point]| corners.iter().map(|&x| u.scalar(x)).sum::<f64>() / corners.len() as f64;
         let cells = 0..mesh.cells().layout().owned_len();
         let exact: Vec<_> = cells.map(|cell| mean(&mesh.cell_points(cell))).collect();
         assert!(distance(mesh.comm(), &field.cell_values()?, &exact)? < 1e-11, "{case}");

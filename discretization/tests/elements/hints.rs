@@ -27,21 +27,15 @@ fn times_noise(matrix: &Matrix) -> Result<Vec<f64>> {
 
 #[test]
 fn prolongations_commute_with_the_potentials() -> Result<()> {
-    for (ranks, dimension, order, refinements) in
-        [(1, 2, 4, 2), (3, 2, 3, 3), (1, 3, 3, 1), (3, 3, 2, 2)]
-    {
+    for (ranks, dimension, order, refinements) in [(1, 2, 4, 2), (3, 2, 3, 3), (1, 3, 3, 1), (3, 3, 2, 2)] {
         on_ranks(ranks, |comm| {
             let mesh = mixed(comm, dimension, 0.0)?.refined(refinements)?;
             for (family, previous) in pairs(&mesh) {
                 let ours = fixed(&family(&mesh, order)?)?.levels()?;
                 let theirs = fixed(&previous(&mesh, order)?)?.levels()?;
-                assert_eq!(
-                    ours.levels.len(),
-                    order.next_power_of_two().ilog2() as usize + refinements
-                );
+                assert_eq!(ours.levels.len(), order.next_power_of_two().ilog2() as usize + refinements);
                 let potentials = ours.levels.iter().map(|level| level.potential.as_ref().unwrap());
-                let potentials: Vec<_> =
-                    potentials.chain([&ours.coarsest.as_ref().unwrap().potential]).collect();
+                let potentials: Vec<_> = potentials.chain([&ours.coarsest.as_ref().unwrap().potential]).collect();
                 for (k, (our, their)) in ours.levels.iter().zip(&theirs.levels).enumerate() {
                     let one_way = our.prolongation.times(&times_noise(potentials[k + 1])?)?;
                     let other_way = potentials[k].times(&times_noise(&their.prolongation)?)?;
@@ -67,12 +61,8 @@ fn a_prolongation_keeps_the_function() -> Result<()> {
             for family in &families[..if order == 1 { 2 } else { 4 }] {
                 let (from, to) = (family(coarse, order.div_ceil(2))?, family(&fine, order)?);
                 let before = Field::new(&from, noise(from.layout().owned()))?;
-                let after =
-                    Field::new(&to, times_noise(&free(&to)?.levels()?.levels[0].prolongation)?)?;
-                assert!(
-                    distance(comm, &before.at(&points)?, &after.at(&points)?)? < 1e-9,
-                    "{to:?}"
-                );
+                let after = Field::new(&to, times_noise(&free(&to)?.levels()?.levels[0].prolongation)?)?;
+                assert!(distance(comm, &before.at(&points)?, &after.at(&points)?)? < 1e-9, "{to:?}");
             }
         }
         Ok(())
@@ -80,11 +70,7 @@ fn a_prolongation_keeps_the_function() -> Result<()> {
 }
 
 /// The field whose unknowns `interpolation` gives for the vector with these components in H1.
-fn interpolated(
-    space: &Space,
-    interpolation: &Matrix,
-    u: impl Fn(Point) -> Point + Sync,
-) -> Result<Field> {
+fn interpolated(space: &Space, interpolation: &Matrix, u: impl Fn(Point) -> Point + Sync) -> Result<Field> {
     let (vertices, d) = (Space::h1(space.mesh(), 1)?, space.mesh().dimension());
     let mut values = vec![0.0; space.layout().owned_len()];
     for k in 0..d {
@@ -122,9 +108,8 @@ fn essential_unknowns_and_zeros_are_left_out() -> Result<()> {
     on_ranks(3, |comm| {
         let mesh = unit_box(comm, Shape::Hexahedron, [3, 3, 3])?;
         let hints = fixed(&Space::hdiv(&mesh, 1)?)?.auxiliary()?.unwrap();
-        let entries = |matrix: &Matrix| {
-            comm.sum((0..matrix.row_layout().owned_len()).flat_map(|i| matrix.row(i)).count() as f64)
-        };
+        let entries =
+            |matrix: &Matrix| comm.sum((0..matrix.row_layout().owned_len()).flat_map(|i| matrix.row(i)).count() as f64);
         // 36 inner edges, each on 4 of the 54 inner faces; all are parallel to the axes.
         assert_eq!(entries(&hints.potential)?, 36.0 * 4.0);
         assert_eq!(entries(&hints.interpolation)?, 54.0 * 4.0);

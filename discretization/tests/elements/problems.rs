@@ -15,14 +15,12 @@ fn errors(mesh: &Mesh, order: usize, scalar: Wave, u: Wave, is_natural: bool) ->
     let hcurl = Form::new(&Space::hcurl(mesh, order)?).curl_curl(1.0).source(|x| u.hcurl_source(x));
     let hdiv = Form::new(&Space::hdiv(mesh, order)?).div_div(1.0).source(|x| u.hdiv_source(x));
     let vectors = if is_natural {
-        let curl: Coefficient =
-            if mesh.dimension() == 3 { (|x| u.curl(x)).into() } else { (|x| u.curl(x)[2]).into() };
+        let curl: Coefficient = if mesh.dimension() == 3 { (|x| u.curl(x)).into() } else { (|x| u.curl(x)[2]).into() };
         [hcurl.natural(Boundary::All, curl), hdiv.natural(Boundary::All, |x| u.divergence(x))]
     } else {
         [hcurl, hdiv].map(|form| form.essential(Boundary::All, |x| u.vector(x)))
     };
-    let [hcurl, hdiv] =
-        vectors.map(|form| solve(&form.mass(1.0).assemble()?)?.l2_error(|x| u.vector(x)));
+    let [hcurl, hdiv] = vectors.map(|form| solve(&form.mass(1.0).assemble()?)?.l2_error(|x| u.vector(x)));
     Ok([solve(&h1.assemble()?)?.l2_error(|x| scalar.scalar(x))?, hcurl?, hdiv?])
 }
 
@@ -140,9 +138,7 @@ fn a_large_div_div_term_leaves_the_mass_intact() -> Result<()> {
         let mesh = mixed(comm, 3, 0.08)?;
         let hcurl = Space::hcurl(&mesh, 1)?;
         let flux = hcurl.curl()?.apply(&crate::cases::random_field(&hcurl)?)?;
-        let product = |a| {
-            Form::new(flux.space()).div_div(a).mass(1.0).assemble()?.matrix().times(flux.values())
-        };
+        let product = |a| Form::new(flux.space()).div_div(a).mass(1.0).assemble()?.matrix().times(flux.values());
         assert!(distance(comm, &product(1e9)?, &product(0.0)?)? < 1e-4);
         Ok(())
     })
@@ -157,8 +153,7 @@ fn any_number_of_threads_gives_the_same_symmetric_matrix() -> Result<()> {
             let form = Form::new(&Space::hcurl(&mesh, 2)?.with_quadrature_degree(4)?);
             let form = form.curl_curl(1.0).mass(1.0).source(|x| u.vector(x));
             let system = form.essential(Boundary::All, |x| u.vector(x)).assemble()?;
-            let rows =
-                (0..system.rhs().len()).map(|i| system.matrix().row(i).collect::<HashMap<_, _>>());
+            let rows = (0..system.rhs().len()).map(|i| system.matrix().row(i).collect::<HashMap<_, _>>());
             Ok((rows.collect::<Vec<_>>(), system.rhs().to_vec()))
         })
     };

@@ -25,10 +25,7 @@ fn bad_forms_are_refused() -> Result<()> {
         let forms = [
             (Form::new(&h1).source(1.0), "no term for its matrix"),
             (Form::new(&hdiv).curl_curl(1.0), "does not fit a space in H(div); use `div_div`"),
-            (
-                Form::new(&h1).grad_grad(-1.0),
-                "`grad_grad` is -1; it must be finite and not negative",
-            ),
+            (Form::new(&h1).grad_grad(-1.0), "`grad_grad` is -1; it must be finite and not negative"),
             (Form::new(&h1).mass(in_a_corner), "`mass` is -0."),
             (Form::new(&h1).mass([1.0; 3]), "is a vector"),
             (mass(&h1).source(move |x| in_a_corner(x).sqrt()), "the source is NaN at ["),
@@ -38,10 +35,7 @@ fn bad_forms_are_refused() -> Result<()> {
             (mass(&h1).mass(Coefficient::by_material([("steel", 1.0)])), "no region `steel`"),
             (mass(&h1).mass(Coefficient::by_material::<i32, f64>([])), "material with tag 1"),
             (mass(&h1).kernel(|_, matrix| matrix[(0, 1)] += 1.0), "finite and symmetric"),
-            (
-                Form::new(&Space::l2(&mesh, 1)?).mass(1.0).essential(Boundary::All, 0.0),
-                "no boundary values",
-            ),
+            (Form::new(&Space::l2(&mesh, 1)?).mass(1.0).essential(Boundary::All, 0.0), "no boundary values"),
         ];
         forms.into_iter().for_each(|(form, words)| assert_refused(form.assemble(), words));
 

@@ -17,9 +17,7 @@ fn digest(value: impl Hash) -> [u8; 8] {
 }
 
 pub(super) fn folder() -> Option<PathBuf> {
-    let base = env::var_os("XDG_CACHE_HOME")
-        .map(PathBuf::from)
-        .or_else(|| Some(env::home_dir()?.join(".cache")))?;
+    let base = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")))?;
     Some(base.join("halogrid"))
 }
 
@@ -60,8 +58,7 @@ mod tests {
     #[test]
     fn a_damaged_file_is_compiled_again() -> Result<(), Box<dyn std::error::Error>> {
         let folder = tempfile::tempdir()?;
-        let get =
-            |key: &str, fresh: u8| get_or_compile(Some(folder.path()), key, || Ok(vec![fresh; 20]));
+        let get = |key: &str, fresh: u8| get_or_compile(Some(folder.path()), key, || Ok(vec![fresh; 20]));
         assert_eq!([get("a", 1)?, get("a", 2)?], [[1; 20]; 2]);
         let file = fs::read_dir(folder.path())?.next().ok_or("nothing was stored")??.path();
         fs::write(&file, &fs::read(&file)?[..15])?;

@@ -43,9 +43,7 @@ trait Explain<T> {
 impl<T> Explain<T> for Result<T, DriverError> {
     fn during(self, action: &str) -> Result<T> {
         self.map_err(|error| {
-            let cause = error
-                .error_string()
-                .map_or("an unknown error".into(), |text| text.to_string_lossy());
+            let cause = error.error_string().map_or("an unknown error".into(), |text| text.to_string_lossy());
             Error::System(format!("CUDA failed to {action}: {cause}"))
         })
     }
@@ -59,8 +57,7 @@ impl Cuda {
         }
         cu::init().during("start")?;
         let count = cu::device::get_count().during("count the GPUs")?;
-        let index = device_for(node_rank, count as usize)
-            .ok_or_else(|| Error::System("CUDA sees no GPU".into()))?;
+        let index = device_for(node_rank, count as usize).ok_or_else(|| Error::System("CUDA sees no GPU".into()))?;
         let device = cu::device::get(index as i32).during("find the GPU")?;
         let name = format!("cuda {}", cu::device::get_name(device).during("name the GPU")?);
 
@@ -70,10 +67,8 @@ impl Cuda {
             let mut version = 0;
             sys::cuDriverGetVersion(&mut version).result().during("tell its version")?;
             let nvrtc = Nvrtc::find(version / 1000)?;
-            let attribute =
-                |attribute| cu::device::get_attribute(device, attribute).during("describe the GPU");
-            let capability = 10
-                * attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+            let attribute = |attribute| cu::device::get_attribute(device, attribute).during("describe the GPU");
+            let capability = 10 * attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
                 + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
             let context = cu::primary_ctx::retain(device).during("open the GPU")?;
             cu::ctx::set_current(context).during("open the GPU")?;
@@ -88,15 +83,12 @@ impl Cuda {
                 name,
                 uuid: cu::device::get_uuid(device).ok().map(|uuid| bytemuck::cast(uuid.bytes)),
                 memory_bytes: cu::device::total_mem(device).during("describe the GPU")?,
-                shared_bytes: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?
-                    as usize,
+                shared_bytes: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)? as usize,
                 has_warps: true,
                 // Kernels write to pinned host memory directly, which saves a copy.
-                results: cu::malloc_host(RESULT_BYTES, sys::CU_MEMHOSTALLOC_DEVICEMAP)
-                    .during("pin memory")? as Handle,
+                results: cu::malloc_host(RESULT_BYTES, sys::CU_MEMHOSTALLOC_DEVICEMAP).during("pin memory")? as Handle,
             };
-            let stream =
-                cu::stream::create(cu::stream::StreamKind::NonBlocking).during("make a stream")?;
+            let stream = cu::stream::create(cu::stream::StreamKind::NonBlocking).during("make a stream")?;
             Ok(Self {
                 description,
                 device,
@@ -119,10 +111,7 @@ impl Cuda {
                 self.staging = cu::malloc_host(2 * STAGE_BYTES, 0).during("pin memory")?.cast();
                 self.staging.write_bytes(0, 2 * STAGE_BYTES);
             }
-            Ok(std::slice::from_raw_parts_mut(
-                self.staging.add(turn % 2 * STAGE_BYTES),
-                bytes.min(STAGE_BYTES),
-            ))
+            Ok(std::slice::from_raw_parts_mut(self.staging.add(turn % 2 * STAGE_BYTES), bytes.min(STAGE_BYTES)))
         }
     }
 
@@ -139,10 +128,7 @@ impl Cuda {
                     self.nvrtc.compile(&source, self.capability)
                 })?;
                 // SAFETY: the image is NVRTC's output, checked against its checksum.
-                *place.insert(
-                    unsafe { cu::module::load_data(image.as_ptr().cast()) }
-                        .during("load a kernel")?,
-                )
+                *place.insert(unsafe { cu::module::load_data(image.as_ptr().cast()) }.during("load a kernel")?)
             }
         };
         let c_name = CString::new(name).map_err(|error| Error::System(error.to_string()))?;
@@ -198,8 +184,7 @@ impl Driver for Cuda {
                 let stage = self.stage(turn, part.len())?;
                 copy_in_parallel(part, stage);
                 cu::stream::synchronize(stream).during("copy to the GPU")?;
-                cu::memcpy_htod_async(memory + (turn * STAGE_BYTES) as u64, stage, stream)
-                    .during("copy to the GPU")?;
+                cu::memcpy_htod_async(memory + (turn * STAGE_BYTES) as u64, stage, stream).during("copy to the GPU")?;
             }
         }
         self.synchronize()
@@ -224,23 +209,10 @@ impl Driver for Cuda {
         Ok(())
     }
 
-    unsafe fn copy(
-        &mut self,
-        source: Handle,
-        range: Range<usize>,
-        target: Handle,
-        at: usize,
-    ) -> Result<()> {
+    unsafe fn copy(&mut self, source: Handle, range: Range<usize>, target: Handle, at: usize) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe {
-            cu::memcpy_dtod_async(
-                target + at as u64,
-                source + range.start as u64,
-                range.len(),
-                self.stream,
-            )
-        }
-        .during("copy on the GPU")
+        unsafe { cu::memcpy_dtod_async(target + at as u64, source + range.start as u64, range.len(), self.stream) }
+            .during("copy on the GPU")
     }
 
     fn prepare(&mut self, program: Program, kernel: &'static str) -> Result<()> {
@@ -256,32 +228,19 @@ impl Driver for Cuda {
     ) -> Result<()> {
         let function = self.kernel(program, kernel)?;
         let mut pointers = Vec::from_iter(arguments.iter().map(|argument| match argument {
-            Argument::Memory(value) | Argument::DoubleWord(value) => {
-                std::ptr::from_ref(value) as *mut c_void
-            }
+            Argument::Memory(value) | Argument::DoubleWord(value) => std::ptr::from_ref(value) as *mut c_void,
             Argument::Word(value) => std::ptr::from_ref(value) as *mut c_void,
         }));
         let (groups, members) = ((grid.groups as u32, 1, 1), (grid.members as u32, 1, 1));
         // SAFETY: the trait's contract. The driver only reads the arguments, before it returns.
-        unsafe {
-            cu::launch_kernel(
-                function,
-                groups,
-                members,
-                grid.shared_bytes as u32,
-                self.stream,
-                &mut pointers,
-            )
-        }
-        .during("launch a kernel")
+        unsafe { cu::launch_kernel(function, groups, members, grid.shared_bytes as u32, self.stream, &mut pointers) }
+            .during("launch a kernel")
     }
 
     fn read_results(&mut self, bytes: &mut [u8]) -> Result<()> {
         self.synchronize()?;
         // SAFETY: this is the pinned allocation, and the idle stream no longer writes to it.
-        let results = unsafe {
-            std::slice::from_raw_parts(self.description.results as *const u8, RESULT_BYTES)
-        };
+        let results = unsafe { std::slice::from_raw_parts(self.description.results as *const u8, RESULT_BYTES) };
         bytes.copy_from_slice(&results[..bytes.len()]);
         Ok(())
     }
@@ -293,13 +252,8 @@ impl Driver for Cuda {
 
     fn begin_recording(&mut self) -> Result<bool> {
         // SAFETY: the stream lives as long as `self`.
-        unsafe {
-            cu::stream::begin_capture(
-                self.stream,
-                sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED,
-            )
-        }
-        .during("record a graph")?;
+        unsafe { cu::stream::begin_capture(self.stream, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED) }
+            .during("record a graph")?;
         Ok(true)
     }
 
@@ -316,8 +270,7 @@ impl Driver for Cuda {
 
     unsafe fn replay(&mut self, recording: Handle) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { cu::graph::launch(recording as sys::CUgraphExec, self.stream) }
-            .during("launch a graph")
+        unsafe { cu::graph::launch(recording as sys::CUgraphExec, self.stream) }.during("launch a graph")
     }
 
     unsafe fn discard(&mut self, recording: Handle) {

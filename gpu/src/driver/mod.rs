@@ -67,13 +67,7 @@ pub(crate) trait Driver: Send {
     unsafe fn clear(&mut self, memory: Handle, bytes: usize) -> Result<()>;
     unsafe fn write(&mut self, memory: Handle, bytes: &[u8]) -> Result<()>;
     unsafe fn read(&mut self, memory: Handle, bytes: &mut [u8]) -> Result<()>;
-    unsafe fn copy(
-        &mut self,
-        source: Handle,
-        range: Range<usize>,
-        target: Handle,
-        at: usize,
-    ) -> Result<()>;
+    unsafe fn copy(&mut self, source: Handle, range: Range<usize>, target: Handle, at: usize) -> Result<()>;
     /// Compiles a kernel, which its first launch would otherwise do.
     fn prepare(&mut self, program: Program, kernel: &'static str) -> Result<()>;
     unsafe fn launch(

@@ -44,10 +44,7 @@ fn enqueued(event: Result<cl_event, i32>, action: &str) -> Result<()> {
 
 fn usable_devices(kind: u64) -> Vec<Device> {
     let platforms = opencl3::platform::get_platforms().unwrap_or_default();
-    let devices = platforms
-        .iter()
-        .flat_map(|platform| platform.get_devices(kind).unwrap_or_default())
-        .map(Device::new);
+    let devices = platforms.iter().flat_map(|platform| platform.get_devices(kind).unwrap_or_default()).map(Device::new);
     let is_usable = |device: &Device| {
         device.double_fp_config().is_ok_and(|config| config != 0)
             && device.max_work_group_size().is_ok_and(|size| size >= GROUP_SIZE)
@@ -66,9 +63,7 @@ impl OpenCl {
             devices = usable_devices(CL_DEVICE_TYPE_ALL);
         }
         let Some(index) = device_for(node_rank, devices.len()) else {
-            return Err(Error::System(
-                "no OpenCL device with double precision is installed".into(),
-            ));
+            return Err(Error::System("no OpenCL device with double precision is installed".into()));
         };
         let device = devices[index];
         let context = Context::from_device(&device).during("open the device")?;
@@ -76,20 +71,14 @@ impl OpenCl {
         let description = Description {
             name: format!("opencl {}", device.name().during("name the device")?),
             // A CPU's is the same on all nodes.
-            uuid: device
-                .uuid_khr()
-                .ok()
-                .filter(|_| device.dev_type().is_ok_and(|kind| kind & CL_DEVICE_TYPE_GPU != 0)),
+            uuid: device.uuid_khr().ok().filter(|_| device.dev_type().is_ok_and(|kind| kind & CL_DEVICE_TYPE_GPU != 0)),
             memory_bytes: device.global_mem_size().during("describe the device")? as usize,
             // A kernel's own needs come out of the same memory.
-            shared_bytes: (device.local_mem_size().during("describe the device")? as usize)
-                .min(48 << 10)
-                - 1024,
+            shared_bytes: (device.local_mem_size().during("describe the device")? as usize).min(48 << 10) - 1024,
             has_warps: false,
             results: 0,
         };
-        let mut driver =
-            Self { description, kernels: HashMap::new(), programs: HashMap::new(), queue, context };
+        let mut driver = Self { description, kernels: HashMap::new(), programs: HashMap::new(), queue, context };
         driver.description.results = driver.allocate(RESULT_BYTES)?;
         Ok(driver)
     }
@@ -102,16 +91,10 @@ impl OpenCl {
         let built = match self.programs.entry(program) {
             Entry::Occupied(built) => built.into_mut(),
             Entry::Vacant(place) => place.insert(
-                opencl3::program::Program::create_and_build_from_source(
-                    &self.context,
-                    &program.source(),
-                    "-w",
-                )
-                .map_err(|log| {
-                    Error::System(format!(
-                        "OpenCL cannot compile {program:?}; try --device cpu\n{log}"
-                    ))
-                })?,
+                opencl3::program::Program::create_and_build_from_source(&self.context, &program.source(), "-w")
+                    .map_err(|log| {
+                        Error::System(format!("OpenCL cannot compile {program:?}; try --device cpu\n{log}"))
+                    })?,
             ),
         };
         Ok(place.insert(Kernel::create(built, name).during("find a kernel")?))
@@ -129,9 +112,7 @@ impl Driver for OpenCl {
 
     fn allocate(&mut self, bytes: usize) -> Result<Handle> {
         // SAFETY: no host pointer is given.
-        let memory = unsafe {
-            memory::create_buffer(self.context.get(), CL_MEM_READ_WRITE, bytes, null_mut())
-        };
+        let memory = unsafe { memory::create_buffer(self.context.get(), CL_MEM_READ_WRITE, bytes, null_mut()) };
         Ok(memory.during("allocate memory")? as Handle)
     }
 
@@ -144,18 +125,7 @@ impl Driver for OpenCl {
         let zero = std::ptr::from_ref(&0_u8).cast();
         // SAFETY: the trait's contract. The pattern is copied before the call returns.
         enqueued(
-            unsafe {
-                queue::enqueue_fill_buffer(
-                    self.queue.get(),
-                    memory as cl_mem,
-                    zero,
-                    1,
-                    0,
-                    bytes,
-                    0,
-                    null(),
-                )
-            },
+            unsafe { queue::enqueue_fill_buffer(self.queue.get(), memory as cl_mem, zero, 1, 0, bytes, 0, null()) },
             "clear memory",
         )
     }
@@ -165,16 +135,7 @@ impl Driver for OpenCl {
         // SAFETY: the trait's contract. The call blocks until `bytes` has been read.
         enqueued(
             unsafe {
-                queue::enqueue_write_buffer(
-                    self.queue.get(),
-                    memory as cl_mem,
-                    CL_BLOCKING,
-                    0,
-                    size,
-                    source,
-                    0,
-                    null(),
-                )
+                queue::enqueue_write_buffer(self.queue.get(), memory as cl_mem, CL_BLOCKING, 0, size, source, 0, null())
             },
             "copy to the device",
         )
@@ -185,42 +146,18 @@ impl Driver for OpenCl {
         // SAFETY: the trait's contract. The call blocks until `bytes` has been written.
         enqueued(
             unsafe {
-                queue::enqueue_read_buffer(
-                    self.queue.get(),
-                    memory as cl_mem,
-                    CL_BLOCKING,
-                    0,
-                    size,
-                    target,
-                    0,
-                    null(),
-                )
+                queue::enqueue_read_buffer(self.queue.get(), memory as cl_mem, CL_BLOCKING, 0, size, target, 0, null())
             },
             "copy from the device",
         )
     }
 
-    unsafe fn copy(
-        &mut self,
-        source: Handle,
-        range: Range<usize>,
-        target: Handle,
-        at: usize,
-    ) -> Result<()> {
+    unsafe fn copy(&mut self, source: Handle, range: Range<usize>, target: Handle, at: usize) -> Result<()> {
         let (source, target) = (source as cl_mem, target as cl_mem);
         // SAFETY: the trait's contract.
         enqueued(
             unsafe {
-                queue::enqueue_copy_buffer(
-                    self.queue.get(),
-                    source,
-                    target,
-                    range.start,
-                    at,
-                    range.len(),
-                    0,
-                    null(),
-                )
+                queue::enqueue_copy_buffer(self.queue.get(), source, target, range.start, at, range.len(), 0, null())
             },
             "copy on the device",
         )
@@ -256,16 +193,7 @@ impl Driver for OpenCl {
             }
             let threads = grid.groups * grid.members;
             enqueued(
-                queue::enqueue_nd_range_kernel(
-                    commands,
-                    kernel.get(),
-                    1,
-                    null(),
-                    &threads,
-                    &grid.members,
-                    0,
-                    null(),
-                ),
+                queue::enqueue_nd_range_kernel(commands, kernel.get(), 1, null(), &threads, &grid.members, 0, null()),
                 "launch a kernel",
             )
         }

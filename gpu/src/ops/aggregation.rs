@@ -12,8 +12,7 @@ use crate::program::Program::Aggregation;
 impl AggregationOps for Gpu {
     fn mutual_links(&self, a: &Csr<Self>, strongest: &Buffer<f64>) -> Result<[Buffer<u32>; 2]> {
         let (shift, teams) = self.row_teams(a);
-        let (rows, mut links, mut keys) =
-            (a.rows(), self.unset(a.entries())?, self.unset(a.rows())?);
+        let (rows, mut links, mut keys) = (a.rows(), self.unset(a.entries())?, self.unset(a.rows())?);
         launch!(self, Aggregation, teams; mutual_links(rows, shift, a, strongest, &mut links, &mut keys))?;
         Ok([links, keys])
     }
@@ -36,35 +35,21 @@ impl AggregationOps for Gpu {
         Ok(self.download(&any_open)? == [0])
     }
 
-    fn label_cores(
-        &self,
-        a: &Csr<Self>,
-        links: &Buffer<u32>,
-        keys: &Buffer<u32>,
-    ) -> Result<Buffer<u32>> {
+    fn label_cores(&self, a: &Csr<Self>, links: &Buffer<u32>, keys: &Buffer<u32>) -> Result<Buffer<u32>> {
         let (shift, teams) = self.row_teams(a);
         let (rows, mut labels) = (a.rows(), self.unset(a.rows())?);
         launch!(self, Aggregation, teams; label_cores(rows, shift, &a.offsets, links, keys, &mut labels))?;
         Ok(labels)
     }
 
-    fn spread_labels(
-        &self,
-        a: &Csr<Self>,
-        strongest: &Buffer<f64>,
-        labels: &Buffer<u32>,
-    ) -> Result<Buffer<u32>> {
+    fn spread_labels(&self, a: &Csr<Self>, strongest: &Buffer<f64>, labels: &Buffer<u32>) -> Result<Buffer<u32>> {
         let (shift, teams) = self.row_teams(a);
         let (rows, mut spread) = (a.rows(), self.unset(a.rows())?);
         launch!(self, Aggregation, teams; spread_labels(rows, shift, a, strongest, labels, &mut spread))?;
         Ok(spread)
     }
 
-    fn number_aggregates(
-        &self,
-        strongest: &Buffer<f64>,
-        labels: &Buffer<u32>,
-    ) -> Result<(Buffer<u32>, usize)> {
+    fn number_aggregates(&self, strongest: &Buffer<f64>, labels: &Buffer<u32>) -> Result<(Buffer<u32>, usize)> {
         let (rows, mut aggregates) = (labels.count(), self.unset(labels.count())?);
         launch!(self, Aggregation, per_item(rows); flag_roots(rows, strongest, labels, &mut aggregates))?;
         let numbers = self.scan(&aggregates)?;

@@ -58,20 +58,14 @@ impl Gpu {
         launch!(self, Program::Indexing, grid; sum_spans(count, span, counts, &mut sums, Results))?;
         launch!(self, Program::Indexing, grid; scan_spans(count, span, counts, &sums, &mut offsets))?;
         let parts = self.results::<[u64; 2]>(grid.groups)?;
-        let (total, largest) = parts
-            .iter()
-            .fold((0, 0), |(total, largest), part| (total + part[0], part[1].max(largest)));
+        let (total, largest) =
+            parts.iter().fold((0, 0), |(total, largest), part| (total + part[0], part[1].max(largest)));
         Ok(Scan { offsets, total, largest: largest as u32 })
     }
 
     /// A matrix with the scanned row lengths, whose entries a kernel is about to fill.
     fn unset_rows(&self, lengths: Scan, column_count: usize) -> Result<Csr<Self>> {
         let entries = checked_entries(lengths.total)?;
-        Ok(Csr {
-            offsets: lengths.offsets,
-            columns: self.unset(entries)?,
-            values: self.unset(entries)?,
-            column_count,
-        })
+        Ok(Csr { offsets: lengths.offsets, columns: self.unset(entries)?, values: self.unset(entries)?, column_count })
     }
 }

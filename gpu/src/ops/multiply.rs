@@ -52,8 +52,7 @@ impl Pass {
         } else {
             1
         };
-        let most_groups =
-            if spilled { (WORKSPACE_BYTES / (8 * team_doubles)).clamp(1, 2048) } else { 1 << 30 };
+        let most_groups = if spilled { (WORKSPACE_BYTES / (8 * team_doubles)).clamp(1, 2048) } else { 1 << 30 };
         let groups = rows.div_ceil(teams).min(most_groups);
         Ok(Self {
             program: Program::Multiply { numeric, spilled },
@@ -71,13 +70,7 @@ impl Pass {
     }
 }
 
-pub(super) fn multiply(
-    gpu: &Gpu,
-    a: &Csr<Gpu>,
-    b: &Csr<Gpu>,
-    width: usize,
-    order: Order,
-) -> Result<Csr<Gpu>> {
+pub(super) fn multiply(gpu: &Gpu, a: &Csr<Gpu>, b: &Csr<Gpu>, width: usize, order: Order) -> Result<Csr<Gpu>> {
     let rows = a.rows() * width;
     let team = team_shift(mean_row_length(b));
     let mut counts = gpu.unset::<u32>(rows)?;

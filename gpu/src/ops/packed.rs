@@ -32,16 +32,9 @@ const FEWEST_CODED_ENTRIES: usize = 1 << 21;
 const CODE_BITS: [usize; 2] = [4, 11];
 
 impl<T: Real> Packed<T> {
-    pub(super) fn new(
-        gpu: &Gpu,
-        a: &Csr<Gpu>,
-        owned: usize,
-        scaling: &Scaling<Buffer<f64>>,
-    ) -> Result<Self> {
+    pub(super) fn new(gpu: &Gpu, a: &Csr<Gpu>, owned: usize, scaling: &Scaling<Buffer<f64>>) -> Result<Self> {
         let (rows, length) = (a.rows(), mean_row_length(a));
-        let shift = team_shift(
-            (ENOUGH_THREADS / rows as f64).min(length / 4.0).max(length / LONGEST_SHARE),
-        );
+        let shift = team_shift((ENOUGH_THREADS / rows as f64).min(length / 4.0).max(length / LONGEST_SHARE));
         let count = (rows << shift).div_ceil(SLICE);
         let [plain, coded] = [false, true].map(|coded| Program::Pack { values: T::C_NAME, coded });
         let mut depths = gpu.zeros(count)?;
@@ -52,10 +45,7 @@ impl<T: Real> Packed<T> {
         let depths = gpu.scan(&depths)?;
         let (slices, places) = (depths.offsets, depths.total as usize * SLICE);
         let mut columns = gpu.unset(places)?;
-        let mut fill = |program,
-                        values: Option<&mut Buffer<T>>,
-                        code_bits: usize,
-                        table: Option<&mut Buffer<u64>>| {
+        let mut fill = |program, values: Option<&mut Buffer<T>>, code_bits: usize, table: Option<&mut Buffer<u64>>| {
             let Scaling { rows: by_row, row_group, columns: by_column } = scaling;
             launch!(gpu, program, per_item(count * SLICE); fill_slices(
                 count, rows, shift, a, owned, by_row, row_group, by_column, &slices, &mut columns, values, code_bits,
@@ -70,17 +60,8 @@ impl<T: Real> Packed<T> {
             fill(coded, None, code_bits, Some(&mut table))?;
             let held = gpu.download(&table)?;
             if held[size] == u64::MAX {
-                let values = Vec::from_iter(
-                    held[..size].iter().map(|&bits| T::round_from(f64::from_bits(bits))),
-                );
-                return Ok(Self {
-                    rows,
-                    shift,
-                    slices,
-                    columns,
-                    values: gpu.upload(&values)?,
-                    code_bits,
-                });
+                let values = Vec::from_iter(held[..size].iter().map(|&bits| T::round_from(f64::from_bits(bits))));
+                return Ok(Self { rows, shift, slices, columns, values: gpu.upload(&values)?, code_bits });
             }
         }
         let mut values = gpu.unset(places)?;

@@ -2,9 +2,7 @@
 
 use halogrid_comm::Result;
 use halogrid_linalg::Csr;
-use halogrid_linalg::backend::{
-    Counted, Energies, Memory, Order, Real, RowSummary, Scaling, SparseOps, Terms,
-};
+use halogrid_linalg::backend::{Counted, Energies, Memory, Order, Real, RowSummary, Scaling, SparseOps, Terms};
 
 use super::packed::Packed;
 use super::{mean_row_length, multiply, team_shift};
@@ -16,12 +14,7 @@ use crate::program::Program::Sparse;
 impl SparseOps for Gpu {
     type Packed<T: Real> = Packed<T>;
 
-    fn pack<T: Real>(
-        &self,
-        a: &Csr<Self>,
-        owned: usize,
-        scaling: &Scaling<Buffer<f64>>,
-    ) -> Result<Packed<T>> {
+    fn pack<T: Real>(&self, a: &Csr<Self>, owned: usize, scaling: &Scaling<Buffer<f64>>) -> Result<Packed<T>> {
         Packed::new(self, a, owned, scaling)
     }
 
@@ -36,13 +29,7 @@ impl SparseOps for Gpu {
         m.product(self, x, width, terms, y)
     }
 
-    fn multiply(
-        &self,
-        a: &Csr<Self>,
-        b: &Csr<Self>,
-        width: usize,
-        order: Order,
-    ) -> Result<Csr<Self>> {
+    fn multiply(&self, a: &Csr<Self>, b: &Csr<Self>, width: usize, order: Order) -> Result<Csr<Self>> {
         multiply::multiply(self, a, b, width, order)
     }
 
@@ -90,23 +77,16 @@ impl SparseOps for Gpu {
     fn summarize(&self, a: &Csr<Self>) -> Result<RowSummary<Self>> {
         let (shift, teams) = self.row_teams(a);
         let vector = || self.unset(a.rows());
-        let (mut diagonal, mut inverse, mut radius, mut strongest) =
-            (vector()?, vector()?, vector()?, vector()?);
+        let (mut diagonal, mut inverse, mut radius, mut strongest) = (vector()?, vector()?, vector()?, vector()?);
         launch!(self, Sparse, teams; summarize(
             a.rows(), shift, a, &mut diagonal, &mut inverse, &mut radius, &mut strongest,
         ))?;
         Ok(RowSummary { diagonal, inverse, radius, strongest })
     }
 
-    fn energies(
-        &self,
-        ct: &Csr<Self>,
-        a: &Csr<Self>,
-        ghost_columns: &Buffer<u32>,
-    ) -> Result<Energies<Self>> {
+    fn energies(&self, ct: &Csr<Self>, a: &Csr<Self>, ghost_columns: &Buffer<u32>) -> Result<Energies<Self>> {
         let (rows, owned) = (ct.rows(), a.rows() - ghost_columns.count());
-        let (mut diagonal, mut inverse, mut cancellation) =
-            (self.unset(rows)?, self.unset(rows)?, self.unset(rows)?);
+        let (mut diagonal, mut inverse, mut cancellation) = (self.unset(rows)?, self.unset(rows)?, self.unset(rows)?);
         launch!(self, Sparse, per_item(rows); energies(
             rows, ct, a, owned, ghost_columns, &mut diagonal, &mut inverse, &mut cancellation,
         ))?;

@@ -3,9 +3,7 @@
 use halogrid_comm::Result;
 use halogrid_linalg::Csr;
 use halogrid_linalg::backend::{Memory, Real, Terms};
-use halogrid_linalg::stencil::{
-    Axis, Links, Stencil, StencilOps, Units, for_axes, link_shape, volume,
-};
+use halogrid_linalg::stencil::{Axis, Links, Stencil, StencilOps, Units, for_axes, link_shape, volume};
 
 use crate::Gpu;
 use crate::driver::Grid;
@@ -93,12 +91,7 @@ impl StencilOps for Gpu {
         ))
     }
 
-    fn prolong(
-        &self,
-        axes: [Axis; 3],
-        correction: &Buffer<f32>,
-        x: &mut Buffer<f32>,
-    ) -> Result<()> {
+    fn prolong(&self, axes: [Axis; 3], correction: &Buffer<f32>, x: &mut Buffer<f32>) -> Result<()> {
         let columns = per_column(axes.map(|axis| axis.points));
         launch!(self, Program::Transfer { varying: true }, columns; prolong(axes, correction, x))
     }
@@ -109,7 +102,6 @@ impl StencilOps for Gpu {
         launch!(self, Program::stencil::<f64, f64>(true), per_item(a.rows()); extract_links(
             shape, a, &mut links, &mut differs,
         ))?;
-        Ok((self.download(&differs)? == [0])
-            .then_some(Stencil { shape, links: Links::Varying(links) }))
+        Ok((self.download(&differs)? == [0]).then_some(Stencil { shape, links: Links::Varying(links) }))
     }
 }

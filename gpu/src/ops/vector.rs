@@ -22,23 +22,12 @@ fn reducing(count: usize) -> Grid {
 }
 
 impl VectorOps for Gpu {
-    fn axpby<X: Real, Y: Real>(
-        &self,
-        a: f64,
-        x: &Buffer<X>,
-        b: f64,
-        y: &mut Buffer<Y>,
-    ) -> Result<()> {
+    fn axpby<X: Real, Y: Real>(&self, a: f64, x: &Buffer<X>, b: f64, y: &mut Buffer<Y>) -> Result<()> {
         let count = y.count();
         launch!(self, Program::vector::<X, Y>(), streaming(count); axpby(count as u64, a, x, b, y))
     }
 
-    fn dot<X: Real, Y: Real>(
-        &self,
-        weights: Option<&Buffer<f64>>,
-        x: &Buffer<X>,
-        y: &Buffer<Y>,
-    ) -> Result<f64> {
+    fn dot<X: Real, Y: Real>(&self, weights: Option<&Buffer<f64>>, x: &Buffer<X>, y: &Buffer<Y>) -> Result<f64> {
         let grid = reducing(x.count());
         launch!(self, Program::vector::<X, Y>(), grid; inner_product(x.count() as u64, weights, x, y, Results))?;
         Ok(self.results::<f64>(grid.groups)?.iter().sum())

@@ -32,8 +32,7 @@ impl Link {
     fn tree(&self) -> (Option<usize>, impl DoubleEndedIterator<Item = usize> + use<>) {
         let (rank, size) = (self.place.rank, self.place.size);
         let span = if rank == 0 { size } else { 1 << rank.trailing_zeros() };
-        let children =
-            strides(span).map(move |stride| rank + stride).filter(move |&child| child < size);
+        let children = strides(span).map(move |stride| rank + stride).filter(move |&child| child < size);
         (rank.checked_sub(span), children)
     }
 
@@ -71,12 +70,9 @@ impl Link {
         let mut held: Vec<(usize, usize)> = receivers.map(|to| (rank, to)).collect();
         for stride in strides(size) {
             let hopping: Vec<_>;
-            (hopping, held) =
-                held.iter().partition(|&&(_, to)| ((to + size - rank) % size) & stride != 0);
+            (hopping, held) = held.iter().partition(|&&(_, to)| ((to + size - rank) % size) & stride != 0);
             self.send((rank + stride) % size, encode(&hopping)?)?;
-            held.extend(decode::<Vec<(usize, usize)>>(
-                &self.receive((rank + size - stride) % size)?,
-            )?);
+            held.extend(decode::<Vec<(usize, usize)>>(&self.receive((rank + size - stride) % size)?)?);
         }
         held.sort_unstable();
         Ok(held.into_iter().map(|(from, _)| from).collect())
@@ -98,11 +94,7 @@ impl Comm {
 #[doc(hidden)]
 impl Comm {
     /// Folds the ranks' values in rank order with an associative `combine`.
-    pub fn all_reduce<T: Serialize + DeserializeOwned>(
-        &self,
-        value: T,
-        combine: impl Fn(T, T) -> T,
-    ) -> Result<T> {
+    pub fn all_reduce<T: Serialize + DeserializeOwned>(&self, value: T, combine: impl Fn(T, T) -> T) -> Result<T> {
         self.together(|| self.link().all_reduce(value, combine))
     }
 
@@ -115,18 +107,12 @@ impl Comm {
     }
 
     /// Runs `make` on rank 0 and gives its result to all.
-    pub fn broadcast<T: Serialize + DeserializeOwned>(
-        &self,
-        make: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
+    pub fn broadcast<T: Serialize + DeserializeOwned>(&self, make: impl FnOnce() -> Result<T>) -> Result<T> {
         self.together(|| self.link().broadcast(self.on_root(make).transpose()?))
     }
 
     /// Sends each `(receiver, value)`, and returns the `(sender, value)` that came, by sender.
-    pub fn exchange<T: Serialize + DeserializeOwned>(
-        &self,
-        outgoing: Vec<(usize, T)>,
-    ) -> Result<Vec<(usize, T)>> {
+    pub fn exchange<T: Serialize + DeserializeOwned>(&self, outgoing: Vec<(usize, T)>) -> Result<Vec<(usize, T)>> {
         self.together(|| {
             let senders = self.link().senders(outgoing.iter().map(|(to, _)| *to))?;
             outgoing.into_iter().try_for_each(|(to, value)| self.send(to, &value))?;

@@ -69,12 +69,7 @@ impl Comm {
             interrupted: None,
             gave_up: false,
         };
-        Self(Arc::new(Link {
-            place,
-            in_section: false.into(),
-            has_left: false.into(),
-            mailbox: Mutex::new(mailbox),
-        }))
+        Self(Arc::new(Link { place, in_section: false.into(), has_left: false.into(), mailbox: Mutex::new(mailbox) }))
     }
 
     /// This rank's number, from 0.
@@ -116,9 +111,8 @@ impl Comm {
         }
         link.vote(None, false)?.error.map_or(Ok(()), Err)?;
         link.in_section.store(true, Ordering::Relaxed);
-        let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
-            Err(Error::System(format!("rank {} panicked; its message is above", self.rank())))
-        });
+        let result = catch_unwind(AssertUnwindSafe(work))
+            .unwrap_or_else(|_| Err(Error::System(format!("rank {} panicked; its message is above", self.rank()))));
         link.in_section.store(false, Ordering::Relaxed);
 
         let is_echo = std::mem::take(&mut link.mailbox().gave_up);
@@ -155,8 +149,7 @@ impl Link {
         let mut mailbox = self.mailbox();
         let epoch = mailbox.epoch;
         loop {
-            if let Some(bytes) = mailbox.early.get_mut(&(epoch, from)).and_then(VecDeque::pop_front)
-            {
+            if let Some(bytes) = mailbox.early.get_mut(&(epoch, from)).and_then(VecDeque::pop_front) {
                 return Ok(bytes);
             }
             if mailbox.interrupted == Some(epoch) {

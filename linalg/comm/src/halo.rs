@@ -42,10 +42,7 @@ impl Halo {
             let mut sources = BTreeMap::<usize, Vec<u32>>::new();
             for id in used.into_iter().filter(|id| !owned.contains(id)) {
                 let count = layout.global_len();
-                ensure_input!(
-                    id < count,
-                    "the global id {id} is used, but the ids end below {count}"
-                );
+                ensure_input!(id < count, "the global id {id} is used, but the ids end below {count}");
                 ghost_index.entry(id).or_insert_with(|| {
                     let index = ghosts.len() as u32;
                     ghosts.push(id);
@@ -54,8 +51,7 @@ impl Halo {
                 });
             }
 
-            let ids =
-                |indices: &[u32]| indices.iter().map(|&index| ghosts[index as usize]).collect();
+            let ids = |indices: &[u32]| indices.iter().map(|&index| ghosts[index as usize]).collect();
             let requests = sources.iter().map(|(&owner, indices)| (owner, ids(indices))).collect();
             let (mut shared, mut targets) = (Vec::new(), Vec::new());
             for (rank, ids) in layout.comm().exchange::<Vec<u64>>(requests)? {

@@ -63,22 +63,17 @@ impl Launch {
             let launch = self.threads(self.threads.unwrap_or((usable_cores() / ranks).max(1)));
             let spawn = |comm| scope.spawn(move || launch.run_rank(comm, program));
             let running: Vec<_> = thread_ranks(ranks).map(spawn).collect();
-            let ended = running
-                .into_iter()
-                .map(|rank| rank.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            let ended = running.into_iter().map(|rank| rank.join().unwrap_or_else(|panic| resume_unwind(panic)));
             ended.collect::<Vec<_>>().into_iter().collect()
         })
     }
 
-    fn run_rank<T: Send>(
-        self,
-        comm: Comm,
-        program: &(impl Fn(&Comm) -> Result<T> + Sync),
-    ) -> Result<T> {
+    fn run_rank<T: Send>(self, comm: Comm, program: &(impl Fn(&Comm) -> Result<T> + Sync)) -> Result<T> {
         let threads = self.threads.unwrap_or_else(|| fair_share(&comm));
-        let pool = ThreadPoolBuilder::new().num_threads(threads).build().map_err(|error| {
-            Error::System(format!("{threads} threads cannot start ({error}); ask for fewer"))
-        });
+        let pool = ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .map_err(|error| Error::System(format!("{threads} threads cannot start ({error}); ask for fewer")));
         let result = pool.and_then(|pool| pool.install(|| program(&comm)));
         // The result may hold on to the link, so dropping it would be too late.
         comm.link().leave(result.as_ref().err().cloned());
@@ -147,8 +142,7 @@ fn mpi_world() -> Result<Option<Comm>> {
 
 /// An MPI process's share of its node's cores, within those that it is bound to.
 fn fair_share(comm: &Comm) -> usize {
-    (system_count(libc::_SC_NPROCESSORS_ONLN) / comm.link().place.node_size)
-        .clamp(1, usable_cores())
+    (system_count(libc::_SC_NPROCESSORS_ONLN) / comm.link().place.node_size).clamp(1, usable_cores())
 }
 
 fn usable_cores() -> usize {

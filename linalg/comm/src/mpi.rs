@@ -54,13 +54,10 @@ unsafe impl Send for Mpi {}
 impl Mpi {
     pub(crate) fn start() -> Result<(Self, Place)> {
         let (universe, threading) = mpi::initialize_with_threading(Threading::Serialized)
-            .ok_or_else(|| {
-                Error::Input("MPI can start only once; make one world and clone it".into())
-            })?;
+            .ok_or_else(|| Error::Input("MPI can start only once; make one world and clone it".into()))?;
         if threading < Threading::Serialized {
             return Err(Error::System(
-                "this MPI lacks MPI_THREAD_SERIALIZED; use a build of it with thread support"
-                    .into(),
+                "this MPI lacks MPI_THREAD_SERIALIZED; use a build of it with thread support".into(),
             ));
         }
         let world = universe.world().duplicate();
@@ -91,8 +88,7 @@ impl Transport for Mpi {
     }
 
     fn receive(&mut self) -> Result<(usize, Vec<u8>)> {
-        let (mut bytes, mut status) =
-            self.world.any_process().matched_probe().matched_receive_vec();
+        let (mut bytes, mut status) = self.world.any_process().matched_probe().matched_receive_vec();
         let from = status.source_rank();
         while status.tag() == MORE_FOLLOWS {
             let piece: Vec<u8>;

@@ -27,11 +27,7 @@ impl Channels {
     pub(crate) fn connect(ranks: usize) -> impl Iterator<Item = Self> {
         let (outboxes, inboxes): (Vec<_>, Vec<_>) = (0..ranks).map(|_| channel()).unzip();
         let outboxes: Arc<[_]> = outboxes.into();
-        (0..).zip(inboxes).map(move |(rank, inbox)| Self {
-            rank,
-            inbox,
-            outboxes: outboxes.clone(),
-        })
+        (0..).zip(inboxes).map(move |(rank, inbox)| Self { rank, inbox, outboxes: outboxes.clone() })
     }
 }
 

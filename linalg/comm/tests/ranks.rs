@@ -3,9 +3,7 @@
 use halogrid_comm::{Comm, Error, Halo, Launch, Layout, Result};
 
 fn on_ranks(test: impl Fn(&Comm) -> Result<()> + Sync) -> Result<()> {
-    [1, 2, 3, 5, 8, 13]
-        .into_iter()
-        .try_for_each(|ranks| Launch::new().ranks(ranks).run(&test).map(drop))
+    [1, 2, 3, 5, 8, 13].into_iter().try_for_each(|ranks| Launch::new().ranks(ranks).run(&test).map(drop))
 }
 
 #[test]
@@ -35,8 +33,7 @@ fn an_exchange_finds_its_senders() -> Result<()> {
 fn ghosts_get_their_owners_values_even_beside_empty_ranks() -> Result<()> {
     on_ranks(|comm| {
         let layout = Layout::new(comm, if comm.rank() % 3 == 1 { 0 } else { 4 + comm.rank() })?;
-        let used: Vec<u64> =
-            (0..9).map(|i| (i * i * 7 + comm.rank() as u64) % layout.global_len()).collect();
+        let used: Vec<u64> = (0..9).map(|i| (i * i * 7 + comm.rank() as u64) % layout.global_len()).collect();
         let halo = Halo::covering(&layout, used.iter().copied())?;
         assert!(used.iter().all(|&id| halo.slot(id).map(|slot| halo.id(slot)) == Some(id)));
         assert_eq!(halo.fetch(|slot| halo.id(slot as u32))?, halo.ghosts());
@@ -68,22 +65,16 @@ fn one_ranks_error_reaches_all_and_the_ranks_go_on() -> Result<()> {
 #[test]
 fn a_rank_that_leaves_early_hangs_nobody() {
     let error = Error::Input("no such file".into());
-    let result = Launch::new()
-        .ranks(4)
-        .run(|comm| if comm.rank() == 2 { Err(error.clone()) } else { comm.sum(1.0) });
+    let result = Launch::new().ranks(4).run(|comm| if comm.rank() == 2 { Err(error.clone()) } else { comm.sum(1.0) });
     assert_eq!(result, Err(error));
 }
 
 #[test]
 fn a_panic_on_one_rank_is_an_error_on_all() -> Result<()> {
-    let results = Launch::new().ranks(3).run(|comm| {
-        Ok(comm.together(|| if comm.rank() == 1 { panic!("planted") } else { comm.sum(1.0) }))
-    })?;
-    assert!(
-        results.iter().all(|result| result
-            .as_ref()
-            .is_err_and(|e| e.to_string().contains("rank 1 panicked")))
-    );
+    let results = Launch::new()
+        .ranks(3)
+        .run(|comm| Ok(comm.together(|| if comm.rank() == 1 { panic!("planted") } else { comm.sum(1.0) })))?;
+    assert!(results.iter().all(|result| result.as_ref().is_err_and(|e| e.to_string().contains("rank 1 panicked"))));
     Ok(())
 }
 

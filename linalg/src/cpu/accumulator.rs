@@ -20,12 +20,8 @@ impl Accumulator {
 
     /// Adds groups of `(column, value)`.
     #[inline(always)]
-    pub fn add<G: IntoIterator<Item = (usize, f64)>>(
-        &mut self,
-        groups: impl IntoIterator<Item = G>,
-    ) {
-        let (negated, listed, mut count) =
-            (&mut self.negated[..], &mut self.listed[..], self.count);
+    pub fn add<G: IntoIterator<Item = (usize, f64)>>(&mut self, groups: impl IntoIterator<Item = G>) {
+        let (negated, listed, mut count) = (&mut self.negated[..], &mut self.listed[..], self.count);
         for group in groups {
             for (column, value) in group {
                 let old = negated[column];

@@ -30,8 +30,7 @@ impl AggregationOps for Cpu {
             for (row, key) in (first..).zip(keys) {
                 let (own, mut is_linked) = (strongest[row], false);
                 for ((j, value), link) in a.row(row).zip(&mut links) {
-                    let is_mutual =
-                        j < a.rows() && is_strong(value, own) & is_strong(value, strongest[j]);
+                    let is_mutual = j < a.rows() && is_strong(value, own) & is_strong(value, strongest[j]);
                     *link = select_unpredictable(is_mutual, j, row) as u32;
                     is_linked |= *link != row as u32;
                 }
@@ -59,15 +58,13 @@ impl AggregationOps for Cpu {
                     *nearby = largest(keys, row).saturating_add(1);
                 }
             });
-            keys.par_iter_mut()
-                .enumerate()
-                .with_min_len(CHUNK)
-                .filter(|(_, key)| is_open(**key))
-                .for_each(|(row, key)| match largest(nearby, row) {
+            keys.par_iter_mut().enumerate().with_min_len(CHUNK).filter(|(_, key)| is_open(**key)).for_each(
+                |(row, key)| match largest(nearby, row) {
                     ROOT => *key = OUT,
                     top if top == *key + 1 => *key = ROOT,
                     _ => {}
-                });
+                },
+            );
         }
         Ok(!keys.par_iter().with_min_len(CHUNK).any(|&key| is_open(key)))
     }
@@ -79,19 +76,11 @@ impl AggregationOps for Cpu {
         }))
     }
 
-    fn spread_labels(
-        &self,
-        a: &Csr<Self>,
-        strongest: &Vec<f64>,
-        labels: &Vec<u32>,
-    ) -> Result<Vec<u32>> {
+    fn spread_labels(&self, a: &Csr<Self>, strongest: &Vec<f64>, labels: &Vec<u32>) -> Result<Vec<u32>> {
         Ok(tabulate(a.rows(), |row| {
             let (mut label, mut best) = (labels[row], 0.0);
             if label == NONE {
-                for (j, value) in a
-                    .row(row)
-                    .filter(|&(j, value)| j < a.rows() && is_strong(value, strongest[row]))
-                {
+                for (j, value) in a.row(row).filter(|&(j, value)| j < a.rows() && is_strong(value, strongest[row])) {
                     if labels[j] != NONE && value < best {
                         (label, best) = (labels[j], value);
                     }
@@ -101,11 +90,7 @@ impl AggregationOps for Cpu {
         }))
     }
 
-    fn number_aggregates(
-        &self,
-        strongest: &Vec<f64>,
-        labels: &Vec<u32>,
-    ) -> Result<(Vec<u32>, usize)> {
+    fn number_aggregates(&self, strongest: &Vec<f64>, labels: &Vec<u32>) -> Result<(Vec<u32>, usize)> {
         let root = |row: usize| {
             if labels[row] == NONE && strongest[row] > 0.0 { row as u32 } else { labels[row] }
         };
@@ -115,9 +100,7 @@ impl AggregationOps for Cpu {
             count += u32::from(root(row) == row as u32);
             number
         }));
-        let aggregates = tabulate(labels.len(), |row| {
-            numbers.get(root(row) as usize).map_or(NONE, |&number| number)
-        });
+        let aggregates = tabulate(labels.len(), |row| numbers.get(root(row) as usize).map_or(NONE, |&number| number));
         Ok((aggregates, count as usize))
     }
 
@@ -142,14 +125,8 @@ impl AggregationOps for Cpu {
                     filtered += value_if(!is_kept, value);
                     (select_unpredictable(is_kept, aggregates[j], own) as usize, value)
                 })]);
-                let weight = if diagonal > 0.0 {
-                    -omega / f64::max(filtered, MIN_DIAGONAL * diagonal)
-                } else {
-                    0.0
-                };
-                entries.extend(
-                    sums.drain().map(|(j, sum)| (j, weight * sum + value_if(j == own, 1.0))),
-                );
+                let weight = if diagonal > 0.0 { -omega / f64::max(filtered, MIN_DIAGONAL * diagonal) } else { 0.0 };
+                entries.extend(sums.drain().map(|(j, sum)| (j, weight * sum + value_if(j == own, 1.0))));
             }
             block.push_sorted(entries);
         });

@@ -111,8 +111,7 @@ pub(crate) fn join(blocks: Vec<Block>, column_count: usize) -> Result<Csr<Cpu>> 
     let (mut offsets, mut columns, mut values) =
         (Vec::with_capacity(rows + 1), Vec::with_capacity(entries), Vec::with_capacity(entries));
     offsets.push(0);
-    let mut all =
-        (VecWriter::new(&mut offsets), VecWriter::new(&mut columns), VecWriter::new(&mut values));
+    let mut all = (VecWriter::new(&mut offsets), VecWriter::new(&mut columns), VecWriter::new(&mut values));
     let parts = Vec::from_iter(blocks.into_iter().map(|block| {
         let (rows, entries) = (block.ends.len(), block.values.len());
         (block, all.0.take_shard(rows), all.1.take_shard(entries), all.2.take_shard(entries))

@@ -76,30 +76,14 @@ impl Memory for Cpu {
         self.upload(buffer)
     }
 
-    fn copy<T: Element>(
-        &self,
-        source: &Vec<T>,
-        range: Range<usize>,
-        target: &mut Vec<T>,
-        at: usize,
-    ) -> Result<()> {
-        let chunks =
-            target[at..at + range.len()].par_chunks_mut(CHUNK).zip(source[range].par_chunks(CHUNK));
+    fn copy<T: Element>(&self, source: &Vec<T>, range: Range<usize>, target: &mut Vec<T>, at: usize) -> Result<()> {
+        let chunks = target[at..at + range.len()].par_chunks_mut(CHUNK).zip(source[range].par_chunks(CHUNK));
         chunks.for_each(|(target, source)| target.copy_from_slice(source));
         Ok(())
     }
 
-    fn gather<T: Element>(
-        &self,
-        buffer: &Vec<T>,
-        indices: &Vec<u32>,
-        width: usize,
-    ) -> Result<Vec<T>> {
-        Ok(indices
-            .iter()
-            .flat_map(|&index| &buffer[index as usize * width..][..width])
-            .copied()
-            .collect())
+    fn gather<T: Element>(&self, buffer: &Vec<T>, indices: &Vec<u32>, width: usize) -> Result<Vec<T>> {
+        Ok(indices.iter().flat_map(|&index| &buffer[index as usize * width..][..width]).copied().collect())
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -25,12 +25,7 @@ fn multiple(a: &Csr<Cpu>, row: usize, factor: f64) -> impl Iterator<Item = (usiz
 impl SparseOps for Cpu {
     type Packed<T: Real> = Packed<T>;
 
-    fn pack<T: Real>(
-        &self,
-        a: &Csr<Self>,
-        owned: usize,
-        scaling: &Scaling<Vec<f64>>,
-    ) -> Result<Packed<T>> {
+    fn pack<T: Real>(&self, a: &Csr<Self>, owned: usize, scaling: &Scaling<Vec<f64>>) -> Result<Packed<T>> {
         Ok(Packed::new(a, owned, scaling))
     }
 
@@ -51,13 +46,7 @@ impl SparseOps for Cpu {
         Ok(())
     }
 
-    fn multiply(
-        &self,
-        a: &Csr<Self>,
-        b: &Csr<Self>,
-        width: usize,
-        order: Order,
-    ) -> Result<Csr<Self>> {
+    fn multiply(&self, a: &Csr<Self>, b: &Csr<Self>, width: usize, order: Order) -> Result<Csr<Self>> {
         let scratch = || (Accumulator::new(b.column_count), Vec::new());
         let blocks = fill_blocks(a.rows(), scratch, |(sums, entries), row, block| {
             for k in 0..width {
@@ -91,24 +80,16 @@ impl SparseOps for Cpu {
     fn transpose(&self, a: &Csr<Self>, owned: usize) -> Result<Csr<Self>> {
         const GROUP: usize = 256;
         let extents = tabulate(a.rows().div_ceil(GROUP), |group| {
-            let span = a.offsets[group * GROUP] as usize
-                ..a.offsets[a.rows().min((group + 1) * GROUP)] as usize;
-            a.columns[span].iter().fold((usize::MAX, 0), |(low, high), &j| {
-                (low.min(j as usize), high.max(j as usize))
-            })
+            let span = a.offsets[group * GROUP] as usize..a.offsets[a.rows().min((group + 1) * GROUP)] as usize;
+            a.columns[span].iter().fold((usize::MAX, 0), |(low, high), &j| (low.min(j as usize), high.max(j as usize)))
         });
         let share = owned.div_ceil(rayon::current_num_threads()).max(1);
         let blocks = (0..owned).into_par_iter().step_by(share).map(|first| {
             let count = share.min(owned - first);
-            let groups = extents
-                .iter()
-                .enumerate()
-                .filter(|(_, extent)| extent.0 < first + count && extent.1 >= first);
-            let rows =
-                groups.flat_map(|(group, _)| group * GROUP..a.rows().min((group + 1) * GROUP));
-            let mine = rows.flat_map(|row| {
-                a.row(row).map(move |(column, value)| (row, column.wrapping_sub(first), value))
-            });
+            let groups = extents.iter().enumerate().filter(|(_, extent)| extent.0 < first + count && extent.1 >= first);
+            let rows = groups.flat_map(|(group, _)| group * GROUP..a.rows().min((group + 1) * GROUP));
+            let mine =
+                rows.flat_map(|row| a.row(row).map(move |(column, value)| (row, column.wrapping_sub(first), value)));
             let mine = mine.filter(|&(_, column, _)| column < count);
 
             let mut ends = vec![0; count];
@@ -129,9 +110,7 @@ impl SparseOps for Cpu {
             a.rows() / width,
             || (),
             |(), row, block: &mut Block| {
-                let component = |k| {
-                    a.row(width * row + k).map(move |(j, value)| ((width * j + k) as u32, value))
-                };
+                let component = |k| a.row(width * row + k).map(move |(j, value)| ((width * j + k) as u32, value));
                 block.push_row((0..width).flat_map(component));
             },
         );
@@ -144,8 +123,7 @@ impl SparseOps for Cpu {
     }
 
     fn scale_diagonal(&self, a: &mut Csr<Self>, factor: f64) -> Result<()> {
-        let places =
-            tabulate(a.rows(), |row| a.span(row).find(|&entry| a.columns[entry] as usize == row));
+        let places = tabulate(a.rows(), |row| a.span(row).find(|&entry| a.columns[entry] as usize == row));
         places.into_iter().flatten().for_each(|entry| a.values[entry] *= factor);
         Ok(())
     }
@@ -165,15 +143,9 @@ impl SparseOps for Cpu {
         Ok(RowSummary { inverse: positive_inverse(&diagonal), diagonal, radius, strongest })
     }
 
-    fn energies(
-        &self,
-        ct: &Csr<Self>,
-        a: &Csr<Self>,
-        ghost_columns: &Vec<u32>,
-    ) -> Result<Energies<Self>> {
+    fn energies(&self, ct: &Csr<Self>, a: &Csr<Self>, ghost_columns: &Vec<u32>) -> Result<Energies<Self>> {
         let owned = a.rows() - ghost_columns.len();
-        let column_of =
-            |j: usize| j.checked_sub(owned).map_or(j, |ghost| ghost_columns[ghost] as usize);
+        let column_of = |j: usize| j.checked_sub(owned).map_or(j, |ghost| ghost_columns[ghost] as usize);
         let energy = |dense: &mut Vec<f64>, row| {
             ct.row(row).for_each(|(j, value)| dense[column_of(j)] = value);
             let (mut energy, mut uncancelled) = (0.0, 0.0);

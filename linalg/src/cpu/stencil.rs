@@ -8,9 +8,7 @@ use rayon::prelude::*;
 use super::{CHUNK, Cpu, tabulate};
 use crate::backend::{Real, Terms};
 use crate::csr::Csr;
-use crate::stencil::{
-    Axis, Links, ROW_SUM_TOLERANCE, Stencil, StencilOps, Units, link_shape, volume,
-};
+use crate::stencil::{Axis, Links, ROW_SUM_TOLERANCE, Stencil, StencilOps, Units, link_shape, volume};
 
 /// Where the line `(j, k)` of a box starts.
 fn line_start(shape: [usize; 3], j: usize, k: usize) -> usize {
@@ -29,9 +27,7 @@ fn for_lines<T: Send, S>(
     fill: impl Fn(&mut S, usize, usize, &mut [T]) + Sync + Send,
 ) {
     let lines = values.par_chunks_mut(shape[0]).enumerate().with_min_len(CHUNK.div_ceil(shape[0]));
-    lines.for_each_init(scratch, |scratch, (index, line)| {
-        fill(scratch, index % shape[1], index / shape[1], line)
-    });
+    lines.for_each_init(scratch, |scratch, (index, line)| fill(scratch, index % shape[1], index / shape[1], line));
 }
 
 /// A stencil's links by lines, whether or not they vary.
@@ -43,9 +39,7 @@ struct LinkLines<'a, T: Real> {
 impl<'a, T: Real> LinkLines<'a, T> {
     fn of(stencil: &'a Stencil<Cpu, T>) -> Self {
         let uniform = match stencil.links {
-            Links::Uniform(links) => {
-                links.map(|link| vec![T::round_from(link); stencil.shape[0] + 1])
-            }
+            Links::Uniform(links) => links.map(|link| vec![T::round_from(link); stencil.shape[0] + 1]),
             Links::Varying(_) => Default::default(),
         };
         Self { stencil, uniform }
@@ -54,17 +48,14 @@ impl<'a, T: Real> LinkLines<'a, T> {
     fn line(&self, axis: usize, j: usize, k: usize) -> &[T] {
         match &self.stencil.links {
             Links::Uniform(_) => &self.uniform[axis],
-            Links::Varying(links) => {
-                &links[axis][line_start(link_shape(self.stencil.shape, axis), j, k)..]
-            }
+            Links::Varying(links) => &links[axis][line_start(link_shape(self.stencil.shape, axis), j, k)..],
         }
     }
 
     /// The links before and after a line's points, axis by axis.
     fn around(&self, j: usize, k: usize) -> [&[T]; 6] {
         let [x, y, z] = [0, 1, 2].map(|axis| self.line(axis, j, k));
-        [x, &x[1..], y, self.line(1, j + 1, k), z, self.line(2, j, k + 1)]
-            .map(|line| &line[..self.stencil.shape[0]])
+        [x, &x[1..], y, self.line(1, j + 1, k), z, self.line(2, j, k + 1)].map(|line| &line[..self.stencil.shape[0]])
     }
 }
 
@@ -74,12 +65,7 @@ fn diagonal<T: Real>(links: &[&[T]; 6], i: usize) -> T {
 }
 
 /// `line ← Σ wⱼ wₖ · source(j, k)` over the weighted lines of two axes.
-fn blend<'a>(
-    line: &mut [f32],
-    ys: &[(usize, f32)],
-    zs: &[(usize, f32)],
-    source: impl Fn(usize, usize) -> &'a [f32],
-) {
+fn blend<'a>(line: &mut [f32], ys: &[(usize, f32)], zs: &[(usize, f32)], source: impl Fn(usize, usize) -> &'a [f32]) {
     line.fill(0.0);
     for (&(j, of_j), &(k, of_k)) in zs.iter().flat_map(|z| ys.iter().map(move |y| (y, z))) {
         if of_j * of_k != 0.0 {
@@ -104,8 +90,7 @@ impl StencilOps for Cpu {
     ) -> Result<()> {
         let (links, [nx, ny, nz]) = (LinkLines::of(a), a.shape);
         let (wall, no_b) = (vec![X::zeroed(); nx], vec![T::zeroed(); nx]);
-        let [of_product, of_x, of_b] =
-            [terms.product, terms.x, terms.b.map_or(0.0, |b| b.0)].map(T::round_from);
+        let [of_product, of_x, of_b] = [terms.product, terms.x, terms.b.map_or(0.0, |b| b.0)].map(T::round_from);
         let convert = |x: X| T::round_from(x.into());
         for_lines(
             a.shape,
@@ -113,11 +98,7 @@ impl StencilOps for Cpu {
             || vec![X::zeroed(); nx + 2],
             |padded, j, k, y| {
                 let line = |j: usize, k: usize| {
-                    if j < ny && k < nz {
-                        &x[line_start(a.shape, j, k)..][..nx]
-                    } else {
-                        &wall[..nx]
-                    }
+                    if j < ny && k < nz { &x[line_start(a.shape, j, k)..][..nx] } else { &wall[..nx] }
                 };
                 padded[1..=nx].copy_from_slice(line(j, k));
                 let (own, links, y) = (line(j, k), links.around(j, k), &mut y[..nx]);
@@ -133,8 +114,7 @@ impl StencilOps for Cpu {
                 for i in 0..nx {
                     let own = convert(own[i]);
                     let flow = |side: usize| links[side][i] * (own - convert(others[side][i]));
-                    let product = of_product
-                        * ((flow(0) + flow(1)) + (flow(2) + flow(3)) + (flow(4) + flow(5)));
+                    let product = of_product * ((flow(0) + flow(1)) + (flow(2) + flow(3)) + (flow(4) + flow(5)));
                     let rest = of_x * own + of_b * b[i];
                     y[i] = match units {
                         Units::Plain => product + rest,
@@ -155,9 +135,7 @@ impl StencilOps for Cpu {
             || (),
             |(), j, k, line| {
                 let links = links.around(j, k);
-                line.iter_mut()
-                    .enumerate()
-                    .for_each(|(i, inverse)| *inverse = 1.0 / diagonal(&links, i));
+                line.iter_mut().enumerate().for_each(|(i, inverse)| *inverse = 1.0 / diagonal(&links, i));
             },
         );
         Ok(inverse)
@@ -167,45 +145,31 @@ impl StencilOps for Cpu {
         let (links, shape) = (LinkLines::of(fine), axes.map(Axis::coarse_points));
         let coarse = array::from_fn(|axis| {
             let parts = |along: usize, index| {
-                if along == axis {
-                    axes[along].sublinks(index)
-                } else {
-                    axes[along].children(index)
-                }
+                if along == axis { axes[along].sublinks(index) } else { axes[along].children(index) }
             };
             let mut coarse = vec![0.0; volume(link_shape(shape, axis))];
             let scratch = || vec![0.0; link_shape(fine.shape, axis)[0]];
             for_lines(link_shape(shape, axis), &mut coarse, scratch, |sums, j, k, line| {
                 blend(sums, &parts(1, j), &parts(2, k), |j, k| links.line(axis, j, k));
-                line.iter_mut()
-                    .enumerate()
-                    .for_each(|(i, link)| *link = weighted(sums, parts(0, i)));
+                line.iter_mut().enumerate().for_each(|(i, link)| *link = weighted(sums, parts(0, i)));
             });
             coarse
         });
         Ok(Stencil { shape, links: Links::Varying(coarse) })
     }
 
-    fn restrict(
-        &self,
-        axes: [Axis; 3],
-        r: &Vec<f32>,
-        coarse: &Stencil<Self, f32>,
-        b: &mut Vec<f32>,
-    ) -> Result<()> {
+    fn restrict(&self, axes: [Axis; 3], r: &Vec<f32>, coarse: &Stencil<Self, f32>, b: &mut Vec<f32>) -> Result<()> {
         let (links, fine) = (LinkLines::of(coarse), axes.map(|axis| axis.points));
         for_lines(
             coarse.shape,
             b,
             || vec![0.0; fine[0]],
             |sums, j, k, line| {
-                blend(sums, &axes[1].children(j), &axes[2].children(k), |j, k| {
-                    &r[line_start(fine, j, k)..]
-                });
+                blend(sums, &axes[1].children(j), &axes[2].children(k), |j, k| &r[line_start(fine, j, k)..]);
                 let links = links.around(j, k);
-                line.iter_mut().enumerate().for_each(|(i, b)| {
-                    *b = weighted(sums, axes[0].children(i)) / diagonal(&links, i)
-                });
+                line.iter_mut()
+                    .enumerate()
+                    .for_each(|(i, b)| *b = weighted(sums, axes[0].children(i)) / diagonal(&links, i));
             },
         );
         Ok(())
@@ -218,12 +182,8 @@ impl StencilOps for Cpu {
             x,
             || vec![0.0; coarse[0]],
             |sums, j, k, line| {
-                blend(sums, &axes[1].parents(j), &axes[2].parents(k), |j, k| {
-                    &correction[line_start(coarse, j, k)..]
-                });
-                line.iter_mut()
-                    .enumerate()
-                    .for_each(|(i, x)| *x += weighted(sums, axes[0].parents(i)));
+                blend(sums, &axes[1].parents(j), &axes[2].parents(k), |j, k| &correction[line_start(coarse, j, k)..]);
+                line.iter_mut().enumerate().for_each(|(i, x)| *x += weighted(sums, axes[0].parents(i)));
             },
         );
         Ok(())
@@ -258,14 +218,11 @@ fn links_of_row(a: &Csr<Cpu>, shape: [usize; 3], row: usize) -> Option<[f64; 6]>
         if column == row {
             diagonal = value;
         } else {
-            links[neighbours
-                .iter()
-                .position(|&neighbour| neighbour == Some(column) && value < 0.0)?] = -value;
+            links[neighbours.iter().position(|&neighbour| neighbour == Some(column) && value < 0.0)?] = -value;
         }
     }
     let sum = diagonal - links.iter().sum::<f64>();
-    let opposite: [_; 6] =
-        array::from_fn(|side| if neighbours[side].is_none() { links[side ^ 1] } else { 0.0 });
+    let opposite: [_; 6] = array::from_fn(|side| if neighbours[side].is_none() { links[side ^ 1] } else { 0.0 });
     let (walls, slack) = (opposite.iter().sum::<f64>(), ROW_SUM_TOLERANCE * diagonal);
     let share = if walls > 0.0 { sum.max(0.0) / walls } else { 0.0 };
     (diagonal > 0.0 && sum >= -slack && (walls > 0.0 || sum <= slack))

@@ -31,36 +31,20 @@ impl VectorOps for Cpu {
         Ok(())
     }
 
-    fn dot<X: Real, Y: Real>(
-        &self,
-        weights: Option<&Vec<f64>>,
-        x: &Vec<X>,
-        y: &Vec<Y>,
-    ) -> Result<f64> {
+    fn dot<X: Real, Y: Real>(&self, weights: Option<&Vec<f64>>, x: &Vec<X>, y: &Vec<Y>) -> Result<f64> {
         let chunks = x.par_chunks(CHUNK).zip(y.par_chunks(CHUNK)).enumerate();
         Ok(sum_in_order(chunks.map(|(chunk, (x, y))| match weights {
-            Some(weights) => {
-                sum(x.len(), |i| weights[chunk * CHUNK + i] * x[i].into() * y[i].into())
-            }
+            Some(weights) => sum(x.len(), |i| weights[chunk * CHUNK + i] * x[i].into() * y[i].into()),
             None => sum(x.len(), |i| x[i].into() * y[i].into()),
         })))
     }
 
     fn largest(&self, x: &Vec<f64>) -> Result<f64> {
-        let sizes = x
-            .par_iter()
-            .with_min_len(CHUNK)
-            .map(|x| if x.is_nan() { f64::INFINITY } else { x.abs() });
+        let sizes = x.par_iter().with_min_len(CHUNK).map(|x| if x.is_nan() { f64::INFINITY } else { x.abs() });
         Ok(sizes.reduce(|| 0.0, f64::max))
     }
 
-    fn scatter_add<T: Real>(
-        &self,
-        values: &Vec<T>,
-        indices: &Vec<u32>,
-        width: usize,
-        y: &mut Vec<T>,
-    ) -> Result<()> {
+    fn scatter_add<T: Real>(&self, values: &Vec<T>, indices: &Vec<u32>, width: usize, y: &mut Vec<T>) -> Result<()> {
         for (&index, values) in indices.iter().zip(values.chunks_exact(width)) {
             y[index as usize * width..].iter_mut().zip(values).for_each(|(y, &value)| *y += value);
         }

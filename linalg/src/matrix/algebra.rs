@@ -26,19 +26,12 @@ impl<B: Backend> Matrix<B> {
             return Ok(Vec::new());
         }
         let selection = Csr::from_rows(rows.iter().map(|&row| [(row, 1.0)]), self.local.rows())?;
-        let picked = self.backend.multiply(
-            &selection.upload(&self.backend)?,
-            &self.local,
-            1,
-            Order::Sorted,
-        )?;
+        let picked = self.backend.multiply(&selection.upload(&self.backend)?, &self.local, 1, Order::Sorted)?;
         Ok(self.with_global_columns(&picked.download(&self.backend)?))
     }
 
     fn with_global_columns(&self, rows: &Csr<crate::Cpu>) -> Vec<Entries> {
-        let entries = |row| {
-            rows.row(row).map(|(slot, value)| (self.columns.id(slot as u32), value)).collect()
-        };
+        let entries = |row| rows.row(row).map(|(slot, value)| (self.columns.id(slot as u32), value)).collect();
         (0..rows.rows()).map(entries).collect()
     }
 
@@ -52,15 +45,11 @@ impl<B: Backend> Matrix<B> {
 
     fn extended_by(&self, rows: Vec<Entries>) -> Result<Extended<B>> {
         let new_columns = rows.iter().flatten().map(|&(id, _)| id);
-        let columns = Halo::covering(
-            self.column_layout(),
-            self.columns.ghosts().iter().copied().chain(new_columns),
-        )?;
+        let columns = Halo::covering(self.column_layout(), self.columns.ghosts().iter().copied().chain(new_columns))?;
         if rows.is_empty() {
             return Ok(Extended { rows: None, columns });
         }
-        let rows =
-            rows.iter().map(|row| row.iter().map(|&(id, value)| (slot_in(&columns, id), value)));
+        let rows = rows.iter().map(|row| row.iter().map(|&(id, value)| (slot_in(&columns, id), value)));
         let rows = self.local.with_rows(&self.backend, &Csr::from_rows(rows, columns.slots())?)?;
         Ok(Extended { rows: Some(rows), columns })
     }
@@ -68,8 +57,7 @@ impl<B: Backend> Matrix<B> {
     /// Adds the rows that are ghosts of `halo`.
     fn extended_over(&self, halo: &Halo) -> Result<Extended<B>> {
         let picked = self.pick_rows(halo.shared())?;
-        let by_slot: BTreeMap<usize, _> =
-            halo.shared().iter().map(|&slot| slot as usize).zip(&picked).collect();
+        let by_slot: BTreeMap<usize, _> = halo.shared().iter().map(|&slot| slot as usize).zip(&picked).collect();
         self.extended_by(halo.fetch(|slot| by_slot[&slot].clone())?)
     }
 
@@ -77,31 +65,15 @@ impl<B: Backend> Matrix<B> {
     pub(crate) fn multiply(&self, right: &Self, width: usize, order: Order) -> Result<Self> {
         let right_rows = widened(&self.columns, width)?;
         let extended = right.extended_over(&right_rows)?;
-        let local = self.backend.multiply(
-            &self.local,
-            extended.rows.as_ref().unwrap_or(&right.local),
-            width,
-            order,
-        )?;
-        Ok(Self::new(
-            &self.backend,
-            &Layout::new(self.comm(), local.rows())?,
-            extended.columns,
-            local,
-        ))
+        let local = self.backend.multiply(&self.local, extended.rows.as_ref().unwrap_or(&right.local), width, order)?;
+        Ok(Self::new(&self.backend, &Layout::new(self.comm(), local.rows())?, extended.columns, local))
     }
 
     /// `Pᵀ (self ⊗ I) P`, given `P` and its transpose.
-    pub(crate) fn galerkin(
-        &self,
-        transposed: &Self,
-        prolongation: &Self,
-        width: usize,
-    ) -> Result<Self> {
+    pub(crate) fn galerkin(&self, transposed: &Self, prolongation: &Self, width: usize) -> Result<Self> {
         if self.comm().size() == 1 {
             let factors = [transposed, self, prolongation].map(Self::local);
-            let (local, columns) =
-                (self.backend.triple_product(factors, width)?, prolongation.columns.clone());
+            let (local, columns) = (self.backend.triple_product(factors, width)?, prolongation.columns.clone());
             return Ok(Self::new(&self.backend, &transposed.rows, columns, local));
         }
         transposed.multiply(&self.multiply(prolongation, width, Order::Any)?, 1, Order::Sorted)
@@ -113,8 +85,7 @@ impl<B: Backend> Matrix<B> {
         let mut outgoing = BTreeMap::<usize, Vec<(u64, Entries)>>::new();
         for (&row, entries) in border.iter().zip(self.pick_rows(&border)?) {
             let id = self.rows.owned().start + u64::from(row);
-            for entry in entries.into_iter().filter(|(column, _)| !layout.owned().contains(column))
-            {
+            for entry in entries.into_iter().filter(|(column, _)| !layout.owned().contains(column)) {
                 let rows = outgoing.entry(layout.owner(entry.0)).or_default();
                 match rows.last_mut() {
                     Some((last, entries)) if *last == id => entries.push(entry),
@@ -125,33 +96,23 @@ impl<B: Backend> Matrix<B> {
         let incoming = self.comm().exchange(outgoing.into_iter().collect())?;
         let (ids, rows): (Vec<u64>, _) = incoming.into_iter().flat_map(|(_, rows)| rows).unzip();
         let extended = self.extended_by(rows)?;
-        let local = self
-            .backend
-            .transpose(extended.rows.as_ref().unwrap_or(&self.local), layout.owned_len())?;
+        let local = self.backend.transpose(extended.rows.as_ref().unwrap_or(&self.local), layout.owned_len())?;
         Ok(Self::new(&self.backend, layout, Halo::covering(&self.rows, ids)?, local))
     }
 
     /// Moves each entry `(width · i + k, j)` to `(i, width · j + k)`.
     pub(crate) fn interleave(&self, width: usize) -> Result<Self> {
         let local = self.backend.interleave(&self.local, width)?;
-        Ok(Self::new(
-            &self.backend,
-            &Layout::new(self.comm(), local.rows())?,
-            widened(&self.columns, width)?,
-            local,
-        ))
+        Ok(Self::new(&self.backend, &Layout::new(self.comm(), local.rows())?, widened(&self.columns, width)?, local))
     }
 
     /// The diagonal of `Cᵀ · self · C`, given `Cᵀ`.
     pub(crate) fn energies(&self, transposed: &Self) -> Result<Energies<B>> {
         let extended = self.extended_over(&transposed.columns)?;
         // A ghost that no row names, not even its own, gets a column that matches no entry.
-        let columns = Halo::covering(
-            self.column_layout(),
-            [extended.columns.ghosts(), transposed.columns.ghosts()].concat(),
-        )?;
-        let ghost_columns =
-            Vec::from_iter(transposed.columns.ghosts().iter().map(|&id| slot_in(&columns, id)));
+        let columns =
+            Halo::covering(self.column_layout(), [extended.columns.ghosts(), transposed.columns.ghosts()].concat())?;
+        let ghost_columns = Vec::from_iter(transposed.columns.ghosts().iter().map(|&id| slot_in(&columns, id)));
         let rows = extended.rows.map(|rows| Csr { column_count: columns.slots(), ..rows });
         self.backend.energies(
             &transposed.local,
@@ -170,12 +131,9 @@ impl<B: Backend> Matrix<B> {
 
     /// All rows of a small square matrix, as a matrix that this rank holds alone.
     pub(crate) fn gathered(&self) -> Result<Self> {
-        let rows = self
-            .comm()
-            .all_gather(self.with_global_columns(&self.local.download(&self.backend)?))?;
+        let rows = self.comm().all_gather(self.with_global_columns(&self.local.download(&self.backend)?))?;
         let layout = Layout::new(&Comm::alone(), rows.len())?;
-        Matrix::from_fn(&layout, &layout, |row, entries| entries.extend(&rows[row]))?
-            .upload(&self.backend)
+        Matrix::from_fn(&layout, &layout, |row, entries| entries.extend(&rows[row]))?.upload(&self.backend)
     }
 }
 

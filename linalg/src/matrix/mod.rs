@@ -76,8 +76,7 @@ impl Matrix {
     pub fn from_blocks(rows: &Layout, columns: &Layout, blocks: Vec<Rows>) -> Result<Self> {
         let owned = columns.owned();
         let ids = blocks.par_iter().flat_map_iter(|block| block.0.columns.iter().copied());
-        let halo =
-            Halo::covering(columns, ids.filter(|id| !owned.contains(id)).collect::<Vec<_>>())?;
+        let halo = Halo::covering(columns, ids.filter(|id| !owned.contains(id)).collect::<Vec<_>>())?;
         let blocks = blocks.into_par_iter().map(|Rows(Block { ends, columns, values })| {
             let columns = columns.iter().map(|&id| slot_in(&halo, id)).collect();
             Rows(Block { ends, columns, values })
@@ -86,11 +85,7 @@ impl Matrix {
     }
 
     /// Calls `fill(row, entries)` in parallel for each of this rank's rows, counted from 0.
-    pub fn from_fn(
-        rows: &Layout,
-        columns: &Layout,
-        fill: impl Fn(usize, &mut Vec<(u64, f64)>) + Sync,
-    ) -> Result<Self> {
+    pub fn from_fn(rows: &Layout, columns: &Layout, fill: impl Fn(usize, &mut Vec<(u64, f64)>) + Sync) -> Result<Self> {
         let blocks = fill_blocks(rows.owned_len(), Vec::new, |entries, row, block| {
             fill(row, entries);
             push_summed(block, entries);
@@ -113,12 +108,7 @@ impl Matrix {
                 self.comm().rank()
             );
             let mut y = vec![0.0; self.rows.owned_len()];
-            Operator::new(self, &Scaling::NONE)?.apply(
-                &x.to_vec(),
-                1,
-                &Terms::product(1.0),
-                &mut y,
-            )?;
+            Operator::new(self, &Scaling::NONE)?.apply(&x.to_vec(), 1, &Terms::product(1.0), &mut y)?;
             Ok(y)
         })
     }

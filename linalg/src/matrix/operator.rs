@@ -26,8 +26,7 @@ impl<B: Backend, T: Real> Operator<B, T> {
     pub(crate) fn new(matrix: &Matrix<B>, scaling: &Scaling<B::Buffer<f64>>) -> Result<Self> {
         let backend = matrix.backend.clone();
         let owned = backend.pack(&matrix.local, matrix.column_layout().owned_len(), scaling)?;
-        let border =
-            (matrix.comm().size() > 1).then(|| Border::new(matrix, scaling)).transpose()?;
+        let border = (matrix.comm().size() > 1).then(|| Border::new(matrix, scaling)).transpose()?;
         Ok(Self { backend, owned, border })
     }
 
@@ -47,21 +46,14 @@ impl<B: Backend, T: Real> Operator<B, T> {
         backend.product(&self.owned, x, width, terms, y)?;
         let ghosts = backend.upload(&pending.wait()?)?;
         let mut sums = backend.zeros(border.rows.count() * width)?;
-        backend.product(
-            &border.entries,
-            &ghosts,
-            width,
-            &Terms::product(terms.product),
-            &mut sums,
-        )?;
+        backend.product(&border.entries, &ghosts, width, &Terms::product(terms.product), &mut sums)?;
         backend.scatter_add(&sums, &border.rows, width, y)
     }
 }
 
 impl<B: Backend, T: Real> Border<B, T> {
     fn new(matrix: &Matrix<B>, scaling: &Scaling<B::Buffer<f64>>) -> Result<Self> {
-        let (backend, layout, rows) =
-            (&matrix.backend, matrix.column_layout(), matrix.border_rows()?);
+        let (backend, layout, rows) = (&matrix.backend, matrix.column_layout(), matrix.border_rows()?);
         let mut entries = matrix.pick_rows(&rows)?;
         entries.iter_mut().for_each(|row| row.retain(|(id, _)| !layout.owned().contains(id)));
         let halo = Halo::covering(layout, entries.iter().flatten().map(|&(id, _)| id))?;
@@ -71,15 +63,12 @@ impl<B: Backend, T: Real> Border<B, T> {
         let entries = entries.iter().map(|row| row.iter().map(|&(id, value)| (ghost(id), value)));
         let entries = Csr::from_rows(entries, halo.ghosts().len())?.upload(backend)?;
 
-        let groups = backend
-            .upload(&Vec::from_iter(rows.iter().map(|row| row / scaling.row_group as u32)))?;
+        let groups = backend.upload(&Vec::from_iter(rows.iter().map(|row| row / scaling.row_group as u32)))?;
         let of_rows = |factors| backend.upload(&backend.gather(factors, &groups, 1)?);
-        let of_ghosts =
-            |factors| backend.upload(&halo.post(&backend.gather(factors, &shared, 1)?, 1)?.wait()?);
+        let of_ghosts = |factors| backend.upload(&halo.post(&backend.gather(factors, &shared, 1)?, 1)?.wait()?);
         let row_factors = scaling.rows.map(of_rows).transpose()?;
         let column_factors = scaling.columns.map(of_ghosts).transpose()?;
-        let scaling =
-            Scaling { rows: row_factors.as_ref(), row_group: 1, columns: column_factors.as_ref() };
+        let scaling = Scaling { rows: row_factors.as_ref(), row_group: 1, columns: column_factors.as_ref() };
         Ok(Self {
             entries: backend.pack(&entries, halo.ghosts().len(), &scaling)?,
             rows: backend.upload(&rows)?,

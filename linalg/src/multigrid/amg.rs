@@ -44,8 +44,7 @@ pub(super) fn amg<B: Backend, T: Real>(
         return Ok(Box::new(Gathered::new(problem, |whole| amg(whole, smoothing, depth))?));
     }
     let scaled = problem.scaled()?;
-    let top =
-        jacobi_top(problem, &scaled, if smoothing == Smoothing::Full { CAREFUL } else { ROUGH })?;
+    let top = jacobi_top(problem, &scaled, if smoothing == Smoothing::Full { CAREFUL } else { ROUGH })?;
     tracing::debug!(depth, rows, top, "AMG level");
     let degree = match (smoothing, depth) {
         (Smoothing::Light | Smoothing::Lightest, _) => 1,
@@ -68,10 +67,7 @@ pub(super) fn amg<B: Backend, T: Real>(
         Ok(Box::new(Chebyshev::new(coarse, coarse.scaled()?, Some(once), 0.5..=1.0, 2)?))
     })?;
     if smoothing == Smoothing::Lightest && depth == 0 {
-        return Ok(Box::new(Additive {
-            jacobi_weight: 0.5 / top,
-            corrections: vec![(1.0, correction)],
-        }));
+        return Ok(Box::new(Additive { jacobi_weight: 0.5 / top, corrections: vec![(1.0, correction)] }));
     }
     Ok(Box::new(Cycle { smoother, correction }))
 }

@@ -52,14 +52,7 @@ pub(super) fn auxiliary_space<B: Backend, T: Real>(
             let laplacian = problem.matrix.galerkin(&potentials.transposed, potential, 1)?;
             (
                 AMS_NODAL_WEIGHT,
-                by_amg(
-                    &problem.summary.diagonal,
-                    potential,
-                    &potentials.transposed,
-                    &laplacian,
-                    1,
-                    Smoothing::Light,
-                )?,
+                by_amg(&problem.summary.diagonal, potential, &potentials.transposed, &laplacian, 1, Smoothing::Light)?,
             )
         }
         Some(into_potentials) => {
@@ -79,10 +72,7 @@ pub(super) fn auxiliary_space<B: Backend, T: Real>(
             let corrections = vec![(ADS_POTENTIAL_NODAL_WEIGHT, nodal)];
             (
                 ADS_NODAL_WEIGHT,
-                correction.solved_by(Box::new(Additive {
-                    jacobi_weight: JACOBI_WEIGHT / top,
-                    corrections,
-                }))?,
+                correction.solved_by(Box::new(Additive { jacobi_weight: JACOBI_WEIGHT / top, corrections }))?,
             )
         }
     };
@@ -90,21 +80,10 @@ pub(super) fn auxiliary_space<B: Backend, T: Real>(
     let map = interpolation.interleave(components)?;
     let transposed = map.transpose()?;
     // Interleaving the transpose of the interleaved map gives the transpose of the map.
-    let laplacian =
-        problem.matrix.galerkin(&transposed.interleave(components)?, interpolation, components)?;
-    let nodal = by_amg(
-        &problem.summary.diagonal,
-        &map,
-        &transposed,
-        &laplacian,
-        components,
-        smoothing(&laplacian)?,
-    )?;
+    let laplacian = problem.matrix.galerkin(&transposed.interleave(components)?, interpolation, components)?;
+    let nodal = by_amg(&problem.summary.diagonal, &map, &transposed, &laplacian, components, smoothing(&laplacian)?)?;
     let jacobi_weight = JACOBI_WEIGHT / jacobi_top(problem, scaled, ROUGH)?;
-    Ok(Box::new(Additive {
-        jacobi_weight,
-        corrections: vec![(1.0, of_potentials), (nodal_weight, nodal)],
-    }))
+    Ok(Box::new(Additive { jacobi_weight, corrections: vec![(1.0, of_potentials), (nodal_weight, nodal)] }))
 }
 
 /// The correction through `map`, whose columns are `components` fields on the rows of `laplacian`.
@@ -117,8 +96,7 @@ fn by_amg<B: Backend, T: Real>(
     smoothing: Smoothing,
 ) -> Result<Correction<B, T>> {
     let nodal = Problem::new(laplacian, components)?;
-    let correction =
-        Correction::new([map, transposed], [fine_diagonal, &nodal.summary.inverse], components, 1)?;
+    let correction = Correction::new([map, transposed], [fine_diagonal, &nodal.summary.inverse], components, 1)?;
     correction.solved_by(amg(&nodal, smoothing, 0)?)
 }
 
@@ -145,17 +123,11 @@ impl<'a, B: Backend> Potentials<'a, B> {
 
     /// A random field in which every unknown and every potential has about the same energy. Plain
     /// noise would show an eigenvalue estimate only one of the two kinds.
-    pub(super) fn noise<T: Real>(
-        &self,
-        problem: &Problem<B>,
-        map: &Operator<B, T>,
-    ) -> Result<B::Buffer<T>> {
+    pub(super) fn noise<T: Real>(&self, problem: &Problem<B>, map: &Operator<B, T>) -> Result<B::Buffer<T>> {
         let (backend, rows) = (problem.backend(), problem.matrix.row_layout());
         let mut field = backend.noise(rows.owned().start, &problem.summary.inverse)?;
-        let potentials = backend.noise::<T>(
-            rows.global_len() + self.map.column_layout().owned().start,
-            &self.energies.inverse,
-        )?;
+        let potentials =
+            backend.noise::<T>(rows.global_len() + self.map.column_layout().owned().start, &self.energies.inverse)?;
         map.apply(&potentials, 1, &Terms { y: 1.0, ..Terms::product(1.0) }, &mut field)?;
         Ok(field)
     }
@@ -167,12 +139,7 @@ impl<'a, B: Backend> Potentials<'a, B> {
         scaled: &Operator<B, T>,
     ) -> Result<(Correction<B, T>, f64)> {
         let Energies { diagonal, inverse, .. } = &self.energies;
-        let correction = Correction::new(
-            [self.map, &self.transposed],
-            [&problem.summary.diagonal, inverse],
-            1,
-            1,
-        )?;
+        let correction = Correction::new([self.map, &self.transposed], [&problem.summary.diagonal, inverse], 1, 1)?;
         let (mut field, mut image) = (problem.vector::<T>()?, problem.vector::<T>()?);
         let product = |x: &B::Buffer<T>, y: &mut _| {
             let plain = Terms::product(1.0);
@@ -180,12 +147,7 @@ impl<'a, B: Backend> Potentials<'a, B> {
             scaled.apply(&field, 1, &plain, &mut image)?;
             correction.restriction.apply(&image, 1, &plain, y)
         };
-        let lanczos = Lanczos {
-            backend: problem.backend(),
-            rows: self.map.column_layout(),
-            diagonal,
-            inverse,
-        };
+        let lanczos = Lanczos { backend: problem.backend(), rows: self.map.column_layout(), diagonal, inverse };
         let top = *lanczos.run(product, None, None, ROUGH, f64::INFINITY)?.end();
         Ok((correction, top))
     }

@@ -58,11 +58,9 @@ impl<B: Backend, T: Real> Chebyshev<B, T> {
         degree: usize,
     ) -> Result<Self> {
         let inner = match inner {
-            Some(preconditioner) => Some(Inner {
-                preconditioner,
-                residual: problem.vector()?,
-                preconditioned: problem.vector()?,
-            }),
+            Some(preconditioner) => {
+                Some(Inner { preconditioner, residual: problem.vector()?, preconditioned: problem.vector()? })
+            }
             None => None,
         };
         let (backend, steps) = (problem.backend().clone(), steps(interval, degree));
@@ -89,12 +87,7 @@ impl<B: Backend, T: Real> Chebyshev<B, T> {
         x: &mut B::Buffer<T>,
     ) -> Result<(&'a B::Buffer<T>, Terms<'a, B::Buffer<T>>)> {
         if let ([Step { omega, .. }], None) = (&self.steps[..], &self.inner) {
-            self.scaled.apply(
-                b,
-                self.width,
-                &Terms { x: 1.0, ..Terms::product(-omega) },
-                &mut self.history,
-            )?;
+            self.scaled.apply(b, self.width, &Terms { x: 1.0, ..Terms::product(-omega) }, &mut self.history)?;
             return Ok((&self.history, Terms { b: Some((*omega, b)), ..Terms::product(1.0) }));
         }
         self.apply(b, x)?;

@@ -28,8 +28,7 @@ impl<B: Backend, T: Real> Correction<B, T> {
         components: usize,
         width: usize,
     ) -> Result<Self> {
-        let scaling =
-            Scaling { rows: Some(coarse_inverse), row_group: components, columns: Some(diagonal) };
+        let scaling = Scaling { rows: Some(coarse_inverse), row_group: components, columns: Some(diagonal) };
         Ok(Self {
             backend: map.backend().clone(),
             restriction: Operator::new(transposed, &scaling)?,
@@ -49,12 +48,8 @@ impl<B: Backend, T: Real> Correction<B, T> {
         let transposed = map.transpose()?;
         let matrix = fine.matrix.galerkin(&transposed, map, 1)?;
         let coarse = Problem::new(&matrix, fine.width)?;
-        let correction = Self::new(
-            [map, &transposed],
-            [&fine.summary.diagonal, &coarse.summary.inverse],
-            1,
-            fine.width,
-        )?;
+        let correction =
+            Self::new([map, &transposed], [&fine.summary.diagonal, &coarse.summary.inverse], 1, fine.width)?;
         drop(transposed);
         correction.solved_by(solver(&coarse)?)
     }

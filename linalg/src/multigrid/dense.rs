@@ -16,10 +16,7 @@ pub(super) struct Dense<B: Backend, T: Real> {
 impl<B: Backend, T: Real> Dense<B, T> {
     pub(super) fn new(problem: &Problem<B>) -> Result<Self> {
         let backend = problem.backend();
-        let (a, diagonal) = (
-            problem.matrix.local().download(backend)?,
-            backend.download(&problem.summary.diagonal)?,
-        );
+        let (a, diagonal) = (problem.matrix.local().download(backend)?, backend.download(&problem.summary.diagonal)?);
         // Only the rows with a diagonal take part; those of essential unknowns are empty.
         let active = Vec::from_iter((0..a.rows()).filter(|&row| diagonal[row] > 0.0));
         let place = |row: usize| active.binary_search(&row).ok();
@@ -35,11 +32,7 @@ impl<B: Backend, T: Real> Dense<B, T> {
             let entries = place(row).into_iter().flat_map(|i| active.iter().zip(&inverse[i]));
             entries.map(|(&column, value)| (column as u32, value * diagonal[column]))
         });
-        let inverse = backend.pack(
-            &Csr::from_rows(rows, a.rows())?.upload(backend)?,
-            a.rows(),
-            &Scaling::NONE,
-        )?;
+        let inverse = backend.pack(&Csr::from_rows(rows, a.rows())?.upload(backend)?, a.rows(), &Scaling::NONE)?;
         Ok(Self { backend: backend.clone(), inverse, width: problem.width })
     }
 }
@@ -54,12 +47,9 @@ impl<B: Backend, T: Real> Preconditioner<B, T> for Dense<B, T> {
 /// `A` is. An unknown whose pivot has fallen below `tolerance` times its diagonal depends on the
 /// others and is held at zero.
 fn generalized_inverse(a: &[Vec<f64>], tolerance: f64) -> Vec<Vec<f64>> {
-    let add = |y: &mut [f64], factor: f64, x: &[f64]| {
-        y.iter_mut().zip(x).for_each(|(y, x)| *y += factor * x)
-    };
+    let add = |y: &mut [f64], factor: f64, x: &[f64]| y.iter_mut().zip(x).for_each(|(y, x)| *y += factor * x);
     let size = a.len();
-    let (mut inverse, mut upper, mut w) =
-        (vec![vec![0.0; size]; size], Vec::<Vec<f64>>::new(), Vec::<Vec<f64>>::new());
+    let (mut inverse, mut upper, mut w) = (vec![vec![0.0; size]; size], Vec::<Vec<f64>>::new(), Vec::<Vec<f64>>::new());
     for (k, row) in a.iter().enumerate() {
         // Row k of Lᵀ from its diagonal on, and row k of W up to it.
         let (mut upper_row, mut w_row) = (row[k..].to_vec(), vec![0.0; k + 1]);
@@ -68,8 +58,7 @@ fn generalized_inverse(a: &[Vec<f64>], tolerance: f64) -> Vec<Vec<f64>> {
             add(&mut upper_row, -upper[j][k - j], &upper[j][k - j..]);
             add(&mut w_row, -upper[j][k - j], &w[j]);
         }
-        let scale =
-            if upper_row[0] > tolerance * row[k] { upper_row[0].sqrt().recip() } else { 0.0 };
+        let scale = if upper_row[0] > tolerance * row[k] { upper_row[0].sqrt().recip() } else { 0.0 };
         upper_row.iter_mut().chain(&mut w_row).for_each(|value| *value *= scale);
         inverse.iter_mut().zip(&w_row).for_each(|(row, &factor)| add(row, factor, &w_row));
         upper.push(upper_row);
@@ -85,9 +74,6 @@ mod tests {
     #[test]
     fn a_floating_chain_is_solved_with_its_last_node_held() {
         let chain = vec![vec![1.0, -1.0, 0.0], vec![-1.0, 2.0, -1.0], vec![0.0, -1.0, 1.0]];
-        assert_eq!(
-            generalized_inverse(&chain, 1e-13),
-            [[2.0, 1.0, 0.0], [1.0, 1.0, 0.0], [0.0; 3]]
-        );
+        assert_eq!(generalized_inverse(&chain, 1e-13), [[2.0, 1.0, 0.0], [1.0, 1.0, 0.0], [0.0; 3]]);
     }
 }

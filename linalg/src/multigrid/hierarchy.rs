@@ -26,10 +26,7 @@ const MOST_SHARPENING: f64 = 16.0;
 const SHIFT: f64 = 1e-11;
 
 /// The preconditioner in precision `T`. If that is too low, the error is `NotConverged`.
-pub(crate) fn preconditioner<B: Backend, T: Real>(
-    problem: &Problem<B>,
-    hints: &Levels<B>,
-) -> Result<Boxed<B, T>> {
+pub(crate) fn preconditioner<B: Backend, T: Real>(problem: &Problem<B>, hints: &Levels<B>) -> Result<Boxed<B, T>> {
     let build = |problem: &Problem<B>| match (hints.levels.split_first(), &hints.coarsest) {
         (Some((level, coarser)), spaces) => cycle(problem, level, coarser, spaces.as_ref()),
         (None, Some(spaces)) => {
@@ -59,14 +56,12 @@ fn cycle<B: Backend, T: Real>(
         let (correction, potentials_top) = potentials.jacobi(problem, &scaled)?;
         let noise = potentials.noise(problem, &correction.prolongation)?;
         let corrections = vec![(1.0 / potentials_top, correction)];
-        let both: &mut Boxed<B, T> =
-            hiptmair.insert(Box::new(Additive { jacobi_weight: 1.0 / top, corrections }));
+        let both: &mut Boxed<B, T> = hiptmair.insert(Box::new(Additive { jacobi_weight: 1.0 / top, corrections }));
         top = *preconditioned_spectrum(problem, &scaled, both, &noise, CAREFUL)?.end();
     }
     let smoother = Chebyshev::smoother(problem, scaled, hiptmair, top, DEGREE)?;
-    let correction = Correction::galerkin(problem, &level.prolongation, |coarse| {
-        coarse_solver(coarse, coarser, spaces)
-    })?;
+    let correction =
+        Correction::galerkin(problem, &level.prolongation, |coarse| coarse_solver(coarse, coarser, spaces))?;
     Ok(Box::new(Cycle { smoother, correction }))
 }
 
@@ -82,17 +77,13 @@ fn coarse_solver<B: Backend, T: Real>(
         (None, Some(spaces)) => {
             // One application of ADS or AMS is too rough; a polynomial of degree √κ cuts the
             // error to a quarter.
-            let (scaled, potentials) =
-                (problem.scaled()?, Potentials::new::<T>(problem, &spaces.potential)?);
+            let (scaled, potentials) = (problem.scaled()?, Potentials::new::<T>(problem, &spaces.potential)?);
             let mut rough = auxiliary_space(problem, &scaled, spaces, &potentials)?;
-            let noise =
-                potentials.noise(problem, &Operator::new(&spaces.potential, &Scaling::NONE)?)?;
-            let (low, top) =
-                preconditioned_spectrum(problem, &scaled, &mut rough, &noise, 12)?.into_inner();
+            let noise = potentials.noise(problem, &Operator::new(&spaces.potential, &Scaling::NONE)?)?;
+            let (low, top) = preconditioned_spectrum(problem, &scaled, &mut rough, &noise, 12)?.into_inner();
             // Lanczos finds the lower end more slowly than the upper.
             let spectrum = low / 2.0..=top;
-            let degree =
-                (spectrum.end() / spectrum.start()).sqrt().ceil().min(MOST_SHARPENING) as usize;
+            let degree = (spectrum.end() / spectrum.start()).sqrt().ceil().min(MOST_SHARPENING) as usize;
             Ok(Box::new(Chebyshev::new(problem, scaled, Some(rough), spectrum, degree)?))
         }
     }

@@ -34,11 +34,8 @@ impl<'a, B: Backend> Lanczos<'a, B> {
         enough: f64,
     ) -> Result<RangeInclusive<f64>> {
         let (backend, comm, count) = (self.backend, self.rows.comm(), self.rows.owned_len());
-        let dot = |x: &B::Buffer<T>, y: &B::Buffer<T>| {
-            comm.sum(backend.dot(Some(self.diagonal), x, y)?)
-        };
-        let mut r =
-            start.map_or_else(|| backend.noise(self.rows.owned().start, self.inverse), Ok)?;
+        let dot = |x: &B::Buffer<T>, y: &B::Buffer<T>| comm.sum(backend.dot(Some(self.diagonal), x, y)?);
+        let mut r = start.map_or_else(|| backend.noise(self.rows.owned().start, self.inverse), Ok)?;
         let (mut p, mut q) = (backend.zeros(count)?, backend.zeros(count)?);
         let mut matrix = Tridiagonal::default();
         let (mut rho, mut alpha, mut first_rho) = (f64::INFINITY, 1.0, None);
@@ -86,8 +83,7 @@ pub(super) fn jacobi_top<B: Backend, T: Real>(
     scaled: &Operator<B, T>,
     steps: usize,
 ) -> Result<f64> {
-    let bound =
-        problem.matrix.comm().max(problem.backend().largest(&problem.summary.radius)?)?.max(1.0);
+    let bound = problem.matrix.comm().max(problem.backend().largest(&problem.summary.radius)?)?.max(1.0);
     let product = |x: &_, y: &mut _| scaled.apply::<T>(x, 1, &Terms::product(1.0), y);
     let enough = bound / 1.1;
     let estimate = *Lanczos::of(problem).run(product, None, None, steps, enough)?.end();

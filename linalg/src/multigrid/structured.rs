@@ -66,8 +66,7 @@ impl<B: Backend> Structured<B> {
             let fine = steps.last().map_or(&finest, |step| &step.coarse);
             // The waves that the next level cannot hold fill the spectrum from `share` to 2.
             let low = share.max(0.2);
-            let weights =
-                [1.0, -1.0].map(|sign| 2.0 / (2.0 + low + sign * FRAC_1_SQRT_2 * (2.0 - low)));
+            let weights = [1.0, -1.0].map(|sign| 2.0 / (2.0 + low + sign * FRAC_1_SQRT_2 * (2.0 - low)));
             let (work, coarse) = (backend.zeros(volume(fine.shape))?, backend.coarsen(fine, axes)?);
             let vector = || backend.zeros(volume(coarse.shape));
             steps.push(Step { weights, work, axes, b: vector()?, x: vector()?, coarse });
@@ -88,13 +87,7 @@ fn cycle<B: Backend>(
     };
     let [first, second] = step.weights;
     // Two steps from zero are x = (ω₁ + ω₂) b̂ − ω₁ω₂ Â b̂.
-    backend.stencil_product(
-        a,
-        Units::Scaled,
-        b,
-        &Terms { x: first + second, ..Terms::product(-first * second) },
-        x,
-    )?;
+    backend.stencil_product(a, Units::Scaled, b, &Terms { x: first + second, ..Terms::product(-first * second) }, x)?;
     backend.stencil_product(a, Units::Unscaling, x, &Terms::residual(b), &mut step.work)?;
     backend.restrict(step.axes, &step.work, &step.coarse, &mut step.b)?;
     cycle(backend, &step.coarse, coarser, &step.b, &mut step.x)?;

@@ -76,9 +76,7 @@ impl<'a> Array<'a> {
         values: impl AsRef<[T]> + 'a,
     ) -> Self {
         let source = Box::new(move |slots: Range<usize>, bytes: &mut Vec<u8>| {
-            bytes.extend_from_slice(bytemuck::cast_slice(
-                &values.as_ref()[slots.start * width..slots.end * width],
-            ));
+            bytes.extend_from_slice(bytemuck::cast_slice(&values.as_ref()[slots.start * width..slots.end * width]));
         });
         Self { path: path.into(), number: T::type_descriptor(), width, rows, source }
     }
@@ -112,12 +110,8 @@ impl<'a> Array<'a> {
     /// Makes room for it in one piece, and returns where that begins in the file.
     pub(super) fn reserve(&self, file: &hdf5::File) -> hdf5::Result<u64> {
         let builder = file.new_dataset_builder().empty_as(&self.number).shape(self.dimensions());
-        let builder =
-            builder.no_chunk().alloc_time(Some(AllocTime::Early)).fill_time(FillTime::Never);
-        builder
-            .create(&*self.path)?
-            .offset()
-            .ok_or_else(|| format!("{} is empty", self.path).into())
+        let builder = builder.no_chunk().alloc_time(Some(AllocTime::Early)).fill_time(FillTime::Never);
+        builder.create(&*self.path)?.offset().ok_or_else(|| format!("{} is empty", self.path).into())
     }
 }
 
@@ -143,8 +137,7 @@ pub(super) fn collect(
 ) -> Result<()> {
     let mut window = Vec::new();
     for (index, array) in arrays.iter().enumerate() {
-        let (row_bytes, rows) =
-            (array.width * array.number.size(), array.rows.layout().global_len());
+        let (row_bytes, rows) = (array.width * array.number.size(), array.rows.layout().global_len());
         let step = WINDOW_BYTES / row_bytes;
         for start in (0..rows).step_by(step) {
             let runs = array.rows.runs(start..rows.min(start + step as u64));
@@ -156,8 +149,7 @@ pub(super) fn collect(
                 comm.send(rank, &Some((index, runs)))?;
             }
             let reply = |rank| Ok((rank, (comm.receive_vec::<u8>(rank)?, 0)));
-            let mut replies =
-                requests.into_keys().map(reply).collect::<Result<BTreeMap<_, _>>>()?;
+            let mut replies = requests.into_keys().map(reply).collect::<Result<BTreeMap<_, _>>>()?;
 
             window.clear();
             for (rank, slots) in runs {

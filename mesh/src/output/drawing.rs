@@ -71,8 +71,7 @@ fn corners(drawing: &dyn Drawing, cell: usize) -> impl Iterator<Item = u64> {
 /// The one shape of all cells, unless they are mixed. Collective.
 pub(super) fn common_shape(drawing: &dyn Drawing) -> Result<Option<Shape>> {
     let layout = drawing.cell_layout();
-    let shapes =
-        (0..layout.owned_len()).fold(0u8, |set, cell| set | 1 << drawing.shape(cell) as u8);
+    let shapes = (0..layout.owned_len()).fold(0u8, |set, cell| set | 1 << drawing.shape(cell) as u8);
     let shapes = layout.comm().all_reduce(shapes, |a, b| a | b)?;
     Ok(shapes.is_power_of_two().then(|| Shape::ALL[shapes.ilog2() as usize]))
 }
@@ -95,12 +94,7 @@ fn cells_as<'a, T: Pod + H5Type + Send>(
         let fill = move |cell, row: &mut [T]| {
             row.iter_mut().zip(corners(drawing, cell)).for_each(|(entry, id)| *entry = convert(id));
         };
-        return Ok(Array::computed(
-            path,
-            Rows::ByOwner(layout.clone()),
-            shape.vertices().len(),
-            fill,
-        ));
+        return Ok(Array::computed(path, Rows::ByOwner(layout.clone()), shape.vertices().len(), fill));
     }
     let coded = |cell| [xdmf_type(drawing.shape(cell)).1].into_iter().chain(corners(drawing, cell));
     let list: Vec<_> = (0..layout.owned_len()).flat_map(coded).map(convert).collect();

@@ -43,10 +43,7 @@ fn folder(path: &Path) -> &Path {
 }
 
 fn failure(path: &Path, error: impl Display) -> Error {
-    Error::System(format!(
-        "{} cannot be written: {error}; free some space, or write elsewhere",
-        path.display()
-    ))
+    Error::System(format!("{} cannot be written: {error}; free some space, or write elsewhere", path.display()))
 }
 
 impl Files {
@@ -60,10 +57,7 @@ impl Files {
         let xdmf_path = path.with_file_name(format!("{stem}.xdmf"));
         let temporary_for = |target: &Path| {
             let refuse = |cause: &dyn Display| {
-                Error::Input(format!(
-                    "{} cannot be written: {cause}; choose another path",
-                    target.display()
-                ))
+                Error::Input(format!("{} cannot be written: {cause}; choose another path", target.display()))
             };
             match target.metadata() {
                 Ok(found) if !found.is_file() => return Err(refuse(&"it is not a plain file")),
@@ -89,10 +83,7 @@ impl Files {
     }
 
     /// Creates the HDF5 file with what `build` puts into it.
-    pub(super) fn lay_out<T>(
-        &self,
-        build: impl FnOnce(&hdf5::File) -> hdf5::Result<T>,
-    ) -> Result<T> {
+    pub(super) fn lay_out<T>(&self, build: impl FnOnce(&hdf5::File) -> hdf5::Result<T>) -> Result<T> {
         let built = hdf5::File::create(self.hdf5.path()).and_then(|file| {
             let built = build(&file)?;
             file.close().map(|()| built)
@@ -111,9 +102,8 @@ impl Files {
         let finish = || -> io::Result<()> {
             xdmf.write_all(description.as_bytes())?;
             if reference != name {
-                let link = Builder::new()
-                    .prefix(TEMPORARY_PREFIX)
-                    .make_in(folder(&path), |link| symlink(&name, link))?;
+                let link =
+                    Builder::new().prefix(TEMPORARY_PREFIX).make_in(folder(&path), |link| symlink(&name, link))?;
                 link.persist(path.with_file_name(reference))?;
             }
             hdf5.persist(&path)?;

@@ -90,33 +90,13 @@ impl<'a> Output<'a> {
     }
 
     /// Adds a field with 1 or 3 consecutive values for each owned vertex or grid point.
-    pub fn point_field(
-        self,
-        name: &str,
-        components: usize,
-        values: impl Into<Cow<'a, [f64]>>,
-    ) -> Self {
-        self.with(Field {
-            name: name.into(),
-            centre: Centre::Point,
-            components,
-            values: values.into(),
-        })
+    pub fn point_field(self, name: &str, components: usize, values: impl Into<Cow<'a, [f64]>>) -> Self {
+        self.with(Field { name: name.into(), centre: Centre::Point, components, values: values.into() })
     }
 
     /// Adds a field with 1 or 3 consecutive values for each owned cell.
-    pub fn cell_field(
-        self,
-        name: &str,
-        components: usize,
-        values: impl Into<Cow<'a, [f64]>>,
-    ) -> Self {
-        self.with(Field {
-            name: name.into(),
-            centre: Centre::Cell,
-            components,
-            values: values.into(),
-        })
+    pub fn cell_field(self, name: &str, components: usize, values: impl Into<Cow<'a, [f64]>>) -> Self {
+        self.with(Field { name: name.into(), centre: Centre::Cell, components, values: values.into() })
     }
 
     fn with(mut self, field: Field<'a>) -> Self {
@@ -153,9 +133,7 @@ impl<'a> Output<'a> {
                 self.describe(file, comm)?;
                 arrays.iter().map(|array| array.reserve(file)).collect::<hdf5::Result<Vec<_>>>()
             })?;
-            array::collect(comm, &arrays, |index, at, bytes| {
-                files.write_at(offsets[index] + at, bytes)
-            })?;
+            array::collect(comm, &arrays, |index, at, bytes| files.write_at(offsets[index] + at, bytes))?;
             let description = xdmf::describe(&contents, &files.reference());
             files.finish(&description)
         })
@@ -177,9 +155,7 @@ impl<'a> Output<'a> {
     fn rows(&self, centre: Centre) -> Rows<'a> {
         match (self.domain, centre) {
             (Domain::Grid(grid), _) => Rows::Lexicographic(grid),
-            (Domain::Cells(drawing), Centre::Point) => {
-                Rows::ByOwner(drawing.point_layout().clone())
-            }
+            (Domain::Cells(drawing), Centre::Point) => Rows::ByOwner(drawing.point_layout().clone()),
             (Domain::Cells(drawing), Centre::Cell) => Rows::ByOwner(drawing.cell_layout().clone()),
         }
     }
@@ -209,9 +185,7 @@ impl<'a> Output<'a> {
         let mut names: BTreeSet<_> = attributes.iter().map(|(name, ..)| name.to_string()).collect();
         for Field { name, centre, components, values } in &self.fields {
             ensure_input!(
-                !name.is_empty()
-                    && !name.contains(char::is_control)
-                    && names.insert(portable(name)),
+                !name.is_empty() && !name.contains(char::is_control) && names.insert(portable(name)),
                 "a field cannot be called {name:?}: give each a printable name of its own, other \
                  than `rank` and `material`"
             );
@@ -231,12 +205,7 @@ impl<'a> Output<'a> {
                  1 or 3 components for each of the {owned} {items} that it owns",
                 values.len()
             );
-            let array = Array::stored(
-                &format!("{group}/{}", portable(name)),
-                rows,
-                *components,
-                &values[..],
-            );
+            let array = Array::stored(&format!("{group}/{}", portable(name)), rows, *components, &values[..]);
             attributes.push((name, *centre, array));
         }
         Ok(Contents { geometry, attributes })

@@ -50,15 +50,13 @@ pub(super) fn describe(contents: &Contents, file: &str) -> String {
             let [points, cells] = &**arrays;
             let kind = shape.map_or("Mixed", |shape| xdmf_type(shape).0);
             let topology = format!(r#"TopologyType="{kind}" NumberOfElements="{count}""#);
-            element("Topology", &topology, cells, file)
-                + &element("Geometry", r#"GeometryType="XYZ""#, points, file)
+            element("Topology", &topology, cells, file) + &element("Geometry", r#"GeometryType="XYZ""#, points, file)
         }
     };
     for (name, centre, array) in &contents.attributes {
         let kind = if array.width == 1 { "Scalar" } else { "Vector" };
         let centre = if *centre == Centre::Point { "Node" } else { "Cell" };
-        let attributes =
-            format!(r#"Name="{}" AttributeType="{kind}" Center="{centre}""#, escape(name));
+        let attributes = format!(r#"Name="{}" AttributeType="{kind}" Center="{centre}""#, escape(name));
         body += &element("Attribute", &attributes, array, file);
     }
     format!(

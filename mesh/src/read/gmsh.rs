@@ -32,8 +32,7 @@ pub(super) fn parse(scanner: &mut Scanner) -> Result<Draft> {
     };
     while reader.section()? {}
     let Reader { points, mut by_dimension, .. } = reader;
-    let top =
-        by_dimension.iter().rposition(|elements| !elements.list.is_empty()).unwrap_or(0).max(1);
+    let top = by_dimension.iter().rposition(|elements| !elements.list.is_empty()).unwrap_or(0).max(1);
     let [cells, facets] = [top, top - 1].map(|d| std::mem::take(&mut by_dimension[d]));
     Ok(Draft { points, cells, facets })
 }
@@ -43,18 +42,14 @@ fn header(scanner: &mut Scanner) -> Result<bool> {
     let version: f64 = scanner.number("a version")?;
     let is_version_2 = (2.0..=2.2).contains(&version);
     if !is_version_2 && version != 4.1 {
-        return Err(
-            scanner.error(format!("MSH {version} is not supported; save as version 4.1 or 2.2"))
-        );
+        return Err(scanner.error(format!("MSH {version} is not supported; save as version 4.1 or 2.2")));
     }
     let binary = scanner.number::<u8>("0 for text or 1 for binary")? != 0;
     let word_size: u8 = scanner.number("the size of a number")?;
     if binary {
         scanner.end_line();
         if word_size != 8 || scanner.raw("the binary number 1")? != 1i32.to_le_bytes() {
-            return Err(
-                scanner.error("the binary data is not 64-bit little-endian; save the mesh as text")
-            );
+            return Err(scanner.error("the binary data is not 64-bit little-endian; save the mesh as text"));
         }
     }
     scanner.binary = binary;
@@ -133,9 +128,7 @@ impl Reader<'_, '_> {
     fn dimension(&self, dimension: i32) -> Result<usize> {
         match dimension {
             0..=3 => Ok(dimension as usize),
-            _ => Err(self
-                .scanner
-                .unexpected(dimension.to_string().as_bytes(), "a dimension up to 3")),
+            _ => Err(self.scanner.unexpected(dimension.to_string().as_bytes(), "a dimension up to 3")),
         }
     }
 
@@ -157,8 +150,7 @@ impl Reader<'_, '_> {
                 let bounds = if dimension == 0 { 3 } else { 6 };
                 (0..bounds).try_for_each(|_| self.real().map(drop))?;
                 let groups = self.tags()?;
-                self.entities
-                    .insert((dimension, tag), self.by_dimension[dimension].groups.label(&groups));
+                self.entities.insert((dimension, tag), self.by_dimension[dimension].groups.label(&groups));
                 if dimension > 0 {
                     self.tags()?;
                 }
@@ -171,9 +163,7 @@ impl Reader<'_, '_> {
         let tag = self.size("a node's tag")?;
         match self.nodes.insert(tag, self.nodes.len() as u32) {
             None => Ok(()),
-            Some(_) => Err(self
-                .scanner
-                .error(format!("node {tag} is listed twice; give each its own tag"))),
+            Some(_) => Err(self.scanner.error(format!("node {tag} is listed twice; give each its own tag"))),
         }
     }
 
@@ -233,9 +223,7 @@ impl Reader<'_, '_> {
         for vertex in element.vertices_mut() {
             let tag = self.size("a node's tag")?;
             *vertex = *self.nodes.get(&tag).ok_or_else(|| {
-                self.scanner.error(format!(
-                    "element {number} uses node {tag}; list that in `$Nodes` before"
-                ))
+                self.scanner.error(format!("element {number} uses node {tag}; list that in `$Nodes` before"))
             })?;
         }
         self.by_dimension[shape.dimension()].list.push(element);

@@ -6,8 +6,7 @@ use super::{CURVED, ONE_DIMENSION, PERIODIC, PYRAMIDS, Scanner};
 use crate::Shape;
 use crate::draft::{Draft, Element, Elements};
 
-const NON_CONFORMING: &str =
-    "non-conforming meshes (with hanging nodes) are not supported; give a conforming mesh";
+const NON_CONFORMING: &str = "non-conforming meshes (with hanging nodes) are not supported; give a conforming mesh";
 
 /// Reads what follows the word `MFEM`.
 pub(super) fn parse(scanner: &mut Scanner) -> Result<Draft> {
@@ -31,12 +30,8 @@ fn inline(scanner: &mut Scanner) -> Result<Draft> {
     loop {
         match &scanner.word().to_ascii_lowercase()[..] {
             b"" => break,
-            &[b'n', axis @ b'x'..=b'z'] => {
-                counts[usize::from(axis - b'x')] = scanner.number("a count")?
-            }
-            &[b's', axis @ b'x'..=b'z'] => {
-                size[usize::from(axis - b'x')] = scanner.number("a size")?
-            }
+            &[b'n', axis @ b'x'..=b'z'] => counts[usize::from(axis - b'x')] = scanner.number("a count")?,
+            &[b's', axis @ b'x'..=b'z'] => size[usize::from(axis - b'x')] = scanner.number("a size")?,
             b"type" => {
                 shape = Some(match &scanner.word().to_ascii_lowercase()[..] {
                     b"tri" => Shape::Triangle,
@@ -72,9 +67,7 @@ fn listed(scanner: &mut Scanner) -> Result<Draft> {
     let count = scanner.count("vertices")?;
     for (kind, elements) in [("element", &cells), ("boundary element", &facets)] {
         for element in &elements.list {
-            if let Some(vertex) =
-                element.vertices().iter().find(|&&vertex| vertex as usize >= count)
-            {
+            if let Some(vertex) = element.vertices().iter().find(|&&vertex| vertex as usize >= count) {
                 return Err(scanner.error(format!(
                     "there are {count} vertices, but {kind} {} uses vertex {vertex}; count them from 0",
                     element.number
@@ -94,11 +87,7 @@ fn listed(scanner: &mut Scanner) -> Result<Draft> {
 }
 
 /// A section of elements, which are numbered from 1, and the named sets of their attributes.
-fn elements(
-    scanner: &mut Scanner,
-    [section, sets]: [&str; 2],
-    dimension: usize,
-) -> Result<Elements> {
+fn elements(scanner: &mut Scanner, [section, sets]: [&str; 2], dimension: usize) -> Result<Elements> {
     let mut elements = Elements::default();
     scanner.expect(section)?;
     for number in 1..=scanner.count("elements")? {
@@ -158,8 +147,7 @@ fn points(scanner: &mut Scanner, count: usize, dimension: usize) -> Result<Vec<[
     }
     let mut points = vec![[0.0; 3]; count];
     for i in 0..count * axes {
-        let (point, axis) =
-            if axis_by_axis { (i % count, i / count) } else { (i / axes, i % axes) };
+        let (point, axis) = if axis_by_axis { (i % count, i / count) } else { (i / axes, i % axes) };
         let coordinate = scanner.number("a coordinate")?;
         points[point][axis] = scanner.finite(coordinate)?;
     }

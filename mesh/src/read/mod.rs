@@ -22,9 +22,7 @@ pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<Draft> {
     } else if scanner.accept("$MeshFormat") {
         gmsh::parse(&mut scanner)
     } else if start.contains("vtk DataFile") || start.contains("<VTKFile") {
-        Err(Error::Input(format!(
-            "{name}: VTK meshes are not supported; convert it to Gmsh's format"
-        )))
+        Err(Error::Input(format!("{name}: VTK meshes are not supported; convert it to Gmsh's format")))
     } else {
         Err(scanner.error(
             "this is not a mesh in a known format; give a Gmsh file, which begins with \

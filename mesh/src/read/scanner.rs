@@ -38,8 +38,7 @@ impl<'a> Scanner<'a> {
 
     pub(super) fn unexpected(&self, found: &[u8], wanted: &str) -> Error {
         if found.is_empty() {
-            return self
-                .error(format!("the file ends where {wanted} should be; copy or save it again"));
+            return self.error(format!("the file ends where {wanted} should be; copy or save it again"));
         }
         let found = String::from_utf8_lossy(&found[..found.len().min(40)]);
         self.error(format!(
@@ -105,8 +104,7 @@ impl<'a> Scanner<'a> {
 
     /// Passes everything up to and including `marker`.
     pub(super) fn skip_past(&mut self, marker: &[u8]) -> Result<()> {
-        let found =
-            self.rest().windows(marker.len()).position(|text| text.eq_ignore_ascii_case(marker));
+        let found = self.rest().windows(marker.len()).position(|text| text.eq_ignore_ascii_case(marker));
         let wanted = || self.unexpected(b"", &format!("`{}`", marker.escape_ascii()));
         self.position += found.ok_or_else(wanted)? + marker.len();
         Ok(())
@@ -147,9 +145,9 @@ impl<'a> Scanner<'a> {
     /// Accepts a count of `items` only if the rest of the file could hold them.
     pub(super) fn plausible(&self, count: u64, items: &str) -> Result<usize> {
         if count > self.rest().len().min(u32::MAX as usize) as u64 {
-            return Err(self.error(format!(
-                "{count} {items} are announced, more than the file holds; copy or save it again"
-            )));
+            return Err(
+                self.error(format!("{count} {items} are announced, more than the file holds; copy or save it again"))
+            );
         }
         Ok(count as usize)
     }
@@ -163,9 +161,7 @@ impl<'a> Scanner<'a> {
     pub(super) fn finite(&self, coordinate: f64) -> Result<f64> {
         match coordinate.is_finite() {
             true => Ok(coordinate),
-            false => {
-                Err(self.error(format!("the coordinate {coordinate} is not finite; correct it")))
-            }
+            false => Err(self.error(format!("the coordinate {coordinate} is not finite; correct it"))),
         }
     }
 }

@@ -47,8 +47,7 @@ impl Mesh {
     pub(crate) fn level_to_split(&self, parts: usize) -> usize {
         let wanted = if parts == 1 { 0 } else { CELLS_PER_PART.saturating_mul(parts as u64) };
         let in_file = self.cell_count() >> (self.dimension() * self.refinements());
-        let counts =
-            std::iter::successors(Some(in_file), |cells| cells.checked_mul(1 << self.dimension()));
+        let counts = std::iter::successors(Some(in_file), |cells| cells.checked_mul(1 << self.dimension()));
         counts.take_while(|&cells| cells < wanted).count()
     }
 
@@ -78,9 +77,7 @@ fn refine(coarse: &Mesh) -> Result<Mesh> {
     let variant = |cell| match coarse.shape(cell) {
         Shape::Tetrahedron => {
             let inherited = match &coarse.0.origin {
-                Origin::Refinement { embeddings, .. } => {
-                    template::inherited_diagonal(embeddings[cell])
-                }
+                Origin::Refinement { embeddings, .. } => template::inherited_diagonal(embeddings[cell]),
                 Origin::File(_) => None,
             };
             inherited.unwrap_or_else(|| template::best_diagonal(&coarse.cell_points(cell)))
@@ -92,9 +89,7 @@ fn refine(coarse: &Mesh) -> Result<Mesh> {
     let roles = numbering::roles(coarse);
 
     // Fine cells are first named `parent * family + child`. Ghosts are those that touch owned ones.
-    let touches = |&name: &usize| {
-        template(name / family).children[name % family].touches & roles[name / family] != 0
-    };
+    let touches = |&name: &usize| template(name / family).children[name % family].touches & roles[name / family] != 0;
     let ghosts: Vec<_> = (owned * family..local * family).filter(touches).collect();
     let names = || (0..owned * family).into_par_iter().chain(ghosts.par_iter().copied());
     let embed = |name: usize| {
@@ -107,11 +102,8 @@ fn refine(coarse: &Mesh) -> Result<Mesh> {
     let embedded_ghosts: Vec<_> = ghosts.iter().map(|&name| embed(name)).collect();
     let numbered = (0..dimension).map(|d| Numbering::new(coarse, d, &roles, &embedded_ghosts));
     let (numberings, mut halos): (Vec<_>, Vec<_>) = numbered.collect::<Result<_>>()?;
-    let id = |&name: &usize| {
-        coarse.cells().id((name / family) as u32) * family as u64 + (name % family) as u64
-    };
-    halos
-        .push(Halo::covering(&Layout::new(coarse.comm(), owned * family)?, ghosts.iter().map(id))?);
+    let id = |&name: &usize| coarse.cells().id((name / family) as u32) * family as u64 + (name % family) as u64;
+    halos.push(Halo::covering(&Layout::new(coarse.comm(), owned * family)?, ghosts.iter().map(id))?);
 
     let mut points = owned_points(coarse, &roles[..owned]);
     points.extend(halos[0].fetch(|vertex| points[vertex])?);
@@ -122,15 +114,9 @@ fn refine(coarse: &Mesh) -> Result<Mesh> {
     };
     let pieces = |&side: &Side| {
         let parent = side.cell as usize;
-        template(parent).facets[usize::from(side.facet)].iter().filter_map(
-            move |&(child, facet)| {
-                Some(Side {
-                    cell: slot(parent * family + usize::from(child))? as u32,
-                    facet,
-                    ..side
-                })
-            },
-        )
+        template(parent).facets[usize::from(side.facet)].iter().filter_map(move |&(child, facet)| {
+            Some(Side { cell: slot(parent * family + usize::from(child))? as u32, facet, ..side })
+        })
     };
     let mut sides: Vec<_> = coarse.0.sides.par_iter().flat_map_iter(pieces).collect();
     sides.par_sort_unstable_by_key(|side| (side.cell, side.facet));
@@ -150,9 +136,7 @@ fn owned_points(coarse: &Mesh, roles: &[u32]) -> Vec<[f64; 3]> {
             let corners = shape.entities(host.dimension)[host.index];
             let point = |i: usize| coarse.points()[vertices[usize::from(corners[i])] as usize];
             let (pairs, opposite) = (corners.len().div_ceil(2), corners.len() / 2);
-            let sum = |axis: usize| {
-                (0..pairs).map(|i| point(i)[axis] + point(i + opposite)[axis]).sum::<f64>()
-            };
+            let sum = |axis: usize| (0..pairs).map(|i| point(i)[axis] + point(i + opposite)[axis]).sum::<f64>();
             [0, 1, 2].map(|axis| sum(axis) / (2 * pairs) as f64)
         })
     };
@@ -171,6 +155,5 @@ pub(crate) fn table_on_demand(mesh: &Mesh, d: usize) -> Table {
     let pool = ThreadPoolBuilder::new().num_threads(rayon::current_num_threads());
     let pool = pool.build().expect("threads can be started");
     let fill = || pool.install(|| mesh.0.numberings[d].table(coarser, parents, embeddings));
-    thread::scope(|scope| scope.spawn(fill).join())
-        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    thread::scope(|scope| scope.spawn(fill).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

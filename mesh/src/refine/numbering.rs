@@ -45,16 +45,9 @@ pub(super) fn roles(mesh: &Mesh) -> Vec<u32> {
             let Some((first, owned)) = first_cells.get(d) else { return cell < owned_cells };
             let entity = slot_of(mesh, cell, d, index);
             let first = first[entity].load(Relaxed);
-            if cell < owned_cells {
-                first == cell as u32 && entity < *owned
-            } else {
-                first != u32::MAX
-            }
+            if cell < owned_cells { first == cell as u32 && entity < *owned } else { first != u32::MAX }
         };
-        entities_of(mesh.shape(cell))
-            .enumerate()
-            .map(|(bit, entity)| u32::from(has(entity)) << bit)
-            .sum::<u32>()
+        entities_of(mesh.shape(cell)).enumerate().map(|(bit, entity)| u32::from(has(entity)) << bit).sum::<u32>()
     };
     (0..mesh.cells().slots()).into_par_iter().map(role).collect()
 }
@@ -79,26 +72,17 @@ pub(crate) struct Numbering {
 
 impl Numbering {
     /// Collective. `ghosts` are the (parent, embedding) of the fine ghost cells.
-    pub(super) fn new(
-        coarse: &Mesh,
-        d: usize,
-        roles: &[u32],
-        ghosts: &[(u32, u8)],
-    ) -> Result<(Self, Halo)> {
+    pub(super) fn new(coarse: &Mesh, d: usize, roles: &[u32], ghosts: &[(u32, u8)]) -> Result<(Self, Halo)> {
         /// Cells are counted and numbered in runs of this many.
         const RUN: usize = 1 << 12;
         let roles = &roles[..coarse.cells().layout().owned_len()];
         let led_in = |run: usize| {
             let cells = run * RUN..roles.len().min((run + 1) * RUN);
-            cells.flat_map(|cell| {
-                led_hosts(coarse.shape(cell), roles[cell], d).map(move |host| (cell, host))
-            })
+            cells.flat_map(|cell| led_hosts(coarse.shape(cell), roles[cell], d).map(move |host| (cell, host)))
         };
         let runs = (0..roles.len().div_ceil(RUN)).into_par_iter();
-        let mut starts: Vec<usize> =
-            runs.map(|run| led_in(run).map(|(_, host)| host.anchors.len()).sum()).collect();
-        let owned =
-            starts.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+        let mut starts: Vec<usize> = runs.map(|run| led_in(run).map(|(_, host)| host.anchors.len()).sum()).collect();
+        let owned = starts.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
         let layout = Layout::new(coarse.comm(), owned)?;
 
         let host_halos = &coarse.0.halos[d..];
@@ -112,16 +96,14 @@ impl Numbering {
         });
         let mut first_ids = Vec::new();
         for (hosts, firsts) in host_halos.iter().zip(&firsts) {
-            let ids =
-                hosts.fetch(|slot| layout.owned().start + u64::from(firsts[slot].load(Relaxed)))?;
+            let ids = hosts.fetch(|slot| layout.owned().start + u64::from(firsts[slot].load(Relaxed)))?;
             for (first, id) in firsts[hosts.layout().owned_len()..].iter().zip(ids) {
                 first.store((owned + first_ids.len() * MAX_HOSTED) as u32, Relaxed);
                 first_ids.push(id);
             }
         }
         let ghost_slots = vec![u32::MAX; first_ids.len() * MAX_HOSTED];
-        let mut numbering =
-            Self { d, stride: coarse.stride(d), owned: owned as u32, firsts, ghost_slots };
+        let mut numbering = Self { d, stride: coarse.stride(d), owned: owned as u32, firsts, ghost_slots };
 
         // Every ghost entity lies in a ghost cell: one of its owner's.
         let positions_in = |&(parent, embedding): &(u32, u8)| {
@@ -173,16 +155,11 @@ impl Numbering {
         let stride = self.stride;
         let fill_siblings = |first: usize, rows: &mut [u32]| {
             let (parent, shape) = (parents[first] as usize, coarse.shape(parents[first] as usize));
-            let positions =
-                self.positions(coarse, parent, Template::embedded(shape, embeddings[first]).0);
+            let positions = self.positions(coarse, parent, Template::embedded(shape, embeddings[first]).0);
             for (row, &embedding) in rows.chunks_exact_mut(stride).zip(&embeddings[first..]) {
-                for (slot, &entity) in
-                    row.iter_mut().zip(&Template::embedded(shape, embedding).1.entities[self.d])
-                {
+                for (slot, &entity) in row.iter_mut().zip(&Template::embedded(shape, embedding).1.entities[self.d]) {
                     let position = positions[usize::from(entity)];
-                    *slot = position
-                        .checked_sub(self.owned)
-                        .map_or(position, |ghost| self.ghost_slots[ghost as usize]);
+                    *slot = position.checked_sub(self.owned).map_or(position, |ghost| self.ghost_slots[ghost as usize]);
                 }
             }
         };
@@ -190,14 +167,8 @@ impl Numbering {
         let owned_cells = coarse.cells().layout().owned_len() * family;
         let mut slots = vec![0; parents.len() * stride];
         let (owned, ghosts) = slots.split_at_mut(owned_cells * stride);
-        owned
-            .par_chunks_mut(family * stride)
-            .enumerate()
-            .for_each(|(i, rows)| fill_siblings(i * family, rows));
-        ghosts
-            .par_chunks_mut(stride)
-            .enumerate()
-            .for_each(|(i, row)| fill_siblings(owned_cells + i, row));
+        owned.par_chunks_mut(family * stride).enumerate().for_each(|(i, rows)| fill_siblings(i * family, rows));
+        ghosts.par_chunks_mut(stride).enumerate().for_each(|(i, row)| fill_siblings(owned_cells + i, row));
         Table { stride, slots }
     }
 }

@@ -68,10 +68,8 @@ fn around_diagonal(variant: usize) -> [[Midpoint; 4]; 4] {
 /// A half-size copy at each corner, and what is left between them.
 fn children(shape: Shape, variant: usize) -> Vec<Vec<Midpoint>> {
     let corners = 0..shape.vertices().len();
-    let mut children: Vec<Vec<_>> = corners
-        .clone()
-        .map(|corner| corners.clone().map(|other| [corner, other]).collect())
-        .collect();
+    let mut children: Vec<Vec<_>> =
+        corners.clone().map(|corner| corners.clone().map(|other| [corner, other]).collect()).collect();
     let layers = [[[1, 2], [2, 0], [0, 1]], [[1, 5], [2, 3], [0, 4]], [[4, 5], [5, 3], [3, 4]]];
     match shape {
         Shape::Triangle => children.push(layers[0].into()),
@@ -136,17 +134,14 @@ impl Template {
         };
         // A fine entity is known by its host and the supports of its vertices.
         let identify = |child: &Child, entity: &[u8]| {
-            let mut supports: Vec<_> =
-                entity.iter().map(|&v| support(child.vertices[usize::from(v)])).collect();
+            let mut supports: Vec<_> = entity.iter().map(|&v| support(child.vertices[usize::from(v)])).collect();
             supports.sort_unstable();
             let span = supports.iter().fold(0, BitOr::bitor);
-            let misses =
-                |&&(d, i): &&(usize, usize)| span & !corners(shape.entities(d)[i].to_vec()) != 0;
+            let misses = |&&(d, i): &&(usize, usize)| span & !corners(shape.entities(d)[i].to_vec()) != 0;
             (coarse.iter().take_while(misses).count(), supports)
         };
-        let entities_in = |child: &Child| -> Vec<_> {
-            shape.entities(d).iter().map(|entity| identify(child, entity)).collect()
-        };
+        let entities_in =
+            |child: &Child| -> Vec<_> { shape.entities(d).iter().map(|entity| identify(child, entity)).collect() };
         let mut fine: Vec<_> = self.children.iter().flat_map(entities_in).collect();
         fine.sort_unstable();
         fine.dedup();
@@ -165,10 +160,7 @@ impl Template {
             dimension: coarse[hosted[0].0].0,
             index: coarse[hosted[0].0].1,
             bit: 1 << hosted[0].0,
-            anchors: hosted
-                .iter()
-                .map(|(_, supports)| supports.iter().fold(!0, BitAnd::bitand))
-                .collect(),
+            anchors: hosted.iter().map(|(_, supports)| supports.iter().fold(!0, BitAnd::bitand)).collect(),
         };
         self.hosts.push(fine.chunk_by(|a, b| a.0 == b.0).map(host).collect());
     }
@@ -182,13 +174,10 @@ pub(super) fn best_diagonal(points: &[[f64; 3]]) -> u8 {
     /// For each variant, the maps from a regular tetrahedron to its two kinds of inner children.
     static MAPS: LazyLock<[[Matrix3<f64>; 2]; 3]> = LazyLock::new(|| {
         let map = |child: &Child| edge_vectors(&child.vertices) * from_regular(Shape::Tetrahedron);
-        [0, 1, 2].map(|variant| {
-            [4, 5].map(|i| map(&Template::of(Shape::Tetrahedron, variant).children[i]))
-        })
+        [0, 1, 2].map(|variant| [4, 5].map(|i| map(&Template::of(Shape::Tetrahedron, variant).children[i])))
     });
     let parent = edge_vectors(points);
-    let scores =
-        MAPS.map(|[a, b]| condition_number(&(parent * a)).max(condition_number(&(parent * b))));
+    let scores = MAPS.map(|[a, b]| condition_number(&(parent * a)).max(condition_number(&(parent * b))));
     (1..3).fold(0, |best, i| if scores[i] < scores[best] * (1.0 - TIE) { i } else { best }) as u8
 }
 

@@ -14,10 +14,7 @@ use crate::{CELL_SHAPES, data, on_ranks, refusal};
 fn with_point_fields<'a>(output: Output<'a>, points: &'a [[f64; 3]]) -> Output<'a> {
     let u: Vec<_> = points.iter().map(|[x, y, z]| x + 2.0 * y + 3.0 * z).collect();
     let flux = "débit <W/m²> & \"t: 0\" ";
-    output
-        .point_field("u", 1, u)
-        .point_field(flux, 3, points.as_flattened())
-        .residuals(&[1.0, 0.1, 1e-11])
+    output.point_field("u", 1, u).point_field(flux, 3, points.as_flattened()).residuals(&[1.0, 0.1, 1e-11])
 }
 
 /// Writes a mesh, and returns its points, cells and volume.
@@ -28,15 +25,12 @@ fn write_mesh(mesh: &Mesh, path: &Path) -> Result<[f64; 3]> {
     };
     let centres: Vec<_> = (0..mesh.cells().layout().owned_len()).flat_map(centre).collect();
     let points = &mesh.points()[..mesh.entities(0).layout().owned_len()];
-    with_point_fields(Output::on_mesh(mesh), points)
-        .cell_field("centre", 3, centres)
-        .write(path)?;
+    with_point_fields(Output::on_mesh(mesh), points).cell_field("centre", 3, centres).write(path)?;
     mesh.summary().map(|summary| [summary.vertices as f64, summary.cells as f64, summary.volume])
 }
 
 fn write_grid(grid: &Grid, path: &Path) -> Result<[f64; 3]> {
-    let point =
-        |slot| [0, 1, 2].map(|axis| (grid.index(slot)[axis] + 1) as f64 * grid.spacing()[axis]);
+    let point = |slot| [0, 1, 2].map(|axis| (grid.index(slot)[axis] + 1) as f64 * grid.spacing()[axis]);
     let points: Vec<_> = (0..grid.layout().owned_len()).map(point).collect();
     with_point_fields(Output::on_grid(grid), &points).write(path)?;
     Ok([grid.layout().global_len() as f64, 0.0, 0.0])
@@ -56,32 +50,21 @@ fn h5py_vtk_and_meshio_find_the_right_values() {
         };
         for shape in CELL_SHAPES {
             add(&shape.to_string(), &|comm, path| {
-                write_mesh(
-                    &Mesh::cuboid(comm, shape, [3, 2, 2], [1.0, 0.7, 0.4])?.refined(1)?,
-                    path,
-                )
+                write_mesh(&Mesh::cuboid(comm, shape, [3, 2, 2], [1.0, 0.7, 0.4])?.refined(1)?, path)
             });
         }
         for name in ["mixed & <été>", "mixed at 12:30"] {
-            add(name, &|comm, path| {
-                write_mesh(&Mesh::read(comm, data("hex-prism-v41-binary.msh"))?, path)
-            });
+            add(name, &|comm, path| write_mesh(&Mesh::read(comm, data("hex-prism-v41-binary.msh"))?, path));
         }
         // The last one takes several windows.
         for shape in [[5, 4, 3], [7, 1, 2], [1, 4, 1], [4, 5, 1], [70, 61, 53]] {
-            add(&format!("grid {shape:?}"), &|comm, path| {
-                write_grid(&Grid::new(comm, shape)?, path)
-            });
+            add(&format!("grid {shape:?}"), &|comm, path| write_grid(&Grid::new(comm, shape)?, path));
         }
     }
     let cure = "set HALOGRID_PYTHON to a Python that has h5py, meshio and vtk";
     let run = readers.output().unwrap_or_else(|error| panic!("{python:?}: {error}; {cure}"));
     let log = [run.stdout, run.stderr].concat();
-    assert!(
-        run.status.success(),
-        "{}\nif a module is missing, {cure}",
-        String::from_utf8_lossy(&log)
-    );
+    assert!(run.status.success(), "{}\nif a module is missing, {cure}", String::from_utf8_lossy(&log));
 }
 
 #[test]
@@ -93,18 +76,13 @@ fn a_failure_leaves_the_earlier_result_and_nothing_else() {
     let earlier = fs::read(&path).unwrap();
 
     for (name, values, cause) in [("u", 1, "1 values on rank 1"), ("rank", 1, "name of its own")] {
-        let write = |comm: &Comm| {
-            Output::on_mesh(&cube(comm)?).cell_field(name, 1, vec![0.0; values]).write(&path)
-        };
+        let write = |comm: &Comm| Output::on_mesh(&cube(comm)?).cell_field(name, 1, vec![0.0; values]).write(&path);
         let message = refusal(2, write);
         assert!(message.contains(cause), "{message}");
     }
     for bad in [folder.path().join("absent/result.h5"), folder.path().into(), "".into()] {
         assert!(refusal(2, |comm| Output::check_path(comm, &bad)).contains("cannot be written"));
-        assert!(
-            refusal(2, |comm| Output::on_mesh(&cube(comm)?).write(&bad))
-                .contains("cannot be written")
-        );
+        assert!(refusal(2, |comm| Output::on_mesh(&cube(comm)?).write(&bad)).contains("cannot be written"));
     }
     on_ranks(2, |comm| Output::check_path(comm, &path));
     assert!(fs::read(&path).unwrap() == earlier);

@@ -40,11 +40,7 @@ fn counts_and_volumes_are_the_known_ones() {
     ] {
         for ranks in [1, 5] {
             let found = summary(name, ranks);
-            assert_eq!(
-                [found.cells, found.vertices, found.faces, found.boundary_faces],
-                counts,
-                "{name}"
-            );
+            assert_eq!([found.cells, found.vertices, found.faces, found.boundary_faces], counts, "{name}");
             assert_close(found.volume, volume);
         }
     }
@@ -56,10 +52,7 @@ fn groups_may_overlap_share_tags_and_lie_inside() {
     assert_close(group(&wall.regions, "foam").measure, 0.375);
     assert_close(group(&wall.regions, "copper bar").measure, 0.625);
     assert_close(group(&wall.boundaries, "contact").measure, 0.5);
-    assert_close(
-        group(&summary("awkward/overlapping_groups.msh", 5).regions, "heater").measure,
-        0.5,
-    );
+    assert_close(group(&summary("awkward/overlapping_groups.msh", 5).regions, "heater").measure, 0.5);
     let untagged = summary("awkward/no_groups.msh", 5);
     assert_eq!([untagged.regions.len(), untagged.boundaries.len()], [1, 1]);
 
@@ -77,16 +70,11 @@ fn groups_may_overlap_share_tags_and_lie_inside() {
 #[test]
 fn the_boundary_is_what_the_file_lists_or_else_all_outer_faces() {
     let square = |boundary: &str| {
-        format!(
-            "MFEM mesh v1.0 dimension 2 elements 1 1 3 0 1 2 3 boundary {boundary} vertices 4 2 0 0 1 0 1 1 0 1"
-        )
+        format!("MFEM mesh v1.0 dimension 2 elements 1 1 3 0 1 2 3 boundary {boundary} vertices 4 2 0 0 1 0 1 1 0 1")
     };
     for (boundary, free) in [("0", 0), ("1 5 1 0 1", 6)] {
-        let count = |comm: &Comm| {
-            Mesh::parse(comm, "square", square(boundary).as_bytes())?
-                .refined(1)?
-                .unlisted_outer_facets()
-        };
+        let count =
+            |comm: &Comm| Mesh::parse(comm, "square", square(boundary).as_bytes())?.refined(1)?.unlisted_outer_facets();
         assert_eq!(on_ranks(2, count), [free; 2]);
     }
 }
@@ -96,9 +84,7 @@ fn a_name_that_no_element_carries_is_not_guessed() {
     let file = r#"$MeshFormat 2.2 0 8 $EndMeshFormat $PhysicalNames 1 1 1 "inlet" $EndPhysicalNames
         $Nodes 3  1 0 0 0  2 1 0 0  3 0 1 0 $EndNodes
         $Elements 2  1 1 2 0 1 1 2  2 2 2 0 1 1 2 3 $EndElements"#;
-    let inlet = |comm: &Comm| {
-        Mesh::parse(comm, "saved-all", file.as_bytes())?.boundary_facets(&"inlet".into())
-    };
+    let inlet = |comm: &Comm| Mesh::parse(comm, "saved-all", file.as_bytes())?.boundary_facets(&"inlet".into());
     assert!(refusal(2, inlet).contains("no element is in it"));
 }
 
@@ -109,17 +95,11 @@ fn a_box_has_named_walls() {
         let summary = mesh.summary().unwrap();
         assert_close(summary.volume, if shape.dimension() == 2 { 6.0 } else { 30.0 });
         assert_eq!(mesh.unlisted_outer_facets(), Ok(0));
-        for (name, axis, at, size) in
-            [("xmin", 0, 0.0, 2.0), ("xmax", 0, 2.0, 2.0), ("ymax", 1, 3.0, 3.0)]
-        {
+        for (name, axis, at, size) in [("xmin", 0, 0.0, 2.0), ("xmax", 0, 2.0, 2.0), ("ymax", 1, 3.0, 3.0)] {
             assert_close(group(&summary.boundaries, name).measure, summary.volume / size);
             for (cell, facet) in mesh.boundary_facets(&name.into()).unwrap() {
                 let corners = shape.entities(shape.dimension() - 1)[usize::from(facet)];
-                assert!(
-                    corners
-                        .iter()
-                        .all(|&i| mesh.cell_points(cell as usize)[usize::from(i)][axis] == at)
-                );
+                assert!(corners.iter().all(|&i| mesh.cell_points(cell as usize)[usize::from(i)][axis] == at));
             }
         }
     }
@@ -136,9 +116,7 @@ fn quality_is_the_inverse_condition_number() {
 #[test]
 fn separate_bodies_split_into_any_number_of_parts() {
     let mesh = Mesh::read(&Comm::alone(), data("awkward/two_bodies.mesh")).unwrap();
-    for (parts, smallest, largest) in
-        [(1, 37, 37), (2, 18, 19), (5, 7, 8), (40, 0, 1), (usize::MAX, 0, 1)]
-    {
+    for (parts, smallest, largest) in [(1, 37, 37), (2, 18, 19), (5, 7, 8), (40, 0, 1), (usize::MAX, 0, 1)] {
         let partition = mesh.summary_in_parts(parts).unwrap().partition.unwrap();
         assert_eq!([partition.smallest, partition.largest], [smallest, largest]);
     }
@@ -156,10 +134,7 @@ fn tangled_and_flat_cells_are_refused_in_any_unit() {
             let points = points.map(|point| point.map(|x| x * unit));
             Mesh::from_cells(&Comm::alone(), &points, [(Shape::Tetrahedron, [0, 1, 2, 3])])
         };
-        assert_close(
-            tetrahedron(-1e-6).unwrap().summary().unwrap().volume,
-            1e-6 / 6.0 * unit.powi(3),
-        );
+        assert_close(tetrahedron(-1e-6).unwrap().summary().unwrap().volume, 1e-6 / 6.0 * unit.powi(3));
         assert!(tetrahedron(1e-15).unwrap_err().to_string().contains("zero volume"));
     }
 }
@@ -184,19 +159,14 @@ fn faults_are_named_with_their_place() {
         let message = refusal(2, |comm| Mesh::parse(comm, "faulty", contents.as_bytes()));
         assert!(message.starts_with("faulty") && message.contains(cause), "{cause}: {message}");
     }
-    assert!(
-        refusal(2, |comm| Mesh::read(comm, data("absent.msh")))
-            .contains("absent.msh cannot be read")
-    );
+    assert!(refusal(2, |comm| Mesh::read(comm, data("absent.msh"))).contains("absent.msh cannot be read"));
 }
 
 #[test]
 fn files_read_alike_however_they_were_saved() {
     for name in ["star.mesh", "awkward/sparse_tags.msh", "awkward/no_groups.msh"] {
-        let resaved =
-            format!("\u{feff}\n{}", text(name).replace(' ', "\t ").replace('\n', " \r\n\r\n"));
-        let mesh = Mesh::parse(&Comm::alone(), name, resaved.trim_end().to_uppercase().as_bytes())
-            .unwrap();
+        let resaved = format!("\u{feff}\n{}", text(name).replace(' ', "\t ").replace('\n', " \r\n\r\n"));
+        let mesh = Mesh::parse(&Comm::alone(), name, resaved.trim_end().to_uppercase().as_bytes()).unwrap();
         let (found, clean) = (mesh.summary().unwrap(), summary(name, 1));
         assert_eq!((found.faces, found.volume), (clean.faces, clean.volume));
     }
@@ -243,17 +213,13 @@ fn mfems_meshes_are_read_or_refused_for_the_feature_that_they_need() {
         ("NURBS", &["nurbs"]),
         ("non-conforming", &["amr"]),
         ("1D", &["segment"]),
-        (
-            "curved",
-            &["-p2", "-p3", "-p4", "-q2", "-q3", "klein", "mobius", "toroid", "surf", "sector"],
-        ),
+        ("curved", &["-p2", "-p3", "-p4", "-q2", "-q3", "klein", "mobius", "toroid", "surf", "sector"]),
         ("periodic", &["periodic"]),
         ("pyramids", &["pyramid", "octahedron", "tinyzoo", "mixed-16"]),
     ];
     for entry in folder.read_dir().unwrap() {
         let name = entry.unwrap().file_name().into_string().unwrap();
-        let needed =
-            features.iter().find(|(_, hints)| hints.iter().any(|hint| name.contains(hint)));
+        let needed = features.iter().find(|(_, hints)| hints.iter().any(|hint| name.contains(hint)));
         match (Mesh::read(&Comm::alone(), folder.join(&name)), needed) {
             (Ok(mesh), None) => assert!(mesh.summary().unwrap().volume > 0.0),
             (Err(error), Some((feature, _))) => {
@@ -273,8 +239,7 @@ fn refined_meshes_have_mfems_counts() {
         ("fichera-mixed.mesh", [112, 116, 332]),
         ("inline-tri.mesh", [128, 81, 208]),
     ] {
-        let found = on_ranks(3, |comm| Mesh::read(comm, folder.join(name))?.refined(1)?.summary())
-            .remove(0);
+        let found = on_ranks(3, |comm| Mesh::read(comm, folder.join(name))?.refined(1)?.summary()).remove(0);
         assert_eq!([found.cells, found.vertices, found.faces], counts, "{name}");
     }
 }

@@ -56,16 +56,13 @@ fn check_entities(parts: &[&Mesh], d: usize) {
 /// A rank holds the cells that touch its own; on a coarser level it may hold more.
 fn check_ghosts(parts: &[&Mesh], is_finest: bool) {
     let owned_by = |mesh: &Mesh| -> Vec<(u64, Vec<u64>)> {
-        let vertices =
-            |cell| slots(mesh, cell, 0).iter().map(|&v| mesh.entities(0).id(v)).collect();
+        let vertices = |cell| slots(mesh, cell, 0).iter().map(|&v| mesh.entities(0).id(v)).collect();
         owned_cells(mesh).map(|cell| (mesh.cells().id(cell as u32), vertices(cell))).collect()
     };
     let all: Vec<_> = parts.iter().flat_map(|mesh| owned_by(mesh)).collect();
     for mesh in parts {
-        let own: BTreeSet<_> =
-            owned_by(mesh).into_iter().flat_map(|(_, vertices)| vertices).collect();
-        let touching: Vec<_> =
-            all.iter().filter(|(_, vertices)| vertices.iter().any(|v| own.contains(v))).collect();
+        let own: BTreeSet<_> = owned_by(mesh).into_iter().flat_map(|(_, vertices)| vertices).collect();
+        let touching: Vec<_> = all.iter().filter(|(_, vertices)| vertices.iter().any(|v| own.contains(v))).collect();
         assert!(touching.iter().all(|(id, _)| mesh.cells().slot(*id).is_some()));
         assert!(!is_finest || touching.len() == mesh.cells().slots());
     }
@@ -96,8 +93,7 @@ fn check_boundary(parts: &[&Mesh]) -> BTreeSet<Place> {
     };
     let all: BTreeSet<_> = parts.iter().flat_map(|mesh| listed(mesh)).collect();
     for mesh in parts {
-        let facets =
-            |cell| (0..mesh.shape(cell).entities(d).len()).map(move |i| place(mesh, cell, d, i));
+        let facets = |cell| (0..mesh.shape(cell).entities(d).len()).map(move |i| place(mesh, cell, d, i));
         let held: BTreeSet<_> = (0..mesh.cells().slots()).flat_map(facets).collect();
         assert_eq!(listed(mesh).len(), held.intersection(&all).count());
     }
@@ -113,8 +109,7 @@ fn check(parts: Vec<&Mesh>, is_finest: bool) -> [BTreeSet<Place>; 2] {
     if let Some(coarser) = parts.iter().map(|mesh| mesh.coarser()).collect() {
         check(coarser, false);
     }
-    let cells =
-        parts.iter().flat_map(|mesh| owned_cells(mesh).map(|cell| place(mesh, cell, dimension, 0)));
+    let cells = parts.iter().flat_map(|mesh| owned_cells(mesh).map(|cell| place(mesh, cell, dimension, 0)));
     [cells.collect(), check_boundary(&parts)]
 }
 
@@ -140,8 +135,7 @@ fn the_parts_fit_together_and_are_the_same_mesh_on_any_number_of_ranks() {
 #[test]
 fn ranks_may_outnumber_cells() {
     for times in 0..3 {
-        let parts =
-            parts_of(11, |comm| Mesh::cuboid(comm, Shape::Prism, [1; 3], [1.0; 3])?.refined(times));
+        let parts = parts_of(11, |comm| Mesh::cuboid(comm, Shape::Prism, [1; 3], [1.0; 3])?.refined(times));
         assert_eq!(check(parts.iter().collect(), true)[0].len(), 2 << (3 * times));
     }
 }
@@ -154,10 +148,7 @@ fn reference_facets_face_outward_and_vertex_functions_reproduce_coordinates() {
         for facet in shape.entities(dimension - 1) {
             let corner = |i: usize| Vector3::from(shape.vertices()[usize::from(facet[i])]);
             let second = if dimension == 2 { Vector3::z() } else { corner(2) - corner(1) };
-            assert!(
-                (corner(1) - corner(0)).cross(&second).dot(&(corner(0) - Vector3::from(inside)))
-                    > 0.0
-            );
+            assert!((corner(1) - corner(0)).cross(&second).dot(&(corner(0) - Vector3::from(inside))) > 0.0);
         }
         let (image, tangents) = shape.map(shape.vertices(), inside);
         let identity = Matrix3::from_fn(|i, j| f64::from(i == j && i < dimension));

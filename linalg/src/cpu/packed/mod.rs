@@ -144,11 +144,7 @@ impl<T: Real> Block<T> {
 
 impl<T: Real> Tile<T> {
     #[inline(always)]
-    fn add_product<const LANES: usize>(
-        &self,
-        window: &[[T; LANES]],
-        slices: &mut [[[T; LANES]; SLICE]],
-    ) {
+    fn add_product<const LANES: usize>(&self, window: &[[T; LANES]], slices: &mut [[[T; LANES]; SLICE]]) {
         let (window, mut left) = (&window[..PLACES], &self.places[..]);
         for run in &self.runs {
             let places;

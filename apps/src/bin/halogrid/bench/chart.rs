@@ -21,8 +21,7 @@ pub(super) struct Chart<'a>(pub(super) &'a Results);
 impl fmt::Display for Chart<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let Self(results) = self;
-        let heading =
-            format!("Set-up + solve on {}, the best of {}", results.device, results.repeat);
+        let heading = format!("Set-up + solve on {}, the best of {}", results.device, results.repeat);
         let notes = Vec::from_iter(
             ["Shorter is better. Each pair of bars has its own scale."]
                 .into_iter()

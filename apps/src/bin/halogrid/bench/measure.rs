@@ -39,8 +39,7 @@ impl Bench<'_> {
                 self.solve(tables, footprint, POISSON_RTOL, assemble, |u| u.integral())
             }
             Problem::Hdiv { cells, refine } => {
-                let (mesh, grad_div) =
-                    (self.mesh(cells), GradDiv { frequency: 1.0, fixes_flux: true });
+                let (mesh, grad_div) = (self.mesh(cells), GradDiv { frequency: 1.0, fixes_flux: true });
                 let footprint = Footprint::hdiv(mesh, refine, 1)?;
                 let assemble = || grad_div.assemble(&Space::hdiv(&mesh.refined(refine)?, 1)?);
                 self.solve(tables, footprint, HDIV_RTOL, assemble, |flux| grad_div.l2_error(flux))

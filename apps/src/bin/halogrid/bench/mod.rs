@@ -65,11 +65,10 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     let chart_file = ReportFile::new(comm, options.chart.as_deref())?;
     let built_in = |name, bytes: &[u8]| Mesh::parse(comm, name, bytes);
     let hexahedra = built_in("fichera.mesh", include_bytes!("../../../../../data/fichera.mesh"))?;
-    let (device, tetrahedra) =
-        Device::open_during(options.device.into(), comm, || match &options.meshes {
-            Some(folder) => Mesh::read(comm, folder.join(PEERS_MESH)),
-            None => built_in(OWN_MESH, include_bytes!("../../../../../data/fichera-tet.mesh")),
-        })?;
+    let (device, tetrahedra) = Device::open_during(options.device.into(), comm, || match &options.meshes {
+        Some(folder) => Mesh::read(comm, folder.join(PEERS_MESH)),
+        None => built_in(OWN_MESH, include_bytes!("../../../../../data/fichera-tet.mesh")),
+    })?;
 
     let mesh_name = if options.meshes.is_some() { PEERS_MESH } else { OWN_MESH };
     let mut results = Results::new(device.to_string(), options.repeat, mesh_name);
@@ -108,8 +107,7 @@ impl Options {
 
     /// The cases that were asked for, each with the tables in which it is to run.
     fn chosen(&self) -> impl Iterator<Item = (&'static Case, Vec<Table>)> {
-        let is_named =
-            |case: &&Case| self.cases.is_empty() || self.cases.iter().any(|name| name == case.name);
+        let is_named = |case: &&Case| self.cases.is_empty() || self.cases.iter().any(|name| name == case.name);
         CASES.iter().filter(is_named).filter_map(|case| {
             let mut tables = self.table.map_or(Table::value_variants().to_vec(), |one| vec![one]);
             tables.retain(|&table| case.goal(table).is_some());
