@@ -30,6 +30,9 @@ struct Inner<B: Backend, T: Real> {
     preconditioned: B::Buffer<T>,
 }
 
+/// The residual after smoothing from zero, and the terms that add a product to the iterate.
+pub(super) type Started<'a, V> = (&'a V, Terms<'a, V>);
+
 #[derive(Clone, Copy)]
 struct Step {
     beta: f64,
@@ -79,13 +82,12 @@ impl<B: Backend, T: Real> Chebyshev<B, T> {
         Self::new(problem, scaled, inner, top / [3.0, 5.0, 8.0][degree - 1]..=top, degree)
     }
 
-    /// Iterates from zero. Returns the residual, and the terms that add a product to the iterate:
-    /// that is in `x`, unless it is a mere multiple of `b̂`.
+    /// Iterates from zero. The iterate is left in `x`, unless it is a mere multiple of `b̂`.
     pub(super) fn start<'a>(
         &'a mut self,
         b: &'a B::Buffer<T>,
         x: &mut B::Buffer<T>,
-    ) -> Result<(&'a B::Buffer<T>, Terms<'a, B::Buffer<T>>)> {
+    ) -> Result<Started<'a, B::Buffer<T>>> {
         if let ([Step { omega, .. }], None) = (&self.steps[..], &self.inner) {
             self.scaled.apply(b, self.width, &Terms { x: 1.0, ..Terms::product(-omega) }, &mut self.history)?;
             return Ok((&self.history, Terms { b: Some((*omega, b)), ..Terms::product(1.0) }));
