@@ -8,7 +8,8 @@
 
 #define BATCH 4
 #define FREE (~(u64)0)  // no number has these bits, since they are those of a NaN
-#define PROBES 64
+#define NO_ROOM (~0u)
+#define PROBES 24
 
 KERNEL measure_slices(u32 count, u32 rows, u32 shift, IN(u32) offsets, OUT(u32) depths) {
     ITEM(slice, count);
@@ -18,8 +19,8 @@ KERNEL measure_slices(u32 count, u32 rows, u32 shift, IN(u32) offsets, OUT(u32) 
     depths[slice] = (longest + (1 << shift) - 1) >> shift;
 }
 
-// The value's place in a hash table, whose last word is set once one has found no room. Places
-// depend on the scheduling, but the values that they stand for do not.
+// The value's place in a hash table, or NO_ROOM. Places depend on the scheduling, but the values
+// that they stand for do not.
 FUNCTION u32 encode(GLOBAL u64* table, u32 bits, T value) {
     const u64 key = as_ulong((double)value);
     u32 slot = (key * 0x9e3779b97f4a7c15ul) >> (64 - bits);
@@ -29,11 +30,11 @@ FUNCTION u32 encode(GLOBAL u64* table, u32 bits, T value) {
         if (held == FREE) held = claim(table + slot, FREE, key);
         if (held == FREE || held == key) return slot;
     }
-    table[1 << bits] = 0;
-    return 0;
+    return NO_ROOM;
 }
 
-// Padding and ghost entries become zeros in column 0.
+// Padding and ghost entries become zeros in column 0. Coding is given up, by clearing the word
+// after the table, once a value finds no room.
 KERNEL fill_slices(u32 count, u32 rows, u32 shift, CSR(a), u32 owned, IN(double) row_factors,
                    u32 row_group, IN(double) column_factors, IN(u32) slices, OUT(u32) columns,
                    OUT(T) values, u32 code_bits, GLOBAL u64* table) {
@@ -54,7 +55,12 @@ KERNEL fill_slices(u32 count, u32 rows, u32 shift, CSR(a), u32 owned, IN(double)
         _Pragma("unroll") for (u32 j = 0; j < BATCH; j++) {
             if (n + j >= last) break;
             const u64 place = (u64)(n + j) * SLICE + MEMBER % SLICE;
-            columns[place] = CODED ? column[j] << code_bits | encode(table, code_bits, value[j]) : column[j];
+            const u32 code = CODED ? encode(table, code_bits, value[j]) : 0;
+            if (code == NO_ROOM) {
+                table[1 << code_bits] = 0;
+                return;
+            }
+            columns[place] = column[j] << code_bits | code;
             if (!CODED) values[place] = value[j];
         }
     }
