@@ -20,12 +20,13 @@ pub struct Csr<B: Memory> {
     pub column_count: usize,
 }
 
+pub(crate) const MAX_ENTRIES: u64 = 4_000_000_000;
+
 /// Refuses a count of entries that one rank's 32-bit offsets cannot hold.
 pub fn checked_entries(entries: u64) -> Result<usize> {
-    const LIMIT: u64 = 4_000_000_000;
-    if entries > LIMIT {
+    if entries > MAX_ENTRIES {
         return Err(Error::Input(format!(
-            "a matrix would have {entries} entries on one rank, more than the limit of {LIMIT}; use more ranks"
+            "a matrix would have {entries} entries on one rank, more than the limit of {MAX_ENTRIES}; use more ranks"
         )));
     }
     Ok(entries as usize)

@@ -4,11 +4,13 @@
 //! the host; the crate `halogrid-gpu` has the other.
 
 pub mod aggregation;
+mod arrays;
 pub mod backend;
 mod cg;
 mod cpu;
 mod csr;
 mod hints;
+pub mod market;
 mod matrix;
 mod multigrid;
 #[doc(hidden)]
@@ -16,6 +18,7 @@ pub mod probe;
 mod solve;
 pub mod stencil;
 
+pub use arrays::{Arrays, Checked, Index, Pattern};
 pub use cpu::Cpu;
 #[doc(hidden)]
 pub use cpu::{accumulator::Accumulator, blocks::Scratch};

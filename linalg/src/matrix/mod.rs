@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 pub(crate) use self::operator::Operator;
 use crate::Cpu;
-use crate::backend::{Memory, Scaling, Terms};
+use crate::backend::{Counted, Memory, Scaling, Terms};
 use crate::cpu::blocks::{Block, fill_blocks, join};
 use crate::csr::Csr;
 
@@ -21,6 +21,8 @@ pub struct Matrix<B: Memory = Cpu> {
     /// Numbers the columns of `local`.
     columns: Halo,
     local: Arc<Csr<B>>,
+    /// The ids that the user gave this rank's rows, if they were renumbered.
+    user_rows: Option<Arc<[u64]>>,
 }
 
 /// Consecutive rows from which a [`Matrix`] is made. Their columns are global ids (`u64`), or the
@@ -116,8 +118,8 @@ impl Matrix {
     /// The matrix on a device. The host shares it, and other devices get a copy.
     #[doc(hidden)]
     pub fn upload<B: Memory>(&self, backend: &B) -> Result<Matrix<B>> {
-        let (rows, columns) = (self.rows.clone(), self.columns.clone());
-        Ok(Matrix { backend: backend.clone(), rows, columns, local: backend.share(&self.local)? })
+        let (rows, columns, user_rows) = (self.rows.clone(), self.columns.clone(), self.user_rows.clone());
+        Ok(Matrix { backend: backend.clone(), rows, columns, local: backend.share(&self.local)?, user_rows })
     }
 }
 
@@ -138,8 +140,28 @@ impl<B: Memory> Matrix<B> {
         self.local.entries()
     }
 
+    /// Notes the ids that the user gave this rank's rows, before they were renumbered.
+    #[doc(hidden)]
+    pub fn renumbered_from(self, user_rows: Arc<[u64]>) -> Self {
+        Self { user_rows: Some(user_rows), ..self }
+    }
+
+    /// What messages call one of this rank's rows: its number in the user's order, from 1.
+    #[doc(hidden)]
+    pub fn row_name(&self, row: usize) -> u64 {
+        1 + self.user_rows.as_ref().map_or(self.rows.owned().start + row as u64, |ids| ids[row])
+    }
+
+    /// The same pattern with other values.
+    pub(crate) fn with_values(&self, values: B::Buffer<f64>) -> Result<Self> {
+        let Self { backend, rows, columns, local, user_rows } = self;
+        let copy = |indices: &B::Buffer<u32>| backend.extended(indices, indices.count(), &[]);
+        let local = Csr { offsets: copy(&local.offsets)?, columns: copy(&local.columns)?, values, ..**local };
+        Ok(Self { user_rows: user_rows.clone(), ..Self::new(backend, rows, columns.clone(), local) })
+    }
+
     pub(crate) fn new(backend: &B, rows: &Layout, columns: Halo, local: Csr<B>) -> Self {
-        Self { backend: backend.clone(), rows: rows.clone(), columns, local: Arc::new(local) }
+        Self { backend: backend.clone(), rows: rows.clone(), columns, local: Arc::new(local), user_rows: None }
     }
 
     pub(crate) fn backend(&self) -> &B {
