@@ -1,11 +1,11 @@
-//! The steps of a solve on one rank's cores: assembly, the product, set-up and a cycle.
+//! The steps of a solve on one rank's cores: assembly, the product, set-up and a cycle; and reading a matrix.
 #![allow(missing_docs)]
 
 use std::time::Duration;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use halogrid::{Boundary, Comm, Form, Formula, Grid, Mesh, Result, Shape, Space, Stencil};
-use halogrid_linalg::{Levels, Matrix, probe};
+use halogrid_linalg::{Levels, Matrix, market, probe};
 
 /// Times the steps of one problem, in unknowns a second. `assemble` makes `matrix` anew.
 fn time_steps<T>(
@@ -55,8 +55,22 @@ fn hdiv(criterion: &mut Criterion) -> Result<()> {
     time_steps(criterion, "hdiv", || form.assemble(), system.matrix(), &hints)
 }
 
+/// Matrix Market in bytes a second, with short values and with values of 17 digits.
+fn reading(criterion: &mut Criterion) -> Result<()> {
+    let (grid, file) = (Grid::new(&Comm::alone(), [64; 3])?, tempfile::NamedTempFile::new().unwrap());
+    let mut group = criterion.benchmark_group("reading");
+    for (name, k) in [("short", "1"), ("long", "exp(x + y * z)")] {
+        let matrix = Stencil::new(&grid).coefficient(&k.parse::<Formula>()?).assemble()?.matrix()?;
+        market::write_system(file.path(), &matrix, 1, [None; 2])?;
+        group.throughput(Throughput::BytesDecimal(file.path().metadata().unwrap().len()));
+        group.bench_function(name, |timer| timer.iter(|| market::read_system(file.path()).unwrap()));
+    }
+    group.finish();
+    Ok(())
+}
+
 fn problems(criterion: &mut Criterion) {
-    for problem in [grid, poisson, hdiv] {
+    for problem in [grid, poisson, hdiv, reading] {
         problem(criterion).unwrap();
     }
 }

@@ -12,6 +12,7 @@ mod geometry;
 mod grid;
 mod groups;
 mod hilbert;
+mod links;
 mod mesh;
 mod output;
 mod partition;
@@ -22,6 +23,7 @@ mod summary;
 
 pub use grid::{Brick, Grid};
 pub use groups::{Boundary, Region};
+pub use links::split_links;
 pub use mesh::{CellPoints, Mesh};
 pub use output::{Drawing, Output};
 pub use shape::Shape;

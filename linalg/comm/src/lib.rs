@@ -12,6 +12,7 @@ mod launch;
 mod layout;
 #[cfg(feature = "mpi")]
 mod mpi;
+mod replacement;
 mod transport;
 
 pub use comm::Comm;
@@ -19,3 +20,4 @@ pub use error::{Error, Result};
 pub use halo::{Halo, Pending};
 pub use launch::Launch;
 pub use layout::Layout;
+pub use replacement::{check_file, replace_file};

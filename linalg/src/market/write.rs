@@ -1,0 +1,131 @@
+//! Writing systems and vectors, with the fewest digits that read back to the same bits.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+use std::path::Path;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use halogrid_comm::{Comm, Result, replace_file};
+use rayon::prelude::*;
+
+use crate::Matrix;
+
+/// Writes a matrix in the user's order, and in AMGX's form if it has blocks or vectors.
+/// Each rank gives the values of its rows. Collective.
+pub fn write_system(path: &Path, matrix: &Matrix, block_size: usize, [rhs, guess]: [Option<&[f64]>; 2]) -> Result<()> {
+    let (comm, layout) = (matrix.comm(), matrix.row_layout());
+    comm.together(|| {
+        let (size, nodes) = (layout.global_len(), layout.owned_len() / block_size);
+        let names = Vec::from_iter((0..layout.owned_len()).map(|row| matrix.row_name(row)));
+        let slot_names = [&names[..], &matrix.halo().fetch(|row| names[row])?].concat();
+        let blocks = |node| Blocks::of(matrix, &slot_names, node * block_size, block_size);
+        let entries: usize = (0..nodes).into_par_iter().map(|node| blocks(node).values.len()).sum();
+        let entries = comm.all_reduce(entries, |a, b| a + b)?;
+
+        let mut header = String::from("%%MatrixMarket matrix coordinate real general\n");
+        let flags = [rhs.map(|_| " rhs"), guess.map(|_| " solution")].map(Option::unwrap_or_default).concat();
+        if block_size > 1 || !flags.is_empty() {
+            header += &format!("%%AMGX {block_size} {block_size}{flags}\n");
+        }
+        let in_order = |vector| in_users_order(comm, &names, vector);
+        let vectors = [rhs, guess].into_iter().flatten().map(in_order).collect::<Result<Vec<_>>>()?;
+
+        let own_text = texts(nodes, |node, text| blocks(node).write(names[node * block_size], block_size, text));
+        if !comm.is_root() {
+            // The ranks take turns, so that rank 0 never holds more than one's text.
+            comm.receive::<()>(0)?;
+            return own_text.chain([String::new()]).try_for_each(|text| comm.send_slice(0, text.as_bytes()));
+        }
+        write_text(path, |file| {
+            writeln!(file, "{header}{size} {size} {entries}")?;
+            own_text.into_iter().try_for_each(|text| file.write_all(text.as_bytes()))?;
+            for rank in 1..comm.size() {
+                comm.send(rank, &()).map_err(io::Error::other)?;
+                while let text @ [_, ..] = &comm.receive_vec(rank).map_err(io::Error::other)?[..] {
+                    file.write_all(text)?;
+                }
+            }
+            vectors.iter().try_for_each(|vector| writeln!(file, "{size}").and_then(|()| write_values(file, vector)))
+        })
+    })
+}
+
+/// Writes vectors of one length as the columns of an array.
+pub fn write_vectors(path: &Path, vectors: &[Vec<f64>]) -> Result<()> {
+    write_text(path, |file| {
+        let (rows, columns) = (vectors.first().map_or(0, Vec::len), vectors.len());
+        writeln!(file, "%%MatrixMarket matrix array real general\n{rows} {columns}")?;
+        vectors.iter().try_for_each(|vector| write_values(file, vector))
+    })
+}
+
+/// The whole blocks in a node's rows: their first columns, and their values row by row.
+struct Blocks {
+    columns: Vec<u64>,
+    values: Vec<f64>,
+}
+
+impl Blocks {
+    fn of(matrix: &Matrix, slot_names: &[u64], first_row: usize, size: usize) -> Self {
+        let entries =
+            (0..size).flat_map(|i| matrix.local().row(first_row + i).map(move |(slot, value)| (i, slot, value)));
+        let place = |slot: usize| (slot_names[slot] - 1) as usize % size;
+        let first_column = |slot: usize| slot_names[slot] - place(slot) as u64;
+        let mut columns = Vec::from_iter(entries.clone().map(|entry| first_column(entry.1)));
+        columns.sort_unstable();
+        columns.dedup();
+        let mut values = vec![0.0; columns.len() * size * size];
+        for (i, slot, value) in entries {
+            let block = columns.partition_point(|&column| column < first_column(slot));
+            values[(block * size + i) * size + place(slot)] = value;
+        }
+        Self { columns, values }
+    }
+
+    fn write(&self, first_row: u64, size: usize, text: &mut String) {
+        let size = size as u64;
+        let places =
+            self.columns.iter().flat_map(|j| (0..size * size).map(move |k| (first_row + k / size, j + k % size)));
+        places.zip(&self.values).for_each(|((i, j), value)| _ = writeln!(text, "{i} {j} {value:?}"));
+    }
+}
+
+/// On rank 0 the whole vector, and on the others nothing.
+fn in_users_order(comm: &Comm, names: &[u64], values: &[f64]) -> Result<Vec<f64>> {
+    let parts = comm.exchange(vec![(0, (names.to_vec(), values.to_vec()))])?;
+    let mut whole = vec![0.0; parts.iter().map(|(_, (names, _))| names.len()).sum()];
+    for (_, (names, values)) in parts {
+        names.iter().zip(values).for_each(|(&name, value)| whole[name as usize - 1] = value);
+    }
+    Ok(whole)
+}
+
+/// The text of `count` items, a batch at a time, each made on all threads. None is empty.
+fn texts(count: usize, write: impl Fn(usize, &mut String) + Sync) -> impl Iterator<Item = String> {
+    const BATCH: usize = 1 << 16;
+    let batch = move |start| {
+        let append = |mut text, item| {
+            write(item, &mut text);
+            text
+        };
+        (start..count.min(start + BATCH)).into_par_iter().fold(String::new, append).collect::<Vec<_>>()
+    };
+    (0..count).step_by(BATCH).flat_map(batch).filter(|text| !text.is_empty())
+}
+
+fn write_values(file: &mut dyn Write, values: &[f64]) -> io::Result<()> {
+    let line = |item: usize, text: &mut String| _ = writeln!(text, "{:?}", values[item]);
+    texts(values.len(), line).try_for_each(|text| file.write_all(text.as_bytes()))
+}
+
+/// A name that ends in `.gz` is compressed.
+fn write_text(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    replace_file(path, |file| {
+        if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
+            return write(file.as_file_mut());
+        }
+        let mut compressed = GzEncoder::new(file.as_file_mut(), Compression::fast());
+        write(&mut compressed).and_then(|()| compressed.try_finish())
+    })
+}
