@@ -26,7 +26,7 @@
 //! | Ranks | [`Comm`], [`Launch`] | the same |
 //! | Domain | [`Mesh`] | [`Grid`] |
 //! | Problem | [`Space`], [`Form`], [`Coefficient`] | [`Stencil`], [`Formula`] |
-//! | Solving | [`Solver`], [`Device`], [`Report`] | the same |
+//! | Solving | [`Solver`], [`Setup`], [`Device`], [`Report`] | the same |
 //! | Solution | [`Field`] | [`GridField`] |
 //! | Files | [`Output`] | the same |
 
@@ -34,6 +34,7 @@ mod device;
 mod footprint;
 mod output;
 mod report;
+mod setup;
 mod solver;
 mod system;
 
@@ -42,6 +43,7 @@ pub use halogrid_discretization::{
     Cell, CellMatrix, Coefficient, Derivative, Field, Form, Formula, GridField, GridSystem, Point, Space, Stencil,
     System,
 };
+pub use halogrid_linalg::{Method, Norm, Ordering, Preconditioner, Tolerance};
 pub use halogrid_mesh::{Boundary, Grid, Mesh, Region, Shape};
 
 /// What [`Mesh::summary`] tells.
@@ -53,5 +55,6 @@ pub use self::device::{Choice, Device};
 pub use self::footprint::Footprint;
 pub use self::output::{Domain, Output, check_output_path};
 pub use self::report::{Report, Seconds};
+pub use self::setup::{Resident, Setup};
 pub use self::solver::Solver;
-pub use self::system::Solvable;
+pub use self::system::{Operator, Solvable};

@@ -2,7 +2,11 @@
 
 use std::fmt;
 
+use halogrid_comm::{Comm, Error, Result};
+use halogrid_linalg::Convergence;
 use serde::Serialize;
+
+use crate::Device;
 
 /// The facts of a solve, the same on every rank.
 ///
@@ -22,14 +26,24 @@ pub struct Report {
     pub device: String,
     /// The iteration, its preconditioner and its precision.
     pub method: String,
-    /// Whether `relative_residual` meets the tolerance. If not, the solver returns an error.
+    /// What was seen in the matrix, and so why this method ran.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// Whether the residual, recomputed from the solution, meets the tolerance.
     pub converged: bool,
+    /// If it does not, why, and what to try.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     /// The number of iterations.
     pub iterations: usize,
     /// `‖b − Ax‖ / ‖b‖`, recomputed in double precision from the solution.
     pub relative_residual: f64,
-    /// The relative residual of the iteration's own recurrence, after each step.
+    /// The residual after each step, over what the tolerance is relative to. All but the last
+    /// follow the iteration's own recurrence.
     pub residual_history: Vec<f64>,
+    /// The same norms undivided, after that of the initial residual.
+    #[serde(skip)]
+    pub residual_norms: Vec<f64>,
     /// The 2-norm of the solution's vector.
     pub solution_norm2: f64,
     /// The L2 error against an exact solution.
@@ -69,6 +83,57 @@ pub struct Seconds {
     pub total: Option<f64>,
 }
 
+impl Report {
+    /// [`Error::NotConverged`] with the reason, unless the solve converged.
+    pub fn ensure_converged(&self) -> Result<()> {
+        self.reason.clone().map_or(Ok(()), |reason| Err(Error::NotConverged(reason)))
+    }
+}
+
+/// What all reports on one matrix share.
+pub(crate) struct Scene {
+    pub(crate) comm: Comm,
+    pub(crate) device: Device,
+    device_name: String,
+    unknowns: u64,
+    cells: Option<u64>,
+}
+
+impl Scene {
+    pub(crate) fn new(comm: &Comm, device: Device, unknowns: u64, cells: Option<u64>) -> Result<Self> {
+        let device_name = comm.broadcast(|| Ok(device.to_string()))?;
+        Ok(Self { comm: comm.clone(), device, device_name, unknowns, cells })
+    }
+
+    pub(crate) fn report(&self, convergence: Convergence, solution_norm2: f64) -> Result<Report> {
+        let Convergence { failure, relative_residual, norms, history, method, notes, seconds } = convergence;
+        let peak_bytes = self.device.gpu().map(|gpu| gpu.peak_bytes() as u64);
+        let ([assemble, setup, solve], peak_device_bytes) =
+            self.comm.all_reduce(([seconds.assemble, seconds.setup, seconds.solve], peak_bytes), |a, b| {
+                ([0, 1, 2].map(|phase| a.0[phase].max(b.0[phase])), a.1.max(b.1))
+            })?;
+        Ok(Report {
+            unknowns: self.unknowns,
+            cells: self.cells,
+            ranks: self.comm.size(),
+            device: self.device_name.clone(),
+            method,
+            notes,
+            converged: failure.is_none(),
+            reason: failure,
+            iterations: history.len(),
+            relative_residual,
+            residual_history: history,
+            residual_norms: norms,
+            solution_norm2,
+            l2_error: None,
+            integral: None,
+            seconds: Seconds { assemble, setup, solve, ..Seconds::default() },
+            peak_device_bytes,
+        })
+    }
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "unknowns   {}", self.unknowns)?;
@@ -81,6 +146,7 @@ impl fmt::Display for Report {
             write!(f, " (peak {:.1} MB)", bytes as f64 / 1e6)?;
         }
         writeln!(f, "\nmethod     {}", self.method)?;
+        self.notes.iter().try_for_each(|note| writeln!(f, "           {note}"))?;
         let (iterations, residual) = (self.iterations, self.relative_residual);
         writeln!(f, "iterations {iterations}, to a relative residual of {residual:.1e}")?;
         write!(f, "solution   2-norm {}", seven_digits(self.solution_norm2))?;

@@ -4,41 +4,80 @@ use std::time::Instant;
 
 use halogrid_comm::{Comm, Result, ensure_input};
 use halogrid_linalg::backend::Backend;
-use halogrid_linalg::{Convergence, Cpu, Levels, Outcome, Solve, idle_instant};
+use halogrid_linalg::{self as linalg, Convergence, Cpu, Given, Levels, Outcome, Solve, Spent, idle_instant};
 
+use crate::report::Scene;
+use crate::setup::{Engine, Setup};
 use crate::system::Parts;
-use crate::{Device, Report, Seconds, Solvable};
+use crate::{Device, Method, Norm, Operator, Ordering, Preconditioner, Report, Solvable, Tolerance};
 
-const STRUCTURED: &str = "structured multigrid";
-
-/// Conjugate gradients, preconditioned by the multigrid that suits the system.
+/// How to solve. By default it chooses the method that suits the system.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Solver {
-    rtol: f64,
+    pub(crate) solve: Solve,
     is_algebraic: bool,
     runs: usize,
     device: Option<Device>,
 }
 
-/// The fastest of the runs, with the solution on the host.
-struct Fastest {
-    x: Vec<f64>,
-    convergence: Convergence,
-    method: String,
-    /// When the first run began.
-    start: Instant,
-}
-
 impl Solver {
     /// Solves to a relative residual of 1e-10 on [`Device::best`].
     pub fn new() -> Self {
-        Self { rtol: 1e-10, is_algebraic: false, runs: 1, device: None }
+        Self { solve: Solve::new(1e-10), is_algebraic: false, runs: 1, device: None }
     }
 
     /// Stops when `‖b − Ax‖ ≤ rtol ‖b‖`, recomputed from the solution.
     pub fn rtol(self, rtol: f64) -> Self {
-        Self { rtol, ..self }
+        self.tolerance(Tolerance::Relative(rtol))
+    }
+
+    /// Stops by another rule than [`Solver::rtol`].
+    pub fn tolerance(mut self, tolerance: Tolerance) -> Self {
+        self.solve.stop.tolerance = tolerance;
+        self
+    }
+
+    /// Measures the residual in this norm.
+    pub fn norm(mut self, norm: Norm) -> Self {
+        self.solve.stop.norm = norm;
+        self
+    }
+
+    /// Stops after this many iterations. Without a limit, it stops when it makes no progress.
+    pub fn max_iterations(mut self, limit: usize) -> Self {
+        self.solve.stop.max_iterations = Some(limit);
+        self
+    }
+
+    /// Uses this iteration and no other.
+    pub fn method(mut self, method: Method) -> Self {
+        self.solve.method = method;
+        self
+    }
+
+    /// Uses this preconditioner and no other.
+    pub fn preconditioner(mut self, preconditioner: Preconditioner) -> Self {
+        self.solve.preconditioner = preconditioner;
+        self
+    }
+
+    /// Reorders the rows of an incomplete factorization.
+    pub fn ordering(mut self, ordering: Ordering) -> Self {
+        self.solve.ordering = ordering;
+        self
+    }
+
+    /// Lets ILUT keep this many times the matrix's entries. The default is 2.
+    pub fn fill_limit(mut self, limit: f64) -> Self {
+        self.solve.fill_limit = limit;
+        self
+    }
+
+    /// Restarts GMRES after this many iterations. The default is 30.
+    pub fn restart(mut self, iterations: usize) -> Self {
+        self.solve.restart = iterations;
+        self
     }
 
     /// Whether to ignore the mesh's levels, the orders and the grid's shape. The solver then gets
@@ -47,7 +86,7 @@ impl Solver {
         Self { is_algebraic, ..self }
     }
 
-    /// Sets up and solves this many times, each from nothing, and reports the fastest.
+    /// Makes [`Solver::solve`] set up and solve this many times, each from nothing, and report the fastest.
     pub fn repeat(self, runs: usize) -> Self {
         Self { runs, ..self }
     }
@@ -59,120 +98,113 @@ impl Solver {
 
     /// Solves the system, or returns [`Error::NotConverged`](crate::Error) with the reason.
     pub fn solve<S: Solvable>(&self, system: &S) -> Result<(S::Solution, Report)> {
-        let comm = system.layout().comm();
-        comm.together(|| {
-            ensure_input!(self.runs > 0, "0 runs solve nothing; repeat at least once");
-            let device = self.device.clone().map_or_else(|| Device::best(comm), Ok)?;
-            let arrival = Instant::now();
-            let Fastest { x, convergence, method, start } = self.run_on(&device, system)?;
-            let (solution, solution_norm2) = system.solution(x)?;
+        let (solution, report) = self.attempt(system)?;
+        report.ensure_converged().map(|()| (solution, report))
+    }
 
-            let seconds = Seconds {
-                assemble: comm.max((start - arrival).as_secs_f64())?,
-                setup: comm.max(convergence.setup_seconds)?,
-                solve: comm.max(convergence.solve_seconds)?,
-                ..Seconds::default()
-            };
-            let peak_bytes = device.gpu().map(|gpu| gpu.peak_bytes() as u64);
-            let report = Report {
-                unknowns: system.layout().global_len(),
-                cells: system.cells(),
-                ranks: comm.size(),
-                device: comm.broadcast(|| Ok(device.to_string()))?,
-                method,
-                converged: convergence.relative_residual <= self.rtol,
-                iterations: convergence.history.len(),
-                relative_residual: convergence.relative_residual,
-                residual_history: convergence.history,
-                solution_norm2,
-                l2_error: None,
-                integral: None,
-                seconds,
-                peak_device_bytes: comm.all_reduce(peak_bytes, Ord::max)?,
-            };
-            Ok((solution, report))
+    /// Like [`Solver::solve`], but returns the last iterate if the tolerance is missed. Look at
+    /// [`Report::converged`].
+    pub fn attempt<S: Solvable>(&self, system: &S) -> Result<(S::Solution, Report)> {
+        system.parts().layout().comm().together(|| {
+            let (scene, x, convergence) = self.run(system.parts(), system.rhs())?;
+            let (solution, norm) = system.solution(x)?;
+            Ok((solution, scene.report(convergence, norm)?))
         })
     }
 
-    /// Not generic, so that the solver is compiled here once, and not again in every program.
-    fn run_on(&self, device: &Device, system: &dyn Parts) -> Result<Fastest> {
-        system.footprint()?.ensure_room(system.layout().comm(), device, self.is_algebraic)?;
-        device.gpu().map_or_else(|| self.run(&Cpu, system), |gpu| self.run(gpu, system))
+    /// Prepares for many solves with one matrix, or with matrices of one pattern.
+    pub fn set_up(&self, operator: &impl Operator) -> Result<Setup> {
+        operator.layout().comm().together(|| self.kept(operator))
     }
 
-    /// What states the problem is on the device before the clock starts. Levels serve only the
-    /// solver, so each run builds and uploads its own, as part of its set-up.
-    fn run<B: Backend>(&self, backend: &B, system: &dyn Parts) -> Result<Fastest> {
-        let (comm, solve) = (system.layout().comm(), Solve::new(self.rtol));
-        let b = backend.upload(system.rhs())?;
-        let mut seconds_in_vain = 0.0;
+    pub(crate) fn device(&self, comm: &Comm) -> Result<Device> {
+        self.device.clone().map_or_else(|| Device::best(comm), Ok)
+    }
+
+    /// Opens the device, and refuses a system that it cannot hold.
+    fn scene(&self, system: &dyn Parts) -> Result<Scene> {
+        let comm = system.layout().comm();
+        let device = self.device(comm)?;
+        system.footprint()?.ensure_room(comm, &device, self.is_algebraic)?;
+        Scene::new(comm, device, system.layout().global_len(), system.cells())
+    }
+
+    /// Not generic, so that the solver is compiled here once, and not again in every program.
+    fn run(&self, system: &dyn Parts, b: &[f64]) -> Result<(Scene, Vec<f64>, Convergence)> {
+        ensure_input!(self.runs > 0, "0 runs solve nothing; repeat at least once");
+        let scene = self.scene(system)?;
+        let (x, convergence) = match scene.device.gpu() {
+            None => self.fastest(&Cpu, system, b),
+            Some(gpu) => self.fastest(gpu, system, b),
+        }?;
+        Ok((scene, x, convergence))
+    }
+
+    fn kept(&self, system: &dyn Parts) -> Result<Setup> {
+        let scene = self.scene(system)?;
+        let engine = match scene.device.gpu() {
+            None => Engine::Cpu(Box::new(self.kept_on(&Cpu, system)?)),
+            Some(gpu) => Engine::Gpu(Box::new(self.kept_on(gpu, system)?)),
+        };
+        Ok(Setup::new(scene, engine))
+    }
+
+    fn kept_on<B: Backend>(&self, backend: &B, system: &dyn Parts) -> Result<linalg::Setup<B>> {
+        let (given, seconds) = self.with_levels(backend, system, &self.upload(backend, system)?)?;
+        let mut setup = linalg::Setup::new(&Solve { expects_updates: true, ..self.solve.clone() }, given)?;
+        setup.seconds().setup += seconds;
+        Ok(setup)
+    }
+
+    /// What states the problem. It is on the device before the clock starts.
+    fn upload<B: Backend>(&self, backend: &B, system: &dyn Parts) -> Result<Given<B>> {
         if !self.is_algebraic
             && let Some(stencil) = system.stencil()?
         {
-            let stencil = stencil.upload(backend)?;
-            let run = || Ok(solve.run_on_stencil(backend, &stencil, &b)?.map(|outcome| (outcome, STRUCTURED.into())));
-            let start = Instant::now();
-            if let Some(fastest) = self.fastest(backend, comm, run)? {
-                return Ok(fastest);
-            }
-            seconds_in_vain = start.elapsed().as_secs_f64();
+            return Ok(Given::stencil(backend, stencil.upload(backend)?));
         }
-
-        let a = (*system.matrix()?).borrow().upload(backend)?;
-        let algebraic = || Levels { levels: Vec::new(), coarsest: system.auxiliary()? }.upload(backend);
-        let given = self.is_algebraic.then(algebraic).transpose()?;
-        let run = || {
-            let (start, built) = (idle_instant(backend, comm)?, &mut None);
-            let levels = match &given {
-                Some(levels) => levels,
-                None => built.insert(system.levels()?.upload(backend)?),
-            };
-            let preparation = (idle_instant(backend, comm)? - start).as_secs_f64();
-            let mut outcome = solve.run(&a, levels, &b)?;
-            outcome.convergence.setup_seconds += seconds_in_vain + preparation;
-            Ok(Some((outcome, general_method(levels))))
-        };
-        Ok(self.fastest(backend, comm, run)?.expect("this run never declines"))
+        let given = Given::matrix((*system.matrix()?).borrow().upload(backend)?).definite(system.is_definite());
+        if !self.is_algebraic {
+            return Ok(given);
+        }
+        Ok(given.hints(Levels { coarsest: system.auxiliary()?, ..Levels::default() }.upload(backend)?))
     }
 
-    /// Repeats a run that gives an outcome and the name of its method, unless it declines.
-    fn fastest<B: Backend>(
-        &self,
-        backend: &B,
-        comm: &Comm,
-        run: impl Fn() -> Result<Option<(Outcome<B>, String)>>,
-    ) -> Result<Option<Fastest>> {
-        let (start, mut best, mut last) = (idle_instant(backend, comm)?, [f64::INFINITY; 2], None);
-        for _ in 0..self.runs {
-            // All runs give the same bits, so an earlier solution need not take up memory.
-            drop(last.take());
-            let Some((outcome, method)) = run()? else { return Ok(None) };
-            let seconds = [outcome.convergence.setup_seconds, outcome.convergence.solve_seconds];
-            if seconds[0] + seconds[1] < best[0] + best[1] {
-                best = seconds;
-            }
-            last = Some((outcome, method));
+    /// Levels serve only the solver, so the seconds of building and uploading them are set-up.
+    fn with_levels<B: Backend>(&self, backend: &B, system: &dyn Parts, given: &Given<B>) -> Result<(Given<B>, f64)> {
+        if self.is_algebraic || given.is_stencil() {
+            return Ok((given.clone(), 0.0));
         }
-        let Some((Outcome { x, mut convergence }, method)) = last else { return Ok(None) };
-        [convergence.setup_seconds, convergence.solve_seconds] = comm.broadcast(|| Ok(best))?;
-        let method = if convergence.is_structured { STRUCTURED } else { &method };
-        let precision = if convergence.is_mixed { "mixed" } else { "double" };
-        let method = format!("CG with {method}, in {precision} precision");
-        Ok(Some(Fastest { x: backend.download(&x)?, convergence, method, start }))
+        let now = || idle_instant(backend, system.layout().comm());
+        let (start, levels) = (now()?, system.levels()?.upload(backend)?);
+        Ok((given.clone().hints(levels), (now()? - start).as_secs_f64()))
+    }
+
+    /// The solution on the host, with the times of the fastest run.
+    fn fastest<B: Backend>(&self, backend: &B, system: &dyn Parts, b: &[f64]) -> Result<(Vec<f64>, Convergence)> {
+        let (comm, arrival) = (system.layout().comm(), Instant::now());
+        let (b, given) = (backend.upload(b)?, self.upload(backend, system)?);
+        let uploading = (idle_instant(backend, comm)? - arrival).as_secs_f64();
+        let run = || {
+            let (given, seconds) = self.with_levels(backend, system, &given)?;
+            let mut setup = linalg::Setup::new(&self.solve, given)?;
+            setup.seconds().setup += seconds;
+            setup.solve(&b)
+        };
+        // All runs give the same bits, so an earlier solution need not take up memory.
+        let earlier = (1..self.runs).map(|_| run().map(|outcome| outcome.convergence.seconds));
+        let earlier = earlier.collect::<Result<Vec<_>>>()?;
+        let Outcome { x, mut convergence } = run()?;
+        let faster = |a: Spent, b: Spent| if a.setup + a.solve <= b.setup + b.solve { a } else { b };
+        let best = earlier.into_iter().fold(convergence.seconds, faster);
+        let [setup, solve] = comm.broadcast(|| Ok([best.setup, best.solve]))?;
+        convergence.seconds = Spent { assemble: uploading + best.assemble, setup, solve };
+        Ok((backend.download(&x)?, convergence))
     }
 }
 
 impl Default for Solver {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-fn general_method<B: Backend>(Levels { levels, coarsest }: &Levels<B>) -> String {
-    match coarsest {
-        _ if !levels.is_empty() => format!("multigrid on up to {} nested spaces", levels.len() + 1),
-        None => "smoothed-aggregation AMG".into(),
-        Some(spaces) if spaces.potential_interpolation.is_some() => "ADS".into(),
-        Some(_) => "AMS".into(),
     }
 }

@@ -4,21 +4,31 @@ use std::borrow::Borrow;
 
 use halogrid_comm::{Layout, Result};
 use halogrid_discretization::{Field, GridField, GridSystem, System};
+use halogrid_linalg::backend::VectorOps;
 use halogrid_linalg::stencil::Stencil;
-use halogrid_linalg::{Auxiliary, Levels, Matrix};
+use halogrid_linalg::{Auxiliary, Cpu, Levels, Matrix};
 
 use crate::Footprint;
 
-/// What a [`Solver`](crate::Solver) takes: a [`System`], whose solution is a [`Field`], or a
+/// A matrix with a right-hand side: a [`System`], whose solution is a [`Field`], or a
 /// [`GridSystem`], whose solution is a [`GridField`].
-pub trait Solvable: Parts {
-    /// The field that solves it.
+pub trait Solvable {
+    /// What solves it.
     type Solution;
 
+    #[doc(hidden)]
+    fn parts(&self) -> &dyn Parts;
+    /// This rank's part of the right-hand side.
+    #[doc(hidden)]
+    fn rhs(&self) -> &[f64];
     /// The solution for this rank's part of the vector, and its 2-norm.
     #[doc(hidden)]
     fn solution(&self, x: Vec<f64>) -> Result<(Self::Solution, f64)>;
 }
+
+/// A matrix for which a [`Setup`](crate::Setup) can be made: that of a [`System`] or of a [`GridSystem`].
+pub trait Operator: Parts {}
+impl<P: Parts> Operator for P {}
 
 /// Public in a private module, so that only this crate can name or implement it.
 #[allow(unreachable_pub, missing_docs)]
@@ -31,13 +41,22 @@ pub trait Parts {
     fn stencil(&self) -> Result<Option<Stencil>> {
         Ok(None)
     }
-    fn rhs(&self) -> &[f64];
+    /// Whether the matrix is known to be symmetric positive (semi)definite.
+    fn is_definite(&self) -> bool;
     fn auxiliary(&self) -> Result<Option<Auxiliary>>;
     fn levels(&self) -> Result<Levels>;
 }
 
 impl Solvable for System {
     type Solution = Field;
+
+    fn parts(&self) -> &dyn Parts {
+        self
+    }
+
+    fn rhs(&self) -> &[f64] {
+        self.rhs()
+    }
 
     fn solution(&self, x: Vec<f64>) -> Result<(Field, f64)> {
         let field = self.field(x)?;
@@ -55,16 +74,15 @@ impl Parts for System {
     }
 
     fn footprint(&self) -> Result<Footprint> {
-        let entries = self.layout().comm().sum(self.matrix().local_entries() as f64)?;
-        Ok(Footprint::matrix(self.layout().global_len(), entries))
+        self.matrix().footprint()
     }
 
     fn matrix(&self) -> Result<Box<dyn Borrow<Matrix> + '_>> {
         Ok(Box::new(self.matrix()))
     }
 
-    fn rhs(&self) -> &[f64] {
-        self.rhs()
+    fn is_definite(&self) -> bool {
+        true
     }
 
     fn auxiliary(&self) -> Result<Option<Auxiliary>> {
@@ -78,6 +96,14 @@ impl Parts for System {
 
 impl Solvable for GridSystem {
     type Solution = GridField;
+
+    fn parts(&self) -> &dyn Parts {
+        self
+    }
+
+    fn rhs(&self) -> &[f64] {
+        self.rhs()
+    }
 
     fn solution(&self, x: Vec<f64>) -> Result<(GridField, f64)> {
         let field = self.field(x)?;
@@ -107,8 +133,8 @@ impl Parts for GridSystem {
         self.links()
     }
 
-    fn rhs(&self) -> &[f64] {
-        self.rhs()
+    fn is_definite(&self) -> bool {
+        true
     }
 
     fn auxiliary(&self) -> Result<Option<Auxiliary>> {
@@ -117,5 +143,52 @@ impl Parts for GridSystem {
 
     fn levels(&self) -> Result<Levels> {
         self.levels()
+    }
+}
+
+impl Solvable for (&Matrix, &[f64]) {
+    type Solution = Vec<f64>;
+
+    fn parts(&self) -> &dyn Parts {
+        self.0
+    }
+
+    fn rhs(&self) -> &[f64] {
+        self.1
+    }
+
+    fn solution(&self, x: Vec<f64>) -> Result<(Vec<f64>, f64)> {
+        self.0.layout().comm().sum(Cpu.dot(None, &x, &x)?).map(|squared| (x, squared.sqrt()))
+    }
+}
+
+impl Parts for Matrix {
+    fn layout(&self) -> &Layout {
+        self.row_layout()
+    }
+
+    fn cells(&self) -> Option<u64> {
+        None
+    }
+
+    fn footprint(&self) -> Result<Footprint> {
+        let entries = self.layout().comm().sum(self.local_entries() as f64)?;
+        Ok(Footprint::matrix(self.layout().global_len(), entries))
+    }
+
+    fn matrix(&self) -> Result<Box<dyn Borrow<Matrix> + '_>> {
+        Ok(Box::new(self))
+    }
+
+    fn is_definite(&self) -> bool {
+        false
+    }
+
+    fn auxiliary(&self) -> Result<Option<Auxiliary>> {
+        Ok(None)
+    }
+
+    fn levels(&self) -> Result<Levels> {
+        Ok(Levels::default())
     }
 }

@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use halogrid::{Comm, Device, Domain, Error, Footprint, Grid, Mesh, Output, Report, Result, Solvable, Solver};
-use serde_json::json;
+use halogrid::{Comm, Device, Domain, Footprint, Grid, Mesh, Output, Report, Result, Solvable, Solver};
 
 use crate::{ReportFile, Solving, console, ensure_distinct};
 
@@ -90,19 +89,13 @@ impl<'a, D: Domain> Job<'a, D> {
         let solver = Solver::new().rtol(rtol).algebraic(algebraic).repeat(repeat);
 
         console::stage("setting up the solver");
-        let solved = solver.on(self.device.clone()).solve(&system);
-        if let Err(Error::NotConverged(reason)) = &solved {
-            self.report_file.write(&json!({
-                "unknowns": system.layout().global_len(),
-                "ranks": self.comm.size(),
-                "device": self.device.to_string(),
-                "converged": false,
-                "reason": reason,
-                "seconds": { "total": self.start.elapsed().as_secs_f64() },
-            }))?;
-        }
-        let (solution, mut report) = solved?;
+        let (solution, mut report) = solver.on(self.device.clone()).attempt(&system)?;
         report.seconds.assemble += assembly_seconds;
+        if !report.converged {
+            report.seconds.total = Some(self.start.elapsed().as_secs_f64());
+            self.report_file.write(&report)?;
+        }
+        report.ensure_converged()?;
         console::stage("measuring the solution");
         Ok((solution, report))
     }

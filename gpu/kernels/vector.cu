@@ -11,6 +11,62 @@ KERNEL axpby(u64 count, double a, IN(X) x, double b, OUT(Y) y) {
     }
 }
 
+KERNEL weigh(u64 count, double a, IN(double) weights, IN(X) x, double b, OUT(Y) y) {
+    if (b == 0) {
+        FOR_ELEMENTS(i, count) y[i] = a * weights[i] * x[i];
+    } else {
+        FOR_ELEMENTS(i, count) y[i] = a * weights[i] * x[i] + b * y[i];
+    }
+}
+
+KERNEL absolute_sum(u64 count, IN(X) x, OUT(double) parts) {
+    SHARED double scratch[GROUP_SIZE];
+    double sum = 0;
+    FOR_ELEMENTS(i, count) sum += fabs((double)x[i]);
+    FOLD_GROUP(sum, scratch, PLUS);
+    if (MEMBER == 0) parts[GROUP] = sum;
+}
+
+// A batch is eight vectors, of which the last may be null. All its loads come before their uses.
+#define EACH(action) action(0) action(1) action(2) action(3) action(4) action(5) action(6) action(7)
+#define VECTOR(k) IN(X) v##k,
+#define FACTOR(k) double c##k,
+#define LOAD(k) const double value##k = v##k ? v##k[i] : 0;
+
+KERNEL inner_products(u64 count, EACH(VECTOR) IN(X) w, OUT(double) parts) {
+    SHARED double scratch[8][GROUP_SIZE];
+    double sums[8] = {0};
+    for (u64 i = THREAD; i < count; i += THREADS) {
+        const double own = w[i];
+        EACH(LOAD)
+#define ADD_PRODUCT(k) sums[k] += value##k * own;
+        EACH(ADD_PRODUCT)
+    }
+    for (u32 k = 0; k < 8; k++) scratch[k][MEMBER] = sums[k];
+    sync_group();
+    for (u32 reach = GROUP_SIZE / 2; reach > 0; reach /= 2) {
+        if (MEMBER < reach)
+            for (u32 k = 0; k < 8; k++) scratch[k][MEMBER] += scratch[k][MEMBER + reach];
+        sync_group();
+    }
+    if (MEMBER < 8) parts[8 * GROUP + MEMBER] = scratch[MEMBER][0];
+}
+
+KERNEL combine(u64 count, EACH(FACTOR) EACH(VECTOR) OUT(X) w, OUT(double) parts) {
+    SHARED double scratch[GROUP_SIZE];
+    double sum = 0;
+    for (u64 i = THREAD; i < count; i += THREADS) {
+        double own = w[i];
+        EACH(LOAD)
+#define ADD_MULTIPLE(k) own += c##k * value##k;
+        EACH(ADD_MULTIPLE)
+        w[i] = own;
+        sum += own * own;
+    }
+    FOLD_GROUP(sum, scratch, PLUS);
+    if (MEMBER == 0) parts[GROUP] = sum;
+}
+
 KERNEL inner_product(u64 count, IN(double) weights, IN(X) x, IN(Y) y, OUT(double) parts) {
     SHARED double scratch[GROUP_SIZE];
     double sum = 0;

@@ -77,7 +77,7 @@ impl<T: Real, const N: usize> AsArgument for Factors<T, N> {
     }
 }
 
-impl<A: AsArgument> AsArgument for [A; 3] {
+impl<A: AsArgument, const N: usize> AsArgument for [A; N] {
     fn append_to<'a>(&'a self, arguments: &mut Arguments<'a>) {
         self.iter().for_each(|value| value.append_to(arguments));
     }

@@ -4,7 +4,7 @@ use halogrid_comm::{Comm, Launch, Layout, Result};
 use halogrid_gpu::Gpu;
 use halogrid_linalg::backend::{Backend, Memory, Order, Real, Scaling, Terms};
 use halogrid_linalg::stencil::{Links, Stencil, link_shape, volume};
-use halogrid_linalg::{Cpu, Csr, Levels, Matrix, Outcome, Solve};
+use halogrid_linalg::{Cpu, Csr, Given, Matrix, Outcome, Solve};
 
 fn gpus() -> Result<Vec<Gpu>> {
     Ok(Gpu::cuda(0).into_iter().chain([Gpu::opencl(0, true)?]).collect())
@@ -181,7 +181,7 @@ fn flattened_outcome<B: Backend>(on: &B, outcome: &Outcome<B>) -> Result<Vec<f64
 
 fn solved(on: &impl Backend, a: &Matrix) -> Result<Vec<f64>> {
     let b = on.upload(&vec![1.0; a.row_layout().owned_len()])?;
-    flattened_outcome(on, &Solve::new(1e-10).run(&a.upload(on)?, &Levels::default(), &b)?)
+    flattened_outcome(on, &Solve::new(1e-10).run(Given::matrix(a.upload(on)?), &b)?)
 }
 
 #[test]
@@ -207,8 +207,9 @@ fn a_solve_gives_the_same_bits_again() -> Result<()> {
 
 fn solved_on_stencil(on: &impl Backend, a: &Stencil) -> Result<Vec<f64>> {
     let b = on.upload(&random_vector(1, volume(a.shape)))?;
-    let outcome = Solve::new(1e-10).run_on_stencil(on, &a.upload(on)?, &b)?;
-    flattened_outcome(on, &outcome.expect("the coefficient is mild"))
+    let outcome = Solve::new(1e-10).run(Given::stencil(on, a.upload(on)?), &b)?;
+    assert!(outcome.convergence.method.contains("structured"));
+    flattened_outcome(on, &outcome)
 }
 
 #[test]

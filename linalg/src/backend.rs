@@ -110,6 +110,21 @@ pub trait Memory: Clone + Sized + 'static {
 pub trait VectorOps: Memory {
     /// `y ← a x + b y`; if `b` is zero, `y` is not read.
     fn axpby<X: Real, Y: Real>(&self, a: f64, x: &Self::Buffer<X>, b: f64, y: &mut Self::Buffer<Y>) -> Result<()>;
+    /// `y ← a w ∘ x + b y`; if `b` is zero, `y` is not read.
+    fn weigh<Y: Real>(
+        &self,
+        a: f64,
+        weights: &Self::Buffer<f64>,
+        x: &Self::Buffer<f64>,
+        b: f64,
+        y: &mut Self::Buffer<Y>,
+    ) -> Result<()>;
+    /// `Σ |xᵢ|`.
+    fn absolute_sum(&self, x: &Self::Buffer<f64>) -> Result<f64>;
+    /// `vₖᵀ w` for each of the vectors, which share the passes over `w`.
+    fn dots(&self, vectors: &[&Self::Buffer<f64>], w: &Self::Buffer<f64>) -> Result<Vec<f64>>;
+    /// `w ← w + Σ cₖ vₖ`, for at least one `(cₖ, vₖ)`. Returns `wᵀw`.
+    fn combine(&self, terms: &[(f64, &Self::Buffer<f64>)], w: &mut Self::Buffer<f64>) -> Result<f64>;
     /// `Σ wᵢ xᵢ yᵢ`, with `w = 1` if there are no weights.
     fn dot<X: Real, Y: Real>(
         &self,

@@ -6,10 +6,10 @@
 pub mod aggregation;
 mod arrays;
 pub mod backend;
-mod cg;
 mod cpu;
 mod csr;
 mod hints;
+mod krylov;
 pub mod market;
 mod matrix;
 mod multigrid;
@@ -25,4 +25,7 @@ pub use cpu::{accumulator::Accumulator, blocks::Scratch};
 pub use csr::{Csr, checked_entries};
 pub use hints::{Auxiliary, Level, Levels};
 pub use matrix::{Matrix, Rows};
-pub use solve::{Convergence, Outcome, Solve, idle_instant};
+pub use solve::{
+    Convergence, Given, Method, Norm, Ordering, Outcome, Preconditioner, Setup, Solve, Spent, Stop, Tolerance,
+    idle_instant,
+};

@@ -4,7 +4,7 @@ use std::f64::consts::PI;
 
 use halogrid_comm::{Comm, Error, Launch, Layout, Result};
 use halogrid_linalg::stencil::{Links, Stencil, volume};
-use halogrid_linalg::{Cpu, Levels, Matrix, Outcome, Solve};
+use halogrid_linalg::{Cpu, Given, Matrix, Outcome, Solve};
 
 /// `−div(k grad u) + mass · u` on a box with unit spacing, in slabs, with `k` at the links' middles.
 fn diffusion(comm: &Comm, shape: [usize; 3], mass: f64, k: impl Fn([f64; 3], usize) -> f64 + Sync) -> Result<Matrix> {
@@ -31,7 +31,7 @@ fn diffusion(comm: &Comm, shape: [usize; 3], mass: f64, k: impl Fn([f64; 3], usi
 fn solve_for_known(a: &Matrix) -> Result<Outcome<Cpu>> {
     let exact = Vec::from_iter(a.row_layout().owned().map(|i| 1.0 + (i as f64).sin()));
     let b = a.times(&exact)?;
-    let outcome = Solve::new(1e-10).run(a, &Levels::default(), &b)?;
+    let outcome = Solve::new(1e-10).run(Given::matrix(a.upload(&Cpu)?), &b)?;
     let distance = |x: &[f64], y: &[f64]| {
         a.row_layout().comm().sum(x.iter().zip(y).map(|(x, y)| (x - y).powi(2)).sum()).map(f64::sqrt)
     };
@@ -47,7 +47,7 @@ fn amg_is_one_global_hierarchy() -> Result<()> {
     let iterations = |ranks, n| {
         let counts = Launch::new().ranks(ranks).run(|comm| {
             let outcome = solve_for_known(&diffusion(comm, [n; 3], 1e-6, |_, _| 1.0)?)?;
-            assert!(!outcome.convergence.is_structured);
+            assert!(!outcome.convergence.method.contains("structured"));
             Ok(outcome.convergence.history.len())
         });
         counts.map(|counts| counts[0])
@@ -65,7 +65,7 @@ fn jumps_leave_the_structured_path_for_amg() -> Result<()> {
     let islands = |x: [f64; 3], _| if x.iter().all(|x| (x / 7.0).fract() > 0.5) { 1e4 } else { 1.0 };
     let outcome = solve_for_known(&diffusion(&Comm::alone(), [30; 3], 0.0, islands)?)?;
     assert!(
-        !outcome.convergence.is_structured && outcome.convergence.history.len() <= 35,
+        !outcome.convergence.method.contains("structured") && outcome.convergence.history.len() <= 35,
         "{}",
         outcome.convergence.history.len()
     );
@@ -96,8 +96,9 @@ fn a_stencil_gives_its_eigenvector_on_any_box() -> Result<()> {
         };
         let eigenvalue: f64 = (0..3).map(|axis| links[axis] * (2.0 - 2.0 * angle(axis).cos())).sum();
         let b = Vec::from_iter((0..volume(shape)).map(|i| eigenvalue * wave(i)));
-        let outcome = Solve::new(1e-10).run_on_stencil(&Cpu, &Stencil { shape, links: Links::Uniform(links) }, &b)?;
-        let outcome = outcome.expect("a constant coefficient suits structured multigrid");
+        let outcome =
+            Solve::new(1e-10).run(Given::stencil(&Cpu, Stencil { shape, links: Links::Uniform(links) }), &b)?;
+        assert!(outcome.convergence.method.contains("structured"));
         assert!(outcome.convergence.history.len() <= 11, "{shape:?} {links:?}: {}", outcome.convergence.history.len());
         assert!(outcome.x.iter().enumerate().all(|(i, x)| (x - wave(i)).abs() < 1e-8), "{shape:?}");
     }
@@ -109,7 +110,8 @@ fn what_cannot_be_solved_is_named_on_every_rank() -> Result<()> {
     Launch::new().ranks(3).run(|comm| {
         let solve = |mass, rtol, value| {
             let a = diffusion(comm, [12; 3], mass, |_, _| 1.0)?;
-            Solve::new(rtol).run(&a, &Levels::default(), &vec![value; a.row_layout().owned_len()])
+            Solve::new(rtol)
+                .run(Given::matrix(a.upload(&Cpu)?).definite(true), &vec![value; a.row_layout().owned_len()])
         };
         assert!(matches!(solve(-2.0, 1e-8, 1.0), Err(Error::NotConverged(why)) if why.contains("positive definite")));
         assert!(matches!(solve(0.0, 1e-30, 1.0), Err(Error::NotConverged(why)) if why.contains("stalls")));

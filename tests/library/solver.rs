@@ -63,6 +63,33 @@ fn a_tolerance_below_round_off_is_not_called_converged() {
 }
 
 #[test]
+fn one_set_up_serves_many_solves_and_new_values() {
+    for device in [|_: &Comm| Ok(Device::cpu()), Device::opencl] {
+        on_ranks(2, |comm| {
+            let system = |k: f64| Stencil::new(&Grid::new(comm, [12; 3])?).coefficient(k).source(1.0).assemble();
+            let (first, solver) = (system(1.0)?, Solver::new().on(device(comm)?));
+            let (mut setup, b) = (solver.set_up(&first)?, first.rhs());
+            let ((mut x, report), (again, later)) = (setup.solve(b)?, setup.solve(b)?);
+            assert!(x == again && report.seconds.setup > 0.0 && later.seconds.setup == 0.0);
+            assert_eq!(report.residual_history, solver.solve(&first)?.1.residual_history);
+            assert_eq!(setup.improve(b, &mut x)?.iterations, 0);
+            setup.update(&system(4.0)?)?;
+            assert_close(4.0 * setup.improve(b, &mut x)?.solution_norm2, report.solution_norm2, 1e-9, "k = 4");
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn the_limit_of_iterations_leaves_the_iterate_and_a_report() -> Result<()> {
+    let system = Stencil::new(&Grid::new(&Comm::alone(), [12; 3])?).source(1.0).assemble()?;
+    let (_, report) = Solver::new().on(Device::cpu()).max_iterations(2).attempt(&system)?;
+    assert!(!report.converged && report.iterations == 2 && (1e-6..0.1).contains(&report.relative_residual));
+    assert!(matches!(report.ensure_converged(), Err(Error::NotConverged(why)) if why.contains("limit")));
+    Ok(())
+}
+
+#[test]
 fn formulas_serve_as_scalar_and_vector_coefficients() -> Result<()> {
     let mesh = Mesh::cuboid(&Comm::alone(), Shape::Prism, [2; 3], [1.0; 3])?;
     let (potential, space) = ("x*y - z^2".parse::<Formula>()?, Space::h1(&mesh, 2)?);

@@ -1,5 +1,7 @@
 //! Vector operations; see `kernels/vector.cu`.
 
+use std::array;
+
 use halogrid_comm::Result;
 use halogrid_linalg::backend::{Counted, Real, VectorOps};
 
@@ -9,6 +11,9 @@ use crate::driver::Grid;
 use crate::launch::{Results, launch, per_item};
 use crate::memory::Buffer;
 use crate::program::Program;
+
+/// The vectors that `inner_products` and `combine` take in one launch.
+const BATCH: usize = 8;
 
 /// Threads that each take a few elements.
 fn streaming(count: usize) -> Grid {
@@ -25,6 +30,39 @@ impl VectorOps for Gpu {
     fn axpby<X: Real, Y: Real>(&self, a: f64, x: &Buffer<X>, b: f64, y: &mut Buffer<Y>) -> Result<()> {
         let count = y.count();
         launch!(self, Program::vector::<X, Y>(), streaming(count); axpby(count as u64, a, x, b, y))
+    }
+
+    fn weigh<Y: Real>(&self, a: f64, weights: &Buffer<f64>, x: &Buffer<f64>, b: f64, y: &mut Buffer<Y>) -> Result<()> {
+        let count = y.count();
+        launch!(self, Program::vector::<f64, Y>(), streaming(count); weigh(count as u64, a, weights, x, b, y))
+    }
+
+    fn absolute_sum(&self, x: &Buffer<f64>) -> Result<f64> {
+        let grid = reducing(x.count());
+        launch!(self, Program::vector::<f64, f64>(), grid; absolute_sum(x.count() as u64, x, Results))?;
+        Ok(self.results::<f64>(grid.groups)?.iter().sum())
+    }
+
+    fn dots(&self, vectors: &[&Buffer<f64>], w: &Buffer<f64>) -> Result<Vec<f64>> {
+        let (count, mut dots) = (w.count(), Vec::with_capacity(vectors.len()));
+        let grid = Grid { groups: streaming(count).groups.min(2 * MAX_PARTS / BATCH), ..streaming(count) };
+        for batch in vectors.chunks(BATCH) {
+            let v: [_; BATCH] = array::from_fn(|k| batch.get(k));
+            launch!(self, Program::vector::<f64, f64>(), grid; inner_products(count as u64, v, w, Results))?;
+            let parts = self.results::<[f64; BATCH]>(grid.groups)?;
+            dots.extend((0..batch.len()).map(|k| parts.iter().map(|part| part[k]).sum::<f64>()));
+        }
+        Ok(dots)
+    }
+
+    fn combine(&self, terms: &[(f64, &Buffer<f64>)], w: &mut Buffer<f64>) -> Result<f64> {
+        let (count, grid) = (w.count() as u64, reducing(w.count()));
+        for batch in terms.chunks(BATCH) {
+            let c: [_; BATCH] = array::from_fn(|k| batch.get(k).map_or(0.0, |term| term.0));
+            let v: [_; BATCH] = array::from_fn(|k| batch.get(k).map(|term| term.1));
+            launch!(self, Program::vector::<f64, f64>(), grid; combine(count, c, v, w, Results))?;
+        }
+        Ok(self.results::<f64>(grid.groups)?.iter().sum())
     }
 
     fn dot<X: Real, Y: Real>(&self, weights: Option<&Buffer<f64>>, x: &Buffer<X>, y: &Buffer<Y>) -> Result<f64> {

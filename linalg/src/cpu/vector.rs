@@ -31,6 +31,39 @@ impl VectorOps for Cpu {
         Ok(())
     }
 
+    fn weigh<Y: Real>(&self, a: f64, weights: &Vec<f64>, x: &Vec<f64>, b: f64, y: &mut Vec<Y>) -> Result<()> {
+        let chunks = (weights.par_chunks(CHUNK), x.par_chunks(CHUNK), y.par_chunks_mut(CHUNK));
+        chunks.into_par_iter().for_each(|(weights, x, y)| {
+            for ((y, x), weight) in y.iter_mut().zip(x).zip(weights) {
+                let kept = if b == 0.0 { 0.0 } else { b * (*y).into() };
+                *y = Y::round_from(a * weight * x + kept);
+            }
+        });
+        Ok(())
+    }
+
+    fn absolute_sum(&self, x: &Vec<f64>) -> Result<f64> {
+        Ok(sum_in_order(x.par_chunks(CHUNK).map(|x| sum(x.len(), |i| x[i].abs()))))
+    }
+
+    fn dots(&self, vectors: &[&Vec<f64>], w: &Vec<f64>) -> Result<Vec<f64>> {
+        let parts = w.par_chunks(CHUNK).enumerate().map(|(chunk, w)| {
+            let pieces = vectors.iter().map(|v| &v[chunk * CHUNK..][..w.len()]);
+            Vec::from_iter(pieces.map(|v| sum(w.len(), |i| v[i] * w[i])))
+        });
+        let parts: Vec<_> = parts.collect();
+        Ok((0..vectors.len()).map(|k| parts.iter().map(|part| part[k]).sum()).collect())
+    }
+
+    fn combine(&self, terms: &[(f64, &Vec<f64>)], w: &mut Vec<f64>) -> Result<f64> {
+        Ok(sum_in_order(w.par_chunks_mut(CHUNK).enumerate().map(|(chunk, w)| {
+            for (factor, v) in terms {
+                w.iter_mut().zip(&v[chunk * CHUNK..]).for_each(|(w, v)| *w += factor * v);
+            }
+            sum(w.len(), |i| w[i] * w[i])
+        })))
+    }
+
     fn dot<X: Real, Y: Real>(&self, weights: Option<&Vec<f64>>, x: &Vec<X>, y: &Vec<Y>) -> Result<f64> {
         let chunks = x.par_chunks(CHUNK).zip(y.par_chunks(CHUNK)).enumerate();
         Ok(sum_in_order(chunks.map(|(chunk, (x, y))| match weights {

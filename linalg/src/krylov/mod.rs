@@ -1,0 +1,80 @@
+//! Krylov methods in fp64, around a preconditioner of any precision.
+//!
+//! A method only shrinks a residual that it is given, until its [`Watch`] stops it. Whether the
+//! system is solved is judged above it, from the true residual.
+
+mod cg;
+mod inverse;
+mod watch;
+
+use std::rc::Rc;
+
+use halogrid_comm::{Comm, Result};
+
+pub(crate) use self::cg::Cg;
+pub(crate) use self::inverse::{Inverse, Prepared};
+pub(crate) use self::watch::{Ending, Patience, Watch};
+use crate::backend::{Backend, Memory, Real, Terms};
+use crate::matrix::Operator;
+use crate::stencil::{Stencil, Units};
+
+/// A rank's part of a vector.
+pub(crate) type Vector<B> = <B as Memory>::Buffer<f64>;
+
+/// A method with its preconditioner and its vectors.
+pub(crate) trait Iteration<B: Backend> {
+    /// Adds to `x` an approximation of `A⁻¹ r`, and overwrites `r`, whose norm `watch` has.
+    fn improve(&mut self, a: &Product<B>, r: &mut Vector<B>, x: &mut Vector<B>, watch: &mut Watch) -> Result<()>;
+    fn preconditioner(&mut self) -> &mut dyn Inverse<B>;
+}
+
+/// The vectors of a system, spread over the ranks.
+#[derive(Clone)]
+pub(crate) struct Space<B> {
+    pub(crate) backend: B,
+    pub(crate) comm: Comm,
+    pub(crate) rows: usize,
+}
+
+impl<B: Backend> Space<B> {
+    pub(crate) fn vector<T: Real>(&self) -> Result<B::Buffer<T>> {
+        self.backend.zeros(self.rows)
+    }
+
+    pub(crate) fn dot<X: Real, Y: Real>(&self, x: &B::Buffer<X>, y: &B::Buffer<Y>) -> Result<f64> {
+        self.comm.sum(self.backend.dot(None, x, y)?)
+    }
+
+    pub(crate) fn norm(&self, x: &Vector<B>) -> Result<f64> {
+        self.dot(x, x).map(f64::sqrt)
+    }
+
+    pub(crate) fn largest(&self, x: &Vector<B>) -> Result<f64> {
+        self.comm.max(self.backend.largest(x)?)
+    }
+
+    /// `y ← a x + b y`.
+    pub(crate) fn axpby(&self, a: f64, x: &Vector<B>, b: f64, y: &mut Vector<B>) -> Result<()> {
+        self.backend.axpby(a, x, b, y)
+    }
+}
+
+/// A matrix in full precision, known by its product.
+pub(crate) enum Product<B: Backend> {
+    Sparse(Operator<B, f64>),
+    Stencil(B, Rc<Stencil<B>>),
+}
+
+impl<B: Backend> Product<B> {
+    pub(crate) fn apply<X: Real>(&self, x: &B::Buffer<X>, terms: &Terms<Vector<B>>, y: &mut Vector<B>) -> Result<()> {
+        match self {
+            Self::Sparse(a) => a.apply(x, 1, terms, y),
+            Self::Stencil(backend, a) => backend.stencil_product(a, Units::Plain, x, terms, y),
+        }
+    }
+
+    /// `y ← Ax`.
+    pub(crate) fn times<X: Real>(&self, x: &B::Buffer<X>, y: &mut Vector<B>) -> Result<()> {
+        self.apply(x, &Terms::product(1.0), y)
+    }
+}
