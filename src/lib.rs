@@ -29,6 +29,8 @@
 //! | Solving | [`Solver`], [`Setup`], [`Device`], [`Report`] | the same |
 //! | Solution | [`Field`] | [`GridField`] |
 //! | Files | [`Output`] | the same |
+//!
+//! A matrix of your own is a [`SparseMatrix`], made from [`Arrays`] or from a [`MatrixFile`].
 
 mod device;
 mod footprint;
@@ -36,14 +38,17 @@ mod output;
 mod report;
 mod setup;
 mod solver;
+mod sparse;
 mod system;
 
 pub use halogrid_comm::{Comm, Error, Launch, Result};
+#[doc(hidden)]
+pub use halogrid_comm::{check_file, replace_file};
 pub use halogrid_discretization::{
     Cell, CellMatrix, Coefficient, Derivative, Field, Form, Formula, GridField, GridSystem, Point, Space, Stencil,
     System,
 };
-pub use halogrid_linalg::{Method, Norm, Ordering, Preconditioner, Tolerance};
+pub use halogrid_linalg::{Arrays, Index, Method, Norm, Ordering, Preconditioner, Tolerance};
 pub use halogrid_mesh::{Boundary, Grid, Mesh, Region, Shape};
 
 /// What [`Mesh::summary`] tells.
@@ -57,4 +62,5 @@ pub use self::output::{Domain, Output, check_output_path};
 pub use self::report::{Report, Seconds};
 pub use self::setup::{Resident, Setup};
 pub use self::solver::Solver;
+pub use self::sparse::{MatrixFile, SparseMatrix};
 pub use self::system::{Operator, Solvable};

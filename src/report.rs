@@ -66,6 +66,9 @@ pub struct Seconds {
     /// Reading and refining the mesh.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mesh: Option<f64>,
+    /// Reading the files of a matrix.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read: Option<f64>,
     /// Sharing it out among the ranks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partition: Option<f64>,
@@ -168,6 +171,7 @@ impl fmt::Display for Seconds {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let phases = [
             ("mesh", self.mesh),
+            ("read", self.read),
             ("partition", self.partition),
             ("assemble", Some(self.assemble)),
             ("setup", Some(self.setup)),

@@ -6,8 +6,11 @@ use halogrid_linalg::backend::{Backend, Memory, VectorOps};
 use halogrid_linalg::{self as linalg, Convergence, Cpu, Given, Matrix, Outcome, Solve};
 
 use crate::report::Scene;
+use crate::sparse::Placement;
 use crate::system::Parts;
 use crate::{Operator, Report, Solver};
+
+const RHS: &str = "the right-hand side";
 
 /// A matrix on a device with its preconditioner, from [`Solver::set_up`].
 ///
@@ -16,6 +19,7 @@ use crate::{Operator, Report, Solver};
 pub struct Setup {
     scene: Scene,
     engine: Engine,
+    placement: Placement,
 }
 
 pub(crate) enum Engine {
@@ -40,15 +44,15 @@ macro_rules! on_device {
 }
 
 impl Setup {
-    pub(crate) fn new(scene: Scene, engine: Engine) -> Self {
-        Self { scene, engine }
+    pub(crate) fn new(scene: Scene, engine: Engine, placement: Placement) -> Self {
+        Self { scene, engine, placement }
     }
 
     /// Solves `Ax = b` from zero, or returns [`Error::NotConverged`] with the reason.
     pub fn solve(&mut self, b: &[f64]) -> Result<(Vec<f64>, Report)> {
         let (x, report) = on_device!(self, |engine, backend| {
-            let Outcome { x, convergence } = engine.solve(&backend.upload(b)?)?;
-            Ok((backend.download(&x)?, report(&self.scene, backend, &x, convergence)?))
+            let Outcome { x, convergence } = engine.solve(&backend.upload(&self.placement.placed(RHS, b)?)?)?;
+            Ok((self.placement.returned(backend.download(&x)?)?, report(&self.scene, backend, &x, convergence)?))
         })?;
         report.ensure_converged().map(|()| (x, report))
     }
@@ -57,9 +61,9 @@ impl Setup {
     /// missed. Look at [`Report::converged`].
     pub fn improve(&mut self, b: &[f64], x: &mut [f64]) -> Result<Report> {
         on_device!(self, |engine, backend| {
-            let mut iterate = backend.upload(x)?;
-            let convergence = engine.improve(&backend.upload(b)?, &mut iterate)?;
-            x.copy_from_slice(&backend.download(&iterate)?);
+            let mut iterate = backend.upload(&self.placement.placed("the guess", x)?)?;
+            let convergence = engine.improve(&backend.upload(&self.placement.placed(RHS, b)?)?, &mut iterate)?;
+            x.copy_from_slice(&self.placement.returned(backend.download(&iterate)?)?);
             report(&self.scene, backend, &iterate, convergence)
         })
     }
@@ -67,9 +71,10 @@ impl Setup {
     /// `M⁻¹ r`: one application of the preconditioner, which is linear to its precision.
     pub fn precondition(&mut self, r: &[f64]) -> Result<Vec<f64>> {
         on_device!(self, |engine, backend| {
+            let r = self.placement.placed(RHS, r)?;
             let mut z = backend.zeros(r.len())?;
-            engine.precondition(&backend.upload(r)?, &mut z)?;
-            backend.download(&z)
+            engine.precondition(&backend.upload(&r)?, &mut z)?;
+            self.placement.returned(backend.download(&z)?)
         })
     }
 
@@ -79,7 +84,9 @@ impl Setup {
     }
 
     fn update_from(&mut self, system: &dyn Parts) -> Result<()> {
-        on_device!(self, |engine, backend| engine.update((*system.matrix()?).borrow().upload(backend)?))
+        on_device!(self, |engine, backend| engine.update((*system.matrix()?).borrow().upload(backend)?))?;
+        self.placement = system.placement();
+        Ok(())
     }
 
     /// Makes later solves stop as `solver` does.
@@ -112,7 +119,7 @@ macro_rules! resident {
             fn set_up(solver: &Solver, given: Given<Self>) -> Result<Setup> {
                 let engine = linalg::Setup::new(&Solve { expects_updates: true, ..solver.solve.clone() }, given)?;
                 let scene = Scene::new(engine.comm(), solver.device(engine.comm())?, engine.unknowns(), None)?;
-                Ok(Setup::new(scene, Engine::$device(Box::new(engine))))
+                Ok(Setup::new(scene, Engine::$device(Box::new(engine)), Placement::default()))
             }
 
             fn solve(setup: &mut Setup, b: &Self::Buffer<f64>) -> Result<(Self::Buffer<f64>, Report)> {

@@ -132,7 +132,7 @@ impl Solver {
     /// Not generic, so that the solver is compiled here once, and not again in every program.
     fn run(&self, system: &dyn Parts, b: &[f64]) -> Result<(Scene, Vec<f64>, Convergence)> {
         ensure_input!(self.runs > 0, "0 runs solve nothing; repeat at least once");
-        let scene = self.scene(system)?;
+        let (scene, b) = (self.scene(system)?, &system.placement().placed("the right-hand side", b)?);
         let (x, convergence) = match scene.device.gpu() {
             None => self.fastest(&Cpu, system, b),
             Some(gpu) => self.fastest(gpu, system, b),
@@ -146,7 +146,7 @@ impl Solver {
             None => Engine::Cpu(Box::new(self.kept_on(&Cpu, system)?)),
             Some(gpu) => Engine::Gpu(Box::new(self.kept_on(gpu, system)?)),
         };
-        Ok(Setup::new(scene, engine))
+        Ok(Setup::new(scene, engine, system.placement()))
     }
 
     fn kept_on<B: Backend>(&self, backend: &B, system: &dyn Parts) -> Result<linalg::Setup<B>> {

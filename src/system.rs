@@ -9,9 +9,11 @@ use halogrid_linalg::stencil::Stencil;
 use halogrid_linalg::{Auxiliary, Cpu, Levels, Matrix};
 
 use crate::Footprint;
+use crate::sparse::Placement;
 
-/// A matrix with a right-hand side: a [`System`], whose solution is a [`Field`], or a
-/// [`GridSystem`], whose solution is a [`GridField`].
+/// A matrix with a right-hand side: a [`System`], whose solution is a [`Field`], a
+/// [`GridSystem`], whose solution is a [`GridField`], or a pair of references to a
+/// [`SparseMatrix`](crate::SparseMatrix) and a slice, whose solution is a vector.
 pub trait Solvable {
     /// What solves it.
     type Solution;
@@ -26,7 +28,8 @@ pub trait Solvable {
     fn solution(&self, x: Vec<f64>) -> Result<(Self::Solution, f64)>;
 }
 
-/// A matrix for which a [`Setup`](crate::Setup) can be made: that of a [`System`] or of a [`GridSystem`].
+/// A matrix for which a [`Setup`](crate::Setup) can be made: that of a [`System`] or of a [`GridSystem`],
+/// or a [`SparseMatrix`](crate::SparseMatrix).
 pub trait Operator: Parts {}
 impl<P: Parts> Operator for P {}
 
@@ -34,6 +37,10 @@ impl<P: Parts> Operator for P {}
 #[allow(unreachable_pub, missing_docs)]
 pub trait Parts {
     fn layout(&self) -> &Layout;
+    /// Where the caller holds the entries of a vector.
+    fn placement(&self) -> Placement {
+        Placement::default()
+    }
     fn cells(&self) -> Option<u64>;
     fn footprint(&self) -> Result<Footprint>;
     fn matrix(&self) -> Result<Box<dyn Borrow<Matrix> + '_>>;

@@ -120,7 +120,7 @@ impl<'a, D: Domain> Job<'a, D> {
 }
 
 /// The result of `work`, and the seconds that the slowest rank took.
-fn timed<T>(comm: &Comm, stage: &'static str, work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
+pub fn timed<T>(comm: &Comm, stage: &'static str, work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
     console::stage(stage);
     let start = Instant::now();
     let result = work()?;

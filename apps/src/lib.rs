@@ -10,7 +10,7 @@ mod report_file;
 mod start;
 
 pub use grad_div::GradDiv;
-pub use job::Job;
+pub use job::{Job, timed};
 pub use meshes::{read_mesh, star, warn_of_free_faces};
 pub use options::{DeviceName, Ranks, Solving, order_parser, positive};
 pub use poisson::{Poisson, Problem};

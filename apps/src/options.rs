@@ -25,32 +25,32 @@ pub struct Ranks {
 pub struct Solving {
     /// Where to set up and solve; auto takes a GPU if there is one
     #[arg(short, long, value_enum, default_value_t = DeviceName::Auto, ignore_case = true)]
-    pub(crate) device: DeviceName,
+    pub device: DeviceName,
 
     /// Stop at this true relative residual
     #[arg(long, value_name = "X", default_value = "1e-10", value_parser = tolerance)]
     #[arg(allow_hyphen_values = true)]
-    pub(crate) rtol: f64,
+    pub rtol: f64,
 
     /// Give the solver the matrices alone: no levels and no grid shape
     #[arg(long)]
-    pub(crate) algebraic: bool,
+    pub algebraic: bool,
 
     /// Set up and solve N times, each from nothing, and report the fastest
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = positive)]
-    pub(crate) repeat: usize,
+    pub repeat: usize,
 
     /// The result, with FILE.xdmf beside it [default: the program's name, with .h5]
     #[arg(long, value_name = "FILE.h5", help_heading = "Files")]
-    pub(crate) output: Option<PathBuf>,
+    pub output: Option<PathBuf>,
 
     /// Write no result
     #[arg(long, conflicts_with = "output", help_heading = "Files")]
-    pub(crate) no_output: bool,
+    pub no_output: bool,
 
     /// Write the counts, the residual and the times as JSON
     #[arg(long, value_name = "FILE.json", help_heading = "Files")]
-    pub(crate) report: Option<PathBuf>,
+    pub report: Option<PathBuf>,
 
     /// How many ranks and threads to run.
     #[command(flatten)]

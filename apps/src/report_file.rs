@@ -1,14 +1,11 @@
 //! The JSON report or its chart, which appears complete or not at all.
 
 use std::fmt::Display;
-use std::fs::Permissions;
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::Path;
 
-use halogrid::{Comm, Error, Result};
+use halogrid::{Comm, Error, Result, check_file, replace_file};
 use serde::Serialize;
-use tempfile::{Builder, NamedTempFile};
 
 /// Where the report goes, if one was asked for.
 pub struct ReportFile<'a> {
@@ -20,7 +17,7 @@ impl<'a> ReportFile<'a> {
     /// Refuses a path that rank 0 could not write.
     pub fn new(comm: &'a Comm, path: Option<&'a Path>) -> Result<Self> {
         let file = Self { comm, path };
-        file.on_root(Error::Input, |path| begin(path).map(drop)).map(|()| file)
+        file.on_root(check_file).map(|()| file)
     }
 
     /// Writes rank 0's `report`.
@@ -31,18 +28,11 @@ impl<'a> ReportFile<'a> {
 
     /// Writes rank 0's `text`.
     pub fn write_text(&self, text: impl Display) -> Result<()> {
-        self.on_root(Error::System, |path| {
-            let (mut file, target) = begin(path)?;
-            file.write_all(text.to_string().as_bytes())?;
-            Ok(file.persist(target).map(drop)?)
-        })
+        self.on_root(|path| replace_file(path, |file| file.write_all(text.to_string().as_bytes())))
     }
 
-    fn on_root(&self, kind: fn(String) -> Error, action: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
-        let Some(path) = self.path else { return Ok(()) };
-        let explain =
-            |error: io::Error| kind(format!("{} cannot be written: {error}; choose another path", path.display()));
-        self.comm.broadcast(|| action(path).map_err(explain))
+    fn on_root(&self, action: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        self.path.map_or(Ok(()), |path| self.comm.broadcast(|| action(path)))
     }
 }
 
@@ -55,22 +45,4 @@ pub fn ensure_distinct(what: &str, path: &Path, report: &Path) -> Result<()> {
         )));
     }
     Ok(())
-}
-
-/// A temporary file, and the file beside it that it is to replace: `path`, or where that links to.
-fn begin(path: &Path) -> io::Result<(NamedTempFile, PathBuf)> {
-    let target = match path.metadata() {
-        Ok(found) if found.is_file() => path.canonicalize()?,
-        Ok(_) => return Err(io::Error::other("it is not a plain file")),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => std::path::absolute(path)?,
-        Err(error) => return Err(error),
-    };
-    if target.as_os_str().as_encoded_bytes().ends_with(b"/") {
-        return Err(io::ErrorKind::IsADirectory.into());
-    }
-    let mut builder = Builder::new();
-    builder.prefix(".halogrid-").permissions(Permissions::from_mode(0o666));
-    let file = builder.tempfile_in(target.parent().unwrap_or(&target));
-    // Only the kind, as the rest of the message names the temporary file.
-    Ok((file.map_err(|error| io::Error::from(error.kind()))?, target))
 }

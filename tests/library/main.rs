@@ -5,6 +5,8 @@ mod common;
 mod examples;
 mod finite_differences;
 mod iterations;
+mod matrices;
+mod mutation;
 mod output;
 mod reference;
 mod solver;

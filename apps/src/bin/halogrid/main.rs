@@ -1,6 +1,7 @@
 //! Tools around the solvers.
 
 mod bench;
+mod solve;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -10,12 +11,14 @@ use halogrid::{Comm, Result};
 use halogrid_apps::console::say;
 use halogrid_apps::{Ranks, ReportFile, positive, read_mesh};
 
-/// Halogrid's tools. The solving programs are poisson3d and ex4p
+/// Halogrid's solvers and tools. The programs poisson3d and ex4p solve model problems
 #[derive(Parser)]
 #[command(name = "halogrid", version)]
 enum Command {
     /// Tells a mesh's counts, volume, groups and worst cells, and how well it splits
     Mesh(MeshOptions),
+    /// Solves a linear system from Matrix Market files
+    Solve(solve::Options),
     /// Times the solvers on the cases on which hypre and AMGX were timed, and checks the answers
     Bench(bench::Options),
 }
@@ -47,10 +50,12 @@ fn main() -> ExitCode {
         std::env::args_os(),
         |command| match command {
             Command::Mesh(options) => options.ranks.launch(),
+            Command::Solve(options) => options.solving.ranks.launch(),
             Command::Bench(options) => options.launch(),
         },
         |comm, command| match command {
             Command::Mesh(options) => describe_mesh(comm, options),
+            Command::Solve(options) => solve::run(comm, options),
             Command::Bench(options) => bench::run(comm, options),
         },
     )

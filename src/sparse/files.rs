@@ -1,0 +1,118 @@
+//! Systems and vectors in files. Rank 0 reads and writes them.
+
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use halogrid_comm::{Comm, Result, ensure_input, replace_file};
+use halogrid_linalg::{Arrays, market};
+use hdf5::dataset::{AllocTime, FillTime};
+
+use super::{SparseMatrix, ensure_length, joined_on_root};
+
+/// What a Matrix Market file holds. Rank 0 has all rows of it, and the other ranks none.
+pub struct MatrixFile {
+    system: Option<market::System>,
+    has_rhs: bool,
+    has_guess: bool,
+}
+
+impl MatrixFile {
+    /// Reads a real square matrix, plain or in gzip, with AMGX's blocks and vectors if it has them.
+    pub fn read(comm: &Comm, path: impl AsRef<Path>) -> Result<Self> {
+        let mut system = None;
+        let (has_rhs, has_guess) = comm.broadcast(|| {
+            let system = system.insert(market::read_system(path.as_ref())?);
+            Ok((system.rhs.is_some(), system.guess.is_some()))
+        })?;
+        Ok(Self { system, has_rhs, has_guess })
+    }
+
+    /// The matrix, for [`SparseMatrix::new`].
+    pub fn arrays(&self) -> Arrays<'_> {
+        self.system.as_ref().map_or(Arrays::none(), market::System::arrays)
+    }
+
+    /// The number of rows that this rank holds.
+    pub fn rows(&self) -> usize {
+        self.system.as_ref().map_or(0, |system| system.size)
+    }
+
+    /// The right-hand side, if the file has one.
+    pub fn rhs(&self) -> Option<&[f64]> {
+        self.has_rhs.then(|| self.system.as_ref().and_then(|system| system.rhs.as_deref()).unwrap_or_default())
+    }
+
+    /// The starting guess, if the file has one.
+    pub fn guess(&self) -> Option<&[f64]> {
+        self.has_guess.then(|| self.system.as_ref().and_then(|system| system.guess.as_deref()).unwrap_or_default())
+    }
+}
+
+impl SparseMatrix {
+    /// Writes the system as one Matrix Market file, which `halogrid solve` reads. A name that ends
+    /// in `.gz` is compressed. With blocks or a right-hand side, it is in AMGX's form.
+    pub fn write(&self, path: impl AsRef<Path>, rhs: Option<&[f64]>) -> Result<()> {
+        self.comm().together(|| {
+            self.ensure_same_count(rhs.iter().len())?;
+            let rhs = rhs.map(|rhs| self.kept("the right-hand side", rhs)).transpose()?;
+            market::write_system(path.as_ref(), &self.matrix, self.block_size, [rhs.as_deref(), None])
+        })
+    }
+
+    /// Reads the columns of a Matrix Market file as vectors for this matrix.
+    pub fn read_vectors(&self, path: impl AsRef<Path>) -> Result<Vec<Vec<f64>>> {
+        let (comm, mut vectors) = (self.comm(), Vec::new());
+        comm.together(|| {
+            let count = comm.broadcast(|| {
+                vectors = market::read_vectors(path.as_ref(), self.size() as usize)?;
+                Ok(vectors.len())
+            })?;
+            if !comm.is_root() {
+                return (0..count).map(|_| comm.receive_vec(0)).collect();
+            }
+            for vector in &mut vectors {
+                for rank in 1..comm.size() {
+                    let rows = self.given.range_of(rank);
+                    comm.send_slice(rank, &vector[rows.start as usize..rows.end as usize])?;
+                }
+                vector.truncate(self.given.owned_len());
+            }
+            Ok(vectors)
+        })
+    }
+
+    /// Writes vectors as the columns of an array: in Matrix Market if the name ends in `.mtx` or
+    /// `.gz`, and else in HDF5, as the dataset `x`. The file appears complete or not at all.
+    pub fn write_vectors(&self, path: impl AsRef<Path>, vectors: &[impl AsRef<[f64]>]) -> Result<()> {
+        let (comm, path) = (self.comm(), path.as_ref());
+        comm.together(|| {
+            self.ensure_same_count(vectors.len())?;
+            ensure_input!(!vectors.is_empty(), "there are no vectors to write to {}", path.display());
+            let whole = |vector| {
+                ensure_length(comm, self.given.owned_len(), "a vector", vector)
+                    .and_then(|()| joined_on_root(comm, vector))
+            };
+            let vectors = vectors.iter().map(|vector| whole(vector.as_ref())).collect::<Result<Vec<_>>>()?;
+            let is_text = |name| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(name));
+            let write = if is_text("mtx") || is_text("gz") { market::write_vectors } else { write_hdf5 };
+            comm.broadcast(|| write(path, &vectors))
+        })
+    }
+}
+
+/// As in other results, the library only lays out the file, so that a full disk is an ordinary error.
+fn write_hdf5(path: &Path, vectors: &[Vec<f64>]) -> Result<()> {
+    /// Grows when a reader of the previous version would misread a file.
+    const FORMAT_VERSION: i32 = 1;
+    let rows = vectors[0].len();
+    let shape = if vectors.len() == 1 { vec![rows] } else { vec![rows, vectors.len()] };
+    let lay_out = |path: &Path| -> hdf5::Result<u64> {
+        let file = hdf5::File::create(path)?;
+        file.new_attr::<i32>().create("format_version")?.write_scalar(&FORMAT_VERSION)?;
+        let builder = file.new_dataset::<f64>().shape(shape).no_chunk();
+        let offset = builder.alloc_time(Some(AllocTime::Early)).fill_time(FillTime::Never).create("x")?.offset();
+        file.close().and(offset.ok_or_else(|| "the vectors are empty".into()))
+    };
+    let values = Vec::from_iter((0..rows).flat_map(|row| vectors.iter().map(move |vector| vector[row])));
+    replace_file(path, |file| file.as_file().write_all_at(bytemuck::cast_slice(&values), lay_out(file.path())?))
+}
