@@ -2,6 +2,14 @@
 
 FUNCTION bool is_strong(double value, double strongest) { return value < 0 && -value >= STRENGTH * strongest; }
 
+KERNEL side_by_side(u32 rows, u32 shift, CSR(a), CSR(b), OUT(u32) offsets, OUT(u32) columns, OUT(double) values) {
+    TEAM(row, rows, shift);
+    const u32 before = b_offsets[row], after = a_offsets[row + 1];
+    FOR_SHARE(e, a, row, is_row) columns[before + e] = a_columns[e], values[before + e] = a_values[e];
+    FOR_SHARE(e, b, row, is_row) columns[after + e] = b_columns[e], values[after + e] = b_values[e];
+    if (is_row && lane == 0) offsets[row + 1] = after + b_offsets[row + 1];
+}
+
 KERNEL mutual_links(u32 rows, u32 shift, CSR(a), IN(double) strongest, OUT(u32) links, OUT(u32) keys) {
     TEAM(row, rows, shift);
     const double own = strongest[row];
@@ -93,10 +101,12 @@ FUNCTION u32 target_of(u32 aggregate, double value, double strongest, u32 own) {
 // them. A lane holds its first entries in registers, and reads any others again for each.
 #define HELD 8
 FUNCTION void prolongation_row(u32 rows, u32 shift, CSR(a), IN(double) strongest, IN(u32) aggregates, double omega,
-                               OUT(u32) counts, IN(u32) offsets, OUT(u32) columns, OUT(double) values, bool fills) {
+                               u32 longest, OUT(u32) counts, IN(u32) offsets, OUT(u32) columns, OUT(double) values,
+                               bool fills) {
     TEAM(row, rows, shift);
     const u32 own = is_row ? aggregates[row] : NONE;
-    const u32 first = a_offsets[row] + lane, end = own == NONE ? 0 : a_offsets[row + 1];
+    const bool is_smoothed = own != NONE && a_offsets[row + 1] - a_offsets[row] <= longest;
+    const u32 first = a_offsets[row] + lane, end = is_smoothed ? a_offsets[row + 1] : 0;
     const double top = strongest[row];
     u32 targets[HELD];
     double held[HELD], diagonal = 0, filtered = 0;
@@ -147,11 +157,40 @@ FUNCTION void prolongation_row(u32 rows, u32 shift, CSR(a), IN(double) strongest
     if (!fills && is_row && lane == 0) counts[row] = place;
 }
 
-KERNEL count_prolongation(u32 rows, u32 shift, CSR(a), IN(double) strongest, IN(u32) aggregates, OUT(u32) counts) {
-    prolongation_row(rows, shift, a_offsets, a_columns, a_values, strongest, aggregates, 0, counts, 0, 0, 0, false);
+KERNEL count_prolongation(u32 rows, u32 shift, CSR(a), IN(double) strongest, IN(u32) aggregates, u32 longest,
+                          OUT(u32) counts) {
+    prolongation_row(rows, shift, a_offsets, a_columns, a_values, strongest, aggregates, 0, longest, counts, 0, 0, 0, false);
 }
 
 KERNEL fill_prolongation(u32 rows, u32 shift, CSR(a), IN(double) strongest, IN(u32) aggregates, double omega,
-                         IN(u32) offsets, OUT(u32) columns, OUT(double) values) {
-    prolongation_row(rows, shift, a_offsets, a_columns, a_values, strongest, aggregates, omega, 0, offsets, columns, values, true);
+                         u32 longest, IN(u32) offsets, OUT(u32) columns, OUT(double) values) {
+    prolongation_row(rows, shift, a_offsets, a_columns, a_values, strongest, aggregates, omega, longest, 0, offsets,
+                     columns, values, true);
+}
+
+KERNEL note_ties(u32 rows, u32 shift, CSR(a), IN(double) inverse, IN(double) strongest, double least_sum, OUT(u8) ties) {
+    TEAM(row, rows, shift);
+    double sum = 0;
+    FOR_SHARE(e, a, row, is_row) sum += a_values[e];
+    FOLD_TEAM(sum, PLUS);
+    sum *= inverse[row];
+    const double top = strongest[row], own = sum >= least_sum ? fmin(sum, 1.0) : 0;
+    FOR_SHARE(e, a, row, is_row)
+        ties[e] = WHOLE * (a_columns[e] == row ? own : is_strong(a_values[e], top) ? -a_values[e] / top : 0);
+}
+
+KERNEL check_ties(u32 rows, u32 shift, CSR(a), IN(double) inverse, IN(double) strongest, IN(u8) ties, GLOBAL u32* any_loose) {
+    TEAM(row, rows, shift);
+    const double least = strongest[row] * (LOOSENED / WHOLE);
+    double sum = 0;
+    u32 own = 0;
+    bool is_loose = false;
+    FOR_SHARE(e, a, row, is_row) {
+        const double value = a_values[e];
+        sum += value;
+        if (a_columns[e] == row) own = ties[e];
+        else is_loose |= ties[e] > 0 && !(value < 0 && -value >= least * ties[e]);
+    }
+    FOLD_TEAM(sum, PLUS);
+    if (is_loose || (own > 0 && !(sum * inverse[row] >= LOOSENED / WHOLE * own))) *any_loose = 1;
 }

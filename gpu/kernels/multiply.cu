@@ -4,6 +4,8 @@
 // each row of B over its lanes. Those lanes hit distinct columns, so values need no atomics and
 // are added in A's order: the bits do not depend on the scheduling. The tables are in shared
 // memory, or (SPILLED) in a workspace for rows that are too long for it.
+//
+// If C's pattern is KNOWN, the numeric pass alone is needed, and its table is filled beforehand.
 
 #if SPILLED
 #define SPACE GLOBAL
@@ -14,12 +16,32 @@
 // The counting pass takes a table for full after this many probes.
 #define PROBES 32
 
+// Teams that synchronize together must take the same number of steps. In CUDA those are a warp's,
+// which vote. In OpenCL they are a group's, which first find their longest row.
+#ifdef __OPENCL_VERSION__
+#define any_has(step) ((step) < longest)
+#else
+#define any_has(step) any_team((step) < length)
+#endif
+
+FUNCTION u32 hash(u32 column, u32 bits) { return (column * 0x9e3779b1u) >> (32 - bits); }
+
+// The slot of a column, in a table that does not change.
+FUNCTION u32 find(SPACE const u32* keys, u32 bits, u32 column) {
+    u32 slot = hash(column, bits);
+    while (keys[slot] != column && keys[slot] != EMPTY) slot = (slot + 1) & ((1u << bits) - 1);
+    return slot;
+}
+
 // Takes the rows whose count is above `done`; the numeric pass only those up to `limit`.
 // The counting pass marks a row that does not fit as TOO_LONG.
 KERNEL multiply(u32 rows, u32 width, CSR(a), CSR(b), u32 shift, u32 bits, u32 done, u32 limit,
                 u32 team_doubles, GLOBAL double* workspace, OUT(u32) counts, IN(u32) c_offsets,
                 OUT(u32) c_columns, OUT(double) c_values, u32 sorted SIZED_SHARED_PARAMETER(shared)) {
     SIZED_SHARED(shared);
+#ifdef __OPENCL_VERSION__
+    SHARED u32 group_longest;
+#endif
     const u32 lanes = 1 << shift, lane = MEMBER & (lanes - 1), size = 1u << bits;
 #if SPILLED
     SPACE double* sums = workspace + (THREAD >> shift) * team_doubles;
@@ -33,45 +55,69 @@ KERNEL multiply(u32 rows, u32 width, CSR(a), CSR(b), u32 shift, u32 bits, u32 do
     SPACE u32* keys = found + 1;
     SPACE u32* list = keys + size;
 
-    for (u64 item = THREAD >> shift; any_team(item < rows); item += THREADS >> shift) {
+    for (u64 first = (u64)GROUP * MEMBERS >> shift; first < rows; first += THREADS >> shift) {
+        const u64 item = first + (MEMBER >> shift);
         const u32 row = item < rows ? item : 0, known = !NUMERIC && done == 0 ? TOO_LONG : counts[row];
         const bool is_mine = item < rows && (NUMERIC ? known > done && known <= limit : known == TOO_LONG);
         const u32 a_row = width == 1 ? row : row / width, component = row - a_row * width;
-        const u32 a_end = is_mine ? a_offsets[a_row + 1] : 0;
+        const u32 a_start = a_offsets[a_row], length = is_mine ? a_offsets[a_row + 1] - a_start : 0;
         for (u32 slot = lane; is_mine && slot < size; slot += lanes) keys[slot] = EMPTY;
         if (lane == 0) *found = 0;
+#ifdef __OPENCL_VERSION__
+        if (MEMBER == 0) group_longest = 0;
+        sync_group();
+        if (lane == 0) atomic_max(&group_longest, length);
+        sync_group();
+        const u32 longest = group_longest;
+#endif
+#if KNOWN
+        sync_team();
+        for (u32 i = lane; is_mine && i < known; i += lanes) {
+            const u32 column = c_columns[c_offsets[row] + i];
+            u32 slot = hash(column, bits);
+            while (atomic_cmpxchg(keys + slot, EMPTY, column) != EMPTY) slot = (slot + 1) & (size - 1);
+            sums[slot] = 0;
+            list[i] = slot;
+        }
+#endif
 
         u32 inserted = 0;
         bool is_full = false;
-        for (u32 next = a_offsets[a_row]; any_team(next < a_end); next += lanes) {
+        for (u32 next = 0; any_has(next); next += lanes) {
             // The team first fetches where the next rows of B are, which shortens each later step.
             u32 start = 0, end = 0;
-            if (next + lane < a_end) {
-                const u32 b_row = a_columns[next + lane] * width + component;
+            if (next + lane < length) {
+                const u32 b_row = a_columns[a_start + next + lane] * width + component;
                 start = b_offsets[b_row];
                 end = b_offsets[b_row + 1];
-                if (NUMERIC) factors[lane] = a_values[next + lane];
+                if (NUMERIC) factors[lane] = a_values[a_start + next + lane];
             }
             starts[lane] = start;
             ends[lane] = end;
             sync_team();
-            for (u32 staged = 0; staged < lanes && any_team(next + staged < a_end); staged++) {
+            for (u32 staged = 0; staged < lanes && any_has(next + staged); staged++) {
                 for (u32 e = starts[staged] + lane, last = ends[staged]; e < last && !is_full; e += lanes) {
                     const u32 column = b_columns[e];
                     const double term = NUMERIC ? factors[staged] * b_values[e] : 0;
-                    u32 slot = (column * 0x9e3779b1u) >> (32 - bits), key, probes = 0;
+#if KNOWN
+                    sums[find(keys, bits, column)] += term;
+#else
+                    u32 slot = hash(column, bits), key, probes = 0;
                     while ((key = atomic_cmpxchg(keys + slot, EMPTY, column)) != column && key != EMPTY) {
                         slot = (slot + 1) & (size - 1);
                         if (!NUMERIC && (is_full = ++probes == PROBES)) break;
                     }
                     inserted += key == EMPTY;
                     if (NUMERIC) sums[slot] = term + (key == EMPTY ? 0 : sums[slot]);
+#endif
                 }
                 sync_team();
             }
         }
 
-#if NUMERIC
+#if KNOWN
+        for (u32 i = lane; is_mine && i < known; i += lanes) c_values[c_offsets[row] + i] = sums[list[i]];
+#elif NUMERIC
         sync_team();
         for (u32 slot = lane; is_mine && slot < size; slot += lanes)
             if (keys[slot] != EMPTY) list[atomic_add(found, 1u)] = slot;

@@ -3,7 +3,7 @@
 // A group is a CUDA block or an OpenCL work-group. A team is a power of two of consecutive
 // threads, at most 32, that share one row. In CUDA the teams of a warp move in step: all of them
 // reach each `sync_team`, `any_team` and `FOLD_TEAM`. OpenCL assumes no warp: there a team that
-// synchronizes is a whole group, and one that folds is a single thread.
+// synchronizes does so with its whole group, and one that folds is a single thread.
 
 #ifdef __OPENCL_VERSION__
 

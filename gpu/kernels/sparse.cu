@@ -30,6 +30,40 @@ KERNEL sort_entries(u32 rows, u32 shift, IN(u32) offsets, IN(u64) pairs, IN(doub
     }
 }
 
+KERNEL unpair_entries(u32 entries, IN(u64) pairs, IN(double) a_values, OUT(u32) columns, OUT(double) values) {
+    ITEM(e, entries);
+    columns[e] = pairs[e] >> 32;
+    values[e] = a_values[(u32)pairs[e]];
+}
+
+// How many of the ascending keys from `low` to `high` are below `bound`.
+FUNCTION u32 count_below(IN(u32) keys, u32 low, u32 high, u32 bound) {
+    const u32 first = low;
+    while (low < high) {
+        const u32 middle = low + (high - low) / 2;
+        if (keys[middle] < bound) low = middle + 1;
+        else high = middle;
+    }
+    return low - first;
+}
+
+// One pass of a merge sort within all rows, a thread to an entry: sorted runs of `run` become runs
+// of twice that. An entry moves on by the number of smaller ones in the other run of its pair.
+KERNEL merge_runs(u32 entries, u32 rows, CSR(a), u32 run, OUT(u32) columns, OUT(double) values) {
+    ITEM(e, entries);
+    const u32 row = count_below(a_offsets, 0, rows, e + 1) - 1;
+    const u32 start = a_offsets[row], length = a_offsets[row + 1] - start, i = e - start;
+    const u32 other = min(length, (i & ~(run - 1)) ^ run), end = other + min(run, length - other);
+    const u32 place = start + (i & ~run) + count_below(a_columns, start + other, start + end, a_columns[e]);
+    columns[place] = a_columns[e];
+    values[place] = a_values[e];
+}
+
+KERNEL row_lengths(u32 rows, IN(u32) offsets, OUT(u32) lengths) {
+    ITEM(row, rows);
+    lengths[row] = offsets[row + 1] - offsets[row];
+}
+
 KERNEL interleave(u32 rows, u32 width, IN(u32) a_offsets, IN(u32) a_columns, OUT(u32) offsets, OUT(u32) columns) {
     ITEM(row, rows + 1);
     if (row % width == 0) offsets[row / width] = a_offsets[row];
@@ -70,6 +104,20 @@ KERNEL summarize(u32 rows, u32 shift, CSR(a), OUT(double) diagonal, OUT(double) 
     inverse[row] = own > 0 ? 1 / own : 0;
     radius[row] = own > 0 ? sum / own : 0;
     strongest[row] = top;
+}
+
+KERNEL dominant_diagonal(u32 rows, u32 shift, CSR(a), OUT(double) diagonal, OUT(double) inverse) {
+    TEAM(row, rows, shift);
+    double own = 0, sum = 0;
+    FOR_SHARE(e, a, row, is_row) {
+        sum += fabs(a_values[e]);
+        if (a_columns[e] == row) own = a_values[e];
+    }
+    FOLD_TEAM(own, PLUS);
+    FOLD_TEAM(sum, PLUS);
+    if (!is_row || lane > 0) return;
+    diagonal[row] = own = fmax(own, 0.5 * sum);
+    inverse[row] = own > 0 ? 1 / own : 0;
 }
 
 // The energy c'Ac of each row c. A thread holds a few of c's entries in registers, and matches

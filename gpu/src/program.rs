@@ -1,7 +1,8 @@
 //! The kernels' sources, and the constants that they share with the host.
 
-use halogrid_linalg::aggregation::{MIN_DIAGONAL, NONE, OUT, ROOT, STRENGTH};
+use halogrid_linalg::aggregation::{LOOSENED, MIN_DIAGONAL, NONE, OUT, ROOT, STRENGTH, WHOLE};
 use halogrid_linalg::backend::Real;
+use halogrid_linalg::nodes::DEPENDENT;
 use halogrid_linalg::stencil::{ROW_SUM_TOLERANCE, Units};
 
 /// The threads in a group, unless a launch says otherwise.
@@ -13,18 +14,30 @@ pub(crate) const COLUMN_DEPTH: usize = 4;
 /// The count of a product's row that did not fit its hash table.
 pub(crate) const TOO_LONG: u32 = u32::MAX;
 
+/// What a pass of a sparse product does with each row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Stage {
+    /// Counts its columns.
+    Count,
+    /// Finds its columns and values.
+    Sum,
+    /// Finds the values of known columns.
+    Refill,
+}
+
 /// A file of kernels, with the choices that are compiled into it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Program {
     Vector { x: &'static str, y: &'static str },
     Product { matrix: &'static str, x: &'static str, width: usize, coded: bool },
-    Multiply { numeric: bool, spilled: bool },
+    Multiply { stage: Stage, spilled: bool },
     Stencil { links: &'static str, x: &'static str, varying: bool },
     Transfer { varying: bool },
     Pack { values: &'static str, coded: bool },
     Indexing,
     Sparse,
     Aggregation,
+    Nodes,
 }
 
 impl Program {
@@ -47,10 +60,11 @@ impl Program {
                 include_str!("../kernels/product.cu"),
                 &[("T", matrix), ("X", x), ("WIDTH", width), ("CODED", coded), ("SLICE", &SLICE)],
             ),
-            Self::Multiply { numeric, spilled } => (
+            Self::Multiply { stage, spilled } => (
                 include_str!("../kernels/multiply.cu"),
                 &[
-                    ("NUMERIC", &u8::from(*numeric)),
+                    ("NUMERIC", &u8::from(*stage != Stage::Count)),
+                    ("KNOWN", &u8::from(*stage == Stage::Refill)),
                     ("SPILLED", &u8::from(*spilled)),
                     ("TOO_LONG", &unsigned(TOO_LONG)),
                 ],
@@ -76,11 +90,14 @@ impl Program {
             }
             Self::Indexing => (include_str!("../kernels/indexing.cu"), &[]),
             Self::Sparse => (include_str!("../kernels/sparse.cu"), &[]),
+            Self::Nodes => (include_str!("../kernels/nodes.cu"), &[("DEPENDENT", &DEPENDENT)]),
             Self::Aggregation => (
                 include_str!("../kernels/aggregation.cu"),
                 &[
                     ("STRENGTH", &STRENGTH),
                     ("MIN_DIAGONAL", &MIN_DIAGONAL),
+                    ("LOOSENED", &LOOSENED),
+                    ("WHOLE", &WHOLE),
                     ("KEY_ROOT", &unsigned(ROOT)),
                     ("KEY_OUT", &unsigned(OUT)),
                     ("NONE", &unsigned(NONE)),
@@ -96,11 +113,13 @@ impl Program {
     /// Every program that an operation can ask for.
     #[cfg(test)]
     pub(crate) fn all() -> Vec<Self> {
-        let mut all = vec![Self::Indexing, Self::Sparse, Self::Aggregation];
+        let mut all = vec![Self::Indexing, Self::Sparse, Self::Aggregation, Self::Nodes];
+        for stage in [Stage::Count, Stage::Sum, Stage::Refill] {
+            all.extend([false, true].map(|spilled| Self::Multiply { stage, spilled }));
+        }
         all.extend([false, true].map(|varying| Self::Transfer { varying }));
         for (first, second) in [(false, false), (false, true), (true, false), (true, true)] {
             let [x, y] = [first, second].map(|single| if single { f32::C_NAME } else { f64::C_NAME });
-            all.push(Self::Multiply { numeric: first, spilled: second });
             all.push(Self::Vector { x, y });
             all.push(Self::Pack { values: x, coded: second });
             all.extend([false, true].map(|varying| Self::Stencil { links: y, x, varying }));

@@ -5,14 +5,18 @@
 
 use halogrid_comm::{Halo, Layout, Result};
 
-use crate::Matrix;
-use crate::backend::Backend;
+use crate::backend::{Backend, Memory, RowSummary};
 use crate::matrix::slot_in;
+use crate::{Csr, Matrix};
 
 /// An entry is strong if it is at least this fraction of its row's most negative one.
 pub const STRENGTH: f64 = 0.4;
 /// Lumping weak entries leaves at least this fraction of the diagonal.
 pub const MIN_DIAGONAL: f64 = 0.1;
+/// Aggregates no longer suit a matrix once one of their ties has fallen to this fraction.
+pub const LOOSENED: f64 = 0.1;
+/// A ratio of one, as a tie.
+pub const WHOLE: f64 = 255.0;
 /// The key of a root.
 pub const ROOT: u32 = u32::MAX;
 /// The key of a row that is no root.
@@ -20,42 +24,119 @@ pub const OUT: u32 = 0;
 /// The label of a row in no aggregate.
 pub const NONE: u32 = u32::MAX;
 
-/// `ω λ` in the smoothing of the prolongation: a little above the usual 4/3, since `λ` has a margin.
-const DAMPING: f64 = 1.5;
 /// Rounds of the search for roots between two looks at its state.
 const ROUNDS_PER_CHECK: usize = 4;
 
-/// The prolongation of `a`, whose scaled spectrum `D⁻¹A` ends at `lambda`.
-pub(crate) fn prolongation<B: Backend>(a: &Matrix<B>, strongest: &B::Buffer<f64>, lambda: f64) -> Result<Matrix<B>> {
-    let (backend, halo) = (a.backend(), a.halo());
-    let (mut aggregates, count) = aggregate(a, strongest)?;
-    let coarse = Layout::new(a.comm(), count)?;
-
-    let global = |aggregate: u32| {
-        if aggregate == NONE { u64::MAX } else { coarse.owned().start + u64::from(aggregate) }
-    };
-    let shared = backend.gather(&aggregates, &backend.upload(halo.shared())?, 1)?;
-    let ghosts = halo.post(&Vec::from_iter(shared.into_iter().map(global)), 1)?.wait()?;
-    let columns = Halo::covering(&coarse, ghosts.iter().copied().filter(|&id| id != u64::MAX))?;
-    if !ghosts.is_empty() {
-        let slots = Vec::from_iter(ghosts.iter().map(|&id| if id == u64::MAX { NONE } else { slot_in(&columns, id) }));
-        aggregates = backend.extended(&aggregates, a.local().rows(), &slots)?;
-    }
-
-    let local = backend.smooth_prolongation(a.local(), strongest, &aggregates, columns.slots(), DAMPING / lambda)?;
-    Ok(Matrix::new(backend, a.row_layout(), columns, local))
+/// The steps of smoothed aggregation, in the order of their use. Entry `aᵢⱼ` is *strong* if
+/// `−aᵢⱼ ≥ STRENGTH · strongestᵢ > 0`, and *mutual* if it is strong for `j` too. The steps that
+/// find the aggregates allow a row to name a column twice; the stronger entry then counts.
+pub trait AggregationOps: Memory {
+    /// Each row of `a` followed by that of `b`.
+    fn side_by_side(&self, a: &Csr<Self>, b: &Csr<Self>) -> Result<Csr<Self>>;
+    /// For each entry its column if it is owned and mutual, else its row; and for each row its
+    /// key: `scramble(i) + 1`, or [`OUT`] if it has no such entry.
+    fn mutual_links(&self, a: &Csr<Self>, strongest: &Self::Buffer<f64>) -> Result<[Self::Buffer<u32>; 2]>;
+    /// Rounds of the search for roots at least three links apart. A key that is the largest
+    /// within two links becomes `ROOT`, and one that sees `ROOT` there becomes `OUT`.
+    /// `nearby` starts as zeros, and is left holding the largest key within one link, plus one
+    /// unless it is `ROOT`. Returns whether all keys are decided.
+    fn select_roots(
+        &self,
+        a: &Csr<Self>,
+        links: &Self::Buffer<u32>,
+        keys: &mut Self::Buffer<u32>,
+        nearby: &mut Self::Buffer<u32>,
+        rounds: usize,
+    ) -> Result<bool>;
+    /// Labels each root, and the rows linked to it, with its row; the others with `NONE`.
+    fn label_cores(
+        &self,
+        a: &Csr<Self>,
+        links: &Self::Buffer<u32>,
+        keys: &Self::Buffer<u32>,
+    ) -> Result<Self::Buffer<u32>>;
+    /// Gives each unlabelled row the label at its strongest strong entry that has one.
+    fn spread_labels(
+        &self,
+        a: &Csr<Self>,
+        strongest: &Self::Buffer<f64>,
+        labels: &Self::Buffer<u32>,
+    ) -> Result<Self::Buffer<u32>>;
+    /// Numbers the aggregates by their roots and counts them. An unlabelled row with a strong
+    /// entry is an aggregate of its own; one without stays `NONE`.
+    fn number_aggregates(
+        &self,
+        strongest: &Self::Buffer<f64>,
+        labels: &Self::Buffer<u32>,
+    ) -> Result<(Self::Buffer<u32>, usize)>;
+    /// `P = (I − ω D_F⁻¹ A_F) T` with `columns` columns. `T` is the indicator of `aggregates` (one
+    /// for each column of `a`), and `A_F` has the weak entries lumped into its diagonal. Where
+    /// `a` has more than `longest` entries in a row, that is the row of `T`.
+    fn smooth_prolongation(
+        &self,
+        a: &Csr<Self>,
+        strongest: &Self::Buffer<f64>,
+        aggregates: &Self::Buffer<u32>,
+        columns: usize,
+        omega: f64,
+        longest: usize,
+    ) -> Result<Csr<Self>>;
+    /// What the aggregates were chosen for, in parts of [`WHOLE`]: `−aᵢⱼ / strongestᵢ` for a strong
+    /// entry, and on the diagonal `Σⱼ aᵢⱼ / aᵢᵢ` if that is at least `least_sum`. Zero elsewhere.
+    fn ties(&self, a: &Csr<Self>, summary: &RowSummary<Self>, least_sum: f64) -> Result<Self::Buffer<u8>>;
+    /// Whether none of these ratios has fallen below [`LOOSENED`] times its value in `ties`.
+    fn ties_hold(&self, a: &Csr<Self>, summary: &RowSummary<Self>, ties: &Self::Buffer<u8>) -> Result<bool>;
 }
 
-/// Each row's aggregate, and their count.
-fn aggregate<B: Backend>(a: &Matrix<B>, strongest: &B::Buffer<f64>) -> Result<(B::Buffer<u32>, usize)> {
-    let (backend, a) = (a.backend(), a.local());
-    let [links, mut keys] = backend.mutual_links(a, strongest)?;
-    let mut nearby = backend.zeros(a.rows())?;
-    while !backend.select_roots(a, &links, &mut keys, &mut nearby, ROUNDS_PER_CHECK)? {}
-    let mut labels = backend.label_cores(a, &links, &keys)?;
-    // The first pass reaches the rows two links from a root, the second those tied one-sidedly.
-    for _ in 0..2 {
-        labels = backend.spread_labels(a, strongest, &labels)?;
+/// A step of Jacobi that smooths a prolongation.
+#[derive(Clone, Copy)]
+pub(crate) struct Damping {
+    pub(crate) omega: f64,
+    /// Longer rows are left out.
+    pub(crate) longest: usize,
+}
+
+impl Damping {
+    /// No smoothing at all.
+    pub(crate) const NONE: Self = Self { omega: 0.0, longest: 0 };
+}
+
+/// Disjoint sets of a rank's rows or nodes.
+pub(crate) struct Aggregates<B: Memory> {
+    /// The aggregate of each, or `NONE`.
+    pub(crate) numbers: B::Buffer<u32>,
+    pub(crate) layout: Layout,
+}
+
+impl<B: Backend> Aggregates<B> {
+    /// Follows the strong entries of `graph`, which stands for the rows or nodes of `a`.
+    pub(crate) fn new(a: &Matrix<B>, graph: &Csr<B>, strongest: &B::Buffer<f64>) -> Result<Self> {
+        let backend = a.backend();
+        let [links, mut keys] = backend.mutual_links(graph, strongest)?;
+        let mut nearby = backend.zeros(graph.rows())?;
+        while !backend.select_roots(graph, &links, &mut keys, &mut nearby, ROUNDS_PER_CHECK)? {}
+        let mut labels = backend.label_cores(graph, &links, &keys)?;
+        // The first pass reaches the rows two links from a root, the second those tied one-sidedly.
+        for _ in 0..2 {
+            labels = backend.spread_labels(graph, strongest, &labels)?;
+        }
+        let (numbers, count) = backend.number_aggregates(strongest, &labels)?;
+        Ok(Self { numbers, layout: Layout::new(a.comm(), count)? })
     }
-    backend.number_aggregates(strongest, &labels)
+
+    /// Their indicator functions, smoothed by `a`.
+    pub(crate) fn prolongation(&self, a: &Matrix<B>, strongest: &B::Buffer<f64>, step: Damping) -> Result<Matrix<B>> {
+        let (backend, halo, first) = (a.backend(), a.halo(), self.layout.owned().start);
+        let global = |aggregate: u32| if aggregate == NONE { u64::MAX } else { first + u64::from(aggregate) };
+        let shared = backend.gather(&self.numbers, &backend.upload(halo.shared())?, 1)?;
+        let ghosts = halo.post(&Vec::from_iter(shared.into_iter().map(global)), 1)?.wait()?;
+        let columns = Halo::covering(&self.layout, ghosts.iter().copied().filter(|&id| id != u64::MAX))?;
+        let slots = Vec::from_iter(ghosts.iter().map(|&id| if id == u64::MAX { NONE } else { slot_in(&columns, id) }));
+        let extended = (!slots.is_empty()).then(|| backend.extended(&self.numbers, a.local().rows(), &slots));
+        let extended = extended.transpose()?;
+
+        let (numbers, Damping { omega, longest }) = (extended.as_ref().unwrap_or(&self.numbers), step);
+        let local = backend.smooth_prolongation(a.local(), strongest, numbers, columns.slots(), omega, longest)?;
+        Ok(Matrix::new(backend, a.row_layout(), columns, local))
+    }
 }

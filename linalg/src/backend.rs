@@ -7,6 +7,8 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use halogrid_comm::Result;
 
+use crate::aggregation::AggregationOps;
+use crate::nodes::NodeOps;
 use crate::stencil::StencilOps;
 use crate::{Cpu, Csr};
 
@@ -56,8 +58,8 @@ pub trait Counted {
 }
 
 /// A device with all operations.
-pub trait Backend: VectorOps + SparseOps + AggregationOps + StencilOps {}
-impl<B: VectorOps + SparseOps + AggregationOps + StencilOps> Backend for B {}
+pub trait Backend: VectorOps + SparseOps + AggregationOps + NodeOps + StencilOps {}
+impl<B: VectorOps + SparseOps + AggregationOps + NodeOps + StencilOps> Backend for B {}
 
 /// A device's arrays and its queue of work.
 pub trait Memory: Clone + Sized + 'static {
@@ -265,6 +267,8 @@ pub trait SparseOps: Memory {
     fn triple_product(&self, [r, a, p]: [&Csr<Self>; 3], width: usize) -> Result<Csr<Self>> {
         self.multiply(r, &self.multiply(a, p, width, Order::Any)?, 1, Order::Sorted)
     }
+    /// Gives `c`, which has the pattern of `AB` in any order, its values.
+    fn refill(&self, a: &Csr<Self>, b: &Csr<Self>, c: &mut Csr<Self>) -> Result<()>;
     /// The transpose without the ghost columns, with sorted rows.
     fn transpose(&self, a: &Csr<Self>, owned: usize) -> Result<Csr<Self>>;
     /// Moves each entry `(width · i + k, j)` to `(i, width · j + k)`.
@@ -275,60 +279,11 @@ pub trait SparseOps: Memory {
     fn scale_diagonal(&self, a: &mut Csr<Self>, factor: f64) -> Result<()>;
     /// See [`RowSummary`].
     fn summarize(&self, a: &Csr<Self>) -> Result<RowSummary<Self>>;
+    /// `dᵢ = max(aᵢᵢ, ½ Σⱼ |aᵢⱼ|)` and its inverse, or zero. It is the diagonal where that dominates.
+    fn dominant_diagonal(&self, a: &Csr<Self>) -> Result<[Self::Buffer<f64>; 2]>;
     /// The energies of the rows `cᵢ` of `ct`. Its column `j` is row `j` of `a`, and also that
     /// column of `a` if it is owned; `ghost_columns` gives the columns of the others.
     fn energies(&self, ct: &Csr<Self>, a: &Csr<Self>, ghost_columns: &Self::Buffer<u32>) -> Result<Energies<Self>>;
-}
-
-/// The steps of smoothed aggregation, in the order of their use. Entry `aᵢⱼ` is *strong* if
-/// `−aᵢⱼ ≥ STRENGTH · strongestᵢ > 0`, and *mutual* if it is strong for `j` too.
-pub trait AggregationOps: Memory {
-    /// For each entry its column if it is owned and mutual, else its row; and for each row its
-    /// key: `scramble(i) + 1`, or [`OUT`](crate::aggregation::OUT) if it has no such entry.
-    fn mutual_links(&self, a: &Csr<Self>, strongest: &Self::Buffer<f64>) -> Result<[Self::Buffer<u32>; 2]>;
-    /// Rounds of the search for roots at least three links apart. A key that is the largest
-    /// within two links becomes `ROOT`, and one that sees `ROOT` there becomes `OUT`.
-    /// `nearby` starts as zeros, and is left holding the largest key within one link, plus one
-    /// unless it is `ROOT`. Returns whether all keys are decided.
-    fn select_roots(
-        &self,
-        a: &Csr<Self>,
-        links: &Self::Buffer<u32>,
-        keys: &mut Self::Buffer<u32>,
-        nearby: &mut Self::Buffer<u32>,
-        rounds: usize,
-    ) -> Result<bool>;
-    /// Labels each root, and the rows linked to it, with its row; the others with `NONE`.
-    fn label_cores(
-        &self,
-        a: &Csr<Self>,
-        links: &Self::Buffer<u32>,
-        keys: &Self::Buffer<u32>,
-    ) -> Result<Self::Buffer<u32>>;
-    /// Gives each unlabelled row the label at its strongest strong entry that has one.
-    fn spread_labels(
-        &self,
-        a: &Csr<Self>,
-        strongest: &Self::Buffer<f64>,
-        labels: &Self::Buffer<u32>,
-    ) -> Result<Self::Buffer<u32>>;
-    /// Numbers the aggregates by their roots and counts them. An unlabelled row with a strong
-    /// entry is an aggregate of its own; one without stays `NONE`.
-    fn number_aggregates(
-        &self,
-        strongest: &Self::Buffer<f64>,
-        labels: &Self::Buffer<u32>,
-    ) -> Result<(Self::Buffer<u32>, usize)>;
-    /// `P = (I − ω D_F⁻¹ A_F) T` with `columns` columns. `T` is the indicator of `aggregates` (one
-    /// for each column of `a`), and `A_F` has the weak entries lumped into its diagonal.
-    fn smooth_prolongation(
-        &self,
-        a: &Csr<Self>,
-        strongest: &Self::Buffer<f64>,
-        aggregates: &Self::Buffer<u32>,
-        columns: usize,
-        omega: f64,
-    ) -> Result<Csr<Self>>;
 }
 
 /// A permutation of the 31-bit numbers that looks random.

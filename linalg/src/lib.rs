@@ -13,6 +13,8 @@ mod krylov;
 pub mod market;
 mod matrix;
 mod multigrid;
+mod near_null;
+pub mod nodes;
 #[doc(hidden)]
 pub mod probe;
 mod solve;
@@ -25,6 +27,7 @@ pub use cpu::{accumulator::Accumulator, blocks::Scratch};
 pub use csr::{Csr, checked_entries};
 pub use hints::{Auxiliary, Level, Levels};
 pub use matrix::{Matrix, Rows};
+pub use near_null::NearNull;
 pub use solve::{
     Convergence, Given, Method, Norm, Ordering, Outcome, Preconditioner, Setup, Solve, Spent, Stop, Tolerance,
     idle_instant,

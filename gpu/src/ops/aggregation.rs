@@ -1,8 +1,9 @@
 //! The steps of smoothed aggregation; see `kernels/aggregation.cu`.
 
 use halogrid_comm::Result;
-use halogrid_linalg::Csr;
-use halogrid_linalg::backend::{AggregationOps, Counted, Memory};
+use halogrid_linalg::aggregation::AggregationOps;
+use halogrid_linalg::backend::{Counted, Memory, RowSummary};
+use halogrid_linalg::{Csr, checked_entries};
 
 use crate::Gpu;
 use crate::launch::{launch, per_item};
@@ -10,6 +11,14 @@ use crate::memory::Buffer;
 use crate::program::Program::Aggregation;
 
 impl AggregationOps for Gpu {
+    fn side_by_side(&self, a: &Csr<Self>, b: &Csr<Self>) -> Result<Csr<Self>> {
+        let ((shift, teams), rows) = (self.row_teams(a), a.rows());
+        let entries = checked_entries((a.entries() + b.entries()) as u64)?;
+        let mut c = self.unfilled(rows, entries, a.column_count.max(b.column_count))?;
+        launch!(self, Aggregation, teams; side_by_side(rows, shift, a, b, &mut c))?;
+        Ok(c)
+    }
+
     fn mutual_links(&self, a: &Csr<Self>, strongest: &Buffer<f64>) -> Result<[Buffer<u32>; 2]> {
         let (shift, teams) = self.row_teams(a);
         let (rows, mut links, mut keys) = (a.rows(), self.unset(a.entries())?, self.unset(a.rows())?);
@@ -66,14 +75,31 @@ impl AggregationOps for Gpu {
         aggregates: &Buffer<u32>,
         columns: usize,
         omega: f64,
+        longest: usize,
     ) -> Result<Csr<Self>> {
         let (shift, teams) = self.row_teams(a);
         let (rows, mut counts) = (a.rows(), self.unset(a.rows())?);
-        launch!(self, Aggregation, teams; count_prolongation(rows, shift, a, strongest, aggregates, &mut counts))?;
+        launch!(self, Aggregation, teams; count_prolongation(
+            rows, shift, a, strongest, aggregates, longest, &mut counts,
+        ))?;
         let mut p = self.unset_rows(self.scan(&counts)?, columns)?;
         launch!(self, Aggregation, teams; fill_prolongation(
-            rows, shift, a, strongest, aggregates, omega, &p.offsets, &mut p.columns, &mut p.values,
+            rows, shift, a, strongest, aggregates, omega, longest, &p.offsets, &mut p.columns, &mut p.values,
         ))?;
         Ok(p)
+    }
+
+    fn ties(&self, a: &Csr<Self>, summary: &RowSummary<Self>, least_sum: f64) -> Result<Buffer<u8>> {
+        let ((shift, teams), RowSummary { inverse, strongest, .. }) = (self.row_teams(a), summary);
+        let (rows, mut ties) = (a.rows(), self.unset(a.entries())?);
+        launch!(self, Aggregation, teams; note_ties(rows, shift, a, inverse, strongest, least_sum, &mut ties))?;
+        Ok(ties)
+    }
+
+    fn ties_hold(&self, a: &Csr<Self>, summary: &RowSummary<Self>, ties: &Buffer<u8>) -> Result<bool> {
+        let ((shift, teams), RowSummary { inverse, strongest, .. }) = (self.row_teams(a), summary);
+        let (rows, mut any_loose) = (a.rows(), self.zeros::<u32>(1)?);
+        launch!(self, Aggregation, teams; check_ties(rows, shift, a, inverse, strongest, ties, &mut any_loose))?;
+        Ok(self.download(&any_loose)? == [0])
     }
 }

@@ -2,6 +2,7 @@
 
 mod aggregation;
 mod multiply;
+mod nodes;
 mod packed;
 mod sparse;
 mod stencil;
@@ -61,6 +62,16 @@ impl Gpu {
         let (total, largest) =
             parts.iter().fold((0, 0), |(total, largest), part| (total + part[0], part[1].max(largest)));
         Ok(Scan { offsets, total, largest: largest as u32 })
+    }
+
+    /// A matrix that a kernel is about to fill, all but its first offset.
+    fn unfilled(&self, rows: usize, entries: usize, column_count: usize) -> Result<Csr<Self>> {
+        Ok(Csr {
+            offsets: self.zeros(rows + 1)?,
+            columns: self.unset(entries)?,
+            values: self.unset(entries)?,
+            column_count,
+        })
     }
 
     /// A matrix with the scanned row lengths, whose entries a kernel is about to fill.

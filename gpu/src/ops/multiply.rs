@@ -7,15 +7,18 @@ use halogrid_comm::Result;
 use halogrid_linalg::Csr;
 use halogrid_linalg::backend::Order;
 
+use super::sparse::LONGEST_RANKED;
 use super::{mean_row_length, team_shift};
 use crate::Gpu;
 use crate::driver::Grid;
-use crate::launch::{NULL, launch};
+use crate::launch::{NULL, launch, per_item};
 use crate::memory::Buffer;
-use crate::program::{Program, TOO_LONG};
+use crate::program::{Program, Stage, TOO_LONG};
 
 /// The threads in a group, where teams can share one.
 const MEMBERS: usize = 128;
+/// The same without warps, where all its teams wait for each other at every step.
+const MEMBERS_IN_STEP: usize = 64;
 /// The memory for tables that do not fit shared memory.
 const WORKSPACE_BYTES: usize = 1 << 28;
 
@@ -33,11 +36,12 @@ struct Pass {
 
 impl Pass {
     /// A pass with tables of at least `slots`, for rows of `B` that suit teams of `1 << shift`.
-    fn new(gpu: &Gpu, numeric: bool, rows: usize, shift: usize, slots: usize) -> Result<Self> {
+    fn new(gpu: &Gpu, stage: Stage, rows: usize, shift: usize, slots: usize) -> Result<Self> {
         let (shared_bytes, has_warps) = {
             let state = gpu.state();
             (state.driver.description().shared_bytes, state.driver.description().has_warps)
         };
+        let numeric = stage != Stage::Count;
         // A large table needs a large team, or shared memory would hold too few threads.
         let shift = shift.max(team_shift(slots as f64 / if numeric { 16.0 } else { 64.0 }));
         let (lanes, slots) = (1 << shift, slots.next_power_of_two().max(4 << shift).max(8));
@@ -47,15 +51,12 @@ impl Pass {
         let team_doubles = words.div_ceil(2) | 1;
 
         let spilled = 8 * team_doubles > shared_bytes;
-        let teams = if has_warps && !spilled {
-            (MEMBERS / lanes).min(1 << (shared_bytes / (8 * team_doubles)).ilog2())
-        } else {
-            1
-        };
+        let members = if has_warps { MEMBERS } else { MEMBERS_IN_STEP };
+        let teams = if spilled { 1 } else { (members / lanes).min(1 << (shared_bytes / (8 * team_doubles)).ilog2()) };
         let most_groups = if spilled { (WORKSPACE_BYTES / (8 * team_doubles)).clamp(1, 2048) } else { 1 << 30 };
         let groups = rows.div_ceil(teams).min(most_groups);
         Ok(Self {
-            program: Program::Multiply { numeric, spilled },
+            program: Program::Multiply { stage, spilled },
             grid: Grid {
                 groups,
                 members: teams * lanes,
@@ -80,7 +81,7 @@ pub(super) fn multiply(gpu: &Gpu, a: &Csr<Gpu>, b: &Csr<Gpu>, width: usize, orde
     let (mut slots, mut done) = ((6.0 * products.sqrt()) as usize, 0);
     let lengths = loop {
         let Pass { program, grid, shift, bits, limit, team_doubles, workspace } =
-            Pass::new(gpu, false, rows, team, slots)?;
+            Pass::new(gpu, Stage::Count, rows, team, slots)?;
         launch!(gpu, program, grid; multiply(
             rows, width, a, b, shift, bits, done, limit, team_doubles, workspace, &mut counts, NULL, NULL, NULL,
             false,
@@ -94,15 +95,41 @@ pub(super) fn multiply(gpu: &Gpu, a: &Csr<Gpu>, b: &Csr<Gpu>, width: usize, orde
 
     let longest = lengths.largest as usize;
     let mut c = gpu.unset_rows(lengths, b.column_count)?;
-    let (mut slots, mut done) = ((2.2 * mean_row_length(&c)) as usize, 0);
+    let is_ranked = order == Order::Sorted && longest <= LONGEST_RANKED;
+    sum(gpu, Stage::Sum, [a, b], width, (&counts, longest), is_ranked, &mut c)?;
+    if order == Order::Sorted && !is_ranked {
+        gpu.merge_sort(&mut c, longest)?;
+    }
+    Ok(c)
+}
+
+pub(super) fn refill(gpu: &Gpu, a: &Csr<Gpu>, b: &Csr<Gpu>, c: &mut Csr<Gpu>) -> Result<()> {
+    let (rows, mut counts) = (c.rows(), gpu.unset(c.rows())?);
+    launch!(gpu, Program::Sparse, per_item(rows); row_lengths(rows, &c.offsets, &mut counts))?;
+    let longest = gpu.scan(&counts)?.largest as usize;
+    sum(gpu, Stage::Refill, [a, b], 1, (&counts, longest), false, c)
+}
+
+/// The numeric passes, given the lengths of the rows and the largest of them.
+fn sum(
+    gpu: &Gpu,
+    stage: Stage,
+    [a, b]: [&Csr<Gpu>; 2],
+    width: usize,
+    (counts, longest): (&Buffer<u32>, usize),
+    sorts: bool,
+    c: &mut Csr<Gpu>,
+) -> Result<()> {
+    let (rows, team) = (c.rows(), team_shift(mean_row_length(b)));
+    let (mut slots, mut done) = ((2.2 * mean_row_length(c)) as usize, 0);
     while done < longest {
         let Pass { program, grid, shift, bits, limit, team_doubles, workspace } =
-            Pass::new(gpu, true, rows, team, slots)?;
+            Pass::new(gpu, stage, rows, team, slots)?;
         launch!(gpu, program, grid; multiply(
-            rows, width, a, b, shift, bits, done, limit, team_doubles, workspace, &counts, &c.offsets,
-            &mut c.columns, &mut c.values, order == Order::Sorted,
+            rows, width, a, b, shift, bits, done, limit, team_doubles, workspace, counts, &c.offsets,
+            &mut c.columns, &mut c.values, sorts,
         ))?;
         (slots, done) = ((4 << bits).min(2 * longest), limit);
     }
-    Ok(c)
+    Ok(())
 }

@@ -1,5 +1,7 @@
 //! Sparse matrix operations; see `kernels/sparse.cu`.
 
+use std::mem::swap;
+
 use halogrid_comm::Result;
 use halogrid_linalg::Csr;
 use halogrid_linalg::backend::{Counted, Energies, Memory, Order, Real, RowSummary, Scaling, SparseOps, Terms};
@@ -10,6 +12,23 @@ use crate::Gpu;
 use crate::launch::{launch, per_item};
 use crate::memory::Buffer;
 use crate::program::Program::Sparse;
+
+/// Rows up to this length are sorted by counting each entry's smaller ones, which is quadratic.
+pub(super) const LONGEST_RANKED: usize = 1024;
+
+impl Gpu {
+    /// Sorts rows of up to `longest` entries by their columns, in log₂(longest) passes.
+    pub(super) fn merge_sort(&self, a: &mut Csr<Self>, longest: usize) -> Result<()> {
+        let (entries, rows) = (a.entries(), a.rows());
+        let (mut columns, mut values) = (self.unset(entries)?, self.unset(entries)?);
+        for run in (0..longest.next_power_of_two().ilog2()).map(|pass| 1_u32 << pass) {
+            launch!(self, Sparse, per_item(entries); merge_runs(entries, rows, &*a, run, &mut columns, &mut values))?;
+            swap(&mut a.columns, &mut columns);
+            swap(&mut a.values, &mut values);
+        }
+        Ok(())
+    }
+}
 
 impl SparseOps for Gpu {
     type Packed<T: Real> = Packed<T>;
@@ -33,15 +52,27 @@ impl SparseOps for Gpu {
         multiply::multiply(self, a, b, width, order)
     }
 
+    fn refill(&self, a: &Csr<Self>, b: &Csr<Self>, c: &mut Csr<Self>) -> Result<()> {
+        multiply::refill(self, a, b, c)
+    }
+
     fn transpose(&self, a: &Csr<Self>, owned: usize) -> Result<Csr<Self>> {
         let (rows, mut counts) = (a.rows(), self.zeros::<u32>(owned)?);
         launch!(self, Sparse, per_item(a.entries()); count_columns(a.entries(), &a.columns, owned, &mut counts))?;
-        let mut t = self.unset_rows(self.scan(&counts)?, rows)?;
+        let lengths = self.scan(&counts)?;
+        let (longest, mut t) = (lengths.largest as usize, self.unset_rows(lengths, rows)?);
         let mut pairs = self.unset::<u64>(t.entries())?;
         let shift = team_shift(mean_row_length(a) / 2.0);
         launch!(self, Sparse, per_item(rows << shift); scatter_entries(
             rows, shift, &a.offsets, &a.columns, owned, &t.offsets, &mut counts, &mut pairs,
         ))?;
+        if longest > LONGEST_RANKED {
+            launch!(self, Sparse, per_item(t.entries()); unpair_entries(
+                t.entries(), &pairs, &a.values, &mut t.columns, &mut t.values,
+            ))?;
+            drop(pairs);
+            return self.merge_sort(&mut t, longest).map(|()| t);
+        }
         let shift = team_shift(mean_row_length(&t) / 2.0);
         launch!(self, Sparse, per_item(owned << shift); sort_entries(
             owned, shift, &t.offsets, &pairs, &a.values, &mut t.columns, &mut t.values,
@@ -82,6 +113,13 @@ impl SparseOps for Gpu {
             a.rows(), shift, a, &mut diagonal, &mut inverse, &mut radius, &mut strongest,
         ))?;
         Ok(RowSummary { diagonal, inverse, radius, strongest })
+    }
+
+    fn dominant_diagonal(&self, a: &Csr<Self>) -> Result<[Buffer<f64>; 2]> {
+        let (shift, teams) = self.row_teams(a);
+        let (rows, mut diagonal, mut inverse) = (a.rows(), self.unset(a.rows())?, self.unset(a.rows())?);
+        launch!(self, Sparse, teams; dominant_diagonal(rows, shift, a, &mut diagonal, &mut inverse))?;
+        Ok([diagonal, inverse])
     }
 
     fn energies(&self, ct: &Csr<Self>, a: &Csr<Self>, ghost_columns: &Buffer<u32>) -> Result<Energies<Self>> {

@@ -6,10 +6,10 @@ use halogrid_comm::Result;
 use rayon::prelude::*;
 
 use super::accumulator::Accumulator;
-use super::blocks::{fill_blocks, join};
+use super::blocks::{Block, by_entries, fill_blocks, join};
 use super::{CHUNK, Cpu, tabulate, value_if};
-use crate::aggregation::{MIN_DIAGONAL, NONE, OUT, ROOT, STRENGTH};
-use crate::backend::{AggregationOps, Memory, scramble};
+use crate::aggregation::{AggregationOps, LOOSENED, MIN_DIAGONAL, NONE, OUT, ROOT, STRENGTH, WHOLE};
+use crate::backend::{Memory, RowSummary, scramble};
 use crate::csr::Csr;
 
 #[inline]
@@ -18,16 +18,19 @@ fn is_strong(value: f64, strongest: f64) -> bool {
 }
 
 impl AggregationOps for Cpu {
+    fn side_by_side(&self, a: &Csr<Self>, b: &Csr<Self>) -> Result<Csr<Self>> {
+        let both = |(): &mut (), row, block: &mut Block| {
+            block.push_row(a.row(row).chain(b.row(row)).map(|(j, value)| (j as u32, value)));
+        };
+        join(fill_blocks(a.rows(), || (), both), a.column_count.max(b.column_count))
+    }
+
     fn mutual_links(&self, a: &Csr<Self>, strongest: &Vec<f64>) -> Result<[Vec<u32>; 2]> {
         let (mut links, mut keys) = (self.zeros(a.entries())?, self.zeros(a.rows())?);
-        let mut left = &mut links[..];
-        let parts = Vec::from_iter((0..a.rows()).step_by(CHUNK).map(|first| {
-            let entries = a.offsets[a.rows().min(first + CHUNK)] - a.offsets[first];
-            (first, left.split_off_mut(..entries as usize).unwrap_or_default())
-        }));
-        keys.par_chunks_mut(CHUNK).zip(parts).for_each(|(keys, (first, links))| {
+        let parts = by_entries(&a.offsets, CHUNK, &mut links);
+        keys.par_chunks_mut(CHUNK).zip(parts).for_each(|(keys, (rows, links))| {
             let mut links = links.iter_mut();
-            for (row, key) in (first..).zip(keys) {
+            for (row, key) in rows.zip(keys) {
                 let (own, mut is_linked) = (strongest[row], false);
                 for ((j, value), link) in a.row(row).zip(&mut links) {
                     let is_mutual = j < a.rows() && is_strong(value, own) & is_strong(value, strongest[j]);
@@ -111,11 +114,14 @@ impl AggregationOps for Cpu {
         aggregates: &Vec<u32>,
         columns: usize,
         omega: f64,
+        longest: usize,
     ) -> Result<Csr<Self>> {
         let scratch = || (Accumulator::new(columns), Vec::new());
         let blocks = fill_blocks(a.rows(), scratch, |(sums, entries), row, block| {
             let (own, strongest) = (aggregates[row], strongest[row]);
-            if own != NONE {
+            if own != NONE && a.span(row).len() > longest {
+                entries.push((own, 1.0));
+            } else if own != NONE {
                 // The diagonal and the weak entries go to the row's own aggregate.
                 let (mut diagonal, mut filtered) = (0.0, 0.0);
                 sums.add([[(own as usize, 0.0)]]);
@@ -132,4 +138,35 @@ impl AggregationOps for Cpu {
         });
         join(blocks, columns)
     }
+
+    fn ties(&self, a: &Csr<Self>, summary: &RowSummary<Self>, least_sum: f64) -> Result<Vec<u8>> {
+        let mut ties = self.zeros(a.entries())?;
+        by_entries(&a.offsets, CHUNK, &mut ties).for_each(|(rows, ties)| {
+            let mut ties = ties.iter_mut();
+            for row in rows {
+                let (sum, strongest) = (relative_sum(a, summary, row), summary.strongest[row]);
+                for ((j, value), tie) in a.row(row).zip(&mut ties) {
+                    let pull = value_if(is_strong(value, strongest), -value / strongest);
+                    *tie = (WHOLE * if j == row { value_if(sum >= least_sum, sum) } else { pull }) as u8;
+                }
+            }
+        });
+        Ok(ties)
+    }
+
+    fn ties_hold(&self, a: &Csr<Self>, summary: &RowSummary<Self>, ties: &Vec<u8>) -> Result<bool> {
+        Ok((0..a.rows()).into_par_iter().with_min_len(CHUNK / 8).all(|row| {
+            let least = summary.strongest[row].max(f64::MIN_POSITIVE) * (LOOSENED / WHOLE);
+            let (mut hold, mut own) = (true, 0);
+            for ((j, value), &tie) in a.row(row).zip(&ties[a.span(row)]) {
+                hold &= (j == row) | (tie == 0) | (-value >= least * f64::from(tie));
+                own |= select_unpredictable(j == row, tie, 0);
+            }
+            hold && (own == 0 || relative_sum(a, summary, row) >= LOOSENED / WHOLE * f64::from(own))
+        }))
+    }
+}
+
+fn relative_sum(a: &Csr<Cpu>, summary: &RowSummary<Cpu>, row: usize) -> f64 {
+    a.values[a.span(row)].iter().sum::<f64>() * summary.inverse[row]
 }

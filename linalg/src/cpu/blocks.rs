@@ -1,5 +1,6 @@
 //! Building a matrix in parallel: each task makes a block of rows, and the blocks are joined.
 
+use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use halogrid_comm::Result;
@@ -102,6 +103,20 @@ pub(crate) fn fill_blocks<C: Clone + Default + Send, S: Send>(
         })
     });
     blocks.collect()
+}
+
+/// Splits an array with an item for each entry into the parts of `rows` rows, to be written in parallel.
+pub(super) fn by_entries<'a, T: Send>(
+    offsets: &[u32],
+    rows: usize,
+    mut items: &'a mut [T],
+) -> impl IndexedParallelIterator<Item = (Range<usize>, &'a mut [T])> + use<'a, T> {
+    let count = offsets.len() - 1;
+    let parts = (0..count).step_by(rows).map(|first| {
+        let end = count.min(first + rows);
+        (first..end, items.split_off_mut(..(offsets[end] - offsets[first]) as usize).unwrap_or_default())
+    });
+    Vec::from_iter(parts).into_par_iter()
 }
 
 /// The matrix of these blocks. Each of its arrays is written once, by all threads.

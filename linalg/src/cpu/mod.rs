@@ -3,6 +3,7 @@
 pub(crate) mod accumulator;
 mod aggregation;
 pub(crate) mod blocks;
+mod nodes;
 mod packed;
 mod sparse;
 mod stencil;

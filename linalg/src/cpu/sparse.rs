@@ -1,12 +1,12 @@
 //! Sparse matrix operations on the host.
 
-use std::mem::replace;
+use std::mem::{replace, take};
 
 use halogrid_comm::{Error, Result};
 use rayon::prelude::*;
 
 use super::accumulator::Accumulator;
-use super::blocks::{Block, Scratch, fill_blocks, join};
+use super::blocks::{Block, Scratch, by_entries, fill_blocks, join};
 use super::packed::Packed;
 use super::{CHUNK, Cpu, tabulate, value_if};
 use crate::backend::{Energies, Memory, Order, Real, RowSummary, Scaling, SparseOps, Terms};
@@ -76,6 +76,23 @@ impl SparseOps for Cpu {
         join(blocks, p.column_count)
     }
 
+    fn refill(&self, a: &Csr<Self>, b: &Csr<Self>, c: &mut Csr<Self>) -> Result<()> {
+        let (pool, new_sums) = (Scratch::default(), || vec![0.0; b.column_count]);
+        by_entries(&c.offsets, 256, &mut c.values).for_each(|(rows, values)| {
+            pool.with(new_sums, |sums| {
+                let (sums, mut values) = (&mut sums[..], values.iter_mut());
+                for row in rows {
+                    for (j, factor) in a.row(row) {
+                        multiple(b, j, factor).for_each(|(column, term)| sums[column] += term);
+                    }
+                    let columns = &c.columns[c.offsets[row] as usize..c.offsets[row + 1] as usize];
+                    columns.iter().zip(&mut values).for_each(|(&j, value)| *value = take(&mut sums[j as usize]));
+                }
+            });
+        });
+        Ok(())
+    }
+
     /// Each thread takes a range of the columns and picks their entries from all rows.
     fn transpose(&self, a: &Csr<Self>, owned: usize) -> Result<Csr<Self>> {
         const GROUP: usize = 256;
@@ -141,6 +158,15 @@ impl SparseOps for Cpu {
         });
         let (diagonal, (radius, strongest)): (Vec<_>, _) = summaries.unzip();
         Ok(RowSummary { inverse: positive_inverse(&diagonal), diagonal, radius, strongest })
+    }
+
+    fn dominant_diagonal(&self, a: &Csr<Self>) -> Result<[Vec<f64>; 2]> {
+        let diagonal = tabulate(a.rows(), |row| {
+            let own: f64 = a.row(row).map(|(column, value)| value_if(column == row, value)).sum();
+            own.max(0.5 * a.row(row).map(|(_, value)| value.abs()).sum::<f64>())
+        });
+        let inverse = positive_inverse(&diagonal);
+        Ok([diagonal, inverse])
     }
 
     fn energies(&self, ct: &Csr<Self>, a: &Csr<Self>, ghost_columns: &Vec<u32>) -> Result<Energies<Self>> {

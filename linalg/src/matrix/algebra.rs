@@ -2,6 +2,7 @@
 //! border pass through the host.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use halogrid_comm::{Comm, Halo, Layout, Result};
 
@@ -67,6 +68,18 @@ impl<B: Backend> Matrix<B> {
         let extended = right.extended_over(&right_rows)?;
         let local = self.backend.multiply(&self.local, extended.rows.as_ref().unwrap_or(&right.local), width, order)?;
         Ok(Self::new(&self.backend, &Layout::new(self.comm(), local.rows())?, extended.columns, local))
+    }
+
+    /// Gives `left · right` its values anew. Both have the patterns and halos that it was made from.
+    pub(crate) fn refill(&mut self, left: &Self, right: &Self) -> Result<()> {
+        let extended = right.extended_over(&left.columns)?;
+        let local = Arc::get_mut(&mut self.local).expect("a product is not shared");
+        self.backend.refill(&left.local, extended.rows.as_ref().unwrap_or(&right.local), local)
+    }
+
+    /// The number of entries on all ranks.
+    pub(crate) fn global_entries(&self) -> Result<f64> {
+        self.comm().sum(self.local.entries() as f64)
     }
 
     /// `Pᵀ (self ⊗ I) P`, given `P` and its transpose.

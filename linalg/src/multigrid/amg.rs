@@ -1,21 +1,43 @@
 //! Algebraic multigrid by smoothed aggregation.
 
+use std::rc::Rc;
+use std::sync::Arc;
+
 use halogrid_comm::Result;
 
 use super::additive::Additive;
 use super::chebyshev::Chebyshev;
+use super::coarsening::{Coarsening, Structure};
 use super::cycle::Cycle;
 use super::dense::Dense;
 use super::gathered::Gathered;
 use super::spectrum::{CAREFUL, ROUGH, jacobi_top};
 use super::{Boxed, Correction, Problem};
-use crate::aggregation;
+use crate::NearNull;
 use crate::backend::{Backend, Real};
+use crate::matrix::Operator;
+use crate::nodes::Nodes;
 
 /// The hierarchy ends with a dense inverse at this size, where that costs as much as a level.
-const DENSE_ROWS: u64 = 128;
+pub(crate) const DENSE_ROWS: u64 = 128;
 /// Coarse levels are gathered from this size down.
 const GATHERED_ROWS: u64 = 4096;
+/// Without symmetry the spectrum of `Â` fills the disc `|λ − 1| ≤ 1`, where Chebyshev gains nothing
+/// over damped Jacobi with this weight.
+const JACOBI_WEIGHT: f64 = 0.8;
+/// Without symmetry, levels down to this depth are visited twice. Deeper ones would be all latency.
+const DEEPEST_TWICE: usize = 4;
+
+/// The matrices that AMG takes. All have a positive diagonal.
+#[derive(Clone, Debug)]
+pub enum AmgKind {
+    /// Positive definite, and nearly zero on the constant.
+    Symmetric,
+    /// M-matrices, and those near one. The cycle is linear, but not symmetric.
+    Nonsymmetric,
+    /// Positive definite systems.
+    Blocks(Arc<NearNull>),
+}
 
 /// How much work a cycle does.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,47 +51,141 @@ pub(super) enum Smoothing {
     Lightest,
 }
 
-/// The hierarchy from a level that is `depth` below the finest.
+/// Sets up cycles for matrices of one pattern.
+pub(crate) struct Amg<B: Backend> {
+    kind: AmgKind,
+    smoothing: Smoothing,
+    keeps: bool,
+    /// The last set-up's steps, from coarse to fine.
+    kept: Vec<Coarsening<B>>,
+}
+
+impl<B: Backend> Amg<B> {
+    /// If it `keeps` the transfers and the products' patterns, later set-ups are cheaper.
+    pub(crate) fn new(kind: AmgKind, keeps: bool) -> Self {
+        Self { kind, smoothing: Smoothing::Full, keeps, kept: Vec::new() }
+    }
+
+    /// Makes the next set-up a full one.
+    pub(crate) fn forget(&mut self) {
+        self.kept.clear();
+    }
+
+    /// The cycle for a matrix with the same entries, in the same order, as the last. Coarse matrices,
+    /// spectra and smoothers are always those of its values.
+    pub(crate) fn set_up<T: Real>(&mut self, problem: &Problem<B>) -> Result<Boxed<B, T>> {
+        let cycle = match self.kind.clone() {
+            AmgKind::Symmetric => self.level(problem, &Structure::Symmetric, 0, false),
+            AmgKind::Nonsymmetric => self.level(problem, &Structure::Nonsymmetric, 0, false),
+            AmgKind::Blocks(given) => {
+                self.level(problem, &Structure::Blocks(&Nodes::new(problem.matrix, &given)?), 0, false)
+            }
+        };
+        cycle.inspect_err(|_| self.forget())
+    }
+
+    /// The hierarchy from a level that is `depth` below the finest, and perhaps visited `twice`.
+    fn level<T: Real>(
+        &mut self,
+        problem: &Problem<B>,
+        structure: &Structure<B>,
+        depth: usize,
+        twice: bool,
+    ) -> Result<Boxed<B, T>> {
+        let (rows, ranks) = (problem.global_rows(), problem.matrix.comm().size() as u64);
+        let is_symmetric = !matches!(structure, Structure::Nonsymmetric);
+        // Aggregates stay within a rank, so coarsening would stall at a few rows a rank.
+        if ranks > 1 && (rows <= DENSE_ROWS.max(16 * ranks) || depth > 0 && rows <= GATHERED_ROWS) {
+            return Ok(Box::new(Gathered::new(problem, |whole| match structure {
+                Structure::Blocks(nodes) => {
+                    self.level(whole, &Structure::Blocks(&nodes.gathered(problem.matrix)?), depth, twice)
+                }
+                _ => self.level(whole, structure, depth, twice),
+            })?));
+        }
+        if rows <= DENSE_ROWS {
+            return Ok(Box::new(if is_symmetric { Dense::new(problem)? } else { Dense::general(problem)? }));
+        }
+
+        let scaled = Rc::new(problem.scaled()?);
+        let once = self.cycle(problem, scaled.clone(), structure, depth)?;
+        if !twice {
+            return Ok(once);
+        }
+        // A symmetric cycle's spectrum ends at 1 (Axelsson and Vassilevski's AMLI, Numer. Math. 56 (1989)).
+        // Any other's is complex, and only the plain W-cycle is safe.
+        let spectrum = if is_symmetric { 0.5..=1.0 } else { 1.0..=1.0 };
+        Ok(Box::new(Chebyshev::new(problem, scaled, Some(once), spectrum, 2)?))
+    }
+
+    fn cycle<T: Real>(
+        &mut self,
+        problem: &Problem<B>,
+        scaled: Rc<Operator<B, T>>,
+        structure: &Structure<B>,
+        depth: usize,
+    ) -> Result<Boxed<B, T>> {
+        let (is_symmetric, is_full) =
+            (!matches!(structure, Structure::Nonsymmetric), self.smoothing == Smoothing::Full);
+        let top = if is_symmetric { jacobi_top(problem, &scaled, if is_full { CAREFUL } else { ROUGH })? } else { 2.0 };
+        tracing::debug!(depth, rows = problem.global_rows(), top, "AMG level");
+        let degree = if is_full { 2 + depth.min(1) } else { 1 };
+        let smoother = |scaled| match is_symmetric {
+            true => Chebyshev::smoother(problem, scaled, None, top, degree),
+            false => Chebyshev::new(problem, scaled, None, 1.0 / JACOBI_WEIGHT..=1.0 / JACOBI_WEIGHT, degree),
+        };
+        let scaled = (self.smoothing != Smoothing::Lightest || depth > 0).then_some(scaled);
+
+        Ok(match (scaled, self.correction(problem, structure, top, depth)?) {
+            (Some(scaled), Some(correction)) => Box::new(Cycle { smoother: smoother(scaled)?, correction }),
+            (Some(scaled), None) => Box::new(smoother(scaled)?),
+            (None, Some(next)) => Box::new(Additive { jacobi_weight: 0.5 / top, corrections: vec![(1.0, next)] }),
+            (None, None) => Box::new(smoother(Rc::new(problem.scaled()?))?),
+        })
+    }
+
+    /// The correction from the next level, if there is one.
+    fn correction<T: Real>(
+        &mut self,
+        fine: &Problem<B>,
+        structure: &Structure<B>,
+        top: f64,
+        depth: usize,
+    ) -> Result<Option<Correction<B, T>>> {
+        let mut step = self.kept.pop().map_or(Ok(None), |old| old.refreshed(fine))?;
+        if step.is_none() {
+            self.forget();
+            step = Coarsening::new(fine, structure, top, self.keeps.then_some(depth))?;
+        }
+        let Some(Coarsening { prolongation, restriction, coarse: matrix, nodes, kept }) = step else {
+            return Ok(None);
+        };
+
+        let (coarse, twice) = if let Structure::Nonsymmetric = structure {
+            let is_cheap = 3 * matrix.row_layout().global_len() <= fine.global_rows();
+            (Problem::new(&matrix, 1)?.dominant()?, is_cheap && depth < DEEPEST_TWICE)
+        } else {
+            (Problem::new(&matrix, fine.width)?, self.smoothing == Smoothing::Full && depth == 1)
+        };
+        let diagonals = [&fine.summary.diagonal, &coarse.summary.inverse];
+        let correction = Correction::new([&prolongation, &restriction], diagonals, 1, fine.width)?;
+        let transfers = self.keeps.then_some((prolongation, restriction));
+        let blocks = nodes.as_ref().map(Structure::Blocks);
+        let solver = self.level(&coarse, blocks.as_ref().unwrap_or(structure), depth + 1, twice)?;
+        if let Some((prolongation, restriction)) = transfers {
+            self.kept.push(Coarsening { prolongation, restriction, coarse: matrix, nodes, kept });
+        }
+        correction.solved_by(solver).map(Some)
+    }
+}
+
+/// The hierarchy of a symmetric matrix, from a level that is `depth` below the finest.
 pub(super) fn amg<B: Backend, T: Real>(
     problem: &Problem<B>,
     smoothing: Smoothing,
     depth: usize,
 ) -> Result<Boxed<B, T>> {
-    let (rows, ranks) = (problem.global_rows(), problem.matrix.comm().size() as u64);
-    if rows <= DENSE_ROWS {
-        return exact(problem);
-    }
-    // Aggregates stay within a rank, so coarsening would stall at a few rows a rank.
-    if ranks > 1 && (rows <= 16 * ranks || depth > 0 && rows <= GATHERED_ROWS) {
-        return Ok(Box::new(Gathered::new(problem, |whole| amg(whole, smoothing, depth))?));
-    }
-    let scaled = problem.scaled()?;
-    let top = jacobi_top(problem, &scaled, if smoothing == Smoothing::Full { CAREFUL } else { ROUGH })?;
-    tracing::debug!(depth, rows, top, "AMG level");
-    let degree = match (smoothing, depth) {
-        (Smoothing::Light | Smoothing::Lightest, _) => 1,
-        (Smoothing::Full, 0) => 2,
-        (Smoothing::Full, _) => 3,
-    };
-    let smoother = Chebyshev::smoother(problem, scaled, None, top, degree)?;
-
-    let prolongation = aggregation::prolongation(problem.matrix, &problem.summary.strongest, top)?;
-    let coarse_rows = prolongation.column_layout().global_len();
-    if coarse_rows == 0 || 10 * coarse_rows > 9 * rows {
-        return Ok(Box::new(smoother));
-    }
-    let correction = Correction::galerkin(problem, &prolongation, |coarse| {
-        let once = amg(coarse, smoothing, depth + 1)?;
-        if smoothing != Smoothing::Full || depth != 1 || coarse_rows <= DENSE_ROWS {
-            return Ok(once);
-        }
-        // A cycle's spectrum ends at 1 (Axelsson and Vassilevski's AMLI, Numer. Math. 56 (1989)).
-        Ok(Box::new(Chebyshev::new(coarse, coarse.scaled()?, Some(once), 0.5..=1.0, 2)?))
-    })?;
-    if smoothing == Smoothing::Lightest && depth == 0 {
-        return Ok(Box::new(Additive { jacobi_weight: 0.5 / top, corrections: vec![(1.0, correction)] }));
-    }
-    Ok(Box::new(Cycle { smoother, correction }))
+    Amg { smoothing, ..Amg::new(AmgKind::Symmetric, false) }.level(problem, &Structure::Symmetric, depth, false)
 }
 
 /// A dense inverse, on every rank.

@@ -2,6 +2,7 @@
 
 use std::mem::swap;
 use std::ops::RangeInclusive;
+use std::rc::Rc;
 
 use halogrid_comm::Result;
 
@@ -16,7 +17,7 @@ use crate::matrix::Operator;
 /// Adams, Brezina, Hu and Tuminaro, J. Comput. Phys. 188 (2003).
 pub(super) struct Chebyshev<B: Backend, T: Real> {
     backend: B,
-    scaled: Operator<B, T>,
+    scaled: Rc<Operator<B, T>>,
     width: usize,
     steps: Vec<Step>,
     /// `xₖ₋₁`, or with an inner preconditioner `xₖ − xₖ₋₁`.
@@ -55,7 +56,7 @@ fn steps(interval: RangeInclusive<f64>, degree: usize) -> Vec<Step> {
 impl<B: Backend, T: Real> Chebyshev<B, T> {
     pub(super) fn new(
         problem: &Problem<B>,
-        scaled: Operator<B, T>,
+        scaled: impl Into<Rc<Operator<B, T>>>,
         inner: Option<Boxed<B, T>>,
         interval: RangeInclusive<f64>,
         degree: usize,
@@ -67,14 +68,14 @@ impl<B: Backend, T: Real> Chebyshev<B, T> {
             None => None,
         };
         let (backend, steps) = (problem.backend().clone(), steps(interval, degree));
-        Ok(Self { backend, scaled, width: problem.width, steps, history: problem.vector()?, inner })
+        Ok(Self { backend, scaled: scaled.into(), width: problem.width, steps, history: problem.vector()?, inner })
     }
 
     /// A smoother of degree 1 to 3, for a spectrum that ends at `top`. A higher degree covers
     /// more of it.
     pub(super) fn smoother(
         problem: &Problem<B>,
-        scaled: Operator<B, T>,
+        scaled: impl Into<Rc<Operator<B, T>>>,
         inner: Option<Boxed<B, T>>,
         top: f64,
         degree: usize,

@@ -14,7 +14,17 @@ pub(super) struct Dense<B: Backend, T: Real> {
 }
 
 impl<B: Backend, T: Real> Dense<B, T> {
+    /// For a positive semidefinite matrix.
     pub(super) fn new(problem: &Problem<B>) -> Result<Self> {
+        Self::with(problem, generalized_inverse)
+    }
+
+    /// For any matrix.
+    pub(super) fn general(problem: &Problem<B>) -> Result<Self> {
+        Self::with(problem, pivoted_inverse)
+    }
+
+    fn with(problem: &Problem<B>, invert: impl FnOnce(&[Vec<f64>], f64) -> Vec<Vec<f64>>) -> Result<Self> {
         let backend = problem.backend();
         let (a, diagonal) = (problem.matrix.local().download(backend)?, backend.download(&problem.summary.diagonal)?);
         // Only the rows with a diagonal take part; those of essential unknowns are empty.
@@ -27,7 +37,7 @@ impl<B: Backend, T: Real> Dense<B, T> {
                 .for_each(|(j, value)| full[j] = value);
         }
 
-        let inverse = generalized_inverse(&full, if T::IS_SINGLE { 1e-7 } else { 1e-13 });
+        let inverse = invert(&full, if T::IS_SINGLE { 1e-7 } else { 1e-13 });
         let rows = (0..a.rows()).map(|row| {
             let entries = place(row).into_iter().flat_map(|i| active.iter().zip(&inverse[i]));
             entries.map(|(&column, value)| (column as u32, value * diagonal[column]))
@@ -47,7 +57,6 @@ impl<B: Backend, T: Real> Preconditioner<B, T> for Dense<B, T> {
 /// `A` is. An unknown whose pivot has fallen below `tolerance` times its diagonal depends on the
 /// others and is held at zero.
 fn generalized_inverse(a: &[Vec<f64>], tolerance: f64) -> Vec<Vec<f64>> {
-    let add = |y: &mut [f64], factor: f64, x: &[f64]| y.iter_mut().zip(x).for_each(|(y, x)| *y += factor * x);
     let size = a.len();
     let (mut inverse, mut upper, mut w) = (vec![vec![0.0; size]; size], Vec::<Vec<f64>>::new(), Vec::<Vec<f64>>::new());
     for (k, row) in a.iter().enumerate() {
@@ -67,6 +76,37 @@ fn generalized_inverse(a: &[Vec<f64>], tolerance: f64) -> Vec<Vec<f64>> {
     inverse
 }
 
+/// Gauss-Jordan elimination with partial pivoting, on rows scaled to a largest entry of one. An
+/// unknown with no pivot above `tolerance` is held at zero.
+fn pivoted_inverse(a: &[Vec<f64>], tolerance: f64) -> Vec<Vec<f64>> {
+    let size = a.len();
+    let mut rows = Vec::from_iter(a.iter().enumerate().map(|(i, row)| {
+        let largest = row.iter().fold(f64::MIN_POSITIVE, |top, value| value.abs().max(top));
+        let augmented = row.iter().copied().chain((0..size).map(|j| f64::from(i == j)));
+        Vec::from_iter(augmented.map(|value| value / largest))
+    }));
+    let mut solved = Vec::new();
+    for k in 0..size {
+        let best = (solved.len()..size).max_by(|&i, &j| rows[i][k].abs().total_cmp(&rows[j][k].abs()));
+        let Some(best) = best.filter(|&i| rows[i][k].abs() > tolerance) else { continue };
+        let pivot = Vec::from_iter(rows[best].iter().map(|value| value / rows[best][k]));
+        for row in &mut rows {
+            let factor = -row[k];
+            add(&mut row[k..], factor, &pivot[k..]);
+        }
+        rows[best] = pivot;
+        rows.swap(best, solved.len());
+        solved.push(k);
+    }
+    let mut inverse = vec![vec![0.0; size]; size];
+    solved.into_iter().zip(rows).for_each(|(k, row)| inverse[k].copy_from_slice(&row[size..]));
+    inverse
+}
+
+fn add(y: &mut [f64], factor: f64, x: &[f64]) {
+    y.iter_mut().zip(x).for_each(|(y, x)| *y += factor * x);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -75,5 +115,11 @@ mod tests {
     fn a_floating_chain_is_solved_with_its_last_node_held() {
         let chain = vec![vec![1.0, -1.0, 0.0], vec![-1.0, 2.0, -1.0], vec![0.0, -1.0, 1.0]];
         assert_eq!(generalized_inverse(&chain, 1e-13), [[2.0, 1.0, 0.0], [1.0, 1.0, 0.0], [0.0; 3]]);
+    }
+
+    #[test]
+    fn pivoting_passes_a_zero_diagonal_and_holds_a_dependent_unknown() {
+        assert_eq!(pivoted_inverse(&[vec![0.0, 2.0], vec![4.0, 1.0]], 1e-13), [[-0.125, 0.25], [0.5, 0.0]]);
+        assert_eq!(pivoted_inverse(&[vec![1.0, -1.0], vec![-2.0, 2.0]], 1e-13), [[0.0, -0.5], [0.0, 0.0]]);
     }
 }

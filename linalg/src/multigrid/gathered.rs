@@ -18,6 +18,7 @@ impl<B: Backend, T: Real> Gathered<B, T> {
     pub(super) fn new(problem: &Problem<B>, solver: impl FnOnce(&Problem<B>) -> Result<Boxed<B, T>>) -> Result<Self> {
         let matrix = problem.matrix.gathered()?;
         let whole = Problem::new(&matrix, problem.width)?;
+        let whole = if problem.is_dominant { whole.dominant()? } else { whole };
         let (backend, rows) = (problem.backend().clone(), problem.matrix.row_layout().clone());
         Ok(Self { backend, rows, width: problem.width, x: whole.vector()?, whole: solver(&whole)? })
     }

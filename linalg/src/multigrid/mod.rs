@@ -8,6 +8,7 @@ mod additive;
 mod amg;
 mod auxiliary;
 mod chebyshev;
+mod coarsening;
 mod correction;
 mod cycle;
 mod dense;
@@ -18,6 +19,8 @@ mod structured;
 
 use halogrid_comm::Result;
 
+pub(crate) use self::amg::Amg;
+pub use self::amg::AmgKind;
 use self::correction::Correction;
 pub(crate) use self::hierarchy::preconditioner;
 pub(crate) use self::structured::{Structured, box_of};
@@ -25,7 +28,7 @@ use crate::Matrix;
 use crate::backend::{Backend, Real, RowSummary, Scaling};
 use crate::matrix::Operator;
 
-/// A symmetric positive definite approximation of `A⁻¹`.
+/// A linear approximation of `A⁻¹`, which is symmetric and positive definite if `A` is.
 pub(crate) trait Preconditioner<B: Backend, T: Real> {
     /// `x ≈ A⁻¹ b`, given `b̂`. The old `x` is not read.
     fn apply(&mut self, b: &B::Buffer<T>, x: &mut B::Buffer<T>) -> Result<()>;
@@ -38,11 +41,18 @@ pub(crate) struct Problem<'a, B: Backend> {
     pub(crate) matrix: &'a Matrix<B>,
     pub(crate) summary: RowSummary<B>,
     width: usize,
+    is_dominant: bool,
 }
 
 impl<'a, B: Backend> Problem<'a, B> {
     pub(crate) fn new(matrix: &'a Matrix<B>, width: usize) -> Result<Self> {
-        Ok(Self { matrix, summary: matrix.backend().summarize(matrix.local())?, width })
+        Ok(Self { matrix, summary: matrix.backend().summarize(matrix.local())?, width, is_dominant: false })
+    }
+
+    /// Raises `D` in the rows that it does not dominate, so that the spectrum of `Â` ends within 2.
+    fn dominant(mut self) -> Result<Self> {
+        [self.summary.diagonal, self.summary.inverse] = self.backend().dominant_diagonal(self.matrix.local())?;
+        Ok(Self { is_dominant: true, ..self })
     }
 
     fn backend(&self) -> &B {

@@ -1,0 +1,142 @@
+//! From one level of AMG to the next: the transfers and the Galerkin product, and what of them can
+//! serve again for new values.
+
+use halogrid_comm::Result;
+
+use super::Problem;
+use crate::Matrix;
+use crate::aggregation::{Aggregates, Damping};
+use crate::backend::{Backend, Counted, Order};
+use crate::nodes::Nodes;
+
+/// `ω λ` in the smoothing of the prolongation: a little above the usual 4/3, since `λ` has a margin.
+const DAMPING: f64 = 1.5;
+/// The same without symmetry, where `λ` is Gershgorin's 2.
+const NONSYMMETRIC_DAMPING: f64 = 4.0 / 3.0;
+/// Coarsening has stalled if it keeps more than this fraction of the rows.
+const STALLED: f64 = 0.9;
+/// A row is a hub if it has more than this many times the mean of entries, and `HUB_ENTRIES` more.
+/// Smoothing would make its row of `P` dense, and with that all rows of `AP`.
+const HUB_FACTOR: f64 = 8.0;
+const HUB_ENTRIES: usize = 64;
+/// On a mesh a row's neighbours lie in few aggregates. If they lie in more than this many on average,
+/// and most in one of their own, the graph is an expander, and smoothing would fill the next level.
+const FEW_AGGREGATES: f64 = 5.0;
+/// Smoothing is also undone if it gives the next level more than this many times the entries.
+const MOST_GROWTH: f64 = 2.0;
+/// A smaller row sum, as a fraction of the diagonal, has little effect on the prolongation.
+const LEAST_SUM: f64 = 0.05;
+
+/// What a level's matrix is like.
+pub(super) enum Structure<'a, B: Backend> {
+    Symmetric,
+    Nonsymmetric,
+    Blocks(&'a Nodes<B>),
+}
+
+/// `A_c = R A P`.
+pub(super) struct Coarsening<B: Backend> {
+    pub(super) prolongation: Matrix<B>,
+    pub(super) restriction: Matrix<B>,
+    pub(super) coarse: Matrix<B>,
+    /// The coarse nodes of a system.
+    pub(super) nodes: Option<Nodes<B>>,
+    pub(super) kept: Option<Kept<B>>,
+}
+
+/// What only new values need.
+pub(super) struct Kept<B: Backend> {
+    /// `AP`.
+    product: Matrix<B>,
+    /// Those of the values that `P` was made for.
+    ties: B::Buffer<u8>,
+}
+
+impl<B: Backend> Coarsening<B> {
+    /// `None` if there is no much smaller level. The spectrum of `Â` ends at `top`. `keeps` is the
+    /// level's depth if it may be refreshed later.
+    pub(super) fn new(
+        fine: &Problem<B>,
+        structure: &Structure<B>,
+        top: f64,
+        keeps: Option<usize>,
+    ) -> Result<Option<Self>> {
+        let (a, summary, backend, rows) = (fine.matrix, &fine.summary, fine.backend(), fine.global_rows() as f64);
+        let mut adjoint = None;
+        let (aggregates, block, count) = match structure {
+            Structure::Symmetric => (Aggregates::new(a, a.local(), &summary.strongest)?, 1, 1),
+            Structure::Blocks(nodes) => (nodes.aggregates(a, summary)?, nodes.block, nodes.count),
+            Structure::Nonsymmetric => {
+                let both = backend.side_by_side(a.local(), adjoint.insert(a.transpose()?).local())?;
+                (Aggregates::new(a, &both, &backend.summarize(&both)?.strongest)?, 1, 1)
+            }
+        };
+        let coarse_rows = (aggregates.layout.global_len() * count as u64) as f64;
+        if coarse_rows == 0.0 || coarse_rows > STALLED * rows {
+            return Ok(None);
+        }
+
+        let prolong = |step| match structure {
+            Structure::Blocks(nodes) => nodes.prolongation(a, summary, &aggregates, step).map(|(p, to)| (p, Some(to))),
+            _ => aggregates.prolongation(a, &summary.strongest, step).map(|p| (p, None)),
+        };
+        let complete = |(prolongation, nodes): (Matrix<B>, _), step| {
+            // Rᵀ is to Aᵀ what P is to A, so P leans downstream and R upstream (Sala and Tuminaro, SISC 31 (2008)).
+            let restriction = match &adjoint {
+                Some(at) => {
+                    aggregates.prolongation(at, &backend.summarize(at.local())?.strongest, step)?.transpose()?
+                }
+                None => prolongation.transpose()?,
+            };
+            Self::galerkin(fine, prolongation, restriction, nodes, keeps)
+        };
+
+        let entries = a.global_entries()?;
+        let omega = if adjoint.is_some() { NONSYMMETRIC_DAMPING } else { DAMPING } / top;
+        let step = Damping { omega, longest: (HUB_FACTOR * entries / rows) as usize + HUB_ENTRIES };
+        let smoothed = prolong(step)?;
+        let (reached, neighbours) = (smoothed.0.global_entries()? / count as f64, entries / block as f64);
+        if reached <= f64::max(FEW_AGGREGATES * rows, 0.5 * neighbours) {
+            let coarsening = complete(smoothed, step)?;
+            if coarsening.coarse.global_entries()? <= MOST_GROWTH * entries * (count as f64 / block as f64).max(1.0) {
+                return Ok(Some(coarsening));
+            }
+        }
+        tracing::debug!("the aggregates are left unsmoothed, to keep the next level sparse");
+        complete(prolong(Damping::NONE)?, Damping::NONE).map(Some)
+    }
+
+    fn galerkin(
+        fine: &Problem<B>,
+        prolongation: Matrix<B>,
+        restriction: Matrix<B>,
+        nodes: Option<Nodes<B>>,
+        keeps: Option<usize>,
+    ) -> Result<Self> {
+        let Some(depth) = keeps else {
+            let coarse = fine.matrix.galerkin(&restriction, &prolongation, 1)?;
+            return Ok(Self { prolongation, restriction, coarse, nodes, kept: None });
+        };
+        let product = fine.matrix.multiply(&prolongation, 1, Order::Any)?;
+        let coarse = restriction.multiply(&product, 1, Order::Sorted)?;
+        // The coarse unknowns of a system are in a basis in which row sums mean nothing.
+        let least_sum = if nodes.is_some() && depth > 0 { f64::MAX } else { LEAST_SUM };
+        let ties = fine.backend().ties(fine.matrix.local(), &fine.summary, least_sum)?;
+        Ok(Self { prolongation, restriction, coarse, nodes, kept: Some(Kept { product, ties }) })
+    }
+
+    /// The same transfers with the coarse matrix of new values, unless they no longer suit these.
+    pub(super) fn refreshed(mut self, fine: &Problem<B>) -> Result<Option<Self>> {
+        let (a, Some(Kept { product, ties })) = (fine.matrix, &mut self.kept) else {
+            return Ok(None);
+        };
+        let suit = ties.count() == a.local().entries() && fine.backend().ties_hold(a.local(), &fine.summary, ties)?;
+        if a.comm().max(f64::from(!suit))? > 0.0 {
+            tracing::debug!(rows = fine.global_rows(), "the strong entries have changed, so AMG coarsens anew");
+            return Ok(None);
+        }
+        product.refill(a, &self.prolongation)?;
+        self.coarse.refill(&self.restriction, product)?;
+        Ok(Some(self))
+    }
+}
