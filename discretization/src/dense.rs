@@ -1,5 +1,7 @@
 //! The inner loops over a cell's small arrays.
 
+use halogrid_comm::{Comm, Result};
+
 /// Σ aᵢbᵢ, in four independent sums so that it vectorizes.
 #[inline(always)]
 pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
@@ -16,6 +18,11 @@ pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
 #[inline]
 pub(crate) fn add_scaled(y: &mut [f64], a: f64, x: &[f64]) {
     y.iter_mut().zip(x).for_each(|(y, x)| *y += a * x);
+}
+
+/// The sums of the ranks' `values`, entry by entry.
+pub(crate) fn summed(comm: &Comm, values: Vec<f64>) -> Result<Vec<f64>> {
+    comm.all_reduce(values, |a, b| a.iter().zip(b).map(|(a, b)| a + b).collect())
 }
 
 /// Makes `buffer` hold `len` zeros.

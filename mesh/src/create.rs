@@ -65,6 +65,17 @@ impl Mesh {
         distribute(comm, |root| Draft::cuboid(shape, counts, size)?.finish(root, "the box"))
     }
 
+    /// The same unrefined mesh with all coordinates times `factor`: 0.001 takes millimetres to metres.
+    pub fn scaled(&self, factor: f64) -> Result<Self> {
+        ensure_input!(self.refinements() == 0, "scale a mesh before refining it");
+        ensure_input!((1e-20..=1e20).contains(&factor), "a mesh cannot be scaled by {factor}; give 1e-20 to 1e20");
+        distribute(self.comm(), |root| {
+            let mut draft = self.whole().draft();
+            draft.points.as_flattened_mut().iter_mut().for_each(|x| *x *= factor);
+            draft.connect(root)
+        })
+    }
+
     /// The same unrefined mesh with its vertices and cells in random order, and each cell's own
     /// vertices rotated at random: a test of whatever must not depend on numbering.
     #[doc(hidden)]

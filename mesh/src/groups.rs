@@ -19,6 +19,8 @@ pub enum Boundary {
     Named(String),
     /// The faces with a Gmsh physical tag or an MFEM boundary attribute.
     Tag(i32),
+    /// The outer faces that lie in none of these, whether or not the file lists them.
+    OuterExcept(Vec<Boundary>),
 }
 
 /// A set of cells.
@@ -140,18 +142,16 @@ impl Mesh {
     /// The facets of local cells that lie on `boundary`, as (cell, local facet), ordered by cell.
     /// An interior facet comes once, with the first of its cells.
     pub fn boundary_facets(&self, boundary: &Boundary) -> Result<Vec<(u32, u8)>> {
-        let groups = &self.file().facet_groups;
-        let chosen = match boundary {
-            Boundary::All => vec![true; groups.tags.len()],
-            Boundary::Named(name) => groups.named("boundary", name)?,
-            Boundary::Tag(tag) => groups.tagged("boundary", *tag)?,
-        };
         let mut seen = HashSet::new();
-        let sides = self.0.sides.iter().filter(|side| {
-            side.label.is_some_and(|label| chosen[label as usize])
-                && (side.outer || seen.insert(sorted_key::<4>(self.side_vertices(side))))
-        });
+        let sides = self.sides_on(boundary)?;
+        let sides = sides.filter(|side| side.outer || seen.insert(sorted_key::<4>(self.side_vertices(side))));
         Ok(sides.map(|side| (side.cell, side.facet)).collect())
+    }
+
+    /// The same as (cell, local facet, whether it is outer), with an interior facet once for each
+    /// of its local cells.
+    pub fn boundary_sides(&self, boundary: &Boundary) -> Result<Vec<(u32, u8, bool)>> {
+        Ok(self.sides_on(boundary)?.map(|side| (side.cell, side.facet, side.outer)).collect())
     }
 
     /// How many outer facets [`Boundary::All`] leaves out, on all ranks. Collective.
@@ -179,6 +179,30 @@ impl Mesh {
 }
 
 impl Mesh {
+    fn sides_on(&self, boundary: &Boundary) -> Result<impl Iterator<Item = &Side>> {
+        Ok(self.0.sides.iter().zip(self.are_on(boundary)?).filter_map(|(side, is_on)| is_on.then_some(side)))
+    }
+
+    /// For each side, whether it lies on `boundary`.
+    fn are_on(&self, boundary: &Boundary) -> Result<Vec<bool>> {
+        let (groups, sides) = (&self.file().facet_groups, self.0.sides.iter());
+        let chosen = match boundary {
+            Boundary::All => vec![true; groups.tags.len()],
+            Boundary::Named(name) => groups.named("boundary", name)?,
+            Boundary::Tag(tag) => groups.tagged("boundary", *tag)?,
+            Boundary::OuterExcept(others) => {
+                return others.iter().try_fold(Vec::from_iter(sides.map(|side| side.outer)), |rest, other| {
+                    Ok(rest
+                        .into_iter()
+                        .zip(self.are_on(other)?)
+                        .map(|(is_left, is_taken)| is_left && !is_taken)
+                        .collect())
+                });
+            }
+        };
+        Ok(sides.map(|side| side.label.is_some_and(|label| chosen[label as usize])).collect())
+    }
+
     pub(crate) fn label(&self, cell: usize) -> Label {
         match &self.0.origin {
             Origin::File(file) => file.labels[cell],

@@ -1,5 +1,6 @@
 //! Functions in a finite element space.
 
+mod flow;
 mod interpolate;
 mod locate;
 
@@ -72,6 +73,11 @@ impl Field {
     /// The values of the unknowns that this rank owns.
     pub fn values(&self) -> &[f64] {
         &self.values[..self.space.layout().owned_len()]
+    }
+
+    /// The values in all slots.
+    pub(crate) fn slots(&self) -> &[f64] {
+        &self.values
     }
 
     /// The 2-norm of the values of all unknowns.

@@ -10,7 +10,7 @@ use halogrid_comm::Result;
 use halogrid_linalg::{Accumulator, Matrix, Rows, Scratch, checked_entries};
 use rayon::prelude::*;
 
-use super::cell::{Integrals, Work};
+use super::cell::Work;
 use crate::Space;
 use crate::space::{Essential, in_order, runs};
 
@@ -22,10 +22,13 @@ const RUN_CELLS: RangeInclusive<usize> = 8..=1 << 15;
 /// An entry of the matrix, and its copy while the rows are joined.
 const ENTRY_BYTES: f64 = 24.0;
 
+/// Sets a cell's matrix and its load.
+pub(super) type Integrate<'a> = dyn Fn(usize, &mut Work, &mut [f64], &mut [f64]) -> Result<()> + Sync + 'a;
+
 /// Returns the matrix, and adds the load less the matrix times `lift` to `rhs`. Fixed unknowns get
 /// rows and columns of the identity, and zero in `rhs`.
 pub(super) fn assemble(
-    integrals: &Integrals,
+    integrals: &Integrate,
     essential: &Essential,
     lift: &[f64],
     mut rhs: &mut [f64],
@@ -59,7 +62,7 @@ pub(super) fn assemble(
 
 /// Refuses a matrix that cannot fit. If a crude bound leaves doubt, a few runs tell its density.
 fn ensure_room(
-    integrals: &Integrals,
+    integrals: &Integrate,
     essential: &Essential,
     lift: &[f64],
     own: &[Range<usize>],
@@ -149,7 +152,7 @@ impl<'t> Task<'t> {
     /// Integrates all cells, and sorts the rows of their matrices by the row that they add to.
     fn integrate<'a>(
         &mut self,
-        integrals: &Integrals,
+        integrals: &Integrate,
         space: &'a Space,
         Buffers { work, columns, values, ends, .. }: &mut Buffers<'a>,
     ) -> Result<()> {
@@ -170,7 +173,7 @@ impl<'t> Task<'t> {
         for cell in self.all_cells() {
             let slots = space.cell(cell).slots;
             let n = slots.len();
-            integrals.integrate(cell, work, &mut matrix[..n * n], &mut load[..n])?;
+            integrals(cell, work, &mut matrix[..n * n], &mut load[..n])?;
             for (i, (&slot, load)) in slots.iter().zip(&load).enumerate() {
                 if let Some(end) = ends.get_mut(row_of(slot)) {
                     columns[*end] = slots;

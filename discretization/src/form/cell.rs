@@ -1,7 +1,11 @@
 //! The matrix and the load of one cell.
 
-use halogrid_comm::Result;
+use std::ops::Mul;
 
+use halogrid_comm::Result;
+use nalgebra::Matrix3;
+
+use super::facet::FacetTerm;
 use super::kernel::{Cell, Kernel};
 use super::load::Loader;
 use crate::Space;
@@ -9,7 +13,7 @@ use crate::coefficient::Data;
 use crate::dense::{add_scaled, dot, zeroed};
 use crate::element::{Basis, Element, Operator, Orientation};
 use crate::geometry::{CellMap, Jacobian, Point, Vector, determinant};
-use crate::space::{CellDofs, Integrand, combine};
+use crate::space::{CellDofs, combine};
 
 /// ∫ data · operator(u) · operator(v)
 pub(super) struct Term<'a> {
@@ -19,44 +23,52 @@ pub(super) struct Term<'a> {
 
 /// The integrals of a form over cells.
 pub(super) struct Integrals<'a> {
-    space: &'a Space,
-    terms: Vec<Term<'a>>,
-    kernels: &'a [Box<Kernel<'a>>],
-    sources: Vec<Data<'a>>,
-    matrix_degree: usize,
-    load_degree: usize,
+    pub(super) space: &'a Space,
+    pub(super) terms: Vec<Term<'a>>,
+    pub(super) kernels: &'a [Box<Kernel<'a>>],
+    pub(super) sources: Vec<Data<'a>>,
+    pub(super) robin: Vec<FacetTerm<'a>>,
+    pub(super) matrix_degree: usize,
+    pub(super) load_degree: usize,
 }
 
 /// A thread's buffers.
 #[derive(Default)]
 pub(super) struct Work {
-    term: Vec<f64>,
+    pub(super) term: Vec<f64>,
     floors: Vec<f64>,
     /// The last cell's matrix, in the reference basis.
     unturned: Vec<f64>,
     /// That cell and its Jacobian, if it is affine.
     last_affine: Option<(usize, Jacobian)>,
-    points: Vec<Point>,
-    data: Vec<Point>,
-    mapped: Vec<f64>,
-    loader: Loader,
+    pub(super) points: Vec<Point>,
+    pub(super) data: Vec<Point>,
+    pub(super) roots: Vec<Matrix3<f64>>,
+    pub(super) mapped: Vec<f64>,
+    pub(super) loader: Loader,
     cell: Cell,
 }
 
-impl<'a> Integrals<'a> {
-    pub(super) fn new(
-        space: &'a Space,
-        terms: Vec<Term<'a>>,
-        kernels: &'a [Box<Kernel<'a>>],
-        sources: Vec<Data<'a>>,
-    ) -> Self {
-        let [matrix_degree, load_degree] =
-            [Integrand::Matrix, Integrand::Load].map(|integrand| space.degree(integrand));
-        Self { space, terms, kernels, sources, matrix_degree, load_degree }
-    }
-
+impl Integrals<'_> {
     /// Sets a cell's `matrix`, which is symmetric to the last bit, and its `load`.
     pub(super) fn integrate(&self, cell: usize, work: &mut Work, matrix: &mut [f64], load: &mut [f64]) -> Result<()> {
+        self.integrate_inside(cell, work, matrix, load)?;
+        for term in &self.robin {
+            for facet in term.facets_of(cell) {
+                add_scaled(matrix, 1.0, &term.matrix(cell, facet, work)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// The same without the terms on its facets.
+    pub(super) fn integrate_inside(
+        &self,
+        cell: usize,
+        work: &mut Work,
+        matrix: &mut [f64],
+        load: &mut [f64],
+    ) -> Result<()> {
         let (dofs, map) = (self.space.cell(cell), CellMap::of(self.space.mesh(), cell));
         let element = dofs.element;
         if !self.is_like_last(cell, &map, work) {
@@ -84,8 +96,7 @@ impl<'a> Integrals<'a> {
         let (mesh, Some((last, jacobian))) = (self.space.mesh(), &work.last_affine) else {
             return false;
         };
-        let is_same =
-            |Term { data, .. }: &Term| data.constant(cell).is_some() && data.constant(cell) == data.constant(*last);
+        let is_same = |Term { data, .. }: &Term| data.is_same_constant(cell, *last);
         map.affine() == Some(jacobian)
             && mesh.shape(cell) == mesh.shape(*last)
             && self.kernels.is_empty()
@@ -97,10 +108,15 @@ impl<'a> Integrals<'a> {
         work.last_affine = None;
         zeroed(&mut work.unturned, n * n);
         for term in &self.terms {
-            match (map.affine(), term.data.constant(cell)) {
-                (_, Some(0.0)) => continue,
-                (Some(jacobian), Some(constant)) => {
-                    from_tensors(element, term.operator, jacobian, constant, &mut work.term);
+            match (map.affine(), term.data.constant(cell), term.data.constant_root(cell)) {
+                (_, Some(0.0), _) => continue,
+                (Some(jacobian), Some(constant), _) => {
+                    let piola = element.piola(term.operator).matrix(jacobian);
+                    from_tensors(element, term.operator, &piola, constant * determinant(jacobian), &mut work.term);
+                }
+                (Some(jacobian), _, Some(root)) => {
+                    let piola = root * element.piola(term.operator).matrix(jacobian);
+                    from_tensors(element, term.operator, &piola, determinant(jacobian), &mut work.term);
                 }
                 _ => self.by_quadrature(cell, element, map, term, work)?,
             }
@@ -117,36 +133,36 @@ impl<'a> Integrals<'a> {
 
     /// Sets `work.term` to BᵀB, where B holds the mapped basis times the roots of the weights.
     fn by_quadrature(&self, cell: usize, element: &Element, map: &CellMap, term: &Term, work: &mut Work) -> Result<()> {
-        let (table, n) = (element.table(None, self.matrix_degree), element.len());
+        let table = element.table(None, self.matrix_degree);
+        let basis = element.basis_in(table, term.operator);
         map.place(&table.points, &mut work.points);
-        term.data.evaluate(cell, &work.points, &mut work.data)?;
-        let scale = |q: usize, volume: f64| (volume * table.weights[q] * work.data[q][0]).sqrt();
-        map_basis(element.basis_in(table, term.operator), map, &table.points, scale, &mut work.mapped);
-
-        let (matrix, length) = (zeroed(&mut work.term, n * n), work.mapped.len() / n);
-        for (i, left) in work.mapped.chunks_exact(length).enumerate() {
-            for (j, right) in work.mapped.chunks_exact(length).enumerate().take(i + 1) {
-                matrix[i * n + j] = dot(left, right);
-                matrix[j * n + i] = matrix[i * n + j];
-            }
+        if term.data.is_tensor(cell) {
+            term.data.evaluate_roots(cell, &work.points, &mut work.roots)?;
+            let factor = |q: usize, _: &_, volume: f64| work.roots[q] * (volume * table.weights[q]).sqrt();
+            map_basis(basis, map, &table.points, factor, &mut work.mapped);
+        } else {
+            term.data.evaluate(cell, &work.points, &mut work.data)?;
+            let factor = |q: usize, _: &_, volume: f64| (volume * table.weights[q] * work.data[q][0]).sqrt();
+            map_basis(basis, map, &table.points, factor, &mut work.mapped);
         }
+        work.multiply_mapped(element.len());
         Ok(())
     }
 }
 
-/// Sets `mapped` to the basis on a cell, at point q times `scale(q, |det J|)`.
-pub(super) fn map_basis(
+/// Sets `mapped` to the basis on a cell, at point q times `factor(q, J, |det J|)`: a number or a matrix.
+pub(super) fn map_basis<F: Mul<Matrix3<f64>, Output = Matrix3<f64>>>(
     basis: &Basis,
     map: &CellMap,
     points: &[Vector],
-    scale: impl Fn(usize, f64) -> f64,
+    factor: impl Fn(usize, &Jacobian, f64) -> F,
     mapped: &mut Vec<f64>,
 ) {
     let (count, length) = (points.len(), points.len() * basis.components);
     mapped.resize(length * basis.functions().len(), 0.0);
-    let derive = |jacobian: &Jacobian| (basis.piola.matrix(jacobian), determinant(jacobian).abs());
-    map.for_each_point(points, derive, |q, (piola, volume)| {
-        let piola = piola * scale(q, *volume);
+    let derive = |jacobian: &Jacobian| (basis.piola.matrix(jacobian), *jacobian, determinant(jacobian).abs());
+    map.for_each_point(points, derive, |q, (piola, jacobian, volume)| {
+        let piola = factor(q, jacobian, *volume) * *piola;
         for (function, image) in basis.functions().zip(mapped.chunks_exact_mut(length)) {
             basis.write(image, count, q, &(piola * basis.read(function, count, q)));
         }
@@ -154,9 +170,8 @@ pub(super) fn map_basis(
 }
 
 /// On an affine cell the matrix is Σ gₐᵦ Kₐᵦ: a metric of the cell times reference tensors.
-fn from_tensors(element: &Element, operator: Operator, jacobian: &Jacobian, constant: f64, matrix: &mut Vec<f64>) {
-    let (piola, scale) = (element.piola(operator).matrix(jacobian), constant * determinant(jacobian));
-    let metric = piola.tr_mul(&piola);
+fn from_tensors(element: &Element, operator: Operator, piola: &Matrix3<f64>, scale: f64, matrix: &mut Vec<f64>) {
+    let metric = piola.tr_mul(piola);
     let matrix = zeroed(matrix, element.len().pow(2));
     for tensor in element.tensors(operator) {
         let (a, b) = tensor.components;
@@ -168,6 +183,17 @@ fn from_tensors(element: &Element, operator: Operator, jacobian: &Jacobian, cons
 }
 
 impl Work {
+    /// Sets `self.term` to the dot products of the `n` functions in `self.mapped`.
+    pub(super) fn multiply_mapped(&mut self, n: usize) {
+        let (matrix, length) = (zeroed(&mut self.term, n * n), self.mapped.len() / n);
+        for (i, left) in self.mapped.chunks_exact(length).enumerate() {
+            for (j, right) in self.mapped.chunks_exact(length).enumerate().take(i + 1) {
+                matrix[i * n + j] = dot(left, right);
+                matrix[j * n + i] = matrix[i * n + j];
+            }
+        }
+    }
+
     /// Adds `self.term`, but for entries that are round-off beside its own diagonal. Each term is
     /// judged alone, so a small one is not lost next to a large one.
     #[inline]
@@ -185,7 +211,7 @@ impl Work {
 }
 
 /// Takes a matrix from the reference basis to the space's.
-fn turn(dofs: &CellDofs, unturned: &[f64], matrix: &mut [f64]) {
+pub(super) fn turn(dofs: &CellDofs, unturned: &[f64], matrix: &mut [f64]) {
     let n = dofs.slots.len();
     for i in 0..n {
         let left = &dofs.turn(i).function;

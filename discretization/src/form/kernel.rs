@@ -80,7 +80,7 @@ impl Cell {
             let basis = element.basis_in(table, operator);
             let (components, values) = &mut self.bases[operator as usize];
             *components = basis.components;
-            map_basis(basis, map, &table.points, |_, _| 1.0, values);
+            map_basis(basis, map, &table.points, |_, _, _| 1.0, values);
         }
     }
 

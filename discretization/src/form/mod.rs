@@ -2,32 +2,48 @@
 
 mod assemble;
 mod cell;
+mod facet;
+mod floating;
+mod flow;
+mod hybrid;
 mod kernel;
 mod load;
+pub(crate) mod surface;
 
 use halogrid_comm::{Result, ensure_input};
 use halogrid_mesh::Boundary;
 
 use self::cell::{Integrals, Term};
+use self::facet::FacetTerm;
+use self::floating::Floating;
 use self::kernel::Kernel;
 pub use self::kernel::{Cell, CellMatrix};
+pub(crate) use self::surface::Surface;
 use crate::coefficient::Expected;
 use crate::element::{Family, Operator};
-use crate::space::Essential;
+use crate::space::{Essential, Integrand};
 use crate::{Coefficient, Space, System};
 
 /// A symmetric problem a(u, v) = l(v) in a [`Space`], stated term by term.
 ///
-/// The coefficients of a(u, v) are scalars, and not negative. Mistakes are reported by
-/// [`Form::assemble`].
+/// The coefficients of a(u, v) are not negative. Where a term multiplies vectors, its coefficient
+/// may be a symmetric tensor. Mistakes are reported by [`Form::assemble`].
 #[must_use = "a form does nothing until it is assembled"]
 pub struct Form<'a> {
     space: Space,
     terms: Vec<(Product, Coefficient<'a>)>,
     kernels: Vec<Box<Kernel<'a>>>,
     sources: Vec<Coefficient<'a>>,
-    essential: Vec<(Boundary, Coefficient<'a>)>,
+    essential: Vec<(Boundary, Fixed<'a>)>,
     natural: Vec<(Boundary, Coefficient<'a>)>,
+    robin: Vec<(Boundary, Coefficient<'a>)>,
+    divergence: Option<Coefficient<'a>>,
+}
+
+/// What is given of u on an essential boundary.
+enum Fixed<'a> {
+    Value(Coefficient<'a>),
+    Outflow(Coefficient<'a>),
 }
 
 /// A kind of term in a(u, v).
@@ -48,6 +64,8 @@ impl<'a> Form<'a> {
             sources: Vec::new(),
             essential: Vec::new(),
             natural: Vec::new(),
+            robin: Vec::new(),
+            divergence: None,
         }
     }
 
@@ -92,7 +110,14 @@ impl<'a> Form<'a> {
     /// Fixes u on a boundary, at point samples of `value`: its tangential part in H(curl), its
     /// normal part in H(div). Where boundaries meet, the later call counts.
     pub fn essential(mut self, boundary: impl Into<Boundary>, value: impl Into<Coefficient<'a>>) -> Self {
-        self.essential.push((boundary.into(), value.into()));
+        self.essential.push((boundary.into(), Fixed::Value(value.into())));
+        self
+    }
+
+    /// In H(div), fixes the outward u · n on a boundary at the projection of `g`, which keeps the
+    /// flow through each face. Faces inside the mesh take only 0.
+    pub fn outflow(mut self, boundary: impl Into<Boundary>, g: impl Into<Coefficient<'a>>) -> Self {
+        self.essential.push((boundary.into(), Fixed::Outflow(g.into())));
         self
     }
 
@@ -108,37 +133,104 @@ impl<'a> Form<'a> {
         self
     }
 
+    /// Like [`Form::natural`], and adds ∫ h u v over the boundary to a(u, v): of the tangential parts
+    /// in H(curl), of the normal parts in H(div). In H1 this prescribes k ∇u · n + h u = g, so
+    /// convection to an ambient value u∞ has g = h u∞.
+    pub fn robin(
+        mut self,
+        boundary: impl Into<Boundary>,
+        h: impl Into<Coefficient<'a>>,
+        g: impl Into<Coefficient<'a>>,
+    ) -> Self {
+        let boundary = boundary.into();
+        self.robin.push((boundary.clone(), h.into()));
+        self.natural(boundary, g)
+    }
+
+    /// In H(div), demands div u = `f` in every cell, and adds − ∫ p div v to a(u, v) with an unknown
+    /// p in L2. [`Form::natural`] then prescribes −p. Such a form is for [`Form::hybridize`].
+    pub fn divergence(self, f: impl Into<Coefficient<'a>>) -> Self {
+        Self { divergence: Some(f.into()), ..self }
+    }
+
     /// Builds this rank's rows of the linear system. Any number of threads gives the same bits.
     pub fn assemble(&self) -> Result<System> {
-        let (space, mesh) = (&self.space, self.space.mesh());
-        space.comm().together(|| {
-            ensure_input!(
-                space.family() != Family::L2 || self.essential.len() + self.natural.len() == 0,
-                "functions in L2 have no boundary values; leave out `essential` and `natural`"
-            );
-            let like_u = Expected::vector_if(space.piola(Operator::Value).is_vector());
-            let integrals = self.integrals(like_u)?;
+        self.assemble_pinned(|_, _| Ok(Floating::default())).map(|(system, _)| system)
+    }
 
-            let boundaries: Vec<_> = self.essential.iter().map(|(part, _)| part.clone()).collect();
-            let essential = Essential::new(space, &boundaries)?;
-            let mut lift = vec![0.0; space.halo().slots()];
-            for (boundary, value) in &self.essential {
-                let value = value.on(mesh, "the essential value", like_u)?;
-                space.sample_boundary(boundary, &value, &mut lift)?;
-            }
-            space.fetch_ghosts(&mut lift)?;
-
-            let mut rhs = vec![0.0; space.layout().owned_len()];
-            for (boundary, g) in &self.natural {
-                load::add_natural(space, boundary, g, &mut rhs)?;
-            }
-            let matrix = assemble::assemble(&integrals, &essential, &lift, &mut rhs)?;
-            Ok(System { essential, lift, matrix, rhs })
+    /// The same in H1, also where no condition fixes the level of u. The sources must balance in
+    /// such a part of the mesh, and the solution is to be [centred](Floating::centred).
+    pub fn assemble_floating(&self) -> Result<(System, Floating)> {
+        let family = self.space.family();
+        ensure_input!(family == Family::H1, "functions in {family} have no level to float; use `assemble`");
+        self.assemble_pinned(|integrals, essential| {
+            let Integrals { terms, robin, kernels, .. } = integrals;
+            Floating::find(essential, |cell| {
+                let masses = terms.iter().filter(|term| term.operator == Operator::Value).map(|term| &term.data);
+                let films = robin.iter().filter(|term| term.facets_of(cell).next().is_some()).map(|term| &term.data);
+                masses.chain(films).any(|data| data.constant(cell) != Some(0.0))
+                    || self.space.cell(cell).slots.iter().any(|&slot| essential.is_fixed[slot as usize])
+                    || !kernels.is_empty()
+            })
         })
     }
 
-    fn integrals(&self, like_u: Expected) -> Result<Integrals<'_>> {
-        let (mesh, family) = (self.space.mesh(), self.space.family());
+    fn assemble_pinned(&self, find: impl Fn(&Integrals, &Essential) -> Result<Floating>) -> Result<(System, Floating)> {
+        self.space.comm().together(|| {
+            ensure_input!(self.divergence.is_none(), "a form with a `divergence` is indefinite; `hybridize` it");
+            let integrals = self.integrals()?;
+            let (essential, lift) = self.essential_values()?;
+            let (mut rhs, floating) = (self.natural_load()?, find(&integrals, &essential)?);
+            let integrate = |cell, work: &mut _, matrix: &mut _, load: &mut _| {
+                integrals.integrate(cell, work, matrix, load).map(|()| floating.pin(&self.space, cell, matrix))
+            };
+            let matrix = assemble::assemble(&integrate, &essential, &lift, &mut rhs)?;
+            floating.balance(&self.space, &mut rhs)?;
+            Ok((System { essential, lift, matrix, rhs }, floating))
+        })
+    }
+
+    fn like_u(&self) -> Expected {
+        Expected::vector_if(self.space.piola(Operator::Value).is_vector())
+    }
+
+    fn essential_boundaries(&self) -> Vec<Boundary> {
+        self.essential.iter().map(|(boundary, _)| boundary.clone()).collect()
+    }
+
+    /// The fixed unknowns, and for each slot its value or zero.
+    fn essential_values(&self) -> Result<(Essential, Vec<f64>)> {
+        let space = &self.space;
+        let mut lift = vec![0.0; space.halo().slots()];
+        for (boundary, fixed) in &self.essential {
+            match fixed {
+                Fixed::Value(value) => {
+                    let value = value.on(space.mesh(), "the essential value", self.like_u())?;
+                    space.sample_boundary(boundary, &value, &mut lift)?;
+                }
+                Fixed::Outflow(g) => facet::project_outflow(space, boundary, g, &mut lift)?,
+            }
+        }
+        space.fetch_ghosts(&mut lift)?;
+        Ok((Essential::new(space, &self.essential_boundaries())?, lift))
+    }
+
+    fn natural_terms(&self) -> Result<Vec<FacetTerm<'_>>> {
+        self.natural.iter().map(|(boundary, g)| FacetTerm::natural(&self.space, boundary, g)).collect()
+    }
+
+    /// The boundary terms of l(v), in the owned rows.
+    fn natural_load(&self) -> Result<Vec<f64>> {
+        let mut load = vec![0.0; self.space.layout().owned_len()];
+        self.natural_terms()?.iter().try_for_each(|term| term.add_load(&mut load)).map(|()| load)
+    }
+
+    fn integrals(&self) -> Result<Integrals<'_>> {
+        let (space, mesh, family) = (&self.space, self.space.mesh(), self.space.family());
+        ensure_input!(
+            family != Family::L2 || self.essential.len() + self.natural.len() == 0,
+            "functions in L2 have no boundary values; leave out `essential` and `natural`"
+        );
         let fitting = match family {
             Family::H1 => "`grad_grad` or `mass`",
             Family::Hcurl => "`curl_curl` or `mass`",
@@ -153,9 +245,19 @@ impl<'a> Form<'a> {
                 "{name} is given, but that term does not fit a space in {family}; use {fitting}"
             );
             let operator = if needed.is_some() { Operator::Derivative } else { Operator::Value };
-            terms.push(Term { operator, data: coefficient.on(mesh, name, Expected::NonNegative)? });
+            let expected = if space.piola(operator).is_vector() { Expected::Tensor } else { Expected::NonNegative };
+            terms.push(Term { operator, data: coefficient.on(mesh, name, expected)? });
         }
-        let sources = self.sources.iter().map(|f| f.on(mesh, "the source", like_u));
-        Ok(Integrals::new(&self.space, terms, &self.kernels, sources.collect::<Result<_>>()?))
+        let sources = self.sources.iter().map(|f| f.on(mesh, "the source", self.like_u()));
+        let robin = self.robin.iter().map(|(boundary, h)| FacetTerm::robin(space, boundary, h));
+        Ok(Integrals {
+            space,
+            terms,
+            kernels: &self.kernels,
+            sources: sources.collect::<Result<_>>()?,
+            robin: robin.collect::<Result<_>>()?,
+            matrix_degree: space.degree(Integrand::Matrix),
+            load_degree: space.degree(Integrand::Load),
+        })
     }
 }

@@ -40,7 +40,7 @@ fn evaluate(node: Node, points: &[Point; BATCH], values: &[Lanes]) -> Lanes {
     match node {
         // Spelled out, so that these loops are vectorized.
         Node::Number(bits) => [f64::from_bits(bits); BATCH],
-        Node::Variable(axis) => from_fn(|lane| points[lane][axis]),
+        Node::Variable(axis @ 0..3) => from_fn(|lane| points[lane][axis]),
         Node::Binary(Binary::Add, a, b) => from_fn(|lane| values[a][lane] + values[b][lane]),
         Node::Binary(Binary::Sub, a, b) => from_fn(|lane| values[a][lane] - values[b][lane]),
         Node::Binary(Binary::Mul, a, b) => from_fn(|lane| values[a][lane] * values[b][lane]),

@@ -106,7 +106,7 @@ impl Node {
     pub(super) fn value(self, point: [f64; 3], operand: impl Fn(Id) -> f64) -> f64 {
         match self {
             Self::Number(bits) => f64::from_bits(bits),
-            Self::Variable(variable) => point[variable],
+            Self::Variable(variable) => point.get(variable).copied().unwrap_or(f64::NAN),
             Self::Unary(function, a) => function.apply(operand(a)),
             Self::Binary(operator, a, b) => operator.apply(operand(a), operand(b)),
             Self::Select(test, a, b) => operand(if operand(test) != 0.0 { a } else { b }),

@@ -8,7 +8,7 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 
-use std::ops::{Add, Mul, Sub};
+use std::ops::{Add, Div, Mul, Sub};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -20,6 +20,8 @@ use crate::Coefficient;
 
 /// The variables, in the order of a point's coordinates.
 const VARIABLES: [&str; 3] = ["x", "y", "z"];
+/// The time's number as a variable. Until [`Formula::at_time`] fixes it, its value is not a number.
+const TIME: usize = VARIABLES.len();
 
 /// A function of x, y and z, parsed from text. Cloning it is cheap.
 ///
@@ -80,11 +82,45 @@ impl Formula {
     }
 }
 
+/// Formulas that also know the time `t`, and named parameters.
+#[doc(hidden)]
+impl Formula {
+    /// Unlike the built-in names, those of `parameters` must match in letter case; they come first.
+    pub fn parse_with(text: &str, parameters: &[(String, Self)]) -> Result<Self> {
+        parse::formula(text, Some(parameters))
+    }
+
+    /// Whether formulas could refer to a parameter of this name.
+    pub fn is_free_name(name: &str) -> bool {
+        parse::is_free(name)
+    }
+
+    /// Whether it depends on the time.
+    pub fn moves(&self) -> bool {
+        self.nodes.contains(&Node::Variable(TIME))
+    }
+
+    /// The formula in x, y and z that it is at one time.
+    pub fn at_time(&self, time: f64) -> Self {
+        let (mut graph, mut ids) = (Graph::default(), Vec::new());
+        for &node in self.nodes.iter() {
+            ids.push(match node {
+                Node::Variable(TIME) => graph.number(time),
+                Node::Number(_) | Node::Variable(_) => graph.insert(node),
+                Node::Unary(function, a) => graph.unary(function, ids[a]),
+                Node::Binary(operator, a, b) => graph.binary(operator, ids[a], ids[b]),
+                Node::Select(test, a, b) => graph.select(ids[test], ids[a], ids[b]),
+            });
+        }
+        graph.finish(ids[ids.len() - 1])
+    }
+}
+
 impl FromStr for Formula {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        parse::formula(text)
+        parse::formula(text, None)
     }
 }
 
@@ -118,9 +154,19 @@ impl From<&Formula> for Coefficient<'_> {
 /// The vector with these components.
 impl From<[Formula; 3]> for Coefficient<'_> {
     fn from(components: [Formula; 3]) -> Self {
+        if let [Some(x), Some(y), Some(z)] = components.each_ref().map(Formula::constant) {
+            return [x, y, z].into();
+        }
         Self::of_points(true, move |points, values| {
             (0..3).for_each(|k| components[k].at_each(points, k, values));
         })
+    }
+}
+
+/// The tensor with these rows.
+impl From<[[Formula; 3]; 3]> for Coefficient<'_> {
+    fn from(rows: [[Formula; 3]; 3]) -> Self {
+        Self::of_rows(rows.map(Self::from))
     }
 }
 
@@ -136,4 +182,4 @@ macro_rules! operators {
     )*};
 }
 
-operators!(Add::add, Sub::sub, Mul::mul);
+operators!(Add::add, Sub::sub, Mul::mul, Div::div);

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use halogrid_comm::{Error, Result, ensure_input};
 
 use super::graph::{Binary, Graph, Id, Node, Unary};
-use super::{Formula, VARIABLES};
+use super::{Formula, TIME, VARIABLES};
 
 const MAX_CHARACTERS: usize = 10_000;
 const MAX_DEPTH: usize = 100;
@@ -58,14 +58,30 @@ const COMPARISONS: [(&str, (Binary, bool)); 6] = [
     ("!=", (Binary::Unequal, false)),
 ];
 
-pub(super) fn formula(text: &str) -> Result<Formula> {
+/// Named formulas. Where they are given, even none, the time is known too.
+type Parameters<'a> = Option<&'a [(String, Formula)]>;
+
+fn built_in() -> impl Iterator<Item = &'static str> {
+    FUNCTIONS.iter().map(|entry| entry.0).chain(CONSTANTS.map(|entry| entry.0))
+}
+
+fn is_in_name(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
+}
+
+pub(super) fn is_free(name: &str) -> bool {
+    let is_taken = built_in().chain(VARIABLES).chain(["t", "and", "or"]).any(|taken| taken == name);
+    name.starts_with(char::is_alphabetic) && name.chars().all(is_in_name) && !is_taken
+}
+
+pub(super) fn formula(text: &str, parameters: Parameters) -> Result<Formula> {
     let characters = text.chars().count();
     ensure_input!(
         characters <= MAX_CHARACTERS,
         "the formula has {characters} characters, more than the limit of {MAX_CHARACTERS}"
     );
     let lowercase = text.to_ascii_lowercase();
-    let mut parser = Parser { text, rest: lowercase.trim_start(), depth: 0, graph: Graph::default() };
+    let mut parser = Parser { text, parameters, rest: lowercase.trim_start(), depth: 0, graph: Graph::default() };
     let result = parser.disjunction()?;
     if !parser.rest.is_empty() {
         return Err(parser.expected("an operator or the end"));
@@ -75,6 +91,7 @@ pub(super) fn formula(text: &str) -> Result<Formula> {
 
 struct Parser<'a> {
     text: &'a str,
+    parameters: Parameters<'a>,
     /// What is left, in lower case and from its first visible character.
     rest: &'a str,
     depth: usize,
@@ -176,14 +193,20 @@ impl<'a> Parser<'a> {
 
     fn name(&mut self) -> Result<Id> {
         let name = self.word();
-        if let Some(function) = self.accept_one_of(&FUNCTIONS) {
+        let as_typed = &self.text[self.text.len() - self.rest.len()..][..name.len()];
+        if let Some((_, value)) = self.parameters.into_iter().flatten().find(|(own, _)| own == as_typed) {
+            self.accept(name);
+            Ok(self.graph.import(value))
+        } else if let Some(function) = self.accept_one_of(&FUNCTIONS) {
             self.call(name, function)
         } else if let Some(value) = self.accept_one_of(&CONSTANTS) {
             Ok(self.graph.number(value))
         } else if let Some(variable) = VARIABLES.iter().position(|name| self.accept(name)) {
             Ok(self.graph.insert(Node::Variable(variable)))
+        } else if self.parameters.is_some() && as_typed == "t" && self.accept(name) {
+            Ok(self.graph.insert(Node::Variable(TIME)))
         } else {
-            Err(self.error(format!("`{name}` is unknown; {}", advice(name))))
+            Err(self.error(format!("`{as_typed}` is unknown; {}", advice(name, self.parameters))))
         }
     }
 
@@ -213,7 +236,7 @@ impl<'a> Parser<'a> {
 
     /// The name that comes next, or nothing.
     fn word(&self) -> &'a str {
-        self.rest.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default()
+        self.rest.split(|c| !is_in_name(c)).next().unwrap_or_default()
     }
 
     /// Steps over `token` if it comes next. A name must match as a whole.
@@ -256,11 +279,15 @@ impl<'a> Parser<'a> {
 }
 
 /// The nearest known name, if one is near.
-fn advice(unknown: &str) -> String {
-    let names = FUNCTIONS.iter().map(|entry| entry.0).chain(CONSTANTS.map(|entry| entry.0));
-    let nearest = names.map(|name| (strsim::osa_distance(unknown, name), name)).min_by_key(|&(distance, _)| distance);
-    match nearest {
+fn advice(unknown: &str, parameters: Parameters) -> String {
+    let own = || parameters.into_iter().flatten().map(|(name, _)| name.as_str());
+    let names = own().chain(built_in().map(|name| name as &str));
+    let distances = names.map(|name| (strsim::osa_distance(unknown, &name.to_ascii_lowercase()), name));
+    match distances.min_by_key(|&(distance, _)| distance) {
         Some((distance, name)) if 2 * distance < unknown.len() => format!("did you mean `{name}`?"),
-        _ => format!("the variables are {}, and a product needs its `*`", VARIABLES.join(", ")),
+        _ => {
+            let variables = Vec::from_iter(VARIABLES.into_iter().chain(parameters.map(|_| "t")).chain(own()));
+            format!("the variables are {}, and a product needs its `*`", variables.join(", "))
+        }
     }
 }

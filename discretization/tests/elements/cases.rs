@@ -4,6 +4,7 @@ use std::fmt;
 
 use halogrid_comm::{Comm, Launch, Result};
 use halogrid_discretization::{Field, Point, Space, System};
+use halogrid_linalg::Matrix;
 use halogrid_mesh::Shape::{Hexahedron, Prism, Quadrilateral, Tetrahedron, Triangle};
 use halogrid_mesh::{Mesh, Shape};
 
@@ -173,12 +174,16 @@ impl Wave {
     }
 }
 
-/// Solves by CG with Jacobi, with the whole matrix on every rank.
 pub(crate) fn solve(system: &System) -> Result<Field> {
-    let (comm, owned) = (system.space().mesh().comm(), system.space().layout().owned());
-    let rows = (0..system.rhs().len()).map(|row| system.matrix().row(row).collect());
+    system.field(solve_rows(system.matrix(), system.rhs())?)
+}
+
+/// Solves by CG with Jacobi, with the whole matrix on every rank.
+pub(crate) fn solve_rows(matrix: &Matrix, rhs: &[f64]) -> Result<Vec<f64>> {
+    let (comm, owned) = (matrix.row_layout().comm(), matrix.row_layout().owned());
+    let rows = (0..rhs.len()).map(|row| matrix.row(row).collect());
     let rows: Vec<Vec<(u64, f64)>> = comm.all_gather(rows.collect())?;
-    let mut r = comm.all_gather(system.rhs().to_vec())?;
+    let mut r = comm.all_gather(rhs.to_vec())?;
     let x: Vec<f64> = comm.broadcast(|| {
         let diagonal = |(i, row): (u64, &Vec<(u64, f64)>)| row.iter().find(|e| e.0 == i).unwrap().1;
         let diagonal: Vec<_> = (0..).zip(&rows).map(diagonal).collect();
@@ -198,7 +203,7 @@ pub(crate) fn solve(system: &System) -> Result<Field> {
             x.iter_mut().zip(&p).for_each(|(x, p)| *x += step * p);
             r.iter_mut().zip(&q).for_each(|(r, q)| *r -= step * q);
         }
-        panic!("CG does not converge in {:?}", system.space())
+        panic!("CG does not converge")
     })?;
-    system.field(x[owned.start as usize..owned.end as usize].to_vec())
+    Ok(x[owned.start as usize..owned.end as usize].to_vec())
 }

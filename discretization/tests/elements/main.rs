@@ -3,6 +3,7 @@
 mod cases;
 mod complex;
 mod fields;
+mod flows;
 mod hints;
 mod problems;
 mod refusals;

@@ -1,0 +1,215 @@
+//! A coefficient on the cells of a mesh, whose values are checked as they are taken.
+
+use std::sync::Arc;
+
+use halogrid_comm::{Error, Result, ensure_input};
+use halogrid_mesh::Mesh;
+use nalgebra::Matrix3;
+
+use super::{Coefficient, Kind, Values};
+use crate::geometry::Point;
+
+/// What a place in a problem asks of its data.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Expected {
+    NonNegative,
+    /// A tensor without negative eigenvalues, or such a scalar.
+    Tensor,
+    Scalar,
+    Vector,
+}
+
+impl Expected {
+    pub(crate) fn vector_if(is_vector: bool) -> Self {
+        if is_vector { Self::Vector } else { Self::Scalar }
+    }
+}
+
+/// A coefficient on the local cells.
+pub(crate) struct Data<'a> {
+    expected: Expected,
+    pieces: Vec<Piece<'a>>,
+    /// For each cell; empty if there is one piece.
+    piece_of: Vec<u32>,
+}
+
+struct Piece<'a> {
+    /// What messages call it.
+    name: Arc<str>,
+    /// One for a scalar or a vector, and three for a tensor.
+    rows: Vec<Values<'a>>,
+    /// The root of a constant tensor.
+    root: Option<Matrix3<f64>>,
+}
+
+impl<'a> Coefficient<'a> {
+    pub(crate) fn on(&self, mesh: &Mesh, name: &str, expected: Expected) -> Result<Data<'a>> {
+        let mut data = Data { expected, pieces: Vec::new(), piece_of: Vec::new() };
+        if matches!(self.kind, Kind::Parts(_)) {
+            data.piece_of = vec![u32::MAX; mesh.cells().slots()];
+        }
+        data.add(self, &name.into(), mesh, &vec![true; data.piece_of.len()])?;
+        match data.piece_of.iter().position(|&piece| piece == u32::MAX) {
+            None => Ok(data),
+            Some(cell) => Err(Error::Input(format!(
+                "{name} has no value in the material with tag {}; give one for every material",
+                mesh.material(cell)
+            ))),
+        }
+    }
+
+    fn rows(&self) -> Vec<Values<'a>> {
+        match &self.kind {
+            Kind::Scalar(values) | Kind::Vector(values) => vec![values.clone()],
+            Kind::Tensor(rows) => rows.iter().flat_map(Self::rows).collect(),
+            Kind::Parts(_) => Vec::new(),
+        }
+    }
+}
+
+impl Values<'_> {
+    #[inline]
+    fn evaluate(&self, points: &[Point], values: &mut Vec<Point>) {
+        values.clear();
+        values.resize(points.len(), [0.0; 3]);
+        match self {
+            Self::Constant(value) => values.fill(*value),
+            Self::Function(function) => function(points, values),
+        }
+    }
+}
+
+impl<'a> Data<'a> {
+    fn add(&mut self, coefficient: &Coefficient<'a>, name: &Arc<str>, mesh: &Mesh, cells: &[bool]) -> Result<()> {
+        let (name, wants_vector) = (coefficient.name.as_ref().unwrap_or(name), self.expected == Expected::Vector);
+        let (given, fits) = match &coefficient.kind {
+            Kind::Scalar(_) => ("scalar", !wants_vector),
+            Kind::Vector(_) => ("vector", wants_vector),
+            Kind::Tensor(_) => ("tensor", self.expected == Expected::Tensor),
+            Kind::Parts(parts) => {
+                return parts.iter().try_for_each(|(region, part)| {
+                    let Some(region) = region else { return self.add(part, name, mesh, cells) };
+                    let mut inside = mesh.cells_of(region.clone())?;
+                    inside.iter_mut().zip(cells).for_each(|(inside, chosen)| *inside &= chosen);
+                    self.add(part, name, mesh, &inside)
+                });
+            }
+        };
+        let mut piece = Piece { name: name.clone(), rows: coefficient.rows(), root: None };
+        let cure = if wants_vector { "a vector [x, y, z]" } else { "a scalar" };
+        ensure_input!(
+            fits || matches!(piece.rows[..], [Values::Constant([0.0, 0.0, 0.0])]),
+            "{name} is a {given}, which does not fit here; give {cure}"
+        );
+        match piece.rows[..] {
+            [Values::Constant(value)] if !self.admits(&value) => return Err(self.refusal(&piece, &value, "")),
+            [Values::Constant(x), Values::Constant(y), Values::Constant(z)] => {
+                piece.root = Some(piece.root_of([x, y, z], None)?);
+            }
+            _ => {}
+        }
+        let chosen = self.piece_of.iter_mut().zip(cells).filter(|(_, chosen)| **chosen);
+        chosen.for_each(|(piece, _)| *piece = self.pieces.len() as u32);
+        self.pieces.push(piece);
+        Ok(())
+    }
+
+    #[inline]
+    fn admits(&self, value: &Point) -> bool {
+        let least = if matches!(self.expected, Expected::NonNegative | Expected::Tensor) { 0.0 } else { f64::MIN };
+        value.iter().fold(true, |admits, v| admits & (least..=f64::MAX).contains(v))
+    }
+
+    #[cold]
+    fn refusal(&self, piece: &Piece, value: &Point, place: &str) -> Error {
+        let (value, cure) = match self.expected {
+            Expected::NonNegative | Expected::Tensor => (value[0].to_string(), "finite and not negative"),
+            Expected::Scalar => (value[0].to_string(), "finite"),
+            Expected::Vector => (format!("{value:?}"), "finite"),
+        };
+        Error::Input(format!("{} is {value}{place}; it must be {cure}", piece.name))
+    }
+
+    #[inline]
+    fn piece(&self, cell: usize) -> &Piece<'a> {
+        &self.pieces[self.piece_of.get(cell).map_or(0, |&piece| piece as usize)]
+    }
+
+    /// The scalar value in a cell, if it is known to be constant there.
+    #[inline]
+    pub(crate) fn constant(&self, cell: usize) -> Option<f64> {
+        if let [Values::Constant(value)] = self.piece(cell).rows[..] { Some(value[0]) } else { None }
+    }
+
+    /// In a cell where it is a constant tensor, an R for which that is RᵀR.
+    #[inline]
+    pub(crate) fn constant_root(&self, cell: usize) -> Option<&Matrix3<f64>> {
+        self.piece(cell).root.as_ref()
+    }
+
+    /// Whether it is one constant in both cells.
+    #[inline]
+    pub(crate) fn is_same_constant(&self, cell: usize, other: usize) -> bool {
+        std::ptr::eq(self.piece(cell), self.piece(other))
+            && (self.constant(cell).is_some() || self.constant_root(cell).is_some())
+    }
+
+    #[inline]
+    pub(crate) fn is_tensor(&self, cell: usize) -> bool {
+        self.piece(cell).rows.len() > 1
+    }
+
+    /// Sets `values` to those of a scalar or a vector at some points of a cell.
+    #[inline]
+    pub(crate) fn evaluate(&self, cell: usize, points: &[Point], values: &mut Vec<Point>) -> Result<()> {
+        let piece = self.piece(cell);
+        piece.rows[0].evaluate(points, values);
+        if let Values::Function(_) = piece.rows[0]
+            && let Some(q) = values.iter().position(|value| !self.admits(value))
+        {
+            return Err(self.refusal(piece, &values[q], &format!(" at {:?}", points[q])));
+        }
+        Ok(())
+    }
+
+    /// Sets `roots` to an R at each of some points of a cell, for which a tensor or a scalar is RᵀR.
+    pub(crate) fn evaluate_roots(&self, cell: usize, points: &[Point], roots: &mut Vec<Matrix3<f64>>) -> Result<()> {
+        let (piece, mut rows) = (self.piece(cell), <[Vec<Point>; 3]>::default());
+        let scalar = |value: f64| Matrix3::from_diagonal_element(value.sqrt());
+        roots.clear();
+        if let Some(root) = piece.root.or(self.constant(cell).map(scalar)) {
+            roots.resize(points.len(), root);
+        } else if self.is_tensor(cell) {
+            piece.rows.iter().zip(&mut rows).for_each(|(row, values)| row.evaluate(points, values));
+            for (q, point) in points.iter().enumerate() {
+                roots.push(piece.root_of(rows.each_ref().map(|row| row[q]), Some(point))?);
+            }
+        } else {
+            self.evaluate(cell, points, &mut rows[0])?;
+            roots.extend(rows[0].iter().map(|value| scalar(value[0])));
+        }
+        Ok(())
+    }
+}
+
+impl Piece<'_> {
+    /// Cholesky's factor. It skips a pivot of zero, as in the third row of a plane tensor.
+    fn root_of(&self, rows: [Point; 3], point: Option<&Point>) -> Result<Matrix3<f64>> {
+        let tensor = Matrix3::from(rows);
+        let (mut rest, mut root) = (tensor, Matrix3::zeros());
+        for k in 0..3 {
+            if rest[(k, k)] > 4.0 * f64::EPSILON * tensor[(k, k)].abs() {
+                let row = rest.row(k) / rest[(k, k)].sqrt();
+                rest -= row.tr_mul(&row);
+                root.set_row(k, &row);
+            }
+        }
+        ensure_input!(
+            rest.iter().all(|entry| entry.abs() <= 1e-12 * tensor.amax() && entry.is_finite()),
+            "{} is {rows:?}{}; it must be finite and symmetric, with no negative eigenvalue",
+            self.name,
+            point.map_or(String::new(), |point| format!(" at {point:?}"))
+        );
+        Ok(root)
+    }
+}

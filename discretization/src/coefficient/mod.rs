@@ -1,0 +1,141 @@
+//! Given data: coefficients, sources, boundary values and exact solutions.
+
+mod data;
+
+use std::sync::Arc;
+
+use halogrid_mesh::Region;
+
+pub(crate) use self::data::{Data, Expected};
+use crate::geometry::Point;
+
+/// A scalar, a vector or a symmetric tensor at each point of the mesh.
+///
+/// It is made from an `f64`, from a [`Point`], from a tensor's three rows, from a closure that
+/// takes a `Point` and returns one of these, or by [`Coefficient::by_material`]. The number 0 also
+/// serves as the zero vector.
+#[derive(Clone)]
+pub struct Coefficient<'a> {
+    /// What messages call it, if not by its place in the problem.
+    name: Option<Arc<str>>,
+    kind: Kind<'a>,
+}
+
+/// Sets its second argument, all zeros, to the values at a cell's points; a scalar is the first entry.
+type Function<'a> = dyn Fn(&[Point], &mut [Point]) + Send + Sync + 'a;
+
+#[derive(Clone)]
+enum Kind<'a> {
+    Scalar(Values<'a>),
+    Vector(Values<'a>),
+    /// Three vectors.
+    Tensor(Box<[Coefficient<'a>; 3]>),
+    /// Later parts take the place of earlier ones. `None` is the whole mesh.
+    Parts(Vec<(Option<Region>, Coefficient<'a>)>),
+}
+
+#[derive(Clone)]
+enum Values<'a> {
+    Constant(Point),
+    Function(Arc<Function<'a>>),
+}
+
+mod sealed {
+    use std::sync::Arc;
+
+    use super::{Coefficient, Point};
+
+    /// What a coefficient's closure may return: `f64`, `[f64; 3]` or `[[f64; 3]; 3]`.
+    pub trait Value {
+        fn coefficient<'a>(function: impl Fn(Point) -> Self + Send + Sync + 'a) -> Coefficient<'a>;
+    }
+
+    impl Value for f64 {
+        fn coefficient<'a>(function: impl Fn(Point) -> Self + Send + Sync + 'a) -> Coefficient<'a> {
+            Coefficient::of_points(false, move |points, values| {
+                values.iter_mut().zip(points).for_each(|(value, &x)| value[0] = function(x));
+            })
+        }
+    }
+
+    impl Value for Point {
+        fn coefficient<'a>(function: impl Fn(Point) -> Self + Send + Sync + 'a) -> Coefficient<'a> {
+            Coefficient::of_points(true, move |points, values| {
+                values.iter_mut().zip(points).for_each(|(value, &x)| *value = function(x));
+            })
+        }
+    }
+
+    impl Value for [Point; 3] {
+        fn coefficient<'a>(function: impl Fn(Point) -> Self + Send + Sync + 'a) -> Coefficient<'a> {
+            let function = Arc::new(function);
+            Coefficient::of_rows([0, 1, 2].map(|row| {
+                let function = Arc::clone(&function);
+                Point::coefficient(move |x| function(x)[row])
+            }))
+        }
+    }
+}
+
+impl From<f64> for Coefficient<'_> {
+    fn from(value: f64) -> Self {
+        Self::new(Kind::Scalar(Values::Constant([value, 0.0, 0.0])))
+    }
+}
+
+impl From<Point> for Coefficient<'_> {
+    fn from(value: Point) -> Self {
+        Self::new(Kind::Vector(Values::Constant(value)))
+    }
+}
+
+impl From<[Point; 3]> for Coefficient<'_> {
+    fn from(rows: [Point; 3]) -> Self {
+        Self::of_rows(rows.map(Self::from))
+    }
+}
+
+impl<'a, F, V> From<F> for Coefficient<'a>
+where
+    F: Fn(Point) -> V + Send + Sync + 'a,
+    V: sealed::Value,
+{
+    fn from(function: F) -> Self {
+        V::coefficient(function)
+    }
+}
+
+impl<'a> Coefficient<'a> {
+    /// One coefficient for each material, given by name or by tag. Together they must cover the
+    /// mesh; where they overlap, the later one counts.
+    pub fn by_material<R: Into<Region>, C: Into<Self>>(parts: impl IntoIterator<Item = (R, C)>) -> Self {
+        Self::of_parts(parts.into_iter().map(|(region, part)| (Some(region.into()), part.into())))
+    }
+
+    /// The same, where `None` stands for the whole mesh.
+    #[doc(hidden)]
+    pub fn of_parts(parts: impl IntoIterator<Item = (Option<Region>, Self)>) -> Self {
+        Self::new(Kind::Parts(parts.into_iter().collect()))
+    }
+
+    /// Gives it the name by which messages call it.
+    #[doc(hidden)]
+    pub fn named(self, name: &str) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    fn new(kind: Kind<'a>) -> Self {
+        Self { name: None, kind }
+    }
+
+    /// From a [`Function`].
+    pub(crate) fn of_points(is_vector: bool, function: impl Fn(&[Point], &mut [Point]) + Send + Sync + 'a) -> Self {
+        let values = Values::Function(Arc::new(function));
+        Self::new(if is_vector { Kind::Vector(values) } else { Kind::Scalar(values) })
+    }
+
+    /// The tensor whose rows are these vectors.
+    pub(crate) fn of_rows(rows: [Self; 3]) -> Self {
+        Self::new(Kind::Tensor(rows.into()))
+    }
+}

@@ -1,0 +1,146 @@
+//! The terms of a form on facets.
+
+use halogrid_comm::{Result, ensure_input};
+use halogrid_mesh::Boundary;
+use nalgebra::{DMatrix, DVector, Matrix3};
+use rayon::prelude::*;
+
+use super::cell::{Work, map_basis, turn};
+use crate::coefficient::{Data, Expected};
+use crate::element::{Family, Operator};
+use crate::form::surface::normal;
+use crate::geometry::{CellMap, Jacobian, Vector, cofactors};
+use crate::space::{Integrand, in_order};
+use crate::{Coefficient, Space};
+
+/// Data on the facets of a boundary.
+pub(super) struct FacetTerm<'a> {
+    space: &'a Space,
+    /// Ordered by cell.
+    pub(super) facets: Vec<(u32, u8)>,
+    pub(super) data: Data<'a>,
+    degree: usize,
+}
+
+impl<'a> FacetTerm<'a> {
+    /// The term of [`Form::natural`](super::Form::natural).
+    pub(super) fn natural(space: &'a Space, boundary: &Boundary, g: &Coefficient<'a>) -> Result<Self> {
+        let (mesh, family) = (space.mesh(), space.family());
+        ensure_input!(
+            family == Family::H1 || mesh.boundary_sides(boundary)?.iter().all(|&(.., is_outer)| is_outer),
+            "the boundary {boundary:?} has faces inside the mesh, which have no outward normal; in \
+             {family}, give `natural` a group of outer faces"
+        );
+        let expected = Expected::vector_if(family == Family::Hcurl && mesh.dimension() == 3);
+        Self::new(space, boundary, g.on(mesh, "the natural value", expected)?)
+    }
+
+    /// The term that [`Form::robin`](super::Form::robin) adds to a(u, v).
+    pub(super) fn robin(space: &'a Space, boundary: &Boundary, h: &Coefficient<'a>) -> Result<Self> {
+        Self::new(space, boundary, h.on(space.mesh(), "the coefficient of `robin`", Expected::NonNegative)?)
+    }
+
+    fn new(space: &'a Space, boundary: &Boundary, data: Data<'a>) -> Result<Self> {
+        Ok(Self { space, facets: space.mesh().boundary_facets(boundary)?, data, degree: space.degree(Integrand::Load) })
+    }
+
+    #[inline]
+    pub(super) fn facets_of(&self, cell: usize) -> impl Iterator<Item = usize> {
+        let from = &self.facets[self.facets.partition_point(|&(other, _)| (other as usize) < cell)..];
+        from.iter().take_while(move |&&(other, _)| other as usize == cell).map(|&(_, facet)| facet.into())
+    }
+
+    /// ∫ data · u · v over a facet, for the traces of all basis functions of its cell.
+    pub(super) fn matrix(&self, cell: usize, facet: usize, work: &mut Work) -> Result<Vec<f64>> {
+        let (mesh, dofs) = (self.space.mesh(), self.space.cell(cell));
+        let (element, map, normal) = (dofs.element, CellMap::of(mesh, cell), normal(mesh.shape(cell), facet));
+        let (table, n) = (element.table(Some(facet), self.degree), element.len());
+        map.place(&table.points, &mut work.points);
+        self.data.evaluate(cell, &work.points, &mut work.data)?;
+        let trace = |q: usize, jacobian: &Jacobian, _| {
+            let area = cofactors(jacobian) * normal;
+            let across = area * area.transpose() / area.norm_squared();
+            let trace = match element.family {
+                Family::Hdiv => across,
+                Family::Hcurl => Matrix3::identity() - across,
+                Family::H1 | Family::L2 => Matrix3::identity(),
+            };
+            trace * (area.norm() * table.weights[q] * work.data[q][0]).sqrt()
+        };
+        map_basis(element.basis_in(table, Operator::Value), &map, &table.points, trace, &mut work.mapped);
+        // The traces of the other functions are round-off.
+        let length = work.mapped.len() / n;
+        let others = work.mapped.chunks_mut(length).enumerate();
+        others.filter(|(dof, _)| !element.facet_dofs[facet].contains(dof)).for_each(|(_, values)| values.fill(0.0));
+        work.multiply_mapped(n);
+        let mut matrix = vec![0.0; n * n];
+        turn(&dofs, &work.term, &mut matrix);
+        Ok(matrix)
+    }
+
+    /// The natural term of a facet, for all basis functions of its cell.
+    pub(super) fn load(&self, cell: usize, facet: usize, work: &mut Work) -> Result<Vec<f64>> {
+        let (mesh, dofs) = (self.space.mesh(), self.space.cell(cell));
+        let (map, normal) = (CellMap::of(mesh, cell), normal(mesh.shape(cell), facet));
+        let integrand = |area: &Vector, g: Vector| match dofs.element.family {
+            Family::Hcurl if mesh.dimension() == 3 => g.cross(area),
+            Family::Hcurl => Vector::z().cross(area) * g.x,
+            Family::Hdiv => area * g.x,
+            Family::H1 | Family::L2 => g * area.norm(),
+        };
+        let (table, mut load) = (dofs.element.table(Some(facet), self.degree), vec![0.0; dofs.slots.len()]);
+        work.loader.sample(&self.data, cell, &map, table)?;
+        work.loader.add(&dofs, &map, table, |jacobian| cofactors(jacobian) * normal, integrand, &mut load);
+        Ok(load)
+    }
+
+    /// Adds the natural term to the owned rows of `rhs`.
+    pub(super) fn add_load(&self, rhs: &mut [f64]) -> Result<()> {
+        for (slot, value) in self.on_facets(|cell, facet, work| self.load(cell, facet, work))? {
+            if let Some(owned) = rhs.get_mut(slot as usize) {
+                *owned += value;
+            }
+        }
+        Ok(())
+    }
+
+    /// The (slot, value) of each facet's unknowns, from `values(cell, facet, work)` for its cell.
+    fn on_facets(
+        &self,
+        values: impl Fn(usize, usize, &mut Work) -> Result<Vec<f64>> + Sync,
+    ) -> Result<Vec<(u32, f64)>> {
+        let chunks = self.facets.par_chunks(256).map(|facets| {
+            let (mut found, mut work) = (Vec::new(), Work::default());
+            for &(cell, facet) in facets {
+                let (dofs, values) = (self.space.cell(cell as usize), values(cell as usize, facet.into(), &mut work)?);
+                let on_facet = &dofs.element.facet_dofs[usize::from(facet)];
+                found.extend(on_facet.iter().map(|&dof| (dofs.slots[dof], values[dof])));
+            }
+            Ok(found)
+        });
+        Ok(in_order(chunks)?.concat())
+    }
+}
+
+/// Sets the `values` of the slots on `boundary` as [`Form::outflow`](super::Form::outflow) says.
+pub(super) fn project_outflow(space: &Space, boundary: &Boundary, g: &Coefficient, values: &mut [f64]) -> Result<()> {
+    let (mesh, family) = (space.mesh(), space.family());
+    ensure_input!(family == Family::Hdiv, "`outflow` does not fit a space in {family}; use `natural`");
+    let given = FacetTerm::new(space, boundary, g.on(mesh, "the outflow", Expected::Scalar)?)?;
+    let fits = |&(cell, _, is_outer): &(u32, u8, bool)| is_outer || given.data.constant(cell as usize) == Some(0.0);
+    ensure_input!(
+        mesh.boundary_sides(boundary)?.iter().all(fits),
+        "the boundary {boundary:?} has faces inside the mesh, which have no outward normal; their `outflow` must be 0"
+    );
+    let unit = FacetTerm::robin(space, boundary, &1.0.into())?;
+    let projected = given.on_facets(|cell, facet, work| {
+        let (matrix, mut load) = (unit.matrix(cell, facet, work)?, given.load(cell, facet, work)?);
+        let (own, n) = (&space.cell(cell).element.facet_dofs[facet], load.len());
+        let mut moments = DVector::from_fn(own.len(), |i, _| load[own[i]]);
+        DMatrix::from_fn(own.len(), own.len(), |i, j| matrix[own[i] * n + own[j]]).lu().solve_mut(&mut moments);
+        own.iter().zip(&moments).for_each(|(&dof, &value)| load[dof] = value);
+        Ok(load)
+    })?;
+    projected.into_iter().for_each(|(slot, value)| values[slot as usize] = value);
+    Ok(())
+}

@@ -1,0 +1,153 @@
+//! Connected parts of a mesh in which nothing fixes the level of the solution.
+//!
+//! The matrix is singular there, so one diagonal entry of each part is doubled. If the sources
+//! balance, that picks the solution which is zero at this unknown, and changes nothing else.
+
+use halogrid_comm::{Result, ensure_input};
+
+use crate::dense::{add_scaled, summed};
+use crate::element::Family;
+use crate::geometry::{CellMap, centre};
+use crate::space::Essential;
+use crate::{Field, Form, Space};
+
+/// Sources balance if their sum is this share of their size, which leaves room for quadrature.
+const IMBALANCE: f64 = 1e-4;
+
+const NONE: u32 = u32::MAX;
+
+/// The parts of a mesh in which a solution is known only up to a constant.
+#[derive(Default)]
+pub struct Floating {
+    /// The lowest unknown of each part.
+    pins: Vec<u64>,
+    /// The part of each slot and of each cell, or [`NONE`]. Empty if there are no parts.
+    of_slot: Vec<u32>,
+    of_cell: Vec<u32>,
+}
+
+impl Floating {
+    /// Cells are connected by unknowns that are not fixed.
+    pub(super) fn find(essential: &Essential, is_anchored: impl Fn(usize) -> bool) -> Result<Self> {
+        let (space, halo) = (&essential.space, essential.space.halo());
+        let (cells, owned) = (0..space.mesh().cells().slots(), space.layout().owned_len());
+        let free = |cell| space.cell(cell).slots.iter().copied().filter(|&slot| !essential.is_fixed[slot as usize]);
+        let roots = connect(halo.slots(), cells.clone().map(free));
+
+        // Each set takes the lowest id in its part, or `None`, which is lower still, if that is anchored.
+        let mut labels = vec![Some(u64::MAX); halo.slots()];
+        for (slot, &root) in roots.iter().enumerate() {
+            let label = (!essential.is_fixed[slot]).then(|| halo.id(slot as u32));
+            labels[root as usize] = labels[root as usize].min(label);
+        }
+        for cell in cells.clone() {
+            let label = free(cell).next().map(|slot| &mut labels[roots[slot as usize] as usize]);
+            label.filter(|label| label.is_some() && is_anchored(cell)).map(Option::take);
+        }
+        let mut is_settled = false;
+        while !is_settled {
+            is_settled = true;
+            for (&root, label) in roots[owned..].iter().zip(halo.fetch(|slot| labels[roots[slot] as usize])?) {
+                is_settled &= labels[root as usize] <= label;
+                labels[root as usize] = labels[root as usize].min(label);
+            }
+            is_settled = space.comm().all_reduce(is_settled, |a, b| a && b)?;
+        }
+
+        let label = |slot: u32| labels[roots[slot as usize] as usize];
+        let pins = (0..owned as u32).filter_map(|slot| label(slot).filter(|&id| id == halo.id(slot)));
+        let pins = space.comm().all_gather(pins.collect())?;
+        if pins.is_empty() {
+            return Ok(Self::default());
+        }
+        let part = |slot| label(slot).and_then(|id| pins.binary_search(&id).ok()).map_or(NONE, |part| part as u32);
+        let of_slot = Vec::from_iter((0..halo.slots() as u32).map(part));
+        let of_cell = cells.map(|cell| free(cell).next().map_or(NONE, |slot| of_slot[slot as usize])).collect();
+        Ok(Self { pins, of_slot, of_cell })
+    }
+
+    /// The number of parts.
+    pub fn parts(&self) -> usize {
+        self.pins.len()
+    }
+
+    #[inline]
+    pub(super) fn pin(&self, space: &Space, cell: usize, matrix: &mut [f64]) {
+        let Some(pin) = self.of_cell.get(cell).and_then(|&part| self.pins.get(part as usize)) else { return };
+        let slots = space.cell(cell).slots;
+        if let Some(dof) = slots.iter().position(|&slot| space.halo().id(slot) == *pin) {
+            matrix[dof * (slots.len() + 1)] *= 2.0;
+        }
+    }
+
+    /// Refuses sources that do not balance, and takes from the others what quadrature left over.
+    pub(super) fn balance(&self, space: &Space, rhs: &mut [f64]) -> Result<()> {
+        let sums = self.sums(space, self.of_slot.iter().zip(&*rhs).map(|(&part, &b)| (part, [b, b.abs(), 1.0])))?;
+        for (part, [net, gross, _]) in sums.iter().enumerate() {
+            if let Some(cell) = self.of_cell.iter().position(|&other| other as usize == part) {
+                let [x, y, z] = CellMap::of(space.mesh(), cell).point(&centre(space.mesh().shape(cell))).into();
+                ensure_input!(
+                    net.abs() <= IMBALANCE * gross,
+                    "there is no steady state: a net {net:.4e} flows into the part of the mesh around ({x:.4}, \
+                     {y:.4}, {z:.4}), whose boundaries let nothing out; balance its sources and fluxes, or give a \
+                     value or convection on one of its boundaries"
+                );
+            }
+        }
+        for (b, &part) in rhs.iter_mut().zip(&self.of_slot) {
+            *b -= sums.get(part as usize).map_or(0.0, |[net, _, count]| net / count);
+        }
+        Ok(())
+    }
+
+    /// The solution `u` with a mean of zero in each part.
+    pub fn centred(&self, u: Field) -> Result<Field> {
+        if self.pins.is_empty() {
+            return Ok(u);
+        }
+        let (space, cells) = (u.space(), u.space().mesh().cells());
+        ensure_input!(
+            matches!(space.family(), Family::H1 | Family::L2) && cells.slots() == self.of_cell.len(),
+            "a field in {space:?} is not the solution that floats; centre that one"
+        );
+        let volumes = Form::new(space).mass(0.0).source(1.0).assemble()?.rhs;
+        let parts = (0..cells.layout().owned_len()).flat_map(|cell| space.homed_dofs(cell).map(move |_| cell));
+        let parts = Vec::from_iter(parts.map(|cell| self.of_cell[cell]));
+        let terms = u.values().iter().zip(volumes).map(|(value, volume)| [value * volume, volume]);
+        let sums = self.sums(space, parts.iter().copied().zip(terms))?;
+        let mean = |part: u32| sums.get(part as usize).map_or(0.0, |[integral, volume]| integral / volume);
+        Field::new(space, u.values().iter().zip(parts).map(|(value, part)| value - mean(part)).collect())
+    }
+
+    /// For each part, the sums of its terms on all ranks.
+    fn sums<const N: usize>(
+        &self,
+        space: &Space,
+        terms: impl Iterator<Item = (u32, [f64; N])>,
+    ) -> Result<Vec<[f64; N]>> {
+        let mut sums = vec![0.0; N * self.pins.len()];
+        for (part, terms) in terms.filter(|&(part, _)| part != NONE) {
+            add_scaled(&mut sums[N * part as usize..], 1.0, &terms);
+        }
+        Ok(summed(space.comm(), sums)?.as_chunks().0.to_vec())
+    }
+}
+
+/// For each of `count` items, the lowest item that a chain of overlapping `groups` leads to.
+pub(super) fn connect(count: usize, groups: impl Iterator<Item = impl Iterator<Item = u32>>) -> Vec<u32> {
+    let mut parents = Vec::from_iter(0..count as u32);
+    for group in groups {
+        let mut joined = None;
+        for mut item in group {
+            while parents[item as usize] != item {
+                parents[item as usize] = parents[parents[item as usize] as usize];
+                item = parents[item as usize];
+            }
+            let other = joined.unwrap_or(item);
+            parents[item.max(other) as usize] = item.min(other);
+            joined = Some(item.min(other));
+        }
+    }
+    (0..count).for_each(|item| parents[item] = parents[parents[item] as usize]);
+    parents
+}

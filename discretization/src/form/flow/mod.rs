@@ -1,0 +1,157 @@
+//! Consistent flows in H1: those that the discrete equations themselves balance.
+//!
+//! What the cells around an unknown leave over of their equations, l(φ) − a(u, φ), has flowed out
+//! through the faces there on which u is fixed. So the flow through a surface is the residual
+//! tested with a function that is 1 on it; see [`Test`].
+
+mod test;
+
+use halogrid_comm::{Result, ensure_input};
+use halogrid_mesh::Boundary;
+use rayon::prelude::*;
+
+pub(super) use self::test::Test;
+use super::Form;
+use super::cell::{Integrals, Work, map_basis};
+use crate::dense::dot;
+use crate::element::{Family, Operator};
+use crate::form::Surface;
+use crate::form::surface::normal;
+use crate::geometry::{CellMap, Jacobian, Vector, cofactors};
+use crate::space::{combine, in_order};
+use crate::{Field, Space};
+
+/// `constant + Σ weight · u[slot]`, summed over the ranks.
+#[doc(hidden)]
+#[derive(Default)]
+pub struct Functional {
+    /// (slot, weight)
+    pub terms: Vec<(u32, f64)>,
+    /// This rank's share.
+    pub constant: f64,
+}
+
+impl Functional {
+    /// Its value for a field. Collective.
+    pub fn of(&self, u: &Field) -> Result<f64> {
+        let sum: f64 = self.terms.iter().map(|&(slot, weight)| weight * u.slots()[slot as usize]).sum();
+        u.space().comm().sum(self.constant + sum)
+    }
+
+    /// The sum of what `add` makes of all `items`, with one term for each slot.
+    fn sum<T: Sync>(items: &[T], add: impl Fn(&T, &mut Work, &mut Self) -> Result<()> + Sync) -> Result<Self> {
+        let parts = in_order(items.par_chunks(512).map(|items| {
+            let (mut work, mut part) = (Work::default(), Self::default());
+            items.iter().try_for_each(|item| add(item, &mut work, &mut part)).map(|()| Self::joined([part]))
+        }))?;
+        Ok(Self::joined(parts))
+    }
+
+    fn joined(parts: impl IntoIterator<Item = Self>) -> Self {
+        let Self { mut terms, constant } = parts.into_iter().fold(Self::default(), |mut all, part| {
+            all.terms.extend(part.terms);
+            Self { constant: all.constant + part.constant, ..all }
+        });
+        terms.sort_by_key(|&(slot, _)| slot);
+        let sums = terms.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run.iter().map(|term| term.1).sum()));
+        Self { terms: sums.filter(|&(_, weight)| weight != 0.0).collect(), constant }
+    }
+
+    /// Subtracts testᵀ · matrix · u, for a cell's symmetric matrix.
+    fn subtract(&mut self, slots: &[u32], matrix: &[f64], test: &[f64]) {
+        self.terms
+            .extend(slots.iter().zip(matrix.chunks_exact(slots.len())).map(|(&slot, row)| (slot, -dot(row, test))));
+    }
+}
+
+impl Form<'_> {
+    /// The flow ∫ −k ∇u · n through a boundary, for the solution `u` of this form in H1.
+    ///
+    /// It comes from the residual of the equations, so the flows through all boundaries balance the
+    /// sources to the solver's tolerance, and they converge faster than ∇u does.
+    ///
+    /// It counts outward. If all faces are interior, it counts out of the material that lies on one
+    /// side of each, the one with the lower tag if both do; if none does, along the coordinate axis
+    /// that the surface faces most.
+    pub fn flow(&self, u: &Field, boundary: impl Into<Boundary>) -> Result<f64> {
+        let (space, mesh) = (&self.space, self.space.mesh());
+        space.comm().together(|| {
+            let (theirs, kind) = (u.space(), |space: &Space| (space.family(), space.order()));
+            ensure_input!(
+                theirs.mesh().is(mesh) && kind(theirs) == kind(space),
+                "the field is in {theirs:?}, not in the space of the form; give the form's solution"
+            );
+            self.flow_through(&Surface::new(mesh, &boundary.into())?)?.of(u)
+        })
+    }
+
+    /// The same in a given direction, for any u.
+    #[doc(hidden)]
+    pub fn flow_through(&self, surface: &Surface) -> Result<Functional> {
+        self.tested(&Test::new(&self.space, surface, &self.essential_boundaries())?)
+    }
+
+    /// l(v) − a(u, v) for the function v of `test`, with its corrections.
+    pub(super) fn tested(&self, test: &Test) -> Result<Functional> {
+        let (space, family) = (&self.space, self.space.family());
+        ensure_input!(family == Family::H1, "a form in {family} has no flows; in H(div), take `Field::flow`");
+        let integrals = self.integrals()?;
+        let slots = |cell: u32| space.cell(cell as usize).slots;
+
+        let mut parts = vec![Functional::sum(&test.cells(), |&cell, work, sum| {
+            let test = test.in_cell(cell).unwrap_or_default();
+            let (mut matrix, mut load) = (vec![0.0; test.len().pow(2)], vec![0.0; test.len()]);
+            integrals.integrate_inside(cell as usize, work, &mut matrix, &mut load)?;
+            sum.subtract(slots(cell), &matrix, &test);
+            sum.constant += dot(&load, &test);
+            Ok(())
+        })?];
+        for term in &integrals.robin {
+            parts.push(Functional::sum(&term.facets, |&(cell, facet), work, sum| {
+                if let Some(test) = test.on_facet(cell, facet) {
+                    sum.subtract(slots(cell), &term.matrix(cell as usize, facet.into(), work)?, &test);
+                }
+                Ok(())
+            })?);
+        }
+        for term in self.natural_terms()? {
+            parts.push(Functional::sum(&term.facets, |&(cell, facet), work, sum| {
+                if let Some(test) = test.on_facet(cell, facet) {
+                    sum.constant += dot(&term.load(cell as usize, facet.into(), work)?, &test);
+                }
+                Ok(())
+            })?);
+        }
+        parts.push(Functional::sum(&test.corrections, |&(cell, facet, dof, weight), work, sum| {
+            let flows = integrals.direct_flows(cell as usize, facet.into(), dof.into(), work)?;
+            sum.terms.extend(slots(cell).iter().zip(flows).map(|(&slot, flow)| (slot, weight * flow)));
+            Ok(())
+        })?);
+        Ok(Functional::joined(parts))
+    }
+}
+
+impl Integrals<'_> {
+    /// ∫ −k ∇φⱼ · n φ over a facet for each basis function φⱼ of its cell, where φ is that of `dof`.
+    fn direct_flows(&self, cell: usize, facet: usize, dof: usize, work: &mut Work) -> Result<Vec<f64>> {
+        let (dofs, map) = (self.space.cell(cell), CellMap::of(self.space.mesh(), cell));
+        let (element, n) = (dofs.element, dofs.slots.len());
+        let (table, normal) = (element.table(Some(facet), self.matrix_degree), normal(element.shape, facet));
+        let [values, gradients] = [Operator::Value, Operator::Derivative].map(|op| element.basis_in(table, op));
+        let values = Vec::from_iter(values.functions());
+        let mut flows = vec![0.0; n];
+        map.place(&table.points, &mut work.points);
+        for term in self.terms.iter().filter(|term| term.operator == Operator::Derivative) {
+            term.data.evaluate_roots(cell, &work.points, &mut work.roots)?;
+            let onto_normal = |q: usize, jacobian: &Jacobian, _| {
+                let weight = -table.weights[q] * combine(&dofs.turn(dof).function, |other| values[other][q]);
+                let conormal = work.roots[q].tr_mul(&(work.roots[q] * cofactors(jacobian) * normal));
+                Vector::x() * conormal.transpose() * weight
+            };
+            map_basis(gradients, &map, &table.points, onto_normal, &mut work.mapped);
+            let unturned = Vec::from_iter(work.mapped.chunks(work.mapped.len() / n).map(|at| at.iter().sum::<f64>()));
+            (0..n).for_each(|j| flows[j] += combine(&dofs.turn(j).function, |other| unturned[other]));
+        }
+        Ok(flows)
+    }
+}

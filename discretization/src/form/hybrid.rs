@@ -1,0 +1,223 @@
+//! Hybridization in H(div): each cell gets its own copy of the unknowns on its facets, and a
+//! multiplier λ makes the two copies equal.
+//!
+//! In a cell, `Au − Bᵀp + Eλ = l` and `Bu = f`, where the diagonal E holds each function's outward
+//! flow. This gives `u = u₀ − WEλ`, and `Σ Eu = 0` over the cells becomes `(Σ EWE) λ = Σ Eu₀`. So λ
+//! is like a pressure on the facets, and its matrix like a Laplacian, which suits AMG. See Dobrev,
+//! Kolev, Lee, Tomov and Vassilevski, arXiv 1801.08914.
+
+use halogrid_comm::{Error, Result, ensure_input};
+use halogrid_linalg::Matrix;
+use halogrid_mesh::{Boundary, Shape};
+use nalgebra::{DMatrix, DVector};
+use rayon::prelude::*;
+
+use super::assemble::assemble;
+use super::cell::{Integrals, Work};
+use super::{Floating, Form};
+use crate::coefficient::{Data, Expected};
+use crate::element::{Element, Family, Operator};
+use crate::form::surface::normal;
+use crate::geometry::{CellMap, Point, centre, determinant};
+use crate::space::{Essential, combine, in_order, shapes};
+use crate::{Field, Space};
+
+/// A [`Form`] in H(div), as a positive definite system for multipliers on the interior faces.
+///
+/// It has a row for each unknown of the space. Those without a multiplier are rows of the identity.
+pub struct Hybrid<'a> {
+    cells: Cells<'a>,
+    floating: Floating,
+    matrix: Matrix,
+    rhs: Vec<f64>,
+}
+
+/// The problems in the cells.
+struct Cells<'a> {
+    integrals: Integrals<'a>,
+    /// The space of p, and f.
+    constraint: Option<(Space, Data<'a>)>,
+    references: [Option<Reference>; Shape::ALL.len()],
+    essential: Essential,
+    /// For each slot, its essential value and its natural load.
+    lift: Vec<f64>,
+    natural: Vec<f64>,
+    /// The unknowns that have no multiplier are fixed.
+    multipliers: Essential,
+}
+
+/// E and B in the reference basis, where they are the same for all cells of a shape.
+struct Reference {
+    outflows: Vec<f64>,
+    divergences: DMatrix<f64>,
+}
+
+/// A cell's solution: u is `u − response · Eλ`, and p is `p + lifting · Eλ`.
+struct Solved {
+    outflows: DVector<f64>,
+    u: DVector<f64>,
+    response: DMatrix<f64>,
+    p: DVector<f64>,
+    lifting: DMatrix<f64>,
+}
+
+impl Form<'_> {
+    /// Builds the hybridized system of a form in H(div). With a [divergence](Form::divergence), p
+    /// has a mean of zero in each part of the mesh whose boundary does not prescribe it.
+    pub fn hybridize(&self) -> Result<Hybrid<'_>> {
+        let (space, mesh, family) = (&self.space, self.space.mesh(), self.space.family());
+        ensure_input!(family == Family::Hdiv, "a form in {family} cannot be hybridized; `assemble` it");
+        space.comm().together(|| {
+            let (integrals, (essential, lift)) = (self.integrals()?, self.essential_values()?);
+            let mut natural = self.natural_load()?;
+            space.fetch_ghosts(&mut natural)?;
+            let constraint = self.divergence.as_ref().map(|f| -> Result<_> {
+                Ok((Space::l2(mesh, space.order())?, f.on(mesh, "the divergence", Expected::Scalar)?))
+            });
+            let mut references = Shape::ALL.map(|_| None);
+            shapes(mesh)?.for_each(|shape| references[shape as usize] = Some(Reference::new(shape, space.order())));
+
+            let outer = Essential::new(space, &[Boundary::OuterExcept(Vec::new())])?;
+            let mut multipliers = Essential::none(space);
+            for cell in 0..mesh.cells().slots() {
+                let dofs = space.cell(cell);
+                for (dof, slot) in dofs.slots.iter().map(|&slot| slot as usize).enumerate() {
+                    let is_inside = dofs.element.entity_dofs[mesh.dimension()][0].contains(&dof);
+                    multipliers.is_fixed[slot] = is_inside || outer.is_fixed[slot] || essential.is_fixed[slot];
+                }
+            }
+            let is_open = |&slot: &u32| outer.is_fixed[slot as usize] && !essential.is_fixed[slot as usize];
+            let floating = match constraint {
+                Some(_) => Floating::find(&multipliers, |cell| space.cell(cell).slots.iter().any(is_open))?,
+                None => Floating::default(),
+            };
+
+            let constraint = constraint.transpose()?;
+            let cells = Cells { integrals, constraint, references, essential, lift, natural, multipliers };
+            let integrate = |cell, work: &mut _, matrix: &mut [f64], load: &mut [f64]| {
+                let Solved { outflows, u, response, .. } = cells.solve(cell, work)?;
+                for (i, row) in matrix.chunks_exact_mut(load.len()).enumerate() {
+                    let entry = |j| outflows[i] * outflows[j] * 0.5 * (response[(i, j)] + response[(j, i)]);
+                    row.iter_mut().enumerate().for_each(|(j, value)| *value = entry(j));
+                    load[i] = outflows[i] * u[i];
+                }
+                floating.pin(space, cell, matrix);
+                Ok(())
+            };
+            let mut rhs = vec![0.0; space.layout().owned_len()];
+            let matrix = assemble(&integrate, &cells.multipliers, &vec![0.0; space.halo().slots()], &mut rhs)?;
+            floating.balance(space, &mut rhs)?;
+            Ok(Hybrid { cells, floating, matrix, rhs })
+        })
+    }
+}
+
+impl Hybrid<'_> {
+    /// The space of u.
+    pub fn space(&self) -> &Space {
+        self.cells.integrals.space
+    }
+
+    /// The matrix.
+    pub fn matrix(&self) -> &Matrix {
+        &self.matrix
+    }
+
+    /// This rank's part of the right-hand side.
+    pub fn rhs(&self) -> &[f64] {
+        &self.rhs
+    }
+
+    /// u, and p if the form has a divergence, from this rank's part of the linear system's solution.
+    pub fn fields(&self, multipliers: Vec<f64>) -> Result<(Field, Option<Field>)> {
+        let space = self.space();
+        space.comm().together(|| {
+            let multipliers = Field::new(space, multipliers)?;
+            let parts = in_order(space.runs().map(|cells| {
+                let (mut work, mut us, mut ps) = (Work::default(), Vec::new(), Vec::<f64>::new());
+                for cell in cells {
+                    let Solved { mut outflows, u, response, p, lifting } = self.cells.solve(cell, &mut work)?;
+                    let slots = outflows.iter_mut().zip(space.cell(cell).slots);
+                    slots.for_each(|(force, &slot)| *force *= multipliers.slots()[slot as usize]);
+                    let u = u - response * &outflows;
+                    us.extend(space.homed_dofs(cell).map(|dof| u[dof]));
+                    ps.extend(&(p + lifting * outflows));
+                }
+                Ok((us, ps))
+            }))?;
+            let (u, p): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+            let p = self.cells.constraint.as_ref().map(|(l2, _)| self.floating.centred(Field::new(l2, p.concat())?));
+            Ok((Field::new(space, u.concat())?, p.transpose()?))
+        })
+    }
+}
+
+impl Reference {
+    fn new(shape: Shape, order: usize) -> Self {
+        let [element, tests] = [Family::Hdiv, Family::L2].map(|family| Element::get(family, shape, order));
+        let mut outflows = vec![0.0; element.len()];
+        for (facet, dofs) in element.facet_dofs.iter().enumerate() {
+            let (table, normal) = (element.table(Some(facet), 2 * order), normal(shape, facet));
+            let (basis, count) = (element.basis_in(table, Operator::Value), table.points.len());
+            for (dof, function) in basis.functions().enumerate().filter(|(dof, _)| dofs.contains(dof)) {
+                outflows[dof] =
+                    (0..count).map(|q| table.weights[q] * basis.read(function, count, q).dot(&normal)).sum();
+            }
+        }
+        let table = element.table(None, 2 * order);
+        let values = tests.basis_at(Operator::Value, &table.points);
+        let [values, slopes] = [&values, element.basis_in(table, Operator::Derivative)].map(|basis| {
+            DMatrix::from_iterator(table.points.len(), basis.functions().len(), basis.functions().flatten().copied())
+        });
+        let weights = DMatrix::from_diagonal(&DVector::from_column_slice(&table.weights));
+        Self { outflows, divergences: values.tr_mul(&(weights * slopes)) }
+    }
+}
+
+impl Cells<'_> {
+    /// Essential unknowns are taken out of the cell's problem, so they need no multiplier.
+    fn solve(&self, cell: usize, work: &mut Work) -> Result<Solved> {
+        let (mesh, dofs) = (self.integrals.space.mesh(), self.integrals.space.cell(cell));
+        let (n, slot, map) = (dofs.slots.len(), |dof: usize| dofs.slots[dof] as usize, CellMap::of(mesh, cell));
+        let reference = self.references[mesh.shape(cell) as usize].as_ref().expect("each shape has one");
+        let inverse = |matrix: DMatrix<f64>, cure: &str| {
+            matrix.cholesky().map(|factors| factors.inverse()).ok_or_else(|| {
+                let point = Point::from(map.point(&centre(mesh.shape(cell))));
+                Error::Input(format!("the problem in the cell around {point:?} is singular; {cure}"))
+            })
+        };
+
+        let (mut a, mut load) = (DMatrix::zeros(n, n), DVector::zeros(n));
+        self.integrals.integrate(cell, work, a.as_mut_slice(), load.as_mut_slice())?;
+        let lift = DVector::from_fn(n, |dof, _| self.lift[slot(dof)]);
+        load += DVector::from_fn(n, |dof, _| self.natural[slot(dof)]) - &a * &lift;
+        let fixed = || (0..n).filter(|&dof| self.essential.is_fixed[slot(dof)]);
+        for dof in fixed() {
+            a.fill_row(dof, 0.0);
+            a.fill_column(dof, 0.0);
+            a[(dof, dof)] = 1.0;
+        }
+        let mut response = inverse(a, "its `mass` must be positive")?;
+        fixed().for_each(|dof| response[(dof, dof)] = 0.0);
+        let mut u = lift + &response * load;
+
+        let outflows = DVector::from_fn(n, |dof, _| match self.multipliers.is_fixed[slot(dof)] {
+            true => 0.0,
+            false => combine(&dofs.turn(dof).function, |other| reference.outflows[other]),
+        });
+        let Some((l2, source)) = &self.constraint else {
+            return Ok(Solved { outflows, u, response, p: DVector::zeros(0), lifting: DMatrix::zeros(0, n) });
+        };
+        let tests = l2.cell(cell);
+        let (table, mut f) = (tests.element.table(None, self.integrals.load_degree), DVector::zeros(tests.slots.len()));
+        work.loader.sample(source, cell, &map, table)?;
+        work.loader.add(&tests, &map, table, determinant, |&volume, f| f * volume, f.as_mut_slice());
+        let b = DMatrix::from_fn(f.len(), n, |i, j| combine(&dofs.turn(j).function, |k| reference.divergences[(i, k)]));
+        let coupling = &b * &response;
+        let schur = inverse(&coupling * b.transpose(), "leave the flow through one of its faces free")?;
+        let (p, lifting) = (&schur * (f - b * &u), schur * &coupling);
+        u += coupling.tr_mul(&p);
+        response -= coupling.tr_mul(&lifting);
+        Ok(Solved { outflows, u, response, p, lifting })
+    }
+}

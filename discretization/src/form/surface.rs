@@ -1,0 +1,137 @@
+//! Sets of faces, with the direction in which flows through them count.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use halogrid_comm::{Error, Result};
+use halogrid_mesh::{Boundary, Mesh, Shape};
+
+use crate::dense::summed;
+use crate::geometry::{CellMap, Vector, centre, cofactors};
+
+/// A facet as one of its cells sees it.
+#[derive(Clone, Copy)]
+pub(crate) struct Side {
+    pub(crate) cell: u32,
+    pub(crate) facet: u8,
+    pub(crate) is_outer: bool,
+    /// The factor of what leaves the cell here.
+    pub(crate) sign: f64,
+}
+
+/// The faces of a boundary on one rank, with their direction.
+#[doc(hidden)]
+pub struct Surface {
+    /// Ordered by cell and facet.
+    pub(crate) sides: Vec<Side>,
+    /// Whether the flow is that from one side of interior faces to the other.
+    pub(crate) is_crossed: bool,
+}
+
+impl Surface {
+    /// Flows count out of the cells. For an interior face, that is what it takes up from both sides.
+    pub fn outward(mesh: &Mesh, boundary: &Boundary) -> Result<Self> {
+        let sides = mesh.boundary_sides(boundary)?.into_iter();
+        let mut sides = Vec::from_iter(sides.map(|(cell, facet, is_outer)| Side { cell, facet, is_outer, sign: 1.0 }));
+        sides.sort_unstable_by_key(|side| (side.cell, side.facet));
+        Ok(Self { sides, is_crossed: false })
+    }
+
+    /// Whether it has outer faces on any rank, and whether it has interior ones. Collective.
+    pub fn kinds(&self, mesh: &Mesh) -> Result<[bool; 2]> {
+        let here = [true, false].map(|is_outer| self.sides.iter().any(|side| side.is_outer == is_outer));
+        mesh.comm().all_reduce(here, |a, b| [a[0] || b[0], a[1] || b[1]])
+    }
+
+    /// Flows count through the interior faces, as [`Form::flow`](crate::Form::flow) says, and are
+    /// the mean of both sides. `None` if that gives the faces no common direction. Collective.
+    pub fn crossed(mesh: &Mesh, boundary: &Boundary) -> Result<Option<Self>> {
+        let (comm, mut sides) = (mesh.comm(), Self::outward(mesh, boundary)?.sides);
+        sides.retain(|side| !side.is_outer);
+        let is_owned = |side: &&Side| (side.cell as usize) < mesh.cells().layout().owned_len();
+        let material = |side: &Side| mesh.material(side.cell as usize);
+
+        let mut faces = HashMap::<BTreeSet<u32>, Vec<i32>>::new();
+        sides.iter().for_each(|side| faces.entry(side.vertices(mesh).collect()).or_default().push(material(side)));
+        let on_one_side = faces.values().filter_map(|materials| match materials[..] {
+            [a, b] => Some(&BTreeSet::from([a]) ^ &BTreeSet::from([b])),
+            _ => None,
+        });
+        let common = |a: BTreeSet<i32>, b| &a & &b;
+        let behind = comm.all_reduce(on_one_side.reduce(common), |a, b| a.into_iter().chain(b).reduce(common))?;
+
+        let is_behind: Vec<bool> = match behind.unwrap_or_default().first() {
+            Some(&tag) => sides.iter().map(|side| material(side) == tag).collect(),
+            None => {
+                let shadows: Vector = sides.iter().filter(is_owned).map(|side| side.area(mesh).abs()).sum();
+                let shadows = Vector::from_vec(summed(comm, shadows.as_slice().into())?);
+                let axis = shadows.iter().position(|&shadow| shadow > 0.999_999 * shadows.max()).unwrap_or(0);
+                // The slight tilt decides for faces that lie along the axis.
+                let direction = Vector::from_fn(|i, _| 1e-3f64.powi((i + 3 - axis) as i32 % 3));
+                let is_behind = Vec::from_iter(sides.iter().map(|side| side.area(mesh).dot(&direction) > 0.0));
+                let chosen = sides.iter().zip(&is_behind).filter_map(|(side, is_behind)| is_behind.then_some(side));
+                if !comm.all_reduce(are_oriented_alike(mesh, chosen), |a, b| a && b)? {
+                    return Ok(None);
+                }
+                is_behind
+            }
+        };
+        sides.iter_mut().zip(is_behind).for_each(|(side, is_behind)| side.sign = if is_behind { 0.5 } else { -0.5 });
+        Ok(Some(Self { sides, is_crossed: true }))
+    }
+
+    /// Crossed if all its faces are interior, else outward.
+    pub(crate) fn new(mesh: &Mesh, boundary: &Boundary) -> Result<Self> {
+        let outward = Self::outward(mesh, boundary)?;
+        if outward.kinds(mesh)? != [false, true] {
+            return Ok(outward);
+        }
+        Self::crossed(mesh, boundary)?.ok_or_else(|| {
+            Error::Input(format!(
+                "the flow through {boundary:?} has no direction, as the surface folds back; give the cells on one \
+                 side of it a material of their own"
+            ))
+        })
+    }
+
+    pub(crate) fn side(&self, cell: u32, facet: u8) -> Option<&Side> {
+        let found = self.sides.binary_search_by_key(&(cell, facet), |side| (side.cell, side.facet));
+        found.ok().map(|index| &self.sides[index])
+    }
+}
+
+impl Side {
+    /// In their order around the outward normal.
+    fn vertices(&self, mesh: &Mesh) -> impl Iterator<Item = u32> + Clone {
+        let cell = self.cell as usize;
+        let corners = mesh.shape(cell).entities(mesh.dimension() - 1)[usize::from(self.facet)];
+        corners.iter().map(move |&corner| mesh.cell_entities(cell, 0)[usize::from(corner)])
+    }
+
+    /// The outward normal at the centre, about as long as the facet is large.
+    pub(crate) fn area(&self, mesh: &Mesh) -> Vector {
+        let (shape, facet, d) = (mesh.shape(self.cell as usize), usize::from(self.facet), mesh.dimension() - 1);
+        let own = shape.entity_shape(d, facet);
+        let at = CellMap::onto(shape, own, shape.entities(d)[facet]).point(&centre(own));
+        let area = cofactors(&CellMap::of(mesh, self.cell as usize).jacobian(&at)) * normal(shape, facet);
+        area * if own == Shape::Triangle { 0.5 } else { 1.0 }
+    }
+}
+
+/// Neighbours that face the same way run through their common edge in opposite directions. In 2D,
+/// one ends where the other starts.
+fn are_oriented_alike<'a>(mesh: &Mesh, mut sides: impl Iterator<Item = &'a Side>) -> bool {
+    let mut seen = HashSet::new();
+    sides.all(|side| {
+        let ring = side.vertices(mesh).map(Some).chain((mesh.dimension() < 3).then_some(None));
+        let mut edges = ring.clone().zip(ring.cycle().skip(1));
+        edges.all(|edge| seen.insert(edge))
+    })
+}
+
+/// The outward normal of a reference cell's facet, as long as the facet's own map stretches area.
+pub(crate) fn normal(shape: Shape, facet: usize) -> Vector {
+    let d = shape.dimension() - 1;
+    let map = CellMap::onto(shape, shape.entity_shape(d, facet), shape.entities(d)[facet]);
+    let tangents = map.jacobian(&Vector::zeros());
+    tangents.column(0).cross(&tangents.column(if d == 1 { 2 } else { 1 }))
+}
