@@ -2,6 +2,7 @@
 
 use halogrid_linalg::aggregation::{LOOSENED, MIN_DIAGONAL, NONE, OUT, ROOT, STRENGTH, WHOLE};
 use halogrid_linalg::backend::Real;
+use halogrid_linalg::factor::ops::{KEEP, OVERFLOWED, REPLACED, TIE_BITS, TINY_PIVOT};
 use halogrid_linalg::nodes::DEPENDENT;
 use halogrid_linalg::stencil::{ROW_SUM_TOLERANCE, Units};
 
@@ -34,6 +35,7 @@ pub(crate) enum Program {
     Stencil { links: &'static str, x: &'static str, varying: bool },
     Transfer { varying: bool },
     Pack { values: &'static str, coded: bool },
+    Factor,
     Indexing,
     Sparse,
     Aggregation,
@@ -88,6 +90,16 @@ impl Program {
             Self::Pack { values, coded } => {
                 (include_str!("../kernels/pack.cu"), &[("T", values), ("CODED", coded), ("SLICE", &SLICE)])
             }
+            Self::Factor => (
+                include_str!("../kernels/factor.cu"),
+                &[
+                    ("TINY_PIVOT", &TINY_PIVOT),
+                    ("KEEP", &unsigned(KEEP)),
+                    ("TIE_BITS", &TIE_BITS),
+                    ("REPLACED", &REPLACED),
+                    ("OVERFLOWED", &OVERFLOWED),
+                ],
+            ),
             Self::Indexing => (include_str!("../kernels/indexing.cu"), &[]),
             Self::Sparse => (include_str!("../kernels/sparse.cu"), &[]),
             Self::Nodes => (include_str!("../kernels/nodes.cu"), &[("DEPENDENT", &DEPENDENT)]),
@@ -113,7 +125,7 @@ impl Program {
     /// Every program that an operation can ask for.
     #[cfg(test)]
     pub(crate) fn all() -> Vec<Self> {
-        let mut all = vec![Self::Indexing, Self::Sparse, Self::Aggregation, Self::Nodes];
+        let mut all = vec![Self::Factor, Self::Indexing, Self::Sparse, Self::Aggregation, Self::Nodes];
         for stage in [Stage::Count, Stage::Sum, Stage::Refill] {
             all.extend([false, true].map(|spilled| Self::Multiply { stage, spilled }));
         }

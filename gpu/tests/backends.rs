@@ -48,6 +48,8 @@ macro_rules! assert_same {
     }};
 }
 
+mod factor;
+
 fn flattened<B: Memory>(backend: &B, a: &Csr<B>) -> Result<Vec<f64>> {
     let a = a.download(backend)?;
     Ok(a.offsets.into_iter().chain(a.columns).map(f64::from).chain(a.values).collect())

@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use halogrid_comm::Result;
 
 use crate::aggregation::AggregationOps;
+use crate::factor::ops::FactorOps;
 use crate::nodes::NodeOps;
 use crate::stencil::StencilOps;
 use crate::{Cpu, Csr};
@@ -58,8 +59,8 @@ pub trait Counted {
 }
 
 /// A device with all operations.
-pub trait Backend: VectorOps + SparseOps + AggregationOps + NodeOps + StencilOps {}
-impl<B: VectorOps + SparseOps + AggregationOps + NodeOps + StencilOps> Backend for B {}
+pub trait Backend: VectorOps + SparseOps + AggregationOps + NodeOps + FactorOps + StencilOps {}
+impl<B: VectorOps + SparseOps + AggregationOps + NodeOps + FactorOps + StencilOps> Backend for B {}
 
 /// A device's arrays and its queue of work.
 pub trait Memory: Clone + Sized + 'static {

@@ -8,6 +8,7 @@ mod arrays;
 pub mod backend;
 mod cpu;
 mod csr;
+pub mod factor;
 mod hints;
 mod krylov;
 pub mod market;

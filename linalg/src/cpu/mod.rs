@@ -3,6 +3,7 @@
 pub(crate) mod accumulator;
 mod aggregation;
 pub(crate) mod blocks;
+mod factor;
 mod nodes;
 mod packed;
 mod sparse;

@@ -1,0 +1,172 @@
+//! Sparse LU with partial pivoting (faer), for small systems. Rank 0 gathers, factors and solves.
+
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::solvers::SolveCore;
+use faer::sparse::linalg::solvers::{Lu, SymbolicLu};
+use faer::sparse::linalg::{LuError, colamd, qr};
+use faer::sparse::{SparseColMatRef, SymbolicSparseColMatRef};
+use faer::{ColMut, Conj, perm::PermRef};
+use halogrid_comm::{Error, Layout, Result};
+
+use crate::backend::{Backend, SparseOps, VectorOps};
+use crate::{Cpu, Csr, Matrix};
+
+/// The limits that are checked before the matrix is gathered.
+const MAX_ROWS: u64 = 250_000;
+const MAX_ENTRIES: u64 = 20_000_000;
+/// The limit that is checked before the numeric work. With `MAX_ROWS` it bounds the memory too.
+const MAX_OPERATIONS: f64 = 2e11;
+/// An equilibrated matrix whose inverse is larger than this counts as singular.
+const MAX_INVERSE: f64 = 1e14;
+
+/// The exact inverse of a matrix, as a preconditioner. All its methods are collective.
+pub struct Direct<B: Backend> {
+    backend: B,
+    rows: Layout,
+    /// On rank 0.
+    whole: Option<Whole>,
+}
+
+impl<B: Backend> Direct<B> {
+    /// A matrix that is singular, or past the limits of size, gives [`Error::NotConverged`].
+    pub fn new(a: &Matrix<B>) -> Result<Self> {
+        let (rows, entries) = (a.row_layout().global_len(), a.comm().sum(a.local_entries() as f64)? as u64);
+        if rows > MAX_ROWS || entries > MAX_ENTRIES {
+            return Err(too_large(format!(
+                "it has {rows} rows and {entries} entries, and the limits are {MAX_ROWS} and {MAX_ENTRIES}"
+            )));
+        }
+        let mut direct = Self { backend: a.backend().clone(), rows: a.row_layout().clone(), whole: None };
+        direct.refactor(a).map(|()| direct)
+    }
+
+    /// Factors new values on the pattern of the first matrix, with its ordering and analysis.
+    pub fn refactor(&mut self, a: &Matrix<B>) -> Result<()> {
+        let comm = a.comm();
+        comm.together(|| {
+            let local = a.local().download(&self.backend)?;
+            let global = |row| Vec::from_iter(local.row(row).map(|(slot, v)| (a.halo().id(slot as u32) as u32, v)));
+            let rows = Vec::from_iter((0..local.rows()).map(global));
+            let rows = Vec::from_iter(comm.exchange(vec![(0, rows)])?.into_iter().flat_map(|(_, rows)| rows));
+            // The outcome travels as a value, so that all ranks can go on to another method.
+            comm.broadcast(|| Ok(Whole::new(rows, self.whole.take()).map(|whole| self.whole = Some(whole))))?
+        })
+    }
+
+    /// `x ← A⁻¹ b`.
+    pub fn apply(&mut self, b: &B::Buffer<f64>, x: &mut B::Buffer<f64>) -> Result<()> {
+        let comm = self.rows.comm();
+        comm.together(|| {
+            let parts = comm.exchange(vec![(0, self.backend.download(b)?)])?;
+            let mut all = Vec::from_iter(parts.into_iter().flat_map(|(_, part)| part));
+            self.whole.iter().for_each(|whole| whole.solve(&mut all));
+            let all = comm.broadcast(|| Ok(all))?;
+            let mine = &all[self.rows.owned().start as usize..self.rows.owned().end as usize];
+            self.backend.copy(&self.backend.upload(mine)?, 0..mine.len(), x, 0)
+        })
+    }
+}
+
+/// Scales each row's largest entry to one, and returns the factors.
+fn equilibrate(a: &mut Csr<Cpu>) -> Vec<f64> {
+    let rows = 0..a.rows();
+    let scale_row = |row| {
+        let span = a.span(row);
+        let largest = a.values[span.clone()].iter().fold(0.0, |largest, value| value.abs().max(largest));
+        let scale = if largest.is_normal() { largest.recip() } else { 1.0 };
+        a.values[span].iter_mut().for_each(|value| *value *= scale);
+        scale
+    };
+    rows.map(scale_row).collect()
+}
+
+/// The factors of `diag(row_scales) A diag(column_scales)`.
+struct Whole {
+    symbolic: SymbolicLu<u32>,
+    lu: Lu<u32, f64>,
+    row_scales: Vec<f64>,
+    column_scales: Vec<f64>,
+}
+
+impl Whole {
+    fn new(rows: Vec<Vec<(u32, f64)>>, earlier: Option<Self>) -> Result<Self> {
+        let size = rows.len();
+        let mut by_rows = Csr::from_rows(rows, size)?;
+        let row_scales = equilibrate(&mut by_rows);
+        let mut by_columns = Cpu.transpose(&by_rows, size)?;
+        let column_scales = equilibrate(&mut by_columns);
+
+        let symbolic = earlier.map_or_else(|| analyze(&by_rows, &by_columns), |earlier| Ok(earlier.symbolic))?;
+        let matrix = SparseColMatRef::new(as_columns(&by_columns), &by_columns.values);
+        let lu = Lu::try_new_with_symbolic(symbolic.clone(), matrix).map_err(|error| match error {
+            LuError::SymbolicSingular { .. } => singular("its pattern leaves an unknown without an equation"),
+            LuError::Generic(error) => failed(error),
+        })?;
+
+        // Rounding hides a zero pivot, but inverse iteration shows it.
+        let mut probe = Cpu.noise::<f64>(1, &vec![1.0; size])?;
+        for _ in 0..2 {
+            solve_with(&lu, &mut probe);
+            let growth = Cpu.largest(&probe)?;
+            if growth > MAX_INVERSE {
+                return Err(singular(&format!("its condition number is above {MAX_INVERSE:e} even after scaling")));
+            }
+            probe.iter_mut().for_each(|value| *value /= growth);
+        }
+        Ok(Self { symbolic, lu, row_scales, column_scales })
+    }
+
+    fn solve(&self, x: &mut [f64]) {
+        x.iter_mut().zip(&self.row_scales).for_each(|(x, scale)| *x *= scale);
+        solve_with(&self.lu, x);
+        x.iter_mut().zip(&self.column_scales).for_each(|(x, scale)| *x *= scale);
+    }
+}
+
+fn solve_with(lu: &Lu<u32, f64>, x: &mut [f64]) {
+    lu.solve_in_place_with_conj(Conj::No, ColMut::from_slice_mut(x).as_mat_mut());
+}
+
+/// The pattern whose columns are the rows of `a`.
+fn as_columns(a: &Csr<Cpu>) -> SymbolicSparseColMatRef<'_, u32> {
+    SymbolicSparseColMatRef::new_unsorted_checked(a.column_count, a.rows(), &a.offsets, None, &a.columns)
+}
+
+/// Orders the columns, unless the work would be past the limit. Whatever rows the pivoting takes, `L`
+/// and `U` fit in the Cholesky factor of `AᵀA` (George and Ng, SISSC 6 (1985)), which bounds it.
+fn analyze(by_rows: &Csr<Cpu>, by_columns: &Csr<Cpu>) -> Result<SymbolicLu<u32>> {
+    let (size, pattern) = (by_rows.rows(), as_columns(by_columns));
+    let scratch = colamd::order_scratch::<u32>(size, size, by_rows.entries());
+    let mut memory = MemBuffer::new(scratch.or(qr::column_counts_aat_scratch::<u32>(size, size)));
+    let stack = MemStack::new(&mut memory);
+    let [mut order, mut places, mut parents, mut postorder, mut counts, mut firsts] = [(); 6].map(|()| vec![0; size]);
+    colamd::order(&mut order, &mut places, pattern, colamd::Control::default(), stack).map_err(failed)?;
+    let order = Some(PermRef::new_checked(&order, &places, size));
+    let tree = qr::col_etree(pattern, order, &mut parents, stack);
+    qr::postorder(&mut postorder, tree, stack);
+    qr::column_counts_ata(&mut counts, &mut firsts, as_columns(by_rows), order, tree, &postorder, stack);
+
+    let operations: f64 = counts.iter().map(|&count| 2.0 * f64::from(count).powi(2)).sum();
+    if operations > MAX_OPERATIONS {
+        return Err(too_large(format!(
+            "factoring it may take {operations:.1e} operations, and the limit is {MAX_OPERATIONS:e}"
+        )));
+    }
+    SymbolicLu::try_new(pattern).map_err(failed)
+}
+
+fn too_large(reason: String) -> Error {
+    Error::NotConverged(format!(
+        "the matrix is too large for the direct method: {reason}; use GMRES with ILUT or multigrid"
+    ))
+}
+
+fn singular(reason: &str) -> Error {
+    Error::NotConverged(format!(
+        "the matrix is singular: {reason}; look for a missing boundary condition or a repeated equation"
+    ))
+}
+
+fn failed(error: faer::sparse::FaerError) -> Error {
+    Error::System(format!("the direct method failed: {error}"))
+}
