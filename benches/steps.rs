@@ -50,7 +50,7 @@ fn hdiv(criterion: &mut Criterion) -> Result<()> {
     let form = Form::new(&Space::hdiv(&mesh, 1)?).div_div(1.0).mass(1.0);
     let form = form.source([1.0; 3]).essential(Boundary::All, 0.0);
     let system = form.assemble()?;
-    let algebraic = Levels { levels: Vec::new(), coarsest: system.auxiliary()? };
+    let algebraic = Levels { coarsest: system.auxiliary()?, ..Levels::default() };
     let hints = [("ads", algebraic), ("nested", system.levels()?)];
     time_steps(criterion, "hdiv", || form.assemble(), system.matrix(), &hints)
 }

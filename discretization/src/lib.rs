@@ -12,6 +12,7 @@ mod finite_difference;
 mod form;
 mod formula;
 mod geometry;
+mod nest;
 mod quadrature;
 mod space;
 mod system;

@@ -6,6 +6,7 @@ use halogrid_mesh::Mesh;
 use rayon::prelude::*;
 
 use crate::element::Family;
+use crate::nest::{nest, unrefined};
 use crate::space::Essential;
 use crate::transfer::{derivative, embedding, vertex_interpolation};
 use crate::{Field, Space};
@@ -55,8 +56,16 @@ impl System {
             let (mut levels, mut coarsest) = (Vec::new(), None);
             loop {
                 let fine = coarsest.as_ref().unwrap_or(&self.essential);
+                if let Some(mesh) = unrefined(&fine.space) {
+                    let coarse = related(fine, mesh, Family::Hdiv, 1)?;
+                    if let Some(nest) = nest(&fine.space, &coarse) {
+                        let is_large = coarse.space.unknowns() > Levels::DENSE_ROWS;
+                        let coarsest = if is_large { auxiliary(&coarse)? } else { None };
+                        return Ok(Levels { levels, nest: Some(nest.into()), coarsest });
+                    }
+                }
                 let Some(coarse) = coarser(fine)? else {
-                    return Ok(Levels { levels, coarsest: auxiliary(fine)? });
+                    return Ok(Levels { levels, nest: None, coarsest: auxiliary(fine)? });
                 };
                 let potential = potentials(fine)?.map(|source| derivative(fine, &source));
                 let (prolongation, potential) = (embedding(fine, &coarse)?, potential.transpose()?);

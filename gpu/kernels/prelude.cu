@@ -63,6 +63,7 @@ typedef unsigned long long u64;
 #define SIZED_SHARED(name) extern __shared__ double name[]
 // Reads data that is used once, so that it does not push the vectors out of the cache.
 #define stream(pointer) __ldcs(pointer)
+#define popcount __popc
 #define atomic_add atomicAdd
 #define atomic_sub atomicSub
 #define atomic_cmpxchg atomicCAS

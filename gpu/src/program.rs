@@ -3,6 +3,7 @@
 use halogrid_linalg::aggregation::{LOOSENED, MIN_DIAGONAL, NONE, OUT, ROOT, STRENGTH, WHOLE};
 use halogrid_linalg::backend::Real;
 use halogrid_linalg::factor::ops::{KEEP, OVERFLOWED, REPLACED, TIE_BITS, TINY_PIVOT};
+use halogrid_linalg::fluxes;
 use halogrid_linalg::nodes::DEPENDENT;
 use halogrid_linalg::stencil::{ROW_SUM_TOLERANCE, Units};
 
@@ -26,6 +27,16 @@ pub(crate) enum Stage {
     Refill,
 }
 
+const FLUX_TABLES: [(&str, &dyn ToString); 7] = [
+    ("NONE", &"(~0u)"),
+    ("MAX_SIDES", &fluxes::MAX_SIDES),
+    ("MAX_SHARES", &fluxes::MAX_SHARES),
+    ("INWARD", &fluxes::INWARD),
+    ("HOME", &fluxes::HOME),
+    ("OUTER", &fluxes::OUTER),
+    ("TRIANGLE", &fluxes::TRIANGLE),
+];
+
 /// A file of kernels, with the choices that are compiled into it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Program {
@@ -36,6 +47,8 @@ pub(crate) enum Program {
     Transfer { varying: bool },
     Pack { values: &'static str, coded: bool },
     Factor,
+    Cells { sides: usize },
+    Fluxes { values: &'static str, sides: usize },
     Indexing,
     Sparse,
     Aggregation,
@@ -53,6 +66,10 @@ impl Program {
 
     pub(crate) fn stencil<T: Real, X: Real>(varying: bool) -> Self {
         Self::Stencil { links: T::C_NAME, x: X::C_NAME, varying }
+    }
+
+    pub(crate) fn fluxes<T: Real>(sides: usize) -> Self {
+        Self::Fluxes { values: T::C_NAME, sides }
     }
 
     pub(crate) fn source(self) -> String {
@@ -100,6 +117,14 @@ impl Program {
                     ("OVERFLOWED", &OVERFLOWED),
                 ],
             ),
+            Self::Cells { sides } => (
+                concat!(include_str!("../kernels/links.cu"), include_str!("../kernels/cells.cu")),
+                &[&FLUX_TABLES[..], &[("SIDES", sides)]].concat(),
+            ),
+            Self::Fluxes { values, sides } => (
+                concat!(include_str!("../kernels/links.cu"), include_str!("../kernels/fluxes.cu")),
+                &[&FLUX_TABLES[..], &[("SIDES", sides), ("T", values)]].concat(),
+            ),
             Self::Indexing => (include_str!("../kernels/indexing.cu"), &[]),
             Self::Sparse => (include_str!("../kernels/sparse.cu"), &[]),
             Self::Nodes => (include_str!("../kernels/nodes.cu"), &[("DEPENDENT", &DEPENDENT)]),
@@ -130,6 +155,9 @@ impl Program {
             all.extend([false, true].map(|spilled| Self::Multiply { stage, spilled }));
         }
         all.extend([false, true].map(|varying| Self::Transfer { varying }));
+        for sides in 4..=fluxes::MAX_SIDES {
+            all.extend([Self::Cells { sides }, Self::fluxes::<f32>(sides), Self::fluxes::<f64>(sides)]);
+        }
         for (first, second) in [(false, false), (false, true), (true, false), (true, true)] {
             let [x, y] = [first, second].map(|single| if single { f32::C_NAME } else { f64::C_NAME });
             all.push(Self::Vector { x, y });

@@ -9,6 +9,7 @@ use halogrid_comm::Result;
 
 use crate::aggregation::AggregationOps;
 use crate::factor::ops::FactorOps;
+use crate::fluxes::FluxOps;
 use crate::nodes::NodeOps;
 use crate::stencil::StencilOps;
 use crate::{Cpu, Csr};
@@ -59,8 +60,8 @@ pub trait Counted {
 }
 
 /// A device with all operations.
-pub trait Backend: VectorOps + SparseOps + AggregationOps + NodeOps + FactorOps + StencilOps {}
-impl<B: VectorOps + SparseOps + AggregationOps + NodeOps + FactorOps + StencilOps> Backend for B {}
+pub trait Backend: VectorOps + SparseOps + AggregationOps + NodeOps + FactorOps + StencilOps + FluxOps {}
+impl<B: VectorOps + SparseOps + AggregationOps + NodeOps + FactorOps + StencilOps + FluxOps> Backend for B {}
 
 /// A device's arrays and its queue of work.
 pub trait Memory: Clone + Sized + 'static {

@@ -2,9 +2,12 @@
 //!
 //! In all these matrices the rows and columns of essential unknowns are empty.
 
+use std::rc::Rc;
+
 use halogrid_comm::Result;
 
 use crate::backend::Memory;
+use crate::fluxes::Nest;
 use crate::{Cpu, Matrix};
 
 /// The auxiliary spaces of an H(div) or H(curl) matrix with `n` rows.
@@ -31,17 +34,30 @@ pub struct Level<B: Memory = Cpu> {
 pub struct Levels<B: Memory = Cpu> {
     /// The steps.
     pub levels: Vec<Level<B>>,
-    /// The auxiliary spaces of the coarsest one, in H(div) and H(curl).
+    /// Further steps, which the device works out itself.
+    pub nest: Option<Rc<Nest<B>>>,
+    /// The auxiliary spaces of the coarsest one, in H(div) and H(curl). Below a nest they are left
+    /// out if it has no more than [`Levels::DENSE_ROWS`] unknowns.
     pub coarsest: Option<Auxiliary<B>>,
 }
 
 impl<B: Memory> Default for Levels<B> {
     fn default() -> Self {
-        Self { levels: Vec::new(), coarsest: None }
+        Self { levels: Vec::new(), nest: None, coarsest: None }
+    }
+}
+
+impl<B: Memory> Levels<B> {
+    /// The most steps from the finest space to the coarsest.
+    pub fn depth(&self) -> usize {
+        self.levels.len() + self.nest.as_ref().map_or(0, |nest| nest.kinds.len())
     }
 }
 
 impl Levels {
+    /// Up to this size a dense inverse is cheaper than a level of H(div) or H(curl).
+    pub const DENSE_ROWS: u64 = 300;
+
     /// All matrices on a device.
     pub fn upload<B: Memory>(&self, backend: &B) -> Result<Levels<B>> {
         let optional = |matrix: &Option<Matrix>| matrix.as_ref().map(|matrix| matrix.upload(backend)).transpose();
@@ -58,6 +74,7 @@ impl Levels {
         };
         Ok(Levels {
             levels: self.levels.iter().map(level).collect::<Result<_>>()?,
+            nest: self.nest.as_ref().map(|nest| nest.upload(backend).map(Rc::new)).transpose()?,
             coarsest: self.coarsest.as_ref().map(auxiliary).transpose()?,
         })
     }

@@ -9,6 +9,7 @@ pub mod backend;
 mod cpu;
 mod csr;
 pub mod factor;
+pub mod fluxes;
 mod hints;
 mod krylov;
 pub mod market;

@@ -4,6 +4,7 @@
 //! two neighbours. Its unknowns are a matrix times the cell's own: a signed permutation, but for
 //! 2 × 2 blocks on the triangles of Nédélec elements.
 
+use halogrid_mesh::Shape;
 use nalgebra::DMatrix;
 
 use crate::dense::{Terms, sparse};
@@ -62,6 +63,13 @@ impl Orientation {
             };
             bits | (view as u32) << shift
         }))
+    }
+
+    /// For a solid whose unknowns lie on faces: the map to a bit for each face, set if the shared
+    /// view goes round it the other way. Those are the views from the count of its corners on.
+    pub(crate) fn reversed_faces(shape: Shape) -> impl Fn(Self) -> u8 + Sync {
+        let to_four: u32 = (0..).zip(shape.entities(2)).map(|(k, face)| (4 - face.len() as u32) << (3 * k)).sum();
+        move |orientation| (0..6).map(|k| (((orientation.0 + to_four) >> (3 * k + 2) & 1) as u8) << k).sum()
     }
 }
 

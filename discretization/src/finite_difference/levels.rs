@@ -45,7 +45,7 @@ pub(super) fn levels(grid: &Grid, strengths: [f64; 3]) -> Result<Levels> {
         levels.push(Level { prolongation, potential: None });
         (points, layout) = (coarse, coarse_layout);
     }
-    Ok(Levels { levels, coarsest: None })
+    Ok(Levels { levels, ..Levels::default() })
 }
 
 /// The coarse points that a point interpolates from, with their weights.

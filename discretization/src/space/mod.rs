@@ -168,6 +168,11 @@ impl Space {
         CellDofs { element, slots: &slots[cell * stride..][..element.len()], orientation }
     }
 
+    /// For each local cell; empty if no element needs them.
+    pub(crate) fn orientations(&self) -> &[Orientation] {
+        &self.numbering.orientations
+    }
+
     /// The slots to which a run of owned cells is home. Each owned slot has one home, and within a
     /// cell they ascend.
     #[inline]

@@ -27,7 +27,7 @@ fn times_noise(matrix: &Matrix) -> Result<Vec<f64>> {
 
 #[test]
 fn prolongations_commute_with_the_potentials() -> Result<()> {
-    for (ranks, dimension, order, refinements) in [(1, 2, 4, 2), (3, 2, 3, 3), (1, 3, 3, 1), (3, 3, 2, 2)] {
+    for (ranks, dimension, order, refinements) in [(1, 2, 4, 2), (3, 2, 3, 3), (2, 3, 3, 1), (3, 3, 2, 2)] {
         on_ranks(ranks, |comm| {
             let mesh = mixed(comm, dimension, 0.0)?.refined(refinements)?;
             for (family, previous) in pairs(&mesh) {

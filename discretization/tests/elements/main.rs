@@ -5,5 +5,6 @@ mod complex;
 mod fields;
 mod flows;
 mod hints;
+mod nest;
 mod problems;
 mod refusals;

@@ -2,6 +2,7 @@
 
 mod aggregation;
 mod factor;
+mod fluxes;
 mod multiply;
 mod nodes;
 mod packed;

@@ -3,7 +3,9 @@
 pub(crate) mod accumulator;
 mod aggregation;
 pub(crate) mod blocks;
+mod cells;
 mod factor;
+mod fluxes;
 mod nodes;
 mod packed;
 mod sparse;

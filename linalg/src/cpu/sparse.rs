@@ -12,7 +12,7 @@ use super::{CHUNK, Cpu, tabulate, value_if};
 use crate::backend::{Energies, Memory, Order, Real, RowSummary, Scaling, SparseOps, Terms};
 use crate::csr::Csr;
 
-fn positive_inverse(values: &[f64]) -> Vec<f64> {
+pub(super) fn positive_inverse(values: &[f64]) -> Vec<f64> {
     tabulate(values.len(), |i| if values[i] > 0.0 { 1.0 / values[i] } else { 0.0 })
 }
 

@@ -100,6 +100,14 @@ fn by_amg<B: Backend, T: Real>(
     correction.solved_by(amg(&nodal, smoothing, 0)?)
 }
 
+/// Fails with `NotConverged` if rounding `A` to `T` would drown the potentials' energies.
+pub(super) fn ensure_precision<T: Real>(cancellation: f64) -> Result<()> {
+    if T::IS_SINGLE && cancellation > SINGLE_CANCELLATION {
+        return Err(Error::NotConverged(format!("the mass term is {cancellation:.0e} times smaller than the rest")));
+    }
+    Ok(())
+}
+
 /// The curls or gradients `C` in a matrix's space, on which only its mass term acts.
 pub(super) struct Potentials<'a, B: Backend> {
     map: &'a Matrix<B>,
@@ -108,16 +116,10 @@ pub(super) struct Potentials<'a, B: Backend> {
 }
 
 impl<'a, B: Backend> Potentials<'a, B> {
-    /// Fails with `NotConverged` if rounding `A` to `T` would drown their energies.
     pub(super) fn new<T: Real>(problem: &Problem<B>, map: &'a Matrix<B>) -> Result<Self> {
         let transposed = map.transpose()?;
         let energies = problem.matrix.energies(&transposed)?;
-        let cancellation = map.comm().max(map.backend().largest(&energies.cancellation)?)?;
-        if T::IS_SINGLE && cancellation > SINGLE_CANCELLATION {
-            return Err(Error::NotConverged(format!(
-                "the mass term is {cancellation:.0e} times smaller than the rest"
-            )));
-        }
+        ensure_precision::<T>(map.comm().max(map.backend().largest(&energies.cancellation)?)?)?;
         Ok(Self { map, transposed, energies })
     }
 

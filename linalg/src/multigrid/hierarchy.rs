@@ -8,14 +8,13 @@ use super::amg::{Smoothing, amg, exact};
 use super::auxiliary::{Potentials, auxiliary_space};
 use super::chebyshev::Chebyshev;
 use super::cycle::Cycle;
+use super::fluxes::flux_multigrid;
 use super::spectrum::{CAREFUL, ROUGH, jacobi_top, preconditioned_spectrum};
 use super::{Boxed, Correction, Problem};
 use crate::backend::{Backend, Real, Scaling};
 use crate::matrix::Operator;
 use crate::{Auxiliary, Level, Levels};
 
-/// Below this size a dense inverse is cheaper than a level of H(div) or H(curl).
-const DENSE_ROWS: u64 = 300;
 /// The degree of the smoother on nested spaces. Two is a little faster on cubes, and much slower
 /// on tetrahedra and at high order.
 const DEGREE: usize = 3;
@@ -27,25 +26,38 @@ const SHIFT: f64 = 1e-11;
 
 /// The preconditioner in precision `T`. If that is too low, the error is `NotConverged`.
 pub(crate) fn preconditioner<B: Backend, T: Real>(problem: &Problem<B>, hints: &Levels<B>) -> Result<Boxed<B, T>> {
-    let build = |problem: &Problem<B>| match (hints.levels.split_first(), &hints.coarsest) {
-        (Some((level, coarser)), spaces) => cycle(problem, level, coarser, spaces.as_ref()),
-        (None, Some(spaces)) => {
+    let build = |problem: &Problem<B>| match &hints.coarsest {
+        Some(spaces) if hints.depth() == 0 => {
             let potentials = Potentials::new::<T>(problem, &spaces.potential)?;
             auxiliary_space(problem, &problem.scaled()?, spaces, &potentials)
         }
-        (None, None) => amg(problem, Smoothing::Full, 0),
+        _ => solver(problem, hints, 0),
     };
-    if hints.coarsest.is_some() && !T::IS_SINGLE {
+    if has_potentials(hints) && !T::IS_SINGLE {
         return build(&Problem::new(&problem.matrix.shifted(SHIFT)?, 1)?);
     }
     build(problem)
 }
 
+fn has_potentials<B: Backend>(hints: &Levels<B>) -> bool {
+    hints.nest.is_some() || hints.coarsest.is_some()
+}
+
+/// The solver of the space that is `depth` below the finest.
+fn solver<B: Backend, T: Real>(problem: &Problem<B>, hints: &Levels<B>, depth: usize) -> Result<Boxed<B, T>> {
+    match (hints.levels.get(depth), &hints.nest) {
+        _ if !has_potentials(hints) && depth == hints.depth() => amg(problem, Smoothing::Full, 0),
+        _ if has_potentials(hints) && depth > 0 && problem.global_rows() <= Levels::DENSE_ROWS => exact(problem),
+        (Some(level), _) => cycle(problem, level, |coarse| solver(coarse, hints, depth + 1)),
+        (None, Some(nest)) => flux_multigrid(problem, nest, hints.coarsest.as_ref()),
+        (None, None) => coarsest_solver(problem, hints.coarsest.as_ref()),
+    }
+}
+
 fn cycle<B: Backend, T: Real>(
     problem: &Problem<B>,
     level: &Level<B>,
-    coarser: &[Level<B>],
-    spaces: Option<&Auxiliary<B>>,
+    coarse_solver: impl FnOnce(&Problem<B>) -> Result<Boxed<B, T>>,
 ) -> Result<Boxed<B, T>> {
     let scaled = problem.scaled()?;
     let steps = if level.potential.is_some() { ROUGH } else { CAREFUL };
@@ -60,31 +72,23 @@ fn cycle<B: Backend, T: Real>(
         top = *preconditioned_spectrum(problem, &scaled, both, &noise, CAREFUL)?.end();
     }
     let smoother = Chebyshev::smoother(problem, scaled, hiptmair, top, DEGREE)?;
-    let correction =
-        Correction::galerkin(problem, &level.prolongation, |coarse| coarse_solver(coarse, coarser, spaces))?;
+    let correction = Correction::galerkin(problem, &level.prolongation, coarse_solver)?;
     Ok(Box::new(Cycle { smoother, correction }))
 }
 
-fn coarse_solver<B: Backend, T: Real>(
+/// For the last level of H(div) or H(curl).
+pub(super) fn coarsest_solver<B: Backend, T: Real>(
     problem: &Problem<B>,
-    levels: &[Level<B>],
     spaces: Option<&Auxiliary<B>>,
 ) -> Result<Boxed<B, T>> {
-    match (levels.split_first(), spaces) {
-        (_, Some(_)) if problem.global_rows() <= DENSE_ROWS => exact(problem),
-        (Some((level, coarser)), _) => cycle(problem, level, coarser, spaces),
-        (None, None) => amg(problem, Smoothing::Full, 0),
-        (None, Some(spaces)) => {
-            // One application of ADS or AMS is too rough; a polynomial of degree √κ cuts the
-            // error to a quarter.
-            let (scaled, potentials) = (problem.scaled()?, Potentials::new::<T>(problem, &spaces.potential)?);
-            let mut rough = auxiliary_space(problem, &scaled, spaces, &potentials)?;
-            let noise = potentials.noise(problem, &Operator::new(&spaces.potential, &Scaling::NONE)?)?;
-            let (low, top) = preconditioned_spectrum(problem, &scaled, &mut rough, &noise, 12)?.into_inner();
-            // Lanczos finds the lower end more slowly than the upper.
-            let spectrum = low / 2.0..=top;
-            let degree = (spectrum.end() / spectrum.start()).sqrt().ceil().min(MOST_SHARPENING) as usize;
-            Ok(Box::new(Chebyshev::new(problem, scaled, Some(rough), spectrum, degree)?))
-        }
-    }
+    let Some(spaces) = spaces.filter(|_| problem.global_rows() > Levels::DENSE_ROWS) else { return exact(problem) };
+    // One application of ADS or AMS is too rough; a polynomial of degree √κ cuts the error to a quarter.
+    let (scaled, potentials) = (problem.scaled()?, Potentials::new::<T>(problem, &spaces.potential)?);
+    let mut rough = auxiliary_space(problem, &scaled, spaces, &potentials)?;
+    let noise = potentials.noise(problem, &Operator::new(&spaces.potential, &Scaling::NONE)?)?;
+    let (low, top) = preconditioned_spectrum(problem, &scaled, &mut rough, &noise, 12)?.into_inner();
+    // Lanczos finds the lower end more slowly than the upper.
+    let spectrum = low / 2.0..=top;
+    let degree = (spectrum.end() / spectrum.start()).sqrt().ceil().min(MOST_SHARPENING) as usize;
+    Ok(Box::new(Chebyshev::new(problem, scaled, Some(rough), spectrum, degree)?))
 }

@@ -12,6 +12,7 @@ mod coarsening;
 mod correction;
 mod cycle;
 mod dense;
+mod fluxes;
 mod gathered;
 mod hierarchy;
 mod spectrum;

@@ -74,7 +74,7 @@ fn multigrid<B: Backend, T: Real>(space: &Space<B>, a: &Matrix<B>, hints: &Level
     let m = preconditioner::<B, T>(&problem, hints)?;
     let m = Prepared::new(space, m, Some(problem.summary.inverse))?.recorded(space)?;
     let name = match &hints.coarsest {
-        _ if !hints.levels.is_empty() => format!("multigrid on up to {} nested spaces", hints.levels.len() + 1),
+        _ if hints.depth() > 0 => format!("multigrid on up to {} nested spaces", hints.depth() + 1),
         None => "smoothed-aggregation AMG".into(),
         Some(spaces) if spaces.potential_interpolation.is_some() => "ADS".into(),
         Some(_) => "AMS".into(),

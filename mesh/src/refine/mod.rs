@@ -43,6 +43,16 @@ impl Mesh {
         })
     }
 
+    /// Which of its parent's cuts, as [`Shape::children`] counts them, has made a cell.
+    #[doc(hidden)]
+    #[inline]
+    pub fn variant(&self, cell: usize) -> u8 {
+        match &self.0.origin {
+            Origin::File(_) => 0,
+            Origin::Refinement { embeddings, .. } => embeddings[cell] / template::CHILDREN,
+        }
+    }
+
     /// The number of refinements after which the file's mesh has enough cells for `parts`.
     pub(crate) fn level_to_split(&self, parts: usize) -> usize {
         let wanted = if parts == 1 { 0 } else { CELLS_PER_PART.saturating_mul(parts as u64) };

@@ -16,7 +16,7 @@ use crate::geometry::{condition_number, from_regular, mean};
 pub(super) type Corners = u8;
 
 /// The most children of a cell.
-const CHILDREN: u8 = 8;
+pub(super) const CHILDREN: u8 = 8;
 
 /// The most fine entities of one dimension in a cell (a hexahedron's edges), and inside one host.
 pub(super) const MAX_ENTITIES: usize = 54;
@@ -90,6 +90,14 @@ static TEMPLATES: LazyLock<[Vec<Template>; 7]> = LazyLock::new(|| {
         (0..variants).map(|variant| Template::new(shape, variant)).collect()
     })
 });
+
+impl Shape {
+    /// The vertices of each child, in the reference cell. A tetrahedron has three variants.
+    #[doc(hidden)]
+    pub fn children(self, variant: u8) -> impl Iterator<Item = &'static [[f64; 3]]> {
+        Template::of(self, variant).children.iter().map(|child| &child.vertices[..])
+    }
+}
 
 impl Template {
     /// Tetrahedra have a variant for each diagonal. All have the same hosts.
