@@ -11,12 +11,34 @@
 #define NO_ROOM (~0u)
 #define PROBES 24
 
-KERNEL measure_slices(u32 count, u32 rows, u32 shift, IN(u32) offsets, OUT(u32) depths) {
+// Rows of more than `limit` entries are left out here, and kept as compressed rows.
+KERNEL measure_slices(u32 count, u32 rows, u32 shift, u32 limit, IN(u32) offsets, OUT(u32) depths) {
     ITEM(slice, count);
     const u32 first = slice * (SLICE >> shift), end = min(rows, first + (SLICE >> shift));
     u32 longest = 0;
-    for (u32 row = first; row < end; row++) longest = max(longest, offsets[row + 1] - offsets[row]);
+    for (u32 row = first; row < end; row++) {
+        const u32 length = offsets[row + 1] - offsets[row];
+        if (length <= limit) longest = max(longest, length);
+    }
     depths[slice] = (longest + (1 << shift) - 1) >> shift;
+}
+
+KERNEL measure_long_rows(u32 rows, u32 limit, IN(u32) offsets, OUT(u32) flags, OUT(u32) lengths) {
+    ITEM(row, rows);
+    flags[row] = offsets[row + 1] - offsets[row] > limit;
+    lengths[row] = flags[row] ? offsets[row + 1] - offsets[row] : 0;
+}
+
+// A group for each row of the list.
+KERNEL fill_long_rows(IN(u32) list, CSR(a), u32 owned, IN(double) row_factors, u32 row_group, IN(double) column_factors,
+                      IN(u32) offsets, OUT(u32) columns, OUT(T) values) {
+    const u32 row = list[GROUP], start = offsets[row];
+    const double row_factor = row_factors ? row_factors[row / row_group] : 1;
+    for (u32 n = MEMBER; n < offsets[row + 1] - start; n += MEMBERS) {
+        const u32 e = a_offsets[row] + n, given = a_columns[e];
+        columns[start + n] = given < owned ? given : 0;
+        values[start + n] = given < owned ? row_factor * a_values[e] * (column_factors ? column_factors[given] : 1) : 0;
+    }
 }
 
 // The value's place in a hash table, or NO_ROOM. Places depend on the scheduling, but the values
@@ -35,12 +57,12 @@ FUNCTION u32 encode(GLOBAL u64* table, u32 bits, T value) {
 
 // Padding and ghost entries become zeros in column 0. Coding is given up, by clearing the word
 // after the table, once a value finds no room.
-KERNEL fill_slices(u32 count, u32 rows, u32 shift, CSR(a), u32 owned, IN(double) row_factors,
+KERNEL fill_slices(u32 count, u32 rows, u32 shift, u32 limit, CSR(a), u32 owned, IN(double) row_factors,
                    u32 row_group, IN(double) column_factors, IN(u32) slices, OUT(u32) columns,
                    OUT(T) values, u32 code_bits, GLOBAL u64* table) {
     if (THREAD / SLICE >= count || (CODED && table[1 << code_bits] != FREE)) return;
     const u32 slice = THREAD / SLICE, row = THREAD >> shift;
-    const u32 end = row < rows ? a_offsets[row + 1] : 0;
+    const u32 end = row < rows && a_offsets[row + 1] - a_offsets[row] <= limit ? a_offsets[row + 1] : 0;
     const double row_factor = row < rows && row_factors ? row_factors[row / row_group] : 1;
     u32 e = row < rows ? a_offsets[row] + (MEMBER & ((1 << shift) - 1)) : 0;
     for (u32 n = slices[slice], last = slices[slice + 1]; n < last; n += BATCH, e += BATCH << shift) {

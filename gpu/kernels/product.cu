@@ -47,3 +47,16 @@ KERNEL product(u32 count, u32 rows, u32 shift, IN(u32) slices, IN(u32) columns, 
     if (writes)
         for (u32 k = 0; k < WIDTH; k++) y[row * WIDTH + k] = of_product * sums[k] + rest[k];
 }
+
+// Adds the rows that the slices leave out, a group for each.
+KERNEL add_long_rows(IN(u32) list, IN(u32) offsets, IN(u32) columns, IN(T) values, IN(X) x, T of_product, OUT(T) y) {
+    SHARED double scratch[GROUP_SIZE];
+    const u32 row = list[GROUP];
+    for (u32 k = 0; k < WIDTH; k++) {
+        double sum = 0;
+        _Pragma("unroll 8") for (u32 e = offsets[row] + MEMBER; e < offsets[row + 1]; e += MEMBERS)
+            sum += (double)values[e] * x[columns[e] * WIDTH + k];
+        FOLD_GROUP(sum, scratch, PLUS);
+        if (MEMBER == 0) y[row * WIDTH + k] += of_product * sum;
+    }
+}

@@ -105,6 +105,17 @@ fn products_agree_for_short_and_long_rows() -> Result<()> {
 }
 
 #[test]
+fn products_agree_for_dense_rows_among_short_ones() -> Result<()> {
+    let row = |i: usize| {
+        (0..9000).skip(i % 50).step_by(if i % 4000 == 3 { 1 } else { 3000 }).map(move |j| (j, f64::from(j % 7) - 3.0))
+    };
+    let a = Csr::from_rows((0..9000).map(row), 9000)?;
+    assert_same!(1e-4, fused_product::<f32>(&a, 8000, 3, true));
+    assert_same!(1e-12, fused_product::<f64>(&a, 9000, 1, false));
+    Ok(())
+}
+
+#[test]
 fn large_matrices_agree_with_few_values_and_with_many() -> Result<()> {
     let rows = 250_000;
     for (kinds, width) in [(5, 1), (40, 3), (100_000, 1)] {

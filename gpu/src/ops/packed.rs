@@ -4,11 +4,11 @@ use halogrid_comm::Result;
 use halogrid_linalg::Csr;
 use halogrid_linalg::backend::{Counted, Memory, Real, Scaling, Terms};
 
-use super::{mean_row_length, team_shift};
+use super::{Scan, mean_row_length, team_shift};
 use crate::Gpu;
 use crate::launch::{Factors, launch, per_item};
 use crate::memory::Buffer;
-use crate::program::{Program, SLICE};
+use crate::program::{GROUP_SIZE, Program, SLICE};
 
 /// A matrix in sliced ELL form.
 pub struct Packed<T> {
@@ -20,12 +20,23 @@ pub struct Packed<T> {
     /// One for each of `columns`, or if `code_bits` is not zero a table of the distinct ones.
     values: Buffer<T>,
     code_bits: usize,
+    long_rows: Option<LongRows<T>>,
+}
+
+/// The rows that would stall their slices. The others are empty here.
+struct LongRows<T> {
+    list: Buffer<u32>,
+    offsets: Buffer<u32>,
+    columns: Buffer<u32>,
+    values: Buffer<T>,
 }
 
 /// Rows are shared until this many threads fill a large GPU.
 const ENOUGH_THREADS: f64 = 2e5;
 /// Longer rows are shared too: a team reads neighbouring entries, and pads less.
 const LONGEST_SHARE: f64 = 14.0;
+/// A row of which a thread would get more entries than this is left to a whole group.
+const DEEPEST_SLICE: usize = 128;
 /// A smaller matrix stays in the cache, and is not worth the attempt to code it.
 const FEWEST_CODED_ENTRIES: usize = 1 << 21;
 /// Codes take the bits that the columns leave, within these limits.
@@ -37,18 +48,23 @@ impl<T: Real> Packed<T> {
         let shift = team_shift((ENOUGH_THREADS / rows as f64).min(length / 4.0).max(length / LONGEST_SHARE));
         let count = (rows << shift).div_ceil(SLICE);
         let [plain, coded] = [false, true].map(|coded| Program::Pack { values: T::C_NAME, coded });
-        let mut depths = gpu.zeros(count)?;
+        let measure = |limit: usize| {
+            let mut depths = gpu.unset(count)?;
+            launch!(gpu, plain, per_item(count); measure_slices(count, rows, shift, limit, &a.offsets, &mut depths))?;
+            gpu.scan(&depths)
+        };
         // Padding points at column 0, so without one nothing may be stored.
-        if owned > 0 {
-            launch!(gpu, plain, per_item(count); measure_slices(count, rows, shift, &a.offsets, &mut depths))?;
+        let (mut depths, limit) = (measure(if owned > 0 { a.entries() } else { 0 })?, DEEPEST_SLICE << shift);
+        let mut long_rows = None;
+        if depths.largest as usize > DEEPEST_SLICE {
+            (depths, long_rows) = (measure(limit)?, Some(LongRows::new(gpu, a, limit, owned, scaling)?));
         }
-        let depths = gpu.scan(&depths)?;
         let (slices, places) = (depths.offsets, depths.total as usize * SLICE);
         let mut columns = gpu.unset(places)?;
         let mut fill = |program, values: Option<&mut Buffer<T>>, code_bits: usize, table: Option<&mut Buffer<u64>>| {
             let Scaling { rows: by_row, row_group, columns: by_column } = scaling;
             launch!(gpu, program, per_item(count * SLICE); fill_slices(
-                count, rows, shift, a, owned, by_row, row_group, by_column, &slices, &mut columns, values, code_bits,
+                count, rows, shift, limit, a, owned, by_row, row_group, by_column, &slices, &mut columns, values, code_bits,
                 table,
             ))
         };
@@ -61,12 +77,12 @@ impl<T: Real> Packed<T> {
             let held = gpu.download(&table)?;
             if held[size] == u64::MAX {
                 let values = Vec::from_iter(held[..size].iter().map(|&bits| T::round_from(f64::from_bits(bits))));
-                return Ok(Self { rows, shift, slices, columns, values: gpu.upload(&values)?, code_bits });
+                return Ok(Self { rows, shift, slices, columns, values: gpu.upload(&values)?, code_bits, long_rows });
             }
         }
         let mut values = gpu.unset(places)?;
         fill(plain, Some(&mut values), 0, None)?;
-        Ok(Self { rows, shift, slices, columns, values, code_bits: 0 })
+        Ok(Self { rows, shift, slices, columns, values, code_bits: 0, long_rows })
     }
 
     pub(super) fn product<X: Real>(
@@ -77,12 +93,33 @@ impl<T: Real> Packed<T> {
         terms: &Terms<Buffer<T>>,
         y: &mut Buffer<T>,
     ) -> Result<()> {
-        let Self { rows, shift, slices, columns, values, code_bits } = self;
+        let Self { rows, shift, slices, columns, values, code_bits, long_rows } = self;
         let (count, (of_b, b)) = (slices.count() - 1, terms.b.unzip());
         let factors = Factors::<T, _>::new([terms.product, terms.x, of_b.unwrap_or(0.0), terms.y]);
         let program = Program::product::<T, X>(width, *code_bits > 0);
         launch!(gpu, program, per_item(count * SLICE); product(
             count, rows, shift, slices, columns, values, code_bits, x, factors, b, y,
-        ))
+        ))?;
+        let Some(LongRows { list, offsets, columns, values }) = long_rows else { return Ok(()) };
+        let (grid, factor) = (per_item(list.count() * GROUP_SIZE), Factors::<T, _>::new([terms.product]));
+        launch!(gpu, program, grid; add_long_rows(list, offsets, columns, values, x, factor, y))
+    }
+}
+
+impl<T: Real> LongRows<T> {
+    fn new(gpu: &Gpu, a: &Csr<Gpu>, limit: usize, owned: usize, scaling: &Scaling<Buffer<f64>>) -> Result<Self> {
+        let (rows, program) = (a.rows(), Program::Pack { values: T::C_NAME, coded: false });
+        let (mut flags, mut lengths) = (gpu.unset(rows)?, gpu.unset(rows)?);
+        launch!(gpu, program, per_item(rows); measure_long_rows(rows, limit, &a.offsets, &mut flags, &mut lengths))?;
+        let (places, Scan { offsets, total, .. }) = (gpu.scan(&flags)?, gpu.scan(&lengths)?);
+        let mut list = gpu.unset::<u32>(places.total as usize)?;
+        launch!(gpu, Program::Sparse, per_item(rows); list_flagged(rows, &places.offsets, &mut list))?;
+
+        let (mut columns, mut values) = (gpu.unset(total as usize)?, gpu.unset(total as usize)?);
+        let Scaling { rows: by_row, row_group, columns: by_column } = scaling;
+        launch!(gpu, program, per_item(list.count() * GROUP_SIZE); fill_long_rows(
+            &list, a, owned, by_row, row_group, by_column, &offsets, &mut columns, &mut values,
+        ))?;
+        Ok(Self { list, offsets, columns, values })
     }
 }
