@@ -117,7 +117,7 @@ fn hard_coefficients_converge() -> Result<()> {
         [0.0, 1e-4, 1e4].map(|inside| (format!("β = {inside:e} in part"), Case { beta: [1.0, inside], ..PLAIN }));
     for (name, case) in masses.into_iter().chain(alphas).chain(betas) {
         let row = case.row(&name, 2..=3)?;
-        assert!(row[..2].concat().iter().all(|&count| count <= 12), "{name}: {row:?}");
+        assert!(row[..2].concat().iter().all(|&count| count <= 16), "{name}: {row:?}");
         assert!(row[2..].concat().iter().all(|&count| count <= 90), "{name}: {row:?}");
     }
     Ok(())

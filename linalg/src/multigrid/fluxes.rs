@@ -108,8 +108,9 @@ impl<B: Backend, T: Real> Level<B, T> {
         let rings_top = finest.map(|finest| Ok(finest.rings_top)).unwrap_or_else(estimate)?;
         // No eigenvalue of D⁻¹A exceeds the count of a cell's unknowns.
         let faces_top = backend.largest(&problem.summary.radius)?.clamp(1.0, cells.sides as f64);
-        // The two parts of SA each end at 1. They overlap by no more than Jacobi's part is on curls.
-        let top = 1.0 + cancellation.start().sqrt().recip().min(1.0);
+        // The two parts of SA each end at 1, and overlap by the root of Jacobi's part on curls. Only
+        // the mass acts on those, and scaled by its own diagonal it ends near 2.
+        let top = 1.0 + (2.0 / (faces_top * cancellation.start())).sqrt().min(1.0);
         let steps = chebyshev_roots().map(|root| [rings_top, faces_top].map(|part| 1.0 / (root * top * part)));
 
         let rows = Layout::new(comm, step.coarse.homes.count())?;
