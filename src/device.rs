@@ -80,7 +80,9 @@ impl Device {
         Ok((Self(gpu), result))
     }
 
-    pub(crate) fn gpu(&self) -> Option<&Gpu> {
+    /// The back end, unless that is the CPU.
+    #[doc(hidden)]
+    pub fn gpu(&self) -> Option<&Gpu> {
         self.0.as_ref()
     }
 }

@@ -3,14 +3,15 @@
 use std::path::Path;
 
 use halogrid_comm::{Comm, Result, ensure_input};
-use halogrid_discretization::{Field, GridField};
+use halogrid_discretization::{Field, GridField, Lattice};
 use halogrid_mesh::{Grid, Mesh, Output as Arrays};
 
 use crate::Report;
 
 /// A result file in the making: a [`Mesh`] with [`Field`]s, or a [`Grid`] with [`GridField`]s.
 ///
-/// A field in H1 is stored at the vertices, and any other at the centres of the cells.
+/// A field in H1 is drawn at its nodes, and any other in the pieces of the cells between them. All
+/// are stored exactly.
 #[must_use = "nothing is written until `write` is called"]
 pub struct Output<'a, D: Domain> {
     domain: &'a D,
@@ -27,8 +28,7 @@ pub trait Drawn {
     type Field;
 
     fn comm(&self) -> &Comm;
-    fn arrays(&self) -> Arrays<'_>;
-    fn add<'a>(&self, arrays: Arrays<'a>, name: &str, field: &'a Self::Field) -> Result<Arrays<'a>>;
+    fn write(&self, fields: &[(String, &Self::Field)], residuals: &[f64], path: &Path) -> Result<()>;
 }
 
 impl<'a, D: Domain> Output<'a, D> {
@@ -50,13 +50,7 @@ impl<'a, D: Domain> Output<'a, D> {
 
     /// Writes `FILE.h5` for all ranks, and `FILE.xdmf`. They appear complete or not at all.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.domain.comm().together(|| {
-            let mut arrays = self.domain.arrays().residuals(self.residuals);
-            for (name, field) in &self.fields {
-                arrays = self.domain.add(arrays, name, field)?;
-            }
-            arrays.write(path)
-        })
+        self.domain.comm().together(|| self.domain.write(&self.fields, self.residuals, path.as_ref()))
     }
 }
 
@@ -75,29 +69,17 @@ impl Drawn for Mesh {
         self.comm()
     }
 
-    fn arrays(&self) -> Arrays<'_> {
-        Arrays::on_mesh(self)
-    }
-
-    fn add<'a>(&self, arrays: Arrays<'a>, name: &str, field: &'a Field) -> Result<Arrays<'a>> {
-        ensure_input!(
-            field.space().mesh().is(self),
-            "the field `{name}` lives on another mesh; give `Output::new` the mesh of its space"
-        );
-        if field.space().is_continuous() {
-            return Ok(arrays.point_field(name, 1, field.vertex_values()?));
+    fn write(&self, fields: &[(String, &Field)], residuals: &[f64], path: &Path) -> Result<()> {
+        for (name, field) in fields {
+            ensure_input!(
+                field.space().mesh().is(self),
+                "the field `{name}` lives on another mesh; give `Output::new` the mesh of its space"
+            );
         }
-        let values = field.cell_values()?;
-        Ok(match field.space().components() {
-            // Viewers know vectors of three components only.
-            2 => arrays.cell_field(name, 3, Vec::from_iter(values.chunks(2).flat_map(in_space))),
-            components => arrays.cell_field(name, components, values),
-        })
+        let lattice = Lattice::new(self, &Vec::from_iter(fields.iter().map(|(_, field)| field.space())))?;
+        let arrays = Arrays::on_drawing(&lattice).residuals(residuals);
+        fields.iter().try_fold(arrays, |arrays, (name, field)| lattice.add(arrays, name, field))?.write(path)
     }
-}
-
-fn in_space(in_plane: &[f64]) -> [f64; 3] {
-    [in_plane[0], in_plane[1], 0.0]
 }
 
 impl Drawn for Grid {
@@ -107,15 +89,15 @@ impl Drawn for Grid {
         self.comm()
     }
 
-    fn arrays(&self) -> Arrays<'_> {
-        Arrays::on_grid(self)
-    }
-
-    fn add<'a>(&self, arrays: Arrays<'a>, name: &str, field: &'a GridField) -> Result<Arrays<'a>> {
-        ensure_input!(
-            field.grid().shape() == self.shape(),
-            "the field `{name}` lives on another grid; give `Output::new` the grid of its stencil"
-        );
-        Ok(arrays.point_field(name, 1, field.values()))
+    fn write(&self, fields: &[(String, &GridField)], residuals: &[f64], path: &Path) -> Result<()> {
+        let mut arrays = Arrays::on_grid(self).residuals(residuals);
+        for (name, field) in fields {
+            ensure_input!(
+                field.grid().shape() == self.shape(),
+                "the field `{name}` lives on another grid; give `Output::new` the grid of its stencil"
+            );
+            arrays = arrays.point_field(name, 1, field.values());
+        }
+        arrays.write(path)
     }
 }

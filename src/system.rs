@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 
 use halogrid_comm::{Layout, Result};
-use halogrid_discretization::{Field, GridField, GridSystem, System};
+use halogrid_discretization::{Field, GridField, GridSystem, Hybrid, System};
 use halogrid_linalg::backend::VectorOps;
 use halogrid_linalg::stencil::Stencil;
 use halogrid_linalg::{Auxiliary, Cpu, Levels, Matrix};
@@ -98,6 +98,54 @@ impl Parts for System {
 
     fn levels(&self) -> Result<Levels> {
         self.levels()
+    }
+}
+
+impl Solvable for Hybrid<'_> {
+    /// u, and p if the form has a divergence.
+    type Solution = (Field, Option<Field>);
+
+    fn parts(&self) -> &dyn Parts {
+        self
+    }
+
+    fn rhs(&self) -> &[f64] {
+        self.rhs()
+    }
+
+    fn solution(&self, x: Vec<f64>) -> Result<(Self::Solution, f64)> {
+        let (u, p) = self.fields(x)?;
+        u.norm2().map(|norm| ((u, p), norm))
+    }
+}
+
+impl Parts for Hybrid<'_> {
+    fn layout(&self) -> &Layout {
+        self.space().layout()
+    }
+
+    fn cells(&self) -> Option<u64> {
+        Some(self.space().mesh().cell_count())
+    }
+
+    fn footprint(&self) -> Result<Footprint> {
+        self.matrix().footprint()
+    }
+
+    fn matrix(&self) -> Result<Box<dyn Borrow<Matrix> + '_>> {
+        Ok(Box::new(self.matrix()))
+    }
+
+    fn is_definite(&self) -> bool {
+        true
+    }
+
+    fn auxiliary(&self) -> Result<Option<Auxiliary>> {
+        Ok(None)
+    }
+
+    fn levels(&self) -> Result<Levels> {
+        Ok(Levels::default())
     }
 }
 

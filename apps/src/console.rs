@@ -25,7 +25,9 @@ pub(crate) fn open() {
     let shows_progress = io::stderr().is_terminal();
     let listener = Listener { shows_progress, warnings: Mutex::default() };
     tracing::subscriber::set_global_default(listener).ok();
-    if let (true, Ok(style)) = (shows_progress, ProgressStyle::with_template("{spinner} {elapsed:>3}  {wide_msg}")) {
+    if let (true, Ok(style)) =
+        (shows_progress, ProgressStyle::with_template("{spinner} {elapsed:>3}  {prefix}{wide_msg}"))
+    {
         PROGRESS.set_style(style);
         thread::spawn(|| {
             thread::sleep(QUIET_TIME);
@@ -47,6 +49,12 @@ pub fn say(comm: &Comm, text: impl Display) {
 /// Names what the program does now.
 pub fn stage(name: &'static str) {
     PROGRESS.set_message(name);
+}
+
+/// Shows how far a long run has come, before its stage. Returns whether a terminal shows it.
+pub fn progress(text: &str) -> bool {
+    PROGRESS.set_prefix(format!("{text}; "));
+    io::stderr().is_terminal()
 }
 
 pub(crate) fn fail(error: &Error) {

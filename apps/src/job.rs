@@ -1,9 +1,11 @@
 //! The course of a solving program: domain, system, solution, files, and the time of each.
 
-use std::path::PathBuf;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use halogrid::{Comm, Device, Domain, Footprint, Grid, Mesh, Output, Report, Result, Solvable, Solver};
+use serde::Serialize;
 
 use crate::{ReportFile, Solving, console, ensure_distinct};
 
@@ -77,6 +79,27 @@ impl<'a, D: Domain> Job<'a, D> {
         &self.domain
     }
 
+    /// The device.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The solver that the options ask for, on the device.
+    pub fn solver(&self) -> Solver {
+        let &Solving { rtol, algebraic, repeat, .. } = self.options;
+        Solver::new().rtol(rtol).algebraic(algebraic).repeat(repeat).on(self.device.clone())
+    }
+
+    /// Where the result goes.
+    pub fn output(&self) -> Option<&Path> {
+        self.output.as_deref()
+    }
+
+    /// Where the report goes.
+    pub fn report_file(&self) -> &ReportFile<'a> {
+        &self.report_file
+    }
+
     /// Refuses a solve that the device cannot hold. Ask before refining and assembling.
     pub fn ensure_room(&self, footprint: Footprint) -> Result<()> {
         footprint.ensure_room(self.comm, &self.device, self.options.algebraic)
@@ -85,11 +108,8 @@ impl<'a, D: Domain> Job<'a, D> {
     /// Assembles a system and solves it. If that does not converge, the report says so.
     pub fn solve<S: Solvable>(&self, assemble: impl FnOnce() -> Result<S>) -> Result<(S::Solution, Report)> {
         let (system, assembly_seconds) = timed(self.comm, "assembling", assemble)?;
-        let &Solving { rtol, algebraic, repeat, .. } = self.options;
-        let solver = Solver::new().rtol(rtol).algebraic(algebraic).repeat(repeat);
-
         console::stage("setting up the solver");
-        let (solution, mut report) = solver.on(self.device.clone()).attempt(&system)?;
+        let (solution, mut report) = self.solver().attempt(&system)?;
         report.seconds.assemble += assembly_seconds;
         if !report.converged {
             report.seconds.total = Some(self.start.elapsed().as_secs_f64());
@@ -105,12 +125,21 @@ impl<'a, D: Domain> Job<'a, D> {
         let result = Output::new(&self.domain).field(name, solution).report(&report);
         let write = || self.output.iter().try_for_each(|path| result.write(path));
         let ((), output_seconds) = timed(self.comm, "writing", write)?;
+        report.seconds.output = Some(output_seconds);
+        self.add_seconds(&mut report);
+        self.tell(&report)
+    }
 
+    /// Adds the times of the domain and of the whole run.
+    pub fn add_seconds(&self, report: &mut Report) {
         report.seconds.mesh = Some(self.domain_seconds - self.partition_seconds);
         report.seconds.partition = Some(self.partition_seconds);
-        report.seconds.output = Some(output_seconds);
         report.seconds.total = Some(self.start.elapsed().as_secs_f64());
-        self.report_file.write(&report)?;
+    }
+
+    /// Writes the report and the summary.
+    pub fn tell(&self, report: &(impl Serialize + Display)) -> Result<()> {
+        self.report_file.write(report)?;
         console::say(self.comm, report);
         if let Some(path) = &self.output {
             console::say(self.comm, format!("result     {}", path.display()));

@@ -20,9 +20,9 @@ mod transfer;
 
 pub use coefficient::Coefficient;
 pub use derivative::Derivative;
-pub use field::Field;
+pub use field::{Field, Lattice, Sample, Sampler, StoredField, StoredMesh};
 pub use finite_difference::{GridField, GridSystem, Stencil};
-pub use form::{Cell, CellMatrix, Form};
+pub use form::{Cell, CellMatrix, Floating, FlowTest, Form, Functional, Hybrid, Load, Surface};
 pub use formula::Formula;
 pub use geometry::Point;
 pub use space::Space;

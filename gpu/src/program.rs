@@ -49,6 +49,7 @@ pub(crate) enum Program {
     Factor,
     Cells { sides: usize },
     Fluxes { values: &'static str, sides: usize },
+    Load { body: &'static str },
     Indexing,
     Sparse,
     Aggregation,
@@ -56,6 +57,9 @@ pub(crate) enum Program {
 }
 
 impl Program {
+    /// For the kernels of a load that need no function.
+    pub(crate) const SHARES: Self = Self::Load { body: "return 0;" };
+
     pub(crate) fn vector<X: Real, Y: Real>() -> Self {
         Self::Vector { x: X::C_NAME, y: Y::C_NAME }
     }
@@ -125,6 +129,7 @@ impl Program {
                 concat!(include_str!("../kernels/links.cu"), include_str!("../kernels/fluxes.cu")),
                 &[&FLUX_TABLES[..], &[("SIDES", sides), ("T", values)]].concat(),
             ),
+            Self::Load { body } => (include_str!("../kernels/load.cu"), &[("BODY", body)]),
             Self::Indexing => (include_str!("../kernels/indexing.cu"), &[]),
             Self::Sparse => (include_str!("../kernels/sparse.cu"), &[]),
             Self::Nodes => (include_str!("../kernels/nodes.cu"), &[("DEPENDENT", &DEPENDENT)]),
@@ -154,6 +159,7 @@ impl Program {
         for stage in [Stage::Count, Stage::Sum, Stage::Refill] {
             all.extend([false, true].map(|spilled| Self::Multiply { stage, spilled }));
         }
+        all.push(Self::SHARES);
         all.extend([false, true].map(|varying| Self::Transfer { varying }));
         for sides in 4..=fluxes::MAX_SIDES {
             all.extend([Self::Cells { sides }, Self::fluxes::<f32>(sides), Self::fluxes::<f64>(sides)]);

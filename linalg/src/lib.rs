@@ -12,6 +12,7 @@ pub mod factor;
 pub mod fluxes;
 mod hints;
 mod krylov;
+pub mod load;
 pub mod market;
 mod matrix;
 mod multigrid;

@@ -25,6 +25,6 @@ pub use grid::{Brick, Grid};
 pub use groups::{Boundary, Region};
 pub use links::split_links;
 pub use mesh::{CellPoints, Mesh};
-pub use output::{Drawing, Output};
+pub use output::{Drawing, Output, ResultFile, Series, Step, Table};
 pub use shape::Shape;
 pub use summary::{CellQuality, Group, Partition, Summary};

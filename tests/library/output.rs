@@ -3,7 +3,7 @@ use halogrid::{Grid, Mesh, Output, Point, Shape, Solver, Space, Stencil};
 use crate::{on_ranks, refusal};
 
 #[test]
-fn fields_are_stored_at_their_vertices_and_cell_centres() -> hdf5::Result<()> {
+fn fields_are_stored_at_the_nodes_and_in_the_pieces_between_them() -> hdf5::Result<()> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("result.h5");
     // Both lie in their spaces, so they are stored exactly.
@@ -23,8 +23,8 @@ fn fields_are_stored_at_their_vertices_and_cell_centres() -> hdf5::Result<()> {
     let centre =
         |corners: &[f64]| [0, 1, 2].map(|axis| corners.iter().map(|&corner| points[corner as usize][axis] / 3.0).sum());
     let expected = [
-        ("point_fields/u", 30, Vec::from_iter(points.iter().copied().map(scalar))),
-        ("cell_fields/flux", 120, Vec::from_iter(cells.chunks(3).map(centre).flat_map(vector))),
+        ("point_fields/u", 99, Vec::from_iter(points.iter().copied().map(scalar))),
+        ("cell_fields/flux", 480, Vec::from_iter(cells.chunks(3).map(centre).flat_map(vector))),
     ];
     for (name, count, expected) in expected {
         let stored = read(name)?;

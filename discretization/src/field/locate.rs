@@ -9,6 +9,8 @@ use super::{Evaluator, Field};
 use crate::element::Operator;
 use crate::geometry::{CellMap, Point, Vector, centre};
 use crate::quadrature::factors;
+use crate::space::combine;
+use crate::{Functional, Space};
 
 /// How far outside a cell a point may lie, as a share of the cell's size.
 const SLACK: f64 = 1e-8;
@@ -28,12 +30,7 @@ impl Field {
                 "ranks 0 and {} ask for a field at different points; give all ranks the same list",
                 space.comm().rank()
             );
-            let tree = Tree::new(points);
-            let hits = space.runs().flat_map_iter(|cells| tree.hits(mesh, cells));
-            let mut hits: Vec<_> = hits.collect();
-            hits.sort_by_key(|hit| hit.0);
-            hits.dedup_by_key(|hit| hit.0);
-
+            let hits = space.locate(points);
             let found = hits.par_iter().map_init(Evaluator::default, |evaluator, &(index, cell, at)| {
                 let basis = space.cell(cell).element.basis_at(Operator::Value, &[at]);
                 let (place, mut value) = ((cell, &CellMap::of(mesh, cell)), [0.0; 3]);
@@ -52,6 +49,39 @@ impl Field {
             }
             Ok(components)
         })
+    }
+}
+
+impl Space {
+    /// The (index, cell, reference point) of those `points` that lie in owned cells, once each.
+    fn locate(&self, points: &[Point]) -> Vec<(usize, usize, Vector)> {
+        if points.is_empty() {
+            return Vec::new();
+        }
+        let tree = Tree::new(points);
+        let mut hits: Vec<_> = self.runs().flat_map_iter(|cells| tree.hits(self.mesh(), cells)).collect();
+        hits.sort_by_key(|hit| hit.0);
+        hits.dedup_by_key(|hit| hit.0);
+        hits
+    }
+
+    /// The value of a scalar field at each of `points`, or `None` outside the mesh. Collective.
+    #[doc(hidden)]
+    pub fn probes(&self, points: &[Point]) -> Result<Vec<Option<Functional>>> {
+        let (hits, rank, mut finders) = (self.locate(points), self.comm().rank(), vec![None; points.len()]);
+        for (index, finder) in self.comm().all_gather(hits.iter().map(|hit| (hit.0, rank)).collect())? {
+            finders[index].get_or_insert(finder);
+        }
+        let mut probes = Vec::from_iter(finders.iter().map(|finder| finder.map(|_| Functional::default())));
+        for (index, cell, at) in hits.into_iter().filter(|hit| finders[hit.0] == Some(rank)) {
+            let dofs = self.cell(cell);
+            let values =
+                Vec::from_iter(dofs.element.basis_at(Operator::Value, &[at]).functions().map(|value| value[0]));
+            let weights = (0..values.len()).map(|dof| combine(&dofs.turn(dof).function, |other| values[other]));
+            probes[index] =
+                Some(Functional { terms: dofs.slots.iter().copied().zip(weights).collect(), constant: 0.0 });
+        }
+        probes.into_iter().map(|probe| probe.map(|probe| probe.on_owners(self)).transpose()).collect()
     }
 }
 

@@ -2,17 +2,22 @@
 
 mod flow;
 mod interpolate;
+mod lattice;
 mod locate;
+mod pieces;
+mod stored;
 
 use halogrid_comm::{Result, ensure_input};
 use halogrid_mesh::Shape;
 use rayon::prelude::*;
 
 pub(crate) use self::interpolate::density_to_values;
-use crate::coefficient::Expected;
+pub use self::lattice::Lattice;
+pub use self::stored::{Sample, Sampler, StoredField, StoredMesh};
+use crate::coefficient::{Data, Expected};
 use crate::dense::dot;
-use crate::element::{Basis, Element, Family, Operator};
-use crate::geometry::{CellMap, Jacobian, Point, Vector, centre, determinant};
+use crate::element::{Basis, Element, Operator};
+use crate::geometry::{CellMap, Jacobian, Point, Vector, determinant};
 use crate::space::{Integrand, in_order, shapes};
 use crate::{Coefficient, Space};
 
@@ -138,56 +143,44 @@ impl Field {
         })
     }
 
-    /// The values of a field in H1 at the vertices that this rank owns.
-    #[doc(hidden)]
-    pub fn vertex_values(&self) -> Result<Vec<f64>> {
-        let (space, mesh) = (&self.space, self.space.mesh());
-        ensure_input!(
-            space.family() == Family::H1,
-            "a field in {} has no single value at a vertex; take its values in cells",
-            space.family()
-        );
-        let found = space.runs().flat_map_iter(|cells| {
-            cells.filter(|&cell| !space.homed(cell..cell + 1).is_empty()).flat_map(|cell| {
-                let corners = mesh.cell_entities(cell, 0).iter().zip(space.cell(cell).slots);
-                corners.filter(move |(_, slot)| space.homed(cell..cell + 1).contains(slot))
-            })
-        });
-        let mut values = vec![0.0; mesh.entities(0).layout().owned_len()];
-        for (&vertex, &slot) in found.collect::<Vec<_>>() {
-            values[vertex as usize] = self.values[slot as usize];
-        }
-        Ok(values)
-    }
-
-    /// The components at the centre of each cell that this rank owns. Collective.
-    #[doc(hidden)]
-    pub fn cell_values(&self) -> Result<Vec<f64>> {
-        self.sample(|shape| vec![centre(shape).into()])
-    }
-
     /// For each cell that this rank owns, and each of the reference `points` of its shape, the
     /// [components](Space::components) there. Collective.
     #[doc(hidden)]
     pub fn sample(&self, points: impl Fn(Shape) -> Vec<Point>) -> Result<Vec<f64>> {
+        self.tabulate(Operator::Value, None, self.space.components(), points)
+    }
+
+    /// The same for the first `width` components of `operator` applied to the field, times −k if given.
+    fn tabulate(
+        &self,
+        operator: Operator,
+        k: Option<&Data>,
+        width: usize,
+        points: impl Fn(Shape) -> Vec<Point>,
+    ) -> Result<Vec<f64>> {
         let (space, mesh) = (&self.space, self.space.mesh());
         let mut tables = Shape::ALL.map(|_| None);
         for shape in shapes(mesh)? {
             let points: Vec<_> = points(shape).into_iter().map(Vector::from).collect();
             let element = Element::get(space.family(), shape, space.order());
-            tables[shape as usize] = (!points.is_empty()).then(|| (element.basis_at(Operator::Value, &points), points));
+            tables[shape as usize] = (!points.is_empty()).then(|| (element.basis_at(operator, &points), points));
         }
-        let parts = space.runs().map(|cells| {
-            let (mut evaluator, mut values) = (Evaluator::default(), Vec::new());
+        let parts = in_order(space.runs().map(|cells| {
+            let (mut evaluator, mut values, mut placed, mut roots) = (Evaluator::default(), vec![], vec![], vec![]);
             for cell in cells {
                 let Some((basis, points)) = &tables[mesh.shape(cell) as usize] else { continue };
-                let place = (cell, &CellMap::of(mesh, cell));
-                evaluator.for_each_value(self, place, (basis, points), |_, u, _| {
-                    values.extend(&u.as_slice()[..basis.components]);
+                let map = CellMap::of(mesh, cell);
+                if let Some(k) = k {
+                    map.place(points, &mut placed);
+                    k.evaluate_roots(cell, &placed, &mut roots)?;
+                }
+                evaluator.for_each_value(self, (cell, &map), (basis, points), |q, u, _| {
+                    let u = roots.get(q).map_or(u, |root| -root.tr_mul(&(root * u)));
+                    values.extend(&u.as_slice()[..width]);
                 });
             }
-            values
-        });
-        Ok(parts.collect::<Vec<Vec<f64>>>().concat())
+            Ok::<Vec<f64>, _>(values)
+        }))?;
+        Ok(parts.concat())
     }
 }

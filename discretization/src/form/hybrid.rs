@@ -69,7 +69,7 @@ impl Form<'_> {
         ensure_input!(family == Family::Hdiv, "a form in {family} cannot be hybridized; `assemble` it");
         space.comm().together(|| {
             let (integrals, (essential, lift)) = (self.integrals()?, self.essential_values()?);
-            let mut natural = self.natural_load()?;
+            let mut natural = self.boundary_load()?;
             space.fetch_ghosts(&mut natural)?;
             let constraint = self.divergence.as_ref().map(|f| -> Result<_> {
                 Ok((Space::l2(mesh, space.order())?, f.on(mesh, "the divergence", Expected::Scalar)?))

@@ -8,6 +8,7 @@ mod flow;
 mod hybrid;
 mod kernel;
 mod load;
+mod moving;
 pub(crate) mod surface;
 
 use halogrid_comm::{Result, ensure_input};
@@ -15,10 +16,13 @@ use halogrid_mesh::Boundary;
 
 use self::cell::{Integrals, Term};
 use self::facet::FacetTerm;
-use self::floating::Floating;
+pub use self::floating::Floating;
+pub use self::flow::{FlowTest, Functional};
+pub use self::hybrid::Hybrid;
 use self::kernel::Kernel;
 pub use self::kernel::{Cell, CellMatrix};
-pub(crate) use self::surface::Surface;
+pub use self::moving::Load;
+pub use self::surface::Surface;
 use crate::coefficient::Expected;
 use crate::element::{Family, Operator};
 use crate::space::{Essential, Integrand};
@@ -180,7 +184,7 @@ impl<'a> Form<'a> {
             ensure_input!(self.divergence.is_none(), "a form with a `divergence` is indefinite; `hybridize` it");
             let integrals = self.integrals()?;
             let (essential, lift) = self.essential_values()?;
-            let (mut rhs, floating) = (self.natural_load()?, find(&integrals, &essential)?);
+            let (mut rhs, floating) = (self.boundary_load()?, find(&integrals, &essential)?);
             let integrate = |cell, work: &mut _, matrix: &mut _, load: &mut _| {
                 integrals.integrate(cell, work, matrix, load).map(|()| floating.pin(&self.space, cell, matrix))
             };
@@ -220,7 +224,7 @@ impl<'a> Form<'a> {
     }
 
     /// The boundary terms of l(v), in the owned rows.
-    fn natural_load(&self) -> Result<Vec<f64>> {
+    fn boundary_load(&self) -> Result<Vec<f64>> {
         let mut load = vec![0.0; self.space.layout().owned_len()];
         self.natural_terms()?.iter().try_for_each(|term| term.add_load(&mut load)).map(|()| load)
     }

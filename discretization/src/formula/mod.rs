@@ -4,6 +4,7 @@ mod batch;
 mod derivative;
 mod graph;
 mod parse;
+mod snapshot;
 mod sweep;
 #[cfg(test)]
 mod tests;

@@ -111,12 +111,6 @@ impl Space {
         self.piola(Operator::Value).components(self.mesh.dimension())
     }
 
-    /// Whether this is H1, whose fields have one value at each vertex.
-    #[doc(hidden)]
-    pub fn is_continuous(&self) -> bool {
-        self.family == Family::H1
-    }
-
     /// Which rank owns which unknowns.
     pub fn layout(&self) -> &Layout {
         self.halo().layout()

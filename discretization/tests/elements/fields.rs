@@ -1,10 +1,10 @@
 //! Values and integrals of fields.
 
 use halogrid_comm::Result;
-use halogrid_discretization::{Point, Space};
-use halogrid_mesh::Shape;
+use halogrid_discretization::{Lattice, Point, Sampler, Space, StoredMesh};
+use halogrid_mesh::{Output, ResultFile, Shape};
 
-use crate::cases::{Wave, distance, for_each_case, mixed, noise, on_ranks, unit_box};
+use crate::cases::{Wave, distance, for_each_case, mixed, noise, on_ranks, random_field, unit_box};
 
 #[test]
 fn fields_take_the_right_values_at_points() -> Result<()> {
@@ -29,18 +29,31 @@ fn fields_take_the_right_values_at_points() -> Result<()> {
 }
 
 #[test]
-fn fields_are_sampled_at_vertices_and_at_centres() -> Result<()> {
+fn a_result_file_gives_back_the_fields() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("result.h5");
     for_each_case(|case| {
-        let (mesh, u) = (&case.mesh, Wave::new(&case.mesh, Some(1)));
-        let field = Space::h1(mesh, case.order)?.interpolate(|x| u.scalar(x))?;
-        let vertices = &mesh.points()[..mesh.entities(0).layout().owned_len()];
-        let exact: Vec<_> = vertices.iter().map(|&x| u.scalar(x)).collect();
-        assert!(distance(mesh.comm(), &field.vertex_values()?, &exact)? < 1e-11, "{case}");
-
-        let mean = |corners: &[Point]| corners.iter().map(|&x| u.scalar(x)).sum::<f64>() / corners.len() as f64;
-        let cells = 0..mesh.cells().layout().owned_len();
-        let exact: Vec<_> = cells.map(|cell| mean(&mesh.cell_points(cell))).collect();
-        assert!(distance(mesh.comm(), &field.cell_values()?, &exact)? < 1e-11, "{case}");
+        let (mesh, comm, order) = (&case.mesh, case.mesh.comm(), case.order);
+        if comm.size() % 3 == order % 2 {
+            return Ok(());
+        }
+        let spaces = [Space::h1(mesh, order)?, Space::h1(mesh, 1)?, Space::hcurl(mesh, order)?, Space::hdiv(mesh, 1)?];
+        let (lattice, names) = (Lattice::new(mesh, &spaces.each_ref())?, ["u", "linear", "e/m", "flux"]);
+        let fields = spaces.iter().map(random_field).collect::<Result<Vec<_>>>()?;
+        let add = |output, (name, field)| lattice.add(output, name, field);
+        names.into_iter().zip(&fields).try_fold(Output::on_drawing(&lattice), add)?.write(&path)?;
+        for (name, field) in names.into_iter().zip(&fields) {
+            let (points, stored): (Vec<_>, Vec<_>) = comm.broadcast(|| {
+                let file = ResultFile::open(&path)?;
+                let cells = StoredMesh::read(&file)?;
+                let (field, at) = (cells.field(&file, name)?, [[0.2, 0.3, 0.1 * (mesh.dimension() - 2) as f64]]);
+                let samples = cells.shapes().iter().enumerate();
+                let samples = samples.map(|(cell, &shape)| Sampler::new(&cells, &field, shape, &at).at(cell, 0));
+                Ok(samples.map(|sample| (sample.point, sample.value)).unzip())
+            })?;
+            let stored = stored.iter().flat_map(|value: &Point| &value[..field.space().components()]);
+            assert!(distance(comm, &field.at(&points)?, &Vec::from_iter(stored.copied()))? < 1e-9, "{case}: {name}");
+        }
         Ok(())
     })
 }

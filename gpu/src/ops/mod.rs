@@ -3,6 +3,7 @@
 mod aggregation;
 mod factor;
 mod fluxes;
+mod load;
 mod multiply;
 mod nodes;
 mod packed;

@@ -7,29 +7,42 @@ use hdf5::H5Type;
 use super::array::{Array, Rows};
 use crate::{Mesh, Shape};
 
-/// Linear cells on points, each owned by one rank. Points and cells are named by owned slots.
+/// A mesh as straight pieces of its cells, which are the cells that a viewer sees. Points, pieces
+/// and cells are named by owned slots, and the pieces come in the order of their cells.
 #[doc(hidden)]
 pub trait Drawing: Sync {
+    /// What is drawn.
+    fn mesh(&self) -> &Mesh;
+    /// The order of the element whose nodes are the points.
+    fn order(&self) -> usize;
     /// Who owns which points.
     fn point_layout(&self) -> &Layout;
-    /// Who owns which cells.
-    fn cell_layout(&self) -> &Layout;
+    /// Who owns which pieces.
+    fn piece_layout(&self) -> &Layout;
     /// The position of a point.
     fn point(&self, point: usize) -> [f64; 3];
-    /// The shape of a cell, of two or three dimensions.
-    fn shape(&self, cell: usize) -> Shape;
-    /// The global id of the point at a cell's corner.
-    fn corner(&self, cell: usize, corner: usize) -> u64;
-    /// The material of a cell.
-    fn material(&self, cell: usize) -> i32;
+    /// A piece's cell, its own shape, and the cell's nodes at its corners.
+    fn piece(&self, piece: usize) -> (usize, Shape, &[u16]);
+    /// The number of a cell's nodes.
+    fn node_count(&self, shape: Shape) -> usize;
+    /// The global id of the point at a cell's node.
+    fn node(&self, cell: usize, node: usize) -> u64;
 }
 
 impl Drawing for Mesh {
+    fn mesh(&self) -> &Mesh {
+        self
+    }
+
+    fn order(&self) -> usize {
+        1
+    }
+
     fn point_layout(&self) -> &Layout {
         self.entities(0).layout()
     }
 
-    fn cell_layout(&self) -> &Layout {
+    fn piece_layout(&self) -> &Layout {
         self.cells().layout()
     }
 
@@ -37,16 +50,16 @@ impl Drawing for Mesh {
         self.points()[point]
     }
 
-    fn shape(&self, cell: usize) -> Shape {
-        Mesh::shape(self, cell)
+    fn piece(&self, cell: usize) -> (usize, Shape, &[u16]) {
+        (cell, self.shape(cell), &[0, 1, 2, 3, 4, 5, 6, 7][..self.node_count(self.shape(cell))])
     }
 
-    fn corner(&self, cell: usize, corner: usize) -> u64 {
-        self.entities(0).id(self.cell_entities(cell, 0)[corner])
+    fn node_count(&self, shape: Shape) -> usize {
+        shape.vertices().len()
     }
 
-    fn material(&self, cell: usize) -> i32 {
-        Mesh::material(self, cell)
+    fn node(&self, cell: usize, node: usize) -> u64 {
+        self.entities(0).id(self.cell_entities(cell, 0)[node])
     }
 }
 
@@ -63,40 +76,61 @@ pub(super) fn xdmf_type(shape: Shape) -> (&'static str, u64) {
     }
 }
 
-/// XDMF orders the corners of each shape as we do.
-fn corners(drawing: &dyn Drawing, cell: usize) -> impl Iterator<Item = u64> {
-    (0..drawing.shape(cell).vertices().len()).map(move |corner| drawing.corner(cell, corner))
-}
-
 /// The one shape of all cells, unless they are mixed. Collective.
-pub(super) fn common_shape(drawing: &dyn Drawing) -> Result<Option<Shape>> {
-    let layout = drawing.cell_layout();
-    let shapes = (0..layout.owned_len()).fold(0u8, |set, cell| set | 1 << drawing.shape(cell) as u8);
-    let shapes = layout.comm().all_reduce(shapes, |a, b| a | b)?;
+pub(super) fn common_shape(mesh: &Mesh) -> Result<Option<Shape>> {
+    let shapes = (0..mesh.cells().layout().owned_len()).fold(0u8, |set, cell| set | 1 << mesh.shape(cell) as u8);
+    let shapes = mesh.comm().all_reduce(shapes, |a, b| a | b)?;
     Ok(shapes.is_power_of_two().then(|| Shape::ALL[shapes.ilog2() as usize]))
 }
 
-/// A row of corners for each cell; for mixed cells one list, with a code before each cell's.
-pub(super) fn cells(drawing: &dyn Drawing, shape: Option<Shape>) -> Result<Array<'_>> {
+/// A row of corners for each piece; for mixed shapes one list, with a code before each piece's.
+/// XDMF orders the corners of each shape as we do.
+pub(super) fn pieces(drawing: &dyn Drawing, common: Option<Shape>) -> Result<Array<'_>> {
+    let row = move |piece| {
+        let (cell, shape, nodes) = drawing.piece(piece);
+        let code = common.is_none().then(|| xdmf_type(shape).1);
+        code.into_iter().chain(nodes.iter().map(move |&node| drawing.node(cell, node.into())))
+    };
+    indices(drawing, "mesh/cells", drawing.piece_layout(), common.map(|shape| shape.vertices().len()), row)
+}
+
+/// What a reader needs beside the pieces to know the cells: their shapes, and their nodes unless
+/// those are the corners of the pieces.
+pub(super) fn cells(drawing: &dyn Drawing, common: Option<Shape>) -> Result<Vec<Array<'_>>> {
+    let (mesh, layout) = (drawing.mesh(), drawing.mesh().cells().layout());
+    let code = move |cell, row: &mut [u8]| row[0] = xdmf_type(mesh.shape(cell)).1 as u8;
+    let mut arrays = vec![Array::computed("mesh/shapes", Rows::ByOwner(layout.clone()), 1, code)];
+    if drawing.order() > 1 || common.is_none() {
+        let row = move |cell| (0..drawing.node_count(mesh.shape(cell))).map(move |node| drawing.node(cell, node));
+        arrays.push(indices(drawing, "mesh/nodes", layout, common.map(|shape| drawing.node_count(shape)), row)?);
+    }
+    Ok(arrays)
+}
+
+/// Rows of ids of points: a table if they have one `width`, else a list.
+fn indices<'a, I: Iterator<Item = u64>>(
+    drawing: &dyn Drawing,
+    path: &str,
+    layout: &Layout,
+    width: Option<usize>,
+    row: impl Fn(usize) -> I + Sync + 'a,
+) -> Result<Array<'a>> {
     match i32::try_from(drawing.point_layout().global_len()) {
-        Ok(_) => cells_as(drawing, shape, |id| id as i32),
-        Err(_) => cells_as(drawing, shape, |id| id as i64),
+        Ok(_) => ragged(path, layout, width, move |slot| row(slot).map(|id| id as i32)),
+        Err(_) => ragged(path, layout, width, move |slot| row(slot).map(|id| id as i64)),
     }
 }
 
-fn cells_as<'a, T: Pod + H5Type + Send>(
-    drawing: &'a dyn Drawing,
-    shape: Option<Shape>,
-    convert: impl Fn(u64) -> T + Sync + 'a,
+fn ragged<'a, T: Pod + H5Type + Send, I: Iterator<Item = T>>(
+    path: &str,
+    layout: &Layout,
+    width: Option<usize>,
+    row: impl Fn(usize) -> I + Sync + 'a,
 ) -> Result<Array<'a>> {
-    let (path, layout) = ("mesh/cells", drawing.cell_layout());
-    if let Some(shape) = shape {
-        let fill = move |cell, row: &mut [T]| {
-            row.iter_mut().zip(corners(drawing, cell)).for_each(|(entry, id)| *entry = convert(id));
-        };
-        return Ok(Array::computed(path, Rows::ByOwner(layout.clone()), shape.vertices().len(), fill));
+    if let Some(width) = width {
+        let fill = move |slot, entries: &mut [T]| entries.iter_mut().zip(row(slot)).for_each(|(entry, id)| *entry = id);
+        return Ok(Array::computed(path, Rows::ByOwner(layout.clone()), width, fill));
     }
-    let coded = |cell| [xdmf_type(drawing.shape(cell)).1].into_iter().chain(corners(drawing, cell));
-    let list: Vec<_> = (0..layout.owned_len()).flat_map(coded).map(convert).collect();
+    let list: Vec<_> = (0..layout.owned_len()).flat_map(row).collect();
     Ok(Array::stored(path, Rows::ByOwner(Layout::new(layout.comm(), list.len())?), 1, list))
 }

@@ -1,10 +1,10 @@
-//! The files of a result, which are written under temporary names and renamed when complete.
+//! Files that are written under temporary names, and renamed when they are complete.
 //!
-//! The HDF5 library only lays out the file. The data then go straight to the datasets' offsets, at
-//! the speed of the disk, and a full disk is an ordinary error.
+//! The HDF5 library only lays out a file. The arrays then go straight to their datasets' offsets,
+//! at the speed of the disk, and a full disk is an ordinary error.
 
 use std::fmt::Display;
-use std::fs::Permissions;
+use std::fs::{File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -30,85 +30,105 @@ pub(super) fn portable(name: &str) -> String {
     name.char_indices().map(escape).collect()
 }
 
-pub(super) struct Files {
-    path: PathBuf,
-    name: String,
-    xdmf_path: PathBuf,
-    hdf5: NamedTempFile,
-    xdmf: NamedTempFile,
+pub(super) fn failure(path: &Path, error: impl Display) -> Error {
+    Error::System(format!("{} cannot be written: {error}; free some space, or write elsewhere", path.display()))
 }
 
 fn folder(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
-fn failure(path: &Path, error: impl Display) -> Error {
-    Error::System(format!("{} cannot be written: {error}; free some space, or write elsewhere", path.display()))
+/// The path of a result, after which the files beside it are named.
+#[derive(Clone)]
+pub(super) struct Names {
+    pub(super) path: PathBuf,
+    pub(super) name: String,
+    pub(super) stem: String,
 }
 
-impl Files {
-    pub(super) fn begin(path: &Path) -> Result<Self> {
+impl Names {
+    pub(super) fn new(path: &Path) -> Result<Self> {
         let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         ensure_input!(
             !name.is_empty() && path.to_str().is_some_and(|path| path.ends_with(name)),
             "{path:?} cannot be written; give the name of a file, such as result.h5"
         );
         let stem = name.strip_suffix(".h5").or(name.strip_suffix(".hdf5")).unwrap_or(name);
-        let xdmf_path = path.with_file_name(format!("{stem}.xdmf"));
-        let temporary_for = |target: &Path| {
-            let refuse = |cause: &dyn Display| {
-                Error::Input(format!("{} cannot be written: {cause}; choose another path", target.display()))
-            };
-            match target.metadata() {
-                Ok(found) if !found.is_file() => return Err(refuse(&"it is not a plain file")),
-                Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                    return Err(refuse(&error));
-                }
-                _ => {}
-            }
-            let mut builder = Builder::new();
-            builder.prefix(TEMPORARY_PREFIX).permissions(Permissions::from_mode(0o666));
-            builder.tempfile_in(folder(target)).map_err(|error| match error.kind() {
-                io::ErrorKind::NotFound => refuse(&"its folder does not exist"),
-                kind => refuse(&kind),
-            })
+        Ok(Self { path: path.into(), name: name.into(), stem: stem.into() })
+    }
+
+    /// `STEM.ending`
+    pub(super) fn beside(&self, ending: &str) -> PathBuf {
+        self.path.with_file_name(format!("{}.{ending}", self.stem))
+    }
+
+    /// Fails unless the result and its XDMF file could be written.
+    pub(super) fn check(&self) -> Result<()> {
+        Staged::new(&self.path).and(Staged::new(&self.beside("xdmf"))).map(drop)
+    }
+
+    /// XDMF cannot spell some names, and gets a link that it can.
+    pub(super) fn link_portably(&self) -> Result<()> {
+        let link = self.path.with_file_name(portable(&self.name));
+        if link == self.path {
+            return Ok(());
+        }
+        let made = Builder::new().prefix(TEMPORARY_PREFIX).make_in(folder(&link), |link| symlink(&self.name, link));
+        made.and_then(|made| Ok(made.persist(&link)?)).map_err(|error| failure(&link, error))
+    }
+}
+
+/// A file on its way to `target`. Dropped, it leaves nothing behind.
+pub(super) struct Staged {
+    target: PathBuf,
+    file: NamedTempFile,
+}
+
+impl Staged {
+    pub(super) fn new(target: &Path) -> Result<Self> {
+        let refuse = |cause: &dyn Display| {
+            Error::Input(format!("{} cannot be written: {cause}; choose another path", target.display()))
         };
-        let (hdf5, xdmf) = (temporary_for(path)?, temporary_for(&xdmf_path)?);
-        Ok(Self { path: path.into(), name: name.into(), xdmf_path, hdf5, xdmf })
+        match target.metadata() {
+            Ok(found) if !found.is_file() => return Err(refuse(&"it is not a plain file")),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(refuse(&error)),
+            _ => {}
+        }
+        let mut builder = Builder::new();
+        builder.prefix(TEMPORARY_PREFIX).permissions(Permissions::from_mode(0o666));
+        let file = builder.tempfile_in(folder(target)).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => refuse(&"its folder does not exist"),
+            kind @ (io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => failure(target, kind),
+            kind => refuse(&kind),
+        })?;
+        Ok(Self { target: target.into(), file })
     }
 
-    /// The name by which the XDMF file refers to the HDF5 file.
-    pub(super) fn reference(&self) -> String {
-        portable(&self.name)
+    pub(super) fn text(target: &Path, text: &str) -> Result<Self> {
+        let staged = Self::new(target)?;
+        staged.file.as_file().write_all(text.as_bytes()).map_err(|error| failure(target, error)).map(|()| staged)
     }
 
-    /// Creates the HDF5 file with what `build` puts into it.
+    /// Makes it an HDF5 file with what `build` puts into it.
     pub(super) fn lay_out<T>(&self, build: impl FnOnce(&hdf5::File) -> hdf5::Result<T>) -> Result<T> {
-        let built = hdf5::File::create(self.hdf5.path()).and_then(|file| {
+        let built = hdf5::File::create(self.file.path()).and_then(|file| {
             let built = build(&file)?;
             file.close().map(|()| built)
         });
-        built.map_err(|error| failure(&self.path, error))
+        built.map_err(|error| failure(&self.target, error))
     }
 
     pub(super) fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.hdf5.as_file().write_all_at(bytes, offset).map_err(|error| failure(&self.path, error))
+        self.file.as_file().write_all_at(bytes, offset).map_err(|error| failure(&self.target, error))
     }
 
-    /// Gives the files their names. XDMF cannot spell some names, and gets a link that it can.
-    pub(super) fn finish(self, description: &str) -> Result<()> {
-        let reference = self.reference();
-        let Self { path, name, xdmf_path, hdf5, mut xdmf } = self;
-        let finish = || -> io::Result<()> {
-            xdmf.write_all(description.as_bytes())?;
-            if reference != name {
-                let link =
-                    Builder::new().prefix(TEMPORARY_PREFIX).make_in(folder(&path), |link| symlink(&name, link))?;
-                link.persist(path.with_file_name(reference))?;
-            }
-            hdf5.persist(&path)?;
-            Ok(xdmf.persist(xdmf_path).map(drop)?)
-        };
-        finish().map_err(|error| failure(&path, error))
+    /// Waits until it is on the disk, so that it outlasts a crash of the machine.
+    pub(super) fn synced(self) -> Result<Self> {
+        self.file.as_file().sync_data().map_err(|error| failure(&self.target, error)).map(|()| self)
+    }
+
+    /// Gives it its name.
+    pub(super) fn commit(self) -> Result<File> {
+        self.file.persist(&self.target).map_err(|error| failure(&self.target, error.error))
     }
 }

@@ -2,9 +2,10 @@
 
 use hdf5::types::TypeDescriptor;
 
+use super::Centre;
 use super::array::Array;
+use super::contents::{Contents, Geometry};
 use super::drawing::xdmf_type;
-use super::{Centre, Contents, Geometry};
 
 fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
@@ -14,8 +15,11 @@ fn join(numbers: impl IntoIterator<Item = impl ToString>) -> String {
     numbers.into_iter().map(|number| number.to_string()).collect::<Vec<_>>().join(" ")
 }
 
-/// An element of the grid, around a reference to a dataset of `file`.
-fn element(tag: &str, attributes: &str, array: &Array, file: &str) -> String {
+/// An element of the grid, around a reference to a dataset.
+fn element(tag: &str, attributes: &str, array: &Array, [mesh, fields]: [&str; 2]) -> String {
+    let file = if array.path.starts_with("mesh/") { mesh } else { fields };
+    // VTK would take a first letter beyond ASCII for a blank.
+    let folder = if file.starts_with(|first: char| first.is_ascii()) { "" } else { "./" };
     let kind = match array.number {
         TypeDescriptor::Float(_) => "Float",
         TypeDescriptor::Unsigned(_) => "UChar",
@@ -28,12 +32,12 @@ fn element(tag: &str, attributes: &str, array: &Array, file: &str) -> String {
 "#,
         array.number.size(),
         join(array.dimensions()),
-        escape(&format!("{file}:/{}", array.path))
+        escape(&format!("{folder}{file}:/{}", array.path))
     )
 }
 
-/// Describes `contents`, which lie in the HDF5 file called `file`.
-pub(super) fn describe(contents: &Contents, file: &str) -> String {
+/// Describes `contents`, given the HDF5 files that hold the mesh and the fields.
+pub(super) fn grid(contents: &Contents, files: [&str; 2], time: Option<f64>) -> String {
     let mut body = match &contents.geometry {
         // XDMF lists z first. The first point lies one spacing from the origin.
         Geometry::Grid(grid) => format!(
@@ -50,23 +54,33 @@ pub(super) fn describe(contents: &Contents, file: &str) -> String {
             let [points, cells] = &**arrays;
             let kind = shape.map_or("Mixed", |shape| xdmf_type(shape).0);
             let topology = format!(r#"TopologyType="{kind}" NumberOfElements="{count}""#);
-            element("Topology", &topology, cells, file) + &element("Geometry", r#"GeometryType="XYZ""#, points, file)
+            element("Topology", &topology, cells, files) + &element("Geometry", r#"GeometryType="XYZ""#, points, files)
         }
     };
     for (name, centre, array) in &contents.attributes {
         let kind = if array.width == 1 { "Scalar" } else { "Vector" };
         let centre = if *centre == Centre::Point { "Node" } else { "Cell" };
         let attributes = format!(r#"Name="{}" AttributeType="{kind}" Center="{centre}""#, escape(name));
-        body += &element("Attribute", &attributes, array, file);
+        body += &element("Attribute", &attributes, array, files);
     }
+    let time = time.map_or(String::new(), |time| format!("      <Time Value=\"{time:?}\"/>\n"));
+    format!("    <Grid Name=\"result\" GridType=\"Uniform\">\n{time}{body}    </Grid>\n")
+}
+
+/// The file for one grid.
+pub(super) fn document(grid: &str) -> String {
     format!(
         r#"<?xml version="1.0" encoding="UTF-8"?>
 <Xdmf Version="3.0">
   <Domain>
-    <Grid Name="result" GridType="Uniform">
-{body}    </Grid>
-  </Domain>
+{grid}  </Domain>
 </Xdmf>
 "#
     )
+}
+
+/// The file for grids that follow each other in time.
+pub(super) fn series<'a>(grids: impl Iterator<Item = &'a str>) -> String {
+    let collection = r#"<Grid Name="steps" GridType="Collection" CollectionType="Temporal">"#;
+    document(&format!("    {collection}\n{}    </Grid>\n", String::from_iter(grids)))
 }

@@ -1,6 +1,7 @@
 //! Tools around the solvers.
 
 mod bench;
+mod run;
 mod solve;
 
 use std::path::PathBuf;
@@ -17,6 +18,8 @@ use halogrid_apps::{Ranks, ReportFile, positive, read_mesh};
 enum Command {
     /// Tells a mesh's counts, volume, groups and worst cells, and how well it splits
     Mesh(MeshOptions),
+    /// Runs the simulation that a case file describes
+    Run(run::Options),
     /// Solves a linear system from Matrix Market files
     Solve(solve::Options),
     /// Times the solvers on the cases on which hypre and AMGX were timed, and checks the answers
@@ -50,11 +53,13 @@ fn main() -> ExitCode {
         std::env::args_os(),
         |command| match command {
             Command::Mesh(options) => options.ranks.launch(),
+            Command::Run(options) => options.solving.ranks.launch(),
             Command::Solve(options) => options.solving.ranks.launch(),
             Command::Bench(options) => options.launch(),
         },
         |comm, command| match command {
             Command::Mesh(options) => describe_mesh(comm, options),
+            Command::Run(options) => run::run(comm, options),
             Command::Solve(options) => solve::run(comm, options),
             Command::Bench(options) => bench::run(comm, options),
         },

@@ -2,15 +2,17 @@
 //!
 //! What the cells around an unknown leave over of their equations, l(φ) − a(u, φ), has flowed out
 //! through the faces there on which u is fixed. So the flow through a surface is the residual
-//! tested with a function that is 1 on it; see [`Test`].
+//! tested with a function that is 1 on it; see [`FlowTest`].
 
 mod test;
+
+use std::collections::BTreeMap;
 
 use halogrid_comm::{Result, ensure_input};
 use halogrid_mesh::Boundary;
 use rayon::prelude::*;
 
-pub(super) use self::test::Test;
+pub use self::test::FlowTest;
 use super::Form;
 use super::cell::{Integrals, Work, map_basis};
 use crate::dense::dot;
@@ -21,7 +23,7 @@ use crate::geometry::{CellMap, Jacobian, Vector, cofactors};
 use crate::space::{combine, in_order};
 use crate::{Field, Space};
 
-/// `constant + Σ weight · u[slot]`, summed over the ranks.
+/// `constant + Σ weight · u[slot]` over a rank's own unknowns, summed over the ranks.
 #[doc(hidden)]
 #[derive(Default)]
 pub struct Functional {
@@ -34,7 +36,7 @@ pub struct Functional {
 impl Functional {
     /// Its value for a field. Collective.
     pub fn of(&self, u: &Field) -> Result<f64> {
-        let sum: f64 = self.terms.iter().map(|&(slot, weight)| weight * u.slots()[slot as usize]).sum();
+        let sum: f64 = self.terms.iter().map(|&(slot, weight)| weight * u.values()[slot as usize]).sum();
         u.space().comm().sum(self.constant + sum)
     }
 
@@ -55,6 +57,19 @@ impl Functional {
         terms.sort_by_key(|&(slot, _)| slot);
         let sums = terms.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run.iter().map(|term| term.1).sum()));
         Self { terms: sums.filter(|&(_, weight)| weight != 0.0).collect(), constant }
+    }
+
+    /// Sends the terms of ghosts to their owners.
+    pub(crate) fn on_owners(self, space: &Space) -> Result<Self> {
+        let (layout, mut outgoing) = (space.layout(), BTreeMap::<_, Vec<_>>::new());
+        let (mut terms, ghosts): (Vec<_>, _) =
+            self.terms.into_iter().partition(|term| (term.0 as usize) < layout.owned_len());
+        for (id, weight) in ghosts.into_iter().map(|(slot, weight)| (space.halo().id(slot), weight)) {
+            outgoing.entry(layout.owner(id)).or_default().push((id, weight));
+        }
+        let incoming = space.comm().exchange(outgoing.into_iter().collect())?.into_iter().flat_map(|(_, terms)| terms);
+        terms.extend(incoming.map(|(id, weight)| ((id - layout.owned().start) as u32, weight)));
+        Ok(Self { terms, ..self })
     }
 
     /// Subtracts testᵀ · matrix · u, for a cell's symmetric matrix.
@@ -81,18 +96,19 @@ impl Form<'_> {
                 theirs.mesh().is(mesh) && kind(theirs) == kind(space),
                 "the field is in {theirs:?}, not in the space of the form; give the form's solution"
             );
-            self.flow_through(&Surface::new(mesh, &boundary.into())?)?.of(u)
+            self.tested(&self.flow_test(&Surface::new(mesh, &boundary.into())?)?)?.of(u)
         })
     }
 
-    /// The same in a given direction, for any u.
+    /// The test function of the flow through a surface.
     #[doc(hidden)]
-    pub fn flow_through(&self, surface: &Surface) -> Result<Functional> {
-        self.tested(&Test::new(&self.space, surface, &self.essential_boundaries())?)
+    pub fn flow_test<'s>(&'s self, surface: &'s Surface) -> Result<FlowTest<'s>> {
+        FlowTest::new(&self.space, surface, &self.essential_boundaries())
     }
 
-    /// l(v) − a(u, v) for the function v of `test`, with its corrections.
-    pub(super) fn tested(&self, test: &Test) -> Result<Functional> {
+    /// l(v) − a(u, v) for the function v of `test`, with its corrections, for any u.
+    #[doc(hidden)]
+    pub fn tested(&self, test: &FlowTest) -> Result<Functional> {
         let (space, family) = (&self.space, self.space.family());
         ensure_input!(family == Family::H1, "a form in {family} has no flows; in H(div), take `Field::flow`");
         let integrals = self.integrals()?;
@@ -127,7 +143,7 @@ impl Form<'_> {
             sum.terms.extend(slots(cell).iter().zip(flows).map(|(&slot, flow)| (slot, weight * flow)));
             Ok(())
         })?);
-        Ok(Functional::joined(parts))
+        Functional::joined(parts).on_owners(space)
     }
 }
 

@@ -16,7 +16,7 @@ use crate::form::floating::connect;
 use crate::form::surface::Side;
 
 /// A function that may jump from cell to cell. Each rank has the part on its own unknowns.
-pub(in crate::form) struct Test<'a> {
+pub struct FlowTest<'a> {
     space: &'a Space,
     surface: &'a Surface,
     /// (cell, unknown, coefficient), ordered by cell.
@@ -28,8 +28,8 @@ pub(in crate::form) struct Test<'a> {
 /// An owned unknown in one of its cells: (slot, cell, its number there).
 type Place = (u32, u32, u16);
 
-impl<'a> Test<'a> {
-    pub(in crate::form) fn new(space: &'a Space, surface: &'a Surface, essential: &[Boundary]) -> Result<Self> {
+impl<'a> FlowTest<'a> {
+    pub(super) fn new(space: &'a Space, surface: &'a Surface, essential: &[Boundary]) -> Result<Self> {
         let mut cuts = if surface.is_crossed { surface.sides.clone() } else { Vec::new() };
         for boundary in essential {
             let signed =
@@ -68,7 +68,7 @@ impl<'a> Test<'a> {
     }
 
     /// The cells in which it is not zero.
-    pub(in crate::form) fn cells(&self) -> Vec<u32> {
+    pub(super) fn cells(&self) -> Vec<u32> {
         self.coefficients.chunk_by(|a, b| a.0 == b.0).map(|run| run[0].0).collect()
     }
 

@@ -1,0 +1,64 @@
+//! `halogrid run`: a simulation from a case file.
+
+use std::cell::Cell;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use halogrid::{Comm, Error, Result};
+use halogrid_apps::{Job, Solving, console};
+use halogrid_simulation::{Case, Progress, Run, Simulation};
+use indicatif::HumanDuration;
+use serde_json::json;
+
+/// Where there is no terminal to show it, the progress is printed this often.
+const LOG_PERIOD: Duration = Duration::from_secs(5);
+
+#[derive(Args)]
+#[command(args_override_self = true)]
+#[command(mut_arg("output", |arg| arg.help("The result, with its XDMF and CSV files beside it [default: the case's name, with .h5]")))]
+pub(crate) struct Options {
+    /// The case file
+    #[arg(value_name = "CASE.toml")]
+    case: PathBuf,
+
+    /// Override a key, as in mesh.refine=2 or 'materials.steel.conductivity=45'; KEY= removes it
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    overrides: Vec<String>,
+
+    /// Go on from the last step that the result holds, on any number of ranks
+    #[arg(long, conflicts_with = "no_output")]
+    resume: bool,
+
+    #[command(flatten)]
+    pub(crate) solving: Solving,
+}
+
+pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
+    let case = Case::read(comm, &options.case, &options.overrides)?;
+    let output = format!("{}.h5", options.case.file_stem().unwrap_or_default().display());
+    let job = Job::on_mesh(comm, &options.solving, &output, || case.mesh(comm))?;
+    let simulation = Simulation::new(&case, job.domain())?;
+    job.ensure_room(simulation.footprint(job.domain())?)?;
+    let job = job.refined(case.refinements())?;
+
+    let logged = Cell::new(Instant::now());
+    let progress = |Progress { step, steps, time, left }| {
+        let line = format!("step {step} of {steps}, t = {time}, {} left", HumanDuration(left));
+        if !console::progress(&line) && logged.get().elapsed() > LOG_PERIOD {
+            logged.set(Instant::now());
+            console::say(comm, line);
+        }
+    };
+    console::stage("assembling");
+    let (mesh, solver, device, output) = (job.domain(), &job.solver(), job.device(), job.output());
+    let outcome = simulation.run(&Run { mesh, solver, device, output, resume: options.resume, progress: &progress });
+    if let Err(Error::NotConverged(reason)) = &outcome {
+        let report =
+            json!({ "ranks": comm.size(), "device": device.to_string(), "converged": false, "reason": reason });
+        job.report_file().write(&report)?;
+    }
+    let mut outcome = outcome?;
+    job.add_seconds(&mut outcome.report);
+    job.tell(&outcome)
+}

@@ -1,0 +1,99 @@
+//! The straight pieces between the nodes of an element in H1.
+
+use std::ops::Range;
+
+use halogrid_mesh::Shape;
+use nalgebra::Matrix3;
+use rayon::prelude::*;
+
+use crate::Space;
+use crate::element::{Element, Family};
+use crate::geometry::{CellMap, Point, Vector};
+use crate::quadrature::{factors, inner_lobatto_points, product};
+use crate::space::CellDofs;
+
+/// A part of a reference cell.
+#[derive(Clone)]
+pub(super) struct Piece {
+    pub(super) shape: Shape,
+    /// The element's nodes at its corners.
+    pub(super) nodes: Vec<u16>,
+    pub(super) centre: Point,
+}
+
+/// The order^dimension pieces of a cell: products of those of its simplices.
+pub(super) fn pieces(shape: Shape, order: usize) -> Vec<Piece> {
+    let samples = &Element::get(Family::H1, shape, order).samples;
+    let whole = vec![vec![Vector::zeros(); shape.vertices().len()]];
+    let pieces = factors(shape).into_iter().fold(whole, |pieces, axes| {
+        product(&pieces, &simplices(axes.clone(), order), |corners, simplex| {
+            let own = |vertex: &Point| simplex[axes.clone().position(|axis| vertex[axis] > 0.0).map_or(0, |k| k + 1)];
+            let moved = corners.iter().zip(shape.vertices());
+            moved.map(|(corner, vertex)| corner + position(own(vertex), order)).collect()
+        })
+    });
+    let nearest = |at: &Vector| {
+        let distance = |&node: &usize| (samples[node].point - at).norm();
+        (0..samples.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0) as u16
+    };
+    let piece = |corners: Vec<Vector>| {
+        let centre = corners.iter().sum::<Vector>() / corners.len() as f64;
+        Piece { shape, nodes: corners.iter().map(nearest).collect(), centre: centre.into() }
+    };
+    pieces.into_iter().map(piece).collect()
+}
+
+/// Freudenthal's subdivision of the simplex on `axes`, scaled by `order`, positively oriented. A
+/// piece is a walk that takes each of the steps e₁, e₂ − e₁, e₃ − e₂ once.
+fn simplices(axes: Range<usize>, order: usize) -> Vec<Vec<Vector>> {
+    let unit = |axis| if axes.contains(&axis) { Vector::ith(axis, 1.0) } else { Vector::zeros() };
+    let steps = Vec::from_iter(axes.clone().map(|axis| unit(axis) - unit(axis.wrapping_sub(1))));
+    let indices = Vec::from_iter((0..order).map(|index| index as f64));
+    let starts =
+        axes.clone().fold(vec![Vector::zeros()], |all, axis| product(&all, &indices, |x, i| x + unit(axis) * *i));
+    let mut walks = Vec::from_iter(starts.into_iter().map(|start| vec![start]));
+    for _ in axes.clone() {
+        let longer = product(&walks, &steps, |walk, step| {
+            let next = walk[walk.len() - 1] + step;
+            let is_new = walk.windows(2).all(|pair| pair[1] - pair[0] != *step);
+            (is_new && next.min() >= 0.0 && next.sum() <= order as f64).then(|| [&walk[..], &[next]].concat())
+        });
+        walks = longer.into_iter().flatten().collect();
+    }
+    for walk in &mut walks {
+        let mut edges = Matrix3::identity();
+        axes.clone().zip(&walk[1..]).for_each(|(axis, corner)| edges.set_column(axis, &(corner - walk[0])));
+        if edges.determinant() < 0.0 {
+            walk.swap(0, 1);
+        }
+    }
+    walks
+}
+
+/// Where the element has the node with these indices on a simplex.
+fn position(indices: Vector, order: usize) -> Vector {
+    let indices = indices.push(order as f64 - indices.sum());
+    let nodes = inner_lobatto_points(order + 1 - indices.iter().filter(|&&index| index > 0.0).count());
+    let weights = indices.map(|index| if index > 0.0 { nodes[index as usize - 1] } else { 0.0 });
+    weights.xyz() / weights.sum()
+}
+
+impl CellDofs<'_> {
+    /// In H1, the node of the reference element at which an unknown lies.
+    #[inline]
+    pub(crate) fn node_of(&self, dof: usize) -> usize {
+        self.turn(dof).functional[0].0
+    }
+}
+
+impl Space {
+    /// In H1, where each owned unknown lies.
+    pub(crate) fn nodes(&self) -> Vec<Point> {
+        let homes = self.runs().flat_map_iter(|cells| cells.filter(|&cell| !self.homed(cell..cell + 1).is_empty()));
+        let nodes = homes.flat_map_iter(|cell| {
+            let (dofs, map) = (self.cell(cell), CellMap::of(self.mesh(), cell));
+            self.homed_dofs(cell).map(move |dof| map.point(&dofs.element.samples[dofs.node_of(dof)].point).into())
+        });
+        nodes.collect()
+    }
+}

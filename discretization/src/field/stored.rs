@@ -1,0 +1,196 @@
+//! The mesh and the fields of a result file, as exactly as they were computed, on one rank.
+
+use std::collections::BTreeMap;
+
+use halogrid_comm::{Result, ensure_input};
+use halogrid_mesh::{ResultFile, Shape};
+
+use super::pieces::pieces;
+use crate::element::{Basis, Element, Family, MAX_ORDER, Operator};
+use crate::geometry::{Jacobian, Point, Vector, determinant};
+use crate::quadrature::rule;
+
+/// The cells of a result. Each is the image of its reference cell under an element in H1.
+pub struct StoredMesh {
+    order: usize,
+    points: Vec<Point>,
+    shapes: Vec<Shape>,
+    /// Where each cell's nodes and its pieces start, and where the last one's end.
+    starts: Vec<[usize; 2]>,
+    nodes: Vec<usize>,
+    /// For each piece.
+    materials: Vec<i32>,
+}
+
+/// A field of a result.
+pub struct StoredField {
+    /// 1, or 3 for a vector.
+    pub components: usize,
+    values: Vec<f64>,
+    kind: Kind,
+}
+
+enum Kind {
+    AtPoints,
+    /// With where each cell's coefficients start.
+    Coefficients(Family, usize, Vec<usize>),
+    /// Known at the centres of the pieces only; a point takes the nearest.
+    InPieces,
+}
+
+/// Evaluates a field at the same reference points in many cells of one shape.
+pub struct Sampler<'a> {
+    mesh: &'a StoredMesh,
+    field: &'a StoredField,
+    /// The functions that map a cell, and their gradients.
+    geometry: [Basis; 2],
+    basis: Option<Basis>,
+    /// For each point, its piece.
+    pieces: Vec<usize>,
+}
+
+/// What a [`Sampler`] finds at a point.
+pub struct Sample {
+    /// The position.
+    pub point: Point,
+    /// Its derivatives along the three axes of the reference cell.
+    pub tangents: [Point; 3],
+    /// Their determinant.
+    pub volume: f64,
+    /// A scalar is the first entry.
+    pub value: Point,
+}
+
+impl StoredMesh {
+    /// Reads and checks the mesh of a result that is not on a grid.
+    pub fn read(file: &ResultFile) -> Result<Self> {
+        let (order, shapes): (usize, _) = (file.scalar("mesh/order")?, file.shapes()?);
+        if !(1..=MAX_ORDER).contains(&order) || shapes.is_empty() || shapes.contains(&Shape::Point) {
+            return Err(file.damaged("mesh/order", "there are no such elements"));
+        }
+        let mut sizes = BTreeMap::new();
+        let mut starts = vec![[0; 2]];
+        for (cell, &shape) in shapes.iter().enumerate() {
+            let size = || [Element::get(Family::H1, shape, order).len(), pieces(shape, order).len()];
+            let size = sizes.entry(shape).or_insert_with(size);
+            starts.push([0, 1].map(|k| starts[cell][k] + size[k]));
+        }
+        let list = if file.has("mesh/nodes") { "mesh/nodes" } else { "mesh/cells" };
+        let (nodes, materials): (Vec<usize>, Vec<_>) = (file.read(list)?, file.read("mesh/material")?);
+        let points = file.read::<f64>("mesh/points")?.as_chunks().0.to_vec();
+        if starts[shapes.len()] != [nodes.len(), materials.len()] || nodes.iter().any(|&node| node >= points.len()) {
+            return Err(file.damaged(list, "it does not fit the shapes and the points"));
+        }
+        Ok(Self { order, points, shapes, starts, nodes, materials })
+    }
+
+    /// The order of the cells' maps, which no field exceeds.
+    pub fn order(&self) -> usize {
+        self.order
+    }
+
+    /// The shape of each cell.
+    pub fn shapes(&self) -> &[Shape] {
+        &self.shapes
+    }
+
+    /// A cell's lowest tag.
+    pub fn material(&self, cell: usize) -> i32 {
+        self.materials[self.starts[cell][1]]
+    }
+
+    /// The positions of a cell's nodes, its vertices first.
+    pub fn points_of(&self, cell: usize) -> impl Iterator<Item = Point> {
+        self.nodes_of(cell).iter().map(|&node| self.points[node])
+    }
+
+    fn nodes_of(&self, cell: usize) -> &[usize] {
+        &self.nodes[self.starts[cell][0]..self.starts[cell + 1][0]]
+    }
+
+    /// The points and the weights of a quadrature rule on a reference cell.
+    pub fn rule(shape: Shape, degree: usize) -> (Vec<Point>, Vec<f64>) {
+        rule(shape, degree).into_iter().map(|(point, weight)| (Point::from(point), weight)).unzip()
+    }
+
+    /// Reads a field from a file that has this mesh.
+    pub fn field(&self, file: &ResultFile, name: &str) -> Result<StoredField> {
+        let [point_path, cell_path] = ["point_fields", "cell_fields"].map(|group| file.find(group, name));
+        let (path, kind, rows) = match (file.find("coefficients", name), point_path) {
+            (Some(group), _) => {
+                let (family, order) = (file.text(&format!("{group}/space"))?, file.scalar(&format!("{group}/order"))?);
+                let family = [Family::Hcurl, Family::Hdiv, Family::L2].into_iter().find(|f| f.to_string() == family);
+                let family = family.filter(|_| (1..=MAX_ORDER).contains(&order));
+                let family = family.ok_or_else(|| file.damaged(&group, "there are no such elements"))?;
+                let mut starts =
+                    Vec::from_iter(self.shapes.iter().map(|&shape| Element::get(family, shape, order).len()));
+                let total = starts.iter_mut().fold(0, |start, length| start + std::mem::replace(length, start));
+                (Some(format!("{group}/values")), Kind::Coefficients(family, order, starts), total)
+            }
+            (None, Some(path)) => (Some(path), Kind::AtPoints, self.points.len()),
+            (None, None) => (cell_path, Kind::InPieces, self.materials.len()),
+        };
+        ensure_input!(path.is_some(), "{} has no field `{name}`; it has {:?}", file.path().display(), file.fields()?);
+        let path = path.unwrap_or_default();
+        let values = file.read::<f64>(&path)?;
+        let components = match (&kind, values.len() as f64 / rows as f64) {
+            (Kind::Coefficients(Family::Hcurl | Family::Hdiv, ..), 1.0) | (Kind::AtPoints | Kind::InPieces, 3.0) => 3,
+            (_, 1.0) => 1,
+            _ => return Err(file.damaged(&path, "it does not fit the mesh")),
+        };
+        Ok(StoredField { components, values, kind })
+    }
+}
+
+impl<'a> Sampler<'a> {
+    /// For `points` of the reference cell of `shape`.
+    pub fn new(mesh: &'a StoredMesh, field: &'a StoredField, shape: Shape, points: &[Point]) -> Self {
+        let points = Vec::from_iter(points.iter().map(|&point| Vector::from(point)));
+        let basis = |family, order, operator| Element::get(family, shape, order).basis_at(operator, &points);
+        let geometry = [Operator::Value, Operator::Derivative].map(|operator| basis(Family::H1, mesh.order, operator));
+        let mut sampler = Self { mesh, field, geometry, basis: None, pieces: vec![0; points.len()] };
+        match field.kind {
+            Kind::Coefficients(family, order, _) => sampler.basis = Some(basis(family, order, Operator::Value)),
+            Kind::InPieces if mesh.order > 1 => {
+                let centres = pieces(shape, mesh.order).into_iter().map(|piece| Vector::from(piece.centre));
+                let nearest = |at: &Vector| {
+                    let distances = centres.clone().map(|centre| (centre - at).norm()).enumerate();
+                    distances.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(piece, _)| piece)
+                };
+                sampler.pieces = points.iter().map(nearest).collect();
+            }
+            _ => {}
+        }
+        sampler
+    }
+
+    /// Point `q` of a cell, which must have the sampler's shape.
+    pub fn at(&self, cell: usize, q: usize) -> Sample {
+        let (Self { mesh, field, geometry: [weights, slopes], .. }, count) = (self, self.pieces.len());
+        let row = |row: usize| {
+            Vector::from_fn(|c, _| if c < field.components { field.values[row * field.components + c] } else { 0.0 })
+        };
+        let (mut point, mut jacobian, mut value) = (Vector::zeros(), Jacobian::zeros(), Vector::zeros());
+        for ((&node, weight), slope) in mesh.nodes_of(cell).iter().zip(weights.functions()).zip(slopes.functions()) {
+            let position = Vector::from(mesh.points[node]);
+            point += position * weight[q];
+            jacobian += position * slopes.read(slope, count, q).transpose();
+            if let Kind::AtPoints = field.kind {
+                value += row(node) * weight[q];
+            }
+        }
+        if slopes.components < 3 {
+            jacobian.set_column(2, &jacobian.column(0).cross(&jacobian.column(1)).normalize());
+        }
+        match (&field.kind, &self.basis) {
+            (Kind::Coefficients(.., starts), Some(basis)) => {
+                let terms = basis.functions().zip(&field.values[starts[cell]..]);
+                value =
+                    basis.piola.matrix(&jacobian) * terms.map(|(f, &c)| basis.read(f, count, q) * c).sum::<Vector>();
+            }
+            (Kind::InPieces, _) => value = row(mesh.starts[cell][1] + self.pieces[q]),
+            _ => {}
+        }
+        Sample { point: point.into(), tangents: jacobian.into(), volume: determinant(&jacobian), value: value.into() }
+    }
+}

@@ -1,0 +1,39 @@
+//! The operations of a load; see `kernels/load.cu`.
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
+use halogrid_comm::Result;
+use halogrid_linalg::backend::{Counted, Memory};
+use halogrid_linalg::load::{Function, LoadOps, Shares};
+
+use super::team_shift;
+use crate::Gpu;
+use crate::launch::{launch, per_item};
+use crate::memory::Buffer;
+use crate::program::Program;
+
+/// A compiled program is kept for good, and so is the text that names it.
+fn kept(body: String) -> &'static str {
+    static BODIES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    let mut bodies = BODIES.lock().unwrap_or_else(PoisonError::into_inner);
+    let body = bodies.get(&*body).copied().unwrap_or_else(|| body.leak());
+    bodies.insert(body);
+    body
+}
+
+impl LoadOps for Gpu {
+    fn sample(&self, f: &dyn Function, points: &Buffer<[f64; 4]>, samples: &mut Buffer<f64>) -> Result<()> {
+        let (program, count, numbers) =
+            (Program::Load { body: kept(f.source()) }, points.count(), self.upload(&f.numbers())?);
+        launch!(self, program, per_item(count); sample_function(count, points, numbers, samples))
+    }
+
+    fn add_shares(&self, m: &Shares<Self>, x: &Buffer<f64>, y: &mut Buffer<f64>) -> Result<()> {
+        let (rows, has_warps) = (y.count(), self.state().driver.description().has_warps);
+        let shift = if has_warps { team_shift(m.shares.count() as f64 / rows.max(1) as f64 / 3.0) } else { 0 };
+        launch!(self, Program::SHARES, per_item(rows << shift); add_shares(
+            rows, shift, m.offsets, m.shares, m.patterns, m.weights, x, y,
+        ))
+    }
+}

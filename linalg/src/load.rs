@@ -1,0 +1,134 @@
+//! What a time step does on a device beside solving: it evaluates loads, and measures the solution.
+
+use halogrid_comm::{Result, ensure_input};
+use rayon::prelude::*;
+
+use crate::backend::{Backend, Counted, Memory, Scaling, Terms};
+use crate::matrix::Operator;
+use crate::{Cpu, Matrix};
+
+/// The terms of a sum that one row takes.
+const ROW_TERMS: usize = 256;
+
+/// A function of x, y and z, with a body for each kind of device.
+pub trait Function: Sync {
+    /// C statements that return its value, from `x`, `y`, `z` and the array `numbers`. A device
+    /// compiles each text once.
+    fn source(&self) -> String;
+    /// That array.
+    fn numbers(&self) -> Vec<f64>;
+    /// Sets the first entry of each of `values` to its value at one of `points`.
+    fn evaluate(&self, points: &[[f64; 3]], values: &mut [[f64; 3]]);
+}
+
+/// A matrix whose rows are sums of a few patterns, each shifted to some column. A load is this
+/// matrix times the samples at the quadrature points, and its patterns are the basis functions there.
+pub struct Shares<B: Memory> {
+    /// Where each row's shares start, and where the last one's end.
+    pub offsets: B::Buffer<u32>,
+    /// The first column and the pattern of each share.
+    pub shares: B::Buffer<[u32; 2]>,
+    /// Where each pattern starts in `weights`, and where the last one ends.
+    pub patterns: B::Buffer<u32>,
+    /// The entries of the patterns, in consecutive columns.
+    pub weights: B::Buffer<f64>,
+}
+
+/// The operations of a load.
+pub trait LoadOps: Memory {
+    /// `samples[i] ← w · f(x, y, z)` for each point `[x, y, z, w]`.
+    fn sample(&self, f: &dyn Function, points: &Self::Buffer<[f64; 4]>, samples: &mut Self::Buffer<f64>) -> Result<()>;
+    /// `y ← y + m x`
+    fn add_shares(&self, m: &Shares<Self>, x: &Self::Buffer<f64>, y: &mut Self::Buffer<f64>) -> Result<()>;
+}
+
+impl Shares<Cpu> {
+    /// Copies the matrix to a device.
+    pub fn upload<B: Memory>(&self, backend: &B) -> Result<Shares<B>> {
+        Ok(Shares {
+            offsets: backend.upload(&self.offsets)?,
+            shares: backend.upload(&self.shares)?,
+            patterns: backend.upload(&self.patterns)?,
+            weights: backend.upload(&self.weights)?,
+        })
+    }
+}
+
+impl LoadOps for Cpu {
+    fn sample(&self, f: &dyn Function, points: &Vec<[f64; 4]>, samples: &mut Vec<f64>) -> Result<()> {
+        const RUN: usize = 256;
+        samples.par_chunks_mut(RUN).zip(points.par_chunks(RUN)).with_min_len(16).for_each(|(samples, points)| {
+            let (mut positions, mut values) = ([[0.0; 3]; RUN], [[0.0; 3]; RUN]);
+            positions.iter_mut().zip(points).for_each(|(position, &[x, y, z, _])| *position = [x, y, z]);
+            f.evaluate(&positions[..points.len()], &mut values[..points.len()]);
+            samples
+                .iter_mut()
+                .zip(points)
+                .zip(values)
+                .for_each(|((sample, point), value)| *sample = point[3] * value[0]);
+        });
+        Ok(())
+    }
+
+    fn add_shares(&self, m: &Shares<Self>, x: &Vec<f64>, y: &mut Vec<f64>) -> Result<()> {
+        let share = |&[first, pattern]: &[u32; 2]| {
+            let weights = &m.weights[m.patterns[pattern as usize] as usize..m.patterns[pattern as usize + 1] as usize];
+            weights.iter().zip(&x[first as usize..]).map(|(weight, x)| weight * x).sum::<f64>()
+        };
+        y.par_iter_mut().zip(m.offsets.par_windows(2)).with_min_len(1 << 9).for_each(|(y, row)| {
+            *y += m.shares[row[0] as usize..row[1] as usize].iter().map(share).sum::<f64>();
+        });
+        Ok(())
+    }
+}
+
+/// Some long sums `Σ weight · x[index]`. The device adds runs of their terms, and the host those.
+pub struct Sums<B: Memory> {
+    runs: Shares<B>,
+    /// The sum to which each run belongs.
+    owners: Vec<usize>,
+}
+
+impl<B: LoadOps> Sums<B> {
+    /// From the (index, weight) of each sum.
+    pub fn new(backend: &B, sums: impl Iterator<Item = Vec<(u32, f64)>>) -> Result<Self> {
+        let (mut offsets, mut terms, mut owners) = (vec![0], Vec::<(u32, f64)>::new(), Vec::new());
+        for (owner, sum) in sums.enumerate() {
+            for run in sum.chunks(ROW_TERMS) {
+                terms.extend(run);
+                offsets.push(terms.len() as u32);
+                owners.push(owner);
+            }
+        }
+        ensure_input!(terms.len() < u32::MAX as usize, "the flows have too many terms for one rank; use more ranks");
+        let (shares, weights) = terms.iter().zip(0..).map(|(&(index, weight), term)| ([index, term], weight)).unzip();
+        let runs = Shares::<Cpu> { offsets, shares, patterns: (0..=terms.len() as u32).collect(), weights };
+        Ok(Self { runs: runs.upload(backend)?, owners })
+    }
+
+    /// Adds each sum to its entry of `totals`.
+    pub fn add(&self, backend: &B, x: &B::Buffer<f64>, totals: &mut [f64]) -> Result<()> {
+        if self.runs.shares.count() > 0 {
+            let mut parts = backend.zeros(self.owners.len())?;
+            backend.add_shares(&self.runs, x, &mut parts)?;
+            self.owners.iter().zip(backend.download(&parts)?).for_each(|(&owner, part)| totals[owner] += part);
+        }
+        Ok(())
+    }
+}
+
+/// A matrix with a factor on each row, ready for products on a device.
+pub struct Masked<B: Backend>(Operator<B, f64>);
+
+impl<B: Backend> Masked<B> {
+    /// Collective.
+    pub fn new(backend: &B, matrix: &Matrix, factors: &[f64]) -> Result<Self> {
+        let scaling = Scaling { rows: Some(&backend.upload(factors)?), ..Scaling::NONE };
+        Operator::new(&matrix.upload(backend)?, &scaling).map(Self)
+    }
+
+    /// The fused product. Collective.
+    pub fn apply(&self, x: &B::Buffer<f64>, terms: &Terms<B::Buffer<f64>>, y: &mut B::Buffer<f64>) -> Result<()> {
+        self.0.apply(x, 1, terms, y)
+    }
+}

@@ -1,0 +1,193 @@
+//! A case file, checked as far as that needs no mesh.
+
+mod physics;
+mod quantity;
+mod time;
+mod tree;
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use halogrid::{Comm, Error, Formula, Mesh, Point, Result, Space};
+use halogrid_comm::ensure_input;
+
+pub(crate) use self::physics::{Condition, Kind, Material, Named};
+pub(crate) use self::quantity::Quantity;
+use self::quantity::{Scope, Takes};
+pub(crate) use self::time::{Scheme, Time};
+use self::tree::{Entry, OVERRIDE, Value};
+pub(crate) use self::tree::{Place, joined, nearest};
+
+const MAX_BYTES: u64 = 1 << 20;
+const MAX_PARAMETERS: usize = 1000;
+
+/// A case file with its overrides.
+pub struct Case {
+    pub(crate) name: String,
+    pub(crate) text: String,
+    pub(crate) overrides: Vec<String>,
+    mesh: Named<PathBuf>,
+    scale: Option<Named<f64>>,
+    pub(crate) refine: usize,
+    pub(crate) kind: Kind,
+    pub(crate) order: usize,
+    pub(crate) initial: Option<Quantity>,
+    pub(crate) exact: Option<Quantity>,
+    pub(crate) materials: Vec<Named<Material>>,
+    pub(crate) conditions: Vec<Named<Condition>>,
+    pub(crate) time: Option<Time>,
+    /// With as many coordinates as were given.
+    pub(crate) probes: Vec<Named<(Point, usize)>>,
+}
+
+impl Case {
+    /// Reads a file on rank 0, and applies each `KEY=VALUE` of `overrides`.
+    pub fn read(comm: &Comm, path: &Path, overrides: &[String]) -> Result<Self> {
+        let name = path.display().to_string();
+        let text = comm.broadcast(|| {
+            let mut bytes = Vec::new();
+            let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+            read.map_err(|error| Error::Input(format!("{name} cannot be read: {error}; check the case's path")))?;
+            ensure_input!(bytes.len() as u64 <= MAX_BYTES, "{name} is larger than the limit of 1 MiB for a case file");
+            String::from_utf8(bytes).map_err(|_| Error::Input(format!("{name} is not UTF-8 text; save it as that")))
+        })?;
+        let text = text.trim_start_matches('\u{feff}');
+        let root = Entry::parse(&name, text, overrides)?;
+        let [mesh, physics, parameters, materials, boundaries, time, output] =
+            root.pick(["mesh", "physics", "parameters", "materials", "boundaries", "time", "output"])?;
+        let scope = scope(&root, parameters, time.is_some(), &Entry::parse(&name, text, &[])?)?;
+
+        let (mesh, physics) = (root.needs(mesh, "[mesh]")?, root.needs(physics, "[physics]")?);
+        let [file, refine, scale] = mesh.pick(["file", "refine", "scale"])?;
+        let [kind, order, initial, exact] = physics.pick(["kind", "order", "initial", "exact"])?;
+        let [every, probes] = output.map_or(Ok([None; 2]), |output| output.pick(["every", "probes"]))?;
+        let kind = physics.needs(kind, "kind = \"heat\"")?.one_of(&Kind::NAMES)?;
+        if let Some(time) = time.filter(|_| kind != Kind::Heat) {
+            return Err(time.place().error("is for the kind `heat` alone; leave it out"));
+        }
+        Ok(Self {
+            mesh: mesh_path(path, mesh.needs(file, "file = \"NAME.msh\"")?)?,
+            scale: scale.map(|scale| scope.positive(scale).map(|value| scale.named(value))).transpose()?,
+            refine: refine.map_or(Ok(0), |refine| scope.count(refine, 0..=30))?,
+            kind,
+            order: order.map_or(Ok(1), |order| scope.count(order, 1..=Space::MAX_ORDER as u32))?,
+            initial: scope.optional(initial, Takes::Scalar)?,
+            exact: scope.optional(exact, kind.value())?,
+            materials: named(materials, |entry| Material::new(entry, kind, &scope))?,
+            conditions: named(boundaries, |entry| Condition::new(entry, kind, &scope))?,
+            time: time.map(|time| Time::new(time, every, &scope)).transpose()?,
+            probes: named(probes, |entry| probe(entry, &scope))?,
+            text: text.into(),
+            overrides: overrides.into(),
+            name,
+        })
+    }
+
+    /// Its mesh, scaled but not yet refined.
+    pub fn mesh(&self, comm: &Comm) -> Result<Mesh> {
+        let at = |place: &Place, error| match error {
+            Error::Input(message) => Error::Input(format!("{}: {message}", place.0)),
+            other => other,
+        };
+        let mesh = Mesh::read(comm, &self.mesh.value).map_err(|error| at(&self.mesh.place, error))?;
+        let Some(Named { place, value, .. }) = &self.scale else { return Ok(mesh) };
+        mesh.scaled(*value).map_err(|error| at(place, error))
+    }
+
+    /// How often the mesh is to be refined.
+    pub fn refinements(&self) -> usize {
+        self.refine
+    }
+
+    /// A setting in which it differs from an earlier case, other than those that a run may change
+    /// when it is resumed.
+    pub(crate) fn difference(&self, text: &str, overrides: &[String]) -> Result<Option<String>> {
+        let settings = |text, overrides| -> Result<BTreeSet<_>> {
+            let is_free = |path: &str| {
+                let path = path.to_lowercase();
+                path.starts_with("time.") || ["output", "output.every", "mesh.file", "physics.exact"].contains(&&*path)
+            };
+            let all = Entry::parse(&self.name, text, overrides)?.flattened().into_iter();
+            Ok(all.filter(|(path, _)| !is_free(path)).collect())
+        };
+        let (then, now) = (settings(text, overrides)?, settings(&self.text, &self.overrides)?);
+        Ok(then.symmetric_difference(&now).next().map(|(path, _)| {
+            let [then, now] =
+                [&then, &now].map(|all| all.iter().find(|own| own.0 == *path).map_or("not given", |own| &own.1));
+            format!("{path} was {then}, and now is {now}")
+        }))
+    }
+
+    /// All but the initial and the exact solution.
+    pub(crate) fn quantities(&self) -> impl Iterator<Item = &Quantity> {
+        let of_materials = self.materials.iter().flat_map(|material| material.value.quantities());
+        of_materials.chain(self.conditions.iter().flat_map(|condition| condition.value.quantities()))
+    }
+}
+
+/// Each parameter may use those above it. One that only an override names is likely misspelt.
+fn scope(root: &Entry, parameters: Option<&Entry>, has_time: bool, in_file: &Entry) -> Result<Scope> {
+    let mut scope = Scope { has_time, ..Scope::default() };
+    let (settings, declared) = (root.flattened(), in_file.flattened());
+    for entry in parameters.map_or(Ok(&[][..]), Entry::entries)? {
+        if !Formula::is_free_name(&entry.key) || scope.parameters.len() == MAX_PARAMETERS {
+            return Err(entry.place().error(format!(
+                "cannot be a parameter: a name is letters, digits and `_`, starts with a letter, and is not x, y, \
+                 z, t, pi, e or a function's; and there are at most {MAX_PARAMETERS}"
+            )));
+        }
+        let is_known = || {
+            let mut words =
+                settings.iter().flat_map(|(_, text)| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
+            declared.iter().any(|(path, _)| *path == entry.path) || words.any(|word| word == entry.key)
+        };
+        if entry.origin == OVERRIDE && !is_known() {
+            let names = scope.parameters.iter().map(|(name, _)| name.as_str());
+            return Err(entry.place().error(format!("is no parameter of the case; {}", nearest(&entry.key, names))));
+        }
+        scope.parameters.push((entry.key.clone(), scope.formula(entry, &entry.value)?));
+    }
+    Ok(scope)
+}
+
+/// Relative to the case file; on the command line, first to the working folder.
+fn mesh_path(case: &Path, entry: &Entry) -> Result<Named<PathBuf>> {
+    let Value::Text(text) = &entry.value else { return Err(entry.place().error("must be a path in quotes")) };
+    let is_here = entry.origin == OVERRIDE && Path::new(text).exists();
+    Ok(entry.named(if is_here { text.into() } else { case.with_file_name(text) }))
+}
+
+fn probe(entry: &Entry, scope: &Scope) -> Result<(Point, usize)> {
+    match &entry.value {
+        Value::List(items) if items.len() <= 3 && !entry.key.contains(char::is_control) => {
+            let mut point = [0.0; 3];
+            point.iter_mut().zip(items).try_for_each(|(x, item)| scope.number(entry, item).map(|value| *x = value))?;
+            Ok((point, items.len()))
+        }
+        value => Err(entry.place().error(format!("is {value}; give a printable name and a point such as [0.5, 0, 1]"))),
+    }
+}
+
+/// The entries of a table whose keys are the user's names.
+fn named<T>(table: Option<&Entry>, read: impl Fn(&Entry) -> Result<T>) -> Result<Vec<Named<T>>> {
+    table.map_or(Ok(&[][..]), Entry::entries)?.iter().map(|entry| Ok(entry.named(read(entry)?))).collect()
+}
+
+impl Entry {
+    fn named<T>(&self, value: T) -> Named<T> {
+        Named { name: self.key.clone(), place: self.place(), value }
+    }
+
+    /// Letter case, and `-`, `_` or a blank between words, make no difference.
+    fn one_of<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T> {
+        let given =
+            if let Value::Text(text) = &self.value { text.trim().replace(['_', ' '], "-") } else { String::new() };
+        let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&given));
+        found.map(|&(_, choice)| choice).ok_or_else(|| {
+            let advice = nearest(&given, choices.iter().map(|&(name, _)| name));
+            self.place().error(format!("is {}, which is unknown; {advice}", self.value))
+        })
+    }
+}

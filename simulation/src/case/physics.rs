@@ -1,0 +1,105 @@
+//! The kinds of physics, with the keys of their materials and boundaries.
+
+use halogrid::Result;
+
+use super::quantity::{Quantity, Scope, Takes};
+use super::tree::{Entry, Place};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    Heat,
+    Darcy,
+    GradDiv,
+    CurlCurl,
+}
+
+/// A value under a name of the user's.
+pub(crate) struct Named<T> {
+    pub(crate) name: String,
+    pub(crate) place: Place,
+    pub(crate) value: T,
+}
+
+pub(crate) struct Material {
+    /// The conductivity, the permeability or the stiffness.
+    pub(crate) stiffness: Quantity,
+    /// The reaction or the mass.
+    pub(crate) mass: Option<Quantity>,
+    pub(crate) capacity: Option<Quantity>,
+    pub(crate) source: Option<Quantity>,
+}
+
+/// A value, or any of a flux and convection.
+pub(crate) struct Condition {
+    pub(crate) value: Option<Quantity>,
+    pub(crate) flux: Option<Quantity>,
+    /// The coefficient and the ambient value.
+    pub(crate) convection: Option<[Quantity; 2]>,
+}
+
+impl Kind {
+    pub(super) const NAMES: [(&str, Self); 4] =
+        [("heat", Self::Heat), ("darcy", Self::Darcy), ("grad-div", Self::GradDiv), ("curl-curl", Self::CurlCurl)];
+
+    /// Whether the solution is a temperature or a pressure.
+    pub(crate) fn is_scalar(self) -> bool {
+        matches!(self, Self::Heat | Self::Darcy)
+    }
+
+    pub(super) fn value(self) -> Takes {
+        if self.is_scalar() { Takes::Scalar } else { Takes::Vector }
+    }
+}
+
+impl Material {
+    pub(super) fn new(entry: &Entry, kind: Kind, scope: &Scope) -> Result<Self> {
+        let (keys, takes) = match kind {
+            Kind::Heat => (["conductivity", "reaction", "capacity", "source"], [Takes::Tensor, Takes::NonNegative]),
+            Kind::Darcy => (["permeability", "", "", "source"], [Takes::Tensor; 2]),
+            Kind::GradDiv => (["stiffness", "mass", "", "source"], [Takes::Positive, Takes::Tensor]),
+            Kind::CurlCurl => (["stiffness", "mass", "", "source"], [Takes::Tensor; 2]),
+        };
+        let [stiffness, mass, capacity, source] = entry.pick(keys)?;
+        let material = Self {
+            stiffness: scope.quantity(entry.needs(stiffness, keys[0])?, takes[0])?,
+            mass: scope.optional(mass, takes[1])?,
+            capacity: scope.optional(capacity, Takes::Positive)?,
+            source: scope.optional(source, kind.value())?,
+        };
+        match kind {
+            Kind::Heat if scope.has_time => entry.needs(capacity, "capacity").map(|_| material),
+            Kind::GradDiv | Kind::CurlCurl => entry.needs(mass, "mass").map(|_| material),
+            _ => Ok(material),
+        }
+    }
+
+    pub(super) fn quantities(&self) -> impl Iterator<Item = &Quantity> {
+        [&self.stiffness].into_iter().chain([&self.mass, &self.capacity, &self.source].into_iter().flatten())
+    }
+}
+
+impl Condition {
+    pub(super) fn new(entry: &Entry, kind: Kind, scope: &Scope) -> Result<Self> {
+        let keys =
+            if kind.is_scalar() { ["value", "flux", "convection", "ambient"] } else { ["value", "flux", "", ""] };
+        let [value, flux, convection, ambient] = entry.pick(keys)?;
+        if let Some(other) = flux.or(convection).filter(|_| value.is_some()) {
+            return Err(other.place().error("cannot go with a `value` on the same boundary; leave one out"));
+        }
+        let is_list = flux.is_some_and(|flux| matches!(flux.value, super::Value::List(_)));
+        let convection = convection.or(ambient).map(|_| -> Result<_> {
+            let coefficient = scope.quantity(entry.needs(convection, "convection")?, Takes::NonNegative)?;
+            Ok([coefficient, scope.quantity(entry.needs(ambient, "ambient")?, Takes::Scalar)?])
+        });
+        Ok(Self {
+            value: scope.optional(value, kind.value())?,
+            flux: scope
+                .optional(flux, if kind == Kind::CurlCurl && is_list { Takes::Vector } else { Takes::Scalar })?,
+            convection: convection.transpose()?.filter(|[coefficient, _]| !coefficient.is_zero()),
+        })
+    }
+
+    pub(crate) fn quantities(&self) -> impl Iterator<Item = &Quantity> {
+        self.value.iter().chain(&self.flux).chain(self.convection.iter().flatten())
+    }
+}

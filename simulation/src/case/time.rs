@@ -1,0 +1,62 @@
+//! The steps of a case in time.
+
+use halogrid::Result;
+
+use super::quantity::Scope;
+use super::tree::Entry;
+
+const MAX_STEPS: f64 = 1e9;
+/// Unless the case says otherwise, this many steps are saved after the initial one.
+const SAVES: f64 = 20.0;
+/// A remainder of this share of a step is round-off.
+const SLACK: f64 = 1e-6;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Scheme {
+    BackwardEuler,
+    Sdirk2,
+}
+
+pub(crate) struct Time {
+    pub(crate) scheme: Scheme,
+    step: f64,
+    end: f64,
+    /// The steps between two that are saved.
+    pub(crate) every: u64,
+}
+
+impl Time {
+    pub(super) fn new(entry: &Entry, every: Option<&Entry>, scope: &Scope) -> Result<Self> {
+        let [step, end, scheme] = entry.pick(["step", "end", "scheme"])?;
+        let [step, end] = [scope.positive(entry.needs(step, "step")?)?, scope.positive(entry.needs(end, "end")?)?];
+        if end / step > MAX_STEPS {
+            return Err(entry
+                .place()
+                .error(format!("has {:.1e} steps, more than the limit of {MAX_STEPS:e}", end / step)));
+        }
+        let schemes = [("sdirk2", Scheme::Sdirk2), ("backward-euler", Scheme::BackwardEuler)];
+        let scheme = scheme.map_or(Ok(Scheme::Sdirk2), |scheme| scheme.one_of(&schemes))?;
+        let usual = ((end / step - SLACK) / SAVES).ceil().max(1.0) as usize;
+        let every = every.map_or(Ok(usual), |every| scope.count(every, 1..=u32::MAX))? as u64;
+        Ok(Self { scheme, step, end, every })
+    }
+
+    /// The length and the end of each step after `start`. The last is shortened to end in time.
+    pub(crate) fn steps(&self, start: f64) -> impl ExactSizeIterator<Item = (f64, f64)> + use<> {
+        let Self { step, end, .. } = *self;
+        let count = ((end - start) / step - SLACK).ceil().max(f64::from(start == 0.0)) as usize;
+        // Counting from zero where possible gives a resumed run the times of an unbroken one.
+        let (whole, is_whole) = ((start / step).round(), (start / step - (start / step).round()).abs() < SLACK);
+        let time = move |k: usize| if is_whole { (whole + k as f64) * step } else { start + k as f64 * step };
+        (0..count).map(move |k| match end - time(k) {
+            _ if k + 1 < count => (step, tidy(time(k + 1))),
+            rest if rest > (1.0 - SLACK) * step => (step, end),
+            rest => (rest, end),
+        })
+    }
+}
+
+/// 3 × 0.1 as 0.3.
+fn tidy(time: f64) -> f64 {
+    format!("{time:.14e}").parse().unwrap_or(time)
+}

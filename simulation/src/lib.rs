@@ -1,0 +1,17 @@
+//! Halogrid's case files, and the simulations that they describe.
+//!
+//! A [`Case`] is a checked file. A [`Simulation`] ties its names to a mesh, and a [`Run`] of that
+//! gives an [`Outcome`].
+
+mod case;
+mod forms;
+mod measures;
+mod outcome;
+mod simulation;
+mod steady;
+mod transient;
+
+pub use case::Case;
+pub use outcome::Outcome;
+pub use simulation::{Run, Simulation};
+pub use transient::Progress;

@@ -1,0 +1,78 @@
+//! What a run tells at its end.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use halogrid::Report;
+use serde::Serialize;
+
+/// The facts of a run, at its last time. Displayed, it is a summary; serialized, it is the JSON report.
+#[derive(Serialize)]
+pub struct Outcome {
+    /// In time, with the iterations of all steps and the largest residual of any.
+    #[serde(flatten)]
+    pub report: Report,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) time: Option<f64>,
+    /// With those before it was resumed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) steps: Option<u64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) boundary_flow: BTreeMap<String, f64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) interface_flow: BTreeMap<String, f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) balance: Option<Balance>,
+    pub(crate) probes: BTreeMap<String, Reading>,
+}
+
+/// What the boundary flows add up to: `generated − stored`.
+#[derive(Serialize)]
+pub(crate) struct Balance {
+    /// By the source, less the reaction.
+    pub(crate) generated: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) stored: Option<f64>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(crate) enum Reading {
+    Scalar(f64),
+    Vector(Vec<f64>),
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}", self.report)?;
+        if let (Some(time), Some(steps)) = (self.time, self.steps) {
+            write!(f, "\ntime       {time}, after {steps} steps")?;
+        }
+        let flows = [("flow out", &self.boundary_flow), ("across", &self.interface_flow)];
+        let flows =
+            flows.into_iter().flat_map(|(kind, flows)| flows.iter().map(move |(name, &x)| (kind, name, vec![x])));
+        let probes = self.probes.iter().map(|(name, reading)| match reading {
+            Reading::Scalar(value) => ("probe", name, vec![*value]),
+            Reading::Vector(values) => ("probe", name, values.clone()),
+        });
+        let (lines, mut last) = (Vec::from_iter(flows.chain(probes)), "");
+        let width = lines.iter().map(|(_, name, _)| name.chars().count()).max().unwrap_or(0);
+        for (kind, name, values) in lines {
+            write!(f, "\n{:11}{name:width$}", if std::mem::replace(&mut last, kind) == kind { "" } else { kind })?;
+            values.into_iter().try_for_each(|value| write!(f, " {:>16}", shown(value)))?;
+        }
+        let Some(Balance { generated, stored }) = self.balance else { return Ok(()) };
+        write!(f, "\nbalance    generated {}", shown(generated))?;
+        stored.map_or(Ok(()), |stored| write!(f, ", stored {}", shown(stored)))?;
+        write!(f, ", flows out {}", shown(self.boundary_flow.values().sum()))
+    }
+}
+
+/// To nine digits.
+fn shown(value: f64) -> String {
+    match value.abs().log10().floor() {
+        _ if value == 0.0 => "0".into(),
+        exponent @ -3.0..8.0 => format!("{value:.*}", (8.0 - exponent) as usize),
+        _ => format!("{value:.8e}"),
+    }
+}

@@ -1,0 +1,145 @@
+//! A run in time: its steps, its saves and its resumption.
+
+mod stage;
+mod stepper;
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use halogrid::{Error, Field, Resident, Result, Space};
+use halogrid_comm::ensure_input;
+use halogrid_discretization::Lattice;
+use halogrid_linalg::Cpu;
+use halogrid_linalg::load::LoadOps;
+use halogrid_mesh::{Output, ResultFile, Series, Step, Table};
+
+use self::stepper::Stepper;
+use crate::case::Time;
+use crate::measures::Measures;
+use crate::steady::{FLUX, TEMPERATURE};
+use crate::{Outcome, Run, Simulation};
+
+/// How far a run has come.
+#[derive(Clone, Copy)]
+pub struct Progress {
+    /// The step that has just been taken.
+    pub step: u64,
+    /// The last one.
+    pub steps: u64,
+    /// Where it ended.
+    pub time: f64,
+    /// What the others will take, at the pace so far.
+    pub left: Duration,
+}
+
+pub(crate) fn run(simulation: &Simulation, time: &Time, run: &Run) -> Result<Outcome> {
+    match run.device.gpu() {
+        None => run_on(&Cpu, simulation, time, run),
+        Some(gpu) => run_on(gpu, simulation, time, run),
+    }
+}
+
+fn run_on<B: Resident + LoadOps>(backend: &B, simulation: &Simulation, time: &Time, run: &Run) -> Result<Outcome> {
+    let space = simulation.space(run.mesh)?;
+    let measures = Measures::new(simulation, run.mesh)?;
+    let mut store = run.output.map(|path| Store::new(simulation, &space, path)).transpose()?;
+    let saved = store.as_mut().filter(|_| run.resume).map(Store::resume).transpose()?.flatten();
+    let (mut u, mut number, mut now, mut history) = match saved {
+        Some((u, step, history)) => (u, step.number, step.time, history),
+        None => {
+            let initial = simulation.case.initial.as_ref().map_or(0.0.into(), |initial| initial.at(0.0));
+            (space.interpolate(initial)?, 0, 0.0, Vec::new())
+        }
+    };
+    let steps = time.steps(now);
+    let (first, last) = (number, number + steps.len() as u64);
+    let length = time.steps(now).chain(time.steps(0.0)).next().map_or(1.0, |(length, _)| length);
+    let mut stepper = Stepper::new(backend, simulation, &measures, run.solver, time.scheme, &u, [now, length])?;
+    if let Some(store) = store.as_mut().filter(|store| !store.is_resumed) {
+        store.series.record(measures.probes(0.0, &u.at(&measures.points)?).as_slice())?;
+        store.save(&u, 0, 0.0)?;
+    }
+
+    let start = Instant::now();
+    for (length, end) in steps {
+        (number, now) = (number + 1, end);
+        history = stepper.step(length, end).map_err(|error| match error {
+            Error::NotConverged(reason) => Error::NotConverged(format!("in step {number}, to t = {end}: {reason}")),
+            other => other,
+        })?;
+        let is_saved = store.is_some() && number % time.every == 0 || number == last;
+        if is_saved {
+            u = stepper.solution()?;
+        }
+        if let Some(store) = &mut store {
+            store.series.record(&history)?;
+            if is_saved {
+                store.save(&u, number, now)?;
+            }
+        }
+        let left = start.elapsed().mul_f64((last - number) as f64 / (number - first) as f64);
+        (run.progress)(Progress { step: number, steps: last, time: now, left });
+    }
+
+    let stored = (last > first).then(|| stepper.rate()?.inner_product(simulation.capacity(now, 1.0))).transpose()?;
+    let mut outcome = measures.outcome(stepper.report(), &u, now, &history)?;
+    (outcome.time, outcome.steps) = (Some(now), Some(number));
+    outcome.balance.iter_mut().for_each(|balance| balance.stored = stored);
+    outcome.report.seconds.output = Some(store.as_ref().map_or(0.0, |store| store.seconds));
+    store.map_or(Ok(()), |store| store.series.finish()).map(|()| outcome)
+}
+
+/// The result of a run.
+struct Store<'a> {
+    simulation: &'a Simulation<'a>,
+    path: &'a Path,
+    series: Series,
+    lattice: Lattice,
+    keys: Vec<u64>,
+    is_resumed: bool,
+    seconds: f64,
+}
+
+impl<'a> Store<'a> {
+    fn new(simulation: &'a Simulation, space: &Space, path: &'a Path) -> Result<Self> {
+        let (start, series) = (Instant::now(), Series::begin(space.mesh().comm(), path)?);
+        let lattice = Lattice::new(space.mesh(), &[space])?;
+        let keys = lattice.keys();
+        Ok(Self { simulation, path, series, lattice, keys, is_resumed: false, seconds: start.elapsed().as_secs_f64() })
+    }
+
+    /// The last saved solution with its step and the history up to it, if there is a result.
+    fn resume(&mut self) -> Result<Option<(Field, Step, Vec<Table>)>> {
+        let (case, path, name) = (self.simulation.case, self.path, self.path.display());
+        let saved = self.series.comm().broadcast(|| {
+            if !path.exists() {
+                tracing::warn!("there is no {name} to resume, so the run starts at t = 0");
+                return Ok(None);
+            }
+            let result = ResultFile::open(path)?;
+            ensure_input!(result.has("steps"), "{name} is no series in time; leave out --resume to replace it");
+            if let Some(difference) = case.difference(&result.text("case/text")?, &result.texts("case/overrides")?)? {
+                return Err(Error::Input(format!(
+                    "{name} is the result of another case: {difference}; a resumed run may change only [time] and \
+                     output.every, so give the same file and --set options as then, or leave out --resume"
+                )));
+            }
+            let history = result.history()?;
+            Ok(result.steps()?.pop().map(|step| (step, history)))
+        })?;
+        let Some((step, history)) = saved else { return Ok(None) };
+        let (u, is_same_order) = self.lattice.read(path, TEMPERATURE)?;
+        self.is_resumed = true;
+        self.series.resume(is_same_order).map(|()| Some((u, step, history)))
+    }
+
+    fn save(&mut self, u: &Field, number: u64, time: f64) -> Result<()> {
+        let (lattice, simulation, start) = (&self.lattice, self.simulation, Instant::now());
+        let output =
+            Output::on_drawing(lattice).keys(&self.keys).case(&simulation.case.text, &simulation.case.overrides);
+        let output = lattice.add_flux(lattice.add(output, TEMPERATURE, u)?, FLUX, u, &simulation.stiffness(time))?;
+        self.series.save(&output, number, time)?;
+        self.seconds += start.elapsed().as_secs_f64();
+        Ok(())
+    }
+}
