@@ -164,6 +164,7 @@ impl Solver {
             return Ok(Given::stencil(backend, stencil.upload(backend)?));
         }
         let given = Given::matrix((*system.matrix()?).borrow().upload(backend)?).definite(system.is_definite());
+        let given = system.near_null().into_iter().fold(given, Given::near_null);
         if !self.is_algebraic {
             return Ok(given);
         }

@@ -6,7 +6,7 @@ use halogrid_comm::{Layout, Result};
 use halogrid_discretization::{Field, GridField, GridSystem, Hybrid, System};
 use halogrid_linalg::backend::VectorOps;
 use halogrid_linalg::stencil::Stencil;
-use halogrid_linalg::{Auxiliary, Cpu, Levels, Matrix};
+use halogrid_linalg::{Auxiliary, Cpu, Levels, Matrix, NearNull};
 
 use crate::Footprint;
 use crate::sparse::Placement;
@@ -50,6 +50,9 @@ pub trait Parts {
     }
     /// Whether the matrix is known to be symmetric positive (semi)definite.
     fn is_definite(&self) -> bool;
+    fn near_null(&self) -> Option<NearNull> {
+        None
+    }
     fn auxiliary(&self) -> Result<Option<Auxiliary>>;
     fn levels(&self) -> Result<Levels>;
 }

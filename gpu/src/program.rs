@@ -6,6 +6,7 @@ use halogrid_linalg::factor::ops::{KEEP, OVERFLOWED, REPLACED, TIE_BITS, TINY_PI
 use halogrid_linalg::fluxes;
 use halogrid_linalg::nodes::DEPENDENT;
 use halogrid_linalg::stencil::{ROW_SUM_TOLERANCE, Units};
+use halogrid_linalg::survey::{BALANCE_SHARE, KINDS, kind};
 
 /// The threads in a group, unless a launch says otherwise.
 pub(crate) const GROUP_SIZE: usize = 256;
@@ -52,6 +53,7 @@ pub(crate) enum Program {
     Load { body: &'static str },
     Indexing,
     Sparse,
+    Survey,
     Aggregation,
     Nodes,
 }
@@ -133,6 +135,24 @@ impl Program {
             Self::Indexing => (include_str!("../kernels/indexing.cu"), &[]),
             Self::Sparse => (include_str!("../kernels/sparse.cu"), &[]),
             Self::Nodes => (include_str!("../kernels/nodes.cu"), &[("DEPENDENT", &DEPENDENT)]),
+            Self::Survey => (
+                include_str!("../kernels/survey.cu"),
+                &[
+                    ("KINDS", &KINDS),
+                    ("BALANCE_SHARE", &BALANCE_SHARE),
+                    ("NONE", &unsigned(NONE)),
+                    ("POSITIVE", &kind::POSITIVE),
+                    ("NEGATIVE", &kind::NEGATIVE),
+                    ("HOLLOW", &kind::HOLLOW),
+                    ("FIXED", &kind::FIXED),
+                    ("EMPTY", &kind::EMPTY),
+                    ("UNTIDY", &kind::UNTIDY),
+                    ("WEAK", &kind::WEAK),
+                    ("BALANCED", &kind::BALANCED),
+                    ("LEADING", &kind::LEADING),
+                    ("NOT_FINITE", &kind::NOT_FINITE),
+                ],
+            ),
             Self::Aggregation => (
                 include_str!("../kernels/aggregation.cu"),
                 &[
@@ -155,7 +175,7 @@ impl Program {
     /// Every program that an operation can ask for.
     #[cfg(test)]
     pub(crate) fn all() -> Vec<Self> {
-        let mut all = vec![Self::Factor, Self::Indexing, Self::Sparse, Self::Aggregation, Self::Nodes];
+        let mut all = vec![Self::Factor, Self::Indexing, Self::Sparse, Self::Survey, Self::Aggregation, Self::Nodes];
         for stage in [Stage::Count, Stage::Sum, Stage::Refill] {
             all.extend([false, true].map(|spilled| Self::Multiply { stage, spilled }));
         }

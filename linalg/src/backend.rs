@@ -12,6 +12,7 @@ use crate::factor::ops::FactorOps;
 use crate::fluxes::FluxOps;
 use crate::nodes::NodeOps;
 use crate::stencil::StencilOps;
+use crate::survey::SurveyOps;
 use crate::{Cpu, Csr};
 
 /// What a buffer may hold.
@@ -60,8 +61,11 @@ pub trait Counted {
 }
 
 /// A device with all operations.
-pub trait Backend: VectorOps + SparseOps + AggregationOps + NodeOps + FactorOps + StencilOps + FluxOps {}
-impl<B: VectorOps + SparseOps + AggregationOps + NodeOps + FactorOps + StencilOps + FluxOps> Backend for B {}
+pub trait Backend:
+    VectorOps + SparseOps + AggregationOps + NodeOps + FactorOps + StencilOps + FluxOps + SurveyOps
+{
+}
+impl<B: VectorOps + SparseOps + AggregationOps + NodeOps + FactorOps + StencilOps + FluxOps + SurveyOps> Backend for B {}
 
 /// A device's arrays and its queue of work.
 pub trait Memory: Clone + Sized + 'static {
@@ -126,7 +130,7 @@ pub trait VectorOps: Memory {
     /// `Σ |xᵢ|`.
     fn absolute_sum(&self, x: &Self::Buffer<f64>) -> Result<f64>;
     /// `vₖᵀ w` for each of the vectors, which share the passes over `w`.
-    fn dots(&self, vectors: &[&Self::Buffer<f64>], w: &Self::Buffer<f64>) -> Result<Vec<f64>>;
+    fn dots(&self, vectors: &[Self::Buffer<f64>], w: &Self::Buffer<f64>) -> Result<Vec<f64>>;
     /// `w ← w + Σ cₖ vₖ`, for at least one `(cₖ, vₖ)`. Returns `wᵀw`.
     fn combine(&self, terms: &[(f64, &Self::Buffer<f64>)], w: &mut Self::Buffer<f64>) -> Result<f64>;
     /// `Σ wᵢ xᵢ yᵢ`, with `w = 1` if there are no weights.

@@ -22,6 +22,7 @@ pub mod nodes;
 pub mod probe;
 mod solve;
 pub mod stencil;
+pub mod survey;
 
 pub use arrays::{Arrays, Checked, Index, Pattern};
 pub use cpu::Cpu;

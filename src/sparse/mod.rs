@@ -9,7 +9,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use halogrid_comm::{Comm, Error, Layout, Result, ensure_input};
-use halogrid_linalg::{Arrays, Auxiliary, Levels, Matrix, Pattern};
+use halogrid_linalg::{Arrays, Auxiliary, Levels, Matrix, NearNull, Pattern};
 
 pub use self::files::MatrixFile;
 pub(crate) use self::placement::Placement;
@@ -38,7 +38,6 @@ pub struct SparseMatrix {
     given: Layout,
     placement: Placement,
     block_size: usize,
-    #[expect(dead_code, reason = "AMG does not take them yet")]
     near_null: Vec<Vec<f64>>,
 }
 
@@ -152,6 +151,13 @@ impl Parts for SparseMatrix {
 
     fn is_definite(&self) -> bool {
         false
+    }
+
+    fn near_null(&self) -> Option<NearNull> {
+        match self.near_null[..] {
+            [] => (self.block_size > 1).then(|| NearNull::constants(self.block_size)),
+            _ => Some(NearNull::new(self.block_size, &self.near_null)),
+        }
     }
 
     fn auxiliary(&self) -> Result<Option<Auxiliary>> {

@@ -24,19 +24,16 @@ fn check_outcomes(start: &str, options: &str) {
 }
 
 #[test]
-#[ignore = "needs the methods for general matrices"]
 fn awkward_matrices_have_their_outcomes_on_the_cpu() {
     [1, 3, 8].into_iter().for_each(|ranks| check_outcomes("", &format!("--device cpu --ranks {ranks}")));
 }
 
 #[test]
-#[ignore = "needs the methods for general matrices"]
 fn awkward_matrices_have_their_outcomes_through_the_kernels() {
     check_outcomes("", "--device opencl");
 }
 
 #[test]
-#[ignore = "needs the methods for general matrices"]
 fn a_row_is_named_in_the_users_order() {
     for line in on_ranks(3, "halogrid solve data/awkward/saddle_point.mtx --preconditioner jacobi") {
         fail(&line, 2, "row 313");
@@ -74,7 +71,6 @@ fn several_solutions_come_back_in_the_users_order() {
 }
 
 #[test]
-#[ignore = "needs the methods for general matrices"]
 fn bad_options_are_refused_before_anything_is_written() {
     let folder = tempfile::tempdir().unwrap();
     let (line, _) = write_system(folder.path());

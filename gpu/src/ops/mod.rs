@@ -9,6 +9,7 @@ mod nodes;
 mod packed;
 mod sparse;
 mod stencil;
+mod survey;
 mod vector;
 
 use halogrid_comm::Result;

@@ -43,7 +43,7 @@ impl VectorOps for Gpu {
         Ok(self.results::<f64>(grid.groups)?.iter().sum())
     }
 
-    fn dots(&self, vectors: &[&Buffer<f64>], w: &Buffer<f64>) -> Result<Vec<f64>> {
+    fn dots(&self, vectors: &[Buffer<f64>], w: &Buffer<f64>) -> Result<Vec<f64>> {
         let (count, mut dots) = (w.count(), Vec::with_capacity(vectors.len()));
         let grid = Grid { groups: streaming(count).groups.min(2 * MAX_PARTS / BATCH), ..streaming(count) };
         for batch in vectors.chunks(BATCH) {

@@ -10,6 +10,7 @@ mod nodes;
 mod packed;
 mod sparse;
 mod stencil;
+mod survey;
 mod vector;
 
 use std::convert::Infallible;

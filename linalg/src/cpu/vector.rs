@@ -46,7 +46,7 @@ impl VectorOps for Cpu {
         Ok(sum_in_order(x.par_chunks(CHUNK).map(|x| sum(x.len(), |i| x[i].abs()))))
     }
 
-    fn dots(&self, vectors: &[&Vec<f64>], w: &Vec<f64>) -> Result<Vec<f64>> {
+    fn dots(&self, vectors: &[Vec<f64>], w: &Vec<f64>) -> Result<Vec<f64>> {
         let parts = w.par_chunks(CHUNK).enumerate().map(|(chunk, w)| {
             let pieces = vectors.iter().map(|v| &v[chunk * CHUNK..][..w.len()]);
             Vec::from_iter(pieces.map(|v| sum(w.len(), |i| v[i] * w[i])))

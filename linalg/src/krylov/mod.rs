@@ -3,16 +3,24 @@
 //! A method only shrinks a residual that it is given, until its [`Watch`] stops it. Whether the
 //! system is solved is judged above it, from the true residual.
 
+mod bicgstab;
 mod cg;
+mod gmres;
 mod inverse;
+mod minres;
+mod richardson;
 mod watch;
 
 use std::rc::Rc;
 
 use halogrid_comm::{Comm, Result};
 
+pub(crate) use self::bicgstab::Bicgstab;
 pub(crate) use self::cg::Cg;
+pub(crate) use self::gmres::{Gmres, orthogonalize};
 pub(crate) use self::inverse::{Inverse, Prepared};
+pub(crate) use self::minres::Minres;
+pub(crate) use self::richardson::Richardson;
 pub(crate) use self::watch::{Ending, Patience, Watch};
 use crate::backend::{Backend, Memory, Real, Terms};
 use crate::matrix::Operator;
@@ -39,6 +47,24 @@ pub(crate) struct Space<B> {
 impl<B: Backend> Space<B> {
     pub(crate) fn vector<T: Real>(&self) -> Result<B::Buffer<T>> {
         self.backend.zeros(self.rows)
+    }
+
+    pub(crate) fn vectors<const COUNT: usize>(&self) -> Result<[Vector<B>; COUNT]> {
+        let vectors = (0..COUNT).map(|_| self.vector()).collect::<Result<Vec<_>>>()?;
+        Ok(vectors.try_into().ok().expect("there are as many as were made"))
+    }
+
+    /// Adds up the ranks' lists, place by place.
+    pub(crate) fn sums(&self, parts: Vec<f64>) -> Result<Vec<f64>> {
+        self.comm.all_reduce(parts, |one, other| one.iter().zip(other).map(|(a, b)| a + b).collect())
+    }
+
+    /// `w ← w + Σ cₖ vₖ`, and its 2-norm.
+    pub(crate) fn combine(&self, terms: &[(f64, &Vector<B>)], w: &mut Vector<B>) -> Result<f64> {
+        if terms.is_empty() {
+            return self.norm(w);
+        }
+        self.comm.sum(self.backend.combine(terms, w)?).map(f64::sqrt)
     }
 
     pub(crate) fn dot<X: Real, Y: Real>(&self, x: &B::Buffer<X>, y: &B::Buffer<Y>) -> Result<f64> {

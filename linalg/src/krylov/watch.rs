@@ -12,6 +12,10 @@ pub(crate) struct Patience {
     pub(crate) pace: Option<f64>,
 }
 
+impl Patience {
+    pub(crate) const ENDLESS: Self = Self { iterations: usize::MAX, pace: None };
+}
+
 /// Why a method stopped, unless it merely wants to restart.
 pub(crate) enum Ending {
     /// Its own residual met the goal.
@@ -49,7 +53,7 @@ impl Watch {
             norm: first,
             goal: 0.0,
             ratio: 1.0,
-            patience: Patience { iterations: usize::MAX, pace: None },
+            patience: Patience::ENDLESS,
             on_pace: f64::INFINITY,
             next_half: f64::INFINITY,
             last_halved: 0,
@@ -65,12 +69,19 @@ impl Watch {
     }
 
     /// Begins to follow a method that is to cut a residual of this 2-norm by `reduction`. The
-    /// caller's norm of it is `asked`. A restart is held to the progress made before it.
-    pub(crate) fn begin(&mut self, norm: f64, asked: f64, reduction: f64, patience: Patience) {
+    /// caller's norm of it is `asked`. A restart is held to the progress made before it. Tells
+    /// whether there is anything to cut.
+    pub(crate) fn begin(&mut self, norm: f64, asked: f64, reduction: f64, patience: Patience) -> bool {
         if self.ending.take().is_some() || self.iterations() == 0 {
             (self.on_pace, self.next_half, self.last_halved) = (PACE_SLACK * norm, 0.5 * norm, self.iterations());
         }
         (self.norm, self.goal, self.ratio, self.patience) = (norm, reduction * norm, asked / norm, patience);
+        self.ending = (norm == 0.0).then_some(Ending::Met);
+        self.ending.is_none()
+    }
+
+    pub(super) fn is_enough(&self, norm: f64) -> bool {
+        norm <= self.goal
     }
 
     /// Counts an iteration that left a residual of this 2-norm, and tells whether to stop.
@@ -83,7 +94,7 @@ impl Watch {
             (self.next_half, self.last_halved) = (0.5 * norm, iteration);
         }
         self.on_pace *= self.patience.pace.unwrap_or(f64::INFINITY);
-        self.ending = if norm <= self.goal {
+        self.ending = if self.is_enough(norm) {
             Some(Ending::Met)
         } else if !norm.is_finite() {
             Some(Ending::Failed(format!("the residual overflowed at iteration {iteration}")))

@@ -154,10 +154,14 @@ impl<B: Memory> Matrix<B> {
 
     /// The same pattern with other values.
     pub(crate) fn with_values(&self, values: B::Buffer<f64>) -> Result<Self> {
-        let Self { backend, rows, columns, local, user_rows } = self;
+        let Self { backend, local, .. } = self;
         let copy = |indices: &B::Buffer<u32>| backend.extended(indices, indices.count(), &[]);
-        let local = Csr { offsets: copy(&local.offsets)?, columns: copy(&local.columns)?, values, ..**local };
-        Ok(Self { user_rows: user_rows.clone(), ..Self::new(backend, rows, columns.clone(), local) })
+        Ok(self.with_local(Csr { offsets: copy(&local.offsets)?, columns: copy(&local.columns)?, values, ..**local }))
+    }
+
+    /// Other entries in the same rows and slots.
+    pub(crate) fn with_local(&self, local: Csr<B>) -> Self {
+        Self { user_rows: self.user_rows.clone(), ..Self::new(&self.backend, &self.rows, self.columns.clone(), local) }
     }
 
     pub(crate) fn new(backend: &B, rows: &Layout, columns: Halo, local: Csr<B>) -> Self {

@@ -15,15 +15,17 @@ mod dense;
 mod fluxes;
 mod gathered;
 mod hierarchy;
+mod polynomial;
 mod spectrum;
 mod structured;
 
 use halogrid_comm::Result;
 
-pub(crate) use self::amg::Amg;
 pub use self::amg::AmgKind;
+pub(crate) use self::amg::{Amg, DENSE_ROWS};
 use self::correction::Correction;
 pub(crate) use self::hierarchy::preconditioner;
+pub(crate) use self::polynomial::polynomial;
 pub(crate) use self::structured::{Structured, box_of};
 use crate::Matrix;
 use crate::backend::{Backend, Real, RowSummary, Scaling};

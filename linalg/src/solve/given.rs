@@ -1,19 +1,21 @@
 //! The matrix as a caller gives it.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use halogrid_comm::{Comm, Layout, Result, ensure_input};
 
 use crate::backend::{Backend, Counted};
 use crate::krylov::Space;
 use crate::stencil::{Links, Stencil, for_axes, link_shape, volume};
-use crate::{Levels, Matrix};
+use crate::{Levels, Matrix, NearNull};
 
 /// A square matrix on a device, and what is known about it. A clone shares the arrays.
 #[derive(Clone)]
 pub struct Given<B: Backend> {
     pub(super) form: Form<B>,
     pub(super) hints: Rc<Levels<B>>,
+    pub(super) near_null: Option<Arc<NearNull>>,
     pub(super) is_definite: bool,
 }
 
@@ -26,12 +28,17 @@ pub(super) enum Form<B: Backend> {
 impl<B: Backend> Given<B> {
     /// A matrix of which nothing is known.
     pub fn matrix(a: impl Into<Rc<Matrix<B>>>) -> Self {
-        Self { form: Form::Sparse(a.into()), hints: Rc::default(), is_definite: false }
+        Self { form: Form::Sparse(a.into()), hints: Rc::default(), near_null: None, is_definite: false }
     }
 
     /// A stencil, which one rank holds. Its matrix is assembled only if a method needs that.
     pub fn stencil(backend: &B, a: Stencil<B>) -> Self {
-        Self { form: Form::Stencil(backend.clone(), Rc::new(a)), hints: Rc::default(), is_definite: true }
+        Self {
+            form: Form::Stencil(backend.clone(), Rc::new(a)),
+            hints: Rc::default(),
+            near_null: None,
+            is_definite: true,
+        }
     }
 
     /// Says whether it is known to be symmetric positive (semi)definite. If so, it is not inspected.
@@ -44,9 +51,26 @@ impl<B: Backend> Given<B> {
         Self { hints: Rc::new(hints), ..self }
     }
 
+    /// Gives it blocks, and vectors that AMG must interpolate.
+    pub fn near_null(self, vectors: NearNull) -> Self {
+        Self { near_null: Some(Arc::new(vectors)), ..self }
+    }
+
     /// Whether it has no matrix, and so no use for hints.
     pub fn is_stencil(&self) -> bool {
         matches!(self.form, Form::Stencil(..))
+    }
+
+    pub(super) fn unknowns(&self) -> u64 {
+        match &self.form {
+            Form::Sparse(a) => a.row_layout().global_len(),
+            Form::Stencil(_, a) => volume(a.shape) as u64,
+        }
+    }
+
+    /// The id of this rank's first row.
+    pub(super) fn first_row(&self) -> u64 {
+        if let Form::Sparse(a) = &self.form { a.row_layout().owned().start } else { 0 }
     }
 
     pub(super) fn space(&self) -> Space<B> {
@@ -61,6 +85,7 @@ impl<B: Backend> Given<B> {
             Form::Sparse(a) => {
                 let is_square = a.row_layout() == a.column_layout();
                 ensure_input!(is_square, "the matrix must be square, with rows and columns owned alike");
+                self.near_null.iter().try_for_each(|vectors| vectors.check(a.row_layout()))?;
             }
             Form::Stencil(_, a) => {
                 if let Links::Varying(links) = &a.links {
@@ -70,6 +95,18 @@ impl<B: Backend> Given<B> {
             }
         }
         Ok(())
+    }
+}
+
+impl<B: Backend> Form<B> {
+    /// Whether two matrices with the same rows have the same entries in the same order, on all ranks.
+    pub(super) fn has_pattern_of(&self, other: &Self) -> Result<bool> {
+        let (Self::Sparse(a), Self::Sparse(other)) = (self, other) else { return Ok(false) };
+        let is_same = a.local().entries() == other.local().entries()
+            && a.halo().ghosts() == other.halo().ghosts()
+            && a.backend().are_equal(&a.local().offsets, &other.local().offsets)?
+            && a.backend().are_equal(&a.local().columns, &other.local().columns)?;
+        a.comm().all_reduce(is_same, |a, b| a && b)
     }
 }
 

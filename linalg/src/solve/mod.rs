@@ -1,9 +1,18 @@
 //! A set-up that serves many solves. It tries the fastest method that suits the matrix, and if
 //! that falls short, goes on from where it stopped with a sturdier one.
 
+mod course;
+mod equation;
+mod facts;
 mod given;
+mod null;
 mod options;
+mod outcome;
+mod pieces;
 mod plan;
+mod probe;
+mod saddle;
+mod stage;
 
 use std::mem::take;
 use std::rc::Rc;
@@ -11,72 +20,34 @@ use std::time::Instant;
 
 use halogrid_comm::{Comm, Error, Result, ensure_input};
 
+use self::equation::{Equation, Measure};
 pub use self::given::Given;
 use self::given::{Form, assembled};
 pub use self::options::{Method, Norm, Ordering, Preconditioner, Solve, Stop, Tolerance};
-use self::plan::{LADDER, Plan, Stage};
+pub use self::outcome::{Convergence, Outcome, Spent};
+use self::plan::{Cycle, Plan, ladder};
+use self::stage::{Builder, Stage, Symbolic};
 use crate::Matrix;
-use crate::backend::{Backend, Counted, Scaling, Terms};
-use crate::krylov::{Ending, Product, Space, Vector, Watch};
-use crate::matrix::Operator;
+use crate::backend::{Backend, Counted};
+use crate::krylov::Vector;
 
 /// A matrix with its preconditioner and the vectors of its method.
 pub struct Setup<B: Backend> {
     solve: Solve,
     given: Given<B>,
-    space: Space<B>,
-    product: Product<B>,
-    r: Vector<B>,
-    /// The plans that are left, the next one last.
-    plans: Vec<Plan>,
+    equation: Equation<B>,
+    /// The plans, and how many of them have been tried.
+    ladder: Vec<Plan>,
+    next: usize,
     stage: Option<Stage<B>>,
+    /// The name of the last stage, and why those before it were given up.
+    method: String,
+    given_up: Vec<String>,
+    /// What the last values left for the next plan, and whether the stage was made with such.
+    symbolic: Option<Symbolic<B>>,
+    is_refreshed: bool,
     /// The time spent since the last solve ended.
     seconds: Spent,
-}
-
-/// What a solve gives.
-pub struct Outcome<B: Backend> {
-    /// This rank's part of the solution, or of the last iterate.
-    pub x: B::Buffer<f64>,
-    /// How it was reached.
-    pub convergence: Convergence,
-}
-
-/// The course of a solve.
-pub struct Convergence {
-    /// Why the tolerance was not met, and what to try.
-    pub failure: Option<String>,
-    /// `‖b − Ax‖₂ / ‖b‖₂`, recomputed in fp64 from `x`.
-    pub relative_residual: f64,
-    /// The residual in the norm of the [`Stop`]: at first, and after each iteration. The first
-    /// and the last are recomputed, and the others follow the method's recurrence.
-    pub norms: Vec<f64>,
-    /// Those after each iteration, over what the tolerance is relative to.
-    pub history: Vec<f64>,
-    /// The iteration, its preconditioner and its precision.
-    pub method: String,
-    /// What was seen in the matrix, and what was given up.
-    pub notes: Vec<String>,
-    /// The time since the last solve.
-    pub seconds: Spent,
-}
-
-/// Seconds of work.
-#[derive(Clone, Copy, Default)]
-pub struct Spent {
-    /// Assembling the matrix of a stencil.
-    pub assemble: f64,
-    /// Setting up.
-    pub setup: f64,
-    /// Iterating.
-    pub solve: f64,
-}
-
-impl Convergence {
-    /// The failure as an error.
-    pub fn ensure_converged(&self) -> Result<()> {
-        self.failure.clone().map_or(Ok(()), |reason| Err(Error::NotConverged(reason)))
-    }
 }
 
 impl Solve {
@@ -91,35 +62,58 @@ impl<B: Backend> Setup<B> {
     /// Sets up the first method that suits the matrix.
     pub fn new(solve: &Solve, given: Given<B>) -> Result<Self> {
         let space = given.space();
-        space.comm.clone().together(|| {
+        space.comm.together(|| {
             solve.check()?;
             given.check()?;
-            ensure_input!(
-                matches!(solve.method, Method::Auto | Method::Cg)
-                    && matches!(solve.preconditioner, Preconditioner::Auto | Preconditioner::Amg),
-                "only CG with multigrid is offered"
-            );
             let start = idle_instant(&space.backend, &space.comm)?;
-            let product = match &given.form {
-                Form::Sparse(a) => Product::Sparse(Operator::new(a, &Scaling::NONE)?),
-                Form::Stencil(backend, a) => Product::Stencil(backend.clone(), a.clone()),
+            let equation = Equation::new(&given)?;
+            let mut setup = Self {
+                solve: solve.clone(),
+                ladder: ladder(solve, &given, equation.facts)?,
+                given,
+                equation,
+                next: 0,
+                stage: None,
+                method: String::new(),
+                given_up: Vec::new(),
+                symbolic: None,
+                is_refreshed: false,
+                seconds: Spent::default(),
             };
-            let (r, plans) = (space.vector()?, LADDER.into_iter().rev().collect());
-            let seconds = Spent::default();
-            let mut setup = Self { solve: solve.clone(), given, space, product, r, plans, stage: None, seconds };
-            setup.seconds.setup = start.elapsed().as_secs_f64();
-            setup.go_on().map(|()| setup)
+            setup.complete(start, Spent::default()).map(|()| setup)
         })
     }
 
-    /// Takes new values on the same pattern.
+    /// Takes a matrix with new values. If its pattern and its kind are the same, it stays with the
+    /// method, and reuses the symbolic part of its set-up.
     pub fn update(&mut self, a: impl Into<Rc<Matrix<B>>>) -> Result<()> {
         let given = Given { form: Form::Sparse(a.into()), ..self.given.clone() };
-        let (old, new) = (self.space.rows, given.space().rows);
-        self.space.comm.clone().together(|| {
-            ensure_input!(old == new, "rank {} had {old} rows, and now has {new}", self.space.comm.rank());
-            Self::new(&self.solve, given).map(|setup| *self = setup)
+        self.comm().clone().together(|| {
+            let (rank, old, new) = (self.comm().rank(), self.equation.space.rows, given.space().rows);
+            ensure_input!(old == new, "rank {rank} had {old} rows, and now has {new}; make a new set-up");
+            given.check()?;
+            let (start, before) = (self.now()?, self.seconds);
+            let old_stage = self.stage.take().map(|stage| stage.symbolic);
+            let equation = Equation::new(&given)?;
+            let plans = ladder(&self.solve, &given, equation.facts)?;
+            let resumes = equation.facts == self.equation.facts && equation.form.has_pattern_of(&self.equation.form)?;
+            (self.given, self.equation, self.ladder) = (given, equation, plans);
+            if let (Some(symbolic), true) = (old_stage, resumes) {
+                (self.symbolic, self.next) = (symbolic, self.next - 1);
+                self.go_on()?;
+            }
+            self.complete(start, before)
         })
+    }
+
+    /// Ends a set-up that began at `start`, with these seconds on the clock.
+    fn complete(&mut self, start: Instant, before: Spent) -> Result<()> {
+        self.equation.notes.iter().for_each(|note| tracing::info!("{note}"));
+        self.ensure_stage()?;
+        self.probe()?;
+        let assembling = self.seconds.assemble - before.assemble;
+        self.seconds.setup = before.setup + (self.now()? - start).as_secs_f64() - assembling;
+        Ok(())
     }
 
     /// Changes when later solves stop.
@@ -129,20 +123,17 @@ impl<B: Backend> Setup<B> {
 
     /// The device.
     pub fn backend(&self) -> &B {
-        &self.space.backend
+        &self.equation.space.backend
     }
 
     /// The ranks.
     pub fn comm(&self) -> &Comm {
-        &self.space.comm
+        &self.equation.space.comm
     }
 
     /// The rows on all ranks.
     pub fn unknowns(&self) -> u64 {
-        match &self.given.form {
-            Form::Sparse(a) => a.row_layout().global_len(),
-            Form::Stencil(..) => self.space.rows as u64,
-        }
+        self.given.unknowns()
     }
 
     /// The time that the next solve will report, for a caller to add its own share.
@@ -152,155 +143,114 @@ impl<B: Backend> Setup<B> {
 
     /// Solves from zero. To miss the tolerance is no error.
     pub fn solve(&mut self, b: &B::Buffer<f64>) -> Result<Outcome<B>> {
-        self.space.comm.clone().together(|| {
-            let start = idle_instant(&self.space.backend, &self.space.comm)?;
-            let mut x = self.space.vector()?;
-            self.iterate(b, &mut x, true, start).map(|convergence| Outcome { x, convergence })
+        self.comm().clone().together(|| {
+            let (start, mut x) = (self.now()?, self.equation.space.vector()?);
+            self.timed(b, &mut x, true, start).map(|convergence| Outcome { x, convergence })
         })
     }
 
     /// Solves from the guess in `x`. To miss the tolerance is no error.
     pub fn improve(&mut self, b: &B::Buffer<f64>, x: &mut B::Buffer<f64>) -> Result<Convergence> {
-        self.space.comm.clone().together(|| {
+        self.comm().clone().together(|| {
             self.check_length("the guess", x)?;
-            self.iterate(b, x, false, idle_instant(&self.space.backend, &self.space.comm)?)
+            self.timed(b, x, false, self.now()?)
+        })
+    }
+
+    fn timed(&mut self, b: &Vector<B>, x: &mut Vector<B>, is_zero: bool, start: Instant) -> Result<Convergence> {
+        let before = self.seconds.assemble + self.seconds.setup;
+        self.ensure_stage()?;
+        let convergence = self.iterate(b, x, is_zero, self.solve.stop)?;
+        // The last step was a reduction, so the device is idle.
+        let (elapsed, spent) = (start.elapsed().as_secs_f64(), take(&mut self.seconds));
+        Ok(Convergence {
+            seconds: Spent { solve: elapsed - (spent.assemble + spent.setup - before), ..spent },
+            ..convergence
         })
     }
 
     /// `z ← M⁻¹ r`: one application of the preconditioner, which is linear to its precision.
     pub fn precondition(&mut self, r: &B::Buffer<f64>, z: &mut B::Buffer<f64>) -> Result<()> {
-        self.space.comm.clone().together(|| {
+        self.comm().clone().together(|| {
             self.check_length("the result", z)?;
-            let norm = self.checked_norm(r)?;
-            self.stage.as_mut().ok_or_else(no_stage)?.iteration.preconditioner().apply(r, norm, z)
+            self.ensure_stage()?;
+            let norm = self.measure_rhs(r, Norm::L2)?.norm2;
+            let mut stages = self.stage.iter_mut();
+            stages.try_for_each(|stage| self.equation.precondition(stage.iteration.preconditioner(), r, norm, z))
         })
     }
 
-    /// Sets up the next plan that suits the matrix.
-    fn go_on(&mut self) -> Result<()> {
-        let Space { backend, comm, .. } = &self.space;
-        let has_failed = self.stage.take().is_some();
-        if let (true, Form::Stencil(_, a)) = (has_failed, &self.given.form) {
-            let start = Instant::now();
-            self.given.form = Form::Sparse(Rc::new(assembled(backend, a)?));
-            self.seconds.assemble += (idle_instant(backend, comm)? - start).as_secs_f64();
+    /// Begins with the first plan, unless there is a stage.
+    fn ensure_stage(&mut self) -> Result<()> {
+        if self.stage.is_some() {
+            return Ok(());
         }
-        let start = Instant::now();
-        while let Some(plan) = self.plans.pop() {
-            match plan.set_up(&self.space, &self.given.form, &self.given.hints) {
-                Err(Error::NotConverged(_)) if !self.plans.is_empty() => {}
-                stage => {
-                    self.stage = Some(stage?);
-                    break;
-                }
+        (self.next, self.given_up, self.is_refreshed) = (0, Vec::new(), false);
+        self.go_on()?.map_or(Ok(()), |reason| Err(Error::NotConverged(self.explain(&reason))))
+    }
+
+    fn has_plans(&self) -> bool {
+        self.is_refreshed || self.next < self.ladder.len()
+    }
+
+    /// Sets up the next plan that suits the matrix, or returns why the last one did not.
+    fn go_on(&mut self) -> Result<Option<String>> {
+        // What was made from an earlier matrix gets a second try from nothing.
+        self.next -= usize::from(self.stage.take().is_some() && self.is_refreshed);
+        let mut refusal = String::new();
+        while let (None, Some(&plan)) = (&self.stage, self.ladder.get(self.next)) {
+            if let (Form::Stencil(backend, a), false) = (&self.equation.form, plan.cycle == Cycle::Structured) {
+                let start = self.now()?;
+                self.equation.form = Form::Sparse(Rc::new(assembled(backend, a)?));
+                self.seconds.assemble += (self.now()? - start).as_secs_f64();
             }
+            let (start, symbolic) = (Instant::now(), self.symbolic.take());
+            self.is_refreshed = symbolic.is_some();
+            let builder = Builder { plan, solve: &self.solve, equation: &self.equation, given: &self.given, symbolic };
+            match builder.build() {
+                Err(Error::NotConverged(_)) if self.is_refreshed => continue,
+                Err(Error::NotConverged(reason)) => {
+                    self.give_up(&format!("the preconditioner `{}` ({reason})", plan.preconditioner));
+                    refusal = reason;
+                }
+                stage => self.stage = stage?,
+            }
+            self.next += 1;
+            self.seconds.setup += (self.now()? - start).as_secs_f64();
         }
-        self.seconds.setup += (idle_instant(backend, comm)? - start).as_secs_f64();
-        Ok(())
+        let Some(stage) = &self.stage else { return Ok(Some(refusal)) };
+        tracing::info!("solving by {}", stage.name);
+        self.method = stage.name.clone();
+        Ok(None)
+    }
+
+    fn give_up(&mut self, what: &str) {
+        let note = format!("gave up {what}");
+        tracing::info!("{note}");
+        if !self.given_up.contains(&note) {
+            self.given_up.push(note);
+        }
+    }
+
+    fn now(&self) -> Result<Instant> {
+        idle_instant(self.backend(), self.comm())
     }
 
     fn check_length(&self, what: &str, vector: &Vector<B>) -> Result<()> {
-        let (rank, rows, given) = (self.space.comm.rank(), self.space.rows, vector.count());
+        let (rank, rows, given) = (self.comm().rank(), self.equation.space.rows, vector.count());
         ensure_input!(given == rows, "rank {rank} has {rows} rows, but {what} has {given} values there");
         Ok(())
     }
 
-    /// The 2-norm of a right-hand side that is fit for use.
-    fn checked_norm(&self, b: &Vector<B>) -> Result<f64> {
+    /// The norms of a right-hand side that is fit for use.
+    fn measure_rhs(&self, b: &Vector<B>, norm: Norm) -> Result<Measure> {
         self.check_length("the right-hand side", b)?;
-        let norm = self.space.norm(b)?;
-        if !(1e-90..=1e100).contains(&norm) {
-            check_size("the right-hand side", self.space.largest(b)?)?;
+        let measure = self.equation.measure(b, norm)?;
+        if !(1e-90..=1e100).contains(&measure.norm2) {
+            check_size("the right-hand side", self.equation.space.largest(b)?)?;
         }
-        Ok(norm)
+        Ok(measure)
     }
-
-    fn asked_norm(&self, r: &Vector<B>, norm2: f64) -> Result<f64> {
-        match self.solve.stop.norm {
-            Norm::L2 => Ok(norm2),
-            Norm::L1 => self.space.comm.sum(self.space.backend.absolute_sum(r)?),
-            Norm::Max => self.space.largest(r),
-        }
-    }
-
-    /// Where a recurrence has drifted from the true residual, the method starts again from the latter.
-    fn iterate(&mut self, b: &Vector<B>, x: &mut Vector<B>, is_zero: bool, start: Instant) -> Result<Convergence> {
-        let (stop, b_norm, before) = (self.solve.stop, self.checked_norm(b)?, self.seconds);
-        let mut norm = b_norm;
-        if is_zero {
-            self.space.axpby(1.0, b, 0.0, &mut self.r)?;
-        } else {
-            if b_norm == 0.0 && matches!(stop.tolerance, Tolerance::Relative(_)) {
-                self.space.axpby(1.0, b, 0.0, x)?;
-            }
-            self.product.apply(x, &Terms::residual(b), &mut self.r)?;
-            norm = self.space.norm(&self.r)?;
-            ensure_input!(norm.is_finite(), "the guess holds a value that is not finite, or is far too large");
-        }
-        let mut asked = self.asked_norm(&self.r, norm)?;
-        let reference = match stop.tolerance {
-            Tolerance::Relative(_) => self.asked_norm(b, b_norm)?,
-            Tolerance::RelativeToInitial(_) => asked,
-            Tolerance::Absolute(_) => 1.0,
-        };
-        let (goal, mut watch) = (stop.tolerance.value() * reference, Watch::new(asked, reference, stop.max_iterations));
-        let failure = loop {
-            if asked <= goal {
-                break None;
-            }
-            if watch.is_used_up() {
-                break Some(format!("the residual is still {:.1e} at the limit of iterations", asked / reference));
-            }
-            let stage = self.stage.as_mut().ok_or_else(no_stage)?;
-            let reduction = (goal / asked).clamp(f64::EPSILON, 0.25);
-            watch.begin(norm, asked, reduction, stage.patience);
-            stage.iteration.improve(&self.product, &mut self.r, x, &mut watch)?;
-            self.product.apply(x, &Terms::residual(b), &mut self.r)?;
-            let old = asked;
-            norm = self.space.norm(&self.r)?;
-            asked = self.asked_norm(&self.r, norm)?;
-            let reason = match &watch.ending {
-                _ if asked <= goal => continue,
-                Some(Ending::Failed(reason)) if !self.given.is_definite => reason.clone(),
-                Some(Ending::Failed(reason)) => format!(
-                    "{reason}; check that the coefficients are positive, and that every connected part has an \
-                     essential boundary or a mass term, or sources that balance"
-                ),
-                Some(Ending::Met) if asked.is_nan() || asked > 0.5 * old => format!(
-                    "the true residual stalls at {:.1e} after {} iterations, above the tolerance {:.1e}: \
-                     round-off in double precision allows no less for this matrix; ask for a larger tolerance",
-                    asked / reference,
-                    watch.iterations(),
-                    stop.tolerance.value()
-                ),
-                _ => continue,
-            };
-            if self.plans.is_empty() {
-                break Some(reason);
-            }
-            self.go_on()?;
-        };
-
-        let last = watch.iterations();
-        watch.norms[last] = asked;
-        let mut seconds = take(&mut self.seconds);
-        // The last step was a reduction, so the device is idle.
-        seconds.solve =
-            start.elapsed().as_secs_f64() - (seconds.setup - before.setup) - (seconds.assemble - before.assemble);
-        Ok(Convergence {
-            failure,
-            relative_residual: if norm == 0.0 { 0.0 } else { norm / b_norm },
-            history: watch.norms[1..].iter().map(|norm| norm / reference).collect(),
-            norms: watch.norms,
-            method: self.stage.as_ref().ok_or_else(no_stage)?.name.clone(),
-            notes: Vec::new(),
-            seconds,
-        })
-    }
-}
-
-fn no_stage() -> Error {
-    Error::Input("an earlier error has left this set-up without a preconditioner; set it up again".into())
 }
 
 /// The time, once the devices of all ranks are idle.

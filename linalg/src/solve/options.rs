@@ -182,6 +182,10 @@ impl Solve {
         }
     }
 
+    pub(super) fn is_forced(&self) -> bool {
+        (self.method, self.preconditioner) != (Method::Auto, Preconditioner::Auto)
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         let Self { fill_limit, restart, .. } = self;
         ensure_input!((1.0..=1e3).contains(fill_limit), "the fill limit is {fill_limit}; choose one from 1 to 1000");

@@ -1,87 +1,91 @@
 //! The methods to try, from the fastest to the sturdiest.
 
-use std::rc::Rc;
-
 use halogrid_comm::{Error, Result};
 
-use super::check_size;
-use super::given::Form;
-use crate::backend::{Backend, Real};
-use crate::krylov::{Cg, Iteration, Patience, Prepared, Space};
-use crate::multigrid::{Problem, Structured, box_of, preconditioner};
-use crate::stencil::{Links, Stencil};
-use crate::{Levels, Matrix};
+use super::facts::Facts;
+use super::given::Given;
+use super::options::{Method, Preconditioner, Solve};
+use crate::backend::Backend;
 
-/// Structured multigrid is given up if an iteration does not cut the residual by this factor.
-const STRUCTURED_PACE: f64 = 0.33;
-/// A method is given up after this many iterations without halving its residual.
-const PATIENCE: usize = 200;
+/// Up to this many rows exact factors are cheap, and come before incomplete ones.
+const SMALL: u64 = 10_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Plan {
+pub(super) struct Plan {
+    pub(super) method: Method,
+    pub(super) preconditioner: Preconditioner,
+    /// What counts if that is multigrid.
+    pub(super) cycle: Cycle,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Cycle {
     Structured,
-    Multigrid { is_mixed: bool },
+    Mixed,
+    Double,
 }
 
-pub(super) const LADDER: [Plan; 3] =
-    [Plan::Structured, Plan::Multigrid { is_mixed: true }, Plan::Multigrid { is_mixed: false }];
+/// A matrix that is known to be definite gets only multigrid, unless something else is asked for.
+pub(super) fn ladder<B: Backend>(solve: &Solve, given: &Given<B>, facts: Facts) -> Result<Vec<Plan>> {
+    use Method::{Cg, Gmres, Minres};
+    use Preconditioner::{Amg, Chebyshev, Direct, Ilu0, Ilut, Jacobi};
+    refuse_division(solve, facts)?;
 
-/// A plan that has been set up.
-pub(super) struct Stage<B: Backend> {
-    pub(super) iteration: Box<dyn Iteration<B>>,
-    pub(super) name: String,
-    pub(super) patience: Patience,
-}
-
-impl Plan {
-    /// Fails with `NotConverged` if the plan does not suit the matrix.
-    pub(super) fn set_up<B: Backend>(
-        self,
-        space: &Space<B>,
-        form: &Form<B>,
-        hints: &Rc<Levels<B>>,
-    ) -> Result<Stage<B>> {
-        match (self, form) {
-            (_, Form::Stencil(_, a)) => structured(space, a),
-            (Self::Structured, Form::Sparse(a)) => {
-                let stencil = box_of(a)?.map(|shape| space.backend.as_stencil(a.local(), shape)).transpose()?;
-                structured(space, &stencil.flatten().ok_or(Error::NotConverged("it is no stencil".into()))?)
-            }
-            (Self::Multigrid { is_mixed: true }, Form::Sparse(a)) => multigrid::<B, f32>(space, a, hints),
-            (Self::Multigrid { is_mixed: false }, Form::Sparse(a)) => multigrid::<B, f64>(space, a, hints),
+    let (rows, is_definite) = (given.unknowns(), given.is_definite);
+    let may_be_definite = facts.is_symmetric && facts.is_positive;
+    let iterative = match (facts.is_positive, facts.is_symmetric || facts.is_dominant) {
+        (true, true) => [Amg, Ilu0, Ilut],
+        (true, false) => [Ilu0, Ilut, Amg],
+        (false, _) => [Amg, Ilut, Ilu0],
+    };
+    let preconditioners = match solve.preconditioner {
+        Preconditioner::Auto if is_definite => vec![Amg],
+        Preconditioner::Auto if facts.is_diagonal => vec![Jacobi],
+        Preconditioner::Auto if matches!(solve.method, Cg | Minres) => vec![Amg, Jacobi],
+        Preconditioner::Auto => {
+            let mut all = iterative.to_vec();
+            let is_easy = facts.is_positive && iterative[0] == Amg;
+            all.insert(if rows <= SMALL { usize::from(is_easy) } else { all.len() }, Direct);
+            all.push(Preconditioner::None);
+            all
         }
+        forced => vec![forced],
+    };
+
+    let mut plans = Vec::new();
+    for preconditioner in preconditioners {
+        let methods: &[_] = match (solve.method, preconditioner) {
+            (Method::Auto, Ilu0 | Ilut | Direct) => &[Gmres],
+            (Method::Auto, _) if is_definite => &[Cg],
+            (Method::Auto, Amg) if may_be_definite && solve.preconditioner != Amg => &[Cg],
+            (Method::Auto, Amg | Jacobi | Chebyshev | Preconditioner::None) if may_be_definite => &[Cg, Minres],
+            (Method::Auto, _) if facts.is_symmetric => &[Minres],
+            (Method::Auto, _) => &[Gmres],
+            (forced, _) => &[forced],
+        };
+        let cycles: &[_] = match preconditioner {
+            Amg if may_be_definite && given.near_null.is_none() => &[Cycle::Structured, Cycle::Mixed, Cycle::Double],
+            Amg => &[Cycle::Mixed, Cycle::Double],
+            _ => &[Cycle::Double],
+        };
+        plans.extend(
+            methods.iter().flat_map(|&method| cycles.iter().map(move |&cycle| Plan { method, preconditioner, cycle })),
+        );
     }
+    Ok(plans)
 }
 
-fn structured<B: Backend>(space: &Space<B>, a: &Stencil<B>) -> Result<Stage<B>> {
-    let (inverse, diagonal) = match a.links {
-        Links::Uniform(links) => (None, 2.0 * links.iter().sum::<f64>()),
-        Links::Varying(_) => (Some(space.backend.inverse_diagonal(a)?), 1.0),
+fn refuse_division(solve: &Solve, facts: Facts) -> Result<()> {
+    let Some(row) = facts.hollow_row else { return Ok(()) };
+    let need = match (solve.preconditioner, solve.method) {
+        (forced @ (Preconditioner::Jacobi | Preconditioner::Chebyshev | Preconditioner::Amg), _) => {
+            format!("the preconditioner `{forced}` divides by the diagonal")
+        }
+        (_, Method::Cg) => "CG needs a definite matrix, whose diagonal has no zeros".into(),
+        _ => return Ok(()),
     };
-    let m = Prepared::new(space, Box::new(Structured::new(&space.backend, a)?), inverse)?
-        .with_diagonal(diagonal)
-        .recorded(space)?;
-    Ok(Stage {
-        iteration: Box::new(Cg::new(space, m)?),
-        name: "CG with structured multigrid, in mixed precision".into(),
-        patience: Patience { iterations: PATIENCE, pace: Some(STRUCTURED_PACE) },
-    })
-}
-
-fn multigrid<B: Backend, T: Real>(space: &Space<B>, a: &Matrix<B>, hints: &Levels<B>) -> Result<Stage<B>> {
-    let problem = Problem::new(a, 1)?;
-    check_size("the matrix's diagonal", space.largest(&problem.summary.diagonal)?)?;
-    let m = preconditioner::<B, T>(&problem, hints)?;
-    let m = Prepared::new(space, m, Some(problem.summary.inverse))?.recorded(space)?;
-    let name = match &hints.coarsest {
-        _ if hints.depth() > 0 => format!("multigrid on up to {} nested spaces", hints.depth() + 1),
-        None => "smoothed-aggregation AMG".into(),
-        Some(spaces) if spaces.potential_interpolation.is_some() => "ADS".into(),
-        Some(_) => "AMS".into(),
-    };
-    Ok(Stage {
-        iteration: Box::new(Cg::new(space, m)?),
-        name: format!("CG with {name}, in {} precision", if T::IS_SINGLE { "mixed" } else { "double" }),
-        patience: Patience { iterations: PATIENCE, pace: None },
-    })
+    Err(Error::Input(format!(
+        "{need}, but row {row} has no diagonal entry, as in a saddle-point system; leave the choice to the solver, \
+         or take `gmres` with `ilut` or `direct`"
+    )))
 }

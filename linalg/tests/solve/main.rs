@@ -1,5 +1,10 @@
 //! Solves against known solutions, and the ways in which a solve may refuse.
 
+mod kinds;
+mod methods;
+mod random;
+mod systems;
+
 use std::f64::consts::PI;
 
 use halogrid_comm::{Comm, Error, Launch, Layout, Result};

@@ -1,0 +1,142 @@
+// Looking at a square matrix, and mending it. `linalg/src/survey.rs` tells what each result means.
+
+#define SUMS (KINDS + 2)
+#define TOTALS (SUMS + 4)
+
+FUNCTION double skew_weight(u64 row, u64 column) {
+    const u32 key = (u32)min(row, column) * 0x9e3779b1u + (u32)max(row, column);
+    const double weight = scramble(key) * (1.0 / (1 << 30));
+    return row > column ? weight : row < column ? -weight : 0;
+}
+
+// Each group takes every so-manyth run of rows, and leaves one tally.
+KERNEL survey(u32 rows, u32 shift, CSR(a), u64 first, IN(u64) ghost_ids, IN(double) scale, double fixed_share,
+              OUT(u32) kinds, OUT(double) sizes, OUT(double) tallies) {
+    SHARED double scratch[TOTALS][GROUP_SIZE];
+    for (u32 k = 0; k < TOTALS; k++) scratch[k][MEMBER] = 0;
+    u32 counts[KINDS] = {0};
+    const u32 lanes = 1 << shift, lane = MEMBER & (lanes - 1);
+    for (u64 run = (u64)GROUP * MEMBERS; run >> shift < rows; run += THREADS) {
+        const bool is_row = (run + MEMBER) >> shift < rows;
+        const u32 row = is_row ? (run + MEMBER) >> shift : 0;
+        double diagonal = 0, others = 0, sum = 0, bound = 0, skew = 0;
+        u32 earlier = 0;
+        FOR_SHARE(e, a, row, is_row) {
+            const u32 column = a_columns[e];
+            const u64 id = column < rows ? first + column : ghost_ids[column - rows];
+            const double value = a_values[e], scaled = scale ? value * scale[column] : value;
+            if (column == row) diagonal = value;
+            else others += fabs(value);
+            sum += scaled;
+            bound += fabs(scaled);
+            skew += skew_weight(first + row, id) * (scale ? value * sqrt(fabs(scale[row] * scale[column])) : value);
+            earlier += value != 0 && id < first + row;
+        }
+        FOLD_TEAM(diagonal, PLUS);
+        FOLD_TEAM(others, PLUS);
+        FOLD_TEAM(sum, PLUS);
+        FOLD_TEAM(bound, PLUS);
+        FOLD_TEAM(skew, PLUS);
+        FOLD_TEAM(earlier, PLUS);
+        if (is_row && lane == 0) {
+            const bool is_fixed = diagonal != 0 && others <= fixed_share * fabs(diagonal);
+            const double whole = fabs(diagonal) + others, size = is_fixed ? fabs(diagonal) : whole;
+            u32 kind = whole == 0 ? EMPTY : is_fixed ? FIXED : diagonal == 0 ? HOLLOW : diagonal < 0 ? NEGATIVE : POSITIVE;
+            if (is_fixed && (others > 0 || diagonal < 0)) kind |= UNTIDY;
+            if (others > 2 * fabs(diagonal)) kind |= WEAK;
+            if (fabs(sum) <= BALANCE_SHARE * bound) kind |= earlier ? BALANCED : BALANCED | LEADING;
+            if (!isfinite(whole)) kind |= NOT_FINITE;
+            kinds[row] = kind;
+            sizes[row] = diagonal < 0 ? -size : size;
+            for (u32 bit = 0; bit < KINDS; bit++) counts[bit] += kind >> bit & 1;
+            scratch[KINDS][MEMBER] += skew;
+            scratch[KINDS + 1][MEMBER] += skew * skew;
+            const u32 top = SUMS + 2 * is_fixed;
+            scratch[top][MEMBER] = fmax(scratch[top][MEMBER], size);
+            scratch[top + 1][MEMBER] = fmax(scratch[top + 1][MEMBER], 1 / size);
+        }
+    }
+    for (u32 bit = 0; bit < KINDS; bit++) scratch[bit][MEMBER] = counts[bit];
+    sync_group();
+    if (MEMBER < TOTALS) {
+        double total = 0;
+        for (u32 other = 0; other < GROUP_SIZE; other++) {
+            const double part = scratch[MEMBER][(other + MEMBER) % GROUP_SIZE];
+            total = MEMBER < SUMS ? total + part : fmax(total, part);
+        }
+        tallies[GROUP * TOTALS + MEMBER] = total;
+    }
+}
+
+KERNEL row_factors(u32 rows, IN(u32) kinds, IN(double) sizes, u32 wanted, u32 power, u32 with_sign,
+                   OUT(double) factors) {
+    ITEM(row, rows);
+    const double size = fabs(sizes[row]), sign = (kinds[row] & with_sign) && sizes[row] < 0 ? -1 : 1;
+    factors[row] = kinds[row] & wanted ? sign / (power == 0 ? 1 : power == 1 ? size : size * size) : 0;
+}
+
+KERNEL mend(u32 rows, u32 shift, CSR(a), IN(double) factors, double diagonal, OUT(u32) columns, OUT(double) values) {
+    TEAM(row, rows, shift);
+    const double factor = factors[row];
+    u32 moved = ~0u, nearest = ~0u;
+    if (factor == 0) FOR_ENTRIES(e, a, row) {
+        const u32 distance = max(a_columns[e], row) - min(a_columns[e], row);
+        if (distance < nearest) nearest = distance, moved = e;
+    }
+    FOR_SHARE(e, a, row, is_row) {
+        columns[e] = e == moved ? row : a_columns[e];
+        values[e] = e == moved ? diagonal : factors[a_columns[e]] == 0 ? 0 : factor * a_values[e];
+    }
+}
+
+// Pieces are found by union-find. A row's parent is smaller than itself, so a piece ends up under its
+// first row in whatever order the threads run, and no thread waits for another.
+
+FUNCTION u32 root_of(volatile GLOBAL u32* parents, u32 row) {
+    for (;;) {
+        const u32 parent = parents[row], grandparent = parents[parent];
+        if (parent == grandparent) return parent;
+        parents[row] = grandparent;
+        row = grandparent;
+    }
+}
+
+KERNEL first_links(u32 rows, CSR(a), OUT(u32) parents) {
+    ITEM(row, rows);
+    u32 parent = row;
+    FOR_ENTRIES(e, a, row) if (a_columns[e] < parent && a_values[e] != 0) parent = a_columns[e];
+    parents[row] = parent;
+}
+
+KERNEL unite(u32 rows, u32 shift, CSR(a), GLOBAL u32* parents) {
+    TEAM(row, rows, shift);
+    u32 own = root_of(parents, row);
+    for (u32 e = a_offsets[row] + lane; is_row && e < a_offsets[row + 1]; e += lanes) {
+        u32 other = a_columns[e];
+        if (other >= rows || a_values[e] == 0) continue;
+        while ((other = root_of(parents, other)) != own) {
+            const u32 low = min(own, other), high = max(own, other);
+            const u32 found = atomic_cmpxchg(parents + high, high, low);
+            own = low;
+            if (found == high) break;
+            other = found;
+        }
+    }
+}
+
+KERNEL hold_pieces(u32 rows, GLOBAL u32* parents, IN(u32) kinds, OUT(u32) labels, GLOBAL u32* is_held) {
+    ITEM(row, rows);
+    labels[row] = root_of(parents, row);
+    if (!(kinds[row] & BALANCED)) is_held[labels[row]] = 1;
+}
+
+KERNEL drop_held(u32 rows, IN(u32) is_held, OUT(u32) labels, GLOBAL u32* any_floats) {
+    ITEM(row, rows);
+    if (is_held[labels[row]]) labels[row] = NONE;
+    else if (labels[row] == row) *any_floats = 1;
+}
+
+KERNEL compare(u32 count, IN(u32) x, IN(u32) y, GLOBAL u32* any_differs) {
+    ITEM(i, count);
+    if (x[i] != y[i]) *any_differs = 1;
+}

@@ -1,0 +1,158 @@
+//! Looking at a matrix on the host.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use halogrid_comm::Result;
+use rayon::prelude::*;
+
+use super::blocks::{fill_blocks, join};
+use super::{CHUNK, Cpu, tabulate};
+use crate::Csr;
+use crate::aggregation::NONE;
+use crate::survey::kind::*;
+use crate::survey::{BALANCE_SHARE, KINDS, Survey, SurveyOps, Tally, skew_weight};
+
+impl SurveyOps for Cpu {
+    fn survey(
+        &self,
+        a: &Csr<Self>,
+        first: u64,
+        ghost_ids: &Vec<u64>,
+        scale: Option<&Vec<f64>>,
+        fixed_share: f64,
+    ) -> Result<Survey<Self>> {
+        let rows = a.rows();
+        let id = |slot: usize| if slot < rows { first + slot as u64 } else { ghost_ids[slot - rows] };
+        let (mut kinds, mut sizes) = (vec![0; rows], vec![0.0; rows]);
+        let chunks = kinds.par_chunks_mut(CHUNK).zip(sizes.par_chunks_mut(CHUNK)).enumerate();
+        let tallies = chunks.map(|(chunk, (kinds, sizes))| {
+            let mut tally = Tally::default();
+            for (row, (kind, size)) in (chunk * CHUNK..).zip(kinds.iter_mut().zip(sizes)) {
+                let skew;
+                (*kind, *size, skew) = look_at(a, row, id, scale, fixed_share);
+                (0..KINDS).for_each(|bit| tally.sums[bit] += f64::from(*kind >> bit & 1));
+                tally.sums[KINDS] += skew;
+                tally.sums[KINDS + 1] += skew * skew;
+                let maxima = &mut tally.maxima[if *kind & FIXED == 0 { 0 } else { 2 }..];
+                (maxima[0], maxima[1]) = (maxima[0].max(size.abs()), maxima[1].max(1.0 / size.abs()));
+            }
+            tally
+        });
+        let tally = tallies.collect::<Vec<_>>().into_iter().fold(Tally::default(), Tally::joined);
+        Ok(Survey { kinds, sizes, tally })
+    }
+
+    fn row_factors(&self, survey: &Survey<Self>, wanted: u32, power: u32, signed: u32) -> Result<Vec<f64>> {
+        Ok(tabulate(survey.kinds.len(), |row| {
+            let (kind, size) = (survey.kinds[row], survey.sizes[row]);
+            let sign = if kind & signed != 0 && size < 0.0 { -1.0 } else { 1.0 };
+            if kind & wanted == 0 { 0.0 } else { sign / size.abs().powi(power as i32) }
+        }))
+    }
+
+    fn mend(&self, a: &Csr<Self>, factors: &Vec<f64>, diagonal: f64) -> Result<Csr<Self>> {
+        let blocks = fill_blocks(
+            a.rows(),
+            || (),
+            |(), row, block| {
+                let columns = a.row(row).map(|entry| entry.0);
+                let moved = (factors[row] == 0.0).then(|| columns.min_by_key(|column| column.abs_diff(row))).flatten();
+                block.push_row(a.row(row).map(|(column, value)| match factors[column] {
+                    _ if moved == Some(column) => (row as u32, diagonal),
+                    0.0 => (column as u32, 0.0),
+                    _ => (column as u32, factors[row] * value),
+                }));
+            },
+        );
+        join(blocks, a.column_count)
+    }
+
+    fn balanced_pieces(&self, a: &Csr<Self>, kinds: &Vec<u32>) -> Result<Vec<u32>> {
+        let rows = a.rows();
+        let parents = tabulate(rows, |row| AtomicU32::new(row as u32));
+        (0..rows).into_par_iter().with_min_len(CHUNK).for_each(|row| {
+            let links = a.row(row).filter(|&(column, value)| column < rows && value != 0.0);
+            links.fold(row as u32, |own, (column, _)| unite(&parents, own, column as u32));
+        });
+        let (roots, is_held) =
+            (tabulate(rows, |row| root(&parents, row as u32)), tabulate(rows, |_| AtomicBool::new(false)));
+        let holders = roots.par_iter().zip(kinds).filter(|(_, kind)| *kind & BALANCED == 0);
+        holders.for_each(|(&root, _)| is_held[root as usize].store(true, Relaxed));
+        let labels = tabulate(rows, |row| if is_held[roots[row] as usize].load(Relaxed) { NONE } else { roots[row] });
+        Ok(if labels.par_iter().all(|&label| label == NONE) { Vec::new() } else { labels })
+    }
+
+    fn are_equal(&self, x: &Vec<u32>, y: &Vec<u32>) -> Result<bool> {
+        Ok(x.par_chunks(CHUNK).zip(y.par_chunks(CHUNK)).all(|(x, y)| x == y))
+    }
+}
+
+/// A row's kind, size and skew sum.
+fn look_at(
+    a: &Csr<Cpu>,
+    row: usize,
+    id: impl Fn(usize) -> u64,
+    scale: Option<&Vec<f64>>,
+    fixed_share: f64,
+) -> (u32, f64, f64) {
+    let (mut diagonal, mut others, mut sum, mut bound, mut skew, mut follows) = (0.0, 0.0, 0.0, 0.0, 0.0, false);
+    for (column, value) in a.row(row) {
+        let (factor, mean) = scale.map_or((1.0, 1.0), |s| (s[column], (s[row] * s[column]).abs().sqrt()));
+        if column == row {
+            diagonal = value;
+        } else {
+            others += value.abs();
+        }
+        sum += value * factor;
+        bound += (value * factor).abs();
+        skew += skew_weight(id(row), id(column)) * value * mean;
+        follows |= value != 0.0 && id(column) < id(row);
+    }
+    let (size, is_balanced) = (diagonal.abs() + others, sum.abs() <= BALANCE_SHARE * bound);
+    let main = match diagonal {
+        _ if size == 0.0 => EMPTY,
+        _ if others <= fixed_share * diagonal.abs() => FIXED,
+        0.0 => HOLLOW,
+        ..0.0 => NEGATIVE,
+        _ => POSITIVE,
+    };
+    let flags = [
+        (UNTIDY, main == FIXED && (others > 0.0 || diagonal < 0.0)),
+        (WEAK, others > 2.0 * diagonal.abs()),
+        (BALANCED, is_balanced),
+        (LEADING, is_balanced && !follows),
+        (NOT_FINITE, !size.is_finite()),
+    ];
+    let size = match main {
+        FIXED => diagonal,
+        NEGATIVE => -size,
+        _ => size,
+    };
+    (flags.into_iter().fold(main, |kind, (bit, holds)| kind | (bit * u32::from(holds))), size, skew)
+}
+
+/// Follows the parents, which are ever smaller, and halves the path on the way.
+fn root(parents: &[AtomicU32], mut row: u32) -> u32 {
+    loop {
+        let parent = parents[row as usize].load(Relaxed);
+        let grandparent = parents[parent as usize].load(Relaxed);
+        if parent == grandparent {
+            return parent;
+        }
+        parents[row as usize].store(grandparent, Relaxed);
+        row = grandparent;
+    }
+}
+
+/// Hangs the larger root under the smaller, which it returns. So a piece ends up under its first
+/// row, in whatever order the threads run.
+fn unite(parents: &[AtomicU32], mut one: u32, mut other: u32) -> u32 {
+    loop {
+        (one, other) = (root(parents, one), root(parents, other));
+        let (low, high) = (one.min(other), one.max(other));
+        if low == high || parents[high as usize].compare_exchange(high, low, Relaxed, Relaxed).is_ok() {
+            return low;
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! BiCGStab, for any matrix.
+
+use std::mem::replace;
+
+use halogrid_comm::Result;
+
+use super::{Inverse, Iteration, Product, Space, Vector, Watch};
+use crate::backend::Backend;
+
+/// Below this cosine between the residual and its shadow, `ρ` is round-off, and the method restarts.
+const ORTHOGONAL: f64 = 1e-13;
+/// The least cosine that `ω` is allowed, lest it vanish where the spectrum is nearly imaginary
+/// (Sleijpen and van der Vorst, Numer. Algorithms 10 (1995)).
+const LEAST_COSINE: f64 = 0.7;
+
+/// Saad, "Iterative methods for sparse linear systems", Algorithm 7.7, preconditioned from the right.
+pub(crate) struct Bicgstab<B: Backend> {
+    space: Space<B>,
+    m: Box<dyn Inverse<B>>,
+    vectors: [Vector<B>; 5],
+}
+
+impl<B: Backend> Bicgstab<B> {
+    pub(crate) fn new(space: &Space<B>, m: Box<dyn Inverse<B>>) -> Result<Self> {
+        Ok(Self { space: space.clone(), m, vectors: space.vectors()? })
+    }
+}
+
+impl<B: Backend> Iteration<B> for Bicgstab<B> {
+    fn improve(&mut self, a: &Product<B>, r: &mut Vector<B>, x: &mut Vector<B>, watch: &mut Watch) -> Result<()> {
+        const NEEDS: &str = "BiCGStab broke down, as it divides by its inner products";
+        let Self { space, m, vectors: [shadow, p, v, z, t] } = self;
+        space.axpby(1.0 / watch.norm, r, 0.0, shadow)?;
+        space.axpby(1.0, r, 0.0, p)?;
+        let mut rho = watch.norm;
+        loop {
+            m.apply(p, watch.norm, z)?;
+            a.times(z, v)?;
+            let slope = space.dot(shadow, v)?;
+            if !watch.is_positive(NEEDS, "|r̂ᵀAp|", slope.abs()) {
+                return Ok(());
+            }
+            let alpha = rho / slope;
+            space.axpby(alpha, z, 1.0, x)?;
+            let half_way = space.combine(&[(-alpha, v)], r)?;
+            if watch.is_enough(half_way) {
+                watch.is_done(half_way);
+                return Ok(());
+            }
+
+            m.apply(r, half_way, z)?;
+            a.times(z, t)?;
+            let length = space.norm(t)?;
+            if !watch.is_positive(NEEDS, "‖As‖", length) {
+                return Ok(());
+            }
+            let cosine = space.dot(t, r)? / (length * half_way);
+            let omega = cosine.abs().max(LEAST_COSINE).copysign(cosine) * half_way / length;
+            space.axpby(omega, z, 1.0, x)?;
+            if watch.is_done(space.combine(&[(-omega, t)], r)?) {
+                return Ok(());
+            }
+
+            let old_rho = replace(&mut rho, space.dot(shadow, r)?);
+            if rho.abs() < ORTHOGONAL * watch.norm {
+                return Ok(());
+            }
+            space.axpby(-omega, v, 1.0, p)?;
+            space.axpby(1.0, r, rho / old_rho * alpha / omega, p)?; // p ← r + β(p − ωv)
+        }
+    }
+
+    fn preconditioner(&mut self) -> &mut dyn Inverse<B> {
+        &mut *self.m
+    }
+}

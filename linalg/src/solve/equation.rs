@@ -1,0 +1,187 @@
+//! The user's system, by which a solution is judged, and the mended one that methods work on.
+//!
+//! The mended matrix is `R A`, for factors `R` that set the rows' signs and sizes. Fixed rows, and
+//! one pinned row of each floating piece, are cut loose from it with their columns.
+
+use std::rc::Rc;
+
+use halogrid_comm::Result;
+
+use super::facts::{Facts, Inspection, with_ghosts};
+use super::given::{Form, Given};
+use super::null::NullSpace;
+use super::options::Norm;
+use super::pieces::Pieces;
+use crate::Matrix;
+use crate::backend::{Backend, Scaling, Terms};
+use crate::krylov::{Inverse, Product, Space, Vector, orthogonalize};
+use crate::matrix::Operator;
+use crate::survey::kind::{FIXED, FREE};
+
+pub(super) struct Equation<B: Backend> {
+    pub(super) space: Space<B>,
+    pub(super) product: Product<B>,
+    /// The matrix to precondition.
+    pub(super) form: Form<B>,
+    pub(super) facts: Facts,
+    pub(super) notes: Vec<String>,
+    /// If the rows are badly scaled, `1 / size²`.
+    weights: Option<Vector<B>>,
+    mending: Option<Mending<B>>,
+    pub(super) null: Option<NullSpace<B>>,
+    /// Further null vectors, orthonormal.
+    pub(super) other_null: Vec<Vector<B>>,
+    r: Vector<B>,
+}
+
+struct Mending<B: Backend> {
+    product: Product<B>,
+    factors: Vector<B>,
+    /// `1 / aᵢᵢ` in the fixed rows, if there are any.
+    lift: Option<Vector<B>>,
+    r: Vector<B>,
+}
+
+/// The norms of a vector.
+#[derive(Clone, Copy)]
+pub(super) struct Measure {
+    pub(super) norm2: f64,
+    pub(super) asked: f64,
+    /// The 2-norm with rows of one size, or zero if they are about that.
+    pub(super) scaled: f64,
+}
+
+fn product<B: Backend>(a: &Matrix<B>) -> Result<Product<B>> {
+    Operator::new(a, &Scaling::NONE).map(Product::Sparse)
+}
+
+impl<B: Backend> Equation<B> {
+    pub(super) fn new(given: &Given<B>) -> Result<Self> {
+        let space = given.space();
+        let mut equation = Self {
+            product: match &given.form {
+                Form::Sparse(a) => product(a)?,
+                Form::Stencil(backend, a) => Product::Stencil(backend.clone(), a.clone()),
+            },
+            form: given.form.clone(),
+            facts: Facts::DEFINITE,
+            notes: Vec::new(),
+            weights: None,
+            mending: None,
+            null: None,
+            other_null: Vec::new(),
+            r: space.vector()?,
+            space,
+        };
+        if let (Form::Sparse(a), false) = (&given.form, given.is_definite) {
+            equation.inspect(a)?;
+        }
+        Ok(equation)
+    }
+
+    fn inspect(&mut self, a: &Matrix<B>) -> Result<()> {
+        let (space, found) = (&self.space, Inspection::new(a, &self.product)?);
+        (self.facts, self.notes) = (found.facts, found.notes());
+        self.weights = found.is_badly_scaled().then(|| found.factors(FREE | FIXED, 2, 0)).transpose()?;
+        self.null = Pieces::find(&found)?.map(|pieces| NullSpace::new(space, a, pieces)).transpose()?;
+        if self.null.is_none() && !found.needs_mending() {
+            return Ok(());
+        }
+        let (mut factors, diagonal) = found.mending()?;
+        if let Some(null) = &self.null {
+            null.clear_pins(&mut factors)?;
+            self.notes.push(null.note());
+        }
+        let mended = a.with_local(space.backend.mend(a.local(), &with_ghosts(a, &factors)?, diagonal)?);
+        let lift = (found.survey.tally.count(FIXED) > 0).then(|| found.factors(FIXED, 1, FIXED)).transpose()?;
+        self.mending = Some(Mending { product: product(&mended)?, factors, lift, r: space.vector()? });
+        self.form = Form::Sparse(Rc::new(mended));
+        Ok(())
+    }
+
+    /// The 2-norm with rows of one size.
+    pub(super) fn scaled_norm(&self, x: &Vector<B>) -> Result<f64> {
+        self.space.comm.sum(self.space.backend.dot(self.weights.as_ref(), x, x)?).map(f64::sqrt)
+    }
+
+    pub(super) fn measure(&self, x: &Vector<B>, norm: Norm) -> Result<Measure> {
+        let (space, norm2) = (&self.space, self.space.norm(x)?);
+        let asked = match norm {
+            Norm::L2 => norm2,
+            Norm::L1 => space.comm.sum(space.backend.absolute_sum(x)?)?,
+            Norm::Max => space.largest(x)?,
+        };
+        Ok(Measure { norm2, asked, scaled: if self.weights.is_some() { self.scaled_norm(x)? } else { 0.0 } })
+    }
+
+    /// Takes `b` as the residual, for a start from zero.
+    pub(super) fn start(&mut self, b: &Vector<B>) -> Result<()> {
+        self.space.axpby(1.0, b, 0.0, &mut self.r)
+    }
+
+    /// Computes and measures `b − Ax`.
+    pub(super) fn residual(&mut self, b: &Vector<B>, x: &Vector<B>, norm: Norm) -> Result<Measure> {
+        self.product.apply(x, &Terms::residual(b), &mut self.r)?;
+        self.measure(&self.r, norm)
+    }
+
+    /// Takes the null vectors out of `x`, and solves the fixed rows. Tells whether there were any.
+    pub(super) fn settle(&mut self, b: &Vector<B>, x: &mut Vector<B>) -> Result<bool> {
+        let lift = self.mending.as_ref().and_then(|mending| mending.lift.as_ref());
+        if let Some(lift) = lift {
+            self.product.apply(x, &Terms::residual(b), &mut self.r)?;
+            self.space.backend.weigh(1.0, lift, &self.r, 1.0, x)?;
+        }
+        let has_lift = lift.is_some();
+        self.remove_null(x).map(|has_null| has_lift || has_null)
+    }
+
+    pub(super) fn remove_null(&mut self, x: &mut Vector<B>) -> Result<bool> {
+        let right = self.null.as_mut().and_then(|null| null.right.as_mut());
+        let has_pieces = right.map(|right| right.remove(x)).transpose()?.is_some();
+        if !self.other_null.is_empty() {
+            orthogonalize(&self.space, &self.other_null, x)?;
+        }
+        Ok(has_pieces || !self.other_null.is_empty())
+    }
+
+    /// The mended matrix, and the last residual in its terms with the 2-norm of that.
+    pub(super) fn mended(&mut self, norm2: f64) -> Result<(&Product<B>, &mut Vector<B>, f64)> {
+        let Some(Mending { product, factors, r, .. }) = &mut self.mending else {
+            return Ok((&self.product, &mut self.r, norm2));
+        };
+        self.null.as_mut().map(|null| null.left.remove(&mut self.r)).transpose()?;
+        self.space.backend.weigh(1.0, factors, &self.r, 0.0, r)?;
+        let norm = self.space.norm(r)?;
+        Ok((product, r, norm))
+    }
+
+    /// If nearly all of the last residual is out of the matrix's range, a row of the piece that has most.
+    pub(super) fn unbalanced_row(&mut self) -> Result<Option<u64>> {
+        let Some(null) = &mut self.null else { return Ok(None) };
+        let mut rest = self.space.vector()?;
+        self.space.axpby(1.0, &self.r, 0.0, &mut rest)?;
+        let row = null.take_imbalance(&mut rest)?;
+        Ok((self.scaled_norm(&rest)? < 0.01 * self.scaled_norm(&self.r)?).then_some(row))
+    }
+
+    /// `z ≈ A⁻¹ r`, from an approximate inverse of the mended matrix.
+    pub(super) fn precondition(
+        &mut self,
+        m: &mut dyn Inverse<B>,
+        r: &Vector<B>,
+        norm2: f64,
+        z: &mut Vector<B>,
+    ) -> Result<()> {
+        if self.mending.is_none() {
+            return m.apply(r, norm2, z);
+        }
+        self.start(r)?;
+        let (_, mended, norm) = self.mended(norm2)?;
+        m.apply(mended, norm, z)?;
+        if let Some(Mending { lift: Some(lift), .. }) = &self.mending {
+            self.space.backend.weigh(1.0, lift, r, 1.0, z)?;
+        }
+        self.remove_null(z).map(drop)
+    }
+}

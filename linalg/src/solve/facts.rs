@@ -1,0 +1,232 @@
+//! What kind of matrix it is.
+
+use halogrid_comm::{Error, Result};
+
+use super::check_size;
+use crate::Matrix;
+use crate::backend::Backend;
+use crate::krylov::{Product, Vector};
+use crate::survey::kind::{EMPTY, FIXED, FREE, HOLLOW, NEGATIVE, NOT_FINITE, POSITIVE, UNTIDY, WEAK};
+use crate::survey::{KINDS, Survey, Tally};
+
+/// Rows whose sizes differ by more than this factor are badly scaled.
+const EVEN_SPREAD: f64 = 1e3;
+/// A row is a penalty row if its other entries add up to no more than this share of its diagonal.
+const PENALTY_SHARE: f64 = 1e-8;
+/// A matrix is symmetric if its skew part is below this share of it.
+const SKEW_SHARE: f64 = 1e-9;
+
+/// What the choice of a method rests on. It concerns the rows that are not fixed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Facts {
+    pub(super) is_symmetric: bool,
+    /// Whether the diagonal is positive, once the rows are mended.
+    pub(super) is_positive: bool,
+    /// Whether the diagonal is a good part of nearly every row.
+    pub(super) is_dominant: bool,
+    pub(super) is_diagonal: bool,
+    /// The name of the first row with no diagonal.
+    pub(super) hollow_row: Option<u64>,
+}
+
+impl Facts {
+    pub(super) const DEFINITE: Self =
+        Self { is_symmetric: true, is_positive: true, is_dominant: true, is_diagonal: false, hollow_row: None };
+}
+
+/// A matrix that has been looked at, in one pass unless it has fixed or badly scaled rows.
+pub(super) struct Inspection<'a, B: Backend> {
+    pub(super) a: &'a Matrix<B>,
+    /// Its tally is that of all ranks.
+    pub(super) survey: Survey<B>,
+    pub(super) facts: Facts,
+    /// Whether the fixed rows and their columns are already those of an identity.
+    is_tidy: bool,
+}
+
+impl Tally {
+    /// The rows with this one bit of a kind.
+    pub(super) fn count(&self, bit: u32) -> u64 {
+        self.sums[bit.ilog2() as usize] as u64
+    }
+
+    fn is_symmetric(&self) -> bool {
+        self.sums[KINDS].abs() <= SKEW_SHARE * self.sums[KINDS + 1].sqrt()
+    }
+
+    /// The largest size of a free row over the smallest.
+    fn free_spread(&self) -> f64 {
+        self.maxima[0] * self.maxima[1]
+    }
+
+    /// The largest size of any row, and the largest inverse of one.
+    fn extremes(&self) -> [f64; 2] {
+        [0, 1].map(|k| self.maxima[k].max(self.maxima[k + 2]))
+    }
+}
+
+impl<'a, B: Backend> Inspection<'a, B> {
+    /// Refuses a matrix with a row that is empty, not finite or out of range.
+    pub(super) fn new(a: &'a Matrix<B>, product: &Product<B>) -> Result<Self> {
+        let mut found = Self { a, survey: survey(a, None)?, facts: Facts::DEFINITE, is_tidy: true };
+        let tally = found.survey.tally;
+        if let Some(row) = found.first_row(NOT_FINITE)? {
+            return Err(Error::Input(format!("row {row} of the matrix holds a value that is not finite")));
+        }
+        if let Some(row) = found.first_row(EMPTY)? {
+            let others = match tally.count(EMPTY) - 1 {
+                0 => String::new(),
+                more => format!(", like {more} more"),
+            };
+            return Err(Error::Input(format!(
+                "row {row} of the matrix is empty{others}, so the matrix is singular; remove the unknown, or fix \
+                 it by a 1 on the diagonal"
+            )));
+        }
+        let [largest, inverse] = tally.extremes();
+        check_size("the matrix", largest)?;
+        if inverse > 0.0 {
+            check_size("the matrix's smallest row", 1.0 / inverse)?;
+        }
+
+        if tally.count(UNTIDY) > 0 && found.fixed_rows_feed_back(product)? {
+            found.survey = survey_with(a, None, 0.0)?;
+        }
+
+        let tally = found.survey.tally;
+        // Large rows would drown the skew part of small ones, and fixed columns do not count.
+        let is_plain = tally.is_symmetric() && tally.free_spread() <= EVEN_SPREAD && tally.count(UNTIDY) == 0;
+        let is_symmetric = match tally.count(FIXED) == 0 && tally.free_spread() <= EVEN_SPREAD {
+            true => is_plain,
+            false => is_plain || survey(a, Some(&found.factors(FREE, 1, 0)?))?.tally.is_symmetric(),
+        };
+        let [positive, negative, hollow] = [POSITIVE, NEGATIVE, HOLLOW].map(|bit| tally.count(bit));
+        found.is_tidy = tally.count(FIXED) == 0 || is_plain && !found.is_badly_scaled();
+        found.facts = Facts {
+            is_symmetric,
+            is_positive: hollow == 0 && (!is_symmetric || positive.min(negative) == 0),
+            is_dominant: 10 * tally.count(WEAK) <= positive + negative,
+            is_diagonal: positive + negative + hollow == 0,
+            hollow_row: found.first_row(HOLLOW)?,
+        };
+        Ok(found)
+    }
+
+    /// A row also looks like a penalty row if its unknown has a large unit. Then the little that
+    /// the others move it by comes back to them in full.
+    fn fixed_rows_feed_back(&self, product: &Product<B>) -> Result<bool> {
+        let (backend, free) = (self.a.backend(), self.factors(FREE, 2, 0)?);
+        let mut x = backend.noise::<f64>(self.a.row_layout().owned().start, &free)?;
+        let (free, mut y) = (backend.download(&free)?, backend.zeros(self.a.local().rows())?);
+        product.times(&x, &mut y)?;
+        let direct = backend.download(&y)?;
+        backend.weigh(1.0, &self.factors(FIXED, 1, 0)?, &y, 0.0, &mut x)?;
+        product.times(&x, &mut y)?;
+        let mut rows = backend.download(&y)?.into_iter().zip(direct).zip(free);
+        let feeds_back = rows.any(|((echo, direct), free)| free != 0.0 && echo.abs() > 1e-3 * direct.abs());
+        self.a.comm().all_reduce(feeds_back, |a, b| a || b)
+    }
+
+    /// The first row of a kind, in the user's numbering.
+    fn first_row(&self, bit: u32) -> Result<Option<u64>> {
+        if self.survey.tally.count(bit) == 0 {
+            return Ok(None);
+        }
+        let kinds = self.a.backend().download(&self.survey.kinds)?;
+        let names = (0..kinds.len()).filter(|&row| kinds[row] & bit != 0).map(|row| self.a.row_name(row));
+        self.a.comm().all_reduce(names.min().unwrap_or(u64::MAX), u64::min).map(Some)
+    }
+
+    pub(super) fn factors(&self, wanted: u32, power: u32, signed: u32) -> Result<Vector<B>> {
+        self.a.backend().row_factors(&self.survey, wanted, power, signed)
+    }
+
+    pub(super) fn is_badly_scaled(&self) -> bool {
+        self.survey.tally.extremes().into_iter().product::<f64>() > EVEN_SPREAD
+    }
+
+    fn is_negative(&self) -> bool {
+        self.survey.tally.count(NEGATIVE) > self.survey.tally.count(POSITIVE)
+    }
+
+    /// The kinds of a saddle-point system's constraints: no diagonal, or the rarer sign.
+    pub(super) fn constraints(&self) -> u32 {
+        HOLLOW | if self.is_negative() { POSITIVE } else { NEGATIVE }
+    }
+
+    /// Scaling the rows would spoil a symmetric matrix, whose methods are blind to its scale.
+    fn is_equilibrated(&self) -> bool {
+        !self.facts.is_symmetric && self.survey.tally.free_spread() > EVEN_SPREAD
+    }
+
+    pub(super) fn needs_mending(&self) -> bool {
+        let has_wrong_signs = self.is_negative() || !self.facts.is_symmetric && self.survey.tally.count(NEGATIVE) > 0;
+        !self.is_tidy || has_wrong_signs || self.is_equilibrated()
+    }
+
+    /// The factors that mend the rows, which are zero for fixed ones, and the largest size after that.
+    pub(super) fn mending(&self) -> Result<(Vector<B>, f64)> {
+        let largest = if self.is_equilibrated() || self.facts.is_diagonal { 1.0 } else { self.survey.tally.maxima[0] };
+        if !self.facts.is_symmetric {
+            return Ok((self.factors(FREE, u32::from(self.is_equilibrated()), FREE)?, largest));
+        }
+        let mut factors = self.factors(FREE, 0, 0)?;
+        if self.is_negative() {
+            self.a.backend().axpby(-1.0, &self.factors(FREE, 0, 0)?, 0.0, &mut factors)?;
+        }
+        Ok((factors, largest))
+    }
+
+    /// What was seen, and what is done about it.
+    pub(super) fn notes(&self) -> Vec<String> {
+        let (tally, facts) = (&self.survey.tally, self.facts);
+        let [positive, negative, hollow, fixed] = [POSITIVE, NEGATIVE, HOLLOW, FIXED].map(|bit| tally.count(bit));
+        let symmetric = if facts.is_symmetric { "symmetric" } else { "not symmetric" };
+        let diagonal = match facts.hollow_row {
+            Some(row) => format!("{hollow} rows that have no diagonal, the first being row {row}"),
+            None if positive.min(negative) > 0 => "a diagonal of both signs".into(),
+            None if negative > 0 => "a negative diagonal, so its sign is changed".into(),
+            None if facts.is_symmetric || facts.is_dominant => "a positive diagonal".into(),
+            None => "a positive but weak diagonal".into(),
+        };
+        if facts.is_diagonal {
+            return vec!["the matrix is diagonal".into()];
+        }
+        let mut notes = vec![format!("the matrix is {symmetric}, with {diagonal}")];
+        if fixed > 0 {
+            notes.push(format!("that leaves aside {fixed} identity or penalty rows, each of which fixes its unknown"));
+        }
+        if self.is_badly_scaled() {
+            notes.push(format!(
+                "the rows differ in size by a factor of {:.0e}, so the residual must also be small with rows of one size",
+                tally.extremes().into_iter().product::<f64>()
+            ));
+        }
+        notes
+    }
+}
+
+/// Surveys all ranks' rows, perhaps with a scale for each.
+pub(super) fn survey<B: Backend>(a: &Matrix<B>, scale: Option<&Vector<B>>) -> Result<Survey<B>> {
+    survey_with(a, scale, PENALTY_SHARE)
+}
+
+fn survey_with<B: Backend>(a: &Matrix<B>, scale: Option<&Vector<B>>, fixed_share: f64) -> Result<Survey<B>> {
+    let (backend, scale) = (a.backend(), scale.map(|scale| with_ghosts(a, scale)).transpose()?);
+    let (first, ghost_ids) = (a.row_layout().owned().start, backend.upload(a.halo().ghosts())?);
+    let mut survey = backend.survey(a.local(), first, &ghost_ids, scale.as_ref(), fixed_share)?;
+    let (sums, maxima) = a.comm().all_reduce((survey.tally.sums, survey.tally.maxima), |one, other| {
+        let [one, other] = [one, other].map(|(sums, maxima)| Tally { sums, maxima });
+        let Tally { sums, maxima } = one.joined(other);
+        (sums, maxima)
+    })?;
+    survey.tally = Tally { sums, maxima };
+    Ok(survey)
+}
+
+/// A vector with a value for each of the matrix's columns.
+pub(super) fn with_ghosts<B: Backend>(a: &Matrix<B>, x: &Vector<B>) -> Result<Vector<B>> {
+    let (backend, halo) = (a.backend(), a.halo());
+    let ghosts = halo.post(&backend.gather(x, &backend.upload(halo.shared())?, 1)?, 1)?.wait()?;
+    backend.extended(x, a.local().rows(), &ghosts)
+}

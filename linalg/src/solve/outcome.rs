@@ -1,0 +1,50 @@
+//! What a solve tells.
+
+use halogrid_comm::{Error, Result};
+
+use crate::backend::Backend;
+
+/// What a solve gives.
+pub struct Outcome<B: Backend> {
+    /// This rank's part of the solution, or of the last iterate.
+    pub x: B::Buffer<f64>,
+    /// How it was reached.
+    pub convergence: Convergence,
+}
+
+/// The course of a solve.
+pub struct Convergence {
+    /// Why the tolerance was not met, and what to try.
+    pub failure: Option<String>,
+    /// `‖b − Ax‖₂ / ‖b‖₂`, recomputed in fp64 from `x`.
+    pub relative_residual: f64,
+    /// The residual in the norm of the [`Stop`]: at first, and after each iteration. The first
+    /// and the last are recomputed, and the others follow the method's recurrence.
+    pub norms: Vec<f64>,
+    /// Those after each iteration, over what the tolerance is relative to.
+    pub history: Vec<f64>,
+    /// The iteration, its preconditioner and its precision.
+    pub method: String,
+    /// What was seen in the matrix, and what was given up.
+    pub notes: Vec<String>,
+    /// The time since the last solve.
+    pub seconds: Spent,
+}
+
+/// Seconds of work.
+#[derive(Clone, Copy, Default)]
+pub struct Spent {
+    /// Assembling the matrix of a stencil.
+    pub assemble: f64,
+    /// Setting up.
+    pub setup: f64,
+    /// Iterating.
+    pub solve: f64,
+}
+
+impl Convergence {
+    /// The failure as an error.
+    pub fn ensure_converged(&self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), |reason| Err(Error::NotConverged(reason)))
+    }
+}

@@ -1,0 +1,123 @@
+//! The connected pieces of a matrix that float: each has a null vector of its own.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use halogrid_comm::Result;
+
+use super::facts::{Inspection, survey};
+use crate::Matrix;
+use crate::aggregation::NONE;
+use crate::backend::Backend;
+use crate::survey::Survey;
+use crate::survey::kind::{FIXED, FREE, LEADING};
+
+/// For each of a rank's rows, the first row of its piece if that floats.
+type Roots = Vec<Option<u64>>;
+
+/// The floating pieces, which all ranks number alike.
+pub(super) struct Pieces {
+    /// For each of this rank's rows its piece, or `NONE`.
+    pub(super) of_row: Vec<u32>,
+    /// For each piece the row whose unknown is held while iterating: its id and its name.
+    pub(super) pins: Vec<(u64, u64)>,
+    /// The null vectors of `A` and of `Aᵀ`, side by side; zero on a piece where one is unknown.
+    pub(super) right: Vec<f64>,
+    pub(super) left: Vec<f64>,
+}
+
+impl Pieces {
+    /// A piece floats if its rows or its columns sum to zero, or in a saddle-point system, if they
+    /// do so over the constraints: then a constant pressure is a null vector.
+    pub(super) fn find<B: Backend>(found: &Inspection<B>) -> Result<Option<Self>> {
+        let (a, backend, rows) = (found.a, found.a.backend(), found.a.local().rows());
+        let transposed = (!found.facts.is_symmetric).then(|| a.transpose()).transpose()?;
+        let mut kinds = vec![None];
+        kinds.extend((!found.facts.is_positive).then(|| Some(found.constraints())));
+
+        let (mut roots, mut sides) = (Roots::new(), [Vec::new(), Vec::new()]);
+        for kind in kinds {
+            let candidate = kind.map(|kind| found.factors(kind, 0, 0)).transpose()?;
+            for (side, matrix) in [Some(a), transposed.as_ref()].into_iter().flatten().enumerate() {
+                let own = (side > 0 || kind.is_some()).then(|| survey(matrix, candidate.as_ref())).transpose()?;
+                let Some(floating) = floating(matrix, own.as_ref().unwrap_or(&found.survey))? else { continue };
+                let values = backend.download(&found.factors(kind.unwrap_or(FREE | FIXED), 0, 0)?)?;
+                roots.resize(rows, None);
+                sides[side].resize(rows, 0.0);
+                for row in (0..rows).filter(|&row| floating[row].is_some() && values[row] != 0.0) {
+                    sides[side][row] = 1.0;
+                }
+                roots.iter_mut().zip(floating).for_each(|(root, new)| *root = root.or(new));
+            }
+        }
+        if a.comm().all_reduce(roots.is_empty(), |a, b| a && b)? {
+            return Ok(None);
+        }
+        sides.iter_mut().for_each(|side| side.resize(rows, 0.0));
+        let [right, left] = sides;
+        let left = if found.facts.is_symmetric { right.clone() } else { left };
+
+        // The largest row is the most firmly tied to the rest of its piece.
+        let (sizes, first) = (backend.download(&found.survey.sizes)?, a.row_layout().owned().start);
+        let rows = (0..rows)
+            .filter(|&row| right[row] + left[row] != 0.0)
+            .filter_map(|row| Some((roots[row]?, (sizes[row].abs().to_bits(), a.row_name(row), first + row as u64))));
+        let pins = a.comm().all_reduce(largest(rows), |one, other| largest(one.into_iter().chain(other)))?;
+        let names = Vec::from_iter(pins.keys().copied());
+        let number = |root: &Option<u64>| root.and_then(|root| names.binary_search(&root).ok());
+        Ok((!pins.is_empty()).then(|| Self {
+            of_row: roots.iter().map(|root| number(root).map_or(NONE, |piece| piece as u32)).collect(),
+            pins: pins.into_values().map(|(_, name, id)| (id, name)).collect(),
+            right,
+            left,
+        }))
+    }
+}
+
+/// The largest value of each key.
+fn largest<T: Ord + Copy>(pairs: impl Iterator<Item = (u64, T)>) -> BTreeMap<u64, T> {
+    let mut map = BTreeMap::new();
+    pairs.for_each(|(key, value)| _ = map.entry(key).and_modify(|old: &mut T| *old = value.max(*old)).or_insert(value));
+    map
+}
+
+/// The pieces in which all rows are balanced, or `None` on all ranks if there is none.
+fn floating<B: Backend>(a: &Matrix<B>, survey: &Survey<B>) -> Result<Option<Roots>> {
+    if survey.tally.count(LEADING) == 0 {
+        return Ok(None);
+    }
+    let (labels, rows) = (a.backend().balanced_pieces(a.local(), &survey.kinds)?, a.local().rows());
+    if a.comm().all_reduce(labels.is_empty(), |a, b| a && b)? {
+        return Ok(None);
+    }
+    let owned = a.row_layout().owned();
+    let label =
+        |row: usize| labels.get(row).filter(|&&label| label != NONE).map(|&label| owned.start + u64::from(label));
+
+    // The ranks' pieces form a small graph, in which `None` stands for all that are held.
+    let (ghosts, border) = (a.halo().fetch(label)?, a.backend().rows_with_ghosts(a.local(), rows)?);
+    let mut links = BTreeSet::new();
+    for (&row, entries) in border.iter().zip(a.pick_rows(&border)?) {
+        let ids = entries.into_iter().filter(|&(id, value)| value != 0.0 && !owned.contains(&id));
+        let slots = ids.filter_map(|(id, _)| a.halo().slot(id));
+        links.extend(slots.map(|slot| [label(row as usize), ghosts[slot as usize - rows]]));
+    }
+    let mut parents = BTreeMap::new();
+    for link in a.comm().all_gather(Vec::from_iter(links))? {
+        let [one, other] = link.map(|label| root(&mut parents, label));
+        if one != other {
+            parents.insert(one.max(other), one.min(other));
+        }
+    }
+    let roots = Roots::from_iter((0..rows).map(|row| root(&mut parents, label(row))));
+    Ok(a.comm().all_reduce(roots.iter().any(Option::is_some), |a, b| a || b)?.then_some(roots))
+}
+
+/// Follows the parents, and halves the path on the way.
+fn root(parents: &mut BTreeMap<Option<u64>, Option<u64>>, mut label: Option<u64>) -> Option<u64> {
+    while let Some(&parent) = parents.get(&label) {
+        let grandparent = parents.get(&parent).map_or(parent, |&found| found);
+        parents.insert(label, grandparent);
+        label = grandparent;
+    }
+    label
+}

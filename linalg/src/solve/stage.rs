@@ -1,0 +1,211 @@
+//! A plan that has been set up.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use halogrid_comm::Result;
+
+use super::check_size;
+use super::equation::Equation;
+use super::given::{Form, Given};
+use super::options::{Method, Ordering, Preconditioner, Solve};
+use super::plan::{Cycle, Plan};
+use super::saddle::block_diagonal;
+use crate::Matrix;
+use crate::backend::{Backend, Real};
+use crate::factor::{Direct, Ilu};
+use crate::krylov::{Bicgstab, Cg, Gmres, Iteration, Minres, Patience, Prepared, Richardson, Space, Vector};
+use crate::multigrid::{self, Amg, AmgKind, Boxed, DENSE_ROWS, Problem, Structured, box_of, polynomial};
+use crate::stencil::{Links, Stencil};
+
+/// Structured multigrid is given up if an iteration does not cut the residual by this factor.
+const STRUCTURED_PACE: f64 = 0.33;
+/// The iterations in which the residual must halve: with a preconditioner that should do so much
+/// sooner, and with a weak one.
+const PATIENCE: [usize; 2] = [200, 2000];
+
+pub(super) struct Stage<B: Backend> {
+    pub(super) iteration: Box<dyn Iteration<B>>,
+    pub(super) name: String,
+    pub(super) patience: Patience,
+    pub(super) symbolic: Option<Symbolic<B>>,
+}
+
+/// What serves again for new values on the same pattern.
+pub(super) enum Symbolic<B: Backend> {
+    Amg(Amg<B>),
+    Factors(Rc<RefCell<Factors<B>>>),
+}
+
+pub(super) enum Factors<B: Backend> {
+    Incomplete(Ilu<B>),
+    Exact(Box<Direct<B>>),
+}
+
+impl<B: Backend> multigrid::Preconditioner<B, f64> for Rc<RefCell<Factors<B>>> {
+    fn apply(&mut self, b: &Vector<B>, x: &mut Vector<B>) -> Result<()> {
+        match &mut *self.borrow_mut() {
+            Factors::Incomplete(factors) => factors.apply(b, x),
+            Factors::Exact(factors) => factors.apply(b, x),
+        }
+    }
+}
+
+struct Identity<B>(B);
+
+impl<B: Backend> multigrid::Preconditioner<B, f64> for Identity<B> {
+    fn apply(&mut self, b: &Vector<B>, x: &mut Vector<B>) -> Result<()> {
+        self.0.axpby(1.0, b, 0.0, x)
+    }
+}
+
+/// Sets up a plan.
+pub(super) struct Builder<'a, B: Backend> {
+    pub(super) plan: Plan,
+    pub(super) solve: &'a Solve,
+    pub(super) equation: &'a Equation<B>,
+    pub(super) given: &'a Given<B>,
+    pub(super) symbolic: Option<Symbolic<B>>,
+}
+
+impl<B: Backend> Builder<'_, B> {
+    /// `None` if the plan is not for this matrix, and `NotConverged` if it fails on it.
+    pub(super) fn build(self) -> Result<Option<Stage<B>>> {
+        let (space, plan) = (&self.equation.space, self.plan);
+        let a = match (&self.equation.form, plan.cycle) {
+            (Form::Stencil(_, a), _) => return self.structured(a).map(Some),
+            (Form::Sparse(a), Cycle::Structured) => {
+                let stencil = box_of(a)?.map(|shape| space.backend.as_stencil(a.local(), shape)).transpose()?;
+                return stencil.flatten().map(|stencil| self.structured(&stencil)).transpose();
+            }
+            (Form::Sparse(a), _) => a,
+        };
+        Ok(Some(match plan.preconditioner {
+            Preconditioner::None => {
+                self.finish(Prepared::new(space, Box::new(Identity(space.backend.clone())), None)?, "no preconditioner")
+            }
+            Preconditioner::Ilu0 | Preconditioner::Ilut | Preconditioner::Direct => self.factored(a),
+            _ if plan.cycle == Cycle::Mixed => self.on_diagonal(a, Self::multigrid::<f32>),
+            Preconditioner::Jacobi => {
+                self.on_diagonal(a, |_, _| Ok((Box::new(Identity(space.backend.clone())), "Jacobi".into())))
+            }
+            Preconditioner::Chebyshev => self.on_diagonal(a, |builder, problem| {
+                Ok((polynomial(problem, builder.equation.facts.is_symmetric)?, "a Chebyshev polynomial".into()))
+            }),
+            Preconditioner::Auto | Preconditioner::Amg => self.on_diagonal(a, Self::multigrid::<f64>),
+        }?))
+    }
+
+    fn structured(self, a: &Stencil<B>) -> Result<Stage<B>> {
+        let space = &self.equation.space;
+        let (inverse, diagonal) = match a.links {
+            Links::Uniform(links) => (None, 2.0 * links.iter().sum::<f64>()),
+            Links::Varying(_) => (Some(space.backend.inverse_diagonal(a)?), 1.0),
+        };
+        let m = Prepared::new(space, Box::new(Structured::new(&space.backend, a)?), inverse)?;
+        self.finish(m.with_diagonal(diagonal).recorded(space)?, "structured multigrid")
+    }
+
+    /// With a preconditioner that divides by a positive diagonal.
+    fn on_diagonal<T: Real>(
+        mut self,
+        a: &Matrix<B>,
+        make: impl FnOnce(&mut Self, &Problem<B>) -> Result<(Boxed<B, T>, String)>,
+    ) -> Result<Stage<B>> {
+        let space = &self.equation.space;
+        let blocks = (!self.equation.facts.is_positive).then(|| block_diagonal(a)).transpose()?;
+        let problem = Problem::new(blocks.as_ref().unwrap_or(a), 1)?;
+        check_size("the matrix's diagonal", space.largest(&problem.summary.diagonal)?)?;
+        let (m, mut name) = make(&mut self, &problem)?;
+        if blocks.is_some() {
+            name += " on the first block and its Schur complement";
+            self.symbolic = None;
+        }
+        self.finish(Prepared::new(space, m, Some(problem.summary.inverse))?.recorded(space)?, &name)
+    }
+
+    fn multigrid<T: Real>(&mut self, problem: &Problem<B>) -> Result<(Boxed<B, T>, String)> {
+        let (depth, coarsest) = (self.given.hints.depth(), &self.given.hints.coarsest);
+        if depth > 0 || coarsest.is_some() {
+            let name = match coarsest {
+                _ if depth > 0 => format!("multigrid on up to {} nested spaces", depth + 1),
+                Some(spaces) if spaces.potential_interpolation.is_some() => "ADS".into(),
+                _ => "AMS".into(),
+            };
+            return Ok((multigrid::preconditioner(problem, &self.given.hints)?, name));
+        }
+        let (facts, needs_symmetry) = (self.equation.facts, matches!(self.plan.method, Method::Cg | Method::Minres));
+        let (kind, name) = match &self.given.near_null {
+            _ if !facts.is_symmetric && !needs_symmetry => (AmgKind::Nonsymmetric, "non-symmetric AMG"),
+            Some(vectors) if facts.is_positive => (AmgKind::Blocks(vectors.clone()), "AMG with near-null vectors"),
+            _ => (AmgKind::Symmetric, "smoothed-aggregation AMG"),
+        };
+        let mut amg = match self.symbolic.take() {
+            Some(Symbolic::Amg(amg)) => amg,
+            _ => Amg::new(kind, self.solve.expects_updates),
+        };
+        let m = amg.set_up(problem)?;
+        self.symbolic = Some(Symbolic::Amg(amg));
+        Ok((m, if problem.matrix.row_layout().global_len() <= DENSE_ROWS { "a dense inverse" } else { name }.into()))
+    }
+
+    fn factored(mut self, a: &Matrix<B>) -> Result<Stage<B>> {
+        let (kind, ordering, limit) = (self.plan.preconditioner, self.solve.ordering, self.solve.fill_limit);
+        let order = match ordering {
+            Ordering::Auto | Ordering::Amd => " after AMD",
+            Ordering::Rcm => " after RCM",
+            Ordering::None => "",
+        };
+        let factors = match self.symbolic.take() {
+            Some(Symbolic::Factors(factors)) => {
+                match &mut *factors.borrow_mut() {
+                    Factors::Incomplete(factors) => factors.refactor(a)?,
+                    Factors::Exact(factors) => factors.refactor(a)?,
+                }
+                factors
+            }
+            _ => Rc::new(RefCell::new(match kind {
+                Preconditioner::Direct => Factors::Exact(Box::new(Direct::new(a)?)),
+                _ => Factors::Incomplete(Ilu::new(a, ordering, (kind == Preconditioner::Ilut).then_some(limit))?),
+            })),
+        };
+        self.symbolic = Some(Symbolic::Factors(factors.clone()));
+        let name = match kind {
+            Preconditioner::Ilu0 => format!("ILU(0){order}"),
+            Preconditioner::Ilut => format!("ILUT of fill limit {limit}{order}"),
+            _ => "sparse direct LU".into(),
+        };
+        let m = Prepared::new(&self.equation.space, Box::new(factors), None)?;
+        self.finish(m, &name)
+    }
+
+    fn finish<T: Real>(self, m: Prepared<B, T>, name: &str) -> Result<Stage<B>> {
+        let (method, iteration) = iteration(self.plan.method, &self.equation.space, m, self.solve.restart)?;
+        let is_weak = matches!(
+            self.plan.preconditioner,
+            Preconditioner::None | Preconditioner::Jacobi | Preconditioner::Chebyshev
+        );
+        let pace = (self.plan.cycle == Cycle::Structured).then_some(STRUCTURED_PACE);
+        Ok(Stage {
+            iteration,
+            name: format!("{method} with {name}, in {} precision", if T::IS_SINGLE { "mixed" } else { "double" }),
+            patience: Patience { iterations: PATIENCE[usize::from(is_weak)], pace },
+            symbolic: self.symbolic,
+        })
+    }
+}
+
+fn iteration<B: Backend, T: Real>(
+    method: Method,
+    space: &Space<B>,
+    m: Prepared<B, T>,
+    restart: usize,
+) -> Result<(&'static str, Box<dyn Iteration<B>>)> {
+    Ok(match method {
+        Method::Auto | Method::Cg => ("CG", Box::new(Cg::new(space, m)?)),
+        Method::Minres => ("MINRES", Box::new(Minres::new(space, Box::new(m))?)),
+        Method::Gmres => ("GMRES", Box::new(Gmres::new(space, Box::new(m), restart))),
+        Method::Bicgstab => ("BiCGStab", Box::new(Bicgstab::new(space, Box::new(m))?)),
+        Method::Richardson => ("Richardson", Box::new(Richardson::new(space, Box::new(m))?)),
+    })
+}
