@@ -179,12 +179,12 @@ KERNEL note_ties(u32 rows, u32 shift, CSR(a), IN(double) inverse, IN(double) str
         ties[e] = WHOLE * (a_columns[e] == row ? own : is_strong(a_values[e], top) ? -a_values[e] / top : 0);
 }
 
-KERNEL check_ties(u32 rows, u32 shift, CSR(a), IN(double) inverse, IN(double) strongest, IN(u8) ties, GLOBAL u32* any_loose) {
+KERNEL count_loosened(u32 rows, u32 shift, CSR(a), IN(double) inverse, IN(double) strongest, IN(u8) ties,
+                      GLOBAL u32* count) {
     TEAM(row, rows, shift);
     const double least = strongest[row] * (LOOSENED / WHOLE);
     double sum = 0;
-    u32 own = 0;
-    bool is_loose = false;
+    u32 own = 0, is_loose = 0;
     FOR_SHARE(e, a, row, is_row) {
         const double value = a_values[e];
         sum += value;
@@ -192,5 +192,7 @@ KERNEL check_ties(u32 rows, u32 shift, CSR(a), IN(double) inverse, IN(double) st
         else is_loose |= ties[e] > 0 && !(value < 0 && -value >= least * ties[e]);
     }
     FOLD_TEAM(sum, PLUS);
-    if (is_loose || (own > 0 && !(sum * inverse[row] >= LOOSENED / WHOLE * own))) *any_loose = 1;
+    is_loose |= own > 0 && sum * inverse[row] < LOOSENED / WHOLE * own;
+    FOLD_TEAM(is_loose, max);
+    if (is_loose && lane == 0) atomic_add(count, 1u);
 }

@@ -15,6 +15,9 @@
 #define EMPTY (~0u)
 // The counting pass takes a table for full after this many probes.
 #define PROBES 32
+#define BATCH 4
+#define FOR_BATCH(k) _Pragma("unroll") for (u32 k = 0; k < BATCH; k++)
+#define FETCH(column, value, e, end) column = (e) < (end) ? b_columns[e] : EMPTY, value = (e) < (end) ? b_values[e] : 0
 
 // Teams that synchronize together must take the same number of steps. In CUDA those are a warp's,
 // which vote. In OpenCL they are a group's, which first find their longest row.
@@ -95,13 +98,34 @@ KERNEL multiply(u32 rows, u32 width, CSR(a), CSR(b), u32 shift, u32 bits, u32 do
             starts[lane] = start;
             ends[lane] = end;
             sync_team();
+#if KNOWN
+            // The table does not change, so several terms are fetched at once: the first of the next
+            // rows of B, and then the others of a long row. Only their additions keep an order.
+            for (u32 staged = 0; staged < lanes && any_has(next + staged); staged += BATCH) {
+                u32 heads[BATCH], tails[BATCH];
+                double head_values[BATCH], tail_values[BATCH];
+                FOR_BATCH(k) {
+                    const u32 from = min(staged + k, lanes - 1);
+                    FETCH(heads[k], head_values[k], starts[from] + lane, staged + k < lanes ? ends[from] : 0);
+                }
+                FOR_BATCH(k) {
+                    if (heads[k] != EMPTY) {
+                        const double factor = factors[staged + k];
+                        sums[find(keys, bits, heads[k])] += factor * head_values[k];
+                        const u32 last = ends[staged + k];
+                        for (u32 e = starts[staged + k] + lane + lanes; e < last; e += BATCH * lanes) {
+                            FOR_BATCH(j) FETCH(tails[j], tail_values[j], e + j * lanes, last);
+                            FOR_BATCH(j) if (tails[j] != EMPTY) sums[find(keys, bits, tails[j])] += factor * tail_values[j];
+                        }
+                    }
+                    sync_team();
+                }
+            }
+#else
             for (u32 staged = 0; staged < lanes && any_has(next + staged); staged++) {
                 for (u32 e = starts[staged] + lane, last = ends[staged]; e < last && !is_full; e += lanes) {
                     const u32 column = b_columns[e];
                     const double term = NUMERIC ? factors[staged] * b_values[e] : 0;
-#if KNOWN
-                    sums[find(keys, bits, column)] += term;
-#else
                     u32 slot = hash(column, bits), key, probes = 0;
                     while ((key = atomic_cmpxchg(keys + slot, EMPTY, column)) != column && key != EMPTY) {
                         slot = (slot + 1) & (size - 1);
@@ -109,10 +133,10 @@ KERNEL multiply(u32 rows, u32 width, CSR(a), CSR(b), u32 shift, u32 bits, u32 do
                     }
                     inserted += key == EMPTY;
                     if (NUMERIC) sums[slot] = term + (key == EMPTY ? 0 : sums[slot]);
-#endif
                 }
                 sync_team();
             }
+#endif
         }
 
 #if KNOWN

@@ -13,7 +13,7 @@ use crate::{Csr, Matrix};
 pub const STRENGTH: f64 = 0.4;
 /// Lumping weak entries leaves at least this fraction of the diagonal.
 pub const MIN_DIAGONAL: f64 = 0.1;
-/// Aggregates no longer suit a matrix once one of their ties has fallen to this fraction.
+/// An aggregate no longer suits a row once one of its ties has fallen to this fraction.
 pub const LOOSENED: f64 = 0.1;
 /// A ratio of one, as a tie.
 pub const WHOLE: f64 = 255.0;
@@ -84,8 +84,8 @@ pub trait AggregationOps: Memory {
     /// What the aggregates were chosen for, in parts of [`WHOLE`]: `−aᵢⱼ / strongestᵢ` for a strong
     /// entry, and on the diagonal `Σⱼ aᵢⱼ / aᵢᵢ` if that is at least `least_sum`. Zero elsewhere.
     fn ties(&self, a: &Csr<Self>, summary: &RowSummary<Self>, least_sum: f64) -> Result<Self::Buffer<u8>>;
-    /// Whether none of these ratios has fallen below [`LOOSENED`] times its value in `ties`.
-    fn ties_hold(&self, a: &Csr<Self>, summary: &RowSummary<Self>, ties: &Self::Buffer<u8>) -> Result<bool>;
+    /// The number of rows in which such a ratio has fallen below [`LOOSENED`] times its value in `ties`.
+    fn loosened_rows(&self, a: &Csr<Self>, summary: &RowSummary<Self>, ties: &Self::Buffer<u8>) -> Result<usize>;
 }
 
 /// A step of Jacobi that smooths a prolongation.

@@ -257,6 +257,16 @@ pub trait SparseOps: Memory {
         owned: usize,
         scaling: &Scaling<Self::Buffer<f64>>,
     ) -> Result<Self::Packed<T>>;
+    /// The same, given an `old` packing of this pattern, whose arrangement may serve again.
+    fn repack<T: Real>(
+        &self,
+        _old: &Self::Packed<T>,
+        a: &Csr<Self>,
+        owned: usize,
+        scaling: &Scaling<Self::Buffer<f64>>,
+    ) -> Result<Self::Packed<T>> {
+        self.pack(a, owned, scaling)
+    }
     /// The fused product with `width` interleaved vectors (1 to 3), in the matrix's precision.
     fn product<T: Real, X: Real>(
         &self,

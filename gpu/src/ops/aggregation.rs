@@ -96,10 +96,10 @@ impl AggregationOps for Gpu {
         Ok(ties)
     }
 
-    fn ties_hold(&self, a: &Csr<Self>, summary: &RowSummary<Self>, ties: &Buffer<u8>) -> Result<bool> {
+    fn loosened_rows(&self, a: &Csr<Self>, summary: &RowSummary<Self>, ties: &Buffer<u8>) -> Result<usize> {
         let ((shift, teams), RowSummary { inverse, strongest, .. }) = (self.row_teams(a), summary);
-        let (rows, mut any_loose) = (a.rows(), self.zeros::<u32>(1)?);
-        launch!(self, Aggregation, teams; check_ties(rows, shift, a, inverse, strongest, ties, &mut any_loose))?;
-        Ok(self.download(&any_loose)? == [0])
+        let (rows, mut count) = (a.rows(), self.zeros::<u32>(1)?);
+        launch!(self, Aggregation, teams; count_loosened(rows, shift, a, inverse, strongest, ties, &mut count))?;
+        Ok(self.download(&count)?[0] as usize)
     }
 }

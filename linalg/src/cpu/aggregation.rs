@@ -154,16 +154,17 @@ impl AggregationOps for Cpu {
         Ok(ties)
     }
 
-    fn ties_hold(&self, a: &Csr<Self>, summary: &RowSummary<Self>, ties: &Vec<u8>) -> Result<bool> {
-        Ok((0..a.rows()).into_par_iter().with_min_len(CHUNK / 8).all(|row| {
+    fn loosened_rows(&self, a: &Csr<Self>, summary: &RowSummary<Self>, ties: &Vec<u8>) -> Result<usize> {
+        let loosened = (0..a.rows()).into_par_iter().with_min_len(CHUNK / 8).filter(|&row| {
             let least = summary.strongest[row].max(f64::MIN_POSITIVE) * (LOOSENED / WHOLE);
             let (mut hold, mut own) = (true, 0);
             for ((j, value), &tie) in a.row(row).zip(&ties[a.span(row)]) {
                 hold &= (j == row) | (tie == 0) | (-value >= least * f64::from(tie));
                 own |= select_unpredictable(j == row, tie, 0);
             }
-            hold && (own == 0 || relative_sum(a, summary, row) >= LOOSENED / WHOLE * f64::from(own))
-        }))
+            !hold || own > 0 && relative_sum(a, summary, row) < LOOSENED / WHOLE * f64::from(own)
+        });
+        Ok(loosened.count())
     }
 }
 

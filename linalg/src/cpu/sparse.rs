@@ -29,6 +29,16 @@ impl SparseOps for Cpu {
         Ok(Packed::new(a, owned, scaling))
     }
 
+    fn repack<T: Real>(
+        &self,
+        old: &Packed<T>,
+        a: &Csr<Self>,
+        _: usize,
+        scaling: &Scaling<Vec<f64>>,
+    ) -> Result<Packed<T>> {
+        Ok(old.with_values(a, scaling))
+    }
+
     fn product<T: Real, X: Real>(
         &self,
         m: &Packed<T>,

@@ -24,8 +24,16 @@ struct Border<B: Backend, T: Real> {
 
 impl<B: Backend, T: Real> Operator<B, T> {
     pub(crate) fn new(matrix: &Matrix<B>, scaling: &Scaling<B::Buffer<f64>>) -> Result<Self> {
-        let backend = matrix.backend.clone();
-        let owned = backend.pack(&matrix.local, matrix.column_layout().owned_len(), scaling)?;
+        Self::like(None, matrix, scaling)
+    }
+
+    /// The same, and faster if there is an `old` one of this pattern.
+    pub(crate) fn like(old: Option<&Self>, matrix: &Matrix<B>, scaling: &Scaling<B::Buffer<f64>>) -> Result<Self> {
+        let (backend, columns) = (matrix.backend.clone(), matrix.column_layout().owned_len());
+        let owned = match old {
+            Some(old) => backend.repack(&old.owned, &matrix.local, columns, scaling)?,
+            None => backend.pack(&matrix.local, columns, scaling)?,
+        };
         let border = (matrix.comm().size() > 1).then(|| Border::new(matrix, scaling)).transpose()?;
         Ok(Self { backend, owned, border })
     }

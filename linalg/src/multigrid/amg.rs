@@ -1,5 +1,6 @@
 //! Algebraic multigrid by smoothed aggregation.
 
+use std::any::Any;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use super::gathered::Gathered;
 use super::spectrum::{CAREFUL, ROUGH, jacobi_top};
 use super::{Boxed, Correction, Problem};
 use crate::NearNull;
-use crate::backend::{Backend, Real};
+use crate::backend::{Backend, Real, Scaling};
 use crate::matrix::Operator;
 use crate::nodes::Nodes;
 
@@ -56,9 +57,12 @@ pub(crate) struct Amg<B: Backend> {
     kind: AmgKind,
     smoothing: Smoothing,
     keeps: bool,
-    /// The last set-up's steps, from coarse to fine.
-    kept: Vec<Coarsening<B>>,
+    /// The last set-up's steps, from coarse to fine, each with its [`Packings`] in that precision.
+    kept: Vec<(Coarsening<B>, Box<dyn Any>)>,
 }
+
+/// A level's `Â`, prolongation and restriction, which it shares with its cycle.
+type Packings<B, T> = [Rc<Operator<B, T>>; 3];
 
 impl<B: Backend> Amg<B> {
     /// If it `keeps` the transfers and the products' patterns, later set-ups are cheaper.
@@ -107,7 +111,9 @@ impl<B: Backend> Amg<B> {
             return Ok(Box::new(if is_symmetric { Dense::new(problem)? } else { Dense::general(problem)? }));
         }
 
-        let scaled = Rc::new(problem.scaled()?);
+        let old = self.kept.last().and_then(|(_, packings)| packings.downcast_ref::<Packings<B, T>>());
+        let scaling = Scaling { rows: Some(&problem.summary.inverse), ..Scaling::NONE };
+        let scaled = Rc::new(Operator::like(old.map(|[scaled, ..]| &**scaled), problem.matrix, &scaling)?);
         let once = self.cycle(problem, scaled.clone(), structure, depth)?;
         if !twice {
             return Ok(once);
@@ -134,9 +140,10 @@ impl<B: Backend> Amg<B> {
             true => Chebyshev::smoother(problem, scaled, None, top, degree),
             false => Chebyshev::new(problem, scaled, None, 1.0 / JACOBI_WEIGHT..=1.0 / JACOBI_WEIGHT, degree),
         };
+        let kept = self.keeps.then(|| scaled.clone());
         let scaled = (self.smoothing != Smoothing::Lightest || depth > 0).then_some(scaled);
 
-        Ok(match (scaled, self.correction(problem, structure, top, depth)?) {
+        Ok(match (scaled, self.correction(problem, kept, structure, top, depth)?) {
             (Some(scaled), Some(correction)) => Box::new(Cycle { smoother: smoother(scaled)?, correction }),
             (Some(scaled), None) => Box::new(smoother(scaled)?),
             (None, Some(next)) => Box::new(Additive { jacobi_weight: 0.5 / top, corrections: vec![(1.0, next)] }),
@@ -144,16 +151,19 @@ impl<B: Backend> Amg<B> {
         })
     }
 
-    /// The correction from the next level, if there is one.
+    /// The correction from the next level, if there is one. `scaled` is given if it is to be kept.
     fn correction<T: Real>(
         &mut self,
         fine: &Problem<B>,
+        scaled: Option<Rc<Operator<B, T>>>,
         structure: &Structure<B>,
         top: f64,
         depth: usize,
     ) -> Result<Option<Correction<B, T>>> {
-        let mut step = self.kept.pop().map_or(Ok(None), |old| old.refreshed(fine))?;
+        let (old, mut packings) = self.kept.pop().unzip();
+        let mut step = old.map_or(Ok(None), |old| old.refreshed(fine, depth))?;
         if step.is_none() {
+            packings = None;
             self.forget();
             step = Coarsening::new(fine, structure, top, self.keeps.then_some(depth))?;
         }
@@ -168,12 +178,15 @@ impl<B: Backend> Amg<B> {
             (Problem::new(&matrix, fine.width)?, self.smoothing == Smoothing::Full && depth == 1)
         };
         let diagonals = [&fine.summary.diagonal, &coarse.summary.inverse];
-        let correction = Correction::new([&prolongation, &restriction], diagonals, 1, fine.width)?;
-        let transfers = self.keeps.then_some((prolongation, restriction));
+        let old = packings.as_ref().and_then(|old| old.downcast_ref::<Packings<B, T>>()).map(|[_, p, r]| [p, r]);
+        let correction = Correction::like(old, [&prolongation, &restriction], diagonals, 1, fine.width)?;
+        drop(packings);
+        let fine_parts = scaled.zip(Some((prolongation, restriction)));
         let blocks = nodes.as_ref().map(Structure::Blocks);
         let solver = self.level(&coarse, blocks.as_ref().unwrap_or(structure), depth + 1, twice)?;
-        if let Some((prolongation, restriction)) = transfers {
-            self.kept.push(Coarsening { prolongation, restriction, coarse: matrix, nodes, kept });
+        if let Some((scaled, (prolongation, restriction))) = fine_parts {
+            let packings: Packings<B, T> = [scaled, correction.prolongation.clone(), correction.restriction.clone()];
+            self.kept.push((Coarsening { prolongation, restriction, coarse: matrix, nodes, kept }, Box::new(packings)));
         }
         correction.solved_by(solver).map(Some)
     }

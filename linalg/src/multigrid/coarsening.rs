@@ -6,7 +6,7 @@ use halogrid_comm::Result;
 use super::Problem;
 use crate::Matrix;
 use crate::aggregation::{Aggregates, Damping};
-use crate::backend::{Backend, Counted, Order};
+use crate::backend::{Backend, Order};
 use crate::nodes::Nodes;
 
 /// `ω λ` in the smoothing of the prolongation: a little above the usual 4/3, since `λ` has a margin.
@@ -26,6 +26,9 @@ const FEW_AGGREGATES: f64 = 5.0;
 const MOST_GROWTH: f64 = 2.0;
 /// A smaller row sum, as a fraction of the diagonal, has little effect on the prolongation.
 const LEAST_SUM: f64 = 0.05;
+/// The fraction of the rows whose ties may loosen before a level is coarsened anew: on the finest,
+/// which sees any new jump, and on the others, where entries cancel and so some always do.
+const MOST_LOOSENED: [f64; 2] = [1e-4, 0.05];
 
 /// What a level's matrix is like.
 pub(super) enum Structure<'a, B: Backend> {
@@ -126,13 +129,13 @@ impl<B: Backend> Coarsening<B> {
     }
 
     /// The same transfers with the coarse matrix of new values, unless they no longer suit these.
-    pub(super) fn refreshed(mut self, fine: &Problem<B>) -> Result<Option<Self>> {
+    pub(super) fn refreshed(mut self, fine: &Problem<B>, depth: usize) -> Result<Option<Self>> {
         let (a, Some(Kept { product, ties })) = (fine.matrix, &mut self.kept) else {
             return Ok(None);
         };
-        let suit = ties.count() == a.local().entries() && fine.backend().ties_hold(a.local(), &fine.summary, ties)?;
-        if a.comm().max(f64::from(!suit))? > 0.0 {
-            tracing::debug!(rows = fine.global_rows(), "the strong entries have changed, so AMG coarsens anew");
+        let loosened = a.comm().sum(fine.backend().loosened_rows(a.local(), &fine.summary, ties)? as f64)?;
+        if loosened > MOST_LOOSENED[depth.min(1)] * fine.global_rows() as f64 {
+            tracing::debug!(depth, loosened, "the strong entries have changed, so AMG coarsens anew");
             return Ok(None);
         }
         product.refill(a, &self.prolongation)?;

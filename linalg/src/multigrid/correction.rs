@@ -1,5 +1,7 @@
 //! Solves in a subspace.
 
+use std::rc::Rc;
+
 use halogrid_comm::Result;
 
 use super::{Boxed, Problem};
@@ -11,8 +13,8 @@ use crate::matrix::Operator;
 pub(super) struct Correction<B: Backend, T: Real> {
     backend: B,
     /// `D_c⁻¹ Pᵀ D`.
-    pub(super) restriction: Operator<B, T>,
-    pub(super) prolongation: Operator<B, T>,
+    pub(super) restriction: Rc<Operator<B, T>>,
+    pub(super) prolongation: Rc<Operator<B, T>>,
     width: usize,
     b: B::Buffer<T>,
     /// The subspace's solver with its solution. Without one, `A_c` is taken to be its diagonal.
@@ -23,6 +25,17 @@ impl<B: Backend, T: Real> Correction<B, T> {
     /// From `[P, Pᵀ]` and `[D, D_c⁻¹]`, for `width` interleaved vectors. Each entry of `D_c⁻¹`
     /// serves `components` consecutive columns of `P`.
     pub(super) fn new(
+        maps: [&Matrix<B>; 2],
+        diagonals: [&B::Buffer<f64>; 2],
+        components: usize,
+        width: usize,
+    ) -> Result<Self> {
+        Self::like(None, maps, diagonals, components, width)
+    }
+
+    /// The same, and faster with the `old` prolongation and restriction of the same maps.
+    pub(super) fn like(
+        old: Option<[&Rc<Operator<B, T>>; 2]>,
         [map, transposed]: [&Matrix<B>; 2],
         [diagonal, coarse_inverse]: [&B::Buffer<f64>; 2],
         components: usize,
@@ -31,8 +44,11 @@ impl<B: Backend, T: Real> Correction<B, T> {
         let scaling = Scaling { rows: Some(coarse_inverse), row_group: components, columns: Some(diagonal) };
         Ok(Self {
             backend: map.backend().clone(),
-            restriction: Operator::new(transposed, &scaling)?,
-            prolongation: Operator::new(map, &Scaling::NONE)?,
+            restriction: Rc::new(Operator::like(old.map(|[_, old]| &**old), transposed, &scaling)?),
+            prolongation: match old {
+                Some([old, _]) => old.clone(),
+                None => Rc::new(Operator::new(map, &Scaling::NONE)?),
+            },
             width,
             b: map.backend().zeros(width * transposed.local().rows())?,
             solver: None,

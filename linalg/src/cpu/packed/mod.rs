@@ -6,6 +6,7 @@
 //! with the same values, as on a uniformly refined mesh, are neighbours and store them once.
 
 mod packer;
+mod repack;
 
 use std::cell::RefCell;
 

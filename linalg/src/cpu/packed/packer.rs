@@ -10,7 +10,7 @@ use crate::cpu::{Cpu, rank};
 use crate::csr::Csr;
 
 /// Longer slices are cut, so that a run's columns always fit in a window.
-const LONGEST_RUN: usize = 32;
+pub(super) const LONGEST_RUN: usize = 32;
 /// Fibonacci hashing: the top bits of a product with 2³² / φ.
 const GOLDEN: u32 = 0x9e37_79b9;
 const HASH_BITS: u32 = 13;
@@ -46,7 +46,7 @@ impl<'a, T: Real> Packer<'a, T> {
                     tiles.push(self.take_tile());
                 }
                 self.push_slots(rows, done, slots);
-                let first_value = self.merge_values(slots);
+                let first_value = merge_values(&mut self.tile.values, slots);
                 self.tile.runs.push(Run { slice, slots: slots as u16, first_value });
             }
         }
@@ -107,17 +107,6 @@ impl<'a, T: Real> Packer<'a, T> {
         }
     }
 
-    /// Drops the last `slots` values if those before are the same. Returns where they start now.
-    #[inline(always)]
-    fn merge_values(&mut self, slots: usize) -> u32 {
-        let values = &mut self.tile.values;
-        let (earlier, last) = values.split_at(values.len() - slots);
-        if cast_slice::<_, u8>(earlier).ends_with(cast_slice(last)) {
-            values.truncate(earlier.len());
-        }
-        (values.len() - slots) as u32
-    }
-
     /// A copy of the tile at its exact size. The packer keeps its room.
     fn take_tile(&mut self) -> Tile<T> {
         let tile = self.tile.clone();
@@ -127,6 +116,16 @@ impl<'a, T: Real> Packer<'a, T> {
         self.tile.values.clear();
         tile
     }
+}
+
+/// Drops the last `slots` values if those before are the same. Returns where they start now.
+#[inline(always)]
+pub(super) fn merge_values<T: Real>(values: &mut Vec<[T; SLICE]>, slots: usize) -> u32 {
+    let (earlier, last) = values.split_at(values.len() - slots);
+    if cast_slice::<_, u8>(earlier).ends_with(cast_slice(last)) {
+        values.truncate(earlier.len());
+    }
+    (values.len() - slots) as u32
 }
 
 /// The sign, the exponent and six digits.
