@@ -74,7 +74,10 @@ impl NearNull {
                 Source::Constants => Vec::new(),
                 Source::Vectors(all) => (1..).map(|n| format!("near-null vector {n}")).zip(all).collect(),
                 Source::Coordinates(coordinates) => {
-                    ensure_input!(matches!(block, 2 | 3), "a rigid body has 2 or 3 dimensions, not {block}");
+                    ensure_input!(
+                        matches!(block, 2 | 3),
+                        "a rigid body has 2 or 3 dimensions, but the block size is {block}; set it to the dimension"
+                    );
                     vec![("the list of coordinates".into(), coordinates)]
                 }
             };

@@ -133,7 +133,7 @@ impl<B: Backend> Amg<B> {
     ) -> Result<Boxed<B, T>> {
         let (is_symmetric, is_full) =
             (!matches!(structure, Structure::Nonsymmetric), self.smoothing == Smoothing::Full);
-        let top = if is_symmetric { jacobi_top(problem, &scaled, if is_full { CAREFUL } else { ROUGH })? } else { 2.0 };
+        let top = if is_symmetric { self.top(problem, &scaled)? } else { 2.0 };
         tracing::debug!(depth, rows = problem.global_rows(), top, "AMG level");
         let degree = if is_full { 2 + depth.min(1) } else { 1 };
         let smoother = |scaled| match is_symmetric {
@@ -149,6 +149,17 @@ impl<B: Backend> Amg<B> {
             (None, Some(next)) => Box::new(Additive { jacobi_weight: 0.5 / top, corrections: vec![(1.0, next)] }),
             (None, None) => Box::new(smoother(Rc::new(problem.scaled()?))?),
         })
+    }
+
+    /// The end of `Â`'s spectrum. Where Gershgorin's bound was tight before, it saves an estimate.
+    fn top<T: Real>(&self, problem: &Problem<B>, scaled: &Operator<B, T>) -> Result<f64> {
+        if let Some((Coarsening { kept: Some(old), .. }, _)) = self.kept.last() {
+            let bound = problem.matrix.comm().max(problem.backend().largest(&problem.summary.radius)?)?.max(1.0);
+            if bound <= 1.05 * old.top {
+                return Ok(bound);
+            }
+        }
+        jacobi_top(problem, scaled, if self.smoothing == Smoothing::Full { CAREFUL } else { ROUGH })
     }
 
     /// The correction from the next level, if there is one. `scaled` is given if it is to be kept.

@@ -53,6 +53,8 @@ pub(super) struct Kept<B: Backend> {
     product: Matrix<B>,
     /// Those of the values that `P` was made for.
     ties: B::Buffer<u8>,
+    /// Where their spectrum ended.
+    pub(super) top: f64,
 }
 
 impl<B: Backend> Coarsening<B> {
@@ -91,7 +93,7 @@ impl<B: Backend> Coarsening<B> {
                 }
                 None => prolongation.transpose()?,
             };
-            Self::galerkin(fine, prolongation, restriction, nodes, keeps)
+            Self::galerkin(fine, prolongation, restriction, nodes, keeps.map(|depth| (depth, top)))
         };
 
         let entries = a.global_entries()?;
@@ -114,9 +116,9 @@ impl<B: Backend> Coarsening<B> {
         prolongation: Matrix<B>,
         restriction: Matrix<B>,
         nodes: Option<Nodes<B>>,
-        keeps: Option<usize>,
+        keeps: Option<(usize, f64)>,
     ) -> Result<Self> {
-        let Some(depth) = keeps else {
+        let Some((depth, top)) = keeps else {
             let coarse = fine.matrix.galerkin(&restriction, &prolongation, 1)?;
             return Ok(Self { prolongation, restriction, coarse, nodes, kept: None });
         };
@@ -125,12 +127,12 @@ impl<B: Backend> Coarsening<B> {
         // The coarse unknowns of a system are in a basis in which row sums mean nothing.
         let least_sum = if nodes.is_some() && depth > 0 { f64::MAX } else { LEAST_SUM };
         let ties = fine.backend().ties(fine.matrix.local(), &fine.summary, least_sum)?;
-        Ok(Self { prolongation, restriction, coarse, nodes, kept: Some(Kept { product, ties }) })
+        Ok(Self { prolongation, restriction, coarse, nodes, kept: Some(Kept { product, ties, top }) })
     }
 
     /// The same transfers with the coarse matrix of new values, unless they no longer suit these.
     pub(super) fn refreshed(mut self, fine: &Problem<B>, depth: usize) -> Result<Option<Self>> {
-        let (a, Some(Kept { product, ties })) = (fine.matrix, &mut self.kept) else {
+        let (a, Some(Kept { product, ties, .. })) = (fine.matrix, &mut self.kept) else {
             return Ok(None);
         };
         let loosened = a.comm().sum(fine.backend().loosened_rows(a.local(), &fine.summary, ties)? as f64)?;

@@ -1,0 +1,170 @@
+//! AMG beyond the scalar Laplacian, inside a plain Krylov method of the test's own. With
+//! `--nocapture` the tests print the tables of `docs/amg.md`.
+
+mod cycles;
+mod models;
+
+use std::sync::Arc;
+
+use halogrid_comm::{Error, Layout, Result};
+use halogrid_linalg::probe::{AmgKind, Cycles};
+use halogrid_linalg::{Cpu, Matrix, NearNull};
+
+use self::models::{arrow, elasticity, expander, transport, vortex};
+use crate::on_ranks;
+
+/// The steps of GCR, which are those of GMRES, that solve `Ax = 1` to a true residual of 10⁻⁸.
+fn iterations_of(cycles: &mut Cycles<Cpu>, a: &Matrix) -> Result<usize> {
+    let (rows, mut cycle) = (a.row_layout(), cycles.set_up(a)?);
+    let dot = |x: &[f64], y: &[f64]| rows.comm().sum(x.iter().zip(y).map(|(x, y)| x * y).sum());
+    let add = |y: &mut [f64], factor: f64, x: &[f64]| y.iter_mut().zip(x).for_each(|(y, x)| *y += factor * x);
+    let own = |(row, id)| a.row(row).find(|entry| entry.0 == id).map_or(0.0, |entry| entry.1);
+    let diagonal = Vec::from_iter(rows.owned().enumerate().map(own));
+    let (mut x, mut r) = (vec![0.0; rows.owned_len()], vec![1.0; rows.owned_len()]);
+    let (goal, mut steps) = (1e-16 * rows.global_len() as f64, Vec::<(Vec<f64>, Vec<f64>, f64)>::new());
+    while dot(&r, &r)? > goal {
+        assert!(steps.len() < 80);
+        let z = cycle(&Vec::from_iter(r.iter().zip(&diagonal).map(|(r, d)| (r / d) as f32)))?;
+        let mut z = Vec::from_iter(z.into_iter().map(f64::from));
+        let mut q = a.times(&z)?;
+        for (old_z, old_q, square) in &steps {
+            let share = dot(old_q, &q)? / square;
+            add(&mut z, -share, old_z);
+            add(&mut q, -share, old_q);
+        }
+        let square = dot(&q, &q)?;
+        let step = dot(&q, &r)? / square;
+        add(&mut x, step, &z);
+        add(&mut r, -step, &q);
+        steps.push((z, q, square));
+    }
+    let r = Vec::from_iter(a.times(&x)?.iter().map(|image| 1.0 - image));
+    assert!(dot(&r, &r)? <= 1.5 * goal);
+    Ok(steps.len())
+}
+
+fn iterations(kind: AmgKind, a: &Matrix) -> Result<usize> {
+    iterations_of(&mut Cycles::new(kind, false), a)
+}
+
+fn blocks(vectors: NearNull) -> AmgKind {
+    AmgKind::Blocks(Arc::new(vectors))
+}
+
+/// For a vortex and an oblique flow at several cell Péclet numbers.
+fn transport_counts(ranks: usize, grid: (usize, usize)) -> Vec<usize> {
+    let flows = [(true, 0.01), (true, 1.0), (true, 10.0), (true, 1e4), (false, 10.0), (false, f64::INFINITY)];
+    let counts = Vec::from_iter(flows.map(|(turns, peclet)| {
+        let flow = |x| if turns { vortex(x) } else { [0.8, 0.5, 0.3] };
+        on_ranks(ranks, |comm| iterations(AmgKind::Nonsymmetric, &transport(comm, grid, |_| 1.0 / peclet, flow)?))
+    }));
+    println!("{grid:?} on {ranks}: {counts:?}");
+    counts
+}
+
+#[test]
+fn transport_takes_few_iterations_at_any_peclet_number() {
+    for (ranks, grid) in [(1, (64, 2)), (1, (192, 2)), (5, (192, 2)), (1, (16, 3)), (1, (40, 3))] {
+        let counts = transport_counts(ranks, grid);
+        assert!(counts.iter().zip([15, 15, 20, 35, 18, 28]).all(|(&count, most)| count <= most), "{counts:?}");
+    }
+}
+
+/// A clamped cube of `n³` cells, with the rigid-body modes or the translations alone.
+fn elasticity_count(ranks: usize, n: usize, rotates: bool) -> usize {
+    let count = on_ranks(ranks, |comm| {
+        let (a, coordinates) = elasticity(comm, [n; 3], |_| 1.0)?;
+        iterations(blocks(if rotates { NearNull::rigid_body(3, &coordinates) } else { NearNull::constants(3) }), &a)
+    });
+    println!("{n}³ cells on {ranks}, rotations {rotates}: {count}");
+    count
+}
+
+#[test]
+fn elasticity_grows_by_less_than_half_over_three_refinements() {
+    let counts = [4, 8, 16, 32].map(|n| elasticity_count(1, n, true));
+    assert!(counts[0] <= 14 && counts.iter().all(|&count| 2 * count <= 3 * counts[0]), "{counts:?}");
+    for (n, count) in [4, 8, 16].into_iter().zip(counts) {
+        assert!(elasticity_count(5, n, true) <= count + 4);
+        assert!(elasticity_count(1, n, false) > count);
+    }
+}
+
+#[test]
+fn only_the_span_of_the_near_null_vectors_counts() {
+    on_ranks(1, |comm| {
+        let (a, coordinates) = elasticity(comm, [16, 4, 4], |_| 1.0)?;
+        // About a far point, in other units, and each rotation twice.
+        let mode = |k: usize| {
+            let turned = |x: &[f64]| [0, 1, 2].map(|i| [0.0, -x[(i + 2) % 3], x[(i + 1) % 3]][(k + 3 - i) % 3]);
+            let moved = |x: &[f64]| if k < 3 { [0, 1, 2].map(|i| f64::from(i == k)) } else { turned(x) };
+            Vec::from_iter(coordinates.chunks(3).flat_map(|x| moved(&[x[0] + 1e3, x[1], x[2]])).map(|u| 1e-9 * u))
+        };
+        let expected = iterations(blocks(NearNull::rigid_body(3, &coordinates)), &a)?;
+        let found = iterations(blocks(NearNull::new(3, &Vec::from_iter((0..9).map(mode)))), &a)?;
+        assert!(found.abs_diff(expected) <= 2, "{found} is not {expected}");
+        Ok(())
+    });
+}
+
+#[test]
+fn near_null_vectors_that_do_not_fit_are_named_on_every_rank() {
+    on_ranks(3, |comm| {
+        let (a, x) = elasticity(comm, [3; 3], |_| 1.0)?;
+        for (vectors, cause) in [
+            (NearNull::constants(5), "whole number of blocks"),
+            (NearNull::constants(0), "whole number of blocks"),
+            (NearNull::constants(1 + comm.rank()), "same numbers on every rank"),
+            (NearNull::rigid_body(4, &x), "2 or 3 dimensions"),
+            (NearNull::new(3, &[&x[..], &[1.0]]), "vector 2 has 1 values"),
+            (NearNull::new(3, &[vec![f64::NAN; x.len()]]), "not finite"),
+            (NearNull::new(3, &[&x; 65]), "1 to 64"),
+        ] {
+            let result = iterations(blocks(vectors), &a);
+            assert!(matches!(&result, Err(Error::Input(why)) if why.contains(cause)), "{result:?}");
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn new_values_converge_like_a_new_set_up_however_they_change() {
+    let coefficient = |step: usize, x: [f64; 3]| {
+        let islands = if x.iter().all(|x| (2.7 * x).fract() < 0.6) { 100.0 } else { 1.0 };
+        [1.0, 1e6 * (1.0 + x[0]), (7.0 * x[1]).exp(), islands, 0.01][step]
+    };
+    on_ranks(3, |comm| {
+        let solid = blocks(NearNull::rigid_body(3, &elasticity(comm, [8; 3], |_| 1.0)?.1));
+        for kind in [AmgKind::Symmetric, AmgKind::Nonsymmetric, solid] {
+            let mut kept = Cycles::new(kind.clone(), true);
+            for step in 0..5 {
+                let k = |x| coefficient(step, x);
+                let a = match kind {
+                    AmgKind::Symmetric => transport(comm, (24, 3), k, |_| [0.0; 3])?,
+                    AmgKind::Nonsymmetric => transport(comm, (96, 2), k, vortex)?,
+                    AmgKind::Blocks(_) => elasticity(comm, [8; 3], k)?.0,
+                };
+                let (updated, fresh) = (iterations_of(&mut kept, &a)?, iterations(kind.clone(), &a)?);
+                assert!(2 * updated <= 3 * fresh, "step {step}: {updated} iterations against {fresh}");
+            }
+        }
+        Ok(())
+    });
+}
+
+/// A dense row that spread to the others would make 10⁹ entries here.
+#[test]
+fn matrices_that_are_no_meshes_are_solved() {
+    for ranks in [1, 4] {
+        on_ranks(ranks, |comm| {
+            let rows = &Layout::new(comm, 20_000 * ((comm.rank() + 1) % 3))?;
+            let diagonal = Matrix::from_fn(rows, rows, |i, row| row.push((rows.owned().start + i as u64, 2.0)))?;
+            for a in [arrow(comm, 20_000, 0.0)?, arrow(comm, 60_000, 100.0)?, expander(comm, 5)?, diagonal] {
+                for kind in [AmgKind::Symmetric, AmgKind::Nonsymmetric, blocks(NearNull::constants(1))] {
+                    assert!(iterations(kind, &a)? <= 40);
+                }
+            }
+            Ok(())
+        });
+    }
+}
