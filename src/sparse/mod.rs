@@ -38,7 +38,7 @@ pub struct SparseMatrix {
     given: Layout,
     placement: Placement,
     block_size: usize,
-    near_null: Vec<Vec<f64>>,
+    near_null: Option<NearNull>,
 }
 
 impl SparseMatrix {
@@ -51,17 +51,25 @@ impl SparseMatrix {
                 true => Spread::new(&checked, arrays.values()).map(|(spread, part)| (Some(Arc::new(spread)), part))?,
                 false => (None, Pattern::new(&checked, arrays.values())?),
             };
-            Ok(Self { matrix, pattern, given, placement: Placement(spread), block_size, near_null: Vec::new() })
+            let near_null = (block_size > 1).then(|| NearNull::constants(block_size));
+            Ok(Self { matrix, pattern, given, placement: Placement(spread), block_size, near_null })
         })
     }
 
     /// Adds vectors that the matrix nearly annihilates, such as rigid-body modes, for AMG to keep.
     pub fn near_null(self, vectors: &[impl AsRef<[f64]>]) -> Result<Self> {
-        let near_null = self.comm().together(|| {
+        let kept: Vec<_> = self.comm().together(|| {
             self.ensure_same_count(vectors.len())?;
             vectors.iter().map(|vector| self.kept("a near-null vector", vector.as_ref())).collect()
         })?;
-        Ok(Self { near_null, ..self })
+        Ok(if kept.is_empty() { self } else { Self { near_null: Some(NearNull::new(self.block_size, &kept)), ..self } })
+    }
+
+    /// Takes the translations and rotations of elasticity as those vectors. The block size is the
+    /// dimension, and the coordinates come node by node: `x₀, y₀, z₀, x₁, …`.
+    pub fn rigid_body(self, coordinates: &[f64]) -> Result<Self> {
+        let kept = self.comm().together(|| self.kept("the list of coordinates", coordinates))?;
+        Ok(Self { near_null: Some(NearNull::rigid_body(self.block_size, &kept)), ..self })
     }
 
     /// Replaces the values. They come in the order of the arrays that the matrix was made from.
@@ -154,10 +162,7 @@ impl Parts for SparseMatrix {
     }
 
     fn near_null(&self) -> Option<NearNull> {
-        match self.near_null[..] {
-            [] => (self.block_size > 1).then(|| NearNull::constants(self.block_size)),
-            _ => Some(NearNull::new(self.block_size, &self.near_null)),
-        }
+        self.near_null.clone()
     }
 
     fn auxiliary(&self) -> Result<Option<Auxiliary>> {

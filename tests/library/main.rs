@@ -1,5 +1,6 @@
 //! Tests of the `halogrid` crate as a user's program sees it, with ranks as threads.
 
+mod amg;
 #[path = "../common/mod.rs"]
 mod common;
 mod examples;

@@ -91,7 +91,7 @@ fn elasticity_grows_by_less_than_half_over_three_refinements() {
 }
 
 #[test]
-fn only_the_span_of_the_near_null_vectors_counts() {
+fn near_null_vectors_may_be_dependent_and_badly_scaled() {
     on_ranks(1, |comm| {
         let (a, coordinates) = elasticity(comm, [16, 4, 4], |_| 1.0)?;
         // About a far point, in other units, and each rotation twice.
@@ -102,7 +102,8 @@ fn only_the_span_of_the_near_null_vectors_counts() {
         };
         let expected = iterations(blocks(NearNull::rigid_body(3, &coordinates)), &a)?;
         let found = iterations(blocks(NearNull::new(3, &Vec::from_iter((0..9).map(mode)))), &a)?;
-        assert!(found.abs_diff(expected) <= 2, "{found} is not {expected}");
+        // Dependent vectors leave empty coarse rows, which count in a level's size and so may add a level.
+        assert!(found <= expected + 4, "{found} against {expected}");
         Ok(())
     });
 }
