@@ -19,8 +19,8 @@ use crate::space::{Essential, in_order, runs};
 const RUN_ENTRIES: usize = 1 << 21;
 const RUN_CELLS: RangeInclusive<usize> = 8..=1 << 15;
 
-/// An entry of the matrix, and its copy while the rows are joined.
-const ENTRY_BYTES: f64 = 24.0;
+/// An entry of the matrix, and its share of the rows that are being joined.
+const ENTRY_BYTES: f64 = 16.0;
 
 /// Sets a cell's matrix and its load.
 pub(super) type Integrate<'a> = dyn Fn(usize, &mut Work, &mut [f64], &mut [f64]) -> Result<()> + Sync + 'a;
@@ -46,9 +46,8 @@ pub(super) fn assemble(
         let rhs = rhs.split_off_mut(..rows.len()).unwrap_or_default();
         Task { cells, guests, rows, rhs }
     });
-    let tasks = tasks.collect::<Vec<_>>().into_par_iter();
-    let scratch = Scratch::default();
-    let blocks = tasks.map(|mut task| {
+    let (mut tasks, scratch) = (Vec::from_iter(tasks), Scratch::default());
+    let rows_of = |task: &mut Task| {
         scratch.with(
             || Buffers::new(space),
             |buffers| {
@@ -56,8 +55,10 @@ pub(super) fn assemble(
                 Ok(task.sum_rows(essential, lift, buffers))
             },
         )
-    });
-    Matrix::from_slots(space.layout(), space.halo(), in_order(blocks)?)
+    };
+    let waves =
+        tasks.chunks_mut(2 * rayon::current_num_threads()).map(|wave| in_order(wave.par_iter_mut().map(rows_of)));
+    Matrix::from_waves(space.layout(), space.halo(), waves)
 }
 
 /// Refuses a matrix that cannot fit. If a crude bound leaves doubt, a few runs tell its density.

@@ -121,12 +121,26 @@ pub(super) fn by_entries<'a, T: Send>(
 
 /// The matrix of these blocks. Each of its arrays is written once, by all threads.
 pub(crate) fn join(blocks: Vec<Block>, column_count: usize) -> Result<Csr<Cpu>> {
-    let entries = checked_entries(blocks.iter().map(|block| block.values.len() as u64).sum())?;
-    let rows = blocks.iter().map(|block| block.ends.len()).sum::<usize>();
-    let (mut offsets, mut columns, mut values) =
-        (Vec::with_capacity(rows + 1), Vec::with_capacity(entries), Vec::with_capacity(entries));
-    offsets.push(0);
-    let mut all = (VecWriter::new(&mut offsets), VecWriter::new(&mut columns), VecWriter::new(&mut values));
+    let mut matrix = Csr { offsets: vec![0], columns: Vec::new(), values: Vec::new(), column_count };
+    append(&mut matrix, blocks, 0).map(|()| matrix)
+}
+
+/// Adds the rows of these blocks. If the arrays must grow, they get room for `all_rows` like those so far.
+pub(crate) fn append(matrix: &mut Csr<Cpu>, blocks: Vec<Block>, all_rows: usize) -> Result<()> {
+    /// The first rows may be short ones, at a boundary. Room that is never written costs no memory.
+    const SLACK: f64 = 1.3;
+    let entries = blocks.iter().map(|block| block.values.len() as u64).sum::<u64>();
+    let entries = checked_entries(matrix.entries() as u64 + entries)?;
+    let rows = matrix.rows() + blocks.iter().map(|block| block.ends.len()).sum::<usize>();
+    let Csr { offsets, columns, values, .. } = matrix;
+    offsets.reserve_exact(rows.max(all_rows) + 1 - offsets.len());
+    if entries > columns.capacity().min(values.capacity()) {
+        let to_come = SLACK * entries as f64 / rows as f64 * all_rows.saturating_sub(rows) as f64;
+        let more = entries + to_come as usize - values.len();
+        columns.reserve_exact(more);
+        values.reserve_exact(more);
+    }
+    let mut all = (VecWriter::new(offsets), VecWriter::new(columns), VecWriter::new(values));
     let parts = Vec::from_iter(blocks.into_iter().map(|block| {
         let (rows, entries) = (block.ends.len(), block.values.len());
         (block, all.0.take_shard(rows), all.1.take_shard(entries), all.2.take_shard(entries))
@@ -143,5 +157,5 @@ pub(crate) fn join(blocks: Vec<Block>, column_count: usize) -> Result<Csr<Cpu>> 
         all.1.return_shard(columns);
         all.2.return_shard(values);
     }
-    Ok(Csr { offsets, columns, values, column_count })
+    Ok(())
 }

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 pub(crate) use self::operator::Operator;
 use crate::Cpu;
 use crate::backend::{Counted, Memory, Scaling, Terms};
-use crate::cpu::blocks::{Block, fill_blocks, join};
+use crate::cpu::blocks::{Block, append, fill_blocks, join};
 use crate::csr::Csr;
 
 /// A sparse matrix whose rows are spread over the ranks.
@@ -66,8 +66,20 @@ fn push_summed(block: &mut Block<u64>, entries: &mut Vec<(u64, f64)>) {
 impl Matrix {
     /// Joins blocks that hold this rank's rows in order, with the slots of `columns`.
     pub fn from_slots(rows: &Layout, columns: &Halo, blocks: Vec<Rows<u32>>) -> Result<Self> {
+        Self::from_waves(rows, columns, [Ok(blocks)])
+    }
+
+    /// The same for blocks that are made a few at a time, so that they never take up much memory.
+    pub fn from_waves(
+        rows: &Layout,
+        columns: &Halo,
+        waves: impl IntoIterator<Item = Result<Vec<Rows<u32>>>>,
+    ) -> Result<Self> {
         rows.comm().together(|| {
-            let local = join(blocks.into_iter().map(|rows| rows.0).collect(), columns.slots())?;
+            let mut local = join(Vec::new(), columns.slots())?;
+            for blocks in waves {
+                append(&mut local, blocks?.into_iter().map(|rows| rows.0).collect(), rows.owned_len())?;
+            }
             let (rank, given, expected) = (rows.comm().rank(), local.rows(), rows.owned_len());
             ensure_input!(given == expected, "rank {rank} gave {given} rows, but owns {expected}");
             Ok(Self::new(&Cpu, rows, columns.clone(), local))
