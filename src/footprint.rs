@@ -66,11 +66,11 @@ impl Footprint {
     /// The grad-div problem in H(div), after `mesh` is refined `times` times.
     pub fn hdiv(mesh: &Mesh, times: usize, order: usize) -> Result<Self> {
         Self::on_mesh(mesh, times, order, |shape| match shape {
-            Shape::Hexahedron => (3.0, [720.0, 1280.0].map(|peak| Cost::measured(peak, 11.0))),
+            Shape::Hexahedron => (3.0, [490.0, 1280.0].map(|peak| Cost::measured(peak, 11.0))),
             // A tetrahedron has p (p + 1)² / 2 unknowns.
             _ => {
                 let density = 0.5 * (1.0 + 1.0 / order as f64).powi(2);
-                (density, [540.0, 1040.0].map(|peak| Cost::measured(peak, 7.0)))
+                (density, [400.0, 1040.0].map(|peak| Cost::measured(peak, 7.0)))
             }
         })
     }
@@ -152,8 +152,8 @@ mod tests {
         let grid = |n| Grid::new(&comm, [n; 3]).map(|grid| Footprint::stencil(&grid, true));
         let hdiv = Footprint::hdiv(&fichera, 7, 1)?;
         for (job, is_algebraic) in [(grid(1024)?, false), (grid(512)?, true), (hdiv, false), (hdiv, true)] {
-            assert!((16.0 * GIB..85e9).contains(&job.gpu_bytes(is_algebraic)), "{job:?}");
-            assert!((24.0 * GIB..128.0 * GIB).contains(&job.cpu_bytes(is_algebraic)), "{job:?}");
+            assert!((12.0 * GIB..85e9).contains(&job.gpu_bytes(is_algebraic)), "{job:?}");
+            assert!((16.0 * GIB..128.0 * GIB).contains(&job.cpu_bytes(is_algebraic)), "{job:?}");
         }
         assert!(grid(1024)?.gpu_bytes(true) > 85e9 && grid(1250)?.gpu_bytes(false) > 85e9);
         Ok(())

@@ -134,8 +134,10 @@ impl Solver {
         ensure_input!(self.runs > 0, "0 runs solve nothing; repeat at least once");
         let (scene, b) = (self.scene(system)?, &system.placement().placed("the right-hand side", b)?);
         let (x, convergence) = match scene.device.gpu() {
-            None => self.fastest(&Cpu, system, b),
-            Some(gpu) => self.fastest(gpu, system, b),
+            // Only the host makes tentative levels in less time than its AMG takes.
+            None => self
+                .fastest(&Cpu, system, b, || Ok(Levels { tentative: system.tentative_levels()?, ..system.levels()? })),
+            Some(gpu) => self.fastest(gpu, system, b, || system.levels()),
         }?;
         Ok((scene, x, convergence))
     }
@@ -150,7 +152,8 @@ impl Solver {
     }
 
     fn kept_on<B: Backend>(&self, backend: &B, system: &dyn Parts) -> Result<linalg::Setup<B>> {
-        let (given, seconds) = self.with_levels(backend, system, &self.upload(backend, system)?)?;
+        let (given, seconds) =
+            self.with_levels(backend, system.layout().comm(), &self.upload(backend, system)?, || system.levels())?;
         let mut setup = linalg::Setup::new(&Solve { expects_updates: true, ..self.solve.clone() }, given)?;
         setup.seconds().setup += seconds;
         Ok(setup)
@@ -172,22 +175,34 @@ impl Solver {
     }
 
     /// Levels serve only the solver, so the seconds of building and uploading them are set-up.
-    fn with_levels<B: Backend>(&self, backend: &B, system: &dyn Parts, given: &Given<B>) -> Result<(Given<B>, f64)> {
+    fn with_levels<B: Backend>(
+        &self,
+        backend: &B,
+        comm: &Comm,
+        given: &Given<B>,
+        levels: impl Fn() -> Result<Levels>,
+    ) -> Result<(Given<B>, f64)> {
         if self.is_algebraic || given.is_stencil() {
             return Ok((given.clone(), 0.0));
         }
-        let now = || idle_instant(backend, system.layout().comm());
-        let (start, levels) = (now()?, system.levels()?.upload(backend)?);
+        let now = || idle_instant(backend, comm);
+        let (start, levels) = (now()?, levels()?.upload(backend)?);
         Ok((given.clone().hints(levels), (now()? - start).as_secs_f64()))
     }
 
     /// The solution on the host, with the times of the fastest run.
-    fn fastest<B: Backend>(&self, backend: &B, system: &dyn Parts, b: &[f64]) -> Result<(Vec<f64>, Convergence)> {
+    fn fastest<B: Backend>(
+        &self,
+        backend: &B,
+        system: &dyn Parts,
+        b: &[f64],
+        levels: impl Fn() -> Result<Levels>,
+    ) -> Result<(Vec<f64>, Convergence)> {
         let (comm, arrival) = (system.layout().comm(), Instant::now());
         let (b, given) = (backend.upload(b)?, self.upload(backend, system)?);
         let uploading = (idle_instant(backend, comm)? - arrival).as_secs_f64();
         let run = || {
-            let (given, seconds) = self.with_levels(backend, system, &given)?;
+            let (given, seconds) = self.with_levels(backend, comm, &given, &levels)?;
             let mut setup = linalg::Setup::new(&self.solve, given)?;
             setup.seconds().setup += seconds;
             setup.solve(&b)

@@ -6,7 +6,7 @@ use halogrid_comm::{Layout, Result};
 use halogrid_discretization::{Field, GridField, GridSystem, Hybrid, System};
 use halogrid_linalg::backend::VectorOps;
 use halogrid_linalg::stencil::Stencil;
-use halogrid_linalg::{Auxiliary, Cpu, Levels, Matrix, NearNull};
+use halogrid_linalg::{Auxiliary, Cpu, Level, Levels, Matrix, NearNull};
 
 use crate::Footprint;
 use crate::sparse::Placement;
@@ -55,6 +55,9 @@ pub trait Parts {
     }
     fn auxiliary(&self) -> Result<Option<Auxiliary>>;
     fn levels(&self) -> Result<Levels>;
+    fn tentative_levels(&self) -> Result<Vec<Level>> {
+        Ok(Vec::new())
+    }
 }
 
 impl Solvable for System {
@@ -101,6 +104,10 @@ impl Parts for System {
 
     fn levels(&self) -> Result<Levels> {
         self.levels()
+    }
+
+    fn tentative_levels(&self) -> Result<Vec<Level>> {
+        self.tentative_levels()
     }
 }
 

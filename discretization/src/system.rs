@@ -11,6 +11,9 @@ use crate::space::Essential;
 use crate::transfer::{derivative, embedding, vertex_interpolation};
 use crate::{Field, Space};
 
+/// AMG sets up this many unknowns in a few milliseconds.
+const FEW_UNKNOWNS: u64 = 4000;
+
 /// The symmetric linear system of a [`Form`](crate::Form), for the correction to its essential
 /// values. Essential unknowns have rows and columns of the identity, and a zero right-hand side.
 pub struct System {
@@ -61,15 +64,34 @@ impl System {
                     if let Some(nest) = nest(&fine.space, &coarse) {
                         let is_large = coarse.space.unknowns() > Levels::DENSE_ROWS;
                         let coarsest = if is_large { auxiliary(&coarse)? } else { None };
-                        return Ok(Levels { levels, nest: Some(nest.into()), coarsest });
+                        return Ok(Levels { levels, nest: Some(nest.into()), coarsest, ..Levels::default() });
                     }
                 }
                 let Some(coarse) = coarser(fine)? else {
-                    return Ok(Levels { levels, nest: None, coarsest: auxiliary(fine)? });
+                    return Ok(Levels { levels, coarsest: auxiliary(fine)?, ..Levels::default() });
                 };
                 let potential = potentials(fine)?.map(|source| derivative(fine, &source));
                 let (prolongation, potential) = (embedding(fine, &coarse)?, potential.transpose()?);
                 levels.push(Level { prolongation, potential });
+                coarsest = Some(coarse);
+            }
+        })
+    }
+
+    /// In H1 of order 1, the steps that undo the mesh's refinements, down to where AMG costs little.
+    #[doc(hidden)]
+    pub fn tentative_levels(&self) -> Result<Vec<Level>> {
+        let (space, mut levels, mut coarsest) = (self.space(), Vec::new(), None);
+        let is_worthwhile = |fine: &Essential| {
+            let is_lowest_h1 = (space.family(), space.order()) == (Family::H1, 1);
+            is_lowest_h1 && fine.space.unknowns() > FEW_UNKNOWNS
+        };
+        space.comm().together(|| {
+            loop {
+                let fine = coarsest.as_ref().unwrap_or(&self.essential);
+                let Some(mesh) = fine.space.mesh().coarser().filter(|_| is_worthwhile(fine)) else { return Ok(levels) };
+                let coarse = related(fine, mesh, Family::H1, 1)?;
+                levels.push(Level { prolongation: embedding(fine, &coarse)?, potential: None });
                 coarsest = Some(coarse);
             }
         })

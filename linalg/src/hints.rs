@@ -39,11 +39,14 @@ pub struct Levels<B: Memory = Cpu> {
     /// The auxiliary spaces of the coarsest one, in H(div) and H(curl). Below a nest they are left
     /// out if it has no more than [`Levels::DENSE_ROWS`] unknowns.
     pub coarsest: Option<Auxiliary<B>>,
+    /// In place of all the rest, steps in H1. They cost less to set up than AMG, but do not suit
+    /// stretched cells or jumps, so the solver goes on with AMG if they converge slowly.
+    pub tentative: Vec<Level<B>>,
 }
 
 impl<B: Memory> Default for Levels<B> {
     fn default() -> Self {
-        Self { levels: Vec::new(), nest: None, coarsest: None }
+        Self { levels: Vec::new(), tentative: Vec::new(), nest: None, coarsest: None }
     }
 }
 
@@ -74,6 +77,7 @@ impl Levels {
         };
         Ok(Levels {
             levels: self.levels.iter().map(level).collect::<Result<_>>()?,
+            tentative: self.tentative.iter().map(level).collect::<Result<_>>()?,
             nest: self.nest.as_ref().map(|nest| nest.upload(backend).map(Rc::new)).transpose()?,
             coarsest: self.coarsest.as_ref().map(auxiliary).transpose()?,
         })

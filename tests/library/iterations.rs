@@ -3,6 +3,7 @@
 
 use halogrid::{Boundary, Comm, Device, Error, Form, Mesh, Point, Result, Shape, Solver, Space};
 
+use crate::common::assert_close;
 use crate::on_ranks;
 
 type Domain = fn(&Comm) -> Result<Mesh>;
@@ -128,5 +129,22 @@ fn a_tolerance_below_round_off_is_explained() {
     for is_algebraic in [false, true] {
         let result = Case { beta: [1e-8; 2], ranks: 2, rtol: 1e-10, ..PLAIN }.iterations(2, true, is_algebraic);
         assert!(matches!(&result, Err(Error::NotConverged(why)) if why.contains("round-off")), "{result:?}");
+    }
+}
+
+#[test]
+fn the_cpu_takes_a_meshs_levels_in_h1_unless_its_cells_are_stretched() {
+    for (ranks, height, method) in [(1, 1.0, "nested spaces"), (3, 1.0, "nested spaces"), (1, 0.01, "AMG")] {
+        let [default, algebraic] = on_ranks(ranks, |comm| {
+            let mesh = Mesh::cuboid(comm, Shape::Hexahedron, [3; 3], [1.0, height, height.sqrt()])?.refined(3)?;
+            let form =
+                Form::new(&Space::h1(&mesh, 1)?).grad_grad(1.0).source(|[x, y, z]: Point| (40.0 * x).sin() + y * z);
+            let system = form.essential(Boundary::All, 0.0).assemble()?;
+            let solve =
+                |is_algebraic| Solver::new().rtol(1e-7).algebraic(is_algebraic).on(Device::cpu()).solve(&system);
+            Ok([solve(false)?.1, solve(true)?.1])
+        });
+        assert!(default.method.contains(method) && (height < 1.0 || default.iterations <= 8), "{default}");
+        assert_close(default.solution_norm2, algebraic.solution_norm2, 1e-5, method);
     }
 }

@@ -15,9 +15,8 @@ use crate::backend::{Backend, Real, Scaling};
 use crate::matrix::Operator;
 use crate::{Auxiliary, Level, Levels};
 
-/// The degree of the smoother on nested spaces. Two is a little faster on cubes, and much slower
-/// on tetrahedra and at high order.
-const DEGREE: usize = 3;
+/// The degree of the smoother on nested spaces, and on tentative ones. At high order two is much slower.
+const DEGREES: [usize; 2] = [3, 2];
 /// The highest degree of the polynomial that sharpens ADS or AMS as a coarse solver.
 const MOST_SHARPENING: f64 = 16.0;
 /// In double precision this fraction of the diagonal is added to an H(div) or H(curl) matrix, so
@@ -39,6 +38,14 @@ pub(crate) fn preconditioner<B: Backend, T: Real>(problem: &Problem<B>, hints: &
     build(problem)
 }
 
+/// Multigrid over [`Levels::tentative`], with AMG below them.
+pub(crate) fn tentative<B: Backend, T: Real>(problem: &Problem<B>, levels: &[Level<B>]) -> Result<Boxed<B, T>> {
+    match levels.split_first() {
+        Some((level, coarser)) => cycle(problem, level, DEGREES[1], |coarse| tentative(coarse, coarser)),
+        None => amg(problem, Smoothing::Full, 0),
+    }
+}
+
 fn has_potentials<B: Backend>(hints: &Levels<B>) -> bool {
     hints.nest.is_some() || hints.coarsest.is_some()
 }
@@ -48,7 +55,7 @@ fn solver<B: Backend, T: Real>(problem: &Problem<B>, hints: &Levels<B>, depth: u
     match (hints.levels.get(depth), &hints.nest) {
         _ if !has_potentials(hints) && depth == hints.depth() => amg(problem, Smoothing::Full, 0),
         _ if has_potentials(hints) && depth > 0 && problem.global_rows() <= Levels::DENSE_ROWS => exact(problem),
-        (Some(level), _) => cycle(problem, level, |coarse| solver(coarse, hints, depth + 1)),
+        (Some(level), _) => cycle(problem, level, DEGREES[0], |coarse| solver(coarse, hints, depth + 1)),
         (None, Some(nest)) => flux_multigrid(problem, nest, hints.coarsest.as_ref()),
         (None, None) => coarsest_solver(problem, hints.coarsest.as_ref()),
     }
@@ -57,6 +64,7 @@ fn solver<B: Backend, T: Real>(problem: &Problem<B>, hints: &Levels<B>, depth: u
 fn cycle<B: Backend, T: Real>(
     problem: &Problem<B>,
     level: &Level<B>,
+    degree: usize,
     coarse_solver: impl FnOnce(&Problem<B>) -> Result<Boxed<B, T>>,
 ) -> Result<Boxed<B, T>> {
     let scaled = problem.scaled()?;
@@ -71,7 +79,7 @@ fn cycle<B: Backend, T: Real>(
         let both: &mut Boxed<B, T> = hiptmair.insert(Box::new(Additive { jacobi_weight: 1.0 / top, corrections }));
         top = *preconditioned_spectrum(problem, &scaled, both, &noise, CAREFUL)?.end();
     }
-    let smoother = Chebyshev::smoother(problem, scaled, hiptmair, top, DEGREE)?;
+    let smoother = Chebyshev::smoother(problem, scaled, hiptmair, top, degree)?;
     let correction = Correction::galerkin(problem, &level.prolongation, coarse_solver)?;
     Ok(Box::new(Cycle { smoother, correction }))
 }

@@ -24,7 +24,7 @@ use halogrid_comm::Result;
 pub use self::amg::AmgKind;
 pub(crate) use self::amg::{Amg, DENSE_ROWS};
 use self::correction::Correction;
-pub(crate) use self::hierarchy::preconditioner;
+pub(crate) use self::hierarchy::{preconditioner, tentative};
 pub(crate) use self::polynomial::polynomial;
 pub(crate) use self::structured::{Structured, box_of};
 use crate::Matrix;

@@ -18,8 +18,9 @@ use crate::krylov::{Bicgstab, Cg, Gmres, Iteration, Minres, Patience, Prepared, 
 use crate::multigrid::{self, Amg, AmgKind, Boxed, DENSE_ROWS, Problem, Structured, box_of, polynomial};
 use crate::stencil::{Links, Stencil};
 
-/// Structured multigrid is given up if an iteration does not cut the residual by this factor.
-const STRUCTURED_PACE: f64 = 0.33;
+/// Multigrid is given up if an iteration does not cut the residual by this factor: on a stencil, and
+/// on tentative levels, whose successor has a dearer set-up.
+const PACES: [f64; 2] = [0.33, 0.5];
 /// The iterations in which the residual must halve: with a preconditioner that should do so much
 /// sooner, and with a weak one.
 const PATIENCE: [usize; 2] = [200, 2000];
@@ -74,6 +75,9 @@ impl<B: Backend> Builder<'_, B> {
         let (space, plan) = (&self.equation.space, self.plan);
         let a = match (&self.equation.form, plan.cycle) {
             (Form::Stencil(_, a), _) => return self.structured(a).map(Some),
+            (Form::Sparse(a), Cycle::Structured) if !self.given.hints.tentative.is_empty() => {
+                return self.on_diagonal(a, Self::tentative).map(Some);
+            }
             (Form::Sparse(a), Cycle::Structured) => {
                 let stencil = box_of(a)?.map(|shape| space.backend.as_stencil(a.local(), shape)).transpose()?;
                 return stencil.flatten().map(|stencil| self.structured(&stencil)).transpose();
@@ -122,6 +126,11 @@ impl<B: Backend> Builder<'_, B> {
             self.symbolic = None;
         }
         self.finish(Prepared::new(space, m, Some(problem.summary.inverse))?.recorded(space)?, &name)
+    }
+
+    fn tentative(&mut self, problem: &Problem<B>) -> Result<(Boxed<B, f32>, String)> {
+        let levels = &self.given.hints.tentative;
+        Ok((multigrid::tentative(problem, levels)?, format!("multigrid on {} nested spaces", levels.len() + 1)))
     }
 
     fn multigrid<T: Real>(&mut self, problem: &Problem<B>) -> Result<(Boxed<B, T>, String)> {
@@ -185,7 +194,8 @@ impl<B: Backend> Builder<'_, B> {
             self.plan.preconditioner,
             Preconditioner::None | Preconditioner::Jacobi | Preconditioner::Chebyshev
         );
-        let pace = (self.plan.cycle == Cycle::Structured).then_some(STRUCTURED_PACE);
+        let pace = PACES[usize::from(!self.given.hints.tentative.is_empty())];
+        let pace = (self.plan.cycle == Cycle::Structured).then_some(pace);
         Ok(Stage {
             iteration,
             name: format!("{method} with {name}, in {} precision", if T::IS_SINGLE { "mixed" } else { "double" }),
