@@ -4,6 +4,7 @@ use halogrid_comm::{Comm, Launch, Layout, Result};
 use halogrid_gpu::Gpu;
 use halogrid_linalg::backend::{Backend, Memory, Order, Real, Scaling, Terms};
 use halogrid_linalg::stencil::{Links, Stencil, link_shape, volume};
+use halogrid_linalg::survey::kind::FREE;
 use halogrid_linalg::{Cpu, Csr, Given, Matrix, Outcome, Solve};
 
 fn gpus() -> Result<Vec<Gpu>> {
@@ -73,6 +74,50 @@ fn vector_operations_agree() -> Result<()> {
     for count in [0, 1, 1_100_003] {
         assert_same!(1e-4, vector_operations::<f32>(count));
         assert_same!(1e-11, vector_operations::<f64>(count));
+    }
+    Ok(())
+}
+
+fn batched_operations(on: &impl Backend, count: usize) -> Result<Vec<f64>> {
+    let vectors = (0..11).map(|seed| on.upload(&random_vector(seed, count))).collect::<Result<Vec<_>>>()?;
+    let mut w = on.upload(&random_vector(20, count))?;
+    on.weigh(2.0, &vectors[0], &vectors[1], -0.5, &mut w)?;
+    let squared = on.combine(&Vec::from_iter(random_vector(21, 11).into_iter().zip(&vectors)), &mut w)?;
+    Ok([on.dots(&vectors, &w)?, vec![squared, on.absolute_sum(&w)?], on.download(&w)?].concat())
+}
+
+#[test]
+fn batched_vector_operations_agree() -> Result<()> {
+    for count in [0, 1, 70_001] {
+        assert_same!(1e-10, batched_operations(count));
+    }
+    Ok(())
+}
+
+fn surveyed(on: &impl Backend, a: &Csr<Cpu>) -> Result<Vec<f64>> {
+    let (a, scale) = (a.upload(on)?, Vec::from_iter((0..1010).map(|slot| random(slot, 4) as f64)));
+    let (scale, ghost_ids) = (on.upload(&scale)?, on.upload(&Vec::from_iter(0..10))?);
+    let mut numbers = flattened(on, &on.mend(&a, &scale, 7.0)?)?;
+    for scale in [None, Some(&scale)] {
+        let survey = on.survey(&a, 10, &ghost_ids, scale, 0.5)?;
+        numbers.extend(survey.tally.sums.into_iter().chain(survey.tally.maxima.map(|top| top.min(1e300))));
+        numbers.extend(on.download(&on.row_factors(&survey, FREE, 1, FREE)?)?);
+        numbers.extend(
+            [on.download(&survey.kinds)?, on.balanced_pieces(&a, &survey.kinds)?].concat().into_iter().map(f64::from),
+        );
+        numbers.push(f64::from(on.are_equal(&survey.kinds, &on.survey(&a, 10, &ghost_ids, None, 0.5)?.kinds)?));
+    }
+    Ok(numbers)
+}
+
+#[test]
+fn surveys_agree_on_random_rows_and_on_floating_pieces() -> Result<()> {
+    // Each row is tied to another of its residue modulo 7, and one residue is held.
+    let row =
+        |i: u32| [(i, if i == 3 { 2.0 } else { 1.0 }), ((i + 7 * (1 + random(i as usize, 99) as u32)) % 994, -1.0)];
+    for a in [random_matrix(1000, 1010, 3)?, random_matrix(1000, 1010, 20)?, Csr::from_rows((0..1000).map(row), 1010)?]
+    {
+        assert_same!(1e-10, surveyed(&a));
     }
     Ok(())
 }

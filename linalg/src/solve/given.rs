@@ -68,6 +68,13 @@ impl<B: Backend> Given<B> {
         }
     }
 
+    /// This rank's part of each near-null vector.
+    pub(super) fn near_null_vectors(&self) -> Result<Vec<Vec<f64>>> {
+        let (Form::Sparse(a), Some(vectors)) = (&self.form, &self.near_null) else { return Ok(Vec::new()) };
+        let (values, count) = (vectors.interleaved(a.row_layout())?, vectors.count());
+        Ok((0..count).map(|k| values.iter().skip(k).step_by(count).copied().collect()).collect())
+    }
+
     /// The id of this rank's first row.
     pub(super) fn first_row(&self) -> u64 {
         if let Form::Sparse(a) = &self.form { a.row_layout().owned().start } else { 0 }

@@ -46,6 +46,8 @@ pub struct Setup<B: Backend> {
     /// What the last values left for the next plan, and whether the stage was made with such.
     symbolic: Option<Symbolic<B>>,
     is_refreshed: bool,
+    /// Whether structured multigrid has had its trial on these values.
+    is_proven: bool,
     /// The time spent since the last solve ended.
     seconds: Spent,
 }
@@ -78,6 +80,7 @@ impl<B: Backend> Setup<B> {
                 given_up: Vec::new(),
                 symbolic: None,
                 is_refreshed: false,
+                is_proven: false,
                 seconds: Spent::default(),
             };
             setup.complete(start, Spent::default()).map(|()| setup)
@@ -97,7 +100,7 @@ impl<B: Backend> Setup<B> {
             let equation = Equation::new(&given)?;
             let plans = ladder(&self.solve, &given, equation.facts)?;
             let resumes = equation.facts == self.equation.facts && equation.form.has_pattern_of(&self.equation.form)?;
-            (self.given, self.equation, self.ladder) = (given, equation, plans);
+            (self.given, self.equation, self.ladder, self.is_proven) = (given, equation, plans, false);
             if let (Some(symbolic), true) = (old_stage, resumes) {
                 (self.symbolic, self.next) = (symbolic, self.next - 1);
                 self.go_on()?;
@@ -111,6 +114,9 @@ impl<B: Backend> Setup<B> {
         self.equation.notes.iter().for_each(|note| tracing::info!("{note}"));
         self.ensure_stage()?;
         self.probe()?;
+        if self.solve.method == Method::Richardson {
+            self.prove_cycle()?;
+        }
         let assembling = self.seconds.assemble - before.assemble;
         self.seconds.setup = before.setup + (self.now()? - start).as_secs_f64() - assembling;
         Ok(())
@@ -174,6 +180,7 @@ impl<B: Backend> Setup<B> {
         self.comm().clone().together(|| {
             self.check_length("the result", z)?;
             self.ensure_stage()?;
+            self.prove_cycle()?;
             let norm = self.measure_rhs(r, Norm::L2)?.norm2;
             let mut stages = self.stage.iter_mut();
             stages.try_for_each(|stage| self.equation.precondition(stage.iteration.preconditioner(), r, norm, z))

@@ -42,6 +42,10 @@ impl<B: Backend> NullSpace<B> {
         })
     }
 
+    pub(super) fn pieces(&self) -> usize {
+        self.names.len()
+    }
+
     pub(super) fn note(&self) -> String {
         let pieces = match self.names.len() {
             1 => "one piece floats".into(),

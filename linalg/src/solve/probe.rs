@@ -1,9 +1,13 @@
-//! Null vectors that only a solve can find: if `Ay = Az`, then `z − y` is one.
+//! What only a trial can tell. If `Ay = Az`, then `z − y` is a null vector; and structured multigrid
+//! suits a coefficient if it keeps its pace.
+
+use std::mem::replace;
 
 use halogrid_comm::{Error, Result};
 
 use super::Setup;
 use super::options::{Norm, Stop, Tolerance};
+use super::plan::Cycle;
 use crate::backend::Backend;
 use crate::krylov::Vector;
 
@@ -26,45 +30,72 @@ impl<B: Backend> Setup<B> {
             }
             self.equation.null.iter_mut().try_for_each(|null| null.learn(&sum))?;
         }
-        if self.given.is_definite || self.solve.is_forced() || self.unknowns() > SEARCHED_ROWS {
+        if self.given.is_definite {
             return Ok(());
         }
-        while self.equation.other_null.len() < MOST_FOUND
-            && let Some(vector) = self.another_null_vector()?
-        {
-            self.equation.other_null.push(vector);
+        // The rows of a loose body sum to zero, so it has shown itself as a floating piece.
+        let is_loose = self.equation.null.is_some();
+        for vector in if is_loose { self.given.near_null_vectors()? } else { Vec::new() } {
+            let vector = self.backend().upload(&vector)?;
+            self.add_if_null(self.equation.space.norm(&vector)?, vector)?;
         }
+        let is_searched = !self.solve.is_forced() && self.unknowns() <= SEARCHED_ROWS;
+        while is_searched && self.equation.other_null.len() < MOST_FOUND {
+            let mut z = self.noise(1 + self.equation.other_null.len())?;
+            let norm = self.equation.space.norm(&z)?;
+            if !(self.keep_null_part(&mut z)? && self.add_if_null(norm, z)?) {
+                break;
+            }
+        }
+        let pieces = self.equation.null.as_ref().map_or(0, |null| null.pieces());
         self.equation.notes.extend(match self.equation.other_null.len() {
             0 => None,
-            MOST_FOUND => Some("the matrix is singular with a large null space: this is one solution of many".into()),
-            count => {
-                Some(format!("the matrix is singular: the solution is kept clear of a null space of dimension {count}"))
-            }
+            MOST_FOUND.. => Some("the matrix is singular with a large null space: this is one solution of many".into()),
+            count => Some(format!(
+                "the matrix is singular: the solution is kept clear of a null space of dimension {}",
+                count + pieces
+            )),
         });
         Ok(())
     }
 
-    fn another_null_vector(&mut self) -> Result<Option<Vector<B>>> {
-        let space = self.equation.space.clone();
-        let (ones, first) = (space.backend.upload(&vec![1.0; space.rows])?, self.given.first_row());
-        let noise = |seed: usize| space.backend.noise(first + seed as u64 * SEARCHED_ROWS, &ones);
-        let mut z = noise(1 + self.equation.other_null.len())?;
-        let before = space.norm(&z)?;
-        if !self.keep_null_part(&mut z)? {
-            return Ok(None);
+    /// A solve leaves structured multigrid if that is slow. A caller who only applies a few cycles
+    /// cannot tell, so this solves once on its behalf.
+    pub(super) fn prove_cycle(&mut self) -> Result<()> {
+        if self.ladder[self.next - 1].cycle != Cycle::Structured || replace(&mut self.is_proven, true) {
+            return Ok(());
         }
+        let (b, mut x) = (self.ones()?, self.equation.space.vector()?);
+        let stop = Stop { tolerance: Tolerance::Relative(1e-8), norm: Norm::L2, max_iterations: Some(20) };
+        self.iterate(&b, &mut x, true, stop)?;
+        self.ensure_stage()
+    }
+
+    fn ones(&self) -> Result<Vector<B>> {
+        self.backend().upload(&vec![1.0; self.equation.space.rows])
+    }
+
+    fn noise(&self, seed: usize) -> Result<Vector<B>> {
+        self.backend().noise(self.given.first_row() + seed as u64 * SEARCHED_ROWS, &self.ones()?)
+    }
+
+    /// Keeps what is new in `z`, if that is a null vector and not mere round-off beside `size`.
+    fn add_if_null(&mut self, size: f64, mut z: Vector<B>) -> Result<bool> {
+        let space = self.equation.space.clone();
         self.equation.remove_null(&mut z)?;
         let norm = space.norm(&z)?;
-        if norm < 1e-5 * before {
-            return Ok(None);
+        if norm <= 1e-5 * size {
+            return Ok(false);
         }
         // Small columns make `Az` small too, but only for a null vector do its terms cancel.
         let [mut unit, mut shuffled, mut image] = space.vectors()?;
         space.axpby(1.0 / norm, &z, 0.0, &mut unit)?;
-        space.backend.weigh(1.0, &noise(0)?, &unit, 0.0, &mut shuffled)?;
-        let mut size =
+        space.backend.weigh(1.0, &self.noise(0)?, &unit, 0.0, &mut shuffled)?;
+        let mut image_norm =
             |x: &Vector<B>| self.equation.product.times(x, &mut image).and_then(|()| self.equation.scaled_norm(&image));
-        Ok((size(&unit)? <= 1e-8 * size(&shuffled)?).then_some(unit))
+        let is_null = image_norm(&unit)? <= 1e-8 * image_norm(&shuffled)?;
+        self.equation.other_null.extend(is_null.then_some(unit));
+        Ok(is_null)
     }
 
     /// `z ← z − y`, and whether `y` was found.

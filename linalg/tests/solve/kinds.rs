@@ -1,10 +1,10 @@
 //! With no options, each kind of awkward matrix and their combinations get the right answer. They
 //! have too many rows for a direct solver or a search for null vectors to be the first choice.
 
-use halogrid_comm::{Error, Result};
-use halogrid_linalg::{Convergence, Method, Preconditioner, Solve};
+use halogrid_comm::{Comm, Error, Result};
+use halogrid_linalg::{Convergence, Given, Method, NearNull, Outcome, Preconditioner, Solve};
 
-use crate::systems::{Sparse, remove, wavy};
+use crate::systems::{Sparse, distance, remove, wavy};
 
 const SIDE: usize = 104;
 const ROWS: usize = SIDE * SIDE;
@@ -106,6 +106,31 @@ fn a_singular_matrix_without_symmetry_gets_its_least_norm_solution() {
     remove(&mut exact, &weights);
     assert_solved(&a, &exact, "GMRES", 400);
     assert!(failure(&a, &Solve::new(1e-10), &[1.0; ROWS]).contains("incompatible"));
+}
+
+#[test]
+fn a_loose_truss_is_cleared_of_the_rigid_motions_that_it_is_given() -> Result<()> {
+    let (side, mut a) = (52, Sparse(vec![Vec::new(); 2 * 52 * 52]));
+    let places = Vec::from_iter((0..side * side).flat_map(|node| [(node % side) as f64, (node / side) as f64]));
+    for (node, [x, y]) in (0..side * side).flat_map(|node| [[1, 0], [0, 1], [1, 1]].map(|step| (node, step))) {
+        if node % side + x < side && node / side + y < side {
+            let (other, [x, y]) = (node + x + side * y, [x as f64, y as f64]);
+            let bar = [(2 * node, x), (2 * node + 1, y), (2 * other, -x), (2 * other + 1, -y)];
+            bar.iter().for_each(|&(i, weight)| a.0[i].extend(bar.map(|(j, value)| (j, weight * value))));
+        }
+    }
+    let (mut exact, rows) = (wavy(a.len()), 0..a.len());
+    let turn = Vec::from_iter(rows.clone().map(|i| (places[i ^ 1] - 25.5) * [-1.0, 1.0][i % 2]));
+    let shifts = [0, 1].map(|axis| Vec::from_iter(rows.clone().map(|i| f64::from(i % 2 == axis))));
+    shifts.iter().chain([&turn]).for_each(|motion| remove(&mut exact, motion));
+    let given = Given::matrix(a.matrix(&Comm::alone())?).near_null(NearNull::rigid_body(2, &places));
+    let Outcome { x, convergence } = Solve::new(1e-10).run(given, &a.times(&exact))?;
+    assert!(
+        distance(&x, &exact) < 1e-5 && convergence.notes.concat().contains("dimension 3"),
+        "{:?}",
+        convergence.notes
+    );
+    Ok(())
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::f64::consts::PI;
 
 use halogrid_comm::{Comm, Error, Launch, Layout, Result};
 use halogrid_linalg::stencil::{Links, Stencil, volume};
-use halogrid_linalg::{Cpu, Given, Matrix, Outcome, Solve};
+use halogrid_linalg::{Cpu, Given, Matrix, Outcome, Setup, Solve, Stop};
 
 /// `−div(k grad u) + mass · u` on a box with unit spacing, in slabs, with `k` at the links' middles.
 fn diffusion(comm: &Comm, shape: [usize; 3], mass: f64, k: impl Fn([f64; 3], usize) -> f64 + Sync) -> Result<Matrix> {
@@ -74,6 +74,17 @@ fn jumps_leave_the_structured_path_for_amg() -> Result<()> {
         "{}",
         outcome.convergence.history.len()
     );
+    Ok(())
+}
+
+#[test]
+fn a_preconditioner_that_is_only_applied_also_leaves_the_structured_path() -> Result<()> {
+    let islands = |x: [f64; 3], _| if x.iter().all(|x| (x / 7.0).fract() > 0.5) { 1e4 } else { 1.0 };
+    let (a, b) = (diffusion(&Comm::alone(), [30; 3], 0.0, islands)?, vec![1.0; 27_000]);
+    let mut setup = Setup::new(&Solve::new(1e-8), Given::matrix(a))?;
+    setup.precondition(&b, &mut vec![0.0; 27_000])?;
+    setup.stop_at(Stop { max_iterations: Some(1), ..Solve::new(1e-8).stop })?;
+    assert!(setup.solve(&b)?.convergence.method.contains("AMG"));
     Ok(())
 }
 

@@ -91,7 +91,7 @@ fn check(seed: u64) -> [bool; 2] {
     }
     let has_empty_row = a.0.iter().any(Vec::is_empty);
     let should_converge = is_solvable && !is_forced && !has_empty_row && condition < 1e4;
-    let (x, found) = match a.solve(if seed % 5 == 0 { 3 } else { 1 }, &solve, &b) {
+    let (x, found) = match a.solve(if seed.is_multiple_of(5) { 3 } else { 1 }, &solve, &b) {
         Ok((x, found)) if found.failure.is_none() => (x, found),
         Ok(_) | Err(Error::Input(_) | Error::NotConverged(_)) => return [false, should_converge],
         Err(error) => panic!("seed {seed}: {error}"),
