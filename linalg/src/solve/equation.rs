@@ -51,16 +51,19 @@ pub(super) struct Measure {
     pub(super) scaled: f64,
 }
 
-fn product<B: Backend>(a: &Matrix<B>) -> Result<Product<B>> {
-    Operator::new(a, &Scaling::NONE).map(Product::Sparse)
+/// It is made faster from an `old` one of the same pattern.
+fn product<B: Backend>(a: &Matrix<B>, old: Option<&Product<B>>) -> Result<Product<B>> {
+    let old = if let Some(Product::Sparse(old)) = old { Some(old) } else { None };
+    Operator::like(old, a, &Scaling::NONE).map(Product::Sparse)
 }
 
 impl<B: Backend> Equation<B> {
-    pub(super) fn new(given: &Given<B>) -> Result<Self> {
+    /// `old` is the product of a matrix with the same pattern.
+    pub(super) fn new(given: &Given<B>, old: Option<&Product<B>>) -> Result<Self> {
         let space = given.space();
         let mut equation = Self {
             product: match &given.form {
-                Form::Sparse(a) => product(a)?,
+                Form::Sparse(a) => product(a, old)?,
                 Form::Stencil(backend, a) => Product::Stencil(backend.clone(), a.clone()),
             },
             form: given.form.clone(),
@@ -79,6 +82,11 @@ impl<B: Backend> Equation<B> {
         Ok(equation)
     }
 
+    /// Whether the matrix to precondition is another than the given one.
+    pub(super) fn is_mended(&self) -> bool {
+        self.mending.is_some()
+    }
+
     fn inspect(&mut self, a: &Matrix<B>) -> Result<()> {
         let (space, found) = (&self.space, Inspection::new(a, &self.product)?);
         (self.facts, self.notes) = (found.facts, found.notes());
@@ -94,7 +102,7 @@ impl<B: Backend> Equation<B> {
         }
         let mended = a.with_local(space.backend.mend(a.local(), &with_ghosts(a, &factors)?, diagonal)?);
         let lift = (found.survey.tally.count(FIXED) > 0).then(|| found.factors(FIXED, 1, FIXED)).transpose()?;
-        self.mending = Some(Mending { product: product(&mended)?, factors, lift, r: space.vector()? });
+        self.mending = Some(Mending { product: product(&mended, None)?, factors, lift, r: space.vector()? });
         self.form = Form::Sparse(Rc::new(mended));
         Ok(())
     }

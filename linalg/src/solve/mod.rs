@@ -68,7 +68,7 @@ impl<B: Backend> Setup<B> {
             solve.check()?;
             given.check()?;
             let start = idle_instant(&space.backend, &space.comm)?;
-            let equation = Equation::new(&given)?;
+            let equation = Equation::new(&given, None)?;
             let mut setup = Self {
                 solve: solve.clone(),
                 ladder: ladder(solve, &given, equation.facts)?,
@@ -97,9 +97,13 @@ impl<B: Backend> Setup<B> {
             given.check()?;
             let (start, before) = (self.now()?, self.seconds);
             let old_stage = self.stage.take().map(|stage| stage.symbolic);
-            let equation = Equation::new(&given)?;
+            let is_alike = given.form.has_pattern_of(&self.given.form)?;
+            let equation = Equation::new(&given, is_alike.then_some(&self.equation.product))?;
             let plans = ladder(&self.solve, &given, equation.facts)?;
-            let resumes = equation.facts == self.equation.facts && equation.form.has_pattern_of(&self.equation.form)?;
+            let is_mended = equation.is_mended() || self.equation.is_mended();
+            let resumes = is_alike
+                && equation.facts == self.equation.facts
+                && (!is_mended || equation.form.has_pattern_of(&self.equation.form)?);
             (self.given, self.equation, self.ladder, self.is_proven) = (given, equation, plans, false);
             if let (Some(symbolic), true) = (old_stage, resumes) {
                 (self.symbolic, self.next) = (symbolic, self.next - 1);
