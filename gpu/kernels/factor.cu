@@ -18,42 +18,39 @@ FUNCTION double usable_pivot(double pivot, CSR(a), u32 row) {
     return fabs(pivot) > TINY_PIVOT * largest ? pivot : largest == 0 ? 1 : copysign(largest, pivot);
 }
 
-// The new number of each entry's column. A ghost's is above all others.
-KERNEL renumber(u32 entries, u32 owned, IN(u32) columns, IN(u32) places, OUT(u32) renumbered) {
-    ITEM(e, entries);
-    renumbered[e] = columns[e] < owned ? places[columns[e]] : owned;
+// Shell's sort, which is an insertion sort on a short row, and far from quadratic on a dense one.
+FUNCTION void sort_row(OUT(u32) columns, OUT(double) values, u32 length) {
+    u32 gap = 1;
+    while (gap < length / 9) gap = 3 * gap + 1;
+    for (; gap > 0; gap /= 3) {
+        for (u32 e = gap; e < length; e++) {
+            const u32 column = columns[e];
+            const double value = values[e];
+            u32 at = e;
+            for (; at >= gap && columns[at - gap] > column; at -= gap) {
+                columns[at] = columns[at - gap];
+                values[at] = values[at - gap];
+            }
+            if (at < e) columns[at] = column, values[at] = value;
+        }
+    }
 }
 
-// The columns of `a` are renumbered already. An entry's place is the number of smaller columns.
-KERNEL permute(u32 rows, u32 shift, CSR(a), IN(u32) old_rows, u32 has_lower, u32 has_upper, OUT(u32) counts,
+KERNEL permute(u32 rows, CSR(a), IN(u32) old_rows, IN(u32) places, u32 has_lower, u32 has_upper, OUT(u32) counts,
                IN(u32) offsets, OUT(u32) columns, OUT(double) values) {
-    TEAM(row, rows, shift);
-    const u32 old = old_rows[row], low = has_lower ? 0 : row, high = has_upper ? rows : row;
-    u32 left = 0, right = 0, found = 0;
-    FOR_SHARE(e, a, old, is_row) {
-        const u32 column = a_columns[e];
-        left += column >= low && column < row;
-        right += column > row && column < high;
-        found += column == row;
+    ITEM(row, rows);
+    const u32 start = counts ? 0 : offsets[row];
+    u32 next = start + has_upper;
+    if (!counts && has_upper) columns[start] = row, values[start] = 0;
+    FOR_ENTRIES(e, a, old_rows[row]) {
+        if (a_columns[e] >= rows) continue;
+        const u32 column = places[a_columns[e]];
+        if (!(column < row ? has_lower : has_upper)) continue;
+        const u32 at = column == row ? start : next++;
+        if (!counts) columns[at] = column, values[at] = a_values[e];
     }
-    FOLD_TEAM(left, PLUS);
-    FOLD_TEAM(right, PLUS);
-    FOLD_TEAM(found, PLUS);
-    if (!is_row) return;
-    if (counts) {
-        if (lane == 0) counts[row] = left + has_upper + right;
-        return;
-    }
-    const u32 start = offsets[row], is_added = has_upper && !found;
-    if (is_added && lane == 0) columns[start + left] = row, values[start + left] = 0;
-    FOR_SHARE(e, a, old, true) {
-        const u32 column = a_columns[e];
-        if (column < low || column >= high) continue;
-        u32 place = start + (is_added && column > row);
-        FOR_ENTRIES(other, a, old) place += a_columns[other] >= low && a_columns[other] < column;
-        columns[place] = column;
-        values[place] = a_values[e];
-    }
+    if (counts) counts[row] = next;
+    else sort_row(columns + start, values + start, next - start);
 }
 
 KERNEL find_pivots(u32 rows, CSR(a), CSR(w), OUT(double) pivots) {

@@ -62,11 +62,8 @@ impl Gpu {
 
 impl FactorOps for Gpu {
     fn permute(&self, a: &Csr<Self>, permutation: &Permutation<Self>, part: Part) -> Result<Csr<Self>> {
-        let (rows, entries, shift) = (a.rows(), a.entries(), self.warp_team(mean_row_length(a) / 2.0));
-        let mut columns = self.unset::<u32>(entries)?;
-        launch!(self, Factor, per_item(entries); renumber(entries, rows, &a.columns, &permutation.places, &mut columns))?;
-        Ok(build!(self, per_item(rows << shift), rows; permute(
-            rows, shift, &a.offsets, &columns, &a.values, &permutation.rows, part != Part::Upper, part != Part::Lower
+        Ok(build!(self, per_item(a.rows()), a.rows(); permute(
+            a.rows(), a, &permutation.rows, &permutation.places, part != Part::Upper, part != Part::Lower
         )))
     }
 
