@@ -81,8 +81,8 @@ fn sequential_ilu0(a: &Matrix, order: &[u32], b: &[f64]) -> Vec<f64> {
 
 #[test]
 fn ilu0_is_the_sequential_one_also_with_new_values() -> Result<()> {
-    for (ranks, size) in [(1, 6000), (1, 40), (3, 200), (4, 3)] {
-        Launch::new().ranks(ranks).run(|comm| {
+    for (ranks, size) in [(1, 20_000), (1, 40), (3, 200), (4, 3)] {
+        Launch::new().ranks(ranks).threads(3).run(|comm| {
             let [old, new] = [1, 2].map(|seed| matrix(comm, size, |i| scattered(size, i, seed)));
             let (old, new) = (old?, new?);
             let b = Vec::from_iter((0..old.local().rows()).map(random));

@@ -1,0 +1,135 @@
+//! The steps of incomplete factorizations on the host.
+
+mod eliminate;
+mod substitute;
+
+use std::ops::Range;
+
+use halogrid_comm::Result;
+use rayon::prelude::*;
+
+use self::eliminate::eliminate;
+use self::substitute::substitute;
+use super::accumulator::Accumulator;
+use super::blocks::{Block, fill_blocks, join};
+use super::{CHUNK, Cpu, tabulate};
+use crate::backend::scramble;
+use crate::csr::Csr;
+use crate::factor::ops::{FactorOps, Factors, KEEP, Part, Permutation, TIE_BITS, TINY_PIVOT};
+
+impl FactorOps for Cpu {
+    fn permute(&self, a: &Csr<Self>, permutation: &Permutation<Self>, part: Part) -> Result<Csr<Self>> {
+        let blocks = fill_blocks(a.rows(), Vec::new, |entries, row, block: &mut Block| {
+            let is_wanted = |column: u32| part == Part::Whole || (part == Part::Lower) == (column < row as u32);
+            entries.extend(renumbered(a, permutation, row).filter(|entry| is_wanted(entry.0)));
+            if part != Part::Lower && entries.iter().all(|entry| entry.0 != row as u32) {
+                entries.push((row as u32, 0.0));
+            }
+            block.push_sorted(entries);
+        });
+        join(blocks, a.rows())
+    }
+
+    fn pivots(&self, a: &Csr<Self>, w: &Csr<Self>) -> Result<Vec<f64>> {
+        Ok(tabulate(a.rows(), |row| usable_pivot(w.values[diagonal_of(w, row)], a, row)))
+    }
+
+    fn sweep(&self, a: &Csr<Self>, w: &Csr<Self>, pivots: &Vec<f64>, longest: usize) -> Result<Csr<Self>> {
+        let uppers = tabulate(w.rows(), |row| {
+            let (start, end) = (diagonal_of(w, row) as u32 + 1, w.offsets[row + 1]);
+            (start, if (end - start) as usize > longest { start } else { end }, pivots[row])
+        });
+        let scratch = || (Accumulator::new(w.rows()), Vec::new());
+        let blocks = fill_blocks(w.rows(), scratch, |(sums, entries), row, block: &mut Block| {
+            sums.add(w.row(row).take_while(|&(k, _)| k < row).map(|(k, value)| {
+                let (start, end, pivot) = uppers[k];
+                let (span, factor) = (start as usize..end as usize, -value / pivot);
+                w.columns[span.clone()].iter().zip(&w.values[span]).map(move |(&j, term)| (j as usize, factor * term))
+            }));
+            sums.add([a.row(row)]);
+            entries.extend(sums.drain());
+            block.push_sorted(entries);
+        });
+        join(blocks, w.rows())
+    }
+
+    fn weigh_fill(&self, a: &Csr<Self>, w: &Csr<Self>, pivots: &Vec<f64>) -> Result<Vec<u32>> {
+        let marks = tabulate(w.rows(), |row| (pivots[row].abs().sqrt().recip(), scramble(row as u32)));
+        let mut weights = vec![0; w.entries()];
+        let (mut rest, firsts) = (&mut weights[..], (0..w.rows()).step_by(CHUNK / 8));
+        let parts = Vec::from_iter(firsts.map(|first| {
+            let rows = first..w.rows().min(first + CHUNK / 8);
+            (rest.split_off_mut(..entries_of(w, &rows).len()).unwrap_or_default(), rows)
+        }));
+        parts.into_par_iter().for_each(|(weights, rows)| {
+            let mut weights = weights.iter_mut();
+            for row in rows {
+                let (original, mut next) = (&a.columns[a.span(row)], 0);
+                for ((column, value), weight) in w.row(row).zip(&mut weights) {
+                    let is_original = original.get(next) == Some(&(column as u32));
+                    next += usize::from(is_original);
+                    let size = (value.abs() * (marks[row].0 * marks[column].0)) as f32;
+                    let tie = scramble(marks[row].1 + marks[column].1) % (1 << TIE_BITS);
+                    let fill = if size.is_normal() { size.to_bits() >> TIE_BITS << TIE_BITS | tie } else { 0 };
+                    *weight = if is_original { KEEP } else { fill };
+                }
+            }
+        });
+        Ok(weights)
+    }
+
+    fn select(&self, w: &Csr<Self>, weights: &Vec<u32>, bound: u32) -> Result<Csr<Self>> {
+        let blocks = fill_blocks(w.rows(), <()>::default, |(), row, block: &mut Block| {
+            block.push_row(w.span(row).filter(|&e| weights[e] > bound).map(|e| (w.columns[e], w.values[e])));
+        });
+        join(blocks, w.column_count)
+    }
+
+    fn eliminate(
+        &self,
+        a: &Csr<Self>,
+        permutation: &Permutation<Self>,
+        factors: &mut Factors<Self>,
+    ) -> Result<Vec<u8>> {
+        Ok(eliminate(a, permutation, factors))
+    }
+
+    fn substitute(&self, factors: &Factors<Self>, x: &mut Vec<f64>) -> Result<()> {
+        substitute(factors, x);
+        Ok(())
+    }
+
+    fn pick(&self, x: &Vec<f64>, indices: &Vec<u32>, y: &mut Vec<f64>) -> Result<()> {
+        y.par_chunks_mut(CHUNK).zip(indices.par_chunks(CHUNK)).for_each(|(y, indices)| {
+            y.iter_mut().zip(indices).for_each(|(y, &index)| *y = x[index as usize]);
+        });
+        Ok(())
+    }
+}
+
+/// A row of the renumbered matrix, without ghost columns and in no order.
+#[inline]
+fn renumbered(a: &Csr<Cpu>, permutation: &Permutation<Cpu>, row: usize) -> impl Iterator<Item = (u32, f64)> {
+    a.row(permutation.rows[row] as usize).filter_map(|(column, value)| Some((*permutation.places.get(column)?, value)))
+}
+
+#[inline]
+fn entries_of(a: &Csr<Cpu>, rows: &Range<usize>) -> Range<usize> {
+    a.offsets[rows.start] as usize..a.offsets[rows.end] as usize
+}
+
+#[inline]
+fn diagonal_of(w: &Csr<Cpu>, row: usize) -> usize {
+    w.offsets[row] as usize + w.columns[w.span(row)].partition_point(|&column| column < row as u32)
+}
+
+/// See [`TINY_PIVOT`].
+#[inline]
+fn usable_pivot(pivot: f64, a: &Csr<Cpu>, row: usize) -> f64 {
+    let largest = a.row(row).fold(0.0, |largest, (_, value)| value.abs().max(largest));
+    match largest {
+        _ if pivot.abs() > TINY_PIVOT * largest => pivot,
+        0.0 => 1.0,
+        _ => largest.copysign(pivot),
+    }
+}
