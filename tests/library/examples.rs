@@ -1,19 +1,26 @@
 //! The example programs, which `cargo test` builds unless it is told to run one test target alone.
 
+use std::path::Path;
 use std::process::Command;
 
 use crate::common::assert_close;
 
-/// Runs an example, checks that its files are there, and returns the last number that it prints.
-fn last_number(name: &str) -> f64 {
+/// Runs an example in `folder`, and returns the last number that it prints.
+fn run_in(folder: &Path, name: &str) -> f64 {
     let program = std::env::current_exe().unwrap().with_file_name("../examples").join(name);
-    let folder = tempfile::tempdir().unwrap();
-    let output = Command::new(&program).current_dir(&folder).output();
+    let output = Command::new(&program).current_dir(folder).output();
     let output = output.unwrap_or_else(|error| panic!("{}: {error}", program.display()));
     assert!(output.status.success(), "{output:?}");
+    String::from_utf8_lossy(&output.stdout).split_whitespace().last().unwrap().parse().unwrap()
+}
+
+/// The same for an example that writes a result, whose files must be there.
+fn last_number(name: &str) -> f64 {
+    let folder = tempfile::tempdir().unwrap();
+    let number = run_in(folder.path(), name);
     let result = std::fs::read(folder.path().join(format!("{name}.h5"))).unwrap();
     assert!(result.starts_with(b"\x89HDF") && folder.path().join(format!("{name}.xdmf")).exists());
-    String::from_utf8_lossy(&output.stdout).split_whitespace().last().unwrap().parse().unwrap()
+    number
 }
 
 #[test]
@@ -30,4 +37,9 @@ fn maxwell_has_the_error_that_mfem_finds() {
 #[test]
 fn a_kernel_of_ones_own_reproduces_a_quadratic() {
     assert!(last_number("kernel") < 1e-9);
+}
+
+#[test]
+fn convection_is_solved_with_new_values_in_old_factors() {
+    assert!(run_in(tempfile::tempdir().unwrap().path(), "convection") < 2e-8);
 }
