@@ -46,13 +46,27 @@ impl Device {
     }
 
     fn open(choice: Choice, comm: &Comm) -> Result<Self> {
-        Self::open_during(choice, comm, || Ok(())).map(|(device, ())| device)
+        Self::open_numbered(choice, comm, comm.node_rank())
     }
 
     /// Opens a device while `work` runs: a CUDA context takes a tenth of a second or more.
     #[doc(hidden)]
     pub fn open_during<T>(choice: Choice, comm: &Comm, work: impl FnOnce() -> Result<T>) -> Result<(Self, T)> {
-        let place = comm.node_rank();
+        Self::open_numbered_during(choice, comm, comm.node_rank(), work)
+    }
+
+    /// Opens the GPU with this number on this rank's node.
+    #[doc(hidden)]
+    pub fn open_numbered(choice: Choice, comm: &Comm, place: usize) -> Result<Self> {
+        Self::open_numbered_during(choice, comm, place, || Ok(())).map(|(device, ())| device)
+    }
+
+    fn open_numbered_during<T>(
+        choice: Choice,
+        comm: &Comm,
+        place: usize,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<(Self, T)> {
         let open = move || match choice {
             Choice::Best | Choice::Cuda => Gpu::cuda(place).map(Some),
             Choice::OpenCl => Gpu::opencl(place, true).map(Some),

@@ -5,6 +5,7 @@
 
 mod device;
 mod driver;
+mod foreign;
 mod launch;
 mod memory;
 mod ops;
@@ -12,3 +13,4 @@ mod profile;
 mod program;
 
 pub use device::Gpu;
+pub use foreign::{Foreign, current_cuda_device};

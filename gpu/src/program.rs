@@ -51,6 +51,7 @@ pub(crate) enum Program {
     Cells { sides: usize },
     Fluxes { values: &'static str, sides: usize },
     Load { body: &'static str },
+    Arrays,
     Indexing,
     Sparse,
     Survey,
@@ -132,6 +133,7 @@ impl Program {
                 &[&FLUX_TABLES[..], &[("SIDES", sides), ("T", values)]].concat(),
             ),
             Self::Load { body } => (include_str!("../kernels/load.cu"), &[("BODY", body)]),
+            Self::Arrays => (include_str!("../kernels/arrays.cu"), &[]),
             Self::Indexing => (include_str!("../kernels/indexing.cu"), &[]),
             Self::Sparse => (include_str!("../kernels/sparse.cu"), &[]),
             Self::Nodes => (include_str!("../kernels/nodes.cu"), &[("DEPENDENT", &DEPENDENT)]),
@@ -175,7 +177,15 @@ impl Program {
     /// Every program that an operation can ask for.
     #[cfg(test)]
     pub(crate) fn all() -> Vec<Self> {
-        let mut all = vec![Self::Factor, Self::Indexing, Self::Sparse, Self::Survey, Self::Aggregation, Self::Nodes];
+        let mut all = vec![
+            Self::Arrays,
+            Self::Factor,
+            Self::Indexing,
+            Self::Sparse,
+            Self::Survey,
+            Self::Aggregation,
+            Self::Nodes,
+        ];
         for stage in [Stage::Count, Stage::Sum, Stage::Refill] {
             all.extend([false, true].map(|spilled| Self::Multiply { stage, spilled }));
         }

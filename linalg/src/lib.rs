@@ -4,7 +4,7 @@
 //! the host; the crate `halogrid-gpu` has the other.
 
 pub mod aggregation;
-mod arrays;
+pub mod arrays;
 pub mod backend;
 mod cpu;
 mod csr;
@@ -24,7 +24,7 @@ mod solve;
 pub mod stencil;
 pub mod survey;
 
-pub use arrays::{Arrays, Checked, Index, Pattern};
+pub use arrays::{Arrays, Index};
 pub use cpu::Cpu;
 #[doc(hidden)]
 pub use cpu::{accumulator::Accumulator, blocks::Scratch};

@@ -9,7 +9,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use halogrid_comm::{Comm, Error, Layout, Result, ensure_input};
-use halogrid_linalg::{Arrays, Auxiliary, Levels, Matrix, NearNull, Pattern};
+use halogrid_linalg::arrays::Pattern;
+use halogrid_linalg::backend::Memory;
+use halogrid_linalg::{Arrays, Auxiliary, Cpu, Levels, Matrix, NearNull};
 
 pub use self::files::MatrixFile;
 pub(crate) use self::placement::Placement;
@@ -74,9 +76,10 @@ impl SparseMatrix {
 
     /// Replaces the values. They come in the order of the arrays that the matrix was made from.
     pub fn set_values(&mut self, values: &[f64]) -> Result<()> {
-        self.matrix = self.comm().together(|| match &self.placement.0 {
-            Some(spread) => self.pattern.refilled(&self.matrix, &spread.values(values)?),
-            None => self.pattern.refilled(&self.matrix, values),
+        self.matrix = self.comm().together(|| {
+            let values =
+                self.placement.0.as_ref().map_or_else(|| Cpu.upload(values), |spread| spread.values(values))?;
+            self.pattern.refilled(&self.matrix, values)
         })?;
         Ok(())
     }

@@ -2,7 +2,8 @@
 
 use bytemuck::Pod;
 use halogrid_comm::{Comm, Result};
-use halogrid_linalg::{Arrays, Checked, Matrix, Pattern};
+use halogrid_linalg::arrays::{Checked, Pattern, check_values};
+use halogrid_linalg::{Arrays, Cpu, Matrix};
 use halogrid_mesh::split_links;
 
 use super::{ensure_length, joined_on_root};
@@ -55,7 +56,7 @@ impl Spread {
 
     /// This rank's part of the matrix's new values.
     pub(super) fn values(&self, values: &[f64]) -> Result<Vec<f64>> {
-        Pattern::check_values(&self.comm, values, self.entries.iter().map(Vec::len).sum())?;
+        check_values(&Cpu, &self.comm, &values.to_vec(), self.entries.iter().map(Vec::len).sum())?;
         self.deal(&self.entries, |entry| values[entry])
     }
 

@@ -1,6 +1,7 @@
 //! The back end's operations, as launches of the kernels.
 
 mod aggregation;
+mod arrays;
 mod factor;
 mod fluxes;
 mod load;

@@ -69,7 +69,7 @@ impl Launch {
     }
 
     fn run_rank<T: Send>(self, comm: Comm, program: &(impl Fn(&Comm) -> Result<T> + Sync)) -> Result<T> {
-        let threads = self.threads.unwrap_or_else(|| fair_share(&comm));
+        let threads = self.threads.unwrap_or_else(|| comm.share_of_cores());
         let pool = ThreadPoolBuilder::new()
             .num_threads(threads)
             .build()
@@ -86,8 +86,29 @@ impl Comm {
     pub fn world() -> Result<Self> {
         let Some(world) = mpi_world()? else { return Ok(Self::alone()) };
         // This fails only if the program has set up rayon itself, and then its choice stands.
-        ThreadPoolBuilder::new().num_threads(fair_share(&world)).build_global().ok();
+        ThreadPoolBuilder::new().num_threads(world.share_of_cores()).build_global().ok();
         Ok(world)
+    }
+
+    /// The ranks of a communicator of a program that has started MPI itself. Collective.
+    ///
+    /// # Safety
+    ///
+    /// `comm` points to an `MPI_Comm`, and MPI lets the threads that use the result call it.
+    #[doc(hidden)]
+    #[allow(unsafe_code, unused_variables)]
+    pub unsafe fn from_mpi(comm: *const std::ffi::c_void) -> Result<Self> {
+        #[cfg(feature = "mpi")]
+        // SAFETY: the caller's contract.
+        return unsafe { crate::mpi::Mpi::join(comm.cast()) }.map(|(mpi, place)| Self::new(mpi, place));
+        #[cfg(not(feature = "mpi"))]
+        Err(Error::Input("this library was built without MPI; build it with `--features mpi`".into()))
+    }
+
+    /// An MPI process's share of its node's cores, within those that it is bound to.
+    #[doc(hidden)]
+    pub fn share_of_cores(&self) -> usize {
+        (system_count(libc::_SC_NPROCESSORS_ONLN) / self.link().place.node_size).clamp(1, usable_cores())
     }
 
     /// A single rank, for work that needs no other.
@@ -140,9 +161,11 @@ fn mpi_world() -> Result<Option<Comm>> {
     ))
 }
 
-/// An MPI process's share of its node's cores, within those that it is bound to.
-fn fair_share(comm: &Comm) -> usize {
-    (system_count(libc::_SC_NPROCESSORS_ONLN) / comm.link().place.node_size).clamp(1, usable_cores())
+/// Ends this process, and under MPI all others.
+pub fn abort(status: i32) -> ! {
+    #[cfg(feature = "mpi")]
+    crate::mpi::abort(status);
+    std::process::exit(status)
 }
 
 fn usable_cores() -> usize {

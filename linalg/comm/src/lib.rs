@@ -18,6 +18,6 @@ mod transport;
 pub use comm::Comm;
 pub use error::{Error, Result};
 pub use halo::{Halo, Pending};
-pub use launch::Launch;
+pub use launch::{Launch, abort};
 pub use layout::Layout;
 pub use replacement::{check_file, replace_file};

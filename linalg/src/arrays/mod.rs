@@ -1,16 +1,23 @@
 //! A caller's CSR or COO arrays: checking them, and making a [`Matrix`](crate::Matrix) of them.
 
+mod facts;
+mod incidence;
 mod indices;
+mod ops;
 mod pattern;
+mod resident;
 
 use std::ops::Range;
 
 use halogrid_comm::{Comm, Error, Layout, Result, ensure_input};
 use rayon::prelude::*;
 
+pub use self::facts::{Multiplier, is_diagonally_dominant, symmetry};
 pub use self::indices::Index;
 use self::indices::Indices;
-pub use self::pattern::Pattern;
+pub use self::ops::{ArrayOps, Blocks, Columns, Slots, Sorted, Sources};
+pub use self::pattern::{Pattern, check_values};
+pub use self::resident::Compressed;
 use crate::checked_entries;
 
 /// Borrowed arrays that hold a rank's rows of a square matrix. Indices count from 0 and are global.
@@ -64,6 +71,11 @@ impl<'a> Arrays<'a> {
     /// Checks all of the arrays, and groups the entries by row.
     #[doc(hidden)]
     pub fn checked(&self, comm: &Comm) -> Result<Checked<'a>> {
+        self.checked_within(comm, None)
+    }
+
+    /// Without a layout of the columns, the matrix is square.
+    fn checked_within(&self, comm: &Comm, columns: Option<&Layout>) -> Result<Checked<'a>> {
         comm.together(|| {
             let count = match self.rows {
                 RowArray::Offsets(offsets) => offsets.len().saturating_sub(1),
@@ -71,13 +83,14 @@ impl<'a> Arrays<'a> {
             };
             let layout = Layout::new(comm, count)?;
             let block_size = comm.all_reduce(self.block_size, Ord::max)?;
-            self.group(layout, block_size).map_err(|error| on_rank(comm, error))
+            self.group(columns.unwrap_or(&layout).clone(), layout, block_size).map_err(|error| on_rank(comm, error))
         })
     }
 
-    fn group(&self, layout: Layout, block_size: usize) -> Result<Checked<'a>> {
+    fn group(&self, column_layout: Layout, layout: Layout, block_size: usize) -> Result<Checked<'a>> {
         let Self { columns, values, .. } = *self;
-        let (size, count, entries) = (layout.global_len(), layout.owned_len(), checked_entries(values.len() as u64)?);
+        let (size, count, entries) =
+            (column_layout.global_len(), layout.owned_len(), checked_entries(values.len() as u64)?);
         ensure_input!(size > 0, "the matrix has no rows");
         ensure_input!(
             count == 0 || (self.block_size == block_size && count.checked_rem(block_size) == Some(0)),
@@ -88,7 +101,7 @@ impl<'a> Arrays<'a> {
             RowArray::Offsets(offsets) => (checked_offsets(offsets, entries)?, None),
             RowArray::OfEntries { rows, .. } => sort_by_row(rows, entries, layout.owned())?,
         };
-        let checked = Checked { layout, block_size, offsets, order, columns };
+        let checked = Checked { layout, column_layout, block_size, offsets, order, columns };
 
         let is_bad = |entry: usize| columns.get(entry) as u64 >= size || !values[entry].is_finite();
         let bad_in = |row| checked.entries(row).find(|&entry| is_bad(entry)).map(|entry| (row, entry));
@@ -96,7 +109,7 @@ impl<'a> Arrays<'a> {
         let (row, column, value) = (checked.layout.owned().start + row as u64, columns.get(entry), values[entry]);
         Err(Error::Input(match column as u64 >= size {
             true => format!(
-                "entry {entry}, in row {row}, has the column {column}, but the matrix has {size} rows; \
+                "entry {entry}, in row {row}, has the column {column}, but the matrix has {size} columns; \
                  columns are global, and all indices count from 0"
             ),
             false => format!("entry {entry}, in row {row} and column {column} (from 0), is {value}; it must be finite"),
@@ -105,8 +118,11 @@ impl<'a> Arrays<'a> {
 }
 
 /// Says whose arrays an error is about.
-fn on_rank(comm: &Comm, error: Error) -> Error {
-    if comm.size() == 1 { error } else { Error::Input(format!("on rank {}, {error}", comm.rank())) }
+pub fn on_rank(comm: &Comm, error: Error) -> Error {
+    match error {
+        Error::Input(fault) if comm.size() > 1 => Error::Input(format!("on rank {}, {fault}", comm.rank())),
+        _ => error,
+    }
 }
 
 fn checked_offsets(offsets: Indices, entries: usize) -> Result<Vec<u32>> {
@@ -156,6 +172,7 @@ fn sort_by_row(rows: Indices, entries: usize, owned: Range<u64>) -> Result<(Vec<
 pub struct Checked<'a> {
     /// Who gave which rows.
     pub layout: Layout,
+    column_layout: Layout,
     /// The same on all ranks.
     pub block_size: usize,
     offsets: Vec<u32>,

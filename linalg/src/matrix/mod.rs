@@ -15,6 +15,7 @@ use crate::cpu::blocks::{Block, append, fill_blocks, join};
 use crate::csr::Csr;
 
 /// A sparse matrix whose rows are spread over the ranks.
+#[derive(Clone)]
 pub struct Matrix<B: Memory = Cpu> {
     backend: B,
     rows: Layout,
@@ -150,6 +151,13 @@ impl<B: Memory> Matrix<B> {
     #[doc(hidden)]
     pub fn local_entries(&self) -> usize {
         self.local.entries()
+    }
+
+    /// A copy on the host.
+    #[doc(hidden)]
+    pub fn download(&self) -> Result<Matrix> {
+        let matrix = Matrix::new(&Cpu, &self.rows, self.columns.clone(), self.local.download(&self.backend)?);
+        Ok(Matrix { user_rows: self.user_rows.clone(), ..matrix })
     }
 
     /// Notes the ids that the user gave this rank's rows, before they were renumbered.

@@ -1,0 +1,153 @@
+//! The rank-local operations on a caller's arrays, and their body on the host.
+
+use std::ops::Range;
+
+use halogrid_comm::Result;
+use rayon::prelude::*;
+
+use crate::Cpu;
+use crate::backend::{Backend, Memory};
+
+/// Columns as the caller gave them: signed integers of one 32-bit word, or of two.
+pub struct Columns<B: Memory> {
+    /// Their bits, the low word first.
+    pub words: B::Buffer<u32>,
+    /// Whether they have 64 bits.
+    pub is_wide: bool,
+}
+
+impl Columns<Cpu> {
+    #[inline]
+    pub(super) fn get(&self, entry: usize) -> i64 {
+        match self.is_wide {
+            true => i64::from(self.words[2 * entry]) | i64::from(self.words[2 * entry + 1]) << 32,
+            false => i64::from(self.words[entry] as i32),
+        }
+    }
+}
+
+/// The slots of the caller's column ids.
+#[derive(Default)]
+pub struct Slots {
+    /// These have the slots from 0.
+    pub range: Range<u64>,
+    /// Other ids, ascending, each with its slot.
+    pub listed: Vec<(u64, u32)>,
+}
+
+/// How the caller's entries stand for the matrix's.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Blocks {
+    /// Each entry is a square block of this many rows.
+    pub size: usize,
+    /// Whether a block for each row's diagonal follows the entries' values.
+    pub has_diagonal: bool,
+    /// Whether a block's values go column by column.
+    pub is_transposed: bool,
+}
+
+impl Blocks {
+    /// Plain entries.
+    pub const NONE: Self = Self { size: 1, has_diagonal: false, is_transposed: false };
+}
+
+/// Which of the caller's values make each entry of a matrix.
+pub struct Sources<B: Memory> {
+    /// The values' places, in the order of the matrix's entries.
+    pub places: B::Buffer<u32>,
+    /// Where each entry's places start, if any has several.
+    pub starts: Option<B::Buffer<u32>>,
+}
+
+/// Rows with ascending columns and no repeats.
+#[allow(missing_docs)]
+pub struct Sorted<B: Memory> {
+    pub offsets: B::Buffer<u32>,
+    pub columns: B::Buffer<u32>,
+    pub sources: Sources<B>,
+}
+
+/// What turns a caller's compressed rows into a matrix without their leaving the device.
+pub trait ArrayOps: Backend {
+    /// Whether the offsets go from 0 to `entries` and never fall.
+    fn offsets_are_sound(&self, offsets: &Self::Buffer<u32>, entries: usize) -> Result<bool>;
+    /// Each entry's slot, and in any order the columns of the entries that have none.
+    fn slots(&self, columns: &Columns<Self>, slots: &Slots) -> Result<(Self::Buffer<u32>, Vec<i64>)>;
+    /// Whether the slots rise in every row.
+    fn rows_ascend(&self, offsets: &Self::Buffer<u32>, slots: &Self::Buffer<u32>) -> Result<bool>;
+    /// The rows of single entries that the blocks make. Repeats keep the order of their values.
+    fn sort_rows(&self, offsets: &Self::Buffer<u32>, slots: &Self::Buffer<u32>, blocks: Blocks)
+    -> Result<Sorted<Self>>;
+    /// Each entry's sum of its sources.
+    fn sum_sources(&self, sources: &Sources<Self>, values: &Self::Buffer<f64>) -> Result<Self::Buffer<f64>>;
+    /// The values `k`, `k + width`, and so on.
+    fn component(&self, x: &Self::Buffer<f64>, width: usize, k: usize) -> Result<Self::Buffer<f64>>;
+}
+
+impl ArrayOps for Cpu {
+    fn offsets_are_sound(&self, offsets: &Vec<u32>, entries: usize) -> Result<bool> {
+        let has_ends = offsets.first() == Some(&0) && offsets.last() == Some(&(entries as u32));
+        Ok(has_ends && offsets.par_windows(2).all(|row| row[0] <= row[1]))
+    }
+
+    fn slots(&self, columns: &Columns<Self>, Slots { range, listed }: &Slots) -> Result<(Vec<u32>, Vec<i64>)> {
+        let entries = (0..columns.words.len() >> u8::from(columns.is_wide)).into_par_iter();
+        let slot = |id: u64| match range.contains(&id) {
+            true => (id - range.start) as u32,
+            false => listed.binary_search_by_key(&id, |known| known.0).map_or(u32::MAX, |at| listed[at].1),
+        };
+        let slots: Vec<u32> = entries.clone().map(|entry| slot(columns.get(entry) as u64)).collect();
+        let others = entries.filter(|&entry| slots[entry] == u32::MAX).map(|entry| columns.get(entry)).collect();
+        Ok((slots, others))
+    }
+
+    fn rows_ascend(&self, offsets: &Vec<u32>, slots: &Vec<u32>) -> Result<bool> {
+        Ok(offsets.par_windows(2).all(|row| slots[row[0] as usize..row[1] as usize].is_sorted_by(|a, b| a < b)))
+    }
+
+    fn sort_rows(&self, offsets: &Vec<u32>, slots: &Vec<u32>, blocks: Blocks) -> Result<Sorted<Self>> {
+        let (size, nodes, entries) = (blocks.size, offsets.len() - 1, slots.len());
+        let listed = |node: usize| offsets[node] as usize..offsets[node + 1] as usize;
+        let length = |row| (listed(row / size).len() + usize::from(blocks.has_diagonal)) * size;
+        // Each value's `(column, place)`.
+        let mut keys = vec![(0, 0); (0..nodes * size).map(length).sum()];
+        let mut rest = &mut keys[..];
+        let mut rows = Vec::from_iter((0..nodes * size).filter_map(|row| rest.split_off_mut(..length(row))));
+        rows.par_iter_mut().enumerate().for_each(|(row, keys)| {
+            let (node, i) = (row / size, row % size);
+            let row_blocks = listed(node).map(|entry| (slots[entry] as usize, entry)).chain([(node, entries + node)]);
+            for (keys, (slot, entry)) in keys.chunks_exact_mut(size).zip(row_blocks) {
+                for (j, key) in keys.iter_mut().enumerate() {
+                    let within = if blocks.is_transposed { j * size + i } else { i * size + j };
+                    *key = ((slot * size + j) as u32, (entry * size * size + within) as u32);
+                }
+            }
+            keys.sort_unstable();
+        });
+
+        let (mut offsets, mut columns, mut starts) = (vec![0], Vec::new(), vec![0]);
+        for row in rows {
+            for repeats in row.chunk_by(|a, b| a.0 == b.0) {
+                starts.push(starts[columns.len()] + repeats.len() as u32);
+                columns.push(repeats[0].0);
+            }
+            offsets.push(columns.len() as u32);
+        }
+        let (places, starts) =
+            (keys.par_iter().map(|key| key.1).collect(), (columns.len() < keys.len()).then_some(starts));
+        Ok(Sorted { offsets, columns, sources: Sources { places, starts } })
+    }
+
+    fn sum_sources(&self, Sources { places, starts }: &Sources<Self>, values: &Vec<f64>) -> Result<Vec<f64>> {
+        let value = |&place: &u32| values[place as usize];
+        let sum = |run: &[u32]| places[run[0] as usize..run[1] as usize].iter().map(value).sum();
+        Ok(match starts {
+            None => places.par_iter().map(value).collect(),
+            Some(starts) => starts.par_windows(2).map(sum).collect(),
+        })
+    }
+
+    fn component(&self, x: &Vec<f64>, width: usize, k: usize) -> Result<Vec<f64>> {
+        Ok(x.par_chunks_exact(width).map(|node| node[k]).collect())
+    }
+}
