@@ -3,6 +3,16 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+/// Open MPI has to be told that root may run more ranks than there are cores.
+#[allow(dead_code, reason = "not all tests start processes")]
+pub(crate) const MPI_SETTINGS: [(&str, &str); 5] = [
+    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+    ("OMPI_MCA_mpi_yield_when_idle", "1"),
+    ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+];
+
 /// A path in the checkout.
 pub(crate) fn in_checkout(path: &str) -> PathBuf {
     let mut folders = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();

@@ -94,7 +94,7 @@ fn malformed_arrays_are_named_on_every_rank() {
         refusal(2, |comm| whole(comm)?.set_values([values, &[]][comm.rank()]))
     };
     assert!(refilled(&[1.0]).contains("1 new values for 2 entries"));
-    assert!(refilled(&[1.0, f64::INFINITY]).contains("entry 1 (from 0) is inf"));
+    assert!(refilled(&[1.0, f64::INFINITY]).contains("value 1 (from 0) is inf"));
 }
 
 #[test]

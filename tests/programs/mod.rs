@@ -37,14 +37,7 @@ fn command(line: &str) -> Command {
         },
     });
     let mut command = Command::new(words.next().unwrap());
-    // Open MPI has to be told that root may run more ranks than there are cores.
-    command.args(words).envs([
-        ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
-        ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
-        ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
-        ("OMPI_MCA_mpi_yield_when_idle", "1"),
-        ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
-    ]);
+    command.args(words).envs(common::MPI_SETTINGS);
     command
 }
 

@@ -1,0 +1,162 @@
+//! Matrices.
+
+mod maps;
+mod queries;
+mod spaces;
+mod upload;
+
+use std::ffi::c_int;
+use std::rc::Rc;
+
+use halogrid_comm::{Comm, Error, Result, ensure_input};
+use halogrid_linalg::arrays::Pattern;
+use halogrid_linalg::backend::Counted;
+use halogrid_linalg::{self as linalg};
+
+pub(crate) use self::maps::{Maps, Neighbour};
+use self::spaces::Spaces;
+pub(crate) use self::upload::Rows;
+use crate::call::{Code, call};
+use crate::handles::{Handle, Handles, Object, on_device};
+use crate::pointers::{Array, Out};
+use crate::resources::{Engine, Place, create};
+
+pub(crate) struct Matrix<B: Engine> {
+    pub(crate) place: Place<B>,
+    /// As the caller gave it.
+    pub(crate) shape: Shape,
+    contents: Result<Rc<Contents<B>>>,
+    /// The ranks that share it; `None` before the first upload.
+    comm: Option<Comm>,
+    maps: Option<Maps>,
+    pub(crate) spaces: Spaces,
+}
+
+/// This rank's part, counted in blocks.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Shape {
+    pub(crate) rows: usize,
+    pub(crate) entries: usize,
+    pub(crate) block_size: usize,
+}
+
+/// One set of values. A solver tells by its address whether the matrix has changed.
+pub(crate) struct Contents<B: Engine> {
+    pub(crate) matrix: linalg::Matrix<B>,
+    pub(crate) pattern: Rc<Pattern<B>>,
+    pub(crate) block_size: usize,
+    /// With a separate diagonal, the caller's values and then that: either may be replaced alone.
+    both: Option<B::Buffer<f64>>,
+}
+
+impl<B: Engine> Contents<B> {
+    /// This rank's single rows.
+    pub(crate) fn rows(&self) -> usize {
+        self.matrix.row_layout().owned_len()
+    }
+
+    pub(crate) fn comm(&self) -> &Comm {
+        self.matrix.row_layout().comm()
+    }
+}
+
+impl<B: Engine> Object for Matrix<B> {
+    const KIND: &str = "matrix";
+}
+
+impl<B: Engine> Matrix<B> {
+    fn new(place: Place<B>) -> Self {
+        let (shape, spaces) = (Shape::default(), Spaces::default());
+        Self { place, shape, contents: Err(not_uploaded()), comm: None, maps: None, spaces }
+    }
+
+    pub(crate) fn contents(&self) -> Result<Rc<Contents<B>>> {
+        self.contents.clone()
+    }
+
+    /// The ranks that share the matrix, which is the first of a call's handles.
+    pub(crate) fn ranks(handles: &Handles, given: &[Handle]) -> Comm {
+        let comm = handles.get::<Self>(given[0]).ok().and_then(|matrix| matrix.borrow().comm.clone());
+        comm.unwrap_or_else(|| handles.ranks_meant_by(given))
+    }
+
+    /// Runs `work` on those, so that all get its error: also that of a bad handle.
+    pub(crate) fn together<T>(handles: &Handles, given: &[Handle], work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        Self::ranks(handles, given).together(|| work(&handles.get::<Self>(given[0])?.borrow()))
+    }
+
+    /// A null array keeps its old values.
+    fn replace(&self, [n, nnz]: [c_int; 2], data: Array, diagonal: Array) -> Result<Contents<B>> {
+        let (old, Place { backend, mode, .. }, Shape { rows, entries, block_size }) =
+            (self.contents()?, &self.place, self.shape);
+        ensure_input!(
+            [n, nnz].map(i64::from) == [rows as i64, entries as i64],
+            "n is {n} and nnz is {nnz}, but {rows} rows and {entries} entries were uploaded; upload a new pattern anew"
+        );
+        let import = |array: Array, name, blocks| {
+            array.import_reals(backend, name, blocks * block_size * block_size, mode.has_single_matrix)
+        };
+        let (values, both) = match &old.both {
+            None => {
+                ensure_input!(diagonal.is_null(), "diag_data is given, but the matrix was uploaded without; pass NULL");
+                (import(data, "data", entries)?, None)
+            }
+            Some(old) => {
+                let mut both = copied(backend, old)?;
+                for (array, name, first, blocks) in [(data, "data", 0, entries), (diagonal, "diag_data", entries, rows)]
+                {
+                    if !array.is_null() {
+                        let part = import(array, name, blocks)?;
+                        backend.copy(&part, 0..part.count(), &mut both, first * block_size * block_size)?;
+                    }
+                }
+                (copied(backend, &both)?, Some(both))
+            }
+        };
+        Ok(Contents {
+            matrix: old.pattern.refilled(&old.matrix, values)?,
+            pattern: old.pattern.clone(),
+            block_size,
+            both,
+        })
+    }
+}
+
+fn not_uploaded() -> Error {
+    Error::Input("the matrix has no entries; call AMGX_matrix_upload_all or AMGX_matrix_upload_all_global first".into())
+}
+
+pub(crate) fn copied<B: Engine>(backend: &B, values: &B::Buffer<f64>) -> Result<B::Buffer<f64>> {
+    backend.extended(values, values.count(), &[])
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn AMGX_matrix_create(out: Out<Handle>, resources: Handle, mode: c_int) -> Code {
+    call("AMGX_matrix_create", resources, |handles| create(handles, (out, resources, mode), Matrix::new, Matrix::new))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn AMGX_matrix_destroy(matrix: Handle) -> Code {
+    fn destroy<B: Engine>(handles: &mut Handles, matrix: Handle) -> Result<()> {
+        handles.remove::<Matrix<B>>(matrix)
+    }
+    call("AMGX_matrix_destroy", matrix, |handles| Ok(on_device!(matrix.is_on_gpu(), destroy(handles, matrix))?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn AMGX_matrix_replace_coefficients(matrix: Handle, n: c_int, nnz: c_int, data: Array, diag: Array) -> Code {
+    fn replace<B: Engine>(
+        handles: &Handles,
+        handle: Handle,
+        sizes: [c_int; 2],
+        data: Array,
+        diag: Array,
+    ) -> Result<()> {
+        let contents = Matrix::<B>::together(handles, &[handle], |matrix| matrix.replace(sizes, data, diag))?;
+        handles.get::<Matrix<B>>(handle)?.borrow_mut().contents = Ok(Rc::new(contents));
+        Ok(())
+    }
+    call("AMGX_matrix_replace_coefficients", matrix, |handles| {
+        Ok(on_device!(matrix.is_on_gpu(), replace(handles, matrix, [n, nnz], data, diag))?)
+    })
+}

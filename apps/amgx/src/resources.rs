@@ -1,0 +1,177 @@
+//! Ranks and devices, and the mode that puts an object on one of them.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::rc::Rc;
+
+use halogrid::{Choice, Device, Resident};
+use halogrid_comm::{Comm, Error, Result, ensure_input};
+use halogrid_gpu::{Foreign, Gpu, current_cuda_device};
+use halogrid_linalg::Cpu;
+use halogrid_linalg::arrays::ArrayOps;
+
+use crate::call::{Code, Outcome, call};
+use crate::config::{Config, DEFAULT};
+use crate::handles::{Handle, Handles, Object};
+use crate::pointers::{Array, Out, count};
+use crate::{log, threads};
+
+pub(crate) struct Resources {
+    pub(crate) comm: Comm,
+    device: Device,
+    /// As it was when they were made.
+    pub(crate) config: Config,
+    pub(crate) ends_on_error: bool,
+    /// Whether the ranks have shared a matrix. Until then, each may work alone.
+    pub(crate) is_distributed: Cell<bool>,
+}
+
+/// A back end with all that the library asks of one.
+pub(crate) trait Engine: ArrayOps + Foreign + Resident {
+    /// The back end, and the same as a solver knows it.
+    fn of(device: &Device) -> Option<(Self, Device)>;
+}
+
+impl Engine for Cpu {
+    fn of(_: &Device) -> Option<(Self, Device)> {
+        Some((Self, Device::cpu()))
+    }
+}
+
+impl Engine for Gpu {
+    fn of(device: &Device) -> Option<(Self, Device)> {
+        device.gpu().map(|gpu| (gpu.clone(), device.clone()))
+    }
+}
+
+/// An `AMGX_Mode`. It says how the caller stores numbers; ours are always doubles.
+#[derive(Clone, Copy)]
+pub(crate) struct Mode {
+    wants_gpu: bool,
+    pub(crate) has_single_vectors: bool,
+    pub(crate) has_single_matrix: bool,
+}
+
+impl Mode {
+    /// Its hexadecimal digits, from the lowest: memory, vectors, matrix and indices.
+    pub(crate) fn new(mode: c_int) -> Outcome<Self> {
+        match [0, 4, 8, 12].map(|shift| if shift < 12 { mode >> shift & 15 } else { mode >> shift }) {
+            [memory @ 0..=1, vectors @ 0..=1, matrix @ 0..=1, 2] if vectors <= matrix => {
+                Ok(Self { wants_gpu: memory == 1, has_single_vectors: vectors == 1, has_single_matrix: matrix == 1 })
+            }
+            [0..=1, 3..=4, 3..=4, 2] => Err(Code::BadMode.because(
+                "complex modes are not offered; solve the real system of twice the size, [Re A, -Im A; Im A, Re A]",
+            )),
+            _ => {
+                Err(Code::BadMode
+                    .because(format!("{mode} is no mode; use AMGX_mode_dDDI, dDFI, dFFI, hDDI, hDFI or hFFI")))
+            }
+        }
+    }
+}
+
+/// Where a matrix, a vector or a solver lives.
+#[derive(Clone)]
+pub(crate) struct Place<B> {
+    pub(crate) backend: B,
+    pub(crate) device: Device,
+    pub(crate) resources: Rc<Resources>,
+    pub(crate) mode: Mode,
+}
+
+impl<B: Engine> Place<B> {
+    pub(crate) fn ensure_same(&self, other: &Self, what: &str) -> Result<()> {
+        ensure_input!(
+            Rc::ptr_eq(&self.resources, &other.resources),
+            "{what} was made from other resources; use the same"
+        );
+        Ok(())
+    }
+}
+
+/// Makes an object with `on_cpu` or `on_gpu`, as the mode and the machine have it.
+pub(crate) fn create<C: Object, G: Object>(
+    handles: &mut Handles,
+    (out, owner, mode): (Out<Handle>, Handle, c_int),
+    on_cpu: impl FnOnce(Place<Cpu>) -> C,
+    on_gpu: impl FnOnce(Place<Gpu>) -> G,
+) -> Outcome {
+    fn place<B: Engine>(resources: &Rc<Resources>, mode: Mode) -> Option<Place<B>> {
+        B::of(&resources.device).map(|(backend, device)| Place { backend, device, resources: resources.clone(), mode })
+    }
+    out.set(Handle::NULL)?;
+    let (resources, mode) = (handles.resources(owner)?, Mode::new(mode)?);
+    if let Some(place) = place(&resources, mode).filter(|_| mode.wants_gpu) {
+        return Ok(out.set(handles.add(on_gpu(place), owner, true))?);
+    }
+    if mode.wants_gpu {
+        log::note_once(&resources.comm, "there is no GPU to use, so device modes run on the CPU");
+    }
+    let place = Place { backend: Cpu, device: Device::cpu(), resources, mode };
+    Ok(out.set(handles.add(on_cpu(place), owner, false))?)
+}
+
+fn choice() -> Result<Choice> {
+    match &*std::env::var("HALOGRID_DEVICE").unwrap_or_default().to_lowercase() {
+        "" | "auto" => Ok(Choice::Best),
+        "cpu" => Ok(Choice::Cpu),
+        "cuda" => Ok(Choice::Cuda),
+        "opencl" => Ok(Choice::OpenCl),
+        other => Err(Error::Input(format!("HALOGRID_DEVICE is `{other}`; choose from auto, cpu, cuda and opencl"))),
+    }
+}
+
+/// `gpu` gives the GPU's number.
+fn open(
+    handles: &mut Handles,
+    out: Out<Handle>,
+    config: Handle,
+    comm: Comm,
+    gpu: impl FnOnce() -> Result<usize>,
+) -> Outcome {
+    log::listen();
+    threads::start(&comm);
+    let (config, device) = comm.together(|| {
+        out.set(Handle::NULL)?;
+        Ok((handles.get::<Config>(config)?.borrow().clone(), Device::open_numbered(choice()?, &comm, gpu()?)?))
+    })?;
+    let ends_on_error = config.is_on(DEFAULT, "exception_handling");
+    Ok(out.set(handles.add_resources(Resources {
+        comm,
+        device,
+        config,
+        ends_on_error,
+        is_distributed: false.into(),
+    }))?)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn AMGX_resources_create(
+    out: Out<Handle>,
+    config: Handle,
+    comm: Array,
+    device_count: c_int,
+    devices: Array<c_int>,
+) -> Code {
+    call("AMGX_resources_create", Handle::NULL, |handles| {
+        // SAFETY: the header asks for the address of an `MPI_Comm`.
+        let comm = if comm.is_null() { Comm::alone() } else { unsafe { Comm::from_mpi(comm.address()) }? };
+        let node_rank = comm.node_rank();
+        open(handles, out, config, comm, || match device_count < 1 || devices.is_null() {
+            true => Ok(current_cuda_device().unwrap_or(node_rank)),
+            false => count("the device's number", devices.to_vec("devices", 1)?[0]),
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn AMGX_resources_create_simple(out: Out<Handle>, config: Handle) -> Code {
+    call("AMGX_resources_create_simple", Handle::NULL, |handles| {
+        open(handles, out, config, Comm::alone(), || Ok(current_cuda_device().unwrap_or(0)))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn AMGX_resources_destroy(resources: Handle) -> Code {
+    call("AMGX_resources_destroy", resources, |handles| Ok(handles.remove_resources(resources)?))
+}

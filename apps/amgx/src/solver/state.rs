@@ -1,0 +1,135 @@
+//! A solver, and the set-up that follows its matrix.
+
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
+use std::time::Instant;
+
+use halogrid::Setup;
+use halogrid_comm::{Comm, Error, Result};
+use halogrid_linalg::{Given, Levels, NearNull};
+
+use super::print;
+use super::run::{Record, Run, Status};
+use super::settings::{Settings, tolerance};
+use crate::config::Config;
+use crate::handles::{Object, Shared};
+use crate::log;
+use crate::matrix::{Contents, Matrix};
+use crate::resources::{Engine, Place};
+use crate::vector::Vector;
+
+pub(super) struct Solver<B: Engine> {
+    pub(super) place: Place<B>,
+    config: Shared<Config>,
+    pub(super) settings: Settings,
+    prepared: Option<Prepared<B>>,
+    /// Of the latest solve.
+    pub(super) record: Record,
+}
+
+struct Prepared<B: Engine> {
+    matrix: Weak<RefCell<Matrix<B>>>,
+    contents: Rc<Contents<B>>,
+    setup: Setup,
+    seconds: f64,
+}
+
+impl<B: Engine> Object for Solver<B> {
+    const KIND: &str = "solver";
+}
+
+impl<B: Engine> Solver<B> {
+    pub(super) fn new(place: Place<B>, config: Shared<Config>) -> Self {
+        let (settings, comm) = (Settings::new(&config.borrow()), &place.resources.comm);
+        if settings.prints.config {
+            log::say(comm, config.borrow().to_string().trim_end());
+        }
+        let inner = Vec::from_iter(config.borrow().inner_keys().into_iter().map(String::from)).join(", ");
+        if !inner.is_empty() {
+            log::note_once(
+                comm,
+                format!("its own multigrid takes the place of AMGX's, so these have no effect: {inner}"),
+            );
+        }
+        Self { place, config, settings, prepared: None, record: Record::default() }
+    }
+
+    /// The ranks of its matrix.
+    pub(super) fn comm(&self) -> Option<Comm> {
+        self.prepared.as_ref().map(|prepared| prepared.contents.comm().clone())
+    }
+
+    /// With `reuses`, a matrix of the last one's pattern keeps the symbolic part of the set-up.
+    pub(super) fn set_up(&mut self, shared: &Shared<Matrix<B>>, reuses: bool) -> Result<()> {
+        let (start, matrix) = (Instant::now(), shared.borrow());
+        let earlier = self.prepared.take().filter(|_| reuses);
+        self.place.ensure_same(&matrix.place, "the matrix")?;
+        let contents = matrix.contents()?;
+        let setup = match earlier.filter(|earlier| Rc::ptr_eq(&earlier.contents.pattern, &contents.pattern)) {
+            Some(Prepared { mut setup, .. }) => B::update(&mut setup, contents.matrix.clone()).map(|()| setup)?,
+            None => {
+                let levels = Levels { coarsest: matrix.spaces.auxiliary(&contents)?, ..Levels::default() };
+                let given = Given::matrix(contents.matrix.clone()).hints(levels.upload(&self.place.backend)?);
+                let given = match contents.block_size {
+                    1 => given,
+                    size => given.near_null(NearNull::constants(size)),
+                };
+                B::set_up(&self.settings.solver().on(self.place.device.clone()), given)?
+            }
+        };
+        if self.settings.prints.grid {
+            let (comm, rows) = (contents.comm(), contents.matrix.row_layout().global_len());
+            let (entries, ranks) = (comm.sum(contents.matrix.local_entries() as f64)?, comm.size());
+            log::say(
+                comm,
+                format!("AMG Grid: {rows} rows and {entries} entries at the finest level, in {ranks} parts"),
+            );
+        }
+        let seconds = start.elapsed().as_secs_f64();
+        self.prepared = Some(Prepared { matrix: Rc::downgrade(shared), contents, setup, seconds });
+        Ok(())
+    }
+
+    /// A solve is always with the matrix as it is now, if that still exists.
+    fn follow_matrix(&mut self) -> Result<()> {
+        let Some(Prepared { matrix, contents, .. }) = &self.prepared else { return Ok(()) };
+        let has_changed =
+            |matrix: &Shared<Matrix<B>>| !matrix.borrow().contents().is_ok_and(|now| Rc::ptr_eq(&now, contents));
+        matrix.upgrade().filter(has_changed).map_or(Ok(()), |matrix| self.set_up(&matrix, true))
+    }
+
+    /// A solution that has no values yet starts from zero.
+    pub(super) fn solve(&mut self, b: &Vector<B>, x: &mut Vector<B>, from_zero: bool) -> Result<()> {
+        self.follow_matrix()?;
+        let start = Instant::now();
+        let no_setup = || Error::Input("the solver is not set up; call AMGX_solver_setup first".into());
+        let Prepared { contents: a, setup, seconds, .. } = self.prepared.as_mut().ok_or_else(no_setup)?;
+        let (place, settings, tolerance) = (&self.place, &self.settings, tolerance(&self.config.borrow()));
+        let b = b.fitting("the right-hand side", place, a.rows())?;
+        place.ensure_same(&x.place, "the solution")?;
+        if x.values.is_some() {
+            x.fitting("the solution", place, a.rows())?;
+        }
+        // The ranks must agree on whether there is a guess.
+        if from_zero || a.comm().all_reduce(x.values.is_none(), |a, b| a && b)? {
+            x.values = None;
+        } else if x.values.is_none() {
+            x.values = Some(place.backend.zeros(a.rows())?);
+        }
+        x.block_size = a.block_size;
+        self.record = Run { backend: &place.backend, settings, tolerance, a, setup }.solve(b, &mut x.values)?;
+
+        let (record, comm) = (&self.record, a.comm());
+        if settings.prints.solve {
+            log::say(comm, print::solve_stats(record));
+        }
+        if settings.prints.timings {
+            log::say(comm, print::timings(*seconds, start.elapsed().as_secs_f64(), record.iterations));
+        }
+        // At the limit of iterations, the status says all that there is to say.
+        let has_given_up = record.status != Status::Success && record.iterations < settings.max_iterations;
+        let reason = record.report.as_ref().and_then(|report| report.reason.as_ref());
+        reason.filter(|_| has_given_up && comm.is_root()).inspect(|reason| log::complain(format!("warning: {reason}")));
+        Ok(())
+    }
+}

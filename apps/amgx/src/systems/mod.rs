@@ -1,0 +1,153 @@
+//! Whole systems: read from files, generated, or written.
+
+mod arrays;
+mod part;
+mod poisson;
+
+use std::ffi::c_int;
+use std::rc::Rc;
+
+use halogrid_comm::{Comm, Layout, Result};
+use halogrid_linalg::arrays::{Blocks, Columns};
+use halogrid_linalg::market;
+
+use self::part::{Part, Partition, Whole};
+use crate::call::{Code, Outcome, call};
+use crate::distribution::Numbering;
+use crate::handles::{Handle, Handles, on_device};
+use crate::matrix::{Matrix, Rows};
+use crate::pointers::{Array, Text};
+use crate::resources::{Engine, Resources};
+use crate::vector::Vector;
+
+/// A matrix, a right-hand side and a solution. Those that are `NULL` are left out.
+type System = [Handle; 3];
+
+fn read_whole(resources: &Resources, comm: &Comm, file: &Text, partition: Option<Partition>) -> Outcome<(Whole, Part)> {
+    let system =
+        comm.together(|| Whole::read(file.path()?, &resources.config)).map_err(|e| Code::IoError.because(e))?;
+    Ok(comm.together(|| Whole::new(system, comm, partition).and_then(|whole| whole.part().map(|part| (whole, part))))?)
+}
+
+fn resources_of(handles: &Handles, system: System) -> Outcome<Rc<Resources>> {
+    let resources = handles.meant_by(&system).cloned();
+    resources.ok_or_else(|| Code::BadParameters.because("no handle is valid; call AMGX_matrix_create"))
+}
+
+fn is_on_gpu(system: System) -> bool {
+    system.into_iter().any(Handle::is_on_gpu)
+}
+
+fn fill<B: Engine>(
+    handles: &Handles,
+    system: System,
+    comm: &Comm,
+    part: Part,
+    owners: Option<Vec<c_int>>,
+) -> Result<()> {
+    let (Part { block_size, offsets, columns, values, rhs, guess }, [matrix, b, x]) = (part, system);
+    let rows = |matrix: &Matrix<B>| {
+        let backend = &matrix.place.backend;
+        Ok(Rows {
+            offsets: backend.upload(bytemuck::cast_slice(&offsets))?,
+            columns: Columns { words: backend.upload(bytemuck::cast_slice(&columns))?, is_wide: true },
+            values: backend.upload(&values)?,
+            blocks: Blocks { size: block_size, ..Blocks::NONE },
+        })
+    };
+    if matrix != Handle::NULL {
+        Matrix::upload(handles, matrix, comm, rows, |_, rows: &Layout| Numbering::of_owners(rows, owners))?;
+    }
+    comm.together(|| {
+        for (vector, values) in [(b, rhs), (x, guess)].into_iter().filter(|(vector, _)| *vector != Handle::NULL) {
+            let vector = handles.get::<Vector<B>>(vector)?;
+            let values = vector.borrow().place.backend.upload(&values)?;
+            vector.borrow_mut().set(values, block_size);
+        }
+        Ok(())
+    })
+}
+
+/// Without a partition, this rank gets the whole system for itself.
+fn read(handles: &Handles, system: System, file: &Text, partition: Option<Partition>) -> Outcome {
+    let resources = resources_of(handles, system)?;
+    let comm = partition.map_or_else(Comm::alone, |_| resources.comm.clone());
+    let (Whole { owners, .. }, part) = read_whole(&resources, &comm, file, partition)?;
+    Ok(on_device!(is_on_gpu(system), fill(handles, system, &comm, part, Some(owners)))?)
+}
+
+fn write<B: Engine>(handles: &Handles, system @ [_, b, x]: System, file: &Text) -> Outcome {
+    let (a, block_size, [b, x]) = Matrix::<B>::together(handles, &system, |matrix| {
+        let (a, place) = (matrix.contents()?, &matrix.place);
+        let download = |vector, what| {
+            let download =
+                || place.backend.download(handles.get::<Vector<B>>(vector)?.borrow().fitting(what, place, a.rows())?);
+            (vector != Handle::NULL).then(download).transpose()
+        };
+        Ok((a.matrix.download()?, a.block_size, [download(b, "rhs")?, download(x, "sol")?]))
+    })?;
+    let written = a
+        .row_layout()
+        .comm()
+        .together(|| market::write_system(file.path()?, &a, block_size, [b.as_deref(), x.as_deref()]));
+    written.map_err(|error| Code::IoError.because(error))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn AMGX_read_system(matrix: Handle, rhs: Handle, solution: Handle, file: Text) -> Code {
+    call("AMGX_read_system", matrix, |handles| read(handles, [matrix, rhs, solution], &file, None))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn AMGX_read_system_distributed(
+    matrix: Handle,
+    rhs: Handle,
+    solution: Handle,
+    file: Text,
+    _halo_depth: c_int,
+    parts: c_int,
+    sizes: Array<c_int>,
+    length: c_int,
+    owners: Array<c_int>,
+) -> Code {
+    call("AMGX_read_system_distributed", matrix, |handles| {
+        read(handles, [matrix, rhs, solution], &file, Some(Partition { parts, sizes, length, owners }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn AMGX_write_system(matrix: Handle, rhs: Handle, solution: Handle, file: Text) -> Code {
+    call("AMGX_write_system", matrix, |handles| {
+        on_device!(matrix.is_on_gpu(), write(handles, [matrix, rhs, solution], &file))
+    })
+}
+
+/// A matrix knows its partition, so the arguments after these are not needed.
+#[unsafe(no_mangle)]
+extern "C" fn AMGX_write_system_distributed(matrix: Handle, rhs: Handle, solution: Handle, file: Text) -> Code {
+    call("AMGX_write_system_distributed", matrix, |handles| {
+        on_device!(matrix.is_on_gpu(), write(handles, [matrix, rhs, solution], &file))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn AMGX_generate_distributed_poisson_7pt(
+    matrix: Handle,
+    rhs: Handle,
+    solution: Handle,
+    _halo_depth: c_int,
+    _rings: c_int,
+    nx: c_int,
+    ny: c_int,
+    nz: c_int,
+    px: c_int,
+    py: c_int,
+    pz: c_int,
+) -> Code {
+    call("AMGX_generate_distributed_poisson_7pt", matrix, |handles| {
+        let system = [matrix, rhs, solution];
+        let comm = &resources_of(handles, system)?.comm.clone();
+        let part = comm.together(|| poisson::part(comm, [nx, ny, nz], [px, py, pz]))?;
+        Ok(on_device!(is_on_gpu(system), fill(handles, system, comm, part, None))?)
+    })
+}

@@ -1,0 +1,46 @@
+//! The 7-point Laplacian on a box of boxes, one for each rank.
+
+use std::ffi::c_int;
+
+use halogrid_comm::{Comm, Result, ensure_input};
+
+use super::part::Part;
+
+/// This rank's box of `points`, among `boxes`. Both count with x fastest.
+pub(super) fn part(comm: &Comm, points: [c_int; 3], boxes: [c_int; 3]) -> Result<Part> {
+    let volume = |sides: [c_int; 3]| sides.iter().map(|&side| f64::from(side.max(0))).product::<f64>();
+    ensure_input!(
+        volume(boxes) == comm.size() as f64,
+        "{boxes:?} boxes do not fit {} ranks; give one each",
+        comm.size()
+    );
+    ensure_input!(
+        (1.0..=f64::from(c_int::MAX / 7)).contains(&volume(points)),
+        "a box of {points:?} points is empty, or has more than {} of them; use more ranks",
+        c_int::MAX / 7
+    );
+    comm.ensure_memory(132.0 * volume(points), "generating the matrix")?;
+    let (rows, [points, boxes]) = (volume(points) as usize, [points, boxes].map(|sides| sides.map(i64::from)));
+    let split = |index: i64, [x, y, _]: [i64; 3]| [index % x, index / x % y, index / x / y];
+    let join = |[i, j, k]: [i64; 3], [x, y, _]: [i64; 3]| i + x * (j + y * k);
+    let id = |point: [i64; 3]| {
+        let [outer, inner] =
+            [i64::div_euclid, i64::rem_euclid].map(|f| [0, 1, 2].map(|axis| f(point[axis], points[axis])));
+        join(outer, boxes) * rows as i64 + join(inner, points)
+    };
+
+    let (mut offsets, mut columns, mut values) = (vec![0], Vec::with_capacity(7 * rows), Vec::with_capacity(7 * rows));
+    let corner = split(comm.rank() as i64, boxes);
+    for inner in (0..rows as i64).map(|row| split(row, points)) {
+        for (axis, step) in [(2, -1), (1, -1), (0, -1), (0, 0), (0, 1), (1, 1), (2, 1)] {
+            let mut point = [0, 1, 2].map(|axis| corner[axis] * points[axis] + inner[axis]);
+            point[axis] += step;
+            if (0..boxes[axis] * points[axis]).contains(&point[axis]) {
+                columns.push(id(point));
+                values.push(if step == 0 { 6.0 } else { -1.0 });
+            }
+        }
+        offsets.push(columns.len() as c_int);
+    }
+    Ok(Part { block_size: 1, offsets, columns, values, rhs: vec![1.0; rows], guess: vec![0.0; rows] })
+}

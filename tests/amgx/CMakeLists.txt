@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.16)
+project(clients CXX)
+find_package(AMGX 2.4 REQUIRED)
+add_executable(clients clients.cpp)
+target_compile_definitions(clients PRIVATE OMPI_SKIP_MPICXX)
+target_compile_options(clients PRIVATE -Wall -Wextra -Werror)
+target_link_libraries(clients AMGX::amgxsh)

@@ -1,0 +1,124 @@
+/* Every kind of configuration solves, and what a caller can observe is as it asked. One rank, without MPI. */
+#include "support.h"
+
+enum { SIDE = 12, ROWS = SIDE * SIDE * SIDE };
+#define COUNT(array) (int)(sizeof array / sizeof *array)
+static Rows a;
+static char printed[1 << 16];
+
+static void remember(const char *text, int length) {
+    (void)length;
+    strncat(printed, text, sizeof printed - strlen(printed) - 1);
+}
+
+static Session poisson(const char *config) {
+    Session s = begin(config, NULL, AMGX_mode_dDDI);
+    OK(AMGX_matrix_upload_all(s.A, a.n, a.nnz, 1, 1, a.offsets, a.narrow, a.values, NULL));
+    upload_rhs(s, a);
+    return s;
+}
+
+static void solves(const char *config) {
+    Session s = poisson(config);
+    solve(s);
+    check_solution(s, a, 1);
+    end(s);
+}
+
+static void all_combinations(void) {
+    const char *solvers[] = {"AMG", "FGMRES", "PCG", "PBICGSTAB", "GMRES", "PCGF"};
+    const char *preconditioners[] = {"AMG", "NOSOLVER", "JACOBI_L1", "MULTICOLOR_DILU"};
+    const char *smoothers[] = {"BLOCK_JACOBI", "JACOBI_L1", "MULTICOLOR_DILU", "CHEBYSHEV", "MULTICOLOR_GS"};
+    char config[1024];
+    for (int k = 0; k < COUNT(solvers) * COUNT(preconditioners) * COUNT(smoothers); k++) {
+        const char *solver = solvers[k % 6], *preconditioner = preconditioners[k / 6 % 4], *smoother = smoothers[k / 24];
+        const char *algorithm = k % 2 ? "CLASSICAL" : "AGGREGATION", *selector = k % 2 ? "HMIS" : "SIZE_2";
+        sprintf(config, "config_version=2, solver(main)=%s, main:preconditioner(amg)=%s, amg:smoother(s)=%s, "
+                "amg:algorithm=%s, amg:selector=%s, amg:cycle=%c, amg:max_iters=1, main:max_iters=500, "
+                "main:monitor_residual=1, main:convergence=RELATIVE_INI_CORE, main:tolerance=1e-10",
+                solver, preconditioner, smoother, algorithm, selector, "VWF"[k % 3]);
+        solves(config);
+        sprintf(config, "{\"config_version\": 2, \"solver\": {\"solver\": \"%s\", \"smoother\": \"%s\", "
+                "\"preconditioner\": {\"solver\": \"%s\", \"scope\": \"amg\", \"smoother\": {\"solver\": \"%s\"}, "
+                "\"interpolator\": \"D2\", \"coarse_solver\": \"DENSE_LU_SOLVER\", \"max_iters\": 1}, "
+                "\"max_iters\": 500, \"monitor_residual\": 1, \"norm\": \"L1\", \"tolerance\": 1e-8}}",
+                solver, smoother, preconditioner, smoother);
+        solves(config);
+    }
+}
+
+/* The norm of b - Ax, computed here. */
+static double residual(const double *x, const char *norm) {
+    double *b = rhs_of(a), sum = 0;
+    for (int i = 0; i < a.n; i++) {
+        for (int k = a.offsets[i]; k < a.offsets[i + 1]; k++) b[i] -= a.values[k] * x[a.columns[k]];
+        sum = norm[1] == '1' ? sum + fabs(b[i]) : norm[1] == '2' ? hypot(sum, b[i]) : fmax(sum, fabs(b[i]));
+    }
+    free(b);
+    return sum;
+}
+
+static double stored(Session s, int iteration) {
+    double norm;
+    OK(AMGX_solver_get_iteration_residual(s.solver, iteration, 0, &norm));
+    return norm;
+}
+
+static void stopping_rules(void) {
+    const char *norms[] = {"L1", "L2", "LMAX"}, *rules[] = {"ABSOLUTE", "RELATIVE_INI", "RELATIVE_MAX"};
+    char config[256];
+    double guess[ROWS];
+    for (int i = 0; i < ROWS; i++) guess[i] = 30 * cos(i);
+    for (int k = 0; k < 9; k++) {
+        sprintf(config, "solver=PCG, monitor_residual=1, store_res_history=1, tolerance=1e-5, norm=%s, convergence=%s",
+                norms[k % 3], rules[k / 3]);
+        Session s = poisson(config);
+        upload_vector(s.x, ROWS, guess);
+        OK(AMGX_solver_setup(s.solver, s.A));
+        OK(AMGX_solver_solve(s.solver, s.b, s.x));
+        double *x = download(s.x), first = residual(guess, norms[k % 3]), last = residual(x, norms[k % 3]);
+        const double goal = 1e-5 * (k < 3 ? 1 : first);
+        CHECK(status_of(s) == AMGX_SOLVE_SUCCESS && last <= goal && last > 1e-3 * goal);
+        CHECK(fabs(stored(s, 0) / first - 1) < 1e-12 && fabs(stored(s, iterations_of(s)) / last - 1) < 1e-4);
+        CHECK(k % 3 != 1 || stored(s, iterations_of(s) - 1) > goal);
+        OK(AMGX_config_add_parameters(&s.config, "config_version=2, default:tolerance=1e-9"));
+        OK(AMGX_solver_solve_with_0_initial_guess(s.solver, s.b, s.x));
+        check_solution(s, a, 1);
+        free(x), end(s);
+    }
+}
+
+static void limits(const char *config, int iterations, AMGX_SOLVE_STATUS status) {
+    Session s = poisson(config);
+    OK(AMGX_solver_setup(s.solver, s.A));
+    OK(AMGX_solver_solve_with_0_initial_guess(s.solver, s.b, s.x));
+    CHECK(iterations_of(s) == iterations && status_of(s) == status);
+    end(s);
+}
+
+static void printing(void) {
+    printed[0] = 0;
+    solves("solver=PCG, " TIGHT);
+    CHECK(printed[0] == 0);
+    solves("solver=PCG, print_solve_stats=1, print_grid_stats=1, print_config=1, obtain_timings=1, " TIGHT);
+    CHECK(strstr(printed, "Total Iterations: ") && strstr(printed, "1728 rows") && strstr(printed, "Total Time: "));
+    CHECK(strstr(printed, "default:solver=PCG"));
+    printed[0] = 0;
+    solves("solver=PCG, presweeps=3, " TIGHT), solves("solver=PCG, presweeps=2, " TIGHT);
+    CHECK(strstr(printed, "presweeps") && strchr(printed, '\n')[1] == 0);
+}
+
+int main(void) {
+    a = laplacian(SIDE, NULL, 0);
+    OK(AMGX_register_print_callback(remember));
+    all_combinations();
+    stopping_rules();
+    limits("solver=PCG, monitor_residual=1, max_iters=3", 3, AMGX_SOLVE_NOT_CONVERGED);
+    limits("solver=AMG, monitor_residual=1, max_iters=0", 0, AMGX_SOLVE_NOT_CONVERGED);
+    limits("solver=FGMRES, tolerance=1, max_iters=4", 4, AMGX_SOLVE_SUCCESS);
+    limits("solver=AMG, max_iters=1", 1, AMGX_SOLVE_SUCCESS);
+    limits("solver=PCG", 100, AMGX_SOLVE_SUCCESS);
+    solves("");
+    printing();
+    return 0;
+}
