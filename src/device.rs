@@ -52,33 +52,33 @@ impl Device {
     /// Opens a device while `work` runs: a CUDA context takes a tenth of a second or more.
     #[doc(hidden)]
     pub fn open_during<T>(choice: Choice, comm: &Comm, work: impl FnOnce() -> Result<T>) -> Result<(Self, T)> {
-        Self::open_numbered_during(choice, comm, comm.node_rank(), work)
+        let place = comm.node_rank();
+        let (opened, result) = thread::scope(|scope| {
+            let (opening, result) = (scope.spawn(move || Self::try_open(choice, place)), work());
+            (opening.join().unwrap_or_else(|panic| resume_unwind(panic)), result)
+        });
+        let result = result?;
+        Ok((Self::agreed(choice, comm, place, opened)?, result))
     }
 
     /// Opens the GPU with this number on this rank's node.
     #[doc(hidden)]
     pub fn open_numbered(choice: Choice, comm: &Comm, place: usize) -> Result<Self> {
-        Self::open_numbered_during(choice, comm, place, || Ok(())).map(|(device, ())| device)
+        Self::agreed(choice, comm, place, Self::try_open(choice, place))
     }
 
-    fn open_numbered_during<T>(
-        choice: Choice,
-        comm: &Comm,
-        place: usize,
-        work: impl FnOnce() -> Result<T>,
-    ) -> Result<(Self, T)> {
-        let open = move || match choice {
+    fn try_open(choice: Choice, place: usize) -> Result<Option<Gpu>> {
+        match choice {
             Choice::Best | Choice::Cuda => Gpu::cuda(place).map(Some),
             Choice::OpenCl => Gpu::opencl(place, true).map(Some),
             Choice::Cpu => Ok(None),
-        };
-        let (opened, result) = thread::scope(|scope| {
-            let (opening, result) = (scope.spawn(open), work());
-            (opening.join().unwrap_or_else(|panic| resume_unwind(panic)), result)
-        });
-        let result = result?;
+        }
+    }
+
+    /// What all ranks can use, after each has tried its first choice.
+    fn agreed(choice: Choice, comm: &Comm, place: usize, opened: Result<Option<Gpu>>) -> Result<Self> {
         if choice != Choice::Best {
-            return Ok((Self(comm.together(|| opened)?), result));
+            return comm.together(|| opened).map(Self);
         }
         if let Err(reason) = &opened
             && Path::new("/dev/nvidiactl").exists()
@@ -91,7 +91,7 @@ impl Device {
             None => if_all_have(Gpu::opencl(place, false).ok())?,
             cuda => cuda,
         };
-        Ok((Self(gpu), result))
+        Ok(Self(gpu))
     }
 
     /// The back end, unless that is the CPU.

@@ -133,6 +133,8 @@ impl<B: Engine> Matrix<B> {
         };
         let both = blocks.has_diagonal.then(|| copied(backend, &values)).transpose()?;
         let (pattern, matrix) = compressed.into_matrix(comm, &ghost_ids, blocks, values)?;
+        // The next call is not to be charged with the last kernels.
+        backend.synchronize()?;
         let matrix = if user_rows.is_empty() { matrix } else { matrix.renumbered_from(user_rows.into()) };
         Ok(Ok(Contents { matrix, pattern: Rc::new(pattern), block_size, both }))
     }
