@@ -86,7 +86,7 @@ impl Footprint {
         let mut cells = 0..mesh.cells().layout().owned_len();
         let are_hexahedra = cells.all(|cell| mesh.shape(cell) == Shape::Hexahedron);
         let (density, costs) = match mesh.comm().all_reduce(are_hexahedra, |a, b| a && b)? {
-            _ if mesh.dimension() == 2 => (0.5, [Cost::bare(5.0); 2]),
+            _ if mesh.dimension() < 3 => (0.5, [Cost::bare(5.0); 2]),
             true => solid(Shape::Hexahedron),
             false => solid(Shape::Tetrahedron),
         };

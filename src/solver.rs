@@ -126,7 +126,7 @@ impl Solver {
         let comm = system.layout().comm();
         let device = self.device(comm)?;
         system.footprint()?.ensure_room(comm, &device, self.is_algebraic)?;
-        Scene::new(comm, device, system.layout().global_len(), system.cells())
+        Scene::new(comm, device, system.unknowns(), system.cells())
     }
 
     /// Not generic, so that the solver is compiled here once, and not again in every program.

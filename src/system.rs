@@ -41,6 +41,9 @@ pub trait Parts {
     fn placement(&self) -> Placement {
         Placement::default()
     }
+    fn unknowns(&self) -> u64 {
+        self.layout().global_len()
+    }
     fn cells(&self) -> Option<u64>;
     fn footprint(&self) -> Result<Footprint>;
     fn matrix(&self) -> Result<Box<dyn Borrow<Matrix> + '_>>;
@@ -80,6 +83,10 @@ impl Solvable for System {
 impl Parts for System {
     fn layout(&self) -> &Layout {
         self.space().layout()
+    }
+
+    fn unknowns(&self) -> u64 {
+        self.space().unknowns()
     }
 
     fn cells(&self) -> Option<u64> {

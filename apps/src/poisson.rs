@@ -27,6 +27,7 @@ impl Poisson {
             (Problem::Unit, _) => {
                 return Ok(Self { k, anisotropy, source: 1.0.into(), exact: None });
             }
+            (Problem::Sine, 1) => "sin(pi*x) + x".parse()?,
             (Problem::Sine, 2) => "sin(pi*x) * sin(pi*y) + x".parse()?,
             (Problem::Sine, _) => "sin(pi*x) * sin(pi*y) * sin(pi*z) + x".parse()?,
         };

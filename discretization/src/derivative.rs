@@ -41,7 +41,7 @@ impl Space {
     pub fn rotated_gradient(&self) -> Result<Derivative> {
         ensure_input!(
             self.mesh().dimension() == 2,
-            "the rotated gradient needs a plane mesh; in three dimensions take a curl"
+            "the rotated gradient needs a 2D mesh; in three dimensions take a curl"
         );
         self.derivative("rotated gradient", Family::H1, Family::Hdiv)
     }

@@ -1,8 +1,9 @@
 //! The map from a reference cell to a cell, and how it carries functions along.
 //!
-//! Plane cells lie in z = 0 and keep the z axis as it is, so one set of formulas serves 2D and 3D.
+//! Below three dimensions a Jacobian is filled up with unit normals: the z axis for plane cells. So
+//! one set of formulas serves solids, planes, surfaces and lines.
 
-use halogrid_mesh::{Mesh, Shape};
+use halogrid_mesh::{CellCurve, Mesh, Shape};
 use nalgebra::{Matrix3, Vector3};
 
 /// A position or a vector. In two dimensions its third entry is zero.
@@ -70,20 +71,69 @@ impl Piola {
     }
 }
 
-/// The (multi)linear map of a reference cell onto given vertices.
-pub(crate) struct CellMap {
+/// The map of a reference cell onto a cell.
+pub(crate) struct CellMap<'a> {
     origin: Vector,
-    /// The derivative at the origin.
+    /// The derivative at the origin, unless the cell is curved.
     linear: Jacobian,
-    /// The factors of yz, xz, xy and xyz; `None` if the map is affine.
-    warp: Option<[Vector; 4]>,
+    bend: Bend<'a>,
+    dimension: usize,
+    space_dimension: usize,
 }
 
-impl CellMap {
+/// What a map has beyond its affine part.
+enum Bend<'a> {
+    None,
+    /// The factors of yz, xz, xy and xyz.
+    Warp([Vector; 4]),
+    /// The factor of xy, for a quadrilateral in space. Its normal turns.
+    Saddle(Vector),
+    /// The factor of xy / (1 − z), for a pyramid whose base is no parallelogram.
+    Cone(Vector),
+    Curve(CellCurve<'a>),
+}
+
+/// Sets the columns beyond `dimension` to unit normals that make the determinant positive.
+fn with_normals(mut jacobian: Jacobian, dimension: usize) -> Jacobian {
+    let tangent = jacobian.column(0).into_owned();
+    if dimension == 1 {
+        let across = if tangent.z.abs() > tangent.xy().amax() { Vector::x() } else { Vector::z() };
+        jacobian.set_column(1, &across.cross(&tangent).normalize());
+    }
+    if dimension < 3 {
+        jacobian.set_column(2, &tangent.cross(&jacobian.column(1)).normalize());
+    }
+    jacobian
+}
+
+impl<'a> CellMap<'a> {
     #[inline]
-    pub(crate) fn of(mesh: &Mesh, cell: usize) -> Self {
-        let (points, vertices) = (mesh.points(), mesh.cell_entities(cell, 0));
-        Self::new(mesh.shape(cell), |corner| points[vertices[corner] as usize])
+    pub(crate) fn of(mesh: &'a Mesh, cell: usize) -> Self {
+        let (shape, points, vertices) = (mesh.shape(cell), mesh.points(), mesh.cell_entities(cell, 0));
+        let map = match mesh.curve(cell) {
+            None => Self::new(shape, |corner| points[vertices[corner] as usize]),
+            Some(curve) => Self::along(shape, curve),
+        };
+        if map.dimension == mesh.space_dimension() && map.dimension > 1 {
+            map
+        } else {
+            map.in_space(mesh.space_dimension())
+        }
+    }
+
+    fn along(shape: Shape, curve: CellCurve<'a>) -> Self {
+        if curve.is_linear() {
+            let mut corners = [[0.0; 3]; 8];
+            corners.iter_mut().zip(shape.vertices()).for_each(|(corner, &x)| *corner = curve.map(x).0);
+            return Self::new(shape, |corner| corners[corner]);
+        }
+        Self { bend: Bend::Curve(curve), ..Self::new(shape, |corner| shape.vertices()[corner]) }
+    }
+
+    /// The same map of a line or a face, with its own normals in place of the z axis.
+    pub(crate) fn in_space(self, space_dimension: usize) -> Self {
+        let bend = if let Bend::Warp([_, _, xy, _]) = self.bend { Bend::Saddle(xy) } else { self.bend };
+        Self { linear: with_normals(self.linear, self.dimension), bend, space_dimension, ..self }
     }
 
     /// The map onto one of the sub-entities of a reference cell, given by its `corners`.
@@ -91,6 +141,7 @@ impl CellMap {
         Self::new(entity, |corner| cell.vertices()[usize::from(corners[corner])])
     }
 
+    /// The (multi)linear map onto given vertices.
     #[inline]
     pub(crate) fn new(shape: Shape, vertex: impl Fn(usize) -> Point) -> Self {
         let (origin, zero, up) = (Vector::from(vertex(0)), Vector::zeros(), Vector::z());
@@ -101,6 +152,7 @@ impl CellMap {
             Shape::Triangle => ([edge(0, 1), edge(0, 2), up], None),
             Shape::Tetrahedron => ([edge(0, 1), edge(0, 2), edge(0, 3)], None),
             Shape::Quadrilateral => ([edge(0, 1), edge(0, 3), up], Some([zero, zero, twist(0, 1, 2, 3), zero])),
+            Shape::Pyramid => ([edge(0, 1), edge(0, 3), edge(0, 4)], Some([zero, zero, twist(0, 1, 2, 3), zero])),
             Shape::Prism => {
                 ([edge(0, 1), edge(0, 2), edge(0, 3)], Some([twist(0, 2, 5, 3), twist(0, 1, 4, 3), zero, zero]))
             }
@@ -116,28 +168,53 @@ impl CellMap {
             let round_off = (8.0 * f64::EPSILON).powi(2) * size.norm_squared();
             warp.iter().any(|factor| factor.norm_squared() > round_off)
         });
-        Self { origin, linear: Matrix3::from_columns(&axes), warp }
+        let bend = warp
+            .map_or(Bend::None, |warp| if shape == Shape::Pyramid { Bend::Cone(warp[2]) } else { Bend::Warp(warp) });
+        let dimension = shape.dimension();
+        Self { origin, linear: Matrix3::from_columns(&axes), bend, dimension, space_dimension: dimension }
+    }
+
+    /// How many components a function has once it is mapped.
+    #[inline]
+    pub(crate) fn components(&self, piola: Piola) -> usize {
+        piola.components(self.space_dimension)
     }
 
     /// The derivative, if it is the same everywhere.
     #[inline]
     pub(crate) fn affine(&self) -> Option<&Jacobian> {
-        self.warp.is_none().then_some(&self.linear)
+        matches!(self.bend, Bend::None).then_some(&self.linear)
     }
 
     #[inline(always)]
     pub(crate) fn point(&self, at: &Vector) -> Vector {
         let point = self.origin + self.linear * at;
-        let Some([yz, xz, xy, xyz]) = &self.warp else { return point };
-        point + (yz * at.y + xz * at.x) * at.z + (xy + xyz * at.z) * (at.x * at.y)
+        match &self.bend {
+            Bend::None => point,
+            Bend::Warp([yz, xz, xy, xyz]) => point + (yz * at.y + xz * at.x) * at.z + (xy + xyz * at.z) * (at.x * at.y),
+            Bend::Saddle(xy) => point + xy * (at.x * at.y),
+            Bend::Cone(xy) => point + xy * (Shape::collapsed((*at).into())[0] * at.y),
+            Bend::Curve(curve) => curve.map((*at).into()).0.into(),
+        }
     }
 
     #[inline(always)]
     pub(crate) fn jacobian(&self, at: &Vector) -> Jacobian {
-        let Some([yz, xz, xy, xyz]) = &self.warp else { return self.linear };
-        let twist = xy + xyz * at.z;
-        let columns = [twist * at.y + xz * at.z, twist * at.x + yz * at.z, (yz + xyz * at.x) * at.y + xz * at.x];
-        self.linear + Matrix3::from_columns(&columns)
+        match &self.bend {
+            Bend::None => self.linear,
+            Bend::Warp([yz, xz, xy, xyz]) => {
+                let twist = xy + xyz * at.z;
+                let columns =
+                    [twist * at.y + xz * at.z, twist * at.x + yz * at.z, (yz + xyz * at.x) * at.y + xz * at.x];
+                self.linear + Matrix3::from_columns(&columns)
+            }
+            Bend::Saddle(xy) => with_normals(self.linear + xy * at.yxz().transpose(), 2),
+            Bend::Cone(xy) => {
+                let [u, v, _] = Shape::collapsed((*at).into());
+                self.linear + xy * Vector::new(v, u, u * v).transpose()
+            }
+            Bend::Curve(curve) => with_normals(curve.map((*at).into()).1.into(), self.dimension),
+        }
     }
 
     /// Calls `visit(q, derive(J))` at each point; an affine map derives once for all of them.
@@ -148,7 +225,7 @@ impl CellMap {
         derive: impl Fn(&Jacobian) -> T,
         mut visit: impl FnMut(usize, &T),
     ) {
-        let share = if self.warp.is_none() { points.len() } else { 1 };
+        let share = if self.affine().is_some() { points.len() } else { 1 };
         let mut first = 0;
         while let Some(at) = points.get(first) {
             let derived = derive(&self.jacobian(at));
@@ -168,14 +245,32 @@ impl CellMap {
     pub(crate) fn invert(&self, target: &Vector, start: Vector) -> Option<Vector> {
         let mut at = start;
         for _ in 0..30 {
-            let step = Piola::Covariant.matrix(&self.jacobian(&at)).tr_mul(&(target - self.point(&at)));
+            let jacobian = self.jacobian(&at);
+            let mut step = Piola::Covariant.matrix(&jacobian).tr_mul(&(target - self.point(&at)));
+            let off_cell = step.rows_range(self.dimension..).norm();
+            step.rows_range_mut(self.dimension..).fill(0.0);
             at += step;
             if step.norm() < 1e-8 {
-                return Some(at);
+                return (off_cell <= 1e-6 * jacobian.column(0).norm()).then_some(at);
             }
         }
         None
     }
+}
+
+/// The lowest and the highest corner of a box around a cell. That of a curved cell has room to spare.
+pub(crate) fn bounds(mesh: &Mesh, cell: usize) -> [Vector; 2] {
+    let (shape, corners) = (mesh.shape(cell), mesh.cell_points(cell));
+    let widen = |[low, high]: [Vector; 2], point: Point| [low.inf(&point.into()), high.sup(&point.into())];
+    let straight = corners.iter().copied().fold([corners[0].into(); 2], widen);
+    let Some(curve) = mesh.curve(cell).filter(|curve| !curve.is_linear()) else { return straight };
+    let middle = |corners: &&[u8]| {
+        let sum: Vector = corners.iter().map(|&corner| Vector::from(shape.vertices()[usize::from(corner)])).sum();
+        curve.map((sum / corners.len() as f64).into()).0
+    };
+    let [low, high] = (1..=shape.dimension()).flat_map(|d| shape.entities(d)).map(middle).fold(straight, widen);
+    let spare = 0.25 * (high - low).max();
+    [low.add_scalar(-spare), high.add_scalar(spare)]
 }
 
 /// The mean of the vertices of a reference cell.

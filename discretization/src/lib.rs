@@ -7,6 +7,7 @@ mod coefficient;
 mod dense;
 mod derivative;
 mod element;
+mod estimate;
 mod field;
 mod finite_difference;
 mod form;
@@ -20,6 +21,7 @@ mod transfer;
 
 pub use coefficient::Coefficient;
 pub use derivative::Derivative;
+pub use estimate::Estimate;
 pub use field::{Field, Lattice, Sample, Sampler, StoredField, StoredMesh};
 pub use finite_difference::{GridField, GridSystem, Stencil};
 pub use form::{Cell, CellMatrix, Floating, FlowTest, Form, Functional, Hybrid, Load, Surface};

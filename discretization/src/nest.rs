@@ -32,7 +32,7 @@ const GRAIN: usize = 1 << 14;
 pub(crate) fn unrefined(space: &Space) -> Option<&Mesh> {
     let mesh = space.mesh();
     let is_fluxes = (space.family(), space.order(), mesh.dimension()) == (Family::Hdiv, 1, 3);
-    let fits = space.comm().size() == 1 && mesh.cell_count() <= MAX_CELLS as u64;
+    let fits = space.comm().size() == 1 && !mesh.has_hanging_nodes() && mesh.cell_count() <= MAX_CELLS as u64;
     let coarsest = successors(mesh.coarser(), |mesh| mesh.coarser()).last()?;
     let is_known = |cell| KINDS.contains(&(coarsest.shape(cell), 0));
     (is_fluxes && fits && (0..coarsest.cells().slots()).all(is_known)).then_some(coarsest)

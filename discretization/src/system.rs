@@ -107,7 +107,7 @@ fn coarser(fine: &Essential) -> Result<Option<Essential>> {
     let (mesh, family, order) = (fine.space.mesh(), fine.space.family(), fine.space.order());
     let mesh = match family {
         _ if order > 1 => Some(mesh),
-        Family::Hcurl | Family::Hdiv => mesh.coarser(),
+        Family::Hcurl | Family::Hdiv => mesh.coarser().filter(|_| !mesh.has_pyramids()),
         Family::H1 | Family::L2 => None,
     };
     mesh.map(|mesh| related(fine, mesh, family, order.div_ceil(2))).transpose()
@@ -133,6 +133,6 @@ fn auxiliary(of: &Essential) -> Result<Option<Auxiliary>> {
         potential: derivative(of, &potentials)?,
         interpolation: vertex_interpolation(of, &vertices)?,
         potential_interpolation: potential_interpolation.transpose()?,
-        components: mesh.dimension(),
+        components: mesh.space_dimension(),
     }))
 }

@@ -1,5 +1,5 @@
 //! Matrices from one space into another. Each row is worked out in its home cell; the rows and
-//! columns of fixed unknowns stay empty.
+//! columns of fixed and hanging unknowns stay empty.
 
 use std::sync::Arc;
 
@@ -70,7 +70,7 @@ fn transfer(
         }
         block
     });
-    Matrix::from_slots(space.layout(), source.space.halo(), blocks.collect())
+    target.constrain_transfer(Matrix::from_slots(space.layout(), source.space.halo(), blocks.collect())?, 1, source)
 }
 
 /// The reference matrices that a thread has met, by the address of the cell's vertices.
@@ -102,7 +102,7 @@ fn sum_repeats(entries: &mut Vec<(u32, f64)>) {
 /// Row d·i + k holds unknown i of the basis functions of `vertices`, the lowest H1 space, times eₖ.
 pub(crate) fn vertex_interpolation(target: &Essential, vertices: &Space) -> Result<Matrix> {
     let (space, mesh) = (&target.space, vertices.mesh());
-    let (piola, dimension) = (space.piola(Operator::Value), mesh.dimension());
+    let (piola, dimension) = (space.piola(Operator::Value), mesh.space_dimension());
     let blocks = space.runs().map_init(Hats::default, |hats, cells| {
         let (mut block, mut entries) = (Rows::default(), Vec::new());
         for cell in cells.filter(|&cell| !space.homed(cell..cell + 1).is_empty()) {
@@ -131,7 +131,11 @@ pub(crate) fn vertex_interpolation(target: &Essential, vertices: &Space) -> Resu
         block
     });
     let rows = Layout::new(space.comm(), dimension * space.layout().owned_len())?;
-    Matrix::from_slots(&rows, vertices.halo(), blocks.collect())
+    target.constrain_transfer(
+        Matrix::from_slots(&rows, vertices.halo(), blocks.collect())?,
+        dimension,
+        &Essential::none(vertices),
+    )
 }
 
 /// For each shape, the vertex functions at the points of the element's samples.

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use crate::draft::{Draft, Element, name_elements};
 use crate::groups::Side;
+use crate::hanging;
 use crate::mesh::{File, Level, Mesh, Origin, Table};
 
 /// Names a set of at most `N` vertices, whatever their order.
@@ -18,7 +19,7 @@ pub(crate) fn sorted_key<const N: usize>(vertices: impl Iterator<Item = u32>) ->
 }
 
 /// Each use of an entity by a cell.
-struct Uses<const N: usize> {
+pub(crate) struct Uses<const N: usize> {
     stride: usize,
     places: usize,
     /// The entity's key, and its place `cell * stride + local number`.
@@ -30,7 +31,7 @@ fn stride(cells: &[Element], d: usize) -> usize {
 }
 
 impl<const N: usize> Uses<N> {
-    fn new(cells: &[Element], d: usize) -> Self {
+    pub(crate) fn new(cells: &[Element], d: usize) -> Self {
         let stride = stride(cells, d);
         let places = cells.len() * stride;
         let mut sorted = Vec::with_capacity(places);
@@ -42,11 +43,11 @@ impl<const N: usize> Uses<N> {
         Self { stride, places, sorted }
     }
 
-    fn by_entity(&self) -> impl Iterator<Item = &[([u32; N], u32)]> {
+    pub(crate) fn by_entity(&self) -> impl Iterator<Item = &[([u32; N], u32)]> {
         self.sorted.chunk_by(|a, b| a.0 == b.0)
     }
 
-    fn cell_and_local(&self, place: u32) -> (usize, usize) {
+    pub(crate) fn cell_and_local(&self, place: u32) -> (usize, usize) {
         (place as usize / self.stride, place as usize % self.stride)
     }
 
@@ -81,6 +82,11 @@ fn cycle(cell: &Element, facet: usize, backward: bool) -> [u32; 4] {
     padded
 }
 
+/// Whether two cells see the facet that they share, given by its local numbers, in opposite senses.
+pub(crate) fn are_opposed((a, i): (&Element, usize), (b, j): (&Element, usize)) -> bool {
+    if a.shape.dimension() == 1 { i != j } else { cycle(a, i, false) == cycle(b, j, true) }
+}
+
 impl Draft {
     /// The whole mesh on the one rank of `comm`, with its cells and vertices in their present order.
     pub(crate) fn connect(mut self, comm: &Comm) -> Result<Mesh> {
@@ -96,11 +102,17 @@ impl Draft {
             numbered.push(Uses::<2>::new(cells, 1).number());
         }
         let facets = Uses::new(cells, dimension - 1);
-        numbered.push(facets.number());
+        if dimension > 1 {
+            numbered.push(facets.number());
+        }
         self.ensure_untangled(&facets)?;
-        let sides = self.sides(&facets)?;
+        let mut sides = self.sides(&facets)?;
+        let hanging = hanging::find(&self.cells.list, &facets, &self.midpoints);
+        hanging::mend_sides(&mut sides, &hanging, !self.facets.list.is_empty());
+        self.traits.has_hanging_nodes = !hanging.is_empty();
 
-        let cells = self.cells.list;
+        let mut cells = self.cells.list;
+        let curves = cells.iter_mut().filter(|_| self.traits.has_curves()).map(|cell| cell.curve.take()).collect();
         let counts = numbered.iter().map(|(_, count)| *count).chain([cells.len()]);
         let halos = counts.map(|count| Halo::covering(&Layout::new(comm, count)?, []));
         Ok(Mesh(Arc::new(Level {
@@ -110,13 +122,16 @@ impl Draft {
             shapes: cells.iter().map(|cell| cell.shape).collect(),
             points: self.points,
             sides,
+            hanging,
+            traits: self.traits,
             origin: Origin::File(Box::new(File {
                 cell_groups: self.cells.groups,
                 facet_groups: self.facets.groups,
                 labels: cells.iter().map(|cell| cell.label).collect(),
+                curves,
                 numbers: cells.iter().map(|cell| cell.number).collect(),
-                whole: None,
-                partition_seconds: Default::default(),
+                midpoints: self.midpoints,
+                ..File::default()
             })),
         })))
     }
@@ -129,7 +144,7 @@ impl Draft {
         };
         let overlap = |uses: &&[_]| match uses {
             [_] => false,
-            [a, b] => cycle(user(a).0, user(a).1, false) != cycle(user(b).0, user(b).1, true),
+            [a, b] => !self.traits.is_one_sided && !are_opposed(user(a), user(b)),
             _ => true,
         };
         let clashes = facets.sorted.par_chunk_by(|a, b| a.0 == b.0).filter(overlap);
@@ -166,7 +181,7 @@ impl Draft {
             if outer || label.is_some() {
                 sides.extend(uses.iter().map(|&(_, place)| {
                     let (cell, facet) = facets.cell_and_local(place);
-                    Side { cell: cell as u32, facet: facet as u8, outer, label: label.or(unlisted) }
+                    Side { cell: cell as u32, facet: facet as u8, outer, hangs: false, label: label.or(unlisted) }
                 }));
             }
         }

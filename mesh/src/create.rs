@@ -9,7 +9,7 @@ use crate::draft::{Draft, Element};
 use crate::{Mesh, Shape, read};
 
 impl Mesh {
-    /// Reads a Gmsh (2.2 or 4.1) or MFEM file. Only rank 0 opens it.
+    /// Reads a Gmsh, MFEM, VTK or VTU file. Only rank 0 opens it.
     pub fn read(comm: &Comm, path: impl AsRef<Path>) -> Result<Self> {
         let name = path.as_ref().display().to_string();
         distribute(comm, |root| {
@@ -60,7 +60,7 @@ impl Mesh {
     }
 
     /// The box from the origin to `size`, as `counts` blocks that are each cut into cells of
-    /// `shape`. A plane shape ignores the third entries. The walls are named `xmin` to `zmax`.
+    /// `shape`. Entries beyond its dimension are ignored. The walls are named `xmin` to `zmax`.
     pub fn cuboid(comm: &Comm, shape: Shape, counts: [usize; 3], size: [f64; 3]) -> Result<Self> {
         distribute(comm, |root| Draft::cuboid(shape, counts, size)?.finish(root, "the box"))
     }
@@ -72,6 +72,7 @@ impl Mesh {
         distribute(self.comm(), |root| {
             let mut draft = self.whole().draft();
             draft.points.as_flattened_mut().iter_mut().for_each(|x| *x *= factor);
+            draft.cells.list.iter_mut().flat_map(|cell| &mut cell.curve).for_each(|curve| curve.scale([factor; 3]));
             draft.connect(root)
         })
     }
@@ -100,14 +101,17 @@ impl Mesh {
     }
 
     /// The elements of a whole, unrefined mesh.
-    fn draft(&self) -> Draft {
+    pub(crate) fn draft(&self) -> Draft {
         let file = self.file();
-        let mut draft = Draft { points: self.points().to_vec(), ..Draft::default() };
+        let mut draft = Draft { points: self.points().to_vec(), traits: self.0.traits, ..Draft::default() };
+        draft.midpoints = file.midpoints.clone();
         draft.cells.groups = file.cell_groups.clone();
         draft.facets.groups = file.facet_groups.clone();
         draft.cells.list.extend((0..self.cells().slots()).map(|cell| {
             let vertices = self.cell_entities(cell, 0).iter().copied();
-            Element::new(self.shape(cell), vertices, file.labels[cell], file.numbers[cell])
+            let mut element = Element::new(self.shape(cell), vertices, file.labels[cell], file.numbers[cell]);
+            element.curve = file.curves.get(cell).cloned().flatten();
+            element
         }));
         draft.facets.list.extend(
             self.0
@@ -127,6 +131,7 @@ fn rotations(shape: Shape) -> &'static [&'static [u8]] {
         Shape::Quadrilateral => &[&[1, 2, 3, 0]],
         Shape::Tetrahedron => &[&[1, 2, 0, 3], &[0, 2, 3, 1]],
         Shape::Hexahedron => &[&[1, 2, 3, 0, 5, 6, 7, 4], &[0, 3, 7, 4, 1, 2, 6, 5]],
+        Shape::Pyramid => &[&[1, 2, 3, 0, 4]],
         Shape::Prism => &[&[1, 2, 0, 4, 5, 3], &[3, 5, 4, 0, 2, 1]],
     }
 }

@@ -1,15 +1,12 @@
-//! Regular meshes of a rectangle or a box.
+//! Regular meshes of an interval, a rectangle or a box.
 
 use halogrid_comm::{Comm, Error, Result, ensure_input};
 
 use crate::Shape;
-use crate::draft::{Draft, Element, MAX_CELLS};
-use crate::read::ONE_DIMENSION;
+use crate::draft::{BYTES_PER_CELL, Draft, Element, MAX_CELLS};
 
-/// The most memory that a cell takes while it is being connected.
-const BYTES_PER_CELL: f64 = 400.0;
-
-/// The cells of one square or cube, by its corners. Cuts run from the lowest to the highest corner.
+/// The cells of one square or cube, by its corners. Cuts run from the lowest to the highest corner,
+/// but pyramids meet in the centre, which counts as corner 8.
 fn pieces(shape: Shape) -> Option<&'static [&'static [u8]]> {
     Some(match shape {
         Shape::Triangle => &[&[0, 1, 2], &[0, 2, 3]],
@@ -17,8 +14,16 @@ fn pieces(shape: Shape) -> Option<&'static [&'static [u8]]> {
         Shape::Tetrahedron => {
             &[&[0, 1, 2, 6], &[0, 2, 3, 6], &[0, 3, 7, 6], &[0, 7, 4, 6], &[0, 4, 5, 6], &[0, 5, 1, 6]]
         }
-        Shape::Quadrilateral | Shape::Hexahedron => shape.entities(shape.dimension()),
-        Shape::Point | Shape::Segment => return None,
+        Shape::Pyramid => &[
+            &[0, 1, 2, 3, 8],
+            &[4, 5, 1, 0, 8],
+            &[5, 6, 2, 1, 8],
+            &[6, 7, 3, 2, 8],
+            &[7, 4, 0, 3, 8],
+            &[7, 6, 5, 4, 8],
+        ],
+        Shape::Segment | Shape::Quadrilateral | Shape::Hexahedron => shape.entities(shape.dimension()),
+        Shape::Point => return None,
     })
 }
 
@@ -30,7 +35,8 @@ pub(crate) fn indices([nx, ny, nz]: [usize; 3]) -> impl Iterator<Item = [usize; 
 impl Draft {
     /// See [`Mesh::cuboid`](crate::Mesh::cuboid).
     pub(crate) fn cuboid(shape: Shape, mut counts: [usize; 3], size: [f64; 3]) -> Result<Self> {
-        let pieces = pieces(shape).ok_or_else(|| Error::Input(ONE_DIMENSION.into()))?;
+        let pieces = pieces(shape)
+            .ok_or_else(|| Error::Input("a box cannot be cut into points; choose a shape of cells".into()))?;
         let dimension = shape.dimension();
         counts[dimension..].fill(1);
         ensure_input!(
@@ -55,8 +61,11 @@ impl Draft {
         draft.points = indices(lattice).map(|at| [0, 1, 2].map(|i| coordinate(i, at[i]))).collect();
 
         // The walls follow the facets of the reference square or cube, as MFEM's attributes do.
-        let block = if dimension == 2 { Shape::Quadrilateral } else { Shape::Hexahedron };
-        let names = &["zmin", "ymin", "xmax", "ymax", "xmin", "zmax"][3 - dimension..][..2 * dimension];
+        let (block, names): (_, &[&str]) = match dimension {
+            1 => (Shape::Segment, &["xmin", "xmax"]),
+            2 => (Shape::Quadrilateral, &["ymin", "xmax", "ymax", "xmin"]),
+            _ => (Shape::Hexahedron, &["zmin", "ymin", "xmax", "ymax", "xmin", "zmax"]),
+        };
         let mut walls = Vec::new();
         for ((tag, name), corners) in (1..).zip(names).zip(block.entities(dimension - 1)) {
             draft.facets.groups.name(name, tag);
@@ -67,15 +76,18 @@ impl Draft {
 
         let label = draft.cells.groups.label(&[1]);
         for at in indices(counts) {
+            let centre = draft.points.len() as u32;
+            if shape == Shape::Pyramid {
+                draft.points.push([0, 1, 2].map(|i| (coordinate(i, at[i]) + coordinate(i, at[i] + 1)) / 2.0));
+            }
             let vertex = |&corner: &u8| {
-                let offset = block.vertices()[usize::from(corner)];
+                let Some(offset) = block.vertices().get(usize::from(corner)) else { return centre };
                 let [i, j, k] = [0, 1, 2].map(|axis| at[axis] + offset[axis] as usize);
                 (i + lattice[0] * (j + lattice[1] * k)) as u32
             };
             for piece in pieces {
                 let number = draft.cells.list.len() as u64 + 1;
                 let cell = Element::new(shape, piece.iter().map(vertex), label, number);
-                draft.cells.list.push(cell);
                 for &(_, _, wall, label) in walls.iter().filter(|wall| at[wall.0] == wall.1) {
                     for (i, facet) in shape.entities(dimension - 1).iter().enumerate() {
                         if facet.iter().all(|&corner| wall.contains(&piece[usize::from(corner)])) {
@@ -84,6 +96,7 @@ impl Draft {
                         }
                     }
                 }
+                draft.cells.list.push(cell);
             }
         }
         Ok(draft)

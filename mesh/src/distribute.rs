@@ -7,10 +7,10 @@ use halogrid_comm::{Comm, Halo, Layout, Result};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::Shape;
-use crate::groups::{Groups, Label, Side};
-use crate::mesh::{File, Level, Mesh, Origin, Table};
+use crate::groups::Side;
+use crate::mesh::{File, Level, Mesh, Origin, Table, Traits};
 use crate::partition::Graph;
+use crate::{Hanging, Shape};
 
 /// Spreads over `comm` the mesh that rank 0 makes on the single rank that it is given.
 pub(crate) fn distribute(comm: &Comm, make: impl FnOnce(&Comm) -> Result<Mesh>) -> Result<Mesh> {
@@ -67,11 +67,14 @@ impl<'a> Split<'a> {
         let mut splits = Vec::<Self>::new();
         for mesh in finest.levels() {
             splits.push(Self::new(mesh, &owners, ranks, splits.last()));
-            let most_common = |family: &[u32]| {
+            let Origin::Refinement { parents, .. } = &mesh.0.origin else { break };
+            let mut rest = &owners[..];
+            let most_common = |siblings: &[u32]| {
+                let family = rest.split_off(..siblings.len())?;
                 let share = |owner: &u32| family.iter().filter(|&other| other == owner).count();
                 family.iter().copied().max_by_key(share)
             };
-            owners = owners.par_chunks(1 << mesh.dimension()).filter_map(most_common).collect();
+            owners = parents.chunk_by(u32::eq).filter_map(most_common).collect();
         }
         splits.reverse();
         Ok(splits)
@@ -107,6 +110,9 @@ impl<'a> Split<'a> {
                 }
             }
         }
+        mesh.hanging_facets()
+            .iter()
+            .for_each(|hanging| held[owners[hanging.cell as usize] as usize].push(hanging.master));
         held.par_iter_mut().enumerate().for_each(|(rank, cells)| {
             if let Some(finer) = finer {
                 cells.extend(finer.held[rank].iter().map(|&cell| finer.mesh.parent(cell as usize).0));
@@ -138,6 +144,12 @@ impl<'a> Split<'a> {
             own.map(move |side| Side { cell: slot, ..*side })
         };
         let cell_id = |split: &Self, cell: usize| split.ids[mesh.dimension()][cell];
+        let own = &held[..self.owned[mesh.dimension()][rank]];
+        let hanging = own.iter().flat_map(|&cell| {
+            let from = &mesh.0.hanging[mesh.0.hanging.partition_point(|hanging| hanging.cell < cell)..];
+            from.iter().take_while(move |hanging| hanging.cell == cell)
+        });
+        let id = |cell: u32| cell_id(self, cell as usize);
         Part {
             owned: self.owned.iter().map(|counts| counts[rank]).collect(),
             cells: cells().map(|cell| cell_id(self, cell)).collect(),
@@ -145,16 +157,23 @@ impl<'a> Split<'a> {
             shapes: cells().map(|cell| mesh.shape(cell)).collect(),
             points: vertices.iter().map(|&v| (self.ids[0][v as usize], mesh.points()[v as usize])).collect(),
             sides: (0..).zip(held).flat_map(sides_of).collect(),
+            hanging: hanging
+                .map(|&hanging| Hanging { cell: id(hanging.cell), master: id(hanging.master), ..hanging })
+                .collect(),
+            traits: mesh.0.traits,
             origin: match (&mesh.0.origin, coarser) {
                 (Origin::Refinement { parents, embeddings, .. }, Some(coarser)) => PartOrigin::Refinement {
                     parents: cells().map(|cell| cell_id(coarser, parents[cell] as usize)).collect(),
                     embeddings: cells().map(|cell| embeddings[cell]).collect(),
                 },
-                _ => PartOrigin::File {
+                _ => PartOrigin::File(Box::new(File {
                     cell_groups: mesh.file().cell_groups.clone(),
                     facet_groups: mesh.file().facet_groups.clone(),
                     labels: cells().map(|cell| mesh.label(cell)).collect(),
-                },
+                    places: held.clone(),
+                    curves: cells().filter_map(|cell| mesh.file().curves.get(cell).cloned()).collect(),
+                    ..File::default()
+                })),
             },
         }
     }
@@ -178,12 +197,14 @@ struct Part {
     shapes: Vec<Shape>,
     points: Vec<(u32, [f64; 3])>,
     sides: Vec<Side>,
+    hanging: Vec<Hanging>,
+    traits: Traits,
     origin: PartOrigin,
 }
 
 #[derive(Serialize, Deserialize)]
 enum PartOrigin {
-    File { cell_groups: Groups, facet_groups: Groups, labels: Vec<Label> },
+    File(Box<File>),
     Refinement { parents: Vec<u32>, embeddings: Vec<u8> },
 }
 
@@ -203,15 +224,11 @@ impl Part {
         }
         let mut points = vec![[0.0; 3]; self.points.len()];
         self.points.iter().for_each(|&(id, point)| points[slot(&halos[0], id) as usize] = point);
+        for Hanging { cell, master, .. } in &mut self.hanging {
+            [*cell, *master] = [*cell, *master].map(|id| slot(&halos[self.tables.len()], id));
+        }
         let origin = match self.origin {
-            PartOrigin::File { cell_groups, facet_groups, labels } => Origin::File(Box::new(File {
-                cell_groups,
-                facet_groups,
-                labels,
-                numbers: Vec::new(),
-                whole: source,
-                partition_seconds: Default::default(),
-            })),
+            PartOrigin::File(file) => Origin::File(Box::new(File { whole: source, ..*file })),
             PartOrigin::Refinement { parents, embeddings } => {
                 let coarser = source.expect("the coarser level comes first");
                 let parents = parents.iter().map(|&id| slot(coarser.cells(), id)).collect();
@@ -225,6 +242,8 @@ impl Part {
             shapes: self.shapes,
             points,
             sides: self.sides,
+            hanging: self.hanging,
+            traits: self.traits,
             origin,
         })))
     }

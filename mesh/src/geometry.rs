@@ -1,17 +1,86 @@
 //! Sizes and distortions of cells.
 
+use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
+
 use nalgebra::{Matrix3, Vector3};
 
 use crate::Shape;
+use crate::curve::{CellCurve, Frame, Image};
+use crate::mesh::CellPoints;
+use crate::quadrature::Rule;
 
-/// The derivative at `x` of the map from the regular cell. For a plane cell, the third column is
-/// the z axis scaled to the cell's size, which keeps the orientation and the condition number.
-pub(crate) fn jacobian(shape: Shape, points: &[[f64; 3]], x: [f64; 3]) -> Matrix3<f64> {
-    let mut jacobian = Matrix3::from(shape.map(points, x).1) * from_regular(shape);
-    if shape.dimension() == 2 {
-        jacobian.m33 = jacobian.fixed_view::<2, 2>(0, 0).determinant().abs().sqrt();
+/// Where a cell or a facet lies.
+pub(crate) struct Geometry<'a> {
+    pub(crate) shape: Shape,
+    pub(crate) corners: CellPoints,
+    /// `None` if the corners tell all.
+    curve: Option<CellCurve<'a>>,
+}
+
+impl<'a> Geometry<'a> {
+    #[inline]
+    pub(crate) fn new(shape: Shape, curve: Option<CellCurve<'a>>, points: &[[f64; 3]], vertices: &[u32]) -> Self {
+        let corners = curve.map_or_else(|| CellPoints::gather(points, vertices), |curve| CellPoints::on(&curve, shape));
+        Self { shape, corners, curve: curve.filter(|curve| !curve.is_linear()) }
     }
-    jacobian
+
+    pub(crate) fn is_curved(&self) -> bool {
+        self.curve.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn map(&self, x: [f64; 3]) -> Image {
+        self.curve.as_ref().map_or_else(|| self.shape.map(&self.corners, x), |curve| curve.map(x))
+    }
+
+    pub(crate) fn facet(&self, facet: usize) -> Self {
+        let d = self.shape.dimension() - 1;
+        let (shape, corners) = (self.shape.entity_shape(d, facet), self.shape.entities(d)[facet]);
+        let frame = Frame::onto(shape, |corner| self.shape.vertices()[usize::from(corners[corner])]);
+        let corners = corners.iter().map(|&corner| self.corners[usize::from(corner)]).collect();
+        Self { shape, corners, curve: self.curve.map(|curve| curve.part(&frame)) }
+    }
+
+    /// The derivative at `x` of the map from the regular cell. Below three dimensions it is filled up
+    /// with normals of the cell's size, which keeps the condition number, and the orientation in the
+    /// xy plane or on the x axis.
+    pub(crate) fn jacobian(&self, x: [f64; 3]) -> Matrix3<f64> {
+        let mut jacobian = Matrix3::from(self.map(x).1) * from_regular(self.shape);
+        match self.shape.dimension() {
+            1 => return Matrix3::from_diagonal_element(jacobian.norm().copysign(jacobian.m11)),
+            2 => {
+                let normal = jacobian.column(0).cross(&jacobian.column(1));
+                jacobian.set_column(2, &(normal / normal.norm().sqrt().max(f64::MIN_POSITIVE).copysign(normal.z)));
+            }
+            _ => {}
+        }
+        jacobian
+    }
+
+    pub(crate) fn is_mirrored(&self) -> bool {
+        self.jacobian(self.shape.centre()).determinant() < 0.0
+    }
+
+    /// The reciprocal of the largest condition number at a corner: 1 for a regular cell, 0 if flat.
+    pub(crate) fn quality(&self) -> f64 {
+        let is_affine = self.shape.is_simplex() && !self.is_curved();
+        let corners = if is_affine { &self.shape.vertices()[..1] } else { self.shape.vertices() };
+        corners.iter().map(|&x| condition_number(&self.jacobian(x))).fold(1.0, f64::max).recip()
+    }
+
+    /// A length, an area or a volume; 1 for a point.
+    pub(crate) fn measure(&self, rule: &Rule) -> f64 {
+        let density = |x: &Vector3<f64>| {
+            let [u, v, w] = self.map((*x).into()).1.map(Vector3::from);
+            match self.shape.dimension() {
+                0 => 1.0,
+                1 => u.norm(),
+                2 => u.cross(&v).norm(),
+                _ => u.cross(&v).dot(&w),
+            }
+        };
+        rule.iter().map(|(x, weight)| weight * density(x)).sum()
+    }
 }
 
 /// The linear map from the cell with unit edges and equal angles onto the reference cell.
@@ -20,6 +89,9 @@ pub(crate) fn from_regular(shape: Shape) -> Matrix3<f64> {
     match shape.simplex_axes() {
         3 => Matrix3::new(1.0, -a, -b, 0.0, 2.0 * a, -b, 0.0, 0.0, 3.0 * b),
         2 => Matrix3::new(1.0, -a, 0.0, 0.0, 2.0 * a, 0.0, 0.0, 0.0, 1.0),
+        _ if shape == Shape::Pyramid => {
+            Matrix3::new(1.0, 0.0, -FRAC_1_SQRT_2, 0.0, 1.0, -FRAC_1_SQRT_2, 0.0, 0.0, SQRT_2)
+        }
         _ => Matrix3::identity(),
     }
 }
@@ -44,31 +116,4 @@ pub(crate) fn condition_number(jacobian: &Matrix3<f64>) -> f64 {
     let b: f64 = minors.iter().map(Vector3::norm_squared).sum();
     let c = minors[0].dot(&z).powi(2);
     if c > 0.0 { (largest_root(1.0, b, c) * largest_root(b, c, c * c) / c).sqrt() } else { f64::INFINITY }
-}
-
-/// The reciprocal of the largest condition number at a corner: 1 for a regular cell, 0 if flat.
-pub(crate) fn quality(shape: Shape, points: &[[f64; 3]]) -> f64 {
-    let corners = if shape.is_simplex() { &shape.vertices()[..1] } else { shape.vertices() };
-    let conditions = corners.iter().map(|&x| condition_number(&jacobian(shape, points, x)));
-    conditions.fold(1.0, f64::max).recip()
-}
-
-/// A length, an area or a volume: by the centroid on the simplex and two Gauss points along each
-/// other axis, which is exact except for a warped face.
-pub(crate) fn measure(shape: Shape, points: &[[f64; 3]]) -> f64 {
-    let (simplex, dimension) = (shape.simplex_axes(), shape.dimension());
-    let density = |sample: usize| {
-        let x = [0, 1, 2].map(|axis| match axis < simplex {
-            true => 1.0 / (simplex + 1) as f64,
-            false => 0.5 + ((sample >> (axis - simplex) & 1) as f64 - 0.5) / 3f64.sqrt(),
-        });
-        let [u, v, w] = shape.map(points, x).1.map(Vector3::from);
-        match dimension {
-            1 => u.norm(),
-            2 => u.cross(&v).norm(),
-            _ => u.cross(&v).dot(&w),
-        }
-    };
-    let samples = 1 << (dimension - simplex);
-    (0..samples).map(density).sum::<f64>() / (samples * (1..=simplex).product::<usize>()) as f64
 }

@@ -66,6 +66,8 @@ pub(crate) struct Side {
     pub(crate) cell: u32,
     pub(crate) facet: u8,
     pub(crate) outer: bool,
+    /// Whether it is a part of its neighbour's facet, which is a side too.
+    pub(crate) hangs: bool,
     /// `None` if the file leaves it out.
     pub(crate) label: Option<Label>,
 }
@@ -140,11 +142,12 @@ impl Groups {
 #[doc(hidden)]
 impl Mesh {
     /// The facets of local cells that lie on `boundary`, as (cell, local facet), ordered by cell.
-    /// An interior facet comes once, with the first of its cells.
+    /// An interior facet comes once, with the first of its cells or with its master.
     pub fn boundary_facets(&self, boundary: &Boundary) -> Result<Vec<(u32, u8)>> {
         let mut seen = HashSet::new();
         let sides = self.sides_on(boundary)?;
-        let sides = sides.filter(|side| side.outer || seen.insert(sorted_key::<4>(self.side_vertices(side))));
+        let sides =
+            sides.filter(|side| side.outer || !side.hangs && seen.insert(sorted_key::<4>(self.side_vertices(side))));
         Ok(sides.map(|side| (side.cell, side.facet)).collect())
     }
 

@@ -6,23 +6,29 @@
 mod connect;
 mod create;
 mod cuboid;
+mod curve;
 mod distribute;
 mod draft;
 mod geometry;
 mod grid;
 mod groups;
+mod hanging;
 mod hilbert;
 mod links;
 mod mesh;
 mod output;
 mod partition;
+#[doc(hidden)]
+pub mod quadrature;
 mod read;
 mod refine;
 mod shape;
 mod summary;
 
+pub use curve::CellCurve;
 pub use grid::{Brick, Grid};
 pub use groups::{Boundary, Region};
+pub use hanging::Hanging;
 pub use links::split_links;
 pub use mesh::{CellPoints, Mesh};
 pub use output::{Drawing, Output, ResultFile, Series, Step, Table};

@@ -8,12 +8,16 @@ use halogrid_comm::{Comm, Halo};
 use serde::{Deserialize, Serialize};
 
 use crate::Shape;
+use crate::curve::{CellCurve, Curve, Frame};
+use crate::geometry::Geometry;
 use crate::groups::{Groups, Label, Side};
+use crate::hanging::{Hanging, Midpoints};
 use crate::refine::{self, Numbering, Template};
 
-/// A conforming mesh in two or three dimensions, spread over ranks. Cloning it is cheap.
+/// A mesh of one to three dimensions, spread over ranks. Cloning it is cheap.
 ///
-/// A rank holds the cells that it owns, then as ghosts those that touch one of their vertices.
+/// A rank holds the cells that it owns, then as ghosts those that touch one of their vertices,
+/// and those on which they hang.
 /// A vertex, edge or face belongs to the lowest rank that owns a cell containing it.
 #[derive(Clone)]
 pub struct Mesh(pub(crate) Arc<Level>);
@@ -29,7 +33,34 @@ pub(crate) struct Level {
     pub(crate) points: Vec<[f64; 3]>,
     /// Ordered by cell.
     pub(crate) sides: Vec<Side>,
+    /// Those of the owned cells.
+    pub(crate) hanging: Vec<Hanging>,
+    pub(crate) traits: Traits,
     pub(crate) origin: Origin,
+}
+
+/// What holds for the mesh as a whole, on all ranks and levels.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Traits {
+    pub(crate) space_dimension: usize,
+    /// The highest degree of a cell's map.
+    pub(crate) order: usize,
+    pub(crate) is_periodic: bool,
+    pub(crate) is_nurbs: bool,
+    pub(crate) has_hanging_nodes: bool,
+    /// Whether the file halved some solid cells along fewer than three axes.
+    pub(crate) is_anisotropic: bool,
+    pub(crate) has_pyramids: bool,
+    /// Whether it is a surface like the Möbius strip.
+    pub(crate) is_one_sided: bool,
+}
+
+impl Traits {
+    /// Whether some cells need more than the points of their vertices.
+    #[inline]
+    pub(crate) fn has_curves(&self) -> bool {
+        self.order > 1 || self.is_periodic
+    }
 }
 
 /// Where the cells come from.
@@ -39,13 +70,21 @@ pub(crate) enum Origin {
 }
 
 /// What only the unrefined mesh stores.
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct File {
     pub(crate) cell_groups: Groups,
     pub(crate) facet_groups: Groups,
     pub(crate) labels: Vec<Label>,
+    /// For each cell if [`Traits::has_curves`], and else empty.
+    pub(crate) curves: Vec<Option<Box<Curve>>>,
     /// The numbers by which the file knows the cells.
     pub(crate) numbers: Vec<u64>,
+    /// In a part, where each cell is in the whole mesh.
+    pub(crate) places: Vec<u32>,
+    /// In the whole mesh, what local refinement goes on from.
+    pub(crate) midpoints: Midpoints,
     /// On rank 0 of several, the mesh before it was split.
+    #[serde(skip)]
     pub(crate) whole: Option<Mesh>,
     /// In the whole mesh, the time that has gone into splitting it and sending out the parts.
     pub(crate) partition_seconds: Mutex<f64>,
@@ -69,10 +108,19 @@ pub struct CellPoints {
 impl CellPoints {
     #[inline]
     pub(crate) fn gather(points: &[[f64; 3]], vertices: &[u32]) -> Self {
-        let mut cell = Self { points: Default::default(), len: vertices.len() };
-        for (point, &vertex) in cell.points.iter_mut().zip(vertices) {
-            *point = points[vertex as usize];
-        }
+        vertices.iter().map(|&vertex| points[vertex as usize]).collect()
+    }
+
+    pub(crate) fn on(curve: &CellCurve, shape: Shape) -> Self {
+        shape.vertices().iter().map(|&corner| curve.map(corner).0).collect()
+    }
+}
+
+impl FromIterator<[f64; 3]> for CellPoints {
+    #[inline]
+    fn from_iter<I: IntoIterator<Item = [f64; 3]>>(points: I) -> Self {
+        let mut cell = Self { points: Default::default(), len: 0 };
+        cell.len = cell.points.iter_mut().zip(points).map(|(entry, point)| *entry = point).count();
         cell
     }
 }
@@ -92,10 +140,16 @@ impl Mesh {
         self.0.halos[0].layout().comm()
     }
 
-    /// 2 or 3.
+    /// That of the cells: 1, 2 or 3.
     #[inline]
     pub fn dimension(&self) -> usize {
         self.0.tables.len()
+    }
+
+    /// The number of coordinates: more than [`Mesh::dimension`] for a surface or a curve in space.
+    #[inline]
+    pub fn space_dimension(&self) -> usize {
+        self.0.traits.space_dimension
     }
 
     /// The number of cells on all ranks.
@@ -126,6 +180,17 @@ impl Mesh {
             Origin::File(file) => file.whole.as_ref().unwrap_or(self),
             Origin::Refinement { coarser, .. } => coarser.whole(),
         }
+    }
+
+    #[inline]
+    pub(crate) fn geometry(&self, cell: usize) -> Geometry<'_> {
+        Geometry::new(self.shape(cell), self.curve(cell), self.points(), self.cell_entities(cell, 0))
+    }
+
+    fn inherited_curve(&self, cell: usize) -> Option<CellCurve<'_>> {
+        let Some(coarser) = self.coarser() else { return self.file().curves[cell].as_deref().map(Curve::whole) };
+        let (parent, corners) = self.parent(cell);
+        Some(coarser.inherited_curve(parent as usize)?.part(&Frame::onto(self.shape(cell), |corner| corners[corner])))
     }
 
     #[inline]
@@ -173,16 +238,58 @@ impl Mesh {
         &table.slots[cell * table.stride..][..self.shape(cell).entities(d).len()]
     }
 
-    /// The positions of the local vertices; z = 0 in two dimensions.
+    /// The positions of the local vertices; z = 0 in the plane. A periodic vertex has one of its own.
     #[inline]
     pub fn points(&self) -> &[[f64; 3]] {
         &self.0.points
     }
 
-    /// The positions of a cell's vertices. The cell is positively oriented.
+    /// The positions of a cell's corners. The cell is positively oriented.
     #[inline]
     pub fn cell_points(&self, cell: usize) -> CellPoints {
-        CellPoints::gather(self.points(), self.cell_entities(cell, 0))
+        match self.is_periodic() {
+            true => self.geometry(cell).corners,
+            false => CellPoints::gather(self.points(), self.cell_entities(cell, 0)),
+        }
+    }
+
+    /// A cell's map, unless the [points](Mesh::points) of its vertices determine it.
+    #[inline]
+    pub fn curve(&self, cell: usize) -> Option<CellCurve<'_>> {
+        if self.0.traits.has_curves() { self.inherited_curve(cell) } else { None }
+    }
+
+    /// The images of points of a cell's reference cell.
+    pub fn place(&self, cell: usize, points: &[[f64; 3]]) -> impl Iterator<Item = [f64; 3]> {
+        let geometry = self.geometry(cell);
+        points.iter().map(move |&x| geometry.map(x).0)
+    }
+
+    /// The highest degree of a cell's map: 1 if all are straight-sided.
+    pub fn geometry_order(&self) -> usize {
+        self.0.traits.order
+    }
+
+    /// Whether some vertices stand for several points.
+    #[inline]
+    pub fn is_periodic(&self) -> bool {
+        self.0.traits.is_periodic
+    }
+
+    /// Whether some cells are pyramids. Their ten children differ in shape, and their functions
+    /// are not among their children's.
+    pub fn has_pyramids(&self) -> bool {
+        self.0.traits.has_pyramids
+    }
+
+    /// Whether the file gave NURBS patches.
+    pub fn is_nurbs(&self) -> bool {
+        self.0.traits.is_nurbs
+    }
+
+    /// Whether this is a surface with no continuous normal.
+    pub fn is_one_sided(&self) -> bool {
+        self.0.traits.is_one_sided
     }
 
     /// The mesh of which this is the refinement. It holds the parents of all local cells, as
@@ -200,8 +307,8 @@ impl Mesh {
     pub fn parent(&self, cell: usize) -> (u32, &'static [[f64; 3]]) {
         match &self.0.origin {
             Origin::File(_) => (cell as u32, self.shape(cell).vertices()),
-            Origin::Refinement { parents, embeddings, .. } => {
-                (parents[cell], &Template::embedded(self.shape(cell), embeddings[cell]).1.vertices)
+            Origin::Refinement { coarser, parents, embeddings } => {
+                (parents[cell], &Template::embedded(coarser.shape(parents[cell] as usize), embeddings[cell]).1.vertices)
             }
         }
     }

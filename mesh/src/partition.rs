@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use halogrid_comm::{Error, Result};
 use metis::Idx;
 
-use crate::Mesh;
+use crate::{Hanging, Mesh};
 
 /// METIS keeps its random numbers in a global, so only one call at a time repeats its result.
 static METIS: Mutex<()> = Mutex::new(());
@@ -26,6 +26,10 @@ impl Graph {
         for cell in cells.clone() {
             mesh.cell_entities(cell, d).iter().for_each(|&facet| both[facet as usize] ^= cell as Idx + 1);
         }
+        let both_ways = |hanging: &Hanging| [(hanging.cell, hanging.master), (hanging.master, hanging.cell)];
+        let mut links: Vec<_> = mesh.hanging_facets().iter().flat_map(both_ways).collect();
+        links.sort_unstable();
+        let mut links = links.into_iter().peekable();
         let mut graph = Self { starts: vec![0], neighbours: Vec::new() };
         for cell in cells {
             let start = graph.neighbours.len();
@@ -33,6 +37,11 @@ impl Graph {
                 let other = (both[facet as usize] ^ (cell as Idx + 1)) - 1;
                 if other >= 0 && !graph.neighbours[start..].contains(&other) {
                     graph.neighbours.push(other);
+                }
+            }
+            while let Some((_, other)) = links.next_if(|link| link.0 as usize == cell) {
+                if graph.neighbours[start..].last() != Some(&(other as Idx)) {
+                    graph.neighbours.push(other as Idx);
                 }
             }
             graph.starts.push(graph.neighbours.len() as Idx);

@@ -23,9 +23,11 @@ pub enum Shape {
     Hexahedron,
     /// A triangle, then the one above it.
     Prism,
+    /// A quadrilateral, then the apex above it.
+    Pyramid,
 }
 
-use Shape::{Hexahedron, Point, Prism, Quadrilateral, Segment, Tetrahedron, Triangle};
+use Shape::{Hexahedron, Point, Prism, Pyramid, Quadrilateral, Segment, Tetrahedron, Triangle};
 
 type Entities = &'static [&'static [u8]];
 
@@ -34,7 +36,7 @@ impl Shape {
 
     /// Every shape, in the order of their discriminants.
     #[doc(hidden)]
-    pub const ALL: [Self; 7] = [Point, Segment, Triangle, Quadrilateral, Tetrahedron, Hexahedron, Prism];
+    pub const ALL: [Self; 8] = [Point, Segment, Triangle, Quadrilateral, Tetrahedron, Hexahedron, Prism, Pyramid];
 
     /// From 0 for a point to 3 for a solid.
     #[inline]
@@ -43,7 +45,7 @@ impl Shape {
             Point => 0,
             Segment => 1,
             Triangle | Quadrilateral => 2,
-            Tetrahedron | Hexahedron | Prism => 3,
+            Tetrahedron | Hexahedron | Prism | Pyramid => 3,
         }
     }
 
@@ -65,6 +67,7 @@ impl Shape {
                 [0., 0., 0.], [1., 0., 0.], [0., 1., 0.],
                 [0., 0., 1.], [1., 0., 1.], [0., 1., 1.],
             ],
+            Pyramid => &[[0., 0., 0.], [1., 0., 0.], [1., 1., 0.], [0., 1., 0.], [0., 0., 1.]],
         }
     }
 
@@ -98,6 +101,9 @@ impl Shape {
             ],
             (Prism, 2) => &[&[0, 2, 1], &[3, 4, 5], &[0, 1, 4, 3], &[1, 2, 5, 4], &[2, 0, 3, 5]],
             (Prism, 3) => &[&[0, 1, 2, 3, 4, 5]],
+            (Pyramid, 1) => &[&[0, 1], &[1, 2], &[3, 2], &[0, 3], &[0, 4], &[1, 4], &[2, 4], &[3, 4]],
+            (Pyramid, 2) => &[&[3, 2, 1, 0], &[0, 1, 4], &[1, 2, 4], &[2, 3, 4], &[3, 0, 4]],
+            (Pyramid, 3) => &[&[0, 1, 2, 3, 4]],
             _ => &[],
         }
     }
@@ -106,7 +112,13 @@ impl Shape {
     #[doc(hidden)]
     #[inline]
     pub const fn entity_shape(self, d: usize, i: usize) -> Self {
-        match (d, self.entities(d)[i].len()) {
+        self.sub_shape(d, self.entities(d)[i].len())
+    }
+
+    /// The shape of a sub-entity of dimension `d` with this many corners.
+    #[inline]
+    pub(crate) const fn sub_shape(self, d: usize, corners: usize) -> Self {
+        match (d, corners) {
             (0, _) => Point,
             (1, _) => Segment,
             (2, 3) => Triangle,
@@ -115,7 +127,19 @@ impl Shape {
         }
     }
 
+    /// For each axis, the vertex that lies along it from vertex 0.
+    pub(crate) const fn axis_ends(self) -> &'static [usize] {
+        let ends: &[usize] = if self.simplex_axes() > 0 { &[1, 2, 3] } else { &[1, 3, 4] };
+        ends.split_at(self.dimension()).0
+    }
+
+    /// The mean of the reference cell's vertices.
+    pub(crate) fn centre(self) -> [f64; 3] {
+        crate::geometry::mean(self.vertices())
+    }
+
     /// The number of leading axes that span a simplex; the cell is its product with intervals.
+    /// A pyramid counts as the cube that [`Shape::collapsed`] makes of it.
     #[inline]
     pub(crate) const fn simplex_axes(self) -> usize {
         match self {
@@ -130,12 +154,43 @@ impl Shape {
         self.vertices().len() == self.dimension() + 1
     }
 
+    /// The coordinates (x / t, y / t, t) of a point in the reference pyramid, with t = 1 − z. They
+    /// fill the unit cube. The apex is approached from the centre of the base.
+    #[doc(hidden)]
+    #[inline]
+    pub fn collapsed([x, y, z]: [f64; 3]) -> [f64; 3] {
+        let t = 1.0 - z;
+        if t.abs() < 1e-14 { [0.5, 0.5, 1e-50] } else { [x / t, y / t, t] }
+    }
+
+    /// Whether `x` lies in the reference cell, or within `slack` of it.
+    #[doc(hidden)]
+    pub fn contains(self, x: [f64; 3], slack: f64) -> bool {
+        let reach = match self {
+            Pyramid => x[0].max(x[1]) + x[2],
+            _ => x[..self.simplex_axes()].iter().sum(),
+        };
+        reach <= 1.0 + slack && x[..self.dimension()].iter().all(|x| (-slack..=1.0 + slack).contains(x))
+    }
+
     /// The value and the gradient at `x` of the (multi)linear function that is 1 at `vertex` and
-    /// 0 at the others.
+    /// 0 at the others. On a pyramid it is rational.
     #[doc(hidden)]
     #[inline(always)]
     pub fn vertex_function(self, vertex: usize, x: [f64; 3]) -> (f64, [f64; 3]) {
         let (corner, simplex) = (self.vertices()[vertex], self.simplex_axes());
+        if self == Pyramid {
+            // Each is linear but for a multiple of xy / (1 − z).
+            let [u, v, _] = Self::collapsed(x);
+            let [a, b, c, d, e] = [
+                [1., -1., -1., -1., 1.],
+                [0., 1., 0., 0., -1.],
+                [0., 0., 0., 0., 1.],
+                [0., 0., 1., 0., -1.],
+                [0., 0., 0., 1., 0.],
+            ][vertex];
+            return (a + b * x[0] + c * x[1] + d * x[2] + e * u * x[1], [b + e * v, c + e * u, d + e * u * v]);
+        }
         let mut gradient = [0.0; 3];
         let mut value = if let Some(axis) = corner[..simplex].iter().position(|&c| c == 1.0) {
             gradient[axis] = 1.0;
@@ -165,7 +220,7 @@ impl Shape {
             Tetrahedron => Tetrahedron.map_inline(points, x),
             Hexahedron => Hexahedron.map_inline(points, x),
             Prism => Prism.map_inline(points, x),
-            Point | Segment => self.map_inline(points, x),
+            Point | Segment | Pyramid => self.map_inline(points, x),
         }
     }
 

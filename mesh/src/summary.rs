@@ -7,9 +7,10 @@ use halogrid_comm::{Result, ensure_input};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::geometry::{measure, quality};
+use crate::geometry::Geometry;
 use crate::groups::{Groups, Label};
 use crate::partition::Graph;
+use crate::quadrature::{MAX_DEGREE, rule};
 use crate::{Mesh, Shape};
 
 /// How many of the worst cells are named.
@@ -19,8 +20,16 @@ const WORST_CELLS: usize = 5;
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
-    /// 2 or 3.
+    /// That of the cells: 1, 2 or 3.
     pub dimension: usize,
+    /// The number of coordinates.
+    pub space_dimension: usize,
+    /// The highest degree of a cell's map: 1 if all are straight-sided.
+    pub geometry_order: usize,
+    /// Whether opposite sides are joined.
+    pub periodic: bool,
+    /// The number of faces that are a part of a larger one.
+    pub hanging_faces: u64,
     /// The number of cells.
     pub cells: u64,
     /// The number of vertices that cells use.
@@ -29,7 +38,7 @@ pub struct Summary {
     pub faces: u64,
     /// The number of faces that touch one cell only.
     pub boundary_faces: u64,
-    /// The volume; the area, in two dimensions.
+    /// The volume; the area in two dimensions, and the length in one.
     pub volume: f64,
     /// The number of cells of each shape.
     pub shapes: BTreeMap<Shape, u64>,
@@ -99,18 +108,33 @@ impl Mesh {
         self.comm().together(|| {
             let (comm, dimension, file) = (self.comm(), self.dimension(), self.file());
             let (cells, sides) = (self.cells().layout().owned_len(), self.owned_sides());
+            // Volumes of polynomial cells are exact. The rest converge fast, and faster on finer levels.
+            let degree = dimension * self.geometry_order() + 16usize.saturating_sub(4 * self.refinements());
+            let rules = Shape::ALL.map(|shape| {
+                let straight = if shape.is_simplex() { 0 } else { 2 };
+                let is_polynomial = shape.dimension() == self.space_dimension() && !self.is_nurbs();
+                let curved = if is_polynomial { dimension * self.geometry_order() - 1 } else { degree.min(MAX_DEGREE) };
+                [straight, curved].map(|degree| rule(shape, degree))
+            });
+            let measure = |part: Geometry| part.measure(&rules[part.shape as usize][usize::from(part.is_curved())]);
             let regions = self.totals(&file.cell_groups, cells, |cell| {
-                Some((self.label(cell), [1.0, measure(self.shape(cell), &self.cell_points(cell))]))
+                Some((self.label(cell), [1.0, measure(self.geometry(cell))]))
             })?;
             let boundaries = self.totals(&file.facet_groups, sides.len(), |i| {
                 let side = &sides[i];
-                let points: Vec<_> = self.side_vertices(side).map(|v| self.points()[v as usize]).collect();
                 let share = if side.outer { 1.0 } else { 0.5 };
-                Some((side.label?, [share, share * measure(self.side_shape(side), &points)]))
+                Some((
+                    side.label?,
+                    [share, share * measure(self.geometry(side.cell as usize).facet(side.facet.into()))],
+                ))
             })?;
             let outer = sides.iter().filter(|side| side.outer).count() as u64;
             Ok(Summary {
                 dimension,
+                space_dimension: self.space_dimension(),
+                geometry_order: self.geometry_order(),
+                periodic: self.is_periodic(),
+                hanging_faces: comm.all_reduce(self.hanging_facets().len() as u64, |a, b| a + b)?,
                 cells: self.cell_count(),
                 vertices: self.entities(0).layout().global_len(),
                 faces: self.entities(dimension - 1).layout().global_len(),
@@ -164,24 +188,27 @@ impl Mesh {
     fn worst_cells(&self) -> Vec<CellQuality> {
         let rate = |(cell, &element)| {
             let shape = self.shape(cell);
-            CellQuality { element, shape, quality: quality(shape, &self.cell_points(cell)) }
+            CellQuality { element, shape, quality: self.geometry(cell).quality() }
         };
         let mut cells: Vec<_> = self.file().numbers.par_iter().enumerate().map(rate).collect();
         cells.par_sort_unstable_by(|a, b| a.quality.total_cmp(&b.quality).then(a.element.cmp(&b.element)));
         cells.iter().take(WORST_CELLS).cloned().collect()
     }
 
-    /// Later refinements multiply the cells of all parts alike, and likewise the cut faces.
+    /// Later refinements multiply the cells of all parts alike, but for pyramids, and likewise the cut faces.
     fn partition(&self, parts: usize) -> Result<Partition> {
         let level = self.level_to_split(parts).min(self.refinements());
         let (later, dimension) = (self.refinements() - level, self.dimension());
-        let graph = Graph::dual(&self.whole().refined(level)?);
+        let mesh = self.whole().refined(level)?;
+        let graph = Graph::dual(&mesh);
         let owners = graph.split(parts, None)?;
         // Parts beyond the number of cells are empty, and one stands for them all.
         let mut sizes = vec![0u64; parts.min(owners.len() + 1)];
         let mut cut = 0;
-        for (&owner, row) in owners.iter().zip(graph.starts.windows(2)) {
-            sizes[owner as usize] += 1 << (dimension * later);
+        for (cell, (&owner, row)) in owners.iter().zip(graph.starts.windows(2)).enumerate() {
+            let usual = 1 << (dimension * later);
+            sizes[owner as usize] +=
+                if mesh.shape(cell) == Shape::Pyramid { 2 * usual - 6u64.pow(later as u32) } else { usual };
             let neighbours = graph.neighbours[row[0] as usize..row[1] as usize].iter();
             cut += neighbours.filter(|&&other| owners[other as usize] < owner).count() as u64;
         }
@@ -218,9 +245,19 @@ fn rounded(value: f64) -> String {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let measures = &["length", "area", "volume"][self.dimension - 2..];
+        let measures = &["count", "length", "area", "volume"][self.dimension - 1..];
         let shapes: Vec<_> = self.shapes.iter().map(|(shape, count)| format!("{shape}: {count}")).collect();
         writeln!(f, "cells      {} ({})", self.cells, shapes.join(", "))?;
+        let traits = [
+            (self.geometry_order > 1).then(|| format!("curved, of order {}", self.geometry_order)),
+            (self.space_dimension > self.dimension)
+                .then(|| format!("{}D in {}D", self.dimension, self.space_dimension)),
+            self.periodic.then(|| "periodic".into()),
+            (self.hanging_faces > 0).then(|| format!("non-conforming, with {} hanging faces", self.hanging_faces)),
+        ];
+        if traits.iter().any(Option::is_some) {
+            writeln!(f, "geometry   {}", Vec::from_iter(traits.into_iter().flatten()).join("; "))?;
+        }
         writeln!(f, "vertices   {}", self.vertices)?;
         writeln!(f, "faces      {} ({} on the boundary)", self.faces, self.boundary_faces)?;
         write!(f, "{:10} {}", measures[1], rounded(self.volume))?;

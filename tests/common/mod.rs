@@ -37,24 +37,9 @@ pub(crate) fn reference_rows<const COLUMNS: usize>(name: &str) -> Vec<[String; C
     text.lines().skip(1).map(cells).collect()
 }
 
-/// The meshes of the tables that are straight-sided and conforming, and have no pyramids.
-pub(crate) fn is_supported(mesh: &str) -> bool {
-    let others = [
-        "amr-",
-        "nurbs",
-        "periodic",
-        "-surf",
-        "mobius",
-        "segment",
-        "pyramid",
-        "octahedron",
-        "-q2",
-        "-q3",
-        "-p2",
-        "toroid",
-        "tet10",
-    ];
-    !others.iter().any(|part| mesh.contains(part))
+/// Whether a case is held to 2% only: the diagonals of its tetrahedra meet ties, or it has pyramids.
+pub(crate) fn is_loose(mesh: &str, is_refined: bool) -> bool {
+    mesh.contains("fichera-mixed") && is_refined || mesh.contains("octahedron") || mesh.contains("pyramid")
 }
 
 #[track_caller]

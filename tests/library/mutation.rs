@@ -62,7 +62,8 @@ fn mutate(bytes: &mut Vec<u8>, random: &mut Rng) {
 /// Gives `read` damaged copies of each sample with one of these `extensions`.
 fn survive(extensions: &[&str], read: impl Fn(&Comm, &Path) -> Result<()> + Sync) {
     let tries = std::env::var("HALOGRID_MUTATIONS").map_or(40, |tries| tries.parse().unwrap());
-    let samples = ["data", "data/awkward"].into_iter().flat_map(|folder| in_checkout(folder).read_dir().unwrap());
+    let samples =
+        ["data", "data/awkward", "data/curved"].into_iter().flat_map(|folder| in_checkout(folder).read_dir().unwrap());
     let samples = samples.map(|entry| entry.unwrap().path());
     let samples =
         Vec::from_iter(samples.filter(|path| extensions.iter().any(|&e| path.extension() == Some(e.as_ref()))));
@@ -101,5 +102,5 @@ fn damaged_vectors_are_read_or_refused() {
 
 #[test]
 fn damaged_meshes_are_read_or_refused() {
-    survive(&["msh", "mesh"], |comm, path| Mesh::read(comm, path)?.summary().map(drop));
+    survive(&["msh", "mesh", "vtk", "vtu"], |comm, path| Mesh::read(comm, path)?.summary().map(drop));
 }

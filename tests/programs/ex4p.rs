@@ -1,4 +1,4 @@
-use crate::common::{is_supported, mfem_meshes, reference_rows};
+use crate::common::{is_loose, mfem_meshes, reference_rows};
 use crate::{fail, on_ranks, succeed};
 
 #[test]
@@ -27,12 +27,11 @@ fn mfems_sample_runs_are_matched_or_refused() {
     for [arguments, _, unknowns, size, _, error] in reference_rows("ex4p.csv") {
         let line = format!("ex4p -no-vis --no-output {}", arguments.replace("-m ", "-m mfem/"));
         let has_other_method = ["-sc", "-hb", "-pa"].iter().any(|flag| arguments.contains(flag));
-        if has_other_method || !is_supported(&arguments) {
+        if has_other_method {
             fail(&line, 2, "not supported");
             continue;
         }
-        // Refining this mesh's tetrahedra meets ties between their diagonals.
-        let tolerance = if arguments.contains("fichera-mixed") { 2e-2 } else { 1e-3 };
+        let tolerance = if is_loose(&arguments, true) { 2e-2 } else { 1e-3 };
         let is_small = unknowns.parse::<u32>().unwrap() < 60_000;
         let algebraic = is_small.then_some("--ranks 3 --algebraic");
         for options in ["--ranks 1", "--ranks 3"].into_iter().chain(algebraic) {
@@ -43,7 +42,7 @@ fn mfems_sample_runs_are_matched_or_refused() {
         }
         matched += 1;
     }
-    assert_eq!(matched, 13);
+    assert_eq!(matched, 20);
 }
 
 #[test]

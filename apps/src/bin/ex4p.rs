@@ -14,7 +14,7 @@ use halogrid_apps::{GradDiv, Job, Solving, order_parser, read_mesh, star, warn_o
 #[command(name = "ex4p", version, args_override_self = true, allow_negative_numbers = true)]
 #[command(after_help = "MFEM's -sc, -hb, -pa and -ea are not supported. Their -no- forms are accepted.")]
 struct Options {
-    /// A Gmsh or MFEM mesh, in 2D or 3D [default: a built-in star]
+    /// A Gmsh, MFEM or VTK mesh, in 2D or 3D [default: a built-in star]
     #[arg(short, long, value_name = "FILE")]
     mesh: Option<PathBuf>,
 
@@ -118,9 +118,10 @@ impl Options {
     }
 }
 
-/// MFEM's rule: `⌊log₂(1000 / cells) / d⌋` times if that is positive, and then twice.
+/// MFEM's rule: `⌊log₂(1000 / cells) / d⌋` times if that is positive, and then twice, but for NURBS.
 fn default_refinements(mesh: &Mesh) -> usize {
-    (1000 / mesh.cell_count()).checked_ilog2().unwrap_or(0) as usize / mesh.dimension() + 2
+    (1000 / mesh.cell_count()).checked_ilog2().unwrap_or(0) as usize / mesh.dimension()
+        + if mesh.is_nurbs() { 0 } else { 2 }
 }
 
 /// MFEM spells options of several letters with one dash, as in `-no-vis`.

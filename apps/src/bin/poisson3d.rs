@@ -23,7 +23,7 @@ struct Options {
     #[arg(conflicts_with = "mesh", allow_hyphen_values = true)]
     anisotropy: [f64; 3],
 
-    /// A Gmsh or MFEM mesh, in 2D or 3D, in place of the grid
+    /// A Gmsh, MFEM or VTK mesh, in place of the grid
     #[arg(short, long, value_name = "FILE")]
     mesh: Option<PathBuf>,
 
@@ -77,7 +77,7 @@ fn on_mesh(comm: &Comm, options: &Options, k: Formula, path: &Path) -> Result<()
     let job = job.refined(options.refine)?;
     let mesh = job.domain();
     warn_of_free_faces(mesh)?;
-    let poisson = Poisson::new(options.problem, k, [1.0; 3], mesh.dimension())?;
+    let poisson = Poisson::new(options.problem, k, [1.0; 3], mesh.space_dimension())?;
     let (u, mut report) = job.solve(|| poisson.on_mesh(mesh, options.order))?;
     report.integral = Some(u.integral()?);
     report.l2_error = poisson.exact().map(|exact| u.l2_error(exact)).transpose()?;

@@ -6,6 +6,7 @@ use std::ops::Range;
 use halogrid_mesh::Shape;
 
 use super::polynomial::{Jet, dubiner};
+use super::pyramid;
 use crate::geometry::{Piola, Vector};
 use crate::quadrature::{factors, product};
 
@@ -50,15 +51,12 @@ impl Family {
         }
     }
 
-    /// `operator` applied to a basis of the element's polynomials.
-    pub(super) fn span(
-        self,
-        shape: Shape,
-        order: usize,
-        operator: Operator,
-        at: &Vector,
-    ) -> impl Iterator<Item = Vector> {
-        self.polynomials(shape, order, at).into_iter().map(move |u| {
+    /// `operator` applied to a basis of the element's functions.
+    pub(super) fn span(self, shape: Shape, order: usize, operator: Operator, at: &Vector) -> Vec<Vector> {
+        if shape == Shape::Pyramid {
+            return pyramid::span(self, order, at).iter().map(|function| function[operator as usize]).collect();
+        }
+        let apply = |u: Components| {
             let partial = |component: usize, axis: usize| u[component].gradient[axis];
             let curl = |i, j| partial(j, i) - partial(i, j);
             match (self, operator) {
@@ -68,7 +66,8 @@ impl Family {
                 (Self::Hcurl, _) => Vector::new(curl(1, 2), curl(2, 0), curl(0, 1)),
                 (Self::Hdiv, _) => Vector::x() * (0..3).map(|i| partial(i, i)).sum::<f64>(),
             }
-        })
+        };
+        self.polynomials(shape, order, at).into_iter().map(apply).collect()
     }
 
     /// A vector lies along one factor of the shape, where it is in that simplex's own space, times

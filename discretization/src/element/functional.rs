@@ -1,16 +1,17 @@
 //! The functionals that belong to the inside of a vertex, edge, face or cell.
 //!
 //! On a simplex of dimension m, a k-form of order p has, for each choice of k tangents, as many of
-//! them as there are polynomials of degree p + k − m − 1. Other shapes take products of these.
+//! them as there are polynomials of degree p + k − m − 1. Other shapes take products of these,
+//! and the inside of a pyramid those of the cube that collapses onto it.
 
 use std::ops::Range;
 
 use halogrid_mesh::Shape;
 use nalgebra::DMatrix;
 
-use super::Family;
 use super::polynomial::dubiner;
-use crate::geometry::{CellMap, Vector};
+use super::{Family, Operator};
+use crate::geometry::{CellMap, Jacobian, Vector};
 use crate::quadrature::{factors, gauss_points, inner_lobatto_points, product, rule};
 
 /// The functional u ↦ u(point) · direction.
@@ -26,7 +27,7 @@ pub(super) struct Interior {
     pub(super) order: usize,
     pub(super) cell: Shape,
     pub(super) shape: Shape,
-    pub(super) map: CellMap,
+    pub(super) map: CellMap<'static>,
 }
 
 /// What one choice of tangents asks of one factor of the entity.
@@ -43,14 +44,17 @@ impl Interior {
             let points = parts
                 .iter()
                 .fold(vec![Vector::zeros()], |points, part| product(&points, &part.lattice(), |x, y| x + y));
-            points.into_iter().map(move |at| Sample { point: self.map.point(&at), direction })
+            points.into_iter().map(move |at| self.sample(&at, direction))
         });
         samples.collect()
     }
 
     /// The moments, which commute with the derivatives, as groups of weights times samples.
     pub(super) fn moments(&self, degree: usize) -> Vec<(DMatrix<f64>, Vec<Sample>)> {
-        let rule = rule(self.shape, degree);
+        let mut rule = rule(self.shape, degree);
+        if self.shape == Shape::Pyramid {
+            rule.iter_mut().for_each(|(at, _)| *at = Vector::new(at.x / (1.0 - at.z), at.y / (1.0 - at.z), at.z));
+        }
         let group = |(direction, parts): (Vector, Vec<Part>)| {
             let weights = rule.iter().flat_map(|(at, weight)| {
                 parts.iter().fold(vec![*weight], |weights, part| {
@@ -59,10 +63,20 @@ impl Interior {
                 })
             });
             let weights: Vec<_> = weights.collect();
-            let samples = rule.iter().map(|(at, _)| Sample { point: self.map.point(at), direction });
+            let samples = rule.iter().map(|(at, _)| self.sample(at, direction));
             (DMatrix::from_vec(weights.len() / rule.len(), rule.len(), weights), samples.collect())
         };
         self.choices().map(group).collect()
+    }
+
+    fn sample(&self, at: &Vector, direction: Vector) -> Sample {
+        if self.shape != Shape::Pyramid {
+            return Sample { point: self.map.point(at), direction };
+        }
+        let t = 1.0 - at.z;
+        let collapse = Jacobian::new(t, 0.0, -at.x, 0.0, t, -at.y, 0.0, 0.0, 1.0);
+        let direction = self.family.piola(Operator::Value, 3).direction(&collapse, &direction);
+        Sample { point: Vector::new(at.x * t, at.y * t, at.z), direction }
     }
 
     /// Each choice of tangents that has functionals, with the direction in which they sample.

@@ -5,6 +5,7 @@ mod family;
 mod functional;
 mod orientation;
 mod polynomial;
+mod pyramid;
 mod table;
 
 use std::ops::Range;
@@ -141,7 +142,7 @@ impl Element {
     fn sample_span(&self, operator: Operator, samples: &[Sample]) -> DMatrix<f64> {
         let entries = samples.iter().flat_map(|sample| {
             let span = self.family.span(self.shape, self.order, operator, &sample.point);
-            span.map(|u: Vector| u.dot(&sample.direction))
+            span.into_iter().map(|u: Vector| u.dot(&sample.direction))
         });
         DMatrix::from_vec(self.len(), samples.len(), entries.collect()).transpose()
     }

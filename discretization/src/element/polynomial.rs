@@ -76,7 +76,7 @@ pub(super) fn dubiner(axes: Range<usize>, degree: usize, at: &Vector) -> Vec<Pol
 }
 
 /// tⁿ Pₙ(s / t) for n = 0, 1, …, with Jacobi's polynomials for the weight (1 − x)ᵅ.
-fn jacobi(alpha: f64, s: Jet, t: Jet) -> impl Iterator<Item = Jet> {
+pub(super) fn jacobi(alpha: f64, s: Jet, t: Jet) -> impl Iterator<Item = Jet> {
     let first = (s * (alpha + 2.0) + t * alpha) * 0.5;
     let step = move |&(n, older, old): &(f64, Jet, Jet)| {
         let m = 2.0 * n + alpha;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use halogrid_mesh::Shape;
+use halogrid_mesh::{Hanging, Shape};
 use nalgebra::DMatrix;
 
 use super::{Element, Family, Operator, Sample, entities, inverse};
@@ -160,6 +160,30 @@ impl Element {
             let (points, directions) = samples.iter().map(|s| (s.point, s.direction)).unzip();
             Box::new(Interpolant { points, directions, weights })
         })
+    }
+
+    /// Row i holds unknown i of each basis function of `master`, if it lies on the hanging facet.
+    pub(crate) fn trace(&self, master: &Self, hanging: &Hanging) -> Vec<Terms> {
+        let (d, facet) = (self.shape.dimension() - 1, usize::from(hanging.facet));
+        let (shape, corners) = (self.shape.entity_shape(d, facet), self.shape.entities(d)[facet]);
+        let own = CellMap::onto(self.shape, shape, corners).in_space(3);
+        let theirs = CellMap::new(shape, |corner| hanging.corners[corner]).in_space(3);
+        let origin = Vector::zeros();
+        let jacobian = theirs.jacobian(&origin) * Piola::Covariant.matrix(&own.jacobian(&origin)).transpose();
+        let place = |&dof: &usize| Sample {
+            point: theirs.point(&origin) + jacobian * (self.samples[dof].point - own.point(&origin)),
+            direction: self.piola(Operator::Value).direction(&jacobian, &self.samples[dof].direction),
+        };
+        let values = master.sample(Operator::Value, &Vec::from_iter(self.facet_dofs[facet].iter().map(place)));
+        let mut rows = vec![Terms::new(); self.len()];
+        for (&dof, values) in self.facet_dofs[facet].iter().zip(values.row_iter()) {
+            // The row of a small facet is small, so round-off is judged beside the row itself.
+            let columns = master.facet_dofs[usize::from(hanging.master_facet)].iter();
+            rows[dof].extend(
+                columns.map(|&column| (column, values[column])).filter(|term| term.1.abs() > 1e-11 * values.amax()),
+            );
+        }
+        rows
     }
 
     /// Row i holds unknown i of `operator` applied to each basis function of `source`, in whose

@@ -7,8 +7,7 @@ use rayon::prelude::*;
 
 use super::{Evaluator, Field};
 use crate::element::Operator;
-use crate::geometry::{CellMap, Point, Vector, centre};
-use crate::quadrature::factors;
+use crate::geometry::{CellMap, Point, Vector, bounds, centre};
 use crate::space::combine;
 use crate::{Functional, Space};
 
@@ -108,21 +107,11 @@ impl Tree {
     fn hits(&self, mesh: &Mesh, cells: impl Iterator<Item = usize>) -> Vec<(usize, usize, Vector)> {
         let mut hits = Vec::new();
         for cell in cells {
-            let (shape, corners) = (mesh.shape(cell), mesh.cell_points(cell));
-            let start = [Vector::from(corners[0]); 2];
-            let [low, high] = corners
-                .iter()
-                .map(|&corner| Vector::from(corner))
-                .fold(start, |[low, high], corner| [low.inf(&corner), high.sup(&corner)]);
+            let (shape, [low, high]) = (mesh.shape(cell), bounds(mesh, cell));
             let slack = SLACK * (high - low).sum();
             let bounds = [low.add_scalar(-slack), high.add_scalar(slack)];
             search(&self.0, 0, &bounds, &mut |point, index| {
-                let is_inside = |at: &Vector| {
-                    factors(shape).into_iter().all(|axes| {
-                        let at = &at.as_slice()[axes];
-                        at.iter().all(|&x| x >= -SLACK) && at.iter().sum::<f64>() <= 1.0 + SLACK
-                    })
-                };
+                let is_inside = |at: &Vector| shape.contains((*at).into(), SLACK);
                 let at = CellMap::of(mesh, cell).invert(point, centre(shape)).filter(is_inside);
                 hits.extend(at.map(|at| (index, cell, at)));
             });

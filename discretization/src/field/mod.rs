@@ -120,7 +120,7 @@ impl Field {
         integrand: impl Fn(Vector, Vector) -> f64 + Sync,
     ) -> Result<f64> {
         let (space, mesh, degree) = (&self.space, self.space.mesh(), self.space.degree(kind));
-        let in_plane = Vector::new(1.0, 1.0, if mesh.dimension() == 3 { 1.0 } else { 0.0 });
+        let in_space = Vector::from_fn(|axis, _| f64::from(axis < mesh.space_dimension()));
         space.comm().together(|| {
             let data = data.on(mesh, name, Expected::vector_if(space.components() > 1))?;
             let parts = in_order(space.runs().map(|cells| {
@@ -133,7 +133,7 @@ impl Field {
                     map.place(&table.points, &mut points);
                     data.evaluate(cell, &points, &mut given)?;
                     evaluator.for_each_value(self, (cell, &map), basis, |q, u, volume| {
-                        let given = Vector::from(given[q]).component_mul(&in_plane);
+                        let given = Vector::from(given[q]).component_mul(&in_space);
                         sum += table.weights[q] * volume * integrand(u, given);
                     });
                 }

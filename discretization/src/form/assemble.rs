@@ -25,14 +25,9 @@ const ENTRY_BYTES: f64 = 16.0;
 /// Sets a cell's matrix and its load.
 pub(super) type Integrate<'a> = dyn Fn(usize, &mut Work, &mut [f64], &mut [f64]) -> Result<()> + Sync + 'a;
 
-/// Returns the matrix, and adds the load less the matrix times `lift` to `rhs`. Fixed unknowns get
-/// rows and columns of the identity, and zero in `rhs`.
-pub(super) fn assemble(
-    integrals: &Integrate,
-    essential: &Essential,
-    lift: &[f64],
-    mut rhs: &mut [f64],
-) -> Result<Matrix> {
+/// Returns the matrix, and adds the load less the matrix times `lift` to `rhs`. Fixed and hanging
+/// unknowns get rows and columns of the identity, and zero in `rhs`.
+pub(super) fn assemble(integrals: &Integrate, essential: &Essential, lift: &[f64], rhs: &mut [f64]) -> Result<Matrix> {
     let space = &essential.space;
     let cells = space.mesh().cells().layout().owned_len();
     let length = (RUN_ENTRIES / space.largest_cell().pow(2))
@@ -41,9 +36,10 @@ pub(super) fn assemble(
     let own: Vec<_> = runs(cells, length).collect();
     let guests = guests(space, &own, length);
     ensure_room(integrals, essential, lift, &own, &guests)?;
+    let mut rest = &mut *rhs;
     let tasks = own.into_iter().zip(&guests).map(|(cells, guests)| {
         let rows = space.homed(cells.clone());
-        let rhs = rhs.split_off_mut(..rows.len()).unwrap_or_default();
+        let rhs = rest.split_off_mut(..rows.len()).unwrap_or_default();
         Task { cells, guests, rows, rhs }
     });
     let (mut tasks, scratch) = (Vec::from_iter(tasks), Scratch::default());
@@ -58,7 +54,7 @@ pub(super) fn assemble(
     };
     let waves =
         tasks.chunks_mut(2 * rayon::current_num_threads()).map(|wave| in_order(wave.par_iter_mut().map(rows_of)));
-    Matrix::from_waves(space.layout(), space.halo(), waves)
+    essential.constrain_system(Matrix::from_waves(space.layout(), space.halo(), waves)?, lift, rhs)
 }
 
 /// Refuses a matrix that cannot fit. If a crude bound leaves doubt, a few runs tell its density.

@@ -158,13 +158,15 @@ pub(super) fn map_basis<F: Mul<Matrix3<f64>, Output = Matrix3<f64>>>(
     factor: impl Fn(usize, &Jacobian, f64) -> F,
     mapped: &mut Vec<f64>,
 ) {
-    let (count, length) = (points.len(), points.len() * basis.components);
+    let (count, components) = (points.len(), map.components(basis.piola));
+    let length = count * components;
     mapped.resize(length * basis.functions().len(), 0.0);
     let derive = |jacobian: &Jacobian| (basis.piola.matrix(jacobian), *jacobian, determinant(jacobian).abs());
     map.for_each_point(points, derive, |q, (piola, jacobian, volume)| {
         let piola = factor(q, jacobian, *volume) * *piola;
         for (function, image) in basis.functions().zip(mapped.chunks_exact_mut(length)) {
-            basis.write(image, count, q, &(piola * basis.read(function, count, q)));
+            let value = piola * basis.read(function, count, q);
+            (0..3).filter(|&c| c < components).for_each(|c| image[c * count + q] = value[c]);
         }
     });
 }

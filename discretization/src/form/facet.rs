@@ -82,15 +82,16 @@ impl<'a> FacetTerm<'a> {
     pub(super) fn load(&self, cell: usize, facet: usize, work: &mut Work) -> Result<Vec<f64>> {
         let (mesh, dofs) = (self.space.mesh(), self.space.cell(cell));
         let (map, normal) = (CellMap::of(mesh, cell), normal(mesh.shape(cell), facet));
-        let integrand = |area: &Vector, g: Vector| match dofs.element.family {
+        let integrand = |(area, up): &(Vector, Vector), g: Vector| match dofs.element.family {
             Family::Hcurl if mesh.dimension() == 3 => g.cross(area),
-            Family::Hcurl => Vector::z().cross(area) * g.x,
+            Family::Hcurl => up.cross(area) * g.x,
             Family::Hdiv => area * g.x,
             Family::H1 | Family::L2 => g * area.norm(),
         };
         let (table, mut load) = (dofs.element.table(Some(facet), self.degree), vec![0.0; dofs.slots.len()]);
         work.loader.sample(&self.data, cell, &map, table)?;
-        work.loader.add(&dofs, &map, table, |jacobian| cofactors(jacobian) * normal, integrand, &mut load);
+        let measure = |jacobian: &Jacobian| (cofactors(jacobian) * normal, jacobian.column(2).into());
+        work.loader.add(&dofs, &map, table, measure, integrand, &mut load);
         Ok(load)
     }
 

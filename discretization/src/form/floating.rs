@@ -32,11 +32,16 @@ impl Floating {
         let (space, halo) = (&essential.space, essential.space.halo());
         let (cells, owned) = (0..space.mesh().cells().slots(), space.layout().owned_len());
         let free = |cell| space.cell(cell).slots.iter().copied().filter(|&slot| !essential.is_fixed[slot as usize]);
-        let roots = connect(halo.slots(), cells.clone().map(free));
+        let with_masters = |slot: u32| {
+            let masters = space.masters(slot as usize).iter().map(|&(master, _)| master);
+            masters.filter(|&master| !essential.is_fixed[master as usize]).chain([slot])
+        };
+        let roots = connect(halo.slots(), cells.clone().map(|cell| free(cell).flat_map(with_masters)));
+        let hangs = |slot: usize| !space.masters(slot).is_empty();
 
         // Each set takes the lowest id in its part, or `None`, which is lower still, if that is anchored.
         let mut labels = vec![Some(u64::MAX); halo.slots()];
-        for (slot, &root) in roots.iter().enumerate() {
+        for (slot, &root) in roots.iter().enumerate().filter(|&(slot, _)| !hangs(slot)) {
             let label = (!essential.is_fixed[slot]).then(|| halo.id(slot as u32));
             labels[root as usize] = labels[root as usize].min(label);
         }
@@ -61,8 +66,9 @@ impl Floating {
             return Ok(Self::default());
         }
         let part = |slot| label(slot).and_then(|id| pins.binary_search(&id).ok()).map_or(NONE, |part| part as u32);
-        let of_slot = Vec::from_iter((0..halo.slots() as u32).map(part));
-        let of_cell = cells.map(|cell| free(cell).next().map_or(NONE, |slot| of_slot[slot as usize])).collect();
+        let of_slot =
+            Vec::from_iter((0..halo.slots() as u32).map(|slot| if hangs(slot as usize) { NONE } else { part(slot) }));
+        let of_cell = cells.map(|cell| free(cell).next().map_or(NONE, part)).collect();
         Ok(Self { pins, of_slot, of_cell })
     }
 

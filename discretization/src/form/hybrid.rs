@@ -78,7 +78,10 @@ impl Form<'_> {
             shapes(mesh)?.for_each(|shape| references[shape as usize] = Some(Reference::new(shape, space.order())));
 
             let outer = Essential::new(space, &[Boundary::OuterExcept(Vec::new())])?;
-            let mut multipliers = Essential::none(space);
+            let mut multipliers = match mesh.has_hanging_nodes() {
+                true => Essential::none(&space.for_multipliers(&outflows(space, &references))?),
+                false => Essential::none(space),
+            };
             for cell in 0..mesh.cells().slots() {
                 let dofs = space.cell(cell);
                 for (dof, slot) in dofs.slots.iter().map(|&slot| slot as usize).enumerate() {
@@ -105,7 +108,8 @@ impl Form<'_> {
                 Ok(())
             };
             let mut rhs = vec![0.0; space.layout().owned_len()];
-            let matrix = assemble(&integrate, &cells.multipliers, &vec![0.0; space.halo().slots()], &mut rhs)?;
+            let matrix =
+                assemble(&integrate, &cells.multipliers, &vec![0.0; cells.multipliers.is_fixed.len()], &mut rhs)?;
             floating.balance(space, &mut rhs)?;
             Ok(Hybrid { cells, floating, matrix, rhs })
         })
@@ -132,7 +136,7 @@ impl Hybrid<'_> {
     pub fn fields(&self, multipliers: Vec<f64>) -> Result<(Field, Option<Field>)> {
         let space = self.space();
         space.comm().together(|| {
-            let multipliers = Field::new(space, multipliers)?;
+            let multipliers = Field::new(&self.cells.multipliers.space, multipliers)?;
             let parts = in_order(space.runs().map(|cells| {
                 let (mut work, mut us, mut ps) = (Work::default(), Vec::new(), Vec::<f64>::new());
                 for cell in cells {
@@ -150,6 +154,18 @@ impl Hybrid<'_> {
             Ok((Field::new(space, u.concat())?, p.transpose()?))
         })
     }
+}
+
+/// E for each slot, as one of its cells sees it. A hanging facet and its master have only one.
+fn outflows(space: &Space, references: &[Option<Reference>]) -> Vec<f64> {
+    let mut outflows = vec![0.0; space.halo().slots()];
+    for dofs in (0..space.mesh().cells().slots()).map(|cell| space.cell(cell)) {
+        let reference = references[dofs.element.shape as usize].as_ref().expect("each shape has one");
+        for (dof, &slot) in dofs.slots.iter().enumerate() {
+            outflows[slot as usize] = combine(&dofs.turn(dof).function, |other| reference.outflows[other]);
+        }
+    }
+    outflows
 }
 
 impl Reference {

@@ -79,7 +79,7 @@ impl Cell {
         for operator in [Operator::Value, Operator::Derivative] {
             let basis = element.basis_in(table, operator);
             let (components, values) = &mut self.bases[operator as usize];
-            *components = basis.components;
+            *components = map.components(basis.piola);
             map_basis(basis, map, &table.points, |_, _, _| 1.0, values);
         }
     }

@@ -131,6 +131,9 @@ fn are_oriented_alike<'a>(mesh: &Mesh, mut sides: impl Iterator<Item = &'a Side>
 /// The outward normal of a reference cell's facet, as long as the facet's own map stretches area.
 pub(crate) fn normal(shape: Shape, facet: usize) -> Vector {
     let d = shape.dimension() - 1;
+    if d == 0 {
+        return Vector::x() * if facet == 0 { -1.0 } else { 1.0 };
+    }
     let map = CellMap::onto(shape, shape.entity_shape(d, facet), shape.entities(d)[facet]);
     let tangents = map.jacobian(&Vector::zeros());
     tangents.column(0).cross(&tangents.column(if d == 1 { 2 } else { 1 }))

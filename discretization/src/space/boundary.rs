@@ -36,10 +36,26 @@ impl Essential {
                 }
             }
         }
+        if let Some(constraints) = space.constraints() {
+            constraints.fix_masters(space.halo(), &mut is_fixed)?;
+        }
         // Only its owner is sure to see all facets around an unknown.
         let ghosts = space.halo().fetch(|slot| is_fixed[slot])?;
         is_fixed[space.layout().owned_len()..].copy_from_slice(&ghosts);
         Ok(Self { space: space.clone(), boundaries: boundaries.to_vec(), is_fixed })
+    }
+
+    /// Facets of owned cells that have all the fixed unknowns that this rank owns.
+    fn facets(&self) -> Vec<(u32, u8)> {
+        let facets = |cell: usize| {
+            let (dofs, homed) = (self.space.cell(cell), self.space.homed(cell..cell + 1));
+            let is_wanted =
+                move |&dof: &usize| self.is_fixed[dofs.slots[dof] as usize] && homed.contains(&dofs.slots[dof]);
+            let wanted =
+                (0..).zip(&dofs.element.facet_dofs).filter(move |(_, on_facet)| on_facet.iter().any(&is_wanted));
+            wanted.map(move |(facet, _)| (cell as u32, facet))
+        };
+        self.space.runs().flat_map_iter(|cells| cells.flat_map(facets)).collect()
     }
 }
 
@@ -47,6 +63,7 @@ impl Space {
     /// Sets the `values` of the slots on `boundary` to point samples of `data`.
     pub(crate) fn sample_boundary(&self, boundary: &Boundary, data: &Data, values: &mut [f64]) -> Result<()> {
         let piola = self.piola(Operator::Value);
+        let fixed = self.constraints().map(|_| Essential::new(self, std::slice::from_ref(boundary))).transpose()?;
         let sample = |facets: &[(u32, u8)]| {
             let (mut found, mut points, mut given, mut own) = (vec![], vec![], vec![], vec![]);
             for &(cell, facet) in facets {
@@ -65,19 +82,23 @@ impl Space {
             }
             Ok(found)
         };
-        let facets = self.mesh.boundary_facets(boundary)?;
+        let facets = fixed.as_ref().map_or_else(|| self.mesh.boundary_facets(boundary), |fixed| Ok(fixed.facets()))?;
         for (slot, value) in in_order(facets.par_chunks(256).map(sample))?.into_iter().flatten() {
-            values[slot as usize] = value;
+            if fixed.as_ref().is_none_or(|fixed| fixed.is_fixed[slot as usize]) {
+                values[slot as usize] = value;
+            }
         }
         Ok(())
     }
 
-    /// Makes `values` hold all slots: the owned ones as they are, the ghosts from their owners.
+    /// Makes `values` hold all slots: the owned ones as they are, the ghosts from their owners,
+    /// and the hanging ones from their masters.
     pub(crate) fn fetch_ghosts(&self, values: &mut Vec<f64>) -> Result<()> {
         let ghosts = self.halo().fetch(|slot| values[slot])?;
         values.truncate(self.layout().owned_len());
         values.reserve_exact(ghosts.len());
         values.extend(ghosts);
+        self.constraints().into_iter().for_each(|constraints| constraints.fill(values));
         Ok(())
     }
 }

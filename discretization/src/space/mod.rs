@@ -1,6 +1,8 @@
 //! Finite element spaces on a mesh.
 
 mod boundary;
+mod constrain;
+mod hanging;
 mod numbering;
 
 use std::fmt;
@@ -12,6 +14,7 @@ use halogrid_mesh::Mesh;
 use rayon::prelude::*;
 
 pub(crate) use self::boundary::Essential;
+use self::hanging::Constraints;
 use self::numbering::Numbering;
 pub(crate) use self::numbering::shapes;
 use crate::element::{Element, Family, MAX_ORDER, Operator, Orientation, Turn};
@@ -79,9 +82,23 @@ impl Space {
                 (1..=MAX_ORDER).contains(&order),
                 "there are no {family} elements of order {order}; choose one from 1 to {MAX_ORDER}"
             );
-            let numbering = Arc::new(Numbering::new(mesh, family, order)?);
-            Ok(Self { mesh: mesh.clone(), family, order, quadrature_degree: None, numbering })
+            ensure_input!(
+                mesh.dimension() > 1 || matches!(family, Family::H1 | Family::L2),
+                "there are no {family} elements on a 1D mesh; use H1 or L2, or give a 2D or 3D mesh"
+            );
+            ensure_input!(
+                family != Family::Hdiv || !mesh.is_one_sided(),
+                "H(div) elements are not supported on a one-sided surface, such as a Möbius strip; use H(curl), or cut it open"
+            );
+            let space = Self::cut_open(mesh, family, order)?;
+            if mesh.has_hanging_nodes() { space.joined() } else { Ok(space) }
         })
+    }
+
+    /// The space in which no unknown hangs.
+    fn cut_open(mesh: &Mesh, family: Family, order: usize) -> Result<Self> {
+        let numbering = Arc::new(Numbering::new(mesh, family, order)?);
+        Ok(Self { mesh: mesh.clone(), family, order, quadrature_degree: None, numbering })
     }
 
     /// Takes all integrals in this space with rules of one degree, at most 40, in place of those
@@ -101,17 +118,17 @@ impl Space {
         self.order
     }
 
-    /// The number of unknowns on all ranks, those on the boundary included.
+    /// The number of unknowns on all ranks, with those on the boundary but without hanging ones.
     pub fn unknowns(&self) -> u64 {
-        self.layout().global_len()
+        self.layout().global_len() - self.constraints().map_or(0, |constraints| constraints.count)
     }
 
-    /// The number of components of a field: the mesh's dimension for vectors, else 1.
+    /// The number of components of a field: that of the coordinates for vectors, else 1.
     pub fn components(&self) -> usize {
-        self.piola(Operator::Value).components(self.mesh.dimension())
+        self.piola(Operator::Value).components(self.mesh.space_dimension())
     }
 
-    /// Which rank owns which unknowns.
+    /// Which rank owns which unknowns. Hanging ones have their places here too.
     pub fn layout(&self) -> &Layout {
         self.halo().layout()
     }
@@ -126,6 +143,18 @@ impl Space {
 
     pub(crate) fn halo(&self) -> &Halo {
         &self.numbering.halo
+    }
+
+    /// `None` on a conforming mesh.
+    #[inline]
+    pub(crate) fn constraints(&self) -> Option<&Constraints> {
+        self.numbering.constraints.as_ref()
+    }
+
+    /// The slots and weights from which a slot follows, or none if it does not hang.
+    #[inline]
+    pub(crate) fn masters(&self, slot: usize) -> &[(u32, f64)] {
+        self.constraints().map_or(&[], |constraints| constraints.of(slot))
     }
 
     pub(crate) fn piola(&self, operator: Operator) -> Piola {
@@ -150,7 +179,9 @@ impl Space {
             let per_cell = (*degree as u64 / 2 + 1).pow(self.mesh.dimension() as u32);
             per_cell * self.mesh.cell_count() <= points
         };
-        let (least, most) = (2 * self.order + least, 2 * self.order + most);
+        let base = 2 * self.order + if self.mesh.geometry_order() > 1 { 2 } else { 0 };
+        let bend = 2 * (self.mesh.geometry_order() - 1);
+        let (least, most) = ((2 * self.order + least).max(base), (2 * self.order + most + bend).min(MAX_DEGREE));
         self.quadrature_degree.or((least..=most).rfind(is_affordable)).unwrap_or(least)
     }
 

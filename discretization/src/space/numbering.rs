@@ -13,6 +13,7 @@ use halogrid_linalg::backend::Memory;
 use halogrid_mesh::{Mesh, Shape};
 use rayon::prelude::*;
 
+use super::hanging::Constraints;
 use crate::element::{Element, Family, Orientation};
 
 /// The fewest cells that are worth a task.
@@ -27,6 +28,7 @@ pub(super) struct Numbering {
     pub(super) stride: usize,
     /// For each local cell; empty if no element needs them.
     pub(super) orientations: Vec<Orientation>,
+    pub(super) constraints: Option<Constraints>,
 }
 
 /// Walks over the entities that have unknowns.
@@ -164,7 +166,7 @@ impl Numbering {
         });
         let is_oriented = elements.iter().any(|element| element.needs_orientation());
         let orientations = if is_oriented { entities.orientations() } else { Vec::new() };
-        Ok(Self { halo, starts, slots, stride, orientations })
+        Ok(Self { halo, starts, slots, stride, orientations, constraints: None })
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use halogrid_comm::{Comm, Launch, Result};
 use halogrid_discretization::{Field, Point, Space, System};
 use halogrid_linalg::Matrix;
-use halogrid_mesh::Shape::{Hexahedron, Prism, Quadrilateral, Tetrahedron, Triangle};
+use halogrid_mesh::Shape::{Hexahedron, Prism, Pyramid, Quadrilateral, Tetrahedron, Triangle};
 use halogrid_mesh::{Mesh, Shape};
 
 pub(crate) type Family = fn(&Mesh, usize) -> Result<Space>;
@@ -65,6 +65,14 @@ pub(crate) fn mixed(comm: &Comm, dimension: usize, warp: f64) -> Result<Mesh> {
     Mesh::from_cells(comm, &points, cells.iter().copied())?.with_shuffled_vertices(11)
 }
 
+/// Refines the cells near one point, `times` over.
+pub(crate) fn with_hanging_nodes(mesh: &Mesh, times: usize) -> Result<Mesh> {
+    let is_near = |[x, y, z]: Point| (0.7..1.13).contains(&x) && y < 0.36 && z < 0.6;
+    let mesh = (0..times).try_fold(mesh.clone(), |mesh, _| mesh.refined_where(is_near))?;
+    assert!(mesh.has_hanging_nodes());
+    mesh.with_shuffled_vertices(13)
+}
+
 /// Runs `test` on small meshes of all shapes, at orders 1 to 4, on 1 and 3 ranks.
 pub(crate) fn for_each_case(test: impl Fn(&Case) -> Result<()> + Sync) -> Result<()> {
     let on = |comm: &Comm| {
@@ -74,8 +82,11 @@ pub(crate) fn for_each_case(test: impl Fn(&Case) -> Result<()> + Sync) -> Result
             ("tetrahedra", unit_box(comm, Tetrahedron, [2, 1, 1])?, true),
             ("hexahedra", unit_box(comm, Hexahedron, [2, 2, 1])?, true),
             ("prisms", unit_box(comm, Prism, [1, 1, 2])?, true),
+            ("pyramids", unit_box(comm, Pyramid, [1, 1, 1])?, true),
             ("mixed plane", mixed(comm, 2, 0.0)?, true),
             ("mixed solid", mixed(comm, 3, 0.0)?, true),
+            ("hanging plane", with_hanging_nodes(&mixed(comm, 2, 0.0)?, 2)?, true),
+            ("hanging solid", with_hanging_nodes(&mixed(comm, 3, 0.0)?, 1)?, true),
             ("warped plane", mixed(comm, 2, 0.08)?, false),
             ("warped solid", mixed(comm, 3, 0.08)?, false),
         ];

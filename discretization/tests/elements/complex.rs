@@ -39,7 +39,9 @@ fn the_unknowns_add_up_to_the_euler_characteristic() -> Result<()> {
 #[test]
 fn interpolation_commutes_with_the_derivatives() -> Result<()> {
     for_each_case(|case| {
-        let (mesh, u) = (&case.mesh, Wave::new(&case.mesh, None));
+        // With pyramids above order 1 and with hanging nodes, it does so only for what the spaces hold.
+        let is_general = !(case.mesh.has_hanging_nodes() || case.mesh.has_pyramids() && case.order > 1);
+        let (mesh, u) = (&case.mesh, Wave::new(&case.mesh, (!is_general).then_some(case.order - 1)));
         let check = |field: Field, derivative: Derivative, exact: Field| {
             let gap = distance(mesh.comm(), derivative.apply(&field)?.values(), exact.values())?;
             assert!(gap < 1e-8, "{case}: {gap:e} from {:?}", field.space());

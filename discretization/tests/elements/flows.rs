@@ -17,9 +17,15 @@ fn hybrid_solution(form: &Form) -> Result<(Field, Option<Field>)> {
 
 #[test]
 fn tensors_and_robin_terms_give_exact_solutions_and_flows() -> Result<()> {
-    for shape in [Shape::Tetrahedron, Shape::Hexahedron, Shape::Prism] {
+    for (shape, refined) in [
+        (Shape::Tetrahedron, 0.0),
+        (Shape::Hexahedron, 0.0),
+        (Shape::Prism, 0.0),
+        (Shape::Tetrahedron, 1.0),
+        (Shape::Pyramid, 1.0),
+    ] {
         on_ranks(3, |comm| {
-            let mesh = unit_box(comm, shape, [2, 2, 2])?;
+            let mesh = unit_box(comm, shape, [2, 2, 2])?.refined_where(|[x, y, z]| x + y + 0.5 * z < refined)?;
             let u = |[x, y, z]: Point| 1.0 + x * y - z * z + 2.0 * x;
             let flux = |[x, y, z]: Point| K.map(|row| -dot(row, [y + 2.0, x, -2.0 * z]));
             for k in [Coefficient::from(K), Coefficient::from(|_| K)] {
@@ -104,9 +110,10 @@ fn each_floating_part_has_a_mean_of_zero_or_is_refused() -> Result<()> {
         let points = Vec::from_iter((0..8).map(|i| [i % 4, i / 4, 0].map(f64::from)));
         let squares = [[0, 1, 5, 4], [2, 3, 7, 6]].map(|corners| (Shape::Quadrilateral, corners));
         let mesh = Mesh::from_cells(comm, &points, squares)?.refined(2)?;
+        let graded = mesh.refined_where(|[x, y, _]| x > 0.3 && y < 0.5)?;
         let s = |[x, _, _]: Point| x % 2.0 - 0.5;
         let exact = |x| s(x) / 8.0 - s(x).powi(3) / 6.0;
-        let (heat, darcy) = (Space::h1(&mesh, 3)?, Space::hdiv(&mesh, 4)?);
+        let (heat, darcy) = (Space::h1(&graded, 3)?, Space::hdiv(&graded, 4)?);
         let (system, floating) = Form::new(&heat).grad_grad(1.0).source(s).assemble_floating()?;
         assert_eq!(floating.parts(), 2);
         assert!(floating.centred(solve(&system)?)?.l2_error(exact)? < 1e-10);

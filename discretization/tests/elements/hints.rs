@@ -5,7 +5,7 @@ use halogrid_discretization::{Field, Form, Point, Space, System};
 use halogrid_linalg::Matrix;
 use halogrid_mesh::{Boundary, Mesh, Shape};
 
-use crate::cases::{Family, Wave, distance, for_each_case, mixed, noise, on_ranks, unit_box};
+use crate::cases::{Family, Wave, distance, for_each_case, mixed, noise, on_ranks, unit_box, with_hanging_nodes};
 
 fn free(space: &Space) -> Result<System> {
     Form::new(space).mass(1.0).assemble()
@@ -29,7 +29,8 @@ fn times_noise(matrix: &Matrix) -> Result<Vec<f64>> {
 fn prolongations_commute_with_the_potentials() -> Result<()> {
     for (ranks, dimension, order, refinements) in [(1, 2, 4, 2), (3, 2, 3, 3), (2, 3, 3, 1), (3, 3, 2, 2)] {
         on_ranks(ranks, |comm| {
-            let mesh = mixed(comm, dimension, 0.0)?.refined(refinements)?;
+            let mesh = mixed(comm, dimension, 0.0)?;
+            let mesh = if ranks > 1 { with_hanging_nodes(&mesh, 1)? } else { mesh }.refined(refinements)?;
             for (family, previous) in pairs(&mesh) {
                 let ours = fixed(&family(&mesh, order)?)?.levels()?;
                 let theirs = fixed(&previous(&mesh, order)?)?.levels()?;

@@ -4,6 +4,7 @@ mod cases;
 mod complex;
 mod fields;
 mod flows;
+mod geometry;
 mod hints;
 mod nest;
 mod problems;

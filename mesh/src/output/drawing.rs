@@ -71,6 +71,7 @@ pub(super) fn xdmf_type(shape: Shape) -> (&'static str, u64) {
         Shape::Triangle => ("Triangle", 4),
         Shape::Quadrilateral => ("Quadrilateral", 5),
         Shape::Tetrahedron => ("Tetrahedron", 6),
+        Shape::Pyramid => ("Pyramid", 7),
         Shape::Prism => ("Wedge", 8),
         Shape::Hexahedron => ("Hexahedron", 9),
     }

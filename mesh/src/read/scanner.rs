@@ -27,13 +27,24 @@ impl<'a> Scanner<'a> {
 
     /// An error at the last item.
     pub(super) fn error(&self, message: impl Display) -> Error {
+        self.error_at(self.mark, message)
+    }
+
+    pub(super) fn error_at(&self, byte: usize, message: impl Display) -> Error {
         let place = match self.binary {
-            true => format!("byte {}", self.mark),
-            false => {
-                format!("line {}", self.bytes[..self.mark].split(|&byte| byte == b'\n').count())
-            }
+            true => format!("byte {byte}"),
+            false => format!("line {}", self.bytes[..byte.min(self.bytes.len())].split(|&byte| byte == b'\n').count()),
         };
         Error::Input(format!("{}, {place}: {message}", self.name))
+    }
+
+    /// An error whose message names its own place.
+    pub(super) fn in_file(&self, message: impl Display) -> Error {
+        Error::Input(format!("{}: {message}", self.name))
+    }
+
+    pub(super) fn warn(&self, message: &str) {
+        tracing::warn!("{}: {message}", self.name);
     }
 
     pub(super) fn unexpected(&self, found: &[u8], wanted: &str) -> Error {
@@ -47,7 +58,7 @@ impl<'a> Scanner<'a> {
         ))
     }
 
-    fn rest(&self) -> &'a [u8] {
+    pub(super) fn rest(&self) -> &'a [u8] {
         &self.bytes[self.position..]
     }
 
@@ -78,6 +89,19 @@ impl<'a> Scanner<'a> {
         self.take_while(|byte| !byte.is_ascii_whitespace() && !is_separator(byte) && byte != b'#')
     }
 
+    /// All up to the next blank.
+    pub(super) fn name(&mut self) -> &'a [u8] {
+        self.take_while(|byte| byte.is_ascii_whitespace());
+        self.take_while(|byte| !byte.is_ascii_whitespace())
+    }
+
+    /// The rest of the line without blanks at its ends, unless the file has ended.
+    pub(super) fn line(&mut self) -> Option<&'a [u8]> {
+        let (rest, start) = (self.rest(), self.position);
+        self.end_line();
+        (!rest.is_empty()).then(|| rest[..self.position - start].trim_ascii())
+    }
+
     /// Takes the next word if it is `keyword`, in any letter case.
     pub(super) fn accept(&mut self, keyword: &str) -> bool {
         let position = self.position;
@@ -85,6 +109,14 @@ impl<'a> Scanner<'a> {
         if !found {
             self.position = position;
         }
+        found
+    }
+
+    /// Like [`Scanner::accept`], but leaves the word.
+    pub(super) fn is_next(&mut self, keyword: &str) -> bool {
+        let position = self.position;
+        let found = self.accept(keyword);
+        self.position = position;
         found
     }
 
@@ -136,15 +168,29 @@ impl<'a> Scanner<'a> {
 
     /// `N` bytes of binary data.
     pub(super) fn raw<const N: usize>(&mut self, wanted: &str) -> Result<[u8; N]> {
+        self.bytes(N, wanted).map(|bytes| std::array::from_fn(|i| bytes[i]))
+    }
+
+    /// `count` bytes of binary data.
+    pub(super) fn bytes(&mut self, count: usize, wanted: &str) -> Result<&'a [u8]> {
         self.mark = self.position;
-        let bytes = *self.rest().first_chunk().ok_or_else(|| self.unexpected(b"", wanted))?;
-        self.position += N;
+        let bytes = self.rest().get(..count).ok_or_else(|| self.unexpected(b"", wanted))?;
+        self.position += count;
         Ok(bytes)
     }
 
     /// Accepts a count of `items` only if the rest of the file could hold them.
     pub(super) fn plausible(&self, count: u64, items: &str) -> Result<usize> {
-        if count > self.rest().len().min(u32::MAX as usize) as u64 {
+        self.at_most(self.rest().len(), count, items)
+    }
+
+    /// The same for items anywhere in the file.
+    pub(super) fn within_size(&self, count: u64, items: &str) -> Result<usize> {
+        self.at_most(self.bytes.len(), count, items)
+    }
+
+    fn at_most(&self, bytes: usize, count: u64, items: &str) -> Result<usize> {
+        if count > bytes.min(u32::MAX as usize) as u64 {
             return Err(
                 self.error(format!("{count} {items} are announced, more than the file holds; copy or save it again"))
             );
@@ -156,6 +202,12 @@ impl<'a> Scanner<'a> {
     pub(super) fn count(&mut self, items: &str) -> Result<usize> {
         let count = self.number(&format!("the number of {items}"))?;
         self.plausible(count, items)
+    }
+
+    /// A finite number in text.
+    pub(super) fn coordinate(&mut self) -> Result<f64> {
+        let coordinate = self.number("a coordinate")?;
+        self.finite(coordinate)
     }
 
     pub(super) fn finite(&self, coordinate: f64) -> Result<f64> {

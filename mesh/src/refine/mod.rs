@@ -1,5 +1,8 @@
-//! Uniform refinement: every cell becomes 4 or 8 of its own shape.
+//! Uniform refinement: every cell becomes 2, 4 or 8 of its own shape, but a pyramid six
+//! pyramids and four tetrahedra.
 
+mod hanging;
+mod local;
 mod numbering;
 mod template;
 
@@ -13,7 +16,7 @@ use rayon::prelude::*;
 use crate::distribute::distribute;
 use crate::groups::Side;
 use crate::mesh::{Level, Origin, Table};
-use crate::{Mesh, Shape};
+use crate::{Hanging, Mesh, Shape};
 
 pub(crate) use numbering::Numbering;
 pub(crate) use template::Template;
@@ -56,7 +59,7 @@ impl Mesh {
     /// The number of refinements after which the file's mesh has enough cells for `parts`.
     pub(crate) fn level_to_split(&self, parts: usize) -> usize {
         let wanted = if parts == 1 { 0 } else { CELLS_PER_PART.saturating_mul(parts as u64) };
-        let in_file = self.cell_count() >> (self.dimension() * self.refinements());
+        let in_file = self.levels().last().map_or(0, Self::cell_count);
         let counts = std::iter::successors(Some(in_file), |cells| cells.checked_mul(1 << self.dimension()));
         counts.take_while(|&cells| cells < wanted).count()
     }
@@ -78,72 +81,135 @@ impl Mesh {
     }
 }
 
-/// Refines this rank's part once. The children of cell `c` are `c * family..(c + 1) * family`,
-/// both in global ids and in owned slots.
+/// Where the children of the owned cells lie: parent by parent, in global ids as in slots.
+struct Families {
+    dimension: usize,
+    /// The first child of each cell and the end of the last; empty if all have 2ᵈ.
+    starts: Vec<usize>,
+}
+
+impl Families {
+    fn new(coarse: &Mesh) -> Self {
+        let mut starts = Vec::new();
+        if coarse.has_pyramids() {
+            starts.push(0);
+            for cell in 0..coarse.cells().layout().owned_len() {
+                starts.push(starts[cell] + Template::of(coarse.shape(cell), 0).children.len());
+            }
+        }
+        Self { dimension: coarse.dimension(), starts }
+    }
+
+    #[inline]
+    fn first(&self, parent: usize) -> usize {
+        self.starts.get(parent).copied().unwrap_or(parent << self.dimension)
+    }
+
+    /// The parent of a fine cell, and which of its children that is.
+    #[inline]
+    fn name(&self, cell: usize) -> Name {
+        let after = self.starts.partition_point(|&start| start <= cell);
+        let parent = after.checked_sub(1).unwrap_or(cell >> self.dimension);
+        (parent as u32, (cell - self.first(parent)) as u8)
+    }
+}
+
+/// A fine cell, as its parent and its place among the children.
+type Name = (u32, u8);
+
+/// Refines this rank's part once. Without pyramids, the children of cell c are 2ᵈc..2ᵈ(c + 1).
 fn refine(coarse: &Mesh) -> Result<Mesh> {
     let dimension = coarse.dimension();
-    let family = 1 << dimension;
     let (owned, local) = (coarse.cells().layout().owned_len(), coarse.cells().slots());
-    let variant = |cell| match coarse.shape(cell) {
-        Shape::Tetrahedron => {
-            let inherited = match &coarse.0.origin {
-                Origin::Refinement { embeddings, .. } => template::inherited_diagonal(embeddings[cell]),
-                Origin::File(_) => None,
-            };
-            inherited.unwrap_or_else(|| template::best_diagonal(&coarse.cell_points(cell)))
-        }
-        _ => 0,
+    let variant = |cell| {
+        let inherited = match &coarse.0.origin {
+            _ if coarse.shape(cell) != Shape::Tetrahedron => Some(0),
+            Origin::Refinement { embeddings, .. } if coarse.geometry_order() == 1 => {
+                template::inherited_diagonal(embeddings[cell])
+            }
+            _ => None,
+        };
+        inherited.unwrap_or_else(|| template::best_variant(&coarse.geometry(cell)))
     };
     let variants: Vec<_> = (0..local).into_par_iter().map(variant).collect();
-    let template = |cell: usize| Template::of(coarse.shape(cell), variants[cell]);
-    let roles = numbering::roles(coarse);
+    let template = |cell: u32| Template::of(coarse.shape(cell as usize), variants[cell as usize]);
+    let child = |(parent, child): Name| &template(parent).children[usize::from(child)];
+    let (roles, families) = (numbering::roles(coarse), Families::new(coarse));
+    let layout = Layout::new(coarse.comm(), families.first(owned))?;
 
-    // Fine cells are first named `parent * family + child`. Ghosts are those that touch owned ones.
-    let touches = |&name: &usize| template(name / family).children[name % family].touches & roles[name / family] != 0;
-    let ghosts: Vec<_> = (owned * family..local * family).filter(touches).collect();
-    let names = || (0..owned * family).into_par_iter().chain(ghosts.par_iter().copied());
-    let embed = |name: usize| {
-        let parent = name >> dimension;
-        (parent as u32, Template::embedding(variants[parent], (name & (family - 1)) as u8))
+    let pieces_of = |whole| {
+        let &Hanging { cell, master, .. } = whole;
+        let pieces = hanging::pieces(coarse, whole, [cell, master].map(template));
+        pieces.map(move |piece| ((cell, piece.cell as u8), (master, piece.master as u8), piece))
     };
-    let (parents, embeddings): (Vec<_>, Vec<_>) = names().map(embed).unzip();
-    let shapes = parents.par_iter().map(|&parent| coarse.shape(parent as usize)).collect();
+    let hanging: Vec<_> = coarse.0.hanging.par_iter().flat_map_iter(pieces_of).collect();
 
-    let embedded_ghosts: Vec<_> = ghosts.iter().map(|&name| embed(name)).collect();
+    // Ghosts are the fine cells that touch owned ones, and the masters of those.
+    let children = |parent: u32| (0..template(parent).children.len() as u8).map(move |child| (parent, child));
+    let touches = |&name: &Name| child(name).touches & roles[name.0 as usize] != 0;
+    let mut ghosts: Vec<_> = (owned as u32..local as u32).flat_map(children).filter(touches).collect();
+    ghosts.extend(hanging.iter().map(|&(_, master, _)| master).filter(|master| master.0 as usize >= owned));
+    ghosts.sort_unstable();
+    ghosts.dedup();
+    let names =
+        (0..layout.owned_len()).into_par_iter().map(|cell| families.name(cell)).chain(ghosts.par_iter().copied());
+    let embed = |(parent, child): Name| (parent, Template::embedding(variants[parent as usize], child));
+    let (parents, embeddings): (Vec<_>, Vec<_>) = names.clone().map(embed).unzip();
+    let shape = |name: Name| if coarse.has_pyramids() { child(name).shape } else { coarse.shape(name.0 as usize) };
+    let shapes = names.map(shape).collect();
+
+    let embedded_ghosts: Vec<_> = ghosts.iter().copied().map(embed).collect();
     let numbered = (0..dimension).map(|d| Numbering::new(coarse, d, &roles, &embedded_ghosts));
     let (numberings, mut halos): (Vec<_>, Vec<_>) = numbered.collect::<Result<_>>()?;
-    let id = |&name: &usize| coarse.cells().id((name / family) as u32) * family as u64 + (name % family) as u64;
-    halos.push(Halo::covering(&Layout::new(coarse.comm(), owned * family)?, ghosts.iter().map(id))?);
+    let firsts = coarse.cells().fetch(|parent| layout.owned().start + families.first(parent) as u64)?;
+    let id = |&(parent, child): &Name| firsts[parent as usize - owned] + u64::from(child);
+    halos.push(Halo::covering(&layout, ghosts.iter().map(id))?);
 
     let mut points = owned_points(coarse, &roles[..owned]);
     points.extend(halos[0].fetch(|vertex| points[vertex])?);
 
-    let slot = |name: usize| match name < owned * family {
-        true => Some(name),
-        false => ghosts.binary_search(&name).ok().map(|ghost| owned * family + ghost),
+    let slot = |name: Name| match (name.0 as usize) < owned {
+        true => Some(families.first(name.0 as usize) as u32 + u32::from(name.1)),
+        false => ghosts.binary_search(&name).ok().map(|ghost| (layout.owned_len() + ghost) as u32),
     };
     let pieces = |&side: &Side| {
-        let parent = side.cell as usize;
-        template(parent).facets[usize::from(side.facet)].iter().filter_map(move |&(child, facet)| {
-            Some(Side { cell: slot(parent * family + usize::from(child))? as u32, facet, ..side })
-        })
+        let pieces = template(side.cell).facets[usize::from(side.facet)].iter();
+        pieces.filter_map(move |&(child, facet)| Some(Side { cell: slot((side.cell, child))?, facet, ..side }))
     };
     let mut sides: Vec<_> = coarse.0.sides.par_iter().flat_map_iter(pieces).collect();
     sides.par_sort_unstable_by_key(|side| (side.cell, side.facet));
 
+    let placed = |(cell, master, piece)| Some(Hanging { cell: slot(cell)?, master: slot(master)?, ..piece });
+    let mut hanging: Vec<_> = hanging.into_iter().filter_map(placed).collect();
+    hanging.sort_unstable_by_key(|hanging| (hanging.cell, hanging.facet));
+
     let mut tables = vec![OnceLock::from(numberings[0].table(coarse, &parents, &embeddings))];
     tables.resize_with(dimension, OnceLock::new);
     let origin = Origin::Refinement { coarser: coarse.clone(), parents, embeddings };
-    Ok(Mesh(Arc::new(Level { halos, tables, numberings, shapes, points, sides, origin })))
+    Ok(Mesh(Arc::new(Level {
+        halos,
+        tables,
+        numberings,
+        shapes,
+        points,
+        sides,
+        hanging,
+        traits: coarse.0.traits,
+        origin,
+    })))
 }
 
 /// The centres of the hosts of owned vertices. Opposite corners are added first, so that the bits
-/// do not depend on which cell leads.
+/// of a straight mesh do not depend on which cell leads.
 fn owned_points(coarse: &Mesh, roles: &[u32]) -> Vec<[f64; 3]> {
     let centres = |(cell, &role): (usize, &u32)| {
         let (shape, vertices) = (coarse.shape(cell), coarse.cell_entities(cell, 0));
+        let curve = coarse.curve(cell);
         numbering::led_hosts(shape, role, 0).map(move |host| {
             let corners = shape.entities(host.dimension)[host.index];
+            if let Some(curve) = curve.as_ref().filter(|_| host.dimension > 0) {
+                return curve.map(template::centre_of(shape, corners)).0;
+            }
             let point = |i: usize| coarse.points()[vertices[usize::from(corners[i])] as usize];
             let (pairs, opposite) = (corners.len().div_ceil(2), corners.len() / 2);
             let sum = |axis: usize| (0..pairs).map(|i| point(i)[axis] + point(i + opposite)[axis]).sum::<f64>();

@@ -13,6 +13,9 @@ use super::template::{Corners, Host, MAX_ENTITIES, MAX_HOSTED, Template, entitie
 use crate::mesh::Table;
 use crate::{Mesh, Shape};
 
+/// Cells are counted and numbered in runs of this many.
+const RUN: usize = 1 << 12;
+
 /// The slot of a cell's entity, which may be the cell itself.
 #[inline]
 fn slot_of(mesh: &Mesh, cell: usize, d: usize, index: usize) -> usize {
@@ -73,8 +76,6 @@ pub(crate) struct Numbering {
 impl Numbering {
     /// Collective. `ghosts` are the (parent, embedding) of the fine ghost cells.
     pub(super) fn new(coarse: &Mesh, d: usize, roles: &[u32], ghosts: &[(u32, u8)]) -> Result<(Self, Halo)> {
-        /// Cells are counted and numbered in runs of this many.
-        const RUN: usize = 1 << 12;
         let roles = &roles[..coarse.cells().layout().owned_len()];
         let led_in = |run: usize| {
             let cells = run * RUN..roles.len().min((run + 1) * RUN);
@@ -163,12 +164,15 @@ impl Numbering {
                 }
             }
         };
-        let family = 1 << coarse.dimension();
-        let owned_cells = coarse.cells().layout().owned_len() * family;
         let mut slots = vec![0; parents.len() * stride];
-        let (owned, ghosts) = slots.split_at_mut(owned_cells * stride);
-        owned.par_chunks_mut(family * stride).enumerate().for_each(|(i, rows)| fill_siblings(i * family, rows));
-        ghosts.par_chunks_mut(stride).enumerate().for_each(|(i, row)| fill_siblings(owned_cells + i, row));
+        slots.par_chunks_mut(RUN * stride).zip(parents.par_chunks(RUN)).enumerate().for_each(
+            |(run, (rows, parents))| {
+                parents.chunk_by(u32::eq).fold(0, |first, siblings| {
+                    fill_siblings(run * RUN + first, &mut rows[first * stride..][..siblings.len() * stride]);
+                    first + siblings.len()
+                });
+            },
+        );
         Table { stride, slots }
     }
 }

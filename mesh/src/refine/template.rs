@@ -10,17 +10,19 @@ use std::sync::LazyLock;
 use nalgebra::Matrix3;
 
 use crate::Shape;
-use crate::geometry::{condition_number, from_regular, mean};
+use crate::geometry::{Geometry, condition_number, from_regular, mean};
+use crate::mesh::CellPoints;
 
 /// A set of the parent's vertices, one bit each.
 pub(super) type Corners = u8;
 
-/// The most children of a cell.
-pub(super) const CHILDREN: u8 = 8;
+/// A bound on the children of a cell.
+pub(super) const CHILDREN: u8 = 16;
 
-/// The most fine entities of one dimension in a cell (a hexahedron's edges), and inside one host.
+/// The most fine entities of one dimension in a cell (a hexahedron's edges), and inside one host (a
+/// pyramid's faces).
 pub(super) const MAX_ENTITIES: usize = 54;
-pub(super) const MAX_HOSTED: usize = 12;
+pub(super) const MAX_HOSTED: usize = 13;
 
 pub(crate) struct Template {
     pub(super) children: Vec<Child>,
@@ -31,6 +33,7 @@ pub(crate) struct Template {
 }
 
 pub(crate) struct Child {
+    pub(super) shape: Shape,
     pub(crate) vertices: Vec<[f64; 3]>,
     /// For each dimension, its entities as indices into the template's.
     pub(super) entities: Vec<Vec<u8>>,
@@ -75,16 +78,25 @@ fn children(shape: Shape, variant: usize) -> Vec<Vec<Midpoint>> {
         Shape::Triangle => children.push(layers[0].into()),
         Shape::Prism => children.extend(layers.windows(2).map(<[_]>::concat)),
         Shape::Tetrahedron => children.extend(around_diagonal(variant).map(Vec::from)),
+        Shape::Pyramid => {
+            children.push(vec![[3, 4], [2, 4], [1, 4], [0, 4], [0, 2]]);
+            children.extend((0..4).map(|i| vec![[i, (i + 1) % 4], [i, 4], [(i + 1) % 4, 4], [0, 2]]));
+        }
         _ => {}
     }
     children
+}
+
+/// The mean of some vertices of a reference cell.
+pub(super) fn centre_of(shape: Shape, corners: &[u8]) -> [f64; 3] {
+    mean(&corners.iter().map(|&corner| shape.vertices()[usize::from(corner)]).collect::<CellPoints>())
 }
 
 fn corners(vertices: impl IntoIterator<Item = u8>) -> Corners {
     vertices.into_iter().map(|vertex| 1 << vertex).sum()
 }
 
-static TEMPLATES: LazyLock<[Vec<Template>; 7]> = LazyLock::new(|| {
+static TEMPLATES: LazyLock<[Vec<Template>; Shape::ALL.len()]> = LazyLock::new(|| {
     Shape::ALL.map(|shape| {
         let variants = if shape == Shape::Tetrahedron { 3 } else { 1 };
         (0..variants).map(|variant| Template::new(shape, variant)).collect()
@@ -121,6 +133,7 @@ impl Template {
     fn new(shape: Shape, variant: usize) -> Self {
         let midpoint = |ends: &Midpoint| mean(&ends.map(|end| shape.vertices()[end]));
         let child = |ends: &Vec<Midpoint>| Child {
+            shape: if ends.len() == shape.vertices().len() { shape } else { Shape::Tetrahedron },
             vertices: ends.iter().map(midpoint).collect(),
             entities: vec![Vec::new(); shape.dimension()],
             touches: 0,
@@ -148,8 +161,9 @@ impl Template {
             let misses = |&&(d, i): &&(usize, usize)| span & !corners(shape.entities(d)[i].to_vec()) != 0;
             (coarse.iter().take_while(misses).count(), supports)
         };
-        let entities_in =
-            |child: &Child| -> Vec<_> { shape.entities(d).iter().map(|entity| identify(child, entity)).collect() };
+        let entities_in = |child: &Child| -> Vec<_> {
+            child.shape.entities(d).iter().map(|entity| identify(child, entity)).collect()
+        };
         let mut fine: Vec<_> = self.children.iter().flat_map(entities_in).collect();
         fine.sort_unstable();
         fine.dedup();
@@ -174,9 +188,18 @@ impl Template {
     }
 }
 
+/// How to cut a cell. A curved tetrahedron is judged by its derivative at the centre.
+pub(super) fn best_variant(cell: &Geometry) -> u8 {
+    match cell.shape {
+        Shape::Tetrahedron if cell.is_curved() => best_diagonal(cell.map(cell.shape.centre()).1.into()),
+        Shape::Tetrahedron => best_diagonal(edge_vectors(&cell.corners)),
+        _ => 0,
+    }
+}
+
 /// The variant of a tetrahedron whose worst inner child is the least distorted: the one with the
 /// lowest condition number of the map from a regular tetrahedron. The first wins a tie.
-pub(super) fn best_diagonal(points: &[[f64; 3]]) -> u8 {
+fn best_diagonal(parent: Matrix3<f64>) -> u8 {
     /// Scores that differ by less are equal but for round-off.
     const TIE: f64 = 1e-6;
     /// For each variant, the maps from a regular tetrahedron to its two kinds of inner children.
@@ -184,7 +207,6 @@ pub(super) fn best_diagonal(points: &[[f64; 3]]) -> u8 {
         let map = |child: &Child| edge_vectors(&child.vertices) * from_regular(Shape::Tetrahedron);
         [0, 1, 2].map(|variant| [4, 5].map(|i| map(&Template::of(Shape::Tetrahedron, variant).children[i])))
     });
-    let parent = edge_vectors(points);
     let scores = MAPS.map(|[a, b]| condition_number(&(parent * a)).max(condition_number(&(parent * b))));
     (1..3).fold(0, |best, i| if scores[i] < scores[best] * (1.0 - TIE) { i } else { best }) as u8
 }

@@ -1,5 +1,6 @@
 //! Tests of meshes, grids and result files, with ranks as threads.
 
+mod curved;
 mod grid;
 mod output;
 mod reading;
@@ -11,8 +12,8 @@ use std::path::{Path, PathBuf};
 use halogrid_comm::{Comm, Launch, Result};
 use halogrid_mesh::{Mesh, Shape};
 
-const CELL_SHAPES: [Shape; 5] =
-    [Shape::Triangle, Shape::Quadrilateral, Shape::Tetrahedron, Shape::Hexahedron, Shape::Prism];
+const CELL_SHAPES: [Shape; 6] =
+    [Shape::Triangle, Shape::Quadrilateral, Shape::Tetrahedron, Shape::Hexahedron, Shape::Prism, Shape::Pyramid];
 
 fn data(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../data").join(name)

@@ -153,7 +153,10 @@ fn faults_are_named_with_their_place() {
         (star.replace("\n0.5 0\n", "\n0,5 0\n"), "found `0,5`"),
         (cube[..cube.len() / 2].into(), "the file ends"),
         (cube.replace("2.2 0 8", "4.0 0 8"), "save as version 4.1 or 2.2"),
-        (text("ball-tet10-v41-ascii.msh"), "curved"),
+        (text("curved/bent-p2-ascii.vtu").replace("UnstructuredGrid", "PolyData"), "one unstructured grid"),
+        (text("curved/bent-p2-appended-zlib.vtu").replace("ZLib", "LZ4"), "save the file with zlib"),
+        (text("curved/quarter-ring.mesh").replace("0 0 0.25", "0 0.5 0.25"), "line 29: these knots"),
+        (text("curved/hanging.mesh").replace("12 1 4", "12 1 16"), "has no position"),
         ("MFEM INLINE mesh v1.0 type=hex nx=9999 ny=9999 nz=9999 sx=1 sy=1 sz=1".into(), "limit"),
     ] {
         let message = refusal(2, |comm| Mesh::parse(comm, "faulty", contents.as_bytes()));
@@ -164,7 +167,15 @@ fn faults_are_named_with_their_place() {
 
 #[test]
 fn files_read_alike_however_they_were_saved() {
-    for name in ["star.mesh", "awkward/sparse_tags.msh", "awkward/no_groups.msh"] {
+    for name in [
+        "star.mesh",
+        "awkward/sparse_tags.msh",
+        "awkward/no_groups.msh",
+        "curved/quarter-ring.mesh",
+        "curved/hanging.mesh",
+        "curved/channel-v41-ascii.msh",
+        "curved/bent-serendipity-v51-ascii.vtk",
+    ] {
         let resaved = format!("\u{feff}\n{}", text(name).replace(' ', "\t ").replace('\n', " \r\n\r\n"));
         let mesh = Mesh::parse(&Comm::alone(), name, resaved.trim_end().to_uppercase().as_bytes()).unwrap();
         let (found, clean) = (mesh.summary().unwrap(), summary(name, 1));
@@ -206,27 +217,17 @@ fn damaged_files_are_refused_or_give_a_sound_mesh() {
 }
 
 #[test]
-fn mfems_meshes_are_read_or_refused_for_the_feature_that_they_need() {
+fn mfems_meshes_have_mfems_counts_and_volumes() {
     let Some(folder) = mfem_meshes() else { return };
-    let features: [(&str, &[&str]); 7] = [
-        ("VTK", &[".vtk"]),
-        ("NURBS", &["nurbs"]),
-        ("non-conforming", &["amr"]),
-        ("1D", &["segment"]),
-        ("curved", &["-p2", "-p3", "-p4", "-q2", "-q3", "klein", "mobius", "toroid", "surf", "sector"]),
-        ("periodic", &["periodic"]),
-        ("pyramids", &["pyramid", "octahedron", "tinyzoo", "mixed-16"]),
-    ];
-    for entry in folder.read_dir().unwrap() {
-        let name = entry.unwrap().file_name().into_string().unwrap();
-        let needed = features.iter().find(|(_, hints)| hints.iter().any(|hint| name.contains(hint)));
-        match (Mesh::read(&Comm::alone(), folder.join(&name)), needed) {
-            (Ok(mesh), None) => assert!(mesh.summary().unwrap().volume > 0.0),
-            (Err(error), Some((feature, _))) => {
-                assert!(error.to_string().contains(feature), "{error}")
-            }
-            (result, _) => assert!(name == "NOTICE", "{name}: {result:?}"),
-        }
+    for row in text("../tests/reference/meshes.csv").lines().skip(1) {
+        let (name, values) = row.split_once(',').unwrap();
+        let values: Vec<f64> = values.split(',').map(|value| value.parse().unwrap()).collect();
+        let found = Mesh::read(&Comm::alone(), folder.join(name)).unwrap().summary().unwrap();
+        assert_eq!([found.cells, found.vertices, found.faces].map(|count| count as f64), values[..3], "{name}");
+        assert!((found.volume / values[3] - 1.0).abs() < 1e-8, "{name}: {}", found.volume);
+    }
+    for name in ["nc3-nurbs.mesh", "nc-nurbs3d.mesh"] {
+        assert!(refusal(1, |comm| Mesh::read(comm, folder.join(name))).contains("non-conforming patches"));
     }
 }
 

@@ -78,7 +78,7 @@ fn check_geometry(mesh: &Mesh) {
         let (coarser, (parent, corners)) = (mesh.coarser().unwrap_or(mesh), mesh.parent(cell));
         assert_eq!(mesh.material(cell), coarser.material(parent as usize));
         for (&point, &corner) in points.iter().zip(corners) {
-            let image = shape.map(&coarser.cell_points(parent as usize), corner).0;
+            let image = coarser.shape(parent as usize).map(&coarser.cell_points(parent as usize), corner).0;
             assert!((Vector3::from(image) - Vector3::from(point)).norm() < 1e-14);
         }
     }

@@ -29,7 +29,7 @@ enum Command {
 #[derive(Args)]
 #[command(args_override_self = true, allow_negative_numbers = true)]
 struct MeshOptions {
-    /// A Gmsh or MFEM mesh
+    /// A Gmsh, MFEM or VTK mesh
     file: PathBuf,
 
     /// Uniform refinements

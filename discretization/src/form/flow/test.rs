@@ -40,9 +40,16 @@ impl<'a> FlowTest<'a> {
         cuts.dedup_by_key(|side| (side.cell, side.facet));
 
         let mut test = Self { space, surface, coefficients: Vec::new(), corrections: Vec::new() };
-        let places = places(space, cuts.iter().filter(|side| side.sign != 0.0));
+        let mut is_wanted = slots_on(space, cuts.iter().filter(|side| side.sign != 0.0));
+        let mut weights = Vec::new();
+        if space.mesh().has_hanging_nodes() {
+            weights = continuous_weights(space, surface, &cuts)?;
+            is_wanted.resize(weights.len(), false);
+            is_wanted.iter_mut().zip(&weights).for_each(|(is_wanted, &weight)| *is_wanted |= weight != 0.0);
+        }
+        let places = places(space, &is_wanted);
         let stars = places.par_chunk_by(|a, b| a.0 == b.0).flat_map_iter(|star| test.patches(star));
-        let weighed = stars.map(|patch| weigh(space, &patch, &cuts));
+        let weighed = stars.map(|patch| weigh(space, &patch, &cuts, weights.get(patch[0].0 as usize).copied()));
         let (coefficients, corrections): (Vec<_>, Vec<_>) = weighed.unzip();
         (test.coefficients, test.corrections) = (coefficients.concat(), corrections.concat());
         test.coefficients.par_sort_unstable_by_key(|&(cell, dof, _)| (cell, dof));
@@ -103,29 +110,53 @@ fn of_cell<T>(list: &[T], cell: u32, key: impl Fn(&T) -> u32) -> &[T] {
     &from[..from.iter().take_while(|entry| key(entry) == cell).count()]
 }
 
-/// All places of the owned unknowns on `sides`, ordered by slot.
-fn places<'a>(space: &Space, sides: impl Iterator<Item = &'a Side>) -> Vec<Place> {
+/// For each slot, a weight that makes a function of the space in spite of hanging nodes. Across a
+/// surface it is 0, so the flow there is ∫ −k ∇u · n itself.
+fn continuous_weights(space: &Space, surface: &Surface, cuts: &[Side]) -> Result<Vec<f64>> {
+    let mut weights = vec![None; space.layout().owned_len()];
+    let cuts = if surface.is_crossed { &[] } else { cuts };
+    for star in places(space, &slots_on(space, cuts.iter())).chunk_by(|a, b| a.0 == b.0) {
+        weights[star[0].0 as usize] = Some(weigh(space, star, cuts, None).0[0].2);
+    }
+    space.completed(weights)
+}
+
+/// For each slot, whether it lies on one of `sides`. Empty if there are none.
+fn slots_on<'a>(space: &Space, sides: impl Iterator<Item = &'a Side>) -> Vec<bool> {
     let mut is_wanted = Vec::new();
     for side in sides {
         let dofs = space.cell(side.cell as usize);
         is_wanted.resize(space.halo().slots(), false);
         for slot in dofs.element.facet_dofs[usize::from(side.facet)].iter().map(|&dof| dofs.slots[dof] as usize) {
-            is_wanted[slot] = slot < space.layout().owned_len();
+            is_wanted[slot] = true;
         }
     }
+    is_wanted
+}
+
+/// All places of the wanted unknowns that this rank owns, ordered by slot.
+fn places(space: &Space, is_wanted: &[bool]) -> Vec<Place> {
+    let is_wanted = &is_wanted[..is_wanted.len().min(space.layout().owned_len())];
     let cells = 0..if is_wanted.is_empty() { 0 } else { space.mesh().cells().slots() as u32 };
     let places = cells.into_par_iter().flat_map_iter(|cell| {
         let slots = space.cell(cell as usize).slots.iter().zip(0..);
-        slots.filter(|&(&slot, _)| is_wanted[slot as usize]).map(move |(&slot, dof)| (slot, cell, dof))
+        slots
+            .filter(|&(&slot, _)| is_wanted.get(slot as usize) == Some(&true))
+            .map(move |(&slot, dof)| (slot, cell, dof))
     });
     let mut places: Vec<_> = places.collect();
     places.par_sort_unstable();
     places
 }
 
-/// The coefficients and the corrections of a patch.
+/// The coefficients and the corrections of a patch, whose weight may be `given`.
 #[allow(clippy::type_complexity, reason = "they are those of the fields")]
-fn weigh(space: &Space, patch: &[Place], cuts: &[Side]) -> (Vec<(u32, u16, f64)>, Vec<(u32, u8, u16, f64)>) {
+fn weigh(
+    space: &Space,
+    patch: &[Place],
+    cuts: &[Side],
+    given: Option<f64>,
+) -> (Vec<(u32, u16, f64)>, Vec<(u32, u8, u16, f64)>) {
     let mut sides = Vec::new();
     for &(_, cell, dof) in patch {
         let on_facets = &space.cell(cell as usize).element.facet_dofs;
@@ -134,7 +165,7 @@ fn weigh(space: &Space, patch: &[Place], cuts: &[Side]) -> (Vec<(u32, u16, f64)>
             own.filter(|side| on_facets[usize::from(side.facet)].contains(&dof.into())).map(|side| (side, dof)),
         );
     }
-    let weight = match &sides[..] {
+    let weight = given.unwrap_or_else(|| match &sides[..] {
         [] => 0.0,
         [(first, _), others @ ..] if others.iter().all(|(side, _)| side.sign == first.sign) => first.sign,
         _ => {
@@ -142,7 +173,7 @@ fn weigh(space: &Space, patch: &[Place], cuts: &[Side]) -> (Vec<(u32, u16, f64)>
             let (signed, total) = areas.fold((0.0, 0.0), |sum, (sign, area)| (sum.0 + sign * area, sum.1 + area));
             signed / total
         }
-    };
+    });
     let corrections = sides.iter().map(|&(side, dof)| (side.cell, side.facet, dof, side.sign - weight));
     let coefficients = patch.iter().map(|&(_, cell, dof)| (cell, dof, weight));
     (coefficients.collect(), corrections.filter(|term| term.3 != 0.0).collect())

@@ -1,29 +1,38 @@
 //! A mesh as a file lists it, and the checks and repairs that make it fit for use.
 
+mod orient;
+mod periodic;
+
 use halogrid_comm::{Comm, Error, Result, ensure_input};
+use nalgebra::Vector3;
 use rayon::prelude::*;
 
+use self::orient::FLAT;
 use crate::connect::sorted_key;
-use crate::geometry::{condition_number, jacobian, mean};
+use crate::curve::{Curve, Frame};
+use crate::geometry::{Geometry, mean};
 use crate::groups::{Groups, Label};
-use crate::mesh::CellPoints;
-use crate::read::ONE_DIMENSION;
+use crate::hanging::Midpoints;
+use crate::mesh::Traits;
+use crate::quadrature::rule;
 use crate::{Mesh, Shape, hilbert};
 
 /// The most cells before refinement, so that all their edges and neighbours have 32-bit indices.
 pub(crate) const MAX_CELLS: usize = 1 << 28;
 
-/// A cell is flat if it is this many times wider than it is thick.
-const FLAT: f64 = 1e10;
+/// The most memory that a cell takes while it is being connected.
+pub(crate) const BYTES_PER_CELL: f64 = 400.0;
 
 /// A cell or a facet.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Element {
     pub(crate) shape: Shape,
     /// Whether the file has it in the opposite orientation.
     pub(crate) mirrored: bool,
     pub(crate) label: Label,
     pub(crate) number: u64,
+    /// Its map, unless the points of its vertices determine it.
+    pub(crate) curve: Option<Box<Curve>>,
     corners: [u32; Shape::MAX_VERTICES],
 }
 
@@ -31,7 +40,7 @@ impl Element {
     pub(crate) fn new(shape: Shape, vertices: impl IntoIterator<Item = u32>, label: Label, number: u64) -> Self {
         let mut corners = [0; Shape::MAX_VERTICES];
         corners.iter_mut().zip(vertices).for_each(|(corner, vertex)| *corner = vertex);
-        Self { shape, mirrored: false, label, number, corners }
+        Self { shape, mirrored: false, label, number, curve: None, corners }
     }
 
     pub(crate) fn vertices(&self) -> &[u32] {
@@ -47,16 +56,23 @@ impl Element {
         corners.iter().map(|&corner| self.corners[usize::from(corner)])
     }
 
-    /// Moves vertex `order[i]` to place `i`.
-    pub(crate) fn permute(&mut self, order: &[u8]) {
-        self.corners = Self::new(self.shape, self.select(order), 0, 0).corners;
+    pub(crate) fn geometry(&self, points: &[[f64; 3]]) -> Geometry<'_> {
+        Geometry::new(self.shape, self.curve.as_deref().map(Curve::whole), points, self.vertices())
     }
 
-    /// Exchanges its first two axes.
-    fn mirror(&mut self) {
-        self.mirrored = true;
+    /// Moves vertex `order[i]` to place `i`, by a symmetry of the shape.
+    pub(crate) fn permute(&mut self, order: &[u8]) {
+        self.corners = Self::new(self.shape, self.select(order), 0, 0).corners;
+        if let Some(curve) = &mut self.curve {
+            curve.restrict(&Frame::onto(self.shape, |corner| self.shape.vertices()[usize::from(order[corner])]));
+        }
+    }
+
+    /// Exchanges its first two axes, or the ends of a segment.
+    pub(crate) fn mirror(&mut self) {
         self.permute(match self.shape {
-            Shape::Quadrilateral | Shape::Hexahedron => &[0, 3, 2, 1, 4, 7, 6, 5],
+            Shape::Segment => &[1, 0],
+            Shape::Quadrilateral | Shape::Hexahedron | Shape::Pyramid => &[0, 3, 2, 1, 4, 7, 6, 5],
             _ => &[0, 2, 1, 3, 5, 4],
         });
     }
@@ -99,6 +115,11 @@ pub(crate) struct Draft {
     pub(crate) points: Vec<[f64; 3]>,
     pub(crate) cells: Elements,
     pub(crate) facets: Elements,
+    /// Points that are to be one vertex of a periodic mesh.
+    pub(crate) pairs: Vec<[u32; 2]>,
+    /// In a non-conforming mesh, how the vertices came about.
+    pub(crate) midpoints: Midpoints,
+    pub(crate) traits: Traits,
 }
 
 /// "element 7", or "elements 7, 8, 9", with the first few of many.
@@ -115,6 +136,13 @@ pub(crate) fn name_elements(mut numbers: Vec<u64>) -> String {
 }
 
 impl Draft {
+    /// The elements of the highest dimension are the cells, and those of the next the facets.
+    pub(crate) fn of_highest_dimension(points: Vec<[f64; 3]>, mut by_dimension: [Elements; 4]) -> Self {
+        let top = by_dimension.iter().rposition(|elements| !elements.list.is_empty()).unwrap_or(0).max(1);
+        let [cells, facets] = [top, top - 1].map(|d| std::mem::take(&mut by_dimension[d]));
+        Self { points, cells, facets, ..Self::default() }
+    }
+
     /// The whole mesh on the one rank of `comm`. Messages begin with `name`.
     pub(crate) fn finish(mut self, comm: &Comm, name: &str) -> Result<Mesh> {
         let in_file = |error| Error::Input(format!("{name}: {error}"));
@@ -138,49 +166,67 @@ impl Draft {
             count <= MAX_CELLS,
             "{count} cells are more than the limit of {MAX_CELLS}; start coarser and refine"
         );
-        ensure_input!(
-            self.dimension() >= 2,
-            "{ONE_DIMENSION} (in Gmsh, put its surfaces or volumes in a physical group)"
-        );
-        for elements in [&mut self.cells, &mut self.facets] {
-            elements.merge_repeats();
-            elements.tag_if_untagged();
+        ensure_input!(self.dimension() > 0, "points are not cells; give segments, faces or solids");
+        self.traits.is_periodic = self.has_seams();
+        if !self.traits.is_periodic {
+            self.cells.merge_repeats();
         }
-        self.order_along_curve()?;
+        if !self.pairs.is_empty() {
+            self.join_pairs()?;
+            self.traits.is_periodic = true;
+        }
+        if self.traits.is_periodic {
+            self.ensure_periods_are_wide()?;
+        } else {
+            self.cells.list.iter_mut().for_each(|cell| drop(cell.curve.take_if(|curve| curve.order() == 1)));
+        }
+        self.traits.order =
+            self.cells.list.iter().flat_map(|cell| &cell.curve).fold(1, |order, curve| curve.order().max(order));
+        self.traits.has_pyramids = self.cells.list.iter().any(|cell| cell.shape == Shape::Pyramid);
+        self.facets.merge_repeats();
+        self.cells.tag_if_untagged();
+        self.facets.tag_if_untagged();
+        let [low, high] = self.bounds();
+        let size = (high - low).max();
+        ensure_input!(size.is_finite(), "the coordinates are too large to compute with; scale the mesh");
+        self.flatten((high - low) / size);
+        self.order_along_curve(low, size);
         self.orient()
     }
 
-    /// The cells for which `is_faulty` holds, named for a message.
-    fn faulty(&self, is_faulty: impl Fn(&Element, &[[f64; 3]]) -> bool + Sync) -> Option<String> {
-        let cells = self.cells.list.par_iter();
-        let faulty = cells.filter(|cell| is_faulty(cell, &CellPoints::gather(&self.points, cell.vertices())));
-        let numbers: Vec<_> = faulty.map(|cell| cell.number).collect();
-        (!numbers.is_empty()).then(|| name_elements(numbers))
+    /// The lowest and highest coordinates of the corners, and of enough points inside curved cells.
+    fn bounds(&self) -> [Vector3<f64>; 2] {
+        let rules = Shape::ALL.map(|shape| rule(shape, 2 * self.traits.order));
+        let join = |[low, high]: [Vector3<f64>; 2], [from, to]: [Vector3<f64>; 2]| [low.inf(&from), high.sup(&to)];
+        let empty = || [f64::MAX, f64::MIN].map(Vector3::repeat);
+        let of_cell = |cell: &Element| {
+            let cell = cell.geometry(&self.points);
+            let inner = if cell.is_curved() { &rules[cell.shape as usize][..] } else { &[] };
+            let points = inner.iter().map(|&(x, _)| cell.map(x.into()).0).chain(cell.corners.iter().copied());
+            points.map(|point| [point.into(); 2]).fold(empty(), join)
+        };
+        self.cells.list.par_iter().map(of_cell).reduce(empty, join)
+    }
+
+    /// Lays a mesh of constant z at z = 0, and a line of constant y on the x axis.
+    fn flatten(&mut self, extent: Vector3<f64>) {
+        let axes =
+            (self.dimension()..3).rfind(|&axis| extent[axis] > FLAT.recip()).map_or(self.dimension(), |axis| axis + 1);
+        self.traits.space_dimension = axes;
+        self.points.iter_mut().for_each(|point| point[axes..].fill(0.0));
+        self.cells
+            .list
+            .iter_mut()
+            .flat_map(|cell| &mut cell.curve)
+            .for_each(|curve| curve.scale([0, 1, 2].map(|axis| f64::from(axis < axes))));
     }
 
     /// Sorts the cells along a Hilbert curve and numbers the vertices as the cells first use them,
-    /// which drops unused ones. Lays a plane mesh at z = 0.
-    fn order_along_curve(&mut self) -> Result<()> {
-        let (mut low, mut high) = ([f64::MAX; 3], [f64::MIN; 3]);
-        for &vertex in self.cells.list.iter().flat_map(Element::vertices) {
-            for (axis, &x) in self.points[vertex as usize].iter().enumerate() {
-                (low[axis], high[axis]) = (low[axis].min(x), high[axis].max(x));
-            }
-        }
-        let size = (0..3).map(|axis| high[axis] - low[axis]).fold(0.0, f64::max);
-        let dimension = self.dimension();
-        if dimension == 2 {
-            ensure_input!(
-                high[2] - low[2] <= size / FLAT,
-                "surface meshes are not supported; a 2D mesh must lie in a plane of constant z (if \
-                 this is the skin of a Gmsh solid, mesh the volume and put it in a physical group)"
-            );
-            self.points.iter_mut().for_each(|point| point[2] = 0.0);
-        }
-
+    /// which drops unused ones.
+    fn order_along_curve(&mut self, low: Vector3<f64>, size: f64) {
         self.cells.list.par_sort_by_cached_key(|cell| {
-            let centre = mean(&CellPoints::gather(&self.points, cell.vertices()));
-            hilbert::position([0, 1, 2].map(|axis| (centre[axis] - low[axis]) / size), dimension)
+            let centre = Vector3::from(mean(&cell.geometry(&self.points).corners));
+            hilbert::position(((centre - low) / size).into(), self.traits.space_dimension)
         });
         let (mut renumbered, mut points) = (vec![u32::MAX; self.points.len()], Vec::new());
         for &vertex in self.cells.list.iter().flat_map(Element::vertices) {
@@ -190,7 +236,6 @@ impl Draft {
             }
         }
         self.renumber(points, &renumbered);
-        Ok(())
     }
 
     /// Replaces the points; vertex `v` becomes `renumbered[v]`.
@@ -199,41 +244,9 @@ impl Draft {
         self.cells.list.par_iter_mut().chain(&mut self.facets.list).for_each(|element| {
             element.vertices_mut().iter_mut().for_each(|vertex| *vertex = renumbered[*vertex as usize]);
         });
-    }
-
-    /// Gives each cell a positive Jacobian determinant, at its centre and at its corners.
-    fn orient(&mut self) -> Result<()> {
-        let at_centre = |shape: Shape, points: &[_]| jacobian(shape, points, mean(shape.vertices()));
-        let flat = self.faulty(|cell, points| {
-            let repeats = |(i, point)| points[..i].contains(point);
-            points.iter().enumerate().any(repeats) || condition_number(&at_centre(cell.shape, points)) > FLAT
-        });
-        if let Some(cells) = flat {
-            return Err(Error::Input(format!(
-                "the mesh is tangled: degenerate cells have zero volume or a repeated vertex \
-                 ({cells}); mesh that part again"
-            )));
-        }
-
-        self.cells.list.par_iter_mut().for_each(|cell| {
-            let points = CellPoints::gather(&self.points, cell.vertices());
-            if at_centre(cell.shape, &points).determinant() < 0.0 {
-                cell.mirror();
-            }
-        });
-        let twisted = self.faulty(|cell, points| {
-            let shape = cell.shape;
-            let folds = |&corner| {
-                let jacobian = jacobian(shape, points, corner);
-                jacobian.determinant() < 0.0 && condition_number(&jacobian) < FLAT
-            };
-            !shape.is_simplex() && shape.vertices().iter().any(folds)
-        });
-        twisted.map_or(Ok(()), |cells| {
-            Err(Error::Input(format!(
-                "the mesh is tangled: cells are inverted at a corner ({cells}); check the order of \
-                 their vertices, or mesh that part again"
-            )))
-        })
+        let kept = |vertex: u32| renumbered.get(vertex as usize).copied().filter(|&new| new != u32::MAX);
+        let moved =
+            |([a, b], middle): ([u32; 2], u32)| Some((sorted_key([kept(a)?, kept(b)?].into_iter()), kept(middle)?));
+        self.midpoints = self.midpoints.drain().filter_map(moved).collect();
     }
 }

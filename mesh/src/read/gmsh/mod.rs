@@ -1,12 +1,15 @@
 //! Gmsh's MSH formats 2.2 and 4.1, in text and in binary.
 
+mod types;
+
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use halogrid_comm::Result;
 
-use super::{CURVED, PERIODIC, PYRAMIDS, Scanner};
-use crate::Shape;
-use crate::draft::{Draft, Element, Elements};
+use super::Scanner;
+use super::kind::Kind;
+use crate::draft::{Draft, Elements};
 use crate::groups::Label;
 
 struct Reader<'a, 'b> {
@@ -18,6 +21,11 @@ struct Reader<'a, 'b> {
     /// The physical groups of each (dimension, entity tag), in version 4.1.
     entities: HashMap<(usize, i32), Label>,
     by_dimension: [Elements; 4],
+    /// The element types met so far.
+    kinds: HashMap<i32, Rc<Kind>>,
+    /// The nodes of the present element.
+    listed: Vec<u32>,
+    pairs: Vec<[u32; 2]>,
 }
 
 /// Reads what follows the word `$MeshFormat`.
@@ -29,12 +37,12 @@ pub(super) fn parse(scanner: &mut Scanner) -> Result<Draft> {
         nodes: HashMap::new(),
         entities: HashMap::new(),
         by_dimension: Default::default(),
+        kinds: HashMap::new(),
+        listed: Vec::new(),
+        pairs: Vec::new(),
     };
     while reader.section()? {}
-    let Reader { points, mut by_dimension, .. } = reader;
-    let top = by_dimension.iter().rposition(|elements| !elements.list.is_empty()).unwrap_or(0).max(1);
-    let [cells, facets] = [top, top - 1].map(|d| std::mem::take(&mut by_dimension[d]));
-    Ok(Draft { points, cells, facets })
+    Ok(Draft { pairs: reader.pairs, ..Draft::of_highest_dimension(reader.points, reader.by_dimension) })
 }
 
 /// Whether the version is 2.
@@ -73,7 +81,7 @@ impl Reader<'_, '_> {
             ("nodes", false) => Self::nodes_4,
             ("elements", true) => Self::elements_2,
             ("elements", false) => Self::elements_4,
-            ("periodic", _) => return Err(self.scanner.error(PERIODIC)),
+            ("periodic", _) => Self::periodic,
             ("partitionedentities" | "parametricnodes", _) => {
                 let cure = "save the mesh without partitions and parametric coordinates";
                 return Err(self.scanner.error(format!("${name} is not supported; {cure}")));
@@ -207,26 +215,57 @@ impl Reader<'_, '_> {
         Ok(())
     }
 
-    /// Linear elements have the same order of vertices as our shapes.
-    fn shape(&mut self) -> Result<Shape> {
-        match self.int("an element type")? {
-            15 => Ok(Shape::Point),
-            kind @ 1..=6 => Ok(Shape::ALL[kind as usize]),
-            7 => Err(self.scanner.error(PYRAMIDS)),
-            kind @ 8..=140 => Err(self.scanner.error(format!("element type {kind}: {CURVED}"))),
-            kind => Err(self.scanner.unexpected(kind.to_string().as_bytes(), "an element type")),
+    fn kind(&mut self) -> Result<Rc<Kind>> {
+        let code = self.int("an element type")?;
+        if let Some(kind) = self.kinds.get(&code) {
+            return Ok(kind.clone());
         }
+        let kind = types::describe(code).map(Kind::new).map(Rc::new).ok_or_else(|| match code {
+            1..=140 => self.scanner.error(format!(
+                "element type {code} is not supported; above order 2, save complete elements (Mesh.SecondOrderIncomplete = 0)"
+            )),
+            _ => self.scanner.unexpected(code.to_string().as_bytes(), "an element type"),
+        })?;
+        Ok(self.kinds.entry(code).or_insert(kind).clone())
     }
 
-    fn element(&mut self, shape: Shape, label: Label, number: u64) -> Result<()> {
-        let mut element = Element::new(shape, [], label, number);
-        for vertex in element.vertices_mut() {
-            let tag = self.size("a node's tag")?;
-            *vertex = *self.nodes.get(&tag).ok_or_else(|| {
-                self.scanner.error(format!("element {number} uses node {tag}; list that in `$Nodes` before"))
-            })?;
+    /// The index of the node whose tag comes next.
+    fn node(&mut self, user: impl Fn() -> String) -> Result<u32> {
+        let tag = self.size("a node's tag")?;
+        let unknown = || self.scanner.error(format!("{} uses node {tag}; list that in `$Nodes` before", user()));
+        self.nodes.get(&tag).copied().ok_or_else(unknown)
+    }
+
+    fn element(&mut self, kind: &Kind, label: Label, number: u64) -> Result<()> {
+        self.listed.clear();
+        for _ in &kind.nodes {
+            let node = self.node(|| format!("element {number}"))?;
+            self.listed.push(node);
         }
-        self.by_dimension[shape.dimension()].list.push(element);
+        self.by_dimension[kind.shape.dimension()].list.push(kind.element(&self.listed, &self.points, label, number));
+        Ok(())
+    }
+
+    /// Pairs of nodes, entity by entity. The maps between them are not needed. Version 2 has this
+    /// section in text even in a binary file.
+    fn periodic(&mut self) -> Result<()> {
+        let binary = self.scanner.binary;
+        self.scanner.binary &= !self.is_version_2;
+        for _ in 0..self.count("periodic entities")? {
+            (0..3).try_for_each(|_| self.int("a dimension or a tag").map(drop))?;
+            let entries = if self.is_version_2 {
+                16 * usize::from(self.scanner.accept("Affine"))
+            } else {
+                self.count("entries")?
+            };
+            (0..entries).try_for_each(|_| self.real().map(drop))?;
+            for _ in 0..self.count("pairs of nodes")? {
+                let mut node = || self.node(|| "`$Periodic`".into());
+                let pair = [node()?, node()?];
+                self.pairs.push(pair);
+            }
+        }
+        self.scanner.binary = binary;
         Ok(())
     }
 
@@ -237,23 +276,23 @@ impl Reader<'_, '_> {
         while left > 0 {
             let (count, block) = match self.scanner.binary {
                 true => {
-                    let shape = self.shape()?;
-                    (self.count("elements")?, Some((shape, self.count("tags")?)))
+                    let kind = self.kind()?;
+                    (self.count("elements")?, Some((kind, self.count("tags")?)))
                 }
                 false => (1, None),
             };
             for _ in 0..count {
                 let number = self.size("an element's number")?;
-                let (shape, tags) = match block {
+                let (kind, tags) = match block.clone() {
                     Some(block) => block,
-                    None => (self.shape()?, self.count("tags")?),
+                    None => (self.kind()?, self.count("tags")?),
                 };
                 // The first tag is the physical group, or 0.
                 let group = if tags > 0 { self.int("a tag")?.saturating_abs() } else { 0 };
                 (1..tags).try_for_each(|_| self.int("a tag").map(drop))?;
-                let groups = &mut self.by_dimension[shape.dimension()].groups;
+                let groups = &mut self.by_dimension[kind.shape.dimension()].groups;
                 let label = groups.label((group != 0).then_some(group).as_slice());
-                self.element(shape, label, number)?;
+                self.element(&kind, label, number)?;
             }
             left = left.saturating_sub(count);
         }
@@ -263,14 +302,15 @@ impl Reader<'_, '_> {
     fn elements_4(&mut self) -> Result<()> {
         for _ in 0..self.blocks()? {
             let (_, entity) = self.entity()?;
-            let shape = self.shape()?;
+            let kind = self.kind()?;
+            let shape = kind.shape;
             let label = match self.entities.get(&(shape.dimension(), entity)) {
                 Some(&label) => label,
                 None => self.by_dimension[shape.dimension()].groups.label(&[]),
             };
             for _ in 0..self.count("elements")? {
                 let number = self.size("an element's number")?;
-                self.element(shape, label, number)?;
+                self.element(&kind, label, number)?;
             }
         }
         Ok(())

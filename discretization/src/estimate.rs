@@ -1,0 +1,169 @@
+//! Error estimates by flux recovery, and refinement where they are large.
+//!
+//! The exact flux a·Du has a continuous normal part, tangential part or value, but the discrete one
+//! jumps. Averaging its unknowns in a space with that continuity gives a better flux σ, and
+//! η² = ∫ |σ − a·Du|² / a estimates the energy of the error in each cell (Zienkiewicz and Zhu; for
+//! jumping coefficients, Cai and Zhang, SINUM 47 (2009)).
+
+use halogrid_comm::{Result, ensure_input};
+use halogrid_mesh::{Mesh, Shape};
+use rayon::prelude::*;
+
+use crate::coefficient::{Data, Expected};
+use crate::element::{Basis, Element, Family, MAX_ORDER, Operator};
+use crate::geometry::{CellMap, Point, Vector, determinant};
+use crate::space::{combine, in_order, runs, shapes};
+use crate::{Coefficient, Field, Space};
+
+/// An estimate of a solution's error, cell by cell.
+pub struct Estimate {
+    mesh: Mesh,
+    squares: Vec<f64>,
+    total: f64,
+}
+
+/// A field's values or derivatives in one cell after another.
+struct Sampler<'a> {
+    field: &'a Field,
+    coefficients: Vec<f64>,
+    unmapped: Vec<f64>,
+    values: Vec<Vector>,
+}
+
+impl<'a> Sampler<'a> {
+    fn new(field: &'a Field) -> Self {
+        Self { field, coefficients: Vec::new(), unmapped: Vec::new(), values: Vec::new() }
+    }
+
+    /// At the `points` at which `basis` was taken. On a line, a vector counts as its signed length.
+    fn at(&mut self, cell: usize, map: &CellMap, basis: &Basis, points: &[Vector]) -> &[Vector] {
+        self.field.space().cell(cell).gather(self.field.slots(), &mut self.coefficients);
+        basis.combine(&self.coefficients, &mut self.unmapped);
+        let is_slope = basis.piola.is_vector() && basis.components == 1;
+        self.values.clear();
+        self.values.extend(points.iter().enumerate().map(|(q, at)| {
+            let (jacobian, value) = (map.jacobian(at), basis.read(&self.unmapped, points.len(), q));
+            if is_slope { value / determinant(&jacobian) } else { basis.piola.matrix(&jacobian) * value }
+        }));
+        &self.values
+    }
+}
+
+impl Field {
+    /// Estimates (∫ a |D(u − exact)|²)^½, where D is the gradient, curl or divergence of the field's
+    /// space and `a` the scalar coefficient of that term in the form. In L2, D is the identity.
+    pub fn estimate<'a>(&self, a: impl Into<Coefficient<'a>>) -> Result<Estimate> {
+        let (space, mesh) = (self.space(), self.space().mesh());
+        let operator = if space.family() == Family::L2 { Operator::Value } else { Operator::Derivative };
+        mesh.comm().together(|| {
+            let a = a.into().on(mesh, "the coefficient of `estimate`", Expected::NonNegative)?;
+            let recovered = self.recovered_flux(operator, &a)?;
+            let degree = 2 * recovered.space().order();
+            let squares = in_order(space.runs().map(|cells| {
+                let (mut own, mut better) = (Sampler::new(self), Sampler::new(&recovered));
+                let (mut points, mut given) = (Vec::new(), Vec::new());
+                let square = |cell: usize| {
+                    let map = CellMap::of(mesh, cell);
+                    let [element, other] = [space, recovered.space()].map(|space| space.cell(cell).element);
+                    let (table, same) = (element.table(None, degree), other.table(None, degree));
+                    map.place(&table.points, &mut points);
+                    a.evaluate(cell, &points, &mut given)?;
+                    let slopes = own.at(cell, &map, element.basis_in(table, operator), &table.points);
+                    let fluxes = better.at(cell, &map, other.basis_in(same, Operator::Value), &table.points);
+                    let mut sum = 0.0;
+                    map.for_each_point(&table.points, determinant, |q, volume| {
+                        let (a, weight) = (given[q][0], table.weights[q] * volume);
+                        sum += if a > 0.0 { weight * (fluxes[q] - slopes[q] * a).norm_squared() / a } else { 0.0 };
+                    });
+                    Ok(sum)
+                };
+                cells.map(square).collect::<Result<Vec<f64>>>()
+            }))?
+            .concat();
+            let total = mesh.comm().sum(squares.iter().sum())?.sqrt();
+            Ok(Estimate { mesh: mesh.clone(), squares, total })
+        })
+    }
+
+    /// The flux, with each unknown the mean of what the cells around it give. The space holds each
+    /// cell's own flux if that is affine, so only the jumps change it.
+    fn recovered_flux(&self, operator: Operator, a: &Data) -> Result<Field> {
+        let (space, mesh) = (self.space(), self.space().mesh());
+        let higher = MAX_ORDER.min(space.order() + 1);
+        let target = match (space.family(), mesh.dimension()) {
+            (Family::H1, 2..) => Space::hdiv(mesh, higher),
+            (Family::Hcurl, 3) => Space::hcurl(mesh, higher),
+            _ => Space::h1(mesh, space.order()),
+        }?;
+        let mut tables = Shape::ALL.map(|_| None);
+        for shape in shapes(mesh)? {
+            let samples = &Element::get(target.family(), shape, target.order()).samples;
+            let points = Vec::from_iter(samples.iter().map(|sample| sample.point));
+            let basis = Element::get(space.family(), shape, space.order()).basis_at(operator, &points);
+            tables[shape as usize] = Some((basis, points));
+        }
+        let (piola, owned) = (target.piola(Operator::Value), target.layout().owned_len());
+        let shares = in_order(runs(mesh.cells().slots(), 1024).map(|cells| {
+            let (mut sampler, mut shares) = (Sampler::new(self), Vec::new());
+            let (mut placed, mut given) = (Vec::<Point>::new(), Vec::new());
+            for cell in cells {
+                let Some((basis, points)) = &tables[mesh.shape(cell) as usize] else { continue };
+                let (dofs, map) = (target.cell(cell), CellMap::of(mesh, cell));
+                map.place(points, &mut placed);
+                a.evaluate(cell, &placed, &mut given)?;
+                let slopes = sampler.at(cell, &map, basis, points);
+                let own = |i: usize| {
+                    let direction = piola.direction(&map.jacobian(&points[i]), &dofs.element.samples[i].direction);
+                    given[i][0] * slopes[i].dot(&direction)
+                };
+                // Soft cells weigh more, which keeps the estimate fair where the coefficient jumps.
+                let weight = |dof: usize| given[dof][0].max(f64::MIN_POSITIVE).sqrt().recip();
+                let wanted = (0..dofs.slots.len()).filter(|&dof| (dofs.slots[dof] as usize) < owned);
+                shares
+                    .extend(wanted.map(|dof| (dofs.slots[dof], weight(dof), combine(&dofs.turn(dof).functional, own))));
+            }
+            Ok(shares)
+        }))?;
+        let mut sums = vec![(0.0, 0.0); owned];
+        for (slot, weight, value) in shares.into_iter().flatten() {
+            let (weights, sum) = &mut sums[slot as usize];
+            (*weights, *sum) = (*weights + weight, *sum + weight * value);
+        }
+        Field::new(&target, sums.into_iter().map(|(weights, sum)| sum / weights).collect())
+    }
+}
+
+impl Estimate {
+    /// The estimate for the whole mesh.
+    pub fn total(&self) -> f64 {
+        self.total
+    }
+
+    /// The square of the estimate in each cell that this rank owns.
+    pub fn squares(&self) -> &[f64] {
+        &self.squares
+    }
+
+    /// The mesh with the fewest cells refined that hold `share` of the squared estimate (Dörfler's
+    /// marking). Cells that are equal but for round-off go together, on any number of ranks.
+    pub fn refined(&self, share: f64) -> Result<Mesh> {
+        let comm = self.mesh.comm();
+        comm.together(|| {
+            ensure_input!(
+                share > 0.0 && share <= 1.0,
+                "cannot refine a share of {share} of the error; give more than 0, up to 1"
+            );
+            let largest = comm.max(self.squares.iter().copied().fold(0.0, f64::max))?;
+            // The threshold is the largest square times 2^−x, with x found by bisection.
+            let [mut too_few, mut enough] = [0.0, 128.0];
+            for _ in 0..24 {
+                let middle: f64 = (too_few + enough) / 2.0;
+                let threshold = largest * (-middle).exp2();
+                let held = comm.sum(self.squares.iter().filter(|&&square| square >= threshold).sum())?;
+                *if held >= share * self.total.powi(2) { &mut enough } else { &mut too_few } = middle;
+            }
+            let threshold = largest * (-enough).exp2() * (1.0 - 1e-4);
+            self.mesh.refined_at(&Vec::from_iter(self.squares.iter().map(|&square| square > threshold)))
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! Matrices and values that were made cell by cell, taken to the unknowns that do not hang.
+
+use std::collections::HashMap;
+
+use halogrid_comm::{Halo, Result};
+use halogrid_linalg::Matrix;
+use rayon::prelude::*;
+
+use super::hanging::{Combination, Constraints, merged, to_owners};
+use super::{Essential, Space};
+
+impl Constraints {
+    /// The (slot, value) of a matrix's row times P. Slots may repeat.
+    fn spread(&self, halo: &Halo, matrix: &Matrix, row: usize) -> impl Iterator<Item = (u32, f64)> {
+        matrix.row(row).filter_map(|(id, value)| Some((halo.slot(id)?, value))).flat_map(|(slot, value)| {
+            let masters = self.of(slot as usize);
+            let itself = masters.is_empty().then_some((slot, value));
+            itself.into_iter().chain(masters.iter().map(move |&(master, weight)| (master, value * weight)))
+        })
+    }
+}
+
+impl Space {
+    /// The values in all slots of a function of the space, from those known in owned slots. A master
+    /// that is not known takes a mean of the known values that hang on it, and any other slot 0.
+    pub(crate) fn completed(&self, known: Vec<Option<f64>>) -> Result<Vec<f64>> {
+        let shares =
+            known.iter().enumerate().filter_map(|(slot, &value)| Some((slot, value?))).flat_map(|(slot, value)| {
+                self.masters(slot)
+                    .iter()
+                    .map(move |&(master, weight)| (self.halo().id(master), [weight.abs() * value, weight.abs()]))
+            });
+        let mut sums = HashMap::<usize, [f64; 2]>::new();
+        for (slot, [value, weight]) in to_owners(self.layout(), shares.collect())? {
+            let sum = sums.entry(slot).or_default();
+            *sum = [sum[0] + value, sum[1] + weight];
+        }
+        let mean = |slot| sums.get(&slot).map_or(0.0, |[sum, weights]| sum / weights);
+        let mut values = known.iter().enumerate().map(|(slot, value)| value.unwrap_or_else(|| mean(slot))).collect();
+        self.fetch_ghosts(&mut values).map(|()| values)
+    }
+}
+
+impl Essential {
+    /// Takes a system that was assembled cell by cell to the unknowns that do not hang.
+    pub(crate) fn constrain_system(&self, matrix: Matrix, lift: &[f64], rhs: &mut [f64]) -> Result<Matrix> {
+        let (halo, layout) = (self.space.halo(), self.space.layout());
+        let Some(constraints) = self.space.constraints() else { return Ok(matrix) };
+        let is_free = |slot: u32| !self.is_fixed[slot as usize];
+        let free = |row| {
+            constraints
+                .spread(halo, &matrix, row)
+                .filter(|term| is_free(term.0))
+                .map(|(slot, value)| (halo.id(slot), value))
+        };
+        rhs.par_iter_mut().enumerate().filter(|&(row, _)| is_free(row as u32)).for_each(|(row, rhs)| {
+            let fixed = constraints.spread(halo, &matrix, row).filter(|term| !is_free(term.0));
+            *rhs -= fixed.map(|(slot, value)| value * lift[slot as usize]).sum::<f64>();
+        });
+
+        let hangs = |row: usize| !constraints.of(row).is_empty();
+        let shares = rhs.par_iter_mut().enumerate().filter(|&(row, _)| hangs(row)).flat_map_iter(|(row, rhs)| {
+            let (entries, load) = (merged(free(row)), std::mem::take(rhs));
+            constraints.of(row).iter().filter(|term| is_free(term.0)).map(move |&(master, weight)| {
+                (
+                    halo.id(master),
+                    (weight * load, Vec::from_iter(entries.iter().map(|&(id, value)| (id, weight * value)))),
+                )
+            })
+        });
+        let mut added = HashMap::<usize, Combination>::new();
+        for (row, (load, entries)) in to_owners(layout, shares.collect())? {
+            rhs[row] += load;
+            added.entry(row).or_default().extend(entries);
+        }
+        Matrix::from_fn(layout, layout, |row, entries| match is_free(row as u32) && !hangs(row) {
+            true => entries.extend(free(row).chain(added.get(&row).into_iter().flatten().copied())),
+            false => entries.push((halo.id(row as u32), 1.0)),
+        })
+    }
+
+    /// Takes a map from `source` into this space, with `width` rows an unknown, to those that do not hang.
+    pub(crate) fn constrain_transfer(&self, matrix: Matrix, width: usize, source: &Self) -> Result<Matrix> {
+        let halo = source.space.halo();
+        let (Some(rows), Some(columns)) = (self.space.constraints(), source.space.constraints()) else {
+            return Ok(matrix);
+        };
+        Matrix::from_fn(matrix.row_layout(), halo.layout(), |row, entries| {
+            if rows.of(row / width).is_empty() {
+                let free = columns.spread(halo, &matrix, row).filter(|term| !source.is_fixed[term.0 as usize]);
+                *entries = merged(free.map(|(slot, value)| (halo.id(slot), value)));
+            }
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! Periodic meshes: one vertex stands for several points, so each cell keeps a map of its own.
+
+use halogrid_comm::{Error, Result};
+use nalgebra::Vector3;
+use rayon::prelude::*;
+
+use super::{Draft, Element, name_elements};
+use crate::connect::sorted_key;
+use crate::curve::Curve;
+use crate::mesh::CellPoints;
+
+/// A corner is not at its vertex if it is off by this share of the cell's size.
+const GAP: f64 = 1e-4;
+
+impl Draft {
+    /// Whether some cell's map takes a corner elsewhere than to its vertex.
+    pub(super) fn has_seams(&self) -> bool {
+        self.cells.list.par_iter().any(|cell| {
+            let Some(curve) = &cell.curve else { return false };
+            let corners = CellPoints::on(&curve.whole(), cell.shape);
+            let distance = |a: [f64; 3], b: [f64; 3]| (Vector3::from(a) - Vector3::from(b)).norm();
+            let size = corners.iter().map(|&corner| distance(corner, corners[0])).fold(0.0, f64::max);
+            cell.vertices()
+                .iter()
+                .zip(corners.iter())
+                .any(|(&v, &corner)| distance(self.points[v as usize], corner) > GAP * size)
+        })
+    }
+
+    /// Makes one vertex of each of the pairs.
+    pub(super) fn join_pairs(&mut self) -> Result<()> {
+        let (mut joined, mut is_paired) = (Vec::from_iter(0..self.points.len() as u32), vec![false; self.points.len()]);
+        for pair in std::mem::take(&mut self.pairs) {
+            pair.iter().for_each(|&vertex| is_paired[vertex as usize] = true);
+            let [a, b] = pair.map(|vertex| root(&mut joined, vertex));
+            joined[a.max(b) as usize] = a.min(b);
+        }
+        (0..joined.len()).for_each(|vertex| joined[vertex] = joined[joined[vertex] as usize]);
+
+        // An edge from a vertex off the seams has no image, so no other may get the same ends.
+        let mut edges = Vec::new();
+        for cell in &self.cells.list {
+            for ends in cell.shape.entities(1).iter().map(|ends| sorted_key::<2>(cell.select(ends))) {
+                if is_paired[ends[0] as usize] != is_paired[ends[1] as usize] {
+                    edges.push((sorted_key::<2>(ends.iter().map(|&end| joined[end as usize])), ends, cell.number));
+                }
+            }
+        }
+        edges.par_sort_unstable();
+        let clashes = edges.windows(2).filter(|pair| pair[0].0 == pair[1].0 && pair[0].1 != pair[1].1);
+        ensure_none_too_wide(clashes.map(|pair| pair[0].2).collect())?;
+
+        self.cells.list.par_iter_mut().filter(|cell| cell.curve.is_none()).for_each(|cell| {
+            cell.curve = Some(Curve::straight(cell.shape, &CellPoints::gather(&self.points, cell.vertices())));
+        });
+        let points = std::mem::take(&mut self.points);
+        self.renumber(points, &joined);
+        Ok(())
+    }
+
+    /// Entities are known by their vertices, so no cell may meet itself, or have those of another.
+    pub(super) fn ensure_periods_are_wide(&self) -> Result<()> {
+        let key = |cell: &Element| (sorted_key::<8>(cell.vertices().iter().copied()), cell.number);
+        let mut keys: Vec<_> = self.cells.list.par_iter().map(key).collect();
+        keys.par_sort_unstable();
+        let meets_itself =
+            keys.iter().filter(|(key, _)| key.windows(2).any(|ends| ends[0] == ends[1] && ends[0] != u32::MAX));
+        let twins = keys.windows(2).filter(|pair| pair[0].0 == pair[1].0).flatten();
+        ensure_none_too_wide(meets_itself.chain(twins).map(|&(_, number)| number).collect())
+    }
+}
+
+fn ensure_none_too_wide(numbers: Vec<u64>) -> Result<()> {
+    if numbers.is_empty() {
+        return Ok(());
+    }
+    Err(Error::Input(format!(
+        "cells span half a period or more ({}); mesh each period with at least three cells",
+        name_elements(numbers)
+    )))
+}
+
+/// The lowest vertex of a set, in a forest whose paths are halved on the way.
+pub(super) fn root(parents: &mut [u32], mut vertex: u32) -> u32 {
+    while parents[vertex as usize] != vertex {
+        parents[vertex as usize] = parents[parents[vertex as usize] as usize];
+        vertex = parents[vertex as usize];
+    }
+    vertex
+}

@@ -1,0 +1,152 @@
+//! Non-conforming meshes: facets that are only a part of their neighbour's.
+//!
+//! The part and the whole are separate entities, as if the mesh were cut open there. A list of
+//! [`Hanging`] facets tells the spaces how to join them.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Mesh;
+use crate::connect::{Uses, sorted_key};
+use crate::draft::Element;
+use crate::geometry::mean;
+use crate::groups::Side;
+
+/// No facet is halved more often: its vertices would be the same numbers.
+pub(crate) const MAX_DEPTH: usize = 128;
+
+/// The vertex halfway between two others, which are in ascending order.
+pub(crate) type Midpoints = HashMap<[u32; 2], u32>;
+
+/// A cell's facet that lies inside the larger facet of a *master* cell.
+#[doc(hidden)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Hanging {
+    /// The small cell.
+    pub cell: u32,
+    /// Its facet.
+    pub facet: u8,
+    /// The large cell.
+    pub master: u32,
+    /// Its facet.
+    pub master_facet: u8,
+    /// The corners of the small facet, in the master's reference cell.
+    pub corners: [[f64; 3]; 4],
+}
+
+#[doc(hidden)]
+impl Mesh {
+    /// Whether any rank has hanging facets.
+    #[inline]
+    pub fn has_hanging_nodes(&self) -> bool {
+        self.0.traits.has_hanging_nodes
+    }
+
+    /// Those of the owned cells. Their masters are local.
+    pub fn hanging_facets(&self) -> &[Hanging] {
+        &self.0.hanging
+    }
+}
+
+/// A vertex, and where it lies in the master's reference cell.
+type Corner = (u32, [f64; 3]);
+
+/// Covers a facet with smaller ones, by halving it wherever there are midpoints.
+struct Search<'a> {
+    midpoints: &'a Midpoints,
+    /// The cell and the local number of each facet that has no twin.
+    lone: &'a HashMap<[u32; 4], (usize, usize)>,
+    found: Vec<((usize, usize), Vec<Corner>)>,
+    /// Pieces that cannot be covered. Many orders of halving may lead to one.
+    failed: HashSet<[u32; 4]>,
+}
+
+impl Search<'_> {
+    fn covers(&mut self, piece: &[Corner], depth: usize) -> bool {
+        let key = sorted_key(piece.iter().map(|corner| corner.0));
+        if let Some(&user) = self.lone.get(&key).filter(|_| depth > 0) {
+            self.found.push((user, piece.into()));
+            return true;
+        }
+        if depth == MAX_DEPTH || self.failed.contains(&key) {
+            return false;
+        }
+        let known = self.found.len();
+        for parts in self.cuts(piece).into_iter().flatten() {
+            if parts.iter().all(|part| self.covers(part, depth + 1)) {
+                return true;
+            }
+            self.found.truncate(known);
+        }
+        self.failed.insert(key);
+        false
+    }
+
+    /// The ways to cut a piece. A quadrilateral is halved along one axis at a time.
+    fn cuts(&self, piece: &[Corner]) -> [Option<Vec<Vec<Corner>>>; 2] {
+        let middle =
+            |a: Corner, b: Corner| Some((*self.midpoints.get(&sorted_key([a.0, b.0].into_iter()))?, mean(&[a.1, b.1])));
+        let halves = |[a, b, c, d]: [Corner; 4]| {
+            let (ab, cd) = (middle(a, b)?, middle(c, d)?);
+            Some(vec![vec![a, ab, cd, d], vec![ab, b, c, cd]])
+        };
+        let quarters = |[a, b, c]: [Corner; 3]| {
+            let (ab, bc, ca) = (middle(a, b)?, middle(b, c)?, middle(c, a)?);
+            Some(vec![vec![a, ab, ca], vec![ab, b, bc], vec![ca, bc, c], vec![ab, bc, ca]])
+        };
+        match *piece {
+            [a, b] => [middle(a, b).map(|ab| vec![vec![a, ab], vec![ab, b]]), None],
+            [a, b, c] => [quarters([a, b, c]), None],
+            [a, b, c, d] => [halves([a, b, c, d]), halves([b, c, d, a])],
+            _ => [None, None],
+        }
+    }
+}
+
+/// The hanging facets of a whole mesh, ordered by cell.
+pub(crate) fn find(cells: &[Element], facets: &Uses<4>, midpoints: &Midpoints) -> Vec<Hanging> {
+    if midpoints.is_empty() {
+        return Vec::new();
+    }
+    let lone = facets.by_entity().filter(|uses| uses.len() == 1);
+    let lone: HashMap<_, _> = lone.map(|uses| (uses[0].0, facets.cell_and_local(uses[0].1))).collect();
+    let corners_of =
+        |(cell, facet): (usize, usize)| cells[cell].shape.entities(cells[cell].shape.dimension() - 1)[facet];
+    let mut search = Search { midpoints, lone: &lone, found: Vec::new(), failed: HashSet::new() };
+    let mut hanging = Vec::new();
+    for &(master, master_facet) in lone.values() {
+        let corner =
+            |&i: &u8| (cells[master].vertices()[usize::from(i)], cells[master].shape.vertices()[usize::from(i)]);
+        search.covers(&Vec::from_iter(corners_of((master, master_facet)).iter().map(corner)), 0);
+        for ((cell, facet), piece) in search.found.drain(..) {
+            let mut corners = [[0.0; 3]; 4];
+            for (corner, vertex) in corners.iter_mut().zip(cells[cell].select(corners_of((cell, facet)))) {
+                *corner = piece.iter().find(|known| known.0 == vertex).map_or([0.0; 3], |known| known.1);
+            }
+            let (cell, master) = (cell as u32, master as u32);
+            hanging.push(Hanging { cell, facet: facet as u8, master, master_facet: master_facet as u8, corners });
+        }
+    }
+    hanging.sort_unstable_by_key(|hanging| (hanging.cell, hanging.facet));
+    hanging
+}
+
+/// A master and its parts look outer, but are not. If the file lists one of them, all count as
+/// listed; else they are no sides at all.
+pub(crate) fn mend_sides(sides: &mut Vec<Side>, hanging: &[Hanging], is_any_listed: bool) {
+    let whole_of = |hanging: &Hanging| {
+        let whole = (hanging.master, hanging.master_facet);
+        [((hanging.cell, hanging.facet), whole), (whole, whole)]
+    };
+    let wholes: HashMap<_, _> = hanging.iter().flat_map(whole_of).collect();
+    let listed = sides.iter().filter(|_| is_any_listed);
+    let labels: HashMap<_, _> =
+        listed.filter_map(|side| Some((wholes.get(&(side.cell, side.facet))?, side.label?))).collect();
+    sides.retain_mut(|side| {
+        let Some(whole) = wholes.get(&(side.cell, side.facet)) else { return true };
+        *side =
+            Side { outer: false, hangs: *whole != (side.cell, side.facet), label: labels.get(whole).copied(), ..*side };
+        side.label.is_some()
+    });
+}

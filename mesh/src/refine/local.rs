@@ -1,0 +1,154 @@
+//! Local refinement. It leaves hanging nodes, and the result is split anew.
+
+use std::collections::HashMap;
+
+use halogrid_comm::{Comm, Result, ensure_input};
+
+use super::template::{self, Template};
+use crate::Mesh;
+use crate::connect::sorted_key;
+use crate::curve::Frame;
+use crate::distribute::distribute;
+use crate::draft::{BYTES_PER_CELL, Draft, Element, MAX_CELLS};
+use crate::hanging::Midpoints;
+use crate::mesh::Origin;
+
+impl Mesh {
+    /// The mesh with those cells refined once whose centre `is_chosen`. See [`Mesh::refined_at`].
+    pub fn refined_where(&self, is_chosen: impl Fn([f64; 3]) -> bool) -> Result<Self> {
+        let centre = |cell| self.geometry(cell).map(self.shape(cell).centre()).0;
+        self.refined_at(&Vec::from_iter((0..self.cells().layout().owned_len()).map(centre).map(is_chosen)))
+    }
+
+    /// The mesh with the marked cells refined once. Each rank marks the cells that it owns.
+    ///
+    /// Rank 0 makes the whole new mesh, and METIS splits it. It counts as unrefined.
+    pub fn refined_at(&self, marks: &[bool]) -> Result<Self> {
+        let (comm, owned) = (self.comm(), self.cells().layout().owned_len());
+        comm.together(|| {
+            ensure_input!(
+                marks.len() == owned,
+                "rank {} gave {} marks, but owns {owned} cells; give one for each",
+                comm.rank(),
+                marks.len()
+            );
+            ensure_input!(
+                !self.0.traits.is_anisotropic,
+                "local refinement of a mesh that was refined along single axes is not supported; refine it uniformly"
+            );
+            let marked = (0..owned).filter(|&cell| marks[cell]);
+            let lineages = comm.all_gather(marked.map(|cell| self.lineage(cell)).collect())?;
+            let cells = self.cell_count() as usize + 9 * lineages.len();
+            ensure_input!(cells <= MAX_CELLS, "local refinement is limited to {MAX_CELLS} cells; mark fewer");
+            distribute(comm, |root| {
+                Comm::alone().ensure_memory(cells as f64 * BYTES_PER_CELL, &format!("refining to {cells} cells"))?;
+                let mut draft = self.whole().draft();
+                let mut marked: Vec<_> = lineages.iter().map(|&(ancestor, _)| ancestor as usize).collect();
+                for level in 0..self.refinements() {
+                    let firsts = draft.refine(&vec![true; draft.cells.list.len()]);
+                    for (cell, (_, children)) in marked.iter_mut().zip(&lineages) {
+                        *cell = firsts[*cell] + usize::from(children[level]);
+                    }
+                }
+                let mut marks = vec![false; draft.cells.list.len()];
+                marked.into_iter().for_each(|cell| marks[cell] = true);
+                draft.refine(&marks);
+                draft.ensure_resolved()?;
+                draft.connect(root)
+            })
+        })
+    }
+
+    /// The place of a cell's ancestor in the whole mesh, and the child that leads to it on each level.
+    fn lineage(&self, cell: usize) -> (u32, Vec<u8>) {
+        match &self.0.origin {
+            Origin::File(file) => (file.places.get(cell).copied().unwrap_or(cell as u32), Vec::new()),
+            Origin::Refinement { coarser, parents, embeddings } => {
+                let (ancestor, mut children) = coarser.lineage(parents[cell] as usize);
+                children.push(embeddings[cell] % template::CHILDREN);
+                (ancestor, children)
+            }
+        }
+    }
+}
+
+impl Draft {
+    /// Replaces each marked cell by its children. Returns where each cell, or its first child, now is.
+    fn refine(&mut self, marks: &[bool]) -> Vec<usize> {
+        let listed = std::mem::take(&mut self.facets.list).into_iter();
+        let labels: HashMap<_, _> =
+            listed.map(|facet| (sorted_key::<4>(facet.vertices().iter().copied()), facet.label)).collect();
+        let mut firsts = Vec::with_capacity(marks.len());
+        for (cell, &is_marked) in std::mem::take(&mut self.cells.list).into_iter().zip(marks) {
+            let (first, d) = (self.cells.list.len(), cell.shape.dimension() - 1);
+            firsts.push(first);
+            let template = is_marked.then(|| self.push_children(&cell));
+            for (facet, corners) in cell.shape.entities(d).iter().enumerate() {
+                let Some(&label) = labels.get(&sorted_key(cell.select(corners))) else { continue };
+                let side = |cell: &Element, i: usize| {
+                    Element::new(cell.shape.entity_shape(d, i), cell.select(cell.shape.entities(d)[i]), label, 0)
+                };
+                match template {
+                    None => self.facets.list.push(side(&cell, facet)),
+                    Some(template) => self.facets.list.extend(
+                        template.facets[facet]
+                            .iter()
+                            .map(|&(child, i)| side(&self.cells.list[first + usize::from(child)], i.into())),
+                    ),
+                }
+            }
+            self.cells.list.extend((!is_marked).then_some(cell));
+        }
+        firsts
+    }
+
+    fn push_children(&mut self, cell: &Element) -> &'static Template {
+        let (shape, geometry) = (cell.shape, cell.geometry(&self.points));
+        let template = Template::of(shape, template::best_variant(&geometry));
+        // The new vertex in each entity, edges first. The centre of a quadrilateral has two names.
+        let mut vertices: Vec<_> = shape.vertices().iter().copied().zip(cell.vertices().iter().copied()).collect();
+        for host in template.hosts[0].iter().filter(|host| host.dimension > 0) {
+            let corners = shape.entities(host.dimension)[host.index];
+            let centre = template::centre_of(shape, corners);
+            let around: Vec<_> = cell.select(corners).collect();
+            let middle =
+                |midpoints: &Midpoints, i: usize| midpoints[&sorted_key([around[i], around[(i + 1) % 4]].into_iter())];
+            let names = match around[..] {
+                [a, b] => vec![[a, b]],
+                [_, _, _, _] => Vec::from_iter((0..2).map(|i| [i, i + 2].map(|i| middle(&self.midpoints, i)))),
+                _ => Vec::new(),
+            };
+            let names: Vec<[u32; 2]> = names.into_iter().map(|ends| sorted_key(ends.into_iter())).collect();
+            let vertex = names.iter().find_map(|name| self.midpoints.get(name).copied()).unwrap_or_else(|| {
+                self.points.push(geometry.map(centre).0);
+                self.midpoints.extend(names.first().map(|&name| (name, self.points.len() as u32 - 1)));
+                self.points.len() as u32 - 1
+            });
+            vertices.push((centre, vertex));
+        }
+        for child in &template.children {
+            let vertex = |x: &[f64; 3]| vertices.iter().find(|known| known.0 == *x).map(|known| known.1);
+            let mut element =
+                Element::new(child.shape, child.vertices.iter().filter_map(vertex), cell.label, cell.number);
+            element.curve = cell.curve.clone();
+            if let Some(curve) = &mut element.curve {
+                curve.restrict(&Frame::onto(child.shape, |corner| child.vertices[corner]));
+            }
+            self.cells.list.push(element);
+        }
+        template
+    }
+
+    /// Refuses cells so small that round-off in their coordinates would distort them.
+    fn ensure_resolved(&self) -> Result<()> {
+        for cell in &self.cells.list {
+            let [a, b] = [0, 1].map(|corner| nalgebra::Vector3::from(self.points[cell.vertices()[corner] as usize]));
+            ensure_input!(
+                (a - b).norm() > 1e-12 * a.norm() && (a - b).norm() > 1e-18,
+                "the cells near {:?} are too small to refine again in double precision; stop earlier",
+                a.as_slice()
+            );
+        }
+        Ok(())
+    }
+}
