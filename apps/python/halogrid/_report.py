@@ -1,0 +1,61 @@
+"""What a solve did."""
+
+import json
+import math
+from dataclasses import dataclass, field
+
+from ._errors import NotConvergedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """The facts of a solve. `print` gives a summary.
+
+    With several right-hand sides, it is that of the worst one, and `columns` has all.
+    """
+
+    unknowns: int
+    device: str
+    method: str
+    notes: list[str]
+    converged: bool
+    reason: str | None
+    iterations: int
+    relative_residual: float
+    residual_history: list[float] = field(repr=False)
+    seconds: dict[str, float]
+    peak_device_bytes: int | None
+    columns: tuple["Report", ...] = field(default=(), repr=False)
+    _summary: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self._summary
+
+
+def parsed(told: tuple[str, str]) -> Report:
+    facts, summary = json.loads(told[0]), told[1]
+
+    def number(value: float | None) -> float:
+        return math.nan if value is None else value
+
+    return Report(
+        unknowns=facts["unknowns"],
+        device=facts["device"],
+        method=facts["method"],
+        notes=facts.get("notes", []),
+        converged=facts["converged"],
+        reason=facts.get("reason"),
+        iterations=facts["iterations"],
+        relative_residual=number(facts["relative_residual"]),
+        residual_history=[number(value) for value in facts["residual_history"]],
+        seconds=facts["seconds"],
+        peak_device_bytes=facts.get("peak_device_bytes"),
+        _summary=summary,
+    )
+
+
+def ensure_converged(solution: object, report: Report) -> None:
+    if not report.converged:
+        error = NotConvergedError(report.reason)
+        error.solution, error.report = solution, report
+        raise error
