@@ -38,6 +38,16 @@ const FLUX_TABLES: [(&str, &dyn ToString); 7] = [
     ("TRIANGLE", &fluxes::TRIANGLE),
 ];
 
+/// The statements of a user's function, which are too long for a profile.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Body(pub(crate) &'static str);
+
+impl std::fmt::Debug for Body {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} bytes", self.0.len())
+    }
+}
+
 /// A file of kernels, with the choices that are compiled into it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Program {
@@ -50,8 +60,8 @@ pub(crate) enum Program {
     Factor,
     Cells { sides: usize },
     Fluxes { values: &'static str, sides: usize },
-    Load { body: &'static str },
     Arrays,
+    Load(Body),
     Indexing,
     Sparse,
     Survey,
@@ -61,7 +71,7 @@ pub(crate) enum Program {
 
 impl Program {
     /// For the kernels of a load that need no function.
-    pub(crate) const SHARES: Self = Self::Load { body: "return 0;" };
+    pub(crate) const SHARES: Self = Self::Load(Body("return 0;"));
 
     pub(crate) fn vector<X: Real, Y: Real>() -> Self {
         Self::Vector { x: X::C_NAME, y: Y::C_NAME }
@@ -132,8 +142,8 @@ impl Program {
                 concat!(include_str!("../kernels/links.cu"), include_str!("../kernels/fluxes.cu")),
                 &[&FLUX_TABLES[..], &[("SIDES", sides), ("T", values)]].concat(),
             ),
-            Self::Load { body } => (include_str!("../kernels/load.cu"), &[("BODY", body)]),
             Self::Arrays => (include_str!("../kernels/arrays.cu"), &[]),
+            Self::Load(Body(body)) => (include_str!("../kernels/load.cu"), &[("BODY", body)]),
             Self::Indexing => (include_str!("../kernels/indexing.cu"), &[]),
             Self::Sparse => (include_str!("../kernels/sparse.cu"), &[]),
             Self::Nodes => (include_str!("../kernels/nodes.cu"), &[("DEPENDENT", &DEPENDENT)]),

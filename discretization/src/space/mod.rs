@@ -30,6 +30,7 @@ pub struct Space {
     family: Family,
     order: usize,
     quadrature_degree: Option<usize>,
+    has_thrifty_loads: bool,
     numbering: Arc<Numbering>,
 }
 
@@ -98,7 +99,7 @@ impl Space {
     /// The space in which no unknown hangs.
     fn cut_open(mesh: &Mesh, family: Family, order: usize) -> Result<Self> {
         let numbering = Arc::new(Numbering::new(mesh, family, order)?);
-        Ok(Self { mesh: mesh.clone(), family, order, quadrature_degree: None, numbering })
+        Ok(Self { mesh: mesh.clone(), family, order, quadrature_degree: None, has_thrifty_loads: false, numbering })
     }
 
     /// Takes all integrals in this space with rules of one degree, at most 40, in place of those
@@ -106,6 +107,12 @@ impl Space {
     pub fn with_quadrature_degree(self, degree: usize) -> Result<Self> {
         ensure_input!(degree <= MAX_DEGREE, "there is no quadrature of degree {degree}; choose at most {MAX_DEGREE}");
         Ok(Self { quadrature_degree: Some(degree), ..self })
+    }
+
+    /// Spends no more points on a load than on a matrix, as suits one that is integrated in every time step.
+    #[doc(hidden)]
+    pub fn with_thrifty_loads(self) -> Self {
+        Self { has_thrifty_loads: true, ..self }
     }
 
     /// The mesh.
@@ -171,8 +178,8 @@ impl Space {
     /// which all its cells together stay within a fixed number of points.
     pub(crate) fn degree(&self, integrand: Integrand) -> usize {
         let (least, most, points) = match integrand {
-            Integrand::Matrix => (0, 5, 1 << 16),
-            Integrand::Load => (0, 11, 1 << 19),
+            Integrand::Load if !self.has_thrifty_loads => (0, 11, 1 << 19),
+            Integrand::Matrix | Integrand::Load => (0, 5, 1 << 16),
             Integrand::Error => (3, 11, 1 << 19),
         };
         let is_affordable = |degree: &usize| {

@@ -11,7 +11,7 @@ use super::team_shift;
 use crate::Gpu;
 use crate::launch::{launch, per_item};
 use crate::memory::Buffer;
-use crate::program::Program;
+use crate::program::{Body, Program};
 
 /// A compiled program is kept for good, and so is the text that names it.
 fn kept(body: String) -> &'static str {
@@ -25,7 +25,7 @@ fn kept(body: String) -> &'static str {
 impl LoadOps for Gpu {
     fn sample(&self, f: &dyn Function, points: &Buffer<[f64; 4]>, samples: &mut Buffer<f64>) -> Result<()> {
         let (program, count, numbers) =
-            (Program::Load { body: kept(f.source()) }, points.count(), self.upload(&f.numbers())?);
+            (Program::Load(Body(kept(f.source()))), points.count(), self.upload(&f.numbers())?);
         launch!(self, program, per_item(count); sample_function(count, points, numbers, samples))
     }
 

@@ -115,16 +115,22 @@ impl Staged {
             let built = build(&file)?;
             file.close().map(|()| built)
         });
-        built.map_err(|error| failure(&self.target, error))
+        built.map_err(|error| {
+            // Of the library's long account, the system's own words tell the cause.
+            let account = error.to_string();
+            failure(
+                &self.target,
+                account.split("error message = '").nth(1).and_then(|rest| rest.split('\'').next()).unwrap_or(&account),
+            )
+        })
     }
 
     pub(super) fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         self.file.as_file().write_all_at(bytes, offset).map_err(|error| failure(&self.target, error))
     }
 
-    /// Waits until it is on the disk, so that it outlasts a crash of the machine.
-    pub(super) fn synced(self) -> Result<Self> {
-        self.file.as_file().sync_data().map_err(|error| failure(&self.target, error)).map(|()| self)
+    pub(super) fn temporary_path(&self) -> &Path {
+        self.file.path()
     }
 
     /// Gives it its name.

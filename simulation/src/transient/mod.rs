@@ -1,5 +1,6 @@
 //! A run in time: its steps, its saves and its resumption.
 
+mod predictor;
 mod stage;
 mod stepper;
 
@@ -11,10 +12,10 @@ use halogrid_comm::ensure_input;
 use halogrid_discretization::Lattice;
 use halogrid_linalg::Cpu;
 use halogrid_linalg::load::LoadOps;
-use halogrid_mesh::{Output, ResultFile, Series, Step, Table};
+use halogrid_mesh::{Drawing, Output, ResultFile, Series, Step, Table};
 
 use self::stepper::Stepper;
-use crate::case::Time;
+use crate::case::{Quantity, Time};
 use crate::measures::Measures;
 use crate::steady::{FLUX, TEMPERATURE};
 use crate::{Outcome, Run, Simulation};
@@ -29,7 +30,7 @@ pub struct Progress {
     /// Where it ended.
     pub time: f64,
     /// What the others will take, at the pace so far.
-    pub left: Duration,
+    pub left: Option<Duration>,
 }
 
 pub(crate) fn run(simulation: &Simulation, time: &Time, run: &Run) -> Result<Outcome> {
@@ -40,7 +41,10 @@ pub(crate) fn run(simulation: &Simulation, time: &Time, run: &Run) -> Result<Out
 }
 
 fn run_on<B: Resident + LoadOps>(backend: &B, simulation: &Simulation, time: &Time, run: &Run) -> Result<Outcome> {
-    let space = simulation.space(run.mesh)?;
+    let mut space = simulation.space(run.mesh)?;
+    if simulation.case.quantities().any(Quantity::moves) {
+        space = space.with_thrifty_loads();
+    }
     let measures = Measures::new(simulation, run.mesh)?;
     let mut store = run.output.map(|path| Store::new(simulation, &space, path)).transpose()?;
     let saved = store.as_mut().filter(|_| run.resume).map(Store::resume).transpose()?.flatten();
@@ -60,7 +64,8 @@ fn run_on<B: Resident + LoadOps>(backend: &B, simulation: &Simulation, time: &Ti
         store.save(&u, 0, 0.0)?;
     }
 
-    let start = Instant::now();
+    // The pace is taken after the first step, which compiles kernels.
+    let mut start = None;
     for (length, end) in steps {
         (number, now) = (number + 1, end);
         history = stepper.step(length, end).map_err(|error| match error {
@@ -77,7 +82,8 @@ fn run_on<B: Resident + LoadOps>(backend: &B, simulation: &Simulation, time: &Ti
                 store.save(&u, number, now)?;
             }
         }
-        let left = start.elapsed().mul_f64((last - number) as f64 / (number - first) as f64);
+        let pace = start.get_or_insert_with(Instant::now).elapsed().div_f64((number - first - 1).max(1) as f64);
+        let left = (number > first + 1).then(|| pace.mul_f64((last - number) as f64));
         (run.progress)(Progress { step: number, steps: last, time: now, left });
     }
 
@@ -111,7 +117,7 @@ impl<'a> Store<'a> {
     /// The last saved solution with its step and the history up to it, if there is a result.
     fn resume(&mut self) -> Result<Option<(Field, Step, Vec<Table>)>> {
         let (case, path, name) = (self.simulation.case, self.path, self.path.display());
-        let saved = self.series.comm().broadcast(|| {
+        let saved = self.lattice.mesh().comm().broadcast(|| {
             if !path.exists() {
                 tracing::warn!("there is no {name} to resume, so the run starts at t = 0");
                 return Ok(None);

@@ -5,13 +5,14 @@
 //! and the second at tₙ + Δt with w = uₙ + (1 − γ)/γ · (u − uₙ). It is L-stable and of second order.
 
 use std::f64::consts::FRAC_1_SQRT_2;
-use std::mem::swap;
 use std::time::Instant;
 
-use halogrid::{Error, Field, Report, Resident, Result, Setup, Solver, Space};
+use halogrid::{Field, Report, Resident, Result, Setup, Solver, Space};
+use halogrid_comm::ensure_input;
 use halogrid_linalg::load::LoadOps;
 use halogrid_mesh::Table;
 
+use super::predictor::Predictor;
 use super::stage::{Stage, Vector};
 use crate::Simulation;
 use crate::case::Scheme;
@@ -22,6 +23,7 @@ pub(super) struct Stepper<'a, B: Resident> {
     backend: &'a B,
     simulation: &'a Simulation<'a>,
     measures: &'a Measures<'a>,
+    solver: &'a Solver,
     space: Space,
     gamma: f64,
     stage: Stage<B>,
@@ -30,9 +32,9 @@ pub(super) struct Stepper<'a, B: Resident> {
     /// After a step, the rate of u.
     w: Vector<B>,
     rhs: Vector<B>,
-    /// The last two corrections to the boundary values, the later first, and their times.
-    corrections: [Vector<B>; 2],
-    times: [f64; 2],
+    /// The last correction to the boundary values, and for each stage of a step the course of its own.
+    x: Vector<B>,
+    predictors: [Predictor<B>; 2],
     /// All solves together.
     report: Report,
 }
@@ -43,7 +45,7 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
         backend: &'a B,
         simulation: &'a Simulation,
         measures: &'a Measures,
-        solver: &Solver,
+        solver: &'a Solver,
         scheme: Scheme,
         u: &Field,
         [time, length]: [f64; 2],
@@ -61,10 +63,9 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
         // Solving for zero takes no iteration, and reports the set-up.
         let (w, mut report) = B::solve(&mut setup, &rhs)?;
         report.seconds.assemble += assembling;
-        let (u, corrections) =
-            (backend.upload(u.values())?, [backend.upload(&correction)?, backend.upload(&correction)?]);
-        let times = [time, time - length];
-        Ok(Self { backend, simulation, measures, space, gamma, stage, setup, u, w, rhs, corrections, times, report })
+        let (u, x) = (backend.upload(u.values())?, backend.upload(&correction)?);
+        let predictors = [Predictor::new(backend, free.len())?, Predictor::new(backend, free.len())?];
+        Ok(Self { backend, simulation, measures, solver, space, gamma, stage, setup, u, w, rhs, x, predictors, report })
     }
 
     /// Takes a step of `length` to the time `end`, and returns its rows of the history.
@@ -74,10 +75,10 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
         backend.axpby(1.0, &self.u, 0.0, &mut self.w)?;
         let mut residual = 0.0;
         if gamma < 1.0 {
-            residual = self.solve(end - length + tau, tau)?;
+            residual = self.solve(0, end - length + tau, tau)?;
             backend.axpby((1.0 - gamma) / gamma, &self.u, 1.0 - (1.0 - gamma) / gamma, &mut self.w)?;
         }
-        residual = self.solve(end, tau)?.max(residual);
+        residual = self.solve(1, end, tau)?.max(residual);
         backend.axpby(tau.recip(), &self.u, -tau.recip(), &mut self.w)?;
 
         let add = |a: Vec<f64>, b: Vec<f64>| a.iter().zip(b).map(|(a, b)| a + b).collect();
@@ -89,32 +90,28 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
         Ok(self.measures.rows(end, probes, flows, self.report.iterations - before.iterations, residual))
     }
 
-    /// Solves a stage from the line through the last two solutions, and returns the residual.
-    fn solve(&mut self, time: f64, tau: f64) -> Result<f64> {
+    /// Solves a stage of a step, and returns the residual.
+    fn solve(&mut self, number: usize, time: f64, tau: f64) -> Result<f64> {
         if self.stage.tau != tau || self.stage.only_at.is_some_and(|own| own != time) {
             let start = Instant::now();
             let (stage, system, _) =
                 Stage::new(self.backend, self.simulation, self.measures, &self.space, [time, tau])?;
             self.report.seconds.assemble += start.elapsed().as_secs_f64();
             self.stage = stage;
-            self.setup.update(&system)?;
+            self.setup = self.solver.set_up(&system)?;
         }
         self.stage.set_rhs(time, &self.w, &mut self.rhs)?;
-        let ([later, earlier], [x, other]) = (self.times, &mut self.corrections);
-        let reach = (time - later) / (later - earlier);
-        self.backend.axpby(1.0 + reach, x, -reach, other)?;
-        swap(x, other);
-        self.times = [time, later];
-        let report = match B::improve(&mut self.setup, &self.rhs, x) {
-            // A formula has given no number. The host can tell which and where.
-            Err(error @ Error::Input(_)) => {
-                return self.simulation.form(&self.space, Moment::at(time)).assemble().and(Err(error));
-            }
-            report => report?,
-        };
-        if let Some(reason) = report.reason {
-            return Err(Error::NotConverged(reason));
+        let (backend, comm, x) = (self.backend, self.space.mesh().comm(), &mut self.x);
+        let is_finite = comm.max(backend.largest(&self.rhs)?)?.is_finite();
+        if !is_finite {
+            // The host can tell which formula has given no number, and where.
+            self.simulation.form(&self.space, Moment::at(time)).assemble()?;
         }
+        ensure_input!(is_finite, "the load at t = {time} is not finite; check the sources and the conditions");
+        self.predictors[number].guess(backend, comm, x)?;
+        let report = B::improve(&mut self.setup, &self.rhs, x)?;
+        report.ensure_converged()?;
+        self.predictors[number].push(backend, x)?;
         let (residual, so_far) = (report.relative_residual, std::mem::replace(&mut self.report, report));
         let setup = self.report.seconds.setup;
         self.report.iterations += so_far.iterations;

@@ -44,7 +44,8 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
 
     let logged = Cell::new(Instant::now());
     let progress = |Progress { step, steps, time, left }| {
-        let line = format!("step {step} of {steps}, t = {time}, {} left", HumanDuration(left));
+        let left = left.map_or(String::new(), |left| format!(", {} left", HumanDuration(left)));
+        let line = format!("step {step} of {steps}, t = {time}{left}");
         if !console::progress(&line) && logged.get().elapsed() > LOG_PERIOD {
             logged.set(Instant::now());
             console::say(comm, line);

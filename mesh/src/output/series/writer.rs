@@ -1,0 +1,195 @@
+//! What rank 0 keeps of a series: its index, its XDMF file and its CSV files.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::Write;
+use std::mem::take;
+use std::panic::resume_unwind;
+use std::path::PathBuf;
+use std::thread::{self, JoinHandle};
+
+use halogrid_comm::{Comm, Result, ensure_input};
+use rustix::fs::{FlockOperation, flock};
+
+use super::earlier;
+use crate::output::files::{Names, Staged, failure, portable};
+use crate::output::notes::Note;
+use crate::output::{ResultFile, Step, Table, store, xdmf};
+
+/// The index is as long as the series, so it is written anew only when that has grown by 1 in this many.
+const INDEX_GROWTH: usize = 100;
+
+pub(super) struct Writer {
+    names: Names,
+    /// The folder of all runs, which is locked as long as this is open.
+    _lock: File,
+    /// This run's folder, from that of the result.
+    pub(super) folder: String,
+    is_resumed: bool,
+    index: Index,
+    /// The files that the index will name, and that may not be on the disk yet.
+    pub(super) unsynced: Vec<PathBuf>,
+    history: History,
+}
+
+#[derive(Default)]
+struct Index {
+    /// With their XDMF.
+    steps: Vec<(Step, String)>,
+    /// What it holds beside them; empty until this run has saved a step.
+    notes: Vec<(String, Note)>,
+    /// How many steps its file names; `None` until this run has written that.
+    published: Option<usize>,
+    /// Waits for the disk, and then gives the newest file its name.
+    flushing: Option<JoinHandle<Result<()>>>,
+}
+
+#[derive(Default)]
+struct History {
+    /// The rows that are in no step's file, and those in no CSV file.
+    unsaved: Vec<Table>,
+    unlisted: Vec<Table>,
+    files: BTreeMap<String, File>,
+}
+
+impl Writer {
+    pub(super) fn new(names: Names) -> Result<Self> {
+        names.check()?;
+        let runs_name = portable(&format!("{}.steps", names.stem));
+        let runs = names.path.with_file_name(&runs_name);
+        let lock = fs::create_dir_all(&runs).and_then(|()| File::open(&runs)).map_err(|error| failure(&runs, error))?;
+        ensure_input!(
+            flock(&lock, FlockOperation::NonBlockingLockExclusive) != Err(rustix::io::Errno::WOULDBLOCK),
+            "another run is writing {}; wait for it, or give this one an output of its own",
+            names.path.display()
+        );
+        let entries = fs::read_dir(&runs).into_iter().flatten().flatten();
+        let last = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok()).max();
+        let number = last.map_or(1, |last| u64::from(last) + 1).to_string();
+        fs::create_dir(runs.join(&number)).map_err(|error| failure(&runs, error))?;
+        let (folder, (index, unsynced, history)) = (format!("{runs_name}/{number}"), Default::default());
+        Ok(Self { names, _lock: lock, folder, is_resumed: false, index, unsynced, history })
+    }
+
+    /// Takes over the steps and the history that are there, and returns the file of their mesh.
+    pub(super) fn resume(&mut self) -> Result<String> {
+        let result = ResultFile::open(&self.names.path)?;
+        for step in result.steps()? {
+            self.index.steps.push((step.clone(), result.step(&step)?.text("xdmf")?));
+        }
+        (self.history.unlisted, self.is_resumed) = (result.history()?, true);
+        result.text("steps/mesh")
+    }
+
+    pub(super) fn record(&mut self, rows: &[Table]) -> Result<()> {
+        for tables in [&mut self.history.unsaved, &mut self.history.unlisted] {
+            rows.iter().for_each(|row| row.append_to(tables));
+        }
+        self.publish_if_due()
+    }
+
+    pub(super) fn take_unsaved(&mut self) -> Vec<Table> {
+        take(&mut self.history.unsaved)
+    }
+
+    /// The initial state alone does not take the place of an earlier result.
+    pub(super) fn add(&mut self, step: Step, grid: String, notes: Vec<(String, Note)>) -> Result<()> {
+        let waits = step.number == 0 && self.names.path.exists();
+        self.index.steps.push((step, grid));
+        self.index.notes = notes;
+        if waits { Ok(()) } else { self.publish_if_due() }
+    }
+
+    pub(super) fn finish(&mut self) -> Result<()> {
+        self.complete()?;
+        earlier::delete(&self.names, &self.folder, self.index.steps.iter().map(|(step, _)| step));
+        Ok(())
+    }
+
+    fn complete(&mut self) -> Result<()> {
+        if !self.index.notes.is_empty() && self.index.published != Some(self.index.steps.len()) {
+            self.publish()?;
+        }
+        self.index.wait()
+    }
+
+    fn publish_if_due(&mut self) -> Result<()> {
+        let Index { steps, notes, published, flushing } = &self.index;
+        match *published {
+            None if notes.is_empty() => return Ok(()),
+            None => self.complete()?,
+            Some(_) if flushing.as_ref().is_some_and(|thread| !thread.is_finished()) => {}
+            Some(count) if steps.len() > count + count / INDEX_GROWTH => self.publish()?,
+            Some(_) => self.index.wait()?,
+        }
+        self.history.list(&self.names)
+    }
+
+    /// Starts to replace the index and the XDMF file. The run goes on while the disk catches up,
+    /// so that they outlast a crash of the machine.
+    fn publish(&mut self) -> Result<()> {
+        self.index.wait()?;
+        let files = self.index.staged(&self.names)?;
+        let displaces = self.index.published.replace(self.index.steps.len()).is_none() && !self.is_resumed;
+        let moves = if displaces { earlier::moves(&self.names) } else { Vec::new() };
+        let mut unsynced = take(&mut self.unsynced);
+        unsynced.extend(files.iter().map(|file| file.temporary_path().into()));
+        self.index.flushing = Some(thread::spawn(move || {
+            for path in unsynced {
+                File::open(&path).and_then(|file| file.sync_data()).map_err(|error| failure(&path, error))?;
+            }
+            moves.iter().try_for_each(|[old, aside]| fs::rename(old, aside).map_err(|error| failure(aside, error)))?;
+            files.into_iter().try_for_each(|file| file.commit().map(drop))
+        }));
+        Ok(())
+    }
+}
+
+/// A run that fails keeps the steps that it has saved, and leaves no folder that the index does not name.
+impl Drop for Writer {
+    fn drop(&mut self) {
+        let folder = self.names.path.with_file_name(&self.folder);
+        if self.index.published.is_some() {
+            self.complete().ok();
+        } else if fs::remove_dir_all(&folder).is_ok() {
+            folder.parent().map(fs::remove_dir);
+        }
+    }
+}
+
+impl Index {
+    fn staged(&self, names: &Names) -> Result<Vec<Staged>> {
+        let steps = || self.steps.iter().map(|(step, _)| step);
+        let lists = [
+            ("steps/number", Note::Integers(steps().map(|step| step.number as i64).collect())),
+            ("steps/time", Note::Numbers(steps().map(|step| step.time).collect(), None)),
+            ("steps/file", Note::Texts(steps().map(|step| step.file.clone()).collect())),
+        ];
+        let notes = Vec::from_iter(self.notes.iter().cloned().chain(lists.map(|(path, note)| (path.into(), note))));
+        let grids = Staged::text(&names.beside("xdmf"), &xdmf::series(self.steps.iter().map(|(_, grid)| &**grid)))?;
+        Ok(store(&Comm::alone(), &names.path, &[], &notes)?.into_iter().chain([grids]).collect())
+    }
+
+    /// After a failure nothing more is published, as it might name a file that is not whole.
+    fn wait(&mut self) -> Result<()> {
+        let flushed = self.flushing.take().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        flushed.unwrap_or(Ok(())).inspect_err(|_| self.notes.clear())
+    }
+}
+
+impl History {
+    /// Brings the CSV files up to date. A line that does not fit on the disk is taken back.
+    fn list(&mut self, names: &Names) -> Result<()> {
+        for table in take(&mut self.unlisted) {
+            let path = names.beside(&table.ending());
+            let Some(file) = self.files.get_mut(&table.name) else {
+                self.files.insert(table.name.clone(), Staged::text(&path, &table.csv())?.commit()?);
+                continue;
+            };
+            let length = file.metadata().map_err(|error| failure(&path, error))?.len();
+            let written = file.write_all(table.csv_rows().as_bytes());
+            written.inspect_err(|_| _ = file.set_len(length)).map_err(|error| failure(&path, error))?;
+        }
+        Ok(())
+    }
+}
