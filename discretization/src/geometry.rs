@@ -94,7 +94,7 @@ enum Bend<'a> {
 }
 
 /// Sets the columns beyond `dimension` to unit normals that make the determinant positive.
-fn with_normals(mut jacobian: Jacobian, dimension: usize) -> Jacobian {
+pub(crate) fn with_normals(mut jacobian: Jacobian, dimension: usize) -> Jacobian {
     let tangent = jacobian.column(0).into_owned();
     if dimension == 1 {
         let across = if tangent.z.abs() > tangent.xy().amax() { Vector::x() } else { Vector::z() };

@@ -43,7 +43,9 @@ impl<'a> Simulation<'a> {
     /// Checks a case against its unrefined mesh.
     pub fn new(case: &'a Case, mesh: &Mesh) -> Result<Self> {
         mesh.comm().together(|| {
-            case.quantities().chain(&case.exact).try_for_each(|quantity| quantity.check_size(mesh.dimension()))?;
+            case.quantities()
+                .chain(&case.exact)
+                .try_for_each(|quantity| quantity.check_size(mesh.space_dimension()))?;
             let summary = mesh.summary()?;
             let materials = materials(case, mesh, &summary.regions)?;
             let conditions = conditions(case, mesh, &summary.boundaries)?;
@@ -158,8 +160,8 @@ fn conditions<'a>(case: &'a Case, mesh: &Mesh, groups: &[Group]) -> Result<Vec<(
 }
 
 fn check_probes(case: &Case, mesh: &Mesh) -> Result<()> {
-    if let Some(Named { place, .. }) = case.probes.iter().find(|probe| probe.value.1 < mesh.dimension()) {
-        return Err(place.error(format!("needs {} coordinates", mesh.dimension())));
+    if let Some(Named { place, .. }) = case.probes.iter().find(|probe| probe.value.1 < mesh.space_dimension()) {
+        return Err(place.error(format!("needs {} coordinates", mesh.space_dimension())));
     }
     let found = Space::l2(mesh, 1)?.probes(&Vec::from_iter(case.probes.iter().map(|probe| probe.value.0)))?;
     found.iter().position(Option::is_none).map_or(Ok(()), |index| {

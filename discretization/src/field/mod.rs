@@ -5,6 +5,7 @@ mod interpolate;
 mod lattice;
 mod locate;
 mod pieces;
+mod restore;
 mod stored;
 
 use halogrid_comm::{Result, ensure_input};

@@ -8,12 +8,11 @@ use rayon::prelude::*;
 
 use crate::Space;
 use crate::element::{Element, Family};
-use crate::geometry::{CellMap, Point, Vector};
+use crate::geometry::{CellMap, Point, Vector, centre};
 use crate::quadrature::{factors, inner_lobatto_points, product};
 use crate::space::CellDofs;
 
 /// A part of a reference cell.
-#[derive(Clone)]
 pub(super) struct Piece {
     pub(super) shape: Shape,
     /// The element's nodes at its corners.
@@ -21,26 +20,44 @@ pub(super) struct Piece {
     pub(super) centre: Point,
 }
 
-/// The order^dimension pieces of a cell: products of those of its simplices.
+/// The pieces of a cell. Those of a pyramid join the pieces of its faces to a node inside.
 pub(super) fn pieces(shape: Shape, order: usize) -> Vec<Piece> {
-    let samples = &Element::get(Family::H1, shape, order).samples;
+    let element = Element::get(Family::H1, shape, order);
+    let nearest = |at: &Vector, nodes: Range<usize>| {
+        let distance = |&node: &usize| (element.samples[node].point - at).norm();
+        nodes.min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0)
+    };
+    let piece = |shape, corners: Vec<Vector>| {
+        let nodes = corners.iter().map(|at| nearest(at, 0..element.len()) as u16).collect();
+        Piece { shape, nodes, centre: (corners.iter().sum::<Vector>() / corners.len() as f64).into() }
+    };
+    if order == 1 {
+        return vec![piece(shape, shape.vertices().iter().map(|&vertex| vertex.into()).collect())];
+    }
+    if shape != Shape::Pyramid {
+        return products(shape, order).into_iter().map(|corners| piece(shape, corners)).collect();
+    }
+    let apex = element.samples[nearest(&centre(shape), element.entity_dofs[3][0].clone())].point;
+    let cones = shape.entities(2).iter().enumerate().flat_map(|(face, corners)| {
+        let own = shape.entity_shape(2, face);
+        let (map, cone) =
+            (CellMap::onto(shape, own, corners), if own == Shape::Triangle { Shape::Tetrahedron } else { shape });
+        let bases = products(own, order).into_iter();
+        bases.map(move |base| (cone, base.iter().rev().map(|at| map.point(at)).chain([apex]).collect()))
+    });
+    cones.map(|(cone, corners)| piece(cone, corners)).collect()
+}
+
+/// The corners of order^dimension pieces: products of those of the shape's simplices.
+fn products(shape: Shape, order: usize) -> Vec<Vec<Vector>> {
     let whole = vec![vec![Vector::zeros(); shape.vertices().len()]];
-    let pieces = factors(shape).into_iter().fold(whole, |pieces, axes| {
+    factors(shape).into_iter().fold(whole, |pieces, axes| {
         product(&pieces, &simplices(axes.clone(), order), |corners, simplex| {
             let own = |vertex: &Point| simplex[axes.clone().position(|axis| vertex[axis] > 0.0).map_or(0, |k| k + 1)];
             let moved = corners.iter().zip(shape.vertices());
             moved.map(|(corner, vertex)| corner + position(own(vertex), order)).collect()
         })
-    });
-    let nearest = |at: &Vector| {
-        let distance = |&node: &usize| (samples[node].point - at).norm();
-        (0..samples.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0) as u16
-    };
-    let piece = |corners: Vec<Vector>| {
-        let centre = corners.iter().sum::<Vector>() / corners.len() as f64;
-        Piece { shape, nodes: corners.iter().map(nearest).collect(), centre: centre.into() }
-    };
-    pieces.into_iter().map(piece).collect()
+    })
 }
 
 /// Freudenthal's subdivision of the simplex on `axes`, scaled by `order`, positively oriented. A

@@ -7,7 +7,7 @@ use halogrid_mesh::{ResultFile, Shape};
 
 use super::pieces::pieces;
 use crate::element::{Basis, Element, Family, MAX_ORDER, Operator};
-use crate::geometry::{Jacobian, Point, Vector, determinant};
+use crate::geometry::{Jacobian, Point, Vector, determinant, with_normals};
 use crate::quadrature::rule;
 
 /// The cells of a result. Each is the image of its reference cell under an element in H1.
@@ -152,9 +152,9 @@ impl<'a> Sampler<'a> {
         match field.kind {
             Kind::Coefficients(family, order, _) => sampler.basis = Some(basis(family, order, Operator::Value)),
             Kind::InPieces if mesh.order > 1 => {
-                let centres = pieces(shape, mesh.order).into_iter().map(|piece| Vector::from(piece.centre));
+                let centres = Vec::from_iter(pieces(shape, mesh.order).iter().map(|piece| Vector::from(piece.centre)));
                 let nearest = |at: &Vector| {
-                    let distances = centres.clone().map(|centre| (centre - at).norm()).enumerate();
+                    let distances = centres.iter().map(|centre| (centre - at).norm()).enumerate();
                     distances.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(piece, _)| piece)
                 };
                 sampler.pieces = points.iter().map(nearest).collect();
@@ -179,9 +179,7 @@ impl<'a> Sampler<'a> {
                 value += row(node) * weight[q];
             }
         }
-        if slopes.components < 3 {
-            jacobian.set_column(2, &jacobian.column(0).cross(&jacobian.column(1)).normalize());
-        }
+        let jacobian = with_normals(jacobian, slopes.components);
         match (&field.kind, &self.basis) {
             (Kind::Coefficients(.., starts), Some(basis)) => {
                 let terms = basis.functions().zip(&field.values[starts[cell]..]);

@@ -1,4 +1,5 @@
 //! Loads in H1 whose data change in time: all that is left to do is to sample the data and to add.
+//! They are for meshes without hanging nodes.
 
 use std::collections::HashMap;
 
@@ -38,10 +39,11 @@ struct Part {
 
 #[doc(hidden)]
 impl Form<'_> {
-    /// For each owned unknown, 0 if it is fixed and else 1.
+    /// For each owned unknown, 0 if it is fixed or hangs, and else 1.
     pub fn free_unknowns(&self) -> Result<Vec<f64>> {
         let essential = Essential::new(&self.space, &self.essential_boundaries())?;
-        Ok(essential.is_fixed[..self.space.layout().owned_len()].iter().map(|&fixed| f64::from(!fixed)).collect())
+        let is_free = |slot: usize| !essential.is_fixed[slot] && self.space.masters(slot).is_empty();
+        Ok((0..self.space.layout().owned_len()).map(|slot| f64::from(is_free(slot))).collect())
     }
 
     /// The same form with no unknown fixed.

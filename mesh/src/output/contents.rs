@@ -7,7 +7,7 @@ use halogrid_comm::{Comm, Layout, Result, ensure_input};
 use super::array::{Array, Rows};
 use super::files::portable;
 use super::notes::Note;
-use super::{Centre, Coefficients, Domain, Field, Output, drawing};
+use super::{Centre, Domain, Field, Output, drawing};
 use crate::{Grid, Shape};
 
 /// The arrays of a result file.
@@ -84,9 +84,8 @@ impl<'a> Output<'a> {
                 attributes.push(("material", centre, materials));
                 let point = |point, row: &mut [_]| row.copy_from_slice(&drawing.point(point));
                 let points = Array::computed("mesh/points", self.rows(Centre::Point), 3, point);
-                let shape = drawing::common_shape(mesh)?;
+                let shape = drawing::common_shape(drawing)?;
                 others = drawing::cells(drawing, shape)?;
-                others.extend(self.keys.map(|keys| Array::stored("mesh/keys", self.rows(Centre::Point), 1, keys)));
                 let arrays = Box::new([points, drawing::pieces(drawing, shape)?]);
                 Geometry::Cells { shape, count: drawing.piece_layout().global_len(), arrays }
             }
@@ -118,9 +117,12 @@ impl<'a> Output<'a> {
             let array = Array::stored(&format!("{group}/{}", portable(name)), rows, *components, &values[..]);
             attributes.push((name, *centre, array));
         }
-        for Coefficients { group, values } in &self.coefficients {
+        for (path, values) in &self.lists {
             let rows = Rows::ByOwner(Layout::new(comm, values.len())?);
-            others.push(Array::stored(&format!("{group}/values"), rows, 1, &values[..]));
+            others.push(Array::stored(path, rows, 1, &values[..]));
+        }
+        if let Some(keys) = self.keys {
+            others.push(Array::stored("mesh/keys", Rows::ByOwner(Layout::new(comm, keys.len())?), 1, keys));
         }
         Ok(Contents { geometry, attributes, others, notes })
     }

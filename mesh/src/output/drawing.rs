@@ -77,8 +77,12 @@ pub(super) fn xdmf_type(shape: Shape) -> (&'static str, u64) {
     }
 }
 
-/// The one shape of all cells, unless they are mixed. Collective.
-pub(super) fn common_shape(mesh: &Mesh) -> Result<Option<Shape>> {
+/// The one shape of all cells and pieces, unless they are mixed. Collective.
+pub(super) fn common_shape(drawing: &dyn Drawing) -> Result<Option<Shape>> {
+    let mesh = drawing.mesh();
+    if mesh.has_pyramids() && drawing.order() > 1 {
+        return Ok(None);
+    }
     let shapes = (0..mesh.cells().layout().owned_len()).fold(0u8, |set, cell| set | 1 << mesh.shape(cell) as u8);
     let shapes = mesh.comm().all_reduce(shapes, |a, b| a | b)?;
     Ok(shapes.is_power_of_two().then(|| Shape::ALL[shapes.ilog2() as usize]))

@@ -30,7 +30,8 @@ pub use table::Table;
 pub struct Output<'a> {
     domain: Domain<'a>,
     fields: Vec<Field<'a>>,
-    coefficients: Vec<Coefficients>,
+    /// Plain lists with their paths, of which each rank has a part.
+    lists: Vec<(String, Cow<'a, [f64]>)>,
     keys: Option<&'a [u64]>,
     residuals: &'a [f64],
     notes: Vec<(String, Note)>,
@@ -57,11 +58,6 @@ struct Field<'a> {
     values: Cow<'a, [f64]>,
 }
 
-struct Coefficients {
-    group: String,
-    values: Vec<f64>,
-}
-
 impl<'a> Output<'a> {
     /// The mesh, with each cell's material and owner.
     pub fn on_mesh(mesh: &'a Mesh) -> Self {
@@ -80,8 +76,8 @@ impl<'a> Output<'a> {
     }
 
     fn on(domain: Domain<'a>) -> Self {
-        let (fields, coefficients, notes) = Default::default();
-        Self { domain, fields, coefficients, keys: None, residuals: &[], notes, history: &[] }
+        let (fields, lists, notes) = Default::default();
+        Self { domain, fields, lists, keys: None, residuals: &[], notes, history: &[] }
     }
 
     /// Adds a field with 1 or 3 consecutive values for each owned vertex or grid point.
@@ -109,11 +105,17 @@ impl<'a> Output<'a> {
         let group = format!("coefficients/{}", portable(name));
         self.notes.push((format!("{group}/space"), Note::Text(space.into())));
         self.notes.push((format!("{group}/order"), Note::Integer(order as i64)));
-        self.coefficients.push(Coefficients { group, values });
+        self.lists.push((format!("{group}/values"), values.into()));
         self
     }
 
-    /// Adds a number for each owned point by which other ranks can know it.
+    /// Adds the owned unknowns of a field, where those are not its values at the points.
+    pub fn unknowns(mut self, name: &str, values: &'a [f64]) -> Self {
+        self.lists.push((format!("unknowns/{}", portable(name)), values.into()));
+        self
+    }
+
+    /// Adds a number for each owned unknown by which other ranks can know it.
     pub fn keys(self, keys: &'a [u64]) -> Self {
         Self { keys: Some(keys), ..self }
     }

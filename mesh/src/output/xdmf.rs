@@ -53,7 +53,8 @@ pub(super) fn grid(contents: &Contents, files: [&str; 2], time: Option<f64>) -> 
         Geometry::Cells { shape, count, arrays } => {
             let [points, cells] = &**arrays;
             let kind = shape.map_or("Mixed", |shape| xdmf_type(shape).0);
-            let topology = format!(r#"TopologyType="{kind}" NumberOfElements="{count}""#);
+            let corners = if kind == "Polyline" { r#" NodesPerElement="2""# } else { "" };
+            let topology = format!(r#"TopologyType="{kind}" NumberOfElements="{count}"{corners}"#);
             element("Topology", &topology, cells, files) + &element("Geometry", r#"GeometryType="XYZ""#, points, files)
         }
     };

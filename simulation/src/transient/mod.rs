@@ -12,7 +12,7 @@ use halogrid_comm::ensure_input;
 use halogrid_discretization::Lattice;
 use halogrid_linalg::Cpu;
 use halogrid_linalg::load::LoadOps;
-use halogrid_mesh::{Drawing, Output, ResultFile, Series, Step, Table};
+use halogrid_mesh::{Output, ResultFile, Series, Step, Table};
 
 use self::stepper::Stepper;
 use crate::case::{Quantity, Time};
@@ -100,6 +100,7 @@ struct Store<'a> {
     simulation: &'a Simulation<'a>,
     path: &'a Path,
     series: Series,
+    space: Space,
     lattice: Lattice,
     keys: Vec<u64>,
     is_resumed: bool,
@@ -110,14 +111,14 @@ impl<'a> Store<'a> {
     fn new(simulation: &'a Simulation, space: &Space, path: &'a Path) -> Result<Self> {
         let (start, series) = (Instant::now(), Series::begin(space.mesh().comm(), path)?);
         let lattice = Lattice::new(space.mesh(), &[space])?;
-        let keys = lattice.keys();
-        Ok(Self { simulation, path, series, lattice, keys, is_resumed: false, seconds: start.elapsed().as_secs_f64() })
+        let (space, keys, seconds) = (space.clone(), space.keys(), start.elapsed().as_secs_f64());
+        Ok(Self { simulation, path, series, space, lattice, keys, is_resumed: false, seconds })
     }
 
     /// The last saved solution with its step and the history up to it, if there is a result.
     fn resume(&mut self) -> Result<Option<(Field, Step, Vec<Table>)>> {
         let (case, path, name) = (self.simulation.case, self.path, self.path.display());
-        let saved = self.lattice.mesh().comm().broadcast(|| {
+        let saved = self.space.mesh().comm().broadcast(|| {
             if !path.exists() {
                 tracing::warn!("there is no {name} to resume, so the run starts at t = 0");
                 return Ok(None);
@@ -134,16 +135,20 @@ impl<'a> Store<'a> {
             Ok(result.steps()?.pop().map(|step| (step, history)))
         })?;
         let Some((step, history)) = saved else { return Ok(None) };
-        let (u, is_same_order) = self.lattice.read(path, TEMPERATURE)?;
+        let (u, is_same_order) = self.space.restore(path, TEMPERATURE)?;
         self.is_resumed = true;
         self.series.resume(is_same_order).map(|()| Some((u, step, history)))
     }
 
     fn save(&mut self, u: &Field, number: u64, time: f64) -> Result<()> {
         let (lattice, simulation, start) = (&self.lattice, self.simulation, Instant::now());
-        let output =
-            Output::on_drawing(lattice).keys(&self.keys).case(&simulation.case.text, &simulation.case.overrides);
-        let output = lattice.add_flux(lattice.add(output, TEMPERATURE, u)?, FLUX, u, &simulation.stiffness(time))?;
+        let output = Output::on_drawing(lattice).case(&simulation.case.text, &simulation.case.overrides);
+        let output = lattice.add_flux(
+            lattice.add_state(output, TEMPERATURE, u, &self.keys)?,
+            FLUX,
+            u,
+            &simulation.stiffness(time),
+        )?;
         self.series.save(&output, number, time)?;
         self.seconds += start.elapsed().as_secs_f64();
         Ok(())

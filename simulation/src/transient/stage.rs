@@ -1,7 +1,8 @@
 //! The equation of one implicit stage, `M (u − w) / τ + K u = b(t)`, on a device.
 //!
 //! What does not move is assembled once. Sources and boundary data that move are evaluated on the
-//! device at each stage. If a coefficient of M or K moves, a stage serves one time only.
+//! device at each stage. If a coefficient of M or K moves, or anything does on a mesh with hanging
+//! nodes, a stage serves one time only.
 
 use halogrid::{Form, Formula, Result, Space, System};
 use halogrid_discretization::{FlowTest, Functional, Load};
@@ -78,7 +79,8 @@ impl<B: Backend + LoadOps> Stage<B> {
         let in_matrices =
             materials.flat_map(|own| [&own.mass, &own.capacity].into_iter().flatten().chain([&own.stiffness]));
         let films = simulation.conditions.iter().filter_map(|(_, own)| own.convection.as_ref().map(|[h, _]| h));
-        let is_still = !in_matrices.chain(films).any(|quantity| quantity.moves());
+        let on_hanging_nodes = simulation.case.quantities().filter(|_| space.mesh().has_hanging_nodes());
+        let is_still = !in_matrices.chain(films).chain(on_hanging_nodes).any(|quantity| quantity.moves());
         let steady = || simulation.form(space, Moment { time, is_still });
         let (form, inertia) = (steady(), Form::new(space).mass(simulation.capacity(time, 1.0)));
         let implicit = steady().mass(simulation.capacity(time, tau.recip()));

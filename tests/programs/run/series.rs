@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
-use super::{case_in, errors, number, sample, solve, solve_in};
+use super::{case_in, errors, imbalance, number, sample, solve, solve_in};
 use crate::common::{assert_close, in_checkout};
 
 const SHORT: &str = "--set mesh.refine=0 --set time.end=0.06 --set output.every=2";
@@ -90,4 +90,20 @@ fn h5py_and_vtk_find_every_step() {
     let output =
         reader.arg("-B").arg(in_checkout("tests/series.py")).arg(folder.path().join("été:<a&b>.h5")).output().unwrap();
     assert!(output.status.success(), "{}", errors(&output));
+}
+
+#[test]
+fn curved_periodic_and_non_conforming_meshes_are_stepped_and_resumed() {
+    for name in ["bent-p2-v22-binary.msh", "channel-v41-ascii.msh", "sphere-p4-v41-binary.msh", "hanging.mesh"] {
+        let (folder, mesh) = (tempfile::tempdir().unwrap(), in_checkout("data/curved").join(name));
+        let case = format!(
+            "mesh = {{ file = {mesh:?}, refine = 1 }}\nphysics = {{ kind = 'heat', initial = '1 + y' }}\n\
+             materials.'*' = {{ conductivity = 1, capacity = 2, source = '1 + t*y' }}\n\
+             boundaries.'*'.value = 't + y'\ntime = {{ step = 0.1, end = 0.4 }}"
+        );
+        solve_in(folder.path(), &case, "--set time.end=0.2 --ranks 3");
+        let (resumed, unbroken) = (solve_in(folder.path(), &case, "--resume --ranks 2"), solve(&case, ""));
+        assert_close(number(&resumed, "integral"), number(&unbroken, "integral"), 1e-8, name);
+        assert!(imbalance(&resumed) < 1e-7, "{name}: {resumed}");
+    }
 }

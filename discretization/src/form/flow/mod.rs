@@ -59,11 +59,14 @@ impl Functional {
         Self { terms: sums.filter(|&(_, weight)| weight != 0.0).collect(), constant }
     }
 
-    /// Sends the terms of ghosts to their owners.
+    /// Passes the terms of hanging unknowns to their masters, and those of ghosts to their owners.
     pub(crate) fn on_owners(self, space: &Space) -> Result<Self> {
         let (layout, mut outgoing) = (space.layout(), BTreeMap::<_, Vec<_>>::new());
-        let (mut terms, ghosts): (Vec<_>, _) =
-            self.terms.into_iter().partition(|term| (term.0 as usize) < layout.owned_len());
+        let spread = self.terms.iter().flat_map(|&(slot, weight)| {
+            let masters = space.masters(slot as usize).iter().map(move |&(master, share)| (master, share * weight));
+            (masters.len() == 0).then_some((slot, weight)).into_iter().chain(masters)
+        });
+        let (mut terms, ghosts): (Vec<_>, _) = spread.partition(|term| (term.0 as usize) < layout.owned_len());
         for (id, weight) in ghosts.into_iter().map(|(slot, weight)| (space.halo().id(slot), weight)) {
             outgoing.entry(layout.owner(id)).or_default().push((id, weight));
         }
