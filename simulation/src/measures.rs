@@ -87,7 +87,16 @@ impl<'a> Measures<'a> {
             balance = Some(Balance { generated: generated - reacted, stored: None });
         }
         let (boundary_flow, interface_flow) = (flows(false), flows(true));
-        Ok(Outcome { report, time: None, steps: None, boundary_flow, interface_flow, balance, probes })
+        Ok(Outcome {
+            report,
+            time: None,
+            steps: None,
+            boundary_flow,
+            interface_flow,
+            balance,
+            probes,
+            adapt: Vec::new(),
+        })
     }
 }
 

@@ -24,6 +24,17 @@ pub struct Outcome {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) balance: Option<Balance>,
     pub(crate) probes: BTreeMap<String, Reading>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) adapt: Vec<Cycle>,
+}
+
+/// The solution on one of the meshes of an adaptive run.
+#[derive(Serialize)]
+pub(crate) struct Cycle {
+    pub(crate) unknowns: u64,
+    pub(crate) estimate: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) l2_error: Option<f64>,
 }
 
 /// What the boundary flows add up to: `generated − stored`.
@@ -47,6 +58,10 @@ impl fmt::Display for Outcome {
         write!(f, "{}", self.report)?;
         if let (Some(time), Some(steps)) = (self.time, self.steps) {
             write!(f, "\ntime       {time}, after {steps} steps")?;
+        }
+        if let [first, .., last] = &self.adapt[..] {
+            let (count, before, after) = (self.adapt.len() - 1, first.estimate, last.estimate);
+            write!(f, "\nadapted    {count} times, from an estimated error of {before:.3e} to {after:.3e}")?;
         }
         let flows = [("flow out", &self.boundary_flow), ("across", &self.interface_flow)];
         let flows =

@@ -1,5 +1,6 @@
 //! A case whose names have been found in its mesh.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use halogrid::summary::Group;
@@ -137,7 +138,7 @@ fn materials<'a>(case: &'a Case, mesh: &Mesh, groups: &[Group]) -> Result<Vec<(O
 }
 
 fn conditions<'a>(case: &'a Case, mesh: &Mesh, groups: &[Group]) -> Result<Vec<(Boundary, &'a Condition)>> {
-    let (mut conditions, mut rest) = (Vec::new(), None);
+    let (mut conditions, mut rest, mut taken) = (Vec::new(), None, HashMap::new());
     for entry @ Named { place, value: condition, .. } in &case.conditions {
         let Some(boundary) = find(entry, groups, Boundary::Named, Boundary::Tag)? else {
             rest = Some(condition);
@@ -152,6 +153,14 @@ fn conditions<'a>(case: &'a Case, mesh: &Mesh, groups: &[Group]) -> Result<Vec<(
         if Surface::outward(mesh, &boundary)?.kinds(mesh)?[1] && !fits_inside {
             let only = if case.kind == Kind::Darcy { "`flux = 0`" } else { "a `value`" };
             return Err(place.error(format!("has faces inside the mesh, where this kind of physics takes only {only}")));
+        }
+        if case.kind == Kind::Darcy && condition.quantities().next().is_some() {
+            let mut sides = mesh.boundary_sides(&boundary)?.into_iter();
+            if let Some(other) = sides.find_map(|side| taken.insert(side, &entry.name)) {
+                return Err(
+                    place.error(format!("shares faces with `{other}`; in Darcy flow give each face one condition"))
+                );
+            }
         }
         conditions.push((boundary, condition));
     }

@@ -1,39 +1,73 @@
-//! A run without time.
+//! A run without time, on one mesh or on adapted ones.
 
+use std::path::Path;
 use std::time::Instant;
 
-use halogrid::Result;
+use halogrid::{Field, Mesh, Result, Solver};
 use halogrid_discretization::Lattice;
-use halogrid_mesh::Output;
+use halogrid_mesh::{Output, Table};
 
 use crate::case::Kind;
 use crate::forms::Moment;
 use crate::measures::Measures;
+use crate::outcome::Cycle;
 use crate::{Outcome, Run, Simulation};
 
 /// The names of the fields in a result.
 pub(crate) const TEMPERATURE: &str = "temperature";
 pub(crate) const FLUX: &str = "flux";
 
-pub(crate) fn run(simulation: &Simulation, &Run { mesh, solver, output, .. }: &Run) -> Result<Outcome> {
-    let (case, start) = (simulation.case, Instant::now());
+/// The solution on one mesh.
+struct Solved {
+    name: &'static str,
+    u: Field,
+    /// That of Darcy flow.
+    flux: Option<Field>,
+    history: Vec<Table>,
+    outcome: Outcome,
+}
+
+pub(crate) fn run(simulation: &Simulation, run: &Run) -> Result<Outcome> {
+    let mut solved = solve(simulation, run.mesh, run.solver)?;
+    if let Some(adapt) = &simulation.case.adapt {
+        let mut cycles = Vec::new();
+        loop {
+            let weight = simulation.by_material(|material| Some(material.stiffness.mean().at(0.0)));
+            let estimate = solved.u.estimate(weight.filter(|_| solved.flux.is_none()).unwrap_or(1.0.into()))?;
+            let report = &solved.outcome.report;
+            cycles.push(Cycle { unknowns: report.unknowns, estimate: estimate.total(), l2_error: report.l2_error });
+            if adapt.is_done(&cycles) {
+                break;
+            }
+            solved = solve(simulation, &estimate.refined(adapt.share)?, run.solver)?;
+        }
+        solved.outcome.adapt = cycles;
+    }
+    let start = Instant::now();
+    run.output.map_or(Ok(()), |path| write(simulation, &solved, path))?;
+    solved.outcome.report.seconds.output = Some(start.elapsed().as_secs_f64());
+    Ok(solved.outcome)
+}
+
+fn solve(simulation: &Simulation, mesh: &Mesh, solver: &Solver) -> Result<Solved> {
+    let start = Instant::now();
     let (space, measures) = (simulation.space(mesh)?, Measures::new(simulation, mesh)?);
     let form = simulation.form(&space, Moment::at(0.0));
     let surfaces = measures.surfaces.iter().map(|(.., surface)| surface);
-    let (name, u, flux, flows, mut report, assembled) = match case.kind {
+    let (name, u, flux, flows, mut report, assembled) = match simulation.case.kind {
         Kind::Heat => {
             let ((system, floating), assembled) = (form.assemble_floating()?, start.elapsed());
             let (u, report) = solver.solve(&system)?;
             let u = floating.centred(u)?;
-            let flows =
-                surfaces.map(|surface| form.tested(&form.flow_test(surface)?)?.of(&u)).collect::<Result<_>>()?;
+            let tests = surfaces.map(|surface| form.flow_test(surface)).collect::<Result<Vec<_>>>()?;
+            let flows = form.tested(&tests)?.iter().map(|flow| flow.of(&u)).collect::<Result<_>>()?;
             (TEMPERATURE, u, None, flows, report, assembled)
         }
         Kind::Darcy => {
             let (hybrid, assembled) = (form.hybridize()?, start.elapsed());
             let ((flux, pressure), mut report) = solver.solve(&hybrid)?;
             let pressure = pressure.expect("the form has a divergence");
-            report.unknowns += pressure.space().unknowns();
+            report.unknowns = space.unknowns() + pressure.space().unknowns();
             report.method.insert_str(0, "hybridization and ");
             let flows = surfaces.map(|surface| flux.flow_through(surface)).collect::<Result<_>>()?;
             ("pressure", pressure, Some(flux), flows, report, assembled)
@@ -46,20 +80,17 @@ pub(crate) fn run(simulation: &Simulation, &Run { mesh, solver, output, .. }: &R
     };
     report.seconds.assemble += mesh.comm().max(assembled.as_secs_f64())?;
     let history = measures.rows(0.0, &u.at(&measures.points)?, &flows, report.iterations, report.relative_residual);
-    let mut outcome = measures.outcome(report, &u, 0.0, &history)?;
+    let outcome = measures.outcome(report, &u, 0.0, &history)?;
+    Ok(Solved { name, u, flux, history, outcome })
+}
 
-    let start = Instant::now();
-    if let Some(path) = output {
-        let lattice = Lattice::new(mesh, &[&space])?;
-        let mut result = lattice.add(Output::on_drawing(&lattice), name, &u)?;
-        if let Some(flux) = &flux {
-            result = lattice.add(result, FLUX, flux)?;
-        } else if case.kind == Kind::Heat {
-            result = lattice.add_flux(result, FLUX, &u, &simulation.stiffness(0.0))?;
-        }
-        let result = result.residuals(&outcome.report.residual_history).history(&history);
-        result.case(&case.text, &case.overrides).write(path)?;
+fn write(simulation: &Simulation, Solved { name, u, flux, history, outcome }: &Solved, path: &Path) -> Result<()> {
+    let (case, lattice) = (simulation.case, Lattice::new(u.space().mesh(), &[u.space()])?);
+    let mut result = lattice.add(Output::on_drawing(&lattice), name, u)?;
+    if let Some(flux) = flux {
+        result = lattice.add(result, FLUX, flux)?;
+    } else if case.kind == Kind::Heat {
+        result = lattice.add_flux(result, FLUX, u, &simulation.stiffness(0.0))?;
     }
-    outcome.report.seconds.output = Some(start.elapsed().as_secs_f64());
-    Ok(outcome)
+    result.residuals(&outcome.report.residual_history).history(history).case(&case.text, &case.overrides).write(path)
 }

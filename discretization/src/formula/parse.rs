@@ -195,6 +195,9 @@ impl<'a> Parser<'a> {
         let name = self.word();
         let as_typed = &self.text[self.text.len() - self.rest.len()..][..name.len()];
         if let Some((_, value)) = self.parameters.into_iter().flatten().find(|(own, _)| own == as_typed) {
+            if self.graph.nodes.len() > MAX_CHARACTERS {
+                return Err(self.error(format!("with its parameters it has more than {MAX_CHARACTERS} operations")));
+            }
             self.accept(name);
             Ok(self.graph.import(value))
         } else if let Some(function) = self.accept_one_of(&FUNCTIONS) {

@@ -1,5 +1,6 @@
 //! A case file, checked as far as that needs no mesh.
 
+mod adapt;
 mod physics;
 mod quantity;
 mod time;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 use halogrid::{Comm, Error, Formula, Mesh, Point, Result, Space};
 use halogrid_comm::ensure_input;
 
+use self::adapt::Adapt;
 pub(crate) use self::physics::{Condition, Kind, Material, Named};
 pub(crate) use self::quantity::Quantity;
 use self::quantity::{Scope, Takes};
@@ -38,6 +40,7 @@ pub struct Case {
     pub(crate) materials: Vec<Named<Material>>,
     pub(crate) conditions: Vec<Named<Condition>>,
     pub(crate) time: Option<Time>,
+    pub(crate) adapt: Option<Adapt>,
     /// With as many coordinates as were given.
     pub(crate) probes: Vec<Named<(Point, usize)>>,
 }
@@ -55,8 +58,8 @@ impl Case {
         })?;
         let text = text.trim_start_matches('\u{feff}');
         let root = Entry::parse(&name, text, overrides)?;
-        let [mesh, physics, parameters, materials, boundaries, time, output] =
-            root.pick(["mesh", "physics", "parameters", "materials", "boundaries", "time", "output"])?;
+        let [mesh, physics, parameters, materials, boundaries, time, adapt, output] =
+            root.pick(["mesh", "physics", "parameters", "materials", "boundaries", "time", "adapt", "output"])?;
         let scope = scope(&root, parameters, time.is_some(), &Entry::parse(&name, text, &[])?)?;
 
         let (mesh, physics) = (root.needs(mesh, "[mesh]")?, root.needs(physics, "[physics]")?);
@@ -78,6 +81,7 @@ impl Case {
             materials: named(materials, |entry| Material::new(entry, kind, &scope))?,
             conditions: named(boundaries, |entry| Condition::new(entry, kind, &scope))?,
             time: time.map(|time| Time::new(time, every, &scope)).transpose()?,
+            adapt: adapt.map(|adapt| Adapt::new(adapt, &scope)).transpose()?,
             probes: named(probes, |entry| probe(entry, &scope))?,
             text: text.into(),
             overrides: overrides.into(),

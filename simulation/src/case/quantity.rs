@@ -165,6 +165,12 @@ impl Quantity {
         Self { place: Place(format!("{}, inverted,", self.place.0)), takes: self.takes, rows: rows.collect() }
     }
 
+    /// The mean of a tensor's eigenvalues, or a scalar itself.
+    pub(crate) fn mean(&self) -> Self {
+        let trace = self.rows.iter().enumerate().fold(Formula::from(0.0), |sum, (i, row)| sum + &row[i]);
+        Self { rows: vec![vec![trace / self.rows.len() as f64]], ..self.clone() }
+    }
+
     /// A scalar times a formula.
     pub(crate) fn times(&self, factor: impl Into<Formula>) -> Self {
         Self { rows: vec![vec![self.formula().clone() * factor]], ..self.clone() }

@@ -82,7 +82,7 @@ impl Entry {
             let line = text.lines().nth(lines.starts.partition_point(|&start| start <= at) - 1).unwrap_or_default();
             let excerpt: String = line.trim().chars().take(100).collect();
             Error::Input(format!(
-                "{}: {}; names with blanks or accents, and formulas, go in straight quotes, and decimals take a \
+                "{}: {}; names with blanks or accents, and formulas, go in straight quotes, blanks are plain ones, and decimals take a \
                  point\n    {excerpt}",
                 lines.origin(at),
                 error.message().trim_end()

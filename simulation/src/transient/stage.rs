@@ -89,9 +89,8 @@ impl<B: Backend + LoadOps> Stage<B> {
 
         let tests =
             measures.surfaces.iter().map(|(.., surface)| form.flow_test(surface)).collect::<Result<Vec<_>>>()?;
-        let tested = |form: &Form| tests.iter().map(|test| form.tested(test)).collect::<Result<Vec<_>>>();
         let probes = space.probes(&measures.points)?.into_iter().map(Option::unwrap_or_default);
-        let of_u = Vec::from_iter(tested(&form)?.into_iter().chain(probes));
+        let of_u = Vec::from_iter(form.tested(&tests)?.into_iter().chain(probes));
         let sums = |functionals: Vec<Functional>| Sums::new(backend, functionals.into_iter().map(|own| own.terms));
         let mut stage = Self {
             backend: backend.clone(),
@@ -104,7 +103,7 @@ impl<B: Backend + LoadOps> Stage<B> {
             values: None,
             constants: of_u.iter().map(|functional| functional.constant).collect(),
             of_u: sums(of_u)?,
-            of_rate: sums(tested(&inertia)?)?,
+            of_rate: sums(inertia.tested(&tests)?)?,
         };
         if is_still {
             stage.add_moving_loads(simulation, &form, &tests)?;

@@ -124,3 +124,18 @@ fn fluxes_alone_give_a_mean_of_zero() {
         assert!(number(&solve(&on_mesh("cube-tet-v22-ascii.msh", &case), "--ranks 2"), "l2_error") < 1e-7, "{kind}");
     }
 }
+
+#[test]
+fn adaptive_refinement_lowers_the_error_and_keeps_the_balance() {
+    let darcy = sample("manufactured").replace("heat", "darcy").replace("conductivity", "permeability");
+    for case in [sample("manufactured"), darcy] {
+        let report = solve(&case, "--set adapt.refinements=2 --ranks 2");
+        for key in ["estimate", "l2_error"] {
+            assert!(
+                number(&report, &format!("adapt/2/{key}")) < number(&report, &format!("adapt/0/{key}")),
+                "{report}"
+            );
+        }
+        assert!(imbalance(&report) < 1e-7, "{report}");
+    }
+}

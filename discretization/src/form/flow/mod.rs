@@ -15,6 +15,7 @@ use rayon::prelude::*;
 pub use self::test::FlowTest;
 use super::Form;
 use super::cell::{Integrals, Work, map_basis};
+use super::facet::FacetTerm;
 use crate::dense::dot;
 use crate::element::{Family, Operator};
 use crate::form::Surface;
@@ -99,7 +100,7 @@ impl Form<'_> {
                 theirs.mesh().is(mesh) && kind(theirs) == kind(space),
                 "the field is in {theirs:?}, not in the space of the form; give the form's solution"
             );
-            self.tested(&self.flow_test(&Surface::new(mesh, &boundary.into())?)?)?.of(u)
+            self.tested(&[self.flow_test(&Surface::new(mesh, &boundary.into())?)?])?[0].of(u)
         })
     }
 
@@ -109,23 +110,30 @@ impl Form<'_> {
         FlowTest::new(&self.space, surface, &self.essential_boundaries())
     }
 
-    /// l(v) − a(u, v) for the function v of `test`, with its corrections, for any u.
+    /// l(v) − a(u, v) for the function v of each test, with its corrections, for any u.
     #[doc(hidden)]
-    pub fn tested(&self, test: &FlowTest) -> Result<Functional> {
-        let (space, family) = (&self.space, self.space.family());
+    pub fn tested(&self, tests: &[FlowTest]) -> Result<Vec<Functional>> {
+        let family = self.space.family();
         ensure_input!(family == Family::H1, "a form in {family} has no flows; in H(div), take `Field::flow`");
-        let integrals = self.integrals()?;
+        let (integrals, natural) = (self.integrals()?, self.natural_terms()?);
+        tests.iter().map(|test| integrals.tested(&natural, test)).collect()
+    }
+}
+
+impl Integrals<'_> {
+    fn tested(&self, natural: &[FacetTerm], test: &FlowTest) -> Result<Functional> {
+        let space = self.space;
         let slots = |cell: u32| space.cell(cell as usize).slots;
 
         let mut parts = vec![Functional::sum(&test.cells(), |&cell, work, sum| {
             let test = test.in_cell(cell).unwrap_or_default();
             let (mut matrix, mut load) = (vec![0.0; test.len().pow(2)], vec![0.0; test.len()]);
-            integrals.integrate_inside(cell as usize, work, &mut matrix, &mut load)?;
+            self.integrate_inside(cell as usize, work, &mut matrix, &mut load)?;
             sum.subtract(slots(cell), &matrix, &test);
             sum.constant += dot(&load, &test);
             Ok(())
         })?];
-        for term in &integrals.robin {
+        for term in &self.robin {
             parts.push(Functional::sum(&term.facets, |&(cell, facet), work, sum| {
                 if let Some(test) = test.on_facet(cell, facet) {
                     sum.subtract(slots(cell), &term.matrix(cell as usize, facet.into(), work)?, &test);
@@ -133,7 +141,7 @@ impl Form<'_> {
                 Ok(())
             })?);
         }
-        for term in self.natural_terms()? {
+        for term in natural {
             parts.push(Functional::sum(&term.facets, |&(cell, facet), work, sum| {
                 if let Some(test) = test.on_facet(cell, facet) {
                     sum.constant += dot(&term.load(cell as usize, facet.into(), work)?, &test);
@@ -142,15 +150,13 @@ impl Form<'_> {
             })?);
         }
         parts.push(Functional::sum(&test.corrections, |&(cell, facet, dof, weight), work, sum| {
-            let flows = integrals.direct_flows(cell as usize, facet.into(), dof.into(), work)?;
+            let flows = self.direct_flows(cell as usize, facet.into(), dof.into(), work)?;
             sum.terms.extend(slots(cell).iter().zip(flows).map(|(&slot, flow)| (slot, weight * flow)));
             Ok(())
         })?);
         Functional::joined(parts).on_owners(space)
     }
-}
 
-impl Integrals<'_> {
     /// ∫ −k ∇φⱼ · n φ over a facet for each basis function φⱼ of its cell, where φ is that of `dof`.
     fn direct_flows(&self, cell: usize, facet: usize, dof: usize, work: &mut Work) -> Result<Vec<f64>> {
         let (dofs, map) = (self.space.cell(cell), CellMap::of(self.space.mesh(), cell));
