@@ -51,6 +51,11 @@ fn number(report: &Value, path: &str) -> f64 {
 
 /// What the flows, the source and the store leave unexplained.
 fn imbalance(report: &Value) -> f64 {
-    let flows: f64 = report["boundary_flow"].as_object().unwrap().values().filter_map(Value::as_f64).sum();
+    let flows: f64 = report["boundary_flow"]
+        .as_object()
+        .into_iter()
+        .flat_map(|flows| flows.values())
+        .filter_map(Value::as_f64)
+        .sum();
     (flows + report["balance"]["stored"].as_f64().unwrap_or(0.0) - number(report, "balance/generated")).abs()
 }
