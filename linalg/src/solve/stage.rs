@@ -160,6 +160,9 @@ impl<B: Backend> Builder<'_, B> {
 
     fn factored(mut self, a: &Matrix<B>) -> Result<Stage<B>> {
         let (kind, ordering, limit) = (self.plan.preconditioner, self.solve.ordering, self.solve.fill_limit);
+        // ILU(0) has no fill for an ordering to save.
+        let ordering =
+            if (kind, ordering) == (Preconditioner::Ilu0, Ordering::Auto) { Ordering::None } else { ordering };
         let order = match ordering {
             Ordering::Auto | Ordering::Amd => " after AMD",
             Ordering::Rcm => " after RCM",
