@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use halogrid_comm::Result;
 
 use super::header::{Header, Symmetry};
-use super::text::{Fault, Text, Words, quoted, real, whole};
+use super::text::{Fault, Text, Words, quoted, real};
 
 /// A matrix's entries in any order, counted from 0. A place may repeat.
 #[derive(Default)]
@@ -88,9 +88,9 @@ fn entry(words: &mut Words, header: &Header) -> Result<Entry, Fault> {
         let parts = if header.is_pattern { "a row and a column" } else { "a row, a column and a value" };
         format!("an entry is {parts} with blanks between, but this line has {how}")
     };
-    let mut word = || words.next().ok_or_else(|| misshapen("less"));
-    let (row, column) = (whole(word()?)?, whole(word()?)?);
-    let value = if header.is_pattern { 1.0 } else { real(word()?)? };
+    let mut index = || words.whole().ok_or_else(|| misshapen("less"))?;
+    let (row, column) = (index()?, index()?);
+    let value = if header.is_pattern { 1.0 } else { words.real().ok_or_else(|| misshapen("less"))?? };
     if words.next().is_some() {
         return Err(misshapen("more"));
     }

@@ -10,7 +10,7 @@ use halogrid_comm::{Error, Result};
 use rayon::prelude::*;
 
 /// What one task parses.
-const PIECE_BYTES: usize = 1 << 18;
+const PIECE_BYTES: usize = 1 << 16;
 /// What is read at once, and so the longest line.
 const WINDOW_BYTES: usize = 32 * PIECE_BYTES;
 
@@ -170,6 +170,40 @@ impl<'a> Words<'a> {
         (taken, self.0) = self.0.split_at(self.0.iter().position(stop).unwrap_or(self.0.len()));
         taken
     }
+
+    /// The next word as a [`whole`] number.
+    #[inline]
+    pub(super) fn whole(&mut self) -> Option<Result<u64, Fault>> {
+        const MOST_DIGITS: usize = 19;
+        let digits = |bytes: &[u8]| {
+            let digits = bytes.iter().take(MOST_DIGITS).take_while(|byte| byte.is_ascii_digit());
+            Some(digits.fold((0, 0), |(number, count), digit| (10 * number + u64::from(digit - b'0'), count + 1)))
+        };
+        self.number(digits, whole)
+    }
+
+    /// The next word as a [`real`] number.
+    #[inline]
+    pub(super) fn real(&mut self) -> Option<Result<f64, Fault>> {
+        self.number(|bytes| fast_float2::parse_partial(bytes).ok(), real)
+    }
+
+    /// `quick` reads a plain number and finds its length in one pass. Any other word goes to `general`.
+    #[inline]
+    fn number<T>(
+        &mut self,
+        quick: impl Fn(&[u8]) -> Option<(T, usize)>,
+        general: fn(&[u8]) -> Result<T, Fault>,
+    ) -> Option<Result<T, Fault>> {
+        self.take_until(|&byte| byte != b' ');
+        match quick(self.0) {
+            Some((number, length @ 1..)) if self.0.get(length).is_some_and(u8::is_ascii_whitespace) => {
+                self.0 = &self.0[length..];
+                Some(Ok(number))
+            }
+            _ => self.next().map(general),
+        }
+    }
 }
 
 impl<'a> Iterator for Words<'a> {
@@ -192,22 +226,14 @@ pub(super) fn quoted(word: &[u8]) -> String {
 }
 
 /// A real number, also with Fortran's exponent `D`.
-#[inline]
 pub(super) fn real(word: &[u8]) -> Result<f64, Fault> {
-    fast_float2::parse(word).or_else(|_| {
-        let fault = |_| format!("{} is not a number; write numbers like -1.5e3, with blanks between", quoted(word));
-        String::from_utf8_lossy(word).replacen(['D', 'd'], "e", 1).parse().map_err(fault)
-    })
+    let fault = |_| format!("{} is not a number; write numbers like -1.5e3, with blanks between", quoted(word));
+    fast_float2::parse(word)
+        .or_else(|_| String::from_utf8_lossy(word).replacen(['D', 'd'], "e", 1).parse().map_err(fault))
 }
 
 /// A whole number, also in the form of a real one, as tools that save only those write it.
-#[inline]
 pub(super) fn whole(word: &[u8]) -> Result<u64, Fault> {
-    let append = |number: u64, digit: &u8| digit.is_ascii_digit().then(|| 10 * number + u64::from(digit - b'0'));
-    let digits = if word.len() < 20 { word.iter().try_fold(0, append) } else { None };
-    let as_real =
-        || real(word).ok().filter(|number| *number >= 0.0 && number.fract() == 0.0).map(|number| number as u64);
-    digits
-        .or_else(as_real)
-        .ok_or_else(|| format!("{} is not an index or a count, which is a whole number", quoted(word)))
+    let number = real(word).ok().filter(|number| *number >= 0.0 && number.fract() == 0.0).map(|number| number as u64);
+    number.ok_or_else(|| format!("{} is not an index or a count, which is a whole number", quoted(word)))
 }
