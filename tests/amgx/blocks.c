@@ -23,7 +23,8 @@ static void check(AMGX_Mode mode, int is_transposed) {
     Rows a = laplacian(SIDE, owners, rank_in(comm));
 
     /* Of the diagonal's 6, the entries hold 1 and diag_data the rest. The solution is (u, 1000 u). */
-    double *values = NEW(double, 4 * a.nnz), *diagonal = NEW(double, 4 * a.n), *b = NEW(double, 2 * a.n), *lu = rhs_of(a);
+    double *values = NEW(double, 4 * a.nnz), *diagonal = NEW(double, 4 * a.n), *b = NEW(double, 2 * a.n),
+           *lu = rhs_of(a);
     for (int k = 0; k < 4; k++) {
         const double factor = COUPLING[is_transposed ? k % 2 * 2 + k / 2 : k];
         for (int e = 0; e < a.nnz; e++) values[4 * e + k] = factor * fmin(a.values[e], 1);
@@ -32,11 +33,13 @@ static void check(AMGX_Mode mode, int is_transposed) {
     for (int i = 0; i < 2 * a.n; i++) b[i] = (COUPLING[i % 2 * 2] + 1000 * COUPLING[i % 2 * 2 + 1]) * lu[i / 2];
 
     char config[256];
-    sprintf(config, "solver=FGMRES, store_res_history=1, block_format=%s, " TIGHT, is_transposed ? "COL_MAJOR" : "ROW_MAJOR");
+    sprintf(config, "solver=FGMRES, store_res_history=1, block_format=%s, " TIGHT,
+            is_transposed ? "COL_MAJOR" : "ROW_MAJOR");
     Session s = begin(config, &comm, mode);
     void *given[] = {lend_reals(values, 4 * a.nnz, single_matrix), lend_reals(diagonal, 4 * a.n, single_matrix),
                      lend_reals(b, 2 * a.n, single_vectors)};
-    OK(AMGX_matrix_upload_all_global_32(s.A, NODES, a.n, a.nnz, 2, 2, a.offsets, a.narrow, given[0], given[0], 1, 1, owners));
+    OK(AMGX_matrix_upload_all_global_32(s.A, NODES, a.n, a.nnz, 2, 2, a.offsets, a.narrow, given[0], given[0], 1, 1,
+                                        owners));
     OK(AMGX_matrix_replace_coefficients(s.A, a.n, a.nnz, NULL, given[1]));
     OK(AMGX_vector_upload(s.b, a.n, 2, given[2]));
     const int iterations = solve(s);
@@ -45,7 +48,8 @@ static void check(AMGX_Mode mode, int is_transposed) {
     for (int i = 0; i < 2 * a.n; i++) {
         float single;
         memcpy(&single, (char *)b + i * sizeof single, sizeof single);
-        CHECK(fabs((single_vectors ? single : b[i]) - (i % 2 ? 1000 : 1) * exact(a.ids[i / 2])) < (single_vectors ? 1e-2 : 1e-5));
+        CHECK(fabs((single_vectors ? single : b[i]) - (i % 2 ? 1000 : 1) * exact(a.ids[i / 2])) <
+              (single_vectors ? 1e-2 : 1e-5));
     }
 
     /* Each component has its own norm, and meets the tolerance. */
@@ -61,7 +65,8 @@ static void check(AMGX_Mode mode, int is_transposed) {
     OK(AMGX_matrix_get_nnz(s.A, &nnz));
     OK(AMGX_matrix_check_symmetry(s.A, &has_symmetric_pattern, &is_symmetric));
     OK(AMGX_matrix_check_diag_dominant(s.A, &is_dominant));
-    CHECK(n == a.n && width == 2 && height == 2 && nnz == a.nnz && has_symmetric_pattern && !is_symmetric && !is_dominant);
+    CHECK(n == a.n && width == 2 && height == 2 && nnz == a.nnz && has_symmetric_pattern && !is_symmetric &&
+          !is_dominant);
     end(s), free_rows(a), free(values), free(diagonal), free(b), free(lu);
 }
 

@@ -31,7 +31,8 @@ void upload_distributed(const Session &s, const Rows &a, const Index *columns) {
     AMGX_SAFE_CALL(AMGX_distribution_create(&distribution, s.config))
     AMGX_SAFE_CALL(AMGX_distribution_set_32bit_colindices(distribution, sizeof(Index) == 4))
     AMGX_SAFE_CALL(AMGX_distribution_set_partition_data(distribution, AMGX_DIST_PARTITION_OFFSETS, offsets.data()))
-    AMGX_SAFE_CALL(AMGX_matrix_upload_distributed(s.A, ROWS, a.n, a.nnz, 1, 1, a.offsets, columns, a.values, nullptr, distribution))
+    AMGX_SAFE_CALL(AMGX_matrix_upload_distributed(s.A, ROWS, a.n, a.nnz, 1, 1, a.offsets, columns, a.values, nullptr,
+                                                  distribution))
     AMGX_SAFE_CALL(AMGX_distribution_destroy(distribution))
     AMGX_SAFE_CALL(AMGX_solver_setup(s.solver, s.A))
     AMGX_SAFE_CALL(AMGX_vector_bind(s.x, s.A))
@@ -137,12 +138,13 @@ void pyamgx() {
 // It uploads an unset solution before each cycle.
 void petsc(Rows a) {
     start_library();
-    Session s = begin("config_version=2,determinism_flag=1,exact_coarse_solve=1,solver(amg)=AMG,amg:algorithm=CLASSICAL,"
-                      "amg:cycle=V,amg:smoother(smooth)=BLOCK_JACOBI,smooth:relaxation_factor=0.900000,"
-                      "amg:interpolator=D2,amg:selector=PMIS,amg:presweeps=1,amg:postsweeps=1,amg:max_levels=100,"
-                      "amg:dense_lu_num_rows=1,amg:strength_threshold=0.500000,amg:coarse_solver=DENSE_LU_SOLVER,"
-                      "amg:max_iters=1,amg:monitor_residual=0",
-                      &comm, AMGX_mode_dDDI);
+    Session s = begin(
+        "config_version=2,determinism_flag=1,exact_coarse_solve=1,solver(amg)=AMG,amg:algorithm=CLASSICAL,"
+        "amg:cycle=V,amg:smoother(smooth)=BLOCK_JACOBI,smooth:relaxation_factor=0.900000,"
+        "amg:interpolator=D2,amg:selector=PMIS,amg:presweeps=1,amg:postsweeps=1,amg:max_levels=100,"
+        "amg:dense_lu_num_rows=1,amg:strength_threshold=0.500000,amg:coarse_solver=DENSE_LU_SOLVER,"
+        "amg:max_iters=1,amg:monitor_residual=0",
+        &comm, AMGX_mode_dDDI);
     upload_distributed(s, a, a.narrow);
     OK(AMGX_matrix_replace_coefficients(s.A, a.n, a.nnz, a.values, nullptr));
     OK(AMGX_solver_resetup(s.solver, s.A));
@@ -162,7 +164,8 @@ void mfem(Rows a) {
     for (const std::string cycles : {"1", "2"}) {
         start_library();
         const std::string config = R"({"config_version": 2, "solver": {"solver": "AMG", "scope": "main", "presweeps": 1,
-            "interpolator": "D2", "convergence": "ABSOLUTE", "cycle": "V", "max_iters": )" + cycles + "}}";
+            "interpolator": "D2", "convergence": "ABSOLUTE", "cycle": "V", "max_iters": )" +
+                                   cycles + "}}";
         Session s = begin(config.c_str(), &comm, AMGX_mode_dDDI);
         upload_distributed(s, a, a.columns);
         check_preconditioner(a, [&](const Vector &r) {

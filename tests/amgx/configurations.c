@@ -31,14 +31,17 @@ static void all_combinations(void) {
     const char *smoothers[] = {"BLOCK_JACOBI", "JACOBI_L1", "MULTICOLOR_DILU", "CHEBYSHEV", "MULTICOLOR_GS"};
     char config[1024];
     for (int k = 0; k < COUNT(solvers) * COUNT(preconditioners) * COUNT(smoothers); k++) {
-        const char *solver = solvers[k % 6], *preconditioner = preconditioners[k / 6 % 4], *smoother = smoothers[k / 24];
+        const char *solver = solvers[k % 6], *preconditioner = preconditioners[k / 6 % 4],
+                   *smoother = smoothers[k / 24];
         const char *algorithm = k % 2 ? "CLASSICAL" : "AGGREGATION", *selector = k % 2 ? "HMIS" : "SIZE_2";
-        sprintf(config, "config_version=2, solver(main)=%s, main:preconditioner(amg)=%s, amg:smoother(s)=%s, "
+        sprintf(config,
+                "config_version=2, solver(main)=%s, main:preconditioner(amg)=%s, amg:smoother(s)=%s, "
                 "amg:algorithm=%s, amg:selector=%s, amg:cycle=%c, amg:max_iters=1, main:max_iters=500, "
                 "main:monitor_residual=1, main:convergence=RELATIVE_INI_CORE, main:tolerance=1e-10",
                 solver, preconditioner, smoother, algorithm, selector, "VWF"[k % 3]);
         solves(config);
-        sprintf(config, "{\"config_version\": 2, \"solver\": {\"solver\": \"%s\", \"smoother\": \"%s\", "
+        sprintf(config,
+                "{\"config_version\": 2, \"solver\": {\"solver\": \"%s\", \"smoother\": \"%s\", "
                 "\"preconditioner\": {\"solver\": \"%s\", \"scope\": \"amg\", \"smoother\": {\"solver\": \"%s\"}, "
                 "\"interpolator\": \"D2\", \"coarse_solver\": \"DENSE_LU_SOLVER\", \"max_iters\": 1}, "
                 "\"max_iters\": 500, \"monitor_residual\": 1, \"norm\": \"L1\", \"tolerance\": 1e-8}}",

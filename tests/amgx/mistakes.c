@@ -23,16 +23,17 @@ static void check_refusal(int line, AMGX_RC code, AMGX_RC expected, const char *
 #define REFUSED(call, cause) FAILS(call, AMGX_RC_BAD_PARAMETERS, cause)
 
 /* Makes `place` hold `value` on the last rank, for one call. */
-#define WITH(place, value, call, cause)                  \
-    do {                                                 \
-        const double before = (double)(place);           \
-        if (is_last) place = value;                      \
-        REFUSED(call, cause);                            \
-        place = before;                                  \
+#define WITH(place, value, call, cause)        \
+    do {                                       \
+        const double before = (double)(place); \
+        if (is_last) place = value;            \
+        REFUSED(call, cause);                  \
+        place = before;                        \
     } while (0)
 
 static void bad_matrices(Session s, Rows a, int *owners, int is_last) {
-    WITH(a.columns[3], ROWS, upload_global(s.A, ROWS, a, NULL), "on rank 2, entry 3, in local row 0, has the column 216");
+    WITH(a.columns[3], ROWS, upload_global(s.A, ROWS, a, NULL),
+         "on rank 2, entry 3, in local row 0, has the column 216");
     WITH(a.columns[3], -1, upload_global(s.A, ROWS, a, owners), "has the column -1");
     WITH(a.values[5], NAN, upload_global(s.A, ROWS, a, NULL), "value 5 (from 0) is NaN");
     WITH(a.offsets[0], 1, upload_global(s.A, ROWS, a, NULL), "offsets begin with 1");
@@ -44,15 +45,18 @@ static void bad_matrices(Session s, Rows a, int *owners, int is_last) {
     if (is_last) owners[0] = 1, owners[ROWS / 2] = 0;
     REFUSED(upload_global(s.A, ROWS, a, owners), "different partition vectors");
     REFUSED(AMGX_matrix_upload_all_global(s.A, ROWS, a.n, a.nnz, 1, 1, a.offsets, is_last ? NULL : a.columns, a.values,
-                                          NULL, 1, 1, NULL), "col_indices is NULL");
-    REFUSED(AMGX_matrix_upload_all_global(s.A, ROWS, 1, 1, 2, 3, a.offsets, a.columns, a.values, NULL, 1, 1, NULL), "2 x 3");
+                                          NULL, 1, 1, NULL),
+            "col_indices is NULL");
+    REFUSED(AMGX_matrix_upload_all_global(s.A, ROWS, 1, 1, 2, 3, a.offsets, a.columns, a.values, NULL, 1, 1, NULL),
+            "2 x 3");
 
     const int offsets[] = {0, 72, 144, 216, 0, 0, 0, 0};
     AMGX_distribution_handle distribution;
     OK(AMGX_distribution_create(&distribution, NULL));
     OK(AMGX_distribution_set_partition_data(distribution, AMGX_DIST_PARTITION_OFFSETS, offsets));
-    REFUSED(AMGX_matrix_upload_distributed(s.A, ROWS, a.n, a.nnz, 1, 1, a.offsets, a.columns, a.values, NULL, distribution),
-            "offsets have 64 bits");
+    REFUSED(
+        AMGX_matrix_upload_distributed(s.A, ROWS, a.n, a.nnz, 1, 1, a.offsets, a.columns, a.values, NULL, distribution),
+        "offsets have 64 bits");
     OK(AMGX_distribution_destroy(distribution));
 }
 
@@ -100,7 +104,8 @@ static void not_offered(Session s) {
     FAILS(AMGX_config_create(&config, "tolerance=small"), AMGX_RC_BAD_CONFIGURATION, "give a number");
     FAILS(AMGX_config_create(&config, "{\"solver\": {\"solver\": \"PCG\",}}"), AMGX_RC_BAD_CONFIGURATION, "line 1");
     FAILS(AMGX_config_create_from_file(&config, "missing.json"), AMGX_RC_IO_ERROR, "missing.json");
-    FAILS(AMGX_read_system_distributed(s.A, s.b, s.x, "missing.mtx", 1, 3, NULL, 0, NULL), AMGX_RC_IO_ERROR, "missing.mtx");
+    FAILS(AMGX_read_system_distributed(s.A, s.b, s.x, "missing.mtx", 1, 3, NULL, 0, NULL), AMGX_RC_IO_ERROR,
+          "missing.mtx");
 
     /* AMGX takes a local matrix with columns beyond its rows, so that fails only when it is used. */
     const int offsets[] = {0, 1}, columns[] = {1};

@@ -1,4 +1,5 @@
-/* Rounds of new coefficients, a new set-up and a solve leave memory flat. The arguments are their number and the side. */
+/* Rounds of new coefficients, a new set-up and a solve leave memory flat. The arguments are their number and the side.
+ */
 #include <malloc.h>
 
 #include "support.h"

@@ -29,13 +29,16 @@ static int is_own(int point, int dimension) {
     return dimension_of(point) == dimension && point * size_of(comm) / POINTS == rank_in(comm);
 }
 
-#define FOR_SIDES(axis, step) for (int axis = 0; axis < 3; axis++) for (int step = -1; step <= 1; step += 2)
+#define FOR_SIDES(axis, step)            \
+    for (int axis = 0; axis < 3; axis++) \
+        for (int step = -1; step <= 1; step += 2)
 
 static Rows derivative(int dimension) {
     Rows d = no_rows(counts[dimension], 6);
     for (int point = 0; point < POINTS; point++) {
         if (!is_own(point, dimension)) continue;
-        FOR_SIDES(axis, step) if (is_odd(point, axis)) add_entry(&d, ids[point + step * STRIDES[axis]], incidence(point, axis, step));
+        FOR_SIDES(axis, step)
+        if (is_odd(point, axis)) add_entry(&d, ids[point + step * STRIDES[axis]], incidence(point, axis, step));
         end_row(&d, ids[point]);
     }
     return d;
@@ -72,7 +75,8 @@ static void check(int dimension) {
         vertices++;
     }
 
-    Session s = begin("solver=PCG, monitor_residual=1, convergence=RELATIVE_INI, tolerance=1e-13", &comm, AMGX_mode_dDDI);
+    Session s =
+        begin("solver=PCG, monitor_residual=1, convergence=RELATIVE_INI, tolerance=1e-13", &comm, AMGX_mode_dDDI);
     OK(upload_global(s.A, counts[dimension], a, NULL));
     upload_rhs(s, a);
     OK(AMGX_matrix_attach_vertices(s.A, vertices, 3, coordinates));
@@ -80,7 +84,8 @@ static void check(int dimension) {
     if (dimension == 2) OK(AMGX_matrix_attach_curl(s.A, curl.n, curl.nnz, curl.offsets, curl.columns, curl.values));
     for (int is_sound = 0; is_sound < 2; is_sound++) {
         gradient.values[0] *= -1;
-        OK(AMGX_matrix_attach_gradient(s.A, gradient.n, gradient.nnz, gradient.offsets, gradient.columns, gradient.values));
+        OK(AMGX_matrix_attach_gradient(s.A, gradient.n, gradient.nnz, gradient.offsets, gradient.columns,
+                                       gradient.values));
         CHECK(is_sound || AMGX_solver_setup(s.solver, s.A) == AMGX_RC_BAD_PARAMETERS);
     }
     const int iterations = solve(s);

@@ -4,7 +4,8 @@
 #include <mpi.h>
 #include <string.h>
 
-#define CHECK(condition) ((condition) ? (void)0 : (fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition), exit(1)))
+#define CHECK(condition) \
+    ((condition) ? (void)0 : (fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition), exit(1)))
 #define OK(call) CHECK((call) == AMGX_RC_OK)
 #define NEW(type, count) ((type *)calloc((size_t)(count) + 1, sizeof(type)))
 #define TIGHT "monitor_residual=1, convergence=RELATIVE_INI, tolerance=1e-11"
@@ -66,7 +67,8 @@ static inline void end_row(Rows *a, int id) {
 
 static inline void free_rows(Rows a) { free(a.ids), free(a.offsets), free(a.narrow), free(a.columns), free(a.values); }
 
-/* The rows of the 7-point Laplacian that `owners` gives to `rank`, or all. The diagonal comes first, as hypre has it. */
+/* The rows of the 7-point Laplacian that `owners` gives to `rank`, or all. The diagonal comes first, as hypre has it.
+ */
 static inline Rows laplacian(int side, const int *owners, int rank) {
     Rows a = no_rows(side * side * side, 7);
     for (int row = 0; row < side * side * side; row++) {
@@ -131,8 +133,8 @@ static inline void end(Session s) {
 static inline AMGX_RC upload_global(AMGX_matrix_handle A, int n_global, Rows a, const int *owners) {
     void *offsets = lend(a.offsets, (a.n + 1) * sizeof(int)), *columns = lend(a.columns, a.nnz * sizeof(int64_t));
     void *values = lend(a.values, a.nnz * sizeof(double));
-    const AMGX_RC code =
-        AMGX_matrix_upload_all_global(A, n_global, a.n, a.nnz, 1, 1, (int *)offsets, columns, values, NULL, 1, 1, owners);
+    const AMGX_RC code = AMGX_matrix_upload_all_global(A, n_global, a.n, a.nnz, 1, 1, (int *)offsets, columns, values,
+                                                       NULL, 1, 1, owners);
     take_back(offsets, NULL, 0), take_back(columns, NULL, 0), take_back(values, NULL, 0);
     return code;
 }
@@ -152,7 +154,7 @@ static inline void upload_rhs(Session s, Rows a) {
 static inline double *download(AMGX_vector_handle vector) {
     int n, block;
     OK(AMGX_vector_get_size(vector, &n, &block));
-    double *values = NEW(double, n * block);
+    double *values = NEW(double, n *block);
     void *copy = lend(values, n * block * sizeof(double));
     OK(AMGX_vector_download(vector, copy));
     take_back(copy, values, n * block * sizeof(double));

@@ -1,4 +1,5 @@
-/* Every way of reading a system, as AMGX's examples use them. The arguments are files, each with its solution's norm. */
+/* Every way of reading a system, as AMGX's examples use them. The arguments are files, each with its solution's norm.
+ */
 #include "support.h"
 
 static MPI_Comm comm;
@@ -24,22 +25,23 @@ static void read_arrays(Session s, const char *file, int nodes, const int *owner
     int *send_sizes = NULL, **send_maps = NULL, *receive_sizes = NULL, **receive_maps = NULL;
     void *global = NULL, *values, *diagonal, *b, *x;
     if (with_maps) {
-        OK(AMGX_read_system_maps_one_ring(&n, &nnz, &width, &height, &offsets, &local, &values, &diagonal, &b, &x, &count,
-                                          &neighbors, &send_sizes, &send_maps, &receive_sizes, &receive_maps, s.resources,
-                                          AMGX_mode_dDDI, file, 1, size_of(comm), NULL, nodes, owners));
+        OK(AMGX_read_system_maps_one_ring(&n, &nnz, &width, &height, &offsets, &local, &values, &diagonal, &b, &x,
+                                          &count, &neighbors, &send_sizes, &send_maps, &receive_sizes, &receive_maps,
+                                          s.resources, AMGX_mode_dDDI, file, 1, size_of(comm), NULL, nodes, owners));
         OK(AMGX_matrix_comm_from_maps_one_ring(s.A, 1, count, neighbors, send_sizes, (const int **)send_maps,
                                                receive_sizes, (const int **)receive_maps));
         OK(AMGX_vector_bind(s.x, s.A));
         OK(AMGX_matrix_upload_all(s.A, n, nnz, width, height, offsets, local, values, diagonal));
     } else {
-        OK(AMGX_read_system_global(&n, &nnz, &width, &height, &offsets, &global, &values, &diagonal, &b, &x, s.resources,
-                                   AMGX_mode_dDDI, file, 2, size_of(comm), NULL, nodes, owners));
-        OK(AMGX_matrix_upload_all_global(s.A, nodes, n, nnz, width, height, offsets, global, values, diagonal, 2, 2, owners));
+        OK(AMGX_read_system_global(&n, &nnz, &width, &height, &offsets, &global, &values, &diagonal, &b, &x,
+                                   s.resources, AMGX_mode_dDDI, file, 2, size_of(comm), NULL, nodes, owners));
+        OK(AMGX_matrix_upload_all_global(s.A, nodes, n, nnz, width, height, offsets, global, values, diagonal, 2, 2,
+                                         owners));
     }
     OK(AMGX_vector_upload(s.b, n, width, b));
     OK(AMGX_vector_upload(s.x, n, width, x));
-    OK(AMGX_free_system_maps_one_ring(offsets, with_maps ? local : (int *)global, values, diagonal, b, x, count, neighbors,
-                                      send_sizes, send_maps, receive_sizes, receive_maps));
+    OK(AMGX_free_system_maps_one_ring(offsets, with_maps ? local : (int *)global, values, diagonal, b, x, count,
+                                      neighbors, send_sizes, send_maps, receive_sizes, receive_maps));
 }
 
 static void check_file(Session s, const char *file, double expected) {

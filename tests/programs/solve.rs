@@ -48,7 +48,8 @@ fn write_system(folder: &Path) -> (String, Vec<f64>) {
     (1..size).for_each(|k| writeln!(a, "{} {} -1", row(k) + 1, row(k - 1) + 1).unwrap());
     let [first, last] = [0, size - 1].map(|k| row(k) + 1);
     let b = format!(
-        "%%MatrixMarket matrix coordinate real general\n{size} 2 4\n{first} 1 -1\n{last} 1 {size}\n{first} 2 1\n{last} 2 1"
+        "%%MatrixMarket matrix coordinate real general\n{size} 2 4\n\
+         {first} 1 -1\n{last} 1 {size}\n{first} 2 1\n{last} 2 1"
     );
     let mut x = vec![1.0; 2 * size];
     (0..size).for_each(|k| x[row(k)] = k as f64);

@@ -70,7 +70,8 @@ fn ensure_closed(curl: &Matrix, sides: &Matrix, tangents: &[Vec<f64>]) -> Result
         for (face, gap) in curl.times(tangents)?.into_iter().enumerate() {
             ensure_input!(
                 gap.abs() <= 1e-6 * perimeters[face],
-                "the curl of a gradient is not zero in row {}; give both matrices the same numbers and directions of edges",
+                "the curl of a gradient is not zero in row {}; give both matrices the same \
+                 numbers and directions of edges",
                 curl.row_name(face)
             );
         }

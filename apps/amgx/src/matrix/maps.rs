@@ -33,7 +33,8 @@ impl Maps {
             ensure_input!(
                 sent.iter().all(|&row| (row as usize) < own)
                     && received.iter().all(|&column| i64::from(column) >= own as i64),
-                "on rank {rank}, the send map for rank {to} must hold rows below {own}, and the receive map columns from there"
+                "on rank {rank}, the send map for rank {to} must hold rows below {own}, \
+                 and the receive map columns from there"
             );
             outgoing.push((to, Vec::from_iter(sent.iter().map(|&row| rows.owned().start + row as u64))));
         }

@@ -29,6 +29,7 @@ pub(super) fn solve_stats(Record { iterations, history, report, .. }: &Record) -
 pub(super) fn timings(setup: f64, solve: f64, iterations: usize) -> String {
     let (total, each) = (setup + solve, solve / iterations.max(1) as f64);
     format!(
-        "Total Time: {total:.6}\n    setup: {setup:.6} s\n    solve: {solve:.6} s\n    solve(per iteration): {each:.6} s"
+        "Total Time: {total:.6}\n    setup: {setup:.6} s\n    solve: {solve:.6} s\n    \
+         solve(per iteration): {each:.6} s"
     )
 }
