@@ -96,7 +96,8 @@ fn ams_and_ads_converge_from_incidence_and_coordinates() {
 #[test]
 fn memory_stays_flat_and_valgrind_finds_nothing() {
     let site = Site::with("tests/amgx/rounds.c");
-    site.succeed("./program 1000 9");
+    // glibc counts what its threads' caches hold as in use, and they fill slowly.
+    site.succeed("GLIBC_TUNABLES=glibc.malloc.tcache_count=0 ./program 1000 9");
     site.succeed("HALOGRID_DEVICE=cpu valgrind --quiet --error-exitcode=1 --leak-check=full ./program 2 9");
 }
 

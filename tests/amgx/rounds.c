@@ -43,7 +43,7 @@ int main(int argc, char **argv) {
         if (round == rounds / 10) host = host_bytes(), device = device_bytes();
     }
     printf("host %.0f to %.0f bytes, device %.0f to %.0f\n", host, host_bytes(), device, device_bytes());
-    CHECK(host_bytes() < host + 1e5 && device_bytes() <= device);
+    CHECK(host_bytes() < host + 2e4 && device_bytes() <= device);
     end(s), free_rows(a);
     return 0;
 }
