@@ -94,7 +94,7 @@ static void check_generated(Session s) {
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     comm = MPI_COMM_WORLD;
-    Session s = begin("solver=FGMRES, max_iters=1000, " TIGHT, &comm, AMGX_mode_dDDI);
+    Session s = begin("solver=FGMRES, max_iters=100, " TIGHT, &comm, AMGX_mode_dDDI);
     for (int k = 1; k + 1 < argc; k += 2) check_file(s, argv[k], atof(argv[k + 1]));
     check_generated(s);
     end(s);

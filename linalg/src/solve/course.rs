@@ -12,6 +12,8 @@ use crate::krylov::{Ending, Patience, Vector, Watch};
 
 /// A stall is laid to round-off only if the residual has fallen by this much before it.
 const PROGRESS: f64 = 1e-3;
+/// However few iterations are allowed, a method has this many to halve its residual.
+const LEAST_PATIENCE: usize = 20;
 
 /// Compares residuals with the tolerance.
 struct Judge {
@@ -150,7 +152,14 @@ impl<B: Backend> Setup<B> {
     fn run_stage(&mut self, Course { b, x, judge, watch, residual }: &mut Course<B>) -> Result<Option<Miss>> {
         let is_last = !self.has_plans();
         let stage = self.stage.as_mut().expect("a solve begins with a stage, and ends when there is none");
-        let patience = if is_last && judge.stop.max_iterations.is_some() { Patience::ENDLESS } else { stage.patience };
+        let patience = match judge.stop.max_iterations {
+            None => stage.patience,
+            Some(_) if is_last => Patience::ENDLESS,
+            // A method that stagnates must leave some of the iterations to the next.
+            Some(limit) => {
+                Patience { iterations: stage.patience.iterations.min(LEAST_PATIENCE.max(limit / 4)), ..stage.patience }
+            }
+        };
         // The true residual when the recurrence last met its goal.
         let mut met = f64::INFINITY;
         while !judge.is_met(*residual) {
