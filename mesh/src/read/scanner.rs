@@ -97,9 +97,10 @@ impl<'a> Scanner<'a> {
 
     /// The rest of the line without blanks at its ends, unless the file has ended.
     pub(super) fn line(&mut self) -> Option<&'a [u8]> {
-        let (rest, start) = (self.rest(), self.position);
-        self.end_line();
-        (!rest.is_empty()).then(|| rest[..self.position - start].trim_ascii())
+        let line = self.take_while(|byte| !ends_line(byte));
+        let end = if self.rest().starts_with(b"\r\n") { 2 } else { self.rest().len().min(1) };
+        self.position += end;
+        (line.len() + end > 0).then(|| line.trim_ascii())
     }
 
     /// Takes the next word if it is `keyword`, in any letter case.

@@ -82,7 +82,7 @@ pub(super) fn read_legacy(scanner: &mut Scanner, draft: &mut Draft, dimension: u
 /// `axes` has a bit for each axis along which the element was halved.
 fn skip_children(scanner: &mut Scanner, draft: &mut Draft, axes: u8, dimension: usize) {
     draft.traits.is_anisotropic |= dimension == 3 && axes != 0b111;
-    scanner.end_line();
+    scanner.line();
 }
 
 /// Each vertex with its parents, if the section is there.

@@ -125,7 +125,7 @@ impl Reader<'_, '_> {
             (0..count).map(|_| self.scanner.number("a number")).collect::<Result<_>>()?
         };
         if self.scanner.accept("METADATA") {
-            self.scanner.end_line();
+            self.scanner.line();
             while self.scanner.line().is_some_and(|line| !line.is_empty()) {}
         }
         Ok(values)

@@ -111,8 +111,10 @@ impl<'a> Document<'a> {
                         (b"CellData", name) if is_tags(name) => |arrays| &mut arrays.tags,
                         _ => continue,
                     };
-                    // One array of each kind counts, so that a file cannot have its data decoded over and over.
-                    document.arrays.retain(|array| !std::ptr::fn_addr_eq(array.target, target));
+                    // Five arrays make a piece, and a few more may hold tags.
+                    if document.arrays.len() == 16 {
+                        return Err(scanner.error_at(byte, "the grid repeats its arrays; save it as one piece"));
+                    }
                     document.arrays.push(DataArray { byte, target, attributes, text: Vec::new() });
                     is_in_array = true;
                 }
