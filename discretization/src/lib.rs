@@ -14,10 +14,11 @@ mod form;
 mod formula;
 mod geometry;
 mod nest;
-mod quadrature;
 mod space;
 mod system;
 mod transfer;
+
+use halogrid_mesh::quadrature;
 
 pub use coefficient::Coefficient;
 pub use derivative::Derivative;

@@ -1,3 +1,0 @@
-//! Quadrature on the reference cells, which the mesh needs too.
-
-pub(crate) use halogrid_mesh::quadrature::*;
