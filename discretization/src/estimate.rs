@@ -10,7 +10,7 @@ use halogrid_mesh::{Mesh, Shape};
 use rayon::prelude::*;
 
 use crate::coefficient::{Data, Expected};
-use crate::element::{Basis, Element, Family, MAX_ORDER, Operator};
+use crate::element::{Basis, Element, Family, Operator};
 use crate::geometry::{CellMap, Point, Vector, determinant};
 use crate::space::{combine, in_order, runs, shapes};
 use crate::{Coefficient, Field, Space};
@@ -85,14 +85,16 @@ impl Field {
         })
     }
 
-    /// The flux, with each unknown the mean of what the cells around it give. The space holds each
-    /// cell's own flux if that is affine, so only the jumps change it.
+    /// The flux, with each unknown the mean of what the cells around it give.
+    ///
+    /// At odd orders the space holds each cell's own flux, so only the jumps count. At even orders the
+    /// jumps on quadrilaterals and hexahedra are much smaller than the error, so it takes one that does not.
     fn recovered_flux(&self, operator: Operator, a: &Data) -> Result<Field> {
         let (space, mesh) = (self.space(), self.space().mesh());
-        let higher = MAX_ORDER.min(space.order() + 1);
+        let even = space.order().next_multiple_of(2);
         let target = match (space.family(), mesh.dimension()) {
-            (Family::H1, 2..) => Space::hdiv(mesh, higher),
-            (Family::Hcurl, 3) => Space::hcurl(mesh, higher),
+            (Family::H1, 2..) => Space::hdiv(mesh, even),
+            (Family::Hcurl, 3) => Space::hcurl(mesh, even),
             _ => Space::h1(mesh, space.order()),
         }?;
         let mut tables = Shape::ALL.map(|_| None);

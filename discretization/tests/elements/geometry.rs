@@ -109,6 +109,23 @@ fn the_estimate_is_close_to_the_error_in_every_space() -> Result<()> {
     })
 }
 
+/// ∫ u falls short of its limit by the square of the error, so a larger one is better.
+#[test]
+fn adaptive_refinement_beats_uniform_refinement_at_the_fichera_corner() -> Result<()> {
+    on_ranks(2, |comm| {
+        let solution = |mesh: &Mesh| {
+            solve(&Form::new(&Space::h1(mesh, 2)?).grad_grad(1.0).source(1.0).essential(Boundary::All, 0.0).assemble()?)
+        };
+        let mut u = solution(&read(comm, "fichera.mesh")?.refined(1)?)?;
+        while u.space().unknowns() < 12_000 {
+            u = solution(&u.estimate(1.0)?.refined(0.5)?)?;
+        }
+        // Uniform refinement has this with 31,841 unknowns.
+        assert!(u.integral()? > 0.397_397_7 && u.space().unknowns() < 31_841, "{} in {:?}", u.integral()?, u.space());
+        Ok(())
+    })
+}
+
 #[test]
 fn marking_finds_a_peak() -> Result<()> {
     on_ranks(3, |comm| {

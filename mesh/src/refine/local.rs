@@ -6,11 +6,11 @@ use halogrid_comm::{Comm, Result, ensure_input};
 
 use super::template::{self, Template};
 use crate::Mesh;
-use crate::connect::sorted_key;
+use crate::connect::{Uses, sorted_key};
 use crate::curve::Frame;
 use crate::distribute::distribute;
 use crate::draft::{BYTES_PER_CELL, Draft, Element, MAX_CELLS};
-use crate::hanging::Midpoints;
+use crate::hanging::{self, Midpoints};
 use crate::mesh::Origin;
 
 impl Mesh {
@@ -20,7 +20,8 @@ impl Mesh {
         self.refined_at(&Vec::from_iter((0..self.cells().layout().owned_len()).map(centre).map(is_chosen)))
     }
 
-    /// The mesh with the marked cells refined once. Each rank marks the cells that it owns.
+    /// The mesh with the marked cells refined once, and the larger ones on which they hang. Each rank
+    /// marks the cells that it owns.
     ///
     /// Rank 0 makes the whole new mesh, and METIS splits it. It counts as unrefined.
     pub fn refined_at(&self, marks: &[bool]) -> Result<Self> {
@@ -52,6 +53,7 @@ impl Mesh {
                 }
                 let mut marks = vec![false; draft.cells.list.len()];
                 marked.into_iter().for_each(|cell| marks[cell] = true);
+                draft.mark_masters(&mut marks);
                 draft.refine(&marks);
                 draft.ensure_resolved()?;
                 draft.connect(root)
@@ -73,6 +75,21 @@ impl Mesh {
 }
 
 impl Draft {
+    /// Marks the cells on which marked ones hang, so that the steps in size do not grow.
+    fn mark_masters(&self, marks: &mut [bool]) {
+        let cells = &self.cells.list;
+        let hanging = hanging::find(cells, &Uses::new(cells, self.dimension() - 1), &self.midpoints);
+        let mut waiting = Vec::from_iter((0..marks.len() as u32).filter(|&cell| marks[cell as usize]));
+        while let Some(cell) = waiting.pop() {
+            let own = hanging[hanging.partition_point(|facet| facet.cell < cell)..].iter();
+            for facet in own.take_while(|facet| facet.cell == cell) {
+                if !std::mem::replace(&mut marks[facet.master as usize], true) {
+                    waiting.push(facet.master);
+                }
+            }
+        }
+    }
+
     /// Replaces each marked cell by its children. Returns where each cell, or its first child, now is.
     fn refine(&mut self, marks: &[bool]) -> Vec<usize> {
         let listed = std::mem::take(&mut self.facets.list).into_iter();
