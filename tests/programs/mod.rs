@@ -6,6 +6,7 @@ mod common;
 mod ex4p;
 mod inputs;
 mod poisson3d;
+mod post;
 mod run;
 mod solve;
 mod usage;

@@ -104,6 +104,46 @@ impl StoredMesh {
         self.nodes_of(cell).iter().map(|&node| self.points[node])
     }
 
+    /// The image of a reference point in a cell, and its derivatives along the reference axes.
+    pub fn map(&self, cell: usize, at: Point) -> (Point, [Point; 3]) {
+        let element = Element::get(Family::H1, self.shapes[cell], self.order);
+        let [weights, slopes] =
+            [Operator::Value, Operator::Derivative].map(|operator| element.basis_at(operator, &[at.into()]));
+        let terms = || self.points_of(cell).map(Vector::from);
+        let point: Vector = terms().zip(weights.functions()).map(|(x, weight)| x * weight[0]).sum();
+        let jacobian: Jacobian =
+            terms().zip(slopes.functions()).map(|(x, slope)| x * slopes.read(slope, 1, 0).transpose()).sum();
+        (point.into(), jacobian.into())
+    }
+
+    /// For each cell, whether its map differs from the (multi)linear one between its vertices.
+    pub fn curved(&self) -> Vec<bool> {
+        let mut places = BTreeMap::new();
+        let is_curved = |(cell, &shape): (usize, &Shape)| {
+            let places = places.entry(shape).or_insert_with(|| &Element::get(Family::H1, shape, self.order).samples);
+            let mut corners = [[0.0; 3]; 8];
+            corners.iter_mut().zip(self.points_of(cell)).for_each(|(corner, point)| *corner = point);
+            let (origin, end) = (Vector::from(corners[0]), Vector::from(corners[1]));
+            let round_off = 1e-10 * (end - origin).norm() + 1e-14 * origin.norm();
+            self.points_of(cell).zip(*places).skip(shape.vertices().len()).any(|(point, place)| {
+                (Vector::from(shape.map(&corners, place.point.into()).0) - Vector::from(point)).norm() > round_off
+            })
+        };
+        self.shapes.iter().enumerate().map(is_curved).collect()
+    }
+
+    /// Gives `visit` the shape and the points of each piece, in the order of the file.
+    pub fn for_each_piece(&self, mut visit: impl FnMut(Shape, &[usize])) {
+        let (mut by_shape, mut corners) = (BTreeMap::new(), Vec::new());
+        for (cell, &shape) in self.shapes.iter().enumerate() {
+            for piece in by_shape.entry(shape).or_insert_with(|| pieces(shape, self.order)).iter() {
+                corners.clear();
+                corners.extend(piece.nodes.iter().map(|&node| self.nodes_of(cell)[usize::from(node)]));
+                visit(piece.shape, &corners);
+            }
+        }
+    }
+
     fn nodes_of(&self, cell: usize) -> &[usize] {
         &self.nodes[self.starts[cell][0]..self.starts[cell + 1][0]]
     }
@@ -155,7 +195,8 @@ impl<'a> Sampler<'a> {
                 let centres = Vec::from_iter(pieces(shape, mesh.order).iter().map(|piece| Vector::from(piece.centre)));
                 let nearest = |at: &Vector| {
                     let distances = centres.iter().map(|centre| (centre - at).norm()).enumerate();
-                    distances.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(piece, _)| piece)
+                    // Round-off must not decide between two that are equally near.
+                    distances.reduce(|a, b| if b.1 < a.1 - 1e-9 { b } else { a }).map_or(0, |(piece, _)| piece)
                 };
                 sampler.pieces = points.iter().map(nearest).collect();
             }

@@ -24,6 +24,7 @@ pub use drawing::Drawing;
 pub use read::{ResultFile, Step};
 pub use series::Series;
 pub use table::Table;
+pub use xdmf::xml_text;
 
 /// A mesh or a grid, with fields to be written beside it.
 #[must_use = "nothing is written until `write` is called"]

@@ -46,16 +46,18 @@ impl Table {
         format!("{}.csv", self.name)
     }
 
-    /// The whole table as CSV. An apostrophe keeps a spreadsheet from taking a name for a formula.
+    /// The whole table as CSV.
     pub fn csv(&self) -> String {
-        let cell = |name: &String| {
-            let guard = if name.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
-            match name.contains([',', ';', '"', '\n', '\r']) {
-                true => format!("\"{guard}{}\"", name.replace('"', "\"\"")),
-                false => format!("{guard}{name}"),
-            }
-        };
-        Vec::from_iter(self.columns.iter().map(cell)).join(",") + "\n" + &self.csv_rows()
+        Vec::from_iter(self.columns.iter().map(|name| Self::csv_text(name))).join(",") + "\n" + &self.csv_rows()
+    }
+
+    /// A name as an entry of CSV. An apostrophe keeps a spreadsheet from taking it for a formula.
+    pub fn csv_text(name: &str) -> String {
+        let guard = if name.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
+        match name.contains([',', ';', '"', '\n', '\r']) {
+            true => format!("\"{guard}{}\"", name.replace('"', "\"\"")),
+            false => format!("{guard}{name}"),
+        }
     }
 
     pub(super) fn csv_rows(&self) -> String {

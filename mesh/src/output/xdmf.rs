@@ -7,7 +7,8 @@ use super::array::Array;
 use super::contents::{Contents, Geometry};
 use super::drawing::xdmf_type;
 
-fn escape(text: &str) -> String {
+/// `text` as it is written in XML.
+pub fn xml_text(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
@@ -32,7 +33,7 @@ fn element(tag: &str, attributes: &str, array: &Array, [mesh, fields]: [&str; 2]
 "#,
         array.number.size(),
         join(array.dimensions()),
-        escape(&format!("{folder}{file}:/{}", array.path))
+        xml_text(&format!("{folder}{file}:/{}", array.path))
     )
 }
 
@@ -61,7 +62,7 @@ pub(super) fn grid(contents: &Contents, files: [&str; 2], time: Option<f64>) -> 
     for (name, centre, array) in &contents.attributes {
         let kind = if array.width == 1 { "Scalar" } else { "Vector" };
         let centre = if *centre == Centre::Point { "Node" } else { "Cell" };
-        let attributes = format!(r#"Name="{}" AttributeType="{kind}" Center="{centre}""#, escape(name));
+        let attributes = format!(r#"Name="{}" AttributeType="{kind}" Center="{centre}""#, xml_text(name));
         body += &element("Attribute", &attributes, array, files);
     }
     let time = time.map_or(String::new(), |time| format!("      <Time Value=\"{time:?}\"/>\n"));

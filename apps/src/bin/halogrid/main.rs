@@ -1,6 +1,7 @@
 //! Tools around the solvers.
 
 mod bench;
+mod post;
 mod run;
 mod solve;
 
@@ -8,7 +9,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
-use halogrid::{Comm, Result};
+use halogrid::{Comm, Launch, Result};
 use halogrid_apps::console::say;
 use halogrid_apps::{Ranks, ReportFile, positive, read_mesh};
 
@@ -20,6 +21,8 @@ enum Command {
     Mesh(MeshOptions),
     /// Runs the simulation that a case file describes
     Run(run::Options),
+    /// Tells, compares, exports and draws what a result holds
+    Post(post::Options),
     /// Solves a linear system from Matrix Market files
     Solve(solve::Options),
     /// Times the solvers on the cases on which hypre and AMGX were timed, and checks the answers
@@ -54,12 +57,14 @@ fn main() -> ExitCode {
         |command| match command {
             Command::Mesh(options) => options.ranks.launch(),
             Command::Run(options) => options.solving.ranks.launch(),
+            Command::Post(_) => Launch::new(),
             Command::Solve(options) => options.solving.ranks.launch(),
             Command::Bench(options) => options.launch(),
         },
         |comm, command| match command {
             Command::Mesh(options) => describe_mesh(comm, options),
             Command::Run(options) => run::run(comm, options),
+            Command::Post(options) => post::run(comm, options),
             Command::Solve(options) => solve::run(comm, options),
             Command::Bench(options) => bench::run(comm, options),
         },

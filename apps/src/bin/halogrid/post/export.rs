@@ -1,0 +1,154 @@
+//! A result as viewers draw it, in VTK's XML format or as CSV.
+
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use base64::engine::general_purpose::STANDARD;
+use base64::write::EncoderWriter;
+use bytemuck::{Pod, cast_slice};
+use halogrid::{Point, Result, Shape, replace_file};
+use halogrid_mesh::xml_text;
+
+use super::AXES;
+use super::field::Field;
+use super::grid::Grid;
+use super::sheet::{Row, write_csv};
+use super::snapshot::{Domain, Snapshot};
+
+/// The pieces of the cells, as VTK lists them.
+#[derive(Default)]
+struct Pieces {
+    corners: Vec<u64>,
+    /// Where the corners of each end.
+    ends: Vec<u64>,
+    types: Vec<u8>,
+}
+
+impl Pieces {
+    fn of(snapshot: &Snapshot) -> Self {
+        let mut pieces = Self::default();
+        match &snapshot.domain {
+            Domain::Mesh(mesh) => mesh.for_each_piece(|shape, corners| pieces.push(vtk_type(shape), corners)),
+            Domain::Grid(grid) => pieces.push_boxes(grid),
+        }
+        pieces
+    }
+
+    fn push(&mut self, vtk_type: u8, corners: &[usize]) {
+        self.corners.extend(corners.iter().map(|&corner| corner as u64));
+        self.ends.push(self.corners.len() as u64);
+        self.types.push(vtk_type);
+    }
+
+    /// Voxels, or pixels, lines or a vertex if there is only one point along some axes.
+    fn push_boxes(&mut self, grid: &Grid) {
+        let axes = Vec::from_iter((0..3).filter(|&axis| grid.shape[axis] > 1));
+        for first in (0..grid.len()).filter(|&k| axes.iter().all(|&axis| grid.indices(k)[axis] + 1 < grid.shape[axis]))
+        {
+            let mut corners = vec![first];
+            for &axis in &axes {
+                corners.extend(corners.clone().iter().map(|corner| corner + grid.strides()[axis]));
+            }
+            self.push([1, 3, 8, 11][axes.len()], &corners);
+        }
+    }
+}
+
+fn vtk_type(shape: Shape) -> u8 {
+    match (shape.dimension(), shape.vertices().len()) {
+        (1, _) => 3,
+        (2, 3) => 5,
+        (2, _) => 9,
+        (_, 4) => 10,
+        (_, 5) => 14,
+        (_, 6) => 13,
+        _ => 12,
+    }
+}
+
+fn points(snapshot: &Snapshot) -> Result<Vec<Point>> {
+    match &snapshot.domain {
+        Domain::Mesh(_) => Ok(snapshot.file.read::<f64>("mesh/points")?.as_chunks().0.into()),
+        Domain::Grid(grid) => Ok((0..grid.len()).map(|point| grid.point(point)).collect()),
+    }
+}
+
+fn with_values<'a>(fields: Vec<Field<'a>>) -> Result<Vec<(Vec<f64>, Field<'a>)>> {
+    fields.into_iter().map(|field| Ok((field.drawn()?, field))).collect()
+}
+
+pub(super) fn vtu(snapshot: &Snapshot, names: &[String], path: &Path) -> Result<()> {
+    let (fields, points, pieces) = (with_values(snapshot.fields(names)?)?, points(snapshot)?, Pieces::of(snapshot));
+    let (is_on_mesh, named) = (matches!(snapshot.domain, Domain::Mesh(_)), snapshot.materials()?);
+    let mut marks = vec![("rank", snapshot.file.read::<i32>("mesh/rank")?)];
+    if is_on_mesh {
+        marks.push(("material", snapshot.file.read("mesh/material")?));
+    }
+    replace_file(path, |file| {
+        let (out, order) = (&mut BufWriter::new(file), if cfg!(target_endian = "big") { "Big" } else { "Little" });
+        writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
+        writeln!(
+            out,
+            r#"<VTKFile type="UnstructuredGrid" version="1.0" byte_order="{order}Endian" header_type="UInt64">"#
+        )?;
+        writeln!(out, "<UnstructuredGrid>\n<FieldData>")?;
+        snapshot.time.map_or(Ok(()), |time| array(out, "TimeValue", "Float64", 1, &[time]))?;
+        for tags in named.chunk_by(|a, b| a.0 == b.0) {
+            array(out, &format!("material {}", tags[0].0), "Int32", 1, &Vec::from_iter(tags.iter().map(|tag| tag.1)))?;
+        }
+        writeln!(out, "</FieldData>")?;
+        writeln!(out, r#"<Piece NumberOfPoints="{}" NumberOfCells="{}">"#, points.len(), pieces.types.len())?;
+        for (tag, is_at_points) in [("PointData", true), ("CellData", false)] {
+            writeln!(out, "<{tag}>")?;
+            for (values, field) in fields.iter().filter(|(_, field)| field.is_at_points == is_at_points) {
+                array(out, &field.name, "Float64", field.components, values)?;
+            }
+            if is_at_points != is_on_mesh {
+                marks.iter().try_for_each(|(name, values)| array(out, name, "Int32", 1, values))?;
+            }
+            writeln!(out, "</{tag}>")?;
+        }
+        writeln!(out, "<Points>")?;
+        array(out, "points", "Float64", 3, points.as_flattened())?;
+        writeln!(out, "</Points>\n<Cells>")?;
+        array(out, "connectivity", "Int64", 1, &pieces.corners)?;
+        array(out, "offsets", "Int64", 1, &pieces.ends)?;
+        array(out, "types", "UInt8", 1, &pieces.types)?;
+        writeln!(out, "</Cells>\n</Piece>\n</UnstructuredGrid>\n</VTKFile>")?;
+        out.flush()
+    })
+}
+
+/// The count of the bytes and then the bytes, in Base64.
+fn array<T: Pod>(out: &mut impl Write, name: &str, kind: &str, width: usize, values: &[T]) -> io::Result<()> {
+    let (name, rows) = (xml_text(&name.replace(char::is_control, " ")), values.len() / width);
+    let shape = format!(r#"NumberOfComponents="{width}" NumberOfTuples="{rows}""#);
+    writeln!(out, r#"<DataArray type="{kind}" Name="{name}" {shape} format="binary">"#)?;
+    let mut encoder = EncoderWriter::new(out, &STANDARD);
+    encoder.write_all(&(size_of_val(values) as u64).to_ne_bytes())?;
+    encoder.write_all(cast_slice(values))?;
+    writeln!(encoder.finish()?, "\n</DataArray>")
+}
+
+/// A row for each point or for each piece, whichever the first field has its values at.
+pub(super) fn csv(snapshot: &Snapshot, names: &[String], path: &Path) -> Result<()> {
+    let fields = snapshot.fields(names)?;
+    let is_at_points = fields.first().is_none_or(|field| field.is_at_points);
+    let (fields, others): (Vec<_>, _) = fields.into_iter().partition(|field| field.is_at_points == is_at_points);
+    for Field { name, .. } in others {
+        tracing::warn!("`{name}` is left out, as its values lie at other points; export it alone, with --field");
+    }
+    let (fields, mut places) = (with_values(fields)?, points(snapshot)?);
+    if let (false, Domain::Mesh(mesh)) = (is_at_points, &snapshot.domain) {
+        let points = std::mem::take(&mut places);
+        mesh.for_each_piece(|_, corners| {
+            places.push([0, 1, 2].map(|c| corners.iter().map(|&k| points[k][c]).sum::<f64>() / corners.len() as f64));
+        });
+    }
+    let columns = AXES.map(String::from).into_iter().chain(fields.iter().flat_map(|(_, field)| field.columns()));
+    let rows = places.iter().enumerate().map(|(row, place)| {
+        let values = fields.iter().flat_map(|(values, field)| &values[row * field.components..][..field.components]);
+        Row::of(place.iter().chain(values).copied())
+    });
+    write_csv(path, &Vec::from_iter(columns), rows)
+}

@@ -1,0 +1,205 @@
+//! A field of a result, at given points or at those of a quadrature rule.
+
+use std::collections::BTreeMap;
+
+use halogrid::{Point, Result, Shape};
+use halogrid_comm::ensure_input;
+use halogrid_discretization::{Sampler, StoredField, StoredMesh};
+use rayon::prelude::*;
+
+use super::AXES;
+use super::grid::Grid;
+use super::locate::{Bounds, Locator, SLACK};
+use super::snapshot::{Domain, Snapshot};
+
+/// About how many points a thread takes at a time.
+const BATCH: usize = 1024;
+
+/// A field, or one component of it. A scalar is the first entry of a value, and the others are 0.
+pub(super) struct Field<'a> {
+    pub(super) name: String,
+    /// 1 or 3.
+    pub(super) components: usize,
+    /// Whether viewers show it at the points, or else at the centres of the pieces.
+    pub(super) is_at_points: bool,
+    snapshot: &'a Snapshot<'a>,
+    dataset: String,
+    component: Option<usize>,
+    source: Source<'a>,
+}
+
+enum Source<'a> {
+    Mesh(&'a StoredMesh, StoredField),
+    Grid(&'a Grid, Vec<f64>),
+}
+
+/// What there is at a point.
+#[derive(Clone, Copy)]
+pub(super) struct Reading {
+    pub(super) value: Point,
+    pub(super) material: i32,
+}
+
+/// A point of a quadrature rule.
+pub(super) struct Node {
+    pub(super) point: Point,
+    pub(super) weight: f64,
+    pub(super) reading: Reading,
+}
+
+impl<'a> Field<'a> {
+    pub(super) fn read(snapshot: &'a Snapshot<'a>, name: &str, component: Option<usize>) -> Result<Self> {
+        let (file, at_points) = (&snapshot.file, snapshot.file.find("point_fields", name));
+        let (is_at_points, dataset) = (at_points.is_some(), at_points.or_else(|| file.find("cell_fields", name)));
+        let dataset = dataset.ok_or_else(|| file.damaged(name, "it is missing"))?;
+        let (components, source) = match &snapshot.domain {
+            Domain::Mesh(mesh) => mesh.field(file, name).map(|field| (field.components, Source::Mesh(mesh, field)))?,
+            Domain::Grid(grid) => {
+                let values = file.read(&dataset)?;
+                let components = [1, 3].into_iter().find(|components| components * grid.len() == values.len());
+                let components = components.ok_or_else(|| file.damaged(&dataset, "it does not fit the grid"))?;
+                (components, Source::Grid(grid, values))
+            }
+        };
+        ensure_input!(components > 1 || component.is_none(), "`{name}` has no components; give --field its name alone");
+        let (name, components) = component.map_or((name.into(), components), |c| (format!("{name}.{}", AXES[c]), 1));
+        Ok(Self { name, components, is_at_points, snapshot, dataset, component, source })
+    }
+
+    /// The name of each component.
+    pub(super) fn columns(&self) -> Vec<String> {
+        match self.components {
+            1 => vec![self.name.clone()],
+            _ => AXES.map(|axis| format!("{}.{axis}", self.name)).into(),
+        }
+    }
+
+    /// A scalar itself, or the length of a vector.
+    pub(super) fn scalar(&self, value: &[f64]) -> f64 {
+        if self.components == 1 { value[0] } else { value.iter().map(|x| x * x).sum::<f64>().sqrt() }
+    }
+
+    /// The name of [`Field::scalar`].
+    pub(super) fn scalar_name(&self) -> String {
+        if self.components == 1 { self.name.clone() } else { format!("|{}|", self.name) }
+    }
+
+    /// The components that viewers show, for each point or piece.
+    pub(super) fn drawn(&self) -> Result<Vec<f64>> {
+        let (file, values) = (&self.snapshot.file, self.snapshot.file.read(&self.dataset)?);
+        let rows = match self.source {
+            Source::Mesh(..) if self.is_at_points => file.dimensions("mesh/points")?.iter().product::<usize>() / 3,
+            Source::Mesh(..) => file.dimensions("mesh/material")?.iter().product(),
+            Source::Grid(grid, _) => grid.len(),
+        };
+        let values = match self.component {
+            Some(component) => values.into_iter().skip(component).step_by(3).collect(),
+            None => values,
+        };
+        let fits = values.len() == rows * self.components;
+        fits.then_some(values).ok_or_else(|| file.damaged(&self.dataset, "it does not fit the mesh"))
+    }
+
+    /// The degree of its polynomials on a mesh, or 1.
+    pub(super) fn order(&self) -> usize {
+        if let Source::Mesh(mesh, _) = self.source { mesh.order() } else { 1 }
+    }
+
+    /// The field at each point, or `None` outside the domain.
+    pub(super) fn at(&self, points: &[Point]) -> Vec<Option<Reading>> {
+        let probe = self.probe(&Bounds::around(points.iter().copied()));
+        points.par_chunks(BATCH).flat_map_iter(&*probe).collect()
+    }
+
+    /// [`Field::at`] for batches of points in `region`.
+    pub(super) fn probe(&self, region: &Bounds) -> Box<Probe<'_>> {
+        match &self.source {
+            Source::Grid(grid, values) => Box::new(move |points| {
+                points.iter().map(|point| grid.around(point).map(|terms| self.on_grid(grid, values, &terms))).collect()
+            }),
+            Source::Mesh(mesh, field) => {
+                let locator = Locator::new(mesh, region);
+                Box::new(move |points| {
+                    let mut by_shape = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+                    for (index, &point) in points.iter().enumerate() {
+                        if let Some((cell, at)) = locator.find(point) {
+                            by_shape.entry(mesh.shapes()[cell]).or_default().extend([((index, cell), at)]);
+                        }
+                    }
+                    let mut readings = vec![None; points.len()];
+                    for (shape, (hits, places)) in by_shape {
+                        let sampler = Sampler::new(mesh, field, shape, &places);
+                        for (q, (index, cell)) in hits.into_iter().enumerate() {
+                            readings[index] = Some(self.reading(sampler.at(cell, q).value, mesh.material(cell)));
+                        }
+                    }
+                    readings
+                })
+            }
+        }
+    }
+
+    /// Gives `visit` the nodes of a rule for products of fields of `order`, in batches that do not
+    /// depend on the threads. `with_rim` adds evenly spaced nodes of no weight, which reach the
+    /// faces of the cells. A point of a grid stands for the box around it.
+    pub(super) fn integrate<T: Send>(
+        &self,
+        order: usize,
+        with_rim: bool,
+        visit: impl Fn(&[Node]) -> T + Sync,
+    ) -> Vec<T> {
+        let batches = |count: usize, size: usize| {
+            (0..count).into_par_iter().step_by(size).map(move |start| start..count.min(start + size))
+        };
+        match &self.source {
+            Source::Grid(grid, values) => {
+                let weight = grid.spacing.iter().product();
+                let node = |k| Node { point: grid.point(k), weight, reading: self.on_grid(grid, values, &[(k, 1.0)]) };
+                batches(grid.len(), BATCH).map(|points| visit(&Vec::from_iter(points.map(node)))).collect()
+            }
+            Source::Mesh(mesh, field) => {
+                let mut results = Vec::new();
+                for shape in Shape::ALL.into_iter().filter(|shape| mesh.shapes().contains(shape)) {
+                    let (places, weights) = rule(shape, order, with_rim);
+                    let sampler = Sampler::new(mesh, field, shape, &places);
+                    let node = |cell, q| {
+                        let sample = sampler.at(cell, q);
+                        let weight = weights.get(q).map_or(0.0, |weight: &f64| weight * sample.volume.abs());
+                        Node { point: sample.point, weight, reading: self.reading(sample.value, mesh.material(cell)) }
+                    };
+                    results.par_extend(batches(mesh.shapes().len(), BATCH.div_ceil(places.len())).map(|cells| {
+                        let cells = cells.filter(|&cell| mesh.shapes()[cell] == shape);
+                        visit(&Vec::from_iter(cells.flat_map(|cell| (0..places.len()).map(move |q| node(cell, q)))))
+                    }));
+                }
+                results
+            }
+        }
+    }
+
+    fn on_grid(&self, grid: &Grid, values: &[f64], terms: &[(usize, f64)]) -> Reading {
+        let width = values.len() / grid.len();
+        let sum = |c: usize| terms.iter().map(|(point, weight)| values[point * width + c] * weight).sum();
+        self.reading(std::array::from_fn(|c| if c < width { sum(c) } else { 0.0 }), 0)
+    }
+
+    fn reading(&self, value: Point, material: i32) -> Reading {
+        Reading { value: self.component.map_or(value, |c| [value[c], 0.0, 0.0]), material }
+    }
+}
+
+pub(super) type Probe<'a> = dyn Fn(&[Point]) -> Vec<Option<Reading>> + Sync + 'a;
+
+/// Points of a reference cell, and the weights of the first of them.
+fn rule(shape: Shape, order: usize, with_rim: bool) -> (Vec<Point>, Vec<f64>) {
+    // The volume of a multilinear cell adds two to the degree.
+    let is_affine = order == 1 && shape.vertices().len() == shape.dimension() + 1;
+    let (mut places, weights) = StoredMesh::rule(shape, 2 * order + if is_affine { 0 } else { 2 });
+    if with_rim {
+        let place =
+            |code: usize| [0, 1, 2].map(|axis| (code / (order + 1).pow(axis) % (order + 1)) as f64 / order as f64);
+        places
+            .extend((0..(order + 1).pow(shape.dimension() as u32)).map(place).filter(|&at| shape.contains(at, SLACK)));
+    }
+    (places, weights)
+}

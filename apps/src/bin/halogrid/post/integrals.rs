@@ -1,0 +1,120 @@
+//! Integrals of a field by material, and of its difference from another.
+
+use std::collections::BTreeMap;
+
+use halogrid::Result;
+use halogrid_comm::ensure_input;
+
+use super::field::{Field, Node};
+use super::sheet::{Row, Sheet, shown};
+use super::snapshot::{Domain, Snapshot};
+
+/// Of a scalar u over some part of the domain.
+#[derive(Clone, Copy)]
+struct Sums {
+    volume: f64,
+    /// ∫ u
+    integral: f64,
+    /// ∫ u²
+    square: f64,
+    low: f64,
+    high: f64,
+}
+
+impl Sums {
+    const NONE: Self = Self { volume: 0.0, integral: 0.0, square: 0.0, low: f64::INFINITY, high: f64::NEG_INFINITY };
+
+    fn of(u: f64, weight: f64) -> Self {
+        Self { volume: weight, integral: weight * u, square: weight * u * u, low: u, high: u }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self {
+            volume: self.volume + other.volume,
+            integral: self.integral + other.integral,
+            square: self.square + other.square,
+            low: self.low.min(other.low),
+            high: self.high.max(other.high),
+        }
+    }
+}
+
+fn add<const N: usize>(a: [Sums; N], b: [Sums; N]) -> [Sums; N] {
+    std::array::from_fn(|k| a[k].plus(b[k]))
+}
+
+/// A row for each component in each material, and in all together. A vector has one more for its length.
+pub(super) fn by_material(snapshot: &Snapshot, names: &[String]) -> Result<Sheet> {
+    let (material, mut rows) = (snapshot.material_names()?, Vec::new());
+    for field in snapshot.fields(names)? {
+        let batches = field.integrate(field.order(), true, |nodes| {
+            let runs = nodes.chunk_by(|a, b| a.reading.material == b.reading.material);
+            Vec::from_iter(runs.map(|run| (run[0].reading.material, moments(&field, run))))
+        });
+        let mut parts = BTreeMap::new();
+        for (tag, sums) in batches.into_iter().flatten() {
+            parts.entry(tag).and_modify(|part| *part = add(*part, sums)).or_insert(sums);
+        }
+        let all = ("*".to_string(), parts.values().copied().fold([Sums::NONE; 4], add));
+        let parts = parts.into_iter().filter(|_| !matches!(snapshot.domain, Domain::Grid(_)));
+        let parts = Vec::from_iter(parts.map(|(tag, sums)| (material(tag), sums)).chain([all]));
+        let length = (field.components > 1).then(|| field.scalar_name());
+        for (column, name) in field.columns().into_iter().chain(length).enumerate() {
+            rows.extend(parts.iter().map(|(material, sums)| {
+                let Sums { volume, integral, square, low, high } = sums[column];
+                let numbers = vec![volume, integral, integral / volume, square.sqrt(), low, high];
+                Row { names: vec![name.clone(), material.clone()], numbers }
+            }));
+        }
+    }
+    let columns = ["field", "material", "volume", "integral", "mean", "l2_norm", "minimum", "maximum"];
+    Ok(Sheet { columns: columns.map(String::from).into(), rows })
+}
+
+/// The sums of the three components, and of the length.
+fn moments(field: &Field, nodes: &[Node]) -> [Sums; 4] {
+    let of = |Node { weight, reading, .. }: &Node| {
+        let [x, y, z] = reading.value;
+        [x, y, z, field.scalar(&reading.value)].map(|u| Sums::of(u, *weight))
+    };
+    nodes.iter().map(of).fold([Sums::NONE; 4], add)
+}
+
+/// A row for each field that both have, by the quadrature of the first where the second reaches.
+pub(super) fn difference(first: &Snapshot, second: &Snapshot, names: &[String]) -> Result<Sheet> {
+    let (mut shared, known) = (first.file.fields()?, second.file.fields()?);
+    shared.retain(|name| known.contains(name));
+    let names = if names.is_empty() { &shared } else { names };
+    ensure_input!(!names.is_empty(), "{first} and {second} share no field; compare results of one kind");
+    let mut rows = Vec::new();
+    for (u, v) in first.fields(names)?.iter().zip(second.fields(names)?) {
+        ensure_input!(
+            u.components == v.components,
+            "`{}` is a scalar in one result and a vector in the other; compare results of one kind",
+            u.name
+        );
+        let probe = v.probe(&first.bounds);
+        let batches = u.integrate(u.order().max(v.order()), false, |nodes| {
+            let others = probe(&Vec::from_iter(nodes.iter().map(|node| node.point)));
+            let terms = nodes.iter().zip(others).map(|(Node { weight, reading, .. }, other)| match other {
+                Some(other) => {
+                    let gap = [0, 1, 2].map(|c| reading.value[c] - other.value[c]);
+                    [Sums::of(u.scalar(&gap).abs(), *weight), Sums::of(u.scalar(&reading.value), *weight), Sums::NONE]
+                }
+                None => [Sums::NONE, Sums::NONE, Sums::of(0.0, *weight)],
+            });
+            terms.fold([Sums::NONE; 3], add)
+        });
+        let [gap, own, missed] = batches.into_iter().fold([Sums::NONE; 3], add);
+        if gap.volume == 0.0 {
+            return Err(second.outside(format!("all of {first}")));
+        }
+        if missed.volume > 0.0 {
+            let share = shown(100.0 * missed.volume / (missed.volume + gap.volume), 2);
+            tracing::warn!("{share}% of the volume of {first} lies outside {second}, and is left out");
+        }
+        let numbers = vec![gap.square.sqrt(), (gap.square / own.square).sqrt(), gap.high];
+        rows.push(Row { names: vec![u.name.clone()], numbers });
+    }
+    Ok(Sheet { columns: ["field", "l2_difference", "relative", "largest"].map(String::from).into(), rows })
+}

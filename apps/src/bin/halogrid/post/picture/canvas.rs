@@ -1,0 +1,94 @@
+//! Rectangles, lines and text, and the PNG file of them. Rows count from the top.
+
+use std::io::Write;
+use std::path::Path;
+
+use flate2::write::ZlibEncoder;
+use flate2::{Compression, Crc};
+use halogrid::{Result, replace_file};
+use nalgebra::Vector2;
+use noto_sans_mono_bitmap::{FontWeight, RasterHeight, get_raster, get_raster_width};
+
+pub(crate) type Colour = [u8; 3];
+
+pub(crate) const BLACK: Colour = [32; 3];
+const FONT: RasterHeight = RasterHeight::Size24;
+/// The width and the height of a letter.
+pub(super) const LETTER: [usize; 2] = [get_raster_width(FontWeight::Regular, FONT), FONT.val()];
+pub(super) const MARGIN: usize = 16;
+/// Text is cut off after this many letters.
+const LONGEST_TEXT: usize = 120;
+/// Half the width of a line.
+const PEN: f64 = 1.25;
+
+pub(crate) struct Canvas {
+    width: usize,
+    pixels: Vec<Colour>,
+}
+
+pub(super) fn text_width(text: &str) -> usize {
+    text.chars().count().min(LONGEST_TEXT) * LETTER[0]
+}
+
+impl Canvas {
+    /// A white one, with room for labels below what reaches to `right` and `bottom`.
+    pub(crate) fn titled(title: &str, right: usize, bottom: usize) -> Self {
+        let width = right.max(MARGIN + text_width(title)) + MARGIN;
+        let mut canvas = Self { width, pixels: vec![[255; 3]; width * (bottom + 2 * (LETTER[1] + MARGIN))] };
+        canvas.text([(width - text_width(title)) / 2, MARGIN], title);
+        canvas
+    }
+
+    pub(crate) fn fill(&mut self, [left, top]: [usize; 2], [width, height]: [usize; 2], colour: Colour) {
+        for row in top..top + height {
+            (left..left + width).for_each(|column| self.blend([column, row], colour, 1.0));
+        }
+    }
+
+    /// Letters beyond the Latin ones become question marks.
+    pub(super) fn text(&mut self, [left, top]: [usize; 2], text: &str) {
+        let raster = |letter| get_raster(letter, FontWeight::Regular, FONT);
+        for (k, letter) in text.chars().take(LONGEST_TEXT).flat_map(|c| raster(c).or(raster('?'))).enumerate() {
+            for (pixel, &ink) in letter.pixels().iter().enumerate() {
+                let at = [left + k * LETTER[0] + pixel % LETTER[0], top + pixel / LETTER[0]];
+                self.blend(at, BLACK, f64::from(ink) / 255.0);
+            }
+        }
+    }
+
+    /// With round ends, so that one of no length is a dot. `weight` scales its width.
+    pub(super) fn line(&mut self, ends: [[f64; 2]; 2], weight: f64, colour: Colour) {
+        let ([from, to], reach) = (ends.map(Vector2::from), weight * PEN + 0.5);
+        let span =
+            |axis: usize| (from[axis].min(to[axis]) - reach) as usize..=(from[axis].max(to[axis]) + reach) as usize;
+        for (column, row) in span(1).flat_map(|row| span(0).map(move |column| (column, row))) {
+            let (offset, along) = (Vector2::new(column as f64 + 0.5, row as f64 + 0.5) - from, to - from);
+            let nearest = along * (offset.dot(&along) / along.norm_squared().max(f64::EPSILON)).clamp(0.0, 1.0);
+            self.blend([column, row], colour, (reach - (offset - nearest).norm()).clamp(0.0, 1.0));
+        }
+    }
+
+    fn blend(&mut self, [column, row]: [usize; 2], colour: Colour, cover: f64) {
+        if let Some(pixel) = self.pixels.get_mut(row * self.width + column).filter(|_| column < self.width) {
+            *pixel =
+                [0, 1, 2].map(|c| (f64::from(pixel[c]) * (1.0 - cover) + f64::from(colour[c]) * cover).round() as u8);
+        }
+    }
+
+    /// As a PNG file of 8-bit RGB, with no filter on any row.
+    pub(crate) fn write(&self, path: &Path) -> Result<()> {
+        replace_file(path, |file| {
+            let mut rows = ZlibEncoder::new(Vec::new(), Compression::default());
+            self.pixels.chunks(self.width).try_for_each(|row| rows.write_all(&[&[0], row.as_flattened()].concat()))?;
+            let size = [self.width, self.pixels.len() / self.width].map(|length| (length as u32).to_be_bytes());
+            let header = [size.as_flattened(), &[8, 2, 0, 0, 0]].concat();
+            file.write_all(b"\x89PNG\r\n\x1a\n")?;
+            for (kind, data) in [(b"IHDR", header), (b"IDAT", rows.finish()?), (b"IEND", Vec::new())] {
+                let (chunk, mut crc) = ([&kind[..], &data].concat(), Crc::new());
+                crc.update(&chunk);
+                file.write_all(&[&(data.len() as u32).to_be_bytes()[..], &chunk, &crc.sum().to_be_bytes()].concat())?;
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,9 @@
+//! Drawing with pixels.
+
+mod axis;
+mod canvas;
+mod chart;
+
+pub(super) use axis::{Axis, Frame, Side};
+pub(super) use canvas::{BLACK, Canvas};
+pub(super) use chart::Chart;

@@ -1,0 +1,67 @@
+//! Tables for the terminal and for CSV.
+
+use std::fmt;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use halogrid::{Result, replace_file};
+use halogrid_mesh::Table;
+
+/// The significant digits on the terminal.
+pub(super) const DIGITS: usize = 9;
+
+pub(super) struct Sheet {
+    pub(super) columns: Vec<String>,
+    pub(super) rows: Vec<Row>,
+}
+
+/// Names, then numbers. One that is missing is NaN, and is left blank.
+pub(super) struct Row {
+    pub(super) names: Vec<String>,
+    pub(super) numbers: Vec<f64>,
+}
+
+impl Row {
+    pub(super) fn of(numbers: impl IntoIterator<Item = f64>) -> Self {
+        Self { names: Vec::new(), numbers: numbers.into_iter().collect() }
+    }
+
+    fn entries(&self, name: impl Fn(&str) -> String, number: impl Fn(f64) -> String) -> Vec<String> {
+        let numbers = self.numbers.iter().map(|&value| if value.is_nan() { String::new() } else { number(value) });
+        self.names.iter().map(|text| name(text)).chain(numbers).collect()
+    }
+}
+
+impl fmt::Display for Sheet {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let rows = self.rows.iter().map(|row| row.entries(str::to_string, |number| shown(number, DIGITS)));
+        let lines = Vec::from_iter([self.columns.clone()].into_iter().chain(rows));
+        let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
+        let widths = Vec::from_iter((0..self.columns.len()).map(width));
+        let line = |entries: &Vec<String>| {
+            let padded = entries.iter().zip(&widths).map(|(entry, width)| format!("{entry:width$}  "));
+            String::from_iter(padded).trim_end().to_string()
+        };
+        f.write_str(&Vec::from_iter(lines.iter().map(line)).join("\n"))
+    }
+}
+
+/// With all digits.
+pub(super) fn write_csv(path: &Path, columns: &[String], rows: impl Iterator<Item = Row>) -> Result<()> {
+    replace_file(path, |file| {
+        let mut file = BufWriter::new(file);
+        for row in [Row { names: columns.into(), numbers: Vec::new() }].into_iter().chain(rows) {
+            writeln!(file, "{}", row.entries(Table::csv_text, |number| format!("{number:?}")).join(","))?;
+        }
+        file.flush()
+    })
+}
+
+/// The shortest text for a number that is rounded to `digits`.
+pub(super) fn shown(number: f64, digits: usize) -> String {
+    match format!("{number:.*e}", digits - 1).parse().unwrap_or(number) {
+        0.0 => "0".into(),
+        rounded if (1e-4..1e6).contains(&f64::abs(rounded)) => rounded.to_string(),
+        rounded => format!("{rounded:e}"),
+    }
+}
