@@ -19,6 +19,9 @@ use crate::case::Scheme;
 use crate::forms::Moment;
 use crate::measures::Measures;
 
+/// A relative residual that no iteration can improve.
+const ROUND_OFF: f64 = 1e-14;
+
 pub(super) struct Stepper<'a, B: Resident> {
     backend: &'a B,
     simulation: &'a Simulation<'a>,
@@ -109,7 +112,15 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
         }
         ensure_input!(is_finite, "the load at t = {time} is not finite; check the sources and the conditions");
         self.predictors[number].guess(backend, comm, x)?;
-        let report = B::improve(&mut self.setup, &self.rhs, x)?;
+        let mut report = B::improve(&mut self.setup, &self.rhs, x)?;
+        // The error of a guess is alike from step to step, and would add up if guesses were accepted.
+        if report.iterations == 0 && report.relative_residual > ROUND_OFF {
+            self.setup.stop_like(&self.solver.clone().rtol(0.0).max_iterations(1))?;
+            let forced = B::improve(&mut self.setup, &self.rhs, x)?.iterations;
+            self.setup.stop_like(self.solver)?;
+            report = B::improve(&mut self.setup, &self.rhs, x)?;
+            report.iterations += forced;
+        }
         report.ensure_converged()?;
         self.predictors[number].push(backend, x)?;
         let (residual, so_far) = (report.relative_residual, std::mem::replace(&mut self.report, report));

@@ -139,3 +139,10 @@ fn adaptive_refinement_lowers_the_error_and_keeps_the_balance() {
         assert!(imbalance(&report) < 1e-7, "{report}");
     }
 }
+
+#[test]
+fn guesses_within_the_tolerance_do_not_make_a_run_drift() {
+    let options = "--set mesh.refine=0 --set time.step=1e-4 --set time.end=0.2 --set time.scheme=backward-euler";
+    let [usual, exact] = ["1e-10", "1e-13"].map(|rtol| solve(&sample("cooling"), &format!("{options} --rtol {rtol}")));
+    assert_close(number(&usual, "probes/centre"), number(&exact, "probes/centre"), 5e-9, "");
+}
