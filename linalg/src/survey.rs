@@ -5,7 +5,7 @@ use halogrid_comm::Result;
 use crate::Csr;
 use crate::backend::Memory;
 
-/// The bits of a row's kind. Each row is empty, fixed, or one of the three kinds of [`FREE`].
+/// The bits of a row's kind. Each row is empty, fixed, or one of the three kinds of `FREE`.
 pub mod kind {
     /// Its diagonal is positive.
     pub const POSITIVE: u32 = 1;

@@ -18,7 +18,7 @@ pub struct Convergence {
     pub failure: Option<String>,
     /// `‖b − Ax‖₂ / ‖b‖₂`, recomputed in fp64 from `x`.
     pub relative_residual: f64,
-    /// The residual in the norm of the [`Stop`]: at first, and after each iteration. The first
+    /// The residual in the norm of the `Stop`: at first, and after each iteration. The first
     /// and the last are recomputed, and the others follow the method's recurrence.
     pub norms: Vec<f64>,
     /// Those after each iteration, over what the tolerance is relative to.
