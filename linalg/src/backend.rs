@@ -267,6 +267,16 @@ pub trait SparseOps: Memory {
     ) -> Result<Self::Packed<T>> {
         self.pack(a, owned, scaling)
     }
+    /// The same for a scaling of the rows alone, given the `plain` packing of this very matrix.
+    fn rescale<T: Real>(
+        &self,
+        _plain: &Self::Packed<f64>,
+        a: &Csr<Self>,
+        owned: usize,
+        rows: &Self::Buffer<f64>,
+    ) -> Result<Self::Packed<T>> {
+        self.pack(a, owned, &Scaling { rows: Some(rows), ..Scaling::NONE })
+    }
     /// The fused product with `width` interleaved vectors (1 to 3), in the matrix's precision.
     fn product<T: Real, X: Real>(
         &self,

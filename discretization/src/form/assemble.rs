@@ -6,6 +6,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use bytemuck::cast_slice;
 use halogrid_comm::Result;
 use halogrid_linalg::{Accumulator, Matrix, Rows, Scratch, checked_entries};
 use rayon::prelude::*;
@@ -124,11 +125,13 @@ struct Task<'a> {
 /// What a thread keeps from task to task.
 struct Buffers<'a> {
     work: Work,
-    /// A *share* is a row of a cell's matrix. These are the columns of all shares, in the order of
-    /// the rows that they add to.
-    columns: Vec<&'a [u32]>,
-    /// Their values, each padded to the length of the largest cell's.
+    /// Each cell's unknowns, and where its matrix starts in `values`.
+    cells: Vec<(&'a [u32], usize)>,
+    /// A matrix that equals the one before it is not stored again.
     values: Vec<f64>,
+    /// A *share* is a row of a cell's matrix. These are their (cell, row), in the order of the rows
+    /// that they add to.
+    shares: Vec<(u32, u32)>,
     /// Where each row's shares end.
     ends: Vec<usize>,
     sums: Accumulator,
@@ -137,7 +140,7 @@ struct Buffers<'a> {
 impl Buffers<'_> {
     fn new(space: &Space) -> Self {
         let (work, sums) = (Work::default(), Accumulator::new(space.halo().slots()));
-        Self { work, columns: Vec::new(), values: Vec::new(), ends: Vec::new(), sums }
+        Self { work, cells: Vec::new(), values: Vec::new(), shares: Vec::new(), ends: Vec::new(), sums }
     }
 }
 
@@ -151,7 +154,7 @@ impl<'t> Task<'t> {
         &mut self,
         integrals: &Integrate,
         space: &'a Space,
-        Buffers { work, columns, values, ends, .. }: &mut Buffers<'a>,
+        Buffers { work, cells, values, shares, ends, .. }: &mut Buffers<'a>,
     ) -> Result<()> {
         let row_of = |slot: u32| slot.wrapping_sub(self.rows.start) as usize;
         ends.clear();
@@ -163,22 +166,27 @@ impl<'t> Task<'t> {
         });
         let total = ends.iter_mut().fold(0, |start, end| start + std::mem::replace(end, start));
         let largest = space.largest_cell();
-        columns.resize(total, &[]);
-        values.resize(total * largest, 0.0);
+        shares.resize(total, (0, 0));
+        cells.clear();
+        values.clear();
 
         let (mut matrix, mut load) = (vec![0.0; largest * largest], vec![0.0; largest]);
         for cell in self.all_cells() {
             let slots = space.cell(cell).slots;
             let n = slots.len();
-            integrals(cell, work, &mut matrix[..n * n], &mut load[..n])?;
+            let matrix = &mut matrix[..n * n];
+            integrals(cell, work, matrix, &mut load[..n])?;
+            if !cast_slice::<_, u8>(values).ends_with(cast_slice(matrix)) {
+                values.extend_from_slice(matrix);
+            }
             for (i, (&slot, load)) in slots.iter().zip(&load).enumerate() {
                 if let Some(end) = ends.get_mut(row_of(slot)) {
-                    columns[*end] = slots;
-                    values[*end * largest..][..n].copy_from_slice(&matrix[i * n..][..n]);
+                    shares[*end] = (cells.len() as u32, i as u32);
                     *end += 1;
                     self.rhs[row_of(slot)] += load;
                 }
             }
+            cells.push((slots, values.len() - n * n));
         }
         Ok(())
     }
@@ -188,19 +196,20 @@ impl<'t> Task<'t> {
         &mut self,
         essential: &Essential,
         lift: &[f64],
-        Buffers { columns, values, ends, sums, .. }: &mut Buffers,
+        Buffers { cells, values, shares, ends, sums, .. }: &mut Buffers,
     ) -> Rows<u32> {
-        let (mut block, mut entries) = (Rows::with_capacity(ends.len(), values.len()), Vec::new());
-        let (largest, mut start) = (essential.space.largest_cell(), 0);
+        let most_entries = shares.len() * essential.space.largest_cell();
+        let (mut block, mut entries, mut start) = (Rows::with_capacity(ends.len(), most_entries), Vec::new(), 0);
         for ((row, rhs), &end) in self.rows.clone().zip(&mut *self.rhs).zip(&*ends) {
-            let shares = std::mem::replace(&mut start, end)..end;
+            let shares = &shares[std::mem::replace(&mut start, end)..end];
             if essential.is_fixed[row as usize] {
                 *rhs = 0.0;
                 entries.push((row, 1.0));
             } else {
-                sums.add(shares.map(|share| {
-                    let slots = columns[share].iter().map(|&slot| slot as usize);
-                    slots.zip(values[share * largest..].iter().copied())
+                sums.add(shares.iter().map(|&(cell, i)| {
+                    let (slots, matrix) = cells[cell as usize];
+                    let row = &values[matrix + i as usize * slots.len()..];
+                    slots.iter().map(|&slot| slot as usize).zip(row.iter().copied())
                 }));
                 for (slot, value) in sums.drain().filter(|&(_, value)| value != 0.0) {
                     if essential.is_fixed[slot as usize] {

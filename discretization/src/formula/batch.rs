@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 use std::cell::RefCell;
+use std::ops::{Add, Mul, Sub};
 
 use super::Formula;
 use super::graph::{Binary, Node, Unary};
@@ -41,21 +42,32 @@ fn evaluate(node: Node, points: &[Point; BATCH], values: &[Lanes]) -> Lanes {
         // Spelled out, so that these loops are vectorized.
         Node::Number(bits) => [f64::from_bits(bits); BATCH],
         Node::Variable(axis @ 0..3) => from_fn(|lane| points[lane][axis]),
-        Node::Binary(Binary::Add, a, b) => from_fn(|lane| values[a][lane] + values[b][lane]),
-        Node::Binary(Binary::Sub, a, b) => from_fn(|lane| values[a][lane] - values[b][lane]),
-        Node::Binary(Binary::Mul, a, b) => from_fn(|lane| values[a][lane] * values[b][lane]),
+        Node::Binary(Binary::Add, a, b) => pairwise(values[a], values[b], f64::add),
+        Node::Binary(Binary::Sub, a, b) => pairwise(values[a], values[b], f64::sub),
+        Node::Binary(Binary::Mul, a, b) => pairwise(values[a], values[b], f64::mul),
         Node::Unary(function, a) => once_for_each_argument(function, &values[a]),
         _ => from_fn(|lane| node.value(points[lane], |operand| values[operand][lane])),
     }
+}
+
+#[inline(always)]
+fn pairwise(a: Lanes, b: Lanes, operation: fn(f64, f64) -> f64) -> Lanes {
+    from_fn(|lane| operation(a[lane], b[lane]))
 }
 
 /// In a cell along the axes many points share a coordinate, and so the sine of it.
 #[inline]
 fn once_for_each_argument(function: Unary, arguments: &Lanes) -> Lanes {
     let mut results = [0.0; BATCH];
-    for (lane, argument) in arguments.iter().enumerate() {
-        let same = arguments[..lane].iter().position(|other| other.to_bits() == argument.to_bits());
-        results[lane] = same.map_or_else(|| function.apply(*argument), |other| results[other]);
+    let mut left = (1_u32 << BATCH) - 1;
+    while left != 0 {
+        let argument = arguments[left.trailing_zeros() as usize];
+        let value = function.apply(argument);
+        for lane in 0..BATCH {
+            let is_same = arguments[lane].to_bits() == argument.to_bits();
+            results[lane] = if is_same { value } else { results[lane] };
+            left &= !(u32::from(is_same) << lane);
+        }
     }
     results
 }

@@ -39,6 +39,10 @@ impl SparseOps for Cpu {
         Ok(old.with_values(a, scaling))
     }
 
+    fn rescale<T: Real>(&self, plain: &Packed<f64>, _: &Csr<Self>, _: usize, rows: &Vec<f64>) -> Result<Packed<T>> {
+        Ok(plain.rescaled(rows))
+    }
+
     fn product<T: Real, X: Real>(
         &self,
         m: &Packed<T>,

@@ -38,6 +38,14 @@ impl<B: Backend, T: Real> Operator<B, T> {
         Ok(Self { backend, owned, border })
     }
 
+    /// `diag(rows) A`, given the `plain` operator of `A`.
+    pub(crate) fn rescaled(plain: &Operator<B, f64>, matrix: &Matrix<B>, rows: &B::Buffer<f64>) -> Result<Self> {
+        let (backend, scaling) = (matrix.backend.clone(), Scaling { rows: Some(rows), ..Scaling::NONE });
+        let owned = backend.rescale(&plain.owned, &matrix.local, matrix.column_layout().owned_len(), rows)?;
+        let border = (matrix.comm().size() > 1).then(|| Border::new(matrix, &scaling)).transpose()?;
+        Ok(Self { backend, owned, border })
+    }
+
     /// The fused product with `width` interleaved vectors.
     pub(crate) fn apply<X: Real>(
         &self,

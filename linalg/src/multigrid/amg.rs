@@ -15,7 +15,7 @@ use super::gathered::Gathered;
 use super::spectrum::{CAREFUL, ROUGH, jacobi_top};
 use super::{Boxed, Correction, Problem};
 use crate::NearNull;
-use crate::backend::{Backend, Real, Scaling};
+use crate::backend::{Backend, Real};
 use crate::matrix::Operator;
 use crate::nodes::Nodes;
 
@@ -112,8 +112,7 @@ impl<B: Backend> Amg<B> {
         }
 
         let old = self.kept.last().and_then(|(_, packings)| packings.downcast_ref::<Packings<B, T>>());
-        let scaling = Scaling { rows: Some(&problem.summary.inverse), ..Scaling::NONE };
-        let scaled = Rc::new(Operator::like(old.map(|[scaled, ..]| &**scaled), problem.matrix, &scaling)?);
+        let scaled = Rc::new(problem.scaled_like(old.map(|[scaled, ..]| &**scaled))?);
         let once = self.cycle(problem, scaled.clone(), structure, depth)?;
         if !twice {
             return Ok(once);

@@ -43,13 +43,16 @@ pub(crate) type Boxed<B, T> = Box<dyn Preconditioner<B, T>>;
 pub(crate) struct Problem<'a, B: Backend> {
     pub(crate) matrix: &'a Matrix<B>,
     pub(crate) summary: RowSummary<B>,
+    /// The matrix as it is, if that has been packed already.
+    pub(crate) plain: Option<&'a Operator<B, f64>>,
     width: usize,
     is_dominant: bool,
 }
 
 impl<'a, B: Backend> Problem<'a, B> {
     pub(crate) fn new(matrix: &'a Matrix<B>, width: usize) -> Result<Self> {
-        Ok(Self { matrix, summary: matrix.backend().summarize(matrix.local())?, width, is_dominant: false })
+        let summary = matrix.backend().summarize(matrix.local())?;
+        Ok(Self { matrix, summary, plain: None, width, is_dominant: false })
     }
 
     /// Raises `D` in the rows that it does not dominate, so that the spectrum of `Â` ends within 2.
@@ -72,6 +75,14 @@ impl<'a, B: Backend> Problem<'a, B> {
 
     /// `Â`.
     fn scaled<T: Real>(&self) -> Result<Operator<B, T>> {
-        Operator::new(self.matrix, &Scaling { rows: Some(&self.summary.inverse), ..Scaling::NONE })
+        self.scaled_like(None)
+    }
+
+    /// The same, where `old` is that of a matrix with this pattern.
+    fn scaled_like<T: Real>(&self, old: Option<&Operator<B, T>>) -> Result<Operator<B, T>> {
+        match self.plain {
+            Some(plain) => Operator::rescaled(plain, self.matrix, &self.summary.inverse),
+            None => Operator::like(old, self.matrix, &Scaling { rows: Some(&self.summary.inverse), ..Scaling::NONE }),
+        }
     }
 }

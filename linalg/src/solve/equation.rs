@@ -107,6 +107,14 @@ impl<B: Backend> Equation<B> {
         Ok(())
     }
 
+    /// The matrix to precondition, packed, unless it was given as a stencil.
+    pub(super) fn operator(&self) -> Option<&Operator<B, f64>> {
+        match self.mending.as_ref().map_or(&self.product, |mending| &mending.product) {
+            Product::Sparse(operator) => Some(operator),
+            Product::Stencil(..) => None,
+        }
+    }
+
     /// The 2-norm with rows of one size.
     pub(super) fn scaled_norm(&self, x: &Vector<B>) -> Result<f64> {
         self.space.comm.sum(self.space.backend.dot(self.weights.as_ref(), x, x)?).map(f64::sqrt)

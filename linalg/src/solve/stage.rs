@@ -118,7 +118,8 @@ impl<B: Backend> Builder<'_, B> {
     ) -> Result<Stage<B>> {
         let space = &self.equation.space;
         let blocks = (!self.equation.facts.is_positive).then(|| block_diagonal(a)).transpose()?;
-        let problem = Problem::new(blocks.as_ref().unwrap_or(a), 1)?;
+        let mut problem = Problem::new(blocks.as_ref().unwrap_or(a), 1)?;
+        problem.plain = self.equation.operator().filter(|_| blocks.is_none());
         check_size("the matrix's diagonal", space.largest(&problem.summary.diagonal)?)?;
         let (m, mut name) = make(&mut self, &problem)?;
         if blocks.is_some() {

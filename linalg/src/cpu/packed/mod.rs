@@ -9,6 +9,7 @@ mod packer;
 mod repack;
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -41,12 +42,11 @@ struct Block<T> {
 }
 
 /// As many *slots* as one window serves. A slot holds one entry of each row of a slice.
-#[derive(Clone)]
 struct Tile<T> {
     /// The column at each place of the window.
-    columns: Vec<u32>,
+    columns: Arc<[u32]>,
     runs: Vec<Run>,
-    places: Vec<[u16; SLICE]>,
+    places: Arc<[[u16; SLICE]]>,
     values: Vec<[T; SLICE]>,
 }
 
@@ -129,7 +129,7 @@ impl<T: Real> Block<T> {
         window[WINDOW] = [T::zeroed(); LANES];
         sums.fill([T::zeroed(); LANES]);
         for tile in &self.tiles {
-            for (place, &column) in window.iter_mut().zip(&tile.columns) {
+            for (place, &column) in window.iter_mut().zip(&*tile.columns) {
                 let (group, mut padded) = (x[column as usize], [T::zeroed(); LANES]);
                 (0..WIDTH).for_each(|k| padded[k] = T::round_from(group[k].into()));
                 *place = padded;

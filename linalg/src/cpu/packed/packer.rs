@@ -20,15 +20,23 @@ pub(super) struct Packer<'a, T> {
     a: &'a Csr<Cpu>,
     owned: usize,
     scaling: &'a Scaling<'a, Vec<f64>>,
-    tile: Tile<T>,
+    tile: Draft<T>,
     /// By a column's hash, the place last given to such a column. After a collision a column gets
     /// a second place, which does no harm.
     recent: Vec<u16>,
 }
 
+/// A [`Tile`] that still grows.
+struct Draft<T> {
+    columns: Vec<u32>,
+    runs: Vec<Run>,
+    places: Vec<[u16; SLICE]>,
+    values: Vec<[T; SLICE]>,
+}
+
 impl<'a, T: Real> Packer<'a, T> {
     pub(super) fn new(a: &'a Csr<Cpu>, owned: usize, scaling: &'a Scaling<Vec<f64>>) -> Self {
-        let tile = Tile { columns: vec![], runs: vec![], places: vec![], values: vec![] };
+        let tile = Draft { columns: vec![], runs: vec![], places: vec![], values: vec![] };
         Self { a, owned, scaling, tile, recent: vec![0; 1 << HASH_BITS] }
     }
 
@@ -71,7 +79,7 @@ impl<'a, T: Real> Packer<'a, T> {
     /// Appends `slots` slots with the entries of `rows` that follow the first `done`.
     #[inline(always)]
     fn push_slots(&mut self, rows: &[usize], done: usize, slots: usize) {
-        let Tile { places, values, .. } = &mut self.tile;
+        let Draft { places, values, .. } = &mut self.tile;
         places.resize(places.len() + slots, [WINDOW as u16; SLICE]);
         values.resize(values.len() + slots, [T::zeroed(); SLICE]);
         for (lane, &row) in rows.iter().enumerate() {
@@ -87,7 +95,7 @@ impl<'a, T: Real> Packer<'a, T> {
     fn fill_lane(&mut self, lane: usize, slots: usize, row: usize, entries: Range<usize>, order: &[u32]) {
         let &Scaling { rows, row_group, columns: of_columns } = self.scaling;
         let of_row = rows.map_or(1.0, |factors| factors[row / row_group]);
-        let (Tile { columns, places, values, .. }, owned) = (&mut self.tile, self.owned);
+        let (Draft { columns, places, values, .. }, owned) = (&mut self.tile, self.owned);
         let (lane, starts) = (lane % SLICE, (places.len() - slots, values.len() - slots));
         let (places, values) = (&mut places[starts.0..][..slots], &mut values[starts.1..][..slots]);
         let recent = &mut self.recent[..1 << HASH_BITS];
@@ -109,12 +117,13 @@ impl<'a, T: Real> Packer<'a, T> {
 
     /// A copy of the tile at its exact size. The packer keeps its room.
     fn take_tile(&mut self) -> Tile<T> {
-        let tile = self.tile.clone();
-        self.tile.columns.clear();
-        self.tile.runs.clear();
-        self.tile.places.clear();
-        self.tile.values.clear();
-        tile
+        let Draft { columns, runs, places, values } = &mut self.tile;
+        Tile {
+            columns: columns.drain(..).as_slice().into(),
+            runs: runs.drain(..).as_slice().into(),
+            places: places.drain(..).as_slice().into(),
+            values: values.drain(..).as_slice().into(),
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! New values in an old arrangement, which saves the sorting and hashing of packing.
 
+use std::array::from_fn;
+
 use rayon::prelude::*;
 
 use super::packer::{LONGEST_RUN, merge_values};
@@ -19,6 +21,37 @@ impl<T: Real> Packed<T> {
             .enumerate()
             .map(|(index, block)| pool.with(new_row, |dense| block.with_values(index * BLOCK, a, scaling, dense)));
         Self(blocks.collect())
+    }
+}
+
+impl Packed<f64> {
+    /// With a factor for each row.
+    pub(in crate::cpu) fn rescaled<T: Real>(&self, factors: &[f64]) -> Packed<T> {
+        Packed(
+            self.0.par_iter().zip(factors.par_chunks(BLOCK)).map(|(block, factors)| block.rescaled(factors)).collect(),
+        )
+    }
+}
+
+impl Block<f64> {
+    fn rescaled<T: Real>(&self, factors: &[f64]) -> Block<T> {
+        let mut by_slice = [[0.0; SLICE]; BLOCK / SLICE];
+        self.ranks
+            .iter()
+            .zip(factors)
+            .for_each(|(&rank, &factor)| by_slice.as_flattened_mut()[usize::from(rank)] = factor);
+        let mut values = Vec::new();
+        let tiles = self.tiles.iter().map(|tile| {
+            values.clear();
+            let runs = Vec::from_iter(tile.runs.iter().map(|&run| {
+                let (slots, factors) = (usize::from(run.slots), by_slice[usize::from(run.slice)]);
+                let scaled = |slot: &[f64; SLICE]| from_fn(|lane| T::round_from(factors[lane] * slot[lane]));
+                values.extend(tile.values[run.first_value as usize..][..slots].iter().map(scaled));
+                Run { first_value: merge_values(&mut values, slots), ..run }
+            }));
+            Tile { columns: tile.columns.clone(), runs, places: tile.places.clone(), values: values.clone() }
+        });
+        Block { tiles: tiles.collect(), ranks: self.ranks.clone() }
     }
 }
 
