@@ -66,7 +66,7 @@ fn mistakes_give_all_ranks_the_same_error() {
     let site = Site::with("tests/amgx/mistakes.c");
     site.succeed("mpirun -n 3 ./program");
     let ended = site.run("mpirun -n 3 ./program exception_handling=1");
-    assert!(ended.status.code() == Some(1) && !String::from_utf8_lossy(&ended.stderr).contains("line "), "{ended:?}");
+    assert_eq!(ended.status.code(), Some(1), "{ended:?}");
 }
 
 #[test]

@@ -4,8 +4,9 @@
 #include <mpi.h>
 #include <string.h>
 
+/* The status differs from the 1 with which the library ends a program. */
 #define CHECK(condition) \
-    ((condition) ? (void)0 : (fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition), exit(1)))
+    ((condition) ? (void)0 : (fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition), exit(7)))
 #define OK(call) CHECK((call) == AMGX_RC_OK)
 #define NEW(type, count) ((type *)calloc((size_t)(count) + 1, sizeof(type)))
 #define TIGHT "monitor_residual=1, convergence=RELATIVE_INI, tolerance=1e-11"
