@@ -35,6 +35,7 @@
 mod device;
 mod footprint;
 mod output;
+mod reduced;
 mod report;
 mod setup;
 mod solver;
@@ -45,8 +46,8 @@ pub use halogrid_comm::{Comm, Error, Launch, Result};
 #[doc(hidden)]
 pub use halogrid_comm::{check_file, replace_file};
 pub use halogrid_discretization::{
-    Cell, CellMatrix, Coefficient, Derivative, Estimate, Field, Floating, Form, Formula, GridField, GridSystem, Hybrid,
-    Point, Space, Stencil, System,
+    Cell, CellMatrix, Coefficient, Condensed, Derivative, Estimate, Field, Floating, Form, Formula, GridField,
+    GridSystem, Hybrid, Point, Space, Stencil, System,
 };
 pub use halogrid_linalg::{Arrays, Index, Method, Norm, Ordering, Preconditioner, Tolerance};
 pub use halogrid_mesh::{Boundary, Grid, Mesh, Region, Shape};

@@ -17,6 +17,8 @@ use crate::Device;
 pub struct Report {
     /// On all ranks; on a mesh, those on the boundary too.
     pub unknowns: u64,
+    /// The size of the linear system: less than that after static condensation or hybridization.
+    pub system_size: u64,
     /// On all ranks, if there is a mesh.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cells: Option<u64>,
@@ -117,6 +119,7 @@ impl Scene {
             })?;
         Ok(Report {
             unknowns: self.unknowns,
+            system_size: self.unknowns,
             cells: self.cells,
             ranks: self.comm.size(),
             device: self.device_name.clone(),

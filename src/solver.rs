@@ -108,7 +108,7 @@ impl Solver {
         system.parts().layout().comm().together(|| {
             let (scene, x, convergence) = self.run(system.parts(), system.rhs())?;
             let (solution, norm) = system.solution(x)?;
-            Ok((solution, scene.report(convergence, norm)?))
+            Ok((solution, Report { system_size: system.parts().size(), ..scene.report(convergence, norm)? }))
         })
     }
 

@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 
 use halogrid_comm::{Layout, Result};
-use halogrid_discretization::{Field, GridField, GridSystem, Hybrid, System};
+use halogrid_discretization::{Field, GridField, GridSystem, System};
 use halogrid_linalg::backend::VectorOps;
 use halogrid_linalg::stencil::Stencil;
 use halogrid_linalg::{Auxiliary, Cpu, Level, Levels, Matrix, NearNull};
@@ -11,7 +11,8 @@ use halogrid_linalg::{Auxiliary, Cpu, Level, Levels, Matrix, NearNull};
 use crate::Footprint;
 use crate::sparse::Placement;
 
-/// A matrix with a right-hand side: a [`System`], whose solution is a [`Field`], a
+/// A matrix with a right-hand side: a [`System`] or its [`Condensed`](crate::Condensed) or
+/// [`Hybrid`](crate::Hybrid) form, whose solution is a [`Field`], a
 /// [`GridSystem`], whose solution is a [`GridField`], or a pair of references to a
 /// [`SparseMatrix`](crate::SparseMatrix) and a slice, whose solution is a vector.
 pub trait Solvable {
@@ -43,6 +44,10 @@ pub trait Parts {
     }
     fn unknowns(&self) -> u64 {
         self.layout().global_len()
+    }
+    /// What is left of them in the linear system.
+    fn size(&self) -> u64 {
+        self.unknowns()
     }
     fn cells(&self) -> Option<u64>;
     fn footprint(&self) -> Result<Footprint>;
@@ -115,54 +120,6 @@ impl Parts for System {
 
     fn tentative_levels(&self) -> Result<Vec<Level>> {
         self.tentative_levels()
-    }
-}
-
-impl Solvable for Hybrid<'_> {
-    /// u, and p if the form has a divergence.
-    type Solution = (Field, Option<Field>);
-
-    fn parts(&self) -> &dyn Parts {
-        self
-    }
-
-    fn rhs(&self) -> &[f64] {
-        self.rhs()
-    }
-
-    fn solution(&self, x: Vec<f64>) -> Result<(Self::Solution, f64)> {
-        let (u, p) = self.fields(x)?;
-        u.norm2().map(|norm| ((u, p), norm))
-    }
-}
-
-impl Parts for Hybrid<'_> {
-    fn layout(&self) -> &Layout {
-        self.space().layout()
-    }
-
-    fn cells(&self) -> Option<u64> {
-        Some(self.space().mesh().cell_count())
-    }
-
-    fn footprint(&self) -> Result<Footprint> {
-        self.matrix().footprint()
-    }
-
-    fn matrix(&self) -> Result<Box<dyn Borrow<Matrix> + '_>> {
-        Ok(Box::new(self.matrix()))
-    }
-
-    fn is_definite(&self) -> bool {
-        true
-    }
-
-    fn auxiliary(&self) -> Result<Option<Auxiliary>> {
-        Ok(None)
-    }
-
-    fn levels(&self) -> Result<Levels> {
-        Ok(Levels::default())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use halogrid::{Boundary, Field, Form, Point, Result, Space, System};
+use halogrid::{Boundary, Field, Form, Point, Result, Space};
 
 /// The equation with all its data.
 #[derive(Clone, Copy)]
@@ -14,15 +14,12 @@ pub struct GradDiv {
 }
 
 impl GradDiv {
-    /// Assembles in a space of Raviart-Thomas elements.
-    pub fn assemble(self, space: &Space) -> Result<System> {
+    /// The weak form in a space of Raviart-Thomas elements.
+    pub fn form(self, space: &Space) -> Form<'static> {
         let k = self.frequency * PI;
-        let source = |point| self.exact(point).map(|component| (1.0 + 2.0 * k * k) * component);
-        let mut form = Form::new(space).div_div(1.0).mass(1.0).source(source);
-        if self.fixes_flux {
-            form = form.essential(Boundary::All, |point| self.exact(point));
-        }
-        form.assemble()
+        let source = move |point| self.exact(point).map(|component| (1.0 + 2.0 * k * k) * component);
+        let form = Form::new(space).div_div(1.0).mass(1.0).source(source);
+        if self.fixes_flux { form.essential(Boundary::All, move |point| self.exact(point)) } else { form }
     }
 
     /// ‖`flux` − F‖ in L2.

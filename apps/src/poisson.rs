@@ -1,7 +1,7 @@
 //! Poisson's equation, −div(k A grad u) = f with A diagonal.
 
 use clap::ValueEnum;
-use halogrid::{Boundary, Form, Formula, Grid, GridSystem, Mesh, Result, Space, Stencil, System};
+use halogrid::{Boundary, Form, Formula, Grid, GridSystem, Result, Space, Stencil};
 
 /// The source and the boundary values.
 #[derive(Clone, Copy, ValueEnum)]
@@ -60,13 +60,9 @@ impl Poisson {
             .assemble()
     }
 
-    /// Assembles by finite elements.
-    pub fn on_mesh(&self, mesh: &Mesh, order: usize) -> Result<System> {
-        Form::new(&Space::h1(mesh, order)?)
-            .grad_grad(&self.k)
-            .source(&self.source)
-            .essential(Boundary::All, self.boundary_values())
-            .assemble()
+    /// The weak form in a space of H1 elements.
+    pub fn form(&self, space: &Space) -> Form<'_> {
+        Form::new(space).grad_grad(&self.k).source(&self.source).essential(Boundary::All, self.boundary_values())
     }
 
     fn boundary_values(&self) -> Formula {

@@ -100,7 +100,7 @@ impl System {
 
 /// Another space, fixed on the same boundaries as `like`.
 fn related(like: &Essential, mesh: &Mesh, family: Family, order: usize) -> Result<Essential> {
-    Essential::new(&Space::new(mesh, family, order)?, &like.boundaries)
+    Essential::new(&like.space.related(mesh, family, order)?, &like.boundaries)
 }
 
 fn coarser(fine: &Essential) -> Result<Option<Essential>> {

@@ -52,7 +52,8 @@ fn transfer(
                 let functional = if is_fixed { &[][..] } else { &to.turn(dof).functional };
                 let mut may_repeat = functional.len() > 1;
                 for &(row, left) in functional {
-                    for &(column, value) in &local[row] {
+                    // A skeleton lacks the functions inside a cell, which vanish on it but for round-off.
+                    for &(column, value) in local[row].iter().filter(|term| term.0 < from.slots.len()) {
                         let coefficient = &from.turn(column).coefficient;
                         may_repeat |= coefficient.len() > 1;
                         for &(other, right) in coefficient {

@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use crate::common::{is_loose, mfem_meshes, reference_rows};
 use crate::{fail, on_ranks, succeed};
 
@@ -20,29 +22,63 @@ fn it_runs_with_no_arguments_from_any_folder() {
     assert_eq!(run.files(), ["ex4p.h5", "ex4p.xdmf"]);
 }
 
-#[test]
-fn mfems_sample_runs_are_matched_or_refused() {
-    let Some(_) = mfem_meshes() else { return };
+/// Runs the rows of MFEM's table with this many unknowns, and counts them.
+fn matched_rows(sizes: Range<u32>, ranks: &[usize]) -> usize {
     let mut matched = 0;
     for [arguments, _, unknowns, size, _, error] in reference_rows("ex4p.csv") {
-        let line = format!("ex4p -no-vis --no-output {}", arguments.replace("-m ", "-m mfem/"));
-        let has_other_method = ["-sc", "-hb", "-pa"].iter().any(|flag| arguments.contains(flag));
-        if has_other_method {
-            fail(&line, 2, "not supported");
+        let count = unknowns.parse().unwrap();
+        if !sizes.contains(&count) || ["-pa", "-ea"].iter().any(|flag| arguments.contains(flag)) {
             continue;
         }
+        let line = format!("ex4p -no-vis --no-output {}", arguments.replace("-m ", "-m mfem/"));
         let tolerance = if is_loose(&arguments, true) { 2e-2 } else { 1e-3 };
-        let is_small = unknowns.parse::<u32>().unwrap() < 60_000;
-        let algebraic = is_small.then_some("--ranks 3 --algebraic");
-        for options in ["--ranks 1", "--ranks 3"].into_iter().chain(algebraic) {
+        let algebraic = (count < 60_000).then(|| "--ranks 3 --algebraic".into());
+        for options in ranks.iter().map(|ranks| format!("--ranks {ranks}")).chain(algebraic) {
             let run = succeed(&format!("{line} {options}"));
             let counts = format!("unknowns: {unknowns}\nSize of linear system: {size}\n");
             assert!(run.stdout.contains(&counts), "{line}: {}", run.stdout);
+            assert_eq!(run.number("system_size").to_string(), size, "{line}");
+            assert!(run.number("relative_residual") <= 1e-10, "{line}");
             run.assert_close("l2_error", error.parse().unwrap(), tolerance);
         }
         matched += 1;
     }
-    assert_eq!(matched, 20);
+    matched
+}
+
+#[test]
+fn mfems_sample_runs_are_matched() {
+    let Some(_) = mfem_meshes() else { return };
+    assert_eq!(matched_rows(0..200_000, &[1, 3]), 23);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn mfems_largest_sample_runs_are_matched() {
+    let Some(_) = mfem_meshes() else { return };
+    assert_eq!(matched_rows(200_000..u32::MAX, &[1, 2, 3]), 4);
+}
+
+#[test]
+fn condensation_and_hybridization_change_the_size_but_not_the_solution() {
+    let hanging = mfem_meshes().map(|_| "mfem/amr-hex.mesh --refine 0 -o 2");
+    for problem in ["data/fichera.mesh --refine 2 -o 2", "data/ball-tet10-v41-ascii.msh --refine 0 -o 2 -no-bc"]
+        .into_iter()
+        .chain(hanging)
+    {
+        let whole = succeed(&format!("ex4p -m {problem}"));
+        for options in ["-sc", "-sc --algebraic --ranks 2", "-hb --ranks 3"] {
+            let run = succeed(&format!("ex4p -m {problem} {options}"));
+            run.assert_close("l2_error", whole.number("l2_error"), 1e-7);
+            assert_eq!(run.number("unknowns"), whole.number("unknowns"));
+            assert!(run.number("system_size") < whole.number("system_size"), "{}", run.line);
+            assert!(run.number("iterations") < 100.0, "{}", run.stdout);
+        }
+    }
+    let poisson = |option| succeed(&format!("poisson3d --mesh data/fichera.mesh --refine 1 --order 3 {option}"));
+    let (whole, condensed) = (poisson(""), poisson("--static-condensation"));
+    condensed.assert_close("l2_error", whole.number("l2_error"), 1e-7);
+    assert_eq!(whole.number("system_size") - condensed.number("system_size"), 56.0 * 8.0);
 }
 
 #[test]
@@ -57,7 +93,7 @@ fn options_have_mfems_short_and_long_names_and_the_last_one_counts() {
     assert!(error("-o 2 -f 0.5 -no-bc --impose-bc") < 0.01 * free);
 
     assert!(succeed("ex4p --refine 0 -no-vis -vis").stderr.contains("no window"));
-    for flag in ["-sc", "-hb", "-pa", "-ea"] {
+    for flag in ["-pa", "-ea"] {
         fail(&format!("ex4p {flag}"), 2, &format!("({flag}) is not supported"));
     }
 }

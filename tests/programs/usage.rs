@@ -98,7 +98,7 @@ fn a_named_device_is_never_replaced() {
 #[test]
 fn closed_streams_do_not_stop_a_run() {
     let folder = tempfile::tempdir().unwrap();
-    for (line, status) in [("ex4p --refine 1 -vis", 0), ("ex4p --help", 0), ("ex4p -sc", 2)] {
+    for (line, status) in [("ex4p --refine 1 -sc -hb", 0), ("ex4p --help", 0), ("ex4p -o 0", 2)] {
         let [stdout, stderr] = [(); 2].map(|()| std::io::pipe().unwrap().1);
         let ended = command(line).current_dir(&folder).stdout(stdout).stderr(stderr).status();
         assert_eq!(ended.unwrap().code(), Some(status), "{line}");

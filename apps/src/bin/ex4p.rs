@@ -7,12 +7,12 @@ use std::process::ExitCode;
 use clap::Parser;
 use halogrid::{Comm, Error, Footprint, Mesh, Result, Space};
 use halogrid_apps::console::say;
-use halogrid_apps::{GradDiv, Job, Solving, order_parser, read_mesh, star, warn_of_free_faces};
+use halogrid_apps::{GradDiv, Job, Solving, order_parser, read_mesh, star, timed, warn_of_free_faces};
 
 /// Solves -grad div F + F = f with Raviart-Thomas elements, for F = (cos kx sin ky, cos ky sin kx, 0)
 #[derive(Parser)]
 #[command(name = "ex4p", version, args_override_self = true, allow_negative_numbers = true)]
-#[command(after_help = "MFEM's -sc, -hb, -pa and -ea are not supported. Their -no- forms are accepted.")]
+#[command(after_help = "MFEM's -pa and -ea are not supported. Their -no- forms are accepted.")]
 struct Options {
     /// A Gmsh, MFEM or VTK mesh, in 2D or 3D [default: a built-in star]
     #[arg(short, long, value_name = "FILE")]
@@ -46,14 +46,18 @@ struct Options {
     #[arg(long, alias = "no-vis")]
     no_visualization: bool,
 
-    #[arg(long, alias = "sc", hide = true, overrides_with = "no_static_condensation")]
+    /// (-sc, -no-sc) Eliminate the unknowns inside the cells
+    #[arg(long, alias = "sc", overrides_with = "no_static_condensation")]
     static_condensation: bool,
     #[arg(long, alias = "no-sc", hide = true)]
     no_static_condensation: bool,
-    #[arg(long, alias = "hb", hide = true, overrides_with = "no_hybridization")]
+
+    /// (-hb, -no-hb) Solve for multipliers on the faces, with AMG
+    #[arg(long, alias = "hb", overrides_with = "no_hybridization")]
     hybridization: bool,
     #[arg(long, alias = "no-hb", hide = true)]
     no_hybridization: bool,
+
     #[arg(long, alias = "pa", hide = true, overrides_with = "no_partial_assembly")]
     partial_assembly: bool,
     #[arg(long, alias = "no-pa", hide = true)]
@@ -82,16 +86,23 @@ fn run(comm: &Comm, options: &Options) -> Result<()> {
     let job = job.refined(times)?;
 
     let problem = GradDiv { frequency: options.frequency, fixes_flux: !options.dont_impose_bc };
-    let (flux, mut report) = job.solve(|| {
-        let space = Space::hdiv(job.domain(), options.order)?;
-        say(comm, format!("Number of finite element unknowns: {}", space.unknowns()));
-        if problem.fixes_flux {
-            warn_of_free_faces(space.mesh())?;
-        }
-        let system = problem.assemble(&space)?;
-        say(comm, format!("Size of linear system: {}", space.unknowns()));
-        Ok(system)
-    })?;
+    let (space, numbering_seconds) = timed(comm, "assembling", || Space::hdiv(job.domain(), options.order))?;
+    say(comm, format!("Number of finite element unknowns: {}", space.unknowns()));
+    if problem.fixes_flux {
+        warn_of_free_faces(space.mesh())?;
+    }
+
+    let form = problem.form(&space);
+    let say_size = |size: u64| say(comm, format!("Size of linear system: {size}"));
+    let (flux, mut report) = if options.static_condensation {
+        job.solve(|| form.condense().inspect(|system| say_size(system.size())))?
+    } else if options.hybridization {
+        let ((flux, _), report) = job.solve(|| form.hybridize().inspect(|system| say_size(system.size())))?;
+        (flux, report)
+    } else {
+        job.solve(|| form.assemble().inspect(|_| say_size(space.unknowns())))?
+    };
+    report.seconds.assemble += numbering_seconds;
     let error = problem.l2_error(&flux)?;
     say(comm, format!("\n|| F_h - F ||_{{L^2}} = {}\n", six_digits(error)));
     report.l2_error = Some(error);
@@ -100,16 +111,15 @@ fn run(comm: &Comm, options: &Options) -> Result<()> {
 
 impl Options {
     fn check(&self) -> Result<()> {
-        let unsupported = [
-            (self.static_condensation, "static condensation (-sc)"),
-            (self.hybridization, "hybridization (-hb)"),
-            (self.partial_assembly, "partial assembly (-pa)"),
-            (self.element_assembly, "element assembly (-ea)"),
-        ];
+        let unsupported =
+            [(self.partial_assembly, "partial assembly (-pa)"), (self.element_assembly, "element assembly (-ea)")];
         if let Some((_, name)) = unsupported.iter().find(|(is_asked_for, _)| *is_asked_for) {
             return Err(Error::Input(format!(
                 "{name} is not supported; leave the option out, which gives the same solution"
             )));
+        }
+        if self.static_condensation && self.hybridization {
+            tracing::warn!("-sc takes the place of -hb, as in MFEM");
         }
         if self.visualization {
             tracing::warn!("-vis opens no window; view the result's XDMF file in ParaView or VisIt");

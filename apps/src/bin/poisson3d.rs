@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
-use halogrid::{Comm, Footprint, Formula, Result};
-use halogrid_apps::{Job, Poisson, Problem, Solving, order_parser, positive, read_mesh, warn_of_free_faces};
+use halogrid::{Comm, Footprint, Formula, Result, Space};
+use halogrid_apps::{Job, Poisson, Problem, Solving, order_parser, positive, read_mesh, timed, warn_of_free_faces};
 
 const OUTPUT: &str = "poisson3d.h5";
 
@@ -36,6 +36,10 @@ struct Options {
     #[arg(long, value_name = "P", default_value_t = 1, requires = "mesh")]
     #[arg(conflicts_with_all = ["points", "anisotropy"], value_parser = order_parser())]
     order: usize,
+
+    /// Eliminate the unknowns inside the cells
+    #[arg(long, requires = "mesh", conflicts_with_all = ["points", "anisotropy"])]
+    static_condensation: bool,
 
     /// k, in x, y and z, such as "1 + x^2" or "if(z < 0.5, 1, 100)"
     #[arg(long, value_name = "FORMULA", default_value = "1", allow_hyphen_values = true)]
@@ -78,7 +82,13 @@ fn on_mesh(comm: &Comm, options: &Options, k: Formula, path: &Path) -> Result<()
     let mesh = job.domain();
     warn_of_free_faces(mesh)?;
     let poisson = Poisson::new(options.problem, k, [1.0; 3], mesh.space_dimension())?;
-    let (u, mut report) = job.solve(|| poisson.on_mesh(mesh, options.order))?;
+    let (space, numbering_seconds) = timed(comm, "assembling", || Space::h1(mesh, options.order))?;
+    let form = poisson.form(&space);
+    let (u, mut report) = match options.static_condensation {
+        true => job.solve(|| form.condense())?,
+        false => job.solve(|| form.assemble())?,
+    };
+    report.seconds.assemble += numbering_seconds;
     report.integral = Some(u.integral()?);
     report.l2_error = poisson.exact().map(|exact| u.l2_error(exact)).transpose()?;
     job.finish("u", &u, report)

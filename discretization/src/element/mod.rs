@@ -113,6 +113,12 @@ impl Element {
         self.samples.len()
     }
 
+    /// The number of unknowns on its facets and their rims, which come before those inside it.
+    #[inline]
+    pub(crate) fn rim_len(&self) -> usize {
+        self.entity_dofs[self.shape.dimension()][0].start
+    }
+
     #[inline]
     pub(crate) fn piola(&self, operator: Operator) -> Piola {
         self.family.piola(operator, self.shape.dimension())

@@ -8,6 +8,7 @@ use nalgebra::Matrix3;
 use super::facet::FacetTerm;
 use super::kernel::{Cell, Kernel};
 use super::load::Loader;
+use super::sweep::Sweeps;
 use crate::Space;
 use crate::coefficient::Data;
 use crate::dense::{add_scaled, dot, zeroed};
@@ -46,6 +47,7 @@ pub(super) struct Work {
     pub(super) roots: Vec<Matrix3<f64>>,
     pub(super) mapped: Vec<f64>,
     pub(super) loader: Loader,
+    pub(super) sweeps: Sweeps,
     cell: Cell,
 }
 

@@ -4,9 +4,10 @@
 //! In a cell, `Au − Bᵀp + Eλ = l` and `Bu = f`, where the diagonal E holds each function's outward
 //! flow. This gives `u = u₀ − WEλ`, and `Σ Eu = 0` over the cells becomes `(Σ EWE) λ = Σ Eu₀`. So λ
 //! is like a pressure on the facets, and its matrix like a Laplacian, which suits AMG. See Dobrev,
-//! Kolev, Lee, Tomov and Vassilevski, arXiv 1801.08914.
+//! Kolev, Lee, Tomov and Vassilevski, arXiv 1801.08914. In two dimensions H(curl) is H(div) turned by
+//! a right angle, and E holds the circulations.
 
-use halogrid_comm::{Error, Result, ensure_input};
+use halogrid_comm::{Result, ensure_input};
 use halogrid_linalg::Matrix;
 use halogrid_mesh::{Boundary, Shape};
 use nalgebra::{DMatrix, DVector};
@@ -14,17 +15,19 @@ use rayon::prelude::*;
 
 use super::assemble::assemble;
 use super::cell::{Integrals, Work};
+use super::sweep::{singular, swept};
 use super::{Floating, Form};
 use crate::coefficient::{Data, Expected};
+use crate::dense::dot;
 use crate::element::{Element, Family, Operator};
 use crate::form::surface::normal;
-use crate::geometry::{CellMap, Point, centre, determinant};
+use crate::geometry::{CellMap, Vector, determinant};
 use crate::space::{Essential, combine, in_order, shapes};
 use crate::{Field, Space};
 
-/// A [`Form`] in H(div), as a positive definite system for multipliers on the interior faces.
+/// A [`Form`] as a positive definite system for multipliers on the faces.
 ///
-/// It has a row for each unknown of the space. Those without a multiplier are rows of the identity.
+/// It has a row for each unknown on a face. Those that need no multiplier are rows of the identity.
 pub struct Hybrid<'a> {
     cells: Cells<'a>,
     floating: Floating,
@@ -42,7 +45,7 @@ struct Cells<'a> {
     /// For each slot, its essential value and its natural load.
     lift: Vec<f64>,
     natural: Vec<f64>,
-    /// The unknowns that have no multiplier are fixed.
+    /// On the skeleton. The unknowns that need no multiplier are fixed.
     multipliers: Essential,
 }
 
@@ -52,7 +55,7 @@ struct Reference {
     divergences: DMatrix<f64>,
 }
 
-/// A cell's solution: u is `u − response · Eλ`, and p is `p + lifting · Eλ`.
+/// A cell's solution: u is `u + response · Eλ`, and p is `p + lifting · Eλ`. E covers the rim alone.
 struct Solved {
     outflows: DVector<f64>,
     u: DVector<f64>,
@@ -62,11 +65,17 @@ struct Solved {
 }
 
 impl Form<'_> {
-    /// Builds the hybridized system of a form in H(div). With a [divergence](Form::divergence), p
-    /// has a mean of zero in each part of the mesh whose boundary does not prescribe it.
+    /// Builds the hybridized system of a form in H(div), or in H(curl) on a 2D mesh. With a
+    /// [divergence](Form::divergence), p has a mean of zero in each part of the mesh whose boundary
+    /// does not prescribe it.
     pub fn hybridize(&self) -> Result<Hybrid<'_>> {
         let (space, mesh, family) = (&self.space, self.space.mesh(), self.space.family());
-        ensure_input!(family == Family::Hdiv, "a form in {family} cannot be hybridized; `assemble` it");
+        let is_turned = family == Family::Hcurl && mesh.dimension() == 2 && !mesh.is_one_sided();
+        ensure_input!(
+            family == Family::Hdiv || is_turned && self.divergence.is_none(),
+            "this form in {family} cannot be hybridized; that takes H(div), or H(curl) on a two-sided 2D mesh \
+             and no `divergence`; `assemble` or `condense` it"
+        );
         space.comm().together(|| {
             let (integrals, (essential, lift)) = (self.integrals()?, self.essential_values()?);
             let mut natural = self.boundary_load()?;
@@ -75,18 +84,18 @@ impl Form<'_> {
                 Ok((Space::l2(mesh, space.order())?, f.on(mesh, "the divergence", Expected::Scalar)?))
             });
             let mut references = Shape::ALL.map(|_| None);
-            shapes(mesh)?.for_each(|shape| references[shape as usize] = Some(Reference::new(shape, space.order())));
+            shapes(mesh)?.for_each(|shape| references[shape as usize] = Some(Reference::new(space, shape)));
 
+            let mut skeleton = space.skeleton()?;
+            if mesh.has_hanging_nodes() {
+                skeleton = skeleton.for_multipliers(&outflows(&skeleton, &references))?;
+            }
             let outer = Essential::new(space, &[Boundary::OuterExcept(Vec::new())])?;
-            let mut multipliers = match mesh.has_hanging_nodes() {
-                true => Essential::none(&space.for_multipliers(&outflows(space, &references))?),
-                false => Essential::none(space),
-            };
+            let mut multipliers = Essential::none(&skeleton);
             for cell in 0..mesh.cells().slots() {
-                let dofs = space.cell(cell);
-                for (dof, slot) in dofs.slots.iter().map(|&slot| slot as usize).enumerate() {
-                    let is_inside = dofs.element.entity_dofs[mesh.dimension()][0].contains(&dof);
-                    multipliers.is_fixed[slot] = is_inside || outer.is_fixed[slot] || essential.is_fixed[slot];
+                for (&multiplier, &slot) in skeleton.cell(cell).slots.iter().zip(space.cell(cell).slots) {
+                    multipliers.is_fixed[multiplier as usize] =
+                        outer.is_fixed[slot as usize] || essential.is_fixed[slot as usize];
                 }
             }
             let is_open = |&slot: &u32| outer.is_fixed[slot as usize] && !essential.is_fixed[slot as usize];
@@ -100,17 +109,17 @@ impl Form<'_> {
             let integrate = |cell, work: &mut _, matrix: &mut [f64], load: &mut [f64]| {
                 let Solved { outflows, u, response, .. } = cells.solve(cell, work)?;
                 for (i, row) in matrix.chunks_exact_mut(load.len()).enumerate() {
-                    let entry = |j| outflows[i] * outflows[j] * 0.5 * (response[(i, j)] + response[(j, i)]);
+                    let entry = |j| outflows[i] * outflows[j] * -0.5 * (response[(i, j)] + response[(j, i)]);
                     row.iter_mut().enumerate().for_each(|(j, value)| *value = entry(j));
                     load[i] = outflows[i] * u[i];
                 }
-                floating.pin(space, cell, matrix);
+                floating.pin(&skeleton, cell, matrix);
                 Ok(())
             };
-            let mut rhs = vec![0.0; space.layout().owned_len()];
+            let mut rhs = vec![0.0; skeleton.layout().owned_len()];
             let matrix =
                 assemble(&integrate, &cells.multipliers, &vec![0.0; cells.multipliers.is_fixed.len()], &mut rhs)?;
-            floating.balance(space, &mut rhs)?;
+            floating.balance(&skeleton, &mut rhs)?;
             Ok(Hybrid { cells, floating, matrix, rhs })
         })
     }
@@ -120,6 +129,11 @@ impl Hybrid<'_> {
     /// The space of u.
     pub fn space(&self) -> &Space {
         self.cells.integrals.space
+    }
+
+    /// The number of rows on all ranks.
+    pub fn size(&self) -> u64 {
+        self.matrix.row_layout().global_len()
     }
 
     /// The matrix.
@@ -137,13 +151,13 @@ impl Hybrid<'_> {
         let space = self.space();
         space.comm().together(|| {
             let multipliers = Field::new(&self.cells.multipliers.space, multipliers)?;
-            let parts = in_order(space.runs().map(|cells| {
-                let (mut work, mut us, mut ps) = (Work::default(), Vec::new(), Vec::<f64>::new());
+            let parts = in_order(space.runs().map_init(Work::default, |work, cells| {
+                let (mut us, mut ps) = (Vec::new(), Vec::<f64>::new());
                 for cell in cells {
-                    let Solved { mut outflows, u, response, p, lifting } = self.cells.solve(cell, &mut work)?;
-                    let slots = outflows.iter_mut().zip(space.cell(cell).slots);
+                    let Solved { mut outflows, u, response, p, lifting } = self.cells.solve(cell, work)?;
+                    let slots = outflows.iter_mut().zip(multipliers.space().cell(cell).slots);
                     slots.for_each(|(force, &slot)| *force *= multipliers.slots()[slot as usize]);
-                    let u = u - response * &outflows;
+                    let u = u + response * &outflows;
                     us.extend(space.homed_dofs(cell).map(|dof| u[dof]));
                     ps.extend(&(p + lifting * outflows));
                 }
@@ -169,15 +183,16 @@ fn outflows(space: &Space, references: &[Option<Reference>]) -> Vec<f64> {
 }
 
 impl Reference {
-    fn new(shape: Shape, order: usize) -> Self {
-        let [element, tests] = [Family::Hdiv, Family::L2].map(|family| Element::get(family, shape, order));
+    fn new(space: &Space, shape: Shape) -> Self {
+        let order = space.order();
+        let [element, tests] = [space.family(), Family::L2].map(|family| Element::get(family, shape, order));
         let mut outflows = vec![0.0; element.len()];
         for (facet, dofs) in element.facet_dofs.iter().enumerate() {
             let (table, normal) = (element.table(Some(facet), 2 * order), normal(shape, facet));
+            let along = if element.family == Family::Hdiv { normal } else { Vector::z().cross(&normal) };
             let (basis, count) = (element.basis_in(table, Operator::Value), table.points.len());
             for (dof, function) in basis.functions().enumerate().filter(|(dof, _)| dofs.contains(dof)) {
-                outflows[dof] =
-                    (0..count).map(|q| table.weights[q] * basis.read(function, count, q).dot(&normal)).sum();
+                outflows[dof] = (0..count).map(|q| table.weights[q] * basis.read(function, count, q).dot(&along)).sum();
             }
         }
         let table = element.table(None, 2 * order);
@@ -196,44 +211,44 @@ impl Cells<'_> {
         let (mesh, dofs) = (self.integrals.space.mesh(), self.integrals.space.cell(cell));
         let (n, slot, map) = (dofs.slots.len(), |dof: usize| dofs.slots[dof] as usize, CellMap::of(mesh, cell));
         let reference = self.references[mesh.shape(cell) as usize].as_ref().expect("each shape has one");
-        let inverse = |matrix: DMatrix<f64>, cure: &str| {
-            matrix.cholesky().map(|factors| factors.inverse()).ok_or_else(|| {
-                let point = Point::from(map.point(&centre(mesh.shape(cell))));
-                Error::Input(format!("the problem in the cell around {point:?} is singular; {cure}"))
-            })
-        };
 
         let (mut a, mut load) = (DMatrix::zeros(n, n), DVector::zeros(n));
         self.integrals.integrate(cell, work, a.as_mut_slice(), load.as_mut_slice())?;
         let lift = DVector::from_fn(n, |dof, _| self.lift[slot(dof)]);
-        load += DVector::from_fn(n, |dof, _| self.natural[slot(dof)]) - &a * &lift;
         let fixed = || (0..n).filter(|&dof| self.essential.is_fixed[slot(dof)]);
+        load += DVector::from_fn(n, |dof, _| self.natural[slot(dof)]);
+        fixed().for_each(|dof| load.axpy(-lift[dof], &a.column(dof), 1.0));
         for dof in fixed() {
             a.fill_row(dof, 0.0);
             a.fill_column(dof, 0.0);
             a[(dof, dof)] = 1.0;
         }
-        let mut response = inverse(a, "its `mass` must be positive")?;
+        let cure = "give it a larger `mass`, or solve without hybridization";
+        let mut response = work.sweeps.get(a, 0..n).ok_or_else(|| singular(mesh, cell, cure))?.clone();
         fixed().for_each(|dof| response[(dof, dof)] = 0.0);
-        let mut u = lift + &response * load;
+        let mut u = DVector::from_fn(n, |dof, _| lift[dof] - dot(response.column(dof).as_slice(), load.as_slice()));
 
-        let outflows = DVector::from_fn(n, |dof, _| match self.multipliers.is_fixed[slot(dof)] {
+        let rim = self.multipliers.space.cell(cell).slots;
+        let outflows = DVector::from_fn(rim.len(), |dof, _| match self.multipliers.is_fixed[rim[dof] as usize] {
             true => 0.0,
             false => combine(&dofs.turn(dof).function, |other| reference.outflows[other]),
         });
+        let on_rim = |matrix: DMatrix<f64>| matrix.remove_columns(rim.len(), n - rim.len());
         let Some((l2, source)) = &self.constraint else {
-            return Ok(Solved { outflows, u, response, p: DVector::zeros(0), lifting: DMatrix::zeros(0, n) });
+            let (p, lifting) = (DVector::zeros(0), DMatrix::zeros(0, rim.len()));
+            return Ok(Solved { outflows, u, response: on_rim(response), p, lifting });
         };
         let tests = l2.cell(cell);
         let (table, mut f) = (tests.element.table(None, self.integrals.load_degree), DVector::zeros(tests.slots.len()));
         work.loader.sample(source, cell, &map, table)?;
         work.loader.add(&tests, &map, table, determinant, |&volume, f| f * volume, f.as_mut_slice());
         let b = DMatrix::from_fn(f.len(), n, |i, j| combine(&dofs.turn(j).function, |k| reference.divergences[(i, k)]));
-        let coupling = &b * &response;
-        let schur = inverse(&coupling * b.transpose(), "leave the flow through one of its faces free")?;
+        let coupling = -(&b * &response);
+        let schur = -swept(&coupling * b.transpose(), 0..f.len())
+            .ok_or_else(|| singular(mesh, cell, "leave the flow through one of its faces free"))?;
         let (p, lifting) = (&schur * (f - b * &u), schur * &coupling);
         u += coupling.tr_mul(&p);
-        response -= coupling.tr_mul(&lifting);
-        Ok(Solved { outflows, u, response, p, lifting })
+        response += coupling.tr_mul(&lifting);
+        Ok(Solved { outflows, u, response: on_rim(response), p, lifting: on_rim(lifting) })
     }
 }

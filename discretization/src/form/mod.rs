@@ -2,6 +2,7 @@
 
 mod assemble;
 mod cell;
+mod condense;
 mod facet;
 mod floating;
 mod flow;
@@ -10,11 +11,13 @@ mod kernel;
 mod load;
 mod moving;
 pub(crate) mod surface;
+mod sweep;
 
 use halogrid_comm::{Result, ensure_input};
 use halogrid_mesh::Boundary;
 
 use self::cell::{Integrals, Term};
+pub use self::condense::Condensed;
 use self::facet::FacetTerm;
 pub use self::floating::Floating;
 pub use self::flow::{FlowTest, Functional};

@@ -4,6 +4,7 @@ mod boundary;
 mod constrain;
 mod hanging;
 mod numbering;
+mod skeleton;
 
 use std::fmt;
 use std::ops::Range;
@@ -31,6 +32,8 @@ pub struct Space {
     order: usize,
     quadrature_degree: Option<usize>,
     has_thrifty_loads: bool,
+    /// Whether the unknowns inside the cells are left out.
+    is_skeleton: bool,
     numbering: Arc<Numbering>,
 }
 
@@ -91,15 +94,14 @@ impl Space {
                 family != Family::Hdiv || !mesh.is_one_sided(),
                 "H(div) elements are not supported on a one-sided surface, such as a Möbius strip; use H(curl), or cut it open"
             );
-            let space = Self::cut_open(mesh, family, order)?;
-            if mesh.has_hanging_nodes() { space.joined() } else { Ok(space) }
+            Self::cut_open(mesh, family, order, false)?.joined()
         })
     }
 
     /// The space in which no unknown hangs.
-    fn cut_open(mesh: &Mesh, family: Family, order: usize) -> Result<Self> {
-        let numbering = Arc::new(Numbering::new(mesh, family, order)?);
-        Ok(Self { mesh: mesh.clone(), family, order, quadrature_degree: None, has_thrifty_loads: false, numbering })
+    fn cut_open(mesh: &Mesh, family: Family, order: usize, is_skeleton: bool) -> Result<Self> {
+        let (mesh, numbering) = (mesh.clone(), Arc::new(Numbering::new(mesh, family, order, is_skeleton)?));
+        Ok(Self { mesh, family, order, quadrature_degree: None, has_thrifty_loads: false, is_skeleton, numbering })
     }
 
     /// Takes all integrals in this space with rules of one degree, at most 40, in place of those
@@ -194,10 +196,11 @@ impl Space {
 
     #[inline]
     pub(crate) fn cell(&self, cell: usize) -> CellDofs<'_> {
-        let Numbering { slots, stride, orientations, .. } = &*self.numbering;
-        let element = Element::get(self.family, self.mesh.shape(cell), self.order);
+        let Numbering { slots, stride, lengths, orientations, .. } = &*self.numbering;
+        let shape = self.mesh.shape(cell);
+        let element = Element::get(self.family, shape, self.order);
         let orientation = orientations.get(cell).copied().unwrap_or_default();
-        CellDofs { element, slots: &slots[cell * stride..][..element.len()], orientation }
+        CellDofs { element, slots: &slots[cell * stride..][..lengths[shape as usize]], orientation }
     }
 
     /// For each local cell; empty if no element needs them.

@@ -26,6 +26,8 @@ pub(super) struct Numbering {
     /// The slots of each local cell, in rows of `stride`.
     pub(super) slots: Vec<u32>,
     pub(super) stride: usize,
+    /// How many unknowns a cell of each shape has.
+    pub(super) lengths: [usize; Shape::ALL.len()],
     /// For each local cell; empty if no element needs them.
     pub(super) orientations: Vec<Orientation>,
     pub(super) constraints: Option<Constraints>,
@@ -119,11 +121,11 @@ impl Entities<'_> {
 }
 
 impl Numbering {
-    pub(super) fn new(mesh: &Mesh, family: Family, order: usize) -> Result<Self> {
+    pub(super) fn new(mesh: &Mesh, family: Family, order: usize, is_skeleton: bool) -> Result<Self> {
         let elements: Vec<_> = shapes(mesh)?.map(|shape| Element::get(family, shape, order)).collect();
         let has_dofs =
             |&d: &usize| elements.iter().flat_map(|element| &element.entity_dofs[d]).any(|dofs| !dofs.is_empty());
-        let dimensions = (0..=mesh.dimension()).filter(has_dofs).collect();
+        let dimensions = (0..mesh.dimension() + usize::from(!is_skeleton)).filter(has_dofs).collect();
         let entities = Entities { mesh, family, order, dimensions };
 
         let homes = entities.homes();
@@ -154,7 +156,11 @@ impl Numbering {
         });
         let halo = entities.number_ghosts(&layout, &homes, &firsts)?;
 
-        let stride = elements.iter().map(|element| element.len()).max().unwrap_or(1);
+        let mut lengths = [0; Shape::ALL.len()];
+        for element in &elements {
+            lengths[element.shape as usize] = if is_skeleton { element.rim_len() } else { element.len() };
+        }
+        let stride = lengths.into_iter().fold(1, usize::max);
         let bytes = size_of::<u32>() * stride * mesh.cells().slots() + size_of::<f64>() * owned;
         mesh.comm().ensure_memory(bytes as f64, &format!("a field in {family} of order {order}"))?;
         let mut slots = Cpu.zeros(stride * mesh.cells().slots())?;
@@ -166,7 +172,7 @@ impl Numbering {
         });
         let is_oriented = elements.iter().any(|element| element.needs_orientation());
         let orientations = if is_oriented { entities.orientations() } else { Vec::new() };
-        Ok(Self { halo, starts, slots, stride, orientations, constraints: None })
+        Ok(Self { halo, starts, slots, stride, lengths, orientations, constraints: None })
     }
 }
 

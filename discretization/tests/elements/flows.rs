@@ -4,13 +4,13 @@ use halogrid_comm::Result;
 use halogrid_discretization::{Coefficient, Field, Form, Point, Space};
 use halogrid_mesh::{Boundary, Mesh, Shape};
 
-use crate::cases::{Wave, distance, dot, for_each_case, mixed, on_ranks, solve, solve_rows, unit_box};
+use crate::cases::{Wave, dot, mixed, on_ranks, solve, solve_rows, unit_box};
 use crate::problems::WALL;
 
-const K: [Point; 3] = [[2.0, 0.5, -0.3], [0.5, 1.0, 0.2], [-0.3, 0.2, 3.0]];
+pub(crate) const K: [Point; 3] = [[2.0, 0.5, -0.3], [0.5, 1.0, 0.2], [-0.3, 0.2, 3.0]];
 const WALLS: [&str; 6] = ["xmin", "xmax", "ymin", "ymax", "zmin", "zmax"];
 
-fn hybrid_solution(form: &Form) -> Result<(Field, Option<Field>)> {
+pub(crate) fn hybrid_solution(form: &Form) -> Result<(Field, Option<Field>)> {
     let hybrid = form.hybridize()?;
     hybrid.fields(solve_rows(hybrid.matrix(), hybrid.rhs())?)
 }
@@ -68,22 +68,6 @@ fn flows_balance_the_source_and_cross_interior_surfaces() -> Result<()> {
             );
         }
         assert_eq!(heat.flow(&u, others)?, 0.0);
-        Ok(())
-    })
-}
-
-#[test]
-fn hybridization_gives_the_assembled_solution() -> Result<()> {
-    for_each_case(|case| {
-        let u = Wave::new(&case.mesh, None);
-        let form = Form::new(&Space::hdiv(&case.mesh, case.order)?).div_div(1.0).mass(K).source(|x| u.hdiv_source(x));
-        let form = match case.order {
-            1 => form.robin(Boundary::All, 2.0, |x| u.divergence(x)),
-            2 => form.essential(Boundary::All, |x| u.vector(x)),
-            _ => return Ok(()),
-        };
-        let (assembled, (hybrid, _)) = (solve(&form.assemble()?)?, hybrid_solution(&form)?);
-        assert!(distance(case.mesh.comm(), assembled.values(), hybrid.values())? < 1e-8, "{case}");
         Ok(())
     })
 }

@@ -8,4 +8,5 @@ mod geometry;
 mod hints;
 mod nest;
 mod problems;
+mod reduced;
 mod refusals;

@@ -35,13 +35,13 @@ impl Bench<'_> {
             Problem::H1 { cells, refine } => {
                 let (mesh, poisson) = (self.mesh(cells), unit(1.0.into(), [1.0; 3])?);
                 let footprint = Footprint::h1(mesh, refine, 1)?;
-                let assemble = || poisson.on_mesh(&mesh.refined(refine)?, 1);
+                let assemble = || poisson.form(&Space::h1(&mesh.refined(refine)?, 1)?).assemble();
                 self.solve(tables, footprint, POISSON_RTOL, assemble, |u| u.integral())
             }
             Problem::Hdiv { cells, refine } => {
                 let (mesh, grad_div) = (self.mesh(cells), GradDiv { frequency: 1.0, fixes_flux: true });
                 let footprint = Footprint::hdiv(mesh, refine, 1)?;
-                let assemble = || grad_div.assemble(&Space::hdiv(&mesh.refined(refine)?, 1)?);
+                let assemble = || grad_div.form(&Space::hdiv(&mesh.refined(refine)?, 1)?).assemble();
                 self.solve(tables, footprint, HDIV_RTOL, assemble, |flux| grad_div.l2_error(flux))
             }
         })

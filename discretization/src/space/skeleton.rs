@@ -1,0 +1,31 @@
+//! The *skeleton* of a space has only the unknowns on the vertices, edges and faces of the cells.
+//!
+//! They keep their order, in each cell and on each rank. The skeletons of one order form a complex too.
+
+use halogrid_comm::Result;
+use halogrid_mesh::Mesh;
+use rayon::prelude::*;
+
+use super::Space;
+use crate::element::Family;
+
+impl Space {
+    pub(crate) fn skeleton(&self) -> Result<Self> {
+        Self::cut_open(&self.mesh, self.family, self.order, true)?.joined()
+    }
+
+    /// Another space, or its skeleton if this is one.
+    pub(crate) fn related(&self, mesh: &Mesh, family: Family, order: usize) -> Result<Self> {
+        Self::cut_open(mesh, family, order, self.is_skeleton)?.joined()
+    }
+
+    /// Of the `values` in this space's slots, those that a rank owns in the skeleton.
+    pub(crate) fn on_skeleton(&self, values: &[f64]) -> Vec<f64> {
+        let of_cell = |cell| {
+            let dofs = self.cell(cell);
+            let rim = self.homed_dofs(cell).filter(move |&dof| dof < dofs.element.rim_len());
+            rim.map(move |dof| values[dofs.slots[dof] as usize])
+        };
+        self.runs().flat_map_iter(|cells| cells.flat_map(of_cell)).collect()
+    }
+}
