@@ -60,7 +60,8 @@ KERNEL multiply(u32 rows, u32 width, CSR(a), CSR(b), u32 shift, u32 bits, u32 do
 
     for (u64 first = (u64)GROUP * MEMBERS >> shift; first < rows; first += THREADS >> shift) {
         const u64 item = first + (MEMBER >> shift);
-        const u32 row = item < rows ? item : 0, known = !NUMERIC && done == 0 ? TOO_LONG : counts[row];
+        const u32 row = item < rows ? item : 0;
+        const u32 known = NUMERIC ? c_offsets[row + 1] - c_offsets[row] : done == 0 ? TOO_LONG : counts[row];
         const bool is_mine = item < rows && (NUMERIC ? known > done && known <= limit : known == TOO_LONG);
         const u32 a_row = width == 1 ? row : row / width, component = row - a_row * width;
         const u32 a_start = a_offsets[a_row], length = is_mine ? a_offsets[a_row + 1] - a_start : 0;

@@ -56,7 +56,7 @@ FUNCTION u32 encode(GLOBAL u64* table, u32 bits, T value) {
 }
 
 // Padding and ghost entries become zeros in column 0. Coding is given up, by clearing the word
-// after the table, once a value finds no room.
+// after the table, once a value finds no room. `columns` is null if they are there already.
 KERNEL fill_slices(u32 count, u32 rows, u32 shift, u32 limit, CSR(a), u32 owned, IN(double) row_factors,
                    u32 row_group, IN(double) column_factors, IN(u32) slices, OUT(u32) columns,
                    OUT(T) values, u32 code_bits, GLOBAL u64* table) {
@@ -82,7 +82,7 @@ KERNEL fill_slices(u32 count, u32 rows, u32 shift, u32 limit, CSR(a), u32 owned,
                 table[1 << code_bits] = 0;
                 return;
             }
-            columns[place] = column[j] << code_bits | code;
+            if (columns) columns[place] = column[j] << code_bits | code;
             if (!CODED) values[place] = value[j];
         }
     }

@@ -45,6 +45,7 @@ KERNEL survey(u32 rows, u32 shift, CSR(a), u64 first, IN(u64) ghost_ids, IN(doub
             if (is_fixed && (others > 0 || diagonal < 0)) kind |= UNTIDY;
             if (others > 2 * fabs(diagonal)) kind |= WEAK;
             if (fabs(sum) <= BALANCE_SHARE * bound) kind |= earlier ? BALANCED : BALANCED | LEADING;
+            else if (sum < 0) kind |= OVERDRAWN;
             if (!isfinite(whole)) kind |= NOT_FINITE;
             kinds[row] = kind;
             sizes[row] = diagonal < 0 ? -size : size;

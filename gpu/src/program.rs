@@ -161,6 +161,7 @@ impl Program {
                     ("UNTIDY", &kind::UNTIDY),
                     ("WEAK", &kind::WEAK),
                     ("BALANCED", &kind::BALANCED),
+                    ("OVERDRAWN", &kind::OVERDRAWN),
                     ("LEADING", &kind::LEADING),
                     ("NOT_FINITE", &kind::NOT_FINITE),
                 ],

@@ -132,11 +132,16 @@ fn fused_product<T: Real>(
 ) -> Result<Vec<f64>> {
     let factors = on.upload(&random_vector(3, a.rows()))?;
     let scaling = Scaling { rows: is_scaled.then_some(&factors), row_group: 2, columns: is_scaled.then_some(&factors) };
-    let packed = on.pack::<T>(&a.upload(on)?, owned, &scaling)?;
+    let a = &a.upload(on)?;
+    let plain = on.pack::<f64>(a, owned, &Scaling::NONE)?;
+    let rescaled = on.rescale::<T>(&plain, a, owned, &factors)?;
+    let repacked = on.repack(&on.pack::<T>(a, owned, &Scaling::NONE)?, a, owned, &scaling)?;
     let vector =
         |seed| on.upload(&Vec::from_iter(random_vector(seed, width * a.rows()).into_iter().map(T::round_from)));
     let (x, b, mut y) = (vector(4)?, vector(5)?, vector(6)?);
-    on.product(&packed, &x, width, &Terms { product: 0.5, x: -2.0, b: Some((3.0, &b)), y: 0.25 }, &mut y)?;
+    for packed in [rescaled, repacked, on.pack::<T>(a, owned, &scaling)?] {
+        on.product(&packed, &x, width, &Terms { product: 0.5, x: -2.0, b: Some((3.0, &b)), y: 0.25 }, &mut y)?;
+    }
     Ok(on.download(&y)?.into_iter().map(T::into).collect())
 }
 
@@ -175,7 +180,15 @@ fn large_matrices_agree_with_few_values_and_with_many() -> Result<()> {
 }
 
 fn multiplied(on: &impl Backend, a: &Csr<Cpu>, b: &Csr<Cpu>, width: usize) -> Result<Vec<f64>> {
-    flattened(on, &on.multiply(&a.upload(on)?, &b.upload(on)?, width, Order::Sorted)?)
+    let (mut a, b) = (a.upload(on)?, b.upload(on)?);
+    let mut c = on.multiply(&a, &b, width, Order::Sorted)?;
+    let (mut numbers, longest) = (flattened(on, &c)?, on.longest_row(&c)?);
+    if width == 1 {
+        a.values = on.upload(&random_vector(9, a.entries()))?;
+        on.refill(&a, &b, &mut c, longest)?;
+        numbers.extend(flattened(on, &c)?.into_iter().chain([longest as f64]));
+    }
+    Ok(numbers)
 }
 
 #[test]

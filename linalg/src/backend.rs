@@ -257,26 +257,22 @@ pub trait SparseOps: Memory {
         owned: usize,
         scaling: &Scaling<Self::Buffer<f64>>,
     ) -> Result<Self::Packed<T>>;
-    /// The same, given an `old` packing of this pattern, whose arrangement may serve again.
+    /// The same, given an `old` packing of this pattern, whose arrangement serves again.
     fn repack<T: Real>(
         &self,
-        _old: &Self::Packed<T>,
+        old: &Self::Packed<T>,
         a: &Csr<Self>,
         owned: usize,
         scaling: &Scaling<Self::Buffer<f64>>,
-    ) -> Result<Self::Packed<T>> {
-        self.pack(a, owned, scaling)
-    }
+    ) -> Result<Self::Packed<T>>;
     /// The same for a scaling of the rows alone, given the `plain` packing of this very matrix.
     fn rescale<T: Real>(
         &self,
-        _plain: &Self::Packed<f64>,
+        plain: &Self::Packed<f64>,
         a: &Csr<Self>,
         owned: usize,
         rows: &Self::Buffer<f64>,
-    ) -> Result<Self::Packed<T>> {
-        self.pack(a, owned, &Scaling { rows: Some(rows), ..Scaling::NONE })
-    }
+    ) -> Result<Self::Packed<T>>;
     /// The fused product with `width` interleaved vectors (1 to 3), in the matrix's precision.
     fn product<T: Real, X: Real>(
         &self,
@@ -293,8 +289,10 @@ pub trait SparseOps: Memory {
     fn triple_product(&self, [r, a, p]: [&Csr<Self>; 3], width: usize) -> Result<Csr<Self>> {
         self.multiply(r, &self.multiply(a, p, width, Order::Any)?, 1, Order::Sorted)
     }
-    /// Gives `c`, which has the pattern of `AB` in any order, its values.
-    fn refill(&self, a: &Csr<Self>, b: &Csr<Self>, c: &mut Csr<Self>) -> Result<()>;
+    /// The most entries in a row.
+    fn longest_row(&self, a: &Csr<Self>) -> Result<usize>;
+    /// Gives `c`, which has the pattern of `AB` in any order and this `longest` row, its values.
+    fn refill(&self, a: &Csr<Self>, b: &Csr<Self>, c: &mut Csr<Self>, longest: usize) -> Result<()>;
     /// The transpose without the ghost columns, with sorted rows.
     fn transpose(&self, a: &Csr<Self>, owned: usize) -> Result<Csr<Self>>;
     /// Moves each entry `(width · i + k, j)` to `(i, width · j + k)`.

@@ -21,17 +21,19 @@ pub mod kind {
     pub const UNTIDY: u32 = 1 << 5;
     /// Its other entries add up to more than twice its diagonal, in size.
     pub const WEAK: u32 = 1 << 6;
-    /// It sums to zero.
-    pub const BALANCED: u32 = 1 << 7;
+    /// Its sum is below zero, by more than a balanced row's may be.
+    pub const OVERDRAWN: u32 = 1 << 7;
     /// It is balanced, and names no earlier row. Every floating piece begins with such a row.
     pub const LEADING: u32 = 1 << 8;
     /// It holds an infinity or a NaN.
     pub const NOT_FINITE: u32 = 1 << 9;
+    /// It sums to zero. These rows are not counted.
+    pub const BALANCED: u32 = 1 << 10;
     /// Neither fixed nor empty.
     pub const FREE: u32 = POSITIVE | NEGATIVE | HOLLOW;
 }
 
-/// The number of bits in a kind.
+/// The bits of a kind that are counted.
 pub const KINDS: usize = 10;
 /// A row is balanced if its sum is no more than this share of its size.
 pub const BALANCE_SHARE: f64 = 1e-12;

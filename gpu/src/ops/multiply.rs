@@ -11,7 +11,7 @@ use super::sparse::LONGEST_RANKED;
 use super::{mean_row_length, team_shift};
 use crate::Gpu;
 use crate::driver::Grid;
-use crate::launch::{NULL, launch, per_item};
+use crate::launch::{NULL, launch};
 use crate::memory::Buffer;
 use crate::program::{Program, Stage, TOO_LONG};
 
@@ -96,27 +96,20 @@ pub(super) fn multiply(gpu: &Gpu, a: &Csr<Gpu>, b: &Csr<Gpu>, width: usize, orde
     let longest = lengths.largest as usize;
     let mut c = gpu.unset_rows(lengths, b.column_count)?;
     let is_ranked = order == Order::Sorted && longest <= LONGEST_RANKED;
-    sum(gpu, Stage::Sum, [a, b], width, (&counts, longest), is_ranked, &mut c)?;
+    sum(gpu, Stage::Sum, [a, b], width, longest, is_ranked, &mut c)?;
     if order == Order::Sorted && !is_ranked {
         gpu.merge_sort(&mut c, longest)?;
     }
     Ok(c)
 }
 
-pub(super) fn refill(gpu: &Gpu, a: &Csr<Gpu>, b: &Csr<Gpu>, c: &mut Csr<Gpu>) -> Result<()> {
-    let (rows, mut counts) = (c.rows(), gpu.unset(c.rows())?);
-    launch!(gpu, Program::Sparse, per_item(rows); row_lengths(rows, &c.offsets, &mut counts))?;
-    let longest = gpu.scan(&counts)?.largest as usize;
-    sum(gpu, Stage::Refill, [a, b], 1, (&counts, longest), false, c)
-}
-
-/// The numeric passes, given the lengths of the rows and the largest of them.
-fn sum(
+/// The numeric passes, given the offsets of `c` and its `longest` row.
+pub(super) fn sum(
     gpu: &Gpu,
     stage: Stage,
     [a, b]: [&Csr<Gpu>; 2],
     width: usize,
-    (counts, longest): (&Buffer<u32>, usize),
+    longest: usize,
     sorts: bool,
     c: &mut Csr<Gpu>,
 ) -> Result<()> {
@@ -126,7 +119,7 @@ fn sum(
         let Pass { program, grid, shift, bits, limit, team_doubles, workspace } =
             Pass::new(gpu, stage, rows, team, slots)?;
         launch!(gpu, program, grid; multiply(
-            rows, width, a, b, shift, bits, done, limit, team_doubles, workspace, counts, &c.offsets,
+            rows, width, a, b, shift, bits, done, limit, team_doubles, workspace, NULL, &c.offsets,
             &mut c.columns, &mut c.values, sorts,
         ))?;
         (slots, done) = ((4 << bits).min(2 * longest), limit);

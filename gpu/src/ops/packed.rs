@@ -1,5 +1,7 @@
 //! The GPU's matrix format for products; see `kernels/pack.cu`.
 
+use std::sync::Arc;
+
 use halogrid_comm::Result;
 use halogrid_linalg::Csr;
 use halogrid_linalg::backend::{Counted, Memory, Real, Scaling, Terms};
@@ -12,15 +14,22 @@ use crate::program::{GROUP_SIZE, Program, SLICE};
 
 /// A matrix in sliced ELL form.
 pub struct Packed<T> {
-    rows: usize,
-    /// The base-2 logarithm of the threads that share a row.
-    shift: usize,
-    slices: Buffer<u32>,
-    columns: Buffer<u32>,
+    slices: Arc<Slices>,
+    columns: Arc<Buffer<u32>>,
     /// One for each of `columns`, or if `code_bits` is not zero a table of the distinct ones.
     values: Buffer<T>,
     code_bits: usize,
     long_rows: Option<LongRows<T>>,
+}
+
+/// Where the entries of a pattern go.
+struct Slices {
+    rows: usize,
+    /// The base-2 logarithm of the threads that share a row.
+    shift: usize,
+    starts: Buffer<u32>,
+    places: usize,
+    has_long_rows: bool,
 }
 
 /// The rows that would stall their slices. The others are empty here.
@@ -42,47 +51,93 @@ const FEWEST_CODED_ENTRIES: usize = 1 << 21;
 /// Codes take the bits that the columns leave, within these limits.
 const CODE_BITS: [usize; 2] = [4, 11];
 
-impl<T: Real> Packed<T> {
-    pub(super) fn new(gpu: &Gpu, a: &Csr<Gpu>, owned: usize, scaling: &Scaling<Buffer<f64>>) -> Result<Self> {
+impl Slices {
+    fn new(gpu: &Gpu, a: &Csr<Gpu>, owned: usize, program: Program) -> Result<Self> {
         let (rows, length) = (a.rows(), mean_row_length(a));
         let shift = team_shift((ENOUGH_THREADS / rows as f64).min(length / 4.0).max(length / LONGEST_SHARE));
         let count = (rows << shift).div_ceil(SLICE);
-        let [plain, coded] = [false, true].map(|coded| Program::Pack { values: T::C_NAME, coded });
         let measure = |limit: usize| {
             let mut depths = gpu.unset(count)?;
-            launch!(gpu, plain, per_item(count); measure_slices(count, rows, shift, limit, &a.offsets, &mut depths))?;
+            launch!(gpu, program, per_item(count); measure_slices(count, rows, shift, limit, &a.offsets, &mut depths))?;
             gpu.scan(&depths)
         };
         // Padding points at column 0, so without one nothing may be stored.
-        let (mut depths, limit) = (measure(if owned > 0 { a.entries() } else { 0 })?, DEEPEST_SLICE << shift);
-        let mut long_rows = None;
-        if depths.largest as usize > DEEPEST_SLICE {
-            (depths, long_rows) = (measure(limit)?, Some(LongRows::new(gpu, a, limit, owned, scaling)?));
+        let mut depths = measure(if owned > 0 { a.entries() } else { 0 })?;
+        let has_long_rows = depths.largest as usize > DEEPEST_SLICE;
+        if has_long_rows {
+            depths = measure(DEEPEST_SLICE << shift)?;
         }
-        let (slices, places) = (depths.offsets, depths.total as usize * SLICE);
-        let mut columns = gpu.unset(places)?;
-        let mut fill = |program, values: Option<&mut Buffer<T>>, code_bits: usize, table: Option<&mut Buffer<u64>>| {
+        Ok(Self { rows, shift, starts: depths.offsets, places: depths.total as usize * SLICE, has_long_rows })
+    }
+}
+
+impl<T: Real> Packed<T> {
+    const PLAIN: Program = Program::Pack { values: T::C_NAME, coded: false };
+
+    pub(super) fn new(gpu: &Gpu, a: &Csr<Gpu>, owned: usize, scaling: &Scaling<Buffer<f64>>) -> Result<Self> {
+        Self::filled(gpu, Arc::new(Slices::new(gpu, a, owned, Self::PLAIN)?), None, a, owned, scaling, true)
+    }
+
+    pub(super) fn is_coded(&self) -> bool {
+        self.code_bits > 0
+    }
+
+    /// A matrix of the same pattern. It shares the slices, and the columns unless one of the two is coded.
+    pub(super) fn with_values<U: Real>(
+        &self,
+        gpu: &Gpu,
+        a: &Csr<Gpu>,
+        owned: usize,
+        scaling: &Scaling<Buffer<f64>>,
+        tries_codes: bool,
+    ) -> Result<Packed<U>> {
+        let columns = (!self.is_coded()).then(|| self.columns.clone());
+        Packed::filled(gpu, self.slices.clone(), columns, a, owned, scaling, tries_codes)
+    }
+
+    fn filled(
+        gpu: &Gpu,
+        slices: Arc<Slices>,
+        plain_columns: Option<Arc<Buffer<u32>>>,
+        a: &Csr<Gpu>,
+        owned: usize,
+        scaling: &Scaling<Buffer<f64>>,
+        tries_codes: bool,
+    ) -> Result<Self> {
+        let &Slices { rows, shift, ref starts, places, has_long_rows } = &*slices;
+        let (count, limit) = (starts.count() - 1, DEEPEST_SLICE << shift);
+        let long_rows = has_long_rows.then(|| LongRows::new(gpu, a, limit, owned, scaling)).transpose()?;
+        let fill = |columns: &mut Buffer<u32>, values: Option<&mut Buffer<T>>, table: Option<&mut Buffer<u64>>| {
             let Scaling { rows: by_row, row_group, columns: by_column } = scaling;
+            let program = Program::Pack { values: T::C_NAME, coded: table.is_some() };
+            let code_bits = table.as_ref().map_or(0, |table| table.count().ilog2());
             launch!(gpu, program, per_item(count * SLICE); fill_slices(
-                count, rows, shift, limit, a, owned, by_row, row_group, by_column, &slices, &mut columns, values, code_bits,
-                table,
+                count, rows, shift, limit, a, owned, by_row, row_group, by_column, starts, columns, values, code_bits, table,
             ))
         };
 
         let code_bits = ((owned as u32).leading_zeros() as usize).min(CODE_BITS[1]);
-        if places >= FEWEST_CODED_ENTRIES && code_bits >= CODE_BITS[0] {
+        if tries_codes && places >= FEWEST_CODED_ENTRIES && code_bits >= CODE_BITS[0] {
             let size = 1 << code_bits;
-            let mut table = gpu.upload(&vec![u64::MAX; size + 1])?;
-            fill(coded, None, code_bits, Some(&mut table))?;
+            let (mut columns, mut table) = (gpu.unset(places)?, gpu.upload(&vec![u64::MAX; size + 1])?);
+            fill(&mut columns, None, Some(&mut table))?;
             let held = gpu.download(&table)?;
             if held[size] == u64::MAX {
                 let values = Vec::from_iter(held[..size].iter().map(|&bits| T::round_from(f64::from_bits(bits))));
-                return Ok(Self { rows, shift, slices, columns, values: gpu.upload(&values)?, code_bits, long_rows });
+                return Ok(Self {
+                    slices,
+                    columns: Arc::new(columns),
+                    values: gpu.upload(&values)?,
+                    code_bits,
+                    long_rows,
+                });
             }
         }
+        let mut new_columns = gpu.unset(if plain_columns.is_some() { 0 } else { places })?;
         let mut values = gpu.unset(places)?;
-        fill(plain, Some(&mut values), 0, None)?;
-        Ok(Self { rows, shift, slices, columns, values, code_bits: 0, long_rows })
+        fill(&mut new_columns, Some(&mut values), None)?;
+        let columns = plain_columns.unwrap_or_else(|| Arc::new(new_columns));
+        Ok(Self { slices, columns, values, code_bits: 0, long_rows })
     }
 
     pub(super) fn product<X: Real>(
@@ -93,12 +148,13 @@ impl<T: Real> Packed<T> {
         terms: &Terms<Buffer<T>>,
         y: &mut Buffer<T>,
     ) -> Result<()> {
-        let Self { rows, shift, slices, columns, values, code_bits, long_rows } = self;
-        let (count, (of_b, b)) = (slices.count() - 1, terms.b.unzip());
+        let (Self { columns, values, code_bits, long_rows, .. }, Slices { rows, shift, starts, .. }) =
+            (self, &*self.slices);
+        let (count, (of_b, b)) = (starts.count() - 1, terms.b.unzip());
         let factors = Factors::<T, _>::new([terms.product, terms.x, of_b.unwrap_or(0.0), terms.y]);
-        let program = Program::product::<T, X>(width, *code_bits > 0);
+        let program = Program::product::<T, X>(width, self.is_coded());
         launch!(gpu, program, per_item(count * SLICE); product(
-            count, rows, shift, slices, columns, values, code_bits, x, factors, b, y,
+            count, rows, shift, starts, &**columns, values, code_bits, x, factors, b, y,
         ))?;
         let Some(LongRows { list, offsets, columns, values }) = long_rows else { return Ok(()) };
         let (grid, factor) = (per_item(list.count() * GROUP_SIZE), Factors::<T, _>::new([terms.product]));
@@ -108,7 +164,7 @@ impl<T: Real> Packed<T> {
 
 impl<T: Real> LongRows<T> {
     fn new(gpu: &Gpu, a: &Csr<Gpu>, limit: usize, owned: usize, scaling: &Scaling<Buffer<f64>>) -> Result<Self> {
-        let (rows, program) = (a.rows(), Program::Pack { values: T::C_NAME, coded: false });
+        let (rows, program) = (a.rows(), Packed::<T>::PLAIN);
         let (mut flags, mut lengths) = (gpu.unset(rows)?, gpu.unset(rows)?);
         launch!(gpu, program, per_item(rows); measure_long_rows(rows, limit, &a.offsets, &mut flags, &mut lengths))?;
         let (places, Scan { offsets, total, .. }) = (gpu.scan(&flags)?, gpu.scan(&lengths)?);

@@ -12,6 +12,7 @@ use crate::Gpu;
 use crate::launch::{launch, per_item};
 use crate::memory::Buffer;
 use crate::program::Program::Sparse;
+use crate::program::Stage;
 
 /// Rows up to this length are sorted by counting each entry's smaller ones, which is quadratic.
 pub(super) const LONGEST_RANKED: usize = 1024;
@@ -37,6 +38,28 @@ impl SparseOps for Gpu {
         Packed::new(self, a, owned, scaling)
     }
 
+    fn repack<T: Real>(
+        &self,
+        old: &Packed<T>,
+        a: &Csr<Self>,
+        owned: usize,
+        scaling: &Scaling<Buffer<f64>>,
+    ) -> Result<Packed<T>> {
+        // Values that were too many for a table will be so again.
+        old.with_values(self, a, owned, scaling, old.is_coded())
+    }
+
+    fn rescale<T: Real>(
+        &self,
+        plain: &Packed<f64>,
+        a: &Csr<Self>,
+        owned: usize,
+        rows: &Buffer<f64>,
+    ) -> Result<Packed<T>> {
+        // Scaling and rounding may leave few values where there were many.
+        plain.with_values(self, a, owned, &Scaling { rows: Some(rows), ..Scaling::NONE }, true)
+    }
+
     fn product<T: Real, X: Real>(
         &self,
         m: &Packed<T>,
@@ -52,8 +75,14 @@ impl SparseOps for Gpu {
         multiply::multiply(self, a, b, width, order)
     }
 
-    fn refill(&self, a: &Csr<Self>, b: &Csr<Self>, c: &mut Csr<Self>) -> Result<()> {
-        multiply::refill(self, a, b, c)
+    fn longest_row(&self, a: &Csr<Self>) -> Result<usize> {
+        let (rows, mut lengths) = (a.rows(), self.unset(a.rows())?);
+        launch!(self, Sparse, per_item(rows); row_lengths(rows, &a.offsets, &mut lengths))?;
+        Ok(self.scan(&lengths)?.largest as usize)
+    }
+
+    fn refill(&self, a: &Csr<Self>, b: &Csr<Self>, c: &mut Csr<Self>, longest: usize) -> Result<()> {
+        multiply::sum(self, Stage::Refill, [a, b], 1, longest, false, c)
     }
 
     fn transpose(&self, a: &Csr<Self>, owned: usize) -> Result<Csr<Self>> {

@@ -90,7 +90,11 @@ impl SparseOps for Cpu {
         join(blocks, p.column_count)
     }
 
-    fn refill(&self, a: &Csr<Self>, b: &Csr<Self>, c: &mut Csr<Self>) -> Result<()> {
+    fn longest_row(&self, a: &Csr<Self>) -> Result<usize> {
+        Ok(a.offsets.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0) as usize)
+    }
+
+    fn refill(&self, a: &Csr<Self>, b: &Csr<Self>, c: &mut Csr<Self>, _: usize) -> Result<()> {
         let (pool, new_sums) = (Scratch::default(), || vec![0.0; b.column_count]);
         by_entries(&c.offsets, 256, &mut c.values).for_each(|(rows, values)| {
             pool.with(new_sums, |sums| {

@@ -121,6 +121,7 @@ fn look_at(
         (UNTIDY, main == FIXED && (others > 0.0 || diagonal < 0.0)),
         (WEAK, others > 2.0 * diagonal.abs()),
         (BALANCED, is_balanced),
+        (OVERDRAWN, !is_balanced && sum < 0.0),
         (LEADING, is_balanced && !follows),
         (NOT_FINITE, !size.is_finite()),
     ];

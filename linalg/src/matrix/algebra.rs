@@ -70,11 +70,12 @@ impl<B: Backend> Matrix<B> {
         Ok(Self::new(&self.backend, &Layout::new(self.comm(), local.rows())?, extended.columns, local))
     }
 
-    /// Gives `left · right` its values anew. Both have the patterns and halos that it was made from.
-    pub(crate) fn refill(&mut self, left: &Self, right: &Self) -> Result<()> {
+    /// Gives `left · right`, whose `longest` row is known, its values anew. Both have the patterns and
+    /// halos that it was made from.
+    pub(crate) fn refill(&mut self, left: &Self, right: &Self, longest: usize) -> Result<()> {
         let extended = right.extended_over(&left.columns)?;
         let local = Arc::get_mut(&mut self.local).expect("a product is not shared");
-        self.backend.refill(&left.local, extended.rows.as_ref().unwrap_or(&right.local), local)
+        self.backend.refill(&left.local, extended.rows.as_ref().unwrap_or(&right.local), local, longest)
     }
 
     /// The number of entries on all ranks.

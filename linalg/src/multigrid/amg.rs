@@ -57,9 +57,12 @@ pub(crate) struct Amg<B: Backend> {
     kind: AmgKind,
     smoothing: Smoothing,
     keeps: bool,
-    /// The last set-up's steps, from coarse to fine, each with its [`Packings`] in that precision.
-    kept: Vec<(Coarsening<B>, Box<dyn Any>)>,
+    /// The last set-up's steps, from coarse to fine.
+    kept: Vec<Step<B>>,
 }
+
+/// A coarsening, with the [`Packings`] of its finer level in some precision.
+type Step<B> = (Coarsening<B>, Box<dyn Any>);
 
 /// A level's `Â`, prolongation and restriction, which it shares with its cycle.
 type Packings<B, T> = [Rc<Operator<B, T>>; 3];
@@ -75,8 +78,8 @@ impl<B: Backend> Amg<B> {
         self.kept.clear();
     }
 
-    /// The cycle for a matrix with the same entries, in the same order, as the last. Coarse matrices,
-    /// spectra and smoothers are always those of its values.
+    /// The cycle for a matrix with the same entries, in the same order, as the last. Coarse matrices
+    /// and smoothers are always those of its values.
     pub(crate) fn set_up<T: Real>(&mut self, problem: &Problem<B>) -> Result<Boxed<B, T>> {
         let cycle = match self.kind.clone() {
             AmgKind::Symmetric => self.level(problem, &Structure::Symmetric, 0, false),
@@ -132,7 +135,13 @@ impl<B: Backend> Amg<B> {
     ) -> Result<Boxed<B, T>> {
         let (is_symmetric, is_full) =
             (!matches!(structure, Structure::Nonsymmetric), self.smoothing == Smoothing::Full);
-        let top = if is_symmetric { self.top(problem, &scaled)? } else { 2.0 };
+        let refreshed = self.refreshed(problem, depth)?;
+        let known_top = match &refreshed {
+            _ if !is_symmetric => Some(2.0),
+            Some((coarsening, _)) => coarsening.refreshed_top(problem)?,
+            None => None,
+        };
+        let top = known_top.map_or_else(|| jacobi_top(problem, &scaled, if is_full { CAREFUL } else { ROUGH }), Ok)?;
         tracing::debug!(depth, rows = problem.global_rows(), top, "AMG level");
         let degree = if is_full { 2 + depth.min(1) } else { 1 };
         let smoother = |scaled| match is_symmetric {
@@ -142,7 +151,7 @@ impl<B: Backend> Amg<B> {
         let kept = self.keeps.then(|| scaled.clone());
         let scaled = (self.smoothing != Smoothing::Lightest || depth > 0).then_some(scaled);
 
-        Ok(match (scaled, self.correction(problem, kept, structure, top, depth)?) {
+        Ok(match (scaled, self.correction(problem, kept, refreshed, structure, top, depth)?) {
             (Some(scaled), Some(correction)) => Box::new(Cycle { smoother: smoother(scaled)?, correction }),
             (Some(scaled), None) => Box::new(smoother(scaled)?),
             (None, Some(next)) => Box::new(Additive { jacobi_weight: 0.5 / top, corrections: vec![(1.0, next)] }),
@@ -150,15 +159,14 @@ impl<B: Backend> Amg<B> {
         })
     }
 
-    /// The end of `Â`'s spectrum. Where Gershgorin's bound was tight before, it saves an estimate.
-    fn top<T: Real>(&self, problem: &Problem<B>, scaled: &Operator<B, T>) -> Result<f64> {
-        if let Some((Coarsening { kept: Some(old), .. }, _)) = self.kept.last() {
-            let bound = problem.matrix.comm().max(problem.backend().largest(&problem.summary.radius)?)?.max(1.0);
-            if bound <= 1.05 * old.top {
-                return Ok(bound);
-            }
+    /// The next level of the last set-up with new values, if it still suits them.
+    fn refreshed(&mut self, fine: &Problem<B>, depth: usize) -> Result<Option<Step<B>>> {
+        let Some((old, packings)) = self.kept.pop() else { return Ok(None) };
+        let step = old.refreshed(fine, depth)?.map(|coarsening| (coarsening, packings));
+        if step.is_none() {
+            self.forget();
         }
-        jacobi_top(problem, scaled, if self.smoothing == Smoothing::Full { CAREFUL } else { ROUGH })
+        Ok(step)
     }
 
     /// The correction from the next level, if there is one. `scaled` is given if it is to be kept.
@@ -166,15 +174,13 @@ impl<B: Backend> Amg<B> {
         &mut self,
         fine: &Problem<B>,
         scaled: Option<Rc<Operator<B, T>>>,
+        refreshed: Option<Step<B>>,
         structure: &Structure<B>,
         top: f64,
         depth: usize,
     ) -> Result<Option<Correction<B, T>>> {
-        let (old, mut packings) = self.kept.pop().unzip();
-        let mut step = old.map_or(Ok(None), |old| old.refreshed(fine, depth))?;
+        let (mut step, packings) = refreshed.unzip();
         if step.is_none() {
-            packings = None;
-            self.forget();
             step = Coarsening::new(fine, structure, top, self.keeps.then_some(depth))?;
         }
         let Some(Coarsening { prolongation, restriction, coarse: matrix, nodes, kept }) = step else {

@@ -29,6 +29,8 @@ const LEAST_SUM: f64 = 0.05;
 /// The fraction of the rows whose ties may loosen before a level is coarsened anew: on the finest,
 /// which sees any new jump, and on the others, where entries cancel and so some always do.
 const MOST_LOOSENED: [f64; 2] = [1e-4, 0.05];
+/// The factor by which Gershgorin's bound may change before the spectrum is estimated anew.
+const MOST_DRIFT: f64 = 1.2;
 
 /// What a level's matrix is like.
 pub(super) enum Structure<'a, B: Backend> {
@@ -51,10 +53,13 @@ pub(super) struct Coarsening<B: Backend> {
 pub(super) struct Kept<B: Backend> {
     /// `AP`.
     product: Matrix<B>,
+    /// The longest rows of `AP` and `RAP`.
+    longest: [usize; 2],
     /// Those of the values that `P` was made for.
     ties: B::Buffer<u8>,
-    /// Where their spectrum ended.
-    pub(super) top: f64,
+    /// Where their spectrum ended, and where Gershgorin's circles did.
+    top: f64,
+    bound: f64,
 }
 
 impl<B: Backend> Coarsening<B> {
@@ -127,12 +132,14 @@ impl<B: Backend> Coarsening<B> {
         // The coarse unknowns of a system are in a basis in which row sums mean nothing.
         let least_sum = if nodes.is_some() && depth > 0 { f64::MAX } else { LEAST_SUM };
         let ties = fine.backend().ties(fine.matrix.local(), &fine.summary, least_sum)?;
-        Ok(Self { prolongation, restriction, coarse, nodes, kept: Some(Kept { product, ties, top }) })
+        let longest = [fine.backend().longest_row(product.local())?, fine.backend().longest_row(coarse.local())?];
+        let kept = Some(Kept { product, longest, ties, top, bound: fine.gershgorin()? });
+        Ok(Self { prolongation, restriction, coarse, nodes, kept })
     }
 
     /// The same transfers with the coarse matrix of new values, unless they no longer suit these.
     pub(super) fn refreshed(mut self, fine: &Problem<B>, depth: usize) -> Result<Option<Self>> {
-        let (a, Some(Kept { product, ties, .. })) = (fine.matrix, &mut self.kept) else {
+        let (a, Some(Kept { product, longest, ties, .. })) = (fine.matrix, &mut self.kept) else {
             return Ok(None);
         };
         let loosened = a.comm().sum(fine.backend().loosened_rows(a.local(), &fine.summary, ties)? as f64)?;
@@ -140,8 +147,16 @@ impl<B: Backend> Coarsening<B> {
             tracing::debug!(depth, loosened, "the strong entries have changed, so AMG coarsens anew");
             return Ok(None);
         }
-        product.refill(a, &self.prolongation)?;
-        self.coarse.refill(&self.restriction, product)?;
+        product.refill(a, &self.prolongation, longest[0])?;
+        self.coarse.refill(&self.restriction, product, longest[1])?;
         Ok(Some(self))
+    }
+
+    /// The end of the spectrum for refreshed values. With the same strong entries it stays about
+    /// the same share of Gershgorin's bound, unless that has moved much.
+    pub(super) fn refreshed_top(&self, fine: &Problem<B>) -> Result<Option<f64>> {
+        let Some(Kept { top, bound, .. }) = self.kept else { return Ok(None) };
+        let growth = fine.gershgorin()? / bound;
+        Ok((1.0 / MOST_DRIFT..MOST_DRIFT).contains(&growth).then_some(top * growth.max(1.0)))
     }
 }

@@ -69,6 +69,11 @@ impl<'a, B: Backend> Problem<'a, B> {
         self.matrix.row_layout().global_len()
     }
 
+    /// Gershgorin's bound on the spectrum of `Â`.
+    fn gershgorin(&self) -> Result<f64> {
+        Ok(self.matrix.comm().max(self.backend().largest(&self.summary.radius)?)?.max(1.0))
+    }
+
     fn vector<T: Real>(&self) -> Result<B::Buffer<T>> {
         self.backend().zeros(self.width * self.matrix.local().rows())
     }

@@ -83,7 +83,7 @@ pub(super) fn jacobi_top<B: Backend, T: Real>(
     scaled: &Operator<B, T>,
     steps: usize,
 ) -> Result<f64> {
-    let bound = problem.matrix.comm().max(problem.backend().largest(&problem.summary.radius)?)?.max(1.0);
+    let bound = problem.gershgorin()?;
     let product = |x: &_, y: &mut _| scaled.apply::<T>(x, 1, &Terms::product(1.0), y);
     let enough = bound / 1.1;
     let estimate = *Lanczos::of(problem).run(product, None, None, steps, enough)?.end();

@@ -9,7 +9,7 @@ use crate::Matrix;
 use crate::aggregation::NONE;
 use crate::backend::Backend;
 use crate::survey::Survey;
-use crate::survey::kind::{FIXED, FREE, LEADING};
+use crate::survey::kind::{FIXED, FREE, LEADING, OVERDRAWN};
 
 /// For each of a rank's rows, the first row of its piece if that floats.
 type Roots = Vec<Option<u64>>;
@@ -30,6 +30,12 @@ impl Pieces {
     /// do so over the constraints: then a constant pressure is a null vector.
     pub(super) fn find<B: Backend>(found: &Inspection<B>) -> Result<Option<Self>> {
         let (a, backend, rows) = (found.a, found.a.backend(), found.a.local().rows());
+        // A piece's column sums and row sums have one total. So if no row's sum is negative, its
+        // columns can only all balance if its rows do, and most M-matrices need no transpose.
+        let tally = &found.survey.tally;
+        if found.facts.is_positive && tally.count(OVERDRAWN) == 0 && floating(a, &found.survey)?.is_none() {
+            return Ok(None);
+        }
         let transposed = (!found.facts.is_symmetric).then(|| a.transpose()).transpose()?;
         let mut kinds = vec![None];
         kinds.extend((!found.facts.is_positive).then(|| Some(found.constraints())));
