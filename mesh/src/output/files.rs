@@ -4,7 +4,7 @@
 //! at the speed of the disk, and a full disk is an ordinary error.
 
 use std::fmt::Display;
-use std::fs::{File, Permissions};
+use std::fs::{DirEntry, File, Permissions, remove_file};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -32,6 +32,18 @@ pub(super) fn portable(name: &str) -> String {
 
 pub(super) fn failure(path: &Path, error: impl Display) -> Error {
     Error::System(format!("{} cannot be written: {error}; free some space, or write elsewhere", path.display()))
+}
+
+/// Deletes what a killed run was writing in `folder`, where no other may be at work.
+pub(super) fn delete_temporaries(folder: &Path) {
+    let is_temporary = |entry: &DirEntry| entry.file_name().as_encoded_bytes().starts_with(TEMPORARY_PREFIX.as_bytes());
+    folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(is_temporary)
+        .for_each(|entry| _ = remove_file(entry.path()));
 }
 
 fn folder(path: &Path) -> &Path {

@@ -101,7 +101,7 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
                 Stage::new(self.backend, self.simulation, self.measures, &self.space, [time, tau])?;
             self.report.seconds.assemble += start.elapsed().as_secs_f64();
             self.stage = stage;
-            self.setup = self.solver.set_up(&system)?;
+            self.setup.update(&system)?;
         }
         self.stage.set_rhs(time, &self.w, &mut self.rhs)?;
         let (backend, comm, x) = (self.backend, self.space.mesh().comm(), &mut self.x);

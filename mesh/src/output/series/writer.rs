@@ -12,7 +12,7 @@ use halogrid_comm::{Comm, Result, ensure_input};
 use rustix::fs::{FlockOperation, flock};
 
 use super::earlier;
-use crate::output::files::{Names, Staged, failure, portable};
+use crate::output::files::{Names, Staged, delete_temporaries, failure, portable};
 use crate::output::notes::Note;
 use crate::output::{ResultFile, Step, Table, store, xdmf};
 
@@ -65,6 +65,7 @@ impl Writer {
         );
         let entries = fs::read_dir(&runs).into_iter().flatten().flatten();
         let last = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok()).max();
+        last.inspect(|last| delete_temporaries(&runs.join(last.to_string())));
         let number = last.map_or(1, |last| u64::from(last) + 1).to_string();
         fs::create_dir(runs.join(&number)).map_err(|error| failure(&runs, error))?;
         let (folder, (index, unsynced, history)) = (format!("{runs_name}/{number}"), Default::default());
