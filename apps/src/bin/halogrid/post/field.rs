@@ -121,8 +121,8 @@ impl<'a> Field<'a> {
                 let locator = Locator::new(mesh, region);
                 Box::new(move |points| {
                     let mut by_shape = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
-                    for (index, &point) in points.iter().enumerate() {
-                        if let Some((cell, at)) = locator.find(point) {
+                    for (index, found) in locator.find(points).enumerate() {
+                        if let Some((cell, at)) = found {
                             by_shape.entry(mesh.shapes()[cell]).or_default().extend([((index, cell), at)]);
                         }
                     }

@@ -82,18 +82,29 @@ impl<'a> Locator<'a> {
         Self { mesh, tree: Tree::new(&mut cells), cells }
     }
 
-    /// A cell that holds a point of the region, and the point's place in its reference cell.
-    pub(super) fn find(&self, point: Point) -> Option<(usize, Point)> {
-        self.search(&self.tree, &self.cells, &Bounds { low: point, high: point })
+    /// For each point of the region a cell that holds it, and its place in the reference cell. Points
+    /// come in runs that share a cell, so the last one is tried first.
+    pub(super) fn find(&self, points: &[Point]) -> impl Iterator<Item = Option<(usize, Point)>> {
+        let mut last = None;
+        points.iter().map(move |&point| {
+            let point = &Bounds { low: point, high: point };
+            let found = last.and_then(|cell| self.try_cell(cell, point));
+            let (cell, at) = found.or_else(|| self.search(&self.tree, &self.cells, point))?;
+            last = Some(cell);
+            Some((cell.index, at))
+        })
     }
 
-    fn search(&self, Tree(bounds, halves): &Tree, cells: &[Cell], point: &Bounds) -> Option<(usize, Point)> {
+    fn try_cell<'c>(&self, cell: &'c Cell, point: &Bounds) -> Option<(&'c Cell, Point)> {
+        cell.bounds.meets(point).then(|| Some((cell, self.invert(cell, point.low.into())?)))?
+    }
+
+    fn search<'c>(&self, Tree(bounds, halves): &Tree, cells: &'c [Cell], point: &Bounds) -> Option<(&'c Cell, Point)> {
         if !bounds.meets(point) {
             return None;
         }
         let Some([first, second]) = halves.as_deref() else {
-            let mut near = cells.iter().filter(|cell| cell.bounds.meets(point));
-            return near.find_map(|cell| Some((cell.index, self.invert(cell, point.low.into())?)));
+            return cells.iter().find_map(|cell| self.try_cell(cell, point));
         };
         let (below, above) = cells.split_at(cells.len() / 2);
         self.search(first, below, point).or_else(|| self.search(second, above, point))
