@@ -3,9 +3,10 @@
 use std::array::from_fn;
 use std::cell::RefCell;
 use std::ops::{Add, Mul, Sub};
+use std::sync::Arc;
 
 use super::Formula;
-use super::graph::{Binary, Node, Unary};
+use super::graph::{Binary, Node, Unary, dependencies};
 use crate::geometry::Point;
 
 /// The points that share the cost of walking the nodes.
@@ -13,22 +14,35 @@ const BATCH: usize = 8;
 
 type Lanes = [f64; BATCH];
 
+/// A thread remembers this many formulas: those of two tensors and a vector, and some more.
+const REMEMBERED: usize = 32;
+
 thread_local! {
-    /// Each node's values in the current batch.
-    static VALUES: RefCell<Vec<Lanes>> = const { RefCell::new(Vec::new()) };
+    static MEMORIES: RefCell<Vec<Memory>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A formula's last batch. Where cells lie along the axes, the next shares most coordinates with it,
+/// and so the nodes that depend on those alone.
+struct Memory {
+    nodes: Arc<[Node]>,
+    dependencies: Vec<u8>,
+    coordinates: [Lanes; 3],
+    values: Vec<Lanes>,
 }
 
 impl Formula {
     /// Sets one `component` of `results` to the values at `points`, with the bits of [`Self::at`].
     pub(super) fn at_each(&self, points: &[Point], component: usize, results: &mut [Point]) {
-        VALUES.with_borrow_mut(|values| {
-            values.resize(self.nodes.len().max(values.len()), [0.0; BATCH]);
+        MEMORIES.with_borrow_mut(|memories| {
+            let known = memories.iter().position(|memory| Arc::ptr_eq(&memory.nodes, &self.nodes));
+            let place = known.unwrap_or_else(|| {
+                memories.truncate(REMEMBERED - 1);
+                memories.insert(0, Memory::new(self));
+                0
+            });
             for (points, results) in points.chunks(BATCH).zip(results.chunks_mut(BATCH)) {
-                let points = from_fn(|lane| points[lane.min(points.len() - 1)]);
-                for (id, &node) in self.nodes.iter().enumerate() {
-                    values[id] = evaluate(node, &points, values);
-                }
-                for (result, value) in results.iter_mut().zip(values[self.nodes.len() - 1]) {
+                let coordinates = from_fn(|axis| from_fn(|lane| points[lane.min(points.len() - 1)][axis]));
+                for (result, &value) in results.iter_mut().zip(memories[place].move_to(coordinates)) {
                     result[component] = value;
                 }
             }
@@ -36,17 +50,42 @@ impl Formula {
     }
 }
 
-#[inline]
-fn evaluate(node: Node, points: &[Point; BATCH], values: &[Lanes]) -> Lanes {
+impl Memory {
+    /// At the origin.
+    fn new(formula: &Formula) -> Self {
+        let (nodes, coordinates) = (formula.nodes.clone(), [[0.0; BATCH]; 3]);
+        let mut values = Vec::with_capacity(nodes.len());
+        nodes.iter().for_each(|&node| values.push(evaluate(node, &coordinates, &values)));
+        Self { dependencies: dependencies(&nodes), nodes, coordinates, values }
+    }
+
+    #[inline]
+    fn move_to(&mut self, coordinates: [Lanes; 3]) -> &Lanes {
+        let has_moved = |axis: usize| {
+            let pairs = coordinates[axis].iter().zip(&self.coordinates[axis]);
+            pairs.fold(0, |changed, (new, old)| changed | (new.to_bits() ^ old.to_bits())) != 0
+        };
+        let moved = (0..3).fold(0, |moved, axis| moved | u8::from(has_moved(axis)) << axis);
+        self.coordinates = coordinates;
+        for (id, (&node, dependencies)) in self.nodes.iter().zip(&self.dependencies).enumerate() {
+            if dependencies & moved != 0 {
+                self.values[id] = evaluate(node, &coordinates, &self.values);
+            }
+        }
+        &self.values[self.nodes.len() - 1]
+    }
+}
+
+#[inline(always)]
+fn evaluate(node: Node, coordinates: &[Lanes; 3], values: &[Lanes]) -> Lanes {
     match node {
         // Spelled out, so that these loops are vectorized.
-        Node::Number(bits) => [f64::from_bits(bits); BATCH],
-        Node::Variable(axis @ 0..3) => from_fn(|lane| points[lane][axis]),
+        Node::Variable(axis @ 0..3) => coordinates[axis],
         Node::Binary(Binary::Add, a, b) => pairwise(values[a], values[b], f64::add),
         Node::Binary(Binary::Sub, a, b) => pairwise(values[a], values[b], f64::sub),
         Node::Binary(Binary::Mul, a, b) => pairwise(values[a], values[b], f64::mul),
         Node::Unary(function, a) => once_for_each_argument(function, &values[a]),
-        _ => from_fn(|lane| node.value(points[lane], |operand| values[operand][lane])),
+        _ => from_fn(|lane| node.value(coordinates.map(|along| along[lane]), |operand| values[operand][lane])),
     }
 }
 

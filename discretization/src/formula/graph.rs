@@ -137,6 +137,16 @@ impl Node {
     }
 }
 
+/// For each node, a bit for each variable that it depends on.
+pub(super) fn dependencies(nodes: &[Node]) -> Vec<u8> {
+    let mut bits = Vec::with_capacity(nodes.len());
+    for &node in nodes {
+        let own = if let Node::Variable(variable) = node { 1 << variable } else { 0 };
+        bits.push(node.operands().fold(own, |all, id| all | bits[id]));
+    }
+    bits
+}
+
 /// A formula under construction.
 #[derive(Default)]
 pub(super) struct Graph {

@@ -1,13 +1,12 @@
 //! Evaluating a formula along many lines that are parallel to the x axis.
 
 use super::Formula;
-use super::graph::{Binary, Node};
+use super::graph::{Binary, Node, dependencies};
 
 /// Keeps every node's values along the last line, and redoes only those whose variables moved.
 /// In `exp(sin(x) * sin(y) * sin(z))` on a grid, no sine is left in the innermost loop.
 pub(crate) struct Sweep<'a> {
     nodes: &'a [Node],
-    /// For each node, a bit for each variable that it depends on.
     dependencies: Vec<u8>,
     columns: Vec<Vec<f64>>,
     line: (Vec<f64>, f64, f64),
@@ -17,12 +16,7 @@ const X: u8 = 1;
 
 impl<'a> Sweep<'a> {
     pub(crate) fn new(Formula { nodes }: &'a Formula) -> Self {
-        let mut dependencies = Vec::<u8>::new();
-        for &node in nodes.iter() {
-            let own = if let Node::Variable(variable) = node { 1 << variable } else { 0 };
-            dependencies.push(node.operands().fold(own, |all, id| all | dependencies[id]));
-        }
-        let columns = vec![Vec::new(); nodes.len()];
+        let (dependencies, columns) = (dependencies(nodes), vec![Vec::new(); nodes.len()]);
         Self { nodes, dependencies, columns, line: (Vec::new(), f64::NAN, f64::NAN) }
     }
 

@@ -72,10 +72,14 @@ fn a_sweep_gives_the_bits_of_single_points() {
 #[test]
 fn a_batch_gives_the_bits_of_single_points() {
     let formula = parsed("exp(3*sin(7*x+1)*sin(11*y+2)) - if(x < z, y/z, 2)");
-    let points = Vec::from_iter((0..11).map(|i| [f64::from(i % 3), f64::from(i / 2), 1.5]));
-    let mut results = vec![[0.0; 3]; points.len()];
-    formula.at_each(&points, 1, &mut results);
-    assert_eq!(results, Vec::from_iter(points.iter().map(|&x| [0.0, formula.at(x), 0.0])));
+    for (count, [x, y, z]) in
+        [(11, [0, 0, 1]), (8, [0, 0, 1]), (8, [0, 1, 1]), (8, [0, 1, 2]), (8, [1, 1, 2]), (3, [0, 1, 2])]
+    {
+        let points = Vec::from_iter((0..count).map(|i| [x + i % 3, y + i / 2, z].map(f64::from)));
+        let mut results = vec![[0.0; 3]; points.len()];
+        formula.at_each(&points, 1, &mut results);
+        assert_eq!(results, Vec::from_iter(points.iter().map(|&x| [0.0, formula.at(x), 0.0])));
+    }
 }
 
 #[test]
