@@ -28,12 +28,13 @@
 //! | Problem | [`Space`], [`Form`], [`Coefficient`] | [`Stencil`], [`Formula`] |
 //! | Solving | [`Solver`], [`Setup`], [`Device`], [`Report`] | the same |
 //! | Solution | [`Field`] | [`GridField`] |
-//! | Files | [`Output`] | the same |
+//! | Files | [`Output`], [`Glvis`] | [`Output`] |
 //!
 //! A matrix of your own is a [`SparseMatrix`], made from [`Arrays`] or from a [`MatrixFile`].
 
 mod device;
 mod footprint;
+mod glvis;
 mod output;
 mod reduced;
 mod report;
@@ -59,6 +60,7 @@ pub mod summary {
 
 pub use self::device::{Choice, Device};
 pub use self::footprint::Footprint;
+pub use self::glvis::Glvis;
 pub use self::output::{Domain, Output, check_output_path};
 pub use self::report::{Report, Seconds};
 pub use self::setup::{Resident, Setup};

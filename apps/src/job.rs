@@ -125,7 +125,7 @@ impl<'a, D: Domain> Job<'a, D> {
         let result = Output::new(&self.domain).field(name, solution).report(&report);
         let write = || self.output.iter().try_for_each(|path| result.write(path));
         let ((), output_seconds) = timed(self.comm, "writing", write)?;
-        report.seconds.output = Some(output_seconds);
+        *report.seconds.output.get_or_insert(0.0) += output_seconds;
         self.add_seconds(&mut report);
         self.tell(&report)
     }

@@ -163,6 +163,12 @@ impl Mesh {
         self.comm().all_reduce(unlisted.count() as u64, |a, b| a + b)
     }
 
+    /// The outer or listed facets of owned cells, as (cell, local facet, its lowest tag or 0).
+    pub fn tagged_sides(&self) -> impl Iterator<Item = (usize, usize, i32)> {
+        let tag = |side: &Side| self.file().facet_groups.tags[side.label? as usize].first().copied();
+        self.owned_sides().iter().map(move |side| (side.cell as usize, side.facet.into(), tag(side).unwrap_or(0)))
+    }
+
     /// The lowest tag of a cell, or 0 if it has none.
     pub fn material(&self, cell: usize) -> i32 {
         let tags = &self.file().cell_groups.tags[self.label(cell) as usize];

@@ -1,4 +1,7 @@
+use std::io::read_to_string;
+use std::net::{TcpListener, TcpStream};
 use std::ops::Range;
+use std::{fs, thread};
 
 use crate::common::{is_loose, mfem_meshes, reference_rows};
 use crate::{fail, on_ranks, succeed};
@@ -19,7 +22,7 @@ fn it_runs_with_no_arguments_from_any_folder() {
     let run = crate::run("ex4p");
     assert_eq!((run.status, run.stderr.as_str()), (0, ""));
     assert!(run.stdout.contains("unknowns: 10400\n") && run.stdout.contains("= 0.0323354\n"));
-    assert_eq!(run.files(), ["ex4p.h5", "ex4p.xdmf"]);
+    assert_eq!(run.files(), ["ex4p.h5", "ex4p.xdmf", "mesh.000000", "sol.000000"]);
 }
 
 /// Runs the rows of MFEM's table with this many unknowns, and counts them.
@@ -27,7 +30,7 @@ fn matched_rows(sizes: Range<u32>, ranks: &[usize]) -> usize {
     let mut matched = 0;
     for [arguments, _, unknowns, size, _, error] in reference_rows("ex4p.csv") {
         let count = unknowns.parse().unwrap();
-        if !sizes.contains(&count) || ["-pa", "-ea"].iter().any(|flag| arguments.contains(flag)) {
+        if !sizes.contains(&count) || arguments.contains("-pa") {
             continue;
         }
         let line = format!("ex4p -no-vis --no-output {}", arguments.replace("-m ", "-m mfem/"));
@@ -56,7 +59,7 @@ fn mfems_sample_runs_are_matched() {
 #[ignore = "takes minutes"]
 fn mfems_largest_sample_runs_are_matched() {
     let Some(_) = mfem_meshes() else { return };
-    assert_eq!(matched_rows(200_000..u32::MAX, &[1, 2, 3]), 4);
+    assert_eq!(matched_rows(200_000..u32::MAX, &[1, 2, 3]), 5);
 }
 
 #[test]
@@ -82,6 +85,46 @@ fn condensation_and_hybridization_change_the_size_but_not_the_solution() {
 }
 
 #[test]
+fn the_cases_on_which_mfem_fails_are_solved() {
+    let Some(_) = mfem_meshes() else { return };
+    // MFEM's ADS stops at a wrong answer on one rank here.
+    for refine in 1..=3 {
+        let line = format!("ex4p --no-output -m mfem/octahedron.mesh --refine {refine} --ranks 1");
+        let expected = succeed(&format!("{line} -hb")).number("l2_error");
+        for options in ["", "--algebraic"] {
+            succeed(&format!("{line} {options}")).assert_close("l2_error", expected, 1e-7);
+        }
+    }
+    for line in on_ranks(3, "ex4p --no-output -m mfem/amr-quad.mesh -o 2 -hb") {
+        succeed(&line).assert_close("l2_error", 5.90392e-05, 1e-5);
+    }
+}
+
+#[test]
+fn a_listener_gets_what_the_files_hold_and_none_is_needed() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    for line in on_ranks(3, &format!("ex4p -m data/fichera.mesh --refine 2 -o 2 -vis -p {port}")) {
+        // Like GLVis, it accepts all connections before it reads any.
+        let listener = listener.try_clone().unwrap();
+        let glvis = thread::spawn(move || [(); 3].map(|()| listener.accept().unwrap().0).map(read_to_string));
+        let run = succeed(&line);
+        assert!(!run.stdout.contains("No GLVis"), "{}", run.stdout);
+        for (rank, stream) in glvis.join().unwrap().into_iter().enumerate() {
+            let file = |name| fs::read_to_string(run.folder.path().join(format!("{name}.00000{rank}"))).unwrap();
+            assert!(stream.unwrap() == format!("parallel 3 {rank}\nsolution\n{}{}", file("mesh"), file("sol")));
+            assert!(file("sol").contains("RT_3D_P1"));
+        }
+    }
+
+    // The near end of a connection holds a port on which nobody can listen.
+    let held = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    let run = succeed(&format!("ex4p --refine 0 --no-output --ranks 2 -vis -p {}", held.local_addr().unwrap().port()));
+    assert!(run.stdout.contains("No GLVis") && run.stderr.is_empty(), "{}", run.stderr);
+    assert_eq!(run.files(), ["report.json"]);
+}
+
+#[test]
 fn options_have_mfems_short_and_long_names_and_the_last_one_counts() {
     let error = |options: &str| succeed(&format!("ex4p --refine 2 {options}")).number("l2_error");
     let free = error("-m data/star.mesh -o 2 -f 0.5 -no-bc -d cpu -no-sc -no-hb -no-pa -no-ea");
@@ -92,7 +135,6 @@ fn options_have_mfems_short_and_long_names_and_the_last_one_counts() {
     assert_eq!(error("-o 3 -o 2 -f -0.5 -bc -no-bc -hb -no-hb -d cpu"), free);
     assert!(error("-o 2 -f 0.5 -no-bc --impose-bc") < 0.01 * free);
 
-    assert!(succeed("ex4p --refine 0 -no-vis -vis").stderr.contains("no window"));
     for flag in ["-pa", "-ea"] {
         fail(&format!("ex4p {flag}"), 2, &format!("({flag}) is not supported"));
     }

@@ -1,11 +1,11 @@
 //! The H(div) problem of MFEM's example of the same name, with its options and printed lines.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
-use halogrid::{Comm, Error, Footprint, Mesh, Result, Space};
+use halogrid::{Comm, Error, Field, Footprint, Glvis, Mesh, Result, Space};
 use halogrid_apps::console::say;
 use halogrid_apps::{GradDiv, Job, Solving, order_parser, read_mesh, star, timed, warn_of_free_faces};
 
@@ -38,13 +38,17 @@ struct Options {
     #[arg(long, alias = "no-bc")]
     dont_impose_bc: bool,
 
-    /// (-vis) Accepted, but no window opens: view the result's XDMF file
+    /// (-vis) Send the field to a GLVis on this host, if one is listening
     #[arg(long, alias = "vis", overrides_with = "no_visualization")]
     visualization: bool,
 
     /// (-no-vis) The default
     #[arg(long, alias = "no-vis")]
     no_visualization: bool,
+
+    /// The port on which GLVis listens
+    #[arg(short = 'p', long, value_name = "PORT", default_value_t = Glvis::PORT)]
+    send_port: u16,
 
     /// (-sc, -no-sc) Eliminate the unknowns inside the cells
     #[arg(long, alias = "sc", overrides_with = "no_static_condensation")]
@@ -81,6 +85,8 @@ fn run(comm: &Comm, options: &Options) -> Result<()> {
     let job = Job::on_mesh(comm, &options.solving, "ex4p.h5", || {
         options.mesh.as_ref().map_or_else(|| star(comm), |path| read_mesh(comm, path))
     })?;
+    let folder = job.output().and_then(Path::parent).map(Path::to_owned);
+    folder.iter().try_for_each(|folder| Glvis::check_folder(comm, folder))?;
     let times = options.refine.unwrap_or_else(|| default_refinements(job.domain()));
     job.ensure_room(Footprint::hdiv(job.domain(), times, options.order)?)?;
     let job = job.refined(times)?;
@@ -106,13 +112,33 @@ fn run(comm: &Comm, options: &Options) -> Result<()> {
     let error = problem.l2_error(&flux)?;
     say(comm, format!("\n|| F_h - F ||_{{L^2}} = {}\n", six_digits(error)));
     report.l2_error = Some(error);
+
+    let port = options.visualization.then_some(options.send_port);
+    let ((), seconds) = timed(comm, "writing", || show(comm, &flux, folder.as_deref(), port))?;
+    report.seconds.output = Some(seconds);
     job.finish("F", &flux, report)
+}
+
+/// Hands the field to GLVis, through files in a folder and through a port.
+fn show(comm: &Comm, field: &Field, folder: Option<&Path>, port: Option<u16>) -> Result<()> {
+    if folder.is_none() && port.is_none() {
+        return Ok(());
+    }
+    let glvis = Glvis::new(field)?;
+    folder.iter().try_for_each(|folder| glvis.write(folder))?;
+    match port {
+        Some(port) if !glvis.send(port)? => say(comm, format!("No GLVis took the field on port {port}.\n")),
+        _ => {}
+    }
+    Ok(())
 }
 
 impl Options {
     fn check(&self) -> Result<()> {
-        let unsupported =
-            [(self.partial_assembly, "partial assembly (-pa)"), (self.element_assembly, "element assembly (-ea)")];
+        let unsupported = [
+            (self.partial_assembly, "partial assembly (-pa)"),
+            (self.element_assembly && !self.hybridization, "element assembly (-ea)"),
+        ];
         if let Some((_, name)) = unsupported.iter().find(|(is_asked_for, _)| *is_asked_for) {
             return Err(Error::Input(format!(
                 "{name} is not supported; leave the option out, which gives the same solution"
@@ -120,9 +146,6 @@ impl Options {
         }
         if self.static_condensation && self.hybridization {
             tracing::warn!("-sc takes the place of -hb, as in MFEM");
-        }
-        if self.visualization {
-            tracing::warn!("-vis opens no window; view the result's XDMF file in ParaView or VisIt");
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ mod flow;
 mod interpolate;
 mod lattice;
 mod locate;
+mod mfem;
 mod pieces;
 mod restore;
 mod stored;

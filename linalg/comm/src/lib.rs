@@ -20,4 +20,4 @@ pub use error::{Error, Result};
 pub use halo::{Halo, Pending};
 pub use launch::{Launch, abort};
 pub use layout::Layout;
-pub use replacement::{check_file, replace_file};
+pub use replacement::{Replacement, check_file, replace_file};

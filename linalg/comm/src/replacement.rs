@@ -16,10 +16,30 @@ pub fn check_file(path: &Path) -> Result<()> {
 
 /// Lets `write` fill a temporary file, which then takes the place of `path`, or of what that links to.
 pub fn replace_file(path: &Path, write: impl FnOnce(&mut NamedTempFile) -> io::Result<()>) -> Result<()> {
-    let (mut file, target) = begin(path)?;
-    write(&mut file).and_then(|()| Ok(file.persist(target).map(drop)?)).map_err(|error| {
-        Error::System(format!("{} cannot be written: {error}; free some space, or write elsewhere", path.display()))
-    })
+    Replacement::filled(path, write)?.commit()
+}
+
+/// The two steps of [`replace_file`], for files that belong together. Dropped, it leaves nothing behind.
+pub struct Replacement {
+    file: NamedTempFile,
+    target: PathBuf,
+}
+
+impl Replacement {
+    /// Lets `write` fill the temporary file.
+    pub fn filled(path: &Path, write: impl FnOnce(&mut NamedTempFile) -> io::Result<()>) -> Result<Self> {
+        let (mut file, target) = begin(path)?;
+        write(&mut file).map_err(|error| failure(path, &error)).map(|()| Self { file, target })
+    }
+
+    /// Gives it its name.
+    pub fn commit(self) -> Result<()> {
+        self.file.persist(&self.target).map(drop).map_err(|refusal| failure(&self.target, &refusal.error))
+    }
+}
+
+fn failure(path: &Path, error: &io::Error) -> Error {
+    Error::System(format!("{} cannot be written: {error}; free some space, or write elsewhere", path.display()))
 }
 
 fn begin(path: &Path) -> Result<(NamedTempFile, PathBuf)> {

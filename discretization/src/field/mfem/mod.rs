@@ -1,0 +1,207 @@
+//! A rank's own cells, and a field on them, in MFEM's text formats.
+//!
+//! MFEM numbers the edges and faces as the cells first use them, and we number the vertices so too. An
+//! edge runs from its lower vertex, and a face is seen as from its first cell.
+
+mod collection;
+
+use std::collections::HashSet;
+use std::fmt::Write;
+use std::ops::Range;
+
+use halogrid_comm::Result;
+use halogrid_mesh::{Mesh, Shape};
+use rayon::prelude::*;
+
+use self::collection::Collection;
+use super::{Evaluator, Field};
+use crate::element::{Element, Family, Operator, Sample};
+use crate::geometry::{CellMap, Piola, Vector};
+use crate::space::{runs, shapes};
+
+/// The cells that a task writes.
+const RUN: usize = 1024;
+
+/// MFEM's NURBS format holds only whole patches. Polynomials of this much higher degree stand in.
+const NURBS_SURPLUS: usize = 3;
+
+impl Field {
+    /// The texts of an MFEM mesh and of a grid function on it. Collective.
+    #[doc(hidden)]
+    pub fn mfem_texts(&self) -> Result<[String; 2]> {
+        let piece = Piece::new(self.space.mesh())?;
+        Ok([piece.mesh_text(), self.mfem_text(&piece)])
+    }
+
+    fn mfem_text(&self, piece: &Piece) -> String {
+        let (space, family, order) = (&self.space, self.space.family(), self.space.order());
+        let (collection, width) = match family {
+            Family::H1 => (Collection::Continuous(order), 1),
+            Family::Hcurl => (Collection::Discontinuous(order), space.components()),
+            Family::Hdiv => (Collection::RaviartThomas(order - 1), 1),
+            Family::L2 => (Collection::Discontinuous(order - 1), 1),
+        };
+        let mut bases = Shape::ALL.map(|_| None);
+        for &shape in &piece.shapes {
+            let points = Unknowns::new(collection, shape).points;
+            bases[shape as usize] = Some(Element::get(family, shape, order).basis_at(Operator::Value, &points));
+        }
+        let values = piece.values(collection, width, |cell, unknowns, evaluator, values| {
+            let basis = bases[piece.mesh.shape(cell) as usize].as_ref().expect("each shape has one");
+            let map = CellMap::of(piece.mesh, cell);
+            evaluator.for_each_value(self, (cell, &map), (basis, &unknowns.points), |q, u, _| {
+                let area =
+                    || Piola::Contravariant.direction(&map.jacobian(&unknowns.points[q]), &unknowns.directions[q]);
+                values.push(if family == Family::Hdiv { Vector::x() * u.dot(&area()) } else { u });
+            });
+        });
+        piece.header(collection, width) + &values
+    }
+}
+
+/// The unknowns of a collection in a cell.
+#[derive(Default)]
+struct Unknowns {
+    points: Vec<Vector>,
+    directions: Vec<Vector>,
+    /// The dimension and the number of each entity that has any, and which they are.
+    entities: Vec<(usize, usize, Range<usize>)>,
+}
+
+impl Unknowns {
+    fn new(collection: Collection, shape: Shape) -> Self {
+        let mut all = Self::default();
+        for (d, i) in (0..=shape.dimension()).flat_map(|d| (0..shape.entities(d).len()).map(move |i| (d, i))) {
+            let first = all.points.len();
+            for Sample { point, direction } in collection.samples(shape, d, i) {
+                all.points.push(point);
+                all.directions.push(direction);
+            }
+            all.entities.extend((all.points.len() > first).then_some((d, i, first..all.points.len())));
+        }
+        all
+    }
+}
+
+/// The owned cells, as a mesh of their own.
+struct Piece<'a> {
+    mesh: &'a Mesh,
+    cells: usize,
+    shapes: Vec<Shape>,
+    /// The number of each vertex that is used, and how many are.
+    numbers: Vec<u32>,
+    vertices: u32,
+}
+
+impl<'a> Piece<'a> {
+    fn new(mesh: &'a Mesh) -> Result<Self> {
+        let cells = mesh.cells().layout().owned_len();
+        let (mut numbers, mut vertices) = (vec![u32::MAX; mesh.entities(0).slots()], 0);
+        for &vertex in (0..cells).flat_map(|cell| mesh.cell_entities(cell, 0)) {
+            if numbers[vertex as usize] == u32::MAX {
+                numbers[vertex as usize] = vertices;
+                vertices += 1;
+            }
+        }
+        Ok(Self { mesh, cells, shapes: shapes(mesh)?.collect(), numbers, vertices })
+    }
+
+    fn mesh_text(&self) -> String {
+        let (mesh, dimension, axes) = (self.mesh, self.mesh.dimension(), self.mesh.space_dimension());
+        let elements = runs(self.cells, RUN).map(|cells| {
+            let mut text = String::new();
+            cells.for_each(|cell| self.add_element(&mut text, mesh.material(cell), cell, dimension, 0));
+            text
+        });
+        let (mut seen, mut boundary) = (HashSet::new(), String::new());
+        for (cell, facet, tag) in mesh.tagged_sides() {
+            if seen.insert(mesh.cell_entities(cell, dimension - 1)[facet]) {
+                self.add_element(&mut boundary, tag, cell, dimension - 1, facet);
+            }
+        }
+
+        let degree = mesh.geometry_order();
+        let degree = if mesh.is_nurbs() && degree > 1 { degree + NURBS_SURPLUS } else { degree };
+        let nodes = if mesh.is_periodic() { Collection::Discontinuous(degree) } else { Collection::Continuous(degree) };
+        let header = match nodes {
+            Collection::Continuous(1) => format!("{axes}\n"),
+            _ => format!("\nnodes\n{}", self.header(nodes, axes)),
+        };
+        let points = self.values(nodes, axes, |cell, unknowns, _, values| {
+            let map = CellMap::of(mesh, cell);
+            values.extend(unknowns.points.iter().map(|at| map.point(at)));
+        });
+        format!(
+            "MFEM mesh v1.0\n\ndimension\n{dimension}\n\nelements\n{}\n{}\nboundary\n{}\n{boundary}\nvertices\n{}\n{header}{points}",
+            self.cells,
+            elements.collect::<String>(),
+            seen.len(),
+            self.vertices
+        )
+    }
+
+    /// Adds the line of a cell's entity `i` of dimension `d`. MFEM's attributes are positive.
+    fn add_element(&self, text: &mut String, tag: i32, cell: usize, d: usize, i: usize) {
+        _ = write!(text, "{} {}", tag.max(1), self.mesh.shape(cell).entity_shape(d, i) as usize);
+        self.corners(cell, d, i).for_each(|number| _ = write!(text, " {number}"));
+        text.push('\n');
+    }
+
+    fn corners(&self, cell: usize, d: usize, i: usize) -> impl Iterator<Item = u32> {
+        let (corners, vertices) = (self.mesh.shape(cell).entities(d)[i], self.mesh.cell_entities(cell, 0));
+        corners.iter().map(|&corner| self.numbers[vertices[usize::from(corner)] as usize])
+    }
+
+    fn header(&self, collection: Collection, width: usize) -> String {
+        let name = collection.name(self.mesh.dimension());
+        format!("FiniteElementSpace\nFiniteElementCollection: {name}\nVDim: {width}\nOrdering: 1\n\n")
+    }
+
+    /// For each entity of dimension `d`, the first cell that has it.
+    fn first_cells(&self, d: usize) -> Vec<u32> {
+        let mut firsts = vec![u32::MAX; self.mesh.entities(d).slots()];
+        for cell in (0..self.cells).rev() {
+            self.mesh.cell_entities(cell, d).iter().for_each(|&entity| firsts[entity as usize] = cell as u32);
+        }
+        firsts
+    }
+
+    /// A line of `width` numbers for each unknown. `evaluate` appends the values of all that a cell has.
+    fn values(
+        &self,
+        collection: Collection,
+        width: usize,
+        evaluate: impl Fn(usize, &Unknowns, &mut Evaluator, &mut Vec<Vector>) + Sync,
+    ) -> String {
+        let (mesh, dimension) = (self.mesh, self.mesh.dimension());
+        let unknowns = Shape::ALL.map(|shape| self.shapes.contains(&shape).then(|| Unknowns::new(collection, shape)));
+        let is_used = |d| unknowns.iter().flatten().flat_map(|all| &all.entities).any(|entity| entity.0 == d);
+        let firsts = Vec::from_iter((0..dimension).map(|d| if is_used(d) { self.first_cells(d) } else { Vec::new() }));
+        let parts = runs(self.cells, RUN).map(|cells| {
+            let (mut texts, mut evaluator, mut values) = (<[String; 4]>::default(), Evaluator::default(), Vec::new());
+            for cell in cells {
+                let unknowns = unknowns[mesh.shape(cell) as usize].as_ref().expect("each shape has them");
+                values.clear();
+                evaluate(cell, unknowns, &mut evaluator, &mut values);
+                for (d, i, range) in unknowns.entities.iter().cloned() {
+                    if d < dimension && firsts[d][mesh.cell_entities(cell, d)[i] as usize] as usize != cell {
+                        continue;
+                    }
+                    let values = &mut values[range];
+                    if d == 1 && d < dimension && !self.corners(cell, d, i).is_sorted() {
+                        values.reverse();
+                        if matches!(collection, Collection::RaviartThomas(_)) {
+                            values.iter_mut().for_each(Vector::neg_mut);
+                        }
+                    }
+                    for (k, number) in values.iter().flat_map(|value| (1..=width).zip(value)) {
+                        _ = write!(texts[d], "{number:e}{}", if k < width { ' ' } else { '\n' });
+                    }
+                }
+            }
+            texts
+        });
+        let parts: Vec<_> = parts.collect();
+        (0..=dimension).flat_map(|d| parts.iter().map(move |texts| texts[d].as_str())).collect()
+    }
+}
