@@ -12,6 +12,7 @@ use super::coarsening::{Coarsening, Structure};
 use super::cycle::Cycle;
 use super::dense::Dense;
 use super::gathered::Gathered;
+use super::merged::Merged;
 use super::spectrum::{CAREFUL, ROUGH, jacobi_top};
 use super::{Boxed, Correction, Problem};
 use crate::NearNull;
@@ -99,10 +100,15 @@ impl<B: Backend> Amg<B> {
         depth: usize,
         twice: bool,
     ) -> Result<Boxed<B, T>> {
-        let (rows, ranks) = (problem.global_rows(), problem.matrix.comm().size() as u64);
+        let (rows, layout) = (problem.global_rows(), problem.matrix.row_layout());
         let is_symmetric = !matches!(structure, Structure::Nonsymmetric);
         // Aggregates stay within a rank, so coarsening would stall at a few rows a rank.
-        if ranks > 1 && (rows <= DENSE_ROWS.max(16 * ranks) || depth > 0 && rows <= GATHERED_ROWS) {
+        let ranks = layout.comm().size();
+        let is_thin = rows <= 16 * (0..ranks).filter(|&rank| !layout.range_of(rank).is_empty()).count() as u64;
+        if is_thin && rows > GATHERED_ROWS && !matches!(structure, Structure::Blocks(_)) {
+            return Ok(Box::new(Merged::new(problem, |merged| self.level(merged, structure, depth, twice))?));
+        }
+        if ranks > 1 && (is_thin || rows <= if depth > 0 { GATHERED_ROWS } else { DENSE_ROWS }) {
             return Ok(Box::new(Gathered::new(problem, |whole| match structure {
                 Structure::Blocks(nodes) => {
                     self.level(whole, &Structure::Blocks(&nodes.gathered(problem.matrix)?), depth, twice)

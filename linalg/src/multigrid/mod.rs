@@ -15,6 +15,7 @@ mod dense;
 mod fluxes;
 mod gathered;
 mod hierarchy;
+mod merged;
 mod polynomial;
 mod spectrum;
 mod structured;

@@ -107,19 +107,27 @@ fn floating<B: Backend>(a: &Matrix<B>, survey: &Survey<B>) -> Result<Option<Root
         let slots = ids.filter_map(|(id, _)| a.halo().slot(id));
         links.extend(slots.map(|slot| [label(row as usize), ghosts[slot as usize - rows]]));
     }
-    let mut parents = BTreeMap::new();
-    for link in a.comm().all_gather(Vec::from_iter(links))? {
+    let merge = |one, other: Forest| joined(one, other.into_iter().map(Into::into));
+    let mut parents = a.comm().all_reduce(joined(Forest::new(), links), merge)?;
+    let roots = Roots::from_iter((0..rows).map(|row| root(&mut parents, label(row))));
+    Ok(a.comm().all_reduce(roots.iter().any(Option::is_some), |a, b| a || b)?.then_some(roots))
+}
+
+/// The parent of each label that has one. It joins what any number of links do, with one for each label.
+type Forest = BTreeMap<Option<u64>, Option<u64>>;
+
+fn joined(mut parents: Forest, links: impl IntoIterator<Item = [Option<u64>; 2]>) -> Forest {
+    for link in links {
         let [one, other] = link.map(|label| root(&mut parents, label));
         if one != other {
             parents.insert(one.max(other), one.min(other));
         }
     }
-    let roots = Roots::from_iter((0..rows).map(|row| root(&mut parents, label(row))));
-    Ok(a.comm().all_reduce(roots.iter().any(Option::is_some), |a, b| a || b)?.then_some(roots))
+    parents
 }
 
 /// Follows the parents, and halves the path on the way.
-fn root(parents: &mut BTreeMap<Option<u64>, Option<u64>>, mut label: Option<u64>) -> Option<u64> {
+fn root(parents: &mut Forest, mut label: Option<u64>) -> Option<u64> {
     while let Some(&parent) = parents.get(&label) {
         let grandparent = parents.get(&parent).map_or(parent, |&found| found);
         parents.insert(label, grandparent);

@@ -63,6 +63,16 @@ fn transport_counts(ranks: usize, grid: (usize, usize)) -> Vec<usize> {
 }
 
 #[test]
+fn a_few_rows_on_each_of_very_many_ranks_are_merged() {
+    for (kind, flow) in [(AmgKind::Symmetric, [0.0; 3]), (AmgKind::Nonsymmetric, [0.8, 0.5, 0.0])] {
+        let count =
+            |ranks| on_ranks(ranks, |comm| iterations(kind.clone(), &transport(comm, (66, 2), |_| 1.0, |_| flow)?));
+        let [one, many] = [1, 280].map(count);
+        assert!(many <= one + 3, "{one} and {many} iterations");
+    }
+}
+
+#[test]
 fn transport_takes_few_iterations_at_any_peclet_number() {
     for (ranks, grid) in [(1, (64, 2)), (1, (192, 2)), (5, (192, 2)), (1, (16, 3)), (1, (40, 3))] {
         let counts = transport_counts(ranks, grid);
