@@ -1,4 +1,4 @@
-//! The terminal. Only the process of rank 0 writes to it, and a closed stream is no error.
+//! The terminal. It shows what the process of rank 0 has to say, and a closed stream is no error.
 
 use std::collections::HashSet;
 use std::fmt::{Debug, Display};
@@ -48,6 +48,7 @@ pub fn say(comm: &Comm, text: impl Display) {
 
 /// Names what the program does now.
 pub fn stage(name: &'static str) {
+    halogrid_comm::process::set_stage(name);
     PROGRESS.set_message(name);
 }
 
@@ -58,9 +59,7 @@ pub fn progress(text: &str) -> bool {
 }
 
 pub(crate) fn fail(error: &Error) {
-    if Launch::holds_root() {
-        print_on(io::stderr(), format!("error: {error}"));
-    }
+    print_on(io::stderr(), format!("error: {error}"));
 }
 
 fn print_on(mut stream: impl Write, text: impl Display) {

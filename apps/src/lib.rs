@@ -1,5 +1,6 @@
 //! What Halogrid's programs share: problems, options, starting and ending, the terminal and the report.
 
+mod allocator;
 pub mod console;
 mod grad_div;
 mod job;
@@ -16,8 +17,3 @@ pub use options::{DeviceName, Ranks, Solving, order_parser, positive};
 pub use poisson::{Poisson, Problem};
 pub use report_file::{ReportFile, ensure_distinct};
 pub use start::start;
-
-/// Set-up makes and drops many large arrays. This allocator maps them in huge pages and reuses
-/// them, where the system's would fault in every small page anew.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

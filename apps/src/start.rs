@@ -1,12 +1,10 @@
 //! From the command line to the exit status.
 
 use std::ffi::OsString;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
-use std::sync::Once;
 
 use clap::Parser;
-use halogrid::{Comm, Error, Launch, Result};
+use halogrid::{Comm, Launch, Result};
 
 use crate::console;
 
@@ -32,17 +30,9 @@ pub fn start<O: Parser + Sync>(
 }
 
 fn run(launch: Launch, program: impl Fn(&Comm) -> Result<()> + Sync) -> u8 {
+    halogrid_comm::process::supervise();
     console::open();
-    // A launcher stops all processes when one has failed, so rank 0 speaks before any can end.
-    let told = Once::new();
-    let tell = |error: &Error| told.call_once(|| console::fail(error));
-    let rank = |comm: &Comm| program(comm).inspect_err(|error| _ = comm.on_root(|| tell(error)));
-    let ended = catch_unwind(AssertUnwindSafe(|| launch.run(rank).inspect_err(tell)));
+    let status = launch.main(program, console::fail);
     console::close();
-    match ended {
-        Ok(Ok(_)) => 0,
-        Ok(Err(Error::Input(_))) => 2,
-        Ok(Err(Error::NotConverged(_))) => 3,
-        Ok(Err(_)) | Err(_) => 1,
-    }
+    status
 }

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
-use halogrid_comm::{Error, Result};
+use halogrid_comm::{Error, Halo, Result};
 use halogrid_linalg::backend::{Counted, Element, Memory};
 
 use crate::Gpu;
@@ -79,6 +79,15 @@ impl Gpu {
         Ok(Buffer { memory: Some(Arc::new(Allocation { gpu: self.clone(), handle, bytes })), elements: PhantomData })
     }
 
+    fn gathered<T: Element>(&self, buffer: &Buffer<T>, indices: &Buffer<u32>, width: usize) -> Result<Buffer<T>> {
+        const { assert!(size_of::<T>().is_multiple_of(4)) };
+        let mut gathered = self.unset::<T>(indices.count() * width)?;
+        let words = width * size_of::<T>() / 4;
+        let count = indices.count() * words;
+        launch!(self, Program::Indexing, per_item(count); gather_words(count, buffer, indices, words, &mut gathered))?;
+        Ok(gathered)
+    }
+
     /// Waits for the first `count` values that a kernel has left in its `Results` argument.
     pub(crate) fn results<T: Element>(&self, count: usize) -> Result<Vec<T>> {
         let mut values = vec![T::zeroed(); count];
@@ -137,12 +146,37 @@ impl Memory for Gpu {
     }
 
     fn gather<T: Element>(&self, buffer: &Buffer<T>, indices: &Buffer<u32>, width: usize) -> Result<Vec<T>> {
-        const { assert!(size_of::<T>().is_multiple_of(4)) };
-        let mut gathered = self.unset::<T>(indices.count() * width)?;
-        let words = width * size_of::<T>() / 4;
-        let count = indices.count() * words;
-        launch!(self, Program::Indexing, per_item(count); gather_words(count, buffer, indices, words, &mut gathered))?;
-        self.download(&gathered)
+        self.download(&self.gathered(buffer, indices, width)?)
+    }
+
+    fn exchange<T: Element>(
+        &self,
+        (halo, shared): (&Halo, &Buffer<u32>),
+        x: &Buffer<T>,
+        width: usize,
+        meanwhile: impl FnOnce() -> Result<()>,
+    ) -> Result<Buffer<T>> {
+        let (outgoing, ghosts) = (self.gathered(x, shared, width)?, self.unset::<T>(halo.ghosts().len() * width)?);
+        let [sent, received] = [&outgoing, &ghosts].map(|buffer| buffer.count() * size_of::<T>());
+        let on_device = halo.layout().comm().takes_cuda_memory();
+        let Some(wire) = self.active()?.driver.lend_wire(sent + received, on_device)? else {
+            return self.upload(&halo.exchange(&self.download(&outgoing)?, width, meanwhile)?);
+        };
+        // SAFETY: the wire holds both parts, and is kept for ever if anything fails. MPI knows nothing of
+        // the stream, so that is idle before it begins.
+        unsafe {
+            if let Some(outgoing) = &outgoing.memory {
+                self.active()?.driver.copy(outgoing.handle, 0..sent, wire.handle, 0)?;
+            }
+            self.synchronize()?;
+            let transfer = halo.post_at(wire.handle as *mut u8, width * size_of::<T>())?;
+            meanwhile().and_then(|()| transfer.wait())?;
+            if let Some(ghosts) = &ghosts.memory {
+                self.active()?.driver.copy(wire.handle, sent..sent + received, ghosts.handle, 0)?;
+            }
+        }
+        self.active()?.driver.take_back(wire);
+        Ok(ghosts)
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -5,7 +5,7 @@ use std::ops::{Add, AddAssign, Div, Mul, Range, Sub};
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use halogrid_comm::Result;
+use halogrid_comm::{Halo, Result};
 
 use crate::aggregation::AggregationOps;
 use crate::factor::ops::FactorOps;
@@ -91,6 +91,17 @@ pub trait Memory: Clone + Sized + 'static {
     /// Downloads the groups of `width` elements that `indices` name.
     fn gather<T: Element>(&self, buffer: &Self::Buffer<T>, indices: &Self::Buffer<u32>, width: usize)
     -> Result<Vec<T>>;
+    /// The values of `x` at the ghosts of `halo`, whose ids ascend. `shared` holds [`Halo::shared`], and
+    /// `meanwhile` runs while they travel.
+    fn exchange<T: Element>(
+        &self,
+        (halo, shared): (&Halo, &Self::Buffer<u32>),
+        x: &Self::Buffer<T>,
+        width: usize,
+        meanwhile: impl FnOnce() -> Result<()>,
+    ) -> Result<Self::Buffer<T>> {
+        self.upload(&halo.exchange(&self.gather(x, shared, width)?, width, meanwhile)?)
+    }
     /// Waits until the device is idle.
     fn synchronize(&self) -> Result<()>;
 

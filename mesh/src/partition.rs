@@ -2,6 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
+use halogrid_comm::process::keeping_signal_handlers;
 use halogrid_comm::{Error, Result};
 use metis::Idx;
 
@@ -10,7 +11,7 @@ use crate::{Hanging, Mesh};
 /// METIS keeps its random numbers in a global, so only one call at a time repeats its result.
 static METIS: Mutex<()> = Mutex::new(());
 
-/// An undirected graph in compressed rows.
+/// An undirected graph in compressed rows. METIS wants each link once from either end, and none from a node to itself.
 pub(crate) struct Graph {
     pub(crate) starts: Vec<Idx>,
     pub(crate) neighbours: Vec<Idx>,
@@ -68,8 +69,8 @@ impl Graph {
         let _alone = METIS.lock().unwrap_or_else(PoisonError::into_inner);
         // Bisection balances better; k-way is faster for many parts, but needs large ones.
         let many_large_parts = parts > 8 && nodes / parts >= 100;
-        if many_large_parts { graph.part_kway(&mut part) } else { graph.part_recursive(&mut part) }
-            .map_err(|error| failed(&error))?;
+        let split = || if many_large_parts { graph.part_kway(&mut part) } else { graph.part_recursive(&mut part) };
+        keeping_signal_handlers(split).map_err(|error| failed(&error))?;
         Ok(part.into_iter().map(|part| part as u32).collect())
     }
 }

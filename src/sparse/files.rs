@@ -5,6 +5,7 @@ use std::path::Path;
 
 use halogrid_comm::{Comm, Result, ensure_input, replace_file};
 use halogrid_linalg::{Arrays, market};
+use halogrid_mesh::lay_out;
 use hdf5::dataset::{AllocTime, FillTime};
 
 use super::{SparseMatrix, ensure_length, joined_on_root};
@@ -106,13 +107,12 @@ fn write_hdf5(path: &Path, vectors: &[Vec<f64>]) -> Result<()> {
     const FORMAT_VERSION: i32 = 1;
     let rows = vectors[0].len();
     let shape = if vectors.len() == 1 { vec![rows] } else { vec![rows, vectors.len()] };
-    let lay_out = |path: &Path| -> hdf5::Result<u64> {
-        let file = hdf5::File::create(path)?;
+    let reserve = |file: &hdf5::File| {
         file.new_attr::<i32>().create("format_version")?.write_scalar(&FORMAT_VERSION)?;
         let builder = file.new_dataset::<f64>().shape(shape).no_chunk();
         let offset = builder.alloc_time(Some(AllocTime::Early)).fill_time(FillTime::Never).create("x")?.offset();
-        file.close().and(offset.ok_or_else(|| "the vectors are empty".into()))
+        offset.ok_or_else(|| "the vectors are empty".into())
     };
     let values = Vec::from_iter((0..rows).flat_map(|row| vectors.iter().map(move |vector| vector[row])));
-    replace_file(path, |file| file.as_file().write_all_at(bytemuck::cast_slice(&values), lay_out(file.path())?))
+    replace_file(path, |file| file.as_file().write_all_at(bytemuck::cast_slice(&values), lay_out(file, reserve)?))
 }

@@ -4,7 +4,9 @@ mod bench;
 #[path = "../common/mod.rs"]
 mod common;
 mod ex4p;
+mod faults;
 mod inputs;
+mod launchers;
 mod poisson3d;
 mod post;
 mod run;

@@ -12,7 +12,7 @@ use halogrid_comm::{Error, Result};
 use rayon::prelude::*;
 
 use super::nvrtc::Nvrtc;
-use super::{Argument, Description, Driver, Grid, Handle, RESULT_BYTES, cache, device_for};
+use super::{Argument, Description, Driver, Grid, Handle, RESULT_BYTES, Wire, cache, device_for};
 use crate::program::Program;
 
 /// The driver stages pageable memory with one thread, at a fraction of the link's speed. Copies
@@ -28,6 +28,7 @@ pub(crate) struct Cuda {
     nvrtc: Nvrtc,
     /// Pinned memory for two stages of a long copy, or null until there is one.
     staging: *mut u8,
+    wire: Option<Wire>,
     modules: HashMap<Program, sys::CUmodule>,
     kernels: HashMap<(Program, &'static str), sys::CUfunction>,
 }
@@ -97,6 +98,7 @@ impl Cuda {
                 stream,
                 nvrtc,
                 staging: std::ptr::null_mut(),
+                wire: None,
                 modules: HashMap::new(),
                 kernels: HashMap::new(),
             })
@@ -113,6 +115,14 @@ impl Cuda {
             }
             Ok(std::slice::from_raw_parts_mut(self.staging.add(turn % 2 * STAGE_BYTES), bytes.min(STAGE_BYTES)))
         }
+    }
+
+    fn free_wire(&mut self) -> Result<()> {
+        let Some(Wire { handle, on_device, .. }) = self.wire.take() else { return Ok(()) };
+        self.synchronize()?;
+        // SAFETY: it is not lent, and the idle stream no longer uses it.
+        unsafe { if on_device { cu::free_sync(handle) } else { cu::free_host(handle as *mut c_void) } }
+            .during("free memory")
     }
 
     fn kernel(&mut self, program: Program, name: &'static str) -> Result<sys::CUfunction> {
@@ -211,7 +221,8 @@ impl Driver for Cuda {
 
     unsafe fn copy(&mut self, source: Handle, range: Range<usize>, target: Handle, at: usize) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { cu::memcpy_dtod_async(target + at as u64, source + range.start as u64, range.len(), self.stream) }
+        unsafe { sys::cuMemcpyAsync(target + at as u64, source + range.start as u64, range.len(), self.stream) }
+            .result()
             .during("copy on the GPU")
     }
 
@@ -250,6 +261,23 @@ impl Driver for Cuda {
         unsafe { cu::stream::synchronize(self.stream) }.during("run a kernel")
     }
 
+    fn lend_wire(&mut self, bytes: usize, on_device: bool) -> Result<Option<Wire>> {
+        if let Some(wire) = self.wire.take_if(|wire| wire.bytes >= bytes && wire.on_device == on_device) {
+            return Ok(Some(wire));
+        }
+        self.free_wire()?;
+        let bytes = bytes.max(1 << 20).next_power_of_two();
+        // SAFETY: the context is current. The pool's memory would not do, as CUDA IPC cannot share it.
+        let handle = unsafe {
+            if on_device { cu::malloc_sync(bytes) } else { cu::malloc_host(bytes, 0).map(|host| host as Handle) }
+        };
+        Ok(Some(Wire { handle: handle.during("allocate memory for halos")?, bytes, on_device }))
+    }
+
+    fn take_back(&mut self, wire: Wire) {
+        self.wire = Some(wire);
+    }
+
     fn begin_recording(&mut self) -> Result<bool> {
         // SAFETY: the stream lives as long as `self`.
         unsafe { cu::stream::begin_capture(self.stream, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED) }
@@ -281,7 +309,7 @@ impl Driver for Cuda {
 
 impl Drop for Cuda {
     fn drop(&mut self) {
-        self.activate().and_then(|()| self.synchronize()).ok();
+        self.activate().and_then(|()| self.synchronize()).and_then(|()| self.free_wire()).ok();
         // SAFETY: the stream is idle, and each handle is released once, the context last.
         unsafe {
             for &module in self.modules.values() {

@@ -37,6 +37,13 @@ pub(crate) struct Grid {
     pub(crate) shared_bytes: usize,
 }
 
+/// Memory that both [`Driver::copy`] and MPI can address.
+pub(crate) struct Wire {
+    pub(crate) handle: Handle,
+    bytes: usize,
+    on_device: bool,
+}
+
 /// What a device is.
 pub(crate) struct Description {
     /// The interface, then the hardware's name.
@@ -79,6 +86,13 @@ pub(crate) trait Driver: Send {
     ) -> Result<()>;
     fn read_results(&mut self, bytes: &mut [u8]) -> Result<()>;
     fn synchronize(&mut self) -> Result<()>;
+
+    /// A wire of at least this size, on the device or else pinned on the host; `None` if it has no such memory.
+    fn lend_wire(&mut self, _bytes: usize, _on_device: bool) -> Result<Option<Wire>> {
+        Ok(None)
+    }
+    /// Work that is already in the queue may still use it.
+    fn take_back(&mut self, _wire: Wire) {}
 
     /// Starts to note launches instead of running them, or returns `false` if it cannot.
     fn begin_recording(&mut self) -> Result<bool> {

@@ -5,8 +5,10 @@ use bytemuck::Pod;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::comm::Link;
+use crate::comm::{Link, Place};
 use crate::{Comm, Error, Result};
+
+const RECEIVING: &str = "the receipt of a message";
 
 fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
     bincode::serde::encode_to_vec(value, bincode::config::legacy())
@@ -27,23 +29,33 @@ fn strides(limit: usize) -> impl DoubleEndedIterator<Item = usize> {
     (0..limit.next_power_of_two().ilog2()).map(|bit| 1 << bit)
 }
 
-impl Link {
+impl Place {
     /// This rank's parent and children in the binomial tree rooted at rank 0.
-    fn tree(&self) -> (Option<usize>, impl DoubleEndedIterator<Item = usize> + use<>) {
-        let (rank, size) = (self.place.rank, self.place.size);
+    pub(crate) fn tree(self) -> (Option<usize>, impl DoubleEndedIterator<Item = usize>) {
+        let Self { rank, size, .. } = self;
         let span = if rank == 0 { size } else { 1 << rank.trailing_zeros() };
         let children = strides(span).map(move |stride| rank + stride).filter(move |&child| child < size);
         (rank.checked_sub(span), children)
     }
+}
 
-    fn broadcast<T: Serialize + DeserializeOwned>(&self, mut value: Option<T>) -> Result<T> {
-        let (parent, children) = self.tree();
+impl Link {
+    fn send(&self, to: usize, value: &impl Serialize) -> Result<()> {
+        self.mailbox().send(to, encode(value)?)
+    }
+
+    fn receive<T: DeserializeOwned>(&self, from: usize, operation: &str) -> Result<T> {
+        decode(&self.mailbox().receive(from, operation)?)
+    }
+
+    fn broadcast<T: Serialize + DeserializeOwned>(&self, mut value: Option<T>, operation: &str) -> Result<T> {
+        let (parent, children) = self.place.tree();
         if let Some(parent) = parent {
-            value = Some(decode(&self.receive(parent)?)?);
+            value = Some(self.receive(parent, operation)?);
         }
         let value = value.ok_or_else(|| Error::Input("rank 0 has nothing to broadcast".into()))?;
         for child in children.rev() {
-            self.send(child, encode(&value)?)?;
+            self.send(child, &value)?;
         }
         Ok(value)
     }
@@ -52,15 +64,16 @@ impl Link {
         &self,
         mut value: T,
         combine: impl Fn(T, T) -> T,
+        operation: &str,
     ) -> Result<T> {
-        let (parent, children) = self.tree();
+        let (parent, children) = self.place.tree();
         for child in children {
-            value = combine(value, decode(&self.receive(child)?)?);
+            value = combine(value, self.receive(child, operation)?);
         }
         if let Some(parent) = parent {
-            self.send(parent, encode(&value)?)?;
+            self.send(parent, &value)?;
         }
-        self.broadcast(Some(value))
+        self.broadcast(Some(value), operation)
     }
 
     /// The ranks that named this one among their `receivers`, ascending. The names hop by powers
@@ -71,8 +84,8 @@ impl Link {
         for stride in strides(size) {
             let hopping: Vec<_>;
             (hopping, held) = held.iter().partition(|&&(_, to)| ((to + size - rank) % size) & stride != 0);
-            self.send((rank + stride) % size, encode(&hopping)?)?;
-            held.extend(decode::<Vec<(usize, usize)>>(&self.receive((rank + size - stride) % size)?)?);
+            self.send((rank + stride) % size, &hopping)?;
+            held.extend(self.receive::<Vec<(usize, usize)>>((rank + size - stride) % size, "a search for neighbours")?);
         }
         held.sort_unstable();
         Ok(held.into_iter().map(|(from, _)| from).collect())
@@ -81,11 +94,13 @@ impl Link {
 
 impl Comm {
     /// The sum of `value` over the ranks.
+    #[track_caller]
     pub fn sum(&self, value: f64) -> Result<f64> {
         self.all_reduce(value, |a, b| a + b)
     }
 
     /// The largest `value` of any rank.
+    #[track_caller]
     pub fn max(&self, value: f64) -> Result<f64> {
         self.all_reduce(value, f64::max)
     }
@@ -94,11 +109,13 @@ impl Comm {
 #[doc(hidden)]
 impl Comm {
     /// Folds the ranks' values in rank order with an associative `combine`.
+    #[track_caller]
     pub fn all_reduce<T: Serialize + DeserializeOwned>(&self, value: T, combine: impl Fn(T, T) -> T) -> Result<T> {
-        self.together(|| self.link().all_reduce(value, combine))
+        self.together(|| self.link().all_reduce(value, combine, "a reduction"))
     }
 
     /// The ranks' lists, joined in rank order.
+    #[track_caller]
     pub fn all_gather<T: Serialize + DeserializeOwned>(&self, values: Vec<T>) -> Result<Vec<T>> {
         self.all_reduce(values, |mut left, right| {
             left.extend(right);
@@ -107,11 +124,13 @@ impl Comm {
     }
 
     /// Runs `make` on rank 0 and gives its result to all.
+    #[track_caller]
     pub fn broadcast<T: Serialize + DeserializeOwned>(&self, make: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.together(|| self.link().broadcast(self.on_root(make).transpose()?))
+        self.together(|| self.link().broadcast(self.on_root(make).transpose()?, "a broadcast"))
     }
 
     /// Sends each `(receiver, value)`, and returns the `(sender, value)` that came, by sender.
+    #[track_caller]
     pub fn exchange<T: Serialize + DeserializeOwned>(&self, outgoing: Vec<(usize, T)>) -> Result<Vec<(usize, T)>> {
         self.together(|| {
             let senders = self.link().senders(outgoing.iter().map(|(to, _)| *to))?;
@@ -122,21 +141,21 @@ impl Comm {
 
     /// Sends to one rank, without waiting for it. Use it inside [`Comm::together`].
     pub fn send(&self, to: usize, value: &impl Serialize) -> Result<()> {
-        self.link().send(to, encode(value)?)
+        self.link().send(to, value)
     }
 
     /// Waits for what `from` gave to [`Comm::send`].
     pub fn receive<T: DeserializeOwned>(&self, from: usize) -> Result<T> {
-        decode(&self.link().receive(from)?)
+        self.link().receive(from, RECEIVING)
     }
 
     /// Like [`Comm::send`] for an array of numbers, at the speed of a copy.
     pub fn send_slice<T: Pod>(&self, to: usize, values: &[T]) -> Result<()> {
-        self.link().send(to, bytemuck::cast_slice(values).to_vec())
+        self.link().mailbox().send(to, bytemuck::cast_slice(values).to_vec())
     }
 
     /// Waits for what `from` gave to [`Comm::send_slice`].
     pub fn receive_vec<T: Pod>(&self, from: usize) -> Result<Vec<T>> {
-        Ok(bytemuck::pod_collect_to_vec(&self.link().receive(from)?))
+        Ok(bytemuck::pod_collect_to_vec(&self.link().mailbox().receive(from, RECEIVING)?))
     }
 }

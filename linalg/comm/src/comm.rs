@@ -6,15 +6,15 @@
 //! failed section are dropped and the ranks can go on. A rank that leaves for good keeps voting
 //! until all have left, so nobody waits for it in vain.
 
-use std::collections::{HashMap, VecDeque};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::panic::{AssertUnwindSafe, Location, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
+use crate::mailbox::Mailbox;
 use crate::transport::Transport;
-use crate::{Error, Result};
+use crate::{Error, Result, Traffic, process};
 
 /// The ranks that work on one problem: one, several threads, or several MPI processes.
 ///
@@ -34,42 +34,28 @@ pub(crate) struct Place {
 
 pub(crate) struct Link {
     pub(crate) place: Place,
+    /// Whether these are the ranks of [`Launch::main`](crate::Launch::main), which a signal or an error ends.
+    pub(crate) is_supervised: AtomicBool,
     in_section: AtomicBool,
     has_left: AtomicBool,
     mailbox: Mutex<Mailbox>,
 }
 
-struct Mailbox {
-    transport: Box<dyn Transport>,
-    epoch: u64,
-    /// Messages that came before they were asked for, by epoch and sender.
-    early: HashMap<(u64, usize), VecDeque<Vec<u8>>>,
-    /// The latest epoch that another rank has interrupted.
-    interrupted: Option<u64>,
-    /// Whether a wait was given up for that reason; this rank's error is then only an echo.
-    gave_up: bool,
-}
-
-/// A message ends with its epoch, in which this bit marks an interruption.
-const INTERRUPT: u64 = 1 << 63;
-
-/// The ranks' verdict: the error of the lowest rank that has one.
+/// The ranks' verdict.
 #[derive(Serialize, Deserialize)]
 struct Vote {
+    /// That of the lowest rank that has one.
     error: Option<Error>,
-    all_leaving: bool,
+    /// The lowest rank that has left, and whether all have.
+    left: Option<usize>,
+    all_left: bool,
 }
 
 impl Comm {
-    pub(crate) fn new(transport: impl Transport + 'static, place: Place) -> Self {
-        let mailbox = Mailbox {
-            transport: Box::new(transport),
-            epoch: 0,
-            early: HashMap::new(),
-            interrupted: None,
-            gave_up: false,
-        };
-        Self(Arc::new(Link { place, in_section: false.into(), has_left: false.into(), mailbox: Mutex::new(mailbox) }))
+    pub(crate) fn new(transport: impl Transport + 'static, place: Place, timeout: f64) -> Self {
+        let mailbox = Mutex::new(Mailbox::new(Box::new(transport), place, timeout));
+        let (is_supervised, in_section, has_left) = Default::default();
+        Self(Arc::new(Link { place, is_supervised, in_section, has_left, mailbox }))
     }
 
     /// This rank's number, from 0.
@@ -101,28 +87,32 @@ impl Comm {
     /// Runs `work` on every rank. If it fails or panics on any, all return that rank's error.
     ///
     /// Calls nest, and only the outermost settles errors: inside one, pass errors on with `?`.
+    #[track_caller]
     pub fn together<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let link = self.link();
-        if self.size() == 1 || link.in_section.load(Ordering::Relaxed) {
+        if !link.open(Location::caller())? {
             return work();
         }
-        if link.has_left.load(Ordering::Relaxed) {
-            return Err(link.ended());
-        }
-        link.vote(None, false)?.error.map_or(Ok(()), Err)?;
-        link.in_section.store(true, Ordering::Relaxed);
-        let result = catch_unwind(AssertUnwindSafe(work))
-            .unwrap_or_else(|_| Err(Error::System(format!("rank {} panicked; its message is above", self.rank()))));
-        link.in_section.store(false, Ordering::Relaxed);
+        let result = self.catching(work);
+        link.close(result.as_ref().err())?;
+        result
+    }
 
-        let is_echo = std::mem::take(&mut link.mailbox().gave_up);
-        let own_error = result.as_ref().err().filter(|_| !is_echo).cloned();
-        if own_error.is_some() {
-            for rank in (0..self.size()).filter(|&rank| rank != self.rank()) {
-                link.post(rank, Vec::new(), INTERRUPT)?;
-            }
-        }
-        link.vote(own_error, false)?.error.map_or(result, Err)
+    /// What this rank has sent so far.
+    #[doc(hidden)]
+    pub fn traffic(&self) -> Traffic {
+        self.link().mailbox().traffic
+    }
+
+    /// Whether [`Halo::post_at`](crate::Halo::post_at) takes the addresses of a CUDA device.
+    #[doc(hidden)]
+    pub fn takes_cuda_memory(&self) -> bool {
+        self.link().mailbox().transport.direct().is_some_and(|direct| direct.takes_cuda_memory())
+    }
+
+    /// Makes an error of a panic.
+    pub(crate) fn catching<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(process::panicked(self.rank(), &*panic)))
     }
 
     pub(crate) fn link(&self) -> &Link {
@@ -131,79 +121,81 @@ impl Comm {
 }
 
 impl Link {
-    fn mailbox(&self) -> MutexGuard<'_, Mailbox> {
+    pub(crate) fn mailbox(&self) -> MutexGuard<'_, Mailbox> {
         self.mailbox.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn post(&self, to: usize, mut bytes: Vec<u8>, flag: u64) -> Result<()> {
-        let mut mailbox = self.mailbox();
-        bytes.extend((mailbox.epoch | flag).to_le_bytes());
-        mailbox.transport.send(to, bytes)
-    }
-
-    pub(crate) fn send(&self, to: usize, bytes: Vec<u8>) -> Result<()> {
-        self.post(to, bytes, 0)
-    }
-
-    pub(crate) fn receive(&self, from: usize) -> Result<Vec<u8>> {
-        let mut mailbox = self.mailbox();
-        let epoch = mailbox.epoch;
-        loop {
-            if let Some(bytes) = mailbox.early.get_mut(&(epoch, from)).and_then(VecDeque::pop_front) {
-                return Ok(bytes);
-            }
-            if mailbox.interrupted == Some(epoch) {
-                mailbox.gave_up = true;
-                return Err(Error::System("another rank has failed".into()));
-            }
-            let (sender, mut bytes) = mailbox.transport.receive()?;
-            let trailer = bytes.split_off(bytes.len() - size_of::<u64>());
-            let stamp = u64::from_le(bytemuck::pod_read_unaligned(&trailer));
-            if stamp & INTERRUPT != 0 {
-                mailbox.interrupted = mailbox.interrupted.max(Some(stamp & !INTERRUPT));
-            } else if stamp >= epoch {
-                mailbox.early.entry((stamp, sender)).or_default().push_back(bytes);
-            }
+    /// Opens a section, unless one is open or there is nobody to vote with.
+    fn open(&self, caller: &'static Location<'static>) -> Result<bool> {
+        let stop = self.is_supervised.load(Relaxed).then(process::stop_request).flatten();
+        if self.place.size == 1 || self.in_section.load(Relaxed) {
+            return stop.map_or(Ok(false), Err);
         }
+        if self.has_left.load(Relaxed) {
+            return Err(ended(self.place.rank));
+        }
+        self.mailbox().section = caller;
+        let vote = self.vote(stop, false, "the start of a collective call")?;
+        vote.error.or(vote.left.map(ended)).map_or(Ok(()), Err)?;
+        self.in_section.store(true, Relaxed);
+        Ok(true)
     }
 
-    fn next_epoch(&self) {
-        let mut mailbox = self.mailbox();
-        let epoch = mailbox.epoch + 1;
-        mailbox.epoch = epoch;
-        mailbox.early.retain(|&(stamp, _), _| stamp >= epoch);
+    fn close(&self, error: Option<&Error>) -> Result<()> {
+        self.in_section.store(false, Relaxed);
+        let is_echo = std::mem::take(&mut self.mailbox().gave_up);
+        let own_error = error.filter(|_| !is_echo).cloned();
+        if own_error.is_some() {
+            self.mailbox().interrupt()?;
+        }
+        let Some(error) = self.vote(own_error, false, "the end of a collective call")?.error else { return Ok(()) };
+        self.mailbox().transport.direct().into_iter().for_each(|direct| direct.abandon());
+        Err(error)
     }
 
     /// A vote has an epoch of its own, which nothing interrupts.
-    fn vote(&self, error: Option<Error>, leaving: bool) -> Result<Vote> {
-        self.next_epoch();
-        let verdict = self.all_reduce(Vote { error, all_leaving: leaving }, |a, b| Vote {
+    fn vote(&self, error: Option<Error>, is_leaving: bool, operation: &str) -> Result<Vote> {
+        let turn = |urgent| {
+            let mut mailbox = self.mailbox();
+            mailbox.next_epoch();
+            mailbox.urgent = urgent;
+        };
+        // A program may go on after a solve that did not converge.
+        turn(
+            error.clone().filter(|error| self.is_supervised.load(Relaxed) && !matches!(error, Error::NotConverged(_))),
+        );
+        let own = Vote { error, left: is_leaving.then_some(self.place.rank), all_left: is_leaving };
+        let combine = |a: Vote, b: Vote| Vote {
             error: a.error.or(b.error),
-            all_leaving: a.all_leaving && b.all_leaving,
-        });
-        self.next_epoch();
+            left: a.left.or(b.left),
+            all_left: a.all_left && b.all_left,
+        };
+        let verdict = self.all_reduce(own, combine, operation);
+        turn(None);
         verdict
     }
 
     /// Votes until all ranks have left, telling those that still want to work why this one cannot.
-    pub(crate) fn leave(&self, reason: Option<Error>) {
-        if self.has_left.swap(true, Ordering::Relaxed) {
-            return;
+    /// Returns the error of the lowest rank that left with one.
+    pub(crate) fn leave(&self, error: Option<Error>) -> Result<()> {
+        if self.has_left.swap(true, Relaxed) {
+            return Ok(());
         }
-        let reason = reason.unwrap_or_else(|| self.ended());
-        while self.vote(Some(reason.clone()), true).is_ok_and(|vote| !vote.all_leaving) {}
+        loop {
+            let vote = self.vote(error.clone(), true, "the end of its work")?;
+            if vote.all_left {
+                return vote.error.map_or(Ok(()), Err);
+            }
+        }
     }
+}
 
-    fn ended(&self) -> Error {
-        Error::System(format!(
-            "rank {} has ended while others still need it; every rank must make the same calls",
-            self.place.rank
-        ))
-    }
+fn ended(rank: usize) -> Error {
+    Error::System(format!("rank {rank} has ended while others still need it; every rank must make the same calls"))
 }
 
 impl Drop for Link {
     fn drop(&mut self) {
-        self.leave(None);
+        self.leave(None).ok();
     }
 }

@@ -17,6 +17,17 @@ pub enum Error {
     System(String),
 }
 
+impl Error {
+    /// The exit status of a program that ends with it.
+    pub(crate) fn status(&self) -> u8 {
+        match self {
+            Self::System(_) => 1,
+            Self::Input(_) => 2,
+            Self::NotConverged(_) => 3,
+        }
+    }
+}
+
 /// A result with Halogrid's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -1,15 +1,21 @@
-//! Starting ranks, and sharing a node's cores among them.
+//! Starting ranks, and ending a program.
 
-use std::ffi::OsString;
-use std::num::NonZero;
 use std::panic::resume_unwind;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
+use std::time::Duration;
 
 use rayon::ThreadPoolBuilder;
 
 use crate::comm::Place;
+use crate::node::usable_cores;
 use crate::transport::Channels;
-use crate::{Comm, Error, Result, ensure_input};
+use crate::{Comm, Error, Launcher, Result, ensure_input, process, vigil};
+
+/// A launcher stops all processes when one has failed. Those that cannot talk to the one that tells
+/// why give it this time.
+const TIME_TO_TELL: Duration = Duration::from_secs(2);
 
 /// The most ranks, and the most threads of all ranks together, in one process.
 const MAX_THREADS: usize = 4096;
@@ -40,12 +46,12 @@ impl Launch {
     /// Whether this process holds rank 0. It can tell before the ranks have started.
     #[doc(hidden)]
     pub fn holds_root() -> bool {
-        launcher_rank().is_none_or(|rank| rank == "0")
+        Launcher::find().is_none_or(|launcher| launcher.rank == 0)
     }
 
     /// Runs `program` on every rank, and returns its results on the ranks of this process.
     pub fn run<T: Send>(self, program: impl Fn(&Comm) -> Result<T> + Sync) -> Result<Vec<T>> {
-        let (ranks, threads) = (self.ranks.unwrap_or(1), self.threads.unwrap_or(1));
+        let (ranks, threads, timeout) = (self.ranks.unwrap_or(1), self.threads.unwrap_or(1), vigil::timeout()?);
         ensure_input!(
             (1..=MAX_THREADS).contains(&ranks.saturating_mul(threads)),
             "{ranks} ranks of {threads} threads cannot run: use from 1 to {MAX_THREADS} threads in all"
@@ -56,29 +62,62 @@ impl Launch {
                 "{ranks} ranks were asked for, but MPI started {}; leave out --ranks under mpirun",
                 world.size()
             );
-            return Ok(vec![self.run_rank(world, &program)?]);
+            return Ok(vec![self.run_rank(&world, &program)?]);
         }
+        // No rank begins before all have a thread, as it would wait for them.
+        let (program, all_started) = (&program, &OnceLock::<bool>::new());
+        let launch = self.threads(self.threads.unwrap_or((usable_cores() / ranks).max(1)));
         thread::scope(|scope| {
-            let program = &program;
-            let launch = self.threads(self.threads.unwrap_or((usable_cores() / ranks).max(1)));
-            let spawn = |comm| scope.spawn(move || launch.run_rank(comm, program));
-            let running: Vec<_> = thread_ranks(ranks).map(spawn).collect();
-            let ended = running.into_iter().map(|rank| rank.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            let spawn = |(rank, channels)| {
+                let run = move || launch.run_rank(&thread_rank(channels, rank, ranks, timeout), program);
+                thread::Builder::new().spawn_scoped(scope, move || all_started.wait().then(run))
+            };
+            let running: Result<Vec<_>, _> = Channels::connect(ranks).enumerate().map(spawn).collect();
+            all_started.get_or_init(|| running.is_ok());
+            let running = running.map_err(|error| too_many(ranks, error))?.into_iter();
+            let ended = running.filter_map(|rank| rank.join().unwrap_or_else(|panic| resume_unwind(panic)));
             ended.collect::<Vec<_>>().into_iter().collect()
         })
     }
 
-    fn run_rank<T: Send>(self, comm: Comm, program: &(impl Fn(&Comm) -> Result<T> + Sync)) -> Result<T> {
+    /// Runs a process's whole `program`, and returns its exit status.
+    ///
+    /// An error or a panic on any rank ends all, as a signal does after [`process::supervise`]. One rank gets to `tell` it.
+    #[doc(hidden)]
+    pub fn main(self, program: impl Fn(&Comm) -> Result<()> + Sync, tell: impl Fn(&Error) + Sync) -> u8 {
+        let has_begun = AtomicBool::new(false);
+        let ended = self.run(|comm| {
+            has_begun.store(true, Relaxed);
+            comm.link().is_supervised.store(true, Relaxed);
+            let verdict = comm.link().leave(comm.catching(|| program(comm)).err());
+            // MPI ends after this, and on all ranks together.
+            let speaks = || process::is_first_to_tell() && (comm.is_root() || Launcher::find().is_none());
+            verdict.inspect_err(|error| _ = speaks().then(|| tell(error)))
+        });
+        let Err(error) = ended else { return 0 };
+        if !has_begun.into_inner() {
+            // Where the launcher does not tell the number of ranks, rank 0 may see nothing wrong.
+            match Launcher::find() {
+                None | Some(Launcher { rank: 0, .. } | Launcher { rank: 1, size: None, .. }) => tell(&error),
+                Some(_) => thread::sleep(TIME_TO_TELL),
+            }
+        }
+        error.status()
+    }
+
+    fn run_rank<T: Send>(self, comm: &Comm, program: &(impl Fn(&Comm) -> Result<T> + Sync)) -> Result<T> {
         let threads = self.threads.unwrap_or_else(|| comm.share_of_cores());
-        let pool = ThreadPoolBuilder::new()
-            .num_threads(threads)
-            .build()
-            .map_err(|error| Error::System(format!("{threads} threads cannot start ({error}); ask for fewer")));
-        let result = pool.and_then(|pool| pool.install(|| program(&comm)));
+        let pool =
+            comm.together(|| ThreadPoolBuilder::new().num_threads(threads).build().map_err(|e| too_many(threads, e)));
+        let result = pool.and_then(|pool| pool.install(|| program(comm)));
         // The result may hold on to the link, so dropping it would be too late.
-        comm.link().leave(result.as_ref().err().cloned());
+        comm.link().leave(result.as_ref().err().cloned())?;
         result
     }
+}
+
+fn too_many(threads: usize, error: impl std::fmt::Display) -> Error {
+    Error::System(format!("{threads} threads cannot start ({error}); ask for fewer"))
 }
 
 impl Comm {
@@ -100,80 +139,30 @@ impl Comm {
     pub unsafe fn from_mpi(comm: *const std::ffi::c_void) -> Result<Self> {
         #[cfg(feature = "mpi")]
         // SAFETY: the caller's contract.
-        return unsafe { crate::mpi::Mpi::join(comm.cast()) }.map(|(mpi, place)| Self::new(mpi, place));
+        return unsafe { crate::mpi::join(comm.cast(), vigil::timeout()?) };
         #[cfg(not(feature = "mpi"))]
         Err(Error::Input("this library was built without MPI; build it with `--features mpi`".into()))
     }
 
-    /// An MPI process's share of its node's cores, within those that it is bound to.
-    #[doc(hidden)]
-    pub fn share_of_cores(&self) -> usize {
-        (system_count(libc::_SC_NPROCESSORS_ONLN) / self.link().place.node_size).clamp(1, usable_cores())
-    }
-
     /// A single rank, for work that needs no other.
     pub fn alone() -> Self {
-        thread_ranks(1).next().expect("one rank was asked for")
-    }
-
-    /// Refuses `job` if a node, or its container, cannot give each of its ranks this many `bytes`.
-    #[doc(hidden)]
-    pub fn ensure_memory(&self, bytes: f64, job: &str) -> Result<()> {
-        let needed = bytes * self.link().place.node_size as f64;
-        let physical = system_count(libc::_SC_PHYS_PAGES) * system_count(libc::_SC_PAGESIZE);
-        let container = std::fs::read_to_string("/sys/fs/cgroup/memory.max").unwrap_or_default();
-        let memory = physical.min(container.trim().parse().unwrap_or(usize::MAX));
-        self.together(|| {
-            ensure_input!(
-                needed <= memory as f64,
-                "{job} needs {:.1} GB of memory on a machine that has {:.1} GB; solve a smaller \
-                 problem, or use more nodes",
-                needed / 1e9,
-                memory as f64 / 1e9
-            );
-            Ok(())
-        })
+        thread_rank(Channels::connect(1).next().expect("one rank was asked for"), 0, 1, f64::INFINITY)
     }
 }
 
-fn thread_ranks(size: usize) -> impl Iterator<Item = Comm> {
-    let place = move |rank| Place { rank, size, node_rank: rank, node_size: size };
-    (0..).zip(Channels::connect(size)).map(move |(rank, channels)| Comm::new(channels, place(rank)))
-}
-
-/// The rank that an MPI launcher gave this process.
-fn launcher_rank() -> Option<OsString> {
-    ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"].iter().find_map(std::env::var_os)
+fn thread_rank(channels: Channels, rank: usize, size: usize, timeout: f64) -> Comm {
+    Comm::new(channels, Place { rank, size, node_rank: rank, node_size: size }, timeout)
 }
 
 /// MPI starts only under a launcher: on its own it would add a daemon and a delay to every run.
 fn mpi_world() -> Result<Option<Comm>> {
-    if launcher_rank().is_none() {
-        return Ok(None);
+    let Some(launcher) = Launcher::find() else { return Ok(None) };
+    #[cfg(feature = "mpi")]
+    {
+        let world = crate::mpi::start(vigil::timeout()?)?;
+        if world.size() > 1 || !launcher.has_started_several() {
+            return Ok(Some(world));
+        }
     }
-    #[cfg(feature = "mpi")]
-    return crate::mpi::Mpi::start().map(|(mpi, place)| Some(Comm::new(mpi, place)));
-    #[cfg(not(feature = "mpi"))]
-    Err(Error::Input(
-        "an MPI launcher started this program, which was built without MPI; \
-         build it with `--features mpi`, or start it directly with --ranks"
-            .into(),
-    ))
-}
-
-/// Ends this process, and under MPI all others.
-pub fn abort(status: i32) -> ! {
-    #[cfg(feature = "mpi")]
-    crate::mpi::abort(status);
-    std::process::exit(status)
-}
-
-fn usable_cores() -> usize {
-    thread::available_parallelism().map_or(1, NonZero::get)
-}
-
-#[allow(unsafe_code)]
-fn system_count(name: libc::c_int) -> usize {
-    // SAFETY: `sysconf` only reads a number.
-    unsafe { libc::sysconf(name) }.max(1) as usize
+    Err(launcher.mismatch())
 }

@@ -17,6 +17,7 @@ impl Layout {
     pub const MAX_OWNED: usize = i32::MAX as usize;
 
     /// Gives this rank `owned` ids, after those of the lower ranks.
+    #[track_caller]
     pub fn new(comm: &Comm, owned: usize) -> Result<Self> {
         let mut starts = vec![0];
         for (rank, count) in comm.all_gather(vec![owned as u64])?.into_iter().enumerate() {

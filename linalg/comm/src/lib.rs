@@ -9,15 +9,23 @@ mod comm;
 mod error;
 mod halo;
 mod launch;
+mod launcher;
 mod layout;
+mod mailbox;
 #[cfg(feature = "mpi")]
 mod mpi;
+mod node;
+pub mod process;
 mod replacement;
 mod transport;
+mod vigil;
 
 pub use comm::Comm;
 pub use error::{Error, Result};
-pub use halo::{Halo, Pending};
-pub use launch::{Launch, abort};
+pub use halo::{Halo, InFlight, Pending};
+pub use launch::Launch;
+pub use launcher::{Launcher, mpi_library};
 pub use layout::Layout;
-pub use replacement::{Replacement, check_file, replace_file};
+pub use mailbox::Traffic;
+pub use process::abort;
+pub use replacement::{Replacement, Unfinished, check_file, replace_file};

@@ -1,20 +1,47 @@
-//! The two operations that threads and MPI must supply. Everything else is built on them.
+//! What threads and MPI must supply. Everything else is built on it.
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::Duration;
 
-use crate::{Error, Result};
+use crate::Result;
+
+/// A sender's rank, and its bytes.
+pub(crate) type Message = (usize, Vec<u8>);
+
+/// Bytes that another rank sends or receives.
+#[derive(Clone, Copy)]
+pub(crate) struct Region {
+    pub(crate) rank: usize,
+    pub(crate) address: *mut u8,
+    pub(crate) bytes: usize,
+}
 
 /// Carries byte strings between ranks, in order for each pair of ranks.
 pub(crate) trait Transport: Send {
     /// Sends without waiting for the receiver.
     fn send(&mut self, to: usize, bytes: Vec<u8>) -> Result<()>;
-    /// Waits for the next message from any rank.
-    fn receive(&mut self) -> Result<(usize, Vec<u8>)>;
+    /// The next message from any rank, or `None` after a pause that suits a wait of this length.
+    fn receive(&mut self, waited: Duration) -> Result<Option<Message>>;
+
+    /// If it can also move bytes from where they lie to where they belong.
+    fn direct(&mut self) -> Option<&mut dyn Direct> {
+        None
+    }
 }
 
-/// A sender's rank, and its bytes.
-type Message = (usize, Vec<u8>);
+/// Transfers that need no copy and no matching by us, and so can be of a GPU's memory.
+#[allow(unsafe_code)]
+pub(crate) trait Direct {
+    /// # Safety
+    ///
+    /// The regions are left alone until `is_done`, or for ever after `abandon`.
+    unsafe fn start(&mut self, outgoing: &[Region], incoming: &[Region]) -> Result<()>;
+    fn is_done(&mut self) -> Result<bool>;
+    /// Every rank calls it after a failure, so that no later transfer meets an earlier one.
+    fn abandon(&mut self);
+    fn takes_cuda_memory(&self) -> bool;
+}
 
 /// A rank that is a thread of this process.
 pub(crate) struct Channels {
@@ -33,11 +60,12 @@ impl Channels {
 
 impl Transport for Channels {
     fn send(&mut self, to: usize, bytes: Vec<u8>) -> Result<()> {
-        let sent = self.outboxes[to].send((self.rank, bytes));
-        sent.map_err(|_| Error::System(format!("the thread of rank {to} has ended")))
+        // A rank ends only after the last vote, when nothing matters to it any more.
+        self.outboxes[to].send((self.rank, bytes)).ok();
+        Ok(())
     }
 
-    fn receive(&mut self) -> Result<(usize, Vec<u8>)> {
-        self.inbox.recv().map_err(|_| Error::System("all other ranks have ended".into()))
+    fn receive(&mut self, _: Duration) -> Result<Option<Message>> {
+        Ok(self.inbox.recv_timeout(Duration::from_millis(100)).ok())
     }
 }

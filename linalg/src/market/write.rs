@@ -123,9 +123,9 @@ fn write_values(file: &mut dyn Write, values: &[f64]) -> io::Result<()> {
 fn write_text(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     replace_file(path, |file| {
         if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
-            return write(file.as_file_mut());
+            return write(file);
         }
-        let mut compressed = GzEncoder::new(file.as_file_mut(), Compression::fast());
+        let mut compressed = GzEncoder::new(file, Compression::fast());
         write(&mut compressed).and_then(|()| compressed.try_finish())
     })
 }

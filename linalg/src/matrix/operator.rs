@@ -1,5 +1,7 @@
 //! A matrix made ready for many products.
 
+use std::collections::BTreeSet;
+
 use halogrid_comm::{Halo, Result};
 
 use super::{Matrix, slot_in};
@@ -58,9 +60,8 @@ impl<B: Backend, T: Real> Operator<B, T> {
         let Some(border) = &self.border else {
             return backend.product(&self.owned, x, width, terms, y);
         };
-        let pending = border.halo.post(&backend.gather(x, &border.shared, width)?, width)?;
-        backend.product(&self.owned, x, width, terms, y)?;
-        let ghosts = backend.upload(&pending.wait()?)?;
+        let interior = || backend.product(&self.owned, x, width, terms, y);
+        let ghosts = backend.exchange((&border.halo, &border.shared), x, width, interior)?;
         let mut sums = backend.zeros(border.rows.count() * width)?;
         backend.product(&border.entries, &ghosts, width, &Terms::product(terms.product), &mut sums)?;
         backend.scatter_add(&sums, &border.rows, width, y)
@@ -72,7 +73,7 @@ impl<B: Backend, T: Real> Border<B, T> {
         let (backend, layout, rows) = (&matrix.backend, matrix.column_layout(), matrix.border_rows()?);
         let mut entries = matrix.pick_rows(&rows)?;
         entries.iter_mut().for_each(|row| row.retain(|(id, _)| !layout.owned().contains(id)));
-        let halo = Halo::covering(layout, entries.iter().flatten().map(|&(id, _)| id))?;
+        let halo = Halo::covering(layout, BTreeSet::from_iter(entries.iter().flatten().map(|&(id, _)| id)))?;
         let shared = backend.upload(halo.shared())?;
 
         let ghost = |id| slot_in(&halo, id) - layout.owned_len() as u32;
@@ -81,7 +82,7 @@ impl<B: Backend, T: Real> Border<B, T> {
 
         let groups = backend.upload(&Vec::from_iter(rows.iter().map(|row| row / scaling.row_group as u32)))?;
         let of_rows = |factors| backend.upload(&backend.gather(factors, &groups, 1)?);
-        let of_ghosts = |factors| backend.upload(&halo.post(&backend.gather(factors, &shared, 1)?, 1)?.wait()?);
+        let of_ghosts = |factors| backend.exchange((&halo, &shared), factors, 1, || Ok(()));
         let row_factors = scaling.rows.map(of_rows).transpose()?;
         let column_factors = scaling.columns.map(of_ghosts).transpose()?;
         let scaling = Scaling { rows: row_factors.as_ref(), row_group: 1, columns: column_factors.as_ref() };

@@ -1,16 +1,17 @@
-//! Files that are written under temporary names, and renamed when they are complete.
+//! Files that get their names when they are complete.
 //!
 //! The HDF5 library only lays out a file. The arrays then go straight to their datasets' offsets,
 //! at the speed of the disk, and a full disk is an ordinary error.
 
 use std::fmt::Display;
-use std::fs::{DirEntry, File, Permissions, remove_file};
+use std::fs::{DirEntry, File, remove_file};
+use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
+use std::os::unix::fs::{FileExt, symlink};
 use std::path::{Path, PathBuf};
 
-use halogrid_comm::{Error, Result, ensure_input};
-use tempfile::{Builder, NamedTempFile};
+use halogrid_comm::{Error, Result, Unfinished, ensure_input};
+use tempfile::Builder;
 
 const TEMPORARY_PREFIX: &str = ".halogrid-";
 
@@ -48,6 +49,18 @@ pub(super) fn delete_temporaries(folder: &Path) {
 
 fn folder(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
+}
+
+/// Makes an HDF5 file of `file`, with what `build` puts into it.
+#[doc(hidden)]
+pub fn lay_out<T>(file: &Unfinished, build: impl FnOnce(&hdf5::File) -> hdf5::Result<T>) -> io::Result<T> {
+    // The default driver would look for the file's name. Both write the same bytes.
+    let created = hdf5::File::with_options().with_fapl(|access| access.stdio()).create(file.path());
+    let built = created.and_then(|file| build(&file).and_then(|built| file.close().map(|()| built)));
+    built.map_err(|account| match io::Error::last_os_error() {
+        cause if matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge) => cause,
+        _ => io::Error::other(account.to_string()),
+    })
 }
 
 /// The path of a result, after which the files beside it are named.
@@ -93,7 +106,7 @@ impl Names {
 /// A file on its way to `target`. Dropped, it leaves nothing behind.
 pub(super) struct Staged {
     target: PathBuf,
-    file: NamedTempFile,
+    file: Unfinished,
 }
 
 impl Staged {
@@ -106,11 +119,9 @@ impl Staged {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(refuse(&error)),
             _ => {}
         }
-        let mut builder = Builder::new();
-        builder.prefix(TEMPORARY_PREFIX).permissions(Permissions::from_mode(0o666));
-        let file = builder.tempfile_in(folder(target)).map_err(|error| match error.kind() {
+        let file = Unfinished::new(folder(target)).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => refuse(&"its folder does not exist"),
-            kind @ (io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => failure(target, kind),
+            kind @ (StorageFull | QuotaExceeded) => failure(target, kind),
             kind => refuse(&kind),
         })?;
         Ok(Self { target: target.into(), file })
@@ -123,30 +134,19 @@ impl Staged {
 
     /// Makes it an HDF5 file with what `build` puts into it.
     pub(super) fn lay_out<T>(&self, build: impl FnOnce(&hdf5::File) -> hdf5::Result<T>) -> Result<T> {
-        let built = hdf5::File::create(self.file.path()).and_then(|file| {
-            let built = build(&file)?;
-            file.close().map(|()| built)
-        });
-        built.map_err(|error| {
-            // Of the library's long account, the system's own words tell the cause.
-            let account = error.to_string();
-            failure(
-                &self.target,
-                account.split("error message = '").nth(1).and_then(|rest| rest.split('\'').next()).unwrap_or(&account),
-            )
-        })
+        lay_out(&self.file, build).map_err(|error| failure(&self.target, error))
     }
 
     pub(super) fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         self.file.as_file().write_all_at(bytes, offset).map_err(|error| failure(&self.target, error))
     }
 
-    pub(super) fn temporary_path(&self) -> &Path {
+    pub(super) fn temporary_path(&self) -> PathBuf {
         self.file.path()
     }
 
     /// Gives it its name.
     pub(super) fn commit(self) -> Result<File> {
-        self.file.persist(&self.target).map_err(|error| failure(&self.target, error.error))
+        self.file.commit(&self.target).map_err(|error| failure(&self.target, error))
     }
 }

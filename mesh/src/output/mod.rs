@@ -21,6 +21,7 @@ use files::{Names, Staged, portable};
 use notes::{FORMAT_VERSION, Note};
 
 pub use drawing::Drawing;
+pub use files::lay_out;
 pub use read::{ResultFile, Step};
 pub use series::Series;
 pub use table::Table;

@@ -51,7 +51,7 @@ fn a_run_that_finds_no_room_can_be_resumed() {
     let run = case_in(folder.path(), &sample("torch"), &format!("{SHORT} --resume"));
     for blocks in [4, 100] {
         let mut limited = Command::new("sh");
-        limited.args(["-c", &format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$@\""), "sh"]);
+        limited.args(["-c", &format!("ulimit -f {blocks}; exec \"$@\""), "sh"]);
         let output = limited.arg(run.get_program()).args(run.get_args()).current_dir(&folder).output().unwrap();
         assert!(output.status.code() == Some(1) && errors(&output).contains("free some space"), "{output:?}");
     }

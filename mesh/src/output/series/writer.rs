@@ -134,7 +134,7 @@ impl Writer {
         let displaces = self.index.published.replace(self.index.steps.len()).is_none() && !self.is_resumed;
         let moves = if displaces { earlier::moves(&self.names) } else { Vec::new() };
         let mut unsynced = take(&mut self.unsynced);
-        unsynced.extend(files.iter().map(|file| file.temporary_path().into()));
+        unsynced.extend(files.iter().map(Staged::temporary_path));
         self.index.flushing = Some(thread::spawn(move || {
             for path in unsynced {
                 File::open(&path).and_then(|file| file.sync_data()).map_err(|error| failure(&path, error))?;

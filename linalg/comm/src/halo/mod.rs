@@ -1,13 +1,14 @@
 //! Ghosts, and the messages that fill them, derived from the global ids in use.
 
+mod transfer;
+
 use std::collections::{BTreeMap, HashMap};
-use std::marker::PhantomData;
 use std::ops::Range;
 
-use bytemuck::Pod;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::transfer::{InFlight, Pending};
 use crate::{Layout, Result, ensure_input};
 
 /// Numbers the ids that a rank uses: first those that it owns, then its *ghosts*, in the order of
@@ -25,16 +26,9 @@ pub struct Halo {
     targets: Vec<(usize, Range<usize>)>,
 }
 
-/// Ghost values on their way.
-#[must_use = "the ghost values must be waited for"]
-pub struct Pending<'a, T> {
-    halo: &'a Halo,
-    width: usize,
-    values: PhantomData<T>,
-}
-
 impl Halo {
     /// The only constructor. `used` may repeat ids, and may include or omit owned ones.
+    #[track_caller]
     pub fn covering(layout: &Layout, used: impl IntoIterator<Item = u64>) -> Result<Self> {
         layout.comm().together(|| {
             let owned = layout.owned();
@@ -97,6 +91,7 @@ impl Halo {
     }
 
     /// The ghosts' values, from `value(slot)` on their owners.
+    #[track_caller]
     pub fn fetch<T>(&self, value: impl Fn(usize) -> T) -> Result<Vec<T>>
     where
         T: Serialize + DeserializeOwned + Default,
@@ -120,29 +115,5 @@ impl Halo {
     /// The owned slots whose values [`Halo::post`] takes. One may occur several times.
     pub fn shared(&self) -> &[u32] {
         &self.shared
-    }
-
-    /// Starts an exchange of `width` numbers an id, so that a rank can compute while they travel.
-    /// Post and wait inside one [`Comm::together`](crate::Comm::together), with no message between.
-    pub fn post<T: Pod>(&self, shared: &[T], width: usize) -> Result<Pending<'_, T>> {
-        for (rank, part) in &self.targets {
-            self.layout.comm().send_slice(*rank, &shared[part.start * width..part.end * width])?;
-        }
-        Ok(Pending { halo: self, width, values: PhantomData })
-    }
-}
-
-impl<T: Pod> Pending<'_, T> {
-    /// The ghosts' values.
-    pub fn wait(self) -> Result<Vec<T>> {
-        let Self { halo, width, .. } = self;
-        let mut ghosts = vec![T::zeroed(); halo.ghosts.len() * width];
-        for (rank, indices) in &halo.sources {
-            let values = halo.layout.comm().receive_vec::<T>(*rank)?;
-            for (&index, value) in indices.iter().zip(values.chunks_exact(width)) {
-                ghosts[index as usize * width..][..width].copy_from_slice(value);
-            }
-        }
-        Ok(ghosts)
     }
 }

@@ -1,0 +1,43 @@
+//! The programs' allocator.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout};
+
+use halogrid_comm::process::out_of_memory;
+use mimalloc::MiMalloc;
+
+/// Set-up makes and drops many large arrays. Mimalloc maps them in huge pages and reuses them, where
+/// the system's allocator would fault in every small page anew. If it fails, all ranks end with a message.
+struct Allocator;
+
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator;
+
+#[inline]
+fn granted(memory: *mut u8, bytes: usize) -> *mut u8 {
+    if memory.is_null() { out_of_memory(bytes) } else { memory }
+}
+
+// SAFETY: each call is passed on as it came, and its failure does not unwind.
+#[allow(unsafe_op_in_unsafe_fn)]
+unsafe impl GlobalAlloc for Allocator {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        granted(MiMalloc.alloc(layout), layout.size())
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        granted(MiMalloc.alloc_zeroed(layout), layout.size())
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, memory: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
+        granted(MiMalloc.realloc(memory, layout, bytes), bytes)
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        MiMalloc.dealloc(memory, layout);
+    }
+}

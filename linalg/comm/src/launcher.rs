@@ -1,0 +1,82 @@
+//! What started this process, and whether that suits the MPI that it was built with.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use crate::Error;
+
+/// Each kind, with its variables for the rank and the number of ranks. An `mpirun` comes before
+/// the batch system, whose variables its processes inherit.
+const KINDS: [(&str, &str, Option<&str>); 7] = [
+    ("Open MPI's mpirun", "OMPI_COMM_WORLD_RANK", Some("OMPI_COMM_WORLD_SIZE")),
+    ("MVAPICH's launcher", "MV2_COMM_WORLD_RANK", Some("MV2_COMM_WORLD_SIZE")),
+    ("a launcher of the MPICH family (PMI)", "PMI_RANK", Some("PMI_SIZE")),
+    ("Cray's mpiexec", "PALS_RANKID", None),
+    ("Cray's aprun", "ALPS_APP_PE", None),
+    (SRUN, "SLURM_PROCID", Some("SLURM_STEP_NUM_TASKS")),
+    ("a PMIx launcher", "PMIX_RANK", None),
+];
+const SRUN: &str = "Slurm's srun";
+
+/// A program such as `mpirun`. Displayed, it is its name.
+#[derive(Clone, Copy, Debug)]
+pub struct Launcher {
+    name: &'static str,
+    pub(crate) rank: usize,
+    pub(crate) size: Option<usize>,
+}
+
+impl Launcher {
+    /// The one that started this process.
+    pub fn find() -> Option<Self> {
+        static FOUND: LazyLock<Option<Launcher>> = LazyLock::new(|| {
+            let number = |name| std::env::var(name).ok()?.parse().ok();
+            let found = KINDS.into_iter().filter_map(|(name, rank, size)| {
+                Some(Launcher { name, rank: number(rank)?, size: size.and_then(number) })
+            });
+            // A batch script has a rank too, and a single task may be any program.
+            found.into_iter().find(|launcher| launcher.name != SRUN || launcher.size > Some(1))
+        });
+        *FOUND
+    }
+
+    /// Whether this process can tell that there are others.
+    #[cfg(feature = "mpi")]
+    pub(crate) fn has_started_several(self) -> bool {
+        self.size > Some(1) || self.rank > 0
+    }
+
+    /// Why a program cannot run whose MPI, if it has one, does not find the other processes.
+    pub(crate) fn mismatch(self) -> Error {
+        let Some(library) = mpi_library() else {
+            return Error::Input(format!(
+                "{self} started this program, which was built without MPI; \
+                 build it with `--features mpi`, or start it directly with --ranks"
+            ));
+        };
+        let (family, interface) = match library.contains("Open MPI") {
+            true => ("openmpi", "pmix"),
+            false => ("mpich", "pmi2"),
+        };
+        Error::Input(format!(
+            "{self} started this program, but its MPI ({library}) does not find the other ranks, so each would run \
+             the whole job alone; use the launcher of that MPI (on Debian `mpirun.{family}`, with Slurm \
+             `srun --mpi={interface}`), or run `cargo clean --release -p mpi-sys` and build again with MPICC set to \
+             the mpicc that belongs to this launcher"
+        ))
+    }
+}
+
+impl fmt::Display for Launcher {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+/// The name and version of the MPI that this program was built with. It need not be running.
+pub fn mpi_library() -> Option<String> {
+    #[cfg(feature = "mpi")]
+    return Some(crate::mpi::library());
+    #[cfg(not(feature = "mpi"))]
+    None
+}

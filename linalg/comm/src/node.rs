@@ -1,0 +1,52 @@
+//! The machine that a rank runs on, and its share of it.
+
+use std::num::NonZero;
+use std::{fs, thread};
+
+use crate::{Comm, Result, ensure_input};
+
+#[doc(hidden)]
+impl Comm {
+    /// The host's name.
+    pub fn node_name(&self) -> String {
+        fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into()
+    }
+
+    /// The number of ranks on this rank's node.
+    pub fn node_size(&self) -> usize {
+        self.link().place.node_size
+    }
+
+    /// An MPI process's share of its node's cores, within those that it is bound to.
+    pub fn share_of_cores(&self) -> usize {
+        (system_count(libc::_SC_NPROCESSORS_ONLN) / self.node_size()).clamp(1, usable_cores())
+    }
+
+    /// Refuses `job` if a node, or its container, cannot give each of its ranks this many `bytes`.
+    pub fn ensure_memory(&self, bytes: f64, job: &str) -> Result<()> {
+        let needed = bytes * self.node_size() as f64;
+        let physical = system_count(libc::_SC_PHYS_PAGES) * system_count(libc::_SC_PAGESIZE);
+        let container = fs::read_to_string("/sys/fs/cgroup/memory.max").unwrap_or_default();
+        let memory = physical.min(container.trim().parse().unwrap_or(usize::MAX));
+        self.together(|| {
+            ensure_input!(
+                needed <= memory as f64,
+                "{job} needs {:.1} GB of memory on a machine that has {:.1} GB; solve a smaller \
+                 problem, or use more nodes",
+                needed / 1e9,
+                memory as f64 / 1e9
+            );
+            Ok(())
+        })
+    }
+}
+
+pub(crate) fn usable_cores() -> usize {
+    thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+#[allow(unsafe_code)]
+fn system_count(name: libc::c_int) -> usize {
+    // SAFETY: `sysconf` only reads a number.
+    unsafe { libc::sysconf(name) }.max(1) as usize
+}

@@ -1,0 +1,150 @@
+//! How a process ends when it cannot simply return: by a signal, a panic, exhausted memory or an endless wait.
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::fmt::{self, Arguments, Display};
+use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
+use std::{env, mem, panic, ptr, thread};
+
+use crate::{Error, Launch, Launcher, replacement};
+
+/// How long the ranks have to stop by themselves after a signal, which they see at their next collective call.
+const TIME_TO_STOP: Duration = Duration::from_secs(3);
+
+static STAGE: Mutex<&str> = Mutex::new("");
+static STOP_REQUEST: OnceLock<Error> = OnceLock::new();
+static PANIC_PLACE: OnceLock<String> = OnceLock::new();
+static HAS_TOLD: AtomicBool = AtomicBool::new(false);
+
+/// Names what the program does now, such as "assembling", for the messages of faults.
+pub fn set_stage(name: &'static str) {
+    STAGE.lock().iter_mut().for_each(|stage| **stage = name);
+}
+
+/// Displays ` while STAGE`, if there is one.
+pub(crate) struct Stage;
+
+impl Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        STAGE.lock().iter().filter(|stage| !stage.is_empty()).try_for_each(|stage| write!(f, " while {stage}"))
+    }
+}
+
+/// Takes over signals and panics. It must come before all other threads, which inherit the mask.
+///
+/// The signals are blocked and waited for, not handled: METIS puts a handler of its own on SIGTERM,
+/// which would jump out of whatever thread it met. A blocked SIGXFSZ makes the write fail instead.
+pub fn supervise() {
+    // SAFETY: a set of signals is plain data, and the calls only fill and read it.
+    let stopping = unsafe {
+        let mut stopping: libc::sigset_t = mem::zeroed();
+        libc::sigemptyset(&mut stopping);
+        libc::sigaddset(&mut stopping, libc::SIGINT);
+        libc::sigaddset(&mut stopping, libc::SIGTERM);
+        let mut blocked = stopping;
+        libc::sigaddset(&mut blocked, libc::SIGXFSZ);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, ptr::null_mut());
+        stopping
+    };
+    // If all ranks got the signal, rank 0 is the first to end them.
+    let patience = TIME_TO_STOP * if Launch::holds_root() { 1 } else { 2 };
+    let watch = move || {
+        let mut signal = 0;
+        // SAFETY: both pointers are to live values.
+        unsafe { libc::sigwait(&stopping, &mut signal) };
+        let name = if signal == libc::SIGINT { "SIGINT (Ctrl-C)" } else { "SIGTERM" };
+        let error = STOP_REQUEST.get_or_init(|| Error::System(format!("{Process} was stopped by {name}{Stage}")));
+        thread::sleep(patience);
+        end(error.status(), format_args!("{error}"))
+    };
+    if let Err(error) = thread::Builder::new().spawn(watch) {
+        end(1, format_args!("{Process} cannot start a thread ({error}); raise the limit on processes or memory"));
+    }
+
+    let usual = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        panic.location().map(|place| PANIC_PLACE.get_or_init(|| format!(" at {place}")));
+        if env::var_os("RUST_BACKTRACE").is_some_and(|value| value != "0") {
+            usual(panic);
+        }
+    }));
+}
+
+/// Runs METIS. It puts back the handlers of SIGTERM and SIGABRT with `signal`, which loses their flags and masks.
+pub fn keeping_signal_handlers<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: the first calls only read the handlers, and the last restore what was read.
+    unsafe {
+        let mut kept = [libc::SIGTERM, libc::SIGABRT].map(|signal| (signal, mem::zeroed::<libc::sigaction>()));
+        kept.iter_mut().for_each(|(signal, action)| _ = libc::sigaction(*signal, ptr::null(), action));
+        let result = work();
+        kept.iter().for_each(|(signal, action)| _ = libc::sigaction(*signal, action, ptr::null_mut()));
+        result
+    }
+}
+
+/// Displays this process's rank, if it has one.
+struct Process;
+
+impl Display for Process {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match Launcher::find() {
+            Some(launcher) => write!(f, "rank {}", launcher.rank),
+            None => f.write_str("the program"),
+        }
+    }
+}
+
+pub(crate) fn stop_request() -> Option<Error> {
+    STOP_REQUEST.get().cloned()
+}
+
+pub(crate) fn panicked(rank: usize, panic: &(dyn Any + Send)) -> Error {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+    let place = PANIC_PLACE.get().map_or("", String::as_str);
+    Error::System(format!("rank {rank} panicked{Stage}{place}: {}", text.unwrap_or("there is no message")))
+}
+
+/// Ends all ranks. For an allocator to call, so it allocates nothing.
+pub fn out_of_memory(bytes: usize) -> ! {
+    let (megabytes, cure) = (bytes.div_ceil(1_000_000), "solve a smaller problem, or use more nodes");
+    end(1, format_args!("{Process} is out of memory{Stage}, on asking for {megabytes} MB more; {cure}"))
+}
+
+/// Whether the caller is the first to ask, and so the one to tell why the process ends.
+pub(crate) fn is_first_to_tell() -> bool {
+    !HAS_TOLD.swap(true, Relaxed)
+}
+
+/// Writes a line in one piece, over a terminal's line of progress, and without allocating.
+pub(crate) fn print(text: Arguments) {
+    let mut line = [0; 4096];
+    let (clear, mut rest) = (if io::stderr().is_terminal() { "\r\x1b[K" } else { "" }, &mut line[..]);
+    writeln!(rest, "{clear}{text}").ok();
+    let unused = rest.len();
+    io::stderr().write_all(&line[..line.len() - unused]).ok();
+}
+
+/// Ends all ranks by force, from any thread, and leaves no unfinished file.
+pub(crate) fn end(status: u8, cause: Arguments) -> ! {
+    // SAFETY: it only sets a timer, whose signal ends the process if a disk or a launcher blocks the rest.
+    unsafe { libc::alarm(5) };
+    match is_first_to_tell() {
+        true => print(format_args!("error: {cause}")),
+        false => thread::sleep(Duration::from_secs(1)),
+    }
+    replacement::remove_unfinished();
+    #[cfg(feature = "mpi")]
+    crate::mpi::abort(status.into());
+    // SAFETY: unlike `exit`, it runs no destructors under the threads that are still at work.
+    unsafe { libc::_exit(status.into()) }
+}
+
+/// Ends this process, and under MPI all others.
+pub fn abort(status: i32) -> ! {
+    #[cfg(feature = "mpi")]
+    crate::mpi::abort(status);
+    std::process::exit(status)
+}
