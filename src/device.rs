@@ -1,15 +1,14 @@
 //! Choosing where the solver runs.
 
 use std::panic::resume_unwind;
-use std::path::Path;
 use std::{env, fmt, fs, thread};
 
 use halogrid_comm::{Comm, Result};
-use halogrid_gpu::Gpu;
+use halogrid_gpu::{Card, Gpu, Interface};
 
 /// Where a [`Solver`](crate::Solver) sets up and solves: this rank's cores, or its GPU.
 ///
-/// The ranks of a node take its GPUs in turn. Displayed, it is `cpu`, `cuda` or `opencl`, and then
+/// The ranks of a node take its best GPUs in turn. Displayed, it is `cpu`, `cuda` or `opencl`, and then
 /// the hardware's name.
 #[derive(Clone)]
 pub struct Device(Option<Gpu>);
@@ -24,8 +23,43 @@ pub enum Choice {
     OpenCl,
 }
 
+/// Which of a node's devices a rank takes.
+#[derive(Clone, Copy)]
+enum Place {
+    /// By its place among the node's ranks.
+    InTurn(usize),
+    /// By the number that a caller knows from CUDA.
+    Numbered(usize),
+}
+
+impl Place {
+    fn try_first(self, choice: Choice) -> Result<Option<Gpu>> {
+        let named = |interface: Interface| self.open(interface, &interface.cards()?).map(Some);
+        match choice {
+            Choice::Best => self.any_gpu(Interface::Cuda),
+            Choice::Cuda => named(Interface::Cuda),
+            Choice::OpenCl => named(Interface::OpenCl),
+            Choice::Cpu => Ok(None),
+        }
+    }
+
+    /// `None` if there is no GPU, and an error if there is one that cannot be used.
+    fn any_gpu(self, interface: Interface) -> Result<Option<Gpu>> {
+        let gpus = Vec::from_iter(interface.cards()?.into_iter().filter(Card::is_gpu));
+        (!gpus.is_empty()).then(|| self.open(interface, &gpus)).transpose()
+    }
+
+    fn open(self, interface: Interface, cards: &[Card]) -> Result<Gpu> {
+        Gpu::open(match self {
+            Self::Numbered(number) if interface == Interface::Cuda && !cards.is_empty() => &cards[number % cards.len()],
+            Self::InTurn(turn) | Self::Numbered(turn) => interface.choose(cards, turn)?,
+        })
+    }
+}
+
 impl Device {
-    /// CUDA if every rank has it, else a GPU through OpenCL if every rank has one, else the CPU.
+    /// CUDA if every rank has it, else a GPU through OpenCL if every rank has one, else the CPU. A warning
+    /// tells why a GPU is passed over.
     pub fn best(comm: &Comm) -> Result<Self> {
         Self::open(Choice::Best, comm)
     }
@@ -46,15 +80,16 @@ impl Device {
     }
 
     fn open(choice: Choice, comm: &Comm) -> Result<Self> {
-        Self::open_numbered(choice, comm, comm.node_rank())
+        let place = Place::InTurn(comm.node_rank());
+        Self::agreed(choice, comm, place, place.try_first(choice))
     }
 
     /// Opens a device while `work` runs: a CUDA context takes a tenth of a second or more.
     #[doc(hidden)]
     pub fn open_during<T>(choice: Choice, comm: &Comm, work: impl FnOnce() -> Result<T>) -> Result<(Self, T)> {
-        let place = comm.node_rank();
+        let place = Place::InTurn(comm.node_rank());
         let (opened, result) = thread::scope(|scope| {
-            let (opening, result) = (scope.spawn(move || Self::try_open(choice, place)), work());
+            let (opening, result) = (scope.spawn(move || place.try_first(choice)), work());
             (opening.join().unwrap_or_else(|panic| resume_unwind(panic)), result)
         });
         let result = result?;
@@ -63,35 +98,42 @@ impl Device {
 
     /// Opens the GPU with this number on this rank's node.
     #[doc(hidden)]
-    pub fn open_numbered(choice: Choice, comm: &Comm, place: usize) -> Result<Self> {
-        Self::agreed(choice, comm, place, Self::try_open(choice, place))
-    }
-
-    fn try_open(choice: Choice, place: usize) -> Result<Option<Gpu>> {
-        match choice {
-            Choice::Best | Choice::Cuda => Gpu::cuda(place).map(Some),
-            Choice::OpenCl => Gpu::opencl(place, true).map(Some),
-            Choice::Cpu => Ok(None),
-        }
+    pub fn open_numbered(choice: Choice, comm: &Comm, number: usize) -> Result<Self> {
+        let place = Place::Numbered(number);
+        Self::agreed(choice, comm, place, place.try_first(choice))
     }
 
     /// What all ranks can use, after each has tried its first choice.
-    fn agreed(choice: Choice, comm: &Comm, place: usize, opened: Result<Option<Gpu>>) -> Result<Self> {
+    fn agreed(choice: Choice, comm: &Comm, place: Place, opened: Result<Option<Gpu>>) -> Result<Self> {
         if choice != Choice::Best {
             return comm.together(|| opened).map(Self);
         }
-        if let Err(reason) = &opened
-            && Path::new("/dev/nvidiactl").exists()
-        {
-            tracing::warn!("CUDA is not used: {reason}");
-        }
-        let if_all_have =
-            |gpu: Option<Gpu>| comm.all_reduce(gpu.is_some(), |a, b| a && b).map(|all| gpu.filter(|_| all));
-        let gpu = match if_all_have(opened.ok().flatten())? {
-            None => if_all_have(Gpu::opencl(place, false).ok())?,
-            cuda => cuda,
+        let mut reasons = Vec::new();
+        let mut if_all_have = |interface: Interface, opened: Result<Option<Gpu>>| {
+            let has_one = matches!(opened, Ok(Some(_)));
+            let on_rank = if comm.size() > 1 { format!("on rank {}, ", comm.rank()) } else { String::new() };
+            let fault = opened.as_ref().err().map(|error| format!("{on_rank}{error}"));
+            let lack = (!has_one).then(|| format!("rank {} has no GPU", comm.rank()));
+            let (any, fault, lack) =
+                comm.all_reduce((has_one, fault, lack), |a, b| (a.0 || b.0, a.1.or(b.1), a.2.or(b.2)))?;
+            let gpu = opened.ok().flatten().filter(|_| lack.is_none());
+            reasons.extend(fault.or(lack.filter(|_| any)).map(|reason| (interface, reason)));
+            Ok(gpu)
         };
-        Ok(Self(gpu))
+        let device = Self(match if_all_have(Interface::Cuda, opened)? {
+            None => if_all_have(Interface::OpenCl, place.any_gpu(Interface::OpenCl))?,
+            cuda => cuda,
+        });
+        for (interface, reason) in reasons.into_iter().filter(|_| comm.is_root()) {
+            tracing::warn!("running on {device}, as {interface} cannot be used: {reason}");
+        }
+        Ok(device)
+    }
+
+    /// On a back end that is open already.
+    #[doc(hidden)]
+    pub fn from_gpu(gpu: Gpu) -> Self {
+        Self(Some(gpu))
     }
 
     /// The back end, unless that is the CPU.

@@ -122,7 +122,10 @@ KERNEL pick(u32 count, IN(double) x, IN(u32) indices, OUT(double) y) {
 #ifdef __OPENCL_VERSION__
 #define sync_lanes() (void)0
 #define SUM_LANES(value) (void)0
+#define WIDE
 #else
+// A group may have twice the usual threads, so each must make do with half the registers.
+#define WIDE __launch_bounds__(2 * GROUP_SIZE)
 #define LANE_MASK (~0u >> (32 - lanes) << (MEMBER % 32 - lane))
 #define sync_lanes() __syncwarp(LANE_MASK)
 #define SUM_LANES(value) \
@@ -145,8 +148,8 @@ FUNCTION GLOBAL double* find(TRIANGLE(l), TRIANGLE(u), u32 row, u32 column) {
 #define FIND(column) find(l_offsets, l_columns, l_values, u_offsets, u_columns, u_values, row, column)
 
 // A team takes the pivot rows one after the other, and its lanes hit distinct columns of each.
-KERNEL eliminate(u32 first, u32 levels, u32 shift, IN(u32) starts, u32 rows, CSR(a), IN(u32) old_rows, IN(u32) places,
-                 TRIANGLE(l), TRIANGLE(u), GLOBAL u8* states) {
+KERNEL WIDE eliminate(u32 first, u32 levels, u32 shift, IN(u32) starts, u32 rows, CSR(a), IN(u32) old_rows,
+                      IN(u32) places, TRIANGLE(l), TRIANGLE(u), GLOBAL u8* states) {
     LANES;
     for (u32 level = first; level < first + levels; level++) {
         FOR_LEVEL(row, level) {
@@ -200,7 +203,7 @@ KERNEL eliminate(u32 first, u32 levels, u32 shift, IN(u32) starts, u32 rows, CSR
 }
 
 // With `is_upper` the levels go downwards, and each row begins with its pivot.
-KERNEL substitute(u32 first, u32 levels, u32 shift, IN(u32) starts, u32 is_upper, CSR(t), GLOBAL double* x) {
+KERNEL WIDE substitute(u32 first, u32 levels, u32 shift, IN(u32) starts, u32 is_upper, CSR(t), GLOBAL double* x) {
     LANES;
     for (u32 step = 0; step < levels; step++) {
         FOR_LEVEL(row, first + (is_upper ? levels - 1 - step : step)) {

@@ -2,11 +2,13 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use halogrid_comm::Result;
+use halogrid_comm::{Error, Result};
 
 use crate::driver::{Cuda, Driver, OpenCl};
 use crate::memory::Allocation;
 use crate::profile::Profile;
+use crate::program::Program;
+use crate::{Card, Interface};
 
 /// One rank's GPU.
 #[derive(Clone)]
@@ -22,14 +24,18 @@ pub(crate) struct State {
 }
 
 impl Gpu {
-    /// Opens an NVIDIA GPU. The ranks of a node take its GPUs in turn.
-    pub fn cuda(node_rank: usize) -> Result<Self> {
-        Cuda::open(node_rank).map(Self::new)
+    /// Opens a device from an interface's list.
+    pub fn open(card: &Card) -> Result<Self> {
+        match (card.refusal(), card.interface) {
+            (Some(refusal), _) => Err(Error::System(refusal)),
+            (None, Interface::Cuda) => Cuda::open(card).map(Self::new),
+            (None, Interface::OpenCl) => OpenCl::open(card).map(Self::new),
+        }
     }
 
-    /// Opens a GPU through OpenCL; with `any_kind`, another device will do if there is no GPU.
-    pub fn opencl(node_rank: usize, any_kind: bool) -> Result<Self> {
-        OpenCl::open(node_rank, any_kind).map(Self::new)
+    /// Opens the device that an interface [chooses](Interface::choose) for a rank of this node.
+    pub fn chosen(interface: Interface, node_rank: usize) -> Result<Self> {
+        Self::open(interface.choose(&interface.cards()?, node_rank)?)
     }
 
     fn new(driver: impl Driver + 'static) -> Self {
@@ -45,7 +51,23 @@ impl Gpu {
 
     /// `cuda` or `opencl`, then the hardware's name.
     pub fn name(&self) -> String {
-        self.state().driver.description().name.clone()
+        self.state().driver.description().card.to_string()
+    }
+
+    /// Its entry in the interface's list.
+    pub fn card(&self) -> Card {
+        self.state().driver.description().card.clone()
+    }
+
+    /// The name and version of what compiles its kernels.
+    pub fn compiler(&self) -> String {
+        self.state().driver.description().compiler.clone()
+    }
+
+    /// Compiles every file of kernels in all its variants, and counts those.
+    pub fn compile_all(&self) -> Result<usize> {
+        let all = Program::all();
+        self.active()?.driver.load(&all).map(|()| all.len())
     }
 
     /// What tells it from all other GPUs, if the driver says.
@@ -55,7 +77,7 @@ impl Gpu {
 
     /// The size of the device's memory.
     pub fn memory_bytes(&self) -> usize {
-        self.state().driver.description().memory_bytes
+        self.state().driver.description().card.memory_bytes
     }
 
     /// The most memory that was in use at once.

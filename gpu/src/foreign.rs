@@ -8,9 +8,9 @@ use halogrid_comm::{Error, Result};
 use halogrid_linalg::Cpu;
 use halogrid_linalg::backend::{Counted, Element, Memory};
 
-use crate::Gpu;
 use crate::driver::Handle;
 use crate::memory::Buffer;
+use crate::{Gpu, Interface};
 
 /// A device that takes and gives arrays by address. A copy waits for the caller's own work on the
 /// GPU, and is complete when it returns. Between CUDA's memory and a CUDA device it stays off the host.
@@ -94,7 +94,7 @@ impl Gpu {
     }
 
     fn is_cuda(&self) -> bool {
-        self.state().driver.description().name.starts_with("cuda")
+        self.state().driver.description().card.interface == Interface::Cuda
     }
 }
 

@@ -3,6 +3,7 @@
 //! [`Gpu`] has the operations of [`halogrid_linalg::backend`]. Their kernels, in `kernels/`, are
 //! compiled when first needed, and the drivers are loaded at run time: building needs neither.
 
+mod card;
 mod device;
 mod driver;
 mod foreign;
@@ -12,5 +13,6 @@ mod ops;
 mod profile;
 mod program;
 
+pub use card::{Card, Interface};
 pub use device::Gpu;
 pub use foreign::{Foreign, current_cuda_device};

@@ -67,7 +67,7 @@ impl Gpu {
         }
         let mut state = self.active()?;
         let handle = state.driver.allocate(bytes).map_err(|error| {
-            let sizes = [bytes, state.bytes_in_use, state.driver.description().memory_bytes];
+            let sizes = [bytes, state.bytes_in_use, state.driver.description().card.memory_bytes];
             let [more, used, total] = sizes.map(|bytes| bytes as f64 / 1e9);
             Error::System(format!(
                 "{error}, on asking for {more:.2} GB with {used:.2} GB in use, of the device's {total:.2} GB; \

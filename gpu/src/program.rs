@@ -186,7 +186,6 @@ impl Program {
     }
 
     /// Every program that an operation can ask for.
-    #[cfg(test)]
     pub(crate) fn all() -> Vec<Self> {
         let mut all = vec![
             Self::Arrays,

@@ -1,7 +1,7 @@
 //! Runs every kernel against the host's back end: through OpenCL, and through CUDA if there is a GPU.
 
 use halogrid_comm::{Comm, Launch, Layout, Result};
-use halogrid_gpu::Gpu;
+use halogrid_gpu::{Gpu, Interface};
 use halogrid_linalg::arrays::{ArrayOps, Blocks, Columns, Slots, Sorted};
 use halogrid_linalg::backend::{Backend, Memory, Order, Real, Scaling, Terms};
 use halogrid_linalg::stencil::{Links, Stencil, link_shape, volume};
@@ -9,7 +9,7 @@ use halogrid_linalg::survey::kind::FREE;
 use halogrid_linalg::{Cpu, Csr, Given, Matrix, Outcome, Solve};
 
 fn gpus() -> Result<Vec<Gpu>> {
-    Ok(Gpu::cuda(0).into_iter().chain([Gpu::opencl(0, true)?]).collect())
+    Ok(Gpu::chosen(Interface::Cuda, 0).into_iter().chain([Gpu::chosen(Interface::OpenCl, 0)?]).collect())
 }
 
 /// A seeded number in `0..limit` (SplitMix64's finalizer).

@@ -3,6 +3,7 @@
 mod bench;
 #[path = "../common/mod.rs"]
 mod common;
+mod devices;
 mod ex4p;
 mod faults;
 mod inputs;

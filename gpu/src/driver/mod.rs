@@ -2,7 +2,9 @@
 #![allow(unsafe_code)]
 
 mod cache;
+mod cards;
 mod cuda;
+mod explain;
 mod nvrtc;
 mod opencl;
 
@@ -10,8 +12,10 @@ use std::ops::Range;
 
 use halogrid_comm::Result;
 
+pub(crate) use self::cards::{cuda_cards, opencl_cards};
 pub(crate) use self::cuda::Cuda;
 pub(crate) use self::opencl::OpenCl;
+use crate::Card;
 use crate::program::Program;
 
 /// The driver's name for memory or for a recording. Zero is the null pointer.
@@ -46,10 +50,10 @@ pub(crate) struct Wire {
 
 /// What a device is.
 pub(crate) struct Description {
-    /// The interface, then the hardware's name.
-    pub(crate) name: String,
+    pub(crate) card: Card,
+    /// What compiles the kernels.
+    pub(crate) compiler: String,
     pub(crate) uuid: Option<[u8; 16]>,
-    pub(crate) memory_bytes: usize,
     /// The shared memory that a group may have.
     pub(crate) shared_bytes: usize,
     /// Whether teams in one group can synchronize apart from each other.
@@ -75,6 +79,8 @@ pub(crate) trait Driver: Send {
     unsafe fn write(&mut self, memory: Handle, bytes: &[u8]) -> Result<()>;
     unsafe fn read(&mut self, memory: Handle, bytes: &mut [u8]) -> Result<()>;
     unsafe fn copy(&mut self, source: Handle, range: Range<usize>, target: Handle, at: usize) -> Result<()>;
+    /// Compiles and loads those that are new.
+    fn load(&mut self, programs: &[Program]) -> Result<()>;
     /// Compiles a kernel, which its first launch would otherwise do.
     fn prepare(&mut self, program: Program, kernel: &'static str) -> Result<()>;
     unsafe fn launch(
@@ -105,9 +111,4 @@ pub(crate) trait Driver: Send {
         Ok(())
     }
     unsafe fn discard(&mut self, _recording: Handle) {}
-}
-
-/// Ranks take a node's devices in turn.
-fn device_for(node_rank: usize, devices: usize) -> Option<usize> {
-    node_rank.checked_rem(devices)
 }

@@ -4,75 +4,53 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::ptr::{null, null_mut};
-use std::sync::{Mutex, PoisonError};
 
 use halogrid_comm::{Error, Result};
 use opencl3::command_queue::{self as queue, CommandQueue};
 use opencl3::context::Context;
-use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU, Device};
-use opencl3::error_codes::ClError;
+use opencl3::error_codes::{CL_DEVICE_NOT_FOUND, ClError};
 use opencl3::event::Event;
 use opencl3::kernel::Kernel;
 use opencl3::memory::{self, CL_MEM_READ_WRITE};
 use opencl3::types::{CL_BLOCKING, cl_event, cl_mem};
 
-use super::{Argument, Description, Driver, Grid, Handle, RESULT_BYTES, device_for};
-use crate::program::{GROUP_SIZE, Program};
+use super::cards::opencl_devices;
+use super::explain::Explain;
+use super::{Argument, Description, Driver, Grid, Handle, RESULT_BYTES};
+use crate::Card;
+use crate::program::Program;
 
 pub(crate) struct OpenCl {
     description: Description,
-    kernels: HashMap<(Program, &'static str), Kernel>,
+    kernels: HashMap<(Program, &'static str), Compiled>,
     programs: HashMap<Program, opencl3::program::Program>,
     queue: CommandQueue,
     context: Context,
 }
 
-trait Explain<T> {
-    fn during(self, action: &str) -> Result<T>;
-}
-
-impl<T, E: Into<ClError>> Explain<T> for Result<T, E> {
-    fn during(self, action: &str) -> Result<T> {
-        self.map_err(|error| Error::System(format!("OpenCL failed to {action}: {}", error.into())))
-    }
+/// A kernel, and the most threads that the device gives one of its groups.
+struct Compiled {
+    kernel: Kernel,
+    most_members: usize,
 }
 
 /// Releases the event of a command that was enqueued.
 fn enqueued(event: Result<cl_event, i32>, action: &str) -> Result<()> {
-    event.map(|event| drop(Event::new(event))).during(action)
-}
-
-fn usable_devices(kind: u64) -> Vec<Device> {
-    let platforms = opencl3::platform::get_platforms().unwrap_or_default();
-    let devices = platforms.iter().flat_map(|platform| platform.get_devices(kind).unwrap_or_default()).map(Device::new);
-    let is_usable = |device: &Device| {
-        device.double_fp_config().is_ok_and(|config| config != 0)
-            && device.max_work_group_size().is_ok_and(|size| size >= GROUP_SIZE)
-    };
-    devices.filter(is_usable).collect()
+    event.map(|event| drop(Event::new(event))).map_err(ClError).during(action)
 }
 
 impl OpenCl {
-    /// Takes a GPU, or if there is none and `any_kind` is set, another device.
-    pub(crate) fn open(node_rank: usize, any_kind: bool) -> Result<Self> {
-        // Some runtimes find no device when several threads ask for the first time at once.
-        static FIRST_CONTACT: Mutex<()> = Mutex::new(());
-        let _turn = FIRST_CONTACT.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut devices = usable_devices(CL_DEVICE_TYPE_GPU);
-        if devices.is_empty() && any_kind {
-            devices = usable_devices(CL_DEVICE_TYPE_ALL);
-        }
-        let Some(index) = device_for(node_rank, devices.len()) else {
-            return Err(Error::System("no OpenCL device with double precision is installed".into()));
-        };
-        let device = devices[index];
+    pub(crate) fn open(card: &Card) -> Result<Self> {
+        let device = opencl_devices().get(card.number).copied();
+        let device = device.ok_or(ClError(CL_DEVICE_NOT_FOUND)).during("open the device")?;
         let context = Context::from_device(&device).during("open the device")?;
         let queue = CommandQueue::create_default(&context, 0).during("make a queue")?;
+        // A CPU's is the same on all nodes.
+        let has_uuid = card.is_gpu() && device.extensions().is_ok_and(|all| all.contains("cl_khr_device_uuid"));
         let description = Description {
-            name: format!("opencl {}", device.name().during("name the device")?),
-            // A CPU's is the same on all nodes.
-            uuid: device.uuid_khr().ok().filter(|_| device.dev_type().is_ok_and(|kind| kind & CL_DEVICE_TYPE_GPU != 0)),
-            memory_bytes: device.global_mem_size().during("describe the device")? as usize,
+            card: card.clone(),
+            compiler: device.opencl_c_version().during("describe the device")?.trim().into(),
+            uuid: has_uuid.then(|| device.uuid_khr().ok()).flatten(),
             // A kernel's own needs come out of the same memory.
             shared_bytes: (device.local_mem_size().during("describe the device")? as usize).min(48 << 10) - 1024,
             has_warps: false,
@@ -81,23 +59,6 @@ impl OpenCl {
         let mut driver = Self { description, kernels: HashMap::new(), programs: HashMap::new(), queue, context };
         driver.description.results = driver.allocate(RESULT_BYTES)?;
         Ok(driver)
-    }
-
-    fn kernel(&mut self, program: Program, name: &'static str) -> Result<&Kernel> {
-        let place = match self.kernels.entry((program, name)) {
-            Entry::Occupied(kernel) => return Ok(kernel.into_mut()),
-            Entry::Vacant(place) => place,
-        };
-        let built = match self.programs.entry(program) {
-            Entry::Occupied(built) => built.into_mut(),
-            Entry::Vacant(place) => place.insert(
-                opencl3::program::Program::create_and_build_from_source(&self.context, &program.source(), "-w")
-                    .map_err(|log| {
-                        Error::System(format!("OpenCL cannot compile {program:?}; try --device cpu\n{log}"))
-                    })?,
-            ),
-        };
-        Ok(place.insert(Kernel::create(built, name).during("find a kernel")?))
     }
 }
 
@@ -113,7 +74,7 @@ impl Driver for OpenCl {
     fn allocate(&mut self, bytes: usize) -> Result<Handle> {
         // SAFETY: no host pointer is given.
         let memory = unsafe { memory::create_buffer(self.context.get(), CL_MEM_READ_WRITE, bytes, null_mut()) };
-        Ok(memory.during("allocate memory")? as Handle)
+        Ok(memory.map_err(ClError).during("allocate memory")? as Handle)
     }
 
     unsafe fn free(&mut self, memory: Handle) {
@@ -122,10 +83,11 @@ impl Driver for OpenCl {
     }
 
     unsafe fn clear(&mut self, memory: Handle, bytes: usize) -> Result<()> {
-        let zero = std::ptr::from_ref(&0_u8).cast();
+        // A driver may fill with a thread for each copy of the pattern, whose size must divide the memory's.
+        let (zero, size) = (std::ptr::from_ref(&0_u128).cast(), 1 << bytes.trailing_zeros().min(4));
         // SAFETY: the trait's contract. The pattern is copied before the call returns.
         enqueued(
-            unsafe { queue::enqueue_fill_buffer(self.queue.get(), memory as cl_mem, zero, 1, 0, bytes, 0, null()) },
+            unsafe { queue::enqueue_fill_buffer(self.queue.get(), memory as cl_mem, zero, size, 0, bytes, 0, null()) },
             "clear memory",
         )
     }
@@ -163,19 +125,49 @@ impl Driver for OpenCl {
         )
     }
 
-    fn prepare(&mut self, program: Program, kernel: &'static str) -> Result<()> {
-        self.kernel(program, kernel).map(drop)
+    fn load(&mut self, programs: &[Program]) -> Result<()> {
+        // That simulator cannot run what LLVM makes of `restrict` in an inlined function.
+        let options = if self.description.card.driver.starts_with("Oclgrind") { "-w -Drestrict=" } else { "-w" };
+        for &program in programs {
+            if let Entry::Vacant(place) = self.programs.entry(program) {
+                let built =
+                    opencl3::program::Program::create_and_build_from_source(&self.context, &program.source(), options);
+                place.insert(built.map_err(|log| {
+                    Error::System(format!(
+                        "OpenCL cannot compile {program:?}; try a newer driver, or --device cpu\n{log}"
+                    ))
+                })?);
+            }
+        }
+        Ok(())
+    }
+
+    fn prepare(&mut self, program: Program, name: &'static str) -> Result<()> {
+        if !self.kernels.contains_key(&(program, name)) {
+            self.load(&[program])?;
+            let kernel = Kernel::create(&self.programs[&program], name).during("find a kernel")?;
+            let most_members = kernel.get_work_group_size(self.context.default_device()).during("describe a kernel")?;
+            self.kernels.insert((program, name), Compiled { kernel, most_members });
+        }
+        Ok(())
     }
 
     unsafe fn launch(
         &mut self,
         program: Program,
-        kernel: &'static str,
+        name: &'static str,
         grid: Grid,
         arguments: &[Argument],
     ) -> Result<()> {
-        let commands = self.queue.get();
-        let kernel = self.kernel(program, kernel)?;
+        self.prepare(program, name)?;
+        let (commands, Compiled { kernel, most_members }) = (self.queue.get(), &self.kernels[&(program, name)]);
+        if grid.members > *most_members {
+            return Err(Error::System(format!(
+                "the kernel `{name}` needs work-groups of {}, but {} gives it {most_members}; try a newer driver, or \
+                 --device cpu",
+                grid.members, self.description.card
+            )));
+        }
         // SAFETY: the trait's contract. OpenCL copies the arguments and sizes before it returns.
         unsafe {
             for (index, argument) in (0..).zip(arguments) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use halogrid_comm::{Comm, Result};
-use halogrid_gpu::Gpu;
+use halogrid_gpu::{Gpu, Interface};
 use halogrid_linalg::backend::Backend;
 use halogrid_linalg::probe::{AmgKind, Cycles};
 use halogrid_linalg::{Cpu, Matrix, NearNull};
@@ -43,7 +43,7 @@ fn assert_near(found: &[f32], expected: &[f32], tolerance: f32) {
 }
 
 fn gpus() -> Result<Vec<Gpu>> {
-    Ok(Gpu::cuda(0).into_iter().chain([Gpu::opencl(0, true)?]).collect())
+    Ok(Gpu::chosen(Interface::Cuda, 0).into_iter().chain([Gpu::chosen(Interface::OpenCl, 0)?]).collect())
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Tools around the solvers.
 
 mod bench;
+mod doctor;
 mod post;
 mod run;
 mod solve;
@@ -25,6 +26,8 @@ enum Command {
     Post(post::Options),
     /// Solves a linear system from Matrix Market files
     Solve(solve::Options),
+    /// Checks MPI, HDF5 and each device, and gives a cure for what fails
+    Doctor(doctor::Options),
     /// Times the solvers on the cases on which hypre and AMGX were timed, and checks the answers
     Bench(bench::Options),
 }
@@ -59,6 +62,7 @@ fn main() -> ExitCode {
             Command::Run(options) => options.solving.ranks.launch(),
             Command::Post(_) => Launch::new(),
             Command::Solve(options) => options.solving.ranks.launch(),
+            Command::Doctor(options) => options.ranks.launch(),
             Command::Bench(options) => options.launch(),
         },
         |comm, command| match command {
@@ -66,6 +70,7 @@ fn main() -> ExitCode {
             Command::Run(options) => run::run(comm, options),
             Command::Post(options) => post::run(comm, options),
             Command::Solve(options) => solve::run(comm, options),
+            Command::Doctor(options) => doctor::run(comm, options),
             Command::Bench(options) => bench::run(comm, options),
         },
     )

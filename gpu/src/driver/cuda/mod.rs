@@ -1,28 +1,30 @@
 //! NVIDIA GPUs, through the CUDA driver. Memory comes from its stream-ordered pool, which keeps
-//! what is freed, so that a set-up's many temporaries cost microseconds.
+//! what is freed, so that a set-up's many temporaries cost microseconds. Virtual GPUs may have no pool.
+
+mod copies;
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::ffi::{CString, c_void};
 use std::ops::Range;
 
-use cudarc::driver::result::{self as cu, DriverError};
+use cudarc::driver::result as cu;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use halogrid_comm::{Error, Result};
 use rayon::prelude::*;
 
+use super::cards::{attribute, capability, driver_version};
+use super::explain::Explain;
 use super::nvrtc::Nvrtc;
-use super::{Argument, Description, Driver, Grid, Handle, RESULT_BYTES, Wire, cache, device_for};
+use super::{Argument, Description, Driver, Grid, Handle, RESULT_BYTES, Wire};
+use crate::Card;
 use crate::program::Program;
-
-/// The driver stages pageable memory with one thread, at a fraction of the link's speed. Copies
-/// longer than this go through pinned stages of this size, which all threads fill.
-const STAGE_BYTES: usize = 8 << 20;
 
 pub(crate) struct Cuda {
     description: Description,
     device: sys::CUdevice,
-    capability: i32,
+    has_pool: bool,
+    /// Whether the GPU can copy from pageable memory by itself, as on Grace Hopper.
+    reads_any_host_memory: bool,
     context: sys::CUcontext,
     stream: sys::CUstream,
     nvrtc: Nvrtc,
@@ -37,54 +39,34 @@ pub(crate) struct Cuda {
 // `activate` sees to that.
 unsafe impl Send for Cuda {}
 
-trait Explain<T> {
-    fn during(self, action: &str) -> Result<T>;
-}
-
-impl<T> Explain<T> for Result<T, DriverError> {
-    fn during(self, action: &str) -> Result<T> {
-        self.map_err(|error| {
-            let cause = error.error_string().map_or("an unknown error".into(), |text| text.to_string_lossy());
-            Error::System(format!("CUDA failed to {action}: {cause}"))
-        })
-    }
-}
-
 impl Cuda {
-    pub(crate) fn open(node_rank: usize) -> Result<Self> {
-        // SAFETY: this only tries to load NVIDIA's driver. Without it, cudarc would panic below.
-        if !unsafe { sys::is_culib_present() } {
-            return Err(Error::System("no NVIDIA driver (libcuda) is installed".into()));
-        }
-        cu::init().during("start")?;
-        let count = cu::device::get_count().during("count the GPUs")?;
-        let index = device_for(node_rank, count as usize).ok_or_else(|| Error::System("CUDA sees no GPU".into()))?;
-        let device = cu::device::get(index as i32).during("find the GPU")?;
-        let name = format!("cuda {}", cu::device::get_name(device).during("name the GPU")?);
+    pub(crate) fn open(card: &Card) -> Result<Self> {
+        let device = cu::device::get(card.number as i32).during("find the GPU")?;
+        let nvrtc = Nvrtc::find(driver_version()?, capability(device)?)?;
+        let has = |feature| attribute(device, feature).map(|value| value != 0);
+        let has_pool = has(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)?;
+        let reads_any_host_memory = has(Attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES)?;
 
         // SAFETY: the device came from the driver, its context is made current before anything
         // that needs one, and each pointer is to a live value of the type that the call writes.
         unsafe {
-            let mut version = 0;
-            sys::cuDriverGetVersion(&mut version).result().during("tell its version")?;
-            let nvrtc = Nvrtc::find(version / 1000)?;
-            let attribute = |attribute| cu::device::get_attribute(device, attribute).during("describe the GPU");
-            let capability = 10 * attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
-                + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
             let context = cu::primary_ctx::retain(device).during("open the GPU")?;
             cu::ctx::set_current(context).during("open the GPU")?;
+            if has_pool {
+                let pool = cu::device::get_default_mem_pool(device).during("find its memory pool")?;
+                let mut keep_all = u64::MAX;
+                let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+                cu::mem_pool::set_attribute(pool, threshold, (&raw mut keep_all).cast())
+                    .during("set up its memory pool")?;
+            }
 
-            let pool = cu::device::get_default_mem_pool(device).during("find its memory pool")?;
-            let mut keep_all = u64::MAX;
-            let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
-            cu::mem_pool::set_attribute(pool, threshold, (&raw mut keep_all).cast())
-                .during("set up its memory pool")?;
-
+            // Only this version of the call tells the instances of a partitioned GPU apart.
+            let mut uuid = sys::CUuuid { bytes: [0; 16] };
             let description = Description {
-                name,
-                uuid: cu::device::get_uuid(device).ok().map(|uuid| bytemuck::cast(uuid.bytes)),
-                memory_bytes: cu::device::total_mem(device).during("describe the GPU")?,
-                shared_bytes: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)? as usize,
+                card: card.clone(),
+                compiler: nvrtc.to_string(),
+                uuid: sys::cuDeviceGetUuid_v2(&mut uuid, device).result().ok().map(|()| bytemuck::cast(uuid.bytes)),
+                shared_bytes: attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)? as usize,
                 has_warps: true,
                 // Kernels write to pinned host memory directly, which saves a copy.
                 results: cu::malloc_host(RESULT_BYTES, sys::CU_MEMHOSTALLOC_DEVICEMAP).during("pin memory")? as Handle,
@@ -93,7 +75,8 @@ impl Cuda {
             Ok(Self {
                 description,
                 device,
-                capability,
+                has_pool,
+                reads_any_host_memory,
                 context,
                 stream,
                 nvrtc,
@@ -102,18 +85,6 @@ impl Cuda {
                 modules: HashMap::new(),
                 kernels: HashMap::new(),
             })
-        }
-    }
-
-    /// One of the two stages, by turns. The caller must not use it while a copy to or from it runs.
-    unsafe fn stage(&mut self, turn: usize, bytes: usize) -> Result<&mut [u8]> {
-        // SAFETY: the allocation holds both stages, is cleared, and lives as long as `self`.
-        unsafe {
-            if self.staging.is_null() {
-                self.staging = cu::malloc_host(2 * STAGE_BYTES, 0).during("pin memory")?.cast();
-                self.staging.write_bytes(0, 2 * STAGE_BYTES);
-            }
-            Ok(std::slice::from_raw_parts_mut(self.staging.add(turn % 2 * STAGE_BYTES), bytes.min(STAGE_BYTES)))
         }
     }
 
@@ -129,32 +100,13 @@ impl Cuda {
         if let Some(&kernel) = self.kernels.get(&(program, name)) {
             return Ok(kernel);
         }
-        let module = match self.modules.entry(program) {
-            Entry::Occupied(module) => *module.get(),
-            Entry::Vacant(place) => {
-                let source = program.source();
-                let key = (&source, self.capability, self.nvrtc.version);
-                let image = cache::get_or_compile(cache::folder().as_deref(), key, || {
-                    self.nvrtc.compile(&source, self.capability)
-                })?;
-                // SAFETY: the image is NVRTC's output, checked against its checksum.
-                *place.insert(unsafe { cu::module::load_data(image.as_ptr().cast()) }.during("load a kernel")?)
-            }
-        };
+        self.load(&[program])?;
         let c_name = CString::new(name).map_err(|error| Error::System(error.to_string()))?;
         // SAFETY: the module stays loaded until `self` is dropped.
-        let kernel = unsafe { cu::module::get_function(module, c_name) }.during("find a kernel")?;
+        let kernel = unsafe { cu::module::get_function(self.modules[&program], c_name) }.during("find a kernel")?;
         self.kernels.insert((program, name), kernel);
         Ok(kernel)
     }
-}
-
-fn copy_in_parallel(source: &[u8], target: &mut [u8]) {
-    const PIECE: usize = 1 << 18;
-    target
-        .par_chunks_mut(PIECE)
-        .zip(source.par_chunks(PIECE))
-        .for_each(|(target, source)| target.copy_from_slice(source));
 }
 
 impl Driver for Cuda {
@@ -169,12 +121,18 @@ impl Driver for Cuda {
 
     fn allocate(&mut self, bytes: usize) -> Result<Handle> {
         // SAFETY: the stream lives as long as `self`.
-        unsafe { cu::malloc_async(self.stream, bytes) }.during("allocate memory")
+        unsafe { if self.has_pool { cu::malloc_async(self.stream, bytes) } else { cu::malloc_sync(bytes) } }
+            .during("allocate memory")
     }
 
     unsafe fn free(&mut self, memory: Handle) {
         // SAFETY: the trait's contract. An error here shows again at the next synchronization.
-        unsafe { cu::free_async(memory, self.stream) }.ok();
+        unsafe {
+            match self.has_pool {
+                true => cu::free_async(memory, self.stream).ok(),
+                false => cu::stream::synchronize(self.stream).and_then(|()| cu::free_sync(memory)).ok(),
+            }
+        };
     }
 
     unsafe fn clear(&mut self, memory: Handle, bytes: usize) -> Result<()> {
@@ -183,40 +141,13 @@ impl Driver for Cuda {
     }
 
     unsafe fn write(&mut self, memory: Handle, bytes: &[u8]) -> Result<()> {
-        let stream = self.stream;
-        // SAFETY: the trait's contract. The driver has staged pageable bytes when it returns, and
-        // a stage is filled only after the wait that follows the last copy from it.
-        unsafe {
-            if bytes.len() <= STAGE_BYTES {
-                return cu::memcpy_htod_async(memory, bytes, stream).during("copy to the GPU");
-            }
-            for (turn, part) in bytes.chunks(STAGE_BYTES).enumerate() {
-                let stage = self.stage(turn, part.len())?;
-                copy_in_parallel(part, stage);
-                cu::stream::synchronize(stream).during("copy to the GPU")?;
-                cu::memcpy_htod_async(memory + (turn * STAGE_BYTES) as u64, stage, stream).during("copy to the GPU")?;
-            }
-        }
-        self.synchronize()
+        // SAFETY: the trait's contract.
+        unsafe { self.copy_from_host(memory, bytes) }
     }
 
     unsafe fn read(&mut self, memory: Handle, bytes: &mut [u8]) -> Result<()> {
-        let stream = self.stream;
-        // SAFETY: the trait's contract. Each copy is waited for before its target is used.
-        unsafe {
-            if bytes.len() <= STAGE_BYTES {
-                cu::memcpy_dtoh_async(bytes, memory, stream).during("copy from the GPU")?;
-                return self.synchronize();
-            }
-            for (turn, part) in bytes.chunks_mut(STAGE_BYTES).enumerate() {
-                let stage = self.stage(turn, part.len())?;
-                cu::memcpy_dtoh_async(stage, memory + (turn * STAGE_BYTES) as u64, stream)
-                    .during("copy from the GPU")?;
-                cu::stream::synchronize(stream).during("copy from the GPU")?;
-                copy_in_parallel(stage, part);
-            }
-        }
-        Ok(())
+        // SAFETY: the trait's contract.
+        unsafe { self.copy_to_host(memory, bytes) }
     }
 
     unsafe fn copy(&mut self, source: Handle, range: Range<usize>, target: Handle, at: usize) -> Result<()> {
@@ -224,6 +155,17 @@ impl Driver for Cuda {
         unsafe { sys::cuMemcpyAsync(target + at as u64, source + range.start as u64, range.len(), self.stream) }
             .result()
             .during("copy on the GPU")
+    }
+
+    fn load(&mut self, programs: &[Program]) -> Result<()> {
+        let (nvrtc, new) = (&self.nvrtc, Vec::from_iter(programs.iter().filter(|p| !self.modules.contains_key(p))));
+        let images = new.par_iter().map(|&&program| nvrtc.image(program)).collect::<Result<Vec<_>>>()?;
+        for (&program, image) in new.into_iter().zip(images) {
+            // SAFETY: the image is NVRTC's output, checked against its checksum.
+            let module = unsafe { cu::module::load_data(image.as_ptr().cast()) }.during("load a kernel")?;
+            self.modules.insert(program, module);
+        }
+        Ok(())
     }
 
     fn prepare(&mut self, program: Program, kernel: &'static str) -> Result<()> {
@@ -279,6 +221,10 @@ impl Driver for Cuda {
     }
 
     fn begin_recording(&mut self) -> Result<bool> {
+        // Without a pool, to free memory is to wait for the stream, which a recording forbids.
+        if !self.has_pool {
+            return Ok(false);
+        }
         // SAFETY: the stream lives as long as `self`.
         unsafe { cu::stream::begin_capture(self.stream, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED) }
             .during("record a graph")?;
