@@ -75,6 +75,11 @@ impl Footprint {
         })
     }
 
+    /// The same problem without its matrix.
+    pub fn matrix_free(self) -> Self {
+        Self { costs: [Cost::bare(0.0); 2], ..self }
+    }
+
     /// Any assembled system.
     pub(crate) fn matrix(rows: u64, entries: f64) -> Self {
         Self { unknowns: rows as f64, costs: [Cost::bare(entries / rows.max(1) as f64); 2] }

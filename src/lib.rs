@@ -32,6 +32,7 @@
 //!
 //! A matrix of your own is a [`SparseMatrix`], made from [`Arrays`] or from a [`MatrixFile`].
 
+mod cellwise;
 mod device;
 mod footprint;
 mod glvis;
@@ -47,8 +48,8 @@ pub use halogrid_comm::{Comm, Error, Launch, Result};
 #[doc(hidden)]
 pub use halogrid_comm::{check_file, replace_file};
 pub use halogrid_discretization::{
-    Cell, CellMatrix, Coefficient, Condensed, Derivative, Estimate, Field, Floating, Form, Formula, GridField,
-    GridSystem, Hybrid, Point, Space, Stencil, System,
+    Cell, CellMatrix, CellSystem, Coefficient, Condensed, Derivative, Estimate, Field, Floating, Form, Formula,
+    GridField, GridSystem, Hybrid, Point, Space, Stencil, System,
 };
 pub use halogrid_linalg::{Arrays, Index, Method, Norm, Ordering, Preconditioner, Tolerance};
 pub use halogrid_mesh::{Boundary, Grid, Mesh, Region, Shape};

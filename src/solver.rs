@@ -166,6 +166,9 @@ impl Solver {
         {
             return Ok(Given::stencil(backend, stencil.upload(backend)?));
         }
+        if let Some(cells) = system.cellwise().filter(|_| !self.is_algebraic) {
+            return Given::cellwise(backend, cells);
+        }
         let given = Given::matrix((*system.matrix()?).borrow().upload(backend)?).definite(system.is_definite());
         let given = system.near_null().into_iter().fold(given, Given::near_null);
         if !self.is_algebraic {

@@ -5,14 +5,15 @@ use std::borrow::Borrow;
 use halogrid_comm::{Layout, Result};
 use halogrid_discretization::{Field, GridField, GridSystem, System};
 use halogrid_linalg::backend::VectorOps;
+use halogrid_linalg::cellwise::Cellwise;
 use halogrid_linalg::stencil::Stencil;
 use halogrid_linalg::{Auxiliary, Cpu, Level, Levels, Matrix, NearNull};
 
 use crate::Footprint;
 use crate::sparse::Placement;
 
-/// A matrix with a right-hand side: a [`System`] or its [`Condensed`](crate::Condensed) or
-/// [`Hybrid`](crate::Hybrid) form, whose solution is a [`Field`], a
+/// A matrix with a right-hand side: a [`System`] or its [`CellSystem`](crate::CellSystem),
+/// [`Condensed`](crate::Condensed) or [`Hybrid`](crate::Hybrid) form, whose solution is a [`Field`], a
 /// [`GridSystem`], whose solution is a [`GridField`], or a pair of references to a
 /// [`SparseMatrix`](crate::SparseMatrix) and a slice, whose solution is a vector.
 pub trait Solvable {
@@ -55,6 +56,10 @@ pub trait Parts {
     /// The matrix-free form of the matrix, if it has one.
     fn stencil(&self) -> Result<Option<Stencil>> {
         Ok(None)
+    }
+    /// The matrix, if it is a sum over cells.
+    fn cellwise(&self) -> Option<&Cellwise> {
+        None
     }
     /// Whether the matrix is known to be symmetric positive (semi)definite.
     fn is_definite(&self) -> bool;

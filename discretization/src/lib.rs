@@ -3,6 +3,7 @@
 //! A [`Space`] puts elements on a mesh, a [`Form`] states a problem in it and assembles a
 //! [`System`], and a [`Field`] is the answer.
 
+mod cellwise;
 mod coefficient;
 mod dense;
 mod derivative;
@@ -20,6 +21,7 @@ mod transfer;
 
 use halogrid_mesh::quadrature;
 
+pub use cellwise::CellSystem;
 pub use coefficient::Coefficient;
 pub use derivative::Derivative;
 pub use estimate::Estimate;

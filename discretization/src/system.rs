@@ -41,10 +41,8 @@ impl System {
     }
 
     /// The solution of the problem, from this rank's part of the solution of the linear system.
-    pub fn field(&self, mut correction: Vec<f64>) -> Result<Field> {
-        let pairs = correction.par_iter_mut().zip(&self.lift).with_min_len(1 << 14);
-        pairs.for_each(|(value, lift)| *value += lift);
-        Field::new(self.space(), correction)
+    pub fn field(&self, correction: Vec<f64>) -> Result<Field> {
+        lifted(self.space(), correction, &self.lift)
     }
 
     /// The matrices that ADS and AMS need; `None` in H1 and L2.
@@ -98,8 +96,14 @@ impl System {
     }
 }
 
+/// The field that is the essential values `lift`, plus a correction.
+pub(crate) fn lifted(space: &Space, mut correction: Vec<f64>, lift: &[f64]) -> Result<Field> {
+    correction.par_iter_mut().zip(lift).with_min_len(1 << 14).for_each(|(value, lift)| *value += lift);
+    Field::new(space, correction)
+}
+
 /// Another space, fixed on the same boundaries as `like`.
-fn related(like: &Essential, mesh: &Mesh, family: Family, order: usize) -> Result<Essential> {
+pub(crate) fn related(like: &Essential, mesh: &Mesh, family: Family, order: usize) -> Result<Essential> {
     Essential::new(&like.space.related(mesh, family, order)?, &like.boundaries)
 }
 
@@ -114,7 +118,7 @@ fn coarser(fine: &Essential) -> Result<Option<Essential>> {
 }
 
 /// The space before an H(curl) or H(div) space in the complex.
-fn potentials(of: &Essential) -> Result<Option<Essential>> {
+pub(crate) fn potentials(of: &Essential) -> Result<Option<Essential>> {
     let family = match of.space.family() {
         Family::Hdiv if of.space.mesh().dimension() == 3 => Family::Hcurl,
         Family::Hdiv | Family::Hcurl => Family::H1,

@@ -11,7 +11,7 @@ KERNEL axpby(u64 count, double a, IN(X) x, double b, OUT(Y) y) {
     }
 }
 
-KERNEL weigh(u64 count, double a, IN(double) weights, IN(X) x, double b, OUT(Y) y) {
+KERNEL weigh(u64 count, double a, IN(X) weights, IN(X) x, double b, OUT(Y) y) {
     if (b == 0) {
         FOR_ELEMENTS(i, count) y[i] = a * weights[i] * x[i];
     } else {

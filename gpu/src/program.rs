@@ -3,10 +3,10 @@
 use halogrid_linalg::aggregation::{LOOSENED, MIN_DIAGONAL, NONE, OUT, ROOT, STRENGTH, WHOLE};
 use halogrid_linalg::backend::Real;
 use halogrid_linalg::factor::ops::{KEEP, OVERFLOWED, REPLACED, TIE_BITS, TINY_PIVOT};
-use halogrid_linalg::fluxes;
 use halogrid_linalg::nodes::DEPENDENT;
 use halogrid_linalg::stencil::{ROW_SUM_TOLERANCE, Units};
 use halogrid_linalg::survey::{BALANCE_SHARE, KINDS, kind};
+use halogrid_linalg::{cellwise, fluxes};
 
 /// The threads in a group, unless a launch says otherwise.
 pub(crate) const GROUP_SIZE: usize = 256;
@@ -14,6 +14,8 @@ pub(crate) const GROUP_SIZE: usize = 256;
 pub(crate) const SLICE: usize = 32;
 /// The points that one thread takes in a stencil's product.
 pub(crate) const COLUMN_DEPTH: usize = 4;
+/// The most bytes that a thread loads at once.
+pub(crate) const WIDEST_LOAD: usize = 16;
 /// The count of a product's row that did not fit its hash table.
 pub(crate) const TOO_LONG: u32 = u32::MAX;
 
@@ -60,6 +62,7 @@ pub(crate) enum Program {
     Factor,
     Cells { sides: usize },
     Fluxes { values: &'static str, sides: usize },
+    Cellwise { values: &'static str, x: &'static str, depth: usize },
     Arrays,
     Load(Body),
     Indexing,
@@ -87,6 +90,10 @@ impl Program {
 
     pub(crate) fn fluxes<T: Real>(sides: usize) -> Self {
         Self::Fluxes { values: T::C_NAME, sides }
+    }
+
+    pub(crate) fn cellwise<T: Real, X: Real>(depth: usize) -> Self {
+        Self::Cellwise { values: T::C_NAME, x: X::C_NAME, depth }
     }
 
     pub(crate) fn source(self) -> String {
@@ -141,6 +148,23 @@ impl Program {
             Self::Fluxes { values, sides } => (
                 concat!(include_str!("../kernels/links.cu"), include_str!("../kernels/fluxes.cu")),
                 &[&FLUX_TABLES[..], &[("SIDES", sides), ("T", values)]].concat(),
+            ),
+            Self::Cellwise { values, x, depth } => (
+                include_str!("../kernels/cellwise.cu"),
+                &[
+                    ("T", values),
+                    ("X", x),
+                    ("DEPTH", depth),
+                    ("LANES", &cellwise::LANES),
+                    ("NEGATED", &cellwise::NEGATED),
+                    ("AWAY", &cellwise::AWAY),
+                    ("ABSENT", &unsigned(cellwise::ABSENT)),
+                    ("CELL", &cellwise::CELL),
+                    ("DATA", &cellwise::DATA),
+                    ("COLUMN_BITS", &cellwise::COLUMN_BITS),
+                    ("HOMES", &(cellwise::Reach::Homes as u32)),
+                    ("SQUARES", &(cellwise::Reach::Squares as u32)),
+                ],
             ),
             Self::Arrays => (include_str!("../kernels/arrays.cu"), &[]),
             Self::Load(Body(body)) => (include_str!("../kernels/load.cu"), &[("BODY", body)]),
@@ -200,6 +224,10 @@ impl Program {
             all.extend([false, true].map(|spilled| Self::Multiply { stage, spilled }));
         }
         all.push(Self::SHARES);
+        all.extend([1, 2, 4].map(Self::cellwise::<f32, f32>));
+        all.extend(
+            [1, 2].into_iter().flat_map(|depth| [Self::cellwise::<f64, f32>(depth), Self::cellwise::<f64, f64>(depth)]),
+        );
         all.extend([false, true].map(|varying| Self::Transfer { varying }));
         for sides in 4..=fluxes::MAX_SIDES {
             all.extend([Self::Cells { sides }, Self::fluxes::<f32>(sides), Self::fluxes::<f64>(sides)]);

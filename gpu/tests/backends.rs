@@ -50,6 +50,7 @@ macro_rules! assert_same {
     }};
 }
 
+mod cellwise;
 mod factor;
 
 fn flattened<B: Memory>(backend: &B, a: &Csr<B>) -> Result<Vec<f64>> {

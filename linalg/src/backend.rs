@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use halogrid_comm::{Halo, Result};
 
 use crate::aggregation::AggregationOps;
+use crate::cellwise::CellOps;
 use crate::factor::ops::FactorOps;
 use crate::fluxes::FluxOps;
 use crate::nodes::NodeOps;
@@ -62,10 +63,13 @@ pub trait Counted {
 
 /// A device with all operations.
 pub trait Backend:
-    VectorOps + SparseOps + AggregationOps + NodeOps + FactorOps + StencilOps + FluxOps + SurveyOps
+    VectorOps + SparseOps + AggregationOps + NodeOps + FactorOps + StencilOps + FluxOps + CellOps + SurveyOps
 {
 }
-impl<B: VectorOps + SparseOps + AggregationOps + NodeOps + FactorOps + StencilOps + FluxOps + SurveyOps> Backend for B {}
+impl<B: VectorOps + SparseOps + AggregationOps + NodeOps + FactorOps + StencilOps + FluxOps + CellOps + SurveyOps>
+    Backend for B
+{
+}
 
 /// A device's arrays and its queue of work.
 pub trait Memory: Clone + Sized + 'static {
@@ -130,11 +134,11 @@ pub trait VectorOps: Memory {
     /// `y ← a x + b y`; if `b` is zero, `y` is not read.
     fn axpby<X: Real, Y: Real>(&self, a: f64, x: &Self::Buffer<X>, b: f64, y: &mut Self::Buffer<Y>) -> Result<()>;
     /// `y ← a w ∘ x + b y`; if `b` is zero, `y` is not read.
-    fn weigh<Y: Real>(
+    fn weigh<X: Real, Y: Real>(
         &self,
         a: f64,
-        weights: &Self::Buffer<f64>,
-        x: &Self::Buffer<f64>,
+        weights: &Self::Buffer<X>,
+        x: &Self::Buffer<X>,
         b: f64,
         y: &mut Self::Buffer<Y>,
     ) -> Result<()>;

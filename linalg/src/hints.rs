@@ -7,6 +7,7 @@ use std::rc::Rc;
 use halogrid_comm::Result;
 
 use crate::backend::Memory;
+use crate::cellwise::Descent;
 use crate::fluxes::Nest;
 use crate::{Cpu, Matrix};
 
@@ -32,6 +33,8 @@ pub struct Level<B: Memory = Cpu> {
 
 /// Nested spaces, from fine to coarse. With no levels, the solver is purely algebraic.
 pub struct Levels<B: Memory = Cpu> {
+    /// For a matrix that is not assembled, the step to one that is. All the rest belongs to that.
+    pub descent: Option<Rc<Descent>>,
     /// The steps.
     pub levels: Vec<Level<B>>,
     /// Further steps, which the device works out itself.
@@ -46,7 +49,7 @@ pub struct Levels<B: Memory = Cpu> {
 
 impl<B: Memory> Default for Levels<B> {
     fn default() -> Self {
-        Self { levels: Vec::new(), tentative: Vec::new(), nest: None, coarsest: None }
+        Self { descent: None, levels: Vec::new(), tentative: Vec::new(), nest: None, coarsest: None }
     }
 }
 
@@ -76,6 +79,7 @@ impl Levels {
             })
         };
         Ok(Levels {
+            descent: self.descent.clone(),
             levels: self.levels.iter().map(level).collect::<Result<_>>()?,
             tentative: self.tentative.iter().map(level).collect::<Result<_>>()?,
             nest: self.nest.as_ref().map(|nest| nest.upload(backend).map(Rc::new)).transpose()?,

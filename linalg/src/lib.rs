@@ -6,6 +6,7 @@
 pub mod aggregation;
 pub mod arrays;
 pub mod backend;
+pub mod cellwise;
 mod cpu;
 mod csr;
 pub mod factor;

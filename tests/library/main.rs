@@ -8,6 +8,7 @@ mod finite_differences;
 mod glvis;
 mod iterations;
 mod matrices;
+mod matrix_free;
 mod mutation;
 mod output;
 mod reference;

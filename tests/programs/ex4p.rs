@@ -29,18 +29,19 @@ fn it_runs_with_no_arguments_from_any_folder() {
 fn matched_rows(sizes: Range<u32>, ranks: &[usize]) -> usize {
     let mut matched = 0;
     for [arguments, _, unknowns, size, _, error] in reference_rows("ex4p.csv") {
-        let count = unknowns.parse().unwrap();
-        if !sizes.contains(&count) || arguments.contains("-pa") {
+        let (count, is_partial) = (unknowns.parse().unwrap(), arguments.contains("-pa"));
+        if !sizes.contains(&count) {
             continue;
         }
         let line = format!("ex4p -no-vis --no-output {}", arguments.replace("-m ", "-m mfem/"));
         let tolerance = if is_loose(&arguments, true) { 2e-2 } else { 1e-3 };
-        let algebraic = (count < 60_000).then(|| "--ranks 3 --algebraic".into());
+        let algebraic = (count < 60_000 && !is_partial).then(|| "--ranks 3 --algebraic".into());
         for options in ranks.iter().map(|ranks| format!("--ranks {ranks}")).chain(algebraic) {
             let run = succeed(&format!("{line} {options}"));
-            let counts = format!("unknowns: {unknowns}\nSize of linear system: {size}\n");
-            assert!(run.stdout.contains(&counts), "{line}: {}", run.stdout);
-            assert_eq!(run.number("system_size").to_string(), size, "{line}");
+            let size_line = if is_partial { String::new() } else { format!("Size of linear system: {size}\n") };
+            assert!(run.stdout.contains(&format!("unknowns: {unknowns}\n{size_line}\n")), "{line}: {}", run.stdout);
+            assert_eq!(&run.number("system_size").to_string(), if is_partial { &unknowns } else { &size }, "{line}");
+            assert!(!is_partial || run.number("iterations") <= 12.0, "{line}: {}", run.stdout);
             assert!(run.number("relative_residual") <= 1e-10, "{line}");
             run.assert_close("l2_error", error.parse().unwrap(), tolerance);
         }
@@ -52,14 +53,14 @@ fn matched_rows(sizes: Range<u32>, ranks: &[usize]) -> usize {
 #[test]
 fn mfems_sample_runs_are_matched() {
     let Some(_) = mfem_meshes() else { return };
-    assert_eq!(matched_rows(0..200_000, &[1, 3]), 23);
+    assert_eq!(matched_rows(0..200_000, &[1, 3]), 24);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn mfems_largest_sample_runs_are_matched() {
     let Some(_) = mfem_meshes() else { return };
-    assert_eq!(matched_rows(200_000..u32::MAX, &[1, 2, 3]), 5);
+    assert_eq!(matched_rows(200_000..u32::MAX, &[1, 2, 3]), 6);
 }
 
 #[test]
@@ -134,8 +135,39 @@ fn options_have_mfems_short_and_long_names_and_the_last_one_counts() {
     assert_eq!(error(long), free);
     assert_eq!(error("-o 3 -o 2 -f -0.5 -bc -no-bc -hb -no-hb -d cpu"), free);
     assert!(error("-o 2 -f 0.5 -no-bc --impose-bc") < 0.01 * free);
+}
 
-    for flag in ["-pa", "-ea"] {
-        fail(&format!("ex4p {flag}"), 2, &format!("({flag}) is not supported"));
+#[test]
+fn options_of_assembly_combine_as_in_mfem() {
+    let line = |options: &str| format!("ex4p -m data/fichera.mesh --refine 1 -o 2 {options}");
+    let expected = succeed(&line("")).number("l2_error");
+    for (options, is_matrix_free, warning) in [
+        ("-pa", true, ""),
+        ("-ea --ranks 2", true, ""),
+        ("-pa -ea", true, "-ea takes the place of -pa"),
+        ("-sc -pa", true, "-sc has no effect"),
+        ("-hb -ea", false, ""),
+    ] {
+        let run = succeed(&line(options));
+        run.assert_close("l2_error", expected, 1e-7);
+        assert_eq!(run.stdout.contains("matrix-free"), is_matrix_free, "{options}");
+        assert!(run.stderr.contains(warning), "{options}: {}", run.stderr);
     }
+    fail(&line("-hb -pa"), 2, "use -hb -ea");
+    fail(&line("-pa --algebraic"), 2, "needs the matrix");
+    assert!(succeed("ex4p --refine 0 -pa").stderr.contains("assembles the matrix"));
+}
+
+#[test]
+fn partial_assembly_takes_less_than_half_the_memory_of_the_matrix() {
+    let Some(_) = mfem_meshes() else { return };
+    let run = succeed("ex4p --no-output -m mfem/beam-hex.mesh -o 2 -pa -d opencl");
+    run.assert_close("l2_error", 0.00287333, 1e-5);
+    // Assembly drops zeros, and leaves this many of the 41 million entries that the cells couple.
+    let entries = 16_354_304.0;
+    assert!(
+        run.number("iterations") <= 12.0 && run.number("peak_device_bytes") < 12.0 * entries / 2.0,
+        "{}",
+        run.stdout
+    );
 }

@@ -12,7 +12,6 @@ use halogrid_apps::{GradDiv, Job, Solving, order_parser, read_mesh, star, timed,
 /// Solves -grad div F + F = f with Raviart-Thomas elements, for F = (cos kx sin ky, cos ky sin kx, 0)
 #[derive(Parser)]
 #[command(name = "ex4p", version, args_override_self = true, allow_negative_numbers = true)]
-#[command(after_help = "MFEM's -pa and -ea are not supported. Their -no- forms are accepted.")]
 struct Options {
     /// A Gmsh, MFEM or VTK mesh, in 2D or 3D [default: a built-in star]
     #[arg(short, long, value_name = "FILE")]
@@ -62,11 +61,14 @@ struct Options {
     #[arg(long, alias = "no-hb", hide = true)]
     no_hybridization: bool,
 
-    #[arg(long, alias = "pa", hide = true, overrides_with = "no_partial_assembly")]
+    /// (-pa, -no-pa) Form no matrix, and apply it by sum factorization
+    #[arg(long, alias = "pa", overrides_with = "no_partial_assembly")]
     partial_assembly: bool,
     #[arg(long, alias = "no-pa", hide = true)]
     no_partial_assembly: bool,
-    #[arg(long, alias = "ea", hide = true, overrides_with = "no_element_assembly")]
+
+    /// (-ea, -no-ea) Keep a matrix for each cell, and do not join them
+    #[arg(long, alias = "ea", overrides_with = "no_element_assembly")]
     element_assembly: bool,
     #[arg(long, alias = "no-ea", hide = true)]
     no_element_assembly: bool,
@@ -81,14 +83,15 @@ fn main() -> ExitCode {
 }
 
 fn run(comm: &Comm, options: &Options) -> Result<()> {
-    options.check()?;
+    let assembly = options.assembly()?;
     let job = Job::on_mesh(comm, &options.solving, "ex4p.h5", || {
         options.mesh.as_ref().map_or_else(|| star(comm), |path| read_mesh(comm, path))
     })?;
     let folder = job.output().and_then(Path::parent).map(Path::to_owned);
     folder.iter().try_for_each(|folder| Glvis::check_folder(comm, folder))?;
     let times = options.refine.unwrap_or_else(|| default_refinements(job.domain()));
-    job.ensure_room(Footprint::hdiv(job.domain(), times, options.order)?)?;
+    let footprint = Footprint::hdiv(job.domain(), times, options.order)?;
+    job.ensure_room(if assembly.is_matrix_free() { footprint.matrix_free() } else { footprint })?;
     let job = job.refined(times)?;
 
     let problem = GradDiv { frequency: options.frequency, fixes_flux: !options.dont_impose_bc };
@@ -100,13 +103,15 @@ fn run(comm: &Comm, options: &Options) -> Result<()> {
 
     let form = problem.form(&space);
     let say_size = |size: u64| say(comm, format!("Size of linear system: {size}"));
-    let (flux, mut report) = if options.static_condensation {
-        job.solve(|| form.condense().inspect(|system| say_size(system.size())))?
-    } else if options.hybridization {
-        let ((flux, _), report) = job.solve(|| form.hybridize().inspect(|system| say_size(system.size())))?;
-        (flux, report)
-    } else {
-        job.solve(|| form.assemble().inspect(|_| say_size(space.unknowns())))?
+    let (flux, mut report) = match assembly {
+        Assembly::Full => job.solve(|| form.assemble().inspect(|_| say_size(space.unknowns())))?,
+        Assembly::Condensed => job.solve(|| form.condense().inspect(|system| say_size(system.size())))?,
+        Assembly::Hybrid => {
+            let ((flux, _), report) = job.solve(|| form.hybridize().inspect(|system| say_size(system.size())))?;
+            (flux, report)
+        }
+        Assembly::Cells => job.solve(|| form.assemble_cells().inspect(|_| say_size(space.unknowns())))?,
+        Assembly::Partial => job.solve(|| form.assemble_partially())?,
     };
     report.seconds.assemble += numbering_seconds;
     let error = problem.l2_error(&flux)?;
@@ -134,20 +139,46 @@ fn show(comm: &Comm, field: &Field, folder: Option<&Path>, port: Option<u16>) ->
 }
 
 impl Options {
-    fn check(&self) -> Result<()> {
-        let unsupported = [
-            (self.partial_assembly, "partial assembly (-pa)"),
-            (self.element_assembly && !self.hybridization, "element assembly (-ea)"),
+    /// Where the options conflict, they yield to each other as in MFEM.
+    fn assembly(&self) -> Result<Assembly> {
+        let assembly = match (self.hybridization, self.element_assembly, self.partial_assembly) {
+            (_, false, false) if self.static_condensation => Assembly::Condensed,
+            (true, false, true) => {
+                return Err(Error::Input("-hb needs the cells' matrices, which -pa does not form; use -hb -ea".into()));
+            }
+            (true, ..) => Assembly::Hybrid,
+            (_, true, _) => Assembly::Cells,
+            (_, _, true) => Assembly::Partial,
+            _ => Assembly::Full,
+        };
+        if self.solving.algebraic && assembly.is_matrix_free() {
+            return Err(Error::Input(
+                "--algebraic needs the matrix, which -pa and -ea do not form; leave one out".into(),
+            ));
+        }
+        let conflicts = [
+            (self.hybridization && assembly == Assembly::Condensed, "-sc takes the place of -hb"),
+            (self.static_condensation && assembly != Assembly::Condensed, "-sc has no effect with -pa or -ea"),
+            (self.partial_assembly && self.element_assembly, "-ea takes the place of -pa"),
         ];
-        if let Some((_, name)) = unsupported.iter().find(|(is_asked_for, _)| *is_asked_for) {
-            return Err(Error::Input(format!(
-                "{name} is not supported; leave the option out, which gives the same solution"
-            )));
-        }
-        if self.static_condensation && self.hybridization {
-            tracing::warn!("-sc takes the place of -hb, as in MFEM");
-        }
-        Ok(())
+        conflicts.iter().filter(|conflict| conflict.0).for_each(|(_, outcome)| tracing::warn!("{outcome}, as in MFEM"));
+        Ok(assembly)
+    }
+}
+
+/// How the form becomes a linear system.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Assembly {
+    Full,
+    Condensed,
+    Hybrid,
+    Cells,
+    Partial,
+}
+
+impl Assembly {
+    fn is_matrix_free(self) -> bool {
+        matches!(self, Self::Cells | Self::Partial)
     }
 }
 

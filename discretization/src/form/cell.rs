@@ -45,6 +45,7 @@ pub(super) struct Work {
     pub(super) points: Vec<Point>,
     pub(super) data: Vec<Point>,
     pub(super) roots: Vec<Matrix3<f64>>,
+    pub(super) jacobians: Vec<Jacobian>,
     pub(super) mapped: Vec<f64>,
     pub(super) loader: Loader,
     pub(super) sweeps: Sweeps,
@@ -72,21 +73,44 @@ impl Integrals<'_> {
         load: &mut [f64],
     ) -> Result<()> {
         let (dofs, map) = (self.space.cell(cell), CellMap::of(self.space.mesh(), cell));
-        let element = dofs.element;
-        if !self.is_like_last(cell, &map, work) {
-            self.set_unturned(cell, element, &map, work)?;
-        }
+        let unturned = self.unturned(cell, dofs.element, &map, work)?;
         if dofs.orientation == Orientation::default() {
-            matrix.copy_from_slice(&work.unturned);
+            matrix.copy_from_slice(unturned);
         } else {
-            turn(&dofs, &work.unturned, matrix);
+            turn(&dofs, unturned, matrix);
         }
-
         load.fill(0.0);
+        self.add_load(cell, &dofs, &map, work, load)
+    }
+
+    /// The matrix of the terms inside a cell, in the reference basis.
+    #[inline]
+    pub(super) fn unturned<'w>(
+        &self,
+        cell: usize,
+        element: &Element,
+        map: &CellMap,
+        work: &'w mut Work,
+    ) -> Result<&'w [f64]> {
+        if !self.is_like_last(cell, map, work) {
+            self.set_unturned(cell, element, map, work)?;
+        }
+        Ok(&work.unturned)
+    }
+
+    #[inline]
+    pub(super) fn add_load(
+        &self,
+        cell: usize,
+        dofs: &CellDofs,
+        map: &CellMap,
+        work: &mut Work,
+        load: &mut [f64],
+    ) -> Result<()> {
         for source in &self.sources {
-            let table = element.table(None, self.load_degree);
-            work.loader.sample(source, cell, &map, table)?;
-            work.loader.add(&dofs, &map, table, determinant, |&volume, f| f * volume, load);
+            let table = dofs.element.table(None, self.load_degree);
+            work.loader.sample(source, cell, map, table)?;
+            work.loader.add(dofs, map, table, determinant, |&volume, f| f * volume, load);
         }
         Ok(())
     }

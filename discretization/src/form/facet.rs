@@ -52,6 +52,14 @@ impl<'a> FacetTerm<'a> {
 
     /// ∫ data · u · v over a facet, for the traces of all basis functions of its cell.
     pub(super) fn matrix(&self, cell: usize, facet: usize, work: &mut Work) -> Result<Vec<f64>> {
+        let unturned = self.unturned(cell, facet, work)?;
+        let mut matrix = vec![0.0; unturned.len()];
+        turn(&self.space.cell(cell), unturned, &mut matrix);
+        Ok(matrix)
+    }
+
+    /// The same in the reference basis.
+    pub(super) fn unturned<'w>(&self, cell: usize, facet: usize, work: &'w mut Work) -> Result<&'w [f64]> {
         let (mesh, dofs) = (self.space.mesh(), self.space.cell(cell));
         let (element, map, normal) = (dofs.element, CellMap::of(mesh, cell), normal(mesh.shape(cell), facet));
         let (table, n) = (element.table(Some(facet), self.degree), element.len());
@@ -73,9 +81,7 @@ impl<'a> FacetTerm<'a> {
         let others = work.mapped.chunks_mut(length).enumerate();
         others.filter(|(dof, _)| !element.facet_dofs[facet].contains(dof)).for_each(|(_, values)| values.fill(0.0));
         work.multiply_mapped(n);
-        let mut matrix = vec![0.0; n * n];
-        turn(&dofs, &work.term, &mut matrix);
-        Ok(matrix)
+        Ok(&work.term)
     }
 
     /// The natural term of a facet, for all basis functions of its cell.

@@ -10,6 +10,7 @@ mod hybrid;
 mod kernel;
 mod load;
 mod moving;
+mod partial;
 pub(crate) mod surface;
 mod sweep;
 
@@ -25,6 +26,7 @@ pub use self::hybrid::Hybrid;
 use self::kernel::Kernel;
 pub use self::kernel::{Cell, CellMatrix};
 pub use self::moving::Load;
+pub(crate) use self::partial::from_cell_matrices;
 pub use self::surface::Surface;
 use crate::coefficient::Expected;
 use crate::element::{Family, Operator};

@@ -109,7 +109,7 @@ impl Constraints {
 }
 
 /// Sends each item to the owner of its id. Returns those that came, with their slots, by sender.
-pub(super) fn to_owners<T: Serialize + DeserializeOwned>(
+pub(crate) fn to_owners<T: Serialize + DeserializeOwned>(
     layout: &Layout,
     items: Vec<(u64, T)>,
 ) -> Result<Vec<(usize, T)>> {

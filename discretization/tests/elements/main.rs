@@ -1,6 +1,7 @@
 //! The finite elements, on shuffled meshes of all shapes, on one and on three ranks.
 
 mod cases;
+mod cellwise;
 mod complex;
 mod fields;
 mod flows;

@@ -2,6 +2,7 @@
 
 mod aggregation;
 mod arrays;
+mod cellwise;
 mod factor;
 mod fluxes;
 mod load;

@@ -32,9 +32,16 @@ impl VectorOps for Gpu {
         launch!(self, Program::vector::<X, Y>(), streaming(count); axpby(count as u64, a, x, b, y))
     }
 
-    fn weigh<Y: Real>(&self, a: f64, weights: &Buffer<f64>, x: &Buffer<f64>, b: f64, y: &mut Buffer<Y>) -> Result<()> {
+    fn weigh<X: Real, Y: Real>(
+        &self,
+        a: f64,
+        weights: &Buffer<X>,
+        x: &Buffer<X>,
+        b: f64,
+        y: &mut Buffer<Y>,
+    ) -> Result<()> {
         let count = y.count();
-        launch!(self, Program::vector::<f64, Y>(), streaming(count); weigh(count as u64, a, weights, x, b, y))
+        launch!(self, Program::vector::<X, Y>(), streaming(count); weigh(count as u64, a, weights, x, b, y))
     }
 
     fn absolute_sum(&self, x: &Buffer<f64>) -> Result<f64> {

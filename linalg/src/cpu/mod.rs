@@ -4,6 +4,7 @@ pub(crate) mod accumulator;
 mod aggregation;
 pub(crate) mod blocks;
 mod cells;
+mod cellwise;
 mod factor;
 mod fluxes;
 mod nodes;

@@ -31,12 +31,12 @@ impl VectorOps for Cpu {
         Ok(())
     }
 
-    fn weigh<Y: Real>(&self, a: f64, weights: &Vec<f64>, x: &Vec<f64>, b: f64, y: &mut Vec<Y>) -> Result<()> {
+    fn weigh<X: Real, Y: Real>(&self, a: f64, weights: &Vec<X>, x: &Vec<X>, b: f64, y: &mut Vec<Y>) -> Result<()> {
         let chunks = (weights.par_chunks(CHUNK), x.par_chunks(CHUNK), y.par_chunks_mut(CHUNK));
         chunks.into_par_iter().for_each(|(weights, x, y)| {
-            for ((y, x), weight) in y.iter_mut().zip(x).zip(weights) {
+            for ((y, &x), &weight) in y.iter_mut().zip(x).zip(weights) {
                 let kept = if b == 0.0 { 0.0 } else { b * (*y).into() };
-                *y = Y::round_from(a * weight * x + kept);
+                *y = Y::round_from(a * weight.into() * x.into() + kept);
             }
         });
         Ok(())

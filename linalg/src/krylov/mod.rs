@@ -23,6 +23,7 @@ pub(crate) use self::minres::Minres;
 pub(crate) use self::richardson::Richardson;
 pub(crate) use self::watch::{Ending, Patience, Watch};
 use crate::backend::{Backend, Memory, Real, Terms};
+use crate::cellwise::Resident;
 use crate::matrix::Operator;
 use crate::stencil::{Stencil, Units};
 
@@ -89,6 +90,7 @@ impl<B: Backend> Space<B> {
 pub(crate) enum Product<B: Backend> {
     Sparse(Operator<B, f64>),
     Stencil(B, Rc<Stencil<B>>),
+    Cells(Rc<Resident<B>>),
 }
 
 impl<B: Backend> Product<B> {
@@ -96,6 +98,7 @@ impl<B: Backend> Product<B> {
         match self {
             Self::Sparse(a) => a.apply(x, 1, terms, y),
             Self::Stencil(backend, a) => backend.stencil_product(a, Units::Plain, x, terms, y),
+            Self::Cells(a) => a.apply(x, terms, y),
         }
     }
 

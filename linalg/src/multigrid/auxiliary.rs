@@ -149,7 +149,8 @@ impl<'a, B: Backend> Potentials<'a, B> {
             scaled.apply(&field, 1, &plain, &mut image)?;
             correction.restriction.apply(&image, 1, &plain, y)
         };
-        let lanczos = Lanczos { backend: problem.backend(), rows: self.map.column_layout(), diagonal, inverse };
+        let lanczos =
+            Lanczos { backend: problem.backend(), rows: self.map.column_layout(), diagonal: Some(diagonal), inverse };
         let top = *lanczos.run(product, None, None, ROUGH, f64::INFINITY)?.end();
         Ok((correction, top))
     }

@@ -102,7 +102,7 @@ impl<B: Backend, T: Real> Level<B, T> {
                 scaled.apply(&field, 1, &Terms::product(1.0), &mut residual)?;
                 backend.circulate(&rings, [&of_rings, &of_faces], &residual, y)
             };
-            let lanczos = Lanczos { backend, rows, diagonal: &diagonal, inverse: &inverse };
+            let lanczos = Lanczos { backend, rows, diagonal: Some(&diagonal), inverse: &inverse };
             lanczos.run(product, None, None, CAREFUL, f64::INFINITY).map(|spectrum| *spectrum.end())
         };
         let rings_top = finest.map(|finest| Ok(finest.rings_top)).unwrap_or_else(estimate)?;

@@ -13,7 +13,7 @@ use super::spectrum::{CAREFUL, ROUGH, jacobi_top, preconditioned_spectrum};
 use super::{Boxed, Correction, Problem};
 use crate::backend::{Backend, Real, Scaling};
 use crate::matrix::Operator;
-use crate::{Auxiliary, Level, Levels};
+use crate::{Auxiliary, Level, Levels, Matrix};
 
 /// The degree of the smoother on nested spaces, and on tentative ones. At high order two is much slower.
 const DEGREES: [usize; 2] = [3, 2];
@@ -21,7 +21,7 @@ const DEGREES: [usize; 2] = [3, 2];
 const MOST_SHARPENING: f64 = 16.0;
 /// In double precision this fraction of the diagonal is added to an H(div) or H(curl) matrix, so
 /// that the potentials have an energy above round-off even where the mass term vanishes.
-const SHIFT: f64 = 1e-11;
+pub(super) const SHIFT: f64 = 1e-11;
 
 /// The preconditioner in precision `T`. If that is too low, the error is `NotConverged`.
 pub(crate) fn preconditioner<B: Backend, T: Real>(problem: &Problem<B>, hints: &Levels<B>) -> Result<Boxed<B, T>> {
@@ -36,6 +36,16 @@ pub(crate) fn preconditioner<B: Backend, T: Real>(problem: &Problem<B>, hints: &
         return build(&Problem::new(&problem.matrix.shifted(SHIFT)?, 1)?);
     }
     build(problem)
+}
+
+/// The solver below a matrix-free level, and the inverse diagonal by which it expects residuals to be scaled.
+pub(super) fn assembled_levels<B: Backend, T: Real>(
+    matrix: &Matrix<B>,
+    hints: &Levels<B>,
+) -> Result<(Boxed<B, T>, B::Buffer<f64>)> {
+    let shifted = (has_potentials(hints) && !T::IS_SINGLE).then(|| matrix.shifted(SHIFT)).transpose()?;
+    let problem = Problem::new(shifted.as_ref().unwrap_or(matrix), 1)?;
+    Ok((solver(&problem, hints, 0)?, problem.summary.inverse))
 }
 
 /// Multigrid over [`Levels::tentative`], with AMG below them.

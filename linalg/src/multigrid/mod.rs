@@ -7,6 +7,7 @@
 mod additive;
 mod amg;
 mod auxiliary;
+mod cellwise;
 mod chebyshev;
 mod coarsening;
 mod correction;
@@ -24,6 +25,7 @@ use halogrid_comm::Result;
 
 pub use self::amg::AmgKind;
 pub(crate) use self::amg::{Amg, DENSE_ROWS};
+pub(crate) use self::cellwise::CellLevel;
 use self::correction::Correction;
 pub(crate) use self::hierarchy::{preconditioner, tentative};
 pub(crate) use self::polynomial::polynomial;

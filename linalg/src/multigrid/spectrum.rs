@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use halogrid_comm::{Layout, Result};
 
-use super::{Boxed, Problem};
+use super::{Boxed, Preconditioner, Problem};
 use crate::backend::{Backend, Real, Terms};
 use crate::matrix::Operator;
 
@@ -12,13 +12,14 @@ use crate::matrix::Operator;
 pub(super) struct Lanczos<'a, B: Backend> {
     pub(super) backend: &'a B,
     pub(super) rows: &'a Layout,
-    pub(super) diagonal: &'a B::Buffer<f64>,
+    /// `None` for the identity.
+    pub(super) diagonal: Option<&'a B::Buffer<f64>>,
     pub(super) inverse: &'a B::Buffer<f64>,
 }
 
 impl<'a, B: Backend> Lanczos<'a, B> {
     fn of(problem: &'a Problem<B>) -> Self {
-        let (diagonal, inverse) = (&problem.summary.diagonal, &problem.summary.inverse);
+        let (diagonal, inverse) = (Some(&problem.summary.diagonal), &problem.summary.inverse);
         Self { backend: problem.backend(), rows: problem.matrix.row_layout(), diagonal, inverse }
     }
 
@@ -28,13 +29,13 @@ impl<'a, B: Backend> Lanczos<'a, B> {
     pub(super) fn run<T: Real>(
         &self,
         mut product: impl FnMut(&B::Buffer<T>, &mut B::Buffer<T>) -> Result<()>,
-        mut preconditioner: Option<&mut Boxed<B, T>>,
+        mut preconditioner: Option<&mut dyn Preconditioner<B, T>>,
         start: Option<B::Buffer<T>>,
         steps: usize,
         enough: f64,
     ) -> Result<RangeInclusive<f64>> {
         let (backend, comm, count) = (self.backend, self.rows.comm(), self.rows.owned_len());
-        let dot = |x: &B::Buffer<T>, y: &B::Buffer<T>| comm.sum(backend.dot(Some(self.diagonal), x, y)?);
+        let dot = |x: &B::Buffer<T>, y: &B::Buffer<T>| comm.sum(backend.dot(self.diagonal, x, y)?);
         let mut r = start.map_or_else(|| backend.noise(self.rows.owned().start, self.inverse), Ok)?;
         let (mut p, mut q) = (backend.zeros(count)?, backend.zeros(count)?);
         let mut matrix = Tridiagonal::default();
@@ -101,7 +102,7 @@ pub(super) fn preconditioned_spectrum<B: Backend, T: Real>(
     let product = |x: &_, y: &mut _| scaled.apply::<T>(x, 1, &Terms::product(1.0), y);
     let mut start = problem.vector()?;
     product(field, &mut start)?;
-    Lanczos::of(problem).run(product, Some(m), Some(start), steps, f64::INFINITY)
+    Lanczos::of(problem).run(product, Some(&mut **m), Some(start), steps, f64::INFINITY)
 }
 
 /// A positive definite tridiagonal matrix: each row's diagonal, and the square of the entry before.

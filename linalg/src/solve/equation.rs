@@ -65,6 +65,7 @@ impl<B: Backend> Equation<B> {
             product: match &given.form {
                 Form::Sparse(a) => product(a, old)?,
                 Form::Stencil(backend, a) => Product::Stencil(backend.clone(), a.clone()),
+                Form::Cells(a) => Product::Cells(a.clone()),
             },
             form: given.form.clone(),
             facts: Facts::DEFINITE,
@@ -107,11 +108,11 @@ impl<B: Backend> Equation<B> {
         Ok(())
     }
 
-    /// The matrix to precondition, packed, unless it was given as a stencil.
+    /// The matrix to precondition, packed, if it was given with its entries.
     pub(super) fn operator(&self) -> Option<&Operator<B, f64>> {
         match self.mending.as_ref().map_or(&self.product, |mending| &mending.product) {
             Product::Sparse(operator) => Some(operator),
-            Product::Stencil(..) => None,
+            Product::Stencil(..) | Product::Cells(_) => None,
         }
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use halogrid_comm::{Comm, Layout, Result, ensure_input};
 
 use crate::backend::{Backend, Counted};
+use crate::cellwise::{Cellwise, Resident};
 use crate::krylov::Space;
 use crate::stencil::{Links, Stencil, for_axes, link_shape, volume};
 use crate::{Levels, Matrix, NearNull};
@@ -23,6 +24,7 @@ pub struct Given<B: Backend> {
 pub(super) enum Form<B: Backend> {
     Sparse(Rc<Matrix<B>>),
     Stencil(B, Rc<Stencil<B>>),
+    Cells(Rc<Resident<B>>),
 }
 
 impl<B: Backend> Given<B> {
@@ -39,6 +41,12 @@ impl<B: Backend> Given<B> {
             near_null: None,
             is_definite: true,
         }
+    }
+
+    /// A positive (semi)definite matrix that is never assembled. Its hints must have a descent.
+    pub fn cellwise(backend: &B, a: &Cellwise) -> Result<Self> {
+        let form = Form::Cells(Rc::new(Resident::new(backend, a)?));
+        Ok(Self { form, hints: Rc::default(), near_null: None, is_definite: true })
     }
 
     /// Says whether it is known to be symmetric positive (semi)definite. If so, it is not inspected.
@@ -65,6 +73,7 @@ impl<B: Backend> Given<B> {
         match &self.form {
             Form::Sparse(a) => a.row_layout().global_len(),
             Form::Stencil(_, a) => volume(a.shape) as u64,
+            Form::Cells(a) => a.gather.layout().global_len(),
         }
     }
 
@@ -84,6 +93,10 @@ impl<B: Backend> Given<B> {
         match &self.form {
             Form::Sparse(a) => Space { backend: a.backend().clone(), comm: a.comm().clone(), rows: a.local().rows() },
             Form::Stencil(backend, a) => Space { backend: backend.clone(), comm: Comm::alone(), rows: volume(a.shape) },
+            Form::Cells(a) => {
+                let rows = a.gather.layout();
+                Space { backend: a.backend().clone(), comm: rows.comm().clone(), rows: rows.owned_len() }
+            }
         }
     }
 
@@ -94,6 +107,7 @@ impl<B: Backend> Given<B> {
                 ensure_input!(is_square, "the matrix must be square, with rows and columns owned alike");
                 self.near_null.iter().try_for_each(|vectors| vectors.check(a.row_layout()))?;
             }
+            Form::Cells(_) => {}
             Form::Stencil(_, a) => {
                 if let Links::Varying(links) = &a.links {
                     let fits = (0..3).all(|axis| links[axis].count() == volume(link_shape(a.shape, axis)));

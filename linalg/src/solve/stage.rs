@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use halogrid_comm::Result;
+use halogrid_comm::{Error, Result};
 
 use super::check_size;
 use super::equation::Equation;
@@ -13,9 +13,10 @@ use super::plan::{Cycle, Plan};
 use super::saddle::block_diagonal;
 use crate::Matrix;
 use crate::backend::{Backend, Real};
+use crate::cellwise::Resident;
 use crate::factor::{Direct, Ilu};
 use crate::krylov::{Bicgstab, Cg, Gmres, Iteration, Minres, Patience, Prepared, Richardson, Space, Vector};
-use crate::multigrid::{self, Amg, AmgKind, Boxed, DENSE_ROWS, Problem, Structured, box_of, polynomial};
+use crate::multigrid::{self, Amg, AmgKind, Boxed, CellLevel, DENSE_ROWS, Problem, Structured, box_of, polynomial};
 use crate::stencil::{Links, Stencil};
 
 /// Multigrid is given up if an iteration does not cut the residual by this factor: on a stencil, and
@@ -75,6 +76,9 @@ impl<B: Backend> Builder<'_, B> {
         let (space, plan) = (&self.equation.space, self.plan);
         let a = match (&self.equation.form, plan.cycle) {
             (Form::Stencil(_, a), _) => return self.structured(a).map(Some),
+            (Form::Cells(_), Cycle::Structured) => return Ok(None),
+            (Form::Cells(a), Cycle::Mixed) => return self.matrix_free::<f32>(a).map(Some),
+            (Form::Cells(a), Cycle::Double) => return self.matrix_free::<f64>(a).map(Some),
             (Form::Sparse(a), Cycle::Structured) if !self.given.hints.tentative.is_empty() => {
                 return self.on_diagonal(a, Self::tentative).map(Some);
             }
@@ -108,6 +112,23 @@ impl<B: Backend> Builder<'_, B> {
         };
         let m = Prepared::new(space, Box::new(Structured::new(&space.backend, a)?), inverse)?;
         self.finish(m.with_diagonal(diagonal).recorded(space)?, "structured multigrid")
+    }
+
+    fn matrix_free<T: Real>(self, a: &Resident<B>) -> Result<Stage<B>> {
+        let (space, hints, kind) = (&self.equation.space, &*self.given.hints, self.plan.preconditioner);
+        let Some(descent) = hints.descent.as_ref().filter(|_| kind == Preconditioner::Amg) else {
+            return Err(Error::Input(format!(
+                "the preconditioner `{kind}` is not available without a matrix; leave the choice to the solver, or \
+                 assemble the system in full"
+            )));
+        };
+        let diagonal = a.cells.diagonal(&descent.diagonal, &a.gather, 1.0)?;
+        let largest = space.largest(&diagonal)?;
+        check_size("the matrix's diagonal", largest)?;
+        let unit = if largest > 0.0 { largest } else { 1.0 };
+        let m = Prepared::<B, T>::new(space, Box::new(CellLevel::new(a, descent, hints, diagonal, unit)?), None)?;
+        let name = format!("matrix-free multigrid on up to {} nested spaces", hints.depth() + 2);
+        self.finish(m.with_diagonal(unit).recorded(space)?, &name)
     }
 
     /// With a preconditioner that divides by a positive diagonal.
