@@ -5,7 +5,7 @@ use std::borrow::Borrow;
 use halogrid_comm::{Error, Layout, Result};
 use halogrid_discretization::{CellSystem, Field};
 use halogrid_linalg::cellwise::Cellwise;
-use halogrid_linalg::{Auxiliary, Levels, Matrix};
+use halogrid_linalg::{Levels, Matrix};
 
 use crate::system::Parts;
 use crate::{Footprint, Solvable};
@@ -56,10 +56,6 @@ impl Parts for CellSystem {
 
     fn is_definite(&self) -> bool {
         true
-    }
-
-    fn auxiliary(&self) -> Result<Option<Auxiliary>> {
-        Ok(None)
     }
 
     fn levels(&self) -> Result<Levels> {

@@ -114,12 +114,4 @@ impl Parts for Hybrid<'_> {
     fn is_definite(&self) -> bool {
         true
     }
-
-    fn auxiliary(&self) -> Result<Option<Auxiliary>> {
-        Ok(None)
-    }
-
-    fn levels(&self) -> Result<Levels> {
-        Ok(Levels::default())
-    }
 }

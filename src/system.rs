@@ -66,8 +66,12 @@ pub trait Parts {
     fn near_null(&self) -> Option<NearNull> {
         None
     }
-    fn auxiliary(&self) -> Result<Option<Auxiliary>>;
-    fn levels(&self) -> Result<Levels>;
+    fn auxiliary(&self) -> Result<Option<Auxiliary>> {
+        Ok(None)
+    }
+    fn levels(&self) -> Result<Levels> {
+        Ok(Levels::default())
+    }
     fn tentative_levels(&self) -> Result<Vec<Level>> {
         Ok(Vec::new())
     }
@@ -171,10 +175,6 @@ impl Parts for GridSystem {
         true
     }
 
-    fn auxiliary(&self) -> Result<Option<Auxiliary>> {
-        Ok(None)
-    }
-
     fn levels(&self) -> Result<Levels> {
         self.levels()
     }
@@ -216,13 +216,5 @@ impl Parts for Matrix {
 
     fn is_definite(&self) -> bool {
         false
-    }
-
-    fn auxiliary(&self) -> Result<Option<Auxiliary>> {
-        Ok(None)
-    }
-
-    fn levels(&self) -> Result<Levels> {
-        Ok(Levels::default())
     }
 }

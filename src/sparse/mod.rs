@@ -11,7 +11,7 @@ use std::sync::Arc;
 use halogrid_comm::{Comm, Error, Layout, Result, ensure_input};
 use halogrid_linalg::arrays::Pattern;
 use halogrid_linalg::backend::Memory;
-use halogrid_linalg::{Arrays, Auxiliary, Cpu, Levels, Matrix, NearNull};
+use halogrid_linalg::{Arrays, Cpu, Matrix, NearNull};
 
 pub use self::files::MatrixFile;
 pub(crate) use self::placement::Placement;
@@ -166,14 +166,6 @@ impl Parts for SparseMatrix {
 
     fn near_null(&self) -> Option<NearNull> {
         self.near_null.clone()
-    }
-
-    fn auxiliary(&self) -> Result<Option<Auxiliary>> {
-        Ok(None)
-    }
-
-    fn levels(&self) -> Result<Levels> {
-        Ok(Levels::default())
     }
 }
 
