@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use serde_json::json;
 use tempfile::TempDir;
 
 use crate::common::in_checkout;
@@ -33,7 +34,8 @@ fn the_doctor_passes_a_sound_machine_and_leaves_nothing() {
         for part in ["ok     HDF5 ", " MPI: ", "2 ranks", "solves correctly [ranks 0-1]", "ok     a job takes: cpu"] {
             assert!(run.stdout.contains(part), "{part}: {}", run.stdout);
         }
-        assert_eq!(run.report()["findings"].as_array().unwrap().len(), run.stdout.lines().count());
+        let last = run.report()["findings"].as_array().unwrap().last().unwrap().clone();
+        assert_eq!((&last["status"], &last["ranks"]), (&json!("ok"), &json!([0, 1])));
         assert_eq!(run.files(), ["report.json"]);
     }
 }
