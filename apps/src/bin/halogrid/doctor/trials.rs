@@ -37,7 +37,6 @@ pub(super) fn solve(comm: &Comm, device: &Device) -> Result<()> {
         let fault = match error {
             Ok(error) if error < TOLERANCE => continue,
             Ok(error) => format!("the answer is off by {error:.1e}"),
-            Err(error @ Error::System(_)) => return Err(error),
             Err(error) => error.to_string(),
         };
         return Err(Error::System(format!(
