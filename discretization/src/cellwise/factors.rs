@@ -6,9 +6,10 @@ use halogrid_linalg::cellwise::{MAX_ROOM, Recipe, Step};
 use halogrid_mesh::Shape;
 use rayon::prelude::*;
 
-use super::small::{Small, summed};
+use super::small::Small;
 use super::tensor::{Axis, evaluation};
 use crate::element::{Element, Family, Operator};
+use crate::space::merged;
 
 /// What a cell's data are.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -128,9 +129,9 @@ impl Factors {
             functions[j].iter().for_each(|&(b, value)| right[b] = value);
             let terms =
                 functions[i].iter().flat_map(|&(a, left)| self.middle[a].iter().map(move |&entry| (left, entry)));
-            let terms = terms.map(|(left, (b, datum))| (datum, left * right[b])).filter(|term| term.1 != 0.0).collect();
+            let row = merged(terms.map(|(left, (b, datum))| (datum, left * right[b])).filter(|term| term.1 != 0.0));
             functions[j].iter().for_each(|&(b, _)| right[b] = 0.0);
-            summed(terms)
+            row
         };
         let rows = wanted.par_iter().with_min_len(64).map_init(|| vec![0.0; self.middle.len()], entry);
         Small { columns: self.data, rows: rows.collect() }

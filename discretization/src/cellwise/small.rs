@@ -4,6 +4,7 @@ use halogrid_linalg::cellwise::{Recipe, Step};
 use rayon::prelude::*;
 
 use crate::dense::Terms;
+use crate::space::merged;
 
 #[derive(Clone)]
 pub(super) struct Small {
@@ -30,9 +31,8 @@ impl Small {
     }
 
     pub(super) fn times(&self, right: &Self) -> Self {
-        let product = |row: &Terms| {
-            summed(row.iter().flat_map(|&(k, a)| right.rows[k].iter().map(move |&(j, b)| (j, a * b))).collect())
-        };
+        let product =
+            |row: &Terms| merged(row.iter().flat_map(|&(k, a)| right.rows[k].iter().map(move |&(j, b)| (j, a * b))));
         Self { columns: right.columns, rows: self.rows.par_iter().with_min_len(64).map(product).collect() }
     }
 
@@ -45,14 +45,4 @@ impl Small {
     pub(super) fn recipe(self) -> Recipe {
         Recipe { inputs: self.columns, steps: vec![Step::Reference(self.rows)] }
     }
-}
-
-/// Sums the repeats in a row, and drops the sums that are round-off beside their terms.
-pub(super) fn summed(mut terms: Terms) -> Terms {
-    terms.sort_by_key(|term| term.0);
-    let sum = |same: &[(usize, f64)]| {
-        let (sum, size) = same.iter().fold((0.0, 0.0), |(sum, size), term| (sum + term.1, size + term.1.abs()));
-        (f64::abs(sum) > 1e-13 * size).then_some((same[0].0, sum))
-    };
-    terms.chunk_by(|a, b| a.0 == b.0).filter_map(sum).collect()
 }

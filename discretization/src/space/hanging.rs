@@ -121,10 +121,10 @@ pub(crate) fn to_owners<T: Serialize + DeserializeOwned>(
 }
 
 /// Sums the repeats, and drops the sums that are round-off beside their own terms.
-pub(super) fn merged(terms: impl IntoIterator<Item = (u64, f64)>) -> Combination {
+pub(crate) fn merged<I: Copy + Ord>(terms: impl IntoIterator<Item = (I, f64)>) -> Vec<(I, f64)> {
     let mut terms = Vec::from_iter(terms);
     terms.sort_by_key(|&(id, _)| id);
-    let sum = |same: &[(u64, f64)]| {
+    let sum = |same: &[(I, f64)]| {
         let (sum, size) = same.iter().fold((0.0, 0.0), |(sum, size), term| (sum + term.1, size + term.1.abs()));
         (f64::abs(sum) > 64.0 * f64::EPSILON * size).then_some((same[0].0, sum))
     };

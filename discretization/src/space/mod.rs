@@ -16,7 +16,7 @@ use rayon::prelude::*;
 
 pub(crate) use self::boundary::Essential;
 use self::hanging::Constraints;
-pub(crate) use self::hanging::to_owners;
+pub(crate) use self::hanging::{merged, to_owners};
 use self::numbering::Numbering;
 pub(crate) use self::numbering::shapes;
 use crate::element::{Element, Family, MAX_ORDER, Operator, Orientation, Turn};

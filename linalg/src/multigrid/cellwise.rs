@@ -148,6 +148,7 @@ impl<B: Backend, T: Real> Builder<'_, B, T> {
         smoother.potentials = Some(self.potentials(potentials, &mut field)?);
         let mut start = backend.zeros(rows.owned_len())?;
         self.a.times(&field, &mut start)?;
+        // `A` is not scaled here, and the start is given, so no diagonal is needed.
         let lanczos = Lanczos { backend, rows, diagonal: None, inverse: &backend.zeros(0)? };
         let spectrum =
             lanczos.run(|x, y| self.a.times(x, y), Some(&mut smoother), Some(start), CAREFUL, f64::INFINITY)?;
