@@ -4,10 +4,9 @@ use std::path::Path;
 
 use halogrid::{Comm, Mesh, Result};
 
-const BUILT_IN: [(&str, &[u8]); 2] = [
-    ("fichera.mesh", include_bytes!("../../data/fichera.mesh")),
-    ("star.mesh", include_bytes!("../../data/star.mesh")),
-];
+/// The files are links into `data`, which lies outside this package.
+const BUILT_IN: [(&str, &[u8]); 2] =
+    [("fichera.mesh", include_bytes!("../meshes/fichera.mesh")), ("star.mesh", include_bytes!("../meshes/star.mesh"))];
 
 /// The built-in star, which is `ex4p`'s default.
 pub fn star(comm: &Comm) -> Result<Mesh> {

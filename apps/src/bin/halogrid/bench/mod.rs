@@ -64,10 +64,10 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     let report_file = ReportFile::new(comm, Some(&options.report))?;
     let chart_file = ReportFile::new(comm, options.chart.as_deref())?;
     let built_in = |name, bytes: &[u8]| Mesh::parse(comm, name, bytes);
-    let hexahedra = built_in("fichera.mesh", include_bytes!("../../../../../data/fichera.mesh"))?;
+    let hexahedra = built_in("fichera.mesh", include_bytes!("../../../../meshes/fichera.mesh"))?;
     let (device, tetrahedra) = Device::open_during(options.device.into(), comm, || match &options.meshes {
         Some(folder) => Mesh::read(comm, folder.join(PEERS_MESH)),
-        None => built_in(OWN_MESH, include_bytes!("../../../../../data/fichera-tet.mesh")),
+        None => built_in(OWN_MESH, include_bytes!("../../../../meshes/fichera-tet.mesh")),
     })?;
 
     let mesh_name = if options.meshes.is_some() { PEERS_MESH } else { OWN_MESH };
