@@ -11,8 +11,8 @@ use halogrid::{
     Boundary, Comm, Device, Form, Formula, Grid, Launch, Mesh, Result, Shape, Solvable, Solver, Space, Stencil,
 };
 
-const CASES: [&str; 7] = ["grid", "grid-algebraic", "varying", "h1", "h1-algebraic", "hdiv", "hdiv-algebraic"];
-const RANKS: [usize; 5] = [1, 8, 27, 64, 256];
+const CASES: [&str; 6] = ["grid", "varying", "h1", "h1-algebraic", "hdiv", "hdiv-algebraic"];
+const RANKS: [usize; 4] = [1, 8, 64, 256];
 
 /// The bytes in use and their peak: first for threads that are no rank's, then for each rank.
 static MEMORY: [[AtomicUsize; 2]; 4097] = [const { [const { AtomicUsize::new(0) }; 2] }; 4097];
@@ -71,7 +71,7 @@ fn run(comm: &Comm, case: &str) -> Result<()> {
     let side = |of_one_rank: f64| [(of_one_rank * (comm.size() as f64).cbrt()).round() as usize; 3];
     let mesh = |refinements| Mesh::cuboid(comm, Shape::Hexahedron, side(6.0), [1.0; 3])?.refined(refinements);
     let on_grid = |k: &str| {
-        Stencil::new(&Grid::new(comm, side(32.0))?).coefficient(&k.parse::<Formula>()?).source(1.0).assemble()
+        Stencil::new(&Grid::new(comm, side(24.0))?).coefficient(&k.parse::<Formula>()?).source(1.0).assemble()
     };
     let form = match case.trim_end_matches("-algebraic") {
         "grid" => return measure(comm, case, on_grid("1")?),

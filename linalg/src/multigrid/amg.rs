@@ -24,6 +24,8 @@ use crate::nodes::Nodes;
 pub(crate) const DENSE_ROWS: u64 = 128;
 /// Coarse levels are gathered from this size down.
 const GATHERED_ROWS: u64 = 4096;
+/// With this many rows a rank or fewer, a larger level moves to fewer ranks.
+const MERGED_ROWS: u64 = 256;
 /// Without symmetry the spectrum of `Â` fills the disc `|λ − 1| ≤ 1`, where Chebyshev gains nothing
 /// over damped Jacobi with this weight.
 const JACOBI_WEIGHT: f64 = 0.8;
@@ -102,13 +104,13 @@ impl<B: Backend> Amg<B> {
     ) -> Result<Boxed<B, T>> {
         let (rows, layout) = (problem.global_rows(), problem.matrix.row_layout());
         let is_symmetric = !matches!(structure, Structure::Nonsymmetric);
-        // Aggregates stay within a rank, so coarsening would stall at a few rows a rank.
         let ranks = layout.comm().size();
-        let is_thin = rows <= 16 * (0..ranks).filter(|&rank| !layout.range_of(rank).is_empty()).count() as u64;
-        if is_thin && rows > GATHERED_ROWS && !matches!(structure, Structure::Blocks(_)) {
+        let owners = (0..ranks).filter(|&rank| !layout.range_of(rank).is_empty()).count() as u64;
+        if (GATHERED_ROWS + 1..=MERGED_ROWS * owners).contains(&rows) && !matches!(structure, Structure::Blocks(_)) {
             return Ok(Box::new(Merged::new(problem, |merged| self.level(merged, structure, depth, twice))?));
         }
-        if ranks > 1 && (is_thin || rows <= if depth > 0 { GATHERED_ROWS } else { DENSE_ROWS }) {
+        // Aggregates stay within a rank, so coarsening would stall at a few rows a rank.
+        if ranks > 1 && (rows <= DENSE_ROWS.max(16 * owners) || depth > 0 && rows <= GATHERED_ROWS) {
             return Ok(Box::new(Gathered::new(problem, |whole| match structure {
                 Structure::Blocks(nodes) => {
                     self.level(whole, &Structure::Blocks(&nodes.gathered(problem.matrix)?), depth, twice)

@@ -1,5 +1,5 @@
-//! Levels with a few rows on each of very many ranks. They move to fewer ranks and are coarsened
-//! further there, so that what is gathered in the end does not grow with the number of ranks.
+//! Levels with a few rows on each of many ranks, where a row reaches far beyond the neighbours. They move
+//! to fewer ranks, so that neither their messages nor what is gathered in the end grow with the ranks.
 
 use halogrid_comm::{Layout, Result};
 
@@ -8,7 +8,7 @@ use crate::Matrix;
 use crate::backend::{Backend, Real, Terms};
 
 /// A block of this many consecutive rows goes to the owner of its first.
-const BLOCK_ROWS: u64 = 1024;
+const BLOCK_ROWS: u64 = 2048;
 
 /// A correction whose prolongation is the identity between the two layouts.
 pub(super) struct Merged<B: Backend, T: Real>(Correction<B, T>);

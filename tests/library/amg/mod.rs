@@ -63,11 +63,11 @@ fn transport_counts(ranks: usize, grid: (usize, usize)) -> Vec<usize> {
 }
 
 #[test]
-fn a_few_rows_on_each_of_very_many_ranks_are_merged() {
+fn a_few_rows_on_each_of_many_ranks_are_merged() {
     for (kind, flow) in [(AmgKind::Symmetric, [0.0; 3]), (AmgKind::Nonsymmetric, [0.8, 0.5, 0.0])] {
         let count =
             |ranks| on_ranks(ranks, |comm| iterations(kind.clone(), &transport(comm, (66, 2), |_| 1.0, |_| flow)?));
-        let [one, many] = [1, 280].map(count);
+        let [one, many] = [1, 24].map(count);
         assert!(many <= one + 3, "{one} and {many} iterations");
     }
 }
