@@ -30,9 +30,20 @@ pub fn start<O: Parser + Sync>(
 }
 
 fn run(launch: Launch, program: impl Fn(&Comm) -> Result<()> + Sync) -> u8 {
+    forgo_hdf5_locks();
     halogrid_comm::process::supervise();
     console::open();
     let status = launch.main(program, console::fail);
     console::close();
     status
+}
+
+/// HDF5 fails where files cannot be locked, as on many clusters. Ours never change once they have a name.
+#[allow(unsafe_code)]
+fn forgo_hdf5_locks() {
+    const NAME: &str = "HDF5_USE_FILE_LOCKING";
+    if std::env::var_os(NAME).is_none() {
+        // SAFETY: the program has started no other thread yet.
+        unsafe { std::env::set_var(NAME, "FALSE") };
+    }
 }

@@ -63,7 +63,8 @@ impl Unfinished {
     #[allow(unsafe_code)]
     pub fn commit(self, target: &Path) -> io::Result<File> {
         if let Some(name) = &self.name {
-            return std::fs::rename(&name.0, target).map(|()| self.file);
+            // NFS tells of a full disk only when the file is flushed.
+            return self.file.sync_data().and_then(|()| std::fs::rename(&name.0, target)).map(|()| self.file);
         }
         // A link cannot replace a file, and a renaming needs a name.
         let link = |name: &Path| {
