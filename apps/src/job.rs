@@ -108,7 +108,7 @@ impl<'a, D: Domain> Job<'a, D> {
     /// Assembles a system and solves it. If that does not converge, the report says so.
     pub fn solve<S: Solvable>(&self, assemble: impl FnOnce() -> Result<S>) -> Result<(S::Solution, Report)> {
         let (system, assembly_seconds) = timed(self.comm, "assembling", assemble)?;
-        console::stage("setting up the solver");
+        console::stage("solving");
         let (solution, mut report) = self.solver().attempt(&system)?;
         report.seconds.assemble += assembly_seconds;
         if !report.converged {

@@ -14,6 +14,7 @@ static long sends;
 
 static void reach(long point) {
     if (point != atol(getenv("FAULT_AT"))) return;
+    fputs("now comes the fault\n", stderr);
     int signal = atoi(getenv("FAULT"));
     if (signal) {
         kill(getpid(), signal);

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use tempfile::TempDir;
 
@@ -36,14 +37,15 @@ impl Scene {
         shell.args(["-c", line]).current_dir(&self.results).stdin(Stdio::null()).stdout(Stdio::null());
         shell.env("POISSON", format!("sh {} {program} --device cpu --threads 1", self.path("logged").display()));
         shell.envs(MPI_SETTINGS).env("ASIDE", self.aside.path()).env("HALOGRID_TIMEOUT", "120");
+        shell.env("TMPDIR", self.aside.path());
         shell.stderr(File::create(self.path("launcher")).unwrap()).spawn().unwrap()
     }
 
-    /// The status of a run that must fail, tell a `cause` once if it can know one, and leave no file.
+    /// The status of a run that must fail, tell its `cause` once and leave no file.
     #[track_caller]
-    fn failure(&self, mut run: Child, cause: Option<&str>) -> Option<i32> {
+    fn failure(&self, mut run: Child, cause: &str) -> Option<i32> {
         let (status, log) = (run.wait().unwrap(), fs::read_to_string(self.path("log")).unwrap());
-        assert!(!status.success() && cause.is_none_or(|cause| log.matches(cause).count() == 1), "{status}: {log}");
+        assert!(!status.success() && log.matches(cause).count() == 1, "{status}: {log}");
         assert_eq!(self.results.path().read_dir().unwrap().count(), 0, "{log}");
         status.code()
     }
@@ -55,9 +57,11 @@ fn a_signal_stops_a_program_even_if_that_is_stuck() {
         let scene = Scene::new();
         let run = scene.start(&format!("exec $POISSON --mesh $ASIDE/pipe --ranks {ranks}"));
         // It opens once the program reads it.
-        let _pipe = File::options().write(true).open(scene.path("pipe")).unwrap();
+        let (pipe, (opened, opening)) = (scene.path("pipe"), std::sync::mpsc::channel());
+        std::thread::spawn(move || opened.send(File::options().write(true).open(pipe).unwrap()).ok());
+        let _pipe = opening.recv_timeout(Duration::from_secs(120)).unwrap();
         Command::new("sh").args(["-c", &format!("kill -{signal} {}", run.id())]).status().unwrap();
-        assert_eq!(scene.failure(run, Some(&format!("stopped by SIG{signal}"))), Some(1));
+        assert_eq!(scene.failure(run, &format!("stopped by SIG{signal}")), Some(1));
     }
 }
 
@@ -67,7 +71,7 @@ fn a_wait_that_lasts_too_long_names_the_missing_rank() {
     for start in ["$POISSON --ranks 2"].into_iter().chain(under_mpi) {
         let scene = Scene::new();
         let run = scene.start(&format!("HALOGRID_TIMEOUT=3 {start} --mesh $ASIDE/pipe"));
-        scene.failure(run, Some("; rank 0 does not answer"));
+        scene.failure(run, "; rank 0 does not answer");
         assert!(fs::read_to_string(scene.path("log")).unwrap().contains("while meshing, in a broadcast"));
     }
 }
@@ -76,7 +80,7 @@ fn a_wait_that_lasts_too_long_names_the_missing_rank() {
 fn exhausted_memory_is_an_error() {
     let scene = Scene::new();
     let run = scene.start("ulimit -d 200000; exec $POISSON -n 320");
-    assert_eq!(scene.failure(run, Some("is out of memory")), Some(1));
+    assert_eq!(scene.failure(run, "is out of memory"), Some(1));
 }
 
 #[cfg(feature = "mpi")]
@@ -84,6 +88,8 @@ mod under_mpi {
     use super::*;
     use crate::common::in_checkout;
 
+    /// What `faults.c` says.
+    const FAULT: &str = "now comes the fault";
     const KILL: u32 = 9;
     const TERM: u32 = 15;
 
@@ -114,21 +120,21 @@ mod under_mpi {
         let sends: i64 = fs::read_to_string(scene.path("count")).unwrap().parse().unwrap();
         scene.results.path().read_dir().unwrap().for_each(|file| fs::remove_file(file.unwrap().path()).unwrap());
         for at in [10, sends / 16, sends / 4, sends * 3 / 4] {
-            scene.failure(scene.start_faulty(false, TERM, at), Some("rank 3 was stopped by SIGTERM"));
+            scene.failure(scene.start_faulty(false, TERM, at), "rank 3 was stopped by SIGTERM");
         }
-        scene.failure(scene.start_faulty(false, KILL, sends / 2), None);
+        scene.failure(scene.start_faulty(false, KILL, sends / 2), FAULT);
     }
 
     #[test]
     fn a_rank_that_is_killed_while_it_writes_leaves_no_file() {
         let scene = Scene::with_faults();
-        scene.failure(scene.start_faulty(true, KILL, 0), None);
+        scene.failure(scene.start_faulty(true, KILL, 0), FAULT);
     }
 
     #[test]
     fn an_error_of_one_rank_alone_is_told_once() {
         let scene = Scene::new();
         let run = scene.start("mpirun -n 3 $POISSON -n 8 : -n 1 $POISSON -n 8 --coefficient -1");
-        scene.failure(run, Some("must be positive"));
+        scene.failure(run, "must be positive");
     }
 }

@@ -51,7 +51,7 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
             console::say(comm, line);
         }
     };
-    console::stage("assembling");
+    console::stage("solving");
     let (mesh, solver, device, output) = (job.domain(), &job.solver(), job.device(), job.output());
     let outcome = simulation.run(&Run { mesh, solver, device, output, resume: options.resume, progress: &progress });
     if let Err(Error::NotConverged(reason)) = &outcome {

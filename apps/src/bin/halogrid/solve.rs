@@ -98,7 +98,7 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     comm.broadcast(|| options.check_paths(output))?;
 
     let (device, problem) = Device::open_during(solving.device.into(), comm, || Problem::read(comm, options))?;
-    stage("setting up the solver");
+    stage("solving");
     let (solutions, mut reports) = problem.solve(&options.solver().on(device), solving.repeat)?;
 
     let Reports { all: report, .. } = &mut reports;
