@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::ptr::{null, null_mut};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use halogrid_comm::{Error, Result};
 use opencl3::command_queue::{self as queue, CommandQueue};
@@ -20,12 +21,18 @@ use super::{Argument, Description, Driver, Grid, Handle, RESULT_BYTES};
 use crate::Card;
 use crate::program::Program;
 
+/// PoCL 3.1 miscounts its references and aborts if two queues run a kernel at once, on grids of different
+/// sizes. So where a process has several queues on its CPU, their kernels take turns.
+static CPU: LazyLock<Arc<Mutex<()>>> = LazyLock::new(Arc::default);
+
 pub(crate) struct OpenCl {
     description: Description,
     kernels: HashMap<(Program, &'static str), Compiled>,
     programs: HashMap<Program, opencl3::program::Program>,
     queue: CommandQueue,
     context: Context,
+    /// [`CPU`], unless this is a GPU.
+    cpu: Option<Arc<Mutex<()>>>,
 }
 
 /// A kernel, and the most threads that the device gives one of its groups.
@@ -56,7 +63,8 @@ impl OpenCl {
             has_warps: false,
             results: 0,
         };
-        let mut driver = Self { description, kernels: HashMap::new(), programs: HashMap::new(), queue, context };
+        let cpu = (!card.is_gpu()).then(|| CPU.clone());
+        let mut driver = Self { description, kernels: HashMap::new(), programs: HashMap::new(), queue, context, cpu };
         driver.description.results = driver.allocate(RESULT_BYTES)?;
         Ok(driver)
     }
@@ -168,6 +176,7 @@ impl Driver for OpenCl {
                 grid.members, self.description.card
             )));
         }
+        let turn = self.cpu.as_ref().filter(|cpu| Arc::strong_count(cpu) > 2).map(|cpu| cpu.lock());
         // SAFETY: the trait's contract. OpenCL copies the arguments and sizes before it returns.
         unsafe {
             for (index, argument) in (0..).zip(arguments) {
@@ -187,8 +196,9 @@ impl Driver for OpenCl {
             enqueued(
                 queue::enqueue_nd_range_kernel(commands, kernel.get(), 1, null(), &threads, &grid.members, 0, null()),
                 "launch a kernel",
-            )
+            )?;
         }
+        turn.map_or(Ok(()), |_turn| self.queue.finish().during("run a kernel"))
     }
 
     fn read_results(&mut self, bytes: &mut [u8]) -> Result<()> {
