@@ -10,6 +10,12 @@ KERNEL side_by_side(u32 rows, u32 shift, CSR(a), CSR(b), OUT(u32) offsets, OUT(u
     if (is_row && lane == 0) offsets[row + 1] = after + b_offsets[row + 1];
 }
 
+// The search for roots goes in rounds. An open row's key is `scramble(row) + 1`. One that is the largest within
+// two links becomes KEY_ROOT, and one that sees a root there becomes KEY_OUT.
+#define KEY_ROOT (~0u)
+#define KEY_OUT 0u
+
+// For each entry its column if it is owned and mutual, else its row.
 KERNEL mutual_links(u32 rows, u32 shift, CSR(a), IN(double) strongest, OUT(u32) links, OUT(u32) keys) {
     TEAM(row, rows, shift);
     const double own = strongest[row];
@@ -25,6 +31,7 @@ KERNEL mutual_links(u32 rows, u32 shift, CSR(a), IN(double) strongest, OUT(u32) 
     if (is_row && lane == 0) keys[row] = is_linked ? scramble(row) + 1 : KEY_OUT;
 }
 
+// `nearby` starts as zeros, and gets the largest key within one link, plus one unless that is a root's.
 // A row that sees a root, or only rows that are out, will see nothing else in later rounds.
 KERNEL spread_keys(u32 rows, u32 shift, IN(u32) a_offsets, IN(u32) links, IN(u32) keys, OUT(u32) nearby) {
     TEAM(row, rows, shift);

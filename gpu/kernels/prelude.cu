@@ -30,6 +30,7 @@ typedef ulong u64;
 #define SIZED_SHARED_PARAMETER(name) , __local double* name
 #define SIZED_SHARED(name)
 #define stream(pointer) (*(pointer))
+#define await_vectors() (void)0
 // A 64-bit compare-and-swap. Where there is none it never succeeds.
 #ifdef cl_khr_int64_base_atomics
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
@@ -63,6 +64,12 @@ typedef unsigned long long u64;
 #define SIZED_SHARED(name) extern __shared__ double name[]
 // Reads data that is used once, so that it does not push the vectors out of the cache.
 #define stream(pointer) __ldcs(pointer)
+// Lets the next kernel start, and waits for the last one to end. Loads of what never changes may come before.
+#if __CUDA_ARCH__ >= 900
+#define await_vectors() asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory")
+#else
+#define await_vectors() (void)0
+#endif
 #define popcount __popc
 #define atomic_add atomicAdd
 #define atomic_sub atomicSub
@@ -75,6 +82,8 @@ typedef unsigned long long u64;
 
 #define IN(type) GLOBAL const type* RESTRICT
 #define OUT(type) GLOBAL type* RESTRICT
+// A vector that may be touched only after `await_vectors`. With RESTRICT, its loads could be moved before that.
+#define AWAITED(type) GLOBAL type*
 #define THREAD ((u64)GROUP * MEMBERS + MEMBER)
 #define THREADS ((u64)GROUPS * MEMBERS)
 

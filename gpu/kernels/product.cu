@@ -1,13 +1,24 @@
 // y = of_product Mx + of_x x + of_b b + of_y y, for WIDTH interleaved vectors x of type X.
 // `pack.cu` describes the matrix.
 
+// Batches keep several loads in flight, in short rows too. Past the end they add zeros.
 #define BATCH 4
+#define LOAD_BATCH(n)                                               \
+    for (u32 j = 0; j < BATCH; j++) {                               \
+        const u64 place = ((u64)(n) + j) * SLICE + MEMBER % SLICE;  \
+        column[j] = (n) + j < end ? stream(columns + place) : 0;    \
+        if (!CODED) value[j] = (n) + j < end ? stream(values + place) : 0; \
+    }
 
 KERNEL product(u32 count, u32 rows, u32 shift, IN(u32) slices, IN(u32) columns, IN(T) values, u32 code_bits,
-               IN(X) x, T of_product, T of_x, T of_b, T of_y, IN(T) b, OUT(T) y) {
+               AWAITED(X) x, T of_product, T of_x, T of_b, T of_y, AWAITED(T) b, AWAITED(T) y) {
     const u32 slice = THREAD / SLICE, row = THREAD >> shift;
     const u32 first = slices[min(slice, count)], end = slices[min(slice + 1, count)];
     const bool writes = row < rows && (MEMBER & ((1 << shift) - 1)) == 0;
+    u32 column[BATCH];
+    T value[BATCH];
+    LOAD_BATCH(first)
+    await_vectors();
 
     // The other terms come first, so that their loads overlap those of the matrix.
     T sums[WIDTH], rest[WIDTH];
@@ -18,20 +29,13 @@ KERNEL product(u32 count, u32 rows, u32 shift, IN(u32) slices, IN(u32) columns, 
         if (writes && of_b != 0) rest[k] += of_b * b[i];
         if (writes && of_y != 0) rest[k] += of_y * y[i];
     }
-    // Batches keep several loads in flight, in short rows too. Past the end they add zeros.
     for (u32 n = first; n < end; n += BATCH) {
-        const u64 place = (u64)n * SLICE + MEMBER % SLICE;
-        u32 column[BATCH];
-        T value[BATCH];
-        for (u32 j = 0; j < BATCH; j++) {
-            column[j] = n + j < end ? stream(columns + place + j * SLICE) : 0;
-            if (!CODED) value[j] = n + j < end ? stream(values + place + j * SLICE) : 0;
-        }
         for (u32 j = 0; j < BATCH; j++) {
             if (CODED) value[j] = n + j < end ? values[column[j] & ((1 << code_bits) - 1)] : 0;
             GLOBAL const X* group = x + (CODED ? column[j] >> code_bits : column[j]) * WIDTH;
             for (u32 k = 0; k < WIDTH; k++) sums[k] += value[j] * (T)group[k];
         }
+        LOAD_BATCH(n + BATCH)
     }
 
 #ifdef __OPENCL_VERSION__

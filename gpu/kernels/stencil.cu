@@ -3,8 +3,10 @@
 // A thread takes a column of DEPTH points along z, so that it divides once for all of them and
 // keeps the values above and below in registers.
 
-KERNEL stencil_product(STENCIL(n), u32 units, IN(X) x, T of_product, T of_x, T of_b, IN(T) b, OUT(T) y) {
+KERNEL stencil_product(STENCIL(n), u32 units, AWAITED(X) x, T of_product, T of_x, T of_b, AWAITED(T) b,
+                       AWAITED(T) y) {
     COLUMN(n, DEPTH);
+    await_vectors();
     const u32 plane = nx * ny, foot = AT(n, i, j, k);
     // All loads that miss the cache come first, so that they are in flight together.
     T along[DEPTH + 2], rest[DEPTH];

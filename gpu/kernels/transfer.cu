@@ -50,8 +50,9 @@ KERNEL coarsen_links(STENCIL(n), AXES, u32 axis, BOX(c), OUT(T) links) {
     links[column] = sum;
 }
 
-KERNEL restrict_residual(AXES, IN(T) r, STENCIL(c), OUT(T) b) {
+KERNEL restrict_residual(AXES, AWAITED(T) r, STENCIL(c), AWAITED(T) b) {
     COLUMN(c, 1);
+    await_vectors();
     T sum = 0;
     _Pragma("unroll") for (u32 m = 0; m < 27; m++) {
         const Point x = child(OF(ax), i, m % 3), y = child(OF(ay), j, m / 3 % 3), z = child(OF(az), k, m / 9);
@@ -61,10 +62,11 @@ KERNEL restrict_residual(AXES, IN(T) r, STENCIL(c), OUT(T) b) {
 }
 
 // The column's coarse planes are interpolated along x and y once, and then blended along z.
-KERNEL prolong(AXES, IN(T) correction, OUT(T) x) {
+KERNEL prolong(AXES, AWAITED(T) correction, AWAITED(T) x) {
     const u32 nx = ax_points, ny = ay_points, nz = az_points;
     const u32 cx = nx >> ax_halved, cy = ny >> ay_halved, cz = nz >> az_halved;
     COLUMN(n, DEPTH);
+    await_vectors();
     T sums[DEPTH], planes[DEPTH];
     for (u32 d = 0; d < DEPTH; d++) sums[d] = k + d < nz ? x[AT(n, i, j, k + d)] : 0;
 

@@ -3,12 +3,18 @@
 
 #define FOR_ELEMENTS(i, count) _Pragma("unroll 4") for (u64 i = THREAD; i < (count); i += THREADS)
 
-KERNEL axpby(u64 count, double a, IN(X) x, double b, OUT(Y) y) {
-    if (b == 0) {
-        FOR_ELEMENTS(i, count) y[i] = a * x[i];
-    } else {
-        FOR_ELEMENTS(i, count) y[i] = a * x[i] + b * y[i];
+// A thread takes four elements.
+KERNEL axpby(u64 count, double a, AWAITED(X) x, double b, AWAITED(Y) y) {
+    await_vectors();
+    X xs[4];
+    Y ys[4];
+    for (u32 k = 0; k < 4; k++) {
+        const u64 i = THREAD + k * THREADS;
+        xs[k] = i < count ? x[i] : 0;
+        ys[k] = i < count && b != 0 ? y[i] : 0;
     }
+    for (u32 k = 0; k < 4; k++)
+        if (THREAD + k * THREADS < count) y[THREAD + k * THREADS] = a * xs[k] + b * ys[k];
 }
 
 KERNEL weigh(u64 count, double a, IN(X) weights, IN(X) x, double b, OUT(Y) y) {

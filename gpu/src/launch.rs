@@ -25,7 +25,7 @@ pub(crate) use launch;
 
 /// A thread for each of `count` items.
 pub(crate) fn per_item(count: usize) -> Grid {
-    Grid { groups: count.div_ceil(GROUP_SIZE), members: GROUP_SIZE, shared_bytes: 0 }
+    Grid { groups: count.div_ceil(GROUP_SIZE), members: GROUP_SIZE, shared_bytes: 0, starts_early: false }
 }
 
 /// The memory for small results; see [`Gpu::results`].

@@ -160,6 +160,7 @@ impl Memory for Gpu {
         let [sent, received] = [&outgoing, &ghosts].map(|buffer| buffer.count() * size_of::<T>());
         let on_device = halo.layout().comm().takes_cuda_memory();
         let Some(wire) = self.active()?.driver.lend_wire(sent + received, on_device)? else {
+            let meanwhile = || meanwhile().and_then(|()| self.active()?.driver.flush());
             return self.upload(&halo.exchange(&self.download(&outgoing)?, width, meanwhile)?);
         };
         // SAFETY: the wire holds both parts, and is kept for ever if anything fails. MPI knows nothing of

@@ -1,6 +1,6 @@
 //! The kernels' sources, and the constants that they share with the host.
 
-use halogrid_linalg::aggregation::{LOOSENED, MIN_DIAGONAL, NONE, OUT, ROOT, STRENGTH, WHOLE};
+use halogrid_linalg::aggregation::{LOOSENED, MIN_DIAGONAL, NONE, STRENGTH, WHOLE};
 use halogrid_linalg::backend::Real;
 use halogrid_linalg::factor::ops::{KEEP, OVERFLOWED, REPLACED, TIE_BITS, TINY_PIVOT};
 use halogrid_linalg::nodes::DEPENDENT;
@@ -197,8 +197,6 @@ impl Program {
                     ("MIN_DIAGONAL", &MIN_DIAGONAL),
                     ("LOOSENED", &LOOSENED),
                     ("WHOLE", &WHOLE),
-                    ("KEY_ROOT", &unsigned(ROOT)),
-                    ("KEY_OUT", &unsigned(OUT)),
                     ("NONE", &unsigned(NONE)),
                 ],
             ),

@@ -257,6 +257,23 @@ fn solved(on: &impl Backend, a: &Matrix) -> Result<Vec<f64>> {
     flattened_outcome(on, &Solve::new(1e-10).run(Given::matrix(a.upload(on)?), &b)?)
 }
 
+fn cores(on: &impl Backend, a: &Csr<Cpu>) -> Result<Vec<f64>> {
+    let a = a.upload(on)?;
+    Ok(on.download(&on.label_cores(&a, &on.summarize(&a)?.strongest)?)?.into_iter().map(f64::from).collect())
+}
+
+/// In a chain, roots that are three to five links apart leave at most two rows between their cores.
+#[test]
+fn roots_are_as_dense_as_their_distance_allows() -> Result<()> {
+    let row = |i: u32| [(i.wrapping_sub(1), -1.0), (i, 2.0), (i + 1, -1.0)].into_iter().filter(|entry| entry.0 < 5000);
+    let a = Csr::from_rows((0..5000).map(row), 5000)?;
+    let labels = cores(&Cpu, &a)?;
+    let roots = Vec::from_iter((0..5000).filter(|&i| labels[i] == i as f64));
+    assert!(roots.len() >= 1000 && roots.windows(2).all(|pair| (3..=5).contains(&(pair[1] - pair[0]))));
+    assert_same!(0.0, cores(&a));
+    Ok(())
+}
+
 #[test]
 fn amg_builds_the_same_hierarchy_everywhere() -> Result<()> {
     for ranks in [1, 4] {

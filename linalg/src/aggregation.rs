@@ -17,15 +17,8 @@ pub const MIN_DIAGONAL: f64 = 0.1;
 pub const LOOSENED: f64 = 0.1;
 /// A ratio of one, as a tie.
 pub const WHOLE: f64 = 255.0;
-/// The key of a root.
-pub const ROOT: u32 = u32::MAX;
-/// The key of a row that is no root.
-pub const OUT: u32 = 0;
 /// The label of a row in no aggregate.
 pub const NONE: u32 = u32::MAX;
-
-/// Rounds of the search for roots between two looks at its state.
-const ROUNDS_PER_CHECK: usize = 4;
 
 /// The steps of smoothed aggregation, in the order of their use. Entry `aᵢⱼ` is *strong* if
 /// `−aᵢⱼ ≥ STRENGTH · strongestᵢ > 0`, and *mutual* if it is strong for `j` too. The steps that
@@ -33,28 +26,10 @@ const ROUNDS_PER_CHECK: usize = 4;
 pub trait AggregationOps: Memory {
     /// Each row of `a` followed by that of `b`.
     fn side_by_side(&self, a: &Csr<Self>, b: &Csr<Self>) -> Result<Csr<Self>>;
-    /// For each entry its column if it is owned and mutual, else its row; and for each row its
-    /// key: `scramble(i) + 1`, or [`OUT`] if it has no such entry.
-    fn mutual_links(&self, a: &Csr<Self>, strongest: &Self::Buffer<f64>) -> Result<[Self::Buffer<u32>; 2]>;
-    /// Rounds of the search for roots at least three links apart. A key that is the largest
-    /// within two links becomes `ROOT`, and one that sees `ROOT` there becomes `OUT`.
-    /// `nearby` starts as zeros, and is left holding the largest key within one link, plus one
-    /// unless it is `ROOT`. Returns whether all keys are decided.
-    fn select_roots(
-        &self,
-        a: &Csr<Self>,
-        links: &Self::Buffer<u32>,
-        keys: &mut Self::Buffer<u32>,
-        nearby: &mut Self::Buffer<u32>,
-        rounds: usize,
-    ) -> Result<bool>;
-    /// Labels each root, and the rows linked to it, with its row; the others with `NONE`.
-    fn label_cores(
-        &self,
-        a: &Csr<Self>,
-        links: &Self::Buffer<u32>,
-        keys: &Self::Buffer<u32>,
-    ) -> Result<Self::Buffer<u32>>;
+    /// Labels each root, and the rows that it has mutual entries with, with its row; the others with `NONE`.
+    /// The roots are what a greedy choice by falling `scramble(i)` finds: each owned row that has such
+    /// entries, unless a root lies within two of them.
+    fn label_cores(&self, a: &Csr<Self>, strongest: &Self::Buffer<f64>) -> Result<Self::Buffer<u32>>;
     /// Gives each unlabelled row the label at its strongest strong entry that has one.
     fn spread_labels(
         &self,
@@ -112,10 +87,7 @@ impl<B: Backend> Aggregates<B> {
     /// Follows the strong entries of `graph`, which stands for the rows or nodes of `a`.
     pub(crate) fn new(a: &Matrix<B>, graph: &Csr<B>, strongest: &B::Buffer<f64>) -> Result<Self> {
         let backend = a.backend();
-        let [links, mut keys] = backend.mutual_links(graph, strongest)?;
-        let mut nearby = backend.zeros(graph.rows())?;
-        while !backend.select_roots(graph, &links, &mut keys, &mut nearby, ROUNDS_PER_CHECK)? {}
-        let mut labels = backend.label_cores(graph, &links, &keys)?;
+        let mut labels = backend.label_cores(graph, strongest)?;
         // The first pass reaches the rows two links from a root, the second those tied one-sidedly.
         for _ in 0..2 {
             labels = backend.spread_labels(graph, strongest, &labels)?;

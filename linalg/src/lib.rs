@@ -28,7 +28,7 @@ pub mod survey;
 pub use arrays::{Arrays, Index};
 pub use cpu::Cpu;
 #[doc(hidden)]
-pub use cpu::{accumulator::Accumulator, blocks::Scratch};
+pub use cpu::{accumulator::Accumulator, blocks::Scratch, vectorized};
 pub use csr::{Csr, checked_entries};
 pub use hints::{Auxiliary, Level, Levels};
 pub use matrix::{Matrix, Rows};

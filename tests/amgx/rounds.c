@@ -9,15 +9,13 @@ static double host_bytes(void) {
     return (double)(heap.uordblks + heap.hblkhd);
 }
 
-/* What is in use of the pool from which the library takes device memory. */
+/* What is in use of the whole device, so nothing else may run on it. */
 static double device_bytes(void) {
-    uint64_t bytes = 0;
+    size_t unused = 0, all = 0;
 #ifdef ON_DEVICE
-    cudaMemPool_t pool;
-    CHECK(cudaDeviceSynchronize() == cudaSuccess && cudaDeviceGetDefaultMemPool(&pool, 0) == cudaSuccess);
-    CHECK(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrUsedMemCurrent, &bytes) == cudaSuccess);
+    CHECK(cudaDeviceSynchronize() == cudaSuccess && cudaMemGetInfo(&unused, &all) == cudaSuccess);
 #endif
-    return (double)bytes;
+    return (double)(all - unused);
 }
 
 int main(int argc, char **argv) {

@@ -44,9 +44,10 @@ int cuDeviceGetAttribute(int* value, int attribute, int card) {
     }
 }
 
-int cuDeviceGetDefaultMemPool() { return pooled(); }
+int cuMemPoolCreate() { return pooled(); }
+int cuMemPoolDestroy() { return pooled(); }
 int cuMemPoolSetAttribute() { return pooled(); }
-int cuMemAllocAsync(void** memory, size_t bytes) { return pooled() ? pooled() : allocate(memory, bytes); }
+int cuMemAllocFromPoolAsync(void** memory, size_t bytes) { return pooled() ? pooled() : allocate(memory, bytes); }
 int cuMemFreeAsync() { return pooled(); }
 int cuMemAlloc_v2(void** memory, size_t bytes) { return allocate(memory, bytes); }
 int cuMemHostAlloc(void** memory, size_t bytes) { return allocate(memory, bytes); }

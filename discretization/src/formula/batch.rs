@@ -5,6 +5,8 @@ use std::cell::RefCell;
 use std::ops::{Add, Mul, Sub};
 use std::sync::Arc;
 
+use halogrid_linalg::vectorized;
+
 use super::Formula;
 use super::graph::{Binary, Node, Unary, dependencies};
 use crate::geometry::Point;
@@ -40,12 +42,10 @@ impl Formula {
                 memories.insert(0, Memory::new(self));
                 0
             });
-            for (points, results) in points.chunks(BATCH).zip(results.chunks_mut(BATCH)) {
-                let coordinates = from_fn(|axis| from_fn(|lane| points[lane.min(points.len() - 1)][axis]));
-                for (result, &value) in results.iter_mut().zip(memories[place].move_to(coordinates)) {
-                    result[component] = value;
-                }
-            }
+            vectorized(
+                #[inline(always)]
+                || memories[place].visit(points, component, results),
+            );
         });
     }
 }
@@ -59,7 +59,17 @@ impl Memory {
         Self { dependencies: dependencies(&nodes), nodes, coordinates, values }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn visit(&mut self, points: &[Point], component: usize, results: &mut [Point]) {
+        for (points, results) in points.chunks(BATCH).zip(results.chunks_mut(BATCH)) {
+            let coordinates = from_fn(|axis| from_fn(|lane| points[lane.min(points.len() - 1)][axis]));
+            for (result, &value) in results.iter_mut().zip(self.move_to(coordinates)) {
+                result[component] = value;
+            }
+        }
+    }
+
+    #[inline(always)]
     fn move_to(&mut self, coordinates: [Lanes; 3]) -> &Lanes {
         let has_moved = |axis: usize| {
             let pairs = coordinates[axis].iter().zip(&self.coordinates[axis]);
@@ -95,7 +105,7 @@ fn pairwise(a: Lanes, b: Lanes, operation: fn(f64, f64) -> f64) -> Lanes {
 }
 
 /// In a cell along the axes many points share a coordinate, and so the sine of it.
-#[inline]
+#[inline(always)]
 fn once_for_each_argument(function: Unary, arguments: &Lanes) -> Lanes {
     let mut results = [0.0; BATCH];
     let mut left = (1_u32 << BATCH) - 1;

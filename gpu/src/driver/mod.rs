@@ -39,6 +39,14 @@ pub(crate) struct Grid {
     pub(crate) members: usize,
     /// The size of the kernel's `SIZED_SHARED` memory, if it has any.
     pub(crate) shared_bytes: usize,
+    pub(crate) starts_early: bool,
+}
+
+impl Grid {
+    /// For a kernel that calls `await_vectors`. In a recording it may then overlap the one before it.
+    pub(crate) fn early(self) -> Self {
+        Self { starts_early: true, ..self }
+    }
 }
 
 /// Memory that both [`Driver::copy`] and MPI can address.
@@ -91,6 +99,10 @@ pub(crate) trait Driver: Send {
         arguments: &[Argument],
     ) -> Result<()>;
     fn read_results(&mut self, bytes: &mut [u8]) -> Result<()>;
+    /// Makes sure that the work in the queue begins, without waiting for it.
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
     fn synchronize(&mut self) -> Result<()>;
 
     /// A wire of at least this size, on the device or else pinned on the host; `None` if it has no such memory.

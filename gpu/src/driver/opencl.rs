@@ -206,6 +206,10 @@ impl Driver for OpenCl {
         unsafe { self.read(self.description.results, bytes) }
     }
 
+    fn flush(&mut self) -> Result<()> {
+        self.queue.flush().during("run a kernel")
+    }
+
     fn synchronize(&mut self) -> Result<()> {
         self.queue.finish().during("run a kernel")
     }

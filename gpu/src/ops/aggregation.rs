@@ -10,6 +10,9 @@ use crate::launch::{launch, per_item};
 use crate::memory::Buffer;
 use crate::program::Program::Aggregation;
 
+/// Rounds of the search for roots between two looks at its state.
+const ROUNDS_PER_CHECK: usize = 4;
+
 impl AggregationOps for Gpu {
     fn side_by_side(&self, a: &Csr<Self>, b: &Csr<Self>) -> Result<Csr<Self>> {
         let ((shift, teams), rows) = (self.row_teams(a), a.rows());
@@ -19,35 +22,24 @@ impl AggregationOps for Gpu {
         Ok(c)
     }
 
-    fn mutual_links(&self, a: &Csr<Self>, strongest: &Buffer<f64>) -> Result<[Buffer<u32>; 2]> {
-        let (shift, teams) = self.row_teams(a);
-        let (rows, mut links, mut keys) = (a.rows(), self.unset(a.entries())?, self.unset(a.rows())?);
+    fn label_cores(&self, a: &Csr<Self>, strongest: &Buffer<f64>) -> Result<Buffer<u32>> {
+        let ((shift, teams), rows) = (self.row_teams(a), a.rows());
+        let (mut links, mut keys) = (self.unset::<u32>(a.entries())?, self.unset::<u32>(rows)?);
         launch!(self, Aggregation, teams; mutual_links(rows, shift, a, strongest, &mut links, &mut keys))?;
-        Ok([links, keys])
-    }
-
-    fn select_roots(
-        &self,
-        a: &Csr<Self>,
-        links: &Buffer<u32>,
-        keys: &mut Buffer<u32>,
-        nearby: &mut Buffer<u32>,
-        rounds: usize,
-    ) -> Result<bool> {
-        let (shift, teams) = self.row_teams(a);
-        let (rows, mut any_open) = (a.rows(), self.zeros::<u32>(1)?);
-        for round in 1..=rounds {
-            let flag = (round == rounds).then_some(&mut any_open);
-            launch!(self, Aggregation, teams; spread_keys(rows, shift, &a.offsets, links, keys, nearby))?;
-            launch!(self, Aggregation, teams; decide_keys(rows, shift, &a.offsets, links, nearby, keys, flag))?;
+        let mut nearby = self.zeros::<u32>(rows)?;
+        loop {
+            let mut any_open = self.zeros::<u32>(1)?;
+            for round in 1..=ROUNDS_PER_CHECK {
+                let flag = (round == ROUNDS_PER_CHECK).then_some(&mut any_open);
+                launch!(self, Aggregation, teams; spread_keys(rows, shift, &a.offsets, &links, &keys, &mut nearby))?;
+                launch!(self, Aggregation, teams; decide_keys(rows, shift, &a.offsets, &links, &nearby, &mut keys, flag))?;
+            }
+            if self.download(&any_open)? == [0] {
+                break;
+            }
         }
-        Ok(self.download(&any_open)? == [0])
-    }
-
-    fn label_cores(&self, a: &Csr<Self>, links: &Buffer<u32>, keys: &Buffer<u32>) -> Result<Buffer<u32>> {
-        let (shift, teams) = self.row_teams(a);
-        let (rows, mut labels) = (a.rows(), self.unset(a.rows())?);
-        launch!(self, Aggregation, teams; label_cores(rows, shift, &a.offsets, links, keys, &mut labels))?;
+        let mut labels = nearby;
+        launch!(self, Aggregation, teams; label_cores(rows, shift, &a.offsets, &links, &keys, &mut labels))?;
         Ok(labels)
     }
 

@@ -66,6 +66,7 @@ impl CellOps for Gpu {
             groups: batches.count() * LANES / lanes,
             members: (widest * lanes / depth).next_multiple_of(SLICE).min(GROUP_SIZE),
             shared_bytes: (lanes * lane_bytes).next_multiple_of(WIDEST_LOAD),
+            starts_early: false,
         };
         launch!(self, Program::cellwise::<T, X>(depth), grid; add_cells(
             (lanes / depth).ilog2(), batches, data, heads, steps, offsets, indices, values,

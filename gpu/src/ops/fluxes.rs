@@ -81,7 +81,7 @@ impl FluxOps for Gpu {
         potentials: &mut Buffer<T>,
     ) -> Result<()> {
         let count = potentials.count();
-        launch!(self, Program::fluxes::<T>(ANY_SIDES), per_item(count); circulate(
+        launch!(self, Program::fluxes::<T>(ANY_SIDES), per_item(count).early(); circulate(
             count, &rings.offsets, &rings.faces, of_rings, of_faces, r, potentials,
         ))
     }
@@ -95,7 +95,7 @@ impl FluxOps for Gpu {
         x: &mut Buffer<T>,
     ) -> Result<()> {
         let (count, factors) = (x.count(), Factors::<T, _>::new(factors));
-        launch!(self, Program::fluxes::<T>(ANY_SIDES), per_item(count); add_curl(
+        launch!(self, Program::fluxes::<T>(ANY_SIDES), per_item(count).early(); add_curl(
             count, &rings.rims, factors, potentials, r, x,
         ))
     }
@@ -109,7 +109,7 @@ impl FluxOps for Gpu {
         b: &mut Buffer<T>,
     ) -> Result<()> {
         let (count, level) = (b.count(), [&coarse.links, &coarse.faces, &coarse.homes]);
-        launch!(self, Program::fluxes::<T>(fine.sides), per_item(count); restrict_fluxes(
+        launch!(self, Program::fluxes::<T>(fine.sides), per_item(count).early(); restrict_fluxes(
             count, level, kinds, &cuts.shares, &cuts.weights, &fine.faces, of_coarse, of_fine, r, b,
         ))
     }
@@ -122,7 +122,7 @@ impl FluxOps for Gpu {
         x: &mut Buffer<T>,
     ) -> Result<()> {
         let count = x.count();
-        launch!(self, Program::fluxes::<T>(fine.sides), per_item(count); prolong_fluxes(
+        launch!(self, Program::fluxes::<T>(fine.sides), per_item(count).early(); prolong_fluxes(
             count, &fine.homes, &step.coarse.faces, step.kinds, &step.cuts.weights, coarse, x,
         ))
     }

@@ -61,6 +61,7 @@ impl Pass {
                 groups,
                 members: teams * lanes,
                 shared_bytes: if spilled { 8 } else { 8 * teams * team_doubles },
+                starts_early: false,
             },
             workspace: gpu.unset(if spilled { groups * team_doubles } else { 0 })?,
             shift,

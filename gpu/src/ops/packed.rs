@@ -153,7 +153,7 @@ impl<T: Real> Packed<T> {
         let (count, (of_b, b)) = (starts.count() - 1, terms.b.unzip());
         let factors = Factors::<T, _>::new([terms.product, terms.x, of_b.unwrap_or(0.0), terms.y]);
         let program = Program::product::<T, X>(width, self.is_coded());
-        launch!(gpu, program, per_item(count * SLICE); product(
+        launch!(gpu, program, per_item(count * SLICE).early(); product(
             count, rows, shift, starts, &**columns, values, code_bits, x, factors, b, y,
         ))?;
         let Some(LongRows { list, offsets, columns, values }) = long_rows else { return Ok(()) };

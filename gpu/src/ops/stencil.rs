@@ -55,7 +55,7 @@ impl StencilOps for Gpu {
     ) -> Result<()> {
         let (of_b, b) = terms.b.unzip();
         let factors = Factors::<T, _>::new([terms.product, terms.x, of_b.unwrap_or(0.0)]);
-        launch!(self, Program::stencil::<T, X>(is_varying(a)), per_column(a.shape); stencil_product(
+        launch!(self, Program::stencil::<T, X>(is_varying(a)), per_column(a.shape).early(); stencil_product(
             a, units as u32, x, factors, b, y,
         ))
     }
@@ -86,14 +86,14 @@ impl StencilOps for Gpu {
         coarse: &Stencil<Self, f32>,
         b: &mut Buffer<f32>,
     ) -> Result<()> {
-        launch!(self, Program::Transfer { varying: is_varying(coarse) }, per_item(volume(coarse.shape)); restrict_residual(
+        launch!(self, Program::Transfer { varying: is_varying(coarse) }, per_item(volume(coarse.shape)).early(); restrict_residual(
             axes, r, coarse, b,
         ))
     }
 
     fn prolong(&self, axes: [Axis; 3], correction: &Buffer<f32>, x: &mut Buffer<f32>) -> Result<()> {
         let columns = per_column(axes.map(|axis| axis.points));
-        launch!(self, Program::Transfer { varying: true }, columns; prolong(axes, correction, x))
+        launch!(self, Program::Transfer { varying: true }, columns.early(); prolong(axes, correction, x))
     }
 
     fn as_stencil(&self, a: &Csr<Self>, shape: [usize; 3]) -> Result<Option<Stencil<Self>>> {

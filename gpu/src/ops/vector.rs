@@ -15,7 +15,7 @@ use crate::program::Program;
 /// The vectors that `inner_products` and `combine` take in one launch.
 const BATCH: usize = 8;
 
-/// Threads that each take a few elements.
+/// Threads that each take four elements.
 fn streaming(count: usize) -> Grid {
     per_item(count.div_ceil(4))
 }
@@ -29,7 +29,7 @@ fn reducing(count: usize) -> Grid {
 impl VectorOps for Gpu {
     fn axpby<X: Real, Y: Real>(&self, a: f64, x: &Buffer<X>, b: f64, y: &mut Buffer<Y>) -> Result<()> {
         let count = y.count();
-        launch!(self, Program::vector::<X, Y>(), streaming(count); axpby(count as u64, a, x, b, y))
+        launch!(self, Program::vector::<X, Y>(), streaming(count).early(); axpby(count as u64, a, x, b, y))
     }
 
     fn weigh<X: Real, Y: Real>(

@@ -1,6 +1,8 @@
 //! The steps of smoothed aggregation on the host.
 
 use std::hint::select_unpredictable;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use halogrid_comm::Result;
 use rayon::prelude::*;
@@ -8,7 +10,7 @@ use rayon::prelude::*;
 use super::accumulator::Accumulator;
 use super::blocks::{Block, by_entries, fill_blocks, join};
 use super::{CHUNK, Cpu, tabulate, value_if};
-use crate::aggregation::{AggregationOps, LOOSENED, MIN_DIAGONAL, NONE, OUT, ROOT, STRENGTH, WHOLE};
+use crate::aggregation::{AggregationOps, LOOSENED, MIN_DIAGONAL, NONE, STRENGTH, WHOLE};
 use crate::backend::{Memory, RowSummary, scramble};
 use crate::csr::Csr;
 
@@ -25,71 +27,58 @@ impl AggregationOps for Cpu {
         join(fill_blocks(a.rows(), || (), both), a.column_count.max(b.column_count))
     }
 
-    fn mutual_links(&self, a: &Csr<Self>, strongest: &Vec<f64>) -> Result<[Vec<u32>; 2]> {
-        let (mut links, mut keys) = (self.zeros(a.entries())?, self.zeros(a.rows())?);
-        let parts = by_entries(&a.offsets, CHUNK, &mut links);
-        keys.par_chunks_mut(CHUNK).zip(parts).for_each(|(keys, (rows, links))| {
-            let mut links = links.iter_mut();
-            for (row, key) in rows.zip(keys) {
-                let (own, mut is_linked) = (strongest[row], false);
-                for ((j, value), link) in a.row(row).zip(&mut links) {
-                    let is_mutual = j < a.rows() && is_strong(value, own) & is_strong(value, strongest[j]);
-                    *link = select_unpredictable(is_mutual, j, row) as u32;
-                    is_linked |= *link != row as u32;
-                }
-                *key = if is_linked { scramble(row as u32) + 1 } else { OUT };
-            }
-        });
-        Ok([links, keys])
-    }
-
-    fn select_roots(
-        &self,
-        a: &Csr<Self>,
-        links: &Vec<u32>,
-        keys: &mut Vec<u32>,
-        nearby: &mut Vec<u32>,
-        rounds: usize,
-    ) -> Result<bool> {
-        let largest = |values: &[u32], row: usize| {
-            links[a.span(row)].iter().fold(values[row], |top, &j| top.max(values[j as usize]))
+    /// In rounds, on a shrinking list: a row that outranks all open ones within two links is a root, and
+    /// closes those. Most rows meet a higher one at once, so few links are ever looked at.
+    fn label_cores(&self, a: &Csr<Self>, strongest: &Vec<f64>) -> Result<Vec<u32>> {
+        let keys = tabulate(a.rows(), |row| AtomicU32::new(scramble(row as u32) + 1));
+        let labels = tabulate(a.rows(), |_| AtomicU32::new(NONE));
+        let key = |row: usize| keys[row].load(Relaxed);
+        let is_link = |row: usize, (j, value): (usize, f64)| {
+            j < a.rows() && (j != row) & is_strong(value, strongest[row]) & is_strong(value, strongest[j])
         };
-        let is_open = |key: u32| key != ROOT && key != OUT;
-        for _ in 0..rounds {
-            nearby.par_iter_mut().enumerate().with_min_len(CHUNK).for_each(|(row, nearby)| {
-                if *nearby != ROOT && *nearby != OUT + 1 {
-                    *nearby = largest(keys, row).saturating_add(1);
+        let links = |row: usize| a.row(row).filter(move |&entry| is_link(row, entry)).map(|(j, _)| j);
+        let is_highest = |&row: &usize| {
+            let own = key(row);
+            let is_higher = |j: usize| j < a.rows() && key(j) > own;
+            let outranks_near = |i| !a.row(i).any(|entry| is_higher(entry.0) && is_link(i, entry));
+            outranks_near(row) && links(row).all(outranks_near)
+        };
+        let close = |row: usize| keys[row].store(0, Relaxed);
+
+        let (mut open, mut all_roots) = (tabulate(a.rows(), |row| row as u32), Vec::new());
+        while !open.is_empty() {
+            let rows = open.par_iter().with_min_len(CHUNK / 8).map(|&row| row as usize);
+            let roots: Vec<_> = rows.filter(is_highest).collect();
+            roots.par_iter().with_min_len(CHUNK / 64).for_each(|&root| {
+                close(root);
+                for row in links(root) {
+                    labels[row].fetch_min(root as u32, Relaxed);
+                    close(row);
+                    links(row).for_each(close);
                 }
             });
-            keys.par_iter_mut().enumerate().with_min_len(CHUNK).filter(|(_, key)| is_open(**key)).for_each(
-                |(row, key)| match largest(nearby, row) {
-                    ROOT => *key = OUT,
-                    top if top == *key + 1 => *key = ROOT,
-                    _ => {}
-                },
-            );
+            all_roots.extend(roots);
+            open = open.into_par_iter().with_min_len(CHUNK).filter(|&row| key(row as usize) > 0).collect();
         }
-        Ok(!keys.par_iter().with_min_len(CHUNK).any(|&key| is_open(key)))
-    }
-
-    fn label_cores(&self, a: &Csr<Self>, links: &Vec<u32>, keys: &Vec<u32>) -> Result<Vec<u32>> {
-        Ok(tabulate(a.rows(), |row| {
-            let mut near = [row as u32].into_iter().chain(links[a.span(row)].iter().copied());
-            near.find(|&j| keys[j as usize] == ROOT).unwrap_or(NONE)
-        }))
+        // These come last, as rounding may leave a link that leads only one way, from a root to a root.
+        let linked = all_roots.into_par_iter().with_min_len(CHUNK).filter(|&root| links(root).next().is_some());
+        linked.for_each(|root| labels[root].store(root as u32, Relaxed));
+        Ok(labels.into_iter().map(AtomicU32::into_inner).collect())
     }
 
     fn spread_labels(&self, a: &Csr<Self>, strongest: &Vec<f64>, labels: &Vec<u32>) -> Result<Vec<u32>> {
         Ok(tabulate(a.rows(), |row| {
-            let (mut label, mut best) = (labels[row], 0.0);
-            if label == NONE {
-                for (j, value) in a.row(row).filter(|&(j, value)| j < a.rows() && is_strong(value, strongest[row])) {
-                    if labels[j] != NONE && value < best {
-                        (label, best) = (labels[j], value);
-                    }
-                }
+            if labels[row] != NONE {
+                return labels[row];
             }
-            label
+            let (mut label, mut best) = (NONE, 0.0);
+            for (j, value) in a.row(row) {
+                let other = labels.get(j).copied().unwrap_or(NONE);
+                let pull = value_if(other != NONE, -value);
+                label = select_unpredictable(pull > best, other, label);
+                best = if pull > best { pull } else { best };
+            }
+            if is_strong(-best, strongest[row]) { label } else { NONE }
         }))
     }
 

@@ -7,7 +7,7 @@ use halogrid_comm::Result;
 use rayon::prelude::*;
 use sharded_vec_writer::VecWriter;
 
-use super::{Cpu, rank};
+use super::{Cpu, rank, vectorized};
 use crate::csr::{Csr, checked_entries};
 
 /// Consecutive rows, as one task makes them.
@@ -36,7 +36,10 @@ impl Block {
         match entries.len() {
             0..=4 => self.push_ranked::<4>(entries),
             5..=12 => self.push_ranked::<12>(entries),
-            13..=32 => self.push_ranked::<32>(entries),
+            13..=32 => vectorized(
+                #[inline(always)]
+                || self.push_ranked::<32>(entries),
+            ),
             _ => {
                 entries.sort_unstable_by_key(|&(column, _)| column);
                 self.push_row(entries.iter().copied());
@@ -45,7 +48,7 @@ impl Block {
         entries.clear();
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_ranked<const MOST: usize>(&mut self, entries: &[(u32, f64)]) {
         let mut columns = [u32::MAX; MOST];
         columns.iter_mut().zip(entries).for_each(|(column, entry)| *column = entry.0);

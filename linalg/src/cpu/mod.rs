@@ -56,7 +56,7 @@ fn rank<const MOST: usize>(keys: &[u32; MOST], key: u32) -> u32 {
 /// Runs `work` with AVX2 where the processor has it, if `work` is inlined here. Rust neither fuses
 /// nor reorders arithmetic, so the bits are the same either way. Arm's vectors need no check.
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
-fn vectorized<R>(work: impl FnOnce() -> R) -> R {
+pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 

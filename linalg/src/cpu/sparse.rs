@@ -1,6 +1,7 @@
 //! Sparse matrix operations on the host.
 
 use std::mem::{replace, take};
+use std::ops::Range;
 
 use halogrid_comm::{Error, Result};
 use rayon::prelude::*;
@@ -80,7 +81,8 @@ impl SparseOps for Cpu {
         let scratch = || ([p.rows(), p.column_count].map(Accumulator::new), Vec::new());
         let blocks = fill_blocks(r.rows(), scratch, |([fine, coarse], entries), row, block| {
             fine.add(r.row(row).map(|(i, factor)| {
-                let (i, k) = (i / width, i % width);
+                // A division for each entry would show in the time.
+                let (i, k) = if width == 1 { (i, 0) } else { (i / width, i % width) };
                 multiple(a, i, factor).map(move |(j, term)| (width * j + k, term))
             }));
             coarse.add(fine.drain().map(|(j, factor)| multiple(p, j as usize, factor)));
@@ -119,25 +121,28 @@ impl SparseOps for Cpu {
             a.columns[span].iter().fold((usize::MAX, 0), |(low, high), &j| (low.min(j as usize), high.max(j as usize)))
         });
         let share = owned.div_ceil(rayon::current_num_threads()).max(1);
-        let blocks = (0..owned).into_par_iter().step_by(share).map(|first| {
-            let count = share.min(owned - first);
-            let groups = extents.iter().enumerate().filter(|(_, extent)| extent.0 < first + count && extent.1 >= first);
+        let entries_in = |Range { start, end }: Range<usize>| {
+            let groups = extents.iter().enumerate().filter(move |(_, extent)| extent.0 < end && extent.1 >= start);
             let rows = groups.flat_map(|(group, _)| group * GROUP..a.rows().min((group + 1) * GROUP));
-            let mine =
-                rows.flat_map(|row| a.row(row).map(move |(column, value)| (row, column.wrapping_sub(first), value)));
-            let mine = mine.filter(|&(_, column, _)| column < count);
+            let all = rows.flat_map(move |row| a.row(row).map(move |(j, value)| (row, j.wrapping_sub(start), value)));
+            all.filter(move |&(_, column, _)| column < end - start)
+        };
 
-            let mut ends = vec![0; count];
-            mine.clone().for_each(|(_, column, _)| ends[column] += 1);
-            let total = ends.iter_mut().fold(0, |start, end| start + replace(end, start));
-            let (mut columns, mut values) = (vec![0; total], vec![0.0; total]);
-            mine.for_each(|(row, column, value)| {
-                (columns[ends[column]], values[ends[column]]) = (row as u32, value);
-                ends[column] += 1;
-            });
-            Block { ends, columns, values }
+        let mut offsets = vec![0_u32; owned + 1];
+        offsets[..owned].par_chunks_mut(share).enumerate().for_each(|(part, counts)| {
+            entries_in(part * share..part * share + counts.len()).for_each(|(_, column, _)| counts[column] += 1);
         });
-        join(blocks.collect(), a.rows())
+        let total = offsets.iter_mut().fold(0, |start, count| start + replace(count, start)) as usize;
+        let (mut columns, mut values) = (self.zeros(total)?, self.zeros(total)?);
+        let parts = by_entries(&offsets, share, &mut columns).zip(by_entries(&offsets, share, &mut values));
+        parts.for_each(|((range, columns), (_, values))| {
+            let mut next = Vec::from_iter(offsets[range.clone()].iter().map(|start| start - offsets[range.start]));
+            entries_in(range).for_each(|(row, column, value)| {
+                (columns[next[column] as usize], values[next[column] as usize]) = (row as u32, value);
+                next[column] += 1;
+            });
+        });
+        Ok(Csr { offsets, columns, values, column_count: a.rows() })
     }
 
     fn interleave(&self, a: &Csr<Self>, width: usize) -> Result<Csr<Self>> {

@@ -1,7 +1,8 @@
-//! NVIDIA GPUs, through the CUDA driver. Memory comes from its stream-ordered pool, which keeps
-//! what is freed, so that a set-up's many temporaries cost microseconds. Virtual GPUs may have no pool.
+//! NVIDIA GPUs, through the CUDA driver.
 
 mod copies;
+mod launcher;
+mod pool;
 
 use std::collections::HashMap;
 use std::ffi::{CString, c_void};
@@ -12,6 +13,8 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use halogrid_comm::{Error, Result};
 use rayon::prelude::*;
 
+use self::launcher::Launcher;
+use self::pool::new_pool;
 use super::cards::{attribute, capability, driver_version};
 use super::explain::Explain;
 use super::nvrtc::Nvrtc;
@@ -22,7 +25,9 @@ use crate::program::Program;
 pub(crate) struct Cuda {
     description: Description,
     device: sys::CUdevice,
-    has_pool: bool,
+    /// Virtual GPUs may have none.
+    pool: Option<sys::CUmemoryPool>,
+    launcher: Launcher,
     /// Whether the GPU can copy from pageable memory by itself, as on Grace Hopper.
     reads_any_host_memory: bool,
     context: sys::CUcontext,
@@ -52,13 +57,7 @@ impl Cuda {
         unsafe {
             let context = cu::primary_ctx::retain(device).during("open the GPU")?;
             cu::ctx::set_current(context).during("open the GPU")?;
-            if has_pool {
-                let pool = cu::device::get_default_mem_pool(device).during("find its memory pool")?;
-                let mut keep_all = u64::MAX;
-                let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
-                cu::mem_pool::set_attribute(pool, threshold, (&raw mut keep_all).cast())
-                    .during("set up its memory pool")?;
-            }
+            let pool = has_pool.then(|| new_pool(card)).transpose()?;
 
             // Only this version of the call tells the instances of a partitioned GPU apart.
             let mut uuid = sys::CUuuid { bytes: [0; 16] };
@@ -75,7 +74,8 @@ impl Cuda {
             Ok(Self {
                 description,
                 device,
-                has_pool,
+                pool,
+                launcher: Launcher::new(nvrtc.capability(), driver_version()?),
                 reads_any_host_memory,
                 context,
                 stream,
@@ -121,14 +121,16 @@ impl Driver for Cuda {
 
     fn allocate(&mut self, bytes: usize) -> Result<Handle> {
         // SAFETY: the stream lives as long as `self`.
-        unsafe { if self.has_pool { cu::malloc_async(self.stream, bytes) } else { cu::malloc_sync(bytes) } }
-            .during("allocate memory")
+        unsafe {
+            self.pool.map_or_else(|| cu::malloc_sync(bytes), |pool| cu::mem_pool::alloc_async(pool, bytes, self.stream))
+        }
+        .during("allocate memory")
     }
 
     unsafe fn free(&mut self, memory: Handle) {
         // SAFETY: the trait's contract. An error here shows again at the next synchronization.
         unsafe {
-            match self.has_pool {
+            match self.pool.is_some() {
                 true => cu::free_async(memory, self.stream).ok(),
                 false => cu::stream::synchronize(self.stream).and_then(|()| cu::free_sync(memory)).ok(),
             }
@@ -136,6 +138,7 @@ impl Driver for Cuda {
     }
 
     unsafe fn clear(&mut self, memory: Handle, bytes: usize) -> Result<()> {
+        self.launcher.interrupt();
         // SAFETY: the trait's contract.
         unsafe { cu::memset_d8_async(memory, 0, bytes, self.stream) }.during("clear memory")
     }
@@ -151,6 +154,7 @@ impl Driver for Cuda {
     }
 
     unsafe fn copy(&mut self, source: Handle, range: Range<usize>, target: Handle, at: usize) -> Result<()> {
+        self.launcher.interrupt();
         // SAFETY: the trait's contract.
         unsafe { sys::cuMemcpyAsync(target + at as u64, source + range.start as u64, range.len(), self.stream) }
             .result()
@@ -184,10 +188,8 @@ impl Driver for Cuda {
             Argument::Memory(value) | Argument::DoubleWord(value) => std::ptr::from_ref(value) as *mut c_void,
             Argument::Word(value) => std::ptr::from_ref(value) as *mut c_void,
         }));
-        let (groups, members) = ((grid.groups as u32, 1, 1), (grid.members as u32, 1, 1));
         // SAFETY: the trait's contract. The driver only reads the arguments, before it returns.
-        unsafe { cu::launch_kernel(function, groups, members, grid.shared_bytes as u32, self.stream, &mut pointers) }
-            .during("launch a kernel")
+        unsafe { self.launcher.launch(function, grid, self.stream, &mut pointers) }
     }
 
     fn read_results(&mut self, bytes: &mut [u8]) -> Result<()> {
@@ -222,16 +224,18 @@ impl Driver for Cuda {
 
     fn begin_recording(&mut self) -> Result<bool> {
         // Without a pool, to free memory is to wait for the stream, which a recording forbids.
-        if !self.has_pool {
+        if self.pool.is_none() {
             return Ok(false);
         }
         // SAFETY: the stream lives as long as `self`.
         unsafe { cu::stream::begin_capture(self.stream, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED) }
             .during("record a graph")?;
+        self.launcher.set_recording(true);
         Ok(true)
     }
 
     fn end_recording(&mut self) -> Result<Handle> {
+        self.launcher.set_recording(false);
         // SAFETY: the graph is fresh from the capture, and its instance does not refer to it.
         unsafe {
             let graph = cu::stream::end_capture(self.stream).during("record a graph")?;
@@ -265,6 +269,7 @@ impl Drop for Cuda {
             if !self.staging.is_null() {
                 cu::free_host(self.staging.cast()).ok();
             }
+            self.pool.map(|pool| cu::mem_pool::destroy(pool));
             cu::stream::destroy(self.stream).ok();
             cu::primary_ctx::release(self.device).ok();
         }

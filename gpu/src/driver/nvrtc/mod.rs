@@ -84,6 +84,12 @@ impl Nvrtc {
         Ok(Self { library, _builtins, path, version: [major, minor], target })
     }
 
+    /// The capability that kernels are compiled for.
+    pub(super) fn capability(&self) -> i32 {
+        let (Target::Machine(capability) | Target::Virtual(capability)) = self.target;
+        capability
+    }
+
     /// What the driver loads: from the cache, if it is there.
     pub(super) fn image(&self, program: Program) -> Result<Vec<u8>> {
         let source = program.source();

@@ -8,6 +8,7 @@
 mod packer;
 mod repack;
 
+use std::array::from_fn;
 use std::cell::RefCell;
 use std::sync::Arc;
 
@@ -46,8 +47,23 @@ struct Tile<T> {
     /// The column at each place of the window.
     columns: Arc<[u32]>,
     runs: Vec<Run>,
-    places: Arc<[[u16; SLICE]]>,
+    places: Arc<[Places]>,
     values: Vec<[T; SLICE]>,
+}
+
+/// Where a slot's columns are in the window. They come in pairs, since loads are what limits a product.
+#[derive(Clone, Copy)]
+struct Places([u32; SLICE / 2]);
+
+impl Places {
+    fn new(places: [u16; SLICE]) -> Self {
+        Self(from_fn(|pair| u32::from(places[2 * pair]) | u32::from(places[2 * pair + 1]) << 16))
+    }
+
+    #[inline(always)]
+    fn of(&self, lane: usize) -> usize {
+        usize::from((self.0[lane / 2] >> (16 * (lane % 2))) as u16)
+    }
 }
 
 /// Consecutive slots of one slice.
@@ -153,7 +169,7 @@ impl<T: Real> Tile<T> {
             let mut sums = slices[usize::from(run.slice)];
             for (places, values) in places.iter().zip(&self.values[run.first_value as usize..]) {
                 for (row, sum) in sums.iter_mut().enumerate() {
-                    let x = window[usize::from(places[row])];
+                    let x = window[places.of(row)];
                     (0..LANES).for_each(|k| sum[k] += values[row] * x[k]);
                 }
             }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::cast_slice;
 
-use super::{BLOCK, Block, Run, SLICE, Tile, WINDOW};
+use super::{BLOCK, Block, Places, Run, SLICE, Tile, WINDOW};
 use crate::backend::{Real, Scaling};
 use crate::cpu::{Cpu, rank};
 use crate::csr::Csr;
@@ -121,7 +121,7 @@ impl<'a, T: Real> Packer<'a, T> {
         Tile {
             columns: columns.drain(..).as_slice().into(),
             runs: runs.drain(..).as_slice().into(),
-            places: places.drain(..).as_slice().into(),
+            places: places.drain(..).map(Places::new).collect(),
             values: values.drain(..).as_slice().into(),
         }
     }

@@ -76,7 +76,7 @@ impl<T: Real> Block<T> {
                     given.for_each(|(&column, &value)| dense[column as usize] = value);
                     let of_row = scaling.rows.map_or(1.0, |factors| factors[row / scaling.row_group]);
                     for (places, values) in places.iter().zip(&mut values[start..]) {
-                        if let Some(&column) = columns.get(usize::from(places[lane])) {
+                        if let Some(&column) = columns.get(places.of(lane)) {
                             let of_column = scaling.columns.map_or(1.0, |factors| factors[column as usize]);
                             values[lane] = T::round_from(of_row * dense[column as usize] * of_column);
                         }
