@@ -1,5 +1,6 @@
 //! Finds the edges and faces of a whole mesh, by sorting the vertex sets that its cells have.
 
+use std::mem::replace;
 use std::sync::{Arc, OnceLock};
 
 use halogrid_comm::{Comm, Error, Halo, Layout, Result, ensure_input};
@@ -31,16 +32,24 @@ fn stride(cells: &[Element], d: usize) -> usize {
 }
 
 impl<const N: usize> Uses<N> {
+    /// A counting sort by the lowest vertex leaves runs that are a few uses long.
     pub(crate) fn new(cells: &[Element], d: usize) -> Self {
         let stride = stride(cells, d);
-        let places = cells.len() * stride;
-        let mut sorted = Vec::with_capacity(places);
-        for (index, cell) in cells.iter().enumerate() {
-            let keys = cell.shape.entities(d).iter().map(|entity| sorted_key(cell.select(entity)));
-            sorted.extend(keys.zip((index * stride) as u32..));
-        }
-        sorted.par_sort_unstable();
-        Self { stride, places, sorted }
+        let all = cells.iter().enumerate().flat_map(|(index, cell)| {
+            let keys = cell.shape.entities(d).iter().map(|entity| sorted_key::<N>(cell.select(entity)));
+            keys.zip((index * stride) as u32..)
+        });
+        let highest = cells.par_iter().flat_map_iter(Element::vertices).max().map_or(0, |&vertex| vertex as usize);
+        let mut next = vec![0_u32; highest + 1];
+        all.clone().for_each(|(key, _)| next[key[0] as usize] += 1);
+        let count = next.iter_mut().fold(0, |start, count| start + replace(count, start));
+        let mut sorted = vec![([0; N], 0); count as usize];
+        all.for_each(|(key, place)| {
+            sorted[next[key[0] as usize] as usize] = (key, place);
+            next[key[0] as usize] += 1;
+        });
+        sorted.par_chunk_by_mut(|a, b| a.0[0] == b.0[0]).for_each(<[_]>::sort_unstable);
+        Self { stride, places: cells.len() * stride, sorted }
     }
 
     pub(crate) fn by_entity(&self) -> impl Iterator<Item = &[([u32; N], u32)]> {

@@ -1,5 +1,6 @@
 //! Gmsh's MSH formats 2.2 and 4.1, in text and in binary.
 
+mod tags;
 mod types;
 
 use std::collections::HashMap;
@@ -7,6 +8,7 @@ use std::rc::Rc;
 
 use halogrid_comm::Result;
 
+use self::tags::Tags;
 use super::Scanner;
 use super::kind::Kind;
 use crate::draft::{Draft, Elements};
@@ -17,7 +19,7 @@ struct Reader<'a, 'b> {
     is_version_2: bool,
     points: Vec<[f64; 3]>,
     /// The index in `points` of each node tag.
-    nodes: HashMap<u64, u32>,
+    nodes: Tags,
     /// The physical groups of each (dimension, entity tag), in version 4.1.
     entities: HashMap<(usize, i32), Label>,
     by_dimension: [Elements; 4],
@@ -34,7 +36,7 @@ pub(super) fn parse(scanner: &mut Scanner) -> Result<Draft> {
         is_version_2: header(scanner)?,
         scanner,
         points: Vec::new(),
-        nodes: HashMap::new(),
+        nodes: Tags::default(),
         entities: HashMap::new(),
         by_dimension: Default::default(),
         kinds: HashMap::new(),
@@ -169,9 +171,9 @@ impl Reader<'_, '_> {
 
     fn node_tag(&mut self) -> Result<()> {
         let tag = self.size("a node's tag")?;
-        match self.nodes.insert(tag, self.nodes.len() as u32) {
-            None => Ok(()),
-            Some(_) => Err(self.scanner.error(format!("node {tag} is listed twice; give each its own tag"))),
+        match self.nodes.insert(tag) {
+            true => Ok(()),
+            false => Err(self.scanner.error(format!("node {tag} is listed twice; give each its own tag"))),
         }
     }
 
@@ -233,7 +235,7 @@ impl Reader<'_, '_> {
     fn node(&mut self, user: impl Fn() -> String) -> Result<u32> {
         let tag = self.size("a node's tag")?;
         let unknown = || self.scanner.error(format!("{} uses node {tag}; list that in `$Nodes` before", user()));
-        self.nodes.get(&tag).copied().ok_or_else(unknown)
+        self.nodes.place(tag).ok_or_else(unknown)
     }
 
     fn element(&mut self, kind: &Kind, label: Label, number: u64) -> Result<()> {
