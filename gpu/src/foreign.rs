@@ -36,58 +36,82 @@ pub fn current_cuda_device() -> Option<usize> {
     (*HAS_DRIVER && unsafe { sys::cuCtxGetDevice(&mut device) }.result().is_ok()).then_some(device as usize)
 }
 
-/// The driver knows no other address than those that it gave out.
-fn is_on_device<T>(address: *const T) -> bool {
-    let (mut kind, what) = (0_u32, sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
+/// A number that the driver keeps for an address. It knows no other addresses than those that it gave out.
+fn attribute<T>(address: *const T, what: sys::CUpointer_attribute) -> Option<u32> {
+    let mut number = 0;
     // SAFETY: the driver is there, and writes one number; it does not follow the address.
-    let is_known = *HAS_DRIVER
-        && unsafe { sys::cuPointerGetAttribute((&raw mut kind).cast(), what, address as _) }.result().is_ok();
-    is_known && kind == sys::CUmemorytype::CU_MEMORYTYPE_DEVICE as u32
+    let ask = || unsafe { sys::cuPointerGetAttribute((&raw mut number).cast(), what, address as _) }.result().ok();
+    HAS_DRIVER.then(ask).flatten().map(|()| number)
+}
+
+/// The CUDA device whose memory holds a caller's array.
+#[derive(Clone, Copy)]
+struct Holder(i32);
+
+impl Holder {
+    fn of<T>(address: *const T) -> Option<Self> {
+        use sys::CUpointer_attribute::{CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_MEMORY_TYPE};
+        let on_device = sys::CUmemorytype::CU_MEMORYTYPE_DEVICE as u32;
+        attribute(address, CU_POINTER_ATTRIBUTE_MEMORY_TYPE).filter(|&kind| kind == on_device)?;
+        attribute(address, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL).map(|number| Self(number as i32))
+    }
+
+    /// Runs `copy` once all its streams are idle, and waits for that too. Only the current context
+    /// can be waited for, and this thread may have none, or that of another device.
+    fn when_idle(self, copy: impl FnOnce() -> sys::CUresult) -> Result<()> {
+        let (mut device, mut context) = (0, std::ptr::null_mut());
+        // SAFETY: the driver has named this device, so it is there. The context is popped and released once.
+        unsafe {
+            checked(sys::cuDeviceGet(&mut device, self.0))?;
+            checked(sys::cuDevicePrimaryCtxRetain(&mut context, device))?;
+            let copied = checked(sys::cuCtxPushCurrent_v2(context)).and_then(|()| {
+                let wait = || checked(sys::cuCtxSynchronize());
+                let copied = wait().and_then(|()| checked(copy())).and_then(|()| wait());
+                copied.and(checked(sys::cuCtxPopCurrent_v2(&mut context)))
+            });
+            copied.and(checked(sys::cuDevicePrimaryCtxRelease_v2(device)))
+        }
+    }
 }
 
 fn checked(status: sys::CUresult) -> Result<()> {
     status.result().map_err(|error| Error::System(format!("CUDA failed to copy the caller's array: {:?}", error.0)))
 }
 
-/// Waits for all streams of the current context.
-fn wait_for_caller() -> Result<()> {
-    // SAFETY: it is only called for an address that the driver knows, so the driver is there.
-    checked(unsafe { sys::cuCtxSynchronize() })
-}
-
 impl Foreign for Cpu {
     unsafe fn import<T: Element>(&self, source: *const T, count: usize) -> Result<Vec<T>> {
+        if count == 0 {
+            return Ok(Vec::new());
+        }
         // SAFETY: the caller's contract; the vector has the size of the copy.
         unsafe {
-            if count == 0 || !is_on_device(source) {
-                return self.upload(if count == 0 { &[] } else { std::slice::from_raw_parts(source, count) });
-            }
+            let Some(holder) = Holder::of(source) else {
+                return self.upload(std::slice::from_raw_parts(source, count));
+            };
             let mut values = bytemuck::zeroed_vec::<T>(count);
-            wait_for_caller()?;
-            checked(sys::cuMemcpyDtoH_v2(values.as_mut_ptr().cast(), source as _, count * size_of::<T>()))
-                .map(|()| values)
+            holder
+                .when_idle(|| sys::cuMemcpyDtoH_v2(values.as_mut_ptr().cast(), source as _, count * size_of::<T>()))?;
+            Ok(values)
         }
     }
 
     unsafe fn export<T: Element>(&self, values: &Vec<T>, target: *mut T) -> Result<()> {
         // SAFETY: the caller's contract.
         unsafe {
-            if values.is_empty() || !is_on_device(target) {
+            let Some(holder) = Holder::of(target).filter(|_| !values.is_empty()) else {
                 values.as_ptr().copy_to_nonoverlapping(target, values.len());
                 return Ok(());
-            }
-            wait_for_caller()?;
-            checked(sys::cuMemcpyHtoD_v2(target as _, values.as_ptr().cast(), size_of_val(&values[..])))?;
+            };
+            holder.when_idle(|| sys::cuMemcpyHtoD_v2(target as _, values.as_ptr().cast(), size_of_val(&values[..])))
         }
-        wait_for_caller()
     }
 }
 
 impl Gpu {
     /// A CUDA device's handles are addresses, so it can copy from and to the caller's.
-    unsafe fn copy_foreign(&self, source: Handle, target: Handle, bytes: usize) -> Result<()> {
+    unsafe fn copy_foreign(&self, holder: Holder, source: Handle, target: Handle, bytes: usize) -> Result<()> {
+        holder.when_idle(|| sys::CUresult::CUDA_SUCCESS)?;
         let mut state = self.active()?;
-        wait_for_caller()?;
         // SAFETY: the callers pass the addresses of this many bytes.
         unsafe { state.driver.copy(source, 0..bytes, target, 0) }?;
         state.driver.synchronize()
@@ -102,13 +126,14 @@ impl Foreign for Gpu {
     unsafe fn import<T: Element>(&self, source: *const T, count: usize) -> Result<Buffer<T>> {
         // SAFETY: the caller's contract; the buffer has the size of the copy.
         unsafe {
-            if count > 0 && !is_on_device(source) {
-                return self.upload(std::slice::from_raw_parts(source, count));
-            }
-            let buffer = self.unset(count)?;
-            match &buffer.memory {
-                Some(memory) if self.is_cuda() => {
-                    self.copy_foreign(source as _, memory.handle, memory.bytes).map(|()| buffer)
+            match Holder::of(source) {
+                None if count > 0 => self.upload(std::slice::from_raw_parts(source, count)),
+                Some(holder) if self.is_cuda() => {
+                    let buffer = self.unset(count)?;
+                    if let Some(memory) = &buffer.memory {
+                        self.copy_foreign(holder, source as _, memory.handle, memory.bytes)?;
+                    }
+                    Ok(buffer)
                 }
                 _ => self.upload(&Cpu.import(source, count)?),
             }
@@ -119,13 +144,13 @@ impl Foreign for Gpu {
         let Some(memory) = &buffer.memory else { return Ok(()) };
         // SAFETY: the caller's contract.
         unsafe {
-            if !is_on_device(target) {
-                let bytes = std::slice::from_raw_parts_mut(target.cast(), buffer.count() * size_of::<T>());
-                self.active()?.driver.read(memory.handle, bytes)
-            } else if self.is_cuda() {
-                self.copy_foreign(memory.handle, target as _, memory.bytes)
-            } else {
-                Cpu.export(&self.download(buffer)?, target)
+            match Holder::of(target) {
+                None => {
+                    let bytes = std::slice::from_raw_parts_mut(target.cast(), buffer.count() * size_of::<T>());
+                    self.active()?.driver.read(memory.handle, bytes)
+                }
+                Some(holder) if self.is_cuda() => self.copy_foreign(holder, memory.handle, target as _, memory.bytes),
+                Some(_) => Cpu.export(&self.download(buffer)?, target),
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use halogrid_comm::process::keeping_signal_handlers;
+use halogrid_comm::process::shielded_from_metis;
 use halogrid_comm::{Error, Result};
 use metis::Idx;
 
@@ -70,7 +70,7 @@ impl Graph {
         // Bisection balances better; k-way is faster for many parts, but needs large ones.
         let many_large_parts = parts > 8 && nodes / parts >= 100;
         let split = || if many_large_parts { graph.part_kway(&mut part) } else { graph.part_recursive(&mut part) };
-        keeping_signal_handlers(split).map_err(|error| failed(&error))?;
+        shielded_from_metis(split).map_err(|error| failed(&error))?;
         Ok(part.into_iter().map(|part| part as u32).collect())
     }
 }

@@ -6,8 +6,8 @@ enum { SIDE = 32, PLANE = SIDE * SIDE };
 
 int main(int argc, char **argv) {
     MPI_Comm comm = MPI_COMM_WORLD;
-    int rank, ranks, nnz = 0, iterations;
-    MPI_Init(&argc, &argv);
+    int level, rank, ranks, nnz = 0, iterations;
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &level); /* Set-up has threads, which make no MPI call. */
     MPI_Comm_rank(comm, &rank);
     MPI_Comm_size(comm, &ranks);
 

@@ -3,7 +3,8 @@
  * - An array may be on the host or on a CUDA device, and is copied before the call returns. An empty one may be NULL.
  * - Sizes and indices count blocks, from 0. `void *` arrays hold doubles or floats, as the object's mode says.
  * - A call marked "collective" is made by all ranks that share its matrix, and all get the same error.
- * - Calls may come from any thread, and run one at a time. MPI is called only from the calling thread.
+ * - Calls may come from any thread, and run one at a time. MPI is called only from the calling thread,
+ *   so it needs MPI_THREAD_FUNNELED, or MPI_THREAD_SERIALIZED if that is not the thread that started it.
  */
 #ifndef __AMGX_C_H_INCLUDE__
 #define __AMGX_C_H_INCLUDE__

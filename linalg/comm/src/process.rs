@@ -73,13 +73,21 @@ pub fn supervise() {
     }));
 }
 
-/// Runs METIS. It puts back the handlers of SIGTERM and SIGABRT with `signal`, which loses their flags and masks.
-pub fn keeping_signal_handlers<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: the first calls only read the handlers, and the last restore what was read.
+/// Runs METIS, and undoes what it does to the process. It seeds `rand`, and puts back the handlers of SIGTERM
+/// and SIGABRT with `signal`, which loses their flags and masks.
+pub fn shielded_from_metis<T>(work: impl FnOnce() -> T) -> T {
+    unsafe extern "C" {
+        fn initstate(seed: u32, state: *mut u32, bytes: usize) -> *mut u32;
+        fn setstate(state: *mut u32) -> *mut u32;
+    }
+    // SAFETY: the first calls read the handlers and the generator, and the last restore what was read.
     unsafe {
         let mut kept = [libc::SIGTERM, libc::SIGABRT].map(|signal| (signal, mem::zeroed::<libc::sigaction>()));
         kept.iter_mut().for_each(|(signal, action)| _ = libc::sigaction(*signal, ptr::null(), action));
+        let mut generator = [0; 32];
+        let callers_generator = initstate(1, generator.as_mut_ptr(), size_of_val(&generator));
         let result = work();
+        setstate(callers_generator);
         kept.iter().for_each(|(signal, action)| _ = libc::sigaction(*signal, action, ptr::null_mut()));
         result
     }
@@ -147,4 +155,20 @@ pub fn abort(status: i32) -> ! {
     #[cfg(feature = "mpi")]
     crate::mpi::abort(status);
     std::process::exit(status)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_callers_random_numbers_go_on_after_metis() {
+        // SAFETY: no other test uses the generator.
+        let second = |between: fn()| unsafe {
+            libc::srand(7);
+            libc::rand();
+            between();
+            libc::rand()
+        };
+        // SAFETY: as above.
+        assert_eq!(second(|| super::shielded_from_metis(|| unsafe { libc::srand(4321) })), second(|| ()));
+    }
 }

@@ -54,8 +54,9 @@ fn folder(path: &Path) -> &Path {
 /// Makes an HDF5 file of `file`, with what `build` puts into it.
 #[doc(hidden)]
 pub fn lay_out<T>(file: &Unfinished, build: impl FnOnce(&hdf5::File) -> hdf5::Result<T>) -> io::Result<T> {
-    // The default driver would look for the file's name. Both write the same bytes.
-    let created = hdf5::File::with_options().with_fapl(|access| access.stdio()).create(file.path());
+    // The default driver would look for the file's name. Both write the same bytes. A sieve buffer would put
+    // off a small write until its dataset is dropped, where an error is lost.
+    let created = hdf5::File::with_options().with_fapl(|access| access.stdio().sieve_buf_size(0)).create(file.path());
     let built = created.and_then(|file| build(&file).and_then(|built| file.close().map(|()| built)));
     built.map_err(|account| match io::Error::last_os_error() {
         cause if matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge) => cause,

@@ -118,8 +118,8 @@ impl Mpi {
         Ok(())
     }
 
-    /// Starts to receive a piece with this tag, if one is announced.
-    fn accept(&mut self, tag: c_int) -> Result<()> {
+    /// Starts to receive a piece with this tag, and tells whether one was announced.
+    fn accept(&mut self, tag: c_int) -> Result<bool> {
         // SAFETY: each pointer is to a live value of the type that the call writes. The transfer keeps its bytes.
         unsafe {
             let (mut is_there, mut count, mut message, mut status) = (0, 0, ffi::RSMPI_MESSAGE_NULL, zeroed());
@@ -130,8 +130,8 @@ impl Mpi {
                 call!(MPI_Imrecv(bytes.as_mut_ptr().cast(), count, ffi::RSMPI_UINT8_T, &mut message, &mut request))?;
                 self.incoming.push((status.MPI_SOURCE as usize, Transfer { requests: vec![request], bytes }));
             }
+            Ok(is_there != 0)
         }
-        Ok(())
     }
 
     /// A whole message, behind which no other of its sender has to wait.
@@ -156,7 +156,8 @@ impl Mpi {
     }
 
     /// MPI may end only when nothing is under way. So each rank takes in what a failure has left, until
-    /// its own sends are complete and a barrier shows that all ranks' are.
+    /// its own sends are complete and a barrier shows that all ranks' are. A short send is complete before it
+    /// is received, so the last look for a message comes after the barrier.
     fn drain(&mut self) -> Result<()> {
         let (start, mut barrier) = (Instant::now(), Transfer::default());
         self.outgoing.extend(self.abandoned.drain(..).chain([take(&mut self.direct)]));
@@ -164,12 +165,14 @@ impl Mpi {
             let turn = turn()?;
             // SAFETY: the communicator is ours, and is freed after its last request.
             unsafe {
-                self.accept(ffi::RSMPI_ANY_TAG).and_then(|()| self.arrived()).and_then(|_| self.free_sent())?;
+                let have_all_sent = !barrier.requests.is_empty() && barrier.is_done()?;
+                let is_quiet = !self.accept(ffi::RSMPI_ANY_TAG)?;
+                self.arrived().and_then(|_| self.free_sent())?;
                 if self.outgoing.is_empty() && barrier.requests.is_empty() {
                     barrier.requests.push(ffi::RSMPI_REQUEST_NULL);
                     call!(MPI_Ibarrier(self.comm, &mut barrier.requests[0]))?;
                 }
-                if self.outgoing.is_empty() && self.incoming.is_empty() && barrier.is_done()? {
+                if have_all_sent && is_quiet && self.incoming.is_empty() {
                     return call!(MPI_Comm_free(&mut self.comm));
                 }
             }

@@ -143,13 +143,16 @@ unsafe fn connect(given: ffi::MPI_Comm, keeper: Option<Keeper>, timeout: f64) ->
     Ok(Comm::new(mpi, place, timeout))
 }
 
-/// Open MPI and MPICH have a function for it, which no standard names; Cray's MPI has a variable.
+/// Open MPI and MPICH have a function for it, which no standard names; Cray's MPI has a variable. Before
+/// version 5, Open MPI's function tells only how it was built, and not whether the support is switched off.
 fn takes_cuda_memory() -> bool {
     let is_set = |name, value| env::var_os(name).is_some_and(|found| found == value);
-    // SAFETY: where the function exists it has this type, and MPI is running.
+    // SAFETY: where the symbols exist they have these types, and MPI is running.
     let reports = || unsafe {
-        let query = libc::dlsym(libc::RTLD_DEFAULT, c"MPIX_Query_cuda_support".as_ptr());
-        mem::transmute::<*mut libc::c_void, Option<extern "C" fn() -> c_int>>(query).is_some_and(|query| query() == 1)
+        let [query, switch] = [c"MPIX_Query_cuda_support", c"opal_cuda_support"]
+            .map(|name| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()));
+        let query = mem::transmute::<*mut libc::c_void, Option<extern "C" fn() -> c_int>>(query);
+        switch.cast::<bool>().as_ref() != Some(&false) && query.is_some_and(|query| query() == 1)
     };
     let is_cray = library().contains("CRAY");
     !is_set("HALOGRID_CUDA_MPI", "0") && if is_cray { is_set("MPICH_GPU_SUPPORT_ENABLED", "1") } else { reports() }
