@@ -22,6 +22,7 @@ pub(crate) use self::time::{Scheme, Time};
 use self::tree::{Entry, OVERRIDE, Value};
 pub(crate) use self::tree::{Place, joined, nearest};
 
+const VERSION: &str = "format_version";
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_PARAMETERS: usize = 1000;
 
@@ -58,8 +59,9 @@ impl Case {
         })?;
         let text = text.trim_start_matches('\u{feff}');
         let root = Entry::parse(&name, text, overrides)?;
-        let [mesh, physics, parameters, materials, boundaries, time, adapt, output] =
-            root.pick(["mesh", "physics", "parameters", "materials", "boundaries", "time", "adapt", "output"])?;
+        check_version(&root)?;
+        let keys = [VERSION, "mesh", "physics", "parameters", "materials", "boundaries", "time", "adapt", "output"];
+        let [_, mesh, physics, parameters, materials, boundaries, time, adapt, output] = root.pick(keys)?;
         let scope = scope(&root, parameters, time.is_some(), &Entry::parse(&name, text, &[])?)?;
 
         let (mesh, physics) = (root.needs(mesh, "[mesh]")?, root.needs(physics, "[physics]")?);
@@ -111,7 +113,8 @@ impl Case {
         let settings = |text, overrides| -> Result<BTreeSet<_>> {
             let is_free = |path: &str| {
                 let path = path.to_lowercase();
-                path.starts_with("time.") || ["output", "output.every", "mesh.file", "physics.exact"].contains(&&*path)
+                let free = [VERSION, "output", "output.every", "mesh.file", "physics.exact"];
+                path.starts_with("time.") || free.contains(&&*path)
             };
             let all = Entry::parse(&self.name, text, overrides)?.flattened().into_iter();
             Ok(all.filter(|(path, _)| !is_free(path)).collect())
@@ -128,6 +131,17 @@ impl Case {
     pub(crate) fn quantities(&self) -> impl Iterator<Item = &Quantity> {
         let of_materials = self.materials.iter().flat_map(|material| material.value.quantities());
         of_materials.chain(self.conditions.iter().flat_map(|condition| condition.value.quantities()))
+    }
+}
+
+/// This comes first, since a later version may have keys that are unknown here.
+fn check_version(root: &Entry) -> Result<()> {
+    match root.entries()?.iter().find(|entry| entry.is(VERSION)) {
+        None | Some(Entry { value: Value::Number(1.0), .. }) => Ok(()),
+        Some(entry) => Err(entry.place().error(format!(
+            "is {}, and this Halogrid reads the number 1; write that, or use a newer one",
+            entry.value
+        ))),
     }
 }
 

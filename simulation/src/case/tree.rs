@@ -119,7 +119,7 @@ impl Entry {
     }
 
     /// Whether this is a built-in key, in any letter case.
-    fn is(&self, key: &str) -> bool {
+    pub(super) fn is(&self, key: &str) -> bool {
         self.key.eq_ignore_ascii_case(key)
     }
 

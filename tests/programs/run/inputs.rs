@@ -42,6 +42,7 @@ fn mistakes_are_refused_with_their_line_and_a_cure() {
         ("value = ", "flux = ", "no steady state"),
         ("value = 0", "value = 0\n[time]\nstep = 1\nend = 2", "needs `capacity`"),
         ("value = 0", "value = 0\n[output.probes]\nfar = [9, 9, 9]", "case.toml:23: output.probes.far lies outside"),
+        ("[mesh]", "format_version = 2\nnovelty = 1\n[mesh]", "case.toml:3: format_version is 2, and this Halogrid"),
         ("two_materials", "absent", "case.toml:4: mesh.file: "),
     ];
     let overrides = [
@@ -72,6 +73,7 @@ fn the_way_in_which_files_are_saved_changes_nothing() {
     };
     fs::write(folder.path().join("ma pièce.msh"), saved(fs::read_to_string(&mesh).unwrap())).unwrap();
     let case = sample("wall").replace(&mesh, "ma pièce.msh").replace("refine = 1", "\tRefine\t=\t1.0");
+    let case = format!("Format_Version = 1\n{case}");
     let report = solve_in(folder.path(), &saved(case.replace("\"heat\"", "'Heat'").replace("400", "\"4e2\"")), "");
     assert_close(number(&report, "boundary_flow/=côté, froid"), expected, 1e-12, "");
     assert!(fs::read_to_string(folder.path().join("case.flows.csv")).unwrap().contains(",\"'=côté, froid\""));
