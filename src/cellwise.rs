@@ -7,7 +7,7 @@ use halogrid_discretization::{CellSystem, Field};
 use halogrid_linalg::cellwise::Cellwise;
 use halogrid_linalg::{Levels, Matrix};
 
-use crate::system::Parts;
+use crate::system::{Parts, with_norm};
 use crate::{Footprint, Solvable};
 
 impl Solvable for CellSystem {
@@ -22,8 +22,7 @@ impl Solvable for CellSystem {
     }
 
     fn solution(&self, x: Vec<f64>) -> Result<(Field, f64)> {
-        let field = self.field(x)?;
-        field.norm2().map(|norm| (field, norm))
+        with_norm(self.field(x)?)
     }
 }
 

@@ -15,7 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[must_use = "nothing happens until it is written or sent"]
 pub struct Glvis {
     comm: Comm,
-    texts: [String; 2],
+    texts: [Vec<String>; 2],
 }
 
 impl Glvis {
@@ -36,7 +36,11 @@ impl Glvis {
     /// Writes `mesh.NNNNNN` and `sol.NNNNNN` for each rank. None appears until all are complete.
     pub fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
         let paths = paths(&self.comm, folder.as_ref());
-        let begin = |i: usize| Replacement::filled(&paths[i], |file| file.write_all(self.texts[i].as_bytes()));
+        let begin = |i: usize| {
+            Replacement::filled(&paths[i], |file| {
+                self.texts[i].iter().try_for_each(|part| file.write_all(part.as_bytes()))
+            })
+        };
         let files = self.comm.together(|| Ok([begin(0)?, begin(1)?]))?;
         self.comm.together(|| files.into_iter().try_for_each(Replacement::commit))
     }
@@ -57,7 +61,8 @@ impl Glvis {
                 if !comm.broadcast(|| Ok(streams.is_ok()))? {
                     break;
                 }
-                let outgoing = (rank == comm.rank()).then(|| (0, self.texts.concat()));
+                let outgoing = (rank == comm.rank())
+                    .then(|| (0, String::from_iter(self.texts.iter().flatten().map(String::as_str))));
                 for (_, text) in comm.exchange(outgoing.into_iter().collect())? {
                     streams = streams.and_then(|mut all| all.remove(0).write_all(text.as_bytes()).map(|()| all));
                 }

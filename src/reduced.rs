@@ -6,7 +6,7 @@ use halogrid_comm::{Layout, Result};
 use halogrid_discretization::{Condensed, Field, Hybrid};
 use halogrid_linalg::{Auxiliary, Level, Levels, Matrix};
 
-use crate::system::Parts;
+use crate::system::{Parts, with_norm};
 use crate::{Footprint, Solvable};
 
 impl Solvable for Condensed<'_> {
@@ -21,8 +21,7 @@ impl Solvable for Condensed<'_> {
     }
 
     fn solution(&self, x: Vec<f64>) -> Result<(Field, f64)> {
-        let field = self.field(x)?;
-        field.norm2().map(|norm| (field, norm))
+        with_norm(self.field(x)?)
     }
 }
 

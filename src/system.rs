@@ -77,6 +77,10 @@ pub trait Parts {
     }
 }
 
+pub(crate) fn with_norm(field: Field) -> Result<(Field, f64)> {
+    field.norm2().map(|norm| (field, norm))
+}
+
 impl Solvable for System {
     type Solution = Field;
 
@@ -89,8 +93,7 @@ impl Solvable for System {
     }
 
     fn solution(&self, x: Vec<f64>) -> Result<(Field, f64)> {
-        let field = self.field(x)?;
-        field.norm2().map(|norm| (field, norm))
+        with_norm(self.field(x)?)
     }
 }
 

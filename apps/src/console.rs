@@ -1,6 +1,6 @@
 //! The terminal. It shows what the process of rank 0 has to say, and a closed stream is no error.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::fmt::{Debug, Display};
 use std::io::{self, IsTerminal, Write};
 use std::sync::{LazyLock, Mutex};
@@ -8,10 +8,10 @@ use std::thread;
 use std::time::Duration;
 
 use halogrid::{Comm, Error, Launch};
+use halogrid_comm::Listener;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use tracing::field::{Field, Visit};
-use tracing::span::{Attributes, Id, Record};
-use tracing::{Event, Level, Metadata, Subscriber};
+use tracing::{Event, Level};
 
 /// A run that ends sooner shows no progress.
 const QUIET_TIME: Duration = Duration::from_secs(1);
@@ -23,7 +23,7 @@ pub(crate) fn open() {
         return;
     }
     let shows_progress = io::stderr().is_terminal();
-    let listener = Listener { shows_progress, warnings: Mutex::default() };
+    let listener = Listener(if shows_progress { Level::TRACE } else { Level::WARN }, show);
     tracing::subscriber::set_global_default(listener).ok();
     if let (true, Ok(style)) =
         (shows_progress, ProgressStyle::with_template("{spinner} {elapsed:>3}  {prefix}{wide_msg}"))
@@ -66,12 +66,6 @@ fn print_on(mut stream: impl Write, text: impl Display) {
     PROGRESS.suspend(|| stream.write_all(format!("{text}\n").as_bytes())).ok();
 }
 
-/// Prints each of the libraries' warnings once, and follows the solver's iterations.
-struct Listener {
-    shows_progress: bool,
-    warnings: Mutex<HashSet<String>>,
-}
-
 #[derive(Default)]
 struct Fields {
     message: String,
@@ -99,30 +93,17 @@ impl Visit for Fields {
     }
 }
 
-impl Subscriber for Listener {
-    fn enabled(&self, metadata: &Metadata) -> bool {
-        metadata.is_event() && (self.shows_progress || *metadata.level() <= Level::WARN)
+/// Follows the solver's iterations, and prints each of the libraries' warnings once.
+fn show(event: &Event) {
+    static WARNINGS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let mut fields = Fields::default();
+    event.record(&mut fields);
+    let Fields { message, iteration, residual } = fields;
+    if let Some(residual) = residual {
+        PROGRESS.set_message(format!("solving: iteration {iteration}, residual {residual:.1e}"));
+    } else if *event.metadata().level() <= Level::WARN
+        && WARNINGS.lock().is_ok_and(|mut seen| seen.insert(message.clone()))
+    {
+        print_on(io::stderr(), format!("warning: {message}"));
     }
-
-    fn event(&self, event: &Event) {
-        let mut fields = Fields::default();
-        event.record(&mut fields);
-        let Fields { message, iteration, residual } = fields;
-        if let Some(residual) = residual {
-            PROGRESS.set_message(format!("solving: iteration {iteration}, residual {residual:.1e}"));
-        } else if *event.metadata().level() <= Level::WARN
-            && self.warnings.lock().is_ok_and(|mut seen| seen.insert(message.clone()))
-        {
-            print_on(io::stderr(), format!("warning: {message}"));
-        }
-    }
-
-    // No span is ever enabled.
-    fn new_span(&self, _: &Attributes) -> Id {
-        Id::from_u64(1)
-    }
-    fn record(&self, _: &Id, _: &Record) {}
-    fn record_follows_from(&self, _: &Id, _: &Id) {}
-    fn enter(&self, _: &Id) {}
-    fn exit(&self, _: &Id) {}
 }

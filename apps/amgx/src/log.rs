@@ -7,9 +7,8 @@ use std::fmt::{Debug, Display};
 use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use halogrid_comm::{Comm, Launch};
-use tracing::span::{Attributes, Id, Record};
-use tracing::{Event, Level, Metadata, Subscriber};
+use halogrid_comm::{Comm, Launch, Listener};
+use tracing::{Event, Level};
 
 pub(crate) type Callback = Option<extern "C" fn(message: *const c_char, length: c_int)>;
 
@@ -63,28 +62,10 @@ pub(crate) fn deliver() {
 
 /// From now on, notes the solver's warnings.
 pub(crate) fn listen() {
-    if Launch::holds_root() {
-        tracing::subscriber::set_global_default(Warnings).ok();
-    }
-}
-
-struct Warnings;
-
-impl Subscriber for Warnings {
-    fn enabled(&self, metadata: &Metadata) -> bool {
-        metadata.is_event() && *metadata.level() <= Level::WARN
-    }
-
-    fn event(&self, event: &Event) {
+    let note = |event: &Event| {
         event.record(&mut |_: &_, message: &dyn Debug| note_once(&Comm::alone(), format!("warning: {message:?}")));
+    };
+    if Launch::holds_root() {
+        tracing::subscriber::set_global_default(Listener(Level::WARN, note)).ok();
     }
-
-    // No span is ever enabled.
-    fn new_span(&self, _: &Attributes) -> Id {
-        Id::from_u64(1)
-    }
-    fn record(&self, _: &Id, _: &Record) {}
-    fn record_follows_from(&self, _: &Id, _: &Id) {}
-    fn enter(&self, _: &Id) {}
-    fn exit(&self, _: &Id) {}
 }

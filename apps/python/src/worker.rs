@@ -11,13 +11,13 @@ use std::sync::{Mutex, PoisonError};
 use std::{mem, process, thread};
 
 use halogrid::{Device, Error, Result};
+use halogrid_comm::Listener;
 use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::import_exception;
 use pyo3::prelude::*;
 use rayon::ThreadPoolBuilder;
 use tracing::field::Field;
-use tracing::span::{Attributes, Id, Record};
-use tracing::{Event, Level, Metadata, Subscriber};
+use tracing::{Event, Level};
 
 use crate::setup::Kept;
 
@@ -44,7 +44,10 @@ pub(crate) fn call<T: Send + 'static>(
 ) -> PyResult<T> {
     let ((answer, answered), (warn, warnings)) = (channel(), channel());
     let job = move |state: &mut State| {
-        let work = || tracing::subscriber::with_default(Warnings(warn), || work(state));
+        let pass_on = move |event: &Event| {
+            event.record(&mut |_: &Field, message: &dyn Debug| _ = warn.send(format!("{message:?}")));
+        };
+        let work = || tracing::subscriber::with_default(Listener(Level::WARN, pass_on), || work(state));
         let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
             Err(Error::System("Halogrid has a bug; please report it with the text on standard error".into()))
         });
@@ -79,26 +82,4 @@ fn queue() -> std::io::Result<Sender<Job>> {
     })?;
     mem::forget(worker.replace((process::id(), queue.clone())));
     Ok(queue)
-}
-
-/// Passes on the library's warnings.
-struct Warnings(Sender<String>);
-
-impl Subscriber for Warnings {
-    fn enabled(&self, metadata: &Metadata) -> bool {
-        metadata.is_event() && *metadata.level() <= Level::WARN
-    }
-
-    fn event(&self, event: &Event) {
-        event.record(&mut |_: &Field, message: &dyn Debug| _ = self.0.send(format!("{message:?}")));
-    }
-
-    // No span is ever enabled.
-    fn new_span(&self, _: &Attributes) -> Id {
-        Id::from_u64(1)
-    }
-    fn record(&self, _: &Id, _: &Record) {}
-    fn record_follows_from(&self, _: &Id, _: &Id) {}
-    fn enter(&self, _: &Id) {}
-    fn exit(&self, _: &Id) {}
 }

@@ -11,6 +11,7 @@ mod halo;
 mod launch;
 mod launcher;
 mod layout;
+mod listener;
 mod mailbox;
 #[cfg(feature = "mpi")]
 mod mpi;
@@ -26,6 +27,7 @@ pub use halo::{Halo, InFlight, Pending};
 pub use launch::Launch;
 pub use launcher::{Launcher, mpi_library};
 pub use layout::Layout;
+pub use listener::Listener;
 pub use mailbox::Traffic;
 pub use process::abort;
 pub use replacement::{Replacement, Unfinished, check_file, replace_file};

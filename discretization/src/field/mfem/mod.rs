@@ -6,7 +6,8 @@
 mod collection;
 
 use std::collections::HashSet;
-use std::fmt::Write;
+use std::iter::once;
+use std::mem::take;
 use std::ops::Range;
 
 use halogrid_comm::Result;
@@ -26,14 +27,14 @@ const RUN: usize = 1024;
 const NURBS_SURPLUS: usize = 3;
 
 impl Field {
-    /// The texts of an MFEM mesh and of a grid function on it. Collective.
+    /// The texts of an MFEM mesh and of a grid function on it, each in the parts that tasks made. Collective.
     #[doc(hidden)]
-    pub fn mfem_texts(&self) -> Result<[String; 2]> {
+    pub fn mfem_texts(&self) -> Result<[Vec<String>; 2]> {
         let piece = Piece::new(self.space.mesh())?;
         Ok([piece.mesh_text(), self.mfem_text(&piece)])
     }
 
-    fn mfem_text(&self, piece: &Piece) -> String {
+    fn mfem_text(&self, piece: &Piece) -> Vec<String> {
         let (space, family, order) = (&self.space, self.space.family(), self.space.order());
         let (collection, width) = match family {
             Family::H1 => (Collection::Continuous(order), 1),
@@ -55,7 +56,7 @@ impl Field {
                 values.push(if family == Family::Hdiv { Vector::x() * u.dot(&area()) } else { u });
             });
         });
-        piece.header(collection, width) + &values
+        once(piece.header(collection, width)).chain(values).collect()
     }
 }
 
@@ -106,7 +107,7 @@ impl<'a> Piece<'a> {
         Ok(Self { mesh, cells, shapes: shapes(mesh)?.collect(), numbers, vertices })
     }
 
-    fn mesh_text(&self) -> String {
+    fn mesh_text(&self) -> Vec<String> {
         let (mesh, dimension, axes) = (self.mesh, self.mesh.dimension(), self.mesh.space_dimension());
         let elements = runs(self.cells, RUN).map(|cells| {
             let mut text = String::new();
@@ -131,19 +132,21 @@ impl<'a> Piece<'a> {
             let map = CellMap::of(mesh, cell);
             values.extend(unknowns.points.iter().map(|at| map.point(at)));
         });
-        format!(
-            "MFEM mesh v1.0\n\ndimension\n{dimension}\n\nelements\n{}\n{}\nboundary\n{}\n{boundary}\nvertices\n{}\n{header}{points}",
-            self.cells,
-            elements.collect::<String>(),
-            seen.len(),
-            self.vertices
-        )
+        let mut parts = vec![format!("MFEM mesh v1.0\n\ndimension\n{dimension}\n\nelements\n{}\n", self.cells)];
+        parts.par_extend(elements);
+        parts.push(format!("\nboundary\n{}\n{boundary}\nvertices\n{}\n{header}", seen.len(), self.vertices));
+        parts.extend(points);
+        parts
     }
 
     /// Adds the line of a cell's entity `i` of dimension `d`. MFEM's attributes are positive.
     fn add_element(&self, text: &mut String, tag: i32, cell: usize, d: usize, i: usize) {
-        _ = write!(text, "{} {}", tag.max(1), self.mesh.shape(cell).entity_shape(d, i) as usize);
-        self.corners(cell, d, i).for_each(|number| _ = write!(text, " {number}"));
+        let mut digits = itoa::Buffer::new();
+        text.push_str(digits.format(tag.max(1)));
+        for number in once(self.mesh.shape(cell).entity_shape(d, i) as u32).chain(self.corners(cell, d, i)) {
+            text.push(' ');
+            text.push_str(digits.format(number));
+        }
         text.push('\n');
     }
 
@@ -172,7 +175,7 @@ impl<'a> Piece<'a> {
         collection: Collection,
         width: usize,
         evaluate: impl Fn(usize, &Unknowns, &mut Evaluator, &mut Vec<Vector>) + Sync,
-    ) -> String {
+    ) -> Vec<String> {
         let (mesh, dimension) = (self.mesh, self.mesh.dimension());
         let unknowns = Shape::ALL.map(|shape| self.shapes.contains(&shape).then(|| Unknowns::new(collection, shape)));
         let is_used = |d| unknowns.iter().flatten().flat_map(|all| &all.entities).any(|entity| entity.0 == d);
@@ -194,14 +197,15 @@ impl<'a> Piece<'a> {
                             values.iter_mut().for_each(Vector::neg_mut);
                         }
                     }
-                    for (k, number) in values.iter().flat_map(|value| (1..=width).zip(value)) {
-                        _ = write!(texts[d], "{number:e}{}", if k < width { ' ' } else { '\n' });
+                    for (k, &number) in values.iter().flat_map(|value| (1..=width).zip(value)) {
+                        texts[d].push_str(zmij::Buffer::new().format(number));
+                        texts[d].push(if k < width { ' ' } else { '\n' });
                     }
                 }
             }
             texts
         });
-        let parts: Vec<_> = parts.collect();
-        (0..=dimension).flat_map(|d| parts.iter().map(move |texts| texts[d].as_str())).collect()
+        let mut parts: Vec<_> = parts.collect();
+        (0..=dimension).flat_map(|d| Vec::from_iter(parts.iter_mut().map(|texts| take(&mut texts[d])))).collect()
     }
 }

@@ -1,10 +1,7 @@
 //! Rectangles, lines and text, and the PNG file of them. Rows count from the top.
 
-use std::io::Write;
 use std::path::Path;
 
-use flate2::write::ZlibEncoder;
-use flate2::{Compression, Crc};
 use halogrid::{Result, replace_file};
 use nalgebra::Vector2;
 use noto_sans_mono_bitmap::{FontWeight, RasterHeight, get_raster, get_raster_width};
@@ -75,20 +72,14 @@ impl Canvas {
         }
     }
 
-    /// As a PNG file of 8-bit RGB, with no filter on any row.
+    /// As a PNG file.
     pub(crate) fn write(&self, path: &Path) -> Result<()> {
         replace_file(path, |file| {
-            let mut rows = ZlibEncoder::new(Vec::new(), Compression::default());
-            self.pixels.chunks(self.width).try_for_each(|row| rows.write_all(&[&[0], row.as_flattened()].concat()))?;
-            let size = [self.width, self.pixels.len() / self.width].map(|length| (length as u32).to_be_bytes());
-            let header = [size.as_flattened(), &[8, 2, 0, 0, 0]].concat();
-            file.write_all(b"\x89PNG\r\n\x1a\n")?;
-            for (kind, data) in [(b"IHDR", header), (b"IDAT", rows.finish()?), (b"IEND", Vec::new())] {
-                let (chunk, mut crc) = ([&kind[..], &data].concat(), Crc::new());
-                crc.update(&chunk);
-                file.write_all(&[&(data.len() as u32).to_be_bytes()[..], &chunk, &crc.sum().to_be_bytes()].concat())?;
-            }
-            Ok(())
+            let mut encoder = png::Encoder::new(file, self.width as u32, (self.pixels.len() / self.width) as u32);
+            encoder.set_color(png::ColorType::Rgb);
+            let mut writer = encoder.write_header()?;
+            writer.write_image_data(self.pixels.as_flattened())?;
+            Ok(writer.finish()?)
         })
     }
 }
