@@ -12,7 +12,7 @@
 #define PROBES 24
 
 // Rows of more than `limit` entries are left out here, and kept as compressed rows.
-KERNEL measure_slices(u32 count, u32 rows, u32 shift, u32 limit, IN(u32) offsets, OUT(u32) depths) {
+KERNEL measure_slices(u32 count, u32 rows, u32 shift, u32 limit, u32 least, IN(u32) offsets, OUT(u32) depths) {
     ITEM(slice, count);
     const u32 first = slice * (SLICE >> shift), end = min(rows, first + (SLICE >> shift));
     u32 longest = 0;
@@ -20,7 +20,7 @@ KERNEL measure_slices(u32 count, u32 rows, u32 shift, u32 limit, IN(u32) offsets
         const u32 length = offsets[row + 1] - offsets[row];
         if (length <= limit) longest = max(longest, length);
     }
-    depths[slice] = (longest + (1 << shift) - 1) >> shift;
+    depths[slice] = max(least, (longest + (1 << shift) - 1) >> shift);
 }
 
 KERNEL measure_long_rows(u32 rows, u32 limit, IN(u32) offsets, OUT(u32) flags, OUT(u32) lengths) {

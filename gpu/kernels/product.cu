@@ -10,10 +10,13 @@
         if (!CODED) value[j] = (n) + j < end ? stream(values + place) : 0; \
     }
 
-KERNEL product(u32 count, u32 rows, u32 shift, IN(u32) slices, IN(u32) columns, IN(T) values, u32 code_bits,
+// Slices that all have one `depth` need not be looked up: a row then waits for two loads in turn, not three.
+#define START(slice) (depth ? min(slice, count) * depth : slices[min(slice, count)])
+
+KERNEL product(u32 count, u32 rows, u32 shift, u32 depth, IN(u32) slices, IN(u32) columns, IN(T) values, u32 code_bits,
                AWAITED(X) x, T of_product, T of_x, T of_b, T of_y, AWAITED(T) b, AWAITED(T) y) {
     const u32 slice = THREAD / SLICE, row = THREAD >> shift;
-    const u32 first = slices[min(slice, count)], end = slices[min(slice + 1, count)];
+    const u32 first = START(slice), end = START(slice + 1);
     const bool writes = row < rows && (MEMBER & ((1 << shift) - 1)) == 0;
     u32 column[BATCH];
     T value[BATCH];

@@ -173,7 +173,9 @@ fn large_matrices_agree_with_few_values_and_with_many() -> Result<()> {
     for (kinds, width) in [(5, 1), (40, 3), (100_000, 1)] {
         let entry =
             move |row: usize, k: usize| (((row + 97 * k) % rows) as u32, 1.0 / (1 + random(9 * row + k, kinds)) as f64);
-        let a = Csr::from_rows((0..rows).map(|row| (0..9).map(move |k| entry(row, k))), rows)?;
+        // The first rows are shorter: too few for their slices to keep a depth of their own, or enough.
+        let length = |row: usize| if row < 500 * kinds.min(99) { 4 } else { 9 };
+        let a = Csr::from_rows((0..rows).map(|row| (0..length(row)).map(move |k| entry(row, k))), rows)?;
         assert_same!(1e-5, fused_product::<f32>(&a, rows - 7, width, false));
         assert_same!(1e-13, fused_product::<f64>(&a, rows, width, false));
     }

@@ -28,6 +28,8 @@ struct Slices {
     /// The base-2 logarithm of the threads that share a row.
     shift: usize,
     starts: Buffer<u32>,
+    /// That of all slices, if they have the same.
+    depth: Option<usize>,
     places: usize,
     has_long_rows: bool,
 }
@@ -46,6 +48,8 @@ const ENOUGH_THREADS: f64 = 2e5;
 const LONGEST_SHARE: f64 = 14.0;
 /// A row of which a thread would get more entries than this is left to a whole group.
 const DEEPEST_SLICE: usize = 128;
+/// The slices of a large matrix are padded to one depth, if it grows by no more than this factor.
+const MOST_PADDING: f64 = 1.03;
 /// A smaller matrix stays in the cache, and is not worth the attempt to code it.
 const FEWEST_CODED_ENTRIES: usize = 1 << 21;
 /// Codes take the bits that the columns leave, within these limits.
@@ -56,18 +60,24 @@ impl Slices {
         let (rows, length) = (a.rows(), mean_row_length(a));
         let shift = team_shift((ENOUGH_THREADS / rows as f64).min(length / 4.0).max(length / LONGEST_SHARE));
         let count = (rows << shift).div_ceil(SLICE);
-        let measure = |limit: usize| {
+        let measure = |limit: usize, least: usize| {
             let mut depths = gpu.unset(count)?;
-            launch!(gpu, program, per_item(count); measure_slices(count, rows, shift, limit, &a.offsets, &mut depths))?;
+            launch!(gpu, program, per_item(count); measure_slices(count, rows, shift, limit, least, &a.offsets, &mut depths))?;
             gpu.scan(&depths)
         };
         // Padding points at column 0, so without one nothing may be stored.
-        let mut depths = measure(if owned > 0 { a.entries() } else { 0 })?;
-        let has_long_rows = depths.largest as usize > DEEPEST_SLICE;
+        let mut depths = measure(if owned > 0 { a.entries() } else { 0 }, 0)?;
+        let (deepest, limit) = (depths.largest as usize, DEEPEST_SLICE << shift);
+        let has_long_rows = deepest > DEEPEST_SLICE;
+        let is_large = depths.total as usize * SLICE >= FEWEST_CODED_ENTRIES;
         if has_long_rows {
-            depths = measure(DEEPEST_SLICE << shift)?;
+            depths = measure(limit, 0)?;
+        } else if is_large && (count * deepest) as f64 <= MOST_PADDING * depths.total as f64 {
+            depths = measure(limit, deepest)?;
         }
-        Ok(Self { rows, shift, starts: depths.offsets, places: depths.total as usize * SLICE, has_long_rows })
+        let (total, deepest) = (depths.total as usize, depths.largest as usize);
+        let depth = (count * deepest == total).then_some(deepest);
+        Ok(Self { rows, shift, starts: depths.offsets, depth, places: total * SLICE, has_long_rows })
     }
 }
 
@@ -104,7 +114,7 @@ impl<T: Real> Packed<T> {
         scaling: &Scaling<Buffer<f64>>,
         tries_codes: bool,
     ) -> Result<Self> {
-        let &Slices { rows, shift, ref starts, places, has_long_rows } = &*slices;
+        let &Slices { rows, shift, ref starts, places, has_long_rows, .. } = &*slices;
         let (count, limit) = (starts.count() - 1, DEEPEST_SLICE << shift);
         let long_rows = has_long_rows.then(|| LongRows::new(gpu, a, limit, owned, scaling)).transpose()?;
         let fill = |columns: &mut Buffer<u32>, values: Option<&mut Buffer<T>>, table: Option<&mut Buffer<u64>>| {
@@ -148,13 +158,13 @@ impl<T: Real> Packed<T> {
         terms: &Terms<Buffer<T>>,
         y: &mut Buffer<T>,
     ) -> Result<()> {
-        let (Self { columns, values, code_bits, long_rows, .. }, Slices { rows, shift, starts, .. }) =
+        let (Self { columns, values, code_bits, long_rows, .. }, Slices { rows, shift, starts, depth, .. }) =
             (self, &*self.slices);
         let (count, (of_b, b)) = (starts.count() - 1, terms.b.unzip());
         let factors = Factors::<T, _>::new([terms.product, terms.x, of_b.unwrap_or(0.0), terms.y]);
         let program = Program::product::<T, X>(width, self.is_coded());
         launch!(gpu, program, per_item(count * SLICE).early(); product(
-            count, rows, shift, starts, &**columns, values, code_bits, x, factors, b, y,
+            count, rows, shift, depth.unwrap_or(0), starts, &**columns, values, code_bits, x, factors, b, y,
         ))?;
         let Some(LongRows { list, offsets, columns, values }) = long_rows else { return Ok(()) };
         let (grid, factor) = (per_item(list.count() * GROUP_SIZE), Factors::<T, _>::new([terms.product]));
