@@ -90,6 +90,7 @@ mod under_mpi {
 
     /// What `faults.c` says.
     const FAULT: &str = "now comes the fault";
+    const NO_MEMORY: u32 = 0;
     const KILL: u32 = 9;
     const TERM: u32 = 15;
 
@@ -104,8 +105,8 @@ mod under_mpi {
         }
 
         /// Four ranks, of which the first or the last meets a fault as `faults.c` describes it.
-        fn start_faulty(&self, is_first: bool, fault: u32, at: i64) -> Child {
-            let line = format!("$POISSON --mesh {} --refine 3", in_checkout("data/fichera.mesh").display());
+        fn start_faulty(&self, refine: u32, is_first: bool, fault: u32, at: i64) -> Child {
+            let line = format!("$POISSON --mesh {} --refine {refine}", in_checkout("data/fichera.mesh").display());
             let settings = format!("LD_PRELOAD=$ASIDE/faults.so FAULT={fault} FAULT_AT={at} FAULT_COUNT=$ASIDE/count");
             let mut groups = [format!("-n 3 {line}"), format!("-n 1 env {settings} {line}")];
             groups.rotate_left(is_first.into());
@@ -116,19 +117,26 @@ mod under_mpi {
     #[test]
     fn a_fault_on_one_rank_ends_all_at_any_time() {
         let scene = Scene::with_faults();
-        assert!(scene.start_faulty(false, TERM, -1).wait().unwrap().success());
+        assert!(scene.start_faulty(3, false, TERM, -1).wait().unwrap().success());
         let sends: i64 = fs::read_to_string(scene.path("count")).unwrap().parse().unwrap();
         scene.results.path().read_dir().unwrap().for_each(|file| fs::remove_file(file.unwrap().path()).unwrap());
         for at in [10, sends / 16, sends / 4, sends * 3 / 4] {
-            scene.failure(scene.start_faulty(false, TERM, at), "rank 3 was stopped by SIGTERM");
+            scene.failure(scene.start_faulty(3, false, TERM, at), "rank 3 was stopped by SIGTERM");
         }
-        scene.failure(scene.start_faulty(false, KILL, sends / 2), FAULT);
+        scene.failure(scene.start_faulty(3, false, KILL, sends / 2), FAULT);
+    }
+
+    /// The allocator has a reserve, so the first to find no memory is a thread that the last refinement starts.
+    #[test]
+    fn a_thread_without_a_stack_is_told_as_exhausted_memory() {
+        let scene = Scene::with_faults();
+        assert_eq!(scene.failure(scene.start_faulty(5, false, NO_MEMORY, 10), "rank 3 is out of memory"), Some(1));
     }
 
     #[test]
     fn a_rank_that_is_killed_while_it_writes_leaves_no_file() {
         let scene = Scene::with_faults();
-        scene.failure(scene.start_faulty(true, KILL, 0), FAULT);
+        scene.failure(scene.start_faulty(3, true, KILL, 0), FAULT);
     }
 
     #[test]

@@ -13,6 +13,8 @@ use crate::{Error, Launch, Launcher, replacement};
 
 /// How long the ranks have to stop by themselves after a signal, which they see at their next collective call.
 const TIME_TO_STOP: Duration = Duration::from_secs(3);
+/// More than the stack of a new thread.
+const ROOM_FOR_A_THREAD: usize = 4_000_000;
 
 static STAGE: Mutex<&str> = Mutex::new("");
 static STOP_REQUEST: OnceLock<Error> = OnceLock::new();
@@ -66,11 +68,24 @@ pub fn supervise() {
 
     let usual = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
+        // A thread that gets no stack causes a panic, which the standard library may turn into an abort.
+        if !can_map(ROOM_FOR_A_THREAD) {
+            out_of_memory(ROOM_FOR_A_THREAD);
+        }
         panic.location().map(|place| PANIC_PLACE.get_or_init(|| format!(" at {place}")));
         if env::var_os("RUST_BACKTRACE").is_some_and(|value| value != "0") {
             usual(panic);
         }
     }));
+}
+
+fn can_map(bytes: usize) -> bool {
+    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: the mapping is new, and nothing uses it before it is undone.
+    unsafe {
+        let mapping = libc::mmap(ptr::null_mut(), bytes, access, kind, -1, 0);
+        mapping != libc::MAP_FAILED && libc::munmap(mapping, bytes) == 0
+    }
 }
 
 /// Runs METIS, and undoes what it does to the process. It seeds `rand`, and puts back the handlers of SIGTERM

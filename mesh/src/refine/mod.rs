@@ -229,7 +229,7 @@ pub(crate) fn table_on_demand(mesh: &Mesh, d: usize) -> Table {
         unreachable!("an unrefined mesh has all its tables");
     };
     let pool = ThreadPoolBuilder::new().num_threads(rayon::current_num_threads());
-    let pool = pool.build().expect("threads can be started");
+    let pool = pool.build().expect("cannot start a thread; raise the limit on processes or memory");
     let fill = || pool.install(|| mesh.0.numberings[d].table(coarser, parents, embeddings));
     thread::scope(|scope| scope.spawn(fill).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
