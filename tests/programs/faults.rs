@@ -126,11 +126,11 @@ mod under_mpi {
         scene.failure(scene.start_faulty(3, false, KILL, sends / 2), FAULT);
     }
 
-    /// The allocator has a reserve, so the first to find no memory is a thread that the last refinement starts.
+    /// The last of five refinements starts threads.
     #[test]
     fn a_thread_without_a_stack_is_told_as_exhausted_memory() {
         let scene = Scene::with_faults();
-        assert_eq!(scene.failure(scene.start_faulty(5, false, NO_MEMORY, 10), "rank 3 is out of memory"), Some(1));
+        assert_eq!(scene.failure(scene.start_faulty(5, false, NO_MEMORY, -2), "rank 3 is out of memory"), Some(1));
     }
 
     #[test]
