@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::ptr::{null, null_mut};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use halogrid_comm::{Error, Result};
 use opencl3::command_queue::{self as queue, CommandQueue};
@@ -25,12 +26,21 @@ use crate::program::Program;
 /// sizes. So where a process has several queues on its CPU, their kernels take turns.
 static CPU: LazyLock<Arc<Mutex<()>>> = LazyLock::new(Arc::default);
 
+/// Intel's runtime for CPUs (2026.2) can crash or spin for ever in its compiler if another thread makes or releases
+/// a context, program or kernel meanwhile. So there these calls take turns, as its builds do anyway.
+fn compiler_turn(card: &Card) -> Option<MutexGuard<'static, ()>> {
+    static COMPILER: Mutex<()> = Mutex::new(());
+    let is_fragile = !card.is_gpu() && card.driver.starts_with("Intel");
+    is_fragile.then(|| COMPILER.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
 pub(crate) struct OpenCl {
     description: Description,
     kernels: HashMap<(Program, &'static str), Compiled>,
     programs: HashMap<Program, opencl3::program::Program>,
-    queue: CommandQueue,
-    context: Context,
+    // Released by hand, within a `compiler_turn`.
+    queue: ManuallyDrop<CommandQueue>,
+    context: ManuallyDrop<Context>,
     /// [`CPU`], unless this is a GPU.
     cpu: Option<Arc<Mutex<()>>>,
 }
@@ -50,6 +60,7 @@ impl OpenCl {
     pub(crate) fn open(card: &Card) -> Result<Self> {
         let device = opencl_devices().get(card.number).copied();
         let device = device.ok_or(ClError(CL_DEVICE_NOT_FOUND)).during("open the device")?;
+        let turn = compiler_turn(card);
         let context = Context::from_device(&device).during("open the device")?;
         let queue = CommandQueue::create_default(&context, 0).during("make a queue")?;
         // A CPU's is the same on all nodes.
@@ -64,6 +75,8 @@ impl OpenCl {
             results: 0,
         };
         let cpu = (!card.is_gpu()).then(|| CPU.clone());
+        let (queue, context) = (ManuallyDrop::new(queue), ManuallyDrop::new(context));
+        drop(turn);
         let mut driver = Self { description, kernels: HashMap::new(), programs: HashMap::new(), queue, context, cpu };
         driver.description.results = driver.allocate(RESULT_BYTES)?;
         Ok(driver)
@@ -138,6 +151,7 @@ impl Driver for OpenCl {
         let options = if self.description.card.driver.starts_with("Oclgrind") { "-w -Drestrict=" } else { "-w" };
         for &program in programs {
             if let Entry::Vacant(place) = self.programs.entry(program) {
+                let _turn = compiler_turn(&self.description.card);
                 let built =
                     opencl3::program::Program::create_and_build_from_source(&self.context, &program.source(), options);
                 place.insert(built.map_err(|log| {
@@ -153,6 +167,7 @@ impl Driver for OpenCl {
     fn prepare(&mut self, program: Program, name: &'static str) -> Result<()> {
         if !self.kernels.contains_key(&(program, name)) {
             self.load(&[program])?;
+            let _turn = compiler_turn(&self.description.card);
             let kernel = Kernel::create(&self.programs[&program], name).during("find a kernel")?;
             let most_members = kernel.get_work_group_size(self.context.default_device()).during("describe a kernel")?;
             self.kernels.insert((program, name), Compiled { kernel, most_members });
@@ -218,7 +233,14 @@ impl Driver for OpenCl {
 impl Drop for OpenCl {
     fn drop(&mut self) {
         self.synchronize().ok();
-        // SAFETY: this is the only release of that memory.
-        unsafe { self.free(self.description.results) };
+        let _turn = compiler_turn(&self.description.card);
+        self.kernels.clear();
+        self.programs.clear();
+        // SAFETY: this is the only release of each, and nothing uses them after it.
+        unsafe {
+            self.free(self.description.results);
+            ManuallyDrop::drop(&mut self.queue);
+            ManuallyDrop::drop(&mut self.context);
+        }
     }
 }
