@@ -74,7 +74,7 @@ impl Launch {
             };
             let running: Result<Vec<_>, _> = Channels::connect(ranks).enumerate().map(spawn).collect();
             all_started.get_or_init(|| running.is_ok());
-            let running = running.map_err(|error| too_many(ranks, error))?.into_iter();
+            let running = running.map_err(|error| no_thread(&format!("one of {ranks} ranks"), error))?.into_iter();
             let ended = running.filter_map(|rank| rank.join().unwrap_or_else(|panic| resume_unwind(panic)));
             ended.collect::<Vec<_>>().into_iter().collect()
         })
@@ -107,8 +107,8 @@ impl Launch {
 
     fn run_rank<T: Send>(self, comm: &Comm, program: &(impl Fn(&Comm) -> Result<T> + Sync)) -> Result<T> {
         let threads = self.threads.unwrap_or_else(|| comm.share_of_cores());
-        let pool =
-            comm.together(|| ThreadPoolBuilder::new().num_threads(threads).build().map_err(|e| too_many(threads, e)));
+        let failed = |error| no_thread(&format!("rank {}", comm.rank()), error);
+        let pool = comm.together(|| ThreadPoolBuilder::new().num_threads(threads).build().map_err(failed));
         let result = pool.and_then(|pool| pool.install(|| program(comm)));
         // The result may hold on to the link, so dropping it would be too late.
         comm.link().leave(result.as_ref().err().cloned())?;
@@ -116,8 +116,10 @@ impl Launch {
     }
 }
 
-fn too_many(threads: usize, error: impl std::fmt::Display) -> Error {
-    Error::System(format!("{threads} threads cannot start ({error}); ask for fewer"))
+fn no_thread(of: &str, error: impl std::fmt::Display) -> Error {
+    Error::System(format!(
+        "a thread for {of} cannot start ({error}); use fewer, or raise the limit on processes or memory"
+    ))
 }
 
 impl Comm {
