@@ -8,8 +8,9 @@ use rayon::prelude::*;
 
 use crate::draft::{Draft, Element, name_elements};
 use crate::groups::Side;
-use crate::hanging;
-use crate::mesh::{File, Level, Mesh, Origin, Table};
+use crate::mesh::{File, Level, Mesh, Origin};
+use crate::table::{Table, stride};
+use crate::{Shape, hanging};
 
 /// Names a set of at most `N` vertices, whatever their order.
 pub(crate) fn sorted_key<const N: usize>(vertices: impl Iterator<Item = u32>) -> [u32; N] {
@@ -27,24 +28,25 @@ pub(crate) struct Uses<const N: usize> {
     sorted: Vec<([u32; N], u32)>,
 }
 
-fn stride(cells: &[Element], d: usize) -> usize {
-    cells.iter().map(|cell| cell.shape.entities(d).len()).max().unwrap_or(0)
-}
-
 impl<const N: usize> Uses<N> {
-    /// A counting sort by the lowest vertex leaves runs that are a few uses long.
     pub(crate) fn new(cells: &[Element], d: usize) -> Self {
-        let stride = stride(cells, d);
-        let all = cells.iter().enumerate().flat_map(|(index, cell)| {
-            let keys = cell.shape.entities(d).iter().map(|entity| sorted_key::<N>(cell.select(entity)));
-            keys.zip((index * stride) as u32..)
+        Self::by_cells(cells.iter().map(|cell| (cell.shape, cell.vertices())), d)
+    }
+
+    /// From shapes and their vertices. A counting sort by the lowest vertex leaves runs that are a few uses long.
+    pub(crate) fn by_cells<'a>(cells: impl ExactSizeIterator<Item = (Shape, &'a [u32])> + Clone, d: usize) -> Self {
+        let stride = stride(cells.clone().map(|(shape, _)| shape), d);
+        let all = cells.clone().enumerate().flat_map(|(index, (shape, vertices))| {
+            let select = |corners: &&'static [u8]| corners.iter().map(|&corner| vertices[usize::from(corner)]);
+            shape.entities(d).iter().map(select).zip((index * stride) as u32..)
         });
-        let highest = cells.par_iter().flat_map_iter(Element::vertices).max().map_or(0, |&vertex| vertex as usize);
+        let highest = cells.clone().flat_map(|(_, vertices)| vertices).max().map_or(0, |&vertex| vertex as usize);
         let mut next = vec![0_u32; highest + 1];
-        all.clone().for_each(|(key, _)| next[key[0] as usize] += 1);
+        all.clone().for_each(|(vertices, _)| next[vertices.fold(u32::MAX, u32::min) as usize] += 1);
         let count = next.iter_mut().fold(0, |start, count| start + replace(count, start));
         let mut sorted = vec![([0; N], 0); count as usize];
-        all.for_each(|(key, place)| {
+        all.for_each(|(vertices, place)| {
+            let key = sorted_key::<N>(vertices);
             sorted[next[key[0] as usize] as usize] = (key, place);
             next[key[0] as usize] += 1;
         });
@@ -60,8 +62,8 @@ impl<const N: usize> Uses<N> {
         (place as usize / self.stride, place as usize % self.stride)
     }
 
-    /// Numbers the entities as the cells first use them, and counts them.
-    fn number(&self) -> (Table, usize) {
+    /// Numbers the entities as the cells first use them.
+    pub(crate) fn table(&self) -> Table {
         let mut slots = vec![0; self.places];
         for uses in self.by_entity() {
             uses.iter().for_each(|&(_, place)| slots[place as usize] = uses[0].1);
@@ -72,7 +74,7 @@ impl<const N: usize> Uses<N> {
             slots[place] = if first == place { count } else { slots[first] };
             count += u32::from(first == place);
         }
-        (Table { stride: self.stride, slots }, count as usize)
+        Table { stride: self.stride, slots }
     }
 }
 
@@ -101,19 +103,18 @@ impl Draft {
     pub(crate) fn connect(mut self, comm: &Comm) -> Result<Mesh> {
         let dimension = self.dimension();
         let cells = &self.cells.list;
-        let stride = stride(cells, 0);
+        let stride = stride(cells.iter().map(|cell| cell.shape), 0);
         let mut slots = vec![0; cells.len() * stride];
         for (row, cell) in slots.chunks_mut(stride).zip(cells) {
             row[..cell.vertices().len()].copy_from_slice(cell.vertices());
         }
-        let mut numbered = vec![(Table { stride, slots }, self.points.len())];
-        if dimension == 3 {
-            numbered.push(Uses::<2>::new(cells, 1).number());
-        }
+        let mut tables = vec![OnceLock::from(Table { stride, slots })];
+        tables.resize_with(dimension, OnceLock::new);
+        let mut counts = vec![self.points.len()];
+        counts.extend((dimension == 3).then(|| Uses::<2>::new(cells, 1).by_entity().count()));
         let facets = Uses::new(cells, dimension - 1);
-        if dimension > 1 {
-            numbered.push(facets.number());
-        }
+        counts.extend((dimension > 1).then(|| facets.by_entity().count()));
+        counts.push(cells.len());
         self.ensure_untangled(&facets)?;
         let mut sides = self.sides(&facets)?;
         let hanging = hanging::find(&self.cells.list, &facets, &self.midpoints);
@@ -122,11 +123,10 @@ impl Draft {
 
         let mut cells = self.cells.list;
         let curves = cells.iter_mut().filter(|_| self.traits.has_curves()).map(|cell| cell.curve.take()).collect();
-        let counts = numbered.iter().map(|(_, count)| *count).chain([cells.len()]);
-        let halos = counts.map(|count| Halo::covering(&Layout::new(comm, count)?, []));
+        let halos = counts.into_iter().map(|count| Halo::covering(&Layout::new(comm, count)?, []));
         Ok(Mesh(Arc::new(Level {
             halos: halos.collect::<Result<_>>()?,
-            tables: numbered.into_iter().map(|(table, _)| OnceLock::from(table)).collect(),
+            tables,
             numberings: Vec::new(),
             shapes: cells.iter().map(|cell| cell.shape).collect(),
             points: self.points,

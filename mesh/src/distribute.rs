@@ -8,8 +8,9 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::groups::Side;
-use crate::mesh::{File, Level, Mesh, Origin, Table, Traits};
+use crate::mesh::{File, Level, Mesh, Origin, Traits};
 use crate::partition::Graph;
+use crate::table::Table;
 use crate::{Hanging, Shape};
 
 /// Spreads over `comm` the mesh that rank 0 makes on the single rank that it is given.

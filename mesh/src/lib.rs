@@ -24,6 +24,7 @@ mod read;
 mod refine;
 mod shape;
 mod summary;
+mod table;
 
 pub use curve::CellCurve;
 pub use grid::{Brick, Grid};

@@ -12,7 +12,8 @@ use crate::curve::{CellCurve, Curve, Frame};
 use crate::geometry::Geometry;
 use crate::groups::{Groups, Label, Side};
 use crate::hanging::{Hanging, Midpoints};
-use crate::refine::{self, Numbering, Template};
+use crate::refine::{Numbering, Template};
+use crate::table::Table;
 
 /// A mesh of one to three dimensions, spread over ranks. Cloning it is cheap.
 ///
@@ -88,13 +89,6 @@ pub(crate) struct File {
     pub(crate) whole: Option<Mesh>,
     /// In the whole mesh, the time that has gone into splitting it and sending out the parts.
     pub(crate) partition_seconds: Mutex<f64>,
-}
-
-/// A row of slots for each cell. Rows are as long as the mesh's largest shape needs.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Table {
-    pub(crate) stride: usize,
-    pub(crate) slots: Vec<u32>,
 }
 
 /// The positions of a cell's vertices.
@@ -192,15 +186,6 @@ impl Mesh {
         let (parent, corners) = self.parent(cell);
         Some(coarser.inherited_curve(parent as usize)?.part(&Frame::onto(self.shape(cell), |corner| corners[corner])))
     }
-
-    #[inline]
-    pub(crate) fn table(&self, d: usize) -> &Table {
-        self.0.tables[d].get_or_init(|| refine::table_on_demand(self, d))
-    }
-
-    pub(crate) fn stride(&self, d: usize) -> usize {
-        self.0.tables[d].get().map_or_else(|| self.0.numberings[d].stride, |table| table.stride)
-    }
 }
 
 /// Cells and other entities are named by their slots: owned ones first, then ghosts.
@@ -231,7 +216,7 @@ impl Mesh {
 
     /// A cell's entities of dimension `d`, in the order of [`Shape::entities`].
     ///
-    /// A refined mesh works out its edges and faces at the first call, without communication.
+    /// Edges and faces may be worked out at the first call, without communication.
     #[inline]
     pub fn cell_entities(&self, cell: usize, d: usize) -> &[u32] {
         let table = self.table(d);

@@ -7,15 +7,13 @@ mod numbering;
 mod template;
 
 use std::sync::{Arc, OnceLock};
-use std::thread;
 
 use halogrid_comm::{Halo, Layout, Result, ensure_input};
-use rayon::ThreadPoolBuilder;
 use rayon::prelude::*;
 
 use crate::distribute::distribute;
 use crate::groups::Side;
-use crate::mesh::{Level, Origin, Table};
+use crate::mesh::{Level, Origin};
 use crate::{Hanging, Mesh, Shape};
 
 pub(crate) use numbering::Numbering;
@@ -217,19 +215,4 @@ fn owned_points(coarse: &Mesh, roles: &[u32]) -> Vec<[f64; 3]> {
         })
     };
     roles.par_iter().enumerate().flat_map_iter(centres).collect()
-}
-
-/// Fills a refined mesh's table of dimension `d`.
-///
-/// The caller may be in a parallel loop whose other tasks wait for this very table. A thread of
-/// their pool could steal one of them and wait for itself, so the work gets threads of its own.
-#[cold]
-pub(crate) fn table_on_demand(mesh: &Mesh, d: usize) -> Table {
-    let Origin::Refinement { coarser, parents, embeddings } = &mesh.0.origin else {
-        unreachable!("an unrefined mesh has all its tables");
-    };
-    let pool = ThreadPoolBuilder::new().num_threads(rayon::current_num_threads());
-    let pool = pool.build().expect("cannot start a thread; raise the limit on processes or memory");
-    let fill = || pool.install(|| mesh.0.numberings[d].table(coarser, parents, embeddings));
-    thread::scope(|scope| scope.spawn(fill).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

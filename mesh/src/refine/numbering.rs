@@ -10,7 +10,7 @@ use halogrid_comm::{Halo, Layout, Result};
 use rayon::prelude::*;
 
 use super::template::{Corners, Host, MAX_ENTITIES, MAX_HOSTED, Template, entities_of};
-use crate::mesh::Table;
+use crate::table::Table;
 use crate::{Mesh, Shape};
 
 /// Cells are counted and numbered in runs of this many.
@@ -152,7 +152,7 @@ impl Numbering {
     }
 
     /// The entities of the fine cells with these parents and embeddings.
-    pub(super) fn table(&self, coarse: &Mesh, parents: &[u32], embeddings: &[u8]) -> Table {
+    pub(crate) fn table(&self, coarse: &Mesh, parents: &[u32], embeddings: &[u8]) -> Table {
         let stride = self.stride;
         let fill_siblings = |first: usize, rows: &mut [u32]| {
             let (parent, shape) = (parents[first] as usize, coarse.shape(parents[first] as usize));
