@@ -280,7 +280,19 @@ pub trait SparseOps: Memory {
         owned: usize,
         scaling: &Scaling<Self::Buffer<f64>>,
     ) -> Result<Self::Packed<T>>;
-    /// The same for a scaling of the rows alone, given the `plain` packing of this very matrix.
+    /// The `plain` packing of a system's own matrix, which the result may share instead of copying it.
+    fn pack_system(
+        &self,
+        old: Option<&Self::Packed<f64>>,
+        a: &Arc<Csr<Self>>,
+        owned: usize,
+    ) -> Result<Self::Packed<f64>> {
+        match old {
+            Some(old) => self.repack(old, a, owned, &Scaling::NONE),
+            None => self.pack(a, owned, &Scaling::NONE),
+        }
+    }
+    /// Packs with a scaling of the rows alone, given the `plain` packing of this very matrix.
     fn rescale<T: Real>(
         &self,
         plain: &Self::Packed<f64>,

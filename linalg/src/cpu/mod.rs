@@ -8,6 +8,7 @@ mod cellwise;
 mod factor;
 mod fluxes;
 mod nodes;
+mod operand;
 mod packed;
 mod sparse;
 mod stencil;

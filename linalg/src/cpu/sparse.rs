@@ -2,12 +2,14 @@
 
 use std::mem::{replace, take};
 use std::ops::Range;
+use std::sync::Arc;
 
 use halogrid_comm::{Error, Result};
 use rayon::prelude::*;
 
 use super::accumulator::Accumulator;
 use super::blocks::{Block, Scratch, by_entries, fill_blocks, join};
+use super::operand::Operand;
 use super::packed::Packed;
 use super::{CHUNK, Cpu, tabulate, value_if};
 use crate::backend::{Energies, Memory, Order, Real, RowSummary, Scaling, SparseOps, Terms};
@@ -24,29 +26,39 @@ fn multiple(a: &Csr<Cpu>, row: usize, factor: f64) -> impl Iterator<Item = (usiz
 }
 
 impl SparseOps for Cpu {
-    type Packed<T: Real> = Packed<T>;
+    type Packed<T: Real> = Operand<T>;
 
-    fn pack<T: Real>(&self, a: &Csr<Self>, owned: usize, scaling: &Scaling<Vec<f64>>) -> Result<Packed<T>> {
-        Ok(Packed::new(a, owned, scaling))
+    fn pack<T: Real>(&self, a: &Csr<Self>, owned: usize, scaling: &Scaling<Vec<f64>>) -> Result<Operand<T>> {
+        Ok(Operand::Packed(Packed::new(a, owned, scaling)))
+    }
+
+    fn pack_system(&self, old: Option<&Operand<f64>>, a: &Arc<Csr<Self>>, owned: usize) -> Result<Operand<f64>> {
+        match old {
+            Some(old @ Operand::Packed(_)) => self.repack(old, a, owned, &Scaling::NONE),
+            _ => Ok(Operand::of_system(a, owned, None)),
+        }
     }
 
     fn repack<T: Real>(
         &self,
-        old: &Packed<T>,
+        old: &Operand<T>,
         a: &Csr<Self>,
-        _: usize,
+        owned: usize,
         scaling: &Scaling<Vec<f64>>,
-    ) -> Result<Packed<T>> {
-        Ok(old.with_values(a, scaling))
+    ) -> Result<Operand<T>> {
+        match old {
+            Operand::Packed(old) => Ok(Operand::Packed(old.with_values(a, scaling))),
+            Operand::InPlace(_) => self.pack(a, owned, scaling),
+        }
     }
 
-    fn rescale<T: Real>(&self, plain: &Packed<f64>, _: &Csr<Self>, _: usize, rows: &Vec<f64>) -> Result<Packed<T>> {
+    fn rescale<T: Real>(&self, plain: &Operand<f64>, _: &Csr<Self>, _: usize, rows: &Vec<f64>) -> Result<Operand<T>> {
         Ok(plain.rescaled(rows))
     }
 
     fn product<T: Real, X: Real>(
         &self,
-        m: &Packed<T>,
+        m: &Operand<T>,
         x: &Vec<X>,
         width: usize,
         terms: &Terms<Vec<T>>,

@@ -4,7 +4,7 @@ use halogrid_comm::Result;
 use rayon::prelude::*;
 
 use super::{CHUNK, Cpu, tabulate};
-use crate::backend::{Real, VectorOps, scramble};
+use crate::backend::{Real, Terms, VectorOps, scramble};
 
 /// `Σ term(i)` over `0..count`, in eight running sums so that the additions overlap.
 #[inline(always)]
@@ -18,6 +18,24 @@ fn sum(count: usize, mut term: impl FnMut(usize) -> f64) -> f64 {
 
 fn sum_in_order(parts: impl IndexedParallelIterator<Item = f64>) -> f64 {
     parts.collect::<Vec<_>>().iter().sum()
+}
+
+/// Sets `y`, whose entries start at `first`, to all terms but the product.
+#[inline(always)]
+pub(super) fn set_vector_terms<T: Real, X: Real>(x: &[X], terms: &Terms<Vec<T>>, first: usize, y: &mut [T]) {
+    let [of_x, of_y] = [T::round_from(terms.x), T::round_from(terms.y)];
+    if terms.y == 0.0 {
+        y.fill(T::zeroed());
+    } else {
+        y.iter_mut().for_each(|y| *y = of_y * *y);
+    }
+    if terms.x != 0.0 {
+        y.iter_mut().zip(&x[first..]).for_each(|(y, &x)| *y += of_x * T::round_from(x.into()));
+    }
+    if let Some((factor, b)) = terms.b {
+        let of_b = T::round_from(factor);
+        y.iter_mut().zip(&b[first..]).for_each(|(y, &b)| *y += of_b * b);
+    }
 }
 
 impl VectorOps for Cpu {

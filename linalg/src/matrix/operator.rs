@@ -24,6 +24,14 @@ struct Border<B: Backend, T: Real> {
     entries: B::Packed<T>,
 }
 
+impl<B: Backend> Operator<B, f64> {
+    /// A system's own matrix, unscaled. It is made faster from an `old` one of this pattern.
+    pub(crate) fn of_system(old: Option<&Self>, matrix: &Matrix<B>) -> Result<Self> {
+        let (old, columns) = (old.map(|old| &old.owned), matrix.column_layout().owned_len());
+        Self::with_border(matrix.backend.pack_system(old, &matrix.local, columns)?, matrix, &Scaling::NONE)
+    }
+}
+
 impl<B: Backend, T: Real> Operator<B, T> {
     pub(crate) fn new(matrix: &Matrix<B>, scaling: &Scaling<B::Buffer<f64>>) -> Result<Self> {
         Self::like(None, matrix, scaling)
@@ -31,21 +39,23 @@ impl<B: Backend, T: Real> Operator<B, T> {
 
     /// The same, and faster if there is an `old` one of this pattern.
     pub(crate) fn like(old: Option<&Self>, matrix: &Matrix<B>, scaling: &Scaling<B::Buffer<f64>>) -> Result<Self> {
-        let (backend, columns) = (matrix.backend.clone(), matrix.column_layout().owned_len());
+        let (backend, columns) = (&matrix.backend, matrix.column_layout().owned_len());
         let owned = match old {
             Some(old) => backend.repack(&old.owned, &matrix.local, columns, scaling)?,
             None => backend.pack(&matrix.local, columns, scaling)?,
         };
-        let border = (matrix.comm().size() > 1).then(|| Border::new(matrix, scaling)).transpose()?;
-        Ok(Self { backend, owned, border })
+        Self::with_border(owned, matrix, scaling)
     }
 
     /// `diag(rows) A`, given the `plain` operator of `A`.
     pub(crate) fn rescaled(plain: &Operator<B, f64>, matrix: &Matrix<B>, rows: &B::Buffer<f64>) -> Result<Self> {
-        let (backend, scaling) = (matrix.backend.clone(), Scaling { rows: Some(rows), ..Scaling::NONE });
-        let owned = backend.rescale(&plain.owned, &matrix.local, matrix.column_layout().owned_len(), rows)?;
-        let border = (matrix.comm().size() > 1).then(|| Border::new(matrix, &scaling)).transpose()?;
-        Ok(Self { backend, owned, border })
+        let owned = matrix.backend.rescale(&plain.owned, &matrix.local, matrix.column_layout().owned_len(), rows)?;
+        Self::with_border(owned, matrix, &Scaling { rows: Some(rows), ..Scaling::NONE })
+    }
+
+    fn with_border(owned: B::Packed<T>, matrix: &Matrix<B>, scaling: &Scaling<B::Buffer<f64>>) -> Result<Self> {
+        let border = (matrix.comm().size() > 1).then(|| Border::new(matrix, scaling)).transpose()?;
+        Ok(Self { backend: matrix.backend.clone(), owned, border })
     }
 
     /// The fused product with `width` interleaved vectors.

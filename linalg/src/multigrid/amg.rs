@@ -203,9 +203,9 @@ impl<B: Backend> Amg<B> {
         };
         let diagonals = [&fine.summary.diagonal, &coarse.summary.inverse];
         let old = packings.as_ref().and_then(|old| old.downcast_ref::<Packings<B, T>>()).map(|[_, p, r]| [p, r]);
-        let correction = Correction::like(old, [&prolongation, &restriction], diagonals, 1, fine.width)?;
+        let fine_parts = scaled.map(|scaled| (scaled, (prolongation.clone(), restriction.clone())));
+        let correction = Correction::like(old, [prolongation, restriction], diagonals, 1, fine.width)?;
         drop(packings);
-        let fine_parts = scaled.zip(Some((prolongation, restriction)));
         let blocks = nodes.as_ref().map(Structure::Blocks);
         let solver = self.level(&coarse, blocks.as_ref().unwrap_or(structure), depth + 1, twice)?;
         if let Some((scaled, (prolongation, restriction))) = fine_parts {

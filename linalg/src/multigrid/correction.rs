@@ -30,27 +30,30 @@ impl<B: Backend, T: Real> Correction<B, T> {
         components: usize,
         width: usize,
     ) -> Result<Self> {
-        Self::like(None, maps, diagonals, components, width)
+        Self::like(None, maps.map(Matrix::clone), diagonals, components, width)
     }
 
     /// The same, and faster with the `old` prolongation and restriction of the same maps.
     pub(super) fn like(
         old: Option<[&Rc<Operator<B, T>>; 2]>,
-        [map, transposed]: [&Matrix<B>; 2],
+        [map, transposed]: [Matrix<B>; 2],
         [diagonal, coarse_inverse]: [&B::Buffer<f64>; 2],
         components: usize,
         width: usize,
     ) -> Result<Self> {
         let scaling = Scaling { rows: Some(coarse_inverse), row_group: components, columns: Some(diagonal) };
+        let restriction = Rc::new(Operator::like(old.map(|[_, old]| &**old), &transposed, &scaling)?);
+        let rows = transposed.local().rows();
+        drop(transposed); // Memory peaks here.
         Ok(Self {
             backend: map.backend().clone(),
-            restriction: Rc::new(Operator::like(old.map(|[_, old]| &**old), transposed, &scaling)?),
+            restriction,
             prolongation: match old {
                 Some([old, _]) => old.clone(),
-                None => Rc::new(Operator::new(map, &Scaling::NONE)?),
+                None => Rc::new(Operator::new(&map, &Scaling::NONE)?),
             },
             width,
-            b: map.backend().zeros(width * transposed.local().rows())?,
+            b: map.backend().zeros(width * rows)?,
             solver: None,
         })
     }
@@ -64,10 +67,8 @@ impl<B: Backend, T: Real> Correction<B, T> {
         let transposed = map.transpose()?;
         let matrix = fine.matrix.galerkin(&transposed, map, 1)?;
         let coarse = Problem::new(&matrix, fine.width)?;
-        let correction =
-            Self::new([map, &transposed], [&fine.summary.diagonal, &coarse.summary.inverse], 1, fine.width)?;
-        drop(transposed);
-        correction.solved_by(solver(&coarse)?)
+        let diagonals = [&fine.summary.diagonal, &coarse.summary.inverse];
+        Self::like(None, [map.clone(), transposed], diagonals, 1, fine.width)?.solved_by(solver(&coarse)?)
     }
 
     pub(super) fn solved_by(self, solver: Boxed<B, T>) -> Result<Self> {

@@ -13,7 +13,7 @@ use super::null::NullSpace;
 use super::options::Norm;
 use super::pieces::Pieces;
 use crate::Matrix;
-use crate::backend::{Backend, Scaling, Terms};
+use crate::backend::{Backend, Terms};
 use crate::krylov::{Inverse, Product, Space, Vector, orthogonalize};
 use crate::matrix::Operator;
 use crate::survey::kind::{FIXED, FREE};
@@ -54,7 +54,7 @@ pub(super) struct Measure {
 /// It is made faster from an `old` one of the same pattern.
 fn product<B: Backend>(a: &Matrix<B>, old: Option<&Product<B>>) -> Result<Product<B>> {
     let old = if let Some(Product::Sparse(old)) = old { Some(old) } else { None };
-    Operator::like(old, a, &Scaling::NONE).map(Product::Sparse)
+    Operator::of_system(old, a).map(Product::Sparse)
 }
 
 impl<B: Backend> Equation<B> {

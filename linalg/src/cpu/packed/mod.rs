@@ -15,6 +15,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use self::packer::Packer;
+use super::vector::set_vector_terms;
 use super::{Cpu, vectorized};
 use crate::backend::{Real, Scaling, Terms};
 use crate::csr::Csr;
@@ -27,6 +28,8 @@ const BLOCK: usize = 1024;
 const WINDOW: usize = 4096;
 /// The window has room for any 16-bit place, so that none needs a check.
 const PLACES: usize = 1 << u16::BITS;
+/// The blocks that tell how well a matrix packs.
+const SAMPLED_BLOCKS: usize = 64;
 
 thread_local! {
     /// Room for a window and a block's sums, in any precision and width.
@@ -90,6 +93,18 @@ impl<T: Real> Packed<T> {
         Self(blocks.collect())
     }
 
+    /// About the bytes that an entry would take, by a sample of the blocks.
+    pub(super) fn entry_bytes(a: &Csr<Cpu>, owned: usize, scaling: &Scaling<Vec<f64>>) -> f64 {
+        let (mut packer, mut bytes, mut entries) = (Packer::<T>::new(a, owned, scaling), 0, 0);
+        for first in (0..a.rows()).step_by(BLOCK * a.rows().div_ceil(SAMPLED_BLOCKS * BLOCK)) {
+            for Tile { columns, places, values, .. } in packer.block(first).tiles {
+                bytes += size_of_val(&*columns) + size_of_val(&*places) + size_of_val(&*values);
+            }
+            entries += a.offsets[a.rows().min(first + BLOCK)] - a.offsets[first];
+        }
+        bytes as f64 / f64::from(entries)
+    }
+
     /// The product with `WIDTH` vectors, whose groups are padded to `LANES` in the window.
     pub(super) fn product<X: Real, const WIDTH: usize, const LANES: usize>(
         &self,
@@ -111,24 +126,6 @@ impl<T: Real> Packed<T> {
                 );
             });
         });
-    }
-}
-
-/// Sets `y`, whose entries start at `first`, to all terms but the product.
-#[inline(always)]
-fn set_vector_terms<T: Real, X: Real>(x: &[X], terms: &Terms<Vec<T>>, first: usize, y: &mut [T]) {
-    let [of_x, of_y] = [T::round_from(terms.x), T::round_from(terms.y)];
-    if terms.y == 0.0 {
-        y.fill(T::zeroed());
-    } else {
-        y.iter_mut().for_each(|y| *y = of_y * *y);
-    }
-    if terms.x != 0.0 {
-        y.iter_mut().zip(&x[first..]).for_each(|(y, &x)| *y += of_x * T::round_from(x.into()));
-    }
-    if let Some((factor, b)) = terms.b {
-        let of_b = T::round_from(factor);
-        y.iter_mut().zip(&b[first..]).for_each(|(y, &b)| *y += of_b * b);
     }
 }
 

@@ -1,0 +1,124 @@
+//! The host's matrices for products. All are packed, but for a system's own matrix where its copies
+//! would take gigabytes and save little: that is multiplied where it lies.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::packed::Packed;
+use super::vector::set_vector_terms;
+use super::{CHUNK, Cpu};
+use crate::backend::{Real, Scaling, Terms};
+use crate::csr::Csr;
+
+/// Up to this many entries, speed alone decides.
+const MANY_ENTRIES: usize = 1 << 27;
+/// Beyond them, packing must halve the 12 bytes of an entry, as it does if values repeat.
+const MOST_ENTRY_BYTES: f64 = 6.0;
+
+/// A matrix for products in precision `T`.
+pub enum Operand<T> {
+    Packed(Packed<T>),
+    InPlace(InPlace),
+}
+
+/// `diag(factors) A`, without the columns from `owned` on.
+pub struct InPlace {
+    a: Arc<Csr<Cpu>>,
+    owned: usize,
+    factors: Option<Vec<f64>>,
+}
+
+impl<T: Real> Operand<T> {
+    /// `diag(factors) A`, in place if it is too large to pack.
+    pub(super) fn of_system(a: &Arc<Csr<Cpu>>, owned: usize, factors: Option<&Vec<f64>>) -> Self {
+        let scaling = Scaling { rows: factors, ..Scaling::NONE };
+        match a.entries() > MANY_ENTRIES && Packed::<T>::entry_bytes(a, owned, &scaling) > MOST_ENTRY_BYTES {
+            true => Self::InPlace(InPlace { a: a.clone(), owned, factors: factors.cloned() }),
+            false => Self::Packed(Packed::new(a, owned, &scaling)),
+        }
+    }
+
+    /// The product with `WIDTH` vectors, which [`Packed`] pads to `LANES`.
+    pub(super) fn product<X: Real, const WIDTH: usize, const LANES: usize>(
+        &self,
+        x: &[X],
+        terms: &Terms<Vec<T>>,
+        y: &mut [T],
+    ) {
+        match self {
+            Self::Packed(packed) => packed.product::<X, WIDTH, LANES>(x, terms, y),
+            Self::InPlace(in_place) => in_place.product::<T, X, WIDTH>(x, terms, y),
+        }
+    }
+}
+
+impl Operand<f64> {
+    /// With a factor for each row.
+    pub(super) fn rescaled<T: Real>(&self, factors: &Vec<f64>) -> Operand<T> {
+        match self {
+            Self::Packed(packed) => Operand::Packed(packed.rescaled(factors)),
+            // Values that differ by round-off repeat once they are rounded.
+            Self::InPlace(InPlace { a, owned, .. }) => Operand::of_system(a, *owned, Some(factors)),
+        }
+    }
+}
+
+impl InPlace {
+    fn product<T: Real, X: Real, const WIDTH: usize>(&self, x: &[X], terms: &Terms<Vec<T>>, y: &mut [T]) {
+        let groups = &x.as_chunks::<WIDTH>().0[..self.owned];
+        y.par_chunks_mut(CHUNK * WIDTH).enumerate().for_each(|(chunk, y)| {
+            set_vector_terms(x, terms, chunk * CHUNK * WIDTH, y);
+            for (row, y) in (chunk * CHUNK..).zip(y.as_chunks_mut::<WIDTH>().0) {
+                let mut sums = [0.0; WIDTH];
+                for (group, value) in self.a.row(row).filter_map(|(j, value)| Some((groups.get(j)?, value))) {
+                    (0..WIDTH).for_each(|k| sums[k] += value * group[k].into());
+                }
+                let factor = terms.product * self.factors.as_ref().map_or(1.0, |factors| factors[row]);
+                (0..WIDTH).for_each(|k| y[k] += T::round_from(factor * sums[k]));
+            }
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use halogrid_comm::Result;
+
+    use super::*;
+
+    /// Each row has 27 entries, in the columns from its own on.
+    fn band(rows: u32, value: impl Fn(u32, u32) -> f64 + Copy) -> Result<Csr<Cpu>> {
+        Csr::from_rows((0..rows).map(|i| (0..27).map(move |k| (i + k, value(i, k)))), rows as usize + 26)
+    }
+
+    #[test]
+    fn both_forms_give_the_exact_product_without_the_ghost_columns() -> Result<()> {
+        let (rows, value) = (CHUNK + 77, |i, k| f64::from((7 * i + k) % 11) - 5.0);
+        let (a, factors) = (Arc::new(band(rows as u32, value)?), Vec::from_iter((0..rows).map(|i| (i % 3) as f64)));
+        let [x, b, old] = [5, 7, 13].map(|period| Vec::from_iter((0..2 * rows).map(|i| (i % period) as f32)));
+        let exact = Vec::from_iter((0..2 * rows).map(|i| {
+            let terms = a.row(i / 2).filter(|&(j, _)| j < rows).map(|(j, value)| value as f32 * x[2 * j + i % 2]);
+            0.5 * factors[i / 2] as f32 * terms.sum::<f32>() - 2.0 * x[i] + 3.0 * b[i] + 0.25 * old[i]
+        }));
+        let in_place = |factors| InPlace { a: a.clone(), owned: rows, factors };
+        for m in [Operand::InPlace(in_place(None)).rescaled(&factors), Operand::InPlace(in_place(Some(factors)))] {
+            let mut y = old.clone();
+            m.product::<f32, 2, 2>(&x, &Terms { product: 0.5, x: -2.0, b: Some((3.0, &b)), y: 0.25 }, &mut y);
+            assert_eq!(y, exact);
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn packing_halves_a_matrix_only_if_its_values_repeat() -> Result<()> {
+        let halves = |a: &Csr<Cpu>| {
+            let bytes = [Packed::<f64>::entry_bytes, Packed::<f32>::entry_bytes];
+            bytes.map(|bytes| bytes(a, a.column_count, &Scaling::NONE) <= MOST_ENTRY_BYTES)
+        };
+        assert_eq!(halves(&band(5000, |_, k| f64::from(k))?), [true, true]);
+        assert_eq!(halves(&band(5000, |i, k| f64::from(k + 1) + 1e-13 * f64::from(i))?), [false, true]);
+        assert_eq!(halves(&band(5000, |i, k| f64::from(27 * i + k))?), [false, false]);
+        Ok(())
+    }
+}
