@@ -21,36 +21,26 @@ const VECTOR_BYTES: f64 = 48.0;
 pub struct Footprint {
     /// On all ranks. Those of a mesh are counted from its cells, as if it had no boundary.
     unknowns: f64,
-    /// If the solver knows the mesh, and if it does not.
-    costs: [Cost; 2],
+    /// The bytes for each, if the solver knows the mesh, and if it does not.
+    costs: [f64; 2],
 }
 
-/// Bytes for each unknown.
-#[derive(Clone, Copy, Debug)]
-struct Cost {
-    solver: f64,
-    /// The host's copy of the matrix.
-    assembled: f64,
+/// From the peak on an H100 with matrices that are not coded. The CPU takes 0.75 to 1.3 times as much.
+fn measured(peak: f64) -> f64 {
+    CERTAIN_SHARE * peak
 }
 
-impl Cost {
-    /// From the peak on an H100 with matrices that are not coded, and the entries in a row of the matrix.
-    fn measured(peak: f64, row: f64) -> Self {
-        Self { solver: CERTAIN_SHARE * peak, assembled: ENTRY_BYTES * row }
-    }
-
-    /// The matrix and the vectors alone.
-    fn bare(row: f64) -> Self {
-        Self { solver: VECTOR_BYTES + ENTRY_BYTES * row, assembled: ENTRY_BYTES * row }
-    }
+/// The vectors, and a matrix with this many entries in a row.
+fn bare(row: f64) -> f64 {
+    VECTOR_BYTES + ENTRY_BYTES * row
 }
 
 impl Footprint {
     /// Finite differences. Only a single rank solves them without a matrix.
     pub fn stencil(grid: &Grid, is_uniform: bool) -> Self {
-        let assembled = Cost::measured(235.0, 7.0);
+        let assembled = measured(235.0);
         // Its arrays are known: four vectors in fp64, four in fp32, and the links and diagonal.
-        let matrix_free = Cost { solver: 48.0 + if is_uniform { 0.0 } else { 44.0 }, assembled: 0.0 };
+        let matrix_free = 48.0 + if is_uniform { 0.0 } else { 44.0 };
         let aware = if grid.comm().size() == 1 { matrix_free } else { assembled };
         Self { unknowns: grid.layout().global_len() as f64, costs: [aware, assembled] }
     }
@@ -58,40 +48,40 @@ impl Footprint {
     /// Diffusion in H1, after `mesh` is refined `times` times.
     pub fn h1(mesh: &Mesh, times: usize, order: usize) -> Result<Self> {
         Self::on_mesh(mesh, times, order, |shape| match shape {
-            Shape::Hexahedron => (1.0, [Cost::measured(945.0, 27.0); 2]),
-            _ => (1.0 / 6.0, [Cost::measured(795.0, 15.0); 2]),
+            Shape::Hexahedron => (1.0, [measured(945.0); 2]),
+            _ => (1.0 / 6.0, [measured(795.0); 2]),
         })
     }
 
     /// The grad-div problem in H(div), after `mesh` is refined `times` times.
     pub fn hdiv(mesh: &Mesh, times: usize, order: usize) -> Result<Self> {
         Self::on_mesh(mesh, times, order, |shape| match shape {
-            Shape::Hexahedron => (3.0, [490.0, 1280.0].map(|peak| Cost::measured(peak, 11.0))),
+            Shape::Hexahedron => (3.0, [490.0, 1280.0].map(measured)),
             // A tetrahedron has p (p + 1)² / 2 unknowns.
             _ => {
                 let density = 0.5 * (1.0 + 1.0 / order as f64).powi(2);
-                (density, [400.0, 1040.0].map(|peak| Cost::measured(peak, 7.0)))
+                (density, [400.0, 1040.0].map(measured))
             }
         })
     }
 
     /// The same problem without its matrix.
     pub fn matrix_free(self) -> Self {
-        Self { costs: [Cost::bare(0.0); 2], ..self }
+        Self { costs: [bare(0.0); 2], ..self }
     }
 
     /// Any assembled system.
     pub(crate) fn matrix(rows: u64, entries: f64) -> Self {
-        Self { unknowns: rows as f64, costs: [Cost::bare(entries / rows.max(1) as f64); 2] }
+        Self { unknowns: rows as f64, costs: [bare(entries / rows.max(1) as f64); 2] }
     }
 
     /// `solid` gives the unknowns of a cell over `order³`, and their costs. Mixed cells count as
     /// tetrahedra and plane ones as triangles, which take least.
-    fn on_mesh(mesh: &Mesh, times: usize, order: usize, solid: impl Fn(Shape) -> (f64, [Cost; 2])) -> Result<Self> {
+    fn on_mesh(mesh: &Mesh, times: usize, order: usize, solid: impl Fn(Shape) -> (f64, [f64; 2])) -> Result<Self> {
         let mut cells = 0..mesh.cells().layout().owned_len();
         let are_hexahedra = cells.all(|cell| mesh.shape(cell) == Shape::Hexahedron);
         let (density, costs) = match mesh.comm().all_reduce(are_hexahedra, |a, b| a && b)? {
-            _ if mesh.dimension() < 3 => (0.5, [Cost::bare(5.0); 2]),
+            _ if mesh.dimension() < 3 => (0.5, [bare(5.0); 2]),
             true => solid(Shape::Hexahedron),
             false => solid(Shape::Tetrahedron),
         };
@@ -108,12 +98,12 @@ impl Footprint {
         }
         let job = format!("solving for {:.1e} unknowns", self.unknowns);
         let Some(gpu) = device.gpu() else {
-            let bytes = self.cpu_bytes(is_algebraic) / ranks;
+            let bytes = self.bytes(is_algebraic) / ranks;
             return comm.ensure_memory(bytes, &format!("{job} on the CPU"));
         };
         comm.together(|| {
             let sharers = sharers(gpu.uuid(), &comm.all_gather(vec![gpu.uuid()])?);
-            let needed = self.gpu_bytes(is_algebraic) / ranks * sharers as f64;
+            let needed = self.bytes(is_algebraic) / ranks * sharers as f64;
             let memory = gpu.memory_bytes() as f64;
             ensure_input!(
                 needed <= memory,
@@ -127,14 +117,8 @@ impl Footprint {
         })
     }
 
-    fn gpu_bytes(&self, is_algebraic: bool) -> f64 {
-        self.unknowns * self.costs[usize::from(is_algebraic)].solver
-    }
-
-    /// The CPU holds what a GPU would, beside the assembled matrix.
-    fn cpu_bytes(&self, is_algebraic: bool) -> f64 {
-        let cost = self.costs[usize::from(is_algebraic)];
-        self.unknowns * (cost.solver + cost.assembled)
+    fn bytes(&self, is_algebraic: bool) -> f64 {
+        self.unknowns * self.costs[usize::from(is_algebraic)]
     }
 }
 
@@ -157,10 +141,16 @@ mod tests {
         let grid = |n| Grid::new(&comm, [n; 3]).map(|grid| Footprint::stencil(&grid, true));
         let hdiv = Footprint::hdiv(&fichera, 7, 1)?;
         for (job, is_algebraic) in [(grid(1024)?, false), (grid(512)?, true), (hdiv, false), (hdiv, true)] {
-            assert!((12.0 * GIB..85e9).contains(&job.gpu_bytes(is_algebraic)), "{job:?}");
-            assert!((16.0 * GIB..128.0 * GIB).contains(&job.cpu_bytes(is_algebraic)), "{job:?}");
+            assert!((12.0 * GIB..85e9).contains(&job.bytes(is_algebraic)), "{job:?}");
         }
-        assert!(grid(1024)?.gpu_bytes(true) > 85e9 && grid(1250)?.gpu_bytes(false) > 85e9);
+        assert!(grid(1024)?.bytes(true) > 85e9 && grid(1250)?.bytes(false) > 85e9);
+        Ok(())
+    }
+
+    #[test]
+    fn ten_million_hexahedra_are_not_refused_eight_gigabytes() -> Result<()> {
+        let coarse = Mesh::cuboid(&Comm::alone(), Shape::Hexahedron, [27; 3], [1.0; 3])?;
+        assert!((5e9..8e9).contains(&Footprint::h1(&coarse, 3, 1)?.bytes(false)));
         Ok(())
     }
 
