@@ -7,7 +7,7 @@ use halogrid_comm::Result;
 use rayon::prelude::*;
 use sharded_vec_writer::VecWriter;
 
-use super::{Cpu, rank, vectorized};
+use super::{Cpu, ranks, vectorized};
 use crate::csr::{Csr, checked_entries};
 
 /// Consecutive rows, as one task makes them.
@@ -55,9 +55,9 @@ impl Block {
         let (start, end) = (self.values.len(), self.values.len() + entries.len());
         self.columns.extend_from_slice(&[0; MOST]);
         self.values.extend_from_slice(&[0.0; MOST]);
-        for &entry in entries {
-            let place = start + rank(&columns, entry.0) as usize;
-            (self.columns[place], self.values[place]) = entry;
+        let row = (&mut self.columns[start..][..MOST], &mut self.values[start..][..MOST]);
+        for (&entry, &rank) in entries.iter().zip(&ranks(&columns)) {
+            (row.0[rank as usize], row.1[rank as usize]) = entry;
         }
         self.columns.truncate(end);
         self.values.truncate(end);

@@ -44,14 +44,16 @@ fn value_if(condition: bool, value: f64) -> f64 {
     f64::from_bits(value.to_bits() & u64::from(condition).wrapping_neg())
 }
 
-/// How many of `keys` are smaller than `key`. To sort a few by this takes no branch, and vectorizes.
+/// For each key, how many others are smaller. `u32::MAX` pads them. To sort a few by this vectorizes.
 #[inline(always)]
-fn rank<const MOST: usize>(keys: &[u32; MOST], key: u32) -> u32 {
-    let mut smaller = 0;
-    for &other in keys {
-        smaller += u32::from(other < key);
+fn ranks<const MOST: usize>(keys: &[u32; MOST]) -> [u32; MOST] {
+    let mut ranks = [0; MOST];
+    for &other in keys.iter().take_while(|&&key| key != u32::MAX) {
+        for (rank, &key) in ranks.iter_mut().zip(keys) {
+            *rank += u32::from(other < key);
+        }
     }
-    smaller
+    ranks
 }
 
 /// Runs `work` with AVX2 where the processor has it, if `work` is inlined here. Rust neither fuses

@@ -92,11 +92,13 @@ impl SparseOps for Cpu {
     fn triple_product(&self, [r, a, p]: [&Csr<Self>; 3], width: usize) -> Result<Csr<Self>> {
         let scratch = || ([p.rows(), p.column_count].map(Accumulator::new), Vec::new());
         let blocks = fill_blocks(r.rows(), scratch, |([fine, coarse], entries), row, block| {
-            fine.add(r.row(row).map(|(i, factor)| {
-                // A division for each entry would show in the time.
-                let (i, k) = if width == 1 { (i, 0) } else { (i / width, i % width) };
-                multiple(a, i, factor).map(move |(j, term)| (width * j + k, term))
-            }));
+            // Arithmetic on each index would show in the time.
+            match width {
+                1 => fine.add(r.row(row).map(|(i, factor)| multiple(a, i, factor))),
+                _ => fine.add(r.row(row).map(|(i, factor)| {
+                    multiple(a, i / width, factor).map(move |(j, term)| (width * j + i % width, term))
+                })),
+            }
             coarse.add(fine.drain().map(|(j, factor)| multiple(p, j as usize, factor)));
             entries.extend(coarse.drain());
             block.push_sorted(entries);

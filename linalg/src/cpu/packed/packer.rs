@@ -6,7 +6,7 @@ use bytemuck::cast_slice;
 
 use super::{BLOCK, Block, Places, Run, SLICE, Tile, WINDOW};
 use crate::backend::{Real, Scaling};
-use crate::cpu::{Cpu, rank};
+use crate::cpu::{Cpu, ranks};
 use crate::csr::Csr;
 
 /// Longer slices are cut, so that a run's columns always fit in a window.
@@ -146,12 +146,9 @@ fn leading_bits(value: f64) -> u32 {
 /// A permutation that puts rows with the same values in the same order.
 #[inline(always)]
 fn ranks_by_value(values: &[f64]) -> [u32; LONGEST_RUN] {
-    let (mut keys, mut ranks) = ([u32::MAX; LONGEST_RUN], [0; LONGEST_RUN]);
+    let mut keys = [u32::MAX; LONGEST_RUN];
     for ((key, &value), index) in keys.iter_mut().zip(values).zip(0..) {
         *key = leading_bits(value) & !(LONGEST_RUN as u32 - 1) | index;
     }
-    for (slot, &key) in ranks.iter_mut().zip(&keys[..values.len()]) {
-        *slot = rank(&keys, key);
-    }
-    ranks
+    ranks(&keys)
 }
