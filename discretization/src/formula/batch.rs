@@ -18,6 +18,8 @@ type Lanes = [f64; BATCH];
 
 /// A thread remembers this many formulas: those of two tensors and a vector, and some more.
 const REMEMBERED: usize = 32;
+/// Each remembers 2 to this power results of functions.
+const CALL_BITS: u32 = 10;
 
 thread_local! {
     static MEMORIES: RefCell<Vec<Memory>> = const { RefCell::new(Vec::new()) };
@@ -30,7 +32,12 @@ struct Memory {
     dependencies: Vec<u8>,
     coordinates: [Lanes; 3],
     values: Vec<Lanes>,
+    calls: Calls,
 }
+
+/// Recent `(function, argument, result)`, by a hash of the first two. In cells along the axes many
+/// points share a coordinate, and so the sine of it.
+struct Calls(Box<[(Unary, f64, f64); 1 << CALL_BITS]>);
 
 impl Formula {
     /// Sets one `component` of `results` to the values at `points`, with the bits of [`Self::at`].
@@ -54,9 +61,9 @@ impl Memory {
     /// At the origin.
     fn new(formula: &Formula) -> Self {
         let (nodes, coordinates) = (formula.nodes.clone(), [[0.0; BATCH]; 3]);
-        let mut values = Vec::with_capacity(nodes.len());
-        nodes.iter().for_each(|&node| values.push(evaluate(node, &coordinates, &values)));
-        Self { dependencies: dependencies(&nodes), nodes, coordinates, values }
+        let (mut values, mut calls) = (Vec::new(), Calls(Box::new([(Unary::Abs, 0.0, 0.0); 1 << CALL_BITS])));
+        nodes.iter().for_each(|&node| values.push(evaluate(node, &coordinates, &values, &mut calls)));
+        Self { dependencies: dependencies(&nodes), nodes, coordinates, values, calls }
     }
 
     #[inline(always)]
@@ -79,7 +86,7 @@ impl Memory {
         self.coordinates = coordinates;
         for (id, (&node, dependencies)) in self.nodes.iter().zip(&self.dependencies).enumerate() {
             if dependencies & moved != 0 {
-                self.values[id] = evaluate(node, &coordinates, &self.values);
+                self.values[id] = evaluate(node, &coordinates, &self.values, &mut self.calls);
             }
         }
         &self.values[self.nodes.len() - 1]
@@ -87,14 +94,14 @@ impl Memory {
 }
 
 #[inline(always)]
-fn evaluate(node: Node, coordinates: &[Lanes; 3], values: &[Lanes]) -> Lanes {
+fn evaluate(node: Node, coordinates: &[Lanes; 3], values: &[Lanes], calls: &mut Calls) -> Lanes {
     match node {
         // Spelled out, so that these loops are vectorized.
         Node::Variable(axis @ 0..3) => coordinates[axis],
         Node::Binary(Binary::Add, a, b) => pairwise(values[a], values[b], f64::add),
         Node::Binary(Binary::Sub, a, b) => pairwise(values[a], values[b], f64::sub),
         Node::Binary(Binary::Mul, a, b) => pairwise(values[a], values[b], f64::mul),
-        Node::Unary(function, a) => once_for_each_argument(function, &values[a]),
+        Node::Unary(function, a) => calls.apply(function, values[a]),
         _ => from_fn(|lane| node.value(coordinates.map(|along| along[lane]), |operand| values[operand][lane])),
     }
 }
@@ -104,19 +111,18 @@ fn pairwise(a: Lanes, b: Lanes, operation: fn(f64, f64) -> f64) -> Lanes {
     from_fn(|lane| operation(a[lane], b[lane]))
 }
 
-/// In a cell along the axes many points share a coordinate, and so the sine of it.
-#[inline(always)]
-fn once_for_each_argument(function: Unary, arguments: &Lanes) -> Lanes {
-    let mut results = [0.0; BATCH];
-    let mut left = (1_u32 << BATCH) - 1;
-    while left != 0 {
-        let argument = arguments[left.trailing_zeros() as usize];
-        let value = function.apply(argument);
-        for lane in 0..BATCH {
-            let is_same = arguments[lane].to_bits() == argument.to_bits();
-            results[lane] = if is_same { value } else { results[lane] };
-            left &= !(u32::from(is_same) << lane);
+impl Calls {
+    #[inline(always)]
+    fn apply(&mut self, function: Unary, mut lanes: Lanes) -> Lanes {
+        for lane in &mut lanes {
+            // Fibonacci hashing: the top bits of a product with 2⁶⁴ / φ.
+            let hash = (lane.to_bits() ^ function as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            let call = &mut self.0[(hash >> (u64::BITS - CALL_BITS)) as usize];
+            if (call.0, call.1.to_bits()) != (function, lane.to_bits()) {
+                *call = (function, *lane, function.apply(*lane));
+            }
+            *lane = call.2;
         }
+        lanes
     }
-    results
 }

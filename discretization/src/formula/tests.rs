@@ -83,6 +83,15 @@ fn a_batch_gives_the_bits_of_single_points() {
 }
 
 #[test]
+fn remembered_results_belong_to_their_function_and_argument() {
+    let formula = parsed("sin(x) + 2*cos(x) + atan(1/sinh(y)) + abs(z)");
+    let points = Vec::from_iter((0..9000).map(|i| [f64::from(i % 3001) / 7.0, [0.0, -0.0][i as usize % 2], -0.5]));
+    let mut results = vec![[0.0; 3]; points.len()];
+    formula.at_each(&points, 0, &mut results);
+    assert_eq!(results, Vec::from_iter(points.iter().map(|&x| [formula.at(x), 0.0, 0.0])));
+}
+
+#[test]
 fn the_longest_formulas_are_evaluated_and_differentiated() {
     let formula = parsed(&vec!["x"; 5000].join("+"));
     assert_eq!(formula.at([2.0; 3]), 10_000.0);
