@@ -312,9 +312,13 @@ pub trait SparseOps: Memory {
 
     /// `(A ⊗ I) B`, with an identity of size `width`.
     fn multiply(&self, a: &Csr<Self>, b: &Csr<Self>, width: usize, order: Order) -> Result<Csr<Self>>;
-    /// `R (A ⊗ I) P` with sorted rows, for matrices without ghost columns.
-    fn triple_product(&self, [r, a, p]: [&Csr<Self>; 3], width: usize) -> Result<Csr<Self>> {
-        self.multiply(r, &self.multiply(a, p, width, Order::Any)?, 1, Order::Sorted)
+    /// `R (A ⊗ I) P` with sorted rows. `ghosts` are the rows of `(A ⊗ I) P` that the ghost columns of `R` name.
+    fn triple_product(&self, [r, a, p]: [&Csr<Self>; 3], ghosts: Option<&Csr<Cpu>>, width: usize) -> Result<Csr<Self>> {
+        let mut right = self.multiply(a, p, width, Order::Any)?;
+        if let Some(ghosts) = ghosts {
+            right = right.with_rows(self, ghosts)?;
+        }
+        self.multiply(r, &right, 1, Order::Sorted)
     }
     /// The most entries in a row.
     fn longest_row(&self, a: &Csr<Self>) -> Result<usize>;

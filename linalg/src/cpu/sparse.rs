@@ -89,21 +89,31 @@ impl SparseOps for Cpu {
     }
 
     /// A row at a time, from the left, so that the product of two factors is never stored.
-    fn triple_product(&self, [r, a, p]: [&Csr<Self>; 3], width: usize) -> Result<Csr<Self>> {
-        let scratch = || ([p.rows(), p.column_count].map(Accumulator::new), Vec::new());
+    fn triple_product(
+        &self,
+        [r, a, p]: [&Csr<Self>; 3],
+        ghosts: Option<&Csr<Self>>,
+        width: usize,
+    ) -> Result<Csr<Self>> {
+        let (owned, columns) = (width * a.rows(), ghosts.unwrap_or(p).column_count);
+        let scratch = || ([p.rows(), columns].map(Accumulator::new), Vec::new());
         let blocks = fill_blocks(r.rows(), scratch, |([fine, coarse], entries), row, block| {
+            let own = r.row(row).filter(|&(i, _)| i < owned);
             // Arithmetic on each index would show in the time.
             match width {
-                1 => fine.add(r.row(row).map(|(i, factor)| multiple(a, i, factor))),
-                _ => fine.add(r.row(row).map(|(i, factor)| {
+                1 => fine.add(own.map(|(i, factor)| multiple(a, i, factor))),
+                _ => fine.add(own.map(|(i, factor)| {
                     multiple(a, i / width, factor).map(move |(j, term)| (width * j + i % width, term))
                 })),
             }
             coarse.add(fine.drain().map(|(j, factor)| multiple(p, j as usize, factor)));
+            if let Some(ghosts) = ghosts {
+                coarse.add(r.row(row).filter_map(|(i, factor)| Some(multiple(ghosts, i.checked_sub(owned)?, factor))));
+            }
             entries.extend(coarse.drain());
             block.push_sorted(entries);
         });
-        join(blocks, p.column_count)
+        join(blocks, columns)
     }
 
     fn longest_row(&self, a: &Csr<Self>) -> Result<usize> {

@@ -1,12 +1,13 @@
 //! Products and transposes across ranks. The device does the bulk; only the rows at a rank's
 //! border pass through the host.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use halogrid_comm::{Comm, Halo, Layout, Result};
 
 use super::{Matrix, slot_in};
+use crate::Cpu;
 use crate::backend::{Backend, Energies, Order};
 use crate::csr::Csr;
 
@@ -26,14 +27,18 @@ impl<B: Backend> Matrix<B> {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
-        let selection = Csr::from_rows(rows.iter().map(|&row| [(row, 1.0)]), self.local.rows())?;
-        let picked = self.backend.multiply(&selection.upload(&self.backend)?, &self.local, 1, Order::Sorted)?;
-        Ok(self.with_global_columns(&picked.download(&self.backend)?))
+        self.with_global_columns(&self.selected(rows)?, &self.columns)
     }
 
-    fn with_global_columns(&self, rows: &Csr<crate::Cpu>) -> Vec<Entries> {
-        let entries = |row| rows.row(row).map(|(slot, value)| (self.columns.id(slot as u32), value)).collect();
-        (0..rows.rows()).map(entries).collect()
+    fn selected(&self, rows: &[u32]) -> Result<Csr<B>> {
+        let selection = Csr::from_rows(rows.iter().map(|&row| [(row, 1.0)]), self.local.rows())?;
+        self.backend.multiply(&selection.upload(&self.backend)?, &self.local, 1, Order::Sorted)
+    }
+
+    fn with_global_columns(&self, rows: &Csr<B>, columns: &Halo) -> Result<Vec<Entries>> {
+        let rows = rows.download(&self.backend)?;
+        let entries = |row| rows.row(row).map(|(slot, value)| (columns.id(slot as u32), value)).collect();
+        Ok((0..rows.rows()).map(entries).collect())
     }
 
     /// The rows that have ghost columns.
@@ -45,14 +50,8 @@ impl<B: Backend> Matrix<B> {
     }
 
     fn extended_by(&self, rows: Vec<Entries>) -> Result<Extended<B>> {
-        let new_columns = rows.iter().flatten().map(|&(id, _)| id);
-        let columns = Halo::covering(self.column_layout(), self.columns.ghosts().iter().copied().chain(new_columns))?;
-        if rows.is_empty() {
-            return Ok(Extended { rows: None, columns });
-        }
-        let rows = rows.iter().map(|row| row.iter().map(|&(id, value)| (slot_in(&columns, id), value)));
-        let rows = self.local.with_rows(&self.backend, &Csr::from_rows(rows, columns.slots())?)?;
-        Ok(Extended { rows: Some(rows), columns })
+        let (rows, columns) = with_slots(rows, &self.columns)?;
+        Ok(Extended { rows: rows.map(|rows| self.local.with_rows(&self.backend, &rows)).transpose()?, columns })
     }
 
     /// Adds the rows that are ghosts of `halo`.
@@ -83,14 +82,22 @@ impl<B: Backend> Matrix<B> {
         self.comm().sum(self.local.entries() as f64)
     }
 
-    /// `Pᵀ (self ⊗ I) P`, given `P` and its transpose.
+    /// `Pᵀ (self ⊗ I) P`, given `P` and its transpose. Of `(self ⊗ I) P`, only the rows that other ranks
+    /// need are formed here.
     pub(crate) fn galerkin(&self, transposed: &Self, prolongation: &Self, width: usize) -> Result<Self> {
-        if self.comm().size() == 1 {
-            let factors = [transposed, self, prolongation].map(Self::local);
-            let (local, columns) = (self.backend.triple_product(factors, width)?, prolongation.columns.clone());
-            return Ok(Self::new(&self.backend, &transposed.rows, columns, local));
+        let extended = prolongation.extended_over(&widened(&self.columns, width)?)?;
+        let p = extended.rows.as_ref().unwrap_or(&prolongation.local);
+        let shared = transposed.columns.shared().iter().map(|slot| slot / width as u32);
+        let (shared, mut border) = (Vec::from_iter(BTreeSet::from_iter(shared)), Vec::new());
+        if !shared.is_empty() {
+            let rows = self.backend.multiply(&self.selected(&shared)?, p, width, Order::Sorted)?;
+            border = self.with_global_columns(&rows, &extended.columns)?;
         }
-        transposed.multiply(&self.multiply(prolongation, width, Order::Any)?, 1, Order::Sorted)
+        let place = |slot: usize| width * shared.partition_point(|&row| (row as usize) < slot / width) + slot % width;
+        let ghosts = transposed.columns.fetch(|slot| border[place(slot)].clone())?;
+        let (ghosts, columns) = with_slots(ghosts, &extended.columns)?;
+        let local = self.backend.triple_product([&transposed.local, &self.local, p], ghosts.as_ref(), width)?;
+        Ok(Self::new(&self.backend, &transposed.rows, columns, local))
     }
 
     /// The border rows go to the owners of their columns, who transpose them with their own.
@@ -145,10 +152,21 @@ impl<B: Backend> Matrix<B> {
 
     /// All rows of a small square matrix, as a matrix that this rank holds alone.
     pub(crate) fn gathered(&self) -> Result<Self> {
-        let rows = self.comm().all_gather(self.with_global_columns(&self.local.download(&self.backend)?))?;
+        let rows = self.comm().all_gather(self.with_global_columns(&self.local, &self.columns)?)?;
         let layout = Layout::new(&Comm::alone(), rows.len())?;
         Matrix::from_fn(&layout, &layout, |row, entries| entries.extend(&rows[row]))?.upload(&self.backend)
     }
+}
+
+/// Rows of other ranks, if there are any, and the `known` columns followed by their new ones.
+fn with_slots(rows: Vec<Entries>, known: &Halo) -> Result<(Option<Csr<Cpu>>, Halo)> {
+    let new_columns = rows.iter().flatten().map(|&(id, _)| id);
+    let columns = Halo::covering(known.layout(), known.ghosts().iter().copied().chain(new_columns))?;
+    if rows.is_empty() {
+        return Ok((None, columns));
+    }
+    let rows = rows.iter().map(|row| row.iter().map(|&(id, value)| (slot_in(&columns, id), value)));
+    Ok((Some(Csr::from_rows(rows, columns.slots())?), columns))
 }
 
 /// The halo that has the ids `width · i + k` for each id `i`, in the same order.
@@ -159,4 +177,48 @@ fn widened(halo: &Halo, width: usize) -> Result<Halo> {
     let layout = Layout::new(halo.layout().comm(), width * halo.layout().owned_len())?;
     let width = width as u64;
     Halo::covering(&layout, halo.ghosts().iter().flat_map(|id| width * id..width * (id + 1)))
+}
+
+#[cfg(test)]
+mod tests {
+    use halogrid_comm::Launch;
+
+    use super::*;
+
+    /// A third of these small integers are not zero, so sums are exact and rows reach all ranks.
+    fn entry(seed: u64, i: u64, j: u64) -> f64 {
+        let mut random = fastrand::Rng::with_seed(seed << 32 | i << 16 | j);
+        if random.u8(..3) == 0 { random.i8(-4..5).into() } else { 0.0 }
+    }
+
+    fn random(seed: u64, rows: &Layout, columns: &Layout) -> Result<Matrix> {
+        Matrix::from_fn(rows, columns, |row, entries| {
+            let all = (0..columns.global_len()).map(|j| (j, entry(seed, rows.owned().start + row as u64, j)));
+            entries.extend(all.filter(|entry| entry.1 != 0.0));
+        })
+    }
+
+    #[test]
+    fn a_galerkin_product_is_exact_on_any_ranks() -> Result<()> {
+        for (ranks, width) in [(1, 1), (1, 3), (2, 1), (5, 1), (5, 3)] {
+            Launch::new().ranks(ranks).run(|comm| {
+                let (nodes, coarse) = ([7, 4, 0, 1, 5][comm.rank()], Layout::new(comm, [3, 0, 2, 1, 2][comm.rank()])?);
+                let (nodes, fine) = (Layout::new(comm, nodes)?, Layout::new(comm, width * nodes)?);
+                let (a, p) = (random(1, &nodes, &nodes)?, random(2, &fine, &coarse)?);
+                let product = a.galerkin(&p.transpose()?, &p, width)?;
+                let (w, n) = (width as u64, nodes.global_len());
+                for (row, r) in coarse.owned().enumerate() {
+                    for c in 0..coarse.global_len() {
+                        let pairs = (0..w * n).flat_map(|i| (0..n).map(move |j| (i, j)));
+                        let terms =
+                            pairs.map(|(i, j)| entry(2, i, r) * entry(1, i / w, j) * entry(2, w * j + i % w, c));
+                        let found = product.row(row).find(|entry| entry.0 == c).map_or(0.0, |entry| entry.1);
+                        assert_eq!(found, terms.sum::<f64>(), "({r}, {c}) of width {width} on {ranks} ranks");
+                    }
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
 }
