@@ -20,6 +20,8 @@ pub(crate) struct State {
     pub(crate) peak_bytes: usize,
     /// While launches are being recorded, the memory that they use.
     pub(crate) recorded: Option<Vec<Arc<Allocation>>>,
+    /// Whether they go to one of two branches.
+    pub(crate) is_forked: bool,
     pub(crate) profile: Option<Profile>,
 }
 
@@ -44,6 +46,7 @@ impl Gpu {
             bytes_in_use: 0,
             peak_bytes: 0,
             recorded: None,
+            is_forked: false,
             profile: Profile::if_asked_for(),
         };
         Self(Arc::new(Mutex::new(state)))

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
+use std::mem::replace;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use halogrid_comm::{Error, Halo, Result};
 use halogrid_linalg::backend::{Counted, Element, Memory};
 
 use crate::Gpu;
-use crate::driver::Handle;
+use crate::driver::{Branching, Handle};
 use crate::launch::{launch, per_item};
 use crate::program::Program;
 
@@ -196,6 +197,20 @@ impl Memory for Gpu {
         let handle = self.active()?.driver.end_recording()?;
         let recording = Recording { gpu: self.clone(), handle, _memory: memory };
         worked.map(|()| Some(recording))
+    }
+
+    fn concurrently(&self, first: impl FnOnce() -> Result<()>, second: impl FnOnce() -> Result<()>) -> Result<()> {
+        let mut state = self.state();
+        let may_fork = state.recorded.is_some() && !replace(&mut state.is_forked, true);
+        drop(state);
+        if !may_fork {
+            return first().and_then(|()| second());
+        }
+        // Every step is taken even after an error, or the recording could not end.
+        let branch = |branching| self.active()?.driver.branch(branching);
+        let steps = [branch(Branching::Fork), first(), branch(Branching::Switch), second(), branch(Branching::Join)];
+        self.state().is_forked = false;
+        steps.into_iter().collect()
     }
 
     fn replay(&self, recording: &Recording) -> Result<()> {

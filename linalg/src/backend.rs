@@ -112,6 +112,10 @@ pub trait Memory: Clone + Sized + 'static {
     /// Notes the operations of `work` without running them, on a device that can. They must
     /// neither allocate nor return values to the host.
     fn record(&self, work: impl FnOnce() -> Result<()>) -> Result<Option<Self::Recording>>;
+    /// Runs two pieces of work, of which neither touches what the other writes. In a recording they may overlap.
+    fn concurrently(&self, first: impl FnOnce() -> Result<()>, second: impl FnOnce() -> Result<()>) -> Result<()> {
+        first().and_then(|()| second())
+    }
     /// Runs recorded operations, on the buffers that they were recorded with.
     fn replay(&self, recording: &Self::Recording) -> Result<()>;
 

@@ -49,6 +49,17 @@ impl Grid {
     }
 }
 
+/// The steps, in this order, by which a recording gets two branches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Branching {
+    /// The first begins.
+    Fork,
+    /// The second begins, and does not wait for the first.
+    Switch,
+    /// What follows waits for both.
+    Join,
+}
+
 /// Memory that both [`Driver::copy`] and MPI can address.
 pub(crate) struct Wire {
     pub(crate) handle: Handle,
@@ -115,6 +126,9 @@ pub(crate) trait Driver: Send {
     /// Starts to note launches instead of running them, or returns `false` if it cannot.
     fn begin_recording(&mut self) -> Result<bool> {
         Ok(false)
+    }
+    fn branch(&mut self, _branching: Branching) -> Result<()> {
+        Ok(())
     }
     fn end_recording(&mut self) -> Result<Handle> {
         Ok(0)

@@ -15,12 +15,17 @@ pub(super) struct Additive<B: Backend, T: Real> {
 
 impl<B: Backend, T: Real> Preconditioner<B, T> for Additive<B, T> {
     fn apply(&mut self, b: &B::Buffer<T>, x: &mut B::Buffer<T>) -> Result<()> {
-        for (index, (weight, correction)) in self.corrections.iter_mut().enumerate() {
+        match &mut self.corrections[..] {
+            // On small levels a kernel leaves most of a GPU idle.
+            [(_, one), (_, other)] => one.backend.clone().concurrently(|| one.solve(b), || other.solve(b)),
+            all => all.iter_mut().try_for_each(|(_, correction)| correction.solve(b)),
+        }?;
+        for (index, (weight, correction)) in self.corrections.iter().enumerate() {
             let terms = match index {
                 0 => Terms { b: Some((self.jacobi_weight, b)), ..Terms::product(*weight) },
                 _ => Terms { y: 1.0, ..Terms::product(*weight) },
             };
-            correction.apply(b, &terms, x)?;
+            correction.prolong(&terms, x)?;
         }
         Ok(())
     }

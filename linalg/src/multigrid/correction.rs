@@ -11,7 +11,7 @@ use crate::matrix::Operator;
 
 /// `P A_c⁻¹ Pᵀ`.
 pub(super) struct Correction<B: Backend, T: Real> {
-    backend: B,
+    pub(super) backend: B,
     /// `D_c⁻¹ Pᵀ D`.
     pub(super) restriction: Rc<Operator<B, T>>,
     pub(super) prolongation: Rc<Operator<B, T>>,
@@ -82,11 +82,17 @@ impl<B: Backend, T: Real> Correction<B, T> {
         terms: &Terms<B::Buffer<T>>,
         x: &mut B::Buffer<T>,
     ) -> Result<()> {
+        self.solve(residual).and_then(|()| self.prolong(terms, x))
+    }
+
+    /// The first half of that, which stays in the subspace.
+    pub(super) fn solve(&mut self, residual: &B::Buffer<T>) -> Result<()> {
         self.restriction.apply(residual, self.width, &Terms::product(1.0), &mut self.b)?;
-        let coarse = match &mut self.solver {
-            Some((solver, x)) => solver.apply(&self.b, x).map(|()| &*x)?,
-            None => &self.b,
-        };
-        self.prolongation.apply(coarse, self.width, terms, x)
+        self.solver.iter_mut().try_for_each(|(solver, x)| solver.apply(&self.b, x))
+    }
+
+    /// The second half.
+    pub(super) fn prolong(&self, terms: &Terms<B::Buffer<T>>, x: &mut B::Buffer<T>) -> Result<()> {
+        self.prolongation.apply(self.solver.as_ref().map_or(&self.b, |(_, x)| x), self.width, terms, x)
     }
 }

@@ -1,5 +1,6 @@
 //! NVIDIA GPUs, through the CUDA driver.
 
+mod branch;
 mod copies;
 mod launcher;
 mod pool;
@@ -13,12 +14,13 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use halogrid_comm::{Error, Result};
 use rayon::prelude::*;
 
+use self::branch::Branch;
 use self::launcher::Launcher;
 use self::pool::new_pool;
 use super::cards::{attribute, capability, driver_version};
 use super::explain::Explain;
 use super::nvrtc::Nvrtc;
-use super::{Argument, Description, Driver, Grid, Handle, RESULT_BYTES, Wire};
+use super::{Argument, Branching, Description, Driver, Grid, Handle, RESULT_BYTES, Wire};
 use crate::Card;
 use crate::program::Program;
 
@@ -32,6 +34,8 @@ pub(crate) struct Cuda {
     reads_any_host_memory: bool,
     context: sys::CUcontext,
     stream: sys::CUstream,
+    /// Made when a graph first needs it.
+    branch: Option<Branch>,
     nvrtc: Nvrtc,
     /// Pinned memory for two stages of a long copy, or null until there is one.
     staging: *mut u8,
@@ -79,6 +83,7 @@ impl Cuda {
                 reads_any_host_memory,
                 context,
                 stream,
+                branch: None,
                 nvrtc,
                 staging: std::ptr::null_mut(),
                 wire: None,
@@ -234,6 +239,13 @@ impl Driver for Cuda {
         Ok(true)
     }
 
+    fn branch(&mut self, branching: Branching) -> Result<()> {
+        self.launcher.interrupt();
+        let branch = self.branch.take().map_or_else(Branch::new, Ok)?;
+        // SAFETY: the stream lives as long as `self`.
+        unsafe { self.branch.insert(branch).turn(branching, &mut self.stream) }
+    }
+
     fn end_recording(&mut self) -> Result<Handle> {
         self.launcher.set_recording(false);
         // SAFETY: the graph is fresh from the capture, and its instance does not refer to it.
@@ -260,6 +272,7 @@ impl Driver for Cuda {
 impl Drop for Cuda {
     fn drop(&mut self) {
         self.activate().and_then(|()| self.synchronize()).and_then(|()| self.free_wire()).ok();
+        self.branch = None;
         // SAFETY: the stream is idle, and each handle is released once, the context last.
         unsafe {
             for &module in self.modules.values() {
