@@ -1,12 +1,12 @@
 //! A case file, checked as far as that needs no mesh.
 
 mod adapt;
+mod difference;
 mod physics;
 mod quantity;
 mod time;
 mod tree;
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -105,26 +105,6 @@ impl Case {
     /// How often the mesh is to be refined.
     pub fn refinements(&self) -> usize {
         self.refine
-    }
-
-    /// A setting in which it differs from an earlier case, other than those that a run may change
-    /// when it is resumed.
-    pub(crate) fn difference(&self, text: &str, overrides: &[String]) -> Result<Option<String>> {
-        let settings = |text, overrides| -> Result<BTreeSet<_>> {
-            let is_free = |path: &str| {
-                let path = path.to_lowercase();
-                let free = [VERSION, "output", "output.every", "mesh.file", "physics.exact"];
-                path.starts_with("time.") || free.contains(&&*path)
-            };
-            let all = Entry::parse(&self.name, text, overrides)?.flattened().into_iter();
-            Ok(all.filter(|(path, _)| !is_free(path)).collect())
-        };
-        let (then, now) = (settings(text, overrides)?, settings(&self.text, &self.overrides)?);
-        Ok(then.symmetric_difference(&now).next().map(|(path, _)| {
-            let [then, now] =
-                [&then, &now].map(|all| all.iter().find(|own| own.0 == *path).map_or("not given", |own| &own.1));
-            format!("{path} was {then}, and now is {now}")
-        }))
     }
 
     /// All but the initial and the exact solution.
