@@ -59,7 +59,7 @@ fn solve(simulation: &Simulation, mesh: &Mesh, solver: &Solver) -> Result<Solved
             let ((system, floating), assembled) = (form.assemble_floating()?, start.elapsed());
             let (u, report) = solver.solve(&system)?;
             let u = floating.centred(u)?;
-            let tests = surfaces.map(|surface| form.flow_test(surface)).collect::<Result<Vec<_>>>()?;
+            let tests = form.flow_tests(surfaces)?;
             let flows = form.tested(&tests)?.iter().map(|flow| flow.of(&u)).collect::<Result<_>>()?;
             (TEMPERATURE, u, None, flows, report, assembled)
         }

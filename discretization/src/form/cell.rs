@@ -5,7 +5,7 @@ use std::ops::Mul;
 use halogrid_comm::Result;
 use nalgebra::Matrix3;
 
-use super::facet::FacetTerm;
+use super::facet::FacetTerms;
 use super::kernel::{Cell, Kernel};
 use super::load::Loader;
 use super::sweep::Sweeps;
@@ -28,7 +28,7 @@ pub(super) struct Integrals<'a> {
     pub(super) terms: Vec<Term<'a>>,
     pub(super) kernels: &'a [Box<Kernel<'a>>],
     pub(super) sources: Vec<Data<'a>>,
-    pub(super) robin: Vec<FacetTerm<'a>>,
+    pub(super) robin: FacetTerms<'a>,
     pub(super) matrix_degree: usize,
     pub(super) load_degree: usize,
 }
@@ -56,10 +56,8 @@ impl Integrals<'_> {
     /// Sets a cell's `matrix`, which is symmetric to the last bit, and its `load`.
     pub(super) fn integrate(&self, cell: usize, work: &mut Work, matrix: &mut [f64], load: &mut [f64]) -> Result<()> {
         self.integrate_inside(cell, work, matrix, load)?;
-        for term in &self.robin {
-            for facet in term.facets_of(cell) {
-                add_scaled(matrix, 1.0, &term.matrix(cell, facet, work)?);
-            }
+        for (term, facet) in self.robin.on_cell(cell) {
+            add_scaled(matrix, 1.0, &term.matrix(cell, facet, work)?);
         }
         Ok(())
     }

@@ -17,9 +17,47 @@ use crate::{Coefficient, Space};
 pub(super) struct FacetTerm<'a> {
     space: &'a Space,
     /// Ordered by cell.
-    pub(super) facets: Vec<(u32, u8)>,
+    facets: Vec<(u32, u8)>,
     pub(super) data: Data<'a>,
     degree: usize,
+}
+
+/// Several terms, which are found by their facets.
+pub(super) struct FacetTerms<'a> {
+    terms: Vec<FacetTerm<'a>>,
+    /// (cell, number of the term, facet), in ascending order.
+    index: Vec<(u32, u32, u8)>,
+}
+
+impl<'a> FromIterator<FacetTerm<'a>> for FacetTerms<'a> {
+    fn from_iter<I: IntoIterator<Item = FacetTerm<'a>>>(terms: I) -> Self {
+        let (terms, mut index) = (Vec::from_iter(terms), Vec::new());
+        for (number, term) in (0..).zip(&terms) {
+            index.extend(term.facets.iter().map(|&(cell, facet)| (cell, number, facet)));
+        }
+        index.par_sort_unstable();
+        Self { terms, index }
+    }
+}
+
+impl<'a> FacetTerms<'a> {
+    /// In the order in which they were given.
+    pub(super) fn terms(&self) -> &[FacetTerm<'a>] {
+        &self.terms
+    }
+
+    /// The terms on a cell, each with its facet.
+    #[inline]
+    pub(super) fn on_cell(&self, cell: usize) -> impl Iterator<Item = (&FacetTerm<'a>, usize)> {
+        let from = &self.index[self.index.partition_point(|&(other, ..)| (other as usize) < cell)..];
+        let own = from.iter().take_while(move |&&(other, ..)| other as usize == cell);
+        own.map(|&(_, number, facet)| (&self.terms[number as usize], facet.into()))
+    }
+
+    /// The terms on one facet of a cell.
+    pub(super) fn on_facet(&self, cell: usize, facet: usize) -> impl Iterator<Item = &FacetTerm<'a>> {
+        self.on_cell(cell).filter_map(move |(term, own)| (own == facet).then_some(term))
+    }
 }
 
 impl<'a> FacetTerm<'a> {
@@ -44,10 +82,15 @@ impl<'a> FacetTerm<'a> {
         Ok(Self { space, facets: space.mesh().boundary_facets(boundary)?, data, degree: space.degree(Integrand::Load) })
     }
 
-    #[inline]
-    pub(super) fn facets_of(&self, cell: usize) -> impl Iterator<Item = usize> {
-        let from = &self.facets[self.facets.partition_point(|&(other, _)| (other as usize) < cell)..];
-        from.iter().take_while(move |&&(other, _)| other as usize == cell).map(|&(_, facet)| facet.into())
+    /// The largest value of scalar data at the quadrature points of a facet.
+    pub(super) fn largest(&self, cell: usize, facet: usize, work: &mut Work) -> Result<f64> {
+        if let Some(constant) = self.data.constant(cell) {
+            return Ok(constant);
+        }
+        let table = self.space.cell(cell).element.table(Some(facet), self.degree);
+        CellMap::of(self.space.mesh(), cell).place(&table.points, &mut work.points);
+        self.data.evaluate(cell, &work.points, &mut work.data)?;
+        Ok(work.data.iter().map(|value| value[0]).fold(f64::MIN, f64::max))
     }
 
     /// ∫ data · u · v over a facet, for the traces of all basis functions of its cell.

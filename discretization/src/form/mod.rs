@@ -19,7 +19,7 @@ use halogrid_mesh::Boundary;
 
 use self::cell::{Integrals, Term};
 pub use self::condense::Condensed;
-use self::facet::FacetTerm;
+use self::facet::{FacetTerm, FacetTerms};
 pub use self::floating::Floating;
 pub use self::flow::{FlowTest, Functional};
 pub use self::hybrid::Hybrid;
@@ -176,7 +176,7 @@ impl<'a> Form<'a> {
             let Integrals { terms, robin, kernels, .. } = integrals;
             Floating::find(essential, |cell| {
                 let masses = terms.iter().filter(|term| term.operator == Operator::Value).map(|term| &term.data);
-                let films = robin.iter().filter(|term| term.facets_of(cell).next().is_some()).map(|term| &term.data);
+                let films = robin.on_cell(cell).map(|(term, _)| &term.data);
                 masses.chain(films).any(|data| data.constant(cell) != Some(0.0))
                     || self.space.cell(cell).slots.iter().any(|&slot| essential.is_fixed[slot as usize])
                     || !kernels.is_empty()
@@ -224,14 +224,14 @@ impl<'a> Form<'a> {
         Ok((Essential::new(space, &self.essential_boundaries())?, lift))
     }
 
-    fn natural_terms(&self) -> Result<Vec<FacetTerm<'_>>> {
+    fn natural_terms(&self) -> Result<FacetTerms<'_>> {
         self.natural.iter().map(|(boundary, g)| FacetTerm::natural(&self.space, boundary, g)).collect()
     }
 
     /// The boundary terms of l(v), in the owned rows.
     fn boundary_load(&self) -> Result<Vec<f64>> {
         let mut load = vec![0.0; self.space.layout().owned_len()];
-        self.natural_terms()?.iter().try_for_each(|term| term.add_load(&mut load)).map(|()| load)
+        self.natural_terms()?.terms().iter().try_for_each(|term| term.add_load(&mut load)).map(|()| load)
     }
 
     fn integrals(&self) -> Result<Integrals<'_>> {

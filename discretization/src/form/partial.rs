@@ -72,7 +72,7 @@ impl Form<'_> {
 impl Integrals<'_> {
     #[inline]
     fn storage(&self, terms: &Terms, cell: usize) -> Storage {
-        if !self.kernels.is_empty() || self.robin.iter().any(|term| term.facets_of(cell).next().is_some()) {
+        if !self.kernels.is_empty() || self.robin.on_cell(cell).next().is_some() {
             return Storage::Matrix;
         }
         let is_uniform = self.has_constant_terms(cell) && CellMap::of(self.space.mesh(), cell).affine().is_some();
@@ -87,8 +87,8 @@ impl Integrals<'_> {
             data.iter_mut().zip(rows.flat_map(|(i, row)| &row[..=i])).for_each(|(sum, entry)| *sum += entry);
         };
         add(self.unturned(cell, element, &CellMap::of(self.space.mesh(), cell), work)?);
-        for term in &self.robin {
-            term.facets_of(cell).try_for_each(|facet| term.unturned(cell, facet, work).map(&mut add))?;
+        for (term, facet) in self.robin.on_cell(cell) {
+            add(term.unturned(cell, facet, work)?);
         }
         Ok(())
     }

@@ -51,7 +51,11 @@ impl Surface {
         let material = |side: &Side| mesh.material(side.cell as usize);
 
         let mut faces = HashMap::<BTreeSet<u32>, Vec<i32>>::new();
-        sides.iter().for_each(|side| faces.entry(side.vertices(mesh).collect()).or_default().push(material(side)));
+        for side in &sides {
+            let materials = faces.entry(side.vertices(mesh).collect()).or_default();
+            materials.push(material(side));
+            materials.extend(side.master(mesh).map(|master| mesh.material(master)));
+        }
         let on_one_side = faces.values().filter_map(|materials| match materials[..] {
             [a, b] => Some(&BTreeSet::from([a]) ^ &BTreeSet::from([b])),
             _ => None,
@@ -92,11 +96,6 @@ impl Surface {
             ))
         })
     }
-
-    pub(crate) fn side(&self, cell: u32, facet: u8) -> Option<&Side> {
-        let found = self.sides.binary_search_by_key(&(cell, facet), |side| (side.cell, side.facet));
-        found.ok().map(|index| &self.sides[index])
-    }
 }
 
 impl Side {
@@ -107,14 +106,26 @@ impl Side {
         corners.iter().map(move |&corner| mesh.cell_entities(cell, 0)[usize::from(corner)])
     }
 
-    /// The outward normal at the centre, about as long as the facet is large.
-    pub(crate) fn area(&self, mesh: &Mesh) -> Vector {
-        let (shape, facet, d) = (mesh.shape(self.cell as usize), usize::from(self.facet), mesh.dimension() - 1);
-        let own = shape.entity_shape(d, facet);
-        let at = CellMap::onto(shape, own, shape.entities(d)[facet]).point(&centre(own));
-        let area = cofactors(&CellMap::of(mesh, self.cell as usize).jacobian(&at)) * normal(shape, facet);
-        area * if own == Shape::Triangle { 0.5 } else { 1.0 }
+    /// The cell on which it hangs, if it does so and its own cell is owned.
+    fn master(&self, mesh: &Mesh) -> Option<usize> {
+        let hanging = mesh.hanging_facets();
+        let found = hanging.binary_search_by_key(&(self.cell, self.facet), |hanging| (hanging.cell, hanging.facet));
+        found.ok().map(|index| hanging[index].master as usize)
     }
+
+    /// See [`area`].
+    pub(crate) fn area(&self, mesh: &Mesh) -> Vector {
+        area(mesh, self.cell as usize, self.facet.into())
+    }
+}
+
+/// The outward normal at the centre of a cell's facet, about as long as the facet is large.
+pub(crate) fn area(mesh: &Mesh, cell: usize, facet: usize) -> Vector {
+    let (shape, d) = (mesh.shape(cell), mesh.dimension() - 1);
+    let own = shape.entity_shape(d, facet);
+    let at = CellMap::onto(shape, own, shape.entities(d)[facet]).point(&centre(own));
+    let area = cofactors(&CellMap::of(mesh, cell).jacobian(&at)) * normal(shape, facet);
+    area * if own == Shape::Triangle { 0.5 } else { 1.0 }
 }
 
 /// Neighbours that face the same way run through their common edge in opposite directions. In 2D,

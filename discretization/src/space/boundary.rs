@@ -4,7 +4,7 @@ use halogrid_comm::Result;
 use halogrid_mesh::Boundary;
 use rayon::prelude::*;
 
-use super::{Space, combine, in_order};
+use super::{Space, combine, in_order, to_owners};
 use crate::coefficient::Data;
 use crate::dense::zeroed;
 use crate::element::Operator;
@@ -44,26 +44,12 @@ impl Essential {
         is_fixed[space.layout().owned_len()..].copy_from_slice(&ghosts);
         Ok(Self { space: space.clone(), boundaries: boundaries.to_vec(), is_fixed })
     }
-
-    /// Facets of owned cells that have all the fixed unknowns that this rank owns.
-    fn facets(&self) -> Vec<(u32, u8)> {
-        let facets = |cell: usize| {
-            let (dofs, homed) = (self.space.cell(cell), self.space.homed(cell..cell + 1));
-            let is_wanted =
-                move |&dof: &usize| self.is_fixed[dofs.slots[dof] as usize] && homed.contains(&dofs.slots[dof]);
-            let wanted =
-                (0..).zip(&dofs.element.facet_dofs).filter(move |(_, on_facet)| on_facet.iter().any(&is_wanted));
-            wanted.map(move |(facet, _)| (cell as u32, facet))
-        };
-        self.space.runs().flat_map_iter(|cells| cells.flat_map(facets)).collect()
-    }
 }
 
 impl Space {
     /// Sets the `values` of the slots on `boundary` to point samples of `data`.
     pub(crate) fn sample_boundary(&self, boundary: &Boundary, data: &Data, values: &mut [f64]) -> Result<()> {
         let piola = self.piola(Operator::Value);
-        let fixed = self.constraints().map(|_| Essential::new(self, std::slice::from_ref(boundary))).transpose()?;
         let sample = |facets: &[(u32, u8)]| {
             let (mut found, mut points, mut given, mut own) = (vec![], vec![], vec![], vec![]);
             for &(cell, facet) in facets {
@@ -82,13 +68,45 @@ impl Space {
             }
             Ok(found)
         };
-        let facets = fixed.as_ref().map_or_else(|| self.mesh.boundary_facets(boundary), |fixed| Ok(fixed.facets()))?;
+        let mut facets = self.mesh.boundary_facets(boundary)?;
+        let wanted = self.constraints().map(|_| self.with_masters(&facets)).transpose()?;
+        if let Some(wanted) = &wanted {
+            // A master's own cells may have no face on the boundary.
+            facets = wanted.iter().filter_map(|&slot| self.facet_at_home(slot)).collect();
+            facets.sort_unstable();
+            facets.dedup();
+        }
         for (slot, value) in in_order(facets.par_chunks(256).map(sample))?.into_iter().flatten() {
-            if fixed.as_ref().is_none_or(|fixed| fixed.is_fixed[slot as usize]) {
+            if wanted.as_ref().is_none_or(|wanted| wanted.binary_search(&slot).is_ok()) {
                 values[slot as usize] = value;
             }
         }
         Ok(())
+    }
+
+    /// The owned slots that lie on any rank's `facets` or are masters of such, in ascending order.
+    fn with_masters(&self, facets: &[(u32, u8)]) -> Result<Vec<u32>> {
+        let mut ids = Vec::new();
+        for &(cell, facet) in facets {
+            let dofs = self.cell(cell as usize);
+            let slots = dofs.element.facet_dofs[usize::from(facet)].iter().map(|&dof| dofs.slots[dof]);
+            for slot in slots.filter(|&slot| (slot as usize) < self.layout().owned_len()) {
+                let masters = self.masters(slot as usize).iter().map(|&(master, _)| master);
+                ids.extend(masters.chain([slot]).map(|slot| (self.halo().id(slot), ())));
+            }
+        }
+        let mut slots = Vec::from_iter(to_owners(self.layout(), ids)?.into_iter().map(|(slot, ())| slot as u32));
+        slots.sort_unstable();
+        slots.dedup();
+        Ok(slots)
+    }
+
+    /// The home of an owned slot, and a facet there on which it lies.
+    fn facet_at_home(&self, slot: u32) -> Option<(u32, u8)> {
+        let cell = self.home(slot);
+        let dofs = self.cell(cell);
+        let facet = dofs.element.facet_dofs.iter().position(|own| own.iter().any(|&dof| dofs.slots[dof] == slot))?;
+        Some((cell as u32, facet as u8))
     }
 
     /// Makes `values` hold all slots: the owned ones as they are, the ghosts from their owners,

@@ -6,8 +6,8 @@ use halogrid_comm::{Halo, Result};
 use halogrid_linalg::Matrix;
 use rayon::prelude::*;
 
+use super::Essential;
 use super::hanging::{Combination, Constraints, merged, to_owners};
-use super::{Essential, Space};
 
 impl Constraints {
     /// The (slot, value) of a matrix's row times P. Slots may repeat.
@@ -17,27 +17,6 @@ impl Constraints {
             let itself = masters.is_empty().then_some((slot, value));
             itself.into_iter().chain(masters.iter().map(move |&(master, weight)| (master, value * weight)))
         })
-    }
-}
-
-impl Space {
-    /// The values in all slots of a function of the space, from those known in owned slots. A master
-    /// that is not known takes a mean of the known values that hang on it, and any other slot 0.
-    pub(crate) fn completed(&self, known: Vec<Option<f64>>) -> Result<Vec<f64>> {
-        let shares =
-            known.iter().enumerate().filter_map(|(slot, &value)| Some((slot, value?))).flat_map(|(slot, value)| {
-                self.masters(slot)
-                    .iter()
-                    .map(move |&(master, weight)| (self.halo().id(master), [weight.abs() * value, weight.abs()]))
-            });
-        let mut sums = HashMap::<usize, [f64; 2]>::new();
-        for (slot, [value, weight]) in to_owners(self.layout(), shares.collect())? {
-            let sum = sums.entry(slot).or_default();
-            *sum = [sum[0] + value, sum[1] + weight];
-        }
-        let mean = |slot| sums.get(&slot).map_or(0.0, |[sum, weights]| sum / weights);
-        let mut values = known.iter().enumerate().map(|(slot, value)| value.unwrap_or_else(|| mean(slot))).collect();
-        self.fetch_ghosts(&mut values).map(|()| values)
     }
 }
 

@@ -167,6 +167,18 @@ impl Space {
         self.constraints().map_or(&[], |constraints| constraints.of(slot))
     }
 
+    /// The same, with the slot itself if it does not hang.
+    #[inline]
+    pub(crate) fn masters_or_itself(&self, slot: u32) -> impl Iterator<Item = (u32, f64)> {
+        let masters = self.masters(slot as usize);
+        masters.is_empty().then_some((slot, 1.0)).into_iter().chain(masters.iter().copied())
+    }
+
+    /// The owned cell that is home to an owned slot.
+    pub(crate) fn home(&self, slot: u32) -> usize {
+        self.numbering.starts.partition_point(|&start| start <= slot) - 1
+    }
+
     pub(crate) fn piola(&self, operator: Operator) -> Piola {
         self.family.piola(operator, self.mesh.dimension())
     }

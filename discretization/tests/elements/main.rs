@@ -7,6 +7,7 @@ mod fields;
 mod flows;
 mod geometry;
 mod hints;
+mod interfaces;
 mod nest;
 mod problems;
 mod reduced;

@@ -87,8 +87,7 @@ impl<B: Backend + LoadOps> Stage<B> {
         let mass = inertia.assemble()?;
         let (system, free) = (implicit.assemble()?, form.free_unknowns()?);
 
-        let tests =
-            measures.surfaces.iter().map(|(.., surface)| form.flow_test(surface)).collect::<Result<Vec<_>>>()?;
+        let tests = form.flow_tests(measures.surfaces.iter().map(|(.., surface)| surface))?;
         let probes = space.probes(&measures.points)?.into_iter().map(Option::unwrap_or_default);
         let of_u = Vec::from_iter(form.tested(&tests)?.into_iter().chain(probes));
         let sums = |functionals: Vec<Functional>| Sums::new(backend, functionals.into_iter().map(|own| own.terms));

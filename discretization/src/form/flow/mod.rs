@@ -4,6 +4,9 @@
 //! through the faces there on which u is fixed. So the flow through a surface is the residual
 //! tested with a function that is 1 on it; see [`FlowTest`].
 
+mod patch;
+mod roles;
+mod star;
 mod test;
 
 use std::collections::BTreeMap;
@@ -15,7 +18,7 @@ use rayon::prelude::*;
 pub use self::test::FlowTest;
 use super::Form;
 use super::cell::{Integrals, Work, map_basis};
-use super::facet::FacetTerm;
+use super::facet::FacetTerms;
 use crate::dense::dot;
 use crate::element::{Family, Operator};
 use crate::form::Surface;
@@ -64,8 +67,7 @@ impl Functional {
     pub(crate) fn on_owners(self, space: &Space) -> Result<Self> {
         let (layout, mut outgoing) = (space.layout(), BTreeMap::<_, Vec<_>>::new());
         let spread = self.terms.iter().flat_map(|&(slot, weight)| {
-            let masters = space.masters(slot as usize).iter().map(move |&(master, share)| (master, share * weight));
-            (masters.len() == 0).then_some((slot, weight)).into_iter().chain(masters)
+            space.masters_or_itself(slot).map(move |(master, share)| (master, share * weight))
         });
         let (mut terms, ghosts): (Vec<_>, _) = spread.partition(|term| (term.0 as usize) < layout.owned_len());
         for (id, weight) in ghosts.into_iter().map(|(slot, weight)| (space.halo().id(slot), weight)) {
@@ -100,28 +102,28 @@ impl Form<'_> {
                 theirs.mesh().is(mesh) && kind(theirs) == kind(space),
                 "the field is in {theirs:?}, not in the space of the form; give the form's solution"
             );
-            self.tested(&[self.flow_test(&Surface::new(mesh, &boundary.into())?)?])?[0].of(u)
+            self.tested(&self.flow_tests([&Surface::new(mesh, &boundary.into())?])?)?[0].of(u)
         })
     }
 
-    /// The test function of the flow through a surface.
+    /// The test functions of the flows through some surfaces.
     #[doc(hidden)]
-    pub fn flow_test<'s>(&'s self, surface: &'s Surface) -> Result<FlowTest<'s>> {
-        FlowTest::new(&self.space, surface, &self.essential_boundaries())
+    pub fn flow_tests<'s>(&self, surfaces: impl IntoIterator<Item = &'s Surface>) -> Result<Vec<FlowTest<'_>>> {
+        let family = self.space.family();
+        ensure_input!(family == Family::H1, "a form in {family} has no flows; in H(div), take `Field::flow`");
+        FlowTest::all(self, &Vec::from_iter(surfaces))
     }
 
     /// l(v) − a(u, v) for the function v of each test, with its corrections, for any u.
     #[doc(hidden)]
     pub fn tested(&self, tests: &[FlowTest]) -> Result<Vec<Functional>> {
-        let family = self.space.family();
-        ensure_input!(family == Family::H1, "a form in {family} has no flows; in H(div), take `Field::flow`");
         let (integrals, natural) = (self.integrals()?, self.natural_terms()?);
         tests.iter().map(|test| integrals.tested(&natural, test)).collect()
     }
 }
 
 impl Integrals<'_> {
-    fn tested(&self, natural: &[FacetTerm], test: &FlowTest) -> Result<Functional> {
+    fn tested(&self, natural: &FacetTerms, test: &FlowTest) -> Result<Functional> {
         let space = self.space;
         let slots = |cell: u32| space.cell(cell as usize).slots;
 
@@ -133,22 +135,16 @@ impl Integrals<'_> {
             sum.constant += dot(&load, &test);
             Ok(())
         })?];
-        for term in &self.robin {
-            parts.push(Functional::sum(&term.facets, |&(cell, facet), work, sum| {
-                if let Some(test) = test.on_facet(cell, facet) {
-                    sum.subtract(slots(cell), &term.matrix(cell as usize, facet.into(), work)?, &test);
-                }
-                Ok(())
-            })?);
-        }
-        for term in natural {
-            parts.push(Functional::sum(&term.facets, |&(cell, facet), work, sum| {
-                if let Some(test) = test.on_facet(cell, facet) {
-                    sum.constant += dot(&term.load(cell as usize, facet.into(), work)?, &test);
-                }
-                Ok(())
-            })?);
-        }
+        parts.push(Functional::sum(&test.facets(), |&(cell, facet), work, sum| {
+            let test = test.on_facet(cell, facet).unwrap_or_default();
+            for term in self.robin.on_facet(cell as usize, facet.into()) {
+                sum.subtract(slots(cell), &term.matrix(cell as usize, facet.into(), work)?, &test);
+            }
+            for term in natural.on_facet(cell as usize, facet.into()) {
+                sum.constant += dot(&term.load(cell as usize, facet.into(), work)?, &test);
+            }
+            Ok(())
+        })?);
         parts.push(Functional::sum(&test.corrections, |&(cell, facet, dof, weight), work, sum| {
             let flows = self.direct_flows(cell as usize, facet.into(), dof.into(), work)?;
             sum.terms.extend(slots(cell).iter().zip(flows).map(|(&slot, flow)| (slot, weight * flow)));
@@ -179,4 +175,10 @@ impl Integrals<'_> {
         }
         Ok(flows)
     }
+}
+
+/// The run of a cell in a list that is ordered by cell.
+fn of_cell<T>(list: &[T], cell: u32, key: impl Fn(&T) -> u32) -> &[T] {
+    let from = &list[list.partition_point(|entry| key(entry) < cell)..];
+    &from[..from.iter().take_while(|entry| key(entry) == cell).count()]
 }

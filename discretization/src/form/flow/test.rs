@@ -1,180 +1,148 @@
 //! The test function of a flow.
-//!
-//! A side is *cut* if u is fixed on it, or if it lies on an interior surface that is being crossed.
-//! The cells around an unknown fall into *patches* between the sides of such a surface, and a
-//! patch's residual R is the flow through its cut sides. Where these belong to several surfaces,
-//! each side takes its own ∫ −k ∇u · n φ, and shares by area what R has beyond their sum. That is
-//! exact where u is, and the shares always add up to R.
 
 use halogrid_comm::Result;
-use halogrid_mesh::Boundary;
 use rayon::prelude::*;
 
-use crate::Space;
+use super::of_cell;
+use super::patch::Star;
+use super::roles::{Role, Roles};
+use super::star::{Member, Stars};
 use crate::form::Surface;
-use crate::form::floating::connect;
-use crate::form::surface::Side;
+use crate::{Form, Space};
+
+/// (cell, facet, unknown, factor). The facet is 0 where it has no meaning.
+type Entry = (u32, u8, u16, f64);
 
 /// A function that may jump from cell to cell. Each rank has the part on its own unknowns.
+///
+/// Its lists are ordered by cell, facet and unknown.
 pub struct FlowTest<'a> {
     space: &'a Space,
-    surface: &'a Surface,
-    /// (cell, unknown, coefficient), ordered by cell.
-    coefficients: Vec<(u32, u16, f64)>,
-    /// (cell, facet, unknown, factor) of the terms ∫ −k ∇u · n φ.
-    pub(super) corrections: Vec<(u32, u8, u16, f64)>,
+    /// Its coefficients for the terms inside the cells.
+    inside: Vec<Entry>,
+    /// Its coefficients for the natural and Robin terms.
+    on_facets: Vec<Entry>,
+    /// The factors of the terms ∫ −k ∇u · n φ.
+    pub(super) corrections: Vec<Entry>,
 }
 
-/// An owned unknown in one of its cells: (slot, cell, its number there).
-type Place = (u32, u32, u16);
+/// The lists of some tests, in any order. Each entry has the number of its surface.
+#[derive(Default)]
+struct Entries {
+    inside: Vec<(u32, Entry)>,
+    on_facets: Vec<(u32, Entry)>,
+    corrections: Vec<(u32, Entry)>,
+}
 
 impl<'a> FlowTest<'a> {
-    pub(super) fn new(space: &'a Space, surface: &'a Surface, essential: &[Boundary]) -> Result<Self> {
-        let mut cuts = if surface.is_crossed { surface.sides.clone() } else { Vec::new() };
-        for boundary in essential {
-            let signed =
-                |side: Side| Side { sign: surface.side(side.cell, side.facet).map_or(0.0, |s| s.sign), ..side };
-            cuts.extend(Surface::outward(space.mesh(), boundary)?.sides.into_iter().map(signed));
-        }
-        cuts.sort_by_key(|side| (side.cell, side.facet));
-        cuts.dedup_by_key(|side| (side.cell, side.facet));
+    /// The tests of some surfaces, in a time that does not grow with their number. Collective.
+    pub(super) fn all(form: &'a Form, surfaces: &[&Surface]) -> Result<Vec<Self>> {
+        let (space, integrals) = (&form.space, form.integrals()?);
+        let is_crossed = Vec::from_iter(surfaces.iter().map(|surface| surface.is_crossed));
+        let roles = Roles::new(form, &integrals, surfaces)?;
+        let stars = Stars::new(&integrals, &roles, &is_crossed)?;
 
-        let mut test = Self { space, surface, coefficients: Vec::new(), corrections: Vec::new() };
-        let mut is_wanted = slots_on(space, cuts.iter().filter(|side| side.sign != 0.0));
-        let mut weights = Vec::new();
-        if space.mesh().has_hanging_nodes() {
-            weights = continuous_weights(space, surface, &cuts)?;
-            is_wanted.resize(weights.len(), false);
-            is_wanted.iter_mut().zip(&weights).for_each(|(is_wanted, &weight)| *is_wanted |= weight != 0.0);
-        }
-        let places = places(space, &is_wanted);
-        let stars = places.par_chunk_by(|a, b| a.0 == b.0).flat_map_iter(|star| test.patches(star));
-        let weighed = stars.map(|patch| weigh(space, &patch, &cuts, weights.get(patch[0].0 as usize).copied()));
-        let (coefficients, corrections): (Vec<_>, Vec<_>) = weighed.unzip();
-        (test.coefficients, test.corrections) = (coefficients.concat(), corrections.concat());
-        test.coefficients.par_sort_unstable_by_key(|&(cell, dof, _)| (cell, dof));
-        Ok(test)
-    }
+        let rank = space.comm().rank() as u32;
+        let by_star = Vec::from_iter(stars.members.chunk_by(|a, b| a.0 == b.0));
+        let parts = by_star.par_chunks(256).map(|stars| {
+            let mut entries = Entries::default();
+            stars.iter().for_each(|star| entries.add_star(star, &is_crossed, rank));
+            entries
+        });
+        let mut parts: Vec<_> = parts.collect();
+        parts.push(Entries::without_stars(space, &roles, &stars.has_star));
 
-    /// Splits the cells around an unknown.
-    fn patches(&self, star: &[Place]) -> Vec<Vec<Place>> {
-        if !self.surface.is_crossed {
-            return vec![star.to_vec()];
+        let empty = || Self { space, inside: Vec::new(), on_facets: Vec::new(), corrections: Vec::new() };
+        let mut tests = Vec::from_iter(surfaces.iter().map(|_| empty()));
+        for Entries { inside, on_facets, corrections } in parts {
+            inside.into_iter().for_each(|(surface, entry)| tests[surface as usize].inside.push(entry));
+            on_facets.into_iter().for_each(|(surface, entry)| tests[surface as usize].on_facets.push(entry));
+            corrections.into_iter().for_each(|(surface, entry)| tests[surface as usize].corrections.push(entry));
         }
-        let mesh = self.space.mesh();
-        let mut open = Vec::new();
-        for (member, &(_, cell, _)) in (0..).zip(star) {
-            let faces = mesh.cell_entities(cell as usize, mesh.dimension() - 1).iter().zip(0..);
-            let faces = faces.filter(|&(_, facet)| self.surface.side(cell, facet).is_none());
-            open.extend(faces.map(|(&face, _)| (face, member)));
-        }
-        open.sort_unstable();
-        let roots = connect(star.len(), open.chunk_by(|a, b| a.0 == b.0).map(|face| face.iter().map(|side| side.1)));
-        let patch = |root| star.iter().zip(&roots).filter(|&(_, &own)| own == root).map(|(&place, _)| place).collect();
-        (0..).zip(&roots).filter(|&(member, &root)| member == root).map(|(root, _)| patch(root)).collect()
+        tests.par_iter_mut().for_each(|test| {
+            [&mut test.inside, &mut test.on_facets, &mut test.corrections].into_iter().for_each(sum_repeats);
+        });
+        Ok(tests)
     }
 
     /// The cells in which it is not zero.
     pub(super) fn cells(&self) -> Vec<u32> {
-        self.coefficients.chunk_by(|a, b| a.0 == b.0).map(|run| run[0].0).collect()
+        self.inside.chunk_by(|a, b| a.0 == b.0).map(|run| run[0].0).collect()
+    }
+
+    /// The (cell, facet) whose natural and Robin terms count.
+    pub(super) fn facets(&self) -> Vec<(u32, u8)> {
+        self.on_facets.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).map(|run| (run[0].0, run[0].1)).collect()
     }
 
     /// Its coefficients in a cell, unless all are zero.
     pub(in crate::form) fn in_cell(&self, cell: u32) -> Option<Vec<f64>> {
-        let own = of_cell(&self.coefficients, cell, |entry| entry.0);
-        (!own.is_empty()).then(|| {
-            let mut values = vec![0.0; self.space.cell(cell as usize).slots.len()];
-            own.iter().for_each(|&(_, dof, value)| values[usize::from(dof)] = value);
-            values
-        })
+        self.coefficients(&self.inside, cell, 0)
     }
 
-    /// The coefficients for the natural and Robin terms on a facet. On the surface itself, those
-    /// terms are the flow; and the flow across a surface does not count what arises in it.
+    /// The coefficients for the natural and Robin terms on a facet, unless all are zero.
     pub(in crate::form) fn on_facet(&self, cell: u32, facet: u8) -> Option<Vec<f64>> {
-        match self.surface.side(cell, facet) {
-            None => self.in_cell(cell),
-            Some(_) if self.surface.is_crossed => None,
-            Some(_) => {
-                let (slots, owned) = (self.space.cell(cell as usize).slots, self.space.layout().owned_len());
-                let values = self.in_cell(cell).unwrap_or_else(|| vec![0.0; slots.len()]).into_iter().zip(slots);
-                Some(values.map(|(value, &slot)| value - f64::from((slot as usize) < owned)).collect())
+        self.coefficients(&self.on_facets, cell, facet)
+    }
+
+    fn coefficients(&self, list: &[Entry], cell: u32, facet: u8) -> Option<Vec<f64>> {
+        let mut own = of_cell(list, cell, |entry| entry.0).iter().filter(|entry| entry.1 == facet).peekable();
+        own.peek()?;
+        let mut values = vec![0.0; self.space.cell(cell as usize).slots.len()];
+        own.for_each(|&(_, _, dof, value)| values[usize::from(dof)] = value);
+        Some(values)
+    }
+}
+
+impl Entries {
+    /// Adds the weights of a star's members on this `rank`, for each surface that it touches.
+    fn add_star(&mut self, members: &[(usize, Member)], is_crossed: &[bool], rank: u32) {
+        let star = Star::new(members.iter().map(|(_, member)| member).collect());
+        for surface in star.surfaces() {
+            let weights = if is_crossed[surface as usize] { star.across(surface) } else { star.outward(surface) };
+            for ((_, member), weights) in members.iter().zip(weights).filter(|((_, member), _)| member.rank == rank) {
+                let entry = |facet: u8, weight: f64| {
+                    (weight != 0.0).then_some((surface, (member.cell, facet, member.dof, member.share * weight)))
+                };
+                self.inside.extend(entry(0, weights.inside));
+                for (face, weights) in member.faces.iter().zip(weights.faces) {
+                    self.corrections.extend(entry(face.facet, weights.direct));
+                    if face.roles.iter().any(|role| matches!(role, Role::Loaded)) {
+                        self.on_facets.extend(entry(face.facet, weights.terms));
+                    }
+                }
             }
         }
     }
-}
 
-/// The run of a cell in a list that is ordered by cell.
-fn of_cell<T>(list: &[T], cell: u32, key: impl Fn(&T) -> u32) -> &[T] {
-    let from = &list[list.partition_point(|entry| key(entry) < cell)..];
-    &from[..from.iter().take_while(|entry| key(entry) == cell).count()]
-}
-
-/// For each slot, a weight that makes a function of the space in spite of hanging nodes. Across a
-/// surface it is 0, so the flow there is ∫ −k ∇u · n itself.
-fn continuous_weights(space: &Space, surface: &Surface, cuts: &[Side]) -> Result<Vec<f64>> {
-    let mut weights = vec![None; space.layout().owned_len()];
-    let cuts = if surface.is_crossed { &[] } else { cuts };
-    for star in places(space, &slots_on(space, cuts.iter())).chunk_by(|a, b| a.0 == b.0) {
-        weights[star[0].0 as usize] = Some(weigh(space, star, cuts, None).0[0].2);
-    }
-    space.completed(weights)
-}
-
-/// For each slot, whether it lies on one of `sides`. Empty if there are none.
-fn slots_on<'a>(space: &Space, sides: impl Iterator<Item = &'a Side>) -> Vec<bool> {
-    let mut is_wanted = Vec::new();
-    for side in sides {
-        let dofs = space.cell(side.cell as usize);
-        is_wanted.resize(space.halo().slots(), false);
-        for slot in dofs.element.facet_dofs[usize::from(side.facet)].iter().map(|&dof| dofs.slots[dof] as usize) {
-            is_wanted[slot] = true;
+    /// At an unknown without a star, the flow is the natural and Robin terms themselves.
+    fn without_stars(space: &Space, roles: &Roles, has_star: &[bool]) -> Self {
+        let (mut entries, owned) = (Self::default(), space.layout().owned_len());
+        let loaded = roles.by_side().filter(|roles| roles.iter().any(|(_, role)| matches!(role, Role::Loaded)));
+        for &(side, role) in loaded.flatten() {
+            let Role::On { surface, sign } = role else { continue };
+            let dofs = space.cell(side.cell as usize);
+            let on_facet = dofs.element.facet_dofs[usize::from(side.facet)].iter();
+            for &dof in on_facet.filter(|&&dof| (dofs.slots[dof] as usize) < owned) {
+                let masters = space.masters_or_itself(dofs.slots[dof]);
+                for (_, share) in masters.filter(|&(master, _)| !has_star[master as usize]) {
+                    entries.on_facets.push((surface, (side.cell, side.facet, dof as u16, -sign * share)));
+                }
+            }
         }
+        entries
     }
-    is_wanted
 }
 
-/// All places of the wanted unknowns that this rank owns, ordered by slot.
-fn places(space: &Space, is_wanted: &[bool]) -> Vec<Place> {
-    let is_wanted = &is_wanted[..is_wanted.len().min(space.layout().owned_len())];
-    let cells = 0..if is_wanted.is_empty() { 0 } else { space.mesh().cells().slots() as u32 };
-    let places = cells.into_par_iter().flat_map_iter(|cell| {
-        let slots = space.cell(cell as usize).slots.iter().zip(0..);
-        slots
-            .filter(|&(&slot, _)| is_wanted.get(slot as usize) == Some(&true))
-            .map(move |(&slot, dof)| (slot, cell, dof))
-    });
-    let mut places: Vec<_> = places.collect();
-    places.par_sort_unstable();
-    places
-}
-
-/// The coefficients and the corrections of a patch, whose weight may be `given`.
-#[allow(clippy::type_complexity, reason = "they are those of the fields")]
-fn weigh(
-    space: &Space,
-    patch: &[Place],
-    cuts: &[Side],
-    given: Option<f64>,
-) -> (Vec<(u32, u16, f64)>, Vec<(u32, u8, u16, f64)>) {
-    let mut sides = Vec::new();
-    for &(_, cell, dof) in patch {
-        let on_facets = &space.cell(cell as usize).element.facet_dofs;
-        let own = of_cell(cuts, cell, |side| side.cell).iter();
-        sides.extend(
-            own.filter(|side| on_facets[usize::from(side.facet)].contains(&dof.into())).map(|side| (side, dof)),
-        );
-    }
-    let weight = given.unwrap_or_else(|| match &sides[..] {
-        [] => 0.0,
-        [(first, _), others @ ..] if others.iter().all(|(side, _)| side.sign == first.sign) => first.sign,
-        _ => {
-            let areas = sides.iter().map(|(side, _)| (side.sign, side.area(space.mesh()).norm()));
-            let (signed, total) = areas.fold((0.0, 0.0), |sum, (sign, area)| (sum.0 + sign * area, sum.1 + area));
-            signed / total
+/// Orders a list, and sums the factors of each unknown.
+fn sum_repeats(list: &mut Vec<Entry>) {
+    let key = |&(cell, facet, dof, _): &Entry| (cell, facet, dof);
+    list.par_sort_by_key(key);
+    list.dedup_by(|next, kept| {
+        let is_repeat = key(next) == key(kept);
+        if is_repeat {
+            kept.3 += next.3;
         }
+        is_repeat
     });
-    let corrections = sides.iter().map(|&(side, dof)| (side.cell, side.facet, dof, side.sign - weight));
-    let coefficients = patch.iter().map(|&(_, cell, dof)| (cell, dof, weight));
-    (coefficients.collect(), corrections.filter(|term| term.3 != 0.0).collect())
 }

@@ -1,0 +1,88 @@
+//! What the sides of cells mean for flows: their conditions, and the surfaces that they lie on.
+
+use halogrid_comm::Result;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::Form;
+use crate::form::Surface;
+use crate::form::cell::{Integrals, Work};
+use crate::form::facet::FacetTerm;
+use crate::form::surface::Side;
+use crate::geometry::CellMap;
+use crate::space::in_order;
+
+/// One thing that holds on a side. A side may have several roles.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Role {
+    /// u is fixed.
+    Fixed,
+    /// There is a natural or a Robin term.
+    Loaded,
+    /// There is a Robin term that is larger than the terms inside the cell, with this coefficient.
+    Film(f64),
+    /// It lies on the surface with this number, where what leaves the cell counts with `sign`.
+    On { surface: u32, sign: f64 },
+}
+
+/// A role of a cell's facet.
+pub(super) type SideRole = (Side, Role);
+
+/// The roles of all local sides, ordered by cell and facet.
+pub(super) struct Roles(Vec<SideRole>);
+
+impl Roles {
+    pub(super) fn new(form: &Form, integrals: &Integrals, surfaces: &[&Surface]) -> Result<Self> {
+        let sides = |boundary| Surface::outward(form.space.mesh(), boundary).map(|surface| surface.sides);
+        let mut roles = Vec::new();
+        for (boundary, _) in &form.essential {
+            roles.extend(sides(boundary)?.into_iter().map(|side| (side, Role::Fixed)));
+        }
+        // Every Robin term comes with a natural one.
+        for (boundary, _) in &form.natural {
+            roles.extend(sides(boundary)?.into_iter().map(|side| (side, Role::Loaded)));
+        }
+        for ((boundary, _), term) in form.robin.iter().zip(integrals.robin.terms()) {
+            roles.extend(films(integrals, term, &sides(boundary)?)?);
+        }
+        for (surface, Surface { sides, .. }) in (0..).zip(surfaces) {
+            roles.extend(sides.iter().map(|&side| (side, Role::On { surface, sign: side.sign })));
+        }
+        roles.par_sort_by_key(|(side, _)| (side.cell, side.facet));
+        Ok(Self(roles))
+    }
+
+    /// The roles of each side that has some.
+    pub(super) fn by_side(&self) -> impl Iterator<Item = &[SideRole]> {
+        self.0.chunk_by(|(a, _), (b, _)| (a.cell, a.facet) == (b.cell, b.facet))
+    }
+
+    /// The roles of a cell's sides.
+    pub(super) fn of_cell(&self, cell: u32) -> &[SideRole] {
+        super::of_cell(&self.0, cell, |(side, _)| side.cell)
+    }
+}
+
+/// The sides on which a Robin term is larger than the terms inside the cell.
+fn films(integrals: &Integrals, term: &FacetTerm, sides: &[Side]) -> Result<Vec<SideRole>> {
+    let parts = sides.par_chunks(512).map(|sides| {
+        let (mut work, mut films) = (Work::default(), Vec::new());
+        for &side in sides {
+            let h = term.largest(side.cell as usize, side.facet.into(), &mut work)?;
+            if h * side.area(integrals.space.mesh()).norm() > integrals.stiffness(side.cell as usize, &mut work)? {
+                films.push((side, Role::Film(h)));
+            }
+        }
+        Ok(films)
+    });
+    Ok(in_order(parts)?.concat())
+}
+
+impl Integrals<'_> {
+    /// The largest diagonal entry of the terms inside a cell.
+    pub(super) fn stiffness(&self, cell: usize, work: &mut Work) -> Result<f64> {
+        let (element, map) = (self.space.cell(cell).element, CellMap::of(self.space.mesh(), cell));
+        let diagonal = self.unturned(cell, element, &map, work)?.iter().step_by(element.len() + 1);
+        Ok(diagonal.copied().fold(0.0, f64::max))
+    }
+}
