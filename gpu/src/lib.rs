@@ -15,4 +15,5 @@ mod program;
 
 pub use card::{Card, Interface};
 pub use device::Gpu;
-pub use foreign::{Foreign, current_cuda_device};
+pub use driver::current_cuda_device;
+pub use foreign::Foreign;

@@ -115,3 +115,14 @@ fn the_library_exports_just_what_the_headers_declare() {
     assert!(declared.lines().count() > 60);
     assert_eq!(declared, site.succeed("nm -D --defined-only --format=just-symbols prefix/lib/libamgxsh.so | sort"));
 }
+
+#[test]
+fn arrays_wait_for_the_callers_gpu_even_where_a_stub_hides_its_driver() {
+    let site = Site::new();
+    site.succeed(
+        r#"cc -shared -fPIC -DDRIVER "$ROOT/tests/amgx/queued.c" -Wl,-soname,libcuda.so.1 -o libcuda.so.1 &&
+           mpicc "$ROOT/tests/amgx/queued.c" libcuda.so.1 $(pkg-config --cflags --libs amgx) -lm -o program &&
+           echo 'int cuInit() { return 34; }' | cc -shared -fPIC -x c - -o libcuda.so &&
+           HALOGRID_DEVICE=cpu LD_LIBRARY_PATH=. ./program"#,
+    );
+}

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod cache;
+mod caller;
 mod cards;
 mod cuda;
 mod explain;
@@ -12,6 +13,8 @@ use std::ops::Range;
 
 use halogrid_comm::Result;
 
+pub(crate) use self::caller::Holder;
+pub use self::caller::current_cuda_device;
 pub(crate) use self::cards::{cuda_cards, opencl_cards};
 pub(crate) use self::cuda::Cuda;
 pub(crate) use self::opencl::OpenCl;
