@@ -89,6 +89,20 @@ impl Gpu {
         Ok(gathered)
     }
 
+    fn try_to_record(&self, work: impl FnOnce() -> Result<()>) -> Result<Option<Recording>> {
+        let mut state = self.active()?;
+        if state.profile.is_some() || !state.driver.begin_recording()? {
+            return Ok(None);
+        }
+        state.recorded = Some(Vec::new());
+        drop(state);
+        let worked = work();
+        let memory = self.state().recorded.take().unwrap_or_default();
+        let handle = self.active()?.driver.end_recording()?;
+        let recording = Recording { gpu: self.clone(), handle, _memory: memory };
+        worked.map(|()| Some(recording))
+    }
+
     /// Waits for the first `count` values that a kernel has left in its `Results` argument.
     pub(crate) fn results<T: Element>(&self, count: usize) -> Result<Vec<T>> {
         let mut values = vec![T::zeroed(); count];
@@ -185,18 +199,14 @@ impl Memory for Gpu {
         self.active()?.driver.synchronize()
     }
 
+    /// A recording only saves time, and it can fail through no fault of ours: another thread's wait for the whole
+    /// device breaks it. So after any error there is none, and a lasting fault shows again in the plain launches.
     fn record(&self, work: impl FnOnce() -> Result<()>) -> Result<Option<Recording>> {
-        let mut state = self.active()?;
-        if state.profile.is_some() || !state.driver.begin_recording()? {
-            return Ok(None);
-        }
-        state.recorded = Some(Vec::new());
-        drop(state);
-        let worked = work();
-        let memory = self.state().recorded.take().unwrap_or_default();
-        let handle = self.active()?.driver.end_recording()?;
-        let recording = Recording { gpu: self.clone(), handle, _memory: memory };
-        worked.map(|()| Some(recording))
+        let recording = self.try_to_record(work).unwrap_or_else(|error| {
+            tracing::info!("going on without a graph: {error}");
+            None
+        });
+        Ok(recording)
     }
 
     fn concurrently(&self, first: impl FnOnce() -> Result<()>, second: impl FnOnce() -> Result<()>) -> Result<()> {

@@ -232,9 +232,13 @@ impl Driver for Cuda {
         if self.pool.is_none() {
             return Ok(false);
         }
+        let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: the stream lives as long as `self`.
-        unsafe { cu::stream::begin_capture(self.stream, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED) }
-            .during("record a graph")?;
+        if let Err(error) = unsafe { cu::stream::begin_capture(self.stream, mode) }.during("record a graph") {
+            // A capture that is broken as it begins must still be ended, or the stream would refuse all work.
+            self.end_recording().ok();
+            return Err(error);
+        }
         self.launcher.set_recording(true);
         Ok(true)
     }
@@ -250,7 +254,9 @@ impl Driver for Cuda {
         self.launcher.set_recording(false);
         // SAFETY: the graph is fresh from the capture, and its instance does not refer to it.
         unsafe {
-            let graph = cu::stream::end_capture(self.stream).during("record a graph")?;
+            // After a failure the second stream may not have been joined, so it is not used again.
+            let ended = cu::stream::end_capture(self.stream).inspect_err(|_| self.branch = None);
+            let graph = ended.during("record a graph")?;
             let mut instance = std::ptr::null_mut();
             let status = sys::cuGraphInstantiateWithFlags(&mut instance, graph, 0).result();
             cu::graph::destroy(graph).and(status).during("prepare a graph")?;
