@@ -73,6 +73,20 @@ fn a_gpu_that_cannot_be_used_is_passed_over_with_a_cure() {
 }
 
 #[test]
+fn the_wheel_is_found_in_an_environment_that_is_not_activated() {
+    let (driver, environment) = (Driver::new(), tempfile::tempdir().unwrap());
+    let wheel = environment.path().join("lib/python3.12/site-packages/nvidia/cu13/lib");
+    let program = environment.path().join("bin/python");
+    std::fs::create_dir_all(&wheel).and(std::fs::create_dir(environment.path().join("bin"))).unwrap();
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_poisson3d"), &program).unwrap();
+    // No true NVRTC suits this card, so the message lists all that were found, and among them this false one.
+    std::fs::copy(driver.0.path().join("libcuda.so"), wheel.join("libnvrtc.so.13")).unwrap();
+    let machine = "HALOGRID_NVRTC= FAKE_VERSION=11060 FAKE_CARDS=990";
+    let run = driver.run(&format!("{machine} {} -n 4 --device cuda", program.display()));
+    assert!(run.stderr.contains("NVRTC lacks nvrtcVersion"), "{}", run.stderr);
+}
+
+#[test]
 fn a_card_gets_as_far_as_its_first_kernel_with_or_without_a_memory_pool() {
     let driver = Driver::new();
     for pools in [0, 1] {

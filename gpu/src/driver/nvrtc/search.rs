@@ -1,32 +1,65 @@
 //! Where NVRTC may be, and which of those that are there suits a driver and a card.
 
-use std::env;
-use std::path::{Path, PathBuf};
+use std::collections::HashSet;
+use std::path::{self, Path, PathBuf};
+use std::{env, fs};
 
 /// The libraries of CUDA 13, 12, and 11.2 to 11.8.
 const NAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"];
 
 /// The files to try, in order. A bare name stands for the loader's own search.
 pub(super) fn paths() -> impl Iterator<Item = PathBuf> {
-    let named = variable("HALOGRID_NVRTC");
-    let usual = named.is_none().then(|| [PathBuf::new()].into_iter().chain(prefixes().flat_map(folders_in)));
-    named.into_iter().chain(usual.into_iter().flatten()).flat_map(|folder| NAMES.map(|name| folder.join(name)))
+    let folders = variable("HALOGRID_NVRTC").map_or_else(usual_folders, |named| vec![named]);
+    folders.into_iter().flat_map(|folder| NAMES.map(|name| folder.join(name)))
+}
+
+fn usual_folders() -> Vec<PathBuf> {
+    let mut folders = vec![PathBuf::new()];
+    folders.extend(prefixes().into_iter().flat_map(folders_in));
+    let packages = listed_in("PYTHONPATH").into_iter().filter(|folder| folder.is_absolute());
+    folders.extend(packages.flat_map(|packages| wheels_in(&packages)));
+    folders
 }
 
 fn variable(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
-/// Toolkits and Python environments. `quickstart` makes one beside the folder of the programs.
-fn prefixes() -> impl Iterator<Item = PathBuf> {
-    let named = ["CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(variable);
-    let own = env::current_exe().ok().and_then(|program| Some(program.parent()?.parent()?.to_owned()));
-    let path = env::var_os("PATH").unwrap_or_default();
-    let on_path = Vec::from_iter(env::split_paths(&path).filter_map(|folder| Some(folder.parent()?.to_owned())));
-    let user = env::home_dir().map(|home| home.join(".local"));
-    let all =
-        named.chain(["/usr/local/cuda".into(), "/opt/cuda".into()]).chain(own.clone().map(|own| own.join("venv")));
-    all.chain(own).chain(on_path).chain(user).filter(|prefix| prefix.is_absolute())
+fn listed_in(name: &str) -> Vec<PathBuf> {
+    env::split_paths(&env::var_os(name).unwrap_or_default()).collect()
+}
+
+/// Toolkits and Python environments, each once.
+fn prefixes() -> Vec<PathBuf> {
+    let above = |program: PathBuf| Some(program.parent()?.parent()?.to_owned());
+    let mut all =
+        Vec::from_iter(["CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(variable));
+    all.extend(["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from));
+    if let Some(own) = env::current_exe().ok().and_then(above) {
+        // `quickstart` makes an environment beside the folder of the programs.
+        all.extend([own.join("venv"), own]);
+    }
+    // An environment that is not activated sets no variable, and its `python` is a link to the system's. It shows
+    // in the name by which that was started, and in the modules that it has loaded.
+    let started_as = env::args_os().next().filter(|name| name.as_encoded_bytes().contains(&b'/'));
+    all.extend(started_as.and_then(|name| path::absolute(name).ok()).and_then(above));
+    all.extend(prefixes_of_libraries(&String::from_utf8_lossy(&fs::read("/proc/self/maps").unwrap_or_default())));
+    all.extend(listed_in("PATH").iter().filter_map(|folder| Some(folder.parent()?.to_owned())));
+    all.extend(env::home_dir().map(|home| home.join(".local")));
+
+    let mut seen = HashSet::new();
+    all.retain(|prefix| prefix.is_absolute() && seen.insert(prefix.clone()));
+    all
+}
+
+/// For each library in a process's memory `maps`, the folder above the nearest `lib` that holds it.
+fn prefixes_of_libraries(maps: &str) -> Vec<PathBuf> {
+    let prefix = |line: &str| {
+        let file = Path::new(&line[line.find('/')?..]);
+        let libraries = file.ancestors().find(|folder| folder.ends_with("lib") || folder.ends_with("lib64"))?;
+        Some(libraries.parent()?.to_owned())
+    };
+    maps.lines().filter(|line| line.contains(".so")).filter_map(prefix).collect()
 }
 
 /// A prefix's own folders of libraries, then those of NVIDIA's wheels in it.
@@ -34,13 +67,16 @@ fn folders_in(prefix: PathBuf) -> Vec<PathBuf> {
     let mut folders = vec![prefix.join("lib64"), prefix.join("lib")];
     for python in folders.clone().iter().flat_map(|folder| pythons_in(folder)) {
         for packages in ["site-packages", "dist-packages"] {
-            folders.extend(
-                ["cu13", "cuda_nvrtc"].map(|wheel| python.join(packages).join("nvidia").join(wheel).join("lib")),
-            );
+            folders.extend(wheels_in(&python.join(packages)));
         }
     }
     folders.retain(|folder| folder.is_dir());
     folders
+}
+
+/// Where the wheels of CUDA 13, and of 11 and 12, put NVRTC in a folder of Python packages.
+fn wheels_in(packages: &Path) -> [PathBuf; 2] {
+    ["cu13", "cuda_nvrtc"].map(|wheel| packages.join("nvidia").join(wheel).join("lib"))
 }
 
 fn pythons_in(folder: &Path) -> Vec<PathBuf> {
@@ -103,6 +139,15 @@ mod tests {
         ] {
             assert_eq!(Target::new(version, known, driver, card), expected.map_err(String::from));
         }
+    }
+
+    #[test]
+    fn a_loaded_module_shows_its_environment() {
+        let maps = "7f00-7f10 r-xp 00000000 08:01 11    /my env/lib/python3.12/site-packages/halogrid/halogrid.abi3.so\n\
+                    7f10-7f20 rw-p 00000000 00:00 0     [heap]\n\
+                    7f20-7f30 r--p 00000000 08:01 12    /var/lib/data.h5\n\
+                    7f30-7f40 r-xp 00000000 08:01 13    /usr/lib64/libc.so.6\n";
+        assert_eq!(prefixes_of_libraries(maps), ["/my env", "/usr"].map(PathBuf::from));
     }
 
     #[test]
