@@ -98,7 +98,7 @@ impl Launch {
         if !has_begun.into_inner() {
             // Where the launcher does not tell the number of ranks, rank 0 may see nothing wrong.
             match Launcher::find() {
-                None | Some(Launcher { rank: 0, .. } | Launcher { rank: 1, size: None, .. }) => tell(&error),
+                None | Some(Launcher { rank: 0, .. } | Launcher { rank: 1, size: 1, .. }) => tell(&error),
                 Some(_) => thread::sleep(TIME_TO_TELL),
             }
         }

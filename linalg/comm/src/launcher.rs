@@ -5,17 +5,26 @@ use std::sync::LazyLock;
 
 use crate::Error;
 
-/// Each kind, with its variables for the rank and the number of ranks. An `mpirun` comes before
-/// the batch system, whose variables its processes inherit.
-const KINDS: [(&str, &str, Option<&str>); 7] = [
+/// Each kind, with its variables for the rank and for a number of ranks: of the job, or else of this node. An
+/// `mpirun` comes before the batch system, whose variables its processes inherit.
+const KINDS: [(&str, &str, Option<&str>); 13] = [
     ("Open MPI's mpirun", "OMPI_COMM_WORLD_RANK", Some("OMPI_COMM_WORLD_SIZE")),
     ("MVAPICH's launcher", "MV2_COMM_WORLD_RANK", Some("MV2_COMM_WORLD_SIZE")),
-    ("a launcher of the MPICH family (PMI)", "PMI_RANK", Some("PMI_SIZE")),
-    ("Cray's mpiexec", "PALS_RANKID", None),
+    ("MVAPICH's launcher", "MPIRUN_RANK", Some("MPIRUN_NPROCS")),
+    // With `-pmi-port`, Hydra tells the size of the job only through its port.
+    (PMI, "PMI_ID", Some("MPI_LOCALNRANKS")),
+    (PMI, "PMI_RANK", Some("PMI_SIZE")),
+    ("Platform MPI's mpirun", "MPI_RANKID", Some("MPI_NRANKS")),
+    ("IBM's poe", "MP_CHILD", Some("MP_PROCS")),
+    ("IBM's jsrun", "JSM_NAMESPACE_RANK", Some("JSM_NAMESPACE_SIZE")),
+    ("Cray's mpiexec", "PALS_RANKID", Some("PALS_LOCAL_SIZE")),
     ("Cray's aprun", "ALPS_APP_PE", None),
+    (FLUX, "FLUX_TASK_RANK", Some("FLUX_JOB_SIZE")),
     (SRUN, "SLURM_PROCID", Some("SLURM_STEP_NUM_TASKS")),
     ("a PMIx launcher", "PMIX_RANK", None),
 ];
+const PMI: &str = "a launcher of the MPICH family (PMI)";
+const FLUX: &str = "Flux";
 const SRUN: &str = "Slurm's srun";
 
 /// A program such as `mpirun`. Displayed, it is its name.
@@ -23,7 +32,8 @@ const SRUN: &str = "Slurm's srun";
 pub struct Launcher {
     name: &'static str,
     pub(crate) rank: usize,
-    pub(crate) size: Option<usize>,
+    /// The ranks that its variables tell of. There may be more.
+    pub(crate) size: usize,
 }
 
 impl Launcher {
@@ -31,11 +41,11 @@ impl Launcher {
     pub fn find() -> Option<Self> {
         static FOUND: LazyLock<Option<Launcher>> = LazyLock::new(|| {
             let number = |name| std::env::var(name).ok()?.parse().ok();
-            let found = KINDS.into_iter().filter_map(|(name, rank, size)| {
-                Some(Launcher { name, rank: number(rank)?, size: size.and_then(number) })
+            let mut found = KINDS.into_iter().filter_map(|(name, rank, size)| {
+                Some(Launcher { name, rank: number(rank)?, size: size.and_then(number).unwrap_or(1) })
             });
             // A batch script has a rank too, and a single task may be any program.
-            found.into_iter().find(|launcher| launcher.name != SRUN || launcher.size > Some(1))
+            found.find(|launcher| ![SRUN, FLUX].contains(&launcher.name) || launcher.size > 1)
         });
         *FOUND
     }
@@ -43,7 +53,7 @@ impl Launcher {
     /// Whether this process can tell that there are others.
     #[cfg(feature = "mpi")]
     pub(crate) fn has_started_several(self) -> bool {
-        self.size > Some(1) || self.rank > 0
+        self.size > 1 || self.rank > 0
     }
 
     /// Why a program cannot run whose MPI, if it has one, does not find the other processes.

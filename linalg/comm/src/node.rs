@@ -22,6 +22,17 @@ impl Comm {
         (system_count(libc::_SC_NPROCESSORS_ONLN) / self.node_size()).clamp(1, usable_cores())
     }
 
+    /// The same if it were bound to none, and so had all cores that its job or container allows.
+    pub fn unbound_share_of_cores(&self) -> usize {
+        // A binding is a thread's own, so a spare thread can drop it and count.
+        let cores = thread::Builder::new().spawn(|| {
+            unbind_thread();
+            usable_cores()
+        });
+        let cores = cores.ok().and_then(|counter| counter.join().ok()).unwrap_or_else(usable_cores);
+        (cores / self.node_size()).max(1)
+    }
+
     /// Refuses `job` if a node, or its container, cannot give each of its ranks this many `bytes`.
     pub fn ensure_memory(&self, bytes: f64, job: &str) -> Result<()> {
         let needed = bytes * self.node_size() as f64;
@@ -43,6 +54,13 @@ impl Comm {
 
 pub(crate) fn usable_cores() -> usize {
     thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+#[allow(unsafe_code)]
+fn unbind_thread() {
+    let all = [u64::MAX; 128];
+    // SAFETY: the call reads a mask of this size, and ignores the cores in it that this process may not have.
+    unsafe { libc::sched_setaffinity(0, size_of_val(&all), all.as_ptr().cast()) };
 }
 
 #[allow(unsafe_code)]

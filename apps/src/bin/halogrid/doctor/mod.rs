@@ -32,7 +32,7 @@ pub(crate) struct Options {
 pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     let (report_file, choice) = (ReportFile::new(comm, options.report.as_deref())?, Choice::from(options.device));
     let mut findings = Findings::new(comm);
-    findings.add([Finding::ok("Halogrid", env!("CARGO_PKG_VERSION")), mpi(comm), hdf5(comm)])?;
+    findings.add([Finding::ok("Halogrid", env!("CARGO_PKG_VERSION")), mpi(comm), cores(comm), hdf5(comm)])?;
 
     stage("solving on the CPU");
     let solved = trials::solve(&Comm::alone(), &Device::cpu());
@@ -68,6 +68,22 @@ fn mpi(comm: &Comm) -> Finding {
     };
     let halos = if comm.takes_cuda_memory() { "go straight from CUDA's memory" } else { "pass through the host" };
     Finding::ok("MPI", format!("{library}; {ranks} from {launcher}; halos {halos}"))
+}
+
+/// Open MPI binds each of one or two ranks to a single core, which leaves it one thread.
+fn cores(comm: &Comm) -> Finding {
+    let (bound, unbound) = (comm.share_of_cores(), comm.unbound_share_of_cores());
+    let cure = "Open MPI's `mpirun --bind-to none`, or Slurm's `srun --cpus-per-task`";
+    if bound < unbound {
+        return Finding::note(
+            "cores",
+            format!("a rank is bound to {bound} of the {unbound} that it could use; see {cure}"),
+        );
+    }
+    if bound == 1 && Launcher::find().is_some() {
+        return Finding::ok("cores", format!("1 for each rank; where there are more, they may need {cure}"));
+    }
+    Finding::ok("cores", format!("{bound} for each rank"))
 }
 
 /// Results are written in the current folder by default, and its file system may not suit HDF5.
