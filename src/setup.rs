@@ -2,7 +2,7 @@
 
 use halogrid_comm::{Error, Result};
 use halogrid_gpu::Gpu;
-use halogrid_linalg::backend::{Backend, Memory, VectorOps};
+use halogrid_linalg::backend::{Backend, Memory, Terms, VectorOps};
 use halogrid_linalg::{self as linalg, Convergence, Cpu, Given, Matrix, Outcome, Solve};
 
 use crate::report::Scene;
@@ -111,6 +111,12 @@ pub trait Resident: Backend {
     fn improve(setup: &mut Setup, b: &Self::Buffer<f64>, x: &mut Self::Buffer<f64>) -> Result<Report>;
     fn precondition(setup: &mut Setup, r: &Self::Buffer<f64>, z: &mut Self::Buffer<f64>) -> Result<()>;
     fn update(setup: &mut Setup, a: Matrix<Self>) -> Result<()>;
+    fn apply_matrix(
+        setup: &Setup,
+        x: &Self::Buffer<f64>,
+        terms: &Terms<Self::Buffer<f64>>,
+        y: &mut Self::Buffer<f64>,
+    ) -> Result<()>;
 }
 
 macro_rules! resident {
@@ -142,6 +148,16 @@ macro_rules! resident {
             fn update(setup: &mut Setup, a: Matrix<Self>) -> Result<()> {
                 let Engine::$device(engine) = &mut setup.engine else { return Err(elsewhere()) };
                 engine.update(a)
+            }
+
+            fn apply_matrix(
+                setup: &Setup,
+                x: &Self::Buffer<f64>,
+                terms: &Terms<Self::Buffer<f64>>,
+                y: &mut Self::Buffer<f64>,
+            ) -> Result<()> {
+                let Engine::$device(engine) = &setup.engine else { return Err(elsewhere()) };
+                engine.apply_matrix(x, terms, y)
             }
         }
     )*};

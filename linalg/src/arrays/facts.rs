@@ -21,6 +21,15 @@ impl<B: Backend> Multiplier<B> {
     }
 }
 
+/// `‖D⁻¹r‖₂ / ‖x‖₂` for the residual `r` of `x`, where `D` holds the sizes of the rows. Merely to round an exact
+/// solution makes this about `f64::EPSILON`, however the rows are scaled. Collective.
+pub fn backward_error<B: Backend>(matrix: &Matrix<B>, r: &B::Buffer<f64>, x: &B::Buffer<f64>) -> Result<f64> {
+    let (backend, comm) = (matrix.backend(), matrix.comm());
+    let [mut scaled, inverse] = backend.dominant_diagonal(matrix.local())?;
+    backend.weigh(1.0, &inverse, r, 0.0, &mut scaled)?;
+    Ok((comm.sum(backend.dot(None, &scaled, &scaled)?)? / comm.sum(backend.dot(None, x, x)?)?).sqrt())
+}
+
 /// Whether the pattern is symmetric, and whether the values are, to this relative `tolerance`. Collective.
 pub fn symmetry<B: Backend>(matrix: &Matrix<B>, tolerance: f64) -> Result<[bool; 2]> {
     let both = [matrix.download()?, matrix.transpose()?.download()?];

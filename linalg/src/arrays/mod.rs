@@ -1,5 +1,6 @@
 //! A caller's CSR or COO arrays: checking them, and making a [`Matrix`](crate::Matrix) of them.
 
+mod blocks;
 mod facts;
 mod incidence;
 mod indices;
@@ -12,7 +13,7 @@ use std::ops::Range;
 use halogrid_comm::{Comm, Error, Layout, Result, ensure_input};
 use rayon::prelude::*;
 
-pub use self::facts::{Multiplier, is_diagonally_dominant, symmetry};
+pub use self::facts::{Multiplier, backward_error, is_diagonally_dominant, symmetry};
 pub use self::indices::Index;
 use self::indices::Indices;
 pub use self::ops::{ArrayOps, Blocks, Columns, Slots, Sorted, Sources};

@@ -11,9 +11,9 @@ use crate::{Cpu, Csr, Matrix};
 
 /// How a caller's values become those of a matrix.
 pub struct Pattern<B: Memory = Cpu> {
-    given: usize,
+    pub(super) given: usize,
     /// `None` if they are those already.
-    sources: Option<Sources<B>>,
+    pub(super) sources: Option<Sources<B>>,
 }
 
 impl Matrix {

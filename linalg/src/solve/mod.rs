@@ -28,7 +28,7 @@ pub use self::outcome::{Convergence, Outcome, Spent};
 use self::plan::{Cycle, Plan, ladder};
 use self::stage::{Builder, Stage, Symbolic};
 use crate::Matrix;
-use crate::backend::{Backend, Counted};
+use crate::backend::{Backend, Counted, Terms};
 use crate::krylov::Vector;
 
 /// A matrix with its preconditioner and the vectors of its method.
@@ -177,6 +177,16 @@ impl<B: Backend> Setup<B> {
             seconds: Spent { solve: elapsed - (spent.assemble + spent.setup - before), ..spent },
             ..convergence
         })
+    }
+
+    /// The fused product with the matrix as it was given. Call it inside `Comm::together`.
+    pub fn apply_matrix(
+        &self,
+        x: &B::Buffer<f64>,
+        terms: &Terms<B::Buffer<f64>>,
+        y: &mut B::Buffer<f64>,
+    ) -> Result<()> {
+        self.equation.product.apply(x, terms, y)
     }
 
     /// `z ← M⁻¹ r`: one application of the preconditioner, which is linear to its precision.
