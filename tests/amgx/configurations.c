@@ -91,6 +91,87 @@ static void stopping_rules(void) {
     }
 }
 
+/* Relative criteria have floors, and a solve from a converged solution succeeds at little cost. */
+static void floors(void) {
+    const char *rules[] = {"RELATIVE_INI", "RELATIVE_MAX_CORE", "COMBINED_REL_INI_ABS"};
+    const double tolerances[] = {1e-16, 1e-7}, units[] = {1, 1e-30};
+    char config[256];
+    for (int k = 0; k < 12; k++) {
+        const double tolerance = tolerances[k / 3 % 2], unit = units[k / 6];
+        sprintf(config, "solver=%s, monitor_residual=1, store_res_history=1, convergence=%s, tolerance=%g, "
+                        "alt_rel_tolerance=%g",
+                k % 2 ? "PCG" : "FGMRES", rules[k % 3], k % 3 == 2 ? 0 : tolerance, tolerance);
+        Session s = poisson(config);
+        double *b = rhs_of(a);
+        for (int i = 0; i < ROWS; i++) b[i] *= unit;
+        upload_vector(s.b, ROWS, b);
+        const int iterations = solve(s);
+        const double goal = fmax(tolerance, 1e-12) * stored(s, 0);
+        CHECK(stored(s, iterations) <= goal && stored(s, iterations - 1) > goal);
+        for (int again = 0; again < 3; again++) {
+            OK(AMGX_solver_solve(s.solver, s.b, s.x));
+            CHECK(status_of(s) == AMGX_SOLVE_SUCCESS && iterations_of(s) <= 2 * iterations);
+        }
+        double *x = download(s.x);
+        for (int i = 0; i < ROWS; i++) CHECK(fabs(x[i] / unit - exact(i)) < 1e-12);
+        free(x), free(b), end(s);
+    }
+}
+
+/* A penalty's row has a residual of round-off that dwarfs all others. That does not make a guess a solution. */
+static void stale_guess_beside_a_penalty(void) {
+    a.values[0] = 1e30;
+    Session s = poisson("solver=PCG, " TIGHT);
+    double guess[ROWS] = {exact(0)};
+    upload_vector(s.x, ROWS, guess);
+    OK(AMGX_solver_setup(s.solver, s.A));
+    OK(AMGX_solver_solve(s.solver, s.b, s.x));
+    check_solution(s, a, 1);
+    a.values[0] = 6, end(s);
+}
+
+/* A JSON solver without a scope has AMGX's name for it. */
+static void json_scopes(void) {
+    Session s = poisson("{\"config_version\": 2, \"remarks\": [], \"solver\": {\"solver\": \"PCG\", "
+                        "\"monitor_residual\": 1, \"tolerance\": 1}}");
+    OK(AMGX_config_add_parameters(&s.config, "config_version=2, default_sub_solver:tolerance=1e-9"));
+    OK(AMGX_matrix_replace_coefficients(s.A, a.n, a.nnz, NULL, NULL));
+    solve(s);
+    check_solution(s, a, 1);
+    CHECK(AMGX_config_add_parameters(&s.config, "amg:block_format=COL_MAJOR") == AMGX_RC_BAD_CONFIGURATION);
+    end(s);
+    s = poisson("matrix_writer=binary");
+    CHECK(AMGX_write_system(s.A, s.b, NULL, "system.bin") == AMGX_RC_NOT_IMPLEMENTED && !fopen("system.bin", "r"));
+    end(s);
+}
+
+static void warnings(void) {
+    /* An indefinite matrix, on which CG fails with any preconditioner. */
+    for (int i = 0; i < ROWS; i++) a.values[a.offsets[i]] = 3;
+    Session s = poisson("solver=PCG, " TIGHT);
+    OK(AMGX_solver_setup(s.solver, s.A));
+    OK(AMGX_solver_solve_with_0_initial_guess(s.solver, s.b, s.x));
+    CHECK(strstr(printed, "gave up AMG"));
+    for (int i = 0; i < ROWS; i++) a.values[a.offsets[i]] = 6;
+    end(s);
+
+    /* A long chain, whose solution is so much larger than b that floats cannot hold its second differences. */
+    enum { LINKS = 1000 };
+    Rows chain = no_rows(LINKS, 3);
+    float values[3 * LINKS], b[LINKS];
+    for (int i = 0; i < LINKS; i++) {
+        for (int j = i - 1; j <= i + 1; j++)
+            if (j >= 0 && j < LINKS) values[chain.nnz] = j == i ? 2 : -1, add_entry(&chain, j, 0);
+        end_row(&chain, i), b[i] = 0.1f;
+    }
+    s = begin("solver=PCG, " TIGHT, NULL, AMGX_mode_dFFI);
+    OK(AMGX_matrix_upload_all(s.A, LINKS, chain.nnz, 1, 1, chain.offsets, chain.narrow, values, NULL));
+    OK(AMGX_vector_upload(s.b, LINKS, 1, b));
+    solve(s);
+    CHECK(strstr(printed, "rounded to floats"));
+    end(s), free_rows(chain);
+}
+
 static void limits(const char *config, int iterations, AMGX_SOLVE_STATUS status) {
     Session s = poisson(config);
     OK(AMGX_solver_setup(s.solver, s.A));
@@ -105,7 +186,7 @@ static void printing(void) {
     CHECK(printed[0] == 0);
     solves("solver=PCG, print_solve_stats=1, print_grid_stats=1, print_config=1, obtain_timings=1, " TIGHT);
     CHECK(strstr(printed, "Total Iterations: ") && strstr(printed, "1728 rows") && strstr(printed, "Total Time: "));
-    CHECK(strstr(printed, "default:solver=PCG"));
+    CHECK(strstr(printed, "default:solver=PCG") && strstr(printed, "Mem Usage (GB)") && strstr(printed, "e+0"));
     printed[0] = 0;
     solves("solver=PCG, presweeps=3, " TIGHT), solves("solver=PCG, presweeps=2, " TIGHT);
     CHECK(strstr(printed, "presweeps") && strchr(printed, '\n')[1] == 0);
@@ -116,6 +197,9 @@ int main(void) {
     OK(AMGX_register_print_callback(remember));
     all_combinations();
     stopping_rules();
+    floors();
+    stale_guess_beside_a_penalty();
+    json_scopes();
     limits("solver=PCG, monitor_residual=1, max_iters=3", 3, AMGX_SOLVE_NOT_CONVERGED);
     limits("solver=AMG, monitor_residual=1, max_iters=0", 0, AMGX_SOLVE_NOT_CONVERGED);
     limits("solver=FGMRES, tolerance=1, max_iters=4", 4, AMGX_SOLVE_SUCCESS);
@@ -123,5 +207,6 @@ int main(void) {
     limits("solver=PCG", 100, AMGX_SOLVE_SUCCESS);
     solves("");
     printing();
+    warnings();
     return 0;
 }

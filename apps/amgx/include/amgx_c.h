@@ -1,6 +1,7 @@
 /* Halogrid behind the C interface of AMGX 2.5. The names, signatures and values are AMGX's; see docs/amgx.md.
  *
  * - An array may be on the host or on a CUDA device, and is copied before the call returns. An empty one may be NULL.
+ *   A copy of device memory, or of pinned host memory, first waits for the work that is queued on the GPU.
  * - Sizes and indices count blocks, from 0. `void *` arrays hold doubles or floats, as the object's mode says.
  * - A call marked "collective" is made by all ranks that share its matrix, and all get the same error.
  * - Calls may come from any thread, and run one at a time. MPI is called only from the calling thread,
@@ -117,7 +118,7 @@ AMGX_RC AMGX_config_create_from_file(AMGX_config_handle *cfg, const char *param_
 AMGX_RC AMGX_config_create_from_file_and_string(AMGX_config_handle *cfg, const char *param_file, const char *options);
 /* A solver that exists already follows only a new `tolerance`. */
 AMGX_RC AMGX_config_add_parameters(AMGX_config_handle *cfg, const char *options);
-/* Any number of rings and any halo depth will do wherever a call takes one. */
+/* Any number of rings and any halo depth will do, but AMGX_matrix_comm_from_maps takes only one ring. */
 AMGX_RC AMGX_config_get_default_number_of_rings(AMGX_config_handle cfg, int *num_import_rings);
 AMGX_RC AMGX_config_destroy(AMGX_config_handle cfg);
 
@@ -146,8 +147,8 @@ AMGX_RC AMGX_distribution_destroy(AMGX_distribution_handle dist);
 /* ---- Matrices ----
  *
  * A rank gives its `n` rows in compressed form: n + 1 `row_ptrs` from 0 to `nnz`, and for each entry a column and a
- * square block of values, row by row. Columns may be unsorted and may repeat. `diag_data` is NULL, or holds a block
- * for each row, which is added to the diagonal.
+ * square block of values, row by row unless the solver's configuration says block_format=COL_MAJOR. Columns may be
+ * unsorted and may repeat. `diag_data` is NULL, or holds a block for each row, which is added to the diagonal.
  */
 
 AMGX_RC AMGX_matrix_create(AMGX_matrix_handle *mtx, AMGX_resources_handle rsc, AMGX_Mode mode);
@@ -180,7 +181,7 @@ AMGX_RC AMGX_matrix_comm_from_maps_one_ring(AMGX_matrix_handle mtx, int allocate
 AMGX_RC AMGX_matrix_comm_from_maps(AMGX_matrix_handle mtx, int allocated_halo_depth, int num_import_rings,
                                    int max_num_neighbors, const int *neighbors, const int *send_ptrs,
                                    const int *send_maps, const int *recv_ptrs, const int *recv_maps);
-/* New values in the order of the upload. If that had `diag_data`, an array that is NULL here is kept. Collective. */
+/* New values in the order of the upload. An array that is NULL on all ranks is kept. Collective. */
 AMGX_RC AMGX_matrix_replace_coefficients(AMGX_matrix_handle mtx, int n, int nnz, const void *data,
                                          const void *diag_data);
 

@@ -12,7 +12,7 @@ pub(super) enum Takes {
 
 const SOLVERS: &str = "AMG PCG PCGF CG PBICGSTAB BICGSTAB GMRES FGMRES IDR IDRMSYNC CHEBYSHEV CHEBYSHEV_POLY \
     POLYNOMIAL KPZ_POLYNOMIAL BLOCK_JACOBI JACOBI JACOBI_L1 CF_JACOBI GS MULTICOLOR_GS FIXCOLOR_GS MULTICOLOR_ILU \
-    MULTICOLOR_DILU KACZMARZ DENSE_LU_SOLVER NOSOLVER";
+    MULTICOLOR_DILU JACOBI_NO_CUSP KACZMARZ DENSE_LU_SOLVER NOSOLVER";
 
 /// Those that are followed here.
 const FOLLOWED: &[(&str, Takes)] = &[
@@ -23,6 +23,7 @@ const FOLLOWED: &[(&str, Takes)] = &[
     ),
     ("norm", Takes::OneOf("L1 L2 LMAX L1_SCALED")),
     ("block_format", Takes::OneOf("ROW_MAJOR COL_MAJOR")),
+    ("matrix_writer", Takes::OneOf("MATRIXMARKET BINARY")),
     ("config_version", Takes::OneOf("1 2")),
     ("tolerance alt_rel_tolerance", Takes::NonNegative),
     ("rel_div_tolerance", Takes::Number),
@@ -50,7 +51,7 @@ const INNER: &[(&str, Takes)] = &[
     (
         "aggressive_interpolator aggressive_selector boundary_coloring coarseAgenerator coarseAgenerator_coarse \
          coloring_custom_arg communicator cusparse_spgemm_alg energymin_interpolator energymin_selector halo_coloring \
-         matrix_coloring_scheme matrix_writer scaling separation_exterior separation_interior strength",
+         matrix_coloring_scheme scaling separation_exterior separation_interior strength",
         Takes::Word,
     ),
     (

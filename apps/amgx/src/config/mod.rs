@@ -49,6 +49,11 @@ impl Config {
         self.number(scope, key).is_some_and(|number| number != 0.0)
     }
 
+    /// Whether the values of a block go column by column.
+    pub(crate) fn has_blocks_by_columns(&self) -> bool {
+        self.word(DEFAULT, "block_format") == Some("COL_MAJOR")
+    }
+
     /// The name and the scope of the outer solver, and of its preconditioner.
     pub(crate) fn solvers(&self) -> [(&str, &str); 2] {
         let named =

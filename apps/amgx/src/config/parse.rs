@@ -50,7 +50,7 @@ impl Config {
                     let word = |name| inner.get(name).and_then(Value::as_str);
                     let solver =
                         word("solver").ok_or_else(|| format!("the object `{key}` must name its \"solver\""))?;
-                    let new_scope = word("scope").map_or_else(|| format!("{scope}.{key}"), String::from);
+                    let new_scope = word("scope").map_or_else(|| format!("{scope}_sub_{key}"), String::from);
                     if opened.contains(&new_scope) {
                         return Err(format!("two solvers have the scope `{new_scope}`; give each its own"));
                     }
@@ -59,7 +59,8 @@ impl Config {
                     let rest = inner.iter().filter(|(key, _)| *key != "solver").map(|(k, v)| (k.clone(), v.clone()));
                     self.add_object(&rest.collect(), &new_scope, opened)?;
                 }
-                Value::Null | Value::Array(_) => return Err(format!("`{key}` must be a number, a word or a solver")),
+                // AMGX passes over these, so files use them for comments.
+                Value::Null | Value::Array(_) => {}
             }
         }
         Ok(())
@@ -71,6 +72,9 @@ impl Config {
         }
         let value = value.to_ascii_uppercase();
         keys::check(key, &value)?;
+        if key == "block_format" && scope != DEFAULT {
+            return Err(format!("block_format is in the scope `{scope}`; as in AMGX, give it in the default scope"));
+        }
         self.settings.insert((scope.into(), key.into()), Setting { value, scope: new_scope.into() });
         Ok(())
     }

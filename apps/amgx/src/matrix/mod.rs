@@ -30,6 +30,10 @@ pub(crate) struct Matrix<B: Engine> {
     comm: Option<Comm>,
     maps: Option<Maps>,
     pub(crate) spaces: Spaces,
+    /// The `block_format` of the last set-up, or before any that of the resources.
+    has_blocks_by_columns: bool,
+    /// Whether that bears on the present values.
+    has_block_format: bool,
 }
 
 /// This rank's part, counted in blocks.
@@ -66,8 +70,29 @@ impl<B: Engine> Object for Matrix<B> {
 
 impl<B: Engine> Matrix<B> {
     fn new(place: Place<B>) -> Self {
-        let (shape, spaces) = (Shape::default(), Spaces::default());
-        Self { place, shape, contents: Err(not_uploaded()), comm: None, maps: None, spaces }
+        Self {
+            shape: Shape::default(),
+            contents: Err(not_uploaded()),
+            comm: None,
+            maps: None,
+            spaces: Spaces::default(),
+            has_blocks_by_columns: place.resources.config.has_blocks_by_columns(),
+            has_block_format: false,
+            place,
+        }
+    }
+
+    /// Reads the present values, and those to come, in this order. AMGX learns it from the solver, at set-up.
+    pub(crate) fn set_block_format(&mut self, is_by_columns: bool) -> Result<()> {
+        if self.has_block_format && self.has_blocks_by_columns != is_by_columns {
+            let old = self.contents()?;
+            let (pattern, matrix) = old.pattern.with_transposed_blocks(&old.matrix, old.block_size)?;
+            let both = old.both.as_ref().map(|both| copied(&self.place.backend, both)).transpose()?;
+            self.contents =
+                Ok(Rc::new(Contents { matrix, pattern: Rc::new(pattern), block_size: old.block_size, both }));
+        }
+        self.has_blocks_by_columns = is_by_columns;
+        Ok(())
     }
 
     pub(crate) fn contents(&self) -> Result<Rc<Contents<B>>> {
@@ -86,13 +111,17 @@ impl<B: Engine> Matrix<B> {
     }
 
     /// A null array keeps its old values.
-    fn replace(&self, [n, nnz]: [c_int; 2], data: Array, diagonal: Array) -> Result<Contents<B>> {
+    fn replace(&self, [n, nnz]: [c_int; 2], data: Array, diagonal: Array) -> Result<Rc<Contents<B>>> {
         let (old, Place { backend, mode, .. }, Shape { rows, entries, block_size }) =
             (self.contents()?, &self.place, self.shape);
         ensure_input!(
             [n, nnz].map(i64::from) == [rows as i64, entries as i64],
             "n is {n} and nnz is {nnz}, but {rows} rows and {entries} entries were uploaded; upload a new pattern anew"
         );
+        // A rank that has no entries may pass NULL while the others replace theirs.
+        if old.comm().all_reduce(data.is_null() && diagonal.is_null(), |a, b| a && b)? {
+            return Ok(old);
+        }
         let import = |array: Array, name, blocks| {
             array.import_reals(backend, name, blocks * block_size * block_size, mode.has_single_matrix)
         };
@@ -113,12 +142,8 @@ impl<B: Engine> Matrix<B> {
                 (copied(backend, &both)?, Some(both))
             }
         };
-        Ok(Contents {
-            matrix: old.pattern.refilled(&old.matrix, values)?,
-            pattern: old.pattern.clone(),
-            block_size,
-            both,
-        })
+        let matrix = old.pattern.refilled(&old.matrix, values)?;
+        Ok(Rc::new(Contents { matrix, pattern: old.pattern.clone(), block_size, both }))
     }
 }
 
@@ -153,7 +178,7 @@ extern "C" fn AMGX_matrix_replace_coefficients(matrix: Handle, n: c_int, nnz: c_
         diag: Array,
     ) -> Result<()> {
         let contents = Matrix::<B>::together(handles, &[handle], |matrix| matrix.replace(sizes, data, diag))?;
-        handles.get::<Matrix<B>>(handle)?.borrow_mut().contents = Ok(Rc::new(contents));
+        handles.get::<Matrix<B>>(handle)?.borrow_mut().contents = Ok(contents);
         Ok(())
     }
     call("AMGX_matrix_replace_coefficients", matrix, |handles| {

@@ -11,7 +11,6 @@ use halogrid_linalg::checked_entries;
 
 use super::{Contents, Matrix, Shape, copied, not_uploaded};
 use crate::call::{Code, call};
-use crate::config::DEFAULT;
 use crate::distribution::{Distribution, Numbering};
 use crate::handles::{Handle, Handles, on_device};
 use crate::log;
@@ -35,10 +34,13 @@ pub(crate) struct Rows<B: Engine> {
     pub(crate) columns: Columns<B>,
     pub(crate) values: B::Buffer<f64>,
     pub(crate) blocks: Blocks,
+    /// Whether `block_format` tells the order of the values. A file names each value's row and column instead.
+    pub(crate) has_block_format: bool,
 }
 
 impl Arguments {
-    fn import<B: Engine>(&self, Place { backend, mode, resources, .. }: &Place<B>, is_wide: bool) -> Result<Rows<B>> {
+    fn import<B: Engine>(&self, matrix: &Matrix<B>, is_wide: bool) -> Result<Rows<B>> {
+        let Place { backend, mode, .. } = &matrix.place;
         let [n, nnz, width, height] = self.sizes;
         let (rows, entries, has_diagonal) = (count("n", n)?, count("nnz", nnz)?, !self.diagonal.is_null());
         ensure_input!(width == height && width > 0, "the blocks are {width} x {height}; give square ones, or 1 x 1");
@@ -57,12 +59,12 @@ impl Arguments {
             backend.copy(&diagonal, 0..total - listed, &mut both, listed)?;
             values = both;
         }
-        let is_transposed = resources.config.word(DEFAULT, "block_format") == Some("COL_MAJOR");
         Ok(Rows {
             offsets,
             columns: Columns { words, is_wide },
             values,
-            blocks: Blocks { size, has_diagonal, is_transposed },
+            blocks: Blocks { size, has_diagonal, is_transposed: matrix.has_blocks_by_columns },
+            has_block_format: size > 1,
         })
     }
 }
@@ -87,6 +89,7 @@ impl<B: Engine> Matrix<B> {
             let rows = rows(matrix).map_err(|error| on_rank(comm, error))?;
             let entries = rows.columns.words.count() >> u8::from(rows.columns.is_wide);
             matrix.shape = Shape { rows: rows.offsets.count() - 1, entries, block_size: rows.blocks.size };
+            matrix.has_block_format = rows.has_block_format;
             let layout = Layout::new(comm, matrix.shape.rows)?;
             matrix.contents_of(rows, &layout, &numbering(matrix, &layout)?)
         })?;
@@ -100,7 +103,7 @@ impl<B: Engine> Matrix<B> {
     /// AMGX takes a local matrix that is not square or has no entries, and fails only on its use.
     /// So here too that is the inner error.
     fn contents_of(&self, rows: Rows<B>, layout: &Layout, numbering: &Numbering) -> Result<Result<Contents<B>>> {
-        let (Rows { offsets, columns, values, blocks }, backend, comm) = (rows, &self.place.backend, layout.comm());
+        let (Rows { offsets, columns, values, blocks, .. }, backend, comm) = (rows, &self.place.backend, layout.comm());
         let (size, block_size) = (layout.global_len(), blocks.size);
         ensure_input!(size > 0, "n is 0 on every rank; a matrix has at least one row");
         let largest = comm.all_reduce(block_size, Ord::max)?;
@@ -151,7 +154,7 @@ fn upload_local<B: Engine>(handles: &Handles, handle: Handle, arguments: Argumen
     let numbering = |matrix: &Matrix<B>, rows: &Layout| {
         matrix.maps.as_ref().map_or(Ok(HashMap::new()), |maps| maps.halo_ids(rows)).map(Numbering::Local)
     };
-    Matrix::upload(handles, handle, &comm, |matrix| arguments.import(&matrix.place, false), numbering)
+    Matrix::upload(handles, handle, &comm, |matrix| arguments.import(matrix, false), numbering)
 }
 
 fn upload_global<B: Engine>(
@@ -164,7 +167,7 @@ fn upload_global<B: Engine>(
     let own = handles.get::<Matrix<B>>(handle).ok().map(|matrix| matrix.borrow().place.resources.clone());
     let resources = own.as_ref().or(handles.meant_by(&[handle]));
     let comm = resources.map_or_else(Comm::alone, |resources| resources.comm.clone());
-    let rows = |matrix: &Matrix<B>| arguments.import(&matrix.place, !distribution.clone()?.is_narrow);
+    let rows = |matrix: &Matrix<B>| arguments.import(matrix, !distribution.clone()?.is_narrow);
     Matrix::upload(handles, handle, &comm, rows, |_, rows| distribution.clone()?.numbering(rows, n_global))
 }
 

@@ -1,6 +1,7 @@
 //! Solvers.
 
 mod gauge;
+mod goals;
 mod print;
 mod run;
 mod settings;
@@ -9,6 +10,8 @@ mod state;
 use std::ffi::c_int;
 
 use halogrid_comm::{Error, Result, ensure_input};
+use halogrid_linalg::arrays::Multiplier;
+use halogrid_linalg::backend::Terms;
 
 use self::gauge::Gauge;
 use self::run::{Record, Status};
@@ -142,7 +145,13 @@ extern "C" fn AMGX_solver_calculate_residual_norm(
             let (b, x) = (handles.get::<Vector<B>>(b)?, handles.get::<Vector<B>>(x)?);
             let (b, x) = (b.borrow(), x.borrow());
             let (b, x) = (b.fitting("the right-hand side", place, a.rows())?, x.fitting("x", place, a.rows())?);
-            let norms = Gauge::new(&place.backend, &solver.borrow().settings, &a, b, x)?.measure(x)?;
+            let (product, settings) = (Multiplier::new(&a.matrix)?, &solver.borrow().settings);
+            let (mut gauge, mut r) = (Gauge::new(&place.backend, settings, &a), place.backend.zeros(a.rows())?);
+            if settings.is_scaled {
+                gauge.scale(&|x, terms, y| product.apply(x, terms, y), b, x)?;
+            }
+            product.apply(x, &Terms::residual(b), &mut r)?;
+            let norms = gauge.measure(&r)?;
             out.export_reals(&halogrid_linalg::Cpu, "norm_vector", &norms, place.mode.has_single_vectors)
         })
     }

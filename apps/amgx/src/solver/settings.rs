@@ -51,7 +51,7 @@ pub(super) fn tolerance(config: &Config) -> f64 {
 fn counterpart(name: &str) -> Preconditioner {
     match name {
         "NOSOLVER" => Preconditioner::None,
-        "BLOCK_JACOBI" | "JACOBI" | "JACOBI_L1" | "CF_JACOBI" => Preconditioner::Jacobi,
+        "BLOCK_JACOBI" | "JACOBI" | "JACOBI_NO_CUSP" | "JACOBI_L1" | "CF_JACOBI" => Preconditioner::Jacobi,
         "CHEBYSHEV" | "CHEBYSHEV_POLY" | "POLYNOMIAL" | "KPZ_POLYNOMIAL" => Preconditioner::Chebyshev,
         "GS" | "MULTICOLOR_GS" | "FIXCOLOR_GS" | "MULTICOLOR_DILU" | "MULTICOLOR_ILU" | "KACZMARZ" => {
             Preconditioner::Ilu0

@@ -4,10 +4,11 @@ use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 use std::time::Instant;
 
-use halogrid::Setup;
+use halogrid::{Report, Setup};
 use halogrid_comm::{Comm, Error, Result};
 use halogrid_linalg::{Given, Levels, NearNull};
 
+use super::goals::Goals;
 use super::print;
 use super::run::{Record, Run, Status};
 use super::settings::{Settings, tolerance};
@@ -61,9 +62,11 @@ impl<B: Engine> Solver<B> {
 
     /// With `reuses`, a matrix of the last one's pattern keeps the symbolic part of the set-up.
     pub(super) fn set_up(&mut self, shared: &Shared<Matrix<B>>, reuses: bool) -> Result<()> {
-        let (start, matrix) = (Instant::now(), shared.borrow());
+        let start = Instant::now();
         let earlier = self.prepared.take().filter(|_| reuses);
-        self.place.ensure_same(&matrix.place, "the matrix")?;
+        self.place.ensure_same(&shared.borrow().place, "the matrix")?;
+        shared.borrow_mut().set_block_format(self.config.borrow().has_blocks_by_columns())?;
+        let matrix = shared.borrow();
         let contents = matrix.contents()?;
         let setup = match earlier.filter(|earlier| Rc::ptr_eq(&earlier.contents.pattern, &contents.pattern)) {
             Some(Prepared { mut setup, .. }) => B::update(&mut setup, contents.matrix.clone()).map(|()| setup)?,
@@ -104,7 +107,8 @@ impl<B: Engine> Solver<B> {
         let start = Instant::now();
         let no_setup = || Error::Input("the solver is not set up; call AMGX_solver_setup first".into());
         let Prepared { contents: a, setup, seconds, .. } = self.prepared.as_mut().ok_or_else(no_setup)?;
-        let (place, settings, tolerance) = (&self.place, &self.settings, tolerance(&self.config.borrow()));
+        let (place, settings, has_single_vectors) = (&self.place, &self.settings, self.place.mode.has_single_vectors);
+        let goals = Goals::new(settings.criterion, tolerance(&self.config.borrow()), has_single_vectors);
         let b = b.fitting("the right-hand side", place, a.rows())?;
         place.ensure_same(&x.place, "the solution")?;
         if x.values.is_some() {
@@ -117,7 +121,8 @@ impl<B: Engine> Solver<B> {
             x.values = Some(place.backend.zeros(a.rows())?);
         }
         x.block_size = a.block_size;
-        self.record = Run { backend: &place.backend, settings, tolerance, a, setup }.solve(b, &mut x.values)?;
+        self.record =
+            Run { backend: &place.backend, settings, goals, has_single_vectors, a, setup }.solve(b, &mut x.values)?;
 
         let (record, comm) = (&self.record, a.comm());
         if settings.prints.solve {
@@ -130,6 +135,21 @@ impl<B: Engine> Solver<B> {
         let has_given_up = record.status != Status::Success && record.iterations < settings.max_iterations;
         let reason = record.report.as_ref().and_then(|report| report.reason.as_ref());
         reason.filter(|_| has_given_up && comm.is_root()).inspect(|reason| log::complain(format!("warning: {reason}")));
+        if let Some(report) = record.report.as_ref().filter(|report| has_given_up_amg(report)) {
+            log::note_once(comm, format!("warning: gave up AMG on this matrix, and went on by {}", report.method));
+        }
+        if record.needs_doubles {
+            log::note_once(
+                comm,
+                "warning: the solution meets the tolerance, but rounded to floats it has a far larger residual; \
+                 to get it in full, use a mode with double vectors, such as dDFI",
+            );
+        }
         Ok(())
     }
+}
+
+fn has_given_up_amg(report: &Report) -> bool {
+    let names_amg = |text: &str| text.to_uppercase().contains("AMG");
+    !names_amg(&report.method) && report.notes.iter().any(|note| note.starts_with("gave up") && names_amg(note))
 }

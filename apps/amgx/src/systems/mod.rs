@@ -13,6 +13,7 @@ use halogrid_linalg::market;
 
 use self::part::{Part, Partition, Whole};
 use crate::call::{Code, Outcome, call};
+use crate::config::DEFAULT;
 use crate::distribution::Numbering;
 use crate::handles::{Handle, Handles, on_device};
 use crate::matrix::{Matrix, Rows};
@@ -53,6 +54,7 @@ fn fill<B: Engine>(
             columns: Columns { words: backend.upload(bytemuck::cast_slice(&columns))?, is_wide: true },
             values: backend.upload(&values)?,
             blocks: Blocks { size: block_size, ..Blocks::NONE },
+            has_block_format: false,
         })
     };
     if matrix != Handle::NULL {
@@ -77,6 +79,9 @@ fn read(handles: &Handles, system: System, file: &Text, partition: Option<Partit
 }
 
 fn write<B: Engine>(handles: &Handles, system @ [_, b, x]: System, file: &Text) -> Outcome {
+    if resources_of(handles, system)?.config.word(DEFAULT, "matrix_writer") == Some("BINARY") {
+        return Err(Code::NotImplemented.because("AMGX's binary files are not offered; use matrix_writer=matrixmarket"));
+    }
     let (a, block_size, [b, x]) = Matrix::<B>::together(handles, &system, |matrix| {
         let (a, place) = (matrix.contents()?, &matrix.place);
         let download = |vector, what| {

@@ -42,5 +42,5 @@ pub(super) fn part(comm: &Comm, points: [c_int; 3], boxes: [c_int; 3]) -> Result
         }
         offsets.push(columns.len() as c_int);
     }
-    Ok(Part { block_size: 1, offsets, columns, values, rhs: vec![1.0; rows], guess: vec![0.0; rows] })
+    Ok(Part { block_size: 1, offsets, columns, values, rhs: vec![1.0; rows], guess: vec![1.0; rows] })
 }
