@@ -131,6 +131,7 @@ impl Draft {
             shapes: cells.iter().map(|cell| cell.shape).collect(),
             points: self.points,
             sides,
+            sides_by_label: OnceLock::new(),
             hanging,
             traits: self.traits,
             origin: Origin::File(Box::new(File {

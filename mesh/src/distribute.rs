@@ -243,6 +243,7 @@ impl Part {
             shapes: self.shapes,
             points,
             sides: self.sides,
+            sides_by_label: OnceLock::new(),
             hanging: self.hanging,
             traits: self.traits,
             origin,

@@ -1,6 +1,7 @@
 //! Tagged and named sets of cells and of facets. They may overlap.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::OnceLock;
 
 use halogrid_comm::{Error, Result, ensure_input};
 use rayon::prelude::*;
@@ -80,6 +81,9 @@ pub(crate) struct Groups {
     pub(crate) names: BTreeMap<String, BTreeSet<i32>>,
     #[serde(skip)]
     labels: HashMap<Vec<i32>, Label>,
+    /// The labels that have each tag, from the first use until a label is added.
+    #[serde(skip)]
+    labels_by_tag: OnceLock<BTreeMap<i32, Vec<Label>>>,
 }
 
 impl Groups {
@@ -88,6 +92,7 @@ impl Groups {
         if let Some(&label) = self.labels.get(tags) {
             return label;
         }
+        self.labels_by_tag.take();
         let set = Vec::from_iter(BTreeSet::from_iter(tags.iter().copied()));
         *self.labels.entry(set).or_insert_with_key(|set| {
             self.tags.push(set.clone());
@@ -110,31 +115,42 @@ impl Groups {
         self.names.entry(name.into()).or_default().insert(tag);
     }
 
-    fn all_tags(&self) -> BTreeSet<i32> {
-        self.tags.iter().flatten().copied().collect()
+    pub(crate) fn labels_by_tag(&self) -> &BTreeMap<i32, Vec<Label>> {
+        self.labels_by_tag.get_or_init(|| {
+            let mut labels = BTreeMap::<_, Vec<_>>::new();
+            for (label, tags) in (0..).zip(&self.tags) {
+                tags.iter().for_each(|&tag| labels.entry(tag).or_default().push(label));
+            }
+            labels
+        })
     }
 
-    /// For each label, whether it has one of the tags of `name`.
-    fn named(&self, kind: &str, name: &str) -> Result<Vec<bool>> {
+    /// The labels that have any of `tags`.
+    pub(crate) fn labels_with<'a>(&self, tags: impl IntoIterator<Item = &'a i32>) -> BTreeSet<Label> {
+        tags.into_iter().filter_map(|tag| self.labels_by_tag().get(tag)).flatten().copied().collect()
+    }
+
+    /// The labels that have one of the tags of `name`.
+    fn named(&self, kind: &str, name: &str) -> Result<BTreeSet<Label>> {
         let tags = self.names.get(name).ok_or_else(|| self.unknown(kind, &format!("`{name}`")))?;
-        let chosen: Vec<_> = self.tags.iter().map(|own| own.iter().any(|tag| tags.contains(tag))).collect();
+        let labels = self.labels_with(tags);
         ensure_input!(
-            chosen.contains(&true),
+            !labels.is_empty(),
             "the mesh names a {kind} `{name}`, but no element is in it; in Gmsh, save the mesh \
              without \"Save all elements\""
         );
-        Ok(chosen)
+        Ok(labels)
     }
 
-    /// For each label, whether it has `tag`.
-    fn tagged(&self, kind: &str, tag: i32) -> Result<Vec<bool>> {
-        let chosen: Vec<_> = self.tags.iter().map(|own| own.contains(&tag)).collect();
-        if chosen.contains(&true) { Ok(chosen) } else { Err(self.unknown(kind, &tag.to_string())) }
+    /// The labels that have `tag`.
+    fn tagged(&self, kind: &str, tag: i32) -> Result<BTreeSet<Label>> {
+        let labels = self.labels_with([&tag]);
+        if labels.is_empty() { Err(self.unknown(kind, &tag.to_string())) } else { Ok(labels) }
     }
 
     fn unknown(&self, kind: &str, asked: &str) -> Error {
         let names = self.names.keys().map(|name| format!("`{name}`"));
-        let known: Vec<_> = names.chain(self.all_tags().iter().map(i32::to_string)).collect();
+        let known: Vec<_> = names.chain(self.labels_by_tag().keys().map(i32::to_string)).collect();
         Error::Input(format!("the mesh has no {kind} {asked}; use one of its names or tags: {}", known.join(", ")))
     }
 }
@@ -177,39 +193,63 @@ impl Mesh {
 
     /// For each local cell, whether it lies in `region`.
     pub fn cells_of(&self, region: impl Into<Region>) -> Result<Vec<bool>> {
+        let regions = self.last_regions([&region.into()])?;
+        Ok(regions.iter().map(Option::is_some).collect())
+    }
+
+    /// For each local cell, the index of the last of `regions` in which it lies. The cells are
+    /// visited once, however many regions there are.
+    pub fn last_regions<'a>(&self, regions: impl IntoIterator<Item = &'a Region>) -> Result<Vec<Option<u32>>> {
         let groups = &self.file().cell_groups;
-        let chosen = match region.into() {
-            Region::Named(name) => groups.named("region", &name)?,
-            Region::Tag(tag) => groups.tagged("region", tag)?,
-        };
+        let mut last_of_label = vec![None; groups.tags.len()];
+        for (index, region) in (0..).zip(regions) {
+            let labels = match region {
+                Region::Named(name) => groups.named("region", name)?,
+                Region::Tag(tag) => groups.tagged("region", *tag)?,
+            };
+            labels.into_iter().for_each(|label| last_of_label[label as usize] = Some(index));
+        }
         let cells = (0..self.cells().slots()).into_par_iter();
-        Ok(cells.map(|cell| chosen[self.label(cell) as usize]).collect())
+        Ok(cells.map(|cell| last_of_label[self.label(cell) as usize]).collect())
     }
 }
 
 impl Mesh {
     fn sides_on(&self, boundary: &Boundary) -> Result<impl Iterator<Item = &Side>> {
-        Ok(self.0.sides.iter().zip(self.are_on(boundary)?).filter_map(|(side, is_on)| is_on.then_some(side)))
+        Ok(self.side_indices(boundary)?.into_iter().map(|index| &self.0.sides[index]))
     }
 
-    /// For each side, whether it lies on `boundary`.
-    fn are_on(&self, boundary: &Boundary) -> Result<Vec<bool>> {
-        let (groups, sides) = (&self.file().facet_groups, self.0.sides.iter());
-        let chosen = match boundary {
-            Boundary::All => vec![true; groups.tags.len()],
+    /// The sides that lie on `boundary`, ascending. A group takes time in proportion to its own size.
+    fn side_indices(&self, boundary: &Boundary) -> Result<Vec<usize>> {
+        let (groups, sides) = (&self.file().facet_groups, &self.0.sides);
+        let labels = match boundary {
+            Boundary::All => (0..groups.tags.len() as Label).collect(),
             Boundary::Named(name) => groups.named("boundary", name)?,
             Boundary::Tag(tag) => groups.tagged("boundary", *tag)?,
             Boundary::OuterExcept(others) => {
-                return others.iter().try_fold(Vec::from_iter(sides.map(|side| side.outer)), |rest, other| {
-                    Ok(rest
-                        .into_iter()
-                        .zip(self.are_on(other)?)
-                        .map(|(is_left, is_taken)| is_left && !is_taken)
-                        .collect())
-                });
+                let mut is_left = Vec::from_iter(sides.iter().map(|side| side.outer));
+                for other in others {
+                    self.side_indices(other)?.into_iter().for_each(|index| is_left[index] = false);
+                }
+                return Ok((0..sides.len()).filter(|&index| is_left[index]).collect());
             }
         };
-        Ok(sides.map(|side| side.label.is_some_and(|label| chosen[label as usize])).collect())
+        let by_label = self.sides_by_label();
+        let mut indices = Vec::from_iter(labels.iter().flat_map(|&label| &by_label[label as usize]).copied());
+        indices.sort();
+        Ok(indices)
+    }
+
+    fn sides_by_label(&self) -> &[Vec<usize>] {
+        self.0.sides_by_label.get_or_init(|| {
+            let mut by_label = vec![Vec::new(); self.file().facet_groups.tags.len()];
+            for (index, side) in self.0.sides.iter().enumerate() {
+                if let Some(label) = side.label {
+                    by_label[label as usize].push(index);
+                }
+            }
+            by_label
+        })
     }
 
     pub(crate) fn label(&self, cell: usize) -> Label {

@@ -34,6 +34,8 @@ pub(crate) struct Level {
     pub(crate) points: Vec<[f64; 3]>,
     /// Ordered by cell.
     pub(crate) sides: Vec<Side>,
+    /// The indices of the sides with each label, from their first use.
+    pub(crate) sides_by_label: OnceLock<Vec<Vec<usize>>>,
     /// Those of the owned cells.
     pub(crate) hanging: Vec<Hanging>,
     pub(crate) traits: Traits,

@@ -221,18 +221,14 @@ impl Mesh {
 
 /// The named groups and the other tags, ordered by tag.
 fn list(groups: &Groups, totals: &[Total]) -> Vec<Group> {
-    let mut labels_of = BTreeMap::<i32, Vec<usize>>::new();
-    for (label, tags) in groups.tags.iter().enumerate() {
-        tags.iter().for_each(|&tag| labels_of.entry(tag).or_default().push(label));
-    }
     let group = |name: Option<&String>, tags: Vec<i32>| {
-        let labels: BTreeSet<_> = tags.iter().filter_map(|tag| labels_of.get(tag)).flatten().collect();
-        let [count, measure] = labels.iter().map(|&&label| totals[label]).fold([0.0; 2], add);
+        let labels = groups.labels_with(&tags);
+        let [count, measure] = labels.iter().map(|&label| totals[label as usize]).fold([0.0; 2], add);
         Group { name: name.cloned(), tags, count: count as u64, measure }
     };
     let named = groups.names.iter().map(|(name, tags)| group(Some(name), tags.iter().copied().collect()));
     let has_name: BTreeSet<_> = groups.names.values().flatten().collect();
-    let unnamed = labels_of.keys().filter(|tag| !has_name.contains(tag));
+    let unnamed = groups.labels_by_tag().keys().filter(|tag| !has_name.contains(tag));
     let mut all: Vec<_> = named.chain(unnamed.map(|&tag| group(None, vec![tag]))).collect();
     all.sort_by(|a, b| a.tags.cmp(&b.tags));
     all

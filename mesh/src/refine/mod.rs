@@ -191,6 +191,7 @@ fn refine(coarse: &Mesh) -> Result<Mesh> {
         shapes,
         points,
         sides,
+        sides_by_label: OnceLock::new(),
         hanging,
         traits: coarse.0.traits,
         origin,
