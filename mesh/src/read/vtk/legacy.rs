@@ -2,13 +2,16 @@
 
 use halogrid_comm::Result;
 
-use super::{Arrays, Number, is_tags};
+use super::tags::{self, CellArray};
+use super::{Arrays, Number};
 use crate::draft::Draft;
 use crate::read::Scanner;
 
 struct Reader<'a, 'b> {
     scanner: &'b mut Scanner<'a>,
     arrays: Arrays,
+    /// Those that may hold tags.
+    cell_arrays: Vec<CellArray<Vec<f64>>>,
     /// How many points or cells the present data are for, and whether they are cells.
     data: (usize, bool),
 }
@@ -26,8 +29,9 @@ pub(in crate::read) fn parse(scanner: &mut Scanner) -> Result<Draft> {
     if !scanner.accept("UNSTRUCTURED_GRID") {
         return Err(scanner.error("this VTK dataset is not supported; save it as an unstructured grid"));
     }
-    let mut reader = Reader { scanner, arrays: Arrays::default(), data: (0, false) };
+    let mut reader = Reader { scanner, arrays: Arrays::default(), cell_arrays: Vec::new(), data: (0, false) };
     while reader.section()? {}
+    reader.arrays.tags = tags::choose(reader.cell_arrays).unwrap_or_default();
     reader.arrays.into_draft().map_err(|error| scanner.in_file(error))
 }
 
@@ -57,7 +61,7 @@ impl Reader<'_, '_> {
                 }
                 self.scanner.name();
                 let values = self.values(number, components * self.data.0)?;
-                self.keep_if_tags(name, values);
+                self.keep_if_tags(name, number, values);
             }
             b"VECTORS" | b"NORMALS" => self.skip_attribute(3)?,
             b"TENSORS" => self.skip_attribute(9)?,
@@ -68,8 +72,9 @@ impl Reader<'_, '_> {
                 for _ in 0..self.scanner.count("arrays")? {
                     let name = self.scanner.name();
                     let count = self.scanner.count("components")? * self.scanner.count("values")?;
-                    let values = self.typed(count)?;
-                    self.keep_if_tags(name, values);
+                    let number = self.number_type()?;
+                    let values = self.values(number, count)?;
+                    self.keep_if_tags(name, number, values);
                 }
             }
             _ => return Err(self.scanner.unexpected(word, "a section such as `POINTS`, `CELLS` or `SCALARS`")),
@@ -77,9 +82,10 @@ impl Reader<'_, '_> {
         Ok(true)
     }
 
-    fn keep_if_tags(&mut self, name: &[u8], values: Vec<f64>) {
-        if self.data.1 && is_tags(name) {
-            self.arrays.tags = values;
+    fn keep_if_tags(&mut self, name: &[u8], number: Number, values: Vec<f64>) {
+        let (count, are_cells) = self.data;
+        if are_cells && values.len() == count {
+            self.cell_arrays.extend(CellArray::if_tags(name, number, values));
         }
     }
 

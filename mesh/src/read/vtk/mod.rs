@@ -1,6 +1,7 @@
 //! VTK's unstructured grids, in the legacy format and in XML.
 
 pub(super) mod legacy;
+mod tags;
 mod types;
 pub(super) mod xml;
 
@@ -13,12 +14,6 @@ use nalgebra::Vector3;
 use super::kind::Kind;
 use crate::Shape;
 use crate::draft::{Draft, Elements};
-
-/// The names under which MFEM, meshio, Gmsh and OpenGeoSys store the tags of cells.
-fn is_tags(name: &[u8]) -> bool {
-    let names = ["material", "attribute", "gmsh:physical", "CellEntityIds", "MaterialIDs"];
-    names.iter().any(|known| name.eq_ignore_ascii_case(known.as_bytes()))
-}
 
 /// A type of binary numbers.
 #[derive(Clone, Copy)]

@@ -1,6 +1,6 @@
 //! VTU: arrays in text, in base64 or appended, compressed with zlib or not.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -8,7 +8,8 @@ use flate2::read::ZlibDecoder;
 use halogrid_comm::{Comm, Error, Result, ensure_input};
 use quick_xml::events::{BytesStart, Event};
 
-use super::{Arrays, Number, is_tags};
+use super::tags::{self, CellArray};
+use super::{Arrays, Number};
 use crate::draft::Draft;
 use crate::read::Scanner;
 
@@ -44,14 +45,19 @@ struct Document<'a> {
     file: Attributes,
     pieces: Vec<Attributes>,
     arrays: Vec<DataArray>,
+    /// Those that may hold tags, by their indices in `arrays`.
+    cell_arrays: Vec<CellArray<usize>>,
     /// What follows the `_` of the appended data, which is not XML, and whether it is in base64.
     appended: (&'a [u8], bool),
 }
 
 pub(in crate::read) fn parse(scanner: &Scanner) -> Result<Draft> {
-    let document = Document::read(scanner)?;
+    let mut document = Document::read(scanner)?;
+    let candidates = HashSet::<usize>::from_iter(document.cell_arrays.iter().map(|array| array.data));
+    let tags = tags::choose(std::mem::take(&mut document.cell_arrays));
+    let is_used = |index: &usize| Some(*index) == tags || !candidates.contains(index);
     let mut arrays = Arrays::default();
-    for array in &document.arrays {
+    for array in (0..document.arrays.len()).filter(is_used).map(|index| &document.arrays[index]) {
         *(array.target)(&mut arrays) = document.values(array).map_err(|error| scanner.error_at(array.byte, error))?;
     }
     let check = || {
@@ -108,11 +114,16 @@ impl<'a> Document<'a> {
                         (b"Cells", b"connectivity") => |arrays| &mut arrays.connectivity,
                         (b"Cells", b"offsets") => |arrays| &mut arrays.ends,
                         (b"Cells", b"types") => |arrays| &mut arrays.types,
-                        (b"CellData", name) if is_tags(name) => |arrays| &mut arrays.tags,
+                        (b"CellData", name) if attributes.count("NumberOfComponents").unwrap_or(1) == 1 => {
+                            let Some(number) = Number::named(attributes.get("type")) else { continue };
+                            let Some(array) = CellArray::if_tags(name, number, document.arrays.len()) else { continue };
+                            document.cell_arrays.push(array);
+                            |arrays| &mut arrays.tags
+                        }
                         _ => continue,
                     };
-                    // Five arrays make a piece, and a few more may hold tags.
-                    if document.arrays.len() == 16 {
+                    // Four arrays make a piece, beside those that may hold tags.
+                    if document.arrays.len() > document.cell_arrays.len() + 16 {
                         return Err(scanner.error_at(byte, "the grid repeats its arrays; save it as one piece"));
                     }
                     document.arrays.push(DataArray { byte, target, attributes, text: Vec::new() });
