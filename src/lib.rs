@@ -24,7 +24,7 @@
 //! | Step | Finite elements | Finite differences |
 //! |---|---|---|
 //! | Ranks | [`Comm`], [`Launch`] | the same |
-//! | Domain | [`Mesh`] | [`Grid`] |
+//! | Domain | [`Mesh`], [`MeshBuilder`] | [`Grid`] |
 //! | Problem | [`Space`], [`Form`], [`Coefficient`] | [`Stencil`], [`Formula`] |
 //! | Solving | [`Solver`], [`Setup`], [`Device`], [`Report`] | the same |
 //! | Solution | [`Field`] | [`GridField`] |
@@ -52,11 +52,11 @@ pub use halogrid_discretization::{
     GridField, GridSystem, Hybrid, Point, Space, Stencil, System,
 };
 pub use halogrid_linalg::{Arrays, Index, Method, Norm, Ordering, Preconditioner, Tolerance};
-pub use halogrid_mesh::{Boundary, Grid, Mesh, Region, Shape};
+pub use halogrid_mesh::{Boundary, Grid, Mesh, MeshBuilder, Periodic, Region, Shape, Touching};
 
 /// What [`Mesh::summary`] tells.
 pub mod summary {
-    pub use halogrid_mesh::{CellQuality, Group, Partition, Summary};
+    pub use halogrid_mesh::{CellQuality, Contact, ContactKind, Group, Joins, Partition, Summary};
 }
 
 pub use self::device::{Choice, Device};

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use halogrid::summary::Joins;
 use halogrid::{Comm, Device, Domain, Footprint, Grid, Mesh, Output, Report, Result, Solvable, Solver};
 use serde::Serialize;
 
@@ -17,6 +18,7 @@ pub struct Job<'a, D> {
     report_file: ReportFile<'a>,
     device: Device,
     domain: D,
+    joins: Option<Joins>,
     start: Instant,
     /// The seconds of making the domain, and those of them that went into sharing it out.
     domain_seconds: f64,
@@ -40,7 +42,7 @@ impl<'a> Job<'a, Mesh> {
         mesh: impl FnOnce() -> Result<Mesh>,
     ) -> Result<Self> {
         let job = Self::new(comm, options, default_output, mesh)?;
-        Ok(Self { partition_seconds: job.domain.partition_seconds()?, ..job })
+        Ok(Self { partition_seconds: job.domain.partition_seconds()?, joins: job.domain.joins(), ..job })
     }
 
     /// Goes on with the mesh refined `times` times.
@@ -71,7 +73,18 @@ impl<'a, D: Domain> Job<'a, D> {
 
         let (device, (domain, domain_seconds)) =
             Device::open_during(options.device.into(), comm, || timed(comm, "meshing", domain))?;
-        Ok(Self { comm, options, output, report_file, device, domain, start, domain_seconds, partition_seconds: 0.0 })
+        Ok(Self {
+            comm,
+            options,
+            output,
+            report_file,
+            device,
+            domain,
+            joins: None,
+            start,
+            domain_seconds,
+            partition_seconds: 0.0,
+        })
     }
 
     /// The mesh or the grid.
@@ -140,6 +153,9 @@ impl<'a, D: Domain> Job<'a, D> {
     /// Writes the report and the summary.
     pub fn tell(&self, report: &(impl Serialize + Display)) -> Result<()> {
         self.report_file.write(report)?;
+        if let Some(joins) = self.joins {
+            console::say(self.comm, joins);
+        }
         console::say(self.comm, report);
         if let Some(path) = &self.output {
             console::say(self.comm, format!("result     {}", path.display()));

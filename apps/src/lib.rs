@@ -12,7 +12,7 @@ mod start;
 
 pub use grad_div::GradDiv;
 pub use job::{Job, timed};
-pub use meshes::{read_mesh, star, warn_of_free_faces};
+pub use meshes::{Joining, read_mesh, star, warn_of_free_faces};
 pub use options::{DeviceName, Ranks, Solving, order_parser, positive};
 pub use poisson::{Poisson, Problem};
 pub use report_file::{ReportFile, ensure_distinct};

@@ -2,11 +2,24 @@
 
 use std::path::Path;
 
-use halogrid::{Comm, Mesh, Result};
+use clap::Args;
+use halogrid::{Comm, Mesh, MeshBuilder, Result, Touching};
 
 /// The files are links into `data`, which lies outside this package.
 const BUILT_IN: [(&str, &[u8]); 2] =
     [("fichera.mesh", include_bytes!("../meshes/fichera.mesh")), ("star.mesh", include_bytes!("../meshes/star.mesh"))];
+
+/// Which faces of a mesh file are joined.
+#[derive(Args, Clone, Copy)]
+pub struct Joining {
+    /// Join parts that touch without sharing faces, or leave them apart; solving refuses them otherwise
+    #[arg(long, value_name = "merge|apart")]
+    pub touching: Option<Touching>,
+
+    /// Whether to join the faces that the file pairs as periodic [default: true]
+    #[arg(long, value_name = "true|false", hide_possible_values = true)]
+    pub periodic: Option<bool>,
+}
 
 /// The built-in star, which is `ex4p`'s default.
 pub fn star(comm: &Comm) -> Result<Mesh> {
@@ -15,13 +28,14 @@ pub fn star(comm: &Comm) -> Result<Mesh> {
 }
 
 /// Reads a mesh file. The bare name of a built-in mesh means that mesh, unless the file exists.
-pub fn read_mesh(comm: &Comm, path: &Path) -> Result<Mesh> {
+pub fn read_mesh(comm: &Comm, path: &Path, joining: Joining) -> Result<Mesh> {
+    let builder = MeshBuilder::new().touching(joining.touching).periodic(joining.periodic.unwrap_or(true));
     match BUILT_IN.into_iter().find(|(name, _)| path == Path::new(name)) {
         Some((name, bytes)) if comm.broadcast(|| Ok(!path.exists()))? => {
             tracing::warn!("there is no file {name} here; taking the built-in mesh of that name");
-            Mesh::parse(comm, name, bytes)
+            builder.parse(comm, name, bytes)
         }
-        _ => Mesh::read(comm, path),
+        _ => builder.read(comm, path),
     }
 }
 

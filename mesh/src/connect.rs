@@ -118,8 +118,10 @@ impl Draft {
         self.ensure_untangled(&facets)?;
         let mut sides = self.sides(&facets)?;
         let hanging = hanging::find(&self.cells.list, &facets, &self.midpoints);
-        hanging::mend_sides(&mut sides, &hanging, !self.facets.list.is_empty());
+        hanging::mend_sides(&mut sides, &hanging, &mut self.facets.groups, !self.facets.list.is_empty());
         self.traits.has_hanging_nodes = !hanging.is_empty();
+        self.traits.is_anisotropic |=
+            hanging.iter().any(|part| part.is_anisotropic(&self.cells.list[part.cell as usize]));
 
         let mut cells = self.cells.list;
         let curves = cells.iter_mut().filter(|_| self.traits.has_curves()).map(|cell| cell.curve.take()).collect();

@@ -2,28 +2,24 @@
 
 use std::path::Path;
 
-use halogrid_comm::{Comm, Error, Result, ensure_input};
+use halogrid_comm::{Comm, Result, ensure_input};
 
 use crate::distribute::distribute;
 use crate::draft::{Draft, Element};
-use crate::{Mesh, Shape, read};
+use crate::{Mesh, MeshBuilder, Periodic, Shape};
 
 impl Mesh {
     /// Reads a Gmsh, MFEM, VTK or VTU file. Only rank 0 opens it.
+    ///
+    /// Parts that touch or overlap without sharing faces are refused, and faces that the file pairs as
+    /// periodic are joined. A [`MeshBuilder`] has other choices.
     pub fn read(comm: &Comm, path: impl AsRef<Path>) -> Result<Self> {
-        let name = path.as_ref().display().to_string();
-        distribute(comm, |root| {
-            let bytes = std::fs::read(&path)
-                .map_err(|error| Error::Input(format!("{name} cannot be read: {error}; check the mesh's path")))?;
-            let draft = read::parse(&name, &bytes)?;
-            drop(bytes);
-            draft.finish(root, &name)
-        })
+        MeshBuilder::new().read(comm, path)
     }
 
     /// Like [`Mesh::read`], from the contents of a file. Messages call it `name`.
     pub fn parse(comm: &Comm, name: &str, bytes: &[u8]) -> Result<Self> {
-        distribute(comm, |root| read::parse(name, bytes)?.finish(root, name))
+        MeshBuilder::new().parse(comm, name, bytes)
     }
 
     /// A mesh of the cells that rank 0 gives, each as a shape and indices of `points`.
@@ -34,35 +30,13 @@ impl Mesh {
         points: &[[f64; 3]],
         cells: impl IntoIterator<Item = (Shape, V)>,
     ) -> Result<Self> {
-        distribute(comm, |root| {
-            if let Some(point) = points.iter().position(|x| !x.iter().all(|x| x.is_finite())) {
-                return Err(Error::Input(format!("point {point} is not finite: {:?}", points[point])));
-            }
-            let mut draft = Draft { points: points.to_vec(), ..Draft::default() };
-            let label = draft.cells.groups.label(&[1]);
-            let limit = points.len().min(u32::MAX as usize);
-            for (number, (shape, vertices)) in (0..).zip(cells) {
-                let (vertices, needed) = (vertices.as_ref(), shape.vertices().len());
-                ensure_input!(
-                    vertices.len() == needed && vertices.iter().all(|&vertex| vertex < limit),
-                    "cell {number}, a {shape}, needs {needed} vertices below {limit}, not {vertices:?}"
-                );
-                let vertices = vertices.iter().map(|&vertex| vertex as u32);
-                draft.cells.list.push(Element::new(shape, vertices, label, number));
-                ensure_input!(
-                    shape.dimension() == draft.dimension(),
-                    "cell {number} is a {shape} in a {}D mesh; give cells of one dimension",
-                    draft.dimension()
-                );
-            }
-            draft.finish(root, "the given cells")
-        })
+        MeshBuilder::new().cells(comm, points, cells)
     }
 
     /// The box from the origin to `size`, as `counts` blocks that are each cut into cells of
     /// `shape`. Entries beyond its dimension are ignored. The walls are named `xmin` to `zmax`.
     pub fn cuboid(comm: &Comm, shape: Shape, counts: [usize; 3], size: [f64; 3]) -> Result<Self> {
-        distribute(comm, |root| Draft::cuboid(shape, counts, size)?.finish(root, "the box"))
+        distribute(comm, |root| Draft::cuboid(shape, counts, size)?.into_mesh(root, "the box", &Periodic::Joined))
     }
 
     /// The same unrefined mesh with all coordinates times `factor`: 0.001 takes millimetres to metres.

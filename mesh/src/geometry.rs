@@ -33,6 +33,28 @@ impl<'a> Geometry<'a> {
         self.curve.as_ref().map_or_else(|| self.shape.map(&self.corners, x), |curve| curve.map(x))
     }
 
+    /// The reference point that the map takes to `point`, by Newton's method within the reference
+    /// cell, and the distance that is left. For a point outside, that is at least its distance from the cell.
+    pub(crate) fn locate(&self, point: [f64; 3]) -> ([f64; 3], f64) {
+        const MAX_STEPS: usize = 20;
+        let mut x = self.shape.centre();
+        for _ in 0..MAX_STEPS {
+            let (image, tangents) = self.map(x);
+            let (residual, [u, v, w]) = (Vector3::from(point) - Vector3::from(image), tangents.map(Vector3::from));
+            let step = match self.shape.dimension() {
+                1 => Some(Vector3::x() * u.dot(&residual) / u.norm_squared()),
+                2 => Matrix3::from_columns(&[u, v, u.cross(&v)]).try_inverse().map(|inverse| inverse * residual),
+                _ => Matrix3::from_columns(&[u, v, w]).try_inverse().map(|inverse| inverse * residual),
+            };
+            let next = self.shape.clamp((Vector3::from(x) + step.unwrap_or_default()).into());
+            if (Vector3::from(next) - Vector3::from(x)).amax() < 1e-9 {
+                return (x, residual.norm());
+            }
+            x = next;
+        }
+        (x, (Vector3::from(point) - Vector3::from(self.map(x).0)).norm())
+    }
+
     pub(crate) fn facet(&self, facet: usize) -> Self {
         let d = self.shape.dimension() - 1;
         let (shape, corners) = (self.shape.entity_shape(d, facet), self.shape.entities(d)[facet]);

@@ -11,10 +11,11 @@ use crate::connect::sorted_key;
 use crate::mesh::{Mesh, Origin};
 
 /// A set of faces (of edges, in two dimensions).
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Boundary {
-    /// The faces that the file lists, interior ones too; all outer faces if it lists none.
+    /// The faces that the file lists; all outer faces if it lists none. Interior faces count if they are
+    /// in a group, and did not come from merging parts.
     All,
     /// The faces of a named group.
     Named(String),
@@ -79,6 +80,8 @@ pub(crate) struct Groups {
     /// The tags of each label, ascending.
     pub(crate) tags: Vec<Vec<i32>>,
     pub(crate) names: BTreeMap<String, BTreeSet<i32>>,
+    /// The tags of the facets that were outer ones until their parts were merged.
+    pub(crate) merged_tags: BTreeSet<i32>,
     #[serde(skip)]
     labels: HashMap<Vec<i32>, Label>,
     /// The labels that have each tag, from the first use until a label is added.
@@ -223,7 +226,10 @@ impl Mesh {
     fn side_indices(&self, boundary: &Boundary) -> Result<Vec<usize>> {
         let (groups, sides) = (&self.file().facet_groups, &self.0.sides);
         let labels = match boundary {
-            Boundary::All => (0..groups.tags.len() as Label).collect(),
+            Boundary::All => {
+                let merged = groups.labels_with(&groups.merged_tags);
+                (0..groups.tags.len() as Label).filter(|label| !merged.contains(label)).collect()
+            }
             Boundary::Named(name) => groups.named("boundary", name)?,
             Boundary::Tag(tag) => groups.tagged("boundary", *tag)?,
             Boundary::OuterExcept(others) => {

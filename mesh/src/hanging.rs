@@ -3,15 +3,16 @@
 //! The part and the whole are separate entities, as if the mesh were cut open there. A list of
 //! [`Hanging`] facets tells the spaces how to join them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use nalgebra::Vector3;
 use serde::{Deserialize, Serialize};
 
 use crate::Mesh;
 use crate::connect::{Uses, sorted_key};
 use crate::draft::Element;
 use crate::geometry::mean;
-use crate::groups::Side;
+use crate::groups::{Groups, Side};
 
 /// No facet is halved more often: its vertices would be the same numbers.
 pub(crate) const MAX_DEPTH: usize = 128;
@@ -35,6 +36,14 @@ pub struct Hanging {
     pub corners: [[f64; 3]; 4],
 }
 
+impl Hanging {
+    /// Whether it is a quadrilateral that was halved more often along one axis of its master than along the other.
+    pub(crate) fn is_anisotropic(&self, cell: &Element) -> bool {
+        let length = |end: usize| (Vector3::from(self.corners[end]) - Vector3::from(self.corners[0])).amax();
+        cell.shape.entities(cell.shape.dimension() - 1)[usize::from(self.facet)].len() == 4 && length(1) != length(3)
+    }
+}
+
 #[doc(hidden)]
 impl Mesh {
     /// Whether any rank has hanging facets.
@@ -50,7 +59,7 @@ impl Mesh {
 }
 
 /// A vertex, and where it lies in the master's reference cell.
-type Corner = (u32, [f64; 3]);
+pub(crate) type Corner = (u32, [f64; 3]);
 
 /// Covers a facet with smaller ones, by halving it wherever there are midpoints.
 struct Search<'a> {
@@ -73,7 +82,9 @@ impl Search<'_> {
             return false;
         }
         let known = self.found.len();
-        for parts in self.cuts(piece).into_iter().flatten() {
+        let middle =
+            |a: Corner, b: Corner| Some((*self.midpoints.get(&sorted_key([a.0, b.0].into_iter()))?, mean(&[a.1, b.1])));
+        for parts in cuts(piece, middle).into_iter().flatten() {
             if parts.iter().all(|part| self.covers(part, depth + 1)) {
                 return true;
             }
@@ -82,25 +93,27 @@ impl Search<'_> {
         self.failed.insert(key);
         false
     }
+}
 
-    /// The ways to cut a piece. A quadrilateral is halved along one axis at a time.
-    fn cuts(&self, piece: &[Corner]) -> [Option<Vec<Vec<Corner>>>; 2] {
-        let middle =
-            |a: Corner, b: Corner| Some((*self.midpoints.get(&sorted_key([a.0, b.0].into_iter()))?, mean(&[a.1, b.1])));
-        let halves = |[a, b, c, d]: [Corner; 4]| {
+/// The ways to cut a piece of a facet, given the `middle` of each edge that has one. A quadrilateral is
+/// halved along one axis at a time.
+pub(crate) fn cuts(
+    piece: &[Corner],
+    mut middle: impl FnMut(Corner, Corner) -> Option<Corner>,
+) -> [Option<Vec<Vec<Corner>>>; 2] {
+    match *piece {
+        [a, b] => [middle(a, b).map(|ab| vec![vec![a, ab], vec![ab, b]]), None],
+        [a, b, c] => {
+            let (Some(ab), Some(bc), Some(ca)) = (middle(a, b), middle(b, c), middle(c, a)) else {
+                return [None, None];
+            };
+            [Some(vec![vec![a, ab, ca], vec![ab, b, bc], vec![ca, bc, c], vec![ab, bc, ca]]), None]
+        }
+        [a, b, c, d] => [[a, b, c, d], [b, c, d, a]].map(|[a, b, c, d]| {
             let (ab, cd) = (middle(a, b)?, middle(c, d)?);
             Some(vec![vec![a, ab, cd, d], vec![ab, b, c, cd]])
-        };
-        let quarters = |[a, b, c]: [Corner; 3]| {
-            let (ab, bc, ca) = (middle(a, b)?, middle(b, c)?, middle(c, a)?);
-            Some(vec![vec![a, ab, ca], vec![ab, b, bc], vec![ca, bc, c], vec![ab, bc, ca]])
-        };
-        match *piece {
-            [a, b] => [middle(a, b).map(|ab| vec![vec![a, ab], vec![ab, b]]), None],
-            [a, b, c] => [quarters([a, b, c]), None],
-            [a, b, c, d] => [halves([a, b, c, d]), halves([b, c, d, a])],
-            _ => [None, None],
-        }
+        }),
+        _ => [None, None],
     }
 }
 
@@ -132,17 +145,21 @@ pub(crate) fn find(cells: &[Element], facets: &Uses<4>, midpoints: &Midpoints) -
     hanging
 }
 
-/// A master and its parts look outer, but are not. If the file lists one of them, all count as
-/// listed; else they are no sides at all.
-pub(crate) fn mend_sides(sides: &mut Vec<Side>, hanging: &[Hanging], is_any_listed: bool) {
+/// A master and its parts look outer, but are not. All of them are in the groups in which the
+/// file lists any; if it lists none, they are no sides at all.
+pub(crate) fn mend_sides(sides: &mut Vec<Side>, hanging: &[Hanging], groups: &mut Groups, is_any_listed: bool) {
     let whole_of = |hanging: &Hanging| {
         let whole = (hanging.master, hanging.master_facet);
         [((hanging.cell, hanging.facet), whole), (whole, whole)]
     };
     let wholes: HashMap<_, _> = hanging.iter().flat_map(whole_of).collect();
-    let listed = sides.iter().filter(|_| is_any_listed);
-    let labels: HashMap<_, _> =
-        listed.filter_map(|side| Some((wholes.get(&(side.cell, side.facet))?, side.label?))).collect();
+    let mut listed = BTreeMap::<_, Vec<_>>::new();
+    for side in sides.iter().filter(|_| is_any_listed) {
+        if let (Some(&whole), Some(label)) = (wholes.get(&(side.cell, side.facet)), side.label) {
+            listed.entry(whole).or_default().push(label);
+        }
+    }
+    let labels: HashMap<_, _> = listed.into_iter().map(|(whole, own)| (whole, groups.union(own.into_iter()))).collect();
     sides.retain_mut(|side| {
         let Some(whole) = wholes.get(&(side.cell, side.facet)) else { return true };
         *side =

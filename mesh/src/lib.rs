@@ -3,7 +3,9 @@
 //! Rank 0 reads a file into a `Draft`, checks it, and connects its cells into a whole [`Mesh`].
 //! METIS splits that, and from then on each rank refines its own part.
 
+mod builder;
 mod connect;
+mod contact;
 mod create;
 mod cuboid;
 mod curve;
@@ -26,6 +28,8 @@ mod shape;
 mod summary;
 mod table;
 
+pub use builder::{Joins, MeshBuilder, Periodic, Touching};
+pub use contact::{Contact, ContactKind};
 pub use curve::CellCurve;
 pub use grid::{Brick, Grid};
 pub use groups::{Boundary, Region};

@@ -7,13 +7,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 use halogrid_comm::{Comm, Halo};
 use serde::{Deserialize, Serialize};
 
-use crate::Shape;
 use crate::curve::{CellCurve, Curve, Frame};
 use crate::geometry::Geometry;
 use crate::groups::{Groups, Label, Side};
 use crate::hanging::{Hanging, Midpoints};
 use crate::refine::{Numbering, Template};
 use crate::table::Table;
+use crate::{Joins, Shape};
 
 /// A mesh of one to three dimensions, spread over ranks. Cloning it is cheap.
 ///
@@ -56,6 +56,9 @@ pub(crate) struct Traits {
     pub(crate) has_pyramids: bool,
     /// Whether it is a surface like the Möbius strip.
     pub(crate) is_one_sided: bool,
+    /// Whether parts were allowed to touch without sharing faces.
+    pub(crate) may_touch: bool,
+    pub(crate) joins: Joins,
 }
 
 impl Traits {

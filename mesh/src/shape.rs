@@ -173,6 +173,19 @@ impl Shape {
         reach <= 1.0 + slack && x[..self.dimension()].iter().all(|x| (-slack..=1.0 + slack).contains(x))
     }
 
+    /// `x` if it lies in the reference cell, and else a point near it on the cell's surface.
+    pub(crate) fn clamp(self, x: [f64; 3]) -> [f64; 3] {
+        let mut x = x.map(|x| x.clamp(0.0, 1.0));
+        x[self.dimension()..].fill(0.0);
+        if self == Pyramid {
+            return [x[0].min(1.0 - x[2]), x[1].min(1.0 - x[2]), x[2]];
+        }
+        let simplex = &mut x[..self.simplex_axes()];
+        let sum = simplex.iter().sum::<f64>().max(1.0);
+        simplex.iter_mut().for_each(|x| *x /= sum);
+        x
+    }
+
     /// The value and the gradient at `x` of the (multi)linear function that is 1 at `vertex` and
     /// 0 at the others. On a pyramid it is rational.
     #[doc(hidden)]

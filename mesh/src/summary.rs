@@ -11,7 +11,7 @@ use crate::geometry::Geometry;
 use crate::groups::{Groups, Label};
 use crate::partition::Graph;
 use crate::quadrature::{MAX_DEGREE, rule};
-use crate::{Mesh, Shape};
+use crate::{Contact, Joins, Mesh, Shape};
 
 /// How many of the worst cells are named.
 const WORST_CELLS: usize = 5;
@@ -28,6 +28,11 @@ pub struct Summary {
     pub geometry_order: usize,
     /// Whether opposite sides are joined.
     pub periodic: bool,
+    /// The faces of the file that were joined.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub joined: Option<Joins>,
+    /// Where parts touch or overlap without sharing faces.
+    pub contacts: Vec<Contact>,
     /// The number of faces that are a part of a larger one.
     pub hanging_faces: u64,
     /// The number of cells.
@@ -107,33 +112,15 @@ impl Mesh {
     pub fn summary(&self) -> Result<Summary> {
         self.comm().together(|| {
             let (comm, dimension, file) = (self.comm(), self.dimension(), self.file());
-            let (cells, sides) = (self.cells().layout().owned_len(), self.owned_sides());
-            // Volumes of polynomial cells are exact. The rest converge fast, and faster on finer levels.
-            let degree = dimension * self.geometry_order() + 16usize.saturating_sub(4 * self.refinements());
-            let rules = Shape::ALL.map(|shape| {
-                let straight = if shape.is_simplex() { 0 } else { 2 };
-                let is_polynomial = shape.dimension() == self.space_dimension() && !self.is_nurbs();
-                let curved = if is_polynomial { dimension * self.geometry_order() - 1 } else { degree.min(MAX_DEGREE) };
-                [straight, curved].map(|degree| rule(shape, degree))
-            });
-            let measure = |part: Geometry| part.measure(&rules[part.shape as usize][usize::from(part.is_curved())]);
-            let regions = self.totals(&file.cell_groups, cells, |cell| {
-                Some((self.label(cell), [1.0, measure(self.geometry(cell))]))
-            })?;
-            let boundaries = self.totals(&file.facet_groups, sides.len(), |i| {
-                let side = &sides[i];
-                let share = if side.outer { 1.0 } else { 0.5 };
-                Some((
-                    side.label?,
-                    [share, share * measure(self.geometry(side.cell as usize).facet(side.facet.into()))],
-                ))
-            })?;
-            let outer = sides.iter().filter(|side| side.outer).count() as u64;
+            let [regions, boundaries] = self.group_totals()?;
+            let outer = self.owned_sides().iter().filter(|side| side.outer).count() as u64;
             Ok(Summary {
                 dimension,
                 space_dimension: self.space_dimension(),
                 geometry_order: self.geometry_order(),
                 periodic: self.is_periodic(),
+                joined: self.joins(),
+                contacts: comm.broadcast(|| Ok(self.whole().contacts()))?,
                 hanging_faces: comm.all_reduce(self.hanging_facets().len() as u64, |a, b| a + b)?,
                 cells: self.cell_count(),
                 vertices: self.entities(0).layout().global_len(),
@@ -154,6 +141,36 @@ impl Mesh {
         ensure_input!(parts > 0, "a mesh cannot be split into 0 parts; ask for at least 1");
         let partition = Some(self.comm().broadcast(|| self.partition(parts))?);
         Ok(Summary { partition, ..self.summary()? })
+    }
+
+    /// The regions and the boundaries of [`Mesh::summary`], without the rest.
+    #[doc(hidden)]
+    pub fn groups(&self) -> Result<[Vec<Group>; 2]> {
+        let [regions, boundaries] = self.group_totals()?;
+        Ok([list(&self.file().cell_groups, &regions), list(&self.file().facet_groups, &boundaries)])
+    }
+
+    /// The total of each label of the cells, and of each label of the facets.
+    fn group_totals(&self) -> Result<[Vec<Total>; 2]> {
+        let (dimension, file) = (self.dimension(), self.file());
+        let (cells, sides) = (self.cells().layout().owned_len(), self.owned_sides());
+        // Volumes of polynomial cells are exact. The rest converge fast, and faster on finer levels.
+        let degree = dimension * self.geometry_order() + 16usize.saturating_sub(4 * self.refinements());
+        let rules = Shape::ALL.map(|shape| {
+            let straight = if shape.is_simplex() { 0 } else { 2 };
+            let is_polynomial = shape.dimension() == self.space_dimension() && !self.is_nurbs();
+            let curved = if is_polynomial { dimension * self.geometry_order() - 1 } else { degree.min(MAX_DEGREE) };
+            [straight, curved].map(|degree| rule(shape, degree))
+        });
+        let measure = |part: Geometry| part.measure(&rules[part.shape as usize][usize::from(part.is_curved())]);
+        let regions = self
+            .totals(&file.cell_groups, cells, |cell| Some((self.label(cell), [1.0, measure(self.geometry(cell))])))?;
+        let boundaries = self.totals(&file.facet_groups, sides.len(), |i| {
+            let side = &sides[i];
+            let share = if side.outer { 1.0 } else { 0.5 };
+            Some((side.label?, [share, share * measure(self.geometry(side.cell as usize).facet(side.facet.into()))]))
+        })?;
+        Ok([regions, boundaries])
     }
 
     fn shape_counts(&self) -> Result<BTreeMap<Shape, u64>> {
@@ -254,6 +271,9 @@ impl fmt::Display for Summary {
         if traits.iter().any(Option::is_some) {
             writeln!(f, "geometry   {}", Vec::from_iter(traits.into_iter().flatten()).join("; "))?;
         }
+        if let Some(joins) = self.joined {
+            writeln!(f, "{joins}")?;
+        }
         writeln!(f, "vertices   {}", self.vertices)?;
         writeln!(f, "faces      {} ({} on the boundary)", self.faces, self.boundary_faces)?;
         write!(f, "{:10} {}", measures[1], rounded(self.volume))?;
@@ -265,6 +285,9 @@ impl fmt::Display for Summary {
                 let tags = tags.iter().map(i32::to_string).collect::<Vec<_>>().join(" ");
                 write!(f, "\n{kind:10} {name}tag {tags}: {count} {items}, {measured} {}", rounded(*measure))?;
             }
+        }
+        for contact in &self.contacts {
+            write!(f, "\ncontact    {contact}")?;
         }
         for CellQuality { element, shape, quality } in &self.worst_cells {
             write!(f, "\nworst      element {element} ({shape}): quality {quality:.3}")?;

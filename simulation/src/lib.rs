@@ -9,6 +9,7 @@ mod measures;
 mod outcome;
 mod simulation;
 mod steady;
+mod tables;
 mod transient;
 
 pub use case::Case;

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -30,9 +30,19 @@ class Mesh:
         self._native = native
 
     @classmethod
-    def read(cls, path: StrPath) -> Mesh:
-        """Reads a Gmsh or MFEM file."""
-        return cls(_native.Mesh.read(path))
+    def read(
+        cls,
+        path: StrPath,
+        *,
+        touching: Literal["merge", "apart"] | None = None,
+        periodic: bool = True,
+    ) -> Mesh:
+        """Reads a Gmsh, MFEM or VTK file.
+
+        Parts that touch without sharing faces are refused, unless `touching` says to merge them or
+        to leave them apart. `periodic` says whether to join the faces that the file pairs.
+        """
+        return cls(_native.Mesh.read(path, touching, periodic))
 
     @classmethod
     def cuboid(cls, shape: str, counts: Sequence[int], size: Sequence[float] | None = None) -> Mesh:

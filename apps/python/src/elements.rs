@@ -121,8 +121,11 @@ pub(crate) struct Mesh(halogrid::Mesh);
 #[pymethods]
 impl Mesh {
     #[staticmethod]
-    fn read(py: Python, path: PathBuf) -> PyResult<Self> {
-        call(py, move |_| halogrid::Mesh::read(&Comm::alone(), path).map(Self))
+    fn read(py: Python, path: PathBuf, touching: Option<String>, periodic: bool) -> PyResult<Self> {
+        call(py, move |_| {
+            let touching = touching.map(|text| text.parse::<halogrid::Touching>()).transpose()?;
+            halogrid::MeshBuilder::new().touching(touching).periodic(periodic).read(&Comm::alone(), path).map(Self)
+        })
     }
 
     #[staticmethod]

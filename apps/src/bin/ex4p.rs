@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use halogrid::{Comm, Error, Field, Footprint, Glvis, Mesh, Result, Space};
 use halogrid_apps::console::say;
-use halogrid_apps::{GradDiv, Job, Solving, order_parser, read_mesh, star, timed, warn_of_free_faces};
+use halogrid_apps::{GradDiv, Job, Joining, Solving, order_parser, read_mesh, star, timed, warn_of_free_faces};
 
 /// Solves -grad div F + F = f with Raviart-Thomas elements, for F = (cos kx sin ky, cos ky sin kx, 0)
 #[derive(Parser)]
@@ -16,6 +16,9 @@ struct Options {
     /// A Gmsh, MFEM or VTK mesh, in 2D or 3D [default: a built-in star]
     #[arg(short, long, value_name = "FILE")]
     mesh: Option<PathBuf>,
+
+    #[command(flatten)]
+    joining: Joining,
 
     /// Uniform refinements [default: as many as stay within 1000 cells, and two more]
     #[arg(long, value_name = "R")]
@@ -85,7 +88,7 @@ fn main() -> ExitCode {
 fn run(comm: &Comm, options: &Options) -> Result<()> {
     let assembly = options.assembly()?;
     let job = Job::on_mesh(comm, &options.solving, "ex4p.h5", || {
-        options.mesh.as_ref().map_or_else(|| star(comm), |path| read_mesh(comm, path))
+        options.mesh.as_ref().map_or_else(|| star(comm), |path| read_mesh(comm, path, options.joining))
     })?;
     let folder = job.output().and_then(Path::parent).map(Path::to_owned);
     folder.iter().try_for_each(|folder| Glvis::check_folder(comm, folder))?;

@@ -5,7 +5,9 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use halogrid::{Comm, Footprint, Formula, Result, Space};
-use halogrid_apps::{Job, Poisson, Problem, Solving, order_parser, positive, read_mesh, timed, warn_of_free_faces};
+use halogrid_apps::{
+    Job, Joining, Poisson, Problem, Solving, order_parser, positive, read_mesh, timed, warn_of_free_faces,
+};
 
 const OUTPUT: &str = "poisson3d.h5";
 
@@ -26,6 +28,9 @@ struct Options {
     /// A Gmsh, MFEM or VTK mesh, in place of the grid
     #[arg(short, long, value_name = "FILE")]
     mesh: Option<PathBuf>,
+
+    #[command(flatten)]
+    joining: Joining,
 
     /// Uniform refinements of the mesh
     #[arg(long, value_name = "R", default_value_t = 0, requires = "mesh")]
@@ -76,7 +81,7 @@ fn on_grid(comm: &Comm, options: &Options, k: Formula) -> Result<()> {
 }
 
 fn on_mesh(comm: &Comm, options: &Options, k: Formula, path: &Path) -> Result<()> {
-    let job = Job::on_mesh(comm, &options.solving, OUTPUT, || read_mesh(comm, path))?;
+    let job = Job::on_mesh(comm, &options.solving, OUTPUT, || read_mesh(comm, path, options.joining))?;
     job.ensure_room(Footprint::h1(job.domain(), options.refine, options.order)?)?;
     let job = job.refined(options.refine)?;
     let mesh = job.domain();

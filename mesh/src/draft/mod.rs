@@ -1,13 +1,18 @@
 //! A mesh as a file lists it, and the checks and repairs that make it fit for use.
 
 mod orient;
+mod pairs;
 mod periodic;
+
+use std::collections::HashMap;
 
 use halogrid_comm::{Comm, Error, Result, ensure_input};
 use nalgebra::Vector3;
 use rayon::prelude::*;
 
 use self::orient::FLAT;
+pub(crate) use self::pairs::Pairing;
+pub(crate) use self::periodic::joined_vertices;
 use crate::connect::sorted_key;
 use crate::curve::{Curve, Frame};
 use crate::geometry::{Geometry, mean};
@@ -15,7 +20,7 @@ use crate::groups::{Groups, Label};
 use crate::hanging::Midpoints;
 use crate::mesh::Traits;
 use crate::quadrature::rule;
-use crate::{Mesh, Shape, hilbert};
+use crate::{Mesh, MeshBuilder, Periodic, Shape, Touching, hilbert};
 
 /// The most cells before refinement, so that all their edges and neighbours have 32-bit indices.
 pub(crate) const MAX_CELLS: usize = 1 << 28;
@@ -87,7 +92,7 @@ pub(crate) struct Elements {
 
 impl Elements {
     /// Makes one of those with the same vertices: Gmsh 2.2 lists an element once for each group.
-    fn merge_repeats(&mut self) {
+    pub(crate) fn merge_repeats(&mut self) {
         let key = |element: &Element| sorted_key::<8>(element.vertices().iter().copied());
         let mut keys: Vec<_> = self.list.par_iter().map(key).enumerate().collect();
         keys.par_sort_unstable_by_key(|&(index, key)| (key, index));
@@ -115,8 +120,8 @@ pub(crate) struct Draft {
     pub(crate) points: Vec<[f64; 3]>,
     pub(crate) cells: Elements,
     pub(crate) facets: Elements,
-    /// Points that are to be one vertex of a periodic mesh.
-    pub(crate) pairs: Vec<[u32; 2]>,
+    /// The surfaces that may be joined to make a periodic mesh.
+    pub(crate) pairings: Vec<Pairing>,
     /// In a non-conforming mesh, how the vertices came about.
     pub(crate) midpoints: Midpoints,
     pub(crate) traits: Traits,
@@ -143,10 +148,17 @@ impl Draft {
         Self { points, cells, facets, ..Self::default() }
     }
 
-    /// The whole mesh on the one rank of `comm`. Messages begin with `name`.
-    pub(crate) fn finish(mut self, comm: &Comm, name: &str) -> Result<Mesh> {
+    /// The whole mesh on the one rank of `comm`, joined as `builder` says. Messages begin with `name`.
+    pub(crate) fn finish(mut self, comm: &Comm, name: &str, builder: &MeshBuilder) -> Result<Mesh> {
+        self.traits.may_touch = builder.touching == Some(Touching::Apart);
+        let mesh = self.into_mesh(comm, name, &builder.periodic)?;
+        mesh.settle_contacts(comm, builder.touching).map_err(|error| Error::Input(format!("{name}: {error}")))
+    }
+
+    /// The same for cells that are known not to touch without sharing faces.
+    pub(crate) fn into_mesh(mut self, comm: &Comm, name: &str, periodic: &Periodic) -> Result<Mesh> {
         let in_file = |error| Error::Input(format!("{name}: {error}"));
-        self.prepare().map_err(in_file)?;
+        self.prepare(periodic).map_err(in_file)?;
         let mirrored = self.cells.list.iter().filter(|cell| cell.mirrored).count();
         let mesh = self.connect(comm).map_err(in_file)?;
         if mirrored > 0 {
@@ -159,7 +171,7 @@ impl Draft {
         self.cells.list[0].shape.dimension()
     }
 
-    fn prepare(&mut self) -> Result<()> {
+    fn prepare(&mut self, periodic: &Periodic) -> Result<()> {
         let count = self.cells.list.len();
         ensure_input!(count > 0, "there are no cells; mesh the geometry before saving it");
         ensure_input!(
@@ -168,11 +180,19 @@ impl Draft {
         );
         ensure_input!(self.dimension() > 0, "points are not cells; give segments, faces or solids");
         self.traits.is_periodic = self.has_seams();
+        ensure_input!(
+            !self.traits.is_periodic || *periodic != Periodic::Apart,
+            "its periodic faces are one in the file, and cannot be left apart; give a mesh that is not periodic"
+        );
         if !self.traits.is_periodic {
             self.cells.merge_repeats();
         }
-        if !self.pairs.is_empty() {
-            self.join_pairs()?;
+        self.drop_untagged_interfaces();
+        self.cells.tag_if_untagged();
+        self.facets.tag_if_untagged();
+        let pairs = self.chosen_pairs(periodic)?;
+        if !pairs.is_empty() {
+            self.join_pairs(pairs)?;
             self.traits.is_periodic = true;
         }
         if self.traits.is_periodic {
@@ -184,14 +204,44 @@ impl Draft {
             self.cells.list.iter().flat_map(|cell| &cell.curve).fold(1, |order, curve| curve.order().max(order));
         self.traits.has_pyramids = self.cells.list.iter().any(|cell| cell.shape == Shape::Pyramid);
         self.facets.merge_repeats();
-        self.cells.tag_if_untagged();
-        self.facets.tag_if_untagged();
         let [low, high] = self.bounds();
         let size = (high - low).max();
         ensure_input!(size.is_finite(), "the coordinates are too large to compute with; scale the mesh");
-        self.flatten((high - low) / size);
+        self.flatten(self.space_dimension([low, high]));
         self.order_along_curve(low, size);
+        self.number_vertices();
         self.orient()
+    }
+
+    /// Gmsh saves all surfaces of a model that has no groups. Those between its volumes are no boundary.
+    /// Converters to VTK give them a tag of 0 or −1.
+    fn drop_untagged_interfaces(&mut self) {
+        let tags = &self.facets.groups.tags;
+        let is_untagged = |facet: &Element| tags[facet.label as usize].iter().all(|&tag| tag <= 0);
+        let untagged = Vec::from_iter(self.facets.list.iter().filter(|facet| is_untagged(facet)));
+        if untagged.is_empty() {
+            return;
+        }
+        let uses = self.facets_among(untagged.into_iter().flat_map(Element::vertices).copied());
+        let is_interior = |facet: &Element| {
+            uses.get(&sorted_key(facet.vertices().iter().copied())).is_some_and(|uses| uses.len() > 1)
+        };
+        self.facets.list.retain(|facet| !(is_untagged(facet) && is_interior(facet)));
+    }
+
+    /// The facets that have only some of `vertices`, each with its uses as (cell, local facet).
+    fn facets_among(&self, vertices: impl Iterator<Item = u32>) -> HashMap<[u32; 4], Vec<(usize, usize)>> {
+        let mut is_among = vec![false; self.points.len()];
+        vertices.for_each(|vertex| is_among[vertex as usize] = true);
+        let (is_among, d) = (&is_among, self.dimension() - 1);
+        let found = self.cells.list.par_iter().enumerate().flat_map_iter(|(index, cell)| {
+            let facets = cell.shape.entities(d).iter().enumerate();
+            let facets = facets.filter(|(_, corners)| cell.select(corners).all(|vertex| is_among[vertex as usize]));
+            facets.map(move |(facet, corners)| (sorted_key(cell.select(corners)), (index, facet)))
+        });
+        let mut uses = HashMap::<_, Vec<_>>::new();
+        found.collect::<Vec<_>>().into_iter().for_each(|(key, using)| uses.entry(key).or_default().push(using));
+        uses
     }
 
     /// The lowest and highest coordinates of the corners, and of enough points inside curved cells.
@@ -208,10 +258,14 @@ impl Draft {
         self.cells.list.par_iter().map(of_cell).reduce(empty, join)
     }
 
-    /// Lays a mesh of constant z at z = 0, and a line of constant y on the x axis.
-    fn flatten(&mut self, extent: Vector3<f64>) {
-        let axes =
-            (self.dimension()..3).rfind(|&axis| extent[axis] > FLAT.recip()).map_or(self.dimension(), |axis| axis + 1);
+    /// The number of coordinates that vary within these bounds, or that come before one that does.
+    fn space_dimension(&self, [low, high]: [Vector3<f64>; 2]) -> usize {
+        let extent = (high - low) / (high - low).max();
+        (self.dimension()..3).rfind(|&axis| extent[axis] > FLAT.recip()).map_or(self.dimension(), |axis| axis + 1)
+    }
+
+    /// Keeps that many `axes`: it lays a mesh of constant z at z = 0, and a line of constant y on the x axis.
+    fn flatten(&mut self, axes: usize) {
         self.traits.space_dimension = axes;
         self.points.iter_mut().for_each(|point| point[axes..].fill(0.0));
         self.cells
@@ -221,13 +275,16 @@ impl Draft {
             .for_each(|curve| curve.scale([0, 1, 2].map(|axis| f64::from(axis < axes))));
     }
 
-    /// Sorts the cells along a Hilbert curve and numbers the vertices as the cells first use them,
-    /// which drops unused ones.
+    /// Sorts the cells along a Hilbert curve.
     fn order_along_curve(&mut self, low: Vector3<f64>, size: f64) {
         self.cells.list.par_sort_by_cached_key(|cell| {
             let centre = Vector3::from(mean(&cell.geometry(&self.points).corners));
             hilbert::position(((centre - low) / size).into(), self.traits.space_dimension)
         });
+    }
+
+    /// Numbers the vertices as the cells first use them, which drops unused ones.
+    pub(crate) fn number_vertices(&mut self) {
         let (mut renumbered, mut points) = (vec![u32::MAX; self.points.len()], Vec::new());
         for &vertex in self.cells.list.iter().flat_map(Element::vertices) {
             if renumbered[vertex as usize] == u32::MAX {

@@ -23,7 +23,7 @@ impl Draft {
     }
 
     /// Gives each cell a positive Jacobian determinant, or on a surface its neighbours' normal.
-    pub(super) fn orient(&mut self) -> Result<()> {
+    pub(crate) fn orient(&mut self) -> Result<()> {
         self.ensure_none(["degenerate cells have zero volume or a repeated vertex", "mesh that part again"], |cell| {
             let repeats = |(i, point)| cell.corners[..i].contains(point);
             cell.corners.iter().enumerate().any(repeats) || condition_number(&cell.jacobian(cell.shape.centre())) > FLAT

@@ -28,14 +28,10 @@ impl Draft {
     }
 
     /// Makes one vertex of each of the pairs.
-    pub(super) fn join_pairs(&mut self) -> Result<()> {
-        let (mut joined, mut is_paired) = (Vec::from_iter(0..self.points.len() as u32), vec![false; self.points.len()]);
-        for pair in std::mem::take(&mut self.pairs) {
-            pair.iter().for_each(|&vertex| is_paired[vertex as usize] = true);
-            let [a, b] = pair.map(|vertex| root(&mut joined, vertex));
-            joined[a.max(b) as usize] = a.min(b);
-        }
-        (0..joined.len()).for_each(|vertex| joined[vertex] = joined[joined[vertex] as usize]);
+    pub(super) fn join_pairs(&mut self, pairs: Vec<[u32; 2]>) -> Result<()> {
+        let mut is_paired = vec![false; self.points.len()];
+        pairs.iter().flatten().for_each(|&vertex| is_paired[vertex as usize] = true);
+        let joined = joined_vertices(self.points.len(), pairs);
 
         // An edge from a vertex off the seams has no image, so no other may get the same ends.
         let mut edges = Vec::new();
@@ -78,6 +74,17 @@ fn ensure_none_too_wide(numbers: Vec<u64>) -> Result<()> {
         "cells span half a period or more ({}); mesh each period with at least three cells",
         name_elements(numbers)
     )))
+}
+
+/// For each of `count` vertices, the lowest one to which a chain of `pairs` leads.
+pub(crate) fn joined_vertices(count: usize, pairs: Vec<[u32; 2]>) -> Vec<u32> {
+    let mut joined = Vec::from_iter(0..count as u32);
+    for pair in pairs {
+        let [a, b] = pair.map(|vertex| root(&mut joined, vertex));
+        joined[a.max(b) as usize] = a.min(b);
+    }
+    (0..count).for_each(|vertex| joined[vertex] = joined[joined[vertex] as usize]);
+    joined
 }
 
 /// The lowest vertex of a set, in a forest whose paths are halved on the way.

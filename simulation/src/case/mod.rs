@@ -2,6 +2,7 @@
 
 mod adapt;
 mod difference;
+mod mesh;
 mod physics;
 mod quantity;
 mod time;
@@ -9,18 +10,22 @@ mod tree;
 
 use std::fs::File;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use halogrid::{Comm, Error, Formula, Mesh, Point, Result, Space};
 use halogrid_comm::ensure_input;
 
 use self::adapt::Adapt;
+use self::mesh::MeshTable;
 pub(crate) use self::physics::{Condition, Kind, Material, Named};
 pub(crate) use self::quantity::Quantity;
 use self::quantity::{Scope, Takes};
 pub(crate) use self::time::{Scheme, Time};
 use self::tree::{Entry, OVERRIDE, Value};
-pub(crate) use self::tree::{Place, joined, nearest};
+pub(crate) use self::tree::{joined, nearest};
+
+/// The name of all that has no entry of its own.
+pub(crate) const REST: &str = "*";
 
 const VERSION: &str = "format_version";
 const MAX_BYTES: u64 = 1 << 20;
@@ -31,9 +36,7 @@ pub struct Case {
     pub(crate) name: String,
     pub(crate) text: String,
     pub(crate) overrides: Vec<String>,
-    mesh: Named<PathBuf>,
-    scale: Option<Named<f64>>,
-    pub(crate) refine: usize,
+    mesh: MeshTable,
     pub(crate) kind: Kind,
     pub(crate) order: usize,
     pub(crate) initial: Option<Quantity>,
@@ -65,7 +68,6 @@ impl Case {
         let scope = scope(&root, parameters, time.is_some(), &Entry::parse(&name, text, &[])?)?;
 
         let (mesh, physics) = (root.needs(mesh, "[mesh]")?, root.needs(physics, "[physics]")?);
-        let [file, refine, scale] = mesh.pick(["file", "refine", "scale"])?;
         let [kind, order, initial, exact] = physics.pick(["kind", "order", "initial", "exact"])?;
         let [every, probes] = output.map_or(Ok([None; 2]), |output| output.pick(["every", "probes"]))?;
         let kind = physics.needs(kind, "kind = \"heat\"")?.one_of(&Kind::NAMES)?;
@@ -73,9 +75,7 @@ impl Case {
             return Err(time.place().error("is for the kind `heat` alone; leave it out"));
         }
         Ok(Self {
-            mesh: mesh_path(path, mesh.needs(file, "file = \"NAME.msh\"")?)?,
-            scale: scale.map(|scale| scope.positive(scale).map(|value| scale.named(value))).transpose()?,
-            refine: refine.map_or(Ok(0), |refine| scope.count(refine, 0..=30))?,
+            mesh: MeshTable::new(mesh, boundaries, path, &scope)?,
             kind,
             order: order.map_or(Ok(1), |order| scope.count(order, 1..=Space::MAX_ORDER as u32))?,
             initial: scope.optional(initial, Takes::Scalar)?,
@@ -93,18 +93,12 @@ impl Case {
 
     /// Its mesh, scaled but not yet refined.
     pub fn mesh(&self, comm: &Comm) -> Result<Mesh> {
-        let at = |place: &Place, error| match error {
-            Error::Input(message) => Error::Input(format!("{}: {message}", place.0)),
-            other => other,
-        };
-        let mesh = Mesh::read(comm, &self.mesh.value).map_err(|error| at(&self.mesh.place, error))?;
-        let Some(Named { place, value, .. }) = &self.scale else { return Ok(mesh) };
-        mesh.scaled(*value).map_err(|error| at(place, error))
+        self.mesh.read(comm)
     }
 
     /// How often the mesh is to be refined.
     pub fn refinements(&self) -> usize {
-        self.refine
+        self.mesh.refine
     }
 
     /// All but the initial and the exact solution.
@@ -148,13 +142,6 @@ fn scope(root: &Entry, parameters: Option<&Entry>, has_time: bool, in_file: &Ent
         scope.parameters.push((entry.key.clone(), scope.formula(entry, &entry.value)?));
     }
     Ok(scope)
-}
-
-/// Relative to the case file; on the command line, first to the working folder.
-fn mesh_path(case: &Path, entry: &Entry) -> Result<Named<PathBuf>> {
-    let Value::Text(text) = &entry.value else { return Err(entry.place().error("must be a path in quotes")) };
-    let is_here = entry.origin == OVERRIDE && Path::new(text).exists();
-    Ok(entry.named(if is_here { text.into() } else { case.with_file_name(text) }))
 }
 
 fn probe(entry: &Entry, scope: &Scope) -> Result<(Point, usize)> {

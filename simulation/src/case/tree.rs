@@ -22,6 +22,7 @@ pub(super) const OVERRIDE: &str = "--set";
 pub(super) enum Value {
     Number(f64),
     Text(String),
+    Flag(bool),
     List(Vec<Value>),
     /// In the order of the file.
     Table(Vec<Entry>),
@@ -61,7 +62,8 @@ impl Lines<'_> {
                 });
                 Value::Table(entries.collect())
             }
-            DeValue::Boolean(_) | DeValue::Datetime(_) => Value::Other,
+            DeValue::Boolean(flag) => Value::Flag(*flag),
+            DeValue::Datetime(_) => Value::Other,
         }
     }
 }
@@ -132,6 +134,13 @@ impl Entry {
         match &self.value {
             Value::Table(entries) => Ok(entries),
             _ => Err(self.place().error(format!("must be a table; write [{}] and its keys below that", self.path))),
+        }
+    }
+
+    pub(super) fn flag(&self) -> Result<bool> {
+        match &self.value {
+            Value::Flag(flag) => Ok(*flag),
+            value => Err(self.place().error(format!("is {value}; give true or false, without quotes"))),
         }
     }
 
@@ -214,6 +223,7 @@ impl Display for Value {
         match self {
             Self::Number(value) => write!(f, "{value}"),
             Self::Text(text) => write!(f, "{text:?}"),
+            Self::Flag(flag) => write!(f, "{flag}"),
             Self::List(items) => write!(f, "[{}]", Vec::from_iter(items.iter().map(Self::to_string)).join(", ")),
             Self::Table(_) => f.write_str("a table"),
             Self::Other => f.write_str("neither a number nor a text"),

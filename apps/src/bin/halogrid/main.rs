@@ -10,9 +10,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
-use halogrid::{Comm, Launch, Result};
+use halogrid::{Comm, Launch, Mesh, Result, Touching};
 use halogrid_apps::console::say;
-use halogrid_apps::{Ranks, ReportFile, positive, read_mesh};
+use halogrid_apps::{Joining, Ranks, ReportFile, positive, read_mesh};
 
 /// Halogrid's solvers and tools. The programs poisson3d and ex4p solve model problems
 #[derive(Parser)]
@@ -37,6 +37,9 @@ enum Command {
 struct MeshOptions {
     /// A Gmsh, MFEM or VTK mesh
     file: PathBuf,
+
+    #[command(flatten)]
+    joining: Joining,
 
     /// Uniform refinements
     #[arg(long, value_name = "R", default_value_t = 0)]
@@ -78,9 +81,27 @@ fn main() -> ExitCode {
 
 fn describe_mesh(comm: &Comm, options: &MeshOptions) -> Result<()> {
     let report_file = ReportFile::new(comm, options.report.as_deref())?;
-    let mesh = read_mesh(comm, &options.file)?.refined(options.refine)?;
+    let mesh = read_to_describe(comm, options)?.refined(options.refine)?;
     let summary = options.parts.map_or_else(|| mesh.summary(), |n| mesh.summary_in_parts(n))?;
+    if !summary.contacts.is_empty() && options.joining.touching.is_none() {
+        tracing::warn!(
+            "parts touch or overlap without sharing faces, so the solving programs refuse this mesh; mesh them \
+             together, or choose `merge` or `apart` with `mesh.touching` in a case file or with `--touching`"
+        );
+    }
     report_file.write(&summary)?;
     say(comm, summary);
     Ok(())
+}
+
+/// A mesh that solving would refuse for how its faces are joined is still described, as the cure needs its names.
+fn read_to_describe(comm: &Comm, options: &MeshOptions) -> Result<Mesh> {
+    let joining = Joining { touching: options.joining.touching.or(Some(Touching::Apart)), ..options.joining };
+    match read_mesh(comm, &options.file, joining) {
+        Err(error) if joining.periodic.is_none() => {
+            let unpaired = read_mesh(comm, &options.file, Joining { periodic: Some(false), ..joining });
+            unpaired.inspect(|_| tracing::warn!("the paired faces are left apart here: {error}")).map_err(|_| error)
+        }
+        result => result,
+    }
 }

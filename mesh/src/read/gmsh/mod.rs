@@ -3,7 +3,7 @@
 mod tags;
 mod types;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use halogrid_comm::Result;
@@ -11,7 +11,7 @@ use halogrid_comm::Result;
 use self::tags::Tags;
 use super::Scanner;
 use super::kind::Kind;
-use crate::draft::{Draft, Elements};
+use crate::draft::{Draft, Elements, Pairing};
 use crate::groups::Label;
 
 struct Reader<'a, 'b> {
@@ -27,7 +27,8 @@ struct Reader<'a, 'b> {
     kinds: HashMap<i32, Rc<Kind>>,
     /// The nodes of the present element.
     listed: Vec<u32>,
-    pairs: Vec<[u32; 2]>,
+    /// The links of `$Periodic`, each with the dimension of its entities.
+    links: Vec<(usize, Pairing)>,
 }
 
 /// Reads what follows the word `$MeshFormat`.
@@ -41,10 +42,28 @@ pub(super) fn parse(scanner: &mut Scanner) -> Result<Draft> {
         by_dimension: Default::default(),
         kinds: HashMap::new(),
         listed: Vec::new(),
-        pairs: Vec::new(),
+        links: Vec::new(),
     };
     while reader.section()? {}
-    Ok(Draft { pairs: reader.pairs, ..Draft::of_highest_dimension(reader.points, reader.by_dimension) })
+    let mut draft = Draft::of_highest_dimension(reader.points, reader.by_dimension);
+    if !draft.cells.list.is_empty() {
+        draft.pairings = pairings(reader.links, draft.dimension());
+    }
+    Ok(draft)
+}
+
+/// The links between the surfaces of a mesh of `dimension`. Those between their rims repeat what these
+/// say, except in old files, where a link leaves out its rim: there all of them make one pairing.
+fn pairings(mut links: Vec<(usize, Pairing)>, dimension: usize) -> Vec<Pairing> {
+    links.retain(|link| link.0 < dimension);
+    let (surfaces, rims): (Vec<_>, Vec<_>) = links.into_iter().partition(|link| link.0 + 1 == dimension);
+    let on_rims = HashSet::<u32>::from_iter(rims.iter().flat_map(|link| link.1.iter().flatten()).copied());
+    let has_its_rim = |link: &(usize, Pairing)| link.1.iter().flatten().any(|node| on_rims.contains(node));
+    if surfaces.is_empty() || rims.is_empty() || surfaces.iter().any(has_its_rim) {
+        surfaces.into_iter().map(|link| link.1).collect()
+    } else {
+        vec![rims.into_iter().chain(surfaces).flat_map(|link| link.1).collect()]
+    }
 }
 
 /// Whether the version is 2.
@@ -254,18 +273,20 @@ impl Reader<'_, '_> {
         let binary = self.scanner.binary;
         self.scanner.binary &= !self.is_version_2;
         for _ in 0..self.count("periodic entities")? {
-            (0..3).try_for_each(|_| self.int("a dimension or a tag").map(drop))?;
+            let (dimension, _) = self.entity()?;
+            self.int("an entity's tag")?;
             let entries = if self.is_version_2 {
                 16 * usize::from(self.scanner.accept("Affine"))
             } else {
                 self.count("entries")?
             };
             (0..entries).try_for_each(|_| self.real().map(drop))?;
+            let mut pairs = Vec::new();
             for _ in 0..self.count("pairs of nodes")? {
                 let mut node = || self.node(|| "`$Periodic`".into());
-                let pair = [node()?, node()?];
-                self.pairs.push(pair);
+                pairs.push([node()?, node()?]);
             }
+            self.links.push((dimension, pairs));
         }
         self.scanner.binary = binary;
         Ok(())

@@ -1,0 +1,97 @@
+//! The surfaces that a file pairs. Gmsh pairs them to make a mesh periodic, but also just to make
+//! their meshes match, so not all of them are to be joined.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use halogrid_comm::{Result, ensure_input};
+
+use super::{Draft, Element, name_elements};
+use crate::connect::{are_opposed, sorted_key};
+use crate::{Boundary, Periodic};
+
+/// The vertices of one surface, each with its image on another.
+pub(crate) type Pairing = Vec<[u32; 2]>;
+
+/// A cell and one of its facets.
+type Use = (usize, usize);
+
+/// An outer facet and its image.
+struct FacetPair {
+    keys: [[u32; 4]; 2],
+    uses: [Use; 2],
+}
+
+impl Draft {
+    /// The pairs of vertices that `periodic` asks to join. It notes how many faces that joins.
+    pub(super) fn chosen_pairs(&mut self, periodic: &Periodic) -> Result<Vec<[u32; 2]>> {
+        let pairings = std::mem::take(&mut self.pairings);
+        let excepted = match periodic {
+            _ if pairings.is_empty() => return Ok(Vec::new()),
+            Periodic::Apart => return Ok(Vec::new()),
+            Periodic::Joined => HashSet::new(),
+            Periodic::JoinedExcept(boundaries) => self.facets_on(boundaries),
+        };
+        let uses = self.facets_among(pairings.iter().flatten().flatten().copied());
+        let outer = |key: &[u32; 4]| uses.get(key).filter(|uses| uses.len() == 1).map(|uses| uses[0]);
+        let mut outer_from = HashMap::<u32, Vec<_>>::new();
+        uses.keys().filter(|key| outer(key).is_some()).for_each(|key| outer_from.entry(key[0]).or_default().push(key));
+
+        let is_embedded = self.space_dimension(self.bounds()) > self.dimension();
+        let (mut chosen, mut joined) = (Vec::new(), HashSet::new());
+        for pairing in pairings {
+            let images = HashMap::<u32, u32>::from_iter(pairing.iter().map(|&[vertex, image]| (vertex, image)));
+            let with_image = |key: &[u32; 4]| {
+                let vertices = key.iter().filter(|&&vertex| vertex != u32::MAX);
+                let image: Option<Vec<_>> = vertices.map(|vertex| images.get(vertex).copied()).collect();
+                let image = sorted_key(image?.into_iter());
+                (image != *key).then_some(FacetPair { keys: [*key, image], uses: [outer(key)?, outer(&image)?] })
+            };
+            let candidates = images.keys().filter_map(|vertex| outer_from.get(vertex)).flatten();
+            let pairs = Vec::from_iter(candidates.copied().filter_map(with_image));
+            if pairs.is_empty() || pairs.iter().flat_map(|pair| &pair.keys).any(|key| excepted.contains(key)) {
+                continue;
+            }
+            // A surface may be joined with a twist, as the Möbius strip is.
+            let misfits = pairs.iter().filter(|pair| !is_embedded && !self.fit_together(pair, &images));
+            let misfits =
+                Vec::from_iter(misfits.flat_map(|pair| pair.uses).map(|(cell, _)| self.cells.list[cell].number));
+            ensure_input!(
+                misfits.is_empty(),
+                "`$Periodic` pairs faces in mirror image, which cannot be joined (those of {}); for a periodic mesh, \
+                 pair them by a translation or a rotation; if they only are to match, give them a condition, or set \
+                 `mesh.periodic = false` (outside a case file, the option `periodic`)",
+                name_elements(misfits)
+            );
+            joined.extend(pairs.iter().flat_map(|pair| pair.keys));
+            chosen.extend(pairing);
+        }
+        self.traits.joins.periodic_faces = joined.len() as u64;
+        Ok(chosen)
+    }
+
+    /// The listed facets on any of `boundaries`. A name or a tag that the file lacks has none.
+    fn facets_on(&self, boundaries: &[Boundary]) -> HashSet<[u32; 4]> {
+        let groups = &self.facets.groups;
+        let mut tags = BTreeSet::new();
+        for boundary in boundaries {
+            match boundary {
+                Boundary::Named(name) => tags.extend(groups.names.get(name).into_iter().flatten()),
+                Boundary::Tag(tag) => tags.extend([tag]),
+                Boundary::All => tags.extend(groups.labels_by_tag().keys()),
+                // What is outer is only known once the pairs are joined.
+                Boundary::OuterExcept(_) => {}
+            }
+        }
+        let labels = groups.labels_with(tags);
+        let facets = self.facets.list.iter().filter(|facet| labels.contains(&facet.label));
+        facets.map(|facet| sorted_key(facet.vertices().iter().copied())).collect()
+    }
+
+    /// Whether the two cells would lie on opposite sides of their joined facets.
+    fn fit_together(&self, pair: &FacetPair, images: &HashMap<u32, u32>) -> bool {
+        let [(a, i), (b, j)] = pair.uses.map(|(cell, facet)| (&self.cells.list[cell], facet));
+        let moved = a.vertices().iter().map(|vertex| *images.get(vertex).unwrap_or(vertex));
+        let are_listed_alike = a.geometry(&self.points).is_mirrored() == b.geometry(&self.points).is_mirrored();
+        are_opposed((&Element::new(a.shape, moved, a.label, a.number), i), (b, j)) == are_listed_alike
+    }
+}
