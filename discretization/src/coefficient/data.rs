@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use halogrid_comm::{Error, Result, ensure_input};
-use halogrid_mesh::Mesh;
+use halogrid_mesh::{Mesh, Region};
 use nalgebra::Matrix3;
 
 use super::{Coefficient, Kind, Values};
@@ -42,14 +42,31 @@ struct Piece<'a> {
     root: Option<Matrix3<f64>>,
 }
 
+/// Which piece holds in a cell.
+enum Choice {
+    Everywhere(u32),
+    /// [`NONE`] where none does.
+    ByCell(Vec<u32>),
+}
+
+const NONE: u32 = u32::MAX;
+
+impl Choice {
+    fn at(&self, cell: usize) -> u32 {
+        match self {
+            Self::Everywhere(piece) => *piece,
+            Self::ByCell(pieces) => pieces[cell],
+        }
+    }
+}
+
 impl<'a> Coefficient<'a> {
     pub(crate) fn on(&self, mesh: &Mesh, name: &str, expected: Expected) -> Result<Data<'a>> {
         let mut data = Data { expected, pieces: Vec::new(), piece_of: Vec::new() };
-        if matches!(self.kind, Kind::Parts(_)) {
-            data.piece_of = vec![u32::MAX; mesh.cells().slots()];
+        if let Choice::ByCell(piece_of) = data.add(self, &name.into(), mesh)? {
+            data.piece_of = piece_of;
         }
-        data.add(self, &name.into(), mesh, &vec![true; data.piece_of.len()])?;
-        match data.piece_of.iter().position(|&piece| piece == u32::MAX) {
+        match data.piece_of.iter().position(|&piece| piece == NONE) {
             None => Ok(data),
             Some(cell) => Err(Error::Input(format!(
                 "{name} has no value in the material with tag {}; give one for every material",
@@ -80,20 +97,40 @@ impl Values<'_> {
 }
 
 impl<'a> Data<'a> {
-    fn add(&mut self, coefficient: &Coefficient<'a>, name: &Arc<str>, mesh: &Mesh, cells: &[bool]) -> Result<()> {
+    /// The cells are visited once for all parts that are not divided themselves.
+    fn add_parts(
+        &mut self,
+        parts: &[(Option<Region>, Coefficient<'a>)],
+        name: &Arc<str>,
+        mesh: &Mesh,
+    ) -> Result<Choice> {
+        let mut piece_of = vec![NONE; mesh.cells().slots()];
+        let is_plain =
+            |(region, part): &(Option<Region>, Coefficient)| region.is_some() && !matches!(part.kind, Kind::Parts(_));
+        for run in parts.chunk_by(|a, b| is_plain(a) && is_plain(b)) {
+            let choices = run.iter().map(|(_, part)| self.add(part, name, mesh)).collect::<Result<Vec<_>>>()?;
+            let part_of = match run {
+                [(None, _)] => vec![Some(0); piece_of.len()],
+                _ => mesh.last_regions(run.iter().filter_map(|(region, _)| region.as_ref()))?,
+            };
+            for (cell, part) in part_of.into_iter().enumerate() {
+                let piece = part.map_or(NONE, |part| choices[part as usize].at(cell));
+                if piece != NONE {
+                    piece_of[cell] = piece;
+                }
+            }
+        }
+        Ok(Choice::ByCell(piece_of))
+    }
+
+    /// Adds the pieces of a coefficient.
+    fn add(&mut self, coefficient: &Coefficient<'a>, name: &Arc<str>, mesh: &Mesh) -> Result<Choice> {
         let (name, wants_vector) = (coefficient.name.as_ref().unwrap_or(name), self.expected == Expected::Vector);
         let (given, fits) = match &coefficient.kind {
             Kind::Scalar(_) => ("scalar", !wants_vector),
             Kind::Vector(_) => ("vector", wants_vector),
             Kind::Tensor(_) => ("tensor", self.expected == Expected::Tensor),
-            Kind::Parts(parts) => {
-                return parts.iter().try_for_each(|(region, part)| {
-                    let Some(region) = region else { return self.add(part, name, mesh, cells) };
-                    let mut inside = mesh.cells_of(region.clone())?;
-                    inside.iter_mut().zip(cells).for_each(|(inside, chosen)| *inside &= chosen);
-                    self.add(part, name, mesh, &inside)
-                });
-            }
+            Kind::Parts(parts) => return self.add_parts(parts, name, mesh),
         };
         let mut piece = Piece { name: name.clone(), rows: coefficient.rows(), root: None };
         let cure = if wants_vector { "a vector [x, y, z]" } else { "a scalar" };
@@ -108,10 +145,8 @@ impl<'a> Data<'a> {
             }
             _ => {}
         }
-        let chosen = self.piece_of.iter_mut().zip(cells).filter(|(_, chosen)| **chosen);
-        chosen.for_each(|(piece, _)| *piece = self.pieces.len() as u32);
         self.pieces.push(piece);
-        Ok(())
+        Ok(Choice::Everywhere(self.pieces.len() as u32 - 1))
     }
 
     #[inline]
