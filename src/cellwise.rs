@@ -21,7 +21,7 @@ impl Solvable for CellSystem {
         self.rhs()
     }
 
-    fn solution(&self, x: Vec<f64>) -> Result<(Field, f64)> {
+    fn solution(&self, x: Vec<f64>, _: Option<Vec<f64>>) -> Result<(Field, f64)> {
         with_norm(self.field(x)?)
     }
 }

@@ -20,7 +20,7 @@ impl Solvable for Condensed<'_> {
         self.skeleton().rhs()
     }
 
-    fn solution(&self, x: Vec<f64>) -> Result<(Field, f64)> {
+    fn solution(&self, x: Vec<f64>, _: Option<Vec<f64>>) -> Result<(Field, f64)> {
         with_norm(self.field(x)?)
     }
 }
@@ -79,8 +79,8 @@ impl Solvable for Hybrid<'_> {
         self.rhs()
     }
 
-    fn solution(&self, x: Vec<f64>) -> Result<(Self::Solution, f64)> {
-        let (u, p) = self.fields(x)?;
+    fn solution(&self, x: Vec<f64>, tail: Option<Vec<f64>>) -> Result<(Self::Solution, f64)> {
+        let (u, p) = self.fields_with_tail(x, tail)?;
         u.norm2().map(|norm| ((u, p), norm))
     }
 }
@@ -108,6 +108,10 @@ impl Parts for Hybrid<'_> {
 
     fn matrix(&self) -> Result<Box<dyn Borrow<Matrix> + '_>> {
         Ok(Box::new(self.matrix()))
+    }
+
+    fn rhs_tail(&self) -> Option<&[f64]> {
+        self.rhs_tail()
     }
 
     fn is_definite(&self) -> bool {

@@ -31,7 +31,7 @@ pub struct Report {
     /// What was seen in the matrix, and so why this method ran.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
-    /// Whether the residual, recomputed from the solution, meets the tolerance.
+    /// Whether the solution meets the tolerance.
     pub converged: bool,
     /// If it does not, why, and what to try.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,6 +40,14 @@ pub struct Report {
     pub iterations: usize,
     /// `‖b − Ax‖ / ‖b‖`, recomputed in double precision from the solution.
     pub relative_residual: f64,
+    /// An estimate of the solver's largest error in the solution, over the range of its values. It does not
+    /// include the error of the discretization. A solve that has failed may have none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_estimate: Option<f64>,
+    /// In a diffusion problem, the largest conductance over the smallest. The error in a flow may be larger than
+    /// that in the solution by this factor.
+    #[serde(skip)]
+    pub contrast: Option<f64>,
     /// The residual after each step, over what the tolerance is relative to. All but the last
     /// follow the iteration's own recurrence.
     pub residual_history: Vec<f64>,
@@ -89,6 +97,20 @@ pub struct Seconds {
 }
 
 impl Report {
+    /// An [`error_estimate`](Self::error_estimate) above this is warned of.
+    pub const LARGE_ERROR: f64 = 1e-3;
+
+    /// Logs a warning if the solve has converged, but with a large error.
+    pub fn warn(&self) {
+        if let Some(error) = self.error_estimate.filter(|&error| self.converged && error > Self::LARGE_ERROR) {
+            tracing::warn!(
+                "the residual is {:.1e}, but the relative error may be {error:.1e}; a tolerance (`rtol`) bounds only \
+                 the residual, and without one the solver goes on until the error is small or round-off stops it",
+                self.relative_residual
+            );
+        }
+    }
+
     /// [`Error::NotConverged`] with the reason, unless the solve converged.
     pub fn ensure_converged(&self) -> Result<()> {
         self.reason.clone().map_or(Ok(()), |reason| Err(Error::NotConverged(reason)))
@@ -111,7 +133,17 @@ impl Scene {
     }
 
     pub(crate) fn report(&self, convergence: Convergence, solution_norm2: f64) -> Result<Report> {
-        let Convergence { failure, relative_residual, norms, history, method, notes, seconds } = convergence;
+        let Convergence {
+            failure,
+            relative_residual,
+            error_estimate,
+            contrast,
+            norms,
+            history,
+            method,
+            notes,
+            seconds,
+        } = convergence;
         let peak_bytes = self.device.gpu().map(|gpu| gpu.peak_bytes() as u64);
         let ([assemble, setup, solve], peak_device_bytes) =
             self.comm.all_reduce(([seconds.assemble, seconds.setup, seconds.solve], peak_bytes), |a, b| {
@@ -129,6 +161,8 @@ impl Scene {
             reason: failure,
             iterations: history.len(),
             relative_residual,
+            error_estimate,
+            contrast,
             residual_history: history,
             residual_norms: norms,
             solution_norm2,
@@ -154,8 +188,11 @@ impl fmt::Display for Report {
         writeln!(f, "\nmethod     {}", self.method)?;
         self.notes.iter().try_for_each(|note| writeln!(f, "           {note}"))?;
         let (iterations, residual) = (self.iterations, self.relative_residual);
-        writeln!(f, "iterations {iterations}, to a relative residual of {residual:.1e}")?;
-        write!(f, "solution   2-norm {}", seven_digits(self.solution_norm2))?;
+        write!(f, "iterations {iterations}, to a relative residual of {residual:.1e}")?;
+        if let Some(error) = self.error_estimate {
+            write!(f, " and an estimated error of {error:.1e}")?;
+        }
+        write!(f, "\nsolution   2-norm {}", seven_digits(self.solution_norm2))?;
         for (name, value) in [("integral", self.integral), ("L2 error", self.l2_error)] {
             value.map_or(Ok(()), |value| write!(f, ", {name} {}", seven_digits(value)))?;
         }

@@ -51,9 +51,10 @@ impl Setup {
     /// Solves `Ax = b` from zero, or returns [`Error::NotConverged`] with the reason.
     pub fn solve(&mut self, b: &[f64]) -> Result<(Vec<f64>, Report)> {
         let (x, report) = on_device!(self, |engine, backend| {
-            let Outcome { x, convergence } = engine.solve(&backend.upload(&self.placement.placed(RHS, b)?)?)?;
+            let Outcome { x, convergence, .. } = engine.solve(&backend.upload(&self.placement.placed(RHS, b)?)?)?;
             Ok((self.placement.returned(backend.download(&x)?)?, report(&self.scene, backend, &x, convergence)?))
         })?;
+        report.warn();
         report.ensure_converged().map(|()| (x, report))
     }
 
@@ -64,7 +65,7 @@ impl Setup {
             let mut iterate = backend.upload(&self.placement.placed("the guess", x)?)?;
             let convergence = engine.improve(&backend.upload(&self.placement.placed(RHS, b)?)?, &mut iterate)?;
             x.copy_from_slice(&self.placement.returned(backend.download(&iterate)?)?);
-            report(&self.scene, backend, &iterate, convergence)
+            report(&self.scene, backend, &iterate, convergence).inspect(Report::warn)
         })
     }
 
@@ -130,7 +131,7 @@ macro_rules! resident {
 
             fn solve(setup: &mut Setup, b: &Self::Buffer<f64>) -> Result<(Self::Buffer<f64>, Report)> {
                 let Engine::$device(engine) = &mut setup.engine else { return Err(elsewhere()) };
-                let Outcome { x, convergence } = engine.solve(b)?;
+                let Outcome { x, convergence, .. } = engine.solve(b)?;
                 report(&setup.scene, engine.backend(), &x, convergence).map(|report| (x, report))
             }
 

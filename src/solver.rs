@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use halogrid_comm::{Comm, Result, ensure_input};
 use halogrid_linalg::backend::Backend;
-use halogrid_linalg::{self as linalg, Convergence, Cpu, Given, Levels, Outcome, Solve, Spent, idle_instant};
+use halogrid_linalg::{self as linalg, Cpu, Given, Levels, Outcome, Solve, Spent, idle_instant};
 
 use crate::report::Scene;
 use crate::setup::{Engine, Setup};
@@ -22,12 +22,13 @@ pub struct Solver {
 }
 
 impl Solver {
-    /// Solves to a relative residual of 1e-10 on [`Device::best`].
+    /// Solves on [`Device::best`] until the error is small: see [`Tolerance::Automatic`].
     pub fn new() -> Self {
-        Self { solve: Solve::new(1e-10), is_algebraic: false, runs: 1, device: None }
+        Self { solve: Solve::default(), is_algebraic: false, runs: 1, device: None }
     }
 
-    /// Stops when `‖b − Ax‖ ≤ rtol ‖b‖`, recomputed from the solution.
+    /// Stops when `‖b − Ax‖ ≤ rtol ‖b‖`, recomputed from the solution. That may leave a large error, which
+    /// [`Report::error_estimate`] shows.
     pub fn rtol(self, rtol: f64) -> Self {
         self.tolerance(Tolerance::Relative(rtol))
     }
@@ -106,15 +107,22 @@ impl Solver {
     /// [`Report::converged`].
     pub fn attempt<S: Solvable>(&self, system: &S) -> Result<(S::Solution, Report)> {
         system.parts().layout().comm().together(|| {
-            let (scene, x, convergence) = self.run(system.parts(), system.rhs())?;
-            let (solution, norm) = system.solution(x)?;
-            Ok((solution, Report { system_size: system.parts().size(), ..scene.report(convergence, norm)? }))
+            let (scene, Outcome { x, tail, convergence }) = self.run(system.parts(), system.rhs())?;
+            let (solution, norm) = system.solution(x, tail)?;
+            let report = Report { system_size: system.parts().size(), ..scene.report(convergence, norm)? };
+            report.warn();
+            Ok((solution, report))
         })
     }
 
     /// Prepares for many solves with one matrix, or with matrices of one pattern.
     pub fn set_up(&self, operator: &impl Operator) -> Result<Setup> {
         operator.layout().comm().together(|| self.kept(operator))
+    }
+
+    /// Whether it stops by the error, and not at a given residual.
+    pub fn is_automatic(&self) -> bool {
+        self.solve.stop.tolerance == Tolerance::Automatic
     }
 
     pub(crate) fn device(&self, comm: &Comm) -> Result<Device> {
@@ -130,16 +138,16 @@ impl Solver {
     }
 
     /// Not generic, so that the solver is compiled here once, and not again in every program.
-    fn run(&self, system: &dyn Parts, b: &[f64]) -> Result<(Scene, Vec<f64>, Convergence)> {
+    fn run(&self, system: &dyn Parts, b: &[f64]) -> Result<(Scene, Outcome<Cpu>)> {
         ensure_input!(self.runs > 0, "0 runs solve nothing; repeat at least once");
         let (scene, b) = (self.scene(system)?, &system.placement().placed("the right-hand side", b)?);
-        let (x, convergence) = match scene.device.gpu() {
+        let outcome = match scene.device.gpu() {
             // Only the host makes tentative levels in less time than its AMG takes.
             None => self
                 .fastest(&Cpu, system, b, || Ok(Levels { tentative: system.tentative_levels()?, ..system.levels()? })),
             Some(gpu) => self.fastest(gpu, system, b, || system.levels()),
         }?;
-        Ok((scene, x, convergence))
+        Ok((scene, outcome))
     }
 
     fn kept(&self, system: &dyn Parts) -> Result<Setup> {
@@ -200,7 +208,7 @@ impl Solver {
         system: &dyn Parts,
         b: &[f64],
         levels: impl Fn() -> Result<Levels>,
-    ) -> Result<(Vec<f64>, Convergence)> {
+    ) -> Result<Outcome<Cpu>> {
         let (comm, arrival) = (system.layout().comm(), Instant::now());
         let (b, given) = (backend.upload(b)?, self.upload(backend, system)?);
         let uploading = (idle_instant(backend, comm)? - arrival).as_secs_f64();
@@ -208,17 +216,18 @@ impl Solver {
             let (given, seconds) = self.with_levels(backend, comm, &given, &levels)?;
             let mut setup = linalg::Setup::new(&self.solve, given)?;
             setup.seconds().setup += seconds;
-            setup.solve(&b)
+            setup.solve_with_tail(&b, system.rhs_tail())
         };
         // All runs give the same bits, so an earlier solution need not take up memory.
         let earlier = (1..self.runs).map(|_| run().map(|outcome| outcome.convergence.seconds));
         let earlier = earlier.collect::<Result<Vec<_>>>()?;
-        let Outcome { x, mut convergence } = run()?;
+        let Outcome { x, tail, mut convergence } = run()?;
         let faster = |a: Spent, b: Spent| if a.setup + a.solve <= b.setup + b.solve { a } else { b };
         let best = earlier.into_iter().fold(convergence.seconds, faster);
         let [setup, solve] = comm.broadcast(|| Ok([best.setup, best.solve]))?;
         convergence.seconds = Spent { assemble: uploading + best.assemble, setup, solve };
-        Ok((backend.download(&x)?, convergence))
+        let tail = tail.map(|tail| backend.download(&tail)).transpose()?;
+        Ok(Outcome { x: backend.download(&x)?, tail, convergence })
     }
 }
 

@@ -25,9 +25,9 @@ pub trait Solvable {
     /// This rank's part of the right-hand side.
     #[doc(hidden)]
     fn rhs(&self) -> &[f64];
-    /// The solution for this rank's part of the vector, and its 2-norm.
+    /// The solution and its 2-norm, for this rank's part of the vector and of its digits beyond double precision.
     #[doc(hidden)]
-    fn solution(&self, x: Vec<f64>) -> Result<(Self::Solution, f64)>;
+    fn solution(&self, x: Vec<f64>, tail: Option<Vec<f64>>) -> Result<(Self::Solution, f64)>;
 }
 
 /// A matrix for which a [`Setup`](crate::Setup) can be made: that of a [`System`] or of a [`GridSystem`],
@@ -53,6 +53,10 @@ pub trait Parts {
     fn cells(&self) -> Option<u64>;
     fn footprint(&self) -> Result<Footprint>;
     fn matrix(&self) -> Result<Box<dyn Borrow<Matrix> + '_>>;
+    /// What rounding has taken from the right-hand side, if that is known.
+    fn rhs_tail(&self) -> Option<&[f64]> {
+        None
+    }
     /// The matrix-free form of the matrix, if it has one.
     fn stencil(&self) -> Result<Option<Stencil>> {
         Ok(None)
@@ -92,8 +96,8 @@ impl Solvable for System {
         self.rhs()
     }
 
-    fn solution(&self, x: Vec<f64>) -> Result<(Field, f64)> {
-        with_norm(self.field(x)?)
+    fn solution(&self, x: Vec<f64>, tail: Option<Vec<f64>>) -> Result<(Field, f64)> {
+        with_norm(self.field(x)?.with_tail(tail)?)
     }
 }
 
@@ -116,6 +120,10 @@ impl Parts for System {
 
     fn matrix(&self) -> Result<Box<dyn Borrow<Matrix> + '_>> {
         Ok(Box::new(self.matrix()))
+    }
+
+    fn rhs_tail(&self) -> Option<&[f64]> {
+        self.rhs_tail()
     }
 
     fn is_definite(&self) -> bool {
@@ -146,7 +154,7 @@ impl Solvable for GridSystem {
         self.rhs()
     }
 
-    fn solution(&self, x: Vec<f64>) -> Result<(GridField, f64)> {
+    fn solution(&self, x: Vec<f64>, _: Option<Vec<f64>>) -> Result<(GridField, f64)> {
         let field = self.field(x)?;
         field.norm2().map(|norm| (field, norm))
     }
@@ -194,7 +202,7 @@ impl Solvable for (&Matrix, &[f64]) {
         self.1
     }
 
-    fn solution(&self, x: Vec<f64>) -> Result<(Vec<f64>, f64)> {
+    fn solution(&self, x: Vec<f64>, _: Option<Vec<f64>>) -> Result<(Vec<f64>, f64)> {
         self.0.layout().comm().sum(Cpu.dot(None, &x, &x)?).map(|squared| (x, squared.sqrt()))
     }
 }

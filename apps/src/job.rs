@@ -99,8 +99,7 @@ impl<'a, D: Domain> Job<'a, D> {
 
     /// The solver that the options ask for, on the device.
     pub fn solver(&self) -> Solver {
-        let &Solving { rtol, algebraic, repeat, .. } = self.options;
-        Solver::new().rtol(rtol).algebraic(algebraic).repeat(repeat).on(self.device.clone())
+        self.options.solver().repeat(self.options.repeat).on(self.device.clone())
     }
 
     /// Where the result goes.

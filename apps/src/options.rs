@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
-use halogrid::{Choice, Launch, Space};
+use halogrid::{Choice, Launch, Solver, Space, Tolerance};
 
 /// How many ranks and threads to run.
 #[derive(Args)]
@@ -27,10 +27,10 @@ pub struct Solving {
     #[arg(short, long, value_enum, default_value_t = DeviceName::Auto, ignore_case = true)]
     pub device: DeviceName,
 
-    /// Stop at this true relative residual
-    #[arg(long, value_name = "X", default_value = "1e-10", value_parser = tolerance)]
+    /// Stop at this true relative residual [default: when the estimated error is small]
+    #[arg(long, value_name = "X", value_parser = tolerance)]
     #[arg(allow_hyphen_values = true)]
-    pub rtol: f64,
+    pub rtol: Option<f64>,
 
     /// Give the solver the matrices alone: no levels and no grid shape
     #[arg(long)]
@@ -65,6 +65,13 @@ pub enum DeviceName {
     Cpu,
     Cuda,
     Opencl,
+}
+
+impl Solving {
+    /// The solver with this tolerance and these hints.
+    pub fn solver(&self) -> Solver {
+        Solver::new().tolerance(self.rtol.map_or(Tolerance::Automatic, Tolerance::Relative)).algebraic(self.algebraic)
+    }
 }
 
 impl Ranks {

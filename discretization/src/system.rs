@@ -22,6 +22,7 @@ pub struct System {
     pub(crate) lift: Vec<f64>,
     pub(crate) matrix: Matrix,
     pub(crate) rhs: Vec<f64>,
+    pub(crate) rhs_tail: Option<Vec<f64>>,
 }
 
 impl System {
@@ -38,6 +39,12 @@ impl System {
     /// This rank's part of the right-hand side.
     pub fn rhs(&self) -> &[f64] {
         &self.rhs
+    }
+
+    /// In H1, what rounding has taken from that.
+    #[doc(hidden)]
+    pub fn rhs_tail(&self) -> Option<&[f64]> {
+        self.rhs_tail.as_deref()
     }
 
     /// The solution of the problem, from this rank's part of the solution of the linear system.

@@ -82,6 +82,19 @@ KERNEL list_flagged(u32 rows, IN(u32) places, OUT(u32) list) {
     if (places[row + 1] > places[row]) list[places[row]] = row;
 }
 
+// The product is written as an `fma`, since the compiler would fuse a plain one into the sum that follows.
+KERNEL precise_residual(u32 rows, CSR(a), IN(double) b, IN(double) x, OUT(double) r) {
+    ITEM(row, rows);
+    double head = b ? b[row] : 0, tail = 0;
+    FOR_ENTRIES(e, a, row) {
+        const double value = -a_values[e], factor = x[a_columns[e]], product = fma(value, factor, 0.0);
+        const double sum = head + product, added = sum - head;
+        tail += fma(value, factor, -product) + ((head - (sum - added)) + (product - added));
+        head = sum;
+    }
+    r[row] = head + tail;
+}
+
 KERNEL scale_diagonal(u32 rows, IN(u32) a_offsets, IN(u32) a_columns, double factor, OUT(double) values) {
     ITEM(row, rows);
     FOR_ENTRIES(e, a, row) if (a_columns[e] == row) values[e] *= factor;

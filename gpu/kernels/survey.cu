@@ -11,7 +11,7 @@ FUNCTION double skew_weight(u64 row, u64 column) {
 
 // Each group takes every so-manyth run of rows, and leaves one tally.
 KERNEL survey(u32 rows, u32 shift, CSR(a), u64 first, IN(u64) ghost_ids, IN(double) scale, double fixed_share,
-              OUT(u32) kinds, OUT(double) sizes, OUT(double) tallies) {
+              double balanced_share, OUT(u32) kinds, OUT(double) sizes, OUT(double) tallies) {
     SHARED double scratch[TOTALS][GROUP_SIZE];
     for (u32 k = 0; k < TOTALS; k++) scratch[k][MEMBER] = 0;
     u32 counts[KINDS] = {0};
@@ -44,7 +44,7 @@ KERNEL survey(u32 rows, u32 shift, CSR(a), u64 first, IN(u64) ghost_ids, IN(doub
             u32 kind = whole == 0 ? EMPTY : is_fixed ? FIXED : diagonal == 0 ? HOLLOW : diagonal < 0 ? NEGATIVE : POSITIVE;
             if (is_fixed && (others > 0 || diagonal < 0)) kind |= UNTIDY;
             if (others > 2 * fabs(diagonal)) kind |= WEAK;
-            if (fabs(sum) <= BALANCE_SHARE * bound) kind |= earlier ? BALANCED : BALANCED | LEADING;
+            if (fabs(sum) <= balanced_share * bound) kind |= earlier ? BALANCED : BALANCED | LEADING;
             else if (sum < 0) kind |= OVERDRAWN;
             if (!isfinite(whole)) kind |= NOT_FINITE;
             kinds[row] = kind;

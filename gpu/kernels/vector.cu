@@ -93,6 +93,19 @@ KERNEL largest(u64 count, IN(X) x, OUT(double) parts) {
     if (MEMBER == 0) parts[GROUP] = top;
 }
 
+KERNEL extremes(u64 count, IN(X) x, OUT(double) parts) {
+    SHARED double scratch[GROUP_SIZE];
+    double least = INFINITY, most = -INFINITY, smallest = INFINITY;
+    FOR_ELEMENTS(i, count) {
+        const double value = x[i];
+        if (value != 0) least = fmin(least, value), most = fmax(most, value), smallest = fmin(smallest, fabs(value));
+    }
+    FOLD_GROUP(least, scratch, fmin);
+    FOLD_GROUP(most, scratch, fmax);
+    FOLD_GROUP(smallest, scratch, fmin);
+    if (MEMBER == 0) parts[3 * GROUP] = least, parts[3 * GROUP + 1] = most, parts[3 * GROUP + 2] = smallest;
+}
+
 KERNEL scatter_add(u64 count, IN(X) values, IN(u32) indices, u32 width, OUT(X) y) {
     FOR_ELEMENTS(i, count) y[(u64)indices[i / width] * width + i % width] += values[i];
 }

@@ -5,7 +5,7 @@ use halogrid_linalg::backend::Real;
 use halogrid_linalg::factor::ops::{KEEP, OVERFLOWED, REPLACED, TIE_BITS, TINY_PIVOT};
 use halogrid_linalg::nodes::DEPENDENT;
 use halogrid_linalg::stencil::{ROW_SUM_TOLERANCE, Units};
-use halogrid_linalg::survey::{BALANCE_SHARE, KINDS, kind};
+use halogrid_linalg::survey::{KINDS, kind};
 use halogrid_linalg::{cellwise, fluxes};
 
 /// The threads in a group, unless a launch says otherwise.
@@ -175,7 +175,6 @@ impl Program {
                 include_str!("../kernels/survey.cu"),
                 &[
                     ("KINDS", &KINDS),
-                    ("BALANCE_SHARE", &BALANCE_SHARE),
                     ("NONE", &unsigned(NONE)),
                     ("POSITIVE", &kind::POSITIVE),
                     ("NEGATIVE", &kind::NEGATIVE),

@@ -5,6 +5,7 @@ use halogrid_gpu::{Gpu, Interface};
 use halogrid_linalg::arrays::{ArrayOps, Blocks, Columns, Slots, Sorted};
 use halogrid_linalg::backend::{Backend, Memory, Order, Real, Scaling, Terms};
 use halogrid_linalg::stencil::{Links, Stencil, link_shape, volume};
+use halogrid_linalg::survey::Thresholds;
 use halogrid_linalg::survey::kind::FREE;
 use halogrid_linalg::{Cpu, Csr, Given, Matrix, Outcome, Solve};
 
@@ -100,14 +101,15 @@ fn surveyed(on: &impl Backend, a: &Csr<Cpu>) -> Result<Vec<f64>> {
     let (a, scale) = (a.upload(on)?, Vec::from_iter((0..1010).map(|slot| random(slot, 4) as f64)));
     let (scale, ghost_ids) = (on.upload(&scale)?, on.upload(&Vec::from_iter(0..10))?);
     let mut numbers = flattened(on, &on.mend(&a, &scale, 7.0)?)?;
+    let thresholds = Thresholds { fixed: 0.5, balanced: 1e-12 };
     for scale in [None, Some(&scale)] {
-        let survey = on.survey(&a, 10, &ghost_ids, scale, 0.5)?;
+        let survey = on.survey(&a, 10, &ghost_ids, scale, thresholds)?;
         numbers.extend(survey.tally.sums.into_iter().chain(survey.tally.maxima.map(|top| top.min(1e300))));
         numbers.extend(on.download(&on.row_factors(&survey, FREE, 1, FREE)?)?);
         numbers.extend(
             [on.download(&survey.kinds)?, on.balanced_pieces(&a, &survey.kinds)?].concat().into_iter().map(f64::from),
         );
-        numbers.push(f64::from(on.are_equal(&survey.kinds, &on.survey(&a, 10, &ghost_ids, None, 0.5)?.kinds)?));
+        numbers.push(f64::from(on.are_equal(&survey.kinds, &on.survey(&a, 10, &ghost_ids, None, thresholds)?.kinds)?));
     }
     Ok(numbers)
 }

@@ -161,6 +161,8 @@ pub trait VectorOps: Memory {
     ) -> Result<f64>;
     /// `max |xᵢ|`, or infinity if there is a NaN.
     fn largest(&self, x: &Self::Buffer<f64>) -> Result<f64>;
+    /// See [`Extremes`].
+    fn extremes<T: Real>(&self, x: &Self::Buffer<T>) -> Result<Extremes>;
     /// Adds the groups of `width` values to the groups of `y` that the distinct `indices` name.
     fn scatter_add<T: Real>(
         &self,
@@ -191,6 +193,37 @@ pub trait VectorOps: Memory {
         beta: f64,
         p: &mut Self::Buffer<T>,
     ) -> Result<()>;
+}
+
+/// The bounds of a vector's nonzero entries. Fixed unknowns are zero in a solution, and so do not count.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Extremes {
+    /// `min xᵢ`.
+    pub least: f64,
+    /// `max xᵢ`.
+    pub most: f64,
+    /// `min |xᵢ|`.
+    pub smallest: f64,
+}
+
+impl Extremes {
+    /// Those of no entries.
+    pub const NONE: Self = Self { least: f64::INFINITY, most: f64::NEG_INFINITY, smallest: f64::INFINITY };
+
+    /// Those of both sets of entries.
+    #[inline]
+    pub fn joined(self, other: Self) -> Self {
+        Self {
+            least: self.least.min(other.least),
+            most: self.most.max(other.most),
+            smallest: self.smallest.min(other.smallest),
+        }
+    }
+
+    /// `max |xᵢ|`.
+    pub fn largest(self) -> f64 {
+        self.most.max(-self.least).max(0.0)
+    }
 }
 
 /// The terms of a fused product: `y ← product · Mx + x · x + b · b + y · y`.
@@ -312,6 +345,15 @@ pub trait SparseOps: Memory {
         width: usize,
         terms: &Terms<Self::Buffer<T>>,
         y: &mut Self::Buffer<T>,
+    ) -> Result<()>;
+    /// `r ← b − Ax`, with each row summed as a [`Twofold`](crate::Twofold). A missing `b` is zero, and `x` has the
+    /// ghosts' values too.
+    fn precise_residual(
+        &self,
+        a: &Csr<Self>,
+        b: Option<&Self::Buffer<f64>>,
+        x: &Self::Buffer<f64>,
+        r: &mut Self::Buffer<f64>,
     ) -> Result<()>;
 
     /// `(A ⊗ I) B`, with an identity of size `width`.

@@ -54,6 +54,11 @@ impl<B: Memory> Default for Levels<B> {
 }
 
 impl<B: Memory> Levels<B> {
+    /// Whether the spaces are in H(div) or H(curl).
+    pub(crate) fn has_potentials(&self) -> bool {
+        self.nest.is_some() || self.coarsest.is_some()
+    }
+
     /// The most steps from the finest space to the coarsest.
     pub fn depth(&self) -> usize {
         self.levels.len() + self.nest.as_ref().map_or(0, |nest| nest.kinds.len())

@@ -24,6 +24,7 @@ pub mod probe;
 mod solve;
 pub mod stencil;
 pub mod survey;
+mod twofold;
 
 pub use arrays::{Arrays, Index};
 pub use cpu::Cpu;
@@ -31,9 +32,10 @@ pub use cpu::Cpu;
 pub use cpu::{accumulator::Accumulator, blocks::Scratch, vectorized};
 pub use csr::{Csr, checked_entries};
 pub use hints::{Auxiliary, Level, Levels};
-pub use matrix::{Matrix, Rows};
+pub use matrix::{Conservation, Matrix, Rows};
 pub use near_null::NearNull;
 pub use solve::{
     Convergence, Given, Method, Norm, Ordering, Outcome, Preconditioner, Setup, Solve, Spent, Stop, Tolerance,
     idle_instant,
 };
+pub use twofold::Twofold;

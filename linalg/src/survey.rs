@@ -35,8 +35,15 @@ pub mod kind {
 
 /// The bits of a kind that are counted.
 pub const KINDS: usize = 10;
-/// A row is balanced if its sum is no more than this share of its size.
-pub const BALANCE_SHARE: f64 = 1e-12;
+
+/// What counts as nothing in a row.
+#[derive(Clone, Copy)]
+pub struct Thresholds {
+    /// A row is fixed if its other entries add up to no more than this share of its diagonal.
+    pub fixed: f64,
+    /// A row is balanced if its sum is no more than this share of its size.
+    pub balanced: f64,
+}
 
 /// What a pass over the rows adds up.
 #[derive(Clone, Copy, Default)]
@@ -77,15 +84,14 @@ pub fn skew_weight(row: u64, column: u64) -> f64 {
 /// Operations on a rank's rows of a square matrix, whose later columns are ghosts.
 pub trait SurveyOps: Memory {
     /// One pass over rows whose ids begin at `first`. With a `scale` `s` for each column, a row
-    /// is balanced if `Σⱼ aᵢⱼ sⱼ` vanishes. It is fixed if its other entries add up to no more than
-    /// `fixed_share` of its diagonal.
+    /// is balanced if `Σⱼ aᵢⱼ sⱼ` vanishes.
     fn survey(
         &self,
         a: &Csr<Self>,
         first: u64,
         ghost_ids: &Self::Buffer<u64>,
         scale: Option<&Self::Buffer<f64>>,
-        fixed_share: f64,
+        thresholds: Thresholds,
     ) -> Result<Survey<Self>>;
     /// `|size|⁻ᵖ` for a `power` up to 2 in the rows that have a bit of `wanted`, and zero in the
     /// others. It is negated in the rows that have a bit of `signed` and a negative size.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use halogrid::Report;
+use halogrid::{Error, Report, Result, Solver};
 use serde::Serialize;
 
 /// The facts of a run, at its last time. Displayed, it is a summary; serialized, it is the JSON report.
@@ -51,6 +51,32 @@ pub(crate) struct Balance {
 pub(crate) enum Reading {
     Scalar(f64),
     Vector(Vec<f64>),
+}
+
+impl Outcome {
+    /// A small error in the field may be a large one in the flow through a good conductor, and then the flows do
+    /// not balance. Surfaces that overlap do not balance either, so that counts only as far as the contrast allows.
+    pub(crate) fn check_flows(&mut self, solver: &Solver) -> Result<()> {
+        let (Some(error), Some(contrast), Some(balance)) =
+            (self.report.error_estimate, self.report.contrast, &self.balance)
+        else {
+            return Ok(());
+        };
+        let flows = || self.boundary_flow.values().copied().chain([-balance.generated]);
+        let imbalance = flows().sum::<f64>().abs() / flows().map(f64::abs).sum::<f64>().max(f64::MIN_POSITIVE);
+        let flow_error = imbalance.min(contrast * error);
+        if solver.is_automatic() && flow_error > Report::LARGE_ERROR {
+            return Err(Error::NotConverged(format!(
+                "the flows balance only to {imbalance:.1e}: double precision cannot resolve this problem, whose \
+                 coefficients differ by {contrast:.0e}; lessen the contrast"
+            )));
+        }
+        self.report.error_estimate = Some(error.max(flow_error));
+        if error <= Report::LARGE_ERROR {
+            self.report.warn();
+        }
+        Ok(())
+    }
 }
 
 impl fmt::Display for Outcome {

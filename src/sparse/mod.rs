@@ -133,8 +133,8 @@ impl Solvable for (&SparseMatrix, &[f64]) {
         self.1
     }
 
-    fn solution(&self, x: Vec<f64>) -> Result<(Vec<f64>, f64)> {
-        let (x, norm) = (&self.0.matrix, self.1).solution(x)?;
+    fn solution(&self, x: Vec<f64>, _: Option<Vec<f64>>) -> Result<(Vec<f64>, f64)> {
+        let (x, norm) = (&self.0.matrix, self.1).solution(x, None)?;
         Ok((self.0.placement.returned(x)?, norm))
     }
 }

@@ -11,7 +11,7 @@ from ._errors import InputError
 class Options(TypedDict, total=False):
     """The keywords that every solving call takes."""
 
-    rtol: float
+    rtol: float | None
     atol: float
     max_iterations: int | None
     method: Literal["auto", "cg", "minres", "gmres", "bicgstab", "richardson"]
@@ -26,7 +26,7 @@ class Options(TypedDict, total=False):
 class Settings:
     """Options with their defaults, as the library reads them."""
 
-    tolerance: float
+    tolerance: float | None
     is_absolute: bool
     max_iterations: int | None
     method: str
@@ -44,9 +44,9 @@ def settings(options: Options, gpu: int | None = None) -> Settings:
         raise TypeError(f"`{min(unknown)}` is no option; choose from {known}")
     if "rtol" in options and "atol" in options:
         raise InputError("both rtol and atol are given; choose one")
-    limit = options.get("max_iterations")
+    limit, tolerance = options.get("max_iterations"), options.get("atol", options.get("rtol"))
     return Settings(
-        tolerance=float(options.get("atol", options.get("rtol", 1e-10))),
+        tolerance=None if tolerance is None else float(tolerance),
         is_absolute="atol" in options,
         max_iterations=None if limit is None else count("max_iterations", limit),
         method=options.get("method", "auto"),

@@ -22,6 +22,7 @@ class Report:
     reason: str | None
     iterations: int
     relative_residual: float
+    error_estimate: float
     residual_history: list[float] = field(repr=False)
     seconds: dict[str, float]
     peak_device_bytes: int | None
@@ -47,6 +48,7 @@ def parsed(told: tuple[str, str]) -> Report:
         reason=facts.get("reason"),
         iterations=facts["iterations"],
         relative_residual=number(facts["relative_residual"]),
+        error_estimate=number(facts.get("error_estimate")),
         residual_history=[number(value) for value in facts["residual_history"]],
         seconds=facts["seconds"],
         peak_device_bytes=facts.get("peak_device_bytes"),

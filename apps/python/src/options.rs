@@ -10,7 +10,7 @@ use crate::worker::State;
 /// `_options.Settings`.
 #[derive(FromPyObject)]
 pub(crate) struct Settings {
-    tolerance: f64,
+    tolerance: Option<f64>,
     is_absolute: bool,
     max_iterations: Option<usize>,
     method: String,
@@ -26,7 +26,7 @@ impl Settings {
     pub(crate) fn solver(&self, state: &mut State) -> Result<(Solver, Device)> {
         let rule = if self.is_absolute { Tolerance::Absolute } else { Tolerance::Relative };
         let solver = Solver::new()
-            .tolerance(rule(self.tolerance))
+            .tolerance(self.tolerance.map_or(Tolerance::Automatic, rule))
             .method(self.method.parse()?)
             .preconditioner(self.preconditioner.parse()?)
             .ordering(self.ordering.parse()?)

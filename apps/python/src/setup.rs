@@ -76,6 +76,7 @@ pub(crate) fn solve(py: Python, key: u64, b: Span, guess: Option<Span>, x: Span)
             Some(mut iterate) => B::improve(setup, &b, &mut iterate).map(|report| (iterate, report)),
             None => B::solve(setup, &b),
         }?;
+        report.warn();
         x.export(backend, &solution).map(|()| told(&report))
     }
     call(py, move |state| {

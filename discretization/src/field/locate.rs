@@ -78,7 +78,7 @@ impl Space {
                 Vec::from_iter(dofs.element.basis_at(Operator::Value, &[at]).functions().map(|value| value[0]));
             let weights = (0..values.len()).map(|dof| combine(&dofs.turn(dof).function, |other| values[other]));
             probes[index] =
-                Some(Functional { terms: dofs.slots.iter().copied().zip(weights).collect(), constant: 0.0 });
+                Some(Functional { terms: dofs.slots.iter().copied().zip(weights).collect(), ..Functional::default() });
         }
         probes.into_iter().map(|probe| probe.map(|probe| probe.on_owners(self)).transpose()).collect()
     }

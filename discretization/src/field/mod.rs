@@ -10,6 +10,7 @@ mod restore;
 mod stored;
 
 use halogrid_comm::{Result, ensure_input};
+use halogrid_linalg::Twofold;
 use halogrid_mesh::Shape;
 use rayon::prelude::*;
 
@@ -18,7 +19,7 @@ pub use self::lattice::Lattice;
 pub use self::stored::{Sample, Sampler, StoredField, StoredMesh};
 use crate::coefficient::{Data, Expected};
 use crate::dense::dot;
-use crate::element::{Basis, Element, Operator};
+use crate::element::{Basis, Element, Family, Operator};
 use crate::geometry::{CellMap, Jacobian, Point, Vector, determinant};
 use crate::space::{Integrand, in_order, shapes};
 use crate::{Coefficient, Space};
@@ -29,6 +30,9 @@ pub struct Field {
     space: Space,
     /// For all slots. A field never changes, so its ghosts cannot go stale.
     values: Vec<f64>,
+    /// Their digits beyond double precision, if the solver has found those; else empty. Flows and gradients
+    /// in a good conductor may lie wholly in these.
+    tail: Vec<f64>,
 }
 
 /// Buffers for evaluating a field in a cell.
@@ -36,6 +40,8 @@ pub struct Field {
 struct Evaluator {
     coefficients: Vec<f64>,
     unmapped: Vec<f64>,
+    /// Whether constants give zero, as in a gradient.
+    takes_differences: bool,
 }
 
 impl Evaluator {
@@ -49,6 +55,11 @@ impl Evaluator {
         mut visit: impl FnMut(usize, Vector, f64),
     ) {
         field.space.cell(cell).gather(&field.values, &mut self.coefficients);
+        if self.takes_differences && !field.tail.is_empty() {
+            field.space.cell(cell).gather(&field.tail, &mut self.unmapped);
+            let level = self.coefficients[0];
+            self.coefficients.iter_mut().zip(&self.unmapped).for_each(|(value, tail)| *value = (*value - level) + tail);
+        }
         basis.combine(&self.coefficients, &mut self.unmapped);
         let derive = |jacobian: &Jacobian| (basis.piola.matrix(jacobian), determinant(jacobian));
         map.for_each_point(points, derive, |q, (piola, volume)| {
@@ -68,8 +79,26 @@ impl Field {
                 space.comm().rank()
             );
             space.fetch_ghosts(&mut values)?;
-            Ok(Self { space: space.clone(), values })
+            Ok(Self { space: space.clone(), values, tail: Vec::new() })
         })
+    }
+
+    /// A scalar field with the digits of its owned unknowns that lie beyond double precision. Collective.
+    #[doc(hidden)]
+    pub fn with_tail(self, tail: Option<Vec<f64>>) -> Result<Self> {
+        let Some(mut tail) = tail else { return Ok(self) };
+        self.space.fetch_ghosts(&mut tail)?;
+        // A hanging value has been rounded. Its masters' shares add up to one.
+        for (slot, tail) in tail.iter_mut().enumerate() {
+            let difference = |&(master, share): &(u32, f64)| share * (self.values[master as usize] - self.values[slot]);
+            *tail += self.space.masters(slot).iter().map(difference).sum::<f64>();
+        }
+        Ok(Self { tail, ..self })
+    }
+
+    /// The value in a slot, with its tail.
+    pub(crate) fn twofold(&self, slot: usize) -> Twofold {
+        Twofold { head: self.values[slot], tail: self.tail.get(slot).copied().unwrap_or(0.0) }
     }
 
     /// The space.
@@ -169,6 +198,7 @@ impl Field {
         }
         let parts = in_order(space.runs().map(|cells| {
             let (mut evaluator, mut values, mut placed, mut roots) = (Evaluator::default(), vec![], vec![], vec![]);
+            evaluator.takes_differences = (space.family(), operator) == (Family::H1, Operator::Derivative);
             for cell in cells {
                 let Some((basis, points)) = &tables[mesh.shape(cell) as usize] else { continue };
                 let map = CellMap::of(mesh, cell);

@@ -16,6 +16,8 @@ pub use self::field::GridField;
 use self::lines::{CHUNK, Line, Sampler, chunks, position};
 pub use self::system::GridSystem;
 use crate::Formula;
+use crate::form::Strengths;
+use crate::space::in_order;
 
 /// The problem −div(k A grad u) = f on a [`Grid`], with given values on the walls.
 ///
@@ -72,8 +74,8 @@ impl Stencil {
             );
             let bytes = 2 * size_of::<f64>();
             self.ensure_room(bytes, "the right-hand side and the solution")?;
-            self.check_coefficient()?;
-            Ok(GridSystem { rhs: self.right_hand_side()?, stencil: self })
+            let contrast = self.check_coefficient()?.contrast(self.grid.comm())?;
+            Ok(GridSystem { rhs: self.right_hand_side()?, contrast, stencil: self })
         })
     }
 
@@ -89,27 +91,30 @@ impl Stencil {
         [0, 1, 2].map(|axis| self.anisotropy[axis] * ((shape[axis] + 1) as f64).powi(2))
     }
 
-    /// Visits each link once: those below the points, and those that end on the upper walls.
-    fn check_coefficient(&self) -> Result<()> {
+    /// Visits each link once: those below the points, and those that end on the upper walls. Returns
+    /// the bounds of the coefficient.
+    fn check_coefficient(&self) -> Result<Strengths> {
         const CURE: &str = "it must be positive and finite everywhere";
         if let Some(k) = self.coefficient.constant() {
             ensure_input!(is_positive(k), "the coefficient is {k}; {CURE}");
-            return Ok(());
+            return Ok(Strengths::NONE.with(k));
         }
         let shape = self.grid.shape();
-        let first_fault = chunks(&self.grid).find_map_first(|mut lines| {
+        let parts = in_order(chunks(&self.grid).map(|lines| {
             let mut samplers = [0; 3].map(|_| Sampler::new(&self.grid, &self.coefficient));
-            lines.find_map(|line| {
+            let mut bounds = Strengths::NONE;
+            for line in lines {
                 let upper = (1..3).filter(|&axis| line.start[axis] + 1 == shape[axis]);
-                let mut sides = (0..3).map(|axis| (axis, -1)).chain(upper.map(|axis| (axis, 1)));
-                sides.find_map(|(axis, halves)| {
+                for (axis, halves) in (0..3).map(|axis| (axis, -1)).chain(upper.map(|axis| (axis, 1))) {
                     let place = line.place(axis, halves);
                     let values = samplers[axis].starting_at(place, line.len + usize::from(axis == 0));
-                    self.fault("the coefficient", place, values, is_positive, CURE)
-                })
-            })
-        });
-        first_fault.map_or(Ok(()), Err)
+                    self.fault("the coefficient", place, values, is_positive, CURE).map_or(Ok(()), Err)?;
+                    bounds = values.iter().copied().fold(bounds, Strengths::with);
+                }
+            }
+            Ok(bounds)
+        }))?;
+        Ok(parts.into_iter().fold(Strengths::NONE, Strengths::joined))
     }
 
     fn right_hand_side(&self) -> Result<Vec<f64>> {

@@ -2,7 +2,7 @@
 
 use halogrid_comm::{Result, ensure_input};
 use halogrid_linalg::stencil::{self, Links, link_shape, volume};
-use halogrid_linalg::{Levels, Matrix, Rows};
+use halogrid_linalg::{Conservation, Levels, Matrix, Rows};
 use halogrid_mesh::Grid;
 use rayon::prelude::*;
 
@@ -10,13 +10,15 @@ use super::levels::levels;
 use super::lines::{Line, Sampler, chunks};
 use super::{GridField, Stencil};
 
-/// Seven entries with global columns, and then again with local ones.
-const MATRIX_BYTES_PER_ROW: usize = 7 * (16 + 12) + 12;
+/// Seven entries with global columns and then again with local ones, the offsets, and the row's sum.
+const MATRIX_BYTES_PER_ROW: usize = 7 * (16 + 12) + 12 + 16;
 
 /// A checked [`Stencil`] with its right-hand side, ready for a solver.
 pub struct GridSystem {
     pub(super) stencil: Stencil,
     pub(super) rhs: Vec<f64>,
+    /// The largest value of the coefficient over the smallest.
+    pub(super) contrast: f64,
 }
 
 impl GridSystem {
@@ -33,11 +35,11 @@ impl GridSystem {
         &self.rhs
     }
 
-    /// The operator as the weights of its links, if one rank holds the whole grid.
+    /// The operator as the weights of its links, if one rank holds the whole grid and structured multigrid may suit it.
     pub fn links(&self) -> Result<Option<stencil::Stencil>> {
         let (grid, k, weights) = (self.grid(), &self.stencil.coefficient, self.stencil.axis_weights());
         let shape = grid.shape();
-        if grid.comm().size() > 1 {
+        if grid.comm().size() > 1 || self.contrast > Conservation::MILD_CONTRAST {
             return Ok(None);
         }
         if let Some(k) = k.constant() {
@@ -78,11 +80,14 @@ impl GridSystem {
             self.stencil.ensure_room(MATRIX_BYTES_PER_ROW, "the matrix")?;
             let blocks = chunks(grid).map(|lines| {
                 let mut samplers = [0; 5].map(|_| Sampler::new(grid, &self.stencil.coefficient));
-                let mut rows = Rows::default();
-                lines.for_each(|line| self.push_rows(&line, &mut samplers, &mut rows));
-                rows
+                let (mut rows, mut row_sums) = (Rows::default(), Vec::new());
+                lines.for_each(|line| self.push_rows(&line, &mut samplers, &mut rows, &mut row_sums));
+                (rows, row_sums)
             });
-            Matrix::from_blocks(layout, layout, blocks.collect())
+            let (blocks, row_sums): (_, Vec<_>) = blocks.unzip();
+            let row_sums = row_sums.into_par_iter().flat_map_iter(|sums| sums.into_iter().map(Into::into)).collect();
+            Ok(Matrix::from_blocks(layout, layout, blocks)?
+                .conserving(Conservation { row_sums, contrast: self.contrast }))
         })
     }
 
@@ -96,7 +101,8 @@ impl GridSystem {
         })
     }
 
-    fn push_rows(&self, line: &Line, samplers: &mut [Sampler; 5], rows: &mut Rows) {
+    /// The sum of a row is that of its links to the walls.
+    fn push_rows(&self, line: &Line, samplers: &mut [Sampler; 5], rows: &mut Rows, row_sums: &mut Vec<f64>) {
         let (grid, [wx, wy, wz]) = (self.grid(), self.stencil.axis_weights());
         let [along, below, front, back, above] = samplers;
         let along = along.starting_at(line.place(0, -1), line.len + 1);
@@ -124,6 +130,7 @@ impl GridSystem {
                 across(above, wz),
             ];
             row[3].1 = -row.iter().map(|(_, value)| value).sum::<f64>();
+            row_sums.push(row.iter().filter(|(column, _)| column.is_none()).map(|(_, value)| -value).sum());
             entries.extend(row.into_iter().filter_map(|(column, value)| Some((column?, value))));
             rows.push(&mut entries);
         }

@@ -12,6 +12,7 @@ use halogrid_linalg::{Accumulator, Matrix, Rows, Scratch, checked_entries};
 use rayon::prelude::*;
 
 use super::cell::Work;
+use super::totals::{Assembled, Strengths, Totals};
 use crate::Space;
 use crate::space::{Essential, in_order, runs};
 
@@ -23,12 +24,17 @@ const RUN_CELLS: RangeInclusive<usize> = 8..=1 << 15;
 /// An entry of the matrix, and its share of the rows that are being joined.
 const ENTRY_BYTES: f64 = 16.0;
 
-/// Sets a cell's matrix and its load.
+/// Sets a cell's matrix and its load, and in `Work` its strength and its row sums.
 pub(super) type Integrate<'a> = dyn Fn(usize, &mut Work, &mut [f64], &mut [f64]) -> Result<()> + Sync + 'a;
 
-/// Returns the matrix, and adds the load less the matrix times `lift` to `rhs`. Fixed and hanging
-/// unknowns get rows and columns of the identity, and zero in `rhs`.
-pub(super) fn assemble(integrals: &Integrate, essential: &Essential, lift: &[f64], rhs: &mut [f64]) -> Result<Matrix> {
+/// Adds the cells' shares to the `totals` of the boundary terms. Fixed and hanging unknowns get rows and
+/// columns of the identity and no load, and their values `lift` go into the loads of the others.
+pub(super) fn assemble(
+    integrals: &Integrate,
+    essential: &Essential,
+    lift: &[f64],
+    mut totals: Vec<Totals>,
+) -> Result<Assembled> {
     let space = &essential.space;
     let cells = space.mesh().cells().layout().owned_len();
     let length = (RUN_ENTRIES / space.largest_cell().pow(2))
@@ -37,11 +43,11 @@ pub(super) fn assemble(integrals: &Integrate, essential: &Essential, lift: &[f64
     let own: Vec<_> = runs(cells, length).collect();
     let guests = guests(space, &own, length);
     ensure_room(integrals, essential, lift, &own, &guests)?;
-    let mut rest = &mut *rhs;
+    let mut rest = &mut totals[..];
     let tasks = own.into_iter().zip(&guests).map(|(cells, guests)| {
         let rows = space.homed(cells.clone());
-        let rhs = rest.split_off_mut(..rows.len()).unwrap_or_default();
-        Task { cells, guests, rows, rhs }
+        let totals = rest.split_off_mut(..rows.len()).unwrap_or_default();
+        Task { cells, guests, rows, totals, strengths: Strengths::NONE }
     });
     let (mut tasks, scratch) = (Vec::from_iter(tasks), Scratch::default());
     let rows_of = |task: &mut Task| {
@@ -55,7 +61,9 @@ pub(super) fn assemble(integrals: &Integrate, essential: &Essential, lift: &[f64
     };
     let waves =
         tasks.chunks_mut(2 * rayon::current_num_threads()).map(|wave| in_order(wave.par_iter_mut().map(rows_of)));
-    essential.constrain_system(Matrix::from_waves(space.layout(), space.halo(), waves)?, lift, rhs)
+    let matrix = Matrix::from_waves(space.layout(), space.halo(), waves)?;
+    let strengths = tasks.iter().map(|task| task.strengths).fold(Strengths::NONE, Strengths::joined);
+    Ok(Assembled { matrix: essential.constrain_system(matrix, lift, &mut totals)?, totals, strengths })
 }
 
 /// Refuses a matrix that cannot fit. If a crude bound leaves doubt, a few runs tell its density.
@@ -80,7 +88,8 @@ fn ensure_room(
         || Buffers::new(space),
         |buffers, (cells, guests)| {
             let rows = space.homed(cells.clone());
-            let mut task = Task { cells: cells.clone(), guests, rhs: &mut vec![0.0; rows.len()], rows };
+            let totals = &mut vec![Totals::default(); rows.len()];
+            let mut task = Task { cells: cells.clone(), guests, rows, totals, strengths: Strengths::NONE };
             task.integrate(integrals, space, buffers)?;
             Ok((task.rows.len(), task.sum_rows(essential, lift, buffers).entries()))
         },
@@ -119,7 +128,8 @@ struct Task<'a> {
     cells: Range<usize>,
     guests: &'a [u32],
     rows: Range<u32>,
-    rhs: &'a mut [f64],
+    totals: &'a mut [Totals],
+    strengths: Strengths,
 }
 
 /// What a thread keeps from task to task.
@@ -176,14 +186,19 @@ impl<'t> Task<'t> {
             let n = slots.len();
             let matrix = &mut matrix[..n * n];
             integrals(cell, work, matrix, &mut load[..n])?;
+            self.strengths = self.strengths.with(work.strength);
             if !cast_slice::<_, u8>(values).ends_with(cast_slice(matrix)) {
                 values.extend_from_slice(matrix);
             }
-            for (i, (&slot, load)) in slots.iter().zip(&load).enumerate() {
+            for (i, (&slot, &load)) in slots.iter().zip(&load).enumerate() {
                 if let Some(end) = ends.get_mut(row_of(slot)) {
                     shares[*end] = (cells.len() as u32, i as u32);
                     *end += 1;
-                    self.rhs[row_of(slot)] += load;
+                    let totals = &mut self.totals[row_of(slot)];
+                    totals.load += load;
+                    if let Some(&sum) = work.row_sums.get(i) {
+                        totals.sum += sum;
+                    }
                 }
             }
             cells.push((slots, values.len() - n * n));
@@ -200,10 +215,10 @@ impl<'t> Task<'t> {
     ) -> Rows<u32> {
         let most_entries = shares.len() * essential.space.largest_cell();
         let (mut block, mut entries, mut start) = (Rows::with_capacity(ends.len(), most_entries), Vec::new(), 0);
-        for ((row, rhs), &end) in self.rows.clone().zip(&mut *self.rhs).zip(&*ends) {
+        for ((row, totals), &end) in self.rows.clone().zip(&mut *self.totals).zip(&*ends) {
             let shares = &shares[std::mem::replace(&mut start, end)..end];
             if essential.is_fixed[row as usize] {
-                *rhs = 0.0;
+                *totals = Totals::FIXED;
                 entries.push((row, 1.0));
             } else {
                 sums.add(shares.iter().map(|&(cell, i)| {
@@ -213,7 +228,7 @@ impl<'t> Task<'t> {
                 }));
                 for (slot, value) in sums.drain().filter(|&(_, value)| value != 0.0) {
                     if essential.is_fixed[slot as usize] {
-                        *rhs -= value * lift[slot as usize];
+                        totals.eliminate(value, lift[slot as usize]);
                     } else {
                         entries.push((slot, value));
                     }

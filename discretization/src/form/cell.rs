@@ -12,7 +12,7 @@ use super::sweep::Sweeps;
 use crate::Space;
 use crate::coefficient::Data;
 use crate::dense::{add_scaled, dot, zeroed};
-use crate::element::{Basis, Element, Operator, Orientation};
+use crate::element::{Basis, Element, Family, Operator, Orientation};
 use crate::geometry::{CellMap, Jacobian, Point, Vector, determinant};
 use crate::space::{CellDofs, combine};
 
@@ -40,6 +40,12 @@ pub(super) struct Work {
     floors: Vec<f64>,
     /// The last cell's matrix, in the reference basis.
     unturned: Vec<f64>,
+    /// In H1, the sums of its rows without conduction; empty if all are zero.
+    unturned_sums: Vec<f64>,
+    /// The same in the basis of the space, for the cell that was integrated last.
+    pub(super) row_sums: Vec<f64>,
+    /// The mean of that cell's diagonal, without the terms on its facets.
+    pub(super) strength: f64,
     /// That cell and its Jacobian, if it is affine.
     last_affine: Option<(usize, Jacobian)>,
     pub(super) points: Vec<Point>,
@@ -77,6 +83,10 @@ impl Integrals<'_> {
         } else {
             turn(&dofs, unturned, matrix);
         }
+        work.strength = matrix.iter().step_by(load.len() + 1).sum::<f64>() / load.len() as f64;
+        let turned_sum = |dof| combine(&dofs.turn(dof).function, |other| work.unturned_sums[other]);
+        work.row_sums.clear();
+        work.row_sums.extend((0..work.unturned_sums.len()).map(turned_sum));
         load.fill(0.0);
         self.add_load(cell, &dofs, &map, work, load)
     }
@@ -131,6 +141,8 @@ impl Integrals<'_> {
         let n = element.len();
         work.last_affine = None;
         zeroed(&mut work.unturned, n * n);
+        work.unturned_sums.clear();
+        let is_h1 = element.family == Family::H1;
         for term in &self.terms {
             match (map.affine(), term.data.constant(cell), term.data.constant_root(cell)) {
                 (_, Some(0.0), _) => continue,
@@ -145,11 +157,17 @@ impl Integrals<'_> {
                 _ => self.by_quadrature(cell, element, map, term, work)?,
             }
             work.add_term(n);
+            if is_h1 && term.operator == Operator::Value {
+                work.add_row_sums(n);
+            }
         }
         if !self.kernels.is_empty() {
             work.cell.place(element, map, self.matrix_degree, self.space.mesh().material(cell));
             work.cell.run(self.kernels, &mut work.term)?;
             work.add_term(n);
+            if is_h1 {
+                work.add_row_sums(n);
+            }
         }
         work.last_affine = map.affine().map(|&jacobian| (cell, jacobian));
         Ok(())
@@ -216,6 +234,17 @@ impl Work {
             for (j, right) in self.mapped.chunks_exact(length).enumerate().take(i + 1) {
                 matrix[i * n + j] = dot(left, right);
                 matrix[j * n + i] = matrix[i * n + j];
+            }
+        }
+    }
+
+    /// Adds the sums of the rows of `self.term`, but for those that are round-off, as of a kernel that conducts.
+    fn add_row_sums(&mut self, n: usize) {
+        self.unturned_sums.resize(n, 0.0);
+        for (total, row) in self.unturned_sums.iter_mut().zip(self.term.chunks_exact(n)) {
+            let (sum, size) = row.iter().fold((0.0, 0.0), |(sum, size), entry| (sum + entry, size + entry.abs()));
+            if sum.abs() > 64.0 * f64::EPSILON * size {
+                *total += sum;
             }
         }
     }

@@ -7,10 +7,10 @@ use halogrid_comm::{Result, ensure_input};
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
-use super::Form;
 use super::assemble::assemble;
 use super::cell::{Integrals, Work};
 use super::sweep::singular;
+use super::{Form, Totals};
 use crate::dense::dot;
 use crate::element::Family;
 use crate::space::{Essential, in_order};
@@ -34,7 +34,8 @@ impl Form<'_> {
             let essential = Essential::new(&space.skeleton()?, &self.essential_boundaries())?;
             let mut lift = space.on_skeleton(&self.essential_values()?.1);
             essential.space.fetch_ghosts(&mut lift)?;
-            let mut rhs = space.on_skeleton(&self.boundary_load()?);
+            let loads = space.on_skeleton(&self.boundary_load(&integrals)?).into_iter();
+            let totals = loads.map(|load| Totals { load: load.into(), ..Totals::default() }).collect();
             let integrate = |cell, work: &mut _, matrix: &mut [f64], rim_load: &mut [f64]| {
                 let (rim, (swept, load)) = (rim_load.len(), integrals.condensed(cell, work)?);
                 for (i, column) in swept.as_slice().chunks_exact(load.len()).take(rim).enumerate() {
@@ -43,8 +44,8 @@ impl Form<'_> {
                 }
                 Ok(())
             };
-            let matrix = assemble(&integrate, &essential, &lift, &mut rhs)?;
-            Ok(Condensed { integrals, skeleton: System { essential, lift, matrix, rhs } })
+            let (matrix, rhs, rhs_tail) = assemble(&integrate, &essential, &lift, totals)?.finish(false)?;
+            Ok(Condensed { integrals, skeleton: System { essential, lift, matrix, rhs, rhs_tail } })
         })
     }
 }

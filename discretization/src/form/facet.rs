@@ -144,14 +144,14 @@ impl<'a> FacetTerm<'a> {
         Ok(load)
     }
 
-    /// Adds the natural term to the owned rows of `rhs`.
-    pub(super) fn add_load(&self, rhs: &mut [f64]) -> Result<()> {
-        for (slot, value) in self.on_facets(|cell, facet, work| self.load(cell, facet, work))? {
-            if let Some(owned) = rhs.get_mut(slot as usize) {
-                *owned += value;
-            }
-        }
-        Ok(())
+    /// The natural term's share in each row.
+    pub(super) fn loads(&self) -> Result<Vec<(u32, f64)>> {
+        self.on_facets(|cell, facet, work| self.load(cell, facet, work))
+    }
+
+    /// The Robin term's share in the sum of each row.
+    pub(super) fn row_sums(&self) -> Result<Vec<(u32, f64)>> {
+        self.on_facets(|cell, facet, work| Ok(row_sums(&self.matrix(cell, facet, work)?)))
     }
 
     /// The (slot, value) of each facet's unknowns, from `values(cell, facet, work)` for its cell.
@@ -170,6 +170,11 @@ impl<'a> FacetTerm<'a> {
         });
         Ok(in_order(chunks)?.concat())
     }
+}
+
+/// Those of a square matrix.
+pub(super) fn row_sums(matrix: &[f64]) -> Vec<f64> {
+    matrix.chunks_exact(matrix.len().isqrt()).map(|row| row.iter().sum()).collect()
 }
 
 /// Sets the `values` of the slots on `boundary` as [`Form::outflow`](super::Form::outflow) says.

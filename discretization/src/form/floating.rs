@@ -5,6 +5,8 @@
 
 use halogrid_comm::{Result, ensure_input};
 
+use super::Totals;
+use super::cell::Work;
 use crate::dense::{add_scaled, summed};
 use crate::element::Family;
 use crate::geometry::{CellMap, centre};
@@ -78,18 +80,23 @@ impl Floating {
     }
 
     #[inline]
-    pub(super) fn pin(&self, space: &Space, cell: usize, matrix: &mut [f64]) {
+    pub(super) fn pin(&self, space: &Space, cell: usize, work: &mut Work, matrix: &mut [f64]) {
         let Some(pin) = self.of_cell.get(cell).and_then(|&part| self.pins.get(part as usize)) else { return };
         let slots = space.cell(cell).slots;
         if let Some(dof) = slots.iter().position(|&slot| space.halo().id(slot) == *pin) {
-            matrix[dof * (slots.len() + 1)] *= 2.0;
+            let diagonal = &mut matrix[dof * (slots.len() + 1)];
+            work.row_sums.resize(slots.len(), 0.0);
+            work.row_sums[dof] += *diagonal;
+            *diagonal *= 2.0;
         }
     }
 
-    /// Refuses sources that do not balance, and takes from the others what quadrature left over.
-    pub(super) fn balance(&self, space: &Space, rhs: &mut [f64]) -> Result<()> {
-        let sums = self.sums(space, self.of_slot.iter().zip(&*rhs).map(|(&part, &b)| (part, [b, b.abs(), 1.0])))?;
-        for (part, [net, gross, _]) in sums.iter().enumerate() {
+    /// Refuses sources that do not balance, and takes from the others what quadrature left over. Each load gives
+    /// up the same share, so that none arises in an insulator.
+    pub(super) fn balance(&self, space: &Space, totals: &mut [Totals]) -> Result<()> {
+        let loads = totals.iter().map(|row| row.load.head);
+        let sums = self.sums(space, self.of_slot.iter().zip(loads).map(|(&part, b)| (part, [b, b.abs()])))?;
+        for (part, [net, gross]) in sums.iter().enumerate() {
             if let Some(cell) = self.of_cell.iter().position(|&other| other as usize == part) {
                 let [x, y, z] = CellMap::of(space.mesh(), cell).point(&centre(space.mesh().shape(cell))).into();
                 ensure_input!(
@@ -100,8 +107,10 @@ impl Floating {
                 );
             }
         }
-        for (b, &part) in rhs.iter_mut().zip(&self.of_slot) {
-            *b -= sums.get(part as usize).map_or(0.0, |[net, _, count]| net / count);
+        for (Totals { load, .. }, &part) in totals.iter_mut().zip(&self.of_slot) {
+            if let Some([net, gross]) = sums.get(part as usize).filter(|_| load.head != 0.0) {
+                *load += -net / gross * load.head.abs();
+            }
         }
         Ok(())
     }
@@ -122,7 +131,9 @@ impl Floating {
         let terms = u.values().iter().zip(volumes).map(|(value, volume)| [value * volume, volume]);
         let sums = self.sums(space, parts.iter().copied().zip(terms))?;
         let mean = |part: u32| sums.get(part as usize).map_or(0.0, |[integral, volume]| integral / volume);
-        Field::new(space, u.values().iter().zip(parts).map(|(value, part)| value - mean(part)).collect())
+        let centred = parts.into_iter().enumerate().map(|(slot, part)| u.twofold(slot) + -mean(part));
+        let (values, tail) = centred.map(|value| (value.head, value.tail)).unzip();
+        Field::new(space, values)?.with_tail(Some(tail))
     }
 
     /// For each part, the sums of its terms on all ranks.

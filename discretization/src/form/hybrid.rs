@@ -5,7 +5,7 @@
 //! flow. This gives `u = u₀ − WEλ`, and `Σ Eu = 0` over the cells becomes `(Σ EWE) λ = Σ Eu₀`. So λ
 //! is like a pressure on the facets, and its matrix like a Laplacian, which suits AMG. See Dobrev,
 //! Kolev, Lee, Tomov and Vassilevski, arXiv 1801.08914. In two dimensions H(curl) is H(div) turned by
-//! a right angle, and E holds the circulations.
+//! a right angle, and E holds the circulations. A natural condition is a given multiplier, since its load is −Eλ.
 
 use halogrid_comm::{Result, ensure_input};
 use halogrid_linalg::Matrix;
@@ -15,14 +15,16 @@ use rayon::prelude::*;
 
 use super::assemble::assemble;
 use super::cell::{Integrals, Work};
+use super::facet::FacetTerms;
 use super::sweep::{singular, swept};
-use super::{Floating, Form};
+use super::{Floating, Form, Totals};
 use crate::coefficient::{Data, Expected};
 use crate::dense::dot;
 use crate::element::{Element, Family, Operator};
 use crate::form::surface::normal;
 use crate::geometry::{CellMap, Vector, determinant};
 use crate::space::{Essential, combine, in_order, shapes};
+use crate::system::lifted;
 use crate::{Field, Space};
 
 /// A [`Form`] as a positive definite system for multipliers on the faces.
@@ -33,6 +35,9 @@ pub struct Hybrid<'a> {
     floating: Floating,
     matrix: Matrix,
     rhs: Vec<f64>,
+    rhs_tail: Option<Vec<f64>>,
+    /// For each slot of the multipliers, the value that a natural condition gives it, or zero.
+    given: Vec<f64>,
 }
 
 /// The problems in the cells.
@@ -42,10 +47,9 @@ struct Cells<'a> {
     constraint: Option<(Space, Data<'a>)>,
     references: [Option<Reference>; Shape::ALL.len()],
     essential: Essential,
-    /// For each slot, its essential value and its natural load.
+    /// For each slot, its essential value or zero.
     lift: Vec<f64>,
-    natural: Vec<f64>,
-    /// On the skeleton. The unknowns that need no multiplier are fixed.
+    /// On the skeleton. They are fixed on outer faces, and where u is.
     multipliers: Essential,
 }
 
@@ -78,8 +82,6 @@ impl Form<'_> {
         );
         space.comm().together(|| {
             let (integrals, (essential, lift)) = (self.integrals()?, self.essential_values()?);
-            let mut natural = self.boundary_load()?;
-            space.fetch_ghosts(&mut natural)?;
             let constraint = self.divergence.as_ref().map(|f| -> Result<_> {
                 Ok((Space::l2(mesh, space.order())?, f.on(mesh, "the divergence", Expected::Scalar)?))
             });
@@ -105,22 +107,24 @@ impl Form<'_> {
             };
 
             let constraint = constraint.transpose()?;
-            let cells = Cells { integrals, constraint, references, essential, lift, natural, multipliers };
-            let integrate = |cell, work: &mut _, matrix: &mut [f64], load: &mut [f64]| {
+            let cells = Cells { integrals, constraint, references, essential, lift, multipliers };
+            let given = cells.given_multipliers(&self.natural_terms()?)?;
+            let integrate = |cell, work: &mut Work, matrix: &mut [f64], load: &mut [f64]| {
                 let Solved { outflows, u, response, .. } = cells.solve(cell, work)?;
                 for (i, row) in matrix.chunks_exact_mut(load.len()).enumerate() {
                     let entry = |j| outflows[i] * outflows[j] * -0.5 * (response[(i, j)] + response[(j, i)]);
                     row.iter_mut().enumerate().for_each(|(j, value)| *value = entry(j));
                     load[i] = outflows[i] * u[i];
                 }
-                floating.pin(&skeleton, cell, matrix);
+                work.row_sums.clear();
+                floating.pin(&skeleton, cell, work, matrix);
                 Ok(())
             };
-            let mut rhs = vec![0.0; skeleton.layout().owned_len()];
-            let matrix =
-                assemble(&integrate, &cells.multipliers, &vec![0.0; cells.multipliers.is_fixed.len()], &mut rhs)?;
-            floating.balance(&skeleton, &mut rhs)?;
-            Ok(Hybrid { cells, floating, matrix, rhs })
+            let totals = vec![Totals::default(); skeleton.layout().owned_len()];
+            let mut assembled = assemble(&integrate, &cells.multipliers, &given, totals)?;
+            floating.balance(&skeleton, &mut assembled.totals)?;
+            let (matrix, rhs, rhs_tail) = assembled.finish(cells.constraint.is_some())?;
+            Ok(Hybrid { cells, floating, matrix, rhs, rhs_tail, given })
         })
     }
 }
@@ -146,20 +150,38 @@ impl Hybrid<'_> {
         &self.rhs
     }
 
+    /// With a divergence, what rounding has taken from that.
+    #[doc(hidden)]
+    pub fn rhs_tail(&self) -> Option<&[f64]> {
+        self.rhs_tail.as_deref()
+    }
+
     /// u, and p if the form has a divergence, from this rank's part of the linear system's solution.
     pub fn fields(&self, multipliers: Vec<f64>) -> Result<(Field, Option<Field>)> {
+        self.fields_with_tail(multipliers, None)
+    }
+
+    /// The same, perhaps knowing the solution's digits beyond double precision.
+    #[doc(hidden)]
+    pub fn fields_with_tail(&self, multipliers: Vec<f64>, tail: Option<Vec<f64>>) -> Result<(Field, Option<Field>)> {
         let space = self.space();
         space.comm().together(|| {
-            let multipliers = Field::new(&self.cells.multipliers.space, multipliers)?;
+            let multipliers = lifted(&self.cells.multipliers.space, multipliers, &self.given)?.with_tail(tail)?;
             let parts = in_order(space.runs().map_init(Work::default, |work, cells| {
                 let (mut us, mut ps) = (Vec::new(), Vec::<f64>::new());
                 for cell in cells {
                     let Solved { mut outflows, u, response, p, lifting } = self.cells.solve(cell, work)?;
-                    let slots = outflows.iter_mut().zip(multipliers.space().cell(cell).slots);
-                    slots.for_each(|(force, &slot)| *force *= multipliers.slots()[slot as usize]);
+                    let rim = multipliers.space().cell(cell).slots;
+                    // A constant λ only raises p. Taking it out first keeps the small differences that drive u.
+                    let most_open = (0..rim.len()).min_by(|&i, &j| response[(i, i)].total_cmp(&response[(j, j)]));
+                    let most_open = most_open.filter(|&dof| self.cells.constraint.is_some() && outflows[dof] != 0.0);
+                    let level = most_open.map_or(0.0, |dof| multipliers.slots()[rim[dof] as usize]);
+                    for (force, &slot) in outflows.iter_mut().zip(rim) {
+                        *force *= (multipliers.twofold(slot as usize) + -level).rounded();
+                    }
                     let u = u + response * &outflows;
                     us.extend(space.homed_dofs(cell).map(|dof| u[dof]));
-                    ps.extend(&(p + lifting * outflows));
+                    ps.extend(&(p + lifting * outflows).add_scalar(level));
                 }
                 Ok((us, ps))
             }))?;
@@ -206,17 +228,48 @@ impl Reference {
 }
 
 impl Cells<'_> {
+    fn reference(&self, cell: usize) -> &Reference {
+        self.references[self.integrals.space.mesh().shape(cell) as usize].as_ref().expect("each shape has one")
+    }
+
+    /// E in a cell, which is zero where u is fixed.
+    fn outflow(&self, cell: usize, dof: usize) -> f64 {
+        let dofs = self.integrals.space.cell(cell);
+        if self.essential.is_fixed[dofs.slots[dof] as usize] {
+            return 0.0;
+        }
+        combine(&dofs.turn(dof).function, |other| self.reference(cell).outflows[other])
+    }
+
+    /// A constant pressure is taken as it is, since round-off in it would drive a flow through a good conductor.
+    fn given_multipliers(&self, natural: &FacetTerms) -> Result<Vec<f64>> {
+        let (space, mut work) = (self.integrals.space, Work::default());
+        let mut given = vec![0.0; self.multipliers.is_fixed.len()];
+        for cell in 0..space.mesh().cells().slots() {
+            for (term, facet) in natural.on_cell(cell) {
+                let (load, rim) = (term.load(cell, facet, &mut work)?, self.multipliers.space.cell(cell).slots);
+                let constant = term.data.constant(cell).filter(|_| space.family() == Family::Hdiv);
+                for &dof in &space.cell(cell).element.facet_dofs[facet] {
+                    let outflow = self.outflow(cell, dof);
+                    if outflow != 0.0 {
+                        given[rim[dof] as usize] -= constant.unwrap_or(load[dof] / outflow);
+                    }
+                }
+            }
+        }
+        Ok(given)
+    }
+
     /// Essential unknowns are taken out of the cell's problem, so they need no multiplier.
     fn solve(&self, cell: usize, work: &mut Work) -> Result<Solved> {
         let (mesh, dofs) = (self.integrals.space.mesh(), self.integrals.space.cell(cell));
         let (n, slot, map) = (dofs.slots.len(), |dof: usize| dofs.slots[dof] as usize, CellMap::of(mesh, cell));
-        let reference = self.references[mesh.shape(cell) as usize].as_ref().expect("each shape has one");
+        let reference = self.reference(cell);
 
         let (mut a, mut load) = (DMatrix::zeros(n, n), DVector::zeros(n));
         self.integrals.integrate(cell, work, a.as_mut_slice(), load.as_mut_slice())?;
         let lift = DVector::from_fn(n, |dof, _| self.lift[slot(dof)]);
         let fixed = || (0..n).filter(|&dof| self.essential.is_fixed[slot(dof)]);
-        load += DVector::from_fn(n, |dof, _| self.natural[slot(dof)]);
         fixed().for_each(|dof| load.axpy(-lift[dof], &a.column(dof), 1.0));
         for dof in fixed() {
             a.fill_row(dof, 0.0);
@@ -229,10 +282,7 @@ impl Cells<'_> {
         let mut u = DVector::from_fn(n, |dof, _| lift[dof] - dot(response.column(dof).as_slice(), load.as_slice()));
 
         let rim = self.multipliers.space.cell(cell).slots;
-        let outflows = DVector::from_fn(rim.len(), |dof, _| match self.multipliers.is_fixed[rim[dof] as usize] {
-            true => 0.0,
-            false => combine(&dofs.turn(dof).function, |other| reference.outflows[other]),
-        });
+        let outflows = DVector::from_fn(rim.len(), |dof, _| self.outflow(cell, dof));
         let on_rim = |matrix: DMatrix<f64>| matrix.remove_columns(rim.len(), n - rim.len());
         let Some((l2, source)) = &self.constraint else {
             let (p, lifting) = (DVector::zeros(0), DMatrix::zeros(0, rim.len()));

@@ -13,6 +13,7 @@ mod moving;
 mod partial;
 pub(crate) mod surface;
 mod sweep;
+mod totals;
 
 use halogrid_comm::{Result, ensure_input};
 use halogrid_mesh::Boundary;
@@ -28,6 +29,7 @@ pub use self::kernel::{Cell, CellMatrix};
 pub use self::moving::Load;
 pub(crate) use self::partial::from_cell_matrices;
 pub use self::surface::Surface;
+pub(crate) use self::totals::{Strengths, Totals};
 use crate::coefficient::Expected;
 use crate::element::{Family, Operator};
 use crate::space::{Essential, Integrand};
@@ -189,13 +191,14 @@ impl<'a> Form<'a> {
             ensure_input!(self.divergence.is_none(), "a form with a `divergence` is indefinite; `hybridize` it");
             let integrals = self.integrals()?;
             let (essential, lift) = self.essential_values()?;
-            let (mut rhs, floating) = (self.boundary_load()?, find(&integrals, &essential)?);
+            let floating = find(&integrals, &essential)?;
             let integrate = |cell, work: &mut _, matrix: &mut _, load: &mut _| {
-                integrals.integrate(cell, work, matrix, load).map(|()| floating.pin(&self.space, cell, matrix))
+                integrals.integrate(cell, work, matrix, load).map(|()| floating.pin(&self.space, cell, work, matrix))
             };
-            let matrix = assemble::assemble(&integrate, &essential, &lift, &mut rhs)?;
-            floating.balance(&self.space, &mut rhs)?;
-            Ok((System { essential, lift, matrix, rhs }, floating))
+            let mut assembled = assemble::assemble(&integrate, &essential, &lift, self.boundary_totals(&integrals)?)?;
+            floating.balance(&self.space, &mut assembled.totals)?;
+            let (matrix, rhs, rhs_tail) = assembled.finish(self.space.family() == Family::H1)?;
+            Ok((System { essential, lift, matrix, rhs, rhs_tail }, floating))
         })
     }
 
@@ -228,10 +231,22 @@ impl<'a> Form<'a> {
         self.natural.iter().map(|(boundary, g)| FacetTerm::natural(&self.space, boundary, g)).collect()
     }
 
+    /// The shares of the boundary terms in the owned rows.
+    fn boundary_totals(&self, integrals: &Integrals) -> Result<Vec<Totals>> {
+        let mut totals = vec![Totals::default(); self.space.layout().owned_len()];
+        let is_owned = |&(slot, _): &(u32, f64)| (slot as usize) < self.space.layout().owned_len();
+        for term in self.natural_terms()?.terms() {
+            term.loads()?.into_iter().filter(is_owned).for_each(|(slot, load)| totals[slot as usize].load += load);
+        }
+        for term in integrals.robin.terms().iter().filter(|_| self.space.family() == Family::H1) {
+            term.row_sums()?.into_iter().filter(is_owned).for_each(|(slot, sum)| totals[slot as usize].sum += sum);
+        }
+        Ok(totals)
+    }
+
     /// The boundary terms of l(v), in the owned rows.
-    fn boundary_load(&self) -> Result<Vec<f64>> {
-        let mut load = vec![0.0; self.space.layout().owned_len()];
-        self.natural_terms()?.terms().iter().try_for_each(|term| term.add_load(&mut load)).map(|()| load)
+    fn boundary_load(&self, integrals: &Integrals) -> Result<Vec<f64>> {
+        Ok(self.boundary_totals(integrals)?.into_iter().map(|row| row.load.head).collect())
     }
 
     fn integrals(&self) -> Result<Integrals<'_>> {

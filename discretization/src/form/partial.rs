@@ -5,9 +5,9 @@ use std::sync::Arc;
 use halogrid_comm::{Result, ensure_input};
 use halogrid_linalg::Matrix;
 
-use super::Form;
 use super::assemble::assemble;
 use super::cell::{Integrals, Term, Work, turn};
+use super::{Form, Totals};
 use crate::CellSystem;
 use crate::cellwise::{Batching, Factors, Storage, Terms, packed};
 use crate::dense::zeroed;
@@ -32,8 +32,8 @@ impl Form<'_> {
         let space = &self.space;
         space.comm().together(|| {
             ensure_input!(self.divergence.is_none(), "a form with a `divergence` is indefinite; `hybridize` it");
-            let (integrals, (essential, lift), natural) =
-                (self.integrals()?, self.essential_values()?, self.boundary_load()?);
+            let (integrals, (essential, lift)) = (self.integrals()?, self.essential_values()?);
+            let natural = self.boundary_load(&integrals)?;
             let mut operators = vec![Operator::Value, Operator::Derivative];
             operators.retain(|&operator| integrals.terms.iter().any(|term| term.operator == operator));
             let terms = Terms { operators, degree: integrals.matrix_degree };
@@ -152,5 +152,6 @@ pub(crate) fn from_cell_matrices(essential: &Essential, triangles: &[f64]) -> Re
         turn(&dofs, &work.term, matrix);
         Ok(())
     };
-    assemble(&integrate, essential, &vec![0.0; essential.is_fixed.len()], &mut vec![0.0; space.layout().owned_len()])
+    let totals = vec![Totals::default(); space.layout().owned_len()];
+    Ok(assemble(&integrate, essential, &vec![0.0; essential.is_fixed.len()], totals)?.matrix)
 }

@@ -1,13 +1,15 @@
 //! Matrices and values that were made cell by cell, taken to the unknowns that do not hang.
 
 use std::collections::HashMap;
+use std::mem::replace;
 
 use halogrid_comm::{Halo, Result};
-use halogrid_linalg::Matrix;
+use halogrid_linalg::{Matrix, Twofold};
 use rayon::prelude::*;
 
 use super::Essential;
 use super::hanging::{Combination, Constraints, merged, to_owners};
+use crate::form::Totals;
 
 impl Constraints {
     /// The (slot, value) of a matrix's row times P. Slots may repeat.
@@ -22,7 +24,7 @@ impl Constraints {
 
 impl Essential {
     /// Takes a system that was assembled cell by cell to the unknowns that do not hang.
-    pub(crate) fn constrain_system(&self, matrix: Matrix, lift: &[f64], rhs: &mut [f64]) -> Result<Matrix> {
+    pub(crate) fn constrain_system(&self, matrix: Matrix, lift: &[f64], totals: &mut [Totals]) -> Result<Matrix> {
         let (halo, layout) = (self.space.halo(), self.space.layout());
         let Some(constraints) = self.space.constraints() else { return Ok(matrix) };
         let is_free = |slot: u32| !self.is_fixed[slot as usize];
@@ -32,24 +34,25 @@ impl Essential {
                 .filter(|term| is_free(term.0))
                 .map(|(slot, value)| (halo.id(slot), value))
         };
-        rhs.par_iter_mut().enumerate().filter(|&(row, _)| is_free(row as u32)).for_each(|(row, rhs)| {
+        totals.par_iter_mut().enumerate().filter(|&(row, _)| is_free(row as u32)).for_each(|(row, totals)| {
             let fixed = constraints.spread(halo, &matrix, row).filter(|term| !is_free(term.0));
-            *rhs -= fixed.map(|(slot, value)| value * lift[slot as usize]).sum::<f64>();
+            fixed.for_each(|(slot, value)| totals.eliminate(value, lift[slot as usize]));
         });
 
         let hangs = |row: usize| !constraints.of(row).is_empty();
-        let shares = rhs.par_iter_mut().enumerate().filter(|&(row, _)| hangs(row)).flat_map_iter(|(row, rhs)| {
-            let (entries, load) = (merged(free(row)), std::mem::take(rhs));
+        let shares = totals.par_iter_mut().enumerate().filter(|&(row, _)| hangs(row)).flat_map_iter(|(row, totals)| {
+            let (entries, Totals { load, sum }) = (merged(free(row)), replace(totals, Totals::FIXED));
             constraints.of(row).iter().filter(|term| is_free(term.0)).map(move |&(master, weight)| {
-                (
-                    halo.id(master),
-                    (weight * load, Vec::from_iter(entries.iter().map(|&(id, value)| (id, weight * value)))),
-                )
+                let totals = [load, sum].map(|total| total.times(weight)).map(|total| (total.head, total.tail));
+                let entries = Vec::from_iter(entries.iter().map(|&(id, value)| (id, weight * value)));
+                (halo.id(master), (totals, entries))
             })
         });
         let mut added = HashMap::<usize, Combination>::new();
-        for (row, (load, entries)) in to_owners(layout, shares.collect())? {
-            rhs[row] += load;
+        for (row, (share, entries)) in to_owners(layout, shares.collect())? {
+            let [load, sum] = share.map(|(head, tail)| Twofold { head, tail });
+            totals[row].load += load;
+            totals[row].sum += sum;
             added.entry(row).or_default().extend(entries);
         }
         Matrix::from_fn(layout, layout, |row, entries| match is_free(row as u32) && !hangs(row) {

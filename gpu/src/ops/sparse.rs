@@ -129,6 +129,16 @@ impl SparseOps for Gpu {
         self.download(&list)
     }
 
+    fn precise_residual(
+        &self,
+        a: &Csr<Self>,
+        b: Option<&Buffer<f64>>,
+        x: &Buffer<f64>,
+        r: &mut Buffer<f64>,
+    ) -> Result<()> {
+        launch!(self, Sparse, per_item(a.rows()); precise_residual(a.rows(), a, b, x, r))
+    }
+
     fn scale_diagonal(&self, a: &mut Csr<Self>, factor: f64) -> Result<()> {
         let rows = a.rows();
         launch!(self, Sparse, per_item(rows); scale_diagonal(rows, &a.offsets, &a.columns, factor, &mut a.values))

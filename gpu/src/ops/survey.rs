@@ -3,7 +3,7 @@
 use halogrid_comm::Result;
 use halogrid_linalg::Csr;
 use halogrid_linalg::backend::{Counted, Memory};
-use halogrid_linalg::survey::{KINDS, Survey, SurveyOps, Tally};
+use halogrid_linalg::survey::{KINDS, Survey, SurveyOps, Tally, Thresholds};
 
 use super::MAX_PARTS;
 use crate::Gpu;
@@ -19,14 +19,15 @@ impl SurveyOps for Gpu {
         first: u64,
         ghost_ids: &Buffer<u64>,
         scale: Option<&Buffer<f64>>,
-        fixed_share: f64,
+        thresholds: Thresholds,
     ) -> Result<Survey<Self>> {
         let (rows, (shift, teams)) = (a.rows(), self.row_teams(a));
         let grid = Grid { groups: teams.groups.min(MAX_PARTS), ..teams };
         let (mut kinds, mut sizes) = (self.unset(rows)?, self.unset(rows)?);
         let mut tallies = self.unset::<[f64; KINDS + 6]>(grid.groups)?;
         launch!(self, Program::Survey, grid; survey(
-            rows, shift, a, first, ghost_ids, scale, fixed_share, &mut kinds, &mut sizes, &mut tallies,
+            rows, shift, a, first, ghost_ids, scale, thresholds.fixed, thresholds.balanced,
+            &mut kinds, &mut sizes, &mut tallies,
         ))?;
         let tallies =
             self.download(&tallies)?.into_iter().map(|[sums @ .., a, b, c, d]| Tally { sums, maxima: [a, b, c, d] });

@@ -3,7 +3,7 @@
 use std::array;
 
 use halogrid_comm::Result;
-use halogrid_linalg::backend::{Counted, Real, VectorOps};
+use halogrid_linalg::backend::{Counted, Extremes, Real, VectorOps};
 
 use super::MAX_PARTS;
 use crate::Gpu;
@@ -82,6 +82,15 @@ impl VectorOps for Gpu {
         let grid = reducing(x.count());
         launch!(self, Program::vector::<f64, f64>(), grid; largest(x.count() as u64, x, Results))?;
         Ok(self.results(grid.groups)?.into_iter().fold(0.0, f64::max))
+    }
+
+    fn extremes<T: Real>(&self, x: &Buffer<T>) -> Result<Extremes> {
+        let grid = reducing(x.count());
+        launch!(self, Program::vector::<T, T>(), grid; extremes(x.count() as u64, x, Results))?;
+        let parts = self.results::<[f64; 3]>(grid.groups)?.into_iter();
+        Ok(parts
+            .map(|[least, most, smallest]| Extremes { least, most, smallest })
+            .fold(Extremes::NONE, Extremes::joined))
     }
 
     fn scatter_add<T: Real>(

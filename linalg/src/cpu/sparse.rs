@@ -12,6 +12,7 @@ use super::blocks::{Block, Scratch, by_entries, fill_blocks, join};
 use super::operand::Operand;
 use super::packed::Packed;
 use super::{CHUNK, Cpu, tabulate, value_if};
+use crate::Twofold;
 use crate::backend::{Energies, Memory, Order, Real, RowSummary, Scaling, SparseOps, Terms};
 use crate::csr::Csr;
 
@@ -184,6 +185,14 @@ impl SparseOps for Cpu {
     fn rows_with_ghosts(&self, a: &Csr<Self>, owned: usize) -> Result<Vec<u32>> {
         let rows = (0..a.rows() as u32).into_par_iter();
         Ok(rows.filter(|&row| a.row(row as usize).any(|(column, _)| column >= owned)).collect())
+    }
+
+    fn precise_residual(&self, a: &Csr<Self>, b: Option<&Vec<f64>>, x: &Vec<f64>, r: &mut Vec<f64>) -> Result<()> {
+        r.par_iter_mut().enumerate().with_min_len(CHUNK / 8).for_each(|(row, r)| {
+            let product: Twofold = a.row(row).map(|(column, value)| Twofold::product(-value, x[column])).sum();
+            *r = (product + b.map_or(0.0, |b| b[row])).rounded();
+        });
+        Ok(())
     }
 
     fn scale_diagonal(&self, a: &mut Csr<Self>, factor: f64) -> Result<()> {

@@ -11,7 +11,7 @@ use super::{CHUNK, Cpu, tabulate};
 use crate::Csr;
 use crate::aggregation::NONE;
 use crate::survey::kind::*;
-use crate::survey::{BALANCE_SHARE, KINDS, Survey, SurveyOps, Tally, skew_weight};
+use crate::survey::{KINDS, Survey, SurveyOps, Tally, Thresholds, skew_weight};
 
 impl SurveyOps for Cpu {
     fn survey(
@@ -20,7 +20,7 @@ impl SurveyOps for Cpu {
         first: u64,
         ghost_ids: &Vec<u64>,
         scale: Option<&Vec<f64>>,
-        fixed_share: f64,
+        thresholds: Thresholds,
     ) -> Result<Survey<Self>> {
         let rows = a.rows();
         let id = |slot: usize| if slot < rows { first + slot as u64 } else { ghost_ids[slot - rows] };
@@ -30,7 +30,7 @@ impl SurveyOps for Cpu {
             let mut tally = Tally::default();
             for (row, (kind, size)) in (chunk * CHUNK..).zip(kinds.iter_mut().zip(sizes)) {
                 let skew;
-                (*kind, *size, skew) = look_at(a, row, id, scale, fixed_share);
+                (*kind, *size, skew) = look_at(a, row, id, scale, thresholds);
                 (0..KINDS).for_each(|bit| tally.sums[bit] += f64::from(*kind >> bit & 1));
                 tally.sums[KINDS] += skew;
                 tally.sums[KINDS + 1] += skew * skew;
@@ -94,7 +94,7 @@ fn look_at(
     row: usize,
     id: impl Fn(usize) -> u64,
     scale: Option<&Vec<f64>>,
-    fixed_share: f64,
+    thresholds: Thresholds,
 ) -> (u32, f64, f64) {
     let (mut diagonal, mut others, mut sum, mut bound, mut skew, mut follows) = (0.0, 0.0, 0.0, 0.0, 0.0, false);
     for (column, value) in a.row(row) {
@@ -109,10 +109,10 @@ fn look_at(
         skew += skew_weight(id(row), id(column)) * value * mean;
         follows |= value != 0.0 && id(column) < id(row);
     }
-    let (size, is_balanced) = (diagonal.abs() + others, sum.abs() <= BALANCE_SHARE * bound);
+    let (size, is_balanced) = (diagonal.abs() + others, sum.abs() <= thresholds.balanced * bound);
     let main = match diagonal {
         _ if size == 0.0 => EMPTY,
-        _ if others <= fixed_share * diagonal.abs() => FIXED,
+        _ if others <= thresholds.fixed * diagonal.abs() => FIXED,
         0.0 => HOLLOW,
         ..0.0 => NEGATIVE,
         _ => POSITIVE,

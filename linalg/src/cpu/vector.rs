@@ -4,7 +4,7 @@ use halogrid_comm::Result;
 use rayon::prelude::*;
 
 use super::{CHUNK, Cpu, tabulate};
-use crate::backend::{Real, Terms, VectorOps, scramble};
+use crate::backend::{Extremes, Real, Terms, VectorOps, scramble};
 
 /// `Σ term(i)` over `0..count`, in eight running sums so that the additions overlap.
 #[inline(always)]
@@ -93,6 +93,13 @@ impl VectorOps for Cpu {
     fn largest(&self, x: &Vec<f64>) -> Result<f64> {
         let sizes = x.par_iter().with_min_len(CHUNK).map(|x| if x.is_nan() { f64::INFINITY } else { x.abs() });
         Ok(sizes.reduce(|| 0.0, f64::max))
+    }
+
+    fn extremes<T: Real>(&self, x: &Vec<T>) -> Result<Extremes> {
+        let nonzero = x.par_iter().with_min_len(CHUNK).map(|&x| x.into()).filter(|&x: &f64| x != 0.0);
+        Ok(nonzero
+            .map(|x| Extremes { least: x, most: x, smallest: x.abs() })
+            .reduce(|| Extremes::NONE, Extremes::joined))
     }
 
     fn scatter_add<T: Real>(&self, values: &Vec<T>, indices: &Vec<u32>, width: usize, y: &mut Vec<T>) -> Result<()> {

@@ -16,8 +16,10 @@ const MAX_ROWS: u64 = 250_000;
 const MAX_ENTRIES: u64 = 20_000_000;
 /// The limit that is checked before the numeric work. With `MAX_ROWS` it bounds the memory too.
 const MAX_OPERATIONS: f64 = 2e11;
-/// An equilibrated matrix whose inverse is larger than this counts as singular.
-const MAX_INVERSE: f64 = 1e14;
+/// A matrix is singular to working precision if a change of each entry by this share can make it so,
+const ROUND_OFF: f64 = 0.25 * f64::EPSILON;
+/// or if a step of refinement with its factors leaves more than this share of an error.
+const SLOWEST_REFINEMENT: f64 = 0.1;
 
 /// The exact inverse of a matrix, as a preconditioner. All its methods are collective.
 pub struct Direct<B: Backend> {
@@ -67,13 +69,13 @@ impl<B: Backend> Direct<B> {
     }
 }
 
-/// Scales each row's largest entry to one, and returns the factors.
+/// Scales each row's largest entry to about one, by a power of two so that nothing is rounded, and returns the factors.
 fn equilibrate(a: &mut Csr<Cpu>) -> Vec<f64> {
     let rows = 0..a.rows();
     let scale_row = |row| {
         let span = a.span(row);
         let largest = a.values[span.clone()].iter().fold(0.0, |largest, value| value.abs().max(largest));
-        let scale = if largest.is_normal() { largest.recip() } else { 1.0 };
+        let scale = if largest.is_normal() { (-largest.log2().round()).exp2() } else { 1.0 };
         a.values[span].iter_mut().for_each(|value| *value *= scale);
         scale
     };
@@ -103,15 +105,8 @@ impl Whole {
             LuError::Generic(error) => failed(error),
         })?;
 
-        // Rounding hides a zero pivot, but inverse iteration shows it.
-        let mut probe = Cpu.noise::<f64>(1, &vec![1.0; size])?;
-        for _ in 0..2 {
-            solve_with(&lu, &mut probe);
-            let growth = Cpu.largest(&probe)?;
-            if growth > MAX_INVERSE {
-                return Err(singular(&format!("its condition number is above {MAX_INVERSE:e} even after scaling")));
-            }
-            probe.iter_mut().for_each(|value| *value /= growth);
+        if !is_regular(&Cpu.transpose(&by_columns, size)?, &lu)? {
+            return Err(singular("round-off in its entries or its factors decides the solution"));
         }
         Ok(Self { symbolic, lu, row_scales, column_scales })
     }
@@ -121,6 +116,38 @@ impl Whole {
         solve_with(&self.lu, x);
         x.iter_mut().zip(&self.column_scales).for_each(|(x, scale)| *x *= scale);
     }
+}
+
+/// Rounding hides a zero pivot, but inverse iteration finds the directions in which `A` is nearly singular.
+fn is_regular(a: &Csr<Cpu>, lu: &Lu<u32, f64>) -> Result<bool> {
+    let normalize = |x: &mut Vec<f64>| -> Result<f64> {
+        let largest = Cpu.largest(x)?;
+        x.iter_mut().for_each(|value| *value /= largest);
+        Ok(largest)
+    };
+    let noise = |seed| Cpu.noise::<f64>(seed, &vec![1.0; a.rows()]);
+    let (mut left, mut right) = (noise(1)?, noise(2)?);
+    lu.solve_transpose_in_place_with_conj(Conj::No, ColMut::from_slice_mut(&mut left).as_mat_mut());
+    solve_with(lu, &mut right);
+    normalize(&mut right)?;
+
+    // Power iteration on |A⁻¹||A|, with the signs of the left direction. No scaling changes this condition number.
+    let mut condition = 0.0;
+    for _ in 0..3 {
+        let size = |row: usize| a.row(row).map(|(column, value)| (value * right[column]).abs()).sum::<f64>();
+        right = (0..a.rows()).map(|row| size(row).copysign(left[row])).collect();
+        solve_with(lu, &mut right);
+        condition = normalize(&mut right)?;
+    }
+
+    // A step of refinement takes an error e to e − (LU)⁻¹Ae.
+    let (mut error, mut step) = (right, vec![0.0; a.rows()]);
+    Cpu.precise_residual(a, None, &error, &mut step)?;
+    solve_with(lu, &mut step);
+    Cpu.axpby(1.0, &step, 1.0, &mut error)?;
+    let left_over = Cpu.largest(&error)?;
+    tracing::debug!(condition, left_over, "exact factors");
+    Ok(condition * ROUND_OFF < 1.0 && left_over < SLOWEST_REFINEMENT)
 }
 
 fn solve_with(lu: &Lu<u32, f64>, x: &mut [f64]) {

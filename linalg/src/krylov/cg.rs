@@ -20,22 +20,34 @@ pub(crate) struct Cg<B: Backend, T: Real> {
     q: Vector<B>,
     /// Whether a breakdown may have left `p` or `q` with values that are not finite.
     is_spoilt: bool,
+    /// The last step was this multiple of `p`.
+    last_alpha: f64,
 }
 
 impl<B: Backend, T: Real> Cg<B, T> {
     pub(crate) fn new(space: &Space<B>, m: Prepared<B, T>) -> Result<Self> {
-        Ok(Self { space: space.clone(), m, p: space.vector()?, q: space.vector()?, is_spoilt: false })
+        Ok(Self { space: space.clone(), m, p: space.vector()?, q: space.vector()?, is_spoilt: false, last_alpha: 0.0 })
     }
 }
 
 impl<B: Backend, T: Real> Iteration<B> for Cg<B, T> {
     fn improve(&mut self, a: &Product<B>, r: &mut Vector<B>, x: &mut Vector<B>, watch: &mut Watch) -> Result<()> {
-        let Self { space, m, p, q, is_spoilt } = self;
+        let Self { space, m, p, q, is_spoilt, last_alpha } = self;
         if replace(is_spoilt, true) {
             (*p, *q) = (space.vector()?, space.vector()?);
         }
         // CG is blind to a factor on z, so the one that `m` puts on each residual may stay.
         m.take_residual(0.0, q, r, watch.norm)?;
+        // The preconditioner's input is D⁻¹r over the last norm.
+        let scaled_norm = |m: &Prepared<B, T>, last: f64| space.dot(m.input(), m.input()).map(|sum| last * sum.sqrt());
+        if watch.scales_rows {
+            let norm = scaled_norm(m, watch.norm)?;
+            if !watch.is_positive("CG needs a residual in the range of its precision", "‖D⁻¹r‖", norm) {
+                return Ok(());
+            }
+            watch.rescale(norm);
+            m.take_residual(0.0, q, r, norm)?;
+        }
         let (mut rho, mut alpha) = (f64::INFINITY, 0.0);
         loop {
             let z = m.run()?;
@@ -51,15 +63,21 @@ impl<B: Backend, T: Real> Iteration<B> for Cg<B, T> {
             }
             alpha = rho / curvature;
             let squared = m.take_residual(alpha, q, r, watch.norm)?; // r −= αq
-            if watch.is_done(space.comm.sum(squared)?.sqrt()) {
+            watch.count_energy(alpha * rho);
+            let norm = if watch.scales_rows { scaled_norm(m, watch.norm)? } else { space.comm.sum(squared)?.sqrt() };
+            if watch.is_done(norm) {
                 break;
             }
         }
-        *is_spoilt = false;
+        (*is_spoilt, *last_alpha) = (false, alpha);
         space.backend.axpby(alpha, p, 1.0, x)
     }
 
     fn preconditioner(&mut self) -> &mut dyn Inverse<B> {
         &mut self.m
+    }
+
+    fn last_step(&self) -> Result<Option<f64>> {
+        Ok(Some(self.last_alpha * self.space.extremes(&self.p)?.largest()))
     }
 }

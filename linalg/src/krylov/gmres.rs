@@ -28,6 +28,7 @@ impl<B: Backend> Iteration<B> for Gmres<B> {
     fn improve(&mut self, a: &Product<B>, w: &mut Vector<B>, x: &mut Vector<B>, watch: &mut Watch) -> Result<()> {
         let Self { space, m, restart, basis, images } = self;
         let (mut norm, mut least_squares) = (watch.norm, LeastSquares::new(watch.norm));
+        let first_norm = norm;
         for j in 0..*restart {
             if j == basis.len() {
                 let [v, z] = space.vectors()?;
@@ -46,6 +47,7 @@ impl<B: Backend> Iteration<B> for Gmres<B> {
                 break;
             }
         }
+        watch.end_cycle(first_norm);
         space.combine(&Vec::from_iter(least_squares.solution().into_iter().zip(&*images)), x).map(drop)
     }
 

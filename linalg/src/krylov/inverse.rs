@@ -54,6 +54,10 @@ impl<B: Backend, T: Real> Prepared<B, T> {
         self.backend.update_residual(alpha, q, r, self.unit / norm, self.inverse.as_ref(), &mut self.input)
     }
 
+    pub(super) fn input(&self) -> &B::Buffer<T> {
+        &self.input
+    }
+
     /// `M⁻¹` times the input.
     pub(super) fn run(&mut self) -> Result<&B::Buffer<T>> {
         match &self.recording {

@@ -22,9 +22,9 @@ pub(crate) use self::inverse::{Inverse, Prepared};
 pub(crate) use self::minres::Minres;
 pub(crate) use self::richardson::Richardson;
 pub(crate) use self::watch::{Ending, Patience, Watch};
-use crate::backend::{Backend, Memory, Real, Terms};
+use crate::backend::{Backend, Extremes, Memory, Real, Terms};
 use crate::cellwise::Resident;
-use crate::matrix::Operator;
+use crate::matrix::{Operator, Precise};
 use crate::stencil::{Stencil, Units};
 
 /// A rank's part of a vector.
@@ -35,6 +35,10 @@ pub(crate) trait Iteration<B: Backend> {
     /// Adds to `x` an approximation of `A⁻¹ r`, and overwrites `r`, whose norm `watch` has.
     fn improve(&mut self, a: &Product<B>, r: &mut Vector<B>, x: &mut Vector<B>, watch: &mut Watch) -> Result<()>;
     fn preconditioner(&mut self) -> &mut dyn Inverse<B>;
+    /// The largest entry of the last step that was added to `x`, if the method still has that.
+    fn last_step(&self) -> Result<Option<f64>> {
+        Ok(None)
+    }
 }
 
 /// The vectors of a system, spread over the ranks.
@@ -80,6 +84,17 @@ impl<B: Backend> Space<B> {
         self.comm.max(self.backend.largest(x)?)
     }
 
+    pub(crate) fn extremes<T: Real>(&self, x: &B::Buffer<T>) -> Result<Extremes> {
+        let Extremes { least, most, smallest } = self.backend.extremes(x)?;
+        let minima = |one: [f64; 3], other: [f64; 3]| [0, 1, 2].map(|k| one[k].min(other[k]));
+        let [least, negated, smallest] = self.comm.all_reduce([least, -most, smallest], minima)?;
+        Ok(Extremes { least, most: -negated, smallest })
+    }
+
+    pub(crate) fn copy_of(&self, x: &Vector<B>) -> Result<Vector<B>> {
+        self.backend.extended(x, self.rows, &[])
+    }
+
     /// `y ← a x + b y`.
     pub(crate) fn axpby(&self, a: f64, x: &Vector<B>, b: f64, y: &mut Vector<B>) -> Result<()> {
         self.backend.axpby(a, x, b, y)
@@ -91,6 +106,7 @@ pub(crate) enum Product<B: Backend> {
     Sparse(Operator<B, f64>),
     Stencil(B, Rc<Stencil<B>>),
     Cells(Rc<Resident<B>>),
+    Precise(Rc<Precise<B>>),
 }
 
 impl<B: Backend> Product<B> {
@@ -99,6 +115,7 @@ impl<B: Backend> Product<B> {
             Self::Sparse(a) => a.apply(x, 1, terms, y),
             Self::Stencil(backend, a) => backend.stencil_product(a, Units::Plain, x, terms, y),
             Self::Cells(a) => a.apply(x, terms, y),
+            Self::Precise(a) => a.apply(x, terms, y),
         }
     }
 

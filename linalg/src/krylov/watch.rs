@@ -2,6 +2,8 @@
 
 /// The residual may lag behind a pace by this factor, since its first steps are uneven.
 const PACE_SLACK: f64 = 10.0;
+/// A restarted method stagnates if a whole cycle leaves this share of the residual, since the next will do the same.
+const STAGNANT: f64 = 0.999;
 
 /// When to give a method up.
 #[derive(Clone, Copy)]
@@ -33,6 +35,8 @@ pub(crate) struct Watch {
     reference: f64,
     limit: usize,
     pub(crate) ending: Option<Ending>,
+    /// Whether CG follows `‖D⁻¹r‖`, in which large rows do not hide the others.
+    pub(crate) scales_rows: bool,
     /// The 2-norm of the method's own residual, its goal, and the caller's norm over it.
     pub(super) norm: f64,
     goal: f64,
@@ -41,6 +45,11 @@ pub(crate) struct Watch {
     on_pace: f64,
     next_half: f64,
     last_halved: usize,
+    /// What CG has taken off the error's energy since then, and in as many iterations before.
+    energy: f64,
+    earlier_energy: f64,
+    /// The iteration at which the method was given its goal, and its residual then.
+    start: (usize, f64),
 }
 
 impl Watch {
@@ -50,6 +59,7 @@ impl Watch {
             reference,
             limit: limit.unwrap_or(usize::MAX),
             ending: None,
+            scales_rows: false,
             norm: first,
             goal: 0.0,
             ratio: 1.0,
@@ -57,11 +67,18 @@ impl Watch {
             on_pace: f64::INFINITY,
             next_half: f64::INFINITY,
             last_halved: 0,
+            energy: 0.0,
+            earlier_energy: f64::INFINITY,
+            start: (0, first),
         }
     }
 
     pub(crate) fn iterations(&self) -> usize {
         self.norms.len() - 1
+    }
+
+    pub(crate) fn last_norm(&self) -> f64 {
+        self.norms[self.iterations()]
     }
 
     pub(crate) fn is_used_up(&self) -> bool {
@@ -73,11 +90,45 @@ impl Watch {
     /// whether there is anything to cut.
     pub(crate) fn begin(&mut self, norm: f64, asked: f64, reduction: f64, patience: Patience) -> bool {
         if self.ending.take().is_some() || self.iterations() == 0 {
-            (self.on_pace, self.next_half, self.last_halved) = (PACE_SLACK * norm, 0.5 * norm, self.iterations());
+            (self.on_pace, self.start) = (PACE_SLACK * norm, (self.iterations(), norm));
+            self.expect_half_of(norm);
         }
         (self.norm, self.goal, self.ratio, self.patience) = (norm, reduction * norm, asked / norm, patience);
         self.ending = (norm == 0.0).then_some(Ending::Met);
         self.ending.is_none()
+    }
+
+    /// Goes on in another norm, in which the residual is `norm`.
+    pub(super) fn rescale(&mut self, norm: f64) {
+        let factor = norm / self.norm;
+        for value in [&mut self.norm, &mut self.goal, &mut self.on_pace, &mut self.next_half, &mut self.start.1] {
+            *value *= factor;
+        }
+        self.ratio /= factor;
+    }
+
+    fn expect_half_of(&mut self, norm: f64) {
+        (self.next_half, self.last_halved) = (0.5 * norm, self.iterations());
+        (self.energy, self.earlier_energy) = (0.0, f64::INFINITY);
+    }
+
+    /// The condition number of `M⁻¹A` for which CG's bound gives the progress made so far.
+    pub(crate) fn apparent_condition(&self) -> f64 {
+        let (iterations, reduction) = ((self.iterations() - self.start.0) as f64, self.norm / self.start.1);
+        (2.0 * iterations / (2.0 / reduction.min(1.0)).ln()).powi(2).max(1.0)
+    }
+
+    /// Counts what a step of CG has taken off `eᵀAe`.
+    pub(super) fn count_energy(&mut self, decrease: f64) {
+        self.energy += decrease;
+    }
+
+    /// Gives up if the cycle that began at this residual has achieved nothing.
+    pub(super) fn end_cycle(&mut self, first_norm: f64) {
+        if self.ending.is_none() && self.patience.iterations < usize::MAX && self.norm > STAGNANT * first_norm {
+            let residual = self.ratio * self.norm / self.reference;
+            self.ending = Some(Ending::Failed(format!("the residual stagnates at {residual:.1e}")));
+        }
     }
 
     pub(super) fn is_enough(&self, norm: f64) -> bool {
@@ -91,7 +142,12 @@ impl Watch {
         let (iteration, residual) = (self.iterations(), self.ratio * norm / self.reference);
         tracing::debug!(iteration, residual);
         if norm <= self.next_half {
-            (self.next_half, self.last_halved) = (0.5 * norm, iteration);
+            self.expect_half_of(norm);
+        }
+        // CG's residual may rise for long while its error falls. It converges as long as its steps shrink.
+        let is_due = iteration - self.last_halved >= self.patience.iterations;
+        if is_due && self.energy > 0.0 && self.energy < 0.9 * self.earlier_energy {
+            (self.last_halved, self.earlier_energy, self.energy) = (iteration, self.energy, 0.0);
         }
         self.on_pace *= self.patience.pace.unwrap_or(f64::INFINITY);
         self.ending = if self.is_enough(norm) {

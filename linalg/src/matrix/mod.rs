@@ -2,6 +2,7 @@
 
 mod algebra;
 mod operator;
+mod precise;
 
 use std::sync::Arc;
 
@@ -9,6 +10,8 @@ use halogrid_comm::{Comm, Halo, Layout, Result, ensure_input};
 use rayon::prelude::*;
 
 pub(crate) use self::operator::Operator;
+pub use self::precise::Conservation;
+pub(crate) use self::precise::Precise;
 use crate::Cpu;
 use crate::backend::{Counted, Memory, Scaling, Terms};
 use crate::cpu::blocks::{Block, append, fill_blocks, join};
@@ -24,6 +27,7 @@ pub struct Matrix<B: Memory = Cpu> {
     local: Arc<Csr<B>>,
     /// The ids that the user gave this rank's rows, if they were renumbered.
     user_rows: Option<Arc<[u64]>>,
+    conservation: Option<Arc<Conservation>>,
 }
 
 /// Consecutive rows from which a [`Matrix`] is made. Their columns are global ids (`u64`), or the
@@ -132,7 +136,14 @@ impl Matrix {
     #[doc(hidden)]
     pub fn upload<B: Memory>(&self, backend: &B) -> Result<Matrix<B>> {
         let (rows, columns, user_rows) = (self.rows.clone(), self.columns.clone(), self.user_rows.clone());
-        Ok(Matrix { backend: backend.clone(), rows, columns, local: backend.share(&self.local)?, user_rows })
+        let (local, conservation) = (backend.share(&self.local)?, self.conservation.clone());
+        Ok(Matrix { backend: backend.clone(), rows, columns, local, user_rows, conservation })
+    }
+
+    /// Notes that it is a diffusion matrix, for the solver to reach an accuracy that its entries lack.
+    #[doc(hidden)]
+    pub fn conserving(self, conservation: Conservation) -> Self {
+        Self { conservation: Some(Arc::new(conservation)), ..self }
     }
 }
 
@@ -185,7 +196,12 @@ impl<B: Memory> Matrix<B> {
     }
 
     pub(crate) fn new(backend: &B, rows: &Layout, columns: Halo, local: Csr<B>) -> Self {
-        Self { backend: backend.clone(), rows: rows.clone(), columns, local: Arc::new(local), user_rows: None }
+        let (backend, rows, local) = (backend.clone(), rows.clone(), Arc::new(local));
+        Self { backend, rows, columns, local, user_rows: None, conservation: None }
+    }
+
+    pub(crate) fn conservation(&self) -> Option<&Conservation> {
+        self.conservation.as_deref()
     }
 
     pub(crate) fn backend(&self) -> &B {

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use halogrid_comm::Result;
+use halogrid_comm::{Error, Result};
 
 use super::additive::Additive;
 use super::chebyshev::Chebyshev;
@@ -119,7 +119,12 @@ impl<B: Backend> Amg<B> {
             })?));
         }
         if rows <= DENSE_ROWS {
-            return Ok(Box::new(if is_symmetric { Dense::new(problem)? } else { Dense::general(problem)? }));
+            let dense = if is_symmetric { Dense::new(problem)? } else { Dense::general(problem)? };
+            // The cycle would be blind to an error in a weakly held body, and so would the estimate of the error.
+            if dense.is_deficient && T::IS_SINGLE && self.smoothing == Smoothing::Full {
+                return Err(Error::NotConverged("its coarsest level is singular in single precision".into()));
+            }
+            return Ok(Box::new(dense));
         }
 
         let old = self.kept.last().and_then(|(_, packings)| packings.downcast_ref::<Packings<B, T>>());

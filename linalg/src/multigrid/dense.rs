@@ -11,6 +11,8 @@ pub(super) struct Dense<B: Backend, T: Real> {
     backend: B,
     inverse: B::Packed<T>,
     width: usize,
+    /// Whether a pivot was too small for the precision, so that an unknown is held at zero.
+    pub(super) is_deficient: bool,
 }
 
 impl<B: Backend, T: Real> Dense<B, T> {
@@ -38,12 +40,13 @@ impl<B: Backend, T: Real> Dense<B, T> {
         }
 
         let inverse = invert(&full, if T::IS_SINGLE { 1e-7 } else { 1e-13 });
+        let is_deficient = inverse.iter().any(|row| row.iter().all(|&value| value == 0.0));
         let rows = (0..a.rows()).map(|row| {
             let entries = place(row).into_iter().flat_map(|i| active.iter().zip(&inverse[i]));
             entries.map(|(&column, value)| (column as u32, value * diagonal[column]))
         });
         let inverse = backend.pack(&Csr::from_rows(rows, a.rows())?.upload(backend)?, a.rows(), &Scaling::NONE)?;
-        Ok(Self { backend: backend.clone(), inverse, width: problem.width })
+        Ok(Self { backend: backend.clone(), inverse, width: problem.width, is_deficient })
     }
 }
 

@@ -22,6 +22,8 @@ const MOST_SHARPENING: f64 = 16.0;
 /// In double precision this fraction of the diagonal is added to an H(div) or H(curl) matrix, so
 /// that the potentials have an energy above round-off even where the mass term vanishes.
 pub(super) const SHIFT: f64 = 1e-11;
+/// The same for any other matrix, so that round-off cannot take a weakly held body out of the hierarchy.
+pub(crate) const SCALAR_SHIFT: f64 = 1e-12;
 
 /// The preconditioner in precision `T`. If that is too low, the error is `NotConverged`.
 pub(crate) fn preconditioner<B: Backend, T: Real>(problem: &Problem<B>, hints: &Levels<B>) -> Result<Boxed<B, T>> {
@@ -32,10 +34,14 @@ pub(crate) fn preconditioner<B: Backend, T: Real>(problem: &Problem<B>, hints: &
         }
         _ => solver(problem, hints, 0),
     };
-    if has_potentials(hints) && !T::IS_SINGLE {
-        return build(&Problem::new(&problem.matrix.shifted(SHIFT)?, 1)?);
+    if T::IS_SINGLE {
+        return build(problem);
     }
-    build(problem)
+    build(&Problem::new(&problem.matrix.shifted(shift(hints))?, 1)?)
+}
+
+fn shift<B: Backend>(hints: &Levels<B>) -> f64 {
+    if hints.has_potentials() { SHIFT } else { SCALAR_SHIFT }
 }
 
 /// The solver below a matrix-free level, and the inverse diagonal by which it expects residuals to be scaled.
@@ -43,7 +49,7 @@ pub(super) fn assembled_levels<B: Backend, T: Real>(
     matrix: &Matrix<B>,
     hints: &Levels<B>,
 ) -> Result<(Boxed<B, T>, B::Buffer<f64>)> {
-    let shifted = (has_potentials(hints) && !T::IS_SINGLE).then(|| matrix.shifted(SHIFT)).transpose()?;
+    let shifted = (!T::IS_SINGLE).then(|| matrix.shifted(shift(hints))).transpose()?;
     let problem = Problem::new(shifted.as_ref().unwrap_or(matrix), 1)?;
     Ok((solver(&problem, hints, 0)?, problem.summary.inverse))
 }
@@ -56,15 +62,11 @@ pub(crate) fn tentative<B: Backend, T: Real>(problem: &Problem<B>, levels: &[Lev
     }
 }
 
-fn has_potentials<B: Backend>(hints: &Levels<B>) -> bool {
-    hints.nest.is_some() || hints.coarsest.is_some()
-}
-
 /// The solver of the space that is `depth` below the finest.
 fn solver<B: Backend, T: Real>(problem: &Problem<B>, hints: &Levels<B>, depth: usize) -> Result<Boxed<B, T>> {
     match (hints.levels.get(depth), &hints.nest) {
-        _ if !has_potentials(hints) && depth == hints.depth() => amg(problem, Smoothing::Full, 0),
-        _ if has_potentials(hints) && depth > 0 && problem.global_rows() <= Levels::DENSE_ROWS => exact(problem),
+        _ if !hints.has_potentials() && depth == hints.depth() => amg(problem, Smoothing::Full, 0),
+        _ if hints.has_potentials() && depth > 0 && problem.global_rows() <= Levels::DENSE_ROWS => exact(problem),
         (Some(level), _) => cycle(problem, level, DEGREES[0], |coarse| solver(coarse, hints, depth + 1)),
         (None, Some(nest)) => flux_multigrid(problem, nest, hints.coarsest.as_ref()),
         (None, None) => coarsest_solver(problem, hints.coarsest.as_ref()),

@@ -27,7 +27,7 @@ pub use self::amg::AmgKind;
 pub(crate) use self::amg::{Amg, DENSE_ROWS};
 pub(crate) use self::cellwise::CellLevel;
 use self::correction::Correction;
-pub(crate) use self::hierarchy::{preconditioner, tentative};
+pub(crate) use self::hierarchy::{SCALAR_SHIFT, preconditioner, tentative};
 pub(crate) use self::polynomial::polynomial;
 pub(crate) use self::structured::{Structured, box_of};
 use crate::Matrix;

@@ -5,85 +5,122 @@ use std::mem::take;
 use halogrid_comm::{Result, ensure_input};
 
 use super::equation::Measure;
-use super::options::{Stop, Tolerance};
+use super::options::{Preconditioner, Stop, Tolerance};
+use super::plan::Cycle;
 use super::{Convergence, Setup, Spent};
 use crate::backend::Backend;
 use crate::krylov::{Ending, Patience, Vector, Watch};
 
 /// A stall is laid to round-off only if the residual has fallen by this much before it.
 const PROGRESS: f64 = 1e-3;
-/// However few iterations are allowed, a method has this many to halve its residual.
-const LEAST_PATIENCE: usize = 20;
+/// A recurrence has lost touch with the true residual if that is this many times larger.
+const DRIFT: f64 = 10.0;
 
-/// Compares residuals with the tolerance.
-struct Judge {
-    stop: Stop,
-    reference: Measure,
+/// Why a stage did not meet the tolerance.
+pub(super) enum Miss {
+    Limit,
+    /// Its recurrence meets the tolerance, again and again, but the solution gets no better.
+    Stall,
+    Failed(String),
 }
 
-impl Judge {
-    /// The residual over its reference, in the norm asked for or with rows of one size: whichever is worse.
-    fn relative(&self, residual: Measure) -> f64 {
+/// A solve under way.
+pub(super) struct Course<'a, B: Backend> {
+    pub(super) b: &'a Vector<B>,
+    /// What rounding has taken from `b`, if the caller knows that.
+    pub(super) b_tail: Option<&'a [f64]>,
+    pub(super) x: &'a mut Vector<B>,
+    /// Present once the solve has gone on to iterative refinement.
+    pub(super) tails: Option<Tails<B>>,
+    pub(super) stop: Stop,
+    /// What the tolerance is relative to.
+    reference: Measure,
+    pub(super) watch: Watch,
+    /// The residual of the iterate, and that of `x` without its tail.
+    pub(super) residual: Measure,
+    pub(super) rounded_residual: Measure,
+    /// The estimate of the iterate's error, if one has been made.
+    pub(super) error: Option<f64>,
+    best: Option<Checkpoint<B>>,
+}
+
+/// The digits of `b` and `x` that lie beyond double precision.
+pub(super) struct Tails<B: Backend> {
+    pub(super) b: Option<Vector<B>>,
+    pub(super) x: Vector<B>,
+}
+
+/// An iterate to return to if those after it are worse.
+struct Checkpoint<B: Backend> {
+    /// `None` is zero.
+    x: Option<Vector<B>>,
+    tail: Option<Vector<B>>,
+    error: Option<f64>,
+    shortfall: f64,
+}
+
+impl<B: Backend> Course<'_, B> {
+    /// A residual over its reference, in the norm asked for or with rows of one size: whichever is worse.
+    pub(super) fn relative(&self, residual: Measure) -> f64 {
         let ratio = |norm: f64, reference: f64| if norm == 0.0 { 0.0 } else { norm / reference };
         let (plain, scaled) =
             (ratio(residual.asked, self.reference.asked), ratio(residual.scaled, self.reference.scaled));
         if residual.norm2.is_finite() { plain.max(scaled) } else { f64::INFINITY }
     }
 
-    fn is_met(&self, residual: Measure) -> bool {
-        self.relative(residual) <= self.stop.tolerance.value()
+    fn is_automatic(&self) -> bool {
+        self.stop.tolerance == Tolerance::Automatic
     }
 }
 
-/// Why a stage did not meet the tolerance.
-enum Miss {
-    Limit,
-    /// Its recurrence meets the tolerance, again and again, but the true residual does not.
-    Stall,
-    Failed(String),
-}
-
-/// A solve under way.
-struct Course<'a, B: Backend> {
-    b: &'a Vector<B>,
-    x: &'a mut Vector<B>,
-    judge: Judge,
-    watch: Watch,
-    residual: Measure,
-}
-
 impl<B: Backend> Setup<B> {
-    /// The caller adds the seconds.
+    /// Returns the tail of `x` too, if refinement has found one. The caller adds the seconds.
     pub(super) fn iterate(
         &mut self,
-        b: &Vector<B>,
+        (b, b_tail): (&Vector<B>, Option<&[f64]>),
         x: &mut Vector<B>,
         is_zero: bool,
         stop: Stop,
-    ) -> Result<Convergence> {
+    ) -> Result<(Convergence, Option<Vector<B>>)> {
         let of_b = self.measure_rhs(b, stop.norm)?;
         let first = if is_zero {
             self.equation.start(b).map(|()| of_b)?
         } else {
-            if of_b.norm2 == 0.0 && matches!(stop.tolerance, Tolerance::Relative(_)) {
+            if of_b.norm2 == 0.0 && matches!(stop.tolerance, Tolerance::Automatic | Tolerance::Relative(_)) {
                 self.equation.space.axpby(1.0, b, 0.0, x)?;
             }
             self.equation.residual(b, x, stop.norm)?
         };
         ensure_input!(first.norm2.is_finite(), "the guess holds a value that is not finite, or is far too large");
         let reference = match stop.tolerance {
-            Tolerance::Relative(_) => of_b,
+            Tolerance::Automatic | Tolerance::Relative(_) => of_b,
             Tolerance::RelativeToInitial(_) => first,
             Tolerance::Absolute(_) => Measure { norm2: 1.0, asked: 1.0, scaled: f64::INFINITY },
         };
-        let watch = Watch::new(first.asked, reference.asked, stop.max_iterations);
-        let mut course = Course { b, x, judge: Judge { stop, reference }, watch, residual: first };
-        if self.equation.settle(b, course.x)? {
-            course.residual = self.equation.residual(b, course.x, stop.norm)?;
+        let mut course = Course {
+            b,
+            b_tail,
+            x,
+            tails: None,
+            stop,
+            reference,
+            watch: Watch::new(first.asked, reference.asked, stop.max_iterations),
+            residual: first,
+            rounded_residual: first,
+            error: None,
+            best: None,
+        };
+        if self.equation.needs_settling() {
+            self.settle(&mut course)?;
         }
+        let guess = (!is_zero).then(|| self.equation.space.copy_of(course.x)).transpose()?;
+        course.best = Some(Checkpoint { x: guess, tail: None, error: None, shortfall: self.shortfall(&course) });
 
         let (plan, given_up) = (self.next, self.given_up.len());
         let failure = self.climb(&mut course)?;
+        if failure.is_none() && !course.is_automatic() {
+            course.error = Some(self.estimate_cheaply(&mut course)?);
+        }
         let notes = [&self.equation.notes[..], &self.given_up].concat();
         let method = self.method.clone();
         if failure.is_some() {
@@ -91,26 +128,33 @@ impl<B: Backend> Setup<B> {
             // If no plan was of use, the next solve has no reason to prefer the last.
             self.stage.take_if(|_| self.next != plan);
         }
-        let (mut norms, residual) = (take(&mut course.watch.norms), course.residual);
-        norms.iter_mut().skip(1).next_back().into_iter().for_each(|last| *last = residual.asked);
-        Ok(Convergence {
+        let (mut norms, residual) = (take(&mut course.watch.norms), course.rounded_residual);
+        if let [_, .., last] = &mut norms[..] {
+            *last = residual.asked;
+        }
+        let convergence = Convergence {
             failure,
             relative_residual: if residual.norm2 == 0.0 { 0.0 } else { residual.norm2 / of_b.norm2 },
+            error_estimate: course.error,
+            contrast: self.equation.conservation_contrast(),
             history: norms[1..].iter().map(|norm| norm / reference.asked).collect(),
             norms,
             method,
             notes,
             seconds: Spent::default(),
-        })
+        };
+        Ok((convergence, course.tails.map(|tails| tails.x)))
     }
 
     /// Runs one stage after another, and returns why none met the tolerance.
     fn climb(&mut self, course: &mut Course<B>) -> Result<Option<String>> {
-        let (start, mut has_stalled) = (course.judge.relative(course.residual), false);
+        let (start, first_plan) = (course.relative(course.residual), self.next);
+        // Why a stage stalled at round-off, if one has.
+        let mut stall = None;
         loop {
-            let Some(miss) = self.run_stage(course)? else { return Ok(None) };
-            let (relative, tolerance) = (course.judge.relative(course.residual), course.judge.stop.tolerance.value());
-            let iterations = course.watch.iterations();
+            let miss = if course.is_automatic() { self.reduce_error(course) } else { self.reduce_residual(course) };
+            let Some(miss) = miss? else { return Ok(None) };
+            let (relative, iterations) = (course.relative(course.residual), course.watch.iterations());
             if let Some(row) = self.equation.unbalanced_row()? {
                 return Ok(Some(format!(
                     "the matrix is singular, and the right-hand side is incompatible with it: a part of relative size \
@@ -118,74 +162,161 @@ impl<B: Backend> Setup<B> {
                      sources on each such piece sum to zero, or fix one of its unknowns"
                 )));
             }
-            let (reason, is_round_off) = match miss {
-                Miss::Limit => {
-                    return Ok(Some(format!(
-                        "the residual is still {relative:.1e} at the limit of {iterations} iterations"
-                    )));
-                }
-                Miss::Stall => (
-                    format!(
-                        "the true residual stalls at {relative:.1e} after {iterations} iterations, above the tolerance {tolerance:.1e}"
-                    ),
-                    relative <= PROGRESS * start || relative < 1e-6,
-                ),
-                Miss::Failed(reason) => (reason, false),
+            // A caller who takes a few steps of one method wants their result, whatever its residual.
+            let is_cut_short = matches!(miss, Miss::Limit) && self.next == first_plan;
+            if !is_cut_short {
+                self.keep_best(course)?;
+            }
+            let is_good_enough = course.is_automatic() && self.is_good_enough(course)?;
+            if is_good_enough && (matches!(miss, Miss::Limit) || !self.has_sharper_plan(course)) {
+                return Ok(None);
+            }
+
+            let (relative, has_stalled) = (course.relative(course.residual), stall.is_some());
+            let is_stall = matches!(miss, Miss::Stall);
+            let is_round_off = is_stall && (relative <= PROGRESS * start || relative < 1e-6);
+            let state = match course.error {
+                Some(error) => format!("the residual is {relative:.1e} and the estimated error {error:.1e}"),
+                None => format!("the residual is still {relative:.1e}"),
             };
+            let reason = match miss {
+                Miss::Limit => return Ok(Some(format!("{state} at the limit of {iterations} iterations"))),
+                Miss::Stall if course.is_automatic() => {
+                    format!("{state} after {iterations} iterations, and neither falls")
+                }
+                Miss::Stall => format!(
+                    "the true residual stalls at {relative:.1e} after {iterations} iterations, above the tolerance {:.1e}",
+                    course.stop.tolerance.value()
+                ),
+                Miss::Failed(reason) => reason,
+            };
+            if is_round_off {
+                stall = Some(reason.clone());
+            }
             self.give_up(&format!("{} ({reason})", self.method));
             // A caller who limits the iterations often asks for more than can be had, in solve after solve.
-            let is_settled = has_stalled || course.judge.stop.max_iterations.is_some() && relative < 1e-10 * start;
-            if is_round_off && is_settled || !self.has_plans() || self.go_on()?.is_some() {
-                let advice = "round-off in double precision allows no less for this matrix; ask for a larger tolerance";
-                return Ok(Some(if is_round_off { format!("{reason}: {advice}") } else { self.explain(&reason) }));
-            }
-            has_stalled |= is_round_off;
-            if relative > start {
-                self.equation.space.axpby(0.0, course.b, 0.0, course.x)?;
-                self.equation.settle(course.b, course.x)?;
-                course.residual = self.equation.residual(course.b, course.x, course.judge.stop.norm)?;
+            let is_settled = has_stalled || course.stop.max_iterations.is_some() && relative < 1e-10 * start;
+            let is_hopeless = is_round_off && is_settled && !self.has_sharper_plan(course);
+            if is_hopeless || !self.has_plans() || self.go_on()?.is_some() {
+                return Ok((!is_good_enough).then(|| self.explain_failure(course, stall, &reason)));
             }
         }
     }
 
+    /// Whether the next plan may reach a smaller error than one that has stalled: it is multigrid in
+    /// double precision, or exact. Without refinement, the stall is that of the residual itself.
+    fn has_sharper_plan(&self, course: &Course<B>) -> bool {
+        let is_sharper = self.ladder.get(self.next).is_some_and(|plan| match plan.preconditioner {
+            Preconditioner::Amg => plan.cycle != Cycle::Structured,
+            other => other == Preconditioner::Direct,
+        });
+        course.tails.is_some() && is_sharper
+    }
+
     /// Where a recurrence has drifted from the true residual, the method starts again from the latter.
-    fn run_stage(&mut self, Course { b, x, judge, watch, residual }: &mut Course<B>) -> Result<Option<Miss>> {
-        let is_last = !self.has_plans();
-        let stage = self.stage.as_mut().expect("a solve begins with a stage, and ends when there is none");
-        let patience = match judge.stop.max_iterations {
-            None => stage.patience,
-            Some(_) if is_last => Patience::ENDLESS,
-            // A method that stagnates must leave some of the iterations to the next.
-            Some(limit) => {
-                Patience { iterations: stage.patience.iterations.min(LEAST_PATIENCE.max(limit / 4)), ..stage.patience }
-            }
-        };
+    /// Under the automatic tolerance, the first drift is left to refinement.
+    pub(super) fn reduce_residual(&mut self, course: &mut Course<B>) -> Result<Option<Miss>> {
+        let tolerance = course.stop.tolerance.value();
         // The true residual when the recurrence last met its goal.
         let mut met = f64::INFINITY;
-        while !judge.is_met(*residual) {
-            if watch.is_used_up() {
+        let mut relative = course.relative(course.residual);
+        while relative > tolerance {
+            if course.watch.is_used_up() {
                 return Ok(Some(Miss::Limit));
             }
-            let relative = judge.relative(*residual);
             let most = if met.is_finite() { 0.25 } else { 1.0 };
-            let reduction = (judge.stop.tolerance.value() / relative).clamp(f64::EPSILON, most);
-            let (a, r, norm) = self.equation.mended(residual.norm2)?;
-            if watch.begin(norm, relative * judge.reference.asked, reduction, patience) {
-                stage.iteration.improve(a, r, x, watch)?;
-            }
-            self.equation.settle(b, x)?;
-            *residual = self.equation.residual(b, x, judge.stop.norm)?;
-            let relative = judge.relative(*residual);
-            match &watch.ending {
-                _ if judge.is_met(*residual) => {}
+            self.pass(course, (tolerance / relative).clamp(f64::EPSILON, most))?;
+            relative = course.relative(course.residual);
+            let has_drifted = relative * course.reference.asked > DRIFT * course.watch.last_norm();
+            match &course.watch.ending {
+                _ if relative <= tolerance => {}
                 Some(Ending::Failed(reason)) => return Ok(Some(Miss::Failed(reason.clone()))),
                 _ if relative.is_infinite() => return Ok(Some(Miss::Failed("the iterate overflowed".into()))),
-                Some(Ending::Met) if relative > 0.5 * met => return Ok(Some(Miss::Stall)),
+                Some(Ending::Met) if course.is_automatic() || relative > 0.5 * met => return Ok(Some(Miss::Stall)),
                 Some(Ending::Met) => met = relative,
+                None if course.is_automatic() && has_drifted => return Ok(Some(Miss::Stall)),
                 Some(Ending::Limit) | None => {}
             }
         }
         Ok(None)
+    }
+
+    /// Iterates until the method's own residual has fallen by `reduction`, or until it restarts or fails.
+    pub(super) fn pass(&mut self, course: &mut Course<B>, reduction: f64) -> Result<()> {
+        let is_last = !self.has_plans();
+        let stage = self.stage.as_mut().expect("a solve begins with a stage, and ends when there is none");
+        let patience = if is_last && course.stop.max_iterations.is_some() { Patience::ENDLESS } else { stage.patience };
+        let asked = course.relative(course.residual) * course.reference.asked;
+        let (a, r, norm) = self.equation.mended(course.residual.norm2, course.tails.is_some())?;
+        if course.watch.begin(norm, asked, reduction, patience) {
+            let corrected = course.tails.as_mut().map_or(&mut *course.x, |tails| &mut tails.x);
+            stage.iteration.improve(a, r, corrected, &mut course.watch)?;
+        }
+        self.settle(course)
+    }
+
+    /// Solves the fixed rows, takes the null vectors out of the iterate, and recomputes its residual.
+    fn settle(&mut self, course: &mut Course<B>) -> Result<()> {
+        course.error = None;
+        if self.equation.has_fixed_rows() {
+            self.update_residual(course)?;
+        }
+        self.equation.settle(course.tails.as_mut().map_or(&mut *course.x, |tails| &mut tails.x))?;
+        self.update_residual(course)
+    }
+
+    pub(super) fn update_residual(&mut self, course: &mut Course<B>) -> Result<()> {
+        let norm = course.stop.norm;
+        [course.rounded_residual, course.residual] = match &mut course.tails {
+            Some(tails) => self.equation.precise_residual(course.b, course.x, tails, norm)?,
+            None => [self.equation.residual(course.b, course.x, norm)?; 2],
+        };
+        Ok(())
+    }
+
+    /// Remembers the iterate if it is the best so far, and tells whether it is.
+    pub(super) fn checkpoint(&self, course: &mut Course<B>) -> Result<bool> {
+        let (space, shortfall) = (&self.equation.space, self.shortfall(course));
+        let is_best = course.best.as_ref().is_none_or(|best| shortfall <= best.shortfall);
+        if is_best {
+            let tail = course.tails.as_ref().map(|tails| space.copy_of(&tails.x)).transpose()?;
+            course.best = Some(Checkpoint { x: Some(space.copy_of(course.x)?), tail, error: course.error, shortfall });
+        }
+        Ok(is_best)
+    }
+
+    /// Returns to the best iterate so far, unless that is the present one.
+    fn keep_best(&mut self, course: &mut Course<B>) -> Result<()> {
+        let (false, Some(best)) = (self.checkpoint(course)?, &course.best) else { return Ok(()) };
+        let (space, error) = (&self.equation.space, best.error);
+        let restored = |kept: &Option<Vector<B>>| kept.as_ref().map_or_else(|| space.vector(), |x| space.copy_of(x));
+        space.axpby(1.0, &restored(&best.x)?, 0.0, course.x)?;
+        if let Some(tails) = &mut course.tails {
+            tails.x = restored(&best.tail)?;
+        }
+        self.settle(course)?;
+        course.error = error;
+        Ok(())
+    }
+
+    /// `stall` is the reason of the last stage that stalled at round-off, and `reason` that of the very last.
+    fn explain_failure(&self, course: &Course<B>, stall: Option<String>, reason: &str) -> String {
+        match stall {
+            Some(stall) if !course.is_automatic() => format!(
+                "{stall}: round-off in double precision allows no less for this matrix; ask for a larger tolerance \
+                 (`rtol`), or for none"
+            ),
+            None if !(course.is_automatic() && self.equation.has_extreme_contrast()) => self.explain(reason),
+            _ => {
+                let contrast = self.equation.conservation_contrast().filter(|&contrast| contrast > 1e3);
+                let contrast = contrast.map_or(String::new(), |c| format!(", whose coefficients differ by {c:.0e}"));
+                format!(
+                    "{}: double precision cannot resolve this problem{contrast}; lessen the contrast, or give a \
+                     condition to each part that only weak links hold",
+                    stall.as_deref().unwrap_or(reason)
+                )
+            }
+        }
     }
 
     /// What was seen and tried, and what else to try.

@@ -7,20 +7,26 @@ use std::rc::Rc;
 
 use halogrid_comm::Result;
 
-use super::facts::{Facts, Inspection, with_ghosts};
+use super::course::Tails;
+use super::facts::{Facts, Inspection};
 use super::given::{Form, Given};
 use super::null::NullSpace;
 use super::options::Norm;
 use super::pieces::Pieces;
 use crate::Matrix;
-use crate::backend::{Backend, Terms};
+use crate::backend::{Backend, Extremes, Terms};
 use crate::krylov::{Inverse, Product, Space, Vector, orthogonalize};
-use crate::matrix::Operator;
+use crate::matrix::{Operator, Precise};
 use crate::survey::kind::{FIXED, FREE};
+
+/// Beyond this contrast neither single precision nor plain products can tell a weak link from round-off.
+const EXTREME_CONTRAST: f64 = 1e8;
 
 pub(super) struct Equation<B: Backend> {
     pub(super) space: Space<B>,
     pub(super) product: Product<B>,
+    /// The same for iterative refinement, once a solve has needed it.
+    precise: Option<Product<B>>,
     /// The matrix to precondition.
     pub(super) form: Form<B>,
     pub(super) facts: Facts,
@@ -67,6 +73,7 @@ impl<B: Backend> Equation<B> {
                 Form::Stencil(backend, a) => Product::Stencil(backend.clone(), a.clone()),
                 Form::Cells(a) => Product::Cells(a.clone()),
             },
+            precise: None,
             form: given.form.clone(),
             facts: Facts::DEFINITE,
             notes: Vec::new(),
@@ -101,7 +108,7 @@ impl<B: Backend> Equation<B> {
             null.clear_pins(&mut factors)?;
             self.notes.push(null.note());
         }
-        let mended = a.with_local(space.backend.mend(a.local(), &with_ghosts(a, &factors)?, diagonal)?);
+        let mended = a.with_local(space.backend.mend(a.local(), &a.with_ghosts(&factors)?, diagonal)?);
         let lift = (found.survey.tally.count(FIXED) > 0).then(|| found.factors(FIXED, 1, FIXED)).transpose()?;
         self.mending = Some(Mending { product: product(&mended, None)?, factors, lift, r: space.vector()? });
         self.form = Form::Sparse(Rc::new(mended));
@@ -112,8 +119,40 @@ impl<B: Backend> Equation<B> {
     pub(super) fn operator(&self) -> Option<&Operator<B, f64>> {
         match self.mending.as_ref().map_or(&self.product, |mending| &mending.product) {
             Product::Sparse(operator) => Some(operator),
-            Product::Stencil(..) | Product::Cells(_) => None,
+            Product::Stencil(..) | Product::Cells(_) | Product::Precise(_) => None,
         }
+    }
+
+    /// The contrast of a diffusion matrix, if its assembly has told that.
+    pub(super) fn conservation_contrast(&self) -> Option<f64> {
+        let Form::Sparse(a) = &self.form else { return None };
+        a.conservation().map(|conservation| conservation.contrast)
+    }
+
+    pub(super) fn has_extreme_contrast(&self) -> bool {
+        self.conservation_contrast().is_some_and(|contrast| contrast > EXTREME_CONTRAST)
+    }
+
+    /// The bounds of the entries of the matrix to precondition, which must have been assembled.
+    pub(super) fn entries(&self) -> Result<Extremes> {
+        let Form::Sparse(a) = &self.form else { return Ok(Extremes::NONE) };
+        self.space.extremes(&a.local().values)
+    }
+
+    /// A residual's 2-norm after each row is divided by its size.
+    pub(super) fn over_row_sizes(&self, residual: Measure) -> Result<f64> {
+        if self.weights.is_some() { Ok(residual.scaled) } else { Ok(residual.norm2 / self.entries()?.largest()) }
+    }
+
+    /// Prepares for [`Self::precise_residual`], and tells whether that is of use. A user's matrix is exact as
+    /// it stands, but the entries of an assembled one are only as good as a plain product.
+    pub(super) fn make_precise(&mut self, given: &Given<B>) -> Result<bool> {
+        if let (None, Form::Sparse(a)) = (&self.precise, &given.form)
+            && (!given.is_definite || a.conservation().is_some())
+        {
+            self.precise = Some(Product::Precise(Rc::new(Precise::new(a.clone())?)));
+        }
+        Ok(self.precise.is_some())
     }
 
     /// The 2-norm with rows of one size.
@@ -142,30 +181,63 @@ impl<B: Backend> Equation<B> {
         self.measure(&self.r, norm)
     }
 
-    /// Takes the null vectors out of `x`, and solves the fixed rows. Tells whether there were any.
-    pub(super) fn settle(&mut self, b: &Vector<B>, x: &mut Vector<B>) -> Result<bool> {
-        let lift = self.mending.as_ref().and_then(|mending| mending.lift.as_ref());
-        if let Some(lift) = lift {
-            self.product.apply(x, &Terms::residual(b), &mut self.r)?;
-            self.space.backend.weigh(1.0, lift, &self.r, 1.0, x)?;
-        }
-        let has_lift = lift.is_some();
-        self.remove_null(x).map(|has_null| has_lift || has_null)
+    /// Moves into `x` what it can hold of its tail. Then computes `b − Ax` with all tails, and measures it
+    /// without that of `x` and with it.
+    pub(super) fn precise_residual(
+        &mut self,
+        b: &Vector<B>,
+        x: &mut Vector<B>,
+        tails: &mut Tails<B>,
+        norm: Norm,
+    ) -> Result<[Measure; 2]> {
+        let (space, Some(Product::Precise(a))) = (&self.space, &self.precise) else {
+            unreachable!("refinement begins with `make_precise`")
+        };
+        // Dekker's fast two-sum.
+        space.axpby(1.0, x, 0.0, &mut self.r)?;
+        space.axpby(1.0, &tails.x, 1.0, x)?;
+        space.axpby(-1.0, x, 1.0, &mut self.r)?;
+        space.axpby(1.0, &self.r, 1.0, &mut tails.x)?;
+
+        a.residual(Some(b), x, &mut self.r)?;
+        tails.b.iter().try_for_each(|tail| space.axpby(1.0, tail, 1.0, &mut self.r))?;
+        let rounded = self.measure(&self.r, norm)?;
+        self.product.apply(&tails.x, &Terms { y: 1.0, ..Terms::product(-1.0) }, &mut self.r)?;
+        Ok([rounded, self.measure(&self.r, norm)?])
     }
 
-    pub(super) fn remove_null(&mut self, x: &mut Vector<B>) -> Result<bool> {
-        let right = self.null.as_mut().and_then(|null| null.right.as_mut());
-        let has_pieces = right.map(|right| right.remove(x)).transpose()?.is_some();
+    pub(super) fn has_fixed_rows(&self) -> bool {
+        self.mending.as_ref().is_some_and(|mending| mending.lift.is_some())
+    }
+
+    /// Whether [`Self::settle`] does anything.
+    pub(super) fn needs_settling(&self) -> bool {
+        self.has_fixed_rows() || self.null.is_some() || !self.other_null.is_empty()
+    }
+
+    /// Adds to `x` what solves the fixed rows of the last residual, and takes the null vectors out of it.
+    pub(super) fn settle(&mut self, x: &mut Vector<B>) -> Result<()> {
+        if let Some(Mending { lift: Some(lift), .. }) = &self.mending {
+            self.space.backend.weigh(1.0, lift, &self.r, 1.0, x)?;
+        }
+        self.remove_null(x)
+    }
+
+    pub(super) fn remove_null(&mut self, x: &mut Vector<B>) -> Result<()> {
+        if let Some(right) = self.null.as_mut().and_then(|null| null.right.as_mut()) {
+            right.remove(x)?;
+        }
         if !self.other_null.is_empty() {
             orthogonalize(&self.space, &self.other_null, x)?;
         }
-        Ok(has_pieces || !self.other_null.is_empty())
+        Ok(())
     }
 
     /// The mended matrix, and the last residual in its terms with the 2-norm of that.
-    pub(super) fn mended(&mut self, norm2: f64) -> Result<(&Product<B>, &mut Vector<B>, f64)> {
+    pub(super) fn mended(&mut self, norm2: f64, is_refining: bool) -> Result<(&Product<B>, &mut Vector<B>, f64)> {
         let Some(Mending { product, factors, r, .. }) = &mut self.mending else {
-            return Ok((&self.product, &mut self.r, norm2));
+            let product = self.precise.as_ref().filter(|_| is_refining).unwrap_or(&self.product);
+            return Ok((product, &mut self.r, norm2));
         };
         self.null.as_mut().map(|null| null.left.remove(&mut self.r)).transpose()?;
         self.space.backend.weigh(1.0, factors, &self.r, 0.0, r)?;
@@ -194,11 +266,22 @@ impl<B: Backend> Equation<B> {
             return m.apply(r, norm2, z);
         }
         self.start(r)?;
-        let (_, mended, norm) = self.mended(norm2)?;
+        self.precondition_residual(m, norm2, z)
+    }
+
+    /// The same for the last residual, which stays as it is.
+    pub(super) fn precondition_residual(
+        &mut self,
+        m: &mut dyn Inverse<B>,
+        norm2: f64,
+        z: &mut Vector<B>,
+    ) -> Result<()> {
+        let kept = self.null.is_some().then(|| self.space.copy_of(&self.r)).transpose()?;
+        let (_, mended, norm) = self.mended(norm2, false)?;
         m.apply(mended, norm, z)?;
-        if let Some(Mending { lift: Some(lift), .. }) = &self.mending {
-            self.space.backend.weigh(1.0, lift, r, 1.0, z)?;
+        if let Some(kept) = kept {
+            self.r = kept;
         }
-        self.remove_null(z).map(drop)
+        self.settle(z)
     }
 }

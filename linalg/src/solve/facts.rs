@@ -6,13 +6,18 @@ use super::check_size;
 use crate::Matrix;
 use crate::backend::Backend;
 use crate::krylov::{Product, Vector};
-use crate::survey::kind::{EMPTY, FIXED, FREE, HOLLOW, NEGATIVE, NOT_FINITE, POSITIVE, UNTIDY, WEAK};
-use crate::survey::{KINDS, Survey, Tally};
+use crate::survey::kind::{EMPTY, FIXED, FREE, HOLLOW, NEGATIVE, NOT_FINITE, OVERDRAWN, POSITIVE, UNTIDY, WEAK};
+use crate::survey::{KINDS, Survey, Tally, Thresholds};
 
 /// Rows whose sizes differ by more than this factor are badly scaled.
 const EVEN_SPREAD: f64 = 1e3;
 /// A row is a penalty row if its other entries add up to no more than this share of its diagonal.
 const PENALTY_SHARE: f64 = 1e-8;
+/// A row is balanced if its sum is no more than this share of its size, which is the round-off of an assembly.
+const BALANCE_SHARE: f64 = 4e-15;
+/// The same if some rows sum to less than zero. Then a small sum is no weak link to the outside, but the error
+/// of entries that were saved with fewer digits.
+const ROUGH_BALANCE_SHARE: f64 = 1e-12;
 /// A matrix is symmetric if its skew part is below this share of it.
 const SKEW_SHARE: f64 = 1e-9;
 
@@ -40,6 +45,7 @@ pub(super) struct Inspection<'a, B: Backend> {
     /// Its tally is that of all ranks.
     pub(super) survey: Survey<B>,
     pub(super) facts: Facts,
+    thresholds: Thresholds,
     /// Whether the fixed rows and their columns are already those of an identity.
     is_tidy: bool,
 }
@@ -68,7 +74,9 @@ impl Tally {
 impl<'a, B: Backend> Inspection<'a, B> {
     /// Refuses a matrix with a row that is empty, not finite or out of range.
     pub(super) fn new(a: &'a Matrix<B>, product: &Product<B>) -> Result<Self> {
-        let mut found = Self { a, survey: survey(a, None)?, facts: Facts::DEFINITE, is_tidy: true };
+        let thresholds = Thresholds { fixed: PENALTY_SHARE, balanced: BALANCE_SHARE };
+        let mut found =
+            Self { a, survey: survey(a, None, thresholds)?, facts: Facts::DEFINITE, thresholds, is_tidy: true };
         let tally = found.survey.tally;
         if let Some(row) = found.first_row(NOT_FINITE)? {
             return Err(Error::Input(format!("row {row} of the matrix holds a value that is not finite")));
@@ -89,8 +97,13 @@ impl<'a, B: Backend> Inspection<'a, B> {
             check_size("the matrix's smallest row", 1.0 / inverse)?;
         }
 
-        if tally.count(UNTIDY) > 0 && found.fixed_rows_feed_back(product)? {
-            found.survey = survey_with(a, None, 0.0)?;
+        let feeds_back = tally.count(UNTIDY) > 0 && found.fixed_rows_feed_back(product)?;
+        let is_rough = tally.count(OVERDRAWN) > 0;
+        if feeds_back || is_rough {
+            let fixed = if feeds_back { 0.0 } else { PENALTY_SHARE };
+            found.thresholds =
+                Thresholds { fixed, balanced: if is_rough { ROUGH_BALANCE_SHARE } else { BALANCE_SHARE } };
+            found.survey = found.survey_of(a, None)?;
         }
 
         let tally = found.survey.tally;
@@ -98,7 +111,7 @@ impl<'a, B: Backend> Inspection<'a, B> {
         let is_plain = tally.is_symmetric() && tally.free_spread() <= EVEN_SPREAD && tally.count(UNTIDY) == 0;
         let is_symmetric = match tally.count(FIXED) == 0 && tally.free_spread() <= EVEN_SPREAD {
             true => is_plain,
-            false => is_plain || survey(a, Some(&found.factors(FREE, 1, 0)?))?.tally.is_symmetric(),
+            false => is_plain || found.survey_of(a, Some(&found.factors(FREE, 1, 0)?))?.tally.is_symmetric(),
         };
         let [positive, negative, hollow] = [POSITIVE, NEGATIVE, HOLLOW].map(|bit| tally.count(bit));
         found.is_tidy = tally.count(FIXED) == 0 || is_plain && !found.is_badly_scaled();
@@ -110,6 +123,11 @@ impl<'a, B: Backend> Inspection<'a, B> {
             hollow_row: found.first_row(HOLLOW)?,
         };
         Ok(found)
+    }
+
+    /// Surveys this matrix or its transpose, perhaps with a scale for each row.
+    pub(super) fn survey_of(&self, a: &Matrix<B>, scale: Option<&Vector<B>>) -> Result<Survey<B>> {
+        survey(a, scale, self.thresholds)
     }
 
     /// A row also looks like a penalty row if its unknown has a large unit. Then the little that
@@ -206,15 +224,11 @@ impl<'a, B: Backend> Inspection<'a, B> {
     }
 }
 
-/// Surveys all ranks' rows, perhaps with a scale for each.
-pub(super) fn survey<B: Backend>(a: &Matrix<B>, scale: Option<&Vector<B>>) -> Result<Survey<B>> {
-    survey_with(a, scale, PENALTY_SHARE)
-}
-
-fn survey_with<B: Backend>(a: &Matrix<B>, scale: Option<&Vector<B>>, fixed_share: f64) -> Result<Survey<B>> {
-    let (backend, scale) = (a.backend(), scale.map(|scale| with_ghosts(a, scale)).transpose()?);
+/// Surveys all ranks' rows.
+fn survey<B: Backend>(a: &Matrix<B>, scale: Option<&Vector<B>>, thresholds: Thresholds) -> Result<Survey<B>> {
+    let (backend, scale) = (a.backend(), scale.map(|scale| a.with_ghosts(scale)).transpose()?);
     let (first, ghost_ids) = (a.row_layout().owned().start, backend.upload(a.halo().ghosts())?);
-    let mut survey = backend.survey(a.local(), first, &ghost_ids, scale.as_ref(), fixed_share)?;
+    let mut survey = backend.survey(a.local(), first, &ghost_ids, scale.as_ref(), thresholds)?;
     let (sums, maxima) = a.comm().all_reduce((survey.tally.sums, survey.tally.maxima), |one, other| {
         let [one, other] = [one, other].map(|(sums, maxima)| Tally { sums, maxima });
         let Tally { sums, maxima } = one.joined(other);
@@ -222,11 +236,4 @@ fn survey_with<B: Backend>(a: &Matrix<B>, scale: Option<&Vector<B>>, fixed_share
     })?;
     survey.tally = Tally { sums, maxima };
     Ok(survey)
-}
-
-/// A vector with a value for each of the matrix's columns.
-pub(super) fn with_ghosts<B: Backend>(a: &Matrix<B>, x: &Vector<B>) -> Result<Vector<B>> {
-    let (backend, halo) = (a.backend(), a.halo());
-    let ghosts = halo.post(&backend.gather(x, &backend.upload(halo.shared())?, 1)?, 1)?.wait()?;
-    backend.extended(x, a.local().rows(), &ghosts)
 }

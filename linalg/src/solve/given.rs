@@ -69,6 +69,11 @@ impl<B: Backend> Given<B> {
         matches!(self.form, Form::Stencil(..))
     }
 
+    /// Whether it is in H(div) or H(curl).
+    pub(super) fn has_potentials(&self) -> bool {
+        self.hints.has_potentials()
+    }
+
     pub(super) fn unknowns(&self) -> u64 {
         match &self.form {
             Form::Sparse(a) => a.row_layout().global_len(),

@@ -1,6 +1,7 @@
 //! A set-up that serves many solves. It tries the fastest method that suits the matrix, and if
 //! that falls short, goes on from where it stopped with a sturdier one.
 
+mod accuracy;
 mod course;
 mod equation;
 mod facts;
@@ -153,9 +154,15 @@ impl<B: Backend> Setup<B> {
 
     /// Solves from zero. To miss the tolerance is no error.
     pub fn solve(&mut self, b: &B::Buffer<f64>) -> Result<Outcome<B>> {
+        self.solve_with_tail(b, None)
+    }
+
+    /// The same, perhaps knowing what rounding has taken from `b`.
+    pub fn solve_with_tail(&mut self, b: &B::Buffer<f64>, b_tail: Option<&[f64]>) -> Result<Outcome<B>> {
         self.comm().clone().together(|| {
             let (start, mut x) = (self.now()?, self.equation.space.vector()?);
-            self.timed(b, &mut x, true, start).map(|convergence| Outcome { x, convergence })
+            let (convergence, tail) = self.timed((b, b_tail), &mut x, true, start)?;
+            Ok(Outcome { x, tail, convergence })
         })
     }
 
@@ -163,20 +170,24 @@ impl<B: Backend> Setup<B> {
     pub fn improve(&mut self, b: &B::Buffer<f64>, x: &mut B::Buffer<f64>) -> Result<Convergence> {
         self.comm().clone().together(|| {
             self.check_length("the guess", x)?;
-            self.timed(b, x, false, self.now()?)
+            self.timed((b, None), x, false, self.now()?).map(|(convergence, _)| convergence)
         })
     }
 
-    fn timed(&mut self, b: &Vector<B>, x: &mut Vector<B>, is_zero: bool, start: Instant) -> Result<Convergence> {
+    fn timed(
+        &mut self,
+        b: (&Vector<B>, Option<&[f64]>),
+        x: &mut Vector<B>,
+        is_zero: bool,
+        start: Instant,
+    ) -> Result<(Convergence, Option<Vector<B>>)> {
         let before = self.seconds.assemble + self.seconds.setup;
         self.ensure_stage()?;
-        let convergence = self.iterate(b, x, is_zero, self.solve.stop)?;
+        let (convergence, tail) = self.iterate(b, x, is_zero, self.solve.stop)?;
         // The last step was a reduction, so the device is idle.
         let (elapsed, spent) = (start.elapsed().as_secs_f64(), take(&mut self.seconds));
-        Ok(Convergence {
-            seconds: Spent { solve: elapsed - (spent.assemble + spent.setup - before), ..spent },
-            ..convergence
-        })
+        let seconds = Spent { solve: elapsed - (spent.assemble + spent.setup - before), ..spent };
+        Ok((Convergence { seconds, ..convergence }, tail))
     }
 
     /// The fused product with the matrix as it was given. Call it inside `Comm::together`.
@@ -230,6 +241,8 @@ impl<B: Backend> Setup<B> {
             let builder = Builder { plan, solve: &self.solve, equation: &self.equation, given: &self.given, symbolic };
             match builder.build() {
                 Err(Error::NotConverged(_)) if self.is_refreshed => continue,
+                // Multigrid in double precision comes next, and the method's name tells of that.
+                Err(Error::NotConverged(reason)) if plan.cycle == Cycle::Mixed => tracing::info!("{reason}"),
                 Err(Error::NotConverged(reason)) => {
                     self.give_up(&format!("the preconditioner `{}` ({reason})", plan.preconditioner));
                     refusal = reason;

@@ -51,7 +51,7 @@ impl<B: Backend> NullSpace<B> {
             1 => "one piece floats".into(),
             count => format!("{count} pieces float"),
         };
-        format!("the matrix is singular: {pieces}, and the solution is kept clear of that null space (least norm)")
+        format!("the matrix is singular: {pieces}, and the solution is kept clear of one null vector for each")
     }
 
     /// One in the pinned rows, and zero elsewhere.

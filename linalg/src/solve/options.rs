@@ -106,10 +106,14 @@ pub enum Norm {
     Max,
 }
 
-/// What the residual's norm is compared with.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// When a system counts as solved.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Tolerance {
+    /// The estimated error is small: 10⁻⁶ of the solution's range, and as much less as the flows of a diffusion
+    /// problem need. Also `‖b − Ax‖ ≤ 10⁻¹⁰ ‖b‖`, as far as round-off allows.
+    #[default]
+    Automatic,
     /// `‖b − Ax‖ ≤ t ‖b‖`.
     Relative(f64),
     /// `‖b − Ax‖ ≤ t ‖b − Ax₀‖`, for the guess `x₀`.
@@ -119,18 +123,21 @@ pub enum Tolerance {
 }
 
 impl Tolerance {
+    /// What it asks of the residual.
     pub(super) fn value(self) -> f64 {
-        let (Self::Relative(value) | Self::RelativeToInitial(value) | Self::Absolute(value)) = self;
-        value
+        match self {
+            Self::Automatic => 1e-10,
+            Self::Relative(value) | Self::RelativeToInitial(value) | Self::Absolute(value) => value,
+        }
     }
 }
 
 /// When to stop.
 #[derive(Clone, Copy, Debug)]
 pub struct Stop {
-    /// What the true residual must meet.
+    /// What the solution must meet.
     pub tolerance: Tolerance,
-    /// How it is measured.
+    /// How the residual is measured.
     pub norm: Norm,
     /// The most iterations of all methods together.
     pub max_iterations: Option<usize>,
@@ -168,11 +175,10 @@ pub struct Solve {
     pub expects_updates: bool,
 }
 
-impl Solve {
-    /// Chooses the method, and stops at this true relative residual.
-    pub fn new(rtol: f64) -> Self {
+impl Default for Solve {
+    fn default() -> Self {
         Self {
-            stop: Stop { tolerance: Tolerance::Relative(rtol), norm: Norm::L2, max_iterations: None },
+            stop: Stop { tolerance: Tolerance::Automatic, norm: Norm::L2, max_iterations: None },
             method: Method::Auto,
             preconditioner: Preconditioner::Auto,
             ordering: Ordering::Auto,
@@ -180,6 +186,14 @@ impl Solve {
             restart: 30,
             expects_updates: false,
         }
+    }
+}
+
+impl Solve {
+    /// Chooses the method, and stops at this true relative residual.
+    pub fn new(rtol: f64) -> Self {
+        let default = Self::default();
+        Self { stop: Stop { tolerance: Tolerance::Relative(rtol), ..default.stop }, ..default }
     }
 
     pub(super) fn is_forced(&self) -> bool {

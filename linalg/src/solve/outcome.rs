@@ -8,6 +8,8 @@ use crate::backend::Backend;
 pub struct Outcome<B: Backend> {
     /// This rank's part of the solution, or of the last iterate.
     pub x: B::Buffer<f64>,
+    /// The digits of the solution that lie beyond double precision, if it took those to make the error small.
+    pub tail: Option<B::Buffer<f64>>,
     /// How it was reached.
     pub convergence: Convergence,
 }
@@ -18,6 +20,10 @@ pub struct Convergence {
     pub failure: Option<String>,
     /// `‖b − Ax‖₂ / ‖b‖₂`, recomputed in fp64 from `x`.
     pub relative_residual: f64,
+    /// The largest error in `x`, over the range of its values. A failed solve may have none.
+    pub error_estimate: Option<f64>,
+    /// That of a diffusion matrix. The error in a flow may be larger than that in `x` by this factor.
+    pub contrast: Option<f64>,
     /// The residual in the norm of the `Stop`: at first, and after each iteration. The first
     /// and the last are recomputed, and the others follow the method's recurrence.
     pub norms: Vec<f64>,

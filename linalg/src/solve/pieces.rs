@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use halogrid_comm::Result;
 
-use super::facts::{Inspection, survey};
+use super::facts::Inspection;
 use crate::Matrix;
 use crate::aggregation::NONE;
 use crate::backend::Backend;
@@ -44,7 +44,8 @@ impl Pieces {
         for kind in kinds {
             let candidate = kind.map(|kind| found.factors(kind, 0, 0)).transpose()?;
             for (side, matrix) in [Some(a), transposed.as_ref()].into_iter().flatten().enumerate() {
-                let own = (side > 0 || kind.is_some()).then(|| survey(matrix, candidate.as_ref())).transpose()?;
+                let own =
+                    (side > 0 || kind.is_some()).then(|| found.survey_of(matrix, candidate.as_ref())).transpose()?;
                 let Some(floating) = floating(matrix, own.as_ref().unwrap_or(&found.survey))? else { continue };
                 let values = backend.download(&found.factors(kind.unwrap_or(FREE | FIXED), 0, 0)?)?;
                 roots.resize(rows, None);

@@ -6,24 +6,29 @@ use std::mem::replace;
 use halogrid_comm::{Error, Result};
 
 use super::Setup;
+use super::given::Form;
 use super::options::{Norm, Stop, Tolerance};
 use super::plan::Cycle;
 use crate::backend::Backend;
+use crate::factor::Direct;
 use crate::krylov::Vector;
 
 /// A matrix of up to this many rows is searched for any null vectors, at the cost of one more solve.
 const SEARCHED_ROWS: u64 = 5000;
 /// The most that are sought.
 const MOST_FOUND: usize = 64;
-/// The tolerances of these solves. A later one serves if round-off does not allow the earlier.
-const TOLERANCES: [f64; 3] = [1e-13, 1e-11, 1e-9];
+/// A vector is null if this share of the terms of `Az` is left when they cancel.
+const ROUND_OFF: f64 = 1e-13;
+/// The residual that will do for these solves if round-off allows no less, and the most iterations of each.
+const TOLERABLE_RESIDUAL: f64 = 1e-9;
+const MOST_ITERATIONS: usize = 10_000;
 
 impl<B: Backend> Setup<B> {
     /// Completes the null space.
     pub(super) fn probe(&mut self) -> Result<()> {
         if let Some(null) = self.equation.null.as_ref().filter(|null| null.right.is_none()) {
             let mut sum = null.at_pins()?;
-            if !self.keep_null_part(&mut sum)? {
+            if !self.keep_null_part(&mut sum, ROUND_OFF)? {
                 let reason =
                     "the matrix is singular, and its null vectors cannot be found; fix an unknown of each piece";
                 return Err(Error::NotConverged(reason.into()));
@@ -43,7 +48,12 @@ impl<B: Backend> Setup<B> {
         while is_searched && self.equation.other_null.len() < MOST_FOUND {
             let mut z = self.noise(1 + self.equation.other_null.len())?;
             let norm = self.equation.space.norm(&z)?;
-            if !(self.keep_null_part(&mut z)? && self.add_if_null(norm, z)?) {
+            if !self.keep_null_part(&mut z, ROUND_OFF)? || !self.is_left_over(norm, &mut z)? {
+                break;
+            }
+            // A solve may also miss a weakly held body, which exact factors tell from a loose one.
+            let is_regular = self.equation.other_null.is_empty() && self.has_exact_factors()?;
+            if is_regular || !self.polish(&mut z)? || !self.add_if_null(norm, z)? {
                 break;
             }
         }
@@ -67,7 +77,7 @@ impl<B: Backend> Setup<B> {
         }
         let (b, mut x) = (self.ones()?, self.equation.space.vector()?);
         let stop = Stop { tolerance: Tolerance::Relative(1e-8), norm: Norm::L2, max_iterations: Some(20) };
-        self.iterate(&b, &mut x, true, stop)?;
+        self.iterate((&b, None), &mut x, true, stop)?;
         self.ensure_stage()
     }
 
@@ -79,38 +89,61 @@ impl<B: Backend> Setup<B> {
         self.backend().noise(self.given.first_row() + seed as u64 * SEARCHED_ROWS, &self.ones()?)
     }
 
-    /// Keeps what is new in `z`, if that is a null vector and not mere round-off beside `size`.
-    fn add_if_null(&mut self, size: f64, mut z: Vector<B>) -> Result<bool> {
-        let space = self.equation.space.clone();
-        self.equation.remove_null(&mut z)?;
-        let norm = space.norm(&z)?;
-        if norm <= 1e-5 * size {
-            return Ok(false);
+    fn has_exact_factors(&self) -> Result<bool> {
+        let Form::Sparse(a) = &self.equation.form else { return Ok(false) };
+        match Direct::new(a) {
+            Err(Error::NotConverged(_)) => Ok(false),
+            factors => factors.map(|_| true),
         }
-        // Small columns make `Az` small too, but only for a null vector do its terms cancel.
-        let [mut unit, mut shuffled, mut image] = space.vectors()?;
-        space.axpby(1.0 / norm, &z, 0.0, &mut unit)?;
-        space.backend.weigh(1.0, &self.noise(0)?, &unit, 0.0, &mut shuffled)?;
-        let mut image_norm =
-            |x: &Vector<B>| self.equation.product.times(x, &mut image).and_then(|()| self.equation.scaled_norm(&image));
-        let is_null = image_norm(&unit)? <= 1e-8 * image_norm(&shuffled)?;
-        self.equation.other_null.extend(is_null.then_some(unit));
-        Ok(is_null)
     }
 
-    /// `z ← z − y`, and whether `y` was found.
-    fn keep_null_part(&mut self, z: &mut Vector<B>) -> Result<bool> {
+    /// Takes the known null vectors out of `z`, and tells whether the rest is more than round-off beside `size`.
+    fn is_left_over(&mut self, size: f64, z: &mut Vector<B>) -> Result<bool> {
+        self.equation.remove_null(z)?;
+        Ok(self.equation.space.norm(z)? > 1e-5 * size)
+    }
+
+    /// `‖Az‖` over what it is with random signs in `z`. Small columns make `Az` small too, but only for a null
+    /// vector do its terms cancel.
+    fn cancellation(&self, z: &Vector<B>) -> Result<f64> {
+        let [mut shuffled, mut image] = self.equation.space.vectors()?;
+        self.backend().weigh(1.0, &self.noise(0)?, z, 0.0, &mut shuffled)?;
+        let mut image_norm =
+            |x: &Vector<B>| self.equation.product.times(x, &mut image).and_then(|()| self.equation.scaled_norm(&image));
+        Ok(image_norm(z)? / image_norm(&shuffled)?)
+    }
+
+    /// Takes out of a nearly null vector what the solve that found it has left. Tells whether it is nearly null.
+    fn polish(&mut self, z: &mut Vector<B>) -> Result<bool> {
+        let cancellation = self.cancellation(z)?;
+        if (ROUND_OFF..1e-6).contains(&cancellation) {
+            self.keep_null_part(z, 0.25 * ROUND_OFF / cancellation)?;
+        }
+        Ok(cancellation < 1e-6)
+    }
+
+    /// Keeps what is new in `z`, if that is a null vector and not mere round-off beside `size`.
+    fn add_if_null(&mut self, size: f64, mut z: Vector<B>) -> Result<bool> {
+        if !self.is_left_over(size, &mut z)? || self.cancellation(&z)? > ROUND_OFF {
+            return Ok(false);
+        }
+        let (space, mut unit) = (&self.equation.space, self.equation.space.vector()?);
+        space.axpby(1.0 / space.norm(&z)?, &z, 0.0, &mut unit)?;
+        self.equation.other_null.push(unit);
+        Ok(true)
+    }
+
+    /// `z ← z − y` for a solution of `Ay = Az`, and whether one was found.
+    fn keep_null_part(&mut self, z: &mut Vector<B>, rtol: f64) -> Result<bool> {
         let [mut b, mut y] = self.equation.space.vectors()?;
         self.equation.product.times(z, &mut b)?;
-        for tolerance in TOLERANCES.map(Tolerance::Relative) {
-            let stop = Stop { tolerance, norm: Norm::L2, max_iterations: None };
-            let is_found = self.iterate(&b, &mut y, true, stop)?.failure.is_none();
-            self.ensure_stage()?;
-            if is_found {
-                return self.equation.space.axpby(-1.0, &y, 1.0, z).map(|()| true);
-            }
-            y = self.equation.space.vector()?;
+        let stop = Stop { tolerance: Tolerance::Relative(rtol), norm: Norm::L2, max_iterations: Some(MOST_ITERATIONS) };
+        let (convergence, _) = self.iterate((&b, None), &mut y, true, stop)?;
+        let is_found = convergence.failure.is_none() || convergence.relative_residual <= TOLERABLE_RESIDUAL;
+        self.ensure_stage()?;
+        if is_found {
+            self.equation.space.axpby(-1.0, &y, 1.0, z)?;
         }
-        Ok(false)
+        Ok(is_found)
     }
 }

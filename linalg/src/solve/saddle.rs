@@ -2,7 +2,6 @@
 
 use halogrid_comm::Result;
 
-use super::facts::with_ghosts;
 use crate::Matrix;
 use crate::backend::{Backend, Order};
 
@@ -15,7 +14,7 @@ pub(super) fn block_diagonal<B: Backend>(a: &Matrix<B>) -> Result<Matrix<B>> {
     let (backend, layout) = (a.backend(), a.row_layout());
     let (diagonal, first) = (backend.summarize(a.local())?.diagonal, layout.owned().start);
     let on_host = |m: &Matrix<B>| -> Result<_> {
-        Ok((m.local().download(backend)?, backend.download(&with_ghosts(m, &diagonal)?)?))
+        Ok((m.local().download(backend)?, backend.download(&m.with_ghosts(&diagonal)?)?))
     };
 
     // [I 0; C D⁻¹ −I] times the system has both blocks on its diagonal.

@@ -8,16 +8,18 @@ use halogrid_comm::{Error, Result};
 use super::check_size;
 use super::equation::Equation;
 use super::given::{Form, Given};
-use super::options::{Method, Ordering, Preconditioner, Solve};
+use super::options::{Method, Ordering, Preconditioner, Solve, Tolerance};
 use super::plan::{Cycle, Plan};
 use super::saddle::block_diagonal;
-use crate::Matrix;
 use crate::backend::{Backend, Real};
 use crate::cellwise::Resident;
 use crate::factor::{Direct, Ilu};
-use crate::krylov::{Bicgstab, Cg, Gmres, Iteration, Minres, Patience, Prepared, Richardson, Space, Vector};
-use crate::multigrid::{self, Amg, AmgKind, Boxed, CellLevel, DENSE_ROWS, Problem, Structured, box_of, polynomial};
+use crate::krylov::{Bicgstab, Cg, Gmres, Inverse, Iteration, Minres, Patience, Prepared, Richardson, Space, Vector};
+use crate::multigrid::{
+    self, Amg, AmgKind, Boxed, CellLevel, DENSE_ROWS, Problem, SCALAR_SHIFT, Structured, box_of, polynomial,
+};
 use crate::stencil::{Links, Stencil};
+use crate::{Conservation, Matrix};
 
 /// Multigrid is given up if an iteration does not cut the residual by this factor: on a stencil, and
 /// on tentative levels, whose successor has a dearer set-up.
@@ -26,10 +28,15 @@ const PACES: [f64; 2] = [0.33, 0.5];
 /// sooner, and with a weak one.
 const PATIENCE: [usize; 2] = [200, 2000];
 
+/// The most by which a weak preconditioner is suspected to understate an error. The smallest entries may be mere round-off.
+const MOST_SUSPECTED: f64 = 1e8;
+
 pub(super) struct Stage<B: Backend> {
     pub(super) iteration: Box<dyn Iteration<B>>,
     pub(super) name: String,
     pub(super) patience: Patience,
+    /// A bound on the error over `M⁻¹r` in a weakly held body, which the iterations may never come upon.
+    pub(super) understatement: f64,
     pub(super) symbolic: Option<Symbolic<B>>,
 }
 
@@ -79,13 +86,8 @@ impl<B: Backend> Builder<'_, B> {
             (Form::Cells(_), Cycle::Structured) => return Ok(None),
             (Form::Cells(a), Cycle::Mixed) => return self.matrix_free::<f32>(a).map(Some),
             (Form::Cells(a), Cycle::Double) => return self.matrix_free::<f64>(a).map(Some),
-            (Form::Sparse(a), Cycle::Structured) if !self.given.hints.tentative.is_empty() => {
-                return self.on_diagonal(a, Self::tentative).map(Some);
-            }
-            (Form::Sparse(a), Cycle::Structured) => {
-                let stencil = box_of(a)?.map(|shape| space.backend.as_stencil(a.local(), shape)).transpose()?;
-                return stencil.flatten().map(|stencil| self.structured(&stencil)).transpose();
-            }
+            (Form::Sparse(a), Cycle::Structured) => return self.geometric(a),
+            (Form::Sparse(_), Cycle::Mixed) if self.equation.has_extreme_contrast() => return Ok(None),
             (Form::Sparse(a), _) => a,
         };
         Ok(Some(match plan.preconditioner {
@@ -102,6 +104,60 @@ impl<B: Backend> Builder<'_, B> {
             }),
             Preconditioner::Auto | Preconditioner::Amg => self.on_diagonal(a, Self::multigrid::<f64>),
         }?))
+    }
+
+    /// Multigrid with linear interpolation, on tentative levels or on a stencil that is found in the matrix.
+    fn geometric(self, a: &Matrix<B>) -> Result<Option<Stage<B>>> {
+        if !self.given.hints.tentative.is_empty() {
+            return (self.contrast()? <= Conservation::MILD_CONTRAST)
+                .then(|| self.on_diagonal(a, Self::tentative))
+                .transpose();
+        }
+        let Some(shape) = box_of(a)? else { return Ok(None) };
+        let Some(stencil) = a.backend().as_stencil(a.local(), shape)? else { return Ok(None) };
+        let is_mild = matches!(stencil.links, Links::Uniform(_)) || self.contrast()? <= Conservation::MILD_CONTRAST;
+        is_mild.then(|| self.structured(&stencil)).transpose()
+    }
+
+    /// That of the conductances if it is known, or else that of the entries.
+    fn contrast(&self) -> Result<f64> {
+        match self.equation.conservation_contrast() {
+            Some(contrast) => Ok(contrast),
+            None => self.equation.entries().map(|entries| entries.largest() / entries.smallest),
+        }
+    }
+
+    /// See [`Stage::understatement`].
+    fn understatement(&self, m: &mut dyn Inverse<B>) -> Result<f64> {
+        let (space, Form::Sparse(a)) = (&self.equation.space, &self.equation.form) else { return Ok(1.0) };
+        match self.plan.preconditioner {
+            Preconditioner::Direct => Ok(1.0),
+            Preconditioner::Auto | Preconditioner::Amg => {
+                if !self.equation.has_extreme_contrast() {
+                    return Ok(1.0);
+                }
+                // Where the shift holds a body more firmly than its links do, M⁻¹D1 is about one over the shift.
+                let (diagonal, mut response) = (space.backend.summarize(a.local())?.diagonal, space.vector()?);
+                m.apply(&diagonal, space.norm(&diagonal)?, &mut response)?;
+                let is_held_by_shift = SCALAR_SHIFT * space.largest(&response)? > 0.01;
+                let bound = self.given.unknowns() as f64 * (SCALAR_SHIFT * self.contrast()?).max(1.0);
+                Ok(if is_held_by_shift { bound } else { 1.0 })
+            }
+            weak => {
+                let is_suspected = self.solve.stop.tolerance == Tolerance::Automatic;
+                let blindness = if is_suspected {
+                    (self.contrast()? / Conservation::MILD_CONTRAST).clamp(1.0, MOST_SUSPECTED)
+                } else {
+                    1.0
+                };
+                // The identity does not even bring a residual to the units of the solution.
+                Ok(if weak == Preconditioner::None {
+                    blindness / self.equation.entries()?.largest()
+                } else {
+                    blindness
+                })
+            }
+        }
     }
 
     fn structured(self, a: &Stencil<B>) -> Result<Stage<B>> {
@@ -175,7 +231,10 @@ impl<B: Backend> Builder<'_, B> {
             Some(Symbolic::Amg(amg)) => amg,
             _ => Amg::new(kind, self.solve.expects_updates),
         };
-        let m = amg.set_up(problem)?;
+        let m = match T::IS_SINGLE {
+            true => amg.set_up(problem)?,
+            false => amg.set_up(&Problem::new(&problem.matrix.shifted(SCALAR_SHIFT)?, 1)?)?,
+        };
         self.symbolic = Some(Symbolic::Amg(amg));
         Ok((m, if problem.matrix.row_layout().global_len() <= DENSE_ROWS { "a dense inverse" } else { name }.into()))
     }
@@ -213,7 +272,8 @@ impl<B: Backend> Builder<'_, B> {
         self.finish(m, &name)
     }
 
-    fn finish<T: Real>(self, m: Prepared<B, T>, name: &str) -> Result<Stage<B>> {
+    fn finish<T: Real>(self, mut m: Prepared<B, T>, name: &str) -> Result<Stage<B>> {
+        let understatement = self.understatement(&mut m)?;
         let (method, iteration) = iteration(self.plan.method, &self.equation.space, m, self.solve.restart)?;
         let is_weak = matches!(
             self.plan.preconditioner,
@@ -225,6 +285,7 @@ impl<B: Backend> Builder<'_, B> {
             iteration,
             name: format!("{method} with {name}, in {} precision", if T::IS_SINGLE { "mixed" } else { "double" }),
             patience: Patience { iterations: PATIENCE[usize::from(is_weak)], pace },
+            understatement,
             symbolic: self.symbolic,
         })
     }

@@ -124,7 +124,7 @@ fn a_loose_truss_is_cleared_of_the_rigid_motions_that_it_is_given() -> Result<()
     let shifts = [0, 1].map(|axis| Vec::from_iter(rows.clone().map(|i| f64::from(i % 2 == axis))));
     shifts.iter().chain([&turn]).for_each(|motion| remove(&mut exact, motion));
     let given = Given::matrix(a.matrix(&Comm::alone())?).near_null(NearNull::rigid_body(2, &places));
-    let Outcome { x, convergence } = Solve::new(1e-10).run(given, &a.times(&exact))?;
+    let Outcome { x, convergence, .. } = Solve::new(1e-10).run(given, &a.times(&exact))?;
     assert!(
         distance(&x, &exact) < 1e-5 && convergence.notes.concat().contains("dimension 3"),
         "{:?}",

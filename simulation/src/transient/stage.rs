@@ -100,7 +100,7 @@ impl<B: Backend + LoadOps> Stage<B> {
             lift: backend.upload(system.field(vec![0.0; free.len()])?.values())?,
             loads: Vec::new(),
             values: None,
-            constants: of_u.iter().map(|functional| functional.constant).collect(),
+            constants: of_u.iter().map(|functional| functional.constant.rounded()).collect(),
             of_u: sums(of_u)?,
             of_rate: sums(inertia.tested(&tests)?)?,
         };

@@ -1,5 +1,6 @@
 //! `halogrid run`.
 
+mod contrast;
 mod inputs;
 mod physics;
 mod series;

@@ -136,7 +136,7 @@ impl Options {
     }
 
     fn solver(&self) -> Solver {
-        let solver = Solver::new().rtol(self.solving.rtol).algebraic(self.solving.algebraic);
+        let solver = self.solving.solver();
         let solver = solver.method(self.method).preconditioner(self.preconditioner).ordering(self.reorder);
         let solver = self.fill_limit.into_iter().fold(solver, Solver::fill_limit);
         let solver = self.restart.into_iter().fold(solver, Solver::restart);
@@ -202,6 +202,7 @@ fn joined(earlier: Report, mut report: Report) -> Report {
     report.iterations += earlier.iterations;
     report.residual_history.splice(..0, earlier.residual_history);
     report.relative_residual = report.relative_residual.max(earlier.relative_residual);
+    report.error_estimate = report.error_estimate.zip(earlier.error_estimate).map(|(one, other)| one.max(other));
     report.solution_norm2 = report.solution_norm2.hypot(earlier.solution_norm2);
     report.seconds.assemble += earlier.seconds.assemble;
     report.seconds.setup += earlier.seconds.setup;

@@ -4,86 +4,27 @@
 //! through the faces there on which u is fixed. So the flow through a surface is the residual
 //! tested with a function that is 1 on it; see [`FlowTest`].
 
+mod functional;
 mod patch;
 mod roles;
 mod star;
 mod test;
 
-use std::collections::BTreeMap;
-
 use halogrid_comm::{Result, ensure_input};
+use halogrid_linalg::Twofold;
 use halogrid_mesh::Boundary;
-use rayon::prelude::*;
 
+pub use self::functional::Functional;
 pub use self::test::FlowTest;
 use super::Form;
 use super::cell::{Integrals, Work, map_basis};
-use super::facet::FacetTerms;
-use crate::dense::dot;
+use super::facet::{FacetTerms, row_sums};
 use crate::element::{Family, Operator};
 use crate::form::Surface;
 use crate::form::surface::normal;
 use crate::geometry::{CellMap, Jacobian, Vector, cofactors};
-use crate::space::{combine, in_order};
+use crate::space::combine;
 use crate::{Field, Space};
-
-/// `constant + Σ weight · u[slot]` over a rank's own unknowns, summed over the ranks.
-#[doc(hidden)]
-#[derive(Default)]
-pub struct Functional {
-    /// (slot, weight)
-    pub terms: Vec<(u32, f64)>,
-    /// This rank's share.
-    pub constant: f64,
-}
-
-impl Functional {
-    /// Its value for a field. Collective.
-    pub fn of(&self, u: &Field) -> Result<f64> {
-        let sum: f64 = self.terms.iter().map(|&(slot, weight)| weight * u.values()[slot as usize]).sum();
-        u.space().comm().sum(self.constant + sum)
-    }
-
-    /// The sum of what `add` makes of all `items`, with one term for each slot.
-    fn sum<T: Sync>(items: &[T], add: impl Fn(&T, &mut Work, &mut Self) -> Result<()> + Sync) -> Result<Self> {
-        let parts = in_order(items.par_chunks(512).map(|items| {
-            let (mut work, mut part) = (Work::default(), Self::default());
-            items.iter().try_for_each(|item| add(item, &mut work, &mut part)).map(|()| Self::joined([part]))
-        }))?;
-        Ok(Self::joined(parts))
-    }
-
-    fn joined(parts: impl IntoIterator<Item = Self>) -> Self {
-        let Self { mut terms, constant } = parts.into_iter().fold(Self::default(), |mut all, part| {
-            all.terms.extend(part.terms);
-            Self { constant: all.constant + part.constant, ..all }
-        });
-        terms.sort_by_key(|&(slot, _)| slot);
-        let sums = terms.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run.iter().map(|term| term.1).sum()));
-        Self { terms: sums.filter(|&(_, weight)| weight != 0.0).collect(), constant }
-    }
-
-    /// Passes the terms of hanging unknowns to their masters, and those of ghosts to their owners.
-    pub(crate) fn on_owners(self, space: &Space) -> Result<Self> {
-        let (layout, mut outgoing) = (space.layout(), BTreeMap::<_, Vec<_>>::new());
-        let spread = self.terms.iter().flat_map(|&(slot, weight)| {
-            space.masters_or_itself(slot).map(move |(master, share)| (master, share * weight))
-        });
-        let (mut terms, ghosts): (Vec<_>, _) = spread.partition(|term| (term.0 as usize) < layout.owned_len());
-        for (id, weight) in ghosts.into_iter().map(|(slot, weight)| (space.halo().id(slot), weight)) {
-            outgoing.entry(layout.owner(id)).or_default().push((id, weight));
-        }
-        let incoming = space.comm().exchange(outgoing.into_iter().collect())?.into_iter().flat_map(|(_, terms)| terms);
-        terms.extend(incoming.map(|(id, weight)| ((id - layout.owned().start) as u32, weight)));
-        Ok(Self { terms, ..self })
-    }
-
-    /// Subtracts testᵀ · matrix · u, for a cell's symmetric matrix.
-    fn subtract(&mut self, slots: &[u32], matrix: &[f64], test: &[f64]) {
-        self.terms
-            .extend(slots.iter().zip(matrix.chunks_exact(slots.len())).map(|(&slot, row)| (slot, -dot(row, test))));
-    }
-}
 
 impl Form<'_> {
     /// The flow ∫ −k ∇u · n through a boundary, for the solution `u` of this form in H1.
@@ -131,23 +72,25 @@ impl Integrals<'_> {
             let test = test.in_cell(cell).unwrap_or_default();
             let (mut matrix, mut load) = (vec![0.0; test.len().pow(2)], vec![0.0; test.len()]);
             self.integrate_inside(cell as usize, work, &mut matrix, &mut load)?;
-            sum.subtract(slots(cell), &matrix, &test);
-            sum.constant += dot(&load, &test);
+            sum.subtract(slots(cell), &matrix, &work.row_sums, &test);
+            sum.add_load(&load, &test);
             Ok(())
         })?];
         parts.push(Functional::sum(&test.facets(), |&(cell, facet), work, sum| {
             let test = test.on_facet(cell, facet).unwrap_or_default();
             for term in self.robin.on_facet(cell as usize, facet.into()) {
-                sum.subtract(slots(cell), &term.matrix(cell as usize, facet.into(), work)?, &test);
+                let matrix = term.matrix(cell as usize, facet.into(), work)?;
+                sum.subtract(slots(cell), &matrix, &row_sums(&matrix), &test);
             }
             for term in natural.on_facet(cell as usize, facet.into()) {
-                sum.constant += dot(&term.load(cell as usize, facet.into(), work)?, &test);
+                sum.add_load(&term.load(cell as usize, facet.into(), work)?, &test);
             }
             Ok(())
         })?);
         parts.push(Functional::sum(&test.corrections, |&(cell, facet, dof, weight), work, sum| {
             let flows = self.direct_flows(cell as usize, facet.into(), dof.into(), work)?;
-            sum.terms.extend(slots(cell).iter().zip(flows).map(|(&slot, flow)| (slot, weight * flow)));
+            let terms = slots(cell).iter().zip(flows).map(|(&slot, flow)| (slot, weight * flow));
+            sum.add_terms(terms, Twofold::default());
             Ok(())
         })?);
         Functional::joined(parts).on_owners(space)

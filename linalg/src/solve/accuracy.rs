@@ -1,0 +1,159 @@
+//! What "solved" means by default: a small error, and not only a small residual.
+//!
+//! With a good preconditioner, `M⁻¹r` is nearly the error, entry by entry. Most solves pass that test as soon
+//! as their residual is small. The others go on by iterative refinement: the solution and its residual are
+//! kept in twice the precision, and the method solves for one correction after another (Demmel and others,
+//! "Error bounds from extra-precise iterative refinement", TOMS 32 (2006)).
+
+use halogrid_comm::Result;
+
+use super::Setup;
+use super::course::{Course, Miss, Tails};
+use super::options::{Preconditioner, Tolerance};
+use crate::backend::Backend;
+use crate::krylov::Ending;
+
+/// The error to reach, as a share of the solution's range.
+const FIELD_ERROR: f64 = 1e-6;
+/// The same for the flow through the weakest link. Beside the strongest, an error in the field gives a flow
+/// that is larger by the contrast.
+const FLOW_ERROR: f64 = 1e-5;
+/// Twice the precision could not follow a larger contrast.
+const MOST_CONTRAST: f64 = 1e20;
+/// The error that is accepted when round-off allows no less.
+const TOLERABLE_ERROR: f64 = 3e-4;
+/// A range counts as no less than this share of the solution's size: with the tail of the right-hand side,
+/// and without it.
+const LEAST_RANGE_WITH_TAIL: f64 = 1e-12;
+const LEAST_RANGE: f64 = 1e-2;
+/// The most that one pass of refinement is asked to cut the residual by.
+const DEEPEST_PASS: f64 = 1e-8;
+/// A residual of this share of `|A||x|` is what a direct solver leaves.
+const BACKWARD_ERROR: f64 = 16.0 * f64::EPSILON;
+/// Under a given tolerance, a last step below this share of the range makes a closer estimate needless.
+const SMALL_STEP: f64 = 1e-5;
+
+impl<B: Backend> Setup<B> {
+    /// Runs a stage under the automatic tolerance.
+    pub(super) fn reduce_error(&mut self, course: &mut Course<B>) -> Result<Option<Miss>> {
+        // Plain products would lose a weak link at once.
+        if self.equation.has_extreme_contrast() {
+            self.begin_refinement(course)?;
+        }
+        if course.tails.is_none()
+            && let Some(miss @ (Miss::Limit | Miss::Failed(_))) = self.reduce_residual(course)?
+        {
+            return Ok(Some(miss));
+        }
+        let (mut last_shortfall, mut reduction) = (f64::INFINITY, 1.0);
+        loop {
+            let error = self.estimate_error(course)?;
+            course.error = Some(error);
+            let shortfall = self.shortfall(course);
+            tracing::debug!(error, shortfall, "estimated");
+            if shortfall <= 1.0 {
+                return Ok(None);
+            }
+            if self.begin_refinement(course)? {
+                continue;
+            }
+            self.checkpoint(course)?;
+            if course.watch.is_used_up() {
+                return Ok(Some(Miss::Limit));
+            }
+            let has_passed = last_shortfall.is_finite();
+            let is_restart = has_passed && course.watch.ending.is_none();
+            let has_progressed = is_restart || !has_passed || shortfall < 0.5 * last_shortfall;
+            reduction = match &course.watch.ending {
+                Some(Ending::Failed(reason)) if has_passed => return Ok(Some(Miss::Failed(reason.clone()))),
+                _ if course.tails.is_none() && self.is_good_enough(course)? => return Ok(Some(Miss::Stall)),
+                _ if has_progressed => (0.25 / shortfall).max(DEEPEST_PASS),
+                // The error may lie in a mode that a shallow pass does not get to.
+                _ if course.tails.is_some() && reduction > DEEPEST_PASS => DEEPEST_PASS,
+                _ => return Ok(Some(Miss::Stall)),
+            };
+            if !is_restart {
+                last_shortfall = shortfall.min(f64::MAX);
+            }
+            course.watch.scales_rows = true;
+            self.pass(course, reduction)?;
+            course.watch.scales_rows = false;
+        }
+    }
+
+    /// Tells whether it has begun just now. It takes a matrix whose exact entries or row sums are known.
+    fn begin_refinement(&mut self, course: &mut Course<B>) -> Result<bool> {
+        if course.tails.is_some() || !self.equation.make_precise(&self.given)? {
+            return Ok(false);
+        }
+        let b = course.b_tail.map(|tail| self.backend().upload(tail)).transpose()?;
+        course.tails = Some(Tails { b, x: self.equation.space.vector()? });
+        self.update_residual(course).map(|()| true)
+    }
+
+    /// The factor by which the iterate misses the tolerance. An error that is not known counts as total.
+    pub(super) fn shortfall(&self, course: &Course<B>) -> f64 {
+        let relative = course.relative(course.residual);
+        if course.stop.tolerance != Tolerance::Automatic {
+            return relative;
+        }
+        let contrast = self.equation.conservation_contrast().map_or(1.0, |contrast| contrast.min(MOST_CONTRAST));
+        let understatement = self.stage.as_ref().map_or(1.0, |stage| stage.understatement);
+        // What the estimate allows for in a weakly held body is no error in the flows beside a good conductor.
+        let goal = FIELD_ERROR.min(FLOW_ERROR * understatement.max(1.0) / contrast);
+        (relative / course.stop.tolerance.value()).max(course.error.map_or(1.0, |error| error.min(1.0)) / goal)
+    }
+
+    /// Whether an iterate that cannot be improved will do: its error is tolerable, or it is what a direct
+    /// solver would give for a matrix that may well be singular.
+    pub(super) fn is_good_enough(&self, course: &Course<B>) -> Result<bool> {
+        let Some(error) = course.error else { return Ok(false) };
+        if error <= TOLERABLE_ERROR {
+            return Ok(course.relative(course.residual) <= TOLERABLE_ERROR);
+        }
+        let has_small_residual = course.relative(course.rounded_residual) <= course.stop.tolerance.value();
+        if self.given.is_definite || !has_small_residual {
+            return Ok(false);
+        }
+        let residual = self.equation.over_row_sizes(course.rounded_residual)?;
+        Ok(residual <= BACKWARD_ERROR * self.equation.space.norm(course.x)?)
+    }
+
+    /// The largest error over the solution's range, at the cost of one application of the preconditioner.
+    fn estimate_error(&mut self, course: &Course<B>) -> Result<f64> {
+        if course.residual.norm2 == 0.0 || !course.residual.norm2.is_finite() {
+            return Ok(course.residual.norm2);
+        }
+        let stage = self.stage.as_mut().expect("an estimate follows the iterations of a stage");
+        let mut z = self.equation.space.vector()?;
+        self.equation.precondition_residual(stage.iteration.preconditioner(), course.residual.norm2, &mut z)?;
+        // A preconditioner that needed many iterations understates the error.
+        let condition = if self.given.has_potentials() { 1.0 } else { course.watch.apparent_condition() };
+        let error = condition * stage.understatement * self.equation.space.largest(&z)? / self.range(course)?;
+
+        // Rounding a matrix that is singular gives it a huge solution, which only exact factors tell from a true one.
+        let is_exact = self.ladder[self.next - 1].preconditioner == Preconditioner::Direct;
+        let rounded = course.relative(course.rounded_residual);
+        let is_suspect = course.tails.is_some() && !self.given.is_definite && !is_exact && rounded > TOLERABLE_ERROR;
+        Ok(if is_suspect { error.max(rounded) } else { error })
+    }
+
+    /// The same after a given tolerance has been met. CG's last step is the error before it, and costs nothing.
+    pub(super) fn estimate_cheaply(&mut self, course: &mut Course<B>) -> Result<f64> {
+        let stage = self.stage.as_ref().expect("an estimate follows the iterations of a stage");
+        if let ([.., before, after], Some(step)) = (&course.watch.norms[..], stage.iteration.last_step()?) {
+            let error = stage.understatement * step / self.range(course)?;
+            if error <= SMALL_STEP.max(100.0 * after / course.watch.norms[0]) {
+                return Ok(error * (after / before).min(1.0) * course.watch.apparent_condition());
+            }
+        }
+        self.estimate_error(course)
+    }
+
+    /// An error is compared with the differences in the solution, as an offset says nothing.
+    fn range(&self, course: &Course<B>) -> Result<f64> {
+        let extremes = self.equation.space.extremes(course.x)?;
+        let least_share = if course.b_tail.is_some() { LEAST_RANGE_WITH_TAIL } else { LEAST_RANGE };
+        Ok((extremes.most - extremes.least).max(least_share * extremes.largest()).max(f64::MIN_POSITIVE))
+    }
+}

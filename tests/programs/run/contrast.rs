@@ -1,0 +1,179 @@
+//! High contrasts, large offsets and any units, with no options: the answer is right, or the status is 3.
+
+use std::fmt::Write;
+use std::fs;
+
+use fastrand::Rng;
+use serde_json::Value;
+
+use super::{case_in, errors, number};
+
+/// A case on a box, and what is known of its solution.
+#[derive(Default)]
+struct Problem {
+    mesh: String,
+    case: String,
+    /// (path in the report, exact value, what the error is compared with)
+    exact: Vec<(String, f64, f64)>,
+}
+
+/// A box whose last axis runs from `inlet` to `outlet`.
+struct Slab {
+    shape: &'static str,
+    cells: Vec<usize>,
+    sizes: Vec<f64>,
+    is_darcy: bool,
+    order: usize,
+}
+
+fn power(rng: &mut Rng, least: f64, most: f64) -> f64 {
+    10_f64.powf(least + (most - least) * rng.f64())
+}
+
+impl Slab {
+    fn axis(&self) -> &'static str {
+        ["x", "y", "z"][self.cells.len() - 1]
+    }
+
+    fn length(&self) -> f64 {
+        self.sizes[self.sizes.len() - 1]
+    }
+
+    fn area(&self) -> f64 {
+        self.sizes.iter().product::<f64>() / self.length()
+    }
+
+    fn problem(&self, coefficient: &str, source: &str, ends: [String; 2]) -> Problem {
+        let mut mesh = format!("MFEM INLINE mesh v1.0\ntype = {}\n", self.shape);
+        for ((axis, cells), size) in ["x", "y", "z"].iter().zip(&self.cells).zip(&self.sizes) {
+            writeln!(mesh, "n{axis} = {cells}\ns{axis} = {size:e}").unwrap();
+        }
+        let (kind, key) = if self.is_darcy { ("darcy", "permeability") } else { ("heat", "conductivity") };
+        let (Self { order, .. }, axis, [inlet, outlet]) = (self, self.axis(), ends);
+        let case = format!(
+            "[mesh]\nfile = 'box.mesh'\n[physics]\nkind = '{kind}'\norder = {order}\n[materials.'*']\n\
+             {key} = '{coefficient}'\nsource = '{source}'\n[boundaries.{axis}min]\n{inlet}\n\
+             [boundaries.{axis}max]\n{outlet}\n[output.probes]\n"
+        );
+        Problem { mesh, case, ..Problem::default() }
+    }
+
+    /// A point on the middle line.
+    fn point(&self, along: f64) -> String {
+        let across = self.sizes[..self.sizes.len() - 1].iter().map(|size| 0.5 * size);
+        format!("{:?}", Vec::from_iter(across.chain([along])))
+    }
+}
+
+/// Layers and films are resistances in series, and the solution is linear in each layer.
+fn layers(rng: &mut Rng, contrast: f64, [k, level, difference]: [f64; 3]) -> Problem {
+    let shapes = [("quad", 2), ("tri", 2), ("hex", 3), ("tet", 3), ("wedge", 3)];
+    let ((shape, dimension), order) = (rng.choice(shapes).unwrap(), rng.usize(1..=2));
+    let thicknesses = Vec::from_iter((0..rng.usize(2..=5)).map(|_| rng.usize(1..=8 / order)));
+    let (width, cell) = (if dimension == 2 { 24 } else { 6 / order }, power(rng, -6.0, 3.0));
+    let mut cells = Vec::from_iter((1..dimension).map(|_| rng.usize(1..=width)));
+    let mut sizes = Vec::from_iter(cells.iter().map(|&count| count as f64 * cell * power(rng, -0.5, 0.5)));
+    cells.push(thicknesses.iter().sum());
+    sizes.push(cells[dimension - 1] as f64 * cell);
+    let slab = Slab { shape, cells, sizes, is_darcy: rng.bool(), order };
+
+    let mut pick = || k * contrast.powf(rng.choice([0.0, 1.0, rng.clone().f64()]).unwrap());
+    let conductivities = Vec::from_iter(thicknesses.iter().map(|_| pick()));
+    let films = [pick(), pick()].map(|k| k / slab.length());
+    let films = films.map(|h| (rng.u8(..3) == 0).then_some(h));
+    let ends = [(films[0], level + difference), (films[1], level)].map(|(film, value)| match film {
+        Some(h) => format!("convection = {h:e}\nambient = {value:e}"),
+        None => format!("value = {value:e}"),
+    });
+    let (mut coefficient, mut end) = (String::new(), 0.0);
+    for (&count, k) in thicknesses.iter().zip(&conductivities) {
+        end += count as f64 * cell;
+        write!(coefficient, "if({} < {end:e}, {k:e}, ", slab.axis()).unwrap();
+    }
+    let mut problem = slab.problem(&format!("{coefficient}1{}", ")".repeat(thicknesses.len())), "0", ends);
+
+    let resistances = Vec::from_iter(thicknesses.iter().zip(&conductivities).map(|(&n, k)| n as f64 * cell / k));
+    let [before, after] = films.map(|film| film.map_or(0.0, f64::recip));
+    let flux = difference / (before + resistances.iter().sum::<f64>() + after);
+    for (end, sign) in [("min", -1.0), ("max", 1.0)] {
+        let flow = sign * flux * slab.area();
+        problem.exact.push((format!("boundary_flow/{}{end}", slab.axis()), flow, flow));
+    }
+    let (mut start, mut value, mut integral) = (0.0, level + difference - flux * before, 0.0);
+    for (layer, (&count, resistance)) in thicknesses.iter().zip(resistances).enumerate() {
+        let (thickness, mean) = (count as f64 * cell, value - 0.5 * flux * resistance);
+        // The lowest pressures are constant in a cell.
+        if !slab.is_darcy || order > 1 {
+            writeln!(problem.case, "p{layer} = {}", slab.point(start + 0.5 * thickness)).unwrap();
+            problem.exact.push((format!("probes/p{layer}"), mean, difference));
+        }
+        (start, value, integral) = (start + thickness, value - flux * resistance, integral + mean * thickness);
+    }
+    problem.exact.push(("integral".into(), integral * slab.area(), difference * slab.area() * slab.length()));
+    problem
+}
+
+/// A box in the middle of another. By symmetry, its centre is halfway between the ends, and half of what it
+/// generates leaves through each.
+fn inclusion(rng: &mut Rng, contrast: f64, [k, level, difference]: [f64; 3]) -> Problem {
+    let (shape, dimension, most) = rng.choice([("quad", 2, 12), ("hex", 3, 3)]).unwrap();
+    let (order, cell) = (if dimension == 2 { rng.usize(1..=2) } else { 1 }, power(rng, -6.0, 3.0));
+    let (inner, margin) = (2 * rng.usize(0..most) + 1, rng.usize(1..=most));
+    let (side, cells) = ((inner + 2 * margin) as f64 * cell, vec![inner + 2 * margin; dimension]);
+    let slab = Slab { shape, cells, sizes: vec![side; dimension], is_darcy: rng.bool(), order };
+    let (low, high) = (margin as f64 * cell, (margin + inner) as f64 * cell);
+    let inside = Vec::from_iter(["x", "y", "z"][..dimension].iter().map(|x| format!("({low:e} < {x} < {high:e})")));
+    let (inside, within) = (inside.join(" * "), k * contrast.powi(if rng.u8(..4) == 0 { -1 } else { 1 }));
+    let coefficient = format!("if({inside}, {within:e}, {k:e})");
+
+    if rng.bool() {
+        let ends = [level + difference, level].map(|value| format!("value = {value:e}"));
+        let mut problem = slab.problem(&coefficient, "0", ends);
+        writeln!(problem.case, "centre = {}", slab.point(0.5 * side)).unwrap();
+        problem.exact.push(("probes/centre".into(), level + 0.5 * difference, difference));
+        return problem;
+    }
+    let power = k.min(within) * difference * slab.area() / side;
+    let source = format!("{inside} * {:e}", power / (high - low).powi(dimension as i32));
+    let mut problem = slab.problem(&coefficient, &source, [level; 2].map(|value| format!("value = {value:e}")));
+    let flows = ["min", "max"].map(|end| (format!("boundary_flow/{}{end}", slab.axis()), 0.5 * power, power));
+    problem.exact.extend(flows);
+    problem
+}
+
+/// Tells whether the problem was solved.
+fn check(seed: u64) -> bool {
+    let rng = &mut Rng::with_seed(seed);
+    let contrast = rng.choice([1e10, power(&mut rng.clone(), 0.0, 14.0), power(&mut rng.clone(), 8.0, 14.0)]).unwrap();
+    let (k, difference) = (power(rng, -20.0, 3.0), power(rng, -6.0, 6.0));
+    let level = difference * rng.choice([0.0, 1.0, -1e4, 1e4]).unwrap();
+    let make = if seed.is_multiple_of(3) { inclusion } else { layers };
+    let Problem { mesh, case, exact } = make(rng, contrast, [k, level, difference]);
+
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("box.mesh"), &mesh).unwrap();
+    let ranks = if rng.u8(..4) == 0 { 3 } else { 1 };
+    let output = case_in(folder.path(), &case, &format!("--no-output --ranks {ranks}")).output().unwrap();
+    let about = format!("seed {seed}, contrast {contrast:.0e}, {ranks} ranks:\n{mesh}{case}{}", errors(&output));
+    if output.status.code() == Some(3) && contrast > 1e10 {
+        assert!(errors(&output).contains("double precision cannot resolve"), "{about}");
+        return false;
+    }
+    assert!(output.status.success() && output.stderr.is_empty(), "{about}");
+    let report: Value = serde_json::from_slice(&fs::read(folder.path().join("report.json")).unwrap()).unwrap();
+    assert!(number(&report, "error_estimate") < 1e-3, "{about}");
+    for (path, exact, scale) in exact {
+        let error = ((number(&report, &path) - exact) / scale).abs();
+        println!("error {error:.1e} in {path} after {} iterations: seed {seed}", report["iterations"]);
+        assert!(error < 1e-3, "{path} is {}, and not {exact}; {about}", number(&report, &path));
+    }
+    true
+}
+
+#[test]
+fn layers_and_inclusions_are_right_at_any_contrast_offset_and_unit() {
+    let seeds = std::env::var("HALOGRID_SEEDS").map_or(120, |count| count.parse().unwrap());
+    let solved = (0..seeds).filter(|&seed| check(seed)).count();
+    println!("{solved} of {seeds} were solved");
+    assert!(solved as u64 >= seeds * 9 / 10, "only {solved} of {seeds} were solved");
+}
