@@ -1,15 +1,22 @@
 //! A field for MFEM and its viewer GLVis.
 
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use halogrid_comm::{Comm, Replacement, Result, check_file};
+use halogrid_comm::{Comm, Error, FileKind, Guard, Replacement, Result, first_lines, is_marked};
 use halogrid_discretization::Field;
 
 /// How long a listener may take to accept a connection, or to go on reading.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+/// The stems of a rank's two files, and their kinds.
+const FILES: [(&str, FileKind); 2] = [
+    ("mesh", FileKind { name: "mesh for MFEM", is_own: &is_own_mesh }),
+    ("sol", FileKind { name: "field for MFEM", is_own: &is_own_field }),
+];
 
 /// A [`Field`] with its mesh, in the formats of MFEM. Each rank has a piece: its own cells.
 #[must_use = "nothing happens until it is written or sent"]
@@ -30,19 +37,38 @@ impl Glvis {
 
     /// Fails if [`Glvis::write`] could not put its files into `folder`. Ask before a long solve.
     pub fn check_folder(comm: &Comm, folder: impl AsRef<Path>) -> Result<()> {
-        comm.together(|| paths(comm, folder.as_ref()).iter().try_for_each(|path| check_file(path)))
+        comm.broadcast(|| Self::admit(&mut Guard::default(), folder.as_ref(), comm.size()))
     }
 
-    /// Writes `mesh.NNNNNN` and `sol.NNNNNN` for each rank. None appears until all are complete.
+    /// Asks `guard` to admit what [`Glvis::write`] would write and delete on that many ranks.
+    #[doc(hidden)]
+    pub fn admit(guard: &mut Guard, folder: &Path, ranks: usize) -> Result<()> {
+        for rank in 0..ranks {
+            FILES.iter().try_for_each(|(stem, kind)| guard.admit_plain(&path(folder, stem, rank), kind))?;
+        }
+        stale_files(folder, ranks).iter().try_for_each(|path| guard.reserve(path, "piece of an earlier field"))
+    }
+
+    /// Writes `mesh.NNNNNN` and `sol.NNNNNN` for each rank. None appears until all are complete. They replace only
+    /// earlier ones of Halogrid, and those of further ranks are deleted.
     pub fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
-        let paths = paths(&self.comm, folder.as_ref());
+        let (comm, folder) = (&self.comm, folder.as_ref());
         let begin = |i: usize| {
-            Replacement::filled(&paths[i], |file| {
+            let (stem, kind) = &FILES[i];
+            Replacement::filled(&path(folder, stem, comm.rank()), kind, |file| {
                 self.texts[i].iter().try_for_each(|part| file.write_all(part.as_bytes()))
             })
         };
-        let files = self.comm.together(|| Ok([begin(0)?, begin(1)?]))?;
-        self.comm.together(|| files.into_iter().try_for_each(Replacement::commit))
+        let files = comm.together(|| Ok([begin(0)?, begin(1)?]))?;
+        comm.together(|| files.into_iter().try_for_each(Replacement::commit))?;
+        comm.broadcast(|| {
+            for path in stale_files(folder, comm.size()) {
+                let failure =
+                    |error| format!("{} is of an earlier run, and cannot be deleted: {error}", path.display());
+                fs::remove_file(&path).map_err(|error| Error::System(failure(error)))?;
+            }
+            Ok(())
+        })
     }
 
     /// Sends all pieces to a GLVis that listens on `port` of rank 0's host, and tells whether they
@@ -78,6 +104,35 @@ impl Glvis {
     }
 }
 
-fn paths(comm: &Comm, folder: &Path) -> [PathBuf; 2] {
-    ["mesh", "sol"].map(|name| folder.join(format!("{name}.{:06}", comm.rank())))
+fn path(folder: &Path, stem: &str, rank: usize) -> PathBuf {
+    folder.join(format!("{stem}.{rank:06}"))
+}
+
+/// The files that an earlier run on more than that many ranks has left.
+fn stale_files(folder: &Path, ranks: usize) -> Vec<PathBuf> {
+    let entries = Path::new(".").join(folder).read_dir().into_iter().flatten().flatten();
+    let stale = entries.filter_map(|entry| {
+        let name = entry.file_name();
+        let (stem, number) = name.to_str()?.split_once('.')?;
+        let ((_, kind), rank) = (FILES.iter().find(|file| file.0 == stem)?, number.parse().ok()?);
+        let path = path(folder, stem, rank);
+        (rank >= ranks && path.ends_with(&name) && path.is_file() && (kind.is_own)(&path)).then_some(path)
+    });
+    stale.collect()
+}
+
+/// MFEM has a comment after the first line. A mesh that was typed may not, but has no field of ours beside it.
+fn is_own_mesh(path: &Path) -> bool {
+    let field = path.with_file_name("sol").with_extension(path.extension().unwrap_or_default());
+    first_lines(File::open(path)).starts_with("MFEM mesh v1.0\n\ndimension\n")
+        && (is_marked(path) == Some(true) || field.is_file() && is_own_field(&field))
+}
+
+/// MFEM orders by nodes unless it is told otherwise, and prints fewer digits.
+fn is_own_field(path: &Path) -> bool {
+    let start = first_lines(File::open(path));
+    let Some((header, values)) = start.split_once("\nOrdering: 1\n\n") else { return false };
+    let has_all_digits = |number: &str| number.bytes().filter(u8::is_ascii_digit).count() >= 15;
+    header.starts_with("FiniteElementSpace\n")
+        && (is_marked(path) != Some(false) || values.split_whitespace().any(has_all_digits))
 }

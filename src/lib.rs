@@ -45,8 +45,6 @@ mod sparse;
 mod system;
 
 pub use halogrid_comm::{Comm, Error, Launch, Result};
-#[doc(hidden)]
-pub use halogrid_comm::{check_file, replace_file};
 pub use halogrid_discretization::{
     Cell, CellMatrix, CellSystem, Coefficient, Condensed, Derivative, Estimate, Field, Floating, Form, Formula,
     GridField, GridSystem, Hybrid, Point, Space, Stencil, System,

@@ -1,6 +1,6 @@
 //! Writing fields for viewers and scripts.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use halogrid_comm::{Comm, Result, ensure_input};
 use halogrid_discretization::{Field, GridField, Lattice};
@@ -17,6 +17,7 @@ pub struct Output<'a, D: Domain> {
     domain: &'a D,
     fields: Vec<(String, &'a D::Field)>,
     residuals: &'a [f64],
+    inputs: &'a [PathBuf],
 }
 
 /// What an [`Output`] is drawn on: a [`Mesh`] or a [`Grid`].
@@ -28,13 +29,19 @@ pub trait Drawn {
     type Field;
 
     fn comm(&self) -> &Comm;
-    fn write(&self, fields: &[(String, &Self::Field)], residuals: &[f64], path: &Path) -> Result<()>;
+    fn write(
+        &self,
+        fields: &[(String, &Self::Field)],
+        residuals: &[f64],
+        inputs: &[PathBuf],
+        path: &Path,
+    ) -> Result<()>;
 }
 
 impl<'a, D: Domain> Output<'a, D> {
     /// The mesh or the grid, with the rank that owns each part of it.
     pub fn new(domain: &'a D) -> Self {
-        Self { domain, fields: Vec::new(), residuals: &[] }
+        Self { domain, fields: Vec::new(), residuals: &[], inputs: &[] }
     }
 
     /// Adds a field, under a name of its own.
@@ -48,9 +55,16 @@ impl<'a, D: Domain> Output<'a, D> {
         Self { residuals: &report.residual_history, ..self }
     }
 
-    /// Writes `FILE.h5` for all ranks, and `FILE.xdmf`. They appear complete or not at all.
+    /// Names the files from which it was computed, so that no export of it replaces them.
+    #[doc(hidden)]
+    pub fn inputs(self, inputs: &'a [PathBuf]) -> Self {
+        Self { inputs, ..self }
+    }
+
+    /// Writes `FILE.h5` for all ranks, and `FILE.xdmf`. They appear complete or not at all. They may replace an
+    /// earlier steady result, but no other file.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.domain.comm().together(|| self.domain.write(&self.fields, self.residuals, path.as_ref()))
+        self.domain.comm().together(|| self.domain.write(&self.fields, self.residuals, self.inputs, path.as_ref()))
     }
 }
 
@@ -69,7 +83,7 @@ impl Drawn for Mesh {
         self.comm()
     }
 
-    fn write(&self, fields: &[(String, &Field)], residuals: &[f64], path: &Path) -> Result<()> {
+    fn write(&self, fields: &[(String, &Field)], residuals: &[f64], inputs: &[PathBuf], path: &Path) -> Result<()> {
         for (name, field) in fields {
             ensure_input!(
                 field.space().mesh().is(self),
@@ -77,7 +91,7 @@ impl Drawn for Mesh {
             );
         }
         let lattice = Lattice::new(self, &Vec::from_iter(fields.iter().map(|(_, field)| field.space())))?;
-        let arrays = Arrays::on_drawing(&lattice).residuals(residuals);
+        let arrays = Arrays::on_drawing(&lattice).residuals(residuals).inputs(inputs);
         fields.iter().try_fold(arrays, |arrays, (name, field)| lattice.add(arrays, name, field))?.write(path)
     }
 }
@@ -89,8 +103,8 @@ impl Drawn for Grid {
         self.comm()
     }
 
-    fn write(&self, fields: &[(String, &GridField)], residuals: &[f64], path: &Path) -> Result<()> {
-        let mut arrays = Arrays::on_grid(self).residuals(residuals);
+    fn write(&self, fields: &[(String, &GridField)], residuals: &[f64], inputs: &[PathBuf], path: &Path) -> Result<()> {
+        let mut arrays = Arrays::on_grid(self).residuals(residuals).inputs(inputs);
         for (name, field) in fields {
             ensure_input!(
                 field.grid().shape() == self.shape(),

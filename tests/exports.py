@@ -46,9 +46,12 @@ def check_mesh(name, dimension):
     data = read(vtkXMLUnstructuredGridReader(), f"{name}.vtu")
     found = array(data.GetPointData(), "temperature")
     assert_allclose(found, temperature(*points(data).T), atol=1e-9)
+    # A prism's three tetrahedra all have the flux at its centre, so compare integrals.
     centres = points(output(vtkCellCenters(), data))
-    found = array(data.GetCellData(), "flux")
-    assert_allclose(found, flux(*centres.T, dimension), atol=1e-5)
+    found, exact = array(data.GetCellData(), "flux"), flux(*centres.T, dimension)
+    assert_allclose(sizes(data) @ found, sizes(data) @ exact, atol=1e-5)
+    assert_allclose(found, exact, atol=1e-5 if dimension == 2 else 0.2)
+    assert (sizes(data) > 0).all()
     drawn = read(vtkXdmfReader(), f"{name}.xdmf")
     assert_allclose(sizes(data), sizes(drawn))
     for mark in ["rank", "material"]:
@@ -97,7 +100,7 @@ def check_picture():
 plate = check_mesh("plate", 2)
 assert plate.GetFieldData().GetArrayName(0) == f"material {MATERIAL}"
 assert_array_equal(meshio.read("plate.vtu").points, points(plate))
-check_mesh("slab", 3)
+assert_allclose(sizes(check_mesh("slab", 3)).sum(), 1.5)
 check_grid()
 check_tables()
 check_picture()

@@ -17,7 +17,6 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from numpy.typing import NDArray
 from vtkmodules.util.numpy_support import vtk_to_numpy
-from vtkmodules.vtkCommonDataModel import VTK_WEDGE
 from vtkmodules.vtkFiltersCore import vtkPointDataToCellData
 from vtkmodules.vtkFiltersVerdict import vtkCellSizeFilter
 from vtkmodules.vtkIOXdmf2 import vtkXdmfReader
@@ -45,9 +44,24 @@ def check_points(
     assert_allclose(flux.reshape(-1, 3), points, atol=1e-12)
 
 
-def check_ranks(result: Result, ranks: NDArray[Any]) -> None:
-    assert ranks.size == (result.cells or result.points)
+def check_ranks(result: Result, ranks: NDArray[Any], prisms: int = 0) -> None:
+    assert ranks.size == (result.cells or result.points) + 2 * prisms
     assert_array_equal(np.unique(ranks), np.arange(result.ranks))
+
+
+def prisms(result: Result) -> int:
+    """Viewers get three tetrahedra for each."""
+    with h5py.File(result.path) as file:
+        return int((file["mesh/shapes"][:] == 8).sum()) if result.cells else 0
+
+
+def check_centres(result: Result, means: NDArray[Any], centres: NDArray[Any]) -> None:
+    """A cell has the centre of its corners, or of the prism of which it is a third."""
+    whole = np.isclose(means, centres, atol=1e-12).all(axis=1)
+    with h5py.File(result.path) as file:
+        parts = np.where(file["mesh/shapes"][:] == 8, 3, 1)
+        assert_array_equal(centres, file["cell_fields/centre"][:].repeat(parts, axis=0))
+    assert whole[(parts == 1).repeat(parts)].all()
 
 
 def check_h5py(result: Result) -> None:
@@ -85,25 +99,24 @@ def check_vtk(result: Result) -> None:
     points = np.array([data.GetPoint(i) for i in range(data.GetNumberOfPoints())])
     on_points, on_cells = data.GetPointData(), data.GetCellData()
     check_points(result, points, array(on_points, "u"), array(on_points, FLUX))
-    check_ranks(result, array(on_cells if result.cells else on_points, "rank"))
+    assert on_points.GetScalars().GetName() == "u"
+    ranks = array(on_cells if result.cells else on_points, "rank")
+    check_ranks(result, ranks, prisms(result))
     if result.cells:
         means = output(vtkPointDataToCellData(), data).GetCellData()
-        assert_allclose(array(means, FLUX), array(on_cells, "centre"), atol=1e-12)
+        check_centres(result, array(means, FLUX), array(on_cells, "centre"))
         measures = output(vtkCellSizeFilter(), data).GetCellData()
         sizes = array(measures, "Volume") + array(measures, "Area")
-        # The sign of a wedge's volume differs between versions of VTK.
-        assert all(
-            size > 0 or data.GetCellType(i) == VTK_WEDGE for i, size in enumerate(sizes)
-        )
-        assert_allclose(np.abs(sizes).sum(), result.volume, rtol=1e-9)
+        assert (sizes > 0).all()
+        assert_allclose(sizes.sum(), result.volume, rtol=1e-9)
 
 
 def check_meshio(result: Result) -> None:
     mesh = meshio.read(result.path.with_suffix(".xdmf"))
     check_points(result, mesh.points, mesh.point_data["u"], mesh.point_data[FLUX])
-    check_ranks(result, np.concatenate(mesh.cell_data["rank"]))
-    for block, centres in zip(mesh.cells, mesh.cell_data["centre"], strict=True):
-        assert_allclose(mesh.points[block.data].mean(axis=1), centres, atol=1e-12)
+    check_ranks(result, np.concatenate(mesh.cell_data["rank"]), prisms(result))
+    means = np.concatenate([mesh.points[own.data].mean(axis=1) for own in mesh.cells])
+    check_centres(result, means, np.concatenate(mesh.cell_data["centre"]))
 
 
 def main(arguments: list[str]) -> None:

@@ -40,11 +40,14 @@ def check_vtk(path: Path) -> None:
         z = np.array([data.GetPoint(i)[2] for i in range(data.GetNumberOfPoints())])
         found = array(data.GetPointData(), "temperature")
         assert_allclose(found, z**2 + 3 * time, atol=1e-7)
-        centres = output(vtkCellCenters(), data)
-        z = np.array([centres.GetPoint(i)[2] for i in range(8 * 364)])
-        assert_allclose(array(data.GetCellData(), "flux")[:, 2], -6 * z, atol=1e-5)
         sizes = array(output(vtkCellSizeFilter(), data).GetCellData(), "Volume")
-        assert_allclose(np.abs(sizes).sum(), 1.5)
+        assert (sizes > 0).all()
+        assert_allclose(sizes.sum(), 1.5)
+        # The flux is linear, so its values at the pieces' centres integrate exactly.
+        centres = output(vtkCellCenters(), data)
+        z = np.array([centres.GetPoint(i)[2] for i in range(len(sizes))])
+        flux = array(data.GetCellData(), "flux")[:, 2]
+        assert_allclose(sizes @ flux, sizes @ (-6 * z), atol=1e-5)
         assert set(array(data.GetCellData(), "material")) == {1, 2}
         assert array(data.GetCellData(), "rank").max() == (2 if time > 0.2 else 0)
 

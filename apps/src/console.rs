@@ -1,13 +1,14 @@
-//! The terminal. It shows what the process of rank 0 has to say, and a closed stream is no error.
+//! The terminal. It shows what the process of rank 0 has to say. A reader that has gone away is no error,
+//! but any other failure of standard output is.
 
 use std::collections::BTreeSet;
 use std::fmt::{Debug, Display};
 use std::io::{self, IsTerminal, Write};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
 
-use halogrid::{Comm, Error, Launch};
+use halogrid::{Comm, Error, Launch, Result};
 use halogrid_comm::Listener;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use tracing::field::{Field, Visit};
@@ -17,6 +18,9 @@ use tracing::{Event, Level};
 const QUIET_TIME: Duration = Duration::from_secs(1);
 
 static PROGRESS: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::hidden);
+
+/// Why the first write to standard output that failed did so.
+static OUTPUT_FAILURE: OnceLock<io::Error> = OnceLock::new();
 
 pub(crate) fn open() {
     if !Launch::holds_root() {
@@ -43,7 +47,22 @@ pub(crate) fn close() {
 
 /// Prints a line on standard output.
 pub fn say(comm: &Comm, text: impl Display) {
-    comm.on_root(|| print_on(io::stdout(), text));
+    comm.on_root(|| note_output(print_on(io::stdout(), text)));
+}
+
+/// Remembers a failed write to standard output. The work goes on, as its files may still be written.
+pub(crate) fn note_output(written: io::Result<()>) {
+    if let Err(error) = written
+        && error.kind() != io::ErrorKind::BrokenPipe
+    {
+        OUTPUT_FAILURE.set(error).ok();
+    }
+}
+
+/// Fails if something that was said has been lost.
+pub(crate) fn ensure_output_written() -> Result<()> {
+    let Some(error) = OUTPUT_FAILURE.get() else { return Ok(()) };
+    Err(Error::System(format!("standard output cannot be written: {error}; free some space, or send it elsewhere")))
 }
 
 /// Names what the program does now.
@@ -59,11 +78,11 @@ pub fn progress(text: &str) -> bool {
 }
 
 pub(crate) fn fail(error: &Error) {
-    print_on(io::stderr(), format!("error: {error}"));
+    print_on(io::stderr(), format!("error: {error}")).ok();
 }
 
-fn print_on(mut stream: impl Write, text: impl Display) {
-    PROGRESS.suspend(|| stream.write_all(format!("{text}\n").as_bytes())).ok();
+fn print_on(mut stream: impl Write, text: impl Display) -> io::Result<()> {
+    PROGRESS.suspend(|| stream.write_all(format!("{text}\n").as_bytes()).and_then(|()| stream.flush()))
 }
 
 #[derive(Default)]
@@ -104,6 +123,6 @@ fn show(event: &Event) {
     } else if *event.metadata().level() <= Level::WARN
         && WARNINGS.lock().is_ok_and(|mut seen| seen.insert(message.clone()))
     {
-        print_on(io::stderr(), format!("warning: {message}"));
+        print_on(io::stderr(), format!("warning: {message}")).ok();
     }
 }

@@ -8,12 +8,13 @@ use halogrid::summary::Joins;
 use halogrid::{Comm, Device, Domain, Footprint, Grid, Mesh, Output, Report, Result, Solvable, Solver};
 use serde::Serialize;
 
-use crate::{ReportFile, Solving, console, ensure_distinct};
+use crate::{Files, ReportFile, Solving, console};
 
 /// One run of a solving program, on one rank.
 pub struct Job<'a, D> {
     comm: &'a Comm,
     options: &'a Solving,
+    inputs: Vec<PathBuf>,
     output: Option<PathBuf>,
     report_file: ReportFile<'a>,
     device: Device,
@@ -28,7 +29,7 @@ pub struct Job<'a, D> {
 impl<'a> Job<'a, Grid> {
     /// Begins with a grid, which takes no time but that of sharing it out.
     pub fn on_grid(comm: &'a Comm, options: &'a Solving, default_output: &str, shape: [usize; 3]) -> Result<Self> {
-        let job = Self::new(comm, options, default_output, || Grid::new(comm, shape))?;
+        let job = Self::new(comm, options, Files::new(options, default_output, []), || Grid::new(comm, shape))?;
         Ok(Self { partition_seconds: job.domain_seconds, ..job })
     }
 }
@@ -38,10 +39,10 @@ impl<'a> Job<'a, Mesh> {
     pub fn on_mesh(
         comm: &'a Comm,
         options: &'a Solving,
-        default_output: &str,
+        files: Files,
         mesh: impl FnOnce() -> Result<Mesh>,
     ) -> Result<Self> {
-        let job = Self::new(comm, options, default_output, mesh)?;
+        let job = Self::new(comm, options, files, mesh)?;
         Ok(Self { partition_seconds: job.domain.partition_seconds()?, joins: job.domain.joins(), ..job })
     }
 
@@ -55,27 +56,17 @@ impl<'a> Job<'a, Mesh> {
 
 impl<'a, D: Domain> Job<'a, D> {
     /// Checks that the files can be written, then makes the domain while the device opens.
-    fn new(
-        comm: &'a Comm,
-        options: &'a Solving,
-        default_output: &str,
-        domain: impl FnOnce() -> Result<D>,
-    ) -> Result<Self> {
+    fn new(comm: &'a Comm, options: &'a Solving, files: Files, domain: impl FnOnce() -> Result<D>) -> Result<Self> {
         let start = Instant::now();
-        let output = options.output.clone().unwrap_or_else(|| default_output.into());
-        let output = (!options.no_output).then_some(output);
-        output.iter().try_for_each(|path| halogrid::check_output_path(comm, path))?;
-        let report_file = ReportFile::new(comm, options.report.as_deref())?;
-        if let (Some(output), Some(report)) = (&output, &options.report) {
-            ensure_distinct("the result", output, report)?;
-            ensure_distinct("the result", &output.with_extension("xdmf"), report)?;
-        }
+        files.check(comm, options.report.as_deref())?;
+        let (Files { inputs, output, .. }, report_file) = (files, ReportFile::new(comm, options.report.as_deref())?);
 
         let (device, (domain, domain_seconds)) =
             Device::open_during(options.device.into(), comm, || timed(comm, "meshing", domain))?;
         Ok(Self {
             comm,
             options,
+            inputs,
             output,
             report_file,
             device,
@@ -134,7 +125,7 @@ impl<'a, D: Domain> Job<'a, D> {
 
     /// Writes the solution under `name`, then the report and the summary.
     pub fn finish(&self, name: &str, solution: &D::Field, mut report: Report) -> Result<()> {
-        let result = Output::new(&self.domain).field(name, solution).report(&report);
+        let result = Output::new(&self.domain).field(name, solution).report(&report).inputs(&self.inputs);
         let write = || self.output.iter().try_for_each(|path| result.write(path));
         let ((), output_seconds) = timed(self.comm, "writing", write)?;
         *report.seconds.output.get_or_insert(0.0) += output_seconds;

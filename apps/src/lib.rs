@@ -2,6 +2,7 @@
 
 mod allocator;
 pub mod console;
+mod files;
 mod grad_div;
 mod job;
 mod meshes;
@@ -10,10 +11,11 @@ mod poisson;
 mod report_file;
 mod start;
 
+pub use files::Files;
 pub use grad_div::GradDiv;
 pub use job::{Job, timed};
 pub use meshes::{Joining, read_mesh, star, warn_of_free_faces};
 pub use options::{DeviceName, Ranks, Solving, order_parser, positive};
 pub use poisson::{Poisson, Problem};
-pub use report_file::{ReportFile, ensure_distinct};
+pub use report_file::{REPORT_FILE, ReportFile};
 pub use start::start;

@@ -1,11 +1,26 @@
-//! The JSON report or its chart, which appears complete or not at all.
+//! The JSON report, which appears complete or not at all.
 
-use std::fmt::Display;
-use std::io::Write;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufReader, Write};
 use std::path::Path;
 
-use halogrid::{Comm, Error, Result, check_file, replace_file};
+use halogrid::{Comm, Error, Result};
+use halogrid_comm::{FileKind, Guard, replace_file};
 use serde::Serialize;
+use serde::de::IgnoredAny;
+
+/// What any of the programs writes for `--report`.
+pub const REPORT_FILE: FileKind = FileKind { name: "report", is_own: &is_report };
+
+/// Keys that together tell the report of a solve, of one that failed, of `mesh`, of `bench` and of `doctor`.
+const SIGNATURES: [&[&str]; 5] = [
+    &["unknowns", "system_size", "ranks", "device", "converged", "residual_history"],
+    &["ranks", "device", "converged", "reason"],
+    &["space_dimension", "geometry_order", "worst_cells"],
+    &["halogrid_version", "matrix_only"],
+    &["format_version", "findings"],
+];
 
 /// Where the report goes, if one was asked for.
 pub struct ReportFile<'a> {
@@ -14,21 +29,16 @@ pub struct ReportFile<'a> {
 }
 
 impl<'a> ReportFile<'a> {
-    /// Refuses a path that rank 0 could not write.
+    /// Refuses a path that rank 0 could not write, or at which there is a file that is no report.
     pub fn new(comm: &'a Comm, path: Option<&'a Path>) -> Result<Self> {
         let file = Self { comm, path };
-        file.on_root(check_file).map(|()| file)
+        file.on_root(|path| Guard::default().admit(path, &REPORT_FILE)).map(|()| file)
     }
 
     /// Writes rank 0's `report`.
     pub fn write(&self, report: &impl Serialize) -> Result<()> {
-        let json = serde_json::to_string_pretty(report);
-        self.write_text(json.map_err(|error| Error::System(error.to_string()))? + "\n")
-    }
-
-    /// Writes rank 0's `text`.
-    pub fn write_text(&self, text: impl Display) -> Result<()> {
-        self.on_root(|path| replace_file(path, |file| file.write_all(text.to_string().as_bytes())))
+        let json = serde_json::to_string_pretty(report).map_err(|error| Error::System(error.to_string()))? + "\n";
+        self.on_root(|path| replace_file(path, &REPORT_FILE, |file| file.write_all(json.as_bytes())))
     }
 
     fn on_root(&self, action: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
@@ -36,13 +46,8 @@ impl<'a> ReportFile<'a> {
     }
 }
 
-/// Refuses a `path` for `what` that is also the report's.
-pub fn ensure_distinct(what: &str, path: &Path, report: &Path) -> Result<()> {
-    if std::path::absolute(path).ok() == std::path::absolute(report).ok() {
-        return Err(Error::Input(format!(
-            "{} would hold both {what} and the report; give them different names",
-            report.display()
-        )));
-    }
-    Ok(())
+fn is_report(path: &Path) -> bool {
+    let Ok(file) = File::open(path) else { return false };
+    let object = serde_json::from_reader::<_, BTreeMap<String, IgnoredAny>>(BufReader::new(file)).unwrap_or_default();
+    SIGNATURES.iter().any(|keys| keys.iter().all(|&key| object.contains_key(key)))
 }

@@ -20,7 +20,9 @@ pub fn start<O: Parser + Sync>(
         Ok(options) => run(launch(&options), |comm| program(comm, &options)),
         Err(usage) => {
             let tell = |comm: &Comm| {
-                comm.on_root(|| usage.print());
+                if let (Some(printed), false) = (comm.on_root(|| usage.print()), usage.use_stderr()) {
+                    console::note_output(printed);
+                }
                 Ok(())
             };
             run(Launch::new().threads(1), tell).max(if usage.use_stderr() { 2 } else { 0 })
@@ -33,7 +35,7 @@ fn run(launch: Launch, program: impl Fn(&Comm) -> Result<()> + Sync) -> u8 {
     forgo_hdf5_locks();
     halogrid_comm::process::supervise();
     console::open();
-    let status = launch.main(program, console::fail);
+    let status = launch.main(|comm| program(comm).and_then(|()| console::ensure_output_written()), console::fail);
     console::close();
     status
 }

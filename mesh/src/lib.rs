@@ -36,6 +36,8 @@ pub use groups::{Boundary, Region};
 pub use hanging::Hanging;
 pub use links::split_links;
 pub use mesh::{CellPoints, Mesh};
-pub use output::{Drawing, Output, ResultFile, Series, Step, Table, lay_out, xml_text};
+pub use output::{
+    Drawing, Output, ResultFile, ResultFiles, Series, Step, Table, mix, split_prism, write_vectors, xml_text,
+};
 pub use shape::Shape;
 pub use summary::{CellQuality, Group, Partition, Summary};

@@ -7,12 +7,13 @@ mod case;
 mod forms;
 mod measures;
 mod outcome;
+mod record;
 mod simulation;
 mod steady;
 mod tables;
 mod transient;
 
-pub use case::Case;
+pub use case::{Case, stored_conductivities};
 pub use outcome::Outcome;
 pub use simulation::{Run, Simulation};
 pub use transient::Progress;

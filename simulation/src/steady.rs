@@ -93,5 +93,5 @@ fn write(simulation: &Simulation, Solved { name, u, flux, history, outcome }: &S
     } else if case.kind == Kind::Heat {
         result = lattice.add_flux(result, FLUX, u, &simulation.stiffness(0.0))?;
     }
-    result.residuals(&outcome.report.residual_history).history(history).case(&case.text, &case.overrides).write(path)
+    simulation.record(result).residuals(&outcome.report.residual_history).history(history).write(path)
 }

@@ -1,12 +1,10 @@
 //! Systems and vectors in files. Rank 0 reads and writes them.
 
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use halogrid_comm::{Comm, Result, ensure_input, replace_file};
+use halogrid_comm::{Comm, Guard, Result, ensure_input};
 use halogrid_linalg::{Arrays, market};
-use halogrid_mesh::lay_out;
-use hdf5::dataset::{AllocTime, FillTime};
+use halogrid_mesh::ResultFiles;
 
 use super::{SparseMatrix, ensure_length, joined_on_root};
 
@@ -83,7 +81,8 @@ impl SparseMatrix {
     }
 
     /// Writes vectors as the columns of an array: in Matrix Market if the name ends in `.mtx` or
-    /// `.gz`, and else in HDF5, as the dataset `x`. The file appears complete or not at all.
+    /// `.gz`, and else in HDF5, as the dataset `x`. The file appears complete or not at all,
+    /// and replaces only an earlier one of Halogrid.
     pub fn write_vectors(&self, path: impl AsRef<Path>, vectors: &[impl AsRef<[f64]>]) -> Result<()> {
         let (comm, path) = (self.comm(), path.as_ref());
         comm.together(|| {
@@ -94,25 +93,18 @@ impl SparseMatrix {
                     .and_then(|()| joined_on_root(comm, vector))
             };
             let vectors = vectors.iter().map(|vector| whole(vector.as_ref())).collect::<Result<Vec<_>>>()?;
-            let is_text = |name| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(name));
-            let write = if is_text("mtx") || is_text("gz") { market::write_vectors } else { write_hdf5 };
+            let write = if is_text(path) { market::write_vectors } else { halogrid_mesh::write_vectors };
             comm.broadcast(|| write(path, &vectors))
         })
     }
+
+    /// Asks `guard` to admit what [`SparseMatrix::write_vectors`] would write at `path`.
+    #[doc(hidden)]
+    pub fn admit_vectors(guard: &mut Guard, path: &Path) -> Result<()> {
+        if is_text(path) { guard.admit(path, &market::VECTORS_FILE) } else { ResultFiles::Vectors.admit(guard, path) }
+    }
 }
 
-/// As in other results, the library only lays out the file, so that a full disk is an ordinary error.
-fn write_hdf5(path: &Path, vectors: &[Vec<f64>]) -> Result<()> {
-    /// Grows when a reader of the previous version would misread a file.
-    const FORMAT_VERSION: i32 = 1;
-    let rows = vectors[0].len();
-    let shape = if vectors.len() == 1 { vec![rows] } else { vec![rows, vectors.len()] };
-    let reserve = |file: &hdf5::File| {
-        file.new_attr::<i32>().create("format_version")?.write_scalar(&FORMAT_VERSION)?;
-        let builder = file.new_dataset::<f64>().shape(shape).no_chunk();
-        let offset = builder.alloc_time(Some(AllocTime::Early)).fill_time(FillTime::Never).create("x")?.offset();
-        offset.ok_or_else(|| "the vectors are empty".into())
-    };
-    let values = Vec::from_iter((0..rows).flat_map(|row| vectors.iter().map(move |vector| vector[row])));
-    replace_file(path, |file| file.as_file().write_all_at(bytemuck::cast_slice(&values), lay_out(file, reserve)?))
+fn is_text(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("mtx") || ending.eq_ignore_ascii_case("gz"))
 }

@@ -6,6 +6,7 @@ mod common;
 mod devices;
 mod ex4p;
 mod faults;
+mod files;
 mod inputs;
 mod launchers;
 mod poisson3d;

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use halogrid::{Comm, Error, Field, Footprint, Glvis, Mesh, Result, Space};
 use halogrid_apps::console::say;
-use halogrid_apps::{GradDiv, Job, Joining, Solving, order_parser, read_mesh, star, timed, warn_of_free_faces};
+use halogrid_apps::{Files, GradDiv, Job, Joining, Solving, order_parser, read_mesh, star, timed, warn_of_free_faces};
 
 /// Solves -grad div F + F = f with Raviart-Thomas elements, for F = (cos kx sin ky, cos ky sin kx, 0)
 #[derive(Parser)]
@@ -87,11 +87,11 @@ fn main() -> ExitCode {
 
 fn run(comm: &Comm, options: &Options) -> Result<()> {
     let assembly = options.assembly()?;
-    let job = Job::on_mesh(comm, &options.solving, "ex4p.h5", || {
+    let files = Files { has_mfem_files: true, ..Files::new(&options.solving, "ex4p.h5", options.mesh.clone()) };
+    let job = Job::on_mesh(comm, &options.solving, files, || {
         options.mesh.as_ref().map_or_else(|| star(comm), |path| read_mesh(comm, path, options.joining))
     })?;
     let folder = job.output().and_then(Path::parent).map(Path::to_owned);
-    folder.iter().try_for_each(|folder| Glvis::check_folder(comm, folder))?;
     let times = options.refine.unwrap_or_else(|| default_refinements(job.domain()));
     let footprint = Footprint::hdiv(job.domain(), times, options.order)?;
     job.ensure_room(if assembly.is_matrix_free() { footprint.matrix_free() } else { footprint })?;

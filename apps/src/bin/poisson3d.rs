@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use halogrid::{Comm, Footprint, Formula, Result, Space};
 use halogrid_apps::{
-    Job, Joining, Poisson, Problem, Solving, order_parser, positive, read_mesh, timed, warn_of_free_faces,
+    Files, Job, Joining, Poisson, Problem, Solving, order_parser, positive, read_mesh, timed, warn_of_free_faces,
 };
 
 const OUTPUT: &str = "poisson3d.h5";
@@ -81,7 +81,8 @@ fn on_grid(comm: &Comm, options: &Options, k: Formula) -> Result<()> {
 }
 
 fn on_mesh(comm: &Comm, options: &Options, k: Formula, path: &Path) -> Result<()> {
-    let job = Job::on_mesh(comm, &options.solving, OUTPUT, || read_mesh(comm, path, options.joining))?;
+    let files = Files::new(&options.solving, OUTPUT, [path.into()]);
+    let job = Job::on_mesh(comm, &options.solving, files, || read_mesh(comm, path, options.joining))?;
     job.ensure_room(Footprint::h1(job.domain(), options.refine, options.order)?)?;
     let job = job.refined(options.refine)?;
     let mesh = job.domain();

@@ -1,5 +1,6 @@
 //! Functions in a finite element space.
 
+mod conductivity;
 mod flow;
 mod interpolate;
 mod lattice;

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use halogrid_comm::{Result, ensure_input};
-use halogrid_mesh::{Mesh, ResultFile};
+use halogrid_mesh::{Mesh, ResultFile, mix};
 use rayon::prelude::*;
 
 use crate::geometry::Point;
@@ -74,12 +74,4 @@ fn cell_keys(mesh: &Mesh) -> Vec<u64> {
         (None, _) => hash(0, &mesh.cell_points(cell)),
     };
     (0..mesh.cells().slots()).into_par_iter().map(key).collect()
-}
-
-/// A step of SplitMix64. Saved keys depend on it.
-fn mix(key: u64, word: u64) -> u64 {
-    let x = (key ^ word).wrapping_add(0x9e37_79b9_7f4a_7c15);
-    let x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    x ^ (x >> 31)
 }

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use halogrid_comm::{Result, ensure_input};
 use halogrid_mesh::{ResultFile, Shape};
 
+use super::conductivity::Conductivity;
 use super::pieces::pieces;
+use crate::Formula;
 use crate::element::{Basis, Element, Family, MAX_ORDER, Operator};
-use crate::geometry::{Jacobian, Point, Vector, determinant, with_normals};
+use crate::geometry::{Jacobian, Point, Vector, centre, determinant, with_normals};
 use crate::quadrature::rule;
 
 /// The cells of a result. Each is the image of its reference cell under an element in H1.
@@ -36,6 +38,8 @@ enum Kind {
     Coefficients(Family, usize, Vec<usize>),
     /// Known at the centres of the pieces only; a point takes the nearest.
     InPieces,
+    /// −k ∇u, where the values are those of u at the points.
+    Flux(Conductivity),
 }
 
 /// Evaluates a field at the same reference points in many cells of one shape.
@@ -47,6 +51,8 @@ pub struct Sampler<'a> {
     basis: Option<Basis>,
     /// For each point, its piece.
     pieces: Vec<usize>,
+    /// For each point, the way to the centre of the reference cell.
+    to_centre: Vec<Vector>,
 }
 
 /// What a [`Sampler`] finds at a point.
@@ -180,6 +186,21 @@ impl StoredMesh {
         };
         Ok(StoredField { components, values, kind })
     }
+
+    /// −k ∇u for the field `u` in H1, given k in each of the file's tables of materials, by their names.
+    pub fn flux(&self, file: &ResultFile, u: &str, k: Vec<(String, [[Formula; 3]; 3])>) -> Result<StoredField> {
+        let StoredField { components: 1, values, kind: Kind::AtPoints } = self.field(file, u)? else {
+            return Err(file.damaged(u, "it is no scalar at the points"));
+        };
+        Ok(StoredField { components: 3, values, kind: Kind::Flux(Conductivity::read(file, self.shapes.len(), k)?) })
+    }
+}
+
+impl StoredField {
+    /// Whether it is known at the centres of the pieces only.
+    pub fn is_in_pieces(&self) -> bool {
+        matches!(self.kind, Kind::InPieces)
+    }
 }
 
 impl<'a> Sampler<'a> {
@@ -188,7 +209,8 @@ impl<'a> Sampler<'a> {
         let points = Vec::from_iter(points.iter().map(|&point| Vector::from(point)));
         let basis = |family, order, operator| Element::get(family, shape, order).basis_at(operator, &points);
         let geometry = [Operator::Value, Operator::Derivative].map(|operator| basis(Family::H1, mesh.order, operator));
-        let mut sampler = Self { mesh, field, geometry, basis: None, pieces: vec![0; points.len()] };
+        let to_centre = points.iter().map(|at| centre(shape) - at).collect();
+        let mut sampler = Self { mesh, field, geometry, basis: None, pieces: vec![0; points.len()], to_centre };
         match field.kind {
             Kind::Coefficients(family, order, _) => sampler.basis = Some(basis(family, order, Operator::Value)),
             Kind::InPieces if mesh.order > 1 => {
@@ -226,6 +248,14 @@ impl<'a> Sampler<'a> {
                 let terms = basis.functions().zip(&field.values[starts[cell]..]);
                 value =
                     basis.piola.matrix(&jacobian) * terms.map(|(f, &c)| basis.read(f, count, q) * c).sum::<Vector>();
+            }
+            (Kind::Flux(conductivity), _) => {
+                // Differences keep a large level of u out of the round-off.
+                let nodes = mesh.nodes_of(cell);
+                let rises = nodes.iter().map(|&node| field.values[node] - field.values[nodes[0]]);
+                let slope: Vector = rises.zip(slopes.functions()).map(|(u, f)| slopes.read(f, count, q) * u).sum();
+                let k = conductivity.at(cell, point, jacobian * self.to_centre[q]);
+                value = -k * (slopes.piola.matrix(&jacobian) * slope);
             }
             (Kind::InPieces, _) => value = row(mesh.starts[cell][1] + self.pieces[q]),
             _ => {}

@@ -7,6 +7,7 @@
 mod collective;
 mod comm;
 mod error;
+mod guard;
 mod halo;
 mod launch;
 mod launcher;
@@ -23,6 +24,7 @@ mod vigil;
 
 pub use comm::Comm;
 pub use error::{Error, Result};
+pub use guard::{FileKind, Guard, are_own_numbers, first_lines, is_marked, is_same_file, stamp};
 pub use halo::{Halo, InFlight, Pending};
 pub use launch::Launch;
 pub use launcher::{Launcher, mpi_library};
@@ -30,4 +32,4 @@ pub use layout::Layout;
 pub use listener::Listener;
 pub use mailbox::Traffic;
 pub use process::abort;
-pub use replacement::{Replacement, Unfinished, check_file, replace_file};
+pub use replacement::{Replacement, Unfinished, replace_file};

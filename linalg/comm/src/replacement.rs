@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 use std::fs::{File, Permissions};
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Seek, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
@@ -11,7 +11,8 @@ use std::sync::Mutex;
 
 use tempfile::{Builder, TempPath};
 
-use crate::{Error, Result};
+use crate::guard::{mark, stream, unwritable};
+use crate::{Error, FileKind, Guard, Result};
 
 const PREFIX: &str = ".halogrid-";
 
@@ -28,8 +29,15 @@ pub struct Unfinished {
 struct Name(TempPath);
 
 impl Unfinished {
-    /// An empty file, to be given a name in `folder`.
-    pub fn new(folder: &Path) -> io::Result<Self> {
+    /// An empty file, to be given the name `target`.
+    pub fn beside(target: &Path) -> Result<Self> {
+        Self::new(target.parent().unwrap_or(target)).map_err(|error| match error.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => failure(target, &error),
+            _ => unwritable(target, error),
+        })
+    }
+
+    fn new(folder: &Path) -> io::Result<Self> {
         let folder = &Path::new(".").join(folder);
         let unnamed = File::options().read(true).write(true).custom_flags(libc::O_TMPFILE).open(folder);
         match unnamed.map(|file| Self { file, name: None }) {
@@ -62,6 +70,7 @@ impl Unfinished {
     /// Puts it in the place of `target`, in one step.
     #[allow(unsafe_code)]
     pub fn commit(self, target: &Path) -> io::Result<File> {
+        mark(&self.file);
         if let Some(name) = &self.name {
             // NFS tells of a full disk only when the file is flushed.
             return self.file.sync_data().and_then(|()| std::fs::rename(&name.0, target)).map(|()| self.file);
@@ -107,53 +116,48 @@ pub(crate) fn remove_unfinished() {
     NAMED.try_lock().map(|named| named.iter().for_each(|path| _ = unsafe { libc::unlink(path.as_ptr()) })).ok();
 }
 
-/// Refuses a path at which [`replace_file`] could not put a file, and leaves nothing behind.
-pub fn check_file(path: &Path) -> Result<()> {
-    begin(path).map(drop)
-}
-
-/// Lets `write` fill a temporary file, which then takes the place of `path`, or of what that links to.
-pub fn replace_file(path: &Path, write: impl FnOnce(&mut Unfinished) -> io::Result<()>) -> Result<()> {
-    Replacement::filled(path, write)?.commit()
+/// Lets `write` fill a temporary file, which then takes the place of `path`, or of what that links to. A [`Guard`]
+/// must admit it as one of its `kind`.
+pub fn replace_file(path: &Path, kind: &FileKind, write: impl FnOnce(&mut Unfinished) -> io::Result<()>) -> Result<()> {
+    Replacement::filled(path, kind, write)?.commit()
 }
 
 /// The two steps of [`replace_file`], for files that belong together. Dropped, it leaves nothing behind.
 pub struct Replacement {
     file: Unfinished,
     target: PathBuf,
+    /// If the target is a stream, which gets the contents and is not replaced.
+    stream: Option<File>,
 }
 
 impl Replacement {
     /// Lets `write` fill the temporary file.
-    pub fn filled(path: &Path, write: impl FnOnce(&mut Unfinished) -> io::Result<()>) -> Result<Self> {
-        let (mut file, target) = begin(path)?;
-        write(&mut file).map_err(|error| failure(path, &error)).map(|()| Self { file, target })
+    pub fn filled(path: &Path, kind: &FileKind, write: impl FnOnce(&mut Unfinished) -> io::Result<()>) -> Result<Self> {
+        Guard::default().admit(path, kind)?;
+        let (stream, target) = (stream(path), path.canonicalize().unwrap_or_else(|_| path.into()));
+        let mut file = match stream {
+            Some(_) => Unfinished::new(&std::env::temp_dir()).map_err(|error| failure(path, &error))?,
+            None => Unfinished::beside(&target)?,
+        };
+        write(&mut file).map_err(|error| failure(path, &error))?;
+        Ok(Self { file, target, stream })
     }
 
     /// Gives it its name.
     pub fn commit(self) -> Result<()> {
-        self.file.commit(&self.target).map(drop).map_err(|error| failure(&self.target, &error))
+        let committed = match self.stream {
+            Some(mut stream) => {
+                let mut contents = self.file.as_file();
+                contents.rewind().and_then(|()| io::copy(&mut contents, &mut stream)).map(drop)
+            }
+            None => self.file.commit(&self.target).map(drop),
+        };
+        committed.map_err(|error| failure(&self.target, &error))
     }
 }
 
 fn failure(path: &Path, error: &io::Error) -> Error {
     Error::System(format!("{} cannot be written: {error}; free some space, or write elsewhere", path.display()))
-}
-
-fn begin(path: &Path) -> Result<(Unfinished, PathBuf)> {
-    let begin = || {
-        let target = match path.metadata() {
-            Ok(found) if found.is_file() => path.canonicalize()?,
-            Ok(_) => return Err(io::Error::other("it is not a plain file")),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => std::path::absolute(path)?,
-            Err(error) => return Err(error),
-        };
-        if target.as_os_str().as_encoded_bytes().ends_with(b"/") {
-            return Err(io::ErrorKind::IsADirectory.into());
-        }
-        Ok((Unfinished::new(target.parent().unwrap_or(&target))?, target))
-    };
-    begin().map_err(|error| Error::Input(format!("{} cannot be written: {error}; choose another path", path.display())))
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ pub use self::entries::Entries;
 use self::entries::{ensure_end, read_values};
 use self::header::Header;
 use self::text::{Fault, Text};
-pub use self::write::{write_system, write_vectors};
+pub use self::write::{VECTORS_FILE, write_system, write_vectors};
 use crate::Arrays;
 
 /// A square matrix, and the vectors that AMGX's form may hold.

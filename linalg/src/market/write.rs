@@ -1,15 +1,24 @@
 //! Writing systems and vectors, with the fewest digits that read back to the same bits.
 
 use std::fmt::Write as _;
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
 use flate2::Compression;
+use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use halogrid_comm::{Comm, Result, replace_file};
+use halogrid_comm::{Comm, FileKind, Result, are_own_numbers, first_lines, replace_file};
 use rayon::prelude::*;
 
 use crate::Matrix;
+
+const SYSTEM_BANNER: &str = "%%MatrixMarket matrix coordinate real general\n";
+const VECTORS_BANNER: &str = "%%MatrixMarket matrix array real general\n";
+
+const SYSTEM_FILE: FileKind = FileKind { name: "matrix", is_own: &is_own_system };
+/// What [`write_vectors`] writes.
+pub const VECTORS_FILE: FileKind = FileKind { name: "solution", is_own: &is_own_vectors };
 
 /// Writes a matrix in the user's order, and in AMGX's form if it has blocks or vectors.
 /// Each rank gives the values of its rows. Collective.
@@ -23,7 +32,7 @@ pub fn write_system(path: &Path, matrix: &Matrix, block_size: usize, [rhs, guess
         let entries: usize = (0..nodes).into_par_iter().map(|node| blocks(node).values.len()).sum();
         let entries = comm.all_reduce(entries, |a, b| a + b)?;
 
-        let mut header = String::from("%%MatrixMarket matrix coordinate real general\n");
+        let mut header = String::from(SYSTEM_BANNER);
         let flags = [rhs.map(|_| " rhs"), guess.map(|_| " solution")].map(Option::unwrap_or_default).concat();
         if block_size > 1 || !flags.is_empty() {
             header += &format!("%%AMGX {block_size} {block_size}{flags}\n");
@@ -37,7 +46,7 @@ pub fn write_system(path: &Path, matrix: &Matrix, block_size: usize, [rhs, guess
             comm.receive::<()>(0)?;
             return own_text.chain([String::new()]).try_for_each(|text| comm.send_slice(0, text.as_bytes()));
         }
-        write_text(path, |file| {
+        write_text(path, &SYSTEM_FILE, |file| {
             writeln!(file, "{header}{size} {size} {entries}")?;
             own_text.into_iter().try_for_each(|text| file.write_all(text.as_bytes()))?;
             for rank in 1..comm.size() {
@@ -53,9 +62,9 @@ pub fn write_system(path: &Path, matrix: &Matrix, block_size: usize, [rhs, guess
 
 /// Writes vectors of one length as the columns of an array.
 pub fn write_vectors(path: &Path, vectors: &[Vec<f64>]) -> Result<()> {
-    write_text(path, |file| {
+    write_text(path, &VECTORS_FILE, |file| {
         let (rows, columns) = (vectors.first().map_or(0, Vec::len), vectors.len());
-        writeln!(file, "%%MatrixMarket matrix array real general\n{rows} {columns}")?;
+        writeln!(file, "{VECTORS_BANNER}{rows} {columns}")?;
         vectors.iter().try_for_each(|vector| write_values(file, vector))
     })
 }
@@ -119,10 +128,32 @@ fn write_values(file: &mut dyn Write, values: &[f64]) -> io::Result<()> {
     texts(values.len(), line).try_for_each(|text| file.write_all(text.as_bytes()))
 }
 
-/// A name that ends in `.gz` is compressed.
-fn write_text(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    replace_file(path, |file| {
-        if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
+fn is_own_system(path: &Path) -> bool {
+    let start = start_of(path);
+    let Some(body) = start.strip_prefix(SYSTEM_BANNER) else { return false };
+    let entries = body.lines().skip_while(|line| line.starts_with("%%AMGX ")).skip(1);
+    let values = entries.map_while(|entry| entry.splitn(3, ' ').nth(2));
+    !body.replacen("%%AMGX ", "", 1).contains('%') && are_own_numbers(path, &Vec::from_iter(values))
+}
+
+fn is_own_vectors(path: &Path) -> bool {
+    let start = start_of(path);
+    let Some(body) = start.strip_prefix(VECTORS_BANNER) else { return false };
+    are_own_numbers(path, &Vec::from_iter(body.lines().skip(1)))
+}
+
+fn start_of(path: &Path) -> String {
+    let file = File::open(path);
+    if is_compressed(path) { first_lines(file.map(GzDecoder::new)) } else { first_lines(file) }
+}
+
+fn is_compressed(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+}
+
+fn write_text(path: &Path, kind: &FileKind, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    replace_file(path, kind, |file| {
+        if !is_compressed(path) {
             return write(file);
         }
         let mut compressed = GzEncoder::new(file, Compression::fast());

@@ -7,7 +7,7 @@ use hdf5::H5Type;
 use super::array::{Array, Rows};
 use crate::{Mesh, Shape};
 
-/// A mesh as straight pieces of its cells, which are the cells that a viewer sees. Points, pieces
+/// A mesh as straight pieces of its cells, which are what a viewer sees. Points, pieces
 /// and cells are named by owned slots, and the pieces come in the order of their cells.
 #[doc(hidden)]
 pub trait Drawing: Sync {
@@ -77,15 +77,15 @@ pub(super) fn xdmf_type(shape: Shape) -> (&'static str, u64) {
     }
 }
 
-/// The one shape of all cells and pieces, unless they are mixed. Collective.
-pub(super) fn common_shape(drawing: &dyn Drawing) -> Result<Option<Shape>> {
+/// The shapes of all cells and pieces. Collective.
+pub(super) fn shapes(drawing: &dyn Drawing) -> Result<Vec<Shape>> {
     let mesh = drawing.mesh();
+    let owned = (0..mesh.cells().layout().owned_len()).fold(0u8, |set, cell| set | 1 << mesh.shape(cell) as u8);
+    let mut all = mesh.comm().all_reduce(owned, |a, b| a | b)?;
     if mesh.has_pyramids() && drawing.order() > 1 {
-        return Ok(None);
+        all |= 1 << Shape::Tetrahedron as u8;
     }
-    let shapes = (0..mesh.cells().layout().owned_len()).fold(0u8, |set, cell| set | 1 << mesh.shape(cell) as u8);
-    let shapes = mesh.comm().all_reduce(shapes, |a, b| a | b)?;
-    Ok(shapes.is_power_of_two().then(|| Shape::ALL[shapes.ilog2() as usize]))
+    Ok(Shape::ALL.into_iter().filter(|&shape| all & 1 << shape as u8 != 0).collect())
 }
 
 /// A row of corners for each piece; for mixed shapes one list, with a code before each piece's.
@@ -113,7 +113,7 @@ pub(super) fn cells(drawing: &dyn Drawing, common: Option<Shape>) -> Result<Vec<
 }
 
 /// Rows of ids of points: a table if they have one `width`, else a list.
-fn indices<'a, I: Iterator<Item = u64>>(
+pub(super) fn indices<'a, I: Iterator<Item = u64>>(
     drawing: &dyn Drawing,
     path: &str,
     layout: &Layout,

@@ -13,6 +13,8 @@ use std::path::{Path, PathBuf};
 use halogrid_comm::{Error, Result, Unfinished, ensure_input};
 use tempfile::Builder;
 
+use super::Table;
+
 const TEMPORARY_PREFIX: &str = ".halogrid-";
 
 /// `name` with `%XX` for what HDF5 or XDMF would misread: separators, and blanks at its ends.
@@ -52,8 +54,7 @@ fn folder(path: &Path) -> &Path {
 }
 
 /// Makes an HDF5 file of `file`, with what `build` puts into it.
-#[doc(hidden)]
-pub fn lay_out<T>(file: &Unfinished, build: impl FnOnce(&hdf5::File) -> hdf5::Result<T>) -> io::Result<T> {
+pub(super) fn lay_out<T>(file: &Unfinished, build: impl FnOnce(&hdf5::File) -> hdf5::Result<T>) -> io::Result<T> {
     // The default driver would look for the file's name. Both write the same bytes. A sieve buffer would put
     // off a small write until its dataset is dropped, where an error is lost.
     let created = hdf5::File::with_options().with_fapl(|access| access.stdio().sieve_buf_size(0)).create(file.path());
@@ -88,23 +89,49 @@ impl Names {
         self.path.with_file_name(format!("{}.{ending}", self.stem))
     }
 
-    /// Fails unless the result and its XDMF file could be written.
-    pub(super) fn check(&self) -> Result<()> {
-        Staged::new(&self.path).and(Staged::new(&self.beside("xdmf"))).map(drop)
+    pub(super) fn table(&self, name: &str) -> PathBuf {
+        self.beside(&Table::ending(name))
+    }
+
+    /// That of the folder in which a series has a folder for each run.
+    pub(super) fn steps_name(&self) -> String {
+        portable(&format!("{}.steps", self.stem))
+    }
+
+    pub(super) fn steps(&self) -> PathBuf {
+        self.path.with_file_name(self.steps_name())
+    }
+
+    /// How the XDMF file refers to a file in its folder. VTK takes a backslash in the XDMF file's own path for a
+    /// separator, and would look in another folder.
+    pub(super) fn reference(&self, file: &str) -> String {
+        let whole = std::path::absolute(self.path.with_file_name(file)).unwrap_or_default().display().to_string();
+        if whole.contains('\\') && !whole.contains(':') { whole } else { file.into() }
+    }
+
+    /// The path that leads from the result's folder to `file`.
+    pub(super) fn path_to(&self, file: &Path) -> String {
+        let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_default();
+        let (from, to) = (resolved(&Path::new(".").join(folder(&self.path))), resolved(file));
+        let shared = from.iter().zip(&to).take_while(|(a, b)| a == b).count();
+        let up = from.iter().skip(shared).map(|_| "..".as_ref());
+        PathBuf::from_iter(up.chain(to.iter().skip(shared))).display().to_string()
     }
 
     /// XDMF cannot spell some names, and gets a link that it can.
+    pub(super) fn portable_link(&self) -> Option<PathBuf> {
+        let name = portable(&self.name);
+        (name != self.name).then(|| self.path.with_file_name(name))
+    }
+
     pub(super) fn link_portably(&self) -> Result<()> {
-        let link = self.path.with_file_name(portable(&self.name));
-        if link == self.path {
-            return Ok(());
-        }
+        let Some(link) = self.portable_link() else { return Ok(()) };
         let made = Builder::new().prefix(TEMPORARY_PREFIX).make_in(folder(&link), |link| symlink(&self.name, link));
         made.and_then(|made| Ok(made.persist(&link)?)).map_err(|error| failure(&link, error))
     }
 }
 
-/// A file on its way to `target`. Dropped, it leaves nothing behind.
+/// A file on its way to `target`, which a guard has admitted. Dropped, it leaves nothing behind.
 pub(super) struct Staged {
     target: PathBuf,
     file: Unfinished,
@@ -112,20 +139,7 @@ pub(super) struct Staged {
 
 impl Staged {
     pub(super) fn new(target: &Path) -> Result<Self> {
-        let refuse = |cause: &dyn Display| {
-            Error::Input(format!("{} cannot be written: {cause}; choose another path", target.display()))
-        };
-        match target.metadata() {
-            Ok(found) if !found.is_file() => return Err(refuse(&"it is not a plain file")),
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(refuse(&error)),
-            _ => {}
-        }
-        let file = Unfinished::new(folder(target)).map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => refuse(&"its folder does not exist"),
-            kind @ (StorageFull | QuotaExceeded) => failure(target, kind),
-            kind => refuse(&kind),
-        })?;
-        Ok(Self { target: target.into(), file })
+        Ok(Self { target: target.into(), file: Unfinished::beside(target)? })
     }
 
     pub(super) fn text(target: &Path, text: &str) -> Result<Self> {

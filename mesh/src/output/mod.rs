@@ -2,29 +2,38 @@
 
 mod array;
 mod contents;
+mod destination;
+mod digest;
 mod drawing;
 mod files;
+mod heap;
 mod notes;
+mod prisms;
 mod read;
 mod series;
 mod table;
+mod vectors;
 mod xdmf;
 
 use std::borrow::Cow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use halogrid_comm::{Comm, Result};
+use halogrid_comm::{Comm, Guard, Result};
 
-use crate::{Grid, Mesh};
+use crate::{Grid, Mesh, Region};
 use array::Array;
+use destination::delete_stale;
 use files::{Names, Staged, portable};
 use notes::{FORMAT_VERSION, Note};
 
+pub use destination::ResultFiles;
+pub use digest::mix;
 pub use drawing::Drawing;
-pub use files::lay_out;
+pub use prisms::split_prism;
 pub use read::{ResultFile, Step};
 pub use series::Series;
 pub use table::Table;
+pub use vectors::write_vectors;
 pub use xdmf::xml_text;
 
 /// A mesh or a grid, with fields to be written beside it.
@@ -38,6 +47,8 @@ pub struct Output<'a> {
     residuals: &'a [f64],
     notes: Vec<(String, Note)>,
     history: &'a [Table],
+    inputs: Vec<PathBuf>,
+    material_tables: Vec<(String, Option<Region>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -78,8 +89,8 @@ impl<'a> Output<'a> {
     }
 
     fn on(domain: Domain<'a>) -> Self {
-        let (fields, lists, notes) = Default::default();
-        Self { domain, fields, lists, keys: None, residuals: &[], notes, history: &[] }
+        let (fields, lists, notes, inputs, material_tables) = Default::default();
+        Self { domain, fields, lists, keys: None, residuals: &[], notes, history: &[], inputs, material_tables }
     }
 
     /// Adds a field with 1 or 3 consecutive values for each owned vertex or grid point.
@@ -129,6 +140,23 @@ impl<'a> Output<'a> {
         self
     }
 
+    /// Adds the paths of the files from which it was computed, so that no export of it replaces them.
+    pub fn inputs(self, inputs: &[PathBuf]) -> Self {
+        Self { inputs: inputs.into(), ..self }
+    }
+
+    /// Adds which of a case's tables of materials counts in each cell: the last whose region holds it, or else the
+    /// first. The regions must be in the mesh.
+    pub fn material_tables(self, material_tables: Vec<(String, Option<Region>)>) -> Self {
+        Self { material_tables, ..self }
+    }
+
+    /// Adds a list of integers, as rank 0 gives it.
+    pub fn integers(mut self, path: &str, values: &[i64]) -> Self {
+        self.notes.push((path.into(), Note::Integers(values.into())));
+        self
+    }
+
     /// Adds tables to what [`Output::write`] writes. A [`Series`] keeps its own.
     pub fn history(self, history: &'a [Table]) -> Self {
         Self { history, ..self }
@@ -136,26 +164,38 @@ impl<'a> Output<'a> {
 
     /// Fails if a result could not be put at `path`, and leaves nothing behind. Collective.
     pub fn check_path(comm: &Comm, path: impl AsRef<Path>) -> Result<()> {
-        comm.broadcast(|| Names::new(path.as_ref())?.check())
+        comm.broadcast(|| ResultFiles::Steady(&[]).admit(&mut Guard::default(), path.as_ref()))
     }
 
-    /// Writes `FILE.h5` and `FILE.xdmf`. They appear complete or not at all. Collective.
+    /// Writes `FILE.h5` and `FILE.xdmf`. They appear complete or not at all, and replace only an earlier
+    /// result, with its tables. Collective.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
         let comm = match self.domain {
             Domain::Grid(grid) => grid.comm(),
             Domain::Cells(drawing) => drawing.point_layout().comm(),
         };
         comm.together(|| {
-            let (names, mut contents) = (Names::new(path.as_ref())?, self.contents(comm)?);
+            let (names, view) = (Names::new(path.as_ref())?, self.view()?);
+            let tables = Vec::from_iter(self.history.iter().map(|table| table.name.as_str()));
+            let admit = || ResultFiles::Steady(&tables).admit(&mut Guard::default(), &names.path);
+            comm.broadcast(admit)?;
+            let mut contents = self.contents(comm, &names, view.as_ref())?;
             contents.notes.extend(self.history.iter().flat_map(Table::notes));
             let Some(result) = store(comm, &names.path, &contents.arrays(), &contents.notes)? else { return Ok(()) };
-            let grid = xdmf::grid(&contents, [&*portable(&names.name); 2], None);
+
+            let grid = xdmf::grid(&contents, [&*names.reference(&portable(&names.name)); 2], None);
             let mut files = vec![result, Staged::text(&names.beside("xdmf"), &xdmf::document(&grid))?];
+            let mut endings = vec!["xdmf".into()];
             for table in self.history {
-                files.push(Staged::text(&names.beside(&table.ending()), &table.csv())?);
+                files.push(Staged::text(&names.table(&table.name), &table.csv())?);
+                endings.push(Table::ending(&table.name));
             }
+            // Writing may have taken long enough for another job to start there.
+            admit()?;
+            let stale = names.stale_companions(&endings);
             names.link_portably()?;
-            files.into_iter().try_for_each(|file| file.commit().map(drop))
+            files.into_iter().try_for_each(|file| file.commit().map(drop))?;
+            delete_stale(&stale)
         })
     }
 }

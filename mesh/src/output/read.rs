@@ -9,10 +9,10 @@ use hdf5::H5Type;
 use hdf5::types::VarLenUnicode;
 use serde::{Deserialize, Serialize};
 
-use super::Table;
 use super::drawing::xdmf_type;
 use super::files::portable;
 use super::notes::FORMAT_VERSION;
+use super::{Table, heap};
 use crate::Shape;
 
 /// An open result, on one rank. The index of a series has the mesh and the fields of its last step.
@@ -46,6 +46,12 @@ impl ResultFile {
             "{name} has format version {version}, and this Halogrid reads {FORMAT_VERSION}; use a newer one"
         );
         Ok(Self { path: path.into(), file })
+    }
+
+    /// Whether a file is a result, the index of a series or the solution of a matrix.
+    pub(super) fn is_own(path: &Path) -> bool {
+        let Ok(result) = Self::open(path) else { return false };
+        result.has("fields") && result.ranks().is_ok() || result.file.member_names().is_ok_and(|names| names == ["x"])
     }
 
     /// Where it was opened.
@@ -91,16 +97,32 @@ impl ResultFile {
 
     /// A dataset of one text.
     pub fn text(&self, path: &str) -> Result<String> {
+        self.check_texts(path)?;
         self.scalar::<VarLenUnicode>(path).map(|text| String::from_utf8_lossy(text.as_bytes()).into())
     }
 
     /// A list of texts.
     pub fn texts(&self, path: &str) -> Result<Vec<String>> {
+        self.check_texts(path)?;
         Ok(self
             .read::<VarLenUnicode>(path)?
             .iter()
             .map(|text| String::from_utf8_lossy(text.as_bytes()).into())
             .collect())
+    }
+
+    fn check_texts(&self, path: &str) -> Result<()> {
+        let dataset = self.file.dataset(path).map_err(|error| self.damaged(path, error))?;
+        heap::check_texts(&dataset).map_err(|error| self.damaged(path, error))
+    }
+
+    /// The files from which it was computed, if it names them. That of a case comes first.
+    pub fn inputs(&self) -> Result<Vec<PathBuf>> {
+        if !self.has("inputs") {
+            return Ok(Vec::new());
+        }
+        let place = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+        Ok(self.texts("inputs")?.iter().map(|input| place.with_file_name(input)).collect())
     }
 
     /// The number of ranks that wrote it.
@@ -146,10 +168,23 @@ impl ResultFile {
         Self::open(self.path.with_file_name(&step.file))
     }
 
+    /// Its [steps](Self::steps), but for earlier ones whose files were deleted.
+    pub fn kept_steps(&self) -> Result<Vec<Step>> {
+        let mut steps = self.steps()?;
+        let (count, last) = (steps.len(), steps.pop());
+        steps.retain(|step| self.path.with_file_name(&step.file).exists());
+        steps.extend(last);
+        if steps.len() < count {
+            let (missing, name) = (count - steps.len(), self.path.display());
+            tracing::warn!("the files of {missing} of the {count} steps of {name} are gone, so those are left out");
+        }
+        Ok(steps)
+    }
+
     /// The tables of its history, up to the last saved step.
     pub fn history(&self) -> Result<Vec<Table>> {
         let mut tables = Vec::new();
-        for step in self.steps()? {
+        for step in self.kept_steps()? {
             let file = self.step(&step)?;
             for name in file.file.group("history").and_then(|group| group.member_names()).unwrap_or_default() {
                 let [columns, rows] = ["columns", "rows"].map(|part| format!("history/{name}/{part}"));

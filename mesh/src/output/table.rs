@@ -1,5 +1,9 @@
 //! Numbers that are followed through time, such as probes.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use super::notes::Note;
@@ -28,11 +32,21 @@ impl Table {
         self.columns.iter().map(String::as_str).zip(row.iter().copied()).skip(1)
     }
 
-    /// Adds its rows to the table of its name, or itself to the list.
+    pub(super) fn rows(&self) -> impl Iterator<Item = &[f64]> {
+        self.values.chunks(self.columns.len())
+    }
+
+    /// Adds its rows to the table of its name, each value to the column of its name, or else itself to the list.
     pub(super) fn append_to(&self, tables: &mut Vec<Self>) {
-        match tables.iter_mut().find(|table| table.name == self.name) {
-            Some(table) => table.values.extend(&self.values),
-            None => tables.push(self.clone()),
+        let Some(table) = tables.iter_mut().find(|table| table.name == self.name) else {
+            return tables.push(self.clone());
+        };
+        if table.columns == self.columns {
+            return table.values.extend(&self.values);
+        }
+        let places = Vec::from_iter(table.columns.iter().map(|name| self.columns.iter().position(|own| own == name)));
+        for row in self.rows() {
+            table.values.extend(places.iter().map(|place| place.map_or(f64::NAN, |place| row[place])));
         }
     }
 
@@ -42,13 +56,52 @@ impl Table {
             .map(|(part, note)| (format!("history/{}/{part}", self.name), note))
     }
 
-    pub(super) fn ending(&self) -> String {
-        format!("{}.csv", self.name)
+    pub(super) fn ending(name: &str) -> String {
+        format!("{name}.csv")
     }
 
     /// The whole table as CSV.
     pub fn csv(&self) -> String {
-        Vec::from_iter(self.columns.iter().map(|name| Self::csv_text(name))).join(",") + "\n" + &self.csv_rows()
+        self.csv_header() + "\n" + &self.csv_rows()
+    }
+
+    pub(super) fn csv_header(&self) -> String {
+        Vec::from_iter(self.columns.iter().map(|name| Self::csv_text(name))).join(",")
+    }
+
+    /// The first `rows` rows of a file, if they are just as [`Table::csv`] writes them. The names of the columns keep
+    /// their apostrophes.
+    pub(super) fn read_csv(name: &str, path: &Path, rows: usize) -> Option<Self> {
+        let file = path.is_file().then(|| File::open(path))?.ok()?;
+        let mut lines = BufReader::new(file).lines();
+        let columns = Self::csv_entries(&lines.next()?.ok()?);
+        let number = |text: &str| text.parse().ok().filter(|value: &f64| format!("{value:?}") == text);
+        let mut values = Vec::new();
+        for line in lines.take(rows) {
+            let row: Option<Vec<f64>> = line.ok()?.split(',').map(number).collect();
+            match row {
+                Some(row) if row.len() == columns.len() => values.extend(row),
+                // A run that was killed may have left a part of a row.
+                _ => break,
+            }
+        }
+        (columns[0] == "time" && !values.is_empty()).then(|| Self { name: name.into(), columns, values })
+    }
+
+    /// The entries in a line of CSV, without their quotes.
+    pub fn csv_entries(line: &str) -> Vec<String> {
+        let (mut entries, mut entry, mut is_quoted) = (Vec::new(), String::new(), false);
+        let mut characters = line.chars().peekable();
+        while let Some(character) = characters.next() {
+            match character {
+                '"' if is_quoted && characters.next_if_eq(&'"').is_some() => entry.push('"'),
+                '"' => is_quoted = !is_quoted,
+                ',' if !is_quoted => entries.push(std::mem::take(&mut entry)),
+                _ => entry.push(character),
+            }
+        }
+        entries.push(entry);
+        entries
     }
 
     /// A name as an entry of CSV. An apostrophe keeps a spreadsheet from taking it for a formula.
@@ -62,6 +115,6 @@ impl Table {
 
     pub(super) fn csv_rows(&self) -> String {
         let line = |row: &[f64]| Vec::from_iter(row.iter().map(|value| format!("{value:?}"))).join(",") + "\n";
-        self.values.chunks(self.columns.len()).map(line).collect()
+        self.rows().map(line).collect()
     }
 }

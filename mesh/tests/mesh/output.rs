@@ -53,7 +53,7 @@ fn h5py_vtk_and_meshio_find_the_right_values() {
                 write_mesh(&Mesh::cuboid(comm, shape, [3, 2, 2], [1.0, 0.7, 0.4])?.refined(1)?, path)
             });
         }
-        for name in ["mixed & <été>", "mixed at 12:30"] {
+        for name in ["mixed & <été>", "mixed at 12:30", "back\\slash"] {
             add(name, &|comm, path| write_mesh(&Mesh::read(comm, data("hex-prism-v41-binary.msh"))?, path));
         }
         // The last one takes several windows.

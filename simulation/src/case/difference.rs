@@ -7,24 +7,47 @@ use halogrid::Result;
 use super::tree::Entry;
 use super::{Case, VERSION};
 
+/// What a resumed run may change, with all keys below it.
+const FREE: [&str; 6] = [VERSION, "time", "solver", "output.every", "mesh.file", "physics.exact"];
+
+/// The keys and values of a case, whatever its layout and its comments.
+pub(crate) struct Settings(Entry);
+
 impl Case {
-    /// A setting in which it differs from an earlier case, other than those that a run may change
-    /// when it is resumed.
-    pub(crate) fn difference(&self, text: &str, overrides: &[String]) -> Result<Option<String>> {
-        let settings = |text, overrides| -> Result<BTreeSet<_>> {
-            let is_free = |path: &str| {
-                let path = path.to_lowercase();
-                let free = [VERSION, "output", "output.every", "mesh.file", "physics.exact"];
-                path.starts_with("time.") || free.contains(&&*path)
-            };
-            let all = Entry::parse(&self.name, text, overrides)?.flattened().into_iter();
-            Ok(all.filter(|(path, _)| !is_free(path)).collect())
+    pub(crate) fn settings(&self) -> Result<Settings> {
+        Settings::parse(&self.name, &self.text, &self.overrides)
+    }
+}
+
+impl Settings {
+    pub(crate) fn parse(name: &str, text: &str, overrides: &[String]) -> Result<Self> {
+        Entry::parse(name, text, overrides).map(Self)
+    }
+
+    /// A setting in which it differs from an earlier case, other than those that a run may change when it is
+    /// resumed. The order of the keys is not compared.
+    pub(crate) fn difference(&self, then: &Self) -> Option<String> {
+        let (then, now) = (then.fixed(), self.fixed());
+        let (path, _) = then.symmetric_difference(&now).next()?;
+        let [then, now] =
+            [&then, &now].map(|all| all.iter().find(|own| own.0 == *path).map_or("not given", |own| &own.1));
+        Some(format!("{path} was {then}, and now is {now}"))
+    }
+
+    fn fixed(&self) -> BTreeSet<(String, String)> {
+        let is_free = |path: &str| {
+            let path = path.to_lowercase();
+            let is_below = |free: &&str| path.strip_prefix(free).is_some_and(|rest| rest.starts_with('.'));
+            // A table without keys is listed by its own path.
+            ["output", "output.probes"].contains(&&*path) || FREE.contains(&&*path) || FREE.iter().any(is_below)
         };
-        let (then, now) = (settings(text, overrides)?, settings(&self.text, &self.overrides)?);
-        Ok(then.symmetric_difference(&now).next().map(|(path, _)| {
-            let [then, now] =
-                [&then, &now].map(|all| all.iter().find(|own| own.0 == *path).map_or("not given", |own| &own.1));
-            format!("{path} was {then}, and now is {now}")
-        }))
+        self.0.flattened().into_iter().filter(|(path, _)| !is_free(path)).collect()
+    }
+
+    /// The keys of a table such as `materials`, in their order.
+    pub(crate) fn keys(&self, table: &str) -> Vec<&str> {
+        let table = self.0.entries().unwrap_or_default().iter().find(|entry| entry.is(table));
+        let entries = table.and_then(|table| table.entries().ok()).unwrap_or_default();
+        entries.iter().map(|entry| entry.key.as_str()).collect()
     }
 }

@@ -5,6 +5,7 @@ mod difference;
 mod mesh;
 mod physics;
 mod quantity;
+mod result;
 mod time;
 mod tree;
 
@@ -16,10 +17,12 @@ use halogrid::{Comm, Error, Formula, Mesh, Point, Result, Space};
 use halogrid_comm::ensure_input;
 
 use self::adapt::Adapt;
+pub(crate) use self::difference::Settings;
 use self::mesh::MeshTable;
 pub(crate) use self::physics::{Condition, Kind, Material, Named};
 pub(crate) use self::quantity::Quantity;
 use self::quantity::{Scope, Takes};
+pub use self::result::stored_conductivities;
 pub(crate) use self::time::{Scheme, Time};
 use self::tree::{Entry, OVERRIDE, Value};
 pub(crate) use self::tree::{joined, nearest};

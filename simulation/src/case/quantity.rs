@@ -176,6 +176,13 @@ impl Quantity {
         Self { rows: vec![vec![self.formula().clone() * factor]], ..self.clone() }
     }
 
+    /// A tensor at a time, or a scalar times the identity.
+    pub(crate) fn tensor(&self, time: f64) -> [[Formula; 3]; 3] {
+        let scalar = |i, j| if i == j { self.formula().clone() } else { Formula::from(0.0) };
+        let rows = if self.rows.len() > 1 { self.padded(0.0) } else { from_fn(|i| from_fn(|j| scalar(i, j))) };
+        rows.map(|row| row.map(|formula| formula.at_time(time)))
+    }
+
     pub(crate) fn at(&self, time: f64) -> Coefficient<'static> {
         let rows = self.padded(0.0).map(|row| row.map(|formula| formula.at_time(time)));
         let coefficient = match self.takes {

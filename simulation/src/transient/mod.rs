@@ -1,23 +1,21 @@
 //! A run in time: its steps, its saves and its resumption.
 
 mod predictor;
+mod resume;
 mod stage;
 mod stepper;
+mod store;
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
-use halogrid::{Error, Field, Resident, Result, Space};
-use halogrid_comm::ensure_input;
-use halogrid_discretization::Lattice;
+use halogrid::{Error, Resident, Result};
 use halogrid_linalg::Cpu;
 use halogrid_linalg::load::LoadOps;
-use halogrid_mesh::{Output, ResultFile, Series, Step, Table};
 
 use self::stepper::Stepper;
+use self::store::Store;
 use crate::case::{Quantity, Time};
 use crate::measures::Measures;
-use crate::steady::{FLUX, TEMPERATURE};
 use crate::{Outcome, Run, Simulation};
 
 /// How far a run has come.
@@ -46,8 +44,8 @@ fn run_on<B: Resident + LoadOps>(backend: &B, simulation: &Simulation, time: &Ti
         space = space.with_thrifty_loads();
     }
     let measures = Measures::new(simulation, run.mesh)?;
-    let mut store = run.output.map(|path| Store::new(simulation, &space, path)).transpose()?;
-    let saved = store.as_mut().filter(|_| run.resume).map(Store::resume).transpose()?.flatten();
+    let mut store = run.output.map(|path| Store::new(simulation, time, &space, path, run.resume)).transpose()?;
+    let saved = store.as_mut().filter(|_| run.resume).map(|store| store.resume(&measures)).transpose()?.flatten();
     let (mut u, mut number, mut now, mut history) = match saved {
         Some((u, step, history)) => (u, step.number, step.time, history),
         None => {
@@ -72,7 +70,7 @@ fn run_on<B: Resident + LoadOps>(backend: &B, simulation: &Simulation, time: &Ti
             Error::NotConverged(reason) => Error::NotConverged(format!("in step {number}, to t = {end}: {reason}")),
             other => other,
         })?;
-        let is_saved = store.is_some() && number % time.every == 0 || number == last;
+        let is_saved = store.as_ref().is_some_and(|store| number % store.every == 0) || number == last;
         if is_saved {
             u = stepper.solution()?;
         }
@@ -93,64 +91,4 @@ fn run_on<B: Resident + LoadOps>(backend: &B, simulation: &Simulation, time: &Ti
     outcome.balance.iter_mut().for_each(|balance| balance.stored = stored);
     outcome.report.seconds.output = Some(store.as_ref().map_or(0.0, |store| store.seconds));
     store.map_or(Ok(()), |store| store.series.finish()).map(|()| outcome)
-}
-
-/// The result of a run.
-struct Store<'a> {
-    simulation: &'a Simulation<'a>,
-    path: &'a Path,
-    series: Series,
-    space: Space,
-    lattice: Lattice,
-    keys: Vec<u64>,
-    is_resumed: bool,
-    seconds: f64,
-}
-
-impl<'a> Store<'a> {
-    fn new(simulation: &'a Simulation, space: &Space, path: &'a Path) -> Result<Self> {
-        let (start, series) = (Instant::now(), Series::begin(space.mesh().comm(), path)?);
-        let lattice = Lattice::new(space.mesh(), &[space])?;
-        let (space, keys, seconds) = (space.clone(), space.keys(), start.elapsed().as_secs_f64());
-        Ok(Self { simulation, path, series, space, lattice, keys, is_resumed: false, seconds })
-    }
-
-    /// The last saved solution with its step and the history up to it, if there is a result.
-    fn resume(&mut self) -> Result<Option<(Field, Step, Vec<Table>)>> {
-        let (case, path, name) = (self.simulation.case, self.path, self.path.display());
-        let saved = self.space.mesh().comm().broadcast(|| {
-            if !path.exists() {
-                tracing::warn!("there is no {name} to resume, so the run starts at t = 0");
-                return Ok(None);
-            }
-            let result = ResultFile::open(path)?;
-            ensure_input!(result.has("steps"), "{name} is no series in time; leave out --resume to replace it");
-            if let Some(difference) = case.difference(&result.text("case/text")?, &result.texts("case/overrides")?)? {
-                return Err(Error::Input(format!(
-                    "{name} is the result of another case: {difference}; a resumed run may change only [time] and \
-                     output.every, so give the same file and --set options as then, or leave out --resume"
-                )));
-            }
-            let history = result.history()?;
-            Ok(result.steps()?.pop().map(|step| (step, history)))
-        })?;
-        let Some((step, history)) = saved else { return Ok(None) };
-        let (u, is_same_order) = self.space.restore(path, TEMPERATURE)?;
-        self.is_resumed = true;
-        self.series.resume(is_same_order).map(|()| Some((u, step, history)))
-    }
-
-    fn save(&mut self, u: &Field, number: u64, time: f64) -> Result<()> {
-        let (lattice, simulation, start) = (&self.lattice, self.simulation, Instant::now());
-        let output = Output::on_drawing(lattice).case(&simulation.case.text, &simulation.case.overrides);
-        let output = lattice.add_flux(
-            lattice.add_state(output, TEMPERATURE, u, &self.keys)?,
-            FLUX,
-            u,
-            &simulation.stiffness(time),
-        )?;
-        self.series.save(&output, number, time)?;
-        self.seconds += start.elapsed().as_secs_f64();
-        Ok(())
-    }
 }

@@ -5,6 +5,7 @@ mod numbers;
 mod tutorial;
 
 use std::fs;
+use std::path::PathBuf;
 
 use tempfile::TempDir;
 
@@ -19,21 +20,25 @@ fn quadratic([x, y, z]: [f64; 3]) -> f64 {
 }
 
 /// A folder in which results are made and read.
-struct Folder(TempDir);
+pub(crate) struct Folder(TempDir);
 
 impl Folder {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
 
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
     /// The status of a line, and what it prints on both streams.
-    fn attempt(&self, line: &str) -> (Option<i32>, String) {
+    pub(crate) fn attempt(&self, line: &str) -> (Option<i32>, String) {
         let output = command(line).current_dir(&self.0).output().unwrap();
         (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     }
 
     #[track_caller]
-    fn run(&self, line: &str) -> String {
+    pub(crate) fn run(&self, line: &str) -> String {
         let (status, text) = self.attempt(line);
         assert_eq!(status, Some(0), "{line}: {text}");
         text
@@ -46,13 +51,13 @@ impl Folder {
         self.run(&format!("halogrid run {name}.toml --device cpu --threads 1 --rtol 1e-13 {options}"));
     }
 
-    fn read(&self, name: &str) -> String {
+    pub(crate) fn read(&self, name: &str) -> String {
         fs::read_to_string(self.0.path().join(name)).unwrap()
     }
 
     /// The numbers in each row of the table that `halogrid post` writes; NaN where one is missing.
     #[track_caller]
-    fn table(&self, line: &str) -> Vec<Vec<f64>> {
+    pub(crate) fn table(&self, line: &str) -> Vec<Vec<f64>> {
         self.run(&format!("halogrid post {line} --output table.csv"));
         let number = |entry: &str| if entry.is_empty() { Some(f64::NAN) } else { entry.parse().ok() };
         self.read("table.csv").lines().skip(1).map(|row| row.split(',').filter_map(number).collect()).collect()
@@ -66,7 +71,7 @@ fn heat(order: usize, u: &str) -> String {
 }
 
 #[track_caller]
-fn assert_near(found: &[f64], expected: &[f64]) {
+pub(crate) fn assert_near(found: &[f64], expected: &[f64]) {
     let is_near = found.iter().zip(expected).all(|(a, b)| (a - b).abs() <= 1e-8 * (1.0 + b.abs()));
     assert!(is_near && found.len() == expected.len(), "{found:?} is not {expected:?}");
 }

@@ -111,3 +111,43 @@ fn the_other_programs_results_are_read() {
     folder.run("halogrid solve A.mtx --device cpu");
     assert!(folder.run("halogrid post solution.h5").contains("-0.25 to 0.5, 2-norm 0.559016994"));
 }
+
+#[test]
+fn the_heat_flux_is_that_at_the_point() {
+    let folder = Folder::new();
+    // −div(k ∇u) = f for u = x² + y, and k = diag(1 + x, 2, 1) times 1 in the copper and 100 in the steel. Only the
+    // flux along y jumps, which runs along the interface.
+    let material = |name, factor| {
+        format!("[materials.{name}]\nconductivity = ['1 + x', '{factor} * k', 1]\nsource = '-2 - 4*x'\n")
+    };
+    let tables = format!(
+        "[physics]\nkind = 'heat'\norder = 2\n[parameters]\nk = 2\n[boundaries.'*']\nvalue = 'x^2 + y'\n{}{}",
+        material("steel", 100),
+        material("'*'", 1)
+    );
+    folder.solve("u", "two-materials-v22-binary.msh", &tables, "--ranks 3");
+    for row in folder.table("u.h5 line --from 0,0.1,0.2 --to 1.5,0.9,0.7 --points 20 --field flux") {
+        let x = row[1];
+        assert_near(&row[4..], &[-2.0 * x * (1.0 + x), if x < 0.5 { -2.0 } else { -200.0 }, 0.0]);
+    }
+}
+
+#[test]
+fn a_conductivity_that_jumps_at_faces_is_taken_on_the_cells_side() {
+    let folder = Folder::new();
+    let tables = heat(1, "if(x < 0.5, x, 0.5 + (x - 0.5) / 1000)");
+    folder.solve("u", "two-materials-v22-binary.msh", &tables, "--set materials.*.conductivity=if(x<0.5,1,1000)");
+    for row in folder.table("u.h5 integrals --field flux.x") {
+        assert!(row[4..].iter().all(|extreme| (extreme + 1.0).abs() < 1e-6), "{row:?}");
+    }
+}
+
+#[test]
+fn extremes_between_the_nodes_are_found() {
+    let folder = Folder::new();
+    let u = "5 - (x - 0.313)^2 - 2*(y - 0.471)^2 - (z - 0.127)^2";
+    for mesh in [CUBE, "hex-prism-v41-binary.msh"] {
+        folder.solve("u", mesh, &heat(2, u), "--set materials.*.source=8");
+        assert_near(&folder.table("u.h5 integrals --field temperature").pop().unwrap()[5..], &[5.0]);
+    }
+}

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use halogrid::{Comm, Error, Result};
-use halogrid_apps::{Job, Solving, console};
+use halogrid_apps::{Files, Job, Solving, console};
+use halogrid_mesh::ResultFiles;
 use halogrid_simulation::{Case, Progress, Run, Simulation};
 use indicatif::HumanDuration;
 use serde_json::json;
@@ -37,7 +38,14 @@ pub(crate) struct Options {
 pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     let case = Case::read(comm, &options.case, &options.overrides)?;
     let output = format!("{}.h5", options.case.file_stem().unwrap_or_default().display());
-    let job = Job::on_mesh(comm, &options.solving, &output, || case.mesh(comm))?;
+    let tables = case.tables();
+    let result = if case.is_transient() { ResultFiles::Series(&tables) } else { ResultFiles::Steady(&tables) };
+    let files = Files { result, ..Files::new(&options.solving, &output, case.inputs()) };
+    let output = files.output.clone();
+    let job = Job::on_mesh(comm, &options.solving, files, || {
+        comm.broadcast(|| output.iter().try_for_each(|path| case.check_earlier_result(path, options.resume)))?;
+        case.mesh(comm)
+    })?;
     let simulation = Simulation::new(&case, job.domain())?;
     job.ensure_room(simulation.footprint(job.domain())?)?;
     let job = job.refined(case.refinements())?;

@@ -1,6 +1,6 @@
 //! `halogrid solve`: a linear system from Matrix Market files.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Instant;
 
@@ -10,7 +10,8 @@ use halogrid::{
     Comm, Device, Error, MatrixFile, Method, Ordering, Preconditioner, Report, Result, Solver, SparseMatrix,
 };
 use halogrid_apps::console::{say, stage};
-use halogrid_apps::{ReportFile, Solving, ensure_distinct, positive, timed};
+use halogrid_apps::{Files, REPORT_FILE, ReportFile, Solving, positive, timed};
+use halogrid_comm::Guard;
 use serde::Serialize;
 
 const OUTPUT: &str = "solution.h5";
@@ -93,9 +94,14 @@ struct Reports {
 
 pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     let (start, solving) = (Instant::now(), &options.solving);
-    let output = (!solving.no_output).then(|| solving.output.as_deref().unwrap_or(Path::new(OUTPUT)));
+    let inputs = [Some(options.matrix.clone()), options.rhs.clone(), options.near_null.clone()];
+    let Files { inputs, output, .. } = Files::new(solving, OUTPUT, inputs.into_iter().flatten());
+    comm.broadcast(|| {
+        let mut guard = Guard::new(&inputs);
+        output.iter().try_for_each(|path| SparseMatrix::admit_vectors(&mut guard, path))?;
+        solving.report.iter().try_for_each(|path| guard.admit(path, &REPORT_FILE))
+    })?;
     let report_file = ReportFile::new(comm, solving.report.as_deref())?;
-    comm.broadcast(|| options.check_paths(output))?;
 
     let (device, problem) = Device::open_during(solving.device.into(), comm, || Problem::read(comm, options))?;
     stage("solving");
@@ -119,22 +125,6 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
 }
 
 impl Options {
-    /// Before a long solve: the result can be written, and no file takes the place of another.
-    fn check_paths(&self, output: Option<&Path>) -> Result<()> {
-        let report = self.solving.report.as_deref();
-        output.into_iter().try_for_each(halogrid::check_file)?;
-        output.zip(report).map_or(Ok(()), |(output, report)| ensure_distinct("the result", output, report))?;
-        let inputs = [Some(&self.matrix), self.rhs.as_ref(), self.near_null.as_ref()];
-        let inputs = Vec::from_iter(inputs.into_iter().flatten().flat_map(|path| path.canonicalize()));
-        match output.into_iter().chain(report).find(|path| path.canonicalize().is_ok_and(|path| inputs.contains(&path)))
-        {
-            Some(path) => {
-                Err(Error::Input(format!("{} is an input, and would be lost; write elsewhere", path.display())))
-            }
-            None => Ok(()),
-        }
-    }
-
     fn solver(&self) -> Solver {
         let solver = self.solving.solver();
         let solver = solver.method(self.method).preconditioner(self.preconditioner).ordering(self.reorder);

@@ -31,17 +31,20 @@ pub struct Series {
 }
 
 impl Series {
-    /// Prepares a series at `path`. What is there stays until the first time step is recorded.
-    pub fn begin(comm: &Comm, path: impl AsRef<Path>) -> Result<Self> {
+    /// Prepares a series at `path`, with the `tables` of these names. What is there stays until the first time step is
+    /// recorded.
+    pub fn begin(comm: &Comm, path: impl AsRef<Path>, tables: &[&str]) -> Result<Self> {
         let (names, mut writer) = (Names::new(path.as_ref())?, None);
-        let folder = comm.broadcast(|| Ok(writer.insert(Writer::new(names.clone())?).folder.clone()))?;
+        let folder = comm.broadcast(|| Ok(writer.insert(Writer::new(names.clone(), tables)?).folder.clone()))?;
         Ok(Self { comm: comm.clone(), names, writer, folder, mesh: None })
     }
 
-    /// Goes on after the steps of the series that is there. `is_same_order` tells whether the new
-    /// steps will have their points and cells in the order of its last one.
-    pub fn resume(&mut self, is_same_order: bool) -> Result<()> {
-        self.on_root(Writer::resume).map(|mesh| self.mesh = is_same_order.then_some(mesh))
+    /// Goes on after the steps of the series that is there, with rows like `sample`. `shares_mesh` tells whether the
+    /// new steps can refer to the mesh of its last one, as their points and cells are in the same order.
+    pub fn resume(&mut self, sample: &[Table], shares_mesh: bool) -> Result<()> {
+        let mesh = self.on_root(|writer| writer.resume(sample))?;
+        self.mesh = shares_mesh.then_some(mesh);
+        Ok(())
     }
 
     /// Adds rows to the history. They are in the CSV files at once, and in HDF5 with the next step.
@@ -52,7 +55,8 @@ impl Series {
     /// Saves `output` as a step. All steps of a run must be on one drawing.
     pub fn save(&mut self, output: &Output, number: u64, time: f64) -> Result<()> {
         self.comm.clone().together(|| {
-            let contents = output.contents(&self.comm)?;
+            let view = output.view()?;
+            let contents = output.contents(&self.comm, &self.names, view.as_ref())?;
             let (mesh_arrays, arrays): (Vec<_>, Vec<_>) =
                 contents.arrays().into_iter().partition(|array| array.path.starts_with("mesh/"));
             let (mesh_notes, mut notes): (Vec<_>, Vec<_>) =
@@ -69,7 +73,8 @@ impl Series {
             let on_mesh = [("mesh".into(), Note::Link(mesh.clone())), ("steps/mesh".into(), Note::Text(mesh.clone()))];
             let for_index = notes.iter().cloned().chain(links).chain(on_mesh).collect();
 
-            let grid = xdmf::grid(&contents, [&mesh, &step.file], Some(time));
+            let grid =
+                xdmf::grid(&contents, [&self.names.reference(&mesh), &self.names.reference(&step.file)], Some(time));
             notes.extend([
                 ("mesh".into(), Note::Link(format!("../../{mesh}"))),
                 ("xdmf".into(), Note::Text(grid.clone())),

@@ -8,13 +8,13 @@ use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::thread::{self, JoinHandle};
 
-use halogrid_comm::{Comm, Result, ensure_input};
-use rustix::fs::{FlockOperation, flock};
+use halogrid_comm::{Comm, Error, Guard, Result};
+use rustix::fs::FlockOperation;
 
-use super::earlier;
-use crate::output::files::{Names, Staged, delete_temporaries, failure, portable};
+use super::earlier::{Earlier, delete_run};
+use crate::output::files::{Names, Staged, delete_temporaries, failure};
 use crate::output::notes::Note;
-use crate::output::{ResultFile, Step, Table, store, xdmf};
+use crate::output::{ResultFile, ResultFiles, Step, Table, store, xdmf};
 
 /// The index is as long as the series, so it is written anew only when that has grown by 1 in this many.
 const INDEX_GROWTH: usize = 100;
@@ -22,7 +22,7 @@ const INDEX_GROWTH: usize = 100;
 pub(super) struct Writer {
     names: Names,
     /// The folder of all runs, which is locked as long as this is open.
-    _lock: File,
+    _lock: Option<File>,
     /// This run's folder, from that of the result.
     pub(super) folder: String,
     is_resumed: bool,
@@ -38,6 +38,7 @@ struct Index {
     steps: Vec<(Step, String)>,
     /// What it holds beside them; empty until this run has saved a step.
     notes: Vec<(String, Note)>,
+    earlier: Earlier,
     /// How many steps its file names; `None` until this run has written that.
     published: Option<usize>,
     /// Waits for the disk, and then gives the newest file its name.
@@ -50,39 +51,45 @@ struct History {
     unsaved: Vec<Table>,
     unlisted: Vec<Table>,
     files: BTreeMap<String, File>,
+    /// Those of each table so far.
+    columns: BTreeMap<String, Vec<String>>,
 }
 
 impl Writer {
-    pub(super) fn new(names: Names) -> Result<Self> {
-        names.check()?;
-        let runs_name = portable(&format!("{}.steps", names.stem));
-        let runs = names.path.with_file_name(&runs_name);
-        let lock = fs::create_dir_all(&runs).and_then(|()| File::open(&runs)).map_err(|error| failure(&runs, error))?;
-        ensure_input!(
-            flock(&lock, FlockOperation::NonBlockingLockExclusive) != Err(rustix::io::Errno::WOULDBLOCK),
-            "another run is writing {}; wait for it, or give this one an output of its own",
-            names.path.display()
-        );
+    pub(super) fn new(names: Names, tables: &[&str]) -> Result<Self> {
+        ResultFiles::Series(tables).admit(&mut Guard::default(), &names.path)?;
+        let runs = names.steps();
+        fs::create_dir_all(&runs).map_err(|error| failure(&runs, error))?;
+        let lock = names.lock_steps(FlockOperation::NonBlockingLockExclusive)?;
         let entries = fs::read_dir(&runs).into_iter().flatten().flatten();
         let last = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok()).max();
         last.inspect(|last| delete_temporaries(&runs.join(last.to_string())));
         let number = last.map_or(1, |last| u64::from(last) + 1).to_string();
         fs::create_dir(runs.join(&number)).map_err(|error| failure(&runs, error))?;
-        let (folder, (index, unsynced, history)) = (format!("{runs_name}/{number}"), Default::default());
+        let folder = format!("{}/{number}", names.steps_name());
+        let index = Index { earlier: Earlier::of(&names), ..Index::default() };
+        let (unsynced, history) = Default::default();
         Ok(Self { names, _lock: lock, folder, is_resumed: false, index, unsynced, history })
     }
 
     /// Takes over the steps and the history that are there, and returns the file of their mesh.
-    pub(super) fn resume(&mut self) -> Result<String> {
+    pub(super) fn resume(&mut self, sample: &[Table]) -> Result<String> {
         let result = ResultFile::open(&self.names.path)?;
-        for step in result.steps()? {
+        for step in result.kept_steps()? {
             self.index.steps.push((step.clone(), result.step(&step)?.text("xdmf")?));
         }
-        (self.history.unlisted, self.is_resumed) = (result.history()?, true);
+        let mut tables = result.history()?;
+        self.history.keep_columns(&self.names, &tables)?;
+        self.history.keep_columns(&self.names, sample)?;
+        for table in &mut tables {
+            restore_rows(table, &self.names);
+        }
+        (self.history.unlisted, self.is_resumed) = (tables, true);
         result.text("steps/mesh")
     }
 
     pub(super) fn record(&mut self, rows: &[Table]) -> Result<()> {
+        self.history.keep_columns(&self.names, rows)?;
         for tables in [&mut self.history.unsaved, &mut self.history.unlisted] {
             rows.iter().for_each(|row| row.append_to(tables));
         }
@@ -103,7 +110,7 @@ impl Writer {
 
     pub(super) fn finish(&mut self) -> Result<()> {
         self.complete()?;
-        earlier::delete(&self.names, &self.folder, self.index.steps.iter().map(|(step, _)| step));
+        self.index.earlier.delete(&self.names);
         Ok(())
     }
 
@@ -115,7 +122,7 @@ impl Writer {
     }
 
     fn publish_if_due(&mut self) -> Result<()> {
-        let Index { steps, notes, published, flushing } = &self.index;
+        let Index { steps, notes, published, flushing, .. } = &self.index;
         match *published {
             None if notes.is_empty() => return Ok(()),
             None => self.complete()?,
@@ -130,9 +137,10 @@ impl Writer {
     /// so that they outlast a crash of the machine.
     fn publish(&mut self) -> Result<()> {
         self.index.wait()?;
+        let displaces = self.index.published.is_none() && !self.is_resumed;
+        let moves = if displaces { self.index.earlier.add_present(&self.names) } else { Vec::new() };
         let files = self.index.staged(&self.names)?;
-        let displaces = self.index.published.replace(self.index.steps.len()).is_none() && !self.is_resumed;
-        let moves = if displaces { earlier::moves(&self.names) } else { Vec::new() };
+        self.index.published = Some(self.index.steps.len());
         let mut unsynced = take(&mut self.unsynced);
         unsynced.extend(files.iter().map(Staged::temporary_path));
         self.index.flushing = Some(thread::spawn(move || {
@@ -149,11 +157,11 @@ impl Writer {
 /// A run that fails keeps the steps that it has saved, and leaves no folder that the index does not name.
 impl Drop for Writer {
     fn drop(&mut self) {
-        let folder = self.names.path.with_file_name(&self.folder);
         if self.index.published.is_some() {
             self.complete().ok();
-        } else if fs::remove_dir_all(&folder).is_ok() {
-            folder.parent().map(fs::remove_dir);
+        } else {
+            delete_run(&self.names.path.with_file_name(&self.folder));
+            fs::remove_dir(self.names.steps()).ok();
         }
     }
 }
@@ -166,7 +174,9 @@ impl Index {
             ("steps/time", Note::Numbers(steps().map(|step| step.time).collect(), None)),
             ("steps/file", Note::Texts(steps().map(|step| step.file.clone()).collect())),
         ];
-        let notes = Vec::from_iter(self.notes.iter().cloned().chain(lists.map(|(path, note)| (path.into(), note))));
+        let mut notes = self.notes.clone();
+        notes.extend(lists.map(|(path, note)| (path.into(), note)));
+        notes.push(self.earlier.note());
         let grids = Staged::text(&names.beside("xdmf"), &xdmf::series(self.steps.iter().map(|(_, grid)| &**grid)))?;
         Ok(store(&Comm::alone(), &names.path, &[], &notes)?.into_iter().chain([grids]).collect())
     }
@@ -178,11 +188,38 @@ impl Index {
     }
 }
 
+/// Takes the rows of deleted steps from the table's CSV file, if that leads up to the same last row.
+fn restore_rows(table: &mut Table, names: &Names) {
+    let Some(listed) = Table::read_csv(&table.name, &names.table(&table.name), usize::MAX) else { return };
+    let last = table.rows().last();
+    let Some(place) = listed.rows().position(|row| Some(row) == last) else { return };
+    let values = &listed.values[..(place + 1) * listed.columns.len()];
+    if listed.csv_header() == table.csv_header() && values.len() > table.values.len() {
+        table.values = values.into();
+    }
+}
+
 impl History {
+    /// Refuses rows whose columns are not those that their table has had so far.
+    fn keep_columns(&mut self, names: &Names, rows: &[Table]) -> Result<()> {
+        for Table { name, columns, .. } in rows {
+            let before = self.columns.entry(name.clone()).or_insert_with(|| columns.clone());
+            if before != columns {
+                return Err(Error::Input(format!(
+                    "{} has the {name} {:?}, and this run has {:?}; give the same case and mesh as then, or start anew",
+                    names.path.display(),
+                    &before[1..],
+                    &columns[1..]
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// Brings the CSV files up to date. A line that does not fit on the disk is taken back.
     fn list(&mut self, names: &Names) -> Result<()> {
         for table in take(&mut self.unlisted) {
-            let path = names.beside(&table.ending());
+            let path = names.table(&table.name);
             let Some(file) = self.files.get_mut(&table.name) else {
                 self.files.insert(table.name.clone(), Staged::text(&path, &table.csv())?.commit()?);
                 continue;

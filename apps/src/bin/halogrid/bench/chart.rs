@@ -1,6 +1,10 @@
 //! The results as an SVG image: for each row, the peer's bar above ours.
 
 use std::fmt::{self, Formatter};
+use std::fs::File;
+use std::path::Path;
+
+use halogrid_comm::{FileKind, first_lines};
 
 use super::results::{Outcome, Results, Row};
 
@@ -15,13 +19,21 @@ const LONGEST_BAR: f64 = 390.0;
 const GREY: &str = "#767e88";
 const BLUE: &str = "#2f81f7";
 
+const HEADING: &str = "Set-up + solve on";
+
+pub(super) const CHART_FILE: FileKind = FileKind { name: "chart", is_own: &is_chart };
+
+fn is_chart(path: &Path) -> bool {
+    first_lines(File::open(path)).lines().nth(1).is_some_and(|line| line.starts_with(&format!("<title>{HEADING} ")))
+}
+
 /// Displayed, it is the SVG file.
 pub(super) struct Chart<'a>(pub(super) &'a Results);
 
 impl fmt::Display for Chart<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let Self(results) = self;
-        let heading = format!("Set-up + solve on {}, the best of {}", results.device, results.repeat);
+        let heading = format!("{HEADING} {}, the best of {}", results.device, results.repeat);
         let notes = Vec::from_iter(
             ["Shorter is better. Each pair of bars has its own scale."]
                 .into_iter()

@@ -5,16 +5,18 @@ mod chart;
 mod measure;
 mod results;
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
 use halogrid::{Comm, Device, Error, Launch, Mesh, Result};
 use halogrid_apps::console::{say, stage};
-use halogrid_apps::{DeviceName, ReportFile, ensure_distinct, positive};
+use halogrid_apps::{DeviceName, REPORT_FILE, ReportFile, positive};
+use halogrid_comm::{Guard, replace_file};
 
 use self::cases::{CASES, Case, Table};
-use self::chart::Chart;
+use self::chart::{CHART_FILE, Chart};
 use self::measure::Bench;
 use self::results::{Results, Row};
 
@@ -62,7 +64,6 @@ pub(crate) struct Options {
 pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     options.check(comm)?;
     let report_file = ReportFile::new(comm, Some(&options.report))?;
-    let chart_file = ReportFile::new(comm, options.chart.as_deref())?;
     let built_in = |name, bytes: &[u8]| Mesh::parse(comm, name, bytes);
     let hexahedra = built_in("fichera.mesh", include_bytes!("../../../../meshes/fichera.mesh"))?;
     let (device, tetrahedra) = Device::open_during(options.device.into(), comm, || match &options.meshes {
@@ -84,7 +85,9 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
 
     say(comm, &results);
     report_file.write(&results)?;
-    chart_file.write_text(Chart(&results))?;
+    if let Some(path) = &options.chart {
+        replace_file(path, &CHART_FILE, |file| file.write_all(Chart(&results).to_string().as_bytes()))?;
+    }
     let faults = results.faults();
     if faults.is_empty() { Ok(()) } else { Err(Error::System(faults.join("\n       "))) }
 }
@@ -102,7 +105,9 @@ impl Options {
         if self.chosen().next().is_none() {
             return refuse("that table has none of these cases; leave out --table");
         }
-        self.chart.iter().try_for_each(|chart| ensure_distinct("the chart", chart, &self.report))
+        let mut guard = Guard::new(&Vec::from_iter(self.meshes.iter().map(|folder| folder.join(PEERS_MESH))));
+        guard.admit(&self.report, &REPORT_FILE)?;
+        self.chart.iter().try_for_each(|chart| guard.admit(chart, &CHART_FILE))
     }
 
     /// The cases that were asked for, each with the tables in which it is to run.

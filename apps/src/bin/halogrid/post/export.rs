@@ -1,13 +1,15 @@
 //! A result as viewers draw it, in VTK's XML format or as CSV.
 
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use base64::engine::general_purpose::STANDARD;
 use base64::write::EncoderWriter;
 use bytemuck::{Pod, cast_slice};
-use halogrid::{Point, Result, Shape, replace_file};
-use halogrid_mesh::xml_text;
+use halogrid::{Point, Result, Shape};
+use halogrid_comm::{FileKind, first_lines, replace_file};
+use halogrid_mesh::{split_prism, xml_text};
 
 use super::AXES;
 use super::field::Field;
@@ -15,23 +17,57 @@ use super::grid::Grid;
 use super::sheet::{Row, write_csv};
 use super::snapshot::{Domain, Snapshot};
 
-/// The pieces of the cells, as VTK lists them.
+pub(super) const VTU_FILE: FileKind =
+    FileKind { name: "export", is_own: &|path| first_lines(File::open(path)).starts_with(&vtu_start()) };
+
+fn vtu_start() -> String {
+    let order = if cfg!(target_endian = "big") { "Big" } else { "Little" };
+    format!(
+        r#"<?xml version="1.0" encoding="UTF-8"?>
+<VTKFile type="UnstructuredGrid" version="1.0" byte_order="{order}Endian" header_type="UInt64">
+<UnstructuredGrid>
+<FieldData>
+"#
+    )
+}
+
+/// The pieces of the cells, as VTK lists them. A prism is three tetrahedra, as its versions disagree on prisms.
 #[derive(Default)]
 struct Pieces {
     corners: Vec<u64>,
     /// Where the corners of each end.
     ends: Vec<u64>,
     types: Vec<u8>,
+    /// On a mesh, how many of VTK's cells each piece is.
+    parts: Vec<u8>,
 }
 
 impl Pieces {
     fn of(snapshot: &Snapshot) -> Self {
         let mut pieces = Self::default();
         match &snapshot.domain {
-            Domain::Mesh(mesh) => mesh.for_each_piece(|shape, corners| pieces.push(vtk_type(shape), corners)),
+            Domain::Mesh(mesh) => mesh.for_each_piece(|shape, corners| pieces.push_piece(shape, corners)),
             Domain::Grid(grid) => pieces.push_boxes(grid),
         }
         pieces
+    }
+
+    fn push_piece(&mut self, shape: Shape, corners: &[usize]) {
+        if shape == Shape::Prism {
+            for tetrahedron in split_prism(std::array::from_fn(|corner| corners[corner])) {
+                self.push(vtk_type(Shape::Tetrahedron), &tetrahedron);
+            }
+            self.parts.push(3);
+        } else {
+            self.push(vtk_type(shape), corners);
+            self.parts.push(1);
+        }
+    }
+
+    /// The rows of the pieces, each as often as VTK has cells for it.
+    fn spread<T: Copy>(&self, values: &[T], width: usize) -> Vec<T> {
+        let rows = values.chunks(width).zip(&self.parts);
+        rows.flat_map(|(row, &parts)| std::iter::repeat_n(row, parts.into())).flatten().copied().collect()
     }
 
     fn push(&mut self, vtk_type: u8, corners: &[usize]) {
@@ -61,7 +97,6 @@ fn vtk_type(shape: Shape) -> u8 {
         (2, _) => 9,
         (_, 4) => 10,
         (_, 5) => 14,
-        (_, 6) => 13,
         _ => 12,
     }
 }
@@ -78,20 +113,21 @@ fn with_values<'a>(fields: Vec<Field<'a>>) -> Result<Vec<(Vec<f64>, Field<'a>)>>
 }
 
 pub(super) fn vtu(snapshot: &Snapshot, names: &[String], path: &Path) -> Result<()> {
-    let (fields, points, pieces) = (with_values(snapshot.fields(names)?)?, points(snapshot)?, Pieces::of(snapshot));
+    let (mut fields, points, pieces) = (with_values(snapshot.fields(names)?)?, points(snapshot)?, Pieces::of(snapshot));
     let (is_on_mesh, named) = (matches!(snapshot.domain, Domain::Mesh(_)), snapshot.materials()?);
     let mut marks = vec![("rank", snapshot.file.read::<i32>("mesh/rank")?)];
     if is_on_mesh {
-        marks.push(("material", snapshot.file.read("mesh/material")?));
+        marks.insert(0, ("material", snapshot.file.read("mesh/material")?));
+        for (_, values) in &mut marks {
+            *values = pieces.spread(values, 1);
+        }
+        for (values, field) in fields.iter_mut().filter(|(_, field)| !field.is_at_points) {
+            *values = pieces.spread(values, field.components);
+        }
     }
-    replace_file(path, |file| {
-        let (out, order) = (&mut BufWriter::new(file), if cfg!(target_endian = "big") { "Big" } else { "Little" });
-        writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
-        writeln!(
-            out,
-            r#"<VTKFile type="UnstructuredGrid" version="1.0" byte_order="{order}Endian" header_type="UInt64">"#
-        )?;
-        writeln!(out, "<UnstructuredGrid>\n<FieldData>")?;
+    replace_file(path, &VTU_FILE, |file| {
+        let out = &mut BufWriter::new(file);
+        out.write_all(vtu_start().as_bytes())?;
         snapshot.time.map_or(Ok(()), |time| array(out, "TimeValue", "Float64", 1, &[time]))?;
         for tags in named.chunk_by(|a, b| a.0 == b.0) {
             array(out, &format!("material {}", tags[0].0), "Int32", 1, &Vec::from_iter(tags.iter().map(|tag| tag.1)))?;
@@ -131,7 +167,7 @@ fn array<T: Pod>(out: &mut impl Write, name: &str, kind: &str, width: usize, val
 }
 
 /// A row for each point or for each piece, whichever the first field has its values at.
-pub(super) fn csv(snapshot: &Snapshot, names: &[String], path: &Path) -> Result<()> {
+pub(super) fn csv(snapshot: &Snapshot, names: &[String], path: &Path, kind: &FileKind) -> Result<()> {
     let fields = snapshot.fields(names)?;
     let is_at_points = fields.first().is_none_or(|field| field.is_at_points);
     let (fields, others): (Vec<_>, _) = fields.into_iter().partition(|field| field.is_at_points == is_at_points);
@@ -150,5 +186,5 @@ pub(super) fn csv(snapshot: &Snapshot, names: &[String], path: &Path) -> Result<
         let values = fields.iter().flat_map(|(values, field)| &values[row * field.components..][..field.components]);
         Row::of(place.iter().chain(values).copied())
     });
-    write_csv(path, &Vec::from_iter(columns), rows)
+    write_csv(path, kind, &Vec::from_iter(columns), rows)
 }

@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use halogrid::{Point, Result, Shape};
 use halogrid_comm::ensure_input;
 use halogrid_discretization::{Sampler, StoredField, StoredMesh};
+use halogrid_simulation::stored_conductivities;
 use rayon::prelude::*;
 
 use super::AXES;
 use super::grid::Grid;
 use super::locate::{Bounds, Locator, SLACK};
+use super::peaks;
 use super::snapshot::{Domain, Snapshot};
 
 /// About how many points a thread takes at a time.
@@ -42,6 +44,8 @@ pub(super) struct Reading {
 
 /// A point of a quadrature rule.
 pub(super) struct Node {
+    /// 0 on a grid.
+    pub(super) cell: usize,
     pub(super) point: Point,
     pub(super) weight: f64,
     pub(super) reading: Reading,
@@ -52,8 +56,16 @@ impl<'a> Field<'a> {
         let (file, at_points) = (&snapshot.file, snapshot.file.find("point_fields", name));
         let (is_at_points, dataset) = (at_points.is_some(), at_points.or_else(|| file.find("cell_fields", name)));
         let dataset = dataset.ok_or_else(|| file.damaged(name, "it is missing"))?;
+        let is_in_pieces = !is_at_points && file.find("coefficients", name).is_none();
         let (components, source) = match &snapshot.domain {
-            Domain::Mesh(mesh) => mesh.field(file, name).map(|field| (field.components, Source::Mesh(mesh, field)))?,
+            Domain::Mesh(mesh) => {
+                let field = if is_in_pieces && name == "flux" && file.has("mesh/table_names") {
+                    mesh.flux(file, "temperature", stored_conductivities(file, snapshot.time.unwrap_or(0.0))?)?
+                } else {
+                    mesh.field(file, name)?
+                };
+                (field.components, Source::Mesh(mesh, field))
+            }
             Domain::Grid(grid) => {
                 let values = file.read(&dataset)?;
                 let components = [1, 3].into_iter().find(|components| components * grid.len() == values.len());
@@ -113,6 +125,7 @@ impl<'a> Field<'a> {
 
     /// [`Field::at`] for batches of points in `region`.
     pub(super) fn probe(&self, region: &Bounds) -> Box<Probe<'_>> {
+        self.warn_if_inexact();
         match &self.source {
             Source::Grid(grid, values) => Box::new(move |points| {
                 points.iter().map(|point| grid.around(point).map(|terms| self.on_grid(grid, values, &terms))).collect()
@@ -148,13 +161,19 @@ impl<'a> Field<'a> {
         with_rim: bool,
         visit: impl Fn(&[Node]) -> T + Sync,
     ) -> Vec<T> {
+        self.warn_if_inexact();
         let batches = |count: usize, size: usize| {
             (0..count).into_par_iter().step_by(size).map(move |start| start..count.min(start + size))
         };
         match &self.source {
             Source::Grid(grid, values) => {
                 let weight = grid.spacing.iter().product();
-                let node = |k| Node { point: grid.point(k), weight, reading: self.on_grid(grid, values, &[(k, 1.0)]) };
+                let node = |k| Node {
+                    cell: 0,
+                    point: grid.point(k),
+                    weight,
+                    reading: self.on_grid(grid, values, &[(k, 1.0)]),
+                };
                 batches(grid.len(), BATCH).map(|points| visit(&Vec::from_iter(points.map(node)))).collect()
             }
             Source::Mesh(mesh, field) => {
@@ -165,7 +184,12 @@ impl<'a> Field<'a> {
                     let node = |cell, q| {
                         let sample = sampler.at(cell, q);
                         let weight = weights.get(q).map_or(0.0, |weight: &f64| weight * sample.volume.abs());
-                        Node { point: sample.point, weight, reading: self.reading(sample.value, mesh.material(cell)) }
+                        Node {
+                            cell,
+                            point: sample.point,
+                            weight,
+                            reading: self.reading(sample.value, mesh.material(cell)),
+                        }
                     };
                     results.par_extend(batches(mesh.shapes().len(), BATCH.div_ceil(places.len())).map(|cells| {
                         let cells = cells.filter(|&cell| mesh.shapes()[cell] == shape);
@@ -174,6 +198,32 @@ impl<'a> Field<'a> {
                 }
                 results
             }
+        }
+    }
+
+    /// The maximum of `quantity` of the value in `cells`, given each with the highest that [`Field::integrate`] found
+    /// there with its rim. At order 1, the extremes are at the corners and have been found.
+    pub(super) fn maximum(&self, cells: Vec<(usize, f64)>, quantity: impl Fn(Point) -> f64) -> f64 {
+        match &self.source {
+            Source::Mesh(mesh, field) if mesh.order() > 1 => {
+                let values = |cell: usize, places: &[Point]| {
+                    let sampler = Sampler::new(mesh, field, mesh.shapes()[cell], places);
+                    (0..places.len()).map(|q| quantity(self.reading(sampler.at(cell, q).value, 0).value)).collect()
+                };
+                peaks::maximum(cells, mesh.shapes(), |shape| rule(shape, mesh.order(), true).0, values)
+            }
+            _ => f64::NEG_INFINITY,
+        }
+    }
+
+    fn warn_if_inexact(&self) {
+        if matches!(&self.source, Source::Mesh(_, field) if field.is_in_pieces()) {
+            tracing::warn!(
+                "{} has `{}` only at the centres of its pieces, so each point gets the nearest; run its case again for \
+                 the exact values",
+                self.snapshot,
+                self.name
+            );
         }
     }
 

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use halogrid::Result;
+use halogrid::{Point, Result};
 use halogrid_comm::ensure_input;
+use rayon::prelude::*;
 
 use super::field::{Field, Node};
-use super::sheet::{Row, Sheet, shown};
+use super::sheet::{DIFFERENCES, INTEGRALS, Row, Sheet, shown};
 use super::snapshot::{Domain, Snapshot};
 
 /// Of a scalar u over some part of the domain.
@@ -47,14 +48,7 @@ fn add<const N: usize>(a: [Sums; N], b: [Sums; N]) -> [Sums; N] {
 pub(super) fn by_material(snapshot: &Snapshot, names: &[String]) -> Result<Sheet> {
     let (material, mut rows) = (snapshot.material_names()?, Vec::new());
     for field in snapshot.fields(names)? {
-        let batches = field.integrate(field.order(), true, |nodes| {
-            let runs = nodes.chunk_by(|a, b| a.reading.material == b.reading.material);
-            Vec::from_iter(runs.map(|run| (run[0].reading.material, moments(&field, run))))
-        });
-        let mut parts = BTreeMap::new();
-        for (tag, sums) in batches.into_iter().flatten() {
-            parts.entry(tag).and_modify(|part| *part = add(*part, sums)).or_insert(sums);
-        }
+        let parts = sums_by_material(&field);
         let all = ("*".to_string(), parts.values().copied().fold([Sums::NONE; 4], add));
         let parts = parts.into_iter().filter(|_| !matches!(snapshot.domain, Domain::Grid(_)));
         let parts = Vec::from_iter(parts.map(|(tag, sums)| (material(tag), sums)).chain([all]));
@@ -67,17 +61,59 @@ pub(super) fn by_material(snapshot: &Snapshot, names: &[String]) -> Result<Sheet
             }));
         }
     }
-    let columns = ["field", "material", "volume", "integral", "mean", "l2_norm", "minimum", "maximum"];
-    Ok(Sheet { columns: columns.map(String::from).into(), rows })
+    Ok(Sheet { columns: INTEGRALS.map(String::from).into(), rows })
 }
 
-/// The sums of the three components, and of the length.
-fn moments(field: &Field, nodes: &[Node]) -> [Sums; 4] {
-    let of = |Node { weight, reading, .. }: &Node| {
-        let [x, y, z] = reading.value;
-        [x, y, z, field.scalar(&reading.value)].map(|u| Sums::of(u, *weight))
-    };
-    nodes.iter().map(of).fold([Sums::NONE; 4], add)
+/// The cells of one material.
+struct Part {
+    sums: [Sums; 4],
+    /// If extremes may lie between the samples: each cell, with its lowest and highest sample of each column.
+    cells: Vec<(usize, [[f64; 2]; 4])>,
+}
+
+/// For each tag, the sums of the [columns](column) of a field.
+fn sums_by_material(field: &Field) -> BTreeMap<i32, [Sums; 4]> {
+    let batches = field.integrate(field.order(), true, |nodes| {
+        let mut parts = BTreeMap::new();
+        for nodes in nodes.chunk_by(|a, b| a.cell == b.cell) {
+            let of = |node: &Node| [0, 1, 2, 3].map(|k| Sums::of(column(field, node.reading.value, k), node.weight));
+            let sums = nodes.iter().map(of).fold([Sums::NONE; 4], add);
+            let part = parts.entry(nodes[0].reading.material).or_insert(Part::NONE);
+            part.sums = add(part.sums, sums);
+            if field.order() > 1 {
+                part.cells.push((nodes[0].cell, sums.map(|sums| [sums.low, sums.high])));
+            }
+        }
+        parts
+    });
+    let mut parts = BTreeMap::new();
+    for (tag, batch) in batches.into_iter().flatten() {
+        let part = parts.entry(tag).or_insert(Part::NONE);
+        part.sums = add(part.sums, batch.sums);
+        part.cells.extend(batch.cells);
+    }
+    parts.into_par_iter().map(|(tag, part)| (tag, part.with_extremes(field))).collect()
+}
+
+impl Part {
+    const NONE: Self = Self { sums: [Sums::NONE; 4], cells: Vec::new() };
+
+    /// Its sums, with the extremes between the samples.
+    fn with_extremes(mut self, field: &Field) -> [Sums; 4] {
+        let columns = if field.components > 1 { 4 } else { 1 };
+        self.sums[..columns].par_iter_mut().enumerate().for_each(|(k, sums)| {
+            let lows = self.cells.iter().map(|(cell, ranges)| (*cell, -ranges[k][0])).collect();
+            let highs = self.cells.iter().map(|(cell, ranges)| (*cell, ranges[k][1])).collect();
+            sums.low = sums.low.min(-field.maximum(lows, |value| -column(field, value, k)));
+            sums.high = sums.high.max(field.maximum(highs, |value| column(field, value, k)));
+        });
+        self.sums
+    }
+}
+
+/// One of the three components of a value, or as the fourth its length.
+fn column(field: &Field, value: Point, k: usize) -> f64 {
+    if k < 3 { value[k] } else { field.scalar(&value) }
 }
 
 /// A row for each field that both have, by the quadrature of the first where the second reaches.
@@ -116,5 +152,5 @@ pub(super) fn difference(first: &Snapshot, second: &Snapshot, names: &[String]) 
         let numbers = vec![gap.square.sqrt(), (gap.square / own.square).sqrt(), gap.high];
         rows.push(Row { names: vec![u.name.clone()], numbers });
     }
-    Ok(Sheet { columns: ["field", "l2_difference", "relative", "largest"].map(String::from).into(), rows })
+    Ok(Sheet { columns: DIFFERENCES.map(String::from).into(), rows })
 }

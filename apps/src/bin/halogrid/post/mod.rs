@@ -6,6 +6,7 @@ mod grid;
 mod integrals;
 mod locate;
 mod options;
+mod peaks;
 mod picture;
 mod plots;
 mod sheet;
@@ -16,9 +17,9 @@ mod values;
 
 use std::path::{Path, PathBuf};
 
-use halogrid::{Comm, Error, Result, check_file};
+use halogrid::{Comm, Error, Result};
 use halogrid_apps::console::{say, stage};
-use halogrid_comm::ensure_input;
+use halogrid_comm::{FileKind, Guard, ensure_input};
 use halogrid_mesh::ResultFile;
 
 use options::Action;
@@ -46,6 +47,15 @@ fn act(options: &Options) -> Result<String> {
         return summary::of_vectors(&file);
     }
     let (names, path) = (&options.fields, output.as_deref().unwrap_or(Path::new("")));
+    let fields = file.fields()?;
+    let csv = FileKind { name: "table", is_own: &|path| sheet::is_own_csv(path, &fields) };
+    if output.is_some() {
+        let kinds = [("csv", &csv), ("vtu", &export::VTU_FILE), ("png", &picture::PNG_FILE)];
+        let mut guard = Guard::new(&inputs(&file, action)?);
+        for (_, kind) in kinds.into_iter().filter(|(ending, _)| has_ending(path, ending)) {
+            guard.admit(path, kind)?;
+        }
+    }
     let snapshot = || Snapshot::at(&file, options.time).inspect(|_| stage("evaluating"));
     let sheet = match action {
         Action::Summary => return summary::of_result(&file, &snapshot()?, names),
@@ -57,7 +67,7 @@ fn act(options: &Options) -> Result<String> {
             let time = other_time.or(snapshot.time.filter(|_| other.has("steps")));
             Some(integrals::difference(&snapshot, &Snapshot::at(&other, time)?, names)?)
         }
-        Action::Export if has_ending(path, "csv") => export::csv(&snapshot()?, names, path).map(|()| None)?,
+        Action::Export if has_ending(path, "csv") => export::csv(&snapshot()?, names, path, &csv).map(|()| None)?,
         Action::Export => export::vtu(&snapshot()?, names, path).map(|()| None)?,
         Action::Slice { plane, range } => {
             slice::draw(&snapshot()?, names, *plane, *range)?.write(path).map(|()| None)?
@@ -73,13 +83,23 @@ fn act(options: &Options) -> Result<String> {
     match sheet {
         Some(sheet) if output.is_none() => return Ok(sheet.to_string()),
         Some(sheet) if has_ending(path, "png") => plots::of_line(&file, &sheet).draw()?.write(path)?,
-        Some(sheet) => sheet::write_csv(path, &sheet.columns, sheet.rows.into_iter())?,
+        Some(sheet) => sheet::write_csv(path, &csv, &sheet.columns, sheet.rows.into_iter())?,
         None => {}
     }
     Ok(format!("wrote {}", path.display()))
 }
 
-/// The file to write, if any. Its ending keeps it from taking the place of a result.
+/// The results that are read, and the files from which the first was computed.
+fn inputs(file: &ResultFile, action: &Action) -> Result<Vec<PathBuf>> {
+    let mut inputs = file.inputs()?;
+    inputs.push(file.path().into());
+    if let Action::Diff { other, .. } = action {
+        inputs.push(other.clone());
+    }
+    Ok(inputs)
+}
+
+/// The file to write, if any.
 fn output(options: &Options, action: &Action) -> Result<Option<PathBuf>> {
     let (endings, default): (&[&str], _) = match action {
         Action::Summary => (&[], None),
@@ -100,7 +120,7 @@ fn output(options: &Options, action: &Action) -> Result<Option<PathBuf>> {
         path.display(),
         endings.join(" or .")
     );
-    check_file(&path).map(|()| Some(path))
+    Ok(Some(path))
 }
 
 fn has_ending(path: &Path, ending: &str) -> bool {

@@ -1,14 +1,25 @@
 //! Tables for the terminal and for CSV.
 
 use std::fmt;
+use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use halogrid::{Result, replace_file};
+use halogrid::Result;
+use halogrid_comm::{FileKind, are_own_numbers, first_lines, is_marked, replace_file};
 use halogrid_mesh::Table;
+
+use super::AXES;
 
 /// The significant digits on the terminal.
 pub(super) const DIGITS: usize = 9;
+
+/// The columns of `integrals` and of `diff`.
+pub(super) const INTEGRALS: [&str; 8] =
+    ["field", "material", "volume", "integral", "mean", "l2_norm", "minimum", "maximum"];
+pub(super) const DIFFERENCES: [&str; 4] = ["field", "l2_difference", "relative", "largest"];
+/// What the programs call their fields.
+const USUAL_FIELDS: [&str; 5] = ["temperature", "flux", "pressure", "u", "F"];
 
 pub(super) struct Sheet {
     pub(super) columns: Vec<String>,
@@ -47,14 +58,38 @@ impl fmt::Display for Sheet {
 }
 
 /// With all digits.
-pub(super) fn write_csv(path: &Path, columns: &[String], rows: impl Iterator<Item = Row>) -> Result<()> {
-    replace_file(path, |file| {
+pub(super) fn write_csv(
+    path: &Path,
+    kind: &FileKind,
+    columns: &[String],
+    rows: impl Iterator<Item = Row>,
+) -> Result<()> {
+    replace_file(path, kind, |file| {
         let mut file = BufWriter::new(file);
         for row in [Row { names: columns.into(), numbers: Vec::new() }].into_iter().chain(rows) {
             writeln!(file, "{}", row.entries(Table::csv_text, |number| format!("{number:?}")).join(","))?;
         }
         file.flush()
     })
+}
+
+/// Whether [`write_csv`] wrote a file: of integrals, of differences, or of values of the usual or of these `fields`.
+pub(super) fn is_own_csv(path: &Path, fields: &[String]) -> bool {
+    let start = first_lines(File::open(path));
+    let Some((header, rows)) = start.split_once('\n') else { return false };
+    if header == INTEGRALS.join(",") || header == DIFFERENCES.join(",") {
+        return true;
+    }
+    let columns = Table::csv_entries(header.strip_prefix("distance,").unwrap_or(header));
+    let Some((place, values)) = columns.split_at_checked(AXES.len()) else { return false };
+    let is_field = |column: &String| {
+        let whole = column.rsplit_once('.').filter(|(_, axis)| AXES.contains(axis)).map_or(&**column, |split| split.0);
+        let mut known = fields.iter().map(String::as_str).chain(USUAL_FIELDS);
+        known.any(|name| name == column || name == whole || Some(name) == whole.strip_prefix('\''))
+    };
+    let numbers = Vec::from_iter(rows.split([',', '\n']).filter(|entry| !entry.is_empty()));
+    let has_values = !values.is_empty() || is_marked(path) == Some(true);
+    place == AXES && has_values && values.iter().all(is_field) && are_own_numbers(path, &numbers)
 }
 
 /// The shortest text for a number that is rounded to `digits`.

@@ -1,8 +1,11 @@
 //! Rectangles, lines and text, and the PNG file of them. Rows count from the top.
 
+use std::fs::File;
+use std::io::{BufReader, Read, Seek};
 use std::path::Path;
 
-use halogrid::{Result, replace_file};
+use halogrid::Result;
+use halogrid_comm::{FileKind, replace_file};
 use nalgebra::Vector2;
 use noto_sans_mono_bitmap::{FontWeight, RasterHeight, get_raster, get_raster_width};
 
@@ -18,6 +21,8 @@ const LONGEST_TEXT: usize = 120;
 /// Half the width of a line.
 const PEN: f64 = 1.25;
 
+pub(crate) const PNG_FILE: FileKind = FileKind { name: "picture", is_own: &|path| is_own_png(path).unwrap_or(false) };
+
 pub(crate) struct Canvas {
     width: usize,
     pixels: Vec<Colour>,
@@ -25,6 +30,22 @@ pub(crate) struct Canvas {
 
 pub(super) fn text_width(text: &str) -> usize {
     text.chars().count().min(LONGEST_TEXT) * LETTER[0]
+}
+
+/// Ours have nothing between their header and their pixels, a white margin, and below that a title in our ink.
+fn is_own_png(path: &Path) -> Option<bool> {
+    let (mut file, mut start) = (File::open(path).ok()?, [0; 41]);
+    file.read_exact(&mut start).and_then(|()| file.rewind()).ok()?;
+    let mut reader = png::Decoder::new(BufReader::new(file)).read_info().ok()?;
+    if !start.ends_with(b"IDAT") || reader.output_color_type() != (png::ColorType::Rgb, png::BitDepth::Eight) {
+        return Some(false);
+    }
+    let mut darkest = Vec::new();
+    for _ in 0..MARGIN + LETTER[1] {
+        darkest.push(reader.next_row().ok()??.data().iter().copied().min()?);
+    }
+    let (margin, title) = darkest.split_at(MARGIN);
+    Some(margin.iter().all(|&shade| shade == 255) && title.iter().min() == Some(&BLACK[0]))
 }
 
 impl Canvas {
@@ -74,7 +95,7 @@ impl Canvas {
 
     /// As a PNG file.
     pub(crate) fn write(&self, path: &Path) -> Result<()> {
-        replace_file(path, |file| {
+        replace_file(path, &PNG_FILE, |file| {
             let mut encoder = png::Encoder::new(file, self.width as u32, (self.pixels.len() / self.width) as u32);
             encoder.set_color(png::ColorType::Rgb);
             let mut writer = encoder.write_header()?;

@@ -1,0 +1,141 @@
+//! Whether a stored series means what the present case and mesh mean.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use halogrid::{Error, Mesh, Point, Result};
+use halogrid_discretization::StoredMesh;
+use halogrid_mesh::ResultFile;
+
+use crate::Simulation;
+use crate::case::{REST, Settings};
+use crate::record::names_of;
+
+/// The dataset with the [digests](Mesh::digests) of a series' mesh.
+pub(super) const DIGESTS: &str = "case/mesh_digests";
+
+/// Refuses a mesh whose cells, groups or names are not those of the series at `path`. Collective.
+pub(super) fn ensure_same_mesh(path: &Path, mesh: &Mesh, digests: &[i64]) -> Result<()> {
+    let stored: Option<Vec<i64>> = mesh.comm().broadcast(|| {
+        let result = ResultFile::open(path)?;
+        result.has(DIGESTS).then(|| result.read(DIGESTS)).transpose()
+    })?;
+    let changed = match stored {
+        Some(stored) => (0..digests.len()).find(|&k| stored.get(k) != Some(&digests[k])).map(|k| Mesh::DIGESTED[k]),
+        None => (!has_same_materials(path, mesh)?).then_some("cells or regions"),
+    };
+    let Some(changed) = changed else { return Ok(()) };
+    Err(Error::Input(format!(
+        "{} was computed on another mesh, as the {changed} differ; give the same mesh file as then, or leave out \
+         --resume",
+        path.display()
+    )))
+}
+
+/// For a series of release 0.1.0, which has no digests: whether each tag has the same names, and its cells the
+/// same sum of corners.
+fn has_same_materials(path: &Path, mesh: &Mesh) -> Result<bool> {
+    let mut owned = Corners::default();
+    for cell in 0..mesh.cells().layout().owned_len() {
+        owned.add(mesh.material(cell), mesh.cell_points(cell).iter().copied());
+    }
+    let parts = mesh.comm().all_gather(Vec::from_iter(owned.sums))?;
+    mesh.comm().broadcast(|| {
+        let result = ResultFile::open(path)?;
+        let (stored, mut then, mut now) = (StoredMesh::read(&result)?, Corners::default(), Corners::default());
+        for (cell, shape) in stored.shapes().iter().enumerate() {
+            then.add(stored.material(cell), stored.points_of(cell).take(shape.vertices().len()));
+        }
+        for (tag, sum) in parts {
+            now.add(tag, [sum]);
+        }
+        let names = (result.texts("mesh/material_names")?, result.read("mesh/material_tags")?);
+        Ok(names == mesh.material_names() && then.is_near(&now))
+    })
+}
+
+#[derive(Default)]
+struct Corners {
+    sums: BTreeMap<i32, Point>,
+    /// The sum of the magnitudes of all coordinates.
+    size: f64,
+}
+
+impl Corners {
+    fn add(&mut self, tag: i32, points: impl IntoIterator<Item = Point>) {
+        let sum = self.sums.entry(tag).or_default();
+        for point in points {
+            for axis in 0..3 {
+                sum[axis] += point[axis];
+                self.size += point[axis].abs();
+            }
+        }
+    }
+
+    fn is_near(&self, other: &Self) -> bool {
+        let is_near = |(a, b): (&Point, &Point)| (0..3).all(|axis| (a[axis] - b[axis]).abs() <= 1e-10 * self.size);
+        self.sums.keys().eq(other.sums.keys()) && self.sums.values().zip(other.sums.values()).all(is_near)
+    }
+}
+
+/// Where parts overlap or boundary values meet, the later table counts. Refuses an order of the tables in which
+/// another counts than did in the series at `path`. Collective.
+pub(super) fn ensure_same_precedence(path: &Path, simulation: &Simulation, mesh: &Mesh) -> Result<()> {
+    let [materials, boundaries]: [Vec<String>; 2] = mesh.comm().broadcast(|| {
+        let settings = Settings::of(&ResultFile::open(path)?)?;
+        Ok(["materials", "boundaries"].map(|table| settings.keys(table).into_iter().map(String::from).collect()))
+    })?;
+
+    let names = names_of(&simulation.case.materials, &simulation.materials);
+    let regions = names.into_iter().zip(&simulation.materials);
+    let regions = Vec::from_iter(regions.filter_map(|(name, (region, _))| Some((name, region.as_ref()?))));
+    let of_materials = overturned(&materials, &regions, |&region| {
+        let inside = mesh.cells_of(region.clone())?;
+        Ok((0..inside.len()).filter(|&cell| inside[cell]).collect())
+    })?;
+
+    let names = names_of(&simulation.case.conditions, &simulation.conditions);
+    let values = names.into_iter().zip(&simulation.conditions);
+    let values = values.filter(|(name, (_, condition))| *name != REST && condition.value.is_some());
+    let values = Vec::from_iter(values.map(|(name, (boundary, _))| (name, boundary)));
+    let of_boundaries = overturned(&boundaries, &values, |&boundary| {
+        let mut vertices = Vec::new();
+        for (cell, facet, _) in mesh.boundary_sides(boundary)? {
+            let corners = mesh.shape(cell as usize).entities(mesh.dimension() - 1)[usize::from(facet)];
+            let of_cell = mesh.cell_entities(cell as usize, 0);
+            vertices.extend(corners.iter().map(|&corner| of_cell[usize::from(corner)] as usize));
+        }
+        Ok(vertices)
+    })?;
+
+    let found = mesh.comm().all_reduce(of_materials.or(of_boundaries), Option::or)?;
+    let Some([then, now]) = found else { return Ok(()) };
+    Err(Error::Input(format!(
+        "{} is the result of another case: where `{then}` and `{now}` meet, `{then}` counted, and now `{now}` does; \
+         give the tables in the same order as then, or leave out --resume",
+        path.display()
+    )))
+}
+
+/// For some item that `tables` cover: the table that came last in the `earlier` order and the one that is last now,
+/// if those differ.
+fn overturned<T>(
+    earlier: &[String],
+    tables: &[(&str, T)],
+    items: impl Fn(&T) -> Result<Vec<usize>>,
+) -> Result<Option<[String; 2]>> {
+    let place_of: HashMap<&str, usize> = earlier.iter().map(String::as_str).zip(0..).collect();
+    let places = Vec::from_iter(tables.iter().map(|(name, _)| place_of.get(name).copied().unwrap_or(0)));
+    if places.is_sorted() {
+        return Ok(None);
+    }
+    // For each item, the earlier places of the table that counted and of the one that counts.
+    let mut counting: Vec<[usize; 2]> = Vec::new();
+    for ((_, table), place) in tables.iter().zip(places) {
+        for item in items(table)? {
+            counting.resize(counting.len().max(item + 1), [0; 2]);
+            counting[item] = [counting[item][0].max(place), place];
+        }
+    }
+    Ok(counting.into_iter().find(|[then, now]| then != now).map(|pair| pair.map(|place| earlier[place].clone())))
+}
