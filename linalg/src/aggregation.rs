@@ -1,7 +1,8 @@
 //! Smoothed aggregation: the prolongation from a coarser level, found from the matrix alone.
 //!
 //! Vaněk, Mandel and Brezina, Computing 56 (1996), with the parallel aggregates of Bell, Dalton
-//! and Olson, SISC 34 (2012). Aggregates stay within a rank; their smoothing crosses ranks.
+//! and Olson, SISC 34 (2012). Aggregates stay within a rank, unless the rows are scattered;
+//! their smoothing crosses ranks.
 
 use halogrid_comm::{Halo, Layout, Result};
 
@@ -76,11 +77,13 @@ impl Damping {
     pub(crate) const NONE: Self = Self { omega: 0.0, longest: 0 };
 }
 
-/// Disjoint sets of a rank's rows or nodes.
+/// Disjoint sets of rows or nodes.
 pub(crate) struct Aggregates<B: Memory> {
     /// The aggregate of each, or `NONE`.
     pub(crate) numbers: B::Buffer<u32>,
     pub(crate) layout: Layout,
+    /// If they span ranks, `numbers` are the slots of this.
+    pub(crate) halo: Option<Halo>,
 }
 
 impl<B: Backend> Aggregates<B> {
@@ -93,16 +96,21 @@ impl<B: Backend> Aggregates<B> {
             labels = backend.spread_labels(graph, strongest, &labels)?;
         }
         let (numbers, count) = backend.number_aggregates(strongest, &labels)?;
-        Ok(Self { numbers, layout: Layout::new(a.comm(), count)? })
+        Ok(Self { numbers, layout: Layout::new(a.comm(), count)?, halo: None })
     }
 
     /// Their indicator functions, smoothed by `a`.
     pub(crate) fn prolongation(&self, a: &Matrix<B>, strongest: &B::Buffer<f64>, step: Damping) -> Result<Matrix<B>> {
         let (backend, halo, first) = (a.backend(), a.halo(), self.layout.owned().start);
-        let global = |aggregate: u32| if aggregate == NONE { u64::MAX } else { first + u64::from(aggregate) };
+        let global = |aggregate: u32| match &self.halo {
+            _ if aggregate == NONE => u64::MAX,
+            Some(halo) => halo.id(aggregate),
+            None => first + u64::from(aggregate),
+        };
         let shared = backend.gather(&self.numbers, &backend.upload(halo.shared())?, 1)?;
         let ghosts = halo.post(&Vec::from_iter(shared.into_iter().map(global)), 1)?.wait()?;
-        let columns = Halo::covering(&self.layout, ghosts.iter().copied().filter(|&id| id != u64::MAX))?;
+        let used = self.halo.iter().flat_map(Halo::ghosts).chain(&ghosts);
+        let columns = Halo::covering(&self.layout, used.copied().filter(|&id| id != u64::MAX))?;
         let slots = Vec::from_iter(ghosts.iter().map(|&id| if id == u64::MAX { NONE } else { slot_in(&columns, id) }));
         let extended = (!slots.is_empty()).then(|| backend.extended(&self.numbers, a.local().rows(), &slots));
         let extended = extended.transpose()?;

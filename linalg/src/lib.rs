@@ -21,6 +21,7 @@ mod near_null;
 pub mod nodes;
 #[doc(hidden)]
 pub mod probe;
+mod scattered;
 mod solve;
 pub mod stencil;
 pub mod survey;

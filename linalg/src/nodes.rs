@@ -6,6 +6,7 @@ use halogrid_comm::{Halo, Layout, Result};
 
 use crate::aggregation::{Aggregates, Damping, STRENGTH};
 use crate::backend::{Backend, Memory, Order, RowSummary};
+use crate::scattered::{Graph, is_scattered};
 use crate::{Csr, Matrix, NearNull};
 
 /// A vector depends on the earlier ones if orthogonalization leaves less than this fraction of it.
@@ -63,6 +64,9 @@ impl<B: Backend> Nodes<B> {
     /// Two nodes are tied by the largest scaled entry between them.
     pub(crate) fn aggregates(&self, a: &Matrix<B>, summary: &RowSummary<B>) -> Result<Aggregates<B>> {
         let backend = a.backend();
+        if is_scattered(a, self.block, true)? {
+            return Graph::of_nodes(a, &summary.inverse, self.block, NODE_STRENGTH)?.aggregates(backend);
+        }
         let graph = backend.node_graph(a.local(), &summary.inverse, self.block)?;
         let mut strongest = backend.zeros(graph.rows())?;
         backend.axpby(NODE_STRENGTH / STRENGTH, &backend.summarize(&graph)?.strongest, 0.0, &mut strongest)?;
@@ -77,16 +81,37 @@ impl<B: Backend> Nodes<B> {
         aggregates: &Aggregates<B>,
         Damping { omega, longest }: Damping,
     ) -> Result<(Matrix<B>, Self)> {
-        let (backend, rows, owned) = (a.backend(), a.row_layout(), aggregates.layout.owned_len());
-        let members = backend.membership(&aggregates.numbers, owned, &summary.radius, self.block)?;
-        let (basis, vectors) =
-            backend.orthonormalize(&backend.transpose(&members, owned)?, &self.vectors, self.count)?;
-        let columns = Halo::covering(&Layout::new(a.comm(), basis.rows())?, [])?;
-        let tentative = Matrix::new(backend, rows, columns, backend.transpose(&basis, rows.owned_len())?);
-        drop(basis);
-
+        let (backend, rows) = (a.backend(), a.row_layout());
+        let (tentative, vectors) = self.tentative(a, summary, aggregates)?;
         let step = backend.jacobi_step(a.local(), &summary.inverse, omega, longest)?;
         let smoothed = Matrix::new(backend, rows, a.halo().clone(), step).multiply(&tentative, 1, Order::Sorted)?;
         Ok((smoothed, Self { block: self.count, count: self.count, vectors }))
+    }
+
+    /// `T` and `B_c`.
+    fn tentative(
+        &self,
+        a: &Matrix<B>,
+        summary: &RowSummary<B>,
+        aggregates: &Aggregates<B>,
+    ) -> Result<(Matrix<B>, B::Buffer<f64>)> {
+        let (backend, rows, count) = (a.backend(), a.row_layout(), self.count);
+        let slots = aggregates.halo.as_ref().map_or(aggregates.layout.owned_len(), Halo::slots);
+        let members = backend.membership(&aggregates.numbers, slots, &summary.radius, self.block)?;
+        let members = backend.transpose(&members, slots)?;
+        let Some(halo) = &aggregates.halo else {
+            let (basis, vectors) = backend.orthonormalize(&members, &self.vectors, count)?;
+            let columns = Halo::covering(&Layout::new(a.comm(), basis.rows())?, [])?;
+            return Ok((Matrix::new(backend, rows, columns, backend.transpose(&basis, rows.owned_len())?), vectors));
+        };
+        // An aggregate's owner fetches the vectors on all its rows, and the rows of `T` go back to their ranks.
+        let members =
+            Matrix::new(backend, rows, halo.clone(), backend.transpose(&members, rows.owned_len())?).transpose()?;
+        let own = backend.download(&self.vectors)?;
+        let ghosts = members.halo().fetch(|row| own[count * row..count * (row + 1)].to_vec())?.concat();
+        let (basis, vectors) =
+            backend.orthonormalize(members.local(), &backend.extended(&self.vectors, own.len(), &ghosts)?, count)?;
+        let basis = Matrix::new(backend, &Layout::new(a.comm(), basis.rows())?, members.halo().clone(), basis);
+        Ok((basis.transpose()?, vectors))
     }
 }

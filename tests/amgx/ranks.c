@@ -2,13 +2,13 @@
 #include "support.h"
 
 enum { SIDE = 14, ROWS = SIDE * SIDE * SIDE };
-typedef enum { SLABS, SCATTERED, ONE_EMPTY } Ownership;
+typedef enum { SLABS, SCATTERED, LIKE_CARDS, ONE_EMPTY } Ownership;
 
 static double *solution(MPI_Comm *comm, Rows a, const int *owners) {
     Session s = begin("solver=PCG, " TIGHT, comm, AMGX_mode_dDDI);
     upload_rhs(s, a);
     OK(upload_global(s.A, ROWS, a, owners));
-    CHECK(solve(s) < 40);
+    CHECK(solve(s) < 18);
     double *x = download(s.x);
 
     for (int k = 0; k < a.nnz; k++) a.values[k] *= 2;
@@ -27,9 +27,10 @@ static void compare(MPI_Comm comm, Ownership ownership, const double *expected) 
     int owners[ROWS];
     for (int row = 0; row < ROWS; row++) {
         const int plane = row / (SIDE * SIDE), among_fewer = plane * (ranks - 1) / SIDE;
-        owners[row] = ownership == SLABS       ? plane * ranks / SIDE
-                      : ownership == SCATTERED ? (plane / 2 + row % SIDE / 5) % ranks
-                                               : among_fewer + (among_fewer >= ranks / 3);
+        owners[row] = ownership == SLABS        ? plane * ranks / SIDE
+                      : ownership == SCATTERED  ? (plane / 2 + row % SIDE / 5) % ranks
+                      : ownership == LIKE_CARDS ? (plane + row / SIDE % SIDE + row % SIDE) % ranks
+                                                : among_fewer + (among_fewer >= ranks / 3);
     }
     Rows a = laplacian(SIDE, owners, rank_in(comm));
     double *x = solution(&comm, a, ownership == ONE_EMPTY ? NULL : owners);

@@ -42,7 +42,7 @@ impl<B: Backend> Matrix<B> {
     }
 
     /// The rows that have ghost columns.
-    pub(super) fn border_rows(&self) -> Result<Vec<u32>> {
+    pub(crate) fn border_rows(&self) -> Result<Vec<u32>> {
         if self.columns.ghosts().is_empty() {
             return Ok(Vec::new());
         }

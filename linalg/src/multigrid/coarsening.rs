@@ -8,6 +8,7 @@ use crate::Matrix;
 use crate::aggregation::{Aggregates, Damping};
 use crate::backend::{Backend, Order};
 use crate::nodes::Nodes;
+use crate::scattered::{Graph, is_scattered};
 
 /// `ω λ` in the smoothing of the prolongation: a little above the usual 4/3, since `λ` has a margin.
 const DAMPING: f64 = 1.5;
@@ -72,14 +73,10 @@ impl<B: Backend> Coarsening<B> {
         keeps: Option<usize>,
     ) -> Result<Option<Self>> {
         let (a, summary, backend, rows) = (fine.matrix, &fine.summary, fine.backend(), fine.global_rows() as f64);
-        let mut adjoint = None;
+        let adjoint = matches!(structure, Structure::Nonsymmetric).then(|| a.transpose()).transpose()?;
         let (aggregates, block, count) = match structure {
-            Structure::Symmetric => (Aggregates::new(a, a.local(), &summary.strongest)?, 1, 1),
             Structure::Blocks(nodes) => (nodes.aggregates(a, summary)?, nodes.block, nodes.count),
-            Structure::Nonsymmetric => {
-                let both = backend.side_by_side(a.local(), adjoint.insert(a.transpose()?).local())?;
-                (Aggregates::new(a, &both, &backend.summarize(&both)?.strongest)?, 1, 1)
-            }
+            _ => (aggregates_of_rows(fine, adjoint.as_ref())?, 1, 1),
         };
         let coarse_rows = (aggregates.layout.global_len() * count as u64) as f64;
         if coarse_rows == 0.0 || coarse_rows > STALLED * rows {
@@ -159,4 +156,15 @@ impl<B: Backend> Coarsening<B> {
         let growth = fine.gershgorin()? / bound;
         Ok((1.0 / MOST_DRIFT..MOST_DRIFT).contains(&growth).then_some(top * growth.max(1.0)))
     }
+}
+
+/// With an `adjoint`, two rows are tied by the stronger of `aᵢⱼ` and `aⱼᵢ`.
+fn aggregates_of_rows<B: Backend>(fine: &Problem<B>, adjoint: Option<&Matrix<B>>) -> Result<Aggregates<B>> {
+    let (a, backend) = (fine.matrix, fine.backend());
+    if is_scattered(a, 1, adjoint.is_none())? {
+        return Graph::of_rows(&Vec::from_iter([a].into_iter().chain(adjoint)))?.aggregates(backend);
+    }
+    let Some(adjoint) = adjoint else { return Aggregates::new(a, a.local(), &fine.summary.strongest) };
+    let both = backend.side_by_side(a.local(), adjoint.local())?;
+    Aggregates::new(a, &both, &backend.summarize(&both)?.strongest)
 }

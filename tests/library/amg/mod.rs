@@ -3,6 +3,7 @@
 
 mod cycles;
 mod models;
+mod scattered;
 
 use std::sync::Arc;
 
