@@ -51,6 +51,16 @@ fn ads_converges_around_a_tunnel_and_a_cavity() {
 }
 
 #[test]
+fn the_interface_of_a_file_without_groups_gets_no_boundary_value() {
+    for ranks in [1, 3] {
+        let line =
+            format!("poisson3d -m data/awkward/no_groups_two_volumes.msh --problem unit --order 2 --ranks {ranks}");
+        // As by scikit-fem on this mesh.
+        succeed(&line).assert_close("integral", 0.02009637, 1e-6);
+    }
+}
+
+#[test]
 fn a_tangled_mesh_is_refused_with_its_elements() {
     for program in ["halogrid mesh", "poisson3d --mesh", "ex4p -m"] {
         let line = format!("{program} data/awkward/tangled.msh --report report.json");

@@ -25,6 +25,19 @@ def test_poisson_converges_at_its_order(order):
     assert len(fine[0].values()) == fine[1].unknowns == (16 * order + 1) ** 2
 
 
+def test_parts_that_touch_are_refused_unless_merged(tmp_path):
+    rods = tmp_path / "rods.mesh"
+    rods.write_text(
+        "MFEM mesh v1.0 dimension 1 elements 2 1 1 0 1 1 1 2 3 boundary 0 vertices 4 1 0 1 1 2"
+    )
+    with pytest.raises(InputError, match="touch without sharing faces"):
+        Mesh.read(rods)
+    # The integral of x (L - x) / 2 over a rod is L^3 / 12.
+    for touching, integral in [("merge", 8 / 12), ("apart", 2 / 12)]:
+        u, _ = poisson(Mesh.read(rods, touching=touching), order=2, source=1, essential=0)
+        assert u.integral() == pytest.approx(integral)
+
+
 def test_materials_in_series_add_their_resistances(data):
     mesh = Mesh.read(data / "two-materials-v22-binary.msh")
     assert (mesh.dimension, mesh.cell_count) == (3, 1806)

@@ -128,6 +128,6 @@ impl fmt::Display for Contact {
             ContactKind::Touch => write!(f, " touch without sharing faces, or have undeclared hanging nodes")?,
         }
         let [x, y, z] = near.map(|x| x as f32);
-        write!(f, " (at {faces} faces, as of elements {first} and {second} near [{x}, {y}, {z}])")
+        write!(f, " ({faces} faces; see elements {first} and {second}, near [{x}, {y}, {z}])")
     }
 }

@@ -9,6 +9,10 @@ use super::{Draft, Element, name_elements};
 use crate::connect::{are_opposed, sorted_key};
 use crate::{Boundary, Periodic};
 
+/// The cure for pairs that cannot be joined.
+pub(super) const NOT_PERIODIC: &str = "if paired faces are only to match, give them a condition, or set `mesh.periodic` \
+                                       in a case file, and else the option `periodic`, to false";
+
 /// The vertices of one surface, each with its image on another.
 pub(crate) type Pairing = Vec<[u32; 2]>;
 
@@ -37,7 +41,7 @@ impl Draft {
         uses.keys().filter(|key| outer(key).is_some()).for_each(|key| outer_from.entry(key[0]).or_default().push(key));
 
         let is_embedded = self.space_dimension(self.bounds()) > self.dimension();
-        let (mut chosen, mut joined) = (Vec::new(), HashSet::new());
+        let (mut chosen, mut partners) = (Vec::new(), HashMap::new());
         for pairing in pairings {
             let images = HashMap::<u32, u32>::from_iter(pairing.iter().map(|&[vertex, image]| (vertex, image)));
             let with_image = |key: &[u32; 4]| {
@@ -51,21 +55,24 @@ impl Draft {
             if pairs.is_empty() || pairs.iter().flat_map(|pair| &pair.keys).any(|key| excepted.contains(key)) {
                 continue;
             }
-            // A surface may be joined with a twist, as the Möbius strip is.
-            let misfits = pairs.iter().filter(|pair| !is_embedded && !self.fit_together(pair, &images));
-            let misfits =
-                Vec::from_iter(misfits.flat_map(|pair| pair.uses).map(|(cell, _)| self.cells.list[cell].number));
+            let mut misfits = Vec::new();
+            for pair in &pairs {
+                let [a, b] = pair.keys;
+                let has_two_images = *partners.entry(a).or_insert(b) != b || *partners.entry(b).or_insert(a) != a;
+                // A surface may be joined with a twist, as the Möbius strip is.
+                if has_two_images || !(is_embedded || self.fit_together(pair, &images)) {
+                    misfits.extend(pair.uses.map(|(cell, _)| self.cells.list[cell].number));
+                }
+            }
             ensure_input!(
                 misfits.is_empty(),
-                "`$Periodic` pairs faces in mirror image, which cannot be joined (those of {}); for a periodic mesh, \
-                 pair them by a translation or a rotation; if they only are to match, give them a condition, or set \
-                 `mesh.periodic = false` (outside a case file, the option `periodic`)",
+                "`$Periodic` pairs faces in mirror image, or one with several, which cannot be joined (those of {}); for \
+                 a periodic mesh, pair opposite sides by a translation or a rotation; {NOT_PERIODIC}",
                 name_elements(misfits)
             );
-            joined.extend(pairs.iter().flat_map(|pair| pair.keys));
             chosen.extend(pairing);
         }
-        self.traits.joins.periodic_faces = joined.len() as u64;
+        self.traits.joins.periodic_faces = partners.len() as u64;
         Ok(chosen)
     }
 

@@ -4,6 +4,7 @@ use halogrid_comm::{Error, Result};
 use nalgebra::Vector3;
 use rayon::prelude::*;
 
+use super::pairs::NOT_PERIODIC;
 use super::{Draft, Element, name_elements};
 use crate::connect::sorted_key;
 use crate::curve::Curve;
@@ -71,7 +72,7 @@ fn ensure_none_too_wide(numbers: Vec<u64>) -> Result<()> {
         return Ok(());
     }
     Err(Error::Input(format!(
-        "cells span half a period or more ({}); mesh each period with at least three cells",
+        "cells span half a period or more ({}); mesh each period with at least three cells; {NOT_PERIODIC}",
         name_elements(numbers)
     )))
 }

@@ -73,6 +73,29 @@ fn a_period_of_one_or_two_cells_is_refused() {
 }
 
 #[test]
+fn only_whole_outer_surfaces_are_joined_as_periodic() {
+    // Of 3 × 2 squares, with the nodes 1, 9 and 2 at x = 0, and 7, 10 and 8 at x = 3.
+    let strip = |links: &str| {
+        format!(
+            "$MeshFormat 2.2 0 8 $EndMeshFormat $Nodes 12 1 0 0 0 2 0 2 0 3 1 0 0 4 1 2 0 5 2 0 0 6 2 2 0 7 3 0 0 8 3 2 0 \
+             9 0 1 0 10 3 1 0 11 1 1 0 12 2 1 0 $EndNodes $Elements 6 1 3 0 1 3 11 9 2 3 0 9 11 4 2 3 3 0 3 5 12 11 \
+             4 3 0 11 12 6 4 5 3 0 5 7 10 12 6 3 0 12 10 8 6 $EndElements $Periodic {links} $EndPeriodic"
+        )
+    };
+    for (links, joined, vertices) in [
+        ("1  1 2 1 3 7 1 10 9 8 2", 4, 9),
+        // Old versions of Gmsh leave a curve's ends to links of their own.
+        ("3  0 7 1 1 7 1  0 8 2 1 8 2  1 2 1 1 10 9", 4, 9),
+        // A point, and a curve inside the mesh, are paired only to match.
+        ("1  0 7 1 1 7 1", 0, 12),
+        ("1  1 2 1 3 5 1 12 9 6 2", 0, 12),
+    ] {
+        let found = Mesh::parse(&Comm::alone(), "strip", strip(links).as_bytes()).unwrap().summary().unwrap();
+        assert_eq!((found.joined.unwrap_or_default().periodic_faces, found.vertices), (joined, vertices), "{links}");
+    }
+}
+
+#[test]
 fn a_sphere_is_a_closed_surface_and_branches_are_refused() {
     let found = Mesh::read(&Comm::alone(), data("curved/sphere-p4-v41-binary.msh")).unwrap().summary().unwrap();
     assert_eq!([found.dimension, found.space_dimension, found.geometry_order], [2, 3, 4]);

@@ -1,5 +1,6 @@
 //! Tests of meshes, grids and result files, with ranks as threads.
 
+mod contacts;
 mod curved;
 mod grid;
 mod output;

@@ -89,6 +89,46 @@ fn a_name_that_no_element_carries_is_not_guessed() {
 }
 
 #[test]
+fn the_tags_of_a_vtk_file_are_found_under_any_name() {
+    // Two triangles, an outer edge and their common one, with these arrays of (name, whether it holds integers, values).
+    let files = |arrays: &[(&str, bool, &str)]| {
+        let (points, ends) = ("0 0 0 1 0 0 1 1 0 0 1 0", "3 6 8 10");
+        let mut legacy = format!(
+            "# vtk DataFile Version 2.0\ntwo\nASCII\nDATASET UNSTRUCTURED_GRID POINTS 4 float {points} \
+             CELLS 4 14 3 0 1 2 3 0 2 3 2 0 1 2 0 2 CELL_TYPES 4 5 5 3 3 CELL_DATA 4 FIELD data {}",
+            arrays.len()
+        );
+        let array = |name, kind, values| format!("<DataArray Name='{name}' type='{kind}'>{values}</DataArray>");
+        let mut xml = format!(
+            "<VTKFile type='UnstructuredGrid'><Piece NumberOfPoints='4' NumberOfCells='4'><Points>{}</Points>\
+             <Cells>{}{}{}</Cells><CellData>",
+            array("", "Float32", points),
+            array("connectivity", "Int32", "0 1 2 0 2 3 0 1 0 2"),
+            array("offsets", "Int32", ends),
+            array("types", "UInt8", "5 5 3 3")
+        );
+        for &(name, is_integer, values) in arrays {
+            legacy += &format!(" {name} 1 4 {} {values}", if is_integer { "int" } else { "float" });
+            xml += &array(name, if is_integer { "Int32" } else { "Float32" }, values);
+        }
+        [legacy, xml + "</CellData></Piece></VTKFile>"]
+    };
+    let (tags, other) = ("3 4 11 0", "5 6 7 8");
+    for arrays in [
+        &[("anything", true, tags)][..],
+        &[("porosity", false, other), ("anything", true, tags), ("vtkOriginalCellIds", true, other)],
+        &[("subdomains", true, tags), ("owner", true, other)],
+        &[("material", false, tags), ("region", true, other)],
+    ] {
+        for file in files(arrays) {
+            let found = Mesh::parse(&Comm::alone(), "two", file.as_bytes()).unwrap().summary().unwrap();
+            let groups = found.regions.iter().chain(&found.boundaries).filter(|group| group.count > 0);
+            assert_eq!(Vec::from_iter(groups.map(|group| group.tags[0])), [3, 4, 11], "{file}");
+        }
+    }
+}
+
+#[test]
 fn a_box_has_named_walls() {
     for shape in CELL_SHAPES {
         let mesh = Mesh::cuboid(&Comm::alone(), shape, [2, 3, 4], [2.0, 3.0, 5.0]).unwrap();

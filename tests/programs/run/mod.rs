@@ -2,6 +2,7 @@
 
 mod contrast;
 mod inputs;
+mod meshes;
 mod physics;
 mod series;
 
