@@ -14,6 +14,7 @@ const OUTPUT: &str = "poisson3d.h5";
 /// Solves -div(k grad u) = f, by finite differences on the unit cube or by finite elements on a mesh
 #[derive(Parser)]
 #[command(name = "poisson3d", version, args_override_self = true, allow_negative_numbers = true)]
+#[command(mut_group("Joining", |group| group.requires("mesh").conflicts_with_all(["points", "anisotropy"])))]
 struct Options {
     /// Interior points a side of the grid
     #[arg(short = 'n', value_name = "N|NX,NY,NZ", default_value = "64", value_parser = shape)]
