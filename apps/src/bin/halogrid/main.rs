@@ -98,7 +98,8 @@ fn describe_mesh(comm: &Comm, options: &MeshOptions) -> Result<()> {
 fn read_to_describe(comm: &Comm, options: &MeshOptions) -> Result<Mesh> {
     let joining = Joining { touching: options.joining.touching.or(Some(Touching::Apart)), ..options.joining };
     match read_mesh(comm, &options.file, joining) {
-        Err(error) if joining.periodic.is_none() => {
+        // A pipe cannot be read again.
+        Err(error) if joining.periodic.is_none() && comm.broadcast(|| Ok(options.file.is_file()))? => {
             let unpaired = read_mesh(comm, &options.file, Joining { periodic: Some(false), ..joining });
             unpaired.inspect(|_| tracing::warn!("the paired faces are left apart here: {error}")).map_err(|_| error)
         }
