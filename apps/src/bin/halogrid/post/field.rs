@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::AXES;
 use super::grid::Grid;
 use super::locate::{Bounds, Locator, SLACK};
-use super::peaks;
+use super::peaks::{self, Start};
 use super::snapshot::{Domain, Snapshot};
 
 /// About how many points a thread takes at a time.
@@ -201,16 +201,21 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// The maximum of `quantity` of the value in `cells`, given each with the highest that [`Field::integrate`] found
-    /// there with its rim. At order 1, the extremes are at the corners and have been found.
-    pub(super) fn maximum(&self, cells: Vec<(usize, f64)>, quantity: impl Fn(Point) -> f64) -> f64 {
+    /// The maximum of `quantity` of the value in some cells, from the highest node of each that [`Field::integrate`]
+    /// gave with its rim. At order 1 there is nothing to search for, as the extremes are at the corners.
+    pub(super) fn maximum(&self, starts: Vec<Start>, quantity: impl Fn(Point) -> f64) -> f64 {
         match &self.source {
             Source::Mesh(mesh, field) if mesh.order() > 1 => {
                 let values = |cell: usize, places: &[Point]| {
                     let sampler = Sampler::new(mesh, field, mesh.shapes()[cell], places);
                     (0..places.len()).map(|q| quantity(self.reading(sampler.at(cell, q).value, 0).value)).collect()
                 };
-                peaks::maximum(cells, mesh.shapes(), |shape| rule(shape, mesh.order(), true).0, values)
+                let mut rules = BTreeMap::new();
+                let place = |start: &Start| {
+                    let shape = mesh.shapes()[start.cell];
+                    rules.entry(shape).or_insert_with(|| rule(shape, mesh.order(), true).0)[start.sample]
+                };
+                peaks::maximum(starts, mesh.shapes(), 0.5 / mesh.order() as f64, place, values)
             }
             _ => f64::NEG_INFINITY,
         }

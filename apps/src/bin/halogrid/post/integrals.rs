@@ -7,6 +7,7 @@ use halogrid_comm::ensure_input;
 use rayon::prelude::*;
 
 use super::field::{Field, Node};
+use super::peaks::Start;
 use super::sheet::{DIFFERENCES, INTEGRALS, Row, Sheet, shown};
 use super::snapshot::{Domain, Snapshot};
 
@@ -67,8 +68,8 @@ pub(super) fn by_material(snapshot: &Snapshot, names: &[String]) -> Result<Sheet
 /// The cells of one material.
 struct Part {
     sums: [Sums; 4],
-    /// If extremes may lie between the samples: each cell, with its lowest and highest sample of each column.
-    cells: Vec<(usize, [[f64; 2]; 4])>,
+    /// If extremes may lie between the nodes: for each cell and column, the highest node of its negative and of itself.
+    starts: Vec<[[Start; 2]; 4]>,
 }
 
 /// For each tag, the sums of the [columns](column) of a field.
@@ -81,7 +82,7 @@ fn sums_by_material(field: &Field) -> BTreeMap<i32, [Sums; 4]> {
             let part = parts.entry(nodes[0].reading.material).or_insert(Part::NONE);
             part.sums = add(part.sums, sums);
             if field.order() > 1 {
-                part.cells.push((nodes[0].cell, sums.map(|sums| [sums.low, sums.high])));
+                part.starts.push([0, 1, 2, 3].map(|k| [-1.0, 1.0].map(|sign| highest(field, nodes, k, sign))));
             }
         }
         parts
@@ -90,25 +91,31 @@ fn sums_by_material(field: &Field) -> BTreeMap<i32, [Sums; 4]> {
     for (tag, batch) in batches.into_iter().flatten() {
         let part = parts.entry(tag).or_insert(Part::NONE);
         part.sums = add(part.sums, batch.sums);
-        part.cells.extend(batch.cells);
+        part.starts.extend(batch.starts);
     }
     parts.into_par_iter().map(|(tag, part)| (tag, part.with_extremes(field))).collect()
 }
 
 impl Part {
-    const NONE: Self = Self { sums: [Sums::NONE; 4], cells: Vec::new() };
+    const NONE: Self = Self { sums: [Sums::NONE; 4], starts: Vec::new() };
 
     /// Its sums, with the extremes between the samples.
     fn with_extremes(mut self, field: &Field) -> [Sums; 4] {
         let columns = if field.components > 1 { 4 } else { 1 };
         self.sums[..columns].par_iter_mut().enumerate().for_each(|(k, sums)| {
-            let lows = self.cells.iter().map(|(cell, ranges)| (*cell, -ranges[k][0])).collect();
-            let highs = self.cells.iter().map(|(cell, ranges)| (*cell, ranges[k][1])).collect();
+            let [lows, highs] = [0, 1].map(|end| self.starts.iter().map(|starts| starts[k][end]).collect());
             sums.low = sums.low.min(-field.maximum(lows, |value| -column(field, value, k)));
             sums.high = sums.high.max(field.maximum(highs, |value| column(field, value, k)));
         });
         self.sums
     }
+}
+
+/// The node of a cell at which column `k` times `sign` is highest.
+fn highest(field: &Field, nodes: &[Node], k: usize, sign: f64) -> Start {
+    let values = nodes.iter().map(|node| sign * column(field, node.reading.value, k)).enumerate();
+    let (sample, value) = values.max_by(|a, b| a.1.total_cmp(&b.1)).expect("a cell has nodes");
+    Start { cell: nodes[0].cell, sample, value }
 }
 
 /// One of the three components of a value, or as the fourth its length.

@@ -5,9 +5,20 @@ use halogrid::{Point, Shape};
 /// How many of the cells with the highest samples are searched. More than meet at most vertices.
 const CANDIDATES: usize = 64;
 /// Below this step in the reference cell, only the best few are followed.
-const FINE_STEP: f64 = 1e-3;
+const FINE_STEP: f64 = 4e-3;
 const FINALISTS: usize = 3;
-const LAST_STEP: f64 = 1e-10;
+const LAST_STEP: f64 = 1e-9;
+const MOST_MOVES: usize = 20;
+const ROUND_OFF: f64 = 1e-13;
+
+/// The highest sample in a cell.
+#[derive(Clone, Copy)]
+pub(super) struct Start {
+    pub(super) cell: usize,
+    /// Its number among the cell's samples.
+    pub(super) sample: usize,
+    pub(super) value: f64,
+}
 
 /// The best place so far in a cell.
 struct Peak {
@@ -18,44 +29,52 @@ struct Peak {
     drop: f64,
 }
 
-/// The maximum of a function over `cells`, of which each comes with its highest sample, by a pattern search.
-/// `values` gives the function at reference points of a cell, and `samples` those that were taken in a shape.
+/// The maximum of a function in the cells of `starts`, by a pattern search that begins with `step`. `place` tells
+/// where a start lies in its reference cell, and `values` gives the function at such places of a cell.
 pub(super) fn maximum(
-    mut cells: Vec<(usize, f64)>,
+    mut starts: Vec<Start>,
     shapes: &[Shape],
-    samples: impl Fn(Shape) -> Vec<Point>,
+    mut step: f64,
+    mut place: impl FnMut(&Start) -> Point,
     values: impl Fn(usize, &[Point]) -> Vec<f64>,
 ) -> f64 {
-    cells.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let best_of = |cell: usize, places: Vec<Point>| {
-        let values = values(cell, &places);
-        let best = (0..places.len()).max_by(|&a, &b| values[a].total_cmp(&values[b])).unwrap_or(0);
-        let lowest = values.iter().copied().fold(f64::INFINITY, f64::min);
-        Peak { cell, place: places[best], value: values[best], drop: values[best] - lowest }
-    };
-    let mut peaks =
-        Vec::from_iter(cells.iter().take(CANDIDATES).map(|&(cell, _)| best_of(cell, samples(shapes[cell]))));
-    let (mut step, mut highest) = (0.25, f64::NEG_INFINITY);
+    starts.sort_by(|a, b| b.value.total_cmp(&a.value));
+    let first = |start: &Start| Peak { cell: start.cell, place: place(start), value: start.value, drop: f64::INFINITY };
+    let mut peaks = Vec::from_iter(starts.iter().take(CANDIDATES).map(first));
+    let mut highest = f64::NEG_INFINITY;
     while !peaks.is_empty() {
         peaks.sort_by(|a, b| b.value.total_cmp(&a.value));
         highest = highest.max(peaks[0].value);
-        peaks.retain(|peak| step > LAST_STEP && peak.value + peak.drop > highest + 1e-13 * highest.abs());
+        peaks.retain(|peak| step > LAST_STEP && peak.value + peak.drop > highest + ROUND_OFF * highest.abs());
         if step < FINE_STEP {
             peaks.truncate(FINALISTS);
         }
         for peak in &mut peaks {
-            // It may have to go a long way along a ridge.
-            for _ in 0..50 {
-                let before = peak.value;
-                *peak = best_of(peak.cell, neighbours(shapes[peak.cell], peak.place, step));
-                if peak.value <= before {
-                    break;
-                }
-            }
+            peak.climb(shapes[peak.cell], step, &values);
         }
         step /= 2.0;
     }
     highest
+}
+
+impl Peak {
+    /// Moves to the highest neighbour as long as there is a higher one, which along a ridge may be often.
+    fn climb(&mut self, shape: Shape, step: f64, values: impl Fn(usize, &[Point]) -> Vec<f64>) {
+        for _ in 0..MOST_MOVES {
+            let (places, before) = (neighbours(shape, self.place, step), self.value);
+            let mut lowest = before;
+            for (&place, value) in places.iter().zip(values(self.cell, &places)) {
+                lowest = lowest.min(value);
+                if value > self.value + ROUND_OFF * self.value.abs() {
+                    (self.place, self.value) = (place, value);
+                }
+            }
+            self.drop = self.value - lowest;
+            if self.value == before {
+                return;
+            }
+        }
+    }
 }
 
 /// A place in a reference cell, and those in it that are a step away along any of the axes.
