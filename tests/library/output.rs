@@ -1,5 +1,6 @@
-use halogrid::{Grid, Mesh, Output, Point, Shape, Solver, Space, Stencil};
+use halogrid::{Glvis, Grid, MatrixFile, Mesh, Output, Point, Shape, Solver, Space, SparseMatrix, Stencil};
 
+use crate::common::in_checkout;
 use crate::{on_ranks, refusal};
 
 #[test]
@@ -32,6 +33,34 @@ fn fields_are_stored_at_the_nodes_and_in_the_pieces_between_them() -> hdf5::Resu
         assert!(stored.iter().zip(expected).all(|(stored, expected)| (stored - expected).abs() < 1e-12), "{name}");
     }
     Ok(())
+}
+
+#[test]
+fn no_writer_replaces_a_file_of_another_program() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name| folder.path().join(name);
+    let names = ["u.h5", "v.xdmf", "a.mtx", "sol.000001"];
+    for name in names {
+        std::fs::write(path(name), "notes\n").unwrap();
+    }
+    for writer in 0..6 {
+        let message = refusal(2, |comm| {
+            let mesh = Mesh::cuboid(comm, Shape::Segment, [4, 1, 1], [1.0; 3])?;
+            let matrix = MatrixFile::read(comm, in_checkout("data/stored-0.1.0/A.mtx"))?;
+            let (vectors, matrix) = ([vec![1.0; matrix.rows()]], SparseMatrix::new(comm, matrix.arrays())?);
+            match writer {
+                0 => Output::new(&mesh).write(path("u.h5")),
+                1 => Output::new(&mesh).write(path("v.h5")),
+                2 => matrix.write(path("a.mtx"), None),
+                3 => matrix.write_vectors(path("a.mtx"), &vectors),
+                4 => matrix.write_vectors(path("u.h5"), &vectors),
+                _ => Glvis::new(&Space::h1(&mesh, 1)?.interpolate(1.0)?)?.write(&folder),
+            }
+        });
+        assert!(message.contains("would be lost"), "{message}");
+    }
+    assert_eq!(folder.path().read_dir().unwrap().count(), names.len());
+    assert!(names.iter().all(|name| std::fs::read(path(name)).unwrap() == b"notes\n"));
 }
 
 #[test]

@@ -22,6 +22,8 @@ pub struct StoredMesh {
     nodes: Vec<usize>,
     /// For each piece.
     materials: Vec<i32>,
+    /// The number of each cell's set of tags; empty if no cell has several.
+    sets: Vec<i32>,
 }
 
 /// A field of a result.
@@ -87,7 +89,11 @@ impl StoredMesh {
         if starts[shapes.len()] != [nodes.len(), materials.len()] || nodes.iter().any(|&node| node >= points.len()) {
             return Err(file.damaged(list, "it does not fit the shapes and the points"));
         }
-        Ok(Self { order, points, shapes, starts, nodes, materials })
+        let sets = if file.has("mesh/set") { file.read("mesh/set")? } else { Vec::new() };
+        if !sets.is_empty() && sets.len() != shapes.len() {
+            return Err(file.damaged("mesh/set", "it does not fit the shapes"));
+        }
+        Ok(Self { order, points, shapes, starts, nodes, materials, sets })
     }
 
     /// The order of the cells' maps, which no field exceeds.
@@ -103,6 +109,11 @@ impl StoredMesh {
     /// A cell's lowest tag.
     pub fn material(&self, cell: usize) -> i32 {
         self.materials[self.starts[cell][1]]
+    }
+
+    /// A number that cells share if they have the same tags: that of their set in the file, or else their one tag.
+    pub fn part(&self, cell: usize) -> i32 {
+        self.sets.get(cell).copied().unwrap_or_else(|| self.material(cell))
     }
 
     /// The positions of a cell's nodes, its vertices first.

@@ -87,6 +87,7 @@ impl<'a> Output<'a> {
         if let Domain::Cells(drawing) = self.domain {
             let material = move |piece, row: &mut [_]| row[0] = drawing.mesh().material(drawing.piece(piece).0);
             contents.add_mark("material", Centre::Cell, self.rows(Centre::Cell), view, material);
+            contents.add_tag_sets(drawing.mesh());
             contents.add_tables(drawing.mesh(), &self.material_tables);
         }
         let centre = if let Domain::Grid(_) = self.domain { Centre::Point } else { Centre::Cell };
@@ -201,6 +202,20 @@ impl<'a> Contents<'a> {
     ) {
         let stored = Array::computed(&format!("mesh/{name}"), rows, 1, fill);
         self.show(name, centre, stored, view.map(|view| view.array(&format!("mesh/view/{name}"), 1, fill)));
+    }
+
+    /// Stores all tags of each cell, if some cells have several: the number of its set, and each set's tags.
+    fn add_tag_sets(&mut self, mesh: &'a Mesh) {
+        let sets = &mesh.file().cell_groups.tags;
+        if sets.iter().all(|tags| tags.len() <= 1) {
+            return;
+        }
+        let members = (0..).zip(sets).flat_map(|(set, tags)| tags.iter().map(move |&tag| (set, i64::from(tag))));
+        let (numbers, tags) = members.unzip();
+        self.notes.push(("mesh/set_numbers".into(), Note::Integers(numbers)));
+        self.notes.push(("mesh/set_tags".into(), Note::Integers(tags)));
+        let fill = move |cell, row: &mut [i32]| row[0] = mesh.label(cell) as i32;
+        self.others.push(Array::computed("mesh/set", Rows::ByOwner(mesh.cells().layout().clone()), 1, fill));
     }
 
     /// Stores the names of a case's tables of materials and, if there are several, which counts in each cell.

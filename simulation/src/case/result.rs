@@ -38,14 +38,17 @@ impl Case {
                  output.every, so give the same file and --set options as then, or leave out --resume"
             )));
         }
-        if result.has("steps") && !self.has_written(&result)? {
-            let other = result.inputs()?.first().map(|case| case.canonicalize().unwrap_or_else(|_| case.clone()));
-            let other = other.map_or("another case".into(), |case| format!("the case {}", case.display()));
-            return Err(Error::Input(format!(
-                "{name} is a series of {other}, whose steps would be lost; give --output another name, or delete \
-                 it and its folder of steps"
-            )));
+        if !result.has("case/text") || self.has_written(&result)? {
+            return Ok(());
         }
+        let other = result.inputs()?.first().map(|case| case.canonicalize().unwrap_or_else(|_| case.clone()));
+        let other = other.map_or("another case".into(), |case| format!("the case {}", case.display()));
+        ensure_input!(
+            !result.has("steps"),
+            "{name} is a series of {other}, whose steps would be lost; give --output another name, or delete it and \
+             its folder of steps"
+        );
+        tracing::warn!("{name} is the result of {other}, and will be replaced");
         Ok(())
     }
 

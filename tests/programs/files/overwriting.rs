@@ -8,12 +8,13 @@ use super::{Folder, RUN};
 use crate::command;
 
 /// Each writes over what it wrote before.
-const WRITERS: [&str; 7] = [
+const WRITERS: [&str; 8] = [
     "halogrid run bar.toml --device cpu --report report.json",
     "halogrid post bar.h5 export",
     "halogrid post bar.h5 values --at 0.3,0.4 -o values.csv",
     "halogrid post bar.h5 plot probes",
     "halogrid mesh bar.msh --report report.json",
+    "halogrid doctor --device cpu --report report.json",
     "ex4p -m bar.msh --refine 0 --device cpu",
     "halogrid solve A.mtx --device cpu --output x.mtx",
 ];
@@ -55,6 +56,10 @@ fn the_files_of_others_are_kept_even_if_they_look_like_ours() {
     let other_hdf5 = tempfile::NamedTempFile::new().unwrap();
     hdf5::File::create(&other_hdf5).unwrap().create_group("fields").unwrap();
     let vtu = "<?xml version=\"1.0\"?>\n<VTKFile type=\"UnstructuredGrid\" version=\"1.0\">\n<UnstructuredGrid>\n";
+    let mut blank_png = Vec::new();
+    let mut encoder = png::Encoder::new(&mut blank_png, 64, 64);
+    encoder.set_color(png::ColorType::Rgb);
+    encoder.write_header().and_then(|mut image| image.write_image_data(&[255; 3 * 64 * 64])).unwrap();
     let steady = &format!("{RUN} --set time=");
     for (name, bytes, line) in [
         ("bar.h5", &fs::read(&other_hdf5).unwrap()[..], RUN),
@@ -71,7 +76,7 @@ fn the_files_of_others_are_kept_even_if_they_look_like_ours() {
         ("mesh.000000", b"MFEM mesh v1.0\n\ndimension\n2\n", "ex4p"),
         ("sol.000002", b"FiniteElementSpace\nVDim: 1\nOrdering: 0\n\n0.5\n", "ex4p --ranks 3"),
         ("w.vtu", vtu.as_bytes(), "halogrid post w.h5 export"),
-        ("w.png", &fs::read(crate::common::in_checkout("data/README.md")).unwrap(), "halogrid post w.h5 slice"),
+        ("w.png", &blank_png, "halogrid post w.h5 slice"),
         ("m.csv", b"x,y,z,measured\n0.5,0.5,0.0,20.5\n", "halogrid post w.h5 integrals -o m.csv"),
     ] {
         folder.write(name, bytes);
@@ -86,12 +91,14 @@ fn the_files_of_others_are_kept_even_if_they_look_like_ours() {
 #[test]
 fn earlier_outputs_are_replaced_in_copies_and_from_the_last_release_too() {
     let folder = Folder::with_released_files();
-    for folder in [&folder, &folder] {
-        WRITERS.iter().for_each(|line| _ = folder.run(line));
+    for line in WRITERS.iter().chain(&WRITERS) {
+        folder.run(line);
     }
     let copy = Folder::copy_of(&folder.path(""));
     fs::remove_file(copy.path("bar.h5")).unwrap();
-    WRITERS.iter().for_each(|line| _ = copy.run(line));
+    for line in WRITERS {
+        copy.run(line);
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What may replace a series, and what may go on with it.
 
 use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -30,10 +31,8 @@ fn assert_tables_are_unbroken(folder: &Folder) {
 fn a_change_of_meaning_is_not_resumed() {
     let own = Folder::with_bar();
     own.run(RUN);
-    let (both, b) = ("both = { conductivity = 1, capacity = 1 }\n", "b = { conductivity = 3, capacity = 1 }\n");
     let changes = [
         ("bar.toml", "p = [0.3, 0.4], q = [1.5, 0.5]", "q = [1.5, 0.5], p = [0.3, 0.4]", "has the probes"),
-        ("bar.toml", &format!("{both}{b}"), &format!("{b}{both}"), "`b` counted, and now `both` does"),
         (
             "bar.toml",
             "left.value = 1\nright.value = 0\ntop.value = 2",
@@ -58,6 +57,20 @@ fn a_change_of_meaning_is_not_resumed() {
     }
     own.edit("bar.msh", "13 3 5 4", "13 3 6 5");
     own.assert_refuses(RESUME, "boundaries differ");
+}
+
+#[test]
+fn materials_that_overlap_keep_their_order() {
+    let folder = Folder::with_bar();
+    // A third square, which is in `b` alone.
+    folder.edit("bar.msh", "$Nodes\n6\n", "$Nodes\n8\n7 3 0 0\n8 3 1 0\n");
+    folder.edit("bar.msh", "$Elements\n7\n", "$Elements\n8\n8 3 2 2 4 3 7 8 6\n");
+    folder.run(RUN);
+    let (both, b) = ("both = { conductivity = 1, capacity = 1 }\n", "b = { conductivity = 3, capacity = 1 }\n");
+    folder.edit("bar.toml", &format!("{both}{b}"), &format!("{b}{both}"));
+    for ranks in [1, 3] {
+        folder.assert_refuses(&format!("{RESUME} --ranks {ranks}"), "`b` counted, and now `both` does");
+    }
 }
 
 #[test]
@@ -154,7 +167,6 @@ fn a_new_series_deletes_only_what_it_has_set_aside() {
 
 #[test]
 fn a_block_of_zeros_among_the_texts_is_told_as_damage() {
-    use std::os::unix::fs::FileExt;
     let folder = Folder::with_bar();
     folder.run(&format!("{RUN} --set time="));
     let heap = fs::read(folder.path("bar.h5")).unwrap().windows(4).position(|bytes| bytes == b"GCOL").unwrap();

@@ -146,8 +146,18 @@ fn a_conductivity_that_jumps_at_faces_is_taken_on_the_cells_side() {
 fn extremes_between_the_nodes_are_found() {
     let folder = Folder::new();
     let u = "5 - (x - 0.313)^2 - 2*(y - 0.471)^2 - (z - 0.127)^2";
-    for mesh in [CUBE, "hex-prism-v41-binary.msh"] {
+    for mesh in ["fichera-tet.mesh", "fichera.mesh"] {
         folder.solve("u", mesh, &heat(2, u), "--set materials.*.source=8");
         assert_near(&folder.table("u.h5 integrals --field temperature").pop().unwrap()[5..], &[5.0]);
     }
+}
+
+#[test]
+fn a_cell_counts_for_each_of_its_materials() {
+    let folder = Folder::new();
+    // The squares `a` and `b` are also `both`.
+    folder.solve("u", "stored-0.1.0/bar.msh", &heat(1, "x"), "--ranks 2");
+    let rows = folder.table("u.h5 integrals --field temperature");
+    assert_near(&Vec::from_iter(rows.iter().map(|row| row[1])), &[0.5, 1.5, 2.0, 2.0]);
+    assert!(folder.run("halogrid post u.h5").contains("`a`, `b`, `both`"));
 }

@@ -39,7 +39,8 @@ enum Source<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Reading {
     pub(super) value: Point,
-    pub(super) material: i32,
+    /// See [`StoredMesh::part`].
+    pub(super) part: i32,
 }
 
 /// A point of a quadrature rule.
@@ -143,7 +144,7 @@ impl<'a> Field<'a> {
                     for (shape, (hits, places)) in by_shape {
                         let sampler = Sampler::new(mesh, field, shape, &places);
                         for (q, (index, cell)) in hits.into_iter().enumerate() {
-                            readings[index] = Some(self.reading(sampler.at(cell, q).value, mesh.material(cell)));
+                            readings[index] = Some(self.reading(sampler.at(cell, q).value, mesh.part(cell)));
                         }
                     }
                     readings
@@ -184,12 +185,7 @@ impl<'a> Field<'a> {
                     let node = |cell, q| {
                         let sample = sampler.at(cell, q);
                         let weight = weights.get(q).map_or(0.0, |weight: &f64| weight * sample.volume.abs());
-                        Node {
-                            cell,
-                            point: sample.point,
-                            weight,
-                            reading: self.reading(sample.value, mesh.material(cell)),
-                        }
+                        Node { cell, point: sample.point, weight, reading: self.reading(sample.value, mesh.part(cell)) }
                     };
                     results.par_extend(batches(mesh.shapes().len(), BATCH.div_ceil(places.len())).map(|cells| {
                         let cells = cells.filter(|&cell| mesh.shapes()[cell] == shape);
@@ -238,8 +234,8 @@ impl<'a> Field<'a> {
         self.reading(std::array::from_fn(|c| if c < width { sum(c) } else { 0.0 }), 0)
     }
 
-    fn reading(&self, value: Point, material: i32) -> Reading {
-        Reading { value: self.component.map_or(value, |c| [value[c], 0.0, 0.0]), material }
+    fn reading(&self, value: Point, part: i32) -> Reading {
+        Reading { value: self.component.map_or(value, |c| [value[c], 0.0, 0.0]), part }
     }
 }
 

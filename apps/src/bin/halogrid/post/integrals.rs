@@ -1,6 +1,6 @@
 //! Integrals of a field by material, and of its difference from another.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use halogrid::{Point, Result};
 use halogrid_comm::ensure_input;
@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::field::{Field, Node};
 use super::peaks::Start;
 use super::sheet::{DIFFERENCES, INTEGRALS, Row, Sheet, shown};
-use super::snapshot::{Domain, Snapshot};
+use super::snapshot::Snapshot;
 
 /// Of a scalar u over some part of the domain.
 #[derive(Clone, Copy)]
@@ -47,12 +47,12 @@ fn add<const N: usize>(a: [Sums; N], b: [Sums; N]) -> [Sums; N] {
 
 /// A row for each component in each material, and in all together. A vector has one more for its length.
 pub(super) fn by_material(snapshot: &Snapshot, names: &[String]) -> Result<Sheet> {
-    let (material, mut rows) = (snapshot.material_names()?, Vec::new());
+    let (materials, mut rows) = (snapshot.material_parts()?, Vec::new());
     for field in snapshot.fields(names)? {
-        let parts = sums_by_material(&field);
+        let parts = sums_by_part(&field);
         let all = ("*".to_string(), parts.values().copied().fold([Sums::NONE; 4], add));
-        let parts = parts.into_iter().filter(|_| !matches!(snapshot.domain, Domain::Grid(_)));
-        let parts = Vec::from_iter(parts.map(|(tag, sums)| (material(tag), sums)).chain([all]));
+        let total = |own: &BTreeSet<i32>| own.iter().map(|part| parts[part]).fold([Sums::NONE; 4], add);
+        let parts = Vec::from_iter(materials.iter().map(|(name, own)| (name.clone(), total(own))).chain([all]));
         let length = (field.components > 1).then(|| field.scalar_name());
         for (column, name) in field.columns().into_iter().chain(length).enumerate() {
             rows.extend(parts.iter().map(|(material, sums)| {
@@ -65,21 +65,21 @@ pub(super) fn by_material(snapshot: &Snapshot, names: &[String]) -> Result<Sheet
     Ok(Sheet { columns: INTEGRALS.map(String::from).into(), rows })
 }
 
-/// The cells of one material.
+/// The cells that have the same tags.
 struct Part {
     sums: [Sums; 4],
     /// If extremes may lie between the nodes: for each cell and column, the highest node of its negative and of itself.
     starts: Vec<[[Start; 2]; 4]>,
 }
 
-/// For each tag, the sums of the [columns](column) of a field.
-fn sums_by_material(field: &Field) -> BTreeMap<i32, [Sums; 4]> {
+/// For each part, the sums of the [columns](column) of a field.
+fn sums_by_part(field: &Field) -> BTreeMap<i32, [Sums; 4]> {
     let batches = field.integrate(field.order(), true, |nodes| {
         let mut parts = BTreeMap::new();
         for nodes in nodes.chunk_by(|a, b| a.cell == b.cell) {
             let of = |node: &Node| [0, 1, 2, 3].map(|k| Sums::of(column(field, node.reading.value, k), node.weight));
             let sums = nodes.iter().map(of).fold([Sums::NONE; 4], add);
-            let part = parts.entry(nodes[0].reading.material).or_insert(Part::NONE);
+            let part = parts.entry(nodes[0].reading.part).or_insert(Part::NONE);
             part.sums = add(part.sums, sums);
             if field.order() > 1 {
                 part.starts.push([0, 1, 2, 3].map(|k| [-1.0, 1.0].map(|sign| highest(field, nodes, k, sign))));
@@ -88,12 +88,12 @@ fn sums_by_material(field: &Field) -> BTreeMap<i32, [Sums; 4]> {
         parts
     });
     let mut parts = BTreeMap::new();
-    for (tag, batch) in batches.into_iter().flatten() {
-        let part = parts.entry(tag).or_insert(Part::NONE);
+    for (number, batch) in batches.into_iter().flatten() {
+        let part = parts.entry(number).or_insert(Part::NONE);
         part.sums = add(part.sums, batch.sums);
         part.starts.extend(batch.starts);
     }
-    parts.into_par_iter().map(|(tag, part)| (tag, part.with_extremes(field))).collect()
+    parts.into_par_iter().map(|(number, part)| (number, part.with_extremes(field))).collect()
 }
 
 impl Part {

@@ -63,7 +63,7 @@ pub(super) fn draw(
     let right = bar.left + BAR[1] + colours.label_room(bar.size[1]);
     let mut canvas = Canvas::titled(&title, right, frame.bottom().max(bar.bottom() - 50));
 
-    let material = |pixel: usize| readings[pixel].map(|reading| reading.material);
+    let material = |pixel: usize| readings[pixel].map(|reading| reading.part);
     for (pixel, [column, row]) in pixels.enumerate() {
         let is_rim = (column > 0 && material(pixel - 1) != material(pixel))
             || (row > 0 && material(pixel - width) != material(pixel));

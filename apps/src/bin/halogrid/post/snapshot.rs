@@ -1,6 +1,6 @@
 //! A result at one time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use halogrid::{Error, Point, Result};
@@ -73,10 +73,39 @@ impl<'a> Snapshot<'a> {
         Ok(self.file.texts("mesh/material_names")?.into_iter().zip(self.file.read("mesh/material_tags")?).collect())
     }
 
-    /// Calls a material by its name, or else by its tag.
-    pub(super) fn material_names(&self) -> Result<impl Fn(i32) -> String> {
-        let names = BTreeMap::from_iter(self.materials()?.into_iter().map(|(name, tag)| (tag, name)));
-        Ok(move |tag: i32| names.get(&tag).cloned().unwrap_or_else(|| tag.to_string()))
+    /// The materials that have cells, by their lowest tags. Each has its name, or else its tag, and the
+    /// [parts](StoredMesh::part) that make it up. Where materials overlap, they share parts.
+    pub(super) fn material_parts(&self) -> Result<Vec<(String, BTreeSet<i32>)>> {
+        let Domain::Mesh(mesh) = &self.domain else { return Ok(Vec::new()) };
+        let parts = BTreeSet::from_iter((0..mesh.shapes().len()).map(|cell| mesh.part(cell)));
+        let mut by_tag = BTreeMap::<i32, BTreeSet<i32>>::new();
+        if self.file.has("mesh/set") {
+            let mut untagged = parts.clone();
+            for (set, tag) in self.file.read("mesh/set_numbers")?.into_iter().zip(self.file.read("mesh/set_tags")?) {
+                if parts.contains(&set) {
+                    by_tag.entry(tag).or_default().insert(set);
+                    untagged.remove(&set);
+                }
+            }
+            untagged.into_iter().for_each(|set| _ = by_tag.entry(0).or_default().insert(set));
+        } else {
+            by_tag.extend(parts.into_iter().map(|tag| (tag, [tag].into())));
+        }
+
+        let named = self.materials()?;
+        let mut materials = Vec::new();
+        for tags in named.chunk_by(|a, b| a.0 == b.0) {
+            let parts = BTreeSet::from_iter(tags.iter().filter_map(|(_, tag)| by_tag.get(tag)).flatten().copied());
+            if !parts.is_empty() {
+                materials.push((tags[0].1, tags[0].0.clone(), parts));
+            }
+        }
+        for (_, tag) in &named {
+            by_tag.remove(tag);
+        }
+        materials.extend(by_tag.into_iter().map(|(tag, parts)| (tag, tag.to_string(), parts)));
+        materials.sort();
+        Ok(materials.into_iter().map(|(_, name, parts)| (name, parts)).collect())
     }
 
     /// A coordinate may be left out where the domain has no extent.

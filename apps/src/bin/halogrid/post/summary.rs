@@ -1,7 +1,5 @@
 //! What a result holds.
 
-use std::collections::BTreeSet;
-
 use halogrid::{Result, Shape};
 use halogrid_mesh::{ResultFile, Table};
 
@@ -34,8 +32,7 @@ pub(super) fn of_result(result: &ResultFile, snapshot: &Snapshot, names: &[Strin
                 counts.iter().filter(|(_, count)| *count > 0).map(|(shape, count)| format!("{shape}: {count}"));
             let (cells, order) = (mesh.shapes().len(), mesh.order());
             summary.add("cells", [format!("{cells} ({}), at order {order}", Vec::from_iter(counts).join(", "))]);
-            let tags = BTreeSet::from_iter((0..cells).map(|cell| mesh.material(cell)));
-            let labels = tags.into_iter().map(snapshot.material_names()?);
+            let labels = snapshot.material_parts()?.into_iter().map(|(name, _)| name);
             summary.add("materials", [Vec::from_iter(labels.map(|name| format!("`{name}`"))).join(", ")]);
         }
     }
