@@ -122,9 +122,15 @@ impl Names {
         };
         let is_solvers = solver.columns.starts_with(&["time", "iterations", "residual"].map(String::from));
         let (steps, rows) = (times(&solver), times(table));
-        // The solver's row is written last, and a run may have been killed before that.
-        let is_one_ahead = !steps.is_empty() && rows.split_last().is_some_and(|(_, before)| before == steps);
-        is_solvers && (rows == steps || is_one_ahead)
+        let agree = if steps.is_empty() {
+            // One row at t = 0 proves little. Beside a result, which may not list it, it must look computed too.
+            let has_all_digits = table.values.iter().any(|value| format!("{value:e}").len() > 16);
+            rows.is_empty() && (has_all_digits || !self.path.exists())
+        } else {
+            // The solver's row is written last, and a run may have been killed before that.
+            rows == steps || rows.split_last().is_some_and(|(_, before)| before == steps)
+        };
+        is_solvers && agree
     }
 
     fn result_has_start_of(&self, table: &Table) -> bool {

@@ -48,10 +48,12 @@ impl ResultFile {
         Ok(Self { path: path.into(), file })
     }
 
-    /// Whether a file is a result, the index of a series or the solution of a matrix.
+    /// Whether a file is a result, the index of a series or the solution of a matrix, but not one step of a series.
     pub(super) fn is_own(path: &Path) -> bool {
         let Ok(result) = Self::open(path) else { return false };
-        result.has("fields") && result.ranks().is_ok() || result.file.member_names().is_ok_and(|names| names == ["x"])
+        let is_step = result.has("step") && !result.has("steps");
+        let has_fields = result.has("fields") && result.ranks().is_ok();
+        has_fields && !is_step || result.file.member_names().is_ok_and(|names| names == ["x"])
     }
 
     /// Where it was opened.

@@ -109,9 +109,9 @@ fn nothing_stale_stays_beside_a_new_result() {
         folder.run(&format!("{RUN} {time}"));
         folder.run(&without_probes);
         assert!(!folder.path("bar.probes.csv").exists() && folder.path("bar.flows.csv").exists());
-        folder.write("bar.probes.csv", "time,measured\n0,20\n");
+        folder.write("bar.probes.csv", "time,measured\n0.0,20.5\n");
         folder.run(&without_probes);
-        assert_eq!(folder.read("bar.probes.csv"), "time,measured\n0,20\n");
+        assert_eq!(folder.read("bar.probes.csv"), "time,measured\n0.0,20.5\n");
     }
     let folder = Folder::with_bar();
     folder.run("ex4p -m bar.msh --refine 1 --device cpu --ranks 3");

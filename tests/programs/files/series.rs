@@ -126,6 +126,7 @@ fn only_its_own_case_replaces_a_series() {
     for line in [&format!("{RUN} --set time="), "poisson3d --output bar.hdf5", "halogrid solve A.mtx --output bar.h5"] {
         folder.assert_refuses(line, "bar.h5 is a series in time");
     }
+    folder.assert_refuses("poisson3d --output bar.steps/1/step-000000.h5", "would be lost");
     for name in ["bar.toml", "bar.msh"] {
         folder.write(&format!("copper/{name}"), folder.read(name));
     }

@@ -8,7 +8,9 @@ const CANDIDATES: usize = 64;
 const FINE_STEP: f64 = 4e-3;
 const FINALISTS: usize = 3;
 const LAST_STEP: f64 = 1e-9;
+/// The most moves with one length of step.
 const MOST_MOVES: usize = 20;
+/// A relative gain below this is none.
 const ROUND_OFF: f64 = 1e-13;
 
 /// The highest sample in a cell.
