@@ -20,8 +20,8 @@ impl Solvable for Condensed<'_> {
         self.skeleton().rhs()
     }
 
-    fn solution(&self, x: Vec<f64>, _: Option<Vec<f64>>) -> Result<(Field, f64)> {
-        with_norm(self.field(x)?)
+    fn solution(&self, x: Vec<f64>, tail: Option<Vec<f64>>) -> Result<(Field, f64)> {
+        with_norm(self.field(x, tail)?)
     }
 }
 
@@ -48,6 +48,10 @@ impl Parts for Condensed<'_> {
 
     fn matrix(&self) -> Result<Box<dyn Borrow<Matrix> + '_>> {
         Ok(Box::new(self.skeleton().matrix()))
+    }
+
+    fn rhs_tail(&self) -> Option<&[f64]> {
+        self.skeleton().rhs_tail()
     }
 
     fn is_definite(&self) -> bool {

@@ -97,6 +97,28 @@ fn batched_vector_operations_agree() -> Result<()> {
     Ok(())
 }
 
+/// Rows that cancel but for terms far below the round-off of their others.
+fn precise_operations(on: &impl Backend) -> Result<Vec<f64>> {
+    let near_one = |i: u32| 1.0 + f64::from(i) * f64::EPSILON;
+    let row = |i: u32| [(0, 3.0), (i + 2, near_one(i)), (1, -near_one(2 * i))];
+    let a = Csr::from_rows((0..1000).map(row), 1002)?.upload(on)?;
+    let x = on.upload(&Vec::from_iter([-1e-40, 1.0].into_iter().chain((0..1000).map(near_one))))?;
+    let (mut r, mut again) = (on.zeros(1000)?, on.zeros(1000)?);
+    on.precise_residual(&a, None, &x, &mut r)?;
+    on.precise_residual(&a, Some(&r), &x, &mut again)?;
+    let bounds = on.extremes(&again)?;
+    Ok(on.download(&r)?.into_iter().chain([bounds.least, bounds.most, bounds.smallest]).map(|x| 1e40 * x).collect())
+}
+
+#[test]
+fn a_precise_residual_keeps_what_a_plain_one_loses() -> Result<()> {
+    let exact = |i: usize| 3.0 - 1e40 * (i as f64 * f64::EPSILON).powi(2);
+    let expected = (0..1000).map(exact).chain([2.0 * exact(999), 6.0, 6.0]);
+    assert!(precise_operations(&Cpu)?.iter().zip(expected).all(|(found, exact)| (found / exact - 1.0).abs() < 1e-6));
+    assert_same!(1e-6, precise_operations());
+    Ok(())
+}
+
 fn surveyed(on: &impl Backend, a: &Csr<Cpu>) -> Result<Vec<f64>> {
     let (a, scale) = (a.upload(on)?, Vec::from_iter((0..1010).map(|slot| random(slot, 4) as f64)));
     let (scale, ghost_ids) = (on.upload(&scale)?, on.upload(&Vec::from_iter(0..10))?);

@@ -4,13 +4,14 @@
 //! leave `(A − BᵀD⁻¹B) u = l − BᵀD⁻¹m` to be assembled on the skeleton of the space.
 
 use halogrid_comm::{Result, ensure_input};
+use halogrid_linalg::Twofold;
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
+use super::Form;
 use super::assemble::assemble;
 use super::cell::{Integrals, Work};
 use super::sweep::singular;
-use super::{Form, Totals};
 use crate::dense::dot;
 use crate::element::Family;
 use crate::space::{Essential, in_order};
@@ -34,31 +35,42 @@ impl Form<'_> {
             let essential = Essential::new(&space.skeleton()?, &self.essential_boundaries())?;
             let mut lift = space.on_skeleton(&self.essential_values()?.1);
             essential.space.fetch_ghosts(&mut lift)?;
-            let loads = space.on_skeleton(&self.boundary_load(&integrals)?).into_iter();
-            let totals = loads.map(|load| Totals { load: load.into(), ..Totals::default() }).collect();
-            let integrate = |cell, work: &mut _, matrix: &mut [f64], rim_load: &mut [f64]| {
-                let (rim, (swept, load)) = (rim_load.len(), integrals.condensed(cell, work)?);
+            let totals = space.on_skeleton(&self.boundary_totals(&integrals)?);
+            let integrate = |cell, work: &mut Work, matrix: &mut [f64], rim_load: &mut [f64]| {
+                let (rim, Swept { matrix: swept, load, mut row_sums }) =
+                    (rim_load.len(), integrals.condensed(cell, work)?);
                 for (i, column) in swept.as_slice().chunks_exact(load.len()).take(rim).enumerate() {
                     matrix[i * rim..][..rim].copy_from_slice(&column[..rim]);
                     rim_load[i] = load[i] - dot(&column[rim..], &load.as_slice()[rim..]);
+                    row_sums[i] -= dot(&column[rim..], &row_sums.as_slice()[rim..]);
                 }
+                work.row_sums.clear();
+                work.row_sums.extend(&row_sums.as_slice()[..rim]);
                 Ok(())
             };
-            let (matrix, rhs, rhs_tail) = assemble(&integrate, &essential, &lift, totals)?.finish(false)?;
+            let (matrix, rhs, rhs_tail) =
+                assemble(&integrate, &essential, &lift, totals)?.finish(space.family() == Family::H1)?;
             Ok(Condensed { integrals, skeleton: System { essential, lift, matrix, rhs, rhs_tail } })
         })
     }
 }
 
+/// A cell's matrix, swept on the unknowns inside it, with its load and its exact row sums before that.
+struct Swept<'w> {
+    matrix: &'w DMatrix<f64>,
+    load: DVector<f64>,
+    row_sums: DVector<f64>,
+}
+
 impl Integrals<'_> {
-    /// A cell's matrix, swept on the unknowns inside it, and its load.
-    fn condensed<'w>(&self, cell: usize, work: &'w mut Work) -> Result<(&'w DMatrix<f64>, DVector<f64>)> {
+    fn condensed<'w>(&self, cell: usize, work: &'w mut Work) -> Result<Swept<'w>> {
         let element = self.space.cell(cell).element;
         let (mut matrix, mut load) = (DMatrix::zeros(element.len(), element.len()), DVector::zeros(element.len()));
         self.integrate(cell, work, matrix.as_mut_slice(), load.as_mut_slice())?;
         let cure = "give it a larger `mass`, or solve without static condensation";
+        let row_sums = DVector::from_fn(element.len(), |dof, _| work.row_sums.get(dof).copied().unwrap_or(0.0));
         let swept = work.sweeps.get(matrix, element.rim_len()..element.len());
-        Ok((swept.ok_or_else(|| singular(self.space.mesh(), cell, cure))?, load))
+        Ok(Swept { matrix: swept.ok_or_else(|| singular(self.space.mesh(), cell, cure))?, load, row_sums })
     }
 }
 
@@ -79,26 +91,33 @@ impl Condensed<'_> {
         &self.skeleton
     }
 
-    /// The solution of the problem, from this rank's part of the solution of the linear system.
+    /// The solution of the problem, from this rank's part of the solution of the linear system, and perhaps of its
+    /// digits beyond double precision.
     #[doc(hidden)]
-    pub fn field(&self, correction: Vec<f64>) -> Result<Field> {
-        let space = self.space();
+    pub fn field(&self, correction: Vec<f64>, tail: Option<Vec<f64>>) -> Result<Field> {
+        let (space, has_tail) = (self.space(), tail.is_some());
         space.comm().together(|| {
-            let known = self.skeleton.field(correction)?;
+            let known = self.skeleton.field(correction)?.with_tail(tail)?;
             let parts = in_order(space.runs().map_init(Work::default, |work, cells| {
                 let mut values = Vec::new();
                 for cell in cells {
-                    // The sweep takes (u, m) to D⁻¹(Bu − m), which is −w.
-                    let (swept, mut given) = self.integrals.condensed(cell, work)?;
+                    let Swept { matrix, load, row_sums } = self.integrals.condensed(cell, work)?;
                     let rim = known.space().cell(cell).slots;
-                    given.iter_mut().zip(rim).for_each(|(u, &slot)| *u = known.slots()[slot as usize]);
-                    let inside = |dof| -dot(swept.column(dof).as_slice(), given.as_slice());
-                    let value = |dof| if dof < rim.len() { given[dof] } else { inside(dof) };
-                    values.extend(space.homed_dofs(cell).map(value));
+                    let on_rim = |dof: usize| known.twofold(rim[dof] as usize);
+                    // In H1 a constant is taken out first, which keeps the small differences in a good conductor.
+                    let level = if space.family() == Family::H1 { on_rim(0).head } else { 0.0 };
+                    let mut given = load - row_sums * level;
+                    (0..rim.len()).for_each(|dof| given[dof] = (on_rim(dof) + -level).rounded());
+                    // The sweep takes (u, m) to D⁻¹(Bu − m), which is −w.
+                    let inside = |dof| Twofold::from(level) + -dot(matrix.column(dof).as_slice(), given.as_slice());
+                    values.extend(
+                        space.homed_dofs(cell).map(|dof| if dof < rim.len() { on_rim(dof) } else { inside(dof) }),
+                    );
                 }
                 Ok(values)
             }))?;
-            Field::new(space, parts.concat())
+            let tail = has_tail.then(|| parts.iter().flatten().map(|value| value.tail).collect());
+            Field::new(space, parts.iter().flatten().map(|value| value.head).collect())?.with_tail(tail)
         })
     }
 }

@@ -20,7 +20,7 @@ impl Space {
     }
 
     /// Of the `values` in this space's slots, those that a rank owns in the skeleton.
-    pub(crate) fn on_skeleton(&self, values: &[f64]) -> Vec<f64> {
+    pub(crate) fn on_skeleton<T: Copy + Send + Sync>(&self, values: &[T]) -> Vec<T> {
         let of_cell = |cell| {
             let dofs = self.cell(cell);
             let rim = self.homed_dofs(cell).filter(move |&dof| dof < dofs.element.rim_len());

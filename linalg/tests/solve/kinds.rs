@@ -13,6 +13,7 @@ const ROWS: usize = SIDE * SIDE;
 #[track_caller]
 fn assert_solved(a: &Sparse, exact: &[f64], method: &str, most: usize) -> Convergence {
     let [_, last] = [1, 3].map(|ranks| {
+        a.recover(ranks, &Solve::default(), exact);
         let found = a.recover(ranks, &Solve::new(1e-10), exact);
         let (name, iterations) = (&found.method, found.history.len());
         assert!(name.starts_with(method) && iterations <= most, "{name} took {iterations}: {:?}", found.notes);
@@ -22,10 +23,13 @@ fn assert_solved(a: &Sparse, exact: &[f64], method: &str, most: usize) -> Conver
 }
 
 fn failure(a: &Sparse, solve: &Solve, b: &[f64]) -> String {
-    match a.solve(3, solve, b) {
+    let automatic = Solve { stop: Solve::default().stop, ..solve.clone() };
+    let reasons = [solve, &automatic].map(|solve| match a.solve(3, solve, b) {
         Err(Error::Input(why)) => why,
         outcome => outcome.unwrap().1.failure.expect("there is no solution"),
-    }
+    });
+    assert_eq!(reasons[0].split(':').next(), reasons[1].split(':').next());
+    reasons[0].clone()
 }
 
 fn uneven(i: usize) -> f64 {

@@ -1,5 +1,6 @@
 //! Solves against known solutions, and the ways in which a solve may refuse.
 
+mod accuracy;
 mod kinds;
 mod methods;
 mod random;

@@ -3,7 +3,7 @@
 
 use fastrand::Rng;
 use halogrid_comm::Error;
-use halogrid_linalg::{Method, Preconditioner, Solve};
+use halogrid_linalg::{Method, Preconditioner, Solve, Tolerance};
 use nalgebra::{DMatrix, DVector};
 
 use crate::systems::{Sparse, distance, norm};
@@ -53,7 +53,7 @@ fn random_matrix(rng: &mut Rng, kind: Kind, size: usize) -> DMatrix<f64> {
 }
 
 /// Whether the solver converged, and whether it should have.
-fn check(seed: u64) -> [bool; 2] {
+fn check(seed: u64, mut solve: Solve) -> [bool; 2] {
     let rng = &mut Rng::with_seed(seed);
     let kind = [Definite, Indefinite, Unsymmetric, Floating, Deficient, Semidefinite][seed as usize % 6];
     let size = if rng.u8(..8) == 0 { rng.usize(130..160) } else { rng.usize(6..50) };
@@ -82,7 +82,6 @@ fn check(seed: u64) -> [bool; 2] {
     let a = Sparse((0..size).map(entries).collect()).scaled(|i, j| rows[i] * columns[j]);
     let b = Vec::from_iter(b.iter().zip(&rows).map(|(b, unit)| b * unit));
 
-    let mut solve = Solve::new(1e-10);
     let is_forced = !is_singular && rng.u8(..3) == 0;
     if is_forced {
         solve.method = rng.choice(Method::NAMES).unwrap().parse().unwrap();
@@ -97,7 +96,8 @@ fn check(seed: u64) -> [bool; 2] {
         Err(error) => panic!("seed {seed}: {error}"),
     };
     let case = format!("seed {seed}, {kind:?} of size {size}, {}, {:?}", found.method, found.notes);
-    assert!(is_solvable && distance(&a.times(&x), &b) <= 2e-10 * norm(&b), "{case}");
+    let is_automatic = solve.stop.tolerance == Tolerance::Automatic;
+    assert!(is_solvable && (is_automatic || distance(&a.times(&x), &b) <= 2e-10 * norm(&b)), "{case}");
     let x = Vec::from_iter(x.iter().zip(&columns).map(|(x, unit)| x * unit));
     let error = distance(&x, exact.as_slice()) / exact.norm();
     assert!(error <= condition * if of_rows || of_columns { 1e-6 } else { 1e-8 }, "{case}: error {error:e}");
@@ -107,8 +107,13 @@ fn check(seed: u64) -> [bool; 2] {
 #[test]
 fn no_wrong_answer_is_called_converged() {
     let seeds = std::env::var("HALOGRID_SEEDS").map_or(300, |count| count.parse().unwrap());
-    let outcomes = Vec::from_iter((0..seeds).map(check));
-    let [missed, due] =
-        [false, true].map(|any| outcomes.iter().filter(|&&[converged, due]| due && (any || !converged)).count());
-    assert!(2 * due > outcomes.len() && 100 * missed <= due, "{missed} of {due} well-conditioned systems were refused");
+    for solve in [Solve::new(1e-10), Solve::default()] {
+        let outcomes = Vec::from_iter((0..seeds).map(|seed| check(seed, solve.clone())));
+        let [missed, due] =
+            [false, true].map(|any| outcomes.iter().filter(|&&[converged, due]| due && (any || !converged)).count());
+        assert!(
+            2 * due > outcomes.len() && 100 * missed <= due,
+            "{missed} of {due} well-conditioned systems were refused"
+        );
+    }
 }
