@@ -93,12 +93,16 @@ KERNEL largest(u64 count, IN(X) x, OUT(double) parts) {
     if (MEMBER == 0) parts[GROUP] = top;
 }
 
-KERNEL extremes(u64 count, IN(X) x, OUT(double) parts) {
+KERNEL extremes(u64 count, IN(X) x, double threshold, OUT(double) parts) {
     SHARED double scratch[GROUP_SIZE];
     double least = INFINITY, most = -INFINITY, smallest = INFINITY;
     FOR_ELEMENTS(i, count) {
         const double value = x[i];
-        if (value != 0) least = fmin(least, value), most = fmax(most, value), smallest = fmin(smallest, fabs(value));
+        if (fabs(value) > threshold) {
+            least = fmin(least, value);
+            most = fmax(most, value);
+            smallest = fmin(smallest, fabs(value));
+        }
     }
     FOLD_GROUP(least, scratch, fmin);
     FOLD_GROUP(most, scratch, fmax);

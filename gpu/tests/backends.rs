@@ -106,7 +106,7 @@ fn precise_operations(on: &impl Backend) -> Result<Vec<f64>> {
     let (mut r, mut again) = (on.zeros(1000)?, on.zeros(1000)?);
     on.precise_residual(&a, None, &x, &mut r)?;
     on.precise_residual(&a, Some(&r), &x, &mut again)?;
-    let bounds = on.extremes(&again)?;
+    let bounds = on.extremes(&again, 0.0)?;
     Ok(on.download(&r)?.into_iter().chain([bounds.least, bounds.most, bounds.smallest]).map(|x| 1e40 * x).collect())
 }
 

@@ -161,8 +161,8 @@ pub trait VectorOps: Memory {
     ) -> Result<f64>;
     /// `max |xᵢ|`, or infinity if there is a NaN.
     fn largest(&self, x: &Self::Buffer<f64>) -> Result<f64>;
-    /// See [`Extremes`].
-    fn extremes<T: Real>(&self, x: &Self::Buffer<T>) -> Result<Extremes>;
+    /// The bounds of the entries that are larger than `floor` in size.
+    fn extremes<T: Real>(&self, x: &Self::Buffer<T>, floor: f64) -> Result<Extremes>;
     /// Adds the groups of `width` values to the groups of `y` that the distinct `indices` name.
     fn scatter_add<T: Real>(
         &self,
@@ -195,7 +195,7 @@ pub trait VectorOps: Memory {
     ) -> Result<()>;
 }
 
-/// The bounds of a vector's nonzero entries. Fixed unknowns are zero in a solution, and so do not count.
+/// The bounds of some entries of a vector.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Extremes {
     /// `min xᵢ`.

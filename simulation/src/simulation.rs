@@ -26,7 +26,7 @@ pub struct Simulation<'a> {
 pub struct Run<'a> {
     /// The case's mesh, refined.
     pub mesh: &'a Mesh,
-    /// It must be [`on`](Solver::on) `device`.
+    /// It must be [`on`](Solver::on) `device`. If it has a tolerance, that counts, and not the case's.
     pub solver: &'a Solver,
     /// Where the steps are taken.
     pub device: &'a Device,
@@ -68,6 +68,9 @@ impl<'a> Simulation<'a> {
             !run.resume || run.output.is_some(),
             "a run is resumed from its result; leave out --no-output or --resume"
         );
+        let rtol = self.case.rtol.filter(|_| run.solver.is_automatic());
+        let solver = &rtol.into_iter().fold(run.solver.clone(), Solver::rtol);
+        let run = &Run { solver, ..*run };
         run.mesh.comm().together(|| match &self.case.time {
             Some(time) => transient::run(self, time, run),
             None => steady::run(self, run),

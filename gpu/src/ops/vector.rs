@@ -84,9 +84,9 @@ impl VectorOps for Gpu {
         Ok(self.results(grid.groups)?.into_iter().fold(0.0, f64::max))
     }
 
-    fn extremes<T: Real>(&self, x: &Buffer<T>) -> Result<Extremes> {
+    fn extremes<T: Real>(&self, x: &Buffer<T>, floor: f64) -> Result<Extremes> {
         let grid = reducing(x.count());
-        launch!(self, Program::vector::<T, T>(), grid; extremes(x.count() as u64, x, Results))?;
+        launch!(self, Program::vector::<T, T>(), grid; extremes(x.count() as u64, x, floor, Results))?;
         let parts = self.results::<[f64; 3]>(grid.groups)?.into_iter();
         Ok(parts
             .map(|[least, most, smallest]| Extremes { least, most, smallest })

@@ -95,9 +95,9 @@ impl VectorOps for Cpu {
         Ok(sizes.reduce(|| 0.0, f64::max))
     }
 
-    fn extremes<T: Real>(&self, x: &Vec<T>) -> Result<Extremes> {
-        let nonzero = x.par_iter().with_min_len(CHUNK).map(|&x| x.into()).filter(|&x: &f64| x != 0.0);
-        Ok(nonzero
+    fn extremes<T: Real>(&self, x: &Vec<T>, floor: f64) -> Result<Extremes> {
+        let entries = x.par_iter().with_min_len(CHUNK).map(|&x| x.into()).filter(|&x: &f64| x.abs() > floor);
+        Ok(entries
             .map(|x| Extremes { least: x, most: x, smallest: x.abs() })
             .reduce(|| Extremes::NONE, Extremes::joined))
     }

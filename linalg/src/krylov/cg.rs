@@ -78,6 +78,6 @@ impl<B: Backend, T: Real> Iteration<B> for Cg<B, T> {
     }
 
     fn last_step(&self) -> Result<Option<f64>> {
-        Ok(Some(self.last_alpha * self.space.extremes(&self.p)?.largest()))
+        Ok(Some(self.last_alpha * self.space.extremes(&self.p, 0.0)?.largest()))
     }
 }

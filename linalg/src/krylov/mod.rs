@@ -84,8 +84,8 @@ impl<B: Backend> Space<B> {
         self.comm.max(self.backend.largest(x)?)
     }
 
-    pub(crate) fn extremes<T: Real>(&self, x: &B::Buffer<T>) -> Result<Extremes> {
-        let Extremes { least, most, smallest } = self.backend.extremes(x)?;
+    pub(crate) fn extremes<T: Real>(&self, x: &B::Buffer<T>, floor: f64) -> Result<Extremes> {
+        let Extremes { least, most, smallest } = self.backend.extremes(x, floor)?;
         let minima = |one: [f64; 3], other: [f64; 3]| [0, 1, 2].map(|k| one[k].min(other[k]));
         let [least, negated, smallest] = self.comm.all_reduce([least, -most, smallest], minima)?;
         Ok(Extremes { least, most: -negated, smallest })

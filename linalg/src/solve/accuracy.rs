@@ -25,7 +25,7 @@ const TOLERABLE_ERROR: f64 = 3e-4;
 /// A range counts as no less than this share of the solution's size: with the tail of the right-hand side,
 /// and without it.
 const LEAST_RANGE_WITH_TAIL: f64 = 1e-12;
-const LEAST_RANGE: f64 = 1e-2;
+const LEAST_RANGE: f64 = 0.1;
 /// The most that one pass of refinement is asked to cut the residual by.
 const DEEPEST_PASS: f64 = 1e-8;
 /// A residual of this share of `|A||x|` is what a direct solver leaves.
@@ -49,7 +49,8 @@ impl<B: Backend> Setup<B> {
         loop {
             let error = self.estimate_error(course)?;
             course.error = Some(error);
-            let shortfall = self.shortfall(course);
+            // An error above the solution's range counts as total, but its fall is progress all the same.
+            let shortfall = self.shortfall(course) * error.max(1.0);
             tracing::debug!(error, shortfall, "estimated");
             if shortfall <= 1.0 {
                 return Ok(None);
@@ -127,9 +128,8 @@ impl<B: Backend> Setup<B> {
         let stage = self.stage.as_mut().expect("an estimate follows the iterations of a stage");
         let mut z = self.equation.space.vector()?;
         self.equation.precondition_residual(stage.iteration.preconditioner(), course.residual.norm2, &mut z)?;
-        // A preconditioner that needed many iterations understates the error.
-        let condition = if self.given.has_potentials() { 1.0 } else { course.watch.apparent_condition() };
-        let error = condition * stage.understatement * self.equation.space.largest(&z)? / self.range(course)?;
+        let error = stage.understatement * self.equation.space.largest(&z)? / self.range(course)?;
+        let error = self.slowness(course) * error;
 
         // Rounding a matrix that is singular gives it a huge solution, which only exact factors tell from a true one.
         let is_exact = self.ladder[self.next - 1].preconditioner == Preconditioner::Direct;
@@ -144,15 +144,22 @@ impl<B: Backend> Setup<B> {
         if let ([.., before, after], Some(step)) = (&course.watch.norms[..], stage.iteration.last_step()?) {
             let error = stage.understatement * step / self.range(course)?;
             if error <= SMALL_STEP.max(100.0 * after / course.watch.norms[0]) {
-                return Ok(error * (after / before).min(1.0) * course.watch.apparent_condition());
+                return Ok(error * (after / before).min(1.0) * self.slowness(course));
             }
         }
         self.estimate_error(course)
     }
 
-    /// An error is compared with the differences in the solution, as an offset says nothing.
+    /// A preconditioner that needed many iterations understates the error. In H(div) and H(curl) this is left
+    /// out, as it would magnify the round-off in the potentials.
+    fn slowness(&self, course: &Course<B>) -> f64 {
+        if self.given.has_potentials() { 1.0 } else { course.watch.apparent_condition() }
+    }
+
+    /// An error is compared with the differences in the solution, as an offset says nothing. Fixed unknowns are zero in
+    /// it, and so do not count.
     fn range(&self, course: &Course<B>) -> Result<f64> {
-        let extremes = self.equation.space.extremes(course.x)?;
+        let extremes = self.equation.space.extremes(course.x, 0.0)?;
         let least_share = if course.b_tail.is_some() { LEAST_RANGE_WITH_TAIL } else { LEAST_RANGE };
         Ok((extremes.most - extremes.least).max(least_share * extremes.largest()).max(f64::MIN_POSITIVE))
     }

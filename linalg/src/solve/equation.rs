@@ -133,15 +133,15 @@ impl<B: Backend> Equation<B> {
         self.conservation_contrast().is_some_and(|contrast| contrast > EXTREME_CONTRAST)
     }
 
-    /// The bounds of the entries of the matrix to precondition, which must have been assembled.
-    pub(super) fn entries(&self) -> Result<Extremes> {
+    /// The bounds of the entries above `floor` in the matrix to precondition, which must have been assembled.
+    pub(super) fn entries(&self, floor: f64) -> Result<Extremes> {
         let Form::Sparse(a) = &self.form else { return Ok(Extremes::NONE) };
-        self.space.extremes(&a.local().values)
+        self.space.extremes(&a.local().values, floor)
     }
 
     /// A residual's 2-norm after each row is divided by its size.
     pub(super) fn over_row_sizes(&self, residual: Measure) -> Result<f64> {
-        if self.weights.is_some() { Ok(residual.scaled) } else { Ok(residual.norm2 / self.entries()?.largest()) }
+        if self.weights.is_some() { Ok(residual.scaled) } else { Ok(residual.norm2 / self.entries(0.0)?.largest()) }
     }
 
     /// Prepares for [`Self::precise_residual`], and tells whether that is of use. A user's matrix is exact as

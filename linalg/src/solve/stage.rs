@@ -28,7 +28,7 @@ const PACES: [f64; 2] = [0.33, 0.5];
 /// sooner, and with a weak one.
 const PATIENCE: [usize; 2] = [200, 2000];
 
-/// The most by which a weak preconditioner is suspected to understate an error. The smallest entries may be mere round-off.
+/// The most by which a weak preconditioner is suspected to understate an error.
 const MOST_SUSPECTED: f64 = 1e8;
 
 pub(super) struct Stage<B: Backend> {
@@ -123,7 +123,7 @@ impl<B: Backend> Builder<'_, B> {
     fn contrast(&self) -> Result<f64> {
         match self.equation.conservation_contrast() {
             Some(contrast) => Ok(contrast),
-            None => self.equation.entries().map(|entries| entries.largest() / entries.smallest),
+            None => self.equation.entries(0.0).map(|entries| entries.largest() / entries.smallest),
         }
     }
 
@@ -144,18 +144,14 @@ impl<B: Backend> Builder<'_, B> {
                 Ok(if is_held_by_shift { bound } else { 1.0 })
             }
             weak => {
-                let is_suspected = self.solve.stop.tolerance == Tolerance::Automatic;
-                let blindness = if is_suspected {
-                    (self.contrast()? / Conservation::MILD_CONTRAST).clamp(1.0, MOST_SUSPECTED)
-                } else {
-                    1.0
-                };
+                let largest = self.equation.entries(0.0)?.largest();
                 // The identity does not even bring a residual to the units of the solution.
-                Ok(if weak == Preconditioner::None {
-                    blindness / self.equation.entries()?.largest()
-                } else {
-                    blindness
-                })
+                let unit = if weak == Preconditioner::None { largest } else { 1.0 };
+                if self.solve.stop.tolerance != Tolerance::Automatic {
+                    return Ok(1.0 / unit);
+                }
+                let weakest_link = self.equation.entries(4.0 * f64::EPSILON * largest)?.smallest;
+                Ok((largest / weakest_link / Conservation::MILD_CONTRAST).clamp(1.0, MOST_SUSPECTED) / unit)
             }
         }
     }

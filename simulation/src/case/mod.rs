@@ -48,6 +48,7 @@ pub struct Case {
     pub(crate) conditions: Vec<Named<Condition>>,
     pub(crate) time: Option<Time>,
     pub(crate) adapt: Option<Adapt>,
+    pub(crate) rtol: Option<f64>,
     /// With as many coordinates as were given.
     pub(crate) probes: Vec<Named<(Point, usize)>>,
 }
@@ -66,13 +67,15 @@ impl Case {
         let text = text.trim_start_matches('\u{feff}');
         let root = Entry::parse(&name, text, overrides)?;
         check_version(&root)?;
-        let keys = [VERSION, "mesh", "physics", "parameters", "materials", "boundaries", "time", "adapt", "output"];
-        let [_, mesh, physics, parameters, materials, boundaries, time, adapt, output] = root.pick(keys)?;
+        let keys =
+            [VERSION, "mesh", "physics", "parameters", "materials", "boundaries", "time", "adapt", "solver", "output"];
+        let [_, mesh, physics, parameters, materials, boundaries, time, adapt, solver, output] = root.pick(keys)?;
         let scope = scope(&root, parameters, time.is_some(), &Entry::parse(&name, text, &[])?)?;
 
         let (mesh, physics) = (root.needs(mesh, "[mesh]")?, root.needs(physics, "[physics]")?);
         let [kind, order, initial, exact] = physics.pick(["kind", "order", "initial", "exact"])?;
         let [every, probes] = output.map_or(Ok([None; 2]), |output| output.pick(["every", "probes"]))?;
+        let [rtol] = solver.map_or(Ok([None]), |solver| solver.pick(["rtol"]))?;
         let kind = physics.needs(kind, "kind = \"heat\"")?.one_of(&Kind::NAMES)?;
         if let Some(time) = time.filter(|_| kind != Kind::Heat) {
             return Err(time.place().error("is for the kind `heat` alone; leave it out"));
@@ -87,6 +90,7 @@ impl Case {
             conditions: named(boundaries, |entry| Condition::new(entry, kind, &scope))?,
             time: time.map(|time| Time::new(time, every, &scope)).transpose()?,
             adapt: adapt.map(|adapt| Adapt::new(adapt, &scope)).transpose()?,
+            rtol: rtol.map(|rtol| tolerance(rtol, &scope)).transpose()?,
             probes: named(probes, |entry| probe(entry, &scope))?,
             text: text.into(),
             overrides: overrides.into(),
@@ -145,6 +149,13 @@ fn scope(root: &Entry, parameters: Option<&Entry>, has_time: bool, in_file: &Ent
         scope.parameters.push((entry.key.clone(), scope.formula(entry, &entry.value)?));
     }
     Ok(scope)
+}
+
+fn tolerance(entry: &Entry, scope: &Scope) -> Result<f64> {
+    match scope.positive(entry)? {
+        rtol @ ..1.0 => Ok(rtol),
+        rtol => Err(entry.place().error(format!("is {rtol}; give a number between 0 and 1, such as 1e-8"))),
+    }
 }
 
 fn probe(entry: &Entry, scope: &Scope) -> Result<(Point, usize)> {

@@ -6,7 +6,7 @@ use std::fs;
 use fastrand::Rng;
 use serde_json::Value;
 
-use super::{case_in, errors, number};
+use super::{case_in, errors, number, solve_in};
 
 /// A case on a box, and what is known of its solution.
 #[derive(Default)]
@@ -152,9 +152,10 @@ fn check(seed: u64) -> bool {
 
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("box.mesh"), &mesh).unwrap();
-    let ranks = if rng.u8(..4) == 0 { 3 } else { 1 };
-    let output = case_in(folder.path(), &case, &format!("--no-output --ranks {ranks}")).output().unwrap();
-    let about = format!("seed {seed}, contrast {contrast:.0e}, {ranks} ranks:\n{mesh}{case}{}", errors(&output));
+    let options = ["--ranks 1", "--ranks 1", "--ranks 1", "--ranks 3", "--ranks 3", "--device opencl"];
+    let options = rng.choice(options).unwrap();
+    let output = case_in(folder.path(), &case, &format!("--no-output {options}")).output().unwrap();
+    let about = format!("seed {seed}, contrast {contrast:.0e}, {options}:\n{mesh}{case}{}", errors(&output));
     if output.status.code() == Some(3) && contrast > 1e10 {
         assert!(errors(&output).contains("double precision cannot resolve"), "{about}");
         return false;
@@ -168,6 +169,42 @@ fn check(seed: u64) -> bool {
         assert!(error < 1e-3, "{path} is {}, and not {exact}; {about}", number(&report, &path));
     }
     true
+}
+
+/// A copper cube of 1 cm that makes 0.1 W in still air. Round-off holds its residual above 1e-10.
+#[test]
+fn a_cube_in_still_air_is_nearly_a_lumped_body() {
+    let folder = tempfile::tempdir().unwrap();
+    let mesh = "MFEM INLINE mesh v1.0\ntype = hex\nnx = 4\nny = 4\nnz = 4\nsx = 0.01\nsy = 0.01\nsz = 0.01\n";
+    fs::write(folder.path().join("box.mesh"), mesh).unwrap();
+    let case = "mesh.file = 'box.mesh'\nphysics = { kind = 'heat', order = 2 }\n\
+                materials.'*' = { conductivity = 400, source = 1e5 }\n\
+                boundaries.'*' = { convection = 5, ambient = 25 }\noutput.probes.centre = [0.005, 0.005, 0.005]";
+    for options in ["--ranks 1", "--ranks 3", "--device opencl"] {
+        let report = solve_in(folder.path(), case, &format!("--no-output {options}"));
+        assert!((number(&report, "probes/centre") - (25.0 + 0.1 / (5.0 * 6e-4))).abs() < 0.003, "{options}");
+        assert!((number(&report, "boundary_flow/zmax") * 60.0 - 1.0).abs() < 1e-6, "{options}");
+    }
+}
+
+/// A leak of 1e-9 through shale between two sands, at 300 bar.
+#[test]
+fn a_given_tolerance_is_kept_and_a_wrong_flow_is_warned_of() {
+    let slab = Slab { shape: "hex", cells: vec![6, 6, 18], sizes: vec![200.0, 100.0, 60.0], is_darcy: true, order: 1 };
+    let ends = ["value = 3.01e7", "value = 3e7"].map(String::from);
+    let Problem { mesh, case, .. } = slab.problem("if(20 < z < 40, 1e-17, 1e-9)", "0", ends);
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("box.mesh"), mesh).unwrap();
+    for options in ["--rtol 1e-8", "--set solver.rtol=1e-8", "--set solver.rtol=1e-14 --rtol 1e-8"] {
+        let output = case_in(folder.path(), &case, &format!("--no-output {options}")).output().unwrap();
+        let report: Value = serde_json::from_slice(&fs::read(folder.path().join("report.json")).unwrap()).unwrap();
+        assert!(output.status.success() && errors(&output).contains("the relative error may be"), "{options}");
+        assert!((1e-10..1e-8).contains(&number(&report, "relative_residual")), "{options}");
+    }
+    for options in ["", "--device opencl", "--set physics.order=2 --set adapt.refinements=1"] {
+        let report = solve_in(folder.path(), &case, &format!("--no-output {options}"));
+        assert!((number(&report, "boundary_flow/zmax") / 1e-9 - 1.0).abs() < 1e-4, "{options}");
+    }
 }
 
 #[test]
