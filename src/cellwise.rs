@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 
 use halogrid_comm::{Error, Layout, Result};
-use halogrid_discretization::{CellSystem, Field};
+use halogrid_discretization::{CellSystem, Field, Gauge};
 use halogrid_linalg::cellwise::Cellwise;
 use halogrid_linalg::{Levels, Matrix};
 
@@ -55,6 +55,10 @@ impl Parts for CellSystem {
 
     fn is_definite(&self) -> bool {
         true
+    }
+
+    fn gauge(&self) -> Option<&Gauge> {
+        self.gauge()
     }
 
     fn levels(&self) -> Result<Levels> {

@@ -35,10 +35,12 @@
 mod cellwise;
 mod device;
 mod footprint;
+mod gauge;
 mod glvis;
 mod output;
 mod reduced;
 mod report;
+mod semidefinite;
 mod setup;
 mod solver;
 mod sparse;

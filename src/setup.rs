@@ -58,6 +58,14 @@ impl Setup {
         report.ensure_converged().map(|()| (x, report))
     }
 
+    /// Solves from zero as a step of a larger solve, which judges the result.
+    pub(crate) fn attempt(&mut self, b: &[f64]) -> Result<(Vec<f64>, Convergence)> {
+        on_device!(self, |engine, backend| {
+            let Outcome { x, convergence, .. } = engine.solve(&backend.upload(b)?)?;
+            Ok((backend.download(&x)?, convergence))
+        })
+    }
+
     /// Solves from the guess in `x`, and leaves the last iterate there even if the tolerance is
     /// missed. Look at [`Report::converged`].
     pub fn improve(&mut self, b: &[f64], x: &mut [f64]) -> Result<Report> {

@@ -107,7 +107,10 @@ impl Solver {
     /// [`Report::converged`].
     pub fn attempt<S: Solvable>(&self, system: &S) -> Result<(S::Solution, Report)> {
         system.parts().layout().comm().together(|| {
-            let (scene, Outcome { x, tail, convergence }) = self.run(system.parts(), system.rhs())?;
+            let (scene, Outcome { x, tail, convergence }) = match system.parts().gauge() {
+                Some(gauge) => crate::gauge::solve(self, system.parts(), gauge, system.rhs())?,
+                None => self.run(system.parts(), system.rhs())?,
+            };
             let (solution, norm) = system.solution(x, tail)?;
             let report = Report { system_size: system.parts().size(), ..scene.report(convergence, norm)? };
             report.warn();
@@ -130,7 +133,7 @@ impl Solver {
     }
 
     /// Opens the device, and refuses a system that it cannot hold.
-    fn scene(&self, system: &dyn Parts) -> Result<Scene> {
+    pub(crate) fn scene(&self, system: &dyn Parts) -> Result<Scene> {
         let comm = system.layout().comm();
         let device = self.device(comm)?;
         system.footprint()?.ensure_room(comm, &device, self.is_algebraic)?;
@@ -150,7 +153,7 @@ impl Solver {
         Ok((scene, outcome))
     }
 
-    fn kept(&self, system: &dyn Parts) -> Result<Setup> {
+    pub(crate) fn kept(&self, system: &dyn Parts) -> Result<Setup> {
         let scene = self.scene(system)?;
         let engine = match scene.device.gpu() {
             None => Engine::Cpu(Box::new(self.kept_on(&Cpu, system)?)),

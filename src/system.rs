@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 
 use halogrid_comm::{Layout, Result};
-use halogrid_discretization::{Field, GridField, GridSystem, System};
+use halogrid_discretization::{Field, Gauge, GridField, GridSystem, System};
 use halogrid_linalg::backend::VectorOps;
 use halogrid_linalg::cellwise::Cellwise;
 use halogrid_linalg::stencil::Stencil;
@@ -67,6 +67,9 @@ pub trait Parts {
     }
     /// Whether the matrix is known to be symmetric positive (semi)definite.
     fn is_definite(&self) -> bool;
+    fn gauge(&self) -> Option<&Gauge> {
+        None
+    }
     fn near_null(&self) -> Option<NearNull> {
         None
     }
@@ -128,6 +131,10 @@ impl Parts for System {
 
     fn is_definite(&self) -> bool {
         true
+    }
+
+    fn gauge(&self) -> Option<&Gauge> {
+        self.gauge()
     }
 
     fn auxiliary(&self) -> Result<Option<Auxiliary>> {

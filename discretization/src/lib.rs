@@ -27,7 +27,9 @@ pub use derivative::Derivative;
 pub use estimate::Estimate;
 pub use field::{Field, Lattice, Sample, Sampler, StoredField, StoredMesh};
 pub use finite_difference::{GridField, GridSystem, Stencil};
-pub use form::{Cell, CellMatrix, Condensed, Floating, FlowTest, Form, Functional, Hybrid, Load, Surface};
+pub use form::{
+    Cell, CellMatrix, Condensed, Floating, FlowTest, Form, Functional, Gauge, Hybrid, Load, PotentialSolver, Surface,
+};
 pub use formula::Formula;
 pub use geometry::Point;
 pub use space::Space;

@@ -9,7 +9,7 @@ use crate::element::Family;
 use crate::nest::{nest, unrefined};
 use crate::space::Essential;
 use crate::transfer::{derivative, embedding, vertex_interpolation};
-use crate::{Field, Space};
+use crate::{Field, Gauge, Space};
 
 /// AMG sets up this many unknowns in a few milliseconds.
 const FEW_UNKNOWNS: u64 = 4000;
@@ -23,9 +23,15 @@ pub struct System {
     pub(crate) matrix: Matrix,
     pub(crate) rhs: Vec<f64>,
     pub(crate) rhs_tail: Option<Vec<f64>>,
+    pub(crate) gauge: Option<Gauge>,
 }
 
 impl System {
+    /// One that serves to set up a solver.
+    pub(crate) fn without_load(essential: Essential, matrix: Matrix) -> Self {
+        Self { essential, lift: Vec::new(), matrix, rhs: Vec::new(), rhs_tail: None, gauge: None }
+    }
+
     /// The space of the unknowns.
     pub fn space(&self) -> &Space {
         &self.essential.space
@@ -45,6 +51,12 @@ impl System {
     #[doc(hidden)]
     pub fn rhs_tail(&self) -> Option<&[f64]> {
         self.rhs_tail.as_deref()
+    }
+
+    /// In H(curl) and H(div), what a mass that is zero or small calls for.
+    #[doc(hidden)]
+    pub fn gauge(&self) -> Option<&Gauge> {
+        self.gauge.as_ref()
     }
 
     /// The solution of the problem, from this rank's part of the solution of the linear system.

@@ -5,6 +5,7 @@ mod amg;
 mod common;
 mod examples;
 mod finite_differences;
+mod gauge;
 mod glvis;
 mod iterations;
 mod matrices;

@@ -43,8 +43,7 @@ impl CellSystem {
                 coarse: matrix.clone(),
                 ratio: if coarser.is_some() { 2 } else { space.order() },
             };
-            let levels =
-                System { essential: coarse, lift: Vec::new(), matrix, rhs: Vec::new(), rhs_tail: None }.levels()?;
+            let levels = System::without_load(coarse, matrix).levels()?;
             Ok(Levels { descent: Some(descent.into()), ..levels })
         })
     }

@@ -18,7 +18,7 @@ pub(crate) use self::factors::{Factors, Storage, Terms, packed};
 use self::slots::Role;
 use crate::space::Essential;
 use crate::system::lifted;
-use crate::{Field, Space};
+use crate::{Field, Gauge, Space};
 
 /// The linear system of a [`Form`](crate::Form), like a [`System`](crate::System), but with a matrix
 /// that is applied cell by cell.
@@ -31,6 +31,7 @@ pub struct CellSystem {
     factors: Vec<Arc<Factors>>,
     matrix: Cellwise,
     rhs: Vec<f64>,
+    gauge: Option<Gauge>,
 }
 
 impl CellSystem {
@@ -41,6 +42,7 @@ impl CellSystem {
         batching: Batching,
         factors: Vec<Arc<Factors>>,
         [matrices, loads]: [Batches; 2],
+        gauge: Option<Gauge>,
     ) -> Result<Self> {
         let (space, owned) = (&essential.space, essential.space.layout().owned_len());
         let (slots, mut rhs) = (batching.slots(&essential, Role::Target)?, vec![0.0; owned]);
@@ -59,7 +61,7 @@ impl CellSystem {
         let is_fixed = |&slot: &u32| essential.is_fixed[slot as usize] || !space.masters(slot as usize).is_empty();
         let fixed = (0..owned as u32).into_par_iter().with_min_len(1 << 14).filter(is_fixed).collect();
         let matrix = Cellwise { batches: matrices, recipes, slots, fixed };
-        Ok(Self { essential, lift, batching, factors, matrix, rhs })
+        Ok(Self { essential, lift, batching, factors, matrix, rhs, gauge })
     }
 
     /// The space of the unknowns.
@@ -88,6 +90,12 @@ impl CellSystem {
     /// The solution of the problem, from this rank's part of the solution of the linear system.
     pub fn field(&self, correction: Vec<f64>) -> Result<Field> {
         lifted(self.space(), correction, &self.lift)
+    }
+
+    /// In H(curl) and H(div), what a mass that is zero or small calls for.
+    #[doc(hidden)]
+    pub fn gauge(&self) -> Option<&Gauge> {
+        self.gauge.as_ref()
     }
 
     /// The matrix, in the solver's terms.

@@ -134,10 +134,7 @@ impl<'a> Data<'a> {
         };
         let mut piece = Piece { name: name.clone(), rows: coefficient.rows(), root: None };
         let cure = if wants_vector { "a vector [x, y, z]" } else { "a scalar" };
-        ensure_input!(
-            fits || matches!(piece.rows[..], [Values::Constant([0.0, 0.0, 0.0])]),
-            "{name} is a {given}, which does not fit here; give {cure}"
-        );
+        ensure_input!(fits || piece.is_zero(), "{name} is a {given}, which does not fit here; give {cure}");
         match piece.rows[..] {
             [Values::Constant(value)] if !self.admits(&value) => return Err(self.refusal(&piece, &value, "")),
             [Values::Constant(x), Values::Constant(y), Values::Constant(z)] => {
@@ -182,11 +179,35 @@ impl<'a> Data<'a> {
         self.piece(cell).root.as_ref()
     }
 
+    /// Whether it is known to be zero in a cell.
+    #[inline]
+    pub(crate) fn is_zero_in(&self, cell: usize) -> bool {
+        self.piece(cell).is_zero()
+    }
+
+    /// Whether it is known to be zero everywhere.
+    pub(crate) fn is_zero(&self) -> bool {
+        self.pieces.iter().all(Piece::is_zero)
+    }
+
+    /// Whether one value or function gives it in both cells.
+    #[inline]
+    pub(crate) fn is_same_piece(&self, cell: usize, other: usize) -> bool {
+        std::ptr::eq(self.piece(cell), self.piece(other))
+    }
+
+    /// Makes it zero, except in the cells whose entry in `cells` is to be kept.
+    pub(crate) fn restrict<T: Copy>(&mut self, cells: &[T], is_kept: impl Fn(T) -> bool) {
+        let zero = self.pieces.len() as u32;
+        self.pieces.push(Piece { name: "zero".into(), rows: vec![Values::Constant([0.0; 3])], root: None });
+        self.piece_of.resize(cells.len(), 0);
+        self.piece_of.iter_mut().zip(cells).filter(|(_, cell)| !is_kept(**cell)).for_each(|(piece, _)| *piece = zero);
+    }
+
     /// Whether it is one constant in both cells.
     #[inline]
     pub(crate) fn is_same_constant(&self, cell: usize, other: usize) -> bool {
-        std::ptr::eq(self.piece(cell), self.piece(other))
-            && (self.constant(cell).is_some() || self.constant_root(cell).is_some())
+        self.is_same_piece(cell, other) && (self.constant(cell).is_some() || self.constant_root(cell).is_some())
     }
 
     #[inline]
@@ -228,6 +249,11 @@ impl<'a> Data<'a> {
 }
 
 impl Piece<'_> {
+    #[inline]
+    fn is_zero(&self) -> bool {
+        matches!(self.rows[..], [Values::Constant([0.0, 0.0, 0.0])])
+    }
+
     /// Cholesky's factor. It skips a pivot of zero, as in the third row of a plane tensor.
     fn root_of(&self, rows: [Point; 3], point: Option<&Point>) -> Result<Matrix3<f64>> {
         let tensor = Matrix3::from(rows);

@@ -50,7 +50,7 @@ impl Form<'_> {
             };
             let (matrix, rhs, rhs_tail) =
                 assemble(&integrate, &essential, &lift, totals)?.finish(space.family() == Family::H1)?;
-            Ok(Condensed { integrals, skeleton: System { essential, lift, matrix, rhs, rhs_tail } })
+            Ok(Condensed { integrals, skeleton: System { essential, lift, matrix, rhs, rhs_tail, gauge: None } })
         })
     }
 }

@@ -74,6 +74,11 @@ impl Floating {
         Ok(Self { pins, of_slot, of_cell })
     }
 
+    /// Whether the unknown with this id is the one that is pinned in its part.
+    pub(super) fn is_pinned(&self, id: u64) -> bool {
+        self.pins.binary_search(&id).is_ok()
+    }
+
     /// The number of parts.
     pub fn parts(&self) -> usize {
         self.pins.len()

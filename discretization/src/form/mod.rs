@@ -6,6 +6,7 @@ mod condense;
 mod facet;
 mod floating;
 mod flow;
+mod gauge;
 mod hybrid;
 mod kernel;
 mod load;
@@ -23,6 +24,7 @@ pub use self::condense::Condensed;
 use self::facet::{FacetTerm, FacetTerms};
 pub use self::floating::Floating;
 pub use self::flow::{FlowTest, Functional};
+pub use self::gauge::{Gauge, PotentialSolver};
 pub use self::hybrid::Hybrid;
 use self::kernel::Kernel;
 pub use self::kernel::{Cell, CellMatrix};
@@ -198,7 +200,8 @@ impl<'a> Form<'a> {
             let mut assembled = assemble::assemble(&integrate, &essential, &lift, self.boundary_totals(&integrals)?)?;
             floating.balance(&self.space, &mut assembled.totals)?;
             let (matrix, rhs, rhs_tail) = assembled.finish(self.space.family() == Family::H1)?;
-            Ok((System { essential, lift, matrix, rhs, rhs_tail }, floating))
+            let gauge = Gauge::new(self, &integrals, &essential, &lift)?;
+            Ok((System { essential, lift, matrix, rhs, rhs_tail, gauge }, floating))
         })
     }
 

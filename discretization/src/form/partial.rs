@@ -7,7 +7,7 @@ use halogrid_linalg::Matrix;
 
 use super::assemble::assemble;
 use super::cell::{Integrals, Term, Work, turn};
-use super::{Form, Totals};
+use super::{Form, Gauge, Totals};
 use crate::CellSystem;
 use crate::cellwise::{Batching, Factors, Storage, Terms, packed};
 use crate::dense::zeroed;
@@ -64,7 +64,8 @@ impl Form<'_> {
             let counts = Vec::from_iter(factors.iter().map(|factors| factors.unknowns));
             let loads =
                 batching.data(&counts, |work, _, cell, load| integrals.unturned_load(cell, &natural, work, load))?;
-            CellSystem::new(essential, lift, batching, factors, [matrices, loads])
+            let gauge = Gauge::new(self, &integrals, &essential, &lift)?;
+            CellSystem::new(essential, lift, batching, factors, [matrices, loads], gauge)
         })
     }
 }

@@ -27,7 +27,15 @@ impl Essential {
     }
 
     pub(crate) fn new(space: &Space, boundaries: &[Boundary]) -> Result<Self> {
+        Self::with_cells(space, boundaries, &[])
+    }
+
+    /// Also fixes all unknowns of the local cells that are marked.
+    pub(crate) fn with_cells(space: &Space, boundaries: &[Boundary], is_marked: &[bool]) -> Result<Self> {
         let mut is_fixed = vec![false; space.halo().slots()];
+        for cell in (0..is_marked.len()).filter(|&cell| is_marked[cell]) {
+            space.cell(cell).slots.iter().for_each(|&slot| is_fixed[slot as usize] = true);
+        }
         for boundary in boundaries {
             for (cell, facet) in space.mesh.boundary_facets(boundary)? {
                 let dofs = space.cell(cell as usize);

@@ -84,7 +84,8 @@ impl<B: Backend> Matrix<B> {
 
     /// `Pᵀ (self ⊗ I) P`, given `P` and its transpose. Of `(self ⊗ I) P`, only the rows that other ranks
     /// need are formed here.
-    pub(crate) fn galerkin(&self, transposed: &Self, prolongation: &Self, width: usize) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn galerkin(&self, transposed: &Self, prolongation: &Self, width: usize) -> Result<Self> {
         let extended = prolongation.extended_over(&widened(&self.columns, width)?)?;
         let p = extended.rows.as_ref().unwrap_or(&prolongation.local);
         let shared = transposed.columns.shared().iter().map(|slot| slot / width as u32);
@@ -101,7 +102,8 @@ impl<B: Backend> Matrix<B> {
     }
 
     /// The border rows go to the owners of their columns, who transpose them with their own.
-    pub(crate) fn transpose(&self) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn transpose(&self) -> Result<Self> {
         let (layout, border) = (self.column_layout(), self.border_rows()?);
         let mut outgoing = BTreeMap::<usize, Vec<(u64, Entries)>>::new();
         for (&row, entries) in border.iter().zip(self.pick_rows(&border)?) {
@@ -143,7 +145,8 @@ impl<B: Backend> Matrix<B> {
     }
 
     /// `self + shift · diag(self)`.
-    pub(crate) fn shifted(&self, shift: f64) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn shifted(&self, shift: f64) -> Result<Self> {
         let no_rows = Csr::from_rows::<[_; 0]>([], self.local.column_count)?;
         let mut local = self.local.with_rows(&self.backend, &no_rows)?;
         self.backend.scale_diagonal(&mut local, 1.0 + shift)?;

@@ -56,8 +56,8 @@ impl Material {
         let (keys, takes) = match kind {
             Kind::Heat => (["conductivity", "reaction", "capacity", "source"], [Takes::Tensor, Takes::NonNegative]),
             Kind::Darcy => (["permeability", "", "", "source"], [Takes::Tensor; 2]),
-            Kind::GradDiv => (["stiffness", "mass", "", "source"], [Takes::Positive, Takes::Tensor]),
-            Kind::CurlCurl => (["stiffness", "mass", "", "source"], [Takes::Tensor; 2]),
+            Kind::GradDiv => (["stiffness", "mass", "", "source"], [Takes::Positive, Takes::TensorOrZero]),
+            Kind::CurlCurl => (["stiffness", "mass", "", "source"], [Takes::Tensor, Takes::TensorOrZero]),
         };
         let [stiffness, mass, capacity, source] = entry.pick(keys)?;
         let material = Self {

@@ -16,6 +16,8 @@ pub(crate) enum Takes {
     Vector,
     /// A positive scalar, or a positive definite tensor.
     Tensor,
+    /// The same, or zero.
+    TensorOrZero,
 }
 
 /// A scalar, a vector or a tensor in x, y, z and t.
@@ -76,7 +78,7 @@ impl Scope {
             (Value::Number(0.0), Takes::Vector) => vec![vec![zero(); 3]],
             (Value::List(items), Takes::Vector) if (1..=3).contains(&items.len()) => vec![row(items)?],
             (value, Takes::Vector) => return Err(place.error(format!("is {value}; give a vector such as [0, 0, 1]"))),
-            (Value::List(items), Takes::Tensor) if (2..=3).contains(&items.len()) => {
+            (Value::List(items), Takes::Tensor | Takes::TensorOrZero) if (2..=3).contains(&items.len()) => {
                 let rows = items.iter().enumerate().map(|(i, item)| match item {
                     Value::List(own) if own.len() == items.len() => row(own),
                     _ if items.iter().any(|item| matches!(item, Value::List(_))) => {
@@ -122,12 +124,19 @@ impl Quantity {
         let minors = [&k[0][0], &k[1][1], &k[2][2], &cofactors[2][2], &self.determinant()].map(Formula::clone);
         let differ = |(i, j): (usize, usize)| k[i][j].constant().zip(k[j][i].constant()).is_some_and(|(a, b)| a != b);
         match self.takes {
-            Takes::NonNegative if is_below(self.formula(), 0.0) => Some("zero or positive"),
+            Takes::NonNegative | Takes::TensorOrZero if self.rows.len() == 1 => {
+                is_below(self.formula(), 0.0).then_some("zero or positive")
+            }
             Takes::Positive | Takes::Tensor if self.rows.len() == 1 => {
                 is_below(self.formula(), f64::MIN_POSITIVE).then_some("positive")
             }
-            Takes::Tensor if [(0, 1), (0, 2), (1, 2)].into_iter().any(differ) => Some("symmetric"),
-            Takes::Tensor if minors.iter().any(|minor| is_below(minor, f64::MIN_POSITIVE)) => Some("positive definite"),
+            Takes::TensorOrZero if self.is_zero() => None,
+            Takes::Tensor | Takes::TensorOrZero if [(0, 1), (0, 2), (1, 2)].into_iter().any(differ) => {
+                Some("symmetric")
+            }
+            Takes::Tensor | Takes::TensorOrZero => {
+                minors.iter().any(|minor| is_below(minor, f64::MIN_POSITIVE)).then_some("positive definite")
+            }
             _ => None,
         }
     }

@@ -1,10 +1,12 @@
 //! `halogrid run`.
 
 mod contrast;
+mod flows;
 mod inputs;
 mod meshes;
 mod physics;
 mod series;
+mod small_mass;
 
 use std::fs;
 use std::path::Path;

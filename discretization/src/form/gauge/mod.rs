@@ -1,0 +1,138 @@
+//! Forms in H(curl) and H(div) whose mass term is zero or small.
+//!
+//! Only the mass acts on the kernel of the derivative: on gradients in H(curl), and on curls in H(div).
+//! So the source's part in that kernel is divided by the mass, and with it its errors: those of
+//! round-off, of quadrature and of the flat faces that stand for a curved surface. Without a mass the
+//! matrix is singular, and even these errors leave it no solution.
+//!
+//! The kernel is therefore dealt with apart, by Helmholtz projections:
+//!
+//! 1. The source's part in the kernel is taken out, and the system is solved for the rest.
+//! 2. The solution's part in the kernel, its *gauge*, is replaced by what the source truly has there,
+//!    over the mass. What the source's errors can explain does not count.
+//! 3. Where the mass is zero, a true part is refused, and the gauge is Coulomb's.
+
+mod cohomology;
+mod faceting;
+mod kernel;
+mod masses;
+mod projection;
+mod source;
+
+use halogrid_comm::{Error, Result};
+
+use self::kernel::Kernel;
+use self::masses::Masses;
+pub use self::projection::PotentialSolver;
+use self::projection::Projection;
+use self::source::Source;
+use super::Form;
+use super::cell::Integrals;
+use crate::System;
+use crate::dense::add_scaled;
+use crate::element::Family;
+use crate::geometry::{CellMap, centre};
+use crate::space::Essential;
+
+/// Without a mass, this share of a source may lie in the kernel beyond its known errors. That leaves room for
+/// constants that are given to a few digits.
+const IMBALANCE: f64 = 1e-4;
+
+/// What it takes to treat the kernel of a form's derivative apart.
+pub struct Gauge {
+    /// The first is that of all cells with a small mass. Each further one is that of the cells whose mass is
+    /// negligible in the one before.
+    kernels: Vec<Kernel>,
+    source: Source,
+}
+
+/// A [`Gauge`] with its solvers set up.
+pub struct Projections<'a> {
+    /// For each kernel its projection, and the solution's true part in it.
+    levels: Vec<(Projection<'a>, Vec<f64>)>,
+}
+
+impl Gauge {
+    /// `None` if the mass is nowhere small, or the form has no such kernel. Collective.
+    pub(super) fn new(form: &Form, integrals: &Integrals, essential: &Essential, lift: &[f64]) -> Result<Option<Self>> {
+        let space = &form.space;
+        if !matches!(space.family(), Family::Hcurl | Family::Hdiv) || !form.kernels.is_empty() {
+            return Ok(None);
+        }
+        let Some(masses) = Masses::new(integrals)? else { return Ok(None) };
+        let mut held = essential.boundaries.clone();
+        for ((boundary, _), term) in form.robin.iter().zip(integrals.robin.terms()) {
+            if space.comm().all_reduce(!term.data.is_zero(), |a, b| a || b)? {
+                held.push(boundary.clone());
+            }
+        }
+        let potentials = kernel::potentials(space)?;
+        let kernel = |level| Kernel::new(&level, form, essential, lift, &potentials, &held);
+        let kernels = masses.levels(space.comm())?.into_iter().map(kernel).collect::<Result<_>>()?;
+        Ok(Some(Self { kernels, source: Source::new(form, essential, &potentials)? }))
+    }
+
+    /// Sets up `solver(system, whether it is singular)` for each system on the potentials, and refuses a source
+    /// that has no solution. Collective.
+    pub fn set_up<'a>(
+        &'a self,
+        solver: impl Fn(&'a System, bool) -> Result<PotentialSolver<'a>>,
+    ) -> Result<Projections<'a>> {
+        let mut levels = Vec::new();
+        for kernel in &self.kernels {
+            let mut projection = Projection::new(kernel, solver(&kernel.system, kernel.has_singular_system())?)?;
+            let mut part = projection.true_part(&self.source)?;
+            if kernel.is_massless {
+                self.ensure_solvable(kernel, &part)?;
+                part.fill(0.0);
+            }
+            levels.push((projection, part));
+        }
+        Ok(Projections { levels })
+    }
+
+    /// Refuses a source whose true `part` in a kernel without mass is not negligible.
+    fn ensure_solvable(&self, kernel: &Kernel, part: &[f64]) -> Result<()> {
+        let (space, comm) = (&kernel.space, kernel.space.comm());
+        let load = kernel.weights.times(part)?;
+        let squared = comm.sum(part.iter().zip(&load).map(|(value, load)| value * load).sum())?;
+        let whole = kernel.squared_size(&self.source.load)?;
+        if squared <= IMBALANCE.powi(2) * whole {
+            return Ok(());
+        }
+        let place = |slot: usize| -> [f64; 3] {
+            let cell = space.home(slot as u32);
+            CellMap::of(space.mesh(), cell).point(&centre(space.mesh().shape(cell))).into()
+        };
+        let densities = (0..part.len()).map(|slot| (slot, (part[slot] * load[slot]).abs()));
+        let worst = densities.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(slot, density)| (density, place(slot)));
+        let (_, [x, y, z]) = comm.all_reduce(worst.unwrap_or_default(), |a, b| if b.0 > a.0 { b } else { a })?;
+        let (cause, cure) = match space.family() {
+            Family::Hcurl => (
+                "is not divergence-free, or its current does not return",
+                "close the current, or lead it in and out through one connected boundary with a value",
+            ),
+            _ => ("is not a gradient", "give a gradient that fits the fluxes on the boundary"),
+        };
+        Err(Error::Input(format!(
+            "there is no solution: around ({x:.4}, {y:.4}, {z:.4}) the mass is zero, and the source {cause}; {cure}, \
+             or give a positive mass"
+        )))
+    }
+}
+
+impl Projections<'_> {
+    /// A right-hand side without its part in the kernel. Collective.
+    pub fn compatible(&mut self, rhs: &[f64]) -> Result<Vec<f64>> {
+        self.levels.iter_mut().try_fold(rhs.to_vec(), |rest, (projection, _)| projection.without_kernel(&rest))
+    }
+
+    /// Gives the solution `x` for such a right-hand side its true part in the kernel. Collective.
+    pub fn correct(&mut self, x: &mut [f64]) -> Result<()> {
+        for (projection, part) in &mut self.levels {
+            projection.orthogonalize(x)?;
+            add_scaled(x, 1.0, part);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,169 @@
+//! Solves a system in H(curl) or H(div) that is singular, or nearly so, for a compatible right-hand side.
+//!
+//! CG itself breaks down on such a matrix, at a residual of about 1e-8: the preconditioner blows up the
+//! round-off in the kernel. So it runs on the definite S = A + σ diag A, and the defect correction
+//! x ← x + S⁻¹(b − Ax) takes out the effect of the shift.
+
+use std::borrow::Borrow;
+
+use halogrid_comm::{Comm, Layout, Result};
+use halogrid_linalg::{Auxiliary, Convergence, Levels, Matrix, Spent, Stop};
+
+use crate::system::Parts;
+use crate::{Footprint, Norm, Setup, Solver, Tolerance};
+
+/// σ. It must stay well above the round-off in A, and below its smallest eigenvalue outside the kernel.
+const SHIFT: f64 = 2e-11;
+
+/// The most that one correction is asked to cut the residual by. The shift would undo more.
+const DEEPEST_PASS: f64 = 1e-6;
+
+/// The residual and the error to reach by default, and the most of either that a stall may leave.
+const RESIDUAL: f64 = 1e-10;
+const ERROR: f64 = 1e-6;
+const TOLERABLE: f64 = 3e-4;
+
+/// A matrix with the solver for its corrections.
+pub(crate) struct Semidefinite<'a> {
+    system: &'a dyn Parts,
+    solver: Solver,
+    setup: Setup,
+}
+
+impl<'a> Semidefinite<'a> {
+    /// A matrix that is never assembled gets no shift.
+    pub(crate) fn new(solver: &Solver, system: &'a dyn Parts) -> Result<Self> {
+        let setup = if system.cellwise().is_some() { solver.kept(system)? } else { solver.kept(&Shifted(system))? };
+        Ok(Self { system, solver: solver.clone(), setup })
+    }
+
+    /// A residual counts only with its `compatible` part. The rest is left to the gauge.
+    pub(crate) fn solve(
+        &mut self,
+        b: &[f64],
+        stop: Stop,
+        mut compatible: impl FnMut(&[f64]) -> Result<Vec<f64>>,
+    ) -> Result<(Vec<f64>, Convergence)> {
+        let (comm, is_automatic) = (self.system.layout().comm(), stop.tolerance == Tolerance::Automatic);
+        let first = norm(comm, b, stop.norm)?;
+        let (goal, reference) = match stop.tolerance {
+            Tolerance::Absolute(goal) => (goal, 1.0),
+            Tolerance::Relative(share) | Tolerance::RelativeToInitial(share) => (share * first, first),
+            _ => (RESIDUAL * first, first),
+        };
+        let (mut x, mut r, mut residual) = (vec![0.0; b.len()], b.to_vec(), first);
+        let (mut norms, mut seconds) = (vec![first], Spent::default());
+        loop {
+            let reduction = if residual > 0.0 { (0.5 * goal / residual).clamp(DEEPEST_PASS, 0.1) } else { 0.1 };
+            let max_iterations = stop.max_iterations.map(|limit| limit.saturating_sub(norms.len() - 1));
+            self.solver.solve.stop =
+                Stop { tolerance: Tolerance::Relative(reduction), norm: stop.norm, max_iterations };
+            self.setup.stop_like(&self.solver)?;
+            let (step, pass) = self.setup.attempt(&r)?;
+            norms.extend(&pass.norms[1..]);
+            seconds.assemble += pass.seconds.assemble;
+            seconds.setup += pass.seconds.setup;
+            seconds.solve += pass.seconds.solve;
+
+            x.iter_mut().zip(&step).for_each(|(x, step)| *x += step);
+            r = compatible(&self.residual(b, &x)?)?;
+            let before = std::mem::replace(&mut residual, norm(comm, &r, stop.norm)?);
+            if let [_, .., last] = &mut norms[..] {
+                *last = residual;
+            }
+            // The next step would be smaller than this one by as much as the residual has become.
+            let step_share = ratio(norm(comm, &step, Norm::Max)?, norm(comm, &x, Norm::Max)?);
+            let error = step_share * ratio(residual, before).min(1.0);
+
+            let (iterations, relative) = (norms.len() - 1, ratio(residual, reference));
+            let is_met = residual <= goal && (!is_automatic || error <= ERROR);
+            let is_tolerable = is_automatic && relative <= TOLERABLE && error <= TOLERABLE;
+            let is_used_up = stop.max_iterations.is_some_and(|limit| iterations >= limit);
+            let is_progressing = residual <= 0.5 * before;
+            if !is_met && !is_used_up && is_progressing {
+                continue;
+            }
+            let failure = if is_met || is_tolerable {
+                None
+            } else if is_used_up {
+                Some(format!("the residual is still {relative:.1e} at the limit of {iterations} iterations"))
+            } else if is_automatic || relative > TOLERABLE {
+                Some(format!(
+                    "the residual stalls at {relative:.1e} after {iterations} iterations, with an estimated error of \
+                     {error:.1e}: double precision cannot resolve this problem; lessen the contrast of the stiffness"
+                ))
+            } else {
+                Some(format!(
+                    "the true residual stalls at {relative:.1e} after {iterations} iterations: round-off in double \
+                     precision allows no less for this matrix; ask for a larger tolerance (`rtol`), or for none"
+                ))
+            };
+            let convergence = Convergence {
+                failure,
+                relative_residual: ratio(norm(comm, &r, Norm::L2)?, norm(comm, b, Norm::L2)?),
+                error_estimate: Some(error),
+                history: norms[1..].iter().map(|norm| norm / reference).collect(),
+                norms,
+                seconds,
+                ..pass
+            };
+            return Ok((x, convergence));
+        }
+    }
+
+    /// b − Ax
+    fn residual(&self, b: &[f64], x: &[f64]) -> Result<Vec<f64>> {
+        let product = match self.system.cellwise() {
+            Some(cells) => cells.times(x)?,
+            None => (*self.system.matrix()?).borrow().times(x)?,
+        };
+        Ok(b.iter().zip(product).map(|(b, product)| b - product).collect())
+    }
+}
+
+/// Zero over zero is zero.
+fn ratio(part: f64, whole: f64) -> f64 {
+    if part == 0.0 { 0.0 } else { part / whole }
+}
+
+fn norm(comm: &Comm, vector: &[f64], norm: Norm) -> Result<f64> {
+    let sizes = vector.iter().map(|value| value.abs());
+    match norm {
+        Norm::L1 => comm.sum(sizes.sum()),
+        Norm::Max => comm.max(sizes.fold(0.0, f64::max)),
+        _ => Ok(comm.sum(sizes.map(|size| size * size).sum())?.sqrt()),
+    }
+}
+
+/// A system with S in place of its matrix.
+struct Shifted<'a>(&'a dyn Parts);
+
+impl Parts for Shifted<'_> {
+    fn layout(&self) -> &Layout {
+        self.0.layout()
+    }
+
+    fn cells(&self) -> Option<u64> {
+        self.0.cells()
+    }
+
+    fn footprint(&self) -> Result<Footprint> {
+        self.0.footprint()
+    }
+
+    fn matrix(&self) -> Result<Box<dyn Borrow<Matrix> + '_>> {
+        Ok(Box::new((*self.0.matrix()?).borrow().shifted(SHIFT)?))
+    }
+
+    fn is_definite(&self) -> bool {
+        true
+    }
+
+    fn auxiliary(&self) -> Result<Option<Auxiliary>> {
+        self.0.auxiliary()
+    }
+
+    fn levels(&self) -> Result<Levels> {
+        self.0.levels()
+    }
+}
