@@ -142,8 +142,10 @@ fn shares(space: &Space, degree: usize, parts: &[Part], free: &[f64]) -> Shares<
     for run in parts.chunk_by(|a, b| std::ptr::eq(a.table(space, degree), b.table(space, degree))) {
         let (element, table) = (space.cell(run[0].cell as usize).element, run[0].table(space, degree));
         let first = *known.entry((element.shape, run[0].facet)).or_insert_with(|| {
-            for function in element.basis_in(table, Operator::Value).functions() {
-                weights.extend(function);
+            for (dof, function) in element.basis_in(table, Operator::Value).functions().enumerate() {
+                // On a facet the other functions are round-off, which a huge film would blow up.
+                let is_zero = run[0].facet.is_some_and(|facet| !element.facet_dofs[usize::from(facet)].contains(&dof));
+                weights.extend(function.iter().map(|&value| if is_zero { 0.0 } else { value }));
                 patterns.push(weights.len() as u32);
             }
             patterns.len() - 1 - element.len()

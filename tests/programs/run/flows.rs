@@ -26,3 +26,12 @@ fn a_huge_convection_coefficient_gives_the_flow_of_a_fixed_value() {
         assert_close(number(&report, "boundary_flow/cold end"), 2.6662222963, 1e-5, h);
     }
 }
+
+#[test]
+fn a_huge_film_follows_an_ambient_value_that_moves() {
+    let case = wall().replace("value = 100", "convection = 1e30\nambient = \"50 * t\"");
+    let case = case.replace("conductivity", "capacity = 1e-9\nconductivity") + "[time]\nstep = 1\nend = 2\n";
+    let report = solve(&case, "");
+    assert_close(number(&report, "boundary_flow/hot end"), -2.6662222963, 1e-5, "in");
+    assert_close(number(&report, "boundary_flow/cold end"), 2.6662222963, 1e-5, "out");
+}
