@@ -7,6 +7,10 @@ use halogrid_comm::Result;
 use super::{Inverse, Iteration, Prepared, Product, Space, Vector, Watch};
 use crate::backend::{Backend, Real};
 
+/// A step length is at least `1 / λ` for the largest eigenvalue of `M⁻¹A`, which multigrid keeps near one. In single
+/// precision, one below this shows that round-off has cost the directions their conjugacy.
+const SHORTEST_STEP: f64 = 0.04;
+
 const NEEDS: &str = "CG needs a positive definite matrix";
 
 /// Saad, "Iterative methods for sparse linear systems", Algorithm 9.1.
@@ -62,6 +66,10 @@ impl<B: Backend, T: Real> Iteration<B> for Cg<B, T> {
                 return Ok(());
             }
             alpha = rho / curvature;
+            if T::IS_SINGLE && alpha * m.output_scale() < SHORTEST_STEP {
+                watch.fail(format!("single precision does not suffice at iteration {}", watch.iterations() + 1));
+                break;
+            }
             let squared = m.take_residual(alpha, q, r, watch.norm)?; // r −= αq
             watch.count_energy(alpha * rho);
             let norm = if watch.scales_rows { scaled_norm(m, watch.norm)? } else { space.comm.sum(squared)?.sqrt() };

@@ -24,6 +24,8 @@ pub(crate) struct Prepared<B: Backend, T: Real> {
     unit: f64,
     /// The constant diagonal by which `m` expects `r` to be divided, if there is no `inverse`.
     diagonal: f64,
+    /// The factor on the last residual that was taken.
+    factor: f64,
     input: B::Buffer<T>,
     output: B::Buffer<T>,
 }
@@ -32,7 +34,17 @@ impl<B: Backend, T: Real> Prepared<B, T> {
     pub(crate) fn new(space: &Space<B>, m: Boxed<B, T>, inverse: Option<Vector<B>>) -> Result<Self> {
         let unit = 1.0 / inverse.as_ref().map_or(Ok(1.0), |inverse| space.largest(inverse))?;
         let (input, output) = (space.vector()?, space.vector()?);
-        Ok(Self { backend: space.backend.clone(), m, recording: None, inverse, unit, diagonal: 1.0, input, output })
+        Ok(Self {
+            backend: space.backend.clone(),
+            m,
+            recording: None,
+            inverse,
+            unit,
+            diagonal: 1.0,
+            factor: 1.0,
+            input,
+            output,
+        })
     }
 
     pub(crate) fn with_diagonal(self, diagonal: f64) -> Self {
@@ -51,7 +63,13 @@ impl<B: Backend, T: Real> Prepared<B, T> {
     /// `r ← r − αq`, and in the same pass the input becomes that, times a factor that brings a
     /// vector of this `norm` into the range of `T`. Returns this rank's part of `rᵀr`.
     pub(super) fn take_residual(&mut self, alpha: f64, q: &Vector<B>, r: &mut Vector<B>, norm: f64) -> Result<f64> {
-        self.backend.update_residual(alpha, q, r, self.unit / norm, self.inverse.as_ref(), &mut self.input)
+        self.factor = self.unit / norm;
+        self.backend.update_residual(alpha, q, r, self.factor, self.inverse.as_ref(), &mut self.input)
+    }
+
+    /// The output over `M⁻¹r`, for the last residual that was taken.
+    pub(super) fn output_scale(&self) -> f64 {
+        self.factor * self.diagonal
     }
 
     pub(super) fn input(&self) -> &B::Buffer<T> {

@@ -127,7 +127,7 @@ impl Watch {
     pub(super) fn end_cycle(&mut self, first_norm: f64) {
         if self.ending.is_none() && self.patience.iterations < usize::MAX && self.norm > STAGNANT * first_norm {
             let residual = self.ratio * self.norm / self.reference;
-            self.ending = Some(Ending::Failed(format!("the residual stagnates at {residual:.1e}")));
+            self.fail(format!("the residual stagnates at {residual:.1e}"));
         }
     }
 
@@ -146,7 +146,7 @@ impl Watch {
         }
         // CG's residual may rise for long while its error falls. It converges as long as its steps shrink.
         let is_due = iteration - self.last_halved >= self.patience.iterations;
-        if is_due && self.energy > 0.0 && self.energy < 0.9 * self.earlier_energy {
+        if is_due && self.energy > 0.0 && self.energy < 0.5 * self.earlier_energy {
             (self.last_halved, self.earlier_energy, self.energy) = (iteration, self.energy, 0.0);
         }
         self.on_pace *= self.patience.pace.unwrap_or(f64::INFINITY);
@@ -170,12 +170,16 @@ impl Watch {
         self.ending.is_some()
     }
 
+    pub(super) fn fail(&mut self, reason: String) {
+        self.ending = Some(Ending::Failed(reason));
+    }
+
     /// Gives up unless `value`, which is called `name`, is positive, as the method `needs`.
     pub(super) fn is_positive(&mut self, needs: &str, name: &str, value: f64) -> bool {
         let holds = value > 0.0 && value.is_finite();
         if !holds {
             let iteration = self.iterations() + 1;
-            self.ending = Some(Ending::Failed(format!("{needs}, but {name} = {value:.1e} at iteration {iteration}")));
+            self.fail(format!("{needs}, but {name} = {value:.1e} at iteration {iteration}"));
         }
         holds
     }

@@ -24,7 +24,7 @@ const MOST_CONTRAST: f64 = 1e20;
 const TOLERABLE_ERROR: f64 = 3e-4;
 /// A range counts as no less than this share of the solution's size: with the tail of the right-hand side,
 /// and without it.
-const LEAST_RANGE_WITH_TAIL: f64 = 1e-12;
+const LEAST_RANGE_WITH_TAIL: f64 = 1e-18;
 const LEAST_RANGE: f64 = 0.1;
 /// The most that one pass of refinement is asked to cut the residual by.
 const DEEPEST_PASS: f64 = 1e-8;
