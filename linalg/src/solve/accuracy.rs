@@ -27,11 +27,37 @@ const TOLERABLE_ERROR: f64 = 3e-4;
 const LEAST_RANGE_WITH_TAIL: f64 = 1e-18;
 const LEAST_RANGE: f64 = 0.1;
 /// The most that one pass of refinement is asked to cut the residual by.
-const DEEPEST_PASS: f64 = 1e-8;
+const DEEPEST_PASS: f64 = 1e-16;
 /// A residual of this share of `|A||x|` is what a direct solver leaves.
 const BACKWARD_ERROR: f64 = 16.0 * f64::EPSILON;
 /// Under a given tolerance, a last step below this share of the range makes a closer estimate needless.
 const SMALL_STEP: f64 = 1e-5;
+
+/// A solve for one correction.
+#[derive(Clone, Copy)]
+struct Pass {
+    /// The factor by which the iterate missed the tolerance before it.
+    shortfall: f64,
+    /// What it is to cut the residual by.
+    reduction: f64,
+}
+
+impl Pass {
+    fn against(shortfall: f64) -> Self {
+        Self { shortfall, reduction: (0.25 / shortfall).max(DEEPEST_PASS) }
+    }
+
+    /// The one to take after this has left a `shortfall`, unless there is no more progress.
+    fn next(self, shortfall: f64, is_refining: bool) -> Option<Self> {
+        let has_halved = shortfall < 0.5 * self.shortfall;
+        // If the error has not followed the residual, it lies in a mode that only a deep pass gets to.
+        let has_followed = shortfall < self.reduction.sqrt() * self.shortfall;
+        if is_refining && !has_followed && (has_halved || self.reduction > DEEPEST_PASS) {
+            return Some(Self { shortfall, reduction: DEEPEST_PASS });
+        }
+        has_halved.then(|| Self::against(shortfall))
+    }
+}
 
 impl<B: Backend> Setup<B> {
     /// Runs a stage under the automatic tolerance.
@@ -45,7 +71,7 @@ impl<B: Backend> Setup<B> {
         {
             return Ok(Some(miss));
         }
-        let (mut last_shortfall, mut reduction) = (f64::INFINITY, 1.0);
+        let mut last_pass = None::<Pass>;
         loop {
             let error = self.estimate_error(course)?;
             course.error = Some(error);
@@ -62,20 +88,17 @@ impl<B: Backend> Setup<B> {
             if course.watch.is_used_up() {
                 return Ok(Some(Miss::Limit));
             }
-            let has_passed = last_shortfall.is_finite();
-            let is_restart = has_passed && course.watch.ending.is_none();
-            let has_progressed = is_restart || !has_passed || shortfall < 0.5 * last_shortfall;
-            reduction = match &course.watch.ending {
-                Some(Ending::Failed(reason)) if has_passed => return Ok(Some(Miss::Failed(reason.clone()))),
-                _ if course.tails.is_none() && self.is_good_enough(course)? => return Ok(Some(Miss::Stall)),
-                _ if has_progressed => (0.25 / shortfall).max(DEEPEST_PASS),
-                // The error may lie in a mode that a shallow pass does not get to.
-                _ if course.tails.is_some() && reduction > DEEPEST_PASS => DEEPEST_PASS,
-                _ => return Ok(Some(Miss::Stall)),
+            let is_refining = course.tails.is_some();
+            let pass = match (last_pass, &course.watch.ending) {
+                (Some(_), Some(Ending::Failed(reason))) => return Ok(Some(Miss::Failed(reason.clone()))),
+                _ if !is_refining && self.is_good_enough(course)? => None,
+                (None, _) => Some(Pass::against(shortfall)),
+                // The method has merely restarted.
+                (Some(last), None) => Some(Pass { shortfall: last.shortfall, ..Pass::against(shortfall) }),
+                (Some(last), Some(_)) => last.next(shortfall, is_refining),
             };
-            if !is_restart {
-                last_shortfall = shortfall.min(f64::MAX);
-            }
+            let Some(Pass { reduction, .. }) = pass else { return Ok(Some(Miss::Stall)) };
+            last_pass = pass;
             course.watch.scales_rows = true;
             self.pass(course, reduction)?;
             course.watch.scales_rows = false;
