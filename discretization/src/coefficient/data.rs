@@ -7,6 +7,8 @@ use halogrid_mesh::{Mesh, Region};
 use nalgebra::Matrix3;
 
 use super::{Coefficient, Kind, Values};
+use crate::Formula;
+use crate::form::Adapted;
 use crate::geometry::Point;
 
 /// What a place in a problem asks of its data.
@@ -31,6 +33,7 @@ pub(crate) struct Data<'a> {
     pieces: Vec<Piece<'a>>,
     /// For each cell; empty if there is one piece.
     piece_of: Vec<u32>,
+    pub(crate) adapted: Adapted,
 }
 
 struct Piece<'a> {
@@ -40,6 +43,7 @@ struct Piece<'a> {
     rows: Vec<Values<'a>>,
     /// The root of a constant tensor.
     root: Option<Matrix3<f64>>,
+    formulas: Vec<Formula>,
 }
 
 /// Which piece holds in a cell.
@@ -62,7 +66,7 @@ impl Choice {
 
 impl<'a> Coefficient<'a> {
     pub(crate) fn on(&self, mesh: &Mesh, name: &str, expected: Expected) -> Result<Data<'a>> {
-        let mut data = Data { expected, pieces: Vec::new(), piece_of: Vec::new() };
+        let mut data = Data { expected, pieces: Vec::new(), piece_of: Vec::new(), adapted: Adapted::default() };
         if let Choice::ByCell(piece_of) = data.add(self, &name.into(), mesh)? {
             data.piece_of = piece_of;
         }
@@ -132,7 +136,8 @@ impl<'a> Data<'a> {
             Kind::Tensor(_) => ("tensor", self.expected == Expected::Tensor),
             Kind::Parts(parts) => return self.add_parts(parts, name, mesh),
         };
-        let mut piece = Piece { name: name.clone(), rows: coefficient.rows(), root: None };
+        let mut piece =
+            Piece { name: name.clone(), rows: coefficient.rows(), root: None, formulas: coefficient.formulas.clone() };
         let cure = if wants_vector { "a vector [x, y, z]" } else { "a scalar" };
         ensure_input!(fits || piece.is_zero(), "{name} is a {given}, which does not fit here; give {cure}");
         match piece.rows[..] {
@@ -164,7 +169,17 @@ impl<'a> Data<'a> {
 
     #[inline]
     fn piece(&self, cell: usize) -> &Piece<'a> {
-        &self.pieces[self.piece_of.get(cell).map_or(0, |&piece| piece as usize)]
+        &self.pieces[self.piece_number(cell)]
+    }
+
+    #[inline]
+    pub(crate) fn piece_number(&self, cell: usize) -> usize {
+        self.piece_of.get(cell).map_or(0, |&piece| piece as usize)
+    }
+
+    /// The name of each piece, and the formulas of its components if it has any.
+    pub(crate) fn formulas(&self) -> impl Iterator<Item = (&str, &[Formula])> {
+        self.pieces.iter().map(|piece| (&*piece.name, &piece.formulas[..]))
     }
 
     /// The scalar value in a cell, if it is known to be constant there.
@@ -199,7 +214,12 @@ impl<'a> Data<'a> {
     /// Makes it zero, except in the cells whose entry in `cells` is to be kept.
     pub(crate) fn restrict<T: Copy>(&mut self, cells: &[T], is_kept: impl Fn(T) -> bool) {
         let zero = self.pieces.len() as u32;
-        self.pieces.push(Piece { name: "zero".into(), rows: vec![Values::Constant([0.0; 3])], root: None });
+        self.pieces.push(Piece {
+            name: "zero".into(),
+            rows: vec![Values::Constant([0.0; 3])],
+            root: None,
+            formulas: Vec::new(),
+        });
         self.piece_of.resize(cells.len(), 0);
         self.piece_of.iter_mut().zip(cells).filter(|(_, cell)| !is_kept(**cell)).for_each(|(piece, _)| *piece = zero);
     }

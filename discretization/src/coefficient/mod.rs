@@ -7,6 +7,7 @@ use std::sync::Arc;
 use halogrid_mesh::Region;
 
 pub(crate) use self::data::{Data, Expected};
+use crate::Formula;
 use crate::geometry::Point;
 
 /// A scalar, a vector or a symmetric tensor at each point of the mesh.
@@ -19,6 +20,8 @@ pub struct Coefficient<'a> {
     /// What messages call it, if not by its place in the problem.
     name: Option<Arc<str>>,
     kind: Kind<'a>,
+    /// The components of a scalar or a vector, if formulas give them.
+    formulas: Vec<Formula>,
 }
 
 /// Sets its second argument, all zeros, to the values at a cell's points; a scalar is the first entry.
@@ -125,7 +128,12 @@ impl<'a> Coefficient<'a> {
     }
 
     fn new(kind: Kind<'a>) -> Self {
-        Self { name: None, kind }
+        Self { name: None, kind, formulas: Vec::new() }
+    }
+
+    /// Notes the formulas of its components, whose bounds tell where quadrature must take care.
+    pub(crate) fn given_by(self, formulas: Vec<Formula>) -> Self {
+        Self { formulas, ..self }
     }
 
     /// From a [`Function`].

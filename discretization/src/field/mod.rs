@@ -154,7 +154,10 @@ impl Field {
         let (space, mesh, degree) = (&self.space, self.space.mesh(), self.space.degree(kind));
         let in_space = Vector::from_fn(|axis, _| f64::from(axis < mesh.space_dimension()));
         space.comm().together(|| {
-            let data = data.on(mesh, name, Expected::vector_if(space.components() > 1))?;
+            let mut data = data.on(mesh, name, Expected::vector_if(space.components() > 1))?;
+            if let Integrand::Load = kind {
+                data = data.adapted_as_load(space, None)?;
+            }
             let parts = in_order(space.runs().map(|cells| {
                 let (mut evaluator, mut points, mut given) = (Evaluator::default(), vec![], vec![]);
                 let mut sum = 0.0;
@@ -163,7 +166,7 @@ impl Field {
                     let table = element.table(None, degree);
                     let basis = (element.basis_in(table, Operator::Value), &table.points[..]);
                     map.place(&table.points, &mut points);
-                    data.evaluate(cell, &points, &mut given)?;
+                    data.sample((cell as u32, None), &points, &mut given)?;
                     evaluator.for_each_value(self, (cell, &map), basis, |q, u, volume| {
                         let given = Vector::from(given[q]).component_mul(&in_space);
                         sum += table.weights[q] * volume * integrand(u, given);

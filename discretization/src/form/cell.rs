@@ -117,7 +117,7 @@ impl Integrals<'_> {
     ) -> Result<()> {
         for source in &self.sources {
             let table = dofs.element.table(None, self.load_degree);
-            work.loader.sample(source, cell, map, table)?;
+            work.loader.sample(source, (cell as u32, None), map, table)?;
             work.loader.add(dofs, map, table, determinant, |&volume, f| f * volume, load);
         }
         Ok(())
@@ -175,6 +175,10 @@ impl Integrals<'_> {
 
     /// Sets `work.term` to BᵀB, where B holds the mapped basis times the roots of the weights.
     fn by_quadrature(&self, cell: usize, element: &Element, map: &CellMap, term: &Term, work: &mut Work) -> Result<()> {
+        if let Some(mass) = term.data.adapted_mass((cell as u32, None)) {
+            work.term.clone_from(mass);
+            return Ok(());
+        }
         let table = element.table(None, self.matrix_degree);
         let basis = element.basis_in(table, term.operator);
         map.place(&table.points, &mut work.points);

@@ -75,11 +75,25 @@ impl<'a> FacetTerm<'a> {
 
     /// The term that [`Form::robin`](super::Form::robin) adds to a(u, v).
     pub(super) fn robin(space: &'a Space, boundary: &Boundary, h: &Coefficient<'a>) -> Result<Self> {
-        Self::new(space, boundary, h.on(space.mesh(), "the coefficient of `robin`", Expected::NonNegative)?)
+        let h = h.on(space.mesh(), "the coefficient of `robin`", Expected::NonNegative)?;
+        let facets = space.mesh().boundary_facets(boundary)?;
+        Ok(Self {
+            space,
+            data: h.adapted_as_mass(space, Some(&facets))?,
+            facets,
+            degree: space.degree(Integrand::Load),
+        })
     }
 
-    fn new(space: &'a Space, boundary: &Boundary, data: Data<'a>) -> Result<Self> {
-        Ok(Self { space, facets: space.mesh().boundary_facets(boundary)?, data, degree: space.degree(Integrand::Load) })
+    /// A term of the load.
+    fn new(space: &'a Space, boundary: &Boundary, g: Data<'a>) -> Result<Self> {
+        let facets = space.mesh().boundary_facets(boundary)?;
+        Ok(Self {
+            space,
+            data: g.adapted_as_load(space, Some(&facets))?,
+            facets,
+            degree: space.degree(Integrand::Load),
+        })
     }
 
     /// The largest value of scalar data at the quadrature points of a facet.
@@ -103,6 +117,10 @@ impl<'a> FacetTerm<'a> {
 
     /// The same in the reference basis.
     pub(super) fn unturned<'w>(&self, cell: usize, facet: usize, work: &'w mut Work) -> Result<&'w [f64]> {
+        if let Some(mass) = self.data.adapted_mass((cell as u32, Some(facet as u8))) {
+            work.term.clone_from(mass);
+            return Ok(&work.term);
+        }
         let (mesh, dofs) = (self.space.mesh(), self.space.cell(cell));
         let (element, map, normal) = (dofs.element, CellMap::of(mesh, cell), normal(mesh.shape(cell), facet));
         let (table, n) = (element.table(Some(facet), self.degree), element.len());
@@ -138,7 +156,7 @@ impl<'a> FacetTerm<'a> {
             Family::H1 | Family::L2 => g * area.norm(),
         };
         let (table, mut load) = (dofs.element.table(Some(facet), self.degree), vec![0.0; dofs.slots.len()]);
-        work.loader.sample(&self.data, cell, &map, table)?;
+        work.loader.sample(&self.data, (cell as u32, Some(facet as u8)), &map, table)?;
         let measure = |jacobian: &Jacobian| (cofactors(jacobian) * normal, jacobian.column(2).into());
         work.loader.add(&dofs, &map, table, measure, integrand, &mut load);
         Ok(load)

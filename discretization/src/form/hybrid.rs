@@ -83,7 +83,8 @@ impl Form<'_> {
         space.comm().together(|| {
             let (integrals, (essential, lift)) = (self.integrals()?, self.essential_values()?);
             let constraint = self.divergence.as_ref().map(|f| -> Result<_> {
-                Ok((Space::l2(mesh, space.order())?, f.on(mesh, "the divergence", Expected::Scalar)?))
+                let f = f.on(mesh, "the divergence", Expected::Scalar)?.adapted_as_load(space, None)?;
+                Ok((Space::l2(mesh, space.order())?, f))
             });
             let mut references = Shape::ALL.map(|_| None);
             shapes(mesh)?.for_each(|shape| references[shape as usize] = Some(Reference::new(space, shape)));
@@ -290,7 +291,7 @@ impl Cells<'_> {
         };
         let tests = l2.cell(cell);
         let (table, mut f) = (tests.element.table(None, self.integrals.load_degree), DVector::zeros(tests.slots.len()));
-        work.loader.sample(source, cell, &map, table)?;
+        work.loader.sample(source, (cell as u32, None), &map, table)?;
         work.loader.add(&tests, &map, table, determinant, |&volume, f| f * volume, f.as_mut_slice());
         let b = DMatrix::from_fn(f.len(), n, |i, j| combine(&dofs.turn(j).function, |k| reference.divergences[(i, k)]));
         let coupling = -(&b * &response);

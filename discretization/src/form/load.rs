@@ -2,6 +2,7 @@
 
 use halogrid_comm::Result;
 
+use super::adaptive::Part;
 use crate::coefficient::Data;
 use crate::dense::dot;
 use crate::element::{Operator, Orientation, Table};
@@ -19,9 +20,9 @@ pub(super) struct Loader {
 
 impl Loader {
     #[inline]
-    pub(super) fn sample(&mut self, data: &Data, cell: usize, map: &CellMap, table: &Table) -> Result<()> {
+    pub(super) fn sample(&mut self, data: &Data, part: Part, map: &CellMap, table: &Table) -> Result<()> {
         map.place(&table.points, &mut self.points);
-        data.evaluate(cell, &self.points, &mut self.data)
+        data.sample(part, &self.points, &mut self.data)
     }
 
     /// Adds Σ weight · `integrand(measure(J), sampled data)` · φᵢ to each `load[i]`.

@@ -1,5 +1,6 @@
 //! Weak forms: what a problem is, before it is assembled.
 
+mod adaptive;
 mod assemble;
 mod cell;
 mod condense;
@@ -19,6 +20,7 @@ mod totals;
 use halogrid_comm::{Result, ensure_input};
 use halogrid_mesh::Boundary;
 
+pub(crate) use self::adaptive::{Adapted, Boxes};
 use self::cell::{Integrals, Term};
 pub use self::condense::Condensed;
 use self::facet::{FacetTerm, FacetTerms};
@@ -28,7 +30,7 @@ pub use self::gauge::{Gauge, PotentialSolver};
 pub use self::hybrid::Hybrid;
 use self::kernel::Kernel;
 pub use self::kernel::{Cell, CellMatrix};
-pub use self::moving::Load;
+pub use self::moving::{Load, Resampler};
 pub(crate) use self::partial::from_cell_matrices;
 pub use self::surface::Surface;
 pub(crate) use self::totals::{Strengths, Totals};
@@ -273,9 +275,14 @@ impl<'a> Form<'a> {
             );
             let operator = if needed.is_some() { Operator::Derivative } else { Operator::Value };
             let expected = if space.piola(operator).is_vector() { Expected::Tensor } else { Expected::NonNegative };
-            terms.push(Term { operator, data: coefficient.on(mesh, name, expected)? });
+            let mut data = coefficient.on(mesh, name, expected)?;
+            if operator == Operator::Value {
+                data = data.adapted_as_mass(space, None)?;
+            }
+            terms.push(Term { operator, data });
         }
-        let sources = self.sources.iter().map(|f| f.on(mesh, "the source", self.like_u()));
+        let sources =
+            self.sources.iter().map(|f| f.on(mesh, "the source", self.like_u())?.adapted_as_load(space, None));
         let robin = self.robin.iter().map(|(boundary, h)| FacetTerm::robin(space, boundary, h));
         Ok(Integrals {
             space,

@@ -10,13 +10,14 @@ use halogrid_linalg::load::Shares;
 use halogrid_mesh::{Boundary, Region};
 use rayon::prelude::*;
 
+use super::adaptive::{Cut, Tree};
 use super::surface::normal;
 use super::{FlowTest, Form};
 use crate::coefficient::Expected;
 use crate::element::{Operator, Table};
-use crate::geometry::{CellMap, Jacobian, cofactors, determinant};
+use crate::geometry::{CellMap, Jacobian, Point, cofactors, determinant};
 use crate::space::{Essential, Integrand, combine};
-use crate::{Coefficient, Space};
+use crate::{Coefficient, Formula, Space};
 
 /// The parts that a task takes.
 const RUN: usize = 1024;
@@ -28,6 +29,14 @@ pub struct Load {
     parts: Vec<Part>,
     points: Vec<[f64; 4]>,
     shares: Shares<Cpu>,
+}
+
+/// Finds the samples of a [`Load`] that could miss something, and those to take in their place.
+pub struct Resampler {
+    space: Space,
+    degree: usize,
+    parts: Vec<Part>,
+    tree: Tree,
 }
 
 /// A cell or one of its facets, with the first of its points.
@@ -49,6 +58,18 @@ impl Form<'_> {
     /// The same form with no unknown fixed.
     pub fn without_essential(self) -> Self {
         Self { essential: Vec::new(), ..self }
+    }
+
+    /// The same form with no sources and no natural terms.
+    pub fn without_loads(self) -> Self {
+        Self { sources: Vec::new(), natural: Vec::new(), ..self }
+    }
+
+    /// For each owned unknown that is fixed, its value.
+    pub fn boundary_values(&self) -> Result<Vec<f64>> {
+        let (_, mut values) = self.essential_values()?;
+        values.truncate(self.space.layout().owned_len());
+        Ok(values)
     }
 
     /// The load of a source in a region, or else in the whole mesh, outside of some others.
@@ -186,5 +207,35 @@ impl Load {
             (part.first..).zip(values)
         });
         terms.collect()
+    }
+
+    /// `None` if samples of `formula` can miss nothing, as with a polynomial or at nodes.
+    pub fn resampler(self, formula: &Formula) -> Option<Resampler> {
+        let Self { space, degree, parts, .. } = self;
+        if degree == 0 || formula.is_polynomial_in_space() {
+            return None;
+        }
+        let tree = Tree::new(space.mesh(), parts.par_iter().map(|part| (part.cell, part.facet)).collect());
+        Some(Resampler { space, degree, parts, tree })
+    }
+}
+
+impl Resampler {
+    /// The (point, weighted sample) for a formula in x, y and z that messages call `name`. Collective.
+    pub fn samples(&self, name: &str, formula: &Formula) -> Result<Vec<(u32, f64)>> {
+        let evaluate = |_, points: &[Point], values: &mut Vec<Point>| {
+            values.resize(points.len(), [0.0; 3]);
+            formula.at_each(points, 0, values);
+            Ok(())
+        };
+        let cut = Cut::new(&self.space, &self.tree, (name, std::slice::from_ref(formula)), &evaluate)?;
+        let mut weighted = Vec::new();
+        for (number, samples) in cut.samples()? {
+            let (part, mut points) = (&self.parts[number], vec![[0.0; 4]; samples.len()]);
+            part.place(&self.space, self.degree, &mut points);
+            let values = points.iter().zip(samples).map(|(&[.., weight], sample)| weight * sample[0]);
+            weighted.extend((part.first..).zip(values));
+        }
+        Ok(weighted)
     }
 }

@@ -41,7 +41,7 @@ struct Calls(Box<[(Unary, f64, f64); 1 << CALL_BITS]>);
 
 impl Formula {
     /// Sets one `component` of `results` to the values at `points`, with the bits of [`Self::at`].
-    pub(super) fn at_each(&self, points: &[Point], component: usize, results: &mut [Point]) {
+    pub(crate) fn at_each(&self, points: &[Point], component: usize, results: &mut [Point]) {
         MEMORIES.with_borrow_mut(|memories| {
             let known = memories.iter().position(|memory| Arc::ptr_eq(&memory.nodes, &self.nodes));
             let place = known.unwrap_or_else(|| {

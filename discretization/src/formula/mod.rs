@@ -1,21 +1,26 @@
 //! Users' formulas in x, y and z.
 
 mod batch;
+mod bounds;
 mod derivative;
 mod graph;
+mod interval;
 mod parse;
 mod snapshot;
 mod sweep;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::ops::{Add, Div, Mul, Sub};
 use std::str::FromStr;
 use std::sync::Arc;
 
 use halogrid_comm::{Error, Result};
 
-use self::graph::{Binary, Graph, Node};
+pub use self::bounds::Bounds;
+use self::graph::{Binary, Graph, Node, dependencies};
+pub use self::interval::Interval;
 pub(crate) use self::sweep::Sweep;
 use crate::Coefficient;
 
@@ -43,7 +48,7 @@ const TIME: usize = VARIABLES.len();
 ///
 /// `-x^2` is −(x²), and `2^3^2` is 2⁹. A comparison gives 1 or 0, and `0 < x < 1` means both.
 /// A formula has at most 10,000 characters, nested at most 100 deep.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Formula {
     /// Operands come before their uses, and the result is last.
     nodes: Arc<[Node]>,
@@ -98,7 +103,30 @@ impl Formula {
 
     /// Whether it depends on the time.
     pub fn moves(&self) -> bool {
-        self.nodes.contains(&Node::Variable(TIME))
+        self.depends_on(TIME)
+    }
+
+    /// Whether it depends on x, y or z, counted from 0.
+    pub fn depends_on(&self, variable: usize) -> bool {
+        self.nodes.contains(&Node::Variable(variable))
+    }
+
+    /// The parts that tell how it changes in time: the largest ones that depend on t alone, and of
+    /// those that depend on space too, the whole and each term of a sum. Polynomials are left out.
+    pub fn signals(&self) -> Vec<Self> {
+        const ON_TIME: u8 = 1 << TIME;
+        let variables = dependencies(&self.nodes);
+        let mut ids = BTreeSet::from([self.nodes.len() - 1]);
+        for (node, _) in self.nodes.iter().zip(&variables).filter(|&(_, &own)| own != ON_TIME) {
+            let is_sum = matches!(node, Node::Binary(Binary::Add | Binary::Sub, ..));
+            ids.extend(node.operands().filter(|&id| is_sum || variables[id] == ON_TIME));
+        }
+        let parts = ids.into_iter().filter(|&id| variables[id] & ON_TIME != 0).map(|id| {
+            let mut graph = Graph::default();
+            graph.import(self);
+            graph.finish(id)
+        });
+        parts.filter(|part| !part.is_polynomial()).collect()
     }
 
     /// The formula in x, y and z that it is at one time.
@@ -141,7 +169,10 @@ impl From<Formula> for Coefficient<'_> {
     fn from(formula: Formula) -> Self {
         match formula.constant() {
             Some(value) => value.into(),
-            None => Self::of_points(false, move |points, values| formula.at_each(points, 0, values)),
+            None => {
+                let formulas = vec![formula.clone()];
+                Self::of_points(false, move |points, values| formula.at_each(points, 0, values)).given_by(formulas)
+            }
         }
     }
 }
@@ -158,9 +189,9 @@ impl From<[Formula; 3]> for Coefficient<'_> {
         if let [Some(x), Some(y), Some(z)] = components.each_ref().map(Formula::constant) {
             return [x, y, z].into();
         }
-        Self::of_points(true, move |points, values| {
-            (0..3).for_each(|k| components[k].at_each(points, k, values));
-        })
+        let formulas = components.to_vec();
+        let evaluate = move |points: &_, values: &mut _| (0..3).for_each(|k| components[k].at_each(points, k, values));
+        Self::of_points(true, evaluate).given_by(formulas)
     }
 }
 

@@ -1,6 +1,6 @@
 use std::f64::consts::{E, PI};
 
-use super::{Formula, Sweep};
+use super::{Formula, Interval, Sweep};
 
 const POINT: [f64; 3] = [0.3, 2.0, -1.5];
 
@@ -130,4 +130,49 @@ fn parameters_and_the_time_take_their_values() {
     assert_eq!(formula.at_time(2.0).at([5.0, 0.0, 0.0]), 318.0);
     assert!(Formula::parse_with("sped", &parameters).unwrap_err().to_string().contains("did you mean `speed`"));
     assert!("t".parse::<Formula>().is_err());
+}
+
+#[test]
+fn bounds_hold_all_values() {
+    // Multiples of the golden ratio, which spread evenly.
+    let mut share = 0.0;
+    let mut next = || {
+        share = (share + 0.618_033_988_749_895f64).fract();
+        share
+    };
+    for text in [
+        "sin(3*x) * cos(y - z) + tan(x) - x^4 + y^3",
+        "asin(x / 3) + acos(y / 3) * atan(z) + sinh(x) / cosh(y) - tanh(4*z)",
+        "exp(-x^2) / (y - z) + log(x) + log10(y^2) + sqrt(z)",
+        "abs(x) * sign(y) + floor(2*z) - ceil(x * y) + atan2(y, x)",
+        "x^-3 + y^10 + z^1.5 + 2^x + abs(y)^z + (-2)^floor(x)",
+        "min(x, y) - max(y, z^2) + if(x < y and z <= 0 or y >= 1, x, 5) + (floor(x) == 1) - (floor(y) != 0)",
+    ] {
+        let formula = parsed(text);
+        for size in [3.0, 0.3, 0.01].repeat(40) {
+            let [x, y, z] = [(); 3].map(|()| 4.0 * next() - 2.0).map(|low| Interval::new(low, low + size));
+            let range = formula.bounds(&[x, y, z, Interval::point(0.0)], [size, size, size, 0.0]).range;
+            for _ in 0..10 {
+                let value = formula.at([x, y, z].map(|side| side.low + size * next()));
+                let slack = 1e-12 * value.abs();
+                assert!(!(value + slack < range.low || value - slack > range.high), "{text}: {value} in {range:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn only_what_is_narrower_than_a_cell_is_rough() {
+    let roughness = |text: &str, low: f64, cell: f64| {
+        let side = Interval::new(low, low + 1.0);
+        parsed(text).bounds(&[side; 4], [cell, cell, cell, 0.0]).roughness
+    };
+    assert_eq!(roughness("x * (1 - x) * y^3 + if(z < 2, 1, 5)", 0.0, 1.0), 0.0);
+    for text in ["sin(20*x)", "1e-30 / (x^2 + 0.01)", "exp(-(x / 0.1)^2)", "1e30 * tanh((x - 0.5) / 0.05)"] {
+        assert!(roughness(text, 0.0, 1.0) > 10.0 && roughness(text, 0.0, 1e-3) < 1.0, "{text}");
+    }
+    assert!(roughness("exp(-(x / 0.1)^2)", 20.0, 1.0) < 1.0);
+    for text in ["x < 0.3", "max(0, 0.1 - x)", "floor(3*x)"] {
+        assert_eq!(roughness(text, 0.0, 1e-3), f64::INFINITY, "{text}");
+    }
 }

@@ -8,7 +8,7 @@ mod skeleton;
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use halogrid_comm::{Comm, Halo, Layout, Result, ensure_input};
 use halogrid_mesh::Mesh;
@@ -20,6 +20,7 @@ pub(crate) use self::hanging::{merged, to_owners};
 use self::numbering::Numbering;
 pub(crate) use self::numbering::shapes;
 use crate::element::{Element, Family, MAX_ORDER, Operator, Orientation, Turn};
+use crate::form::Boxes;
 use crate::geometry::Piola;
 use crate::quadrature::MAX_DEGREE;
 
@@ -36,6 +37,7 @@ pub struct Space {
     /// Whether the unknowns inside the cells are left out.
     is_skeleton: bool,
     numbering: Arc<Numbering>,
+    boxes: Arc<OnceLock<Boxes>>,
 }
 
 /// What a quadrature rule is chosen for.
@@ -102,7 +104,16 @@ impl Space {
     /// The space in which no unknown hangs.
     fn cut_open(mesh: &Mesh, family: Family, order: usize, is_skeleton: bool) -> Result<Self> {
         let (mesh, numbering) = (mesh.clone(), Arc::new(Numbering::new(mesh, family, order, is_skeleton)?));
-        Ok(Self { mesh, family, order, quadrature_degree: None, has_thrifty_loads: false, is_skeleton, numbering })
+        Ok(Self {
+            mesh,
+            family,
+            order,
+            quadrature_degree: None,
+            has_thrifty_loads: false,
+            is_skeleton,
+            numbering,
+            boxes: Arc::default(),
+        })
     }
 
     /// Takes all integrals in this space with rules of one degree, at most 40, in place of those
@@ -116,6 +127,15 @@ impl Space {
     #[doc(hidden)]
     pub fn with_thrifty_loads(self) -> Self {
         Self { has_thrifty_loads: true, ..self }
+    }
+
+    /// The boxes around the local cells, which are made on first use.
+    pub(crate) fn boxes(&self) -> &Boxes {
+        self.boxes.get_or_init(|| Boxes::new(&self.mesh, self.mesh.cells().slots(), |cell| cell))
+    }
+
+    pub(crate) fn has_thrifty_loads(&self) -> bool {
+        self.has_thrifty_loads
     }
 
     /// The mesh.

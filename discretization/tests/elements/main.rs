@@ -12,3 +12,4 @@ mod nest;
 mod problems;
 mod reduced;
 mod refusals;
+mod small_sources;
