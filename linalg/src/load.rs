@@ -1,4 +1,4 @@
-//! What a time step does on a device beside solving: it evaluates loads, and measures the solution.
+//! What a time step does on a device beside solving: it evaluates loads, and measures and limits the solution.
 
 use halogrid_comm::{Result, ensure_input};
 use rayon::prelude::*;
@@ -9,6 +9,8 @@ use crate::{Cpu, Matrix};
 
 /// The terms of a sum that one row takes.
 const ROW_TERMS: usize = 256;
+/// The entries of a vector that one task takes.
+const CHUNK: usize = 8192;
 
 /// A function of x, y and z, with a body for each kind of device.
 pub trait Function: Sync {
@@ -34,12 +36,31 @@ pub struct Shares<B: Memory> {
     pub weights: B::Buffer<f64>,
 }
 
-/// The operations of a load.
+/// The operations of a time step.
 pub trait LoadOps: Memory {
     /// `samples[i] ← w · f(x, y, z)` for each point `[x, y, z, w]`.
     fn sample(&self, f: &dyn Function, points: &Self::Buffer<[f64; 4]>, samples: &mut Self::Buffer<f64>) -> Result<()>;
     /// `y ← y + m x`
     fn add_shares(&self, m: &Shares<Self>, x: &Self::Buffer<f64>, y: &mut Self::Buffer<f64>) -> Result<()>;
+    /// `y[indices[k]] ← values[k]`, for distinct indices.
+    fn replace(&self, values: &Self::Buffer<f64>, indices: &Self::Buffer<u32>, y: &mut Self::Buffer<f64>)
+    -> Result<()>;
+    /// `[min wᵢ (xᵢ − a yᵢ), max wᵢ (xᵢ − b yᵢ)]` where `wᵢ` is not zero, for a `shift` of `(y, [a, b])`
+    /// or none. If there is no such entry, they are ∞ and −∞.
+    fn weighted_extremes(
+        &self,
+        weights: &Self::Buffer<f64>,
+        x: &Self::Buffer<f64>,
+        shift: Option<(&Self::Buffer<f64>, [f64; 2])>,
+    ) -> Result<[f64; 2]>;
+    /// `yᵢ ← wᵢ (xᵢ − clamp(xᵢ, low, high))`
+    fn excess(
+        &self,
+        weights: &Self::Buffer<f64>,
+        x: &Self::Buffer<f64>,
+        range: [f64; 2],
+        y: &mut Self::Buffer<f64>,
+    ) -> Result<()>;
 }
 
 impl Shares<Cpu> {
@@ -78,6 +99,34 @@ impl LoadOps for Cpu {
         y.par_iter_mut().zip(m.offsets.par_windows(2)).with_min_len(1 << 9).for_each(|(y, row)| {
             *y += m.shares[row[0] as usize..row[1] as usize].iter().map(share).sum::<f64>();
         });
+        Ok(())
+    }
+
+    fn replace(&self, values: &Vec<f64>, indices: &Vec<u32>, y: &mut Vec<f64>) -> Result<()> {
+        indices.iter().zip(values).for_each(|(&index, &value)| y[index as usize] = value);
+        Ok(())
+    }
+
+    fn weighted_extremes(
+        &self,
+        weights: &Vec<f64>,
+        x: &Vec<f64>,
+        shift: Option<(&Vec<f64>, [f64; 2])>,
+    ) -> Result<[f64; 2]> {
+        const NONE: [f64; 2] = [f64::INFINITY, f64::NEG_INFINITY];
+        let (y, [a, b]) = shift.unwrap_or((x, [0.0; 2]));
+        let join = |[low, high]: [f64; 2], other: [f64; 2]| [low.min(other[0]), high.max(other[1])];
+        let chunks = (weights.par_chunks(CHUNK), x.par_chunks(CHUNK), y.par_chunks(CHUNK));
+        let parts = chunks.into_par_iter().map(|(weights, x, y)| {
+            let counted = weights.iter().zip(x).zip(y).filter(|((weight, _), _)| **weight != 0.0);
+            counted.map(|((weight, x), y)| [weight * (x - a * y), weight * (x - b * y)]).fold(NONE, join)
+        });
+        Ok(parts.reduce(|| NONE, join))
+    }
+
+    fn excess(&self, weights: &Vec<f64>, x: &Vec<f64>, [low, high]: [f64; 2], y: &mut Vec<f64>) -> Result<()> {
+        let entries = (y, weights, x).into_par_iter().with_min_len(CHUNK);
+        entries.for_each(|(y, weight, x)| *y = weight * (x - x.max(low).min(high)));
         Ok(())
     }
 }
@@ -131,4 +180,13 @@ impl<B: Backend> Masked<B> {
     pub fn apply(&self, x: &B::Buffer<f64>, terms: &Terms<B::Buffer<f64>>, y: &mut B::Buffer<f64>) -> Result<()> {
         self.0.apply(x, 1, terms, y)
     }
+}
+
+/// The sums of this rank's rows, each times a factor. Those of a diffusion matrix are the exact ones.
+pub fn row_sums(matrix: &Matrix, factors: &[f64]) -> Vec<f64> {
+    let sum = |row: usize| match matrix.conservation() {
+        Some(conservation) => conservation.row_sums[row].rounded(),
+        None => matrix.local().row(row).map(|(_, entry)| entry).sum(),
+    };
+    factors.par_iter().enumerate().with_min_len(CHUNK).map(|(row, factor)| sum(row) * factor).collect()
 }

@@ -8,8 +8,9 @@ use halogrid_linalg::backend::{Counted, Memory};
 use halogrid_linalg::load::{Function, LoadOps, Shares};
 
 use super::team_shift;
+use super::vector::reducing;
 use crate::Gpu;
-use crate::launch::{launch, per_item};
+use crate::launch::{Results, launch, per_item};
 use crate::memory::Buffer;
 use crate::program::{Body, Program};
 
@@ -35,5 +36,27 @@ impl LoadOps for Gpu {
         launch!(self, Program::SHARES, per_item(rows << shift); add_shares(
             rows, shift, m.offsets, m.shares, m.patterns, m.weights, x, y,
         ))
+    }
+
+    fn replace(&self, values: &Buffer<f64>, indices: &Buffer<u32>, y: &mut Buffer<f64>) -> Result<()> {
+        let count = indices.count();
+        launch!(self, Program::SHARES, per_item(count); replace_entries(count, values, indices, y))
+    }
+
+    fn weighted_extremes(
+        &self,
+        weights: &Buffer<f64>,
+        x: &Buffer<f64>,
+        shift: Option<(&Buffer<f64>, [f64; 2])>,
+    ) -> Result<[f64; 2]> {
+        let (grid, (y, factors)) = (reducing(x.count()), shift.unzip());
+        launch!(self, Program::SHARES, grid; weighted_extremes(x.count(), weights, x, y, factors.unwrap_or_default(), Results))?;
+        let parts = self.results::<[f64; 2]>(grid.groups)?.into_iter();
+        Ok(parts.fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], part| [low.min(part[0]), high.max(part[1])]))
+    }
+
+    fn excess(&self, weights: &Buffer<f64>, x: &Buffer<f64>, range: [f64; 2], y: &mut Buffer<f64>) -> Result<()> {
+        let count = x.count();
+        launch!(self, Program::SHARES, per_item(count); excess(count, weights, x, range, y))
     }
 }

@@ -21,7 +21,7 @@ fn streaming(count: usize) -> Grid {
 }
 
 /// Like [`streaming`], with few enough groups for each to leave a partial result.
-fn reducing(count: usize) -> Grid {
+pub(super) fn reducing(count: usize) -> Grid {
     let grid = streaming(count);
     Grid { groups: grid.groups.min(MAX_PARTS / 2), ..grid }
 }

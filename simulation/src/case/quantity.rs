@@ -108,6 +108,10 @@ impl Quantity {
         self.rows.iter().flatten().any(Formula::moves)
     }
 
+    pub(crate) fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        self.rows.iter().flatten()
+    }
+
     /// That of a scalar.
     pub(crate) fn formula(&self) -> &Formula {
         &self.rows[0][0]

@@ -1,10 +1,15 @@
 //! A run in time: its steps, its saves and its resumption.
 
+mod implicit;
+mod moving;
 mod predictor;
+mod range;
 mod resume;
+mod rim;
 mod stage;
 mod stepper;
 mod store;
+mod timeline;
 
 use std::time::{Duration, Instant};
 
@@ -59,7 +64,7 @@ fn run_on<B: Resident + LoadOps>(backend: &B, simulation: &Simulation, time: &Ti
     let mut stepper = Stepper::new(backend, simulation, &measures, run.solver, time.scheme, &u, [now, length])?;
     if let Some(store) = store.as_mut().filter(|store| !store.is_resumed) {
         store.series.record(measures.probes(0.0, &u.at(&measures.points)?).as_slice())?;
-        store.save(&u, 0, 0.0)?;
+        store.save(&u, 0, 0.0, 0.0)?;
     }
 
     // The pace is taken after the first step, which compiles kernels.
@@ -77,7 +82,7 @@ fn run_on<B: Resident + LoadOps>(backend: &B, simulation: &Simulation, time: &Ti
         if let Some(store) = &mut store {
             store.series.record(&history)?;
             if is_saved {
-                store.save(&u, number, now)?;
+                store.save(&u, number, now, stepper.data_time())?;
             }
         }
         let pace = start.get_or_insert_with(Instant::now).elapsed().div_f64((number - first - 1).max(1) as f64);
@@ -85,8 +90,10 @@ fn run_on<B: Resident + LoadOps>(backend: &B, simulation: &Simulation, time: &Ti
         (run.progress)(Progress { step: number, steps: last, time: now, left });
     }
 
-    let stored = (last > first).then(|| stepper.rate()?.inner_product(simulation.capacity(now, 1.0))).transpose()?;
-    let mut outcome = measures.outcome(stepper.report(), &u, now, &history)?;
+    let data_time = stepper.data_time();
+    let stored =
+        (last > first).then(|| stepper.rate()?.inner_product(simulation.capacity(data_time, 1.0))).transpose()?;
+    let mut outcome = measures.outcome(stepper.report(), &u, data_time, &history)?;
     (outcome.time, outcome.steps) = (Some(now), Some(number));
     outcome.balance.iter_mut().for_each(|balance| balance.stored = stored);
     outcome.report.seconds.output = Some(store.as_ref().map_or(0.0, |store| store.seconds));

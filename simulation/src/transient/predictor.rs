@@ -36,6 +36,11 @@ impl<B: Backend> Predictor<B> {
         Ok(())
     }
 
+    /// Forgets all solutions.
+    pub(super) fn clear(&mut self) {
+        self.differences.clear();
+    }
+
     pub(super) fn push(&mut self, backend: &B, x: &Vector<B>) -> Result<()> {
         backend.axpby(1.0, x, 0.0, &mut self.spare)?;
         for difference in &mut self.differences {

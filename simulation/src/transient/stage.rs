@@ -3,12 +3,18 @@
 //! What does not move is assembled once. Sources and boundary data that move are evaluated on the
 //! device at each stage. If a coefficient of M or K moves, or anything does on a mesh with hanging
 //! nodes, a stage serves one time only.
+//!
+//! The solver's unknown is x = u − c on the free nodes, for a constant level c, so that its
+//! tolerance is not spent on an offset. With the row sums s = K 1, and with d the boundary values
+//! less c on the fixed nodes, `(M / τ + K) x = M (w − c − d) / τ + b − c s − K d`.
 
-use halogrid::{Form, Formula, Result, Space, System};
-use halogrid_discretization::{FlowTest, Functional, Load};
+use halogrid::{Form, Result, Space, System};
+use halogrid_discretization::{FlowTest, Functional};
 use halogrid_linalg::backend::{Backend, Terms};
-use halogrid_linalg::load::{LoadOps, Masked, Shares, Sums};
+use halogrid_linalg::load::{LoadOps, Masked, Sums, row_sums};
 
+use super::moving::Moving;
+use super::rim::Rim;
 use crate::Simulation;
 use crate::forms::Moment;
 use crate::measures::Measures;
@@ -17,75 +23,72 @@ pub(super) type Vector<B> = <B as halogrid_linalg::backend::Memory>::Buffer<f64>
 
 pub(super) struct Stage<B: Backend> {
     backend: B,
-    pub(super) tau: f64,
-    /// The time for which it holds, if that is not all times.
-    pub(super) only_at: Option<f64>,
-    /// The free rows of M.
-    mass: Masked<B>,
-    /// The parts of the right-hand side and of the boundary values that do not move.
-    rhs: Vector<B>,
-    lift: Vector<B>,
-    loads: Vec<Moving<B>>,
-    values: Option<MovingValues<B>>,
+    /// When its matrices were taken. Unless it is still, it holds for that time only.
+    moment: Moment,
+    /// 1 or 0 for each unknown. Those that hang are neither free nor fixed.
+    pub(super) free: Vector<B>,
+    pub(super) fixed: Vector<B>,
+    pub(super) free_or_fixed: Vector<B>,
+    /// The free rows of M and of K.
+    pub(super) mass: Masked<B>,
+    stiffness: Masked<B>,
+    /// The sums of those rows: each node's capacity, and what reaction and convection take from it for each degree.
+    pub(super) capacities: Vector<B>,
+    pub(super) sinks: Vector<B>,
+    /// b in the free rows and u in the fixed ones, at the time of the last right-hand side.
+    pub(super) load: Data<B>,
+    pub(super) values: Data<B>,
+    pub(super) rim: Rim,
+    scratch: Vector<B>,
     /// The flows and then the probes are these sums of u, plus those of its rate and of the loads.
     of_u: Sums<B>,
     of_rate: Sums<B>,
     constants: Vec<f64>,
+    /// For each flow, minus the sum of M x over its fixed nodes.
+    of_fixed_rows: Sums<B>,
 }
 
-/// A formula that is sampled on the device.
-struct Moving<B: Backend> {
-    formula: Formula,
-    points: B::Buffer<[f64; 4]>,
-    samples: Vector<B>,
-    shares: Shares<B>,
-    flows: Sums<B>,
+/// A vector that is a constant one plus some that move.
+pub(super) struct Data<B: Backend> {
+    pub(super) now: Vector<B>,
+    still: Vector<B>,
+    moving: Vec<Moving<B>>,
 }
 
-struct MovingValues<B: Backend> {
-    parts: Vec<Moving<B>>,
-    /// The free rows of M / τ + K.
-    matrix: Masked<B>,
-    now: Vector<B>,
-}
-
-impl<B: Backend + LoadOps> Moving<B> {
-    fn new(backend: &B, formula: &Formula, load: Load, tests: &[FlowTest]) -> Result<Self> {
-        Ok(Self {
-            formula: formula.clone(),
-            points: backend.upload(load.points())?,
-            samples: backend.zeros(load.points().len())?,
-            shares: load.shares().upload(backend)?,
-            flows: Sums::new(backend, tests.iter().map(|test| load.tested(test)))?,
-        })
+impl<B: Backend + LoadOps> Data<B> {
+    fn new(backend: &B, values: &[f64], mask: &[f64]) -> Result<Self> {
+        let still = Vec::from_iter(values.iter().zip(mask).map(|(value, mask)| value * mask));
+        Ok(Self { now: backend.upload(&still)?, still: backend.upload(&still)?, moving: Vec::new() })
     }
 
-    fn add(&mut self, backend: &B, time: f64, y: &mut Vector<B>) -> Result<()> {
-        backend.sample(&self.formula.snapshot(time), &self.points, &mut self.samples)?;
-        backend.add_shares(&self.shares, &self.samples, y)
+    fn move_to(&mut self, backend: &B, time: f64) -> Result<()> {
+        if !self.moving.is_empty() {
+            backend.axpby(1.0, &self.still, 0.0, &mut self.now)?;
+        }
+        self.moving.iter_mut().try_for_each(|part| part.add(backend, time, &mut self.now))
     }
 }
 
 impl<B: Backend + LoadOps> Stage<B> {
-    /// Also returns the system of M / τ + K, for the solver, and 1 or 0 for each free or fixed unknown.
     pub(super) fn new(
         backend: &B,
         simulation: &Simulation,
         measures: &Measures,
         space: &Space,
-        [time, tau]: [f64; 2],
-    ) -> Result<(Self, System, Vec<f64>)> {
+        time: f64,
+    ) -> Result<Self> {
         let materials = simulation.materials.iter().map(|(_, material)| material);
         let in_matrices =
             materials.flat_map(|own| [&own.mass, &own.capacity].into_iter().flatten().chain([&own.stiffness]));
         let films = simulation.conditions.iter().filter_map(|(_, own)| own.convection.as_ref().map(|[h, _]| h));
         let on_hanging_nodes = simulation.case.quantities().filter(|_| space.mesh().has_hanging_nodes());
         let is_still = !in_matrices.chain(films).chain(on_hanging_nodes).any(|quantity| quantity.moves());
-        let steady = || simulation.form(space, Moment { time, is_still });
-        let (form, inertia) = (steady(), Form::new(space).mass(simulation.capacity(time, 1.0)));
-        let implicit = steady().mass(simulation.capacity(time, tau.recip()));
-        let mass = inertia.assemble()?;
-        let (system, free) = (implicit.assemble()?, form.free_unknowns()?);
+        let moment = Moment { time, is_still };
+
+        let (form, inertia) = (simulation.form(space, moment), Form::new(space).mass(simulation.capacity(time, 1.0)));
+        let (mass, steady) = (inertia.assemble()?, simulation.form(space, moment).without_essential().assemble()?);
+        let (free, free_or_fixed) = (form.free_unknowns()?, inertia.free_unknowns()?);
+        let fixed = Vec::from_iter(free_or_fixed.iter().zip(&free).map(|(either, free)| either - free));
 
         let tests = form.flow_tests(measures.surfaces.iter().map(|(.., surface)| surface))?;
         let probes = space.probes(&measures.points)?.into_iter().map(Option::unwrap_or_default);
@@ -93,76 +96,111 @@ impl<B: Backend + LoadOps> Stage<B> {
         let sums = |functionals: Vec<Functional>| Sums::new(backend, functionals.into_iter().map(|own| own.terms));
         let mut stage = Self {
             backend: backend.clone(),
-            tau,
-            only_at: (!is_still).then_some(time),
+            moment,
+            free: backend.upload(&free)?,
+            fixed: backend.upload(&fixed)?,
+            free_or_fixed: backend.upload(&free_or_fixed)?,
             mass: Masked::new(backend, mass.matrix(), &free)?,
-            rhs: backend.upload(system.rhs())?,
-            lift: backend.upload(system.field(vec![0.0; free.len()])?.values())?,
-            loads: Vec::new(),
-            values: None,
+            stiffness: Masked::new(backend, steady.matrix(), &free)?,
+            capacities: backend.upload(&row_sums(mass.matrix(), &free))?,
+            sinks: backend.upload(&row_sums(steady.matrix(), &free))?,
+            load: Data::new(backend, steady.rhs(), &free)?,
+            values: Data::new(backend, &form.boundary_values()?, &fixed)?,
+            rim: Rim::new(mass.matrix(), steady.matrix(), &free, &fixed)?,
+            scratch: backend.zeros(free.len())?,
             constants: of_u.iter().map(|functional| functional.constant.rounded()).collect(),
             of_u: sums(of_u)?,
             of_rate: sums(inertia.tested(&tests)?)?,
+            of_fixed_rows: sums(fixed_rows(simulation, measures, space, &inertia)?)?,
         };
         if is_still {
-            stage.add_moving_loads(simulation, &form, &tests)?;
-            stage.add_moving_values(simulation, implicit, &free)?;
+            stage.add_moving_data(simulation, &form, &tests)?;
         }
-        Ok((stage, system, free))
+        Ok(stage)
     }
 
-    fn add_moving_loads(&mut self, simulation: &Simulation, form: &Form, tests: &[FlowTest]) -> Result<()> {
+    fn add_moving_data(&mut self, simulation: &Simulation, form: &Form, tests: &[FlowTest]) -> Result<()> {
+        let (backend, loads) = (&self.backend, &mut self.load.moving);
         for (index, (region, material)) in simulation.materials.iter().enumerate() {
             if let Some(source) = material.source.as_ref().filter(|source| source.moves()) {
                 let later = Vec::from_iter(simulation.materials[index + 1..].iter().filter_map(|own| own.0.clone()));
-                let load = form.source_load(region.as_ref(), &later)?;
-                self.loads.push(Moving::new(&self.backend, source.formula(), load, tests)?);
+                loads.push(Moving::new(backend, source, form.source_load(region.as_ref(), &later)?, tests)?);
             }
         }
         for (boundary, condition) in &simulation.conditions {
             for inflow in condition.inflows().filter(|inflow| inflow.moves()) {
-                self.loads.push(Moving::new(&self.backend, inflow.formula(), form.natural_load(boundary)?, tests)?);
+                loads.push(Moving::new(backend, &inflow, form.natural_load(boundary)?, tests)?);
             }
         }
-        Ok(())
-    }
-
-    fn add_moving_values(&mut self, simulation: &Simulation, implicit: Form, free: &[f64]) -> Result<()> {
         let values = simulation.conditions.iter().filter_map(|(_, condition)| condition.value.as_ref());
-        let parts = values.enumerate().filter(|(_, value)| value.moves());
-        let parts =
-            parts.map(|(index, value)| Moving::new(&self.backend, value.formula(), implicit.value_load(index)?, &[]));
-        let parts = parts.collect::<Result<Vec<_>>>()?;
-        if !parts.is_empty() {
-            let matrix = Masked::new(&self.backend, implicit.without_essential().assemble()?.matrix(), free)?;
-            self.values = Some(MovingValues { parts, matrix, now: self.backend.zeros(free.len())? });
+        for (index, value) in values.enumerate().filter(|(_, value)| value.moves()) {
+            self.values.moving.push(Moving::new(backend, value, form.value_load(index)?, &[])?);
         }
         Ok(())
     }
 
-    /// Sets the right-hand side for the correction to the boundary values at `time`.
-    pub(super) fn set_rhs(&mut self, time: f64, w: &Vector<B>, rhs: &mut Vector<B>) -> Result<()> {
-        let backend = &self.backend;
-        self.mass.apply(w, &Terms { b: Some((1.0, &self.rhs)), ..Terms::product(self.tau.recip()) }, rhs)?;
-        self.loads.iter_mut().try_for_each(|load| load.add(backend, time, rhs))?;
-        let Some(MovingValues { parts, matrix, now }) = &mut self.values else { return Ok(()) };
-        backend.axpby(0.0, &self.lift, 0.0, now)?;
-        parts.iter_mut().try_for_each(|part| part.add(backend, time, now))?;
-        matrix.apply(now, &Terms { y: 1.0, ..Terms::product(-1.0) }, rhs)
+    pub(super) fn holds_at(&self, time: f64) -> bool {
+        self.moment.is_still || self.moment.time == time
     }
 
-    /// Sets `u` to a correction plus the boundary values of the last right-hand side.
-    pub(super) fn set_solution(&self, correction: &Vector<B>, u: &mut Vector<B>) -> Result<()> {
-        self.backend.axpby(1.0, correction, 0.0, u)?;
-        let mut lifts = [&self.lift].into_iter().chain(self.values.iter().map(|values| &values.now));
-        lifts.try_for_each(|lift| self.backend.axpby(1.0, lift, 1.0, u))
+    /// The system of M / τ + K, for the solver.
+    pub(super) fn system(&self, simulation: &Simulation, space: &Space, tau: f64) -> Result<System> {
+        let form = simulation.form(space, self.moment).without_loads();
+        form.mass(simulation.capacity(self.moment.time, tau.recip())).assemble()
+    }
+
+    /// Takes the sources and the boundary data of a time.
+    pub(super) fn move_to(&mut self, time: f64) -> Result<()> {
+        self.load.move_to(&self.backend, time)?;
+        self.values.move_to(&self.backend, time)
+    }
+
+    pub(super) fn set_rhs(&mut self, tau: f64, level: f64, w: &Vector<B>, rhs: &mut Vector<B>) -> Result<()> {
+        let (backend, scratch) = (&self.backend, &mut self.scratch);
+        backend.axpby(1.0, &self.load.now, 0.0, rhs)?;
+        backend.axpby(-level, &self.sinks, 1.0, rhs)?;
+        backend.axpby(1.0, &self.values.now, 0.0, scratch)?;
+        backend.axpby(-level, &self.fixed, 1.0, scratch)?;
+        self.stiffness.apply(scratch, &Terms { y: 1.0, ..Terms::product(-1.0) }, rhs)?;
+        backend.axpby(level, &self.free_or_fixed, 1.0, scratch)?;
+        backend.axpby(1.0, w, -1.0, scratch)?;
+        self.mass.apply(scratch, &Terms { y: 1.0, ..Terms::product(tau.recip()) }, rhs)
+    }
+
+    /// Sets the solver's unknown `x` from u.
+    pub(super) fn set_unknown(&self, level: f64, u: &Vector<B>, x: &mut Vector<B>) -> Result<()> {
+        self.backend.weigh(1.0, &self.free, u, 0.0, x)?;
+        self.backend.axpby(-level, &self.free, 1.0, x)
+    }
+
+    /// Sets `u` from the solver's unknown and the boundary values.
+    pub(super) fn set_solution(&self, level: f64, x: &Vector<B>, u: &mut Vector<B>) -> Result<()> {
+        self.backend.weigh(1.0, &self.free, x, 0.0, u)?;
+        self.backend.axpby(level, &self.free, 1.0, u)?;
+        self.backend.axpby(1.0, &self.values.now, 1.0, u)
     }
 
     /// This rank's shares of the flows and the probes.
     pub(super) fn measure(&self, u: &Vector<B>, rate: &Vector<B>) -> Result<Vec<f64>> {
         let mut measured = self.constants.clone();
-        let loads = self.loads.iter().map(|load| (&load.flows, &load.samples));
-        let mut terms = [(&self.of_u, u), (&self.of_rate, rate)].into_iter().chain(loads);
-        terms.try_for_each(|(sums, x)| sums.add(&self.backend, x, &mut measured)).map(|()| measured)
+        self.of_u.add(&self.backend, u, &mut measured)?;
+        self.of_rate.add(&self.backend, rate, &mut measured)?;
+        self.load.moving.iter().try_for_each(|load| load.add_flows(&self.backend, &mut measured))?;
+        Ok(measured)
     }
+
+    /// Adds to the `flows` what M `rate` draws from the fixed nodes.
+    pub(super) fn add_fixed_flows(&self, rate: &Vector<B>, flows: &mut [f64]) -> Result<()> {
+        self.of_fixed_rows.add(&self.backend, rate, flows)
+    }
+}
+
+/// The terms of `inertia` in the flows through the boundaries that have a value.
+fn fixed_rows(simulation: &Simulation, measures: &Measures, space: &Space, inertia: &Form) -> Result<Vec<Functional>> {
+    let with_values = simulation.conditions.iter().filter(|(_, condition)| condition.value.is_some());
+    let form =
+        with_values.fold(Form::new(space).grad_grad(1.0), |form, (boundary, _)| form.essential(boundary.clone(), 0.0));
+    let tests = form.flow_tests(measures.surfaces.iter().map(|(.., surface)| surface))?;
+    let functionals = inertia.tested(&tests)?.into_iter().zip(&measures.surfaces);
+    Ok(functionals.map(|(own, &(_, is_crossed, _))| if is_crossed { Functional::default() } else { own }).collect())
 }

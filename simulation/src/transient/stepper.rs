@@ -3,43 +3,73 @@
 //! Backward Euler is one stage with τ = Δt and w = uₙ. The two stages of Alexander's SDIRK method
 //! have τ = γΔt, with γ = 1 − 1/√2, and so share a matrix: the first ends at tₙ + τ with w = uₙ,
 //! and the second at tₙ + Δt with w = uₙ + (1 − γ)/γ · (u − uₙ). It is L-stable and of second order.
+//!
+//! But it turns the sign of a mode that decays at a rate λ > (1 + √2) / Δt, and so overshoots by up
+//! to a fifth after a sudden change. Such a step is taken again in eight parts. An even number of
+//! them turns no sign, and leaves at most 0.21⁸ of a mode that each one turns.
+//!
+//! A step depends on uₙ and the time alone, but for the guesses, so a resumed run equals an unbroken one.
 
-use std::f64::consts::FRAC_1_SQRT_2;
+use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
+use std::mem::take;
 use std::time::Instant;
 
-use halogrid::{Field, Report, Resident, Result, Setup, Solver, Space};
-use halogrid_comm::ensure_input;
+use halogrid::{Comm, Field, Report, Resident, Result, Solver, Space};
+use halogrid_discretization::Interval;
 use halogrid_linalg::load::LoadOps;
 use halogrid_mesh::Table;
 
+use super::implicit::Implicit;
 use super::predictor::Predictor;
-use super::stage::{Stage, Vector};
+use super::range::{Limiter, range_of, reach_of_data, violation};
+use super::rim::Jump;
+use super::stage::Vector;
+use super::timeline::{Span, Timeline};
 use crate::Simulation;
 use crate::case::Scheme;
 use crate::forms::Moment;
 use crate::measures::Measures;
 
-/// A relative residual that no iteration can improve.
-const ROUND_OFF: f64 = 1e-14;
+const GAMMA: f64 = 1.0 - FRAC_1_SQRT_2;
+/// The parts of a step with a sudden change.
+const PARTS: usize = 8;
+
+// These are shares of the spread of the temperature.
+/// An error estimate below this hides no overshoot that matters, as that is at most a fifth of it.
+const SMALL_ERROR: f64 = 1e-2;
+/// The first step may leave the range by this. The n-th may by this over n, as their sum must stay small too.
+const SMALL_VIOLATION: f64 = 5e-4;
+/// A violation that cannot be repaired is worth a warning from here on.
+const LARGE_VIOLATION: f64 = 1e-2;
+
+/// A spread below this share of the temperature is noise.
+const NOISE: f64 = 1e-8;
 
 pub(super) struct Stepper<'a, B: Resident> {
     backend: &'a B,
     simulation: &'a Simulation<'a>,
     measures: &'a Measures<'a>,
-    solver: &'a Solver,
     space: Space,
     gamma: f64,
-    stage: Stage<B>,
-    setup: Setup,
+    timeline: Timeline,
+    implicit: Implicit<'a, B>,
+    /// For each stage of a step, the course of its solutions.
+    predictors: [Predictor<B>; 2],
+    /// At order 1.
+    limiter: Option<Limiter<B>>,
+    has_warned: bool,
+    /// Where the last step stopped.
+    now: f64,
     u: Vector<B>,
     /// After a step, the rate of u.
     w: Vector<B>,
-    rhs: Vector<B>,
-    /// The last correction to the boundary values, and for each stage of a step the course of its own.
-    x: Vector<B>,
-    predictors: [Predictor<B>; 2],
-    /// All solves together.
-    report: Report,
+    /// uₙ, and the solution of the first stage.
+    start: Vector<B>,
+    first: Vector<B>,
+    scratch: Vector<B>,
+    /// The range of uₙ, and that which the stages so far allow at the end of the step.
+    range: Interval,
+    allowed: Interval,
 }
 
 impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
@@ -53,83 +83,224 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
         u: &Field,
         [time, length]: [f64; 2],
     ) -> Result<Self> {
-        let (space, start) = (u.space().clone(), Instant::now());
+        let (space, count) = (u.space().clone(), u.values().len());
+        let timeline = Timeline::new(simulation.case, space.mesh())?;
         let gamma = match scheme {
             Scheme::BackwardEuler => 1.0,
-            Scheme::Sdirk2 => 1.0 - FRAC_1_SQRT_2,
+            Scheme::Sdirk2 => GAMMA,
         };
         let tau = gamma * length;
-        let (stage, system, free) = Stage::new(backend, simulation, measures, &space, [time + tau, tau])?;
-        let correction = Vec::from_iter(u.values().iter().zip(&free).map(|(u, free)| u * free));
-        let (assembling, mut setup) = (start.elapsed().as_secs_f64(), solver.set_up(&system)?);
-        let rhs = backend.zeros(free.len())?;
-        // Solving for zero takes no iteration, and reports the set-up.
-        let (w, mut report) = B::solve(&mut setup, &rhs)?;
-        report.seconds.assemble += assembling;
-        let (u, x) = (backend.upload(u.values())?, backend.upload(&correction)?);
-        let predictors = [Predictor::new(backend, free.len())?, Predictor::new(backend, free.len())?];
-        Ok(Self { backend, simulation, measures, solver, space, gamma, stage, setup, u, w, rhs, x, predictors, report })
+        let implicit =
+            Implicit::new(backend, simulation, measures, solver, &space, [timeline.before(time + tau), tau])?;
+        let limiter = (space.order() == 1).then(|| Limiter::new(backend, count)).transpose()?;
+        let (given, mut u) = (backend.upload(u.values())?, backend.zeros(count)?);
+        backend.weigh(1.0, &implicit.stage.free_or_fixed, &given, 0.0, &mut u)?;
+        let range = range_of(backend, space.mesh().comm(), &implicit.stage.free_or_fixed, &u)?;
+        Ok(Self {
+            backend,
+            simulation,
+            measures,
+            space,
+            gamma,
+            now: timeline.stop(time, length),
+            timeline,
+            implicit,
+            predictors: [Predictor::new(backend, count)?, Predictor::new(backend, count)?],
+            limiter,
+            has_warned: false,
+            u,
+            w: backend.zeros(count)?,
+            start: backend.zeros(count)?,
+            first: backend.zeros(count)?,
+            scratch: backend.zeros(count)?,
+            range,
+            allowed: range,
+        })
+    }
+
+    fn comm(&self) -> &Comm {
+        self.space.mesh().comm()
     }
 
     /// Takes a step of `length` to the time `end`, and returns its rows of the history.
     pub(super) fn step(&mut self, length: f64, end: f64) -> Result<Vec<Table>> {
-        let (backend, gamma, tau) = (self.backend, self.gamma, self.gamma * length);
-        let (start, before) = (Instant::now(), self.report.clone());
-        backend.axpby(1.0, &self.u, 0.0, &mut self.w)?;
-        let mut residual = 0.0;
-        if gamma < 1.0 {
-            residual = self.solve(0, end - length + tau, tau)?;
-            backend.axpby((1.0 - gamma) / gamma, &self.u, 1.0 - (1.0 - gamma) / gamma, &mut self.w)?;
+        let (start, before) = (Instant::now(), self.implicit.report.clone());
+        let (stop, mut measured) = (self.timeline.stop(end, length), Vec::new());
+        for span in self.timeline.spans(self.now, stop, length)? {
+            measured = self.advance(span)?;
         }
-        residual = self.solve(1, end, tau)?.max(residual);
-        backend.axpby(tau.recip(), &self.u, -tau.recip(), &mut self.w)?;
+        self.now = stop;
 
         let add = |a: Vec<f64>, b: Vec<f64>| a.iter().zip(b).map(|(a, b)| a + b).collect();
-        let measured = self.space.mesh().comm().all_reduce(self.stage.measure(&self.u, &self.w)?, add)?;
+        let measured = self.comm().all_reduce(measured, add)?;
         let (flows, probes) = measured.split_at(self.measures.surfaces.len());
-        let seconds = &mut self.report.seconds;
-        let others = (seconds.setup - before.seconds.setup) + (seconds.assemble - before.seconds.assemble);
-        seconds.solve += start.elapsed().as_secs_f64() - others;
-        Ok(self.measures.rows(end, probes, flows, self.report.iterations - before.iterations, residual))
+        let Implicit { report, residual, .. } = &mut self.implicit;
+        let others =
+            (report.seconds.setup - before.seconds.setup) + (report.seconds.assemble - before.seconds.assemble);
+        report.seconds.solve += start.elapsed().as_secs_f64() - others;
+        Ok(self.measures.rows(end, probes, flows, report.iterations - before.iterations, take(residual)))
     }
 
-    /// Solves a stage of a step, and returns the residual.
-    fn solve(&mut self, number: usize, time: f64, tau: f64) -> Result<f64> {
-        if self.stage.tau != tau || self.stage.only_at.is_some_and(|own| own != time) {
-            let start = Instant::now();
-            let (stage, system, _) =
-                Stage::new(self.backend, self.simulation, self.measures, &self.space, [time, tau])?;
-            self.report.seconds.assemble += start.elapsed().as_secs_f64();
-            self.stage = stage;
-            self.setup.update(&system)?;
+    /// Takes u to the end of a span and sets w to its rate. Returns this rank's shares of the flows and the probes.
+    fn advance(&mut self, span: Span) -> Result<Vec<f64>> {
+        let backend = self.backend;
+        let jump = self.jump(span)?;
+        self.allowed = self.range;
+        backend.axpby(1.0, &self.u, 0.0, &mut self.start)?;
+        let mut tau = self.take_stages(span, span.length)?;
+        let mut range = self.range_of(&self.u)?;
+        if self.gamma < 1.0 && self.is_sudden(range)? {
+            backend.axpby(1.0, &self.start, 0.0, &mut self.u)?;
+            self.predictors.iter_mut().for_each(Predictor::clear);
+            for index in 0..PARTS {
+                tau = self.take_stages(span.part(index, PARTS), span.length)?;
+            }
+            self.predictors.iter_mut().for_each(Predictor::clear);
+            range = self.range_of(&self.u)?;
         }
-        self.stage.set_rhs(time, &self.w, &mut self.rhs)?;
-        let (backend, comm, x) = (self.backend, self.space.mesh().comm(), &mut self.x);
-        let is_finite = comm.max(backend.largest(&self.rhs)?)?.is_finite();
-        if !is_finite {
-            // The host can tell which formula has given no number, and where.
-            self.simulation.form(&self.space, Moment::at(time)).assemble()?;
+        backend.axpby(tau.recip(), &self.u, -tau.recip(), &mut self.w)?;
+
+        let mut measured = self.implicit.stage.measure(&self.u, &self.w)?;
+        self.keep_in_range(span, range, &mut measured)?;
+        if let Some(Jump { change, scaled }) = jump {
+            // Like a repair, it counts in the rate and in the flows with its mean over the span.
+            backend.axpby(span.length.recip(), &change, 1.0, &mut self.w)?;
+            backend.axpby(span.length.recip(), &scaled, 0.0, &mut self.scratch)?;
+            self.implicit.stage.add_fixed_flows(&self.scratch, &mut measured)?;
         }
-        ensure_input!(is_finite, "the load at t = {time} is not finite; check the sources and the conditions");
-        self.predictors[number].guess(backend, comm, x)?;
-        let mut report = B::improve(&mut self.setup, &self.rhs, x)?;
-        // The error of a guess is alike from step to step, and would add up if guesses were accepted.
-        if report.iterations == 0 && report.relative_residual > ROUND_OFF {
-            self.setup.stop_like(&self.solver.clone().rtol(0.0).max_iterations(1))?;
-            let forced = B::improve(&mut self.setup, &self.rhs, x)?.iterations;
-            self.setup.stop_like(self.solver)?;
-            report = B::improve(&mut self.setup, &self.rhs, x)?;
-            report.iterations += forced;
+        Ok(measured)
+    }
+
+    /// At a switch, sets the fixed nodes that a span is too short for to their new values.
+    fn jump(&mut self, span: Span) -> Result<Option<Jump<Vector<B>>>> {
+        if !span.follows_switch || self.limiter.is_none() {
+            return Ok(None);
         }
-        report.ensure_converged()?;
-        self.predictors[number].push(backend, x)?;
-        let (residual, so_far) = (report.relative_residual, std::mem::replace(&mut self.report, report));
-        let setup = self.report.seconds.setup;
-        self.report.iterations += so_far.iterations;
-        self.report.relative_residual = residual.max(so_far.relative_residual);
-        self.report.seconds = so_far.seconds;
-        self.report.seconds.setup += setup;
-        self.stage.set_solution(x, &mut self.u).map(|()| residual)
+        self.move_to(span.at(self.gamma), self.gamma * span.length, span.length)?;
+        let (backend, rim) = (self.backend, &self.implicit.stage.rim);
+        if !self.comm().all_reduce(rim.has_isolated_nodes(span.length), |a, b| a || b)? {
+            return Ok(None);
+        }
+        let values = self.simulation.form(&self.space, Moment::at(span.first)).boundary_values()?;
+        let Jump { change, scaled } = rim.jump(span.length, &backend.download(&self.u)?, &values);
+        let jump = Jump { change: backend.upload(&change)?, scaled: backend.upload(&scaled)? };
+        backend.axpby(1.0, &jump.change, 1.0, &mut self.u)?;
+        self.range = self.range_of(&self.u)?;
+        Ok(Some(jump))
+    }
+
+    /// One step of the scheme over `part` of a span of `length`. Returns its τ.
+    fn take_stages(&mut self, part: Span, length: f64) -> Result<f64> {
+        let (backend, gamma, tau) = (self.backend, self.gamma, self.gamma * part.length);
+        backend.axpby(1.0, &self.u, 0.0, &mut self.w)?;
+        if gamma < 1.0 {
+            self.move_to(part.at(gamma), tau, length)?;
+            self.solve(0, part)?;
+            backend.axpby(1.0, &self.u, 0.0, &mut self.first)?;
+            backend.axpby((1.0 - gamma) / gamma, &self.u, 1.0 - (1.0 - gamma) / gamma, &mut self.w)?;
+        }
+        self.move_to(part.last, tau, length)?;
+        self.solve(1, part).map(|()| tau)
+    }
+
+    /// Takes the data of a stage in a span of `length`.
+    fn move_to(&mut self, time: f64, tau: f64, length: f64) -> Result<()> {
+        let has_new_matrix = self.implicit.move_to(time, tau)?;
+        match &mut self.limiter {
+            Some(limiter) if has_new_matrix || limiter.length != length => {
+                limiter.prepare(self.backend, &self.implicit.stage, length)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Solves the stage with this number, and widens the allowed range by its data.
+    fn solve(&mut self, number: usize, part: Span) -> Result<()> {
+        let (backend, comm, stage) = (self.backend, self.space.mesh().comm(), &self.implicit.stage);
+        let given = self.range.hull(range_of(backend, comm, &stage.fixed, &stage.values.now)?);
+        self.allowed = self.allowed.hull(match &self.limiter {
+            Some(limiter) => limiter.widened(backend, comm, stage, given)?,
+            None => given.hull(reach_of_data(self.simulation, &self.timeline, part)),
+        });
+        // The offset of the temperature: the end of its range that is nearest to zero.
+        let level = 0f64.max(self.range.low).min(self.range.high);
+        self.predictors[number].guess(backend, comm, &mut self.u)?;
+        self.implicit.solve(level, &self.w, &mut self.u)?;
+        self.predictors[number].push(backend, &self.u)
+    }
+
+    fn range_of(&self, u: &Vector<B>) -> Result<Interval> {
+        range_of(self.backend, self.comm(), &self.implicit.stage.free_or_fixed, u)
+    }
+
+    /// The scale of the temperature's differences in a step that ends with `range`.
+    fn spread(&self, range: Interval) -> f64 {
+        let both = range.hull(self.range);
+        both.width().max(NOISE * both.magnitude())
+    }
+
+    /// Whether the SDIRK step that has ended with `range` overshoots. It overwrites `first`.
+    fn is_sudden(&mut self, range: Interval) -> Result<bool> {
+        let (backend, spread) = (self.backend, self.spread(range));
+        // What the mesh causes shows in the first stage too, as that is a step of backward Euler.
+        let excess = violation(range, self.allowed);
+        if excess > SMALL_VIOLATION * spread && excess > 8.0 * violation(self.range_of(&self.first)?, self.allowed) {
+            return Ok(true);
+        }
+
+        // Where sources leave the range open, the error estimate e = u − uₙ − (u₁ − uₙ) / γ tells. For
+        // a mode whose sign turns, it is more than √2 − 1 of the change u − uₙ, and a stage leaves
+        // less than 2 − √2 of it. Smooth data meet the first only where they turn, and the second
+        // only where the body follows them at once.
+        let error = &mut self.first;
+        backend.axpby(GAMMA.recip(), &self.start, -GAMMA.recip(), error)?;
+        let change = &mut self.scratch;
+        backend.axpby(1.0, &self.u, 0.0, change)?;
+        backend.axpby(-1.0, &self.start, 1.0, change)?;
+        backend.axpby(1.0, change, 1.0, error)?;
+        let sizes = [backend.largest(error)?, backend.largest(change)?];
+        let [error, change] = self.comm().all_reduce(sizes, |a, b| [a[0].max(b[0]), a[1].max(b[1])])?;
+        Ok(error > SMALL_ERROR * spread
+            && error > (SQRT_2 - 1.0) * change
+            && self.implicit.remainder(&self.first)? < (2.0 - SQRT_2) * error)
+    }
+
+    /// Brings u from its `range` into the allowed one, and corrects what has been `measured` of it.
+    fn keep_in_range(&mut self, span: Span, range: Interval, measured: &mut [f64]) -> Result<()> {
+        let (backend, comm, stage) = (self.backend, self.space.mesh().comm(), &self.implicit.stage);
+        let spread = self.spread(range);
+        let tolerance = (SMALL_VIOLATION * spread * span.length / span.last).max(NOISE * range.magnitude());
+        self.range = range;
+        if let Some(limiter) = &mut self.limiter
+            && violation(range, self.allowed) > tolerance
+        {
+            // The repair is a part of the step, so it counts in the rate and in the flows.
+            backend.axpby(-span.length.recip(), &self.u, 1.0, &mut self.w)?;
+            self.range = limiter.repair((backend, comm), stage, self.allowed, 0.25 * tolerance, &mut self.u)?;
+            backend.axpby(span.length.recip(), &self.u, 1.0, &mut self.w)?;
+            let flows = self.measures.surfaces.len();
+            measured[flows..].copy_from_slice(&stage.measure(&self.u, &self.w)?[flows..]);
+            backend.axpby(-span.length.recip(), &limiter.moved, 0.0, &mut self.scratch)?;
+            stage.add_fixed_flows(&self.scratch, measured)?;
+        }
+        let excess = violation(self.range, self.allowed);
+        if excess > LARGE_VIOLATION * spread && !self.has_warned {
+            self.has_warned = true;
+            let other_cure =
+                if self.limiter.is_none() { ", or set physics.order = 1, which keeps the range" } else { "" };
+            tracing::warn!(
+                "the mesh cannot resolve the change at t = {:.4e}: the temperature leaves the range of the data by \
+                 {excess:.3e}, in a layer that is thinner than a cell; refine the mesh there, or take longer \
+                 steps{other_cure}",
+                span.last
+            );
+        }
+        Ok(())
+    }
+
+    /// The time whose data hold for the solution. At a switch, they are those before it.
+    pub(super) fn data_time(&self) -> f64 {
+        self.timeline.before(self.now)
     }
 
     pub(super) fn solution(&self) -> Result<Field> {
@@ -142,6 +313,7 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
     }
 
     pub(super) fn report(self) -> Report {
-        self.report
+        self.implicit.report.warn();
+        self.implicit.report
     }
 }

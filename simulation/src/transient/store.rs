@@ -88,12 +88,13 @@ impl<'a> Store<'a> {
         Ok(stored.into_iter().find(|&steps| steps > 0).unwrap_or(self.every))
     }
 
-    pub(super) fn save(&mut self, u: &Field, number: u64, time: f64) -> Result<()> {
+    /// The flux takes the conductivity at `data_time`.
+    pub(super) fn save(&mut self, u: &Field, number: u64, time: f64, data_time: f64) -> Result<()> {
         let (lattice, simulation, start) = (&self.lattice, self.simulation, Instant::now());
         let output = simulation.record(Output::on_drawing(lattice));
         let output = output.integers(DIGESTS, &self.digests).integers(EVERY, &[self.every as i64]);
         let output = lattice.add_state(output, TEMPERATURE, u, &self.keys)?;
-        self.series.save(&lattice.add_flux(output, FLUX, u, &simulation.stiffness(time))?, number, time)?;
+        self.series.save(&lattice.add_flux(output, FLUX, u, &simulation.stiffness(data_time))?, number, time)?;
         self.seconds += start.elapsed().as_secs_f64();
         Ok(())
     }

@@ -7,6 +7,7 @@ mod meshes;
 mod physics;
 mod series;
 mod small_mass;
+mod steps;
 
 use std::fs;
 use std::path::Path;

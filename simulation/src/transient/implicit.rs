@@ -1,0 +1,145 @@
+//! Solving stages, with a set-up that follows their matrix.
+
+use std::mem::replace;
+use std::time::Instant;
+
+use halogrid::{Report, Resident, Result, Setup, Solver, Space};
+use halogrid_comm::ensure_input;
+use halogrid_linalg::backend::{Counted, Terms};
+use halogrid_linalg::load::LoadOps;
+
+use super::stage::{Stage, Vector};
+use crate::Simulation;
+use crate::forms::Moment;
+use crate::measures::Measures;
+
+/// A relative residual that no iteration can improve.
+const ROUND_OFF: f64 = 1e-14;
+/// A right-hand side below this is too small for the solver. A decay ends there, and the tail of a pulse.
+const NEGLIGIBLE: f64 = 1e-100;
+
+pub(super) struct Implicit<'a, B: Resident> {
+    backend: &'a B,
+    simulation: &'a Simulation<'a>,
+    measures: &'a Measures<'a>,
+    solver: &'a Solver,
+    space: Space,
+    pub(super) stage: Stage<B>,
+    time: f64,
+    tau: f64,
+    setup: Setup,
+    rhs: Vector<B>,
+    x: Vector<B>,
+    /// All solves together.
+    pub(super) report: Report,
+    /// The largest residual since this was last taken.
+    pub(super) residual: f64,
+}
+
+impl<'a, B: Resident + LoadOps> Implicit<'a, B> {
+    /// Set up for a first stage.
+    pub(super) fn new(
+        backend: &'a B,
+        simulation: &'a Simulation,
+        measures: &'a Measures,
+        solver: &'a Solver,
+        space: &Space,
+        [time, tau]: [f64; 2],
+    ) -> Result<Self> {
+        let start = Instant::now();
+        let stage = Stage::new(backend, simulation, measures, space, time)?;
+        let system = stage.system(simulation, space, tau)?;
+        let (assembling, mut setup) = (start.elapsed().as_secs_f64(), solver.set_up(&system)?);
+        let rhs = backend.zeros(stage.free.count())?;
+        // Solving for zero takes no iteration, and reports the set-up.
+        let (x, mut report) = B::solve(&mut setup, &rhs)?;
+        report.seconds.assemble += assembling;
+        let space = space.clone();
+        Ok(Self {
+            backend,
+            simulation,
+            measures,
+            solver,
+            space,
+            stage,
+            time,
+            tau,
+            setup,
+            rhs,
+            x,
+            report,
+            residual: 0.0,
+        })
+    }
+
+    /// Takes the data of a time, and returns whether that, or a new τ, has changed the matrix.
+    pub(super) fn move_to(&mut self, time: f64, tau: f64) -> Result<bool> {
+        let (start, is_stale) = (Instant::now(), !self.stage.holds_at(time));
+        if is_stale {
+            self.stage = Stage::new(self.backend, self.simulation, self.measures, &self.space, time)?;
+        }
+        let has_changed = is_stale || tau != self.tau;
+        if has_changed {
+            let system = self.stage.system(self.simulation, &self.space, tau)?;
+            self.report.seconds.assemble += start.elapsed().as_secs_f64();
+            self.setup.update(&system)?;
+            self.tau = tau;
+        }
+        self.time = time;
+        self.stage.move_to(time).map(|()| has_changed)
+    }
+
+    /// Solves the stage that starts from `w`, from the guess in `u`.
+    pub(super) fn solve(&mut self, level: f64, w: &Vector<B>, u: &mut Vector<B>) -> Result<()> {
+        self.stage.set_rhs(self.tau, level, w, &mut self.rhs)?;
+        self.stage.set_unknown(level, u, &mut self.x)?;
+        let (time, size) = (self.time, self.size_of_rhs()?);
+        if !size.is_finite() {
+            // The host can tell which formula has given no number, and where.
+            self.simulation.form(&self.space, Moment::at(time)).assemble()?;
+        }
+        ensure_input!(size.is_finite(), "the load at t = {time} is not finite; check the sources and the conditions");
+        self.improve(size)?;
+        self.stage.set_solution(level, &self.x, u)
+    }
+
+    /// The largest entry of (M + τK)⁻¹ M v: of what is left of `v` after a stage without data.
+    pub(super) fn remainder(&mut self, v: &Vector<B>) -> Result<f64> {
+        self.stage.mass.apply(v, &Terms::product(self.tau.recip()), &mut self.rhs)?;
+        self.backend.axpby(0.0, v, 0.0, &mut self.x)?;
+        self.improve(self.size_of_rhs()?)?;
+        self.space.mesh().comm().max(self.backend.largest(&self.x)?)
+    }
+
+    fn size_of_rhs(&self) -> Result<f64> {
+        self.space.mesh().comm().max(self.backend.largest(&self.rhs)?)
+    }
+
+    /// Solves for `x`, from its guess, with a right-hand side of this size.
+    fn improve(&mut self, size: f64) -> Result<()> {
+        let (setup, rhs, x) = (&mut self.setup, &self.rhs, &mut self.x);
+        if size < NEGLIGIBLE {
+            return self.backend.axpby(0.0, rhs, 0.0, x);
+        }
+        let mut report = B::improve(setup, rhs, x)?;
+        // The error of a guess is alike from step to step, and would add up if guesses were accepted.
+        if report.iterations == 0 && report.relative_residual > ROUND_OFF {
+            setup.stop_like(&self.solver.clone().rtol(0.0).max_iterations(1))?;
+            let forced = B::improve(setup, rhs, x)?.iterations;
+            setup.stop_like(self.solver)?;
+            report = B::improve(setup, rhs, x)?;
+            report.iterations += forced;
+        }
+        report.ensure_converged()?;
+        self.residual = self.residual.max(report.relative_residual);
+        let so_far = replace(&mut self.report, report);
+        let setting_up = self.report.seconds.setup;
+        self.report.iterations += so_far.iterations;
+        self.report.relative_residual = self.report.relative_residual.max(so_far.relative_residual);
+        self.report.error_estimate =
+            self.report.error_estimate.into_iter().chain(so_far.error_estimate).reduce(f64::max);
+        self.report.seconds = so_far.seconds;
+        self.report.seconds.setup += setting_up;
+        Ok(())
+    }
+}

@@ -1,0 +1,132 @@
+//! Keeping the temperature within the range that the maximum principle allows.
+//!
+//! The consistent mass matrix, and the stiffness matrix of obtuse cells, couple neighbours with the
+//! wrong sign. So beside a front that is thinner than a cell, the temperature leaves that range. A
+//! lumped mass would cure only the first, and cost accuracy everywhere. Here a step is repaired only
+//! if it has left the range, and only where it has: each node's excess e is spread over its
+//! neighbours by `u ← u − (I − M_L⁻¹ M) e`, with the lumped mass M_L, until it has found room. That
+//! keeps the energy, but for what fixed nodes give or take, which counts in their flows.
+
+use halogrid::{Comm, Result};
+use halogrid_discretization::Interval;
+use halogrid_linalg::backend::{Backend, Terms};
+use halogrid_linalg::load::LoadOps;
+
+use super::stage::{Stage, Vector};
+use super::timeline::{Span, Timeline};
+use crate::Simulation;
+
+/// The most sweeps of a repair. Most take a few dozen.
+const MAX_SWEEPS: usize = 500;
+
+/// How far `range` reaches beyond what is `allowed`.
+pub(super) fn violation(range: Interval, allowed: Interval) -> f64 {
+    (range.high - allowed.high).max(allowed.low - range.low).max(0.0)
+}
+
+/// The range of `x` on the nodes of a mask, on all ranks.
+pub(super) fn range_of<B: LoadOps>(backend: &B, comm: &Comm, mask: &Vector<B>, x: &Vector<B>) -> Result<Interval> {
+    on_all_ranks(comm, backend.weighted_extremes(mask, x, None)?)
+}
+
+fn on_all_ranks(comm: &Comm, extremes: [f64; 2]) -> Result<Interval> {
+    let [low, high] = comm.all_reduce(extremes, |a, b| [a[0].min(b[0]), a[1].max(b[1])])?;
+    Ok(Interval { low, high })
+}
+
+/// For elements of order 1, whose nodes all have a positive capacity.
+pub(super) struct Limiter<B: Backend> {
+    /// The sum of the excesses that the last repair has spread.
+    pub(super) moved: Vector<B>,
+    excess: Vector<B>,
+    scratch: Vector<B>,
+    /// One over each node's capacity, and what a unit of inflow can add to its temperature in a step.
+    inverse_capacities: Vector<B>,
+    gains: Vector<B>,
+    /// The length of that step.
+    pub(super) length: f64,
+}
+
+impl<B: Backend + LoadOps> Limiter<B> {
+    pub(super) fn new(backend: &B, count: usize) -> Result<Self> {
+        let zeros = || backend.zeros(count);
+        Ok(Self {
+            moved: zeros()?,
+            excess: zeros()?,
+            scratch: zeros()?,
+            inverse_capacities: zeros()?,
+            gains: zeros()?,
+            length: 0.0,
+        })
+    }
+
+    /// A node of capacity m with the sink s gains at most 1 / max(m / Δt, s): as much as if it
+    /// were insulated, or as takes it to its equilibrium.
+    pub(super) fn prepare(&mut self, backend: &B, stage: &Stage<B>, length: f64) -> Result<()> {
+        let (capacities, sinks) = (backend.download(&stage.capacities)?, backend.download(&stage.sinks)?);
+        let inverse = |value: f64| if value > 0.0 { value.recip() } else { 0.0 };
+        let gains = capacities.iter().zip(sinks).map(|(capacity, sink)| inverse(sink.max(capacity / length)));
+        self.length = length;
+        self.gains = backend.upload(&Vec::from_iter(gains))?;
+        self.inverse_capacities = backend.upload(&Vec::from_iter(capacities.into_iter().map(inverse)))?;
+        Ok(())
+    }
+
+    /// Widens a range by what the load of a stage can do in a step: a node at the temperature U
+    /// takes in b − s U. The first pass reaches the ambient values, and the second adds the sources to that.
+    pub(super) fn widened(&self, backend: &B, comm: &Comm, stage: &Stage<B>, mut range: Interval) -> Result<Interval> {
+        for _ in 0..2 {
+            let sinks = Some((&stage.sinks, [range.low, range.high]));
+            let change = on_all_ranks(comm, backend.weighted_extremes(&self.gains, &stage.load.now, sinks)?)?;
+            range = Interval { low: range.low + change.low.min(0.0), high: range.high + change.high.max(0.0) };
+        }
+        Ok(range)
+    }
+
+    /// Brings `u` to within `tolerance` of the `allowed` range, and returns its new range.
+    pub(super) fn repair(
+        &mut self,
+        (backend, comm): (&B, &Comm),
+        stage: &Stage<B>,
+        allowed: Interval,
+        tolerance: f64,
+        u: &mut Vector<B>,
+    ) -> Result<Interval> {
+        let mut range = Interval::ALL;
+        for sweep in 0..MAX_SWEEPS {
+            backend.excess(&stage.free, u, [allowed.low, allowed.high], &mut self.excess)?;
+            backend.axpby(1.0, &self.excess, f64::from(sweep > 0), &mut self.moved)?;
+            stage.mass.apply(&self.excess, &Terms::product(1.0), &mut self.scratch)?;
+            backend.axpby(-1.0, &self.excess, 1.0, u)?;
+            backend.weigh(1.0, &self.inverse_capacities, &self.scratch, 1.0, u)?;
+            range = range_of(backend, comm, &stage.free_or_fixed, u)?;
+            if violation(range, allowed) <= tolerance {
+                break;
+            }
+        }
+        Ok(range)
+    }
+}
+
+/// The temperatures towards which sources, fluxes, reactions and convection can drive the body
+/// during a span. It is cruder than [`Limiter::widened`], but holds at any order.
+pub(super) fn reach_of_data(simulation: &Simulation, timeline: &Timeline, span: Span) -> Interval {
+    let range = |formula| timeline.bounds(formula, span.first, span.last).range;
+    let materials = || simulation.materials.iter().map(|(_, material)| material);
+    let conditions = || simulation.conditions.iter().map(|(_, condition)| condition);
+    let mut reach = Interval::EMPTY;
+    for inflow in materials().flat_map(|own| &own.source).chain(conditions().flat_map(|own| &own.flux)) {
+        let range = range(inflow.formula());
+        if range.high > 0.0 {
+            reach.high = f64::INFINITY;
+        }
+        if range.low < 0.0 {
+            reach.low = f64::NEG_INFINITY;
+        }
+    }
+    if materials().flat_map(|own| &own.mass).any(|reaction| !reaction.is_zero()) {
+        reach = reach.hull(Interval::point(0.0));
+    }
+    let ambients = conditions().flat_map(|own| &own.convection).map(|[_, ambient]| range(ambient.formula()));
+    ambients.fold(reach, Interval::hull)
+}

@@ -1,0 +1,217 @@
+//! Where the data of a case switch, and how a step is divided so that its stages miss nothing.
+//!
+//! A step takes the data of the open interval between its ends. So a switch on an end belongs to
+//! the next step, whether it is written with `<` or `<=`, and also if round-off has moved it. A
+//! step is divided at each switch inside it, and halved again and again around a pulse that its
+//! stages cannot follow. The bounds of the formulas tell where. A step of smooth data stays whole.
+
+use halogrid::{Error, Formula, Mesh, Result};
+use halogrid_discretization::{Bounds, Interval};
+
+use crate::Case;
+
+/// Times that differ by this share are the same.
+const ROUND_OFF: f64 = 1e-13;
+/// A switch that comes this share of a step before its end is taken for the end.
+const SLACK: f64 = 1e-6;
+/// The roughness that the stages of a step follow: that of a sine with three steps to its period.
+const RESOLVED: f64 = 2.0;
+/// A formula in space and time has a pulse if its bounds over a step are this many times those at a stage.
+const PULSE: f64 = 4.0;
+/// Around a pulse, the error of each span is at most this share of the integral over the step.
+const TOLERANCE: f64 = 1e-3;
+/// The most spans in a step.
+const MAX_SPANS: usize = 10_000;
+
+/// A step, or a part of one.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    /// The data are taken at these times and between them, and have no switch there.
+    pub(super) first: f64,
+    pub(super) last: f64,
+    /// That is `last - first`, but for round-off.
+    pub(super) length: f64,
+    /// Whether it begins at a switch, or at t = 0.
+    pub(super) follows_switch: bool,
+}
+
+impl Span {
+    /// The time at a share of its length.
+    pub(super) fn at(&self, share: f64) -> f64 {
+        (1.0 - share) * self.first + share * self.last
+    }
+
+    /// One of `count` equal parts.
+    pub(super) fn part(self, index: usize, count: usize) -> Self {
+        let [first, last] = [index, index + 1].map(|end| self.at(end as f64 / count as f64));
+        Self { first, last, length: self.length / count as f64, follows_switch: self.follows_switch && index == 0 }
+    }
+}
+
+/// A part of a formula that depends on the time.
+struct Signal {
+    /// Where the case gives it.
+    place: String,
+    formula: Formula,
+    depends_on_space: bool,
+}
+
+pub(super) struct Timeline {
+    signals: Vec<Signal>,
+    /// A box around the mesh.
+    region: [Interval; 3],
+    /// Whether anything may ever switch.
+    has_switches: bool,
+}
+
+impl Timeline {
+    /// Collective.
+    pub(super) fn new(case: &Case, mesh: &Mesh) -> Result<Self> {
+        let join = |a: [[f64; 2]; 3], b: [[f64; 2]; 3]| [0, 1, 2].map(|i| [a[i][0].min(b[i][0]), a[i][1].max(b[i][1])]);
+        let corners = mesh.points().iter().map(|point| point.map(|x| [x, x]));
+        let corners = mesh.comm().all_reduce(corners.fold([[f64::MAX, f64::MIN]; 3], join), join)?;
+
+        let mut signals = Vec::<Signal>::new();
+        for quantity in case.quantities() {
+            for formula in quantity.formulas().flat_map(Formula::signals) {
+                let depends_on_space = (0..3).any(|axis| formula.depends_on(axis));
+                signals.push(Signal { place: quantity.place.0.clone(), formula, depends_on_space });
+            }
+        }
+        let mut timeline =
+            Self { signals, region: corners.map(|[low, high]| Interval { low, high }), has_switches: false };
+        timeline.has_switches =
+            timeline.signals.iter().any(|signal| timeline.bounds(&signal.formula, 0.0, f64::MAX).jumps);
+        Ok(timeline)
+    }
+
+    /// The bounds of a formula in the mesh, between two times.
+    pub(super) fn bounds(&self, formula: &Formula, from: f64, to: f64) -> Bounds {
+        let [x, y, z] = self.region;
+        formula.bounds(&[x, y, z, Interval::new(from, to)], [0.0, 0.0, 0.0, to - from])
+    }
+
+    /// The time at which a step of `length` really ends: `end`, or a lone switch just before that.
+    pub(super) fn stop(&self, end: f64, length: f64) -> f64 {
+        let past_end = end * (1.0 + ROUND_OFF);
+        match self.next_switch((end - SLACK * length).max(0.0), past_end) {
+            Some((time, _)) if self.next_switch(time * (1.0 + ROUND_OFF), past_end).is_none() => time.min(end),
+            _ => end,
+        }
+    }
+
+    /// The time whose data hold at the end of a span that stops at `time`.
+    pub(super) fn before(&self, time: f64) -> f64 {
+        if self.has_switches { time * (1.0 - ROUND_OFF) } else { time }
+    }
+
+    /// The spans of a step of about `length` from `start` to `stop`.
+    pub(super) fn spans(&self, start: f64, stop: f64, length: f64) -> Result<Vec<Span>> {
+        let after = |time: f64| (time * (1.0 + ROUND_OFF)).max(ROUND_OFF * ROUND_OFF * stop);
+        let (mut spans, mut from) = (Vec::new(), start);
+        let mut follows_switch = start == 0.0 || self.next_switch(self.before(start), after(start)).is_some();
+        while let Some((time, signal)) = self.next_switch(after(from), self.before(stop)) {
+            let first = after(from);
+            spans.push(Span { first, last: self.before(time).max(first), length: time - from, follows_switch });
+            (from, follows_switch) = (time, true);
+            signal.ensure_few(&spans, stop)?;
+        }
+        // Steps of one length share a matrix, so round-off must not tell them apart.
+        let is_whole = spans.is_empty() && (stop - start - length).abs() <= 3.0 * SLACK * length;
+        let length = if is_whole { length } else { stop - from };
+        spans.push(Span { first: after(from).min(self.before(stop)), last: self.before(stop), length, follows_switch });
+
+        for signal in &self.signals {
+            let mut divided = Vec::new();
+            for span in spans {
+                if self.is_resolved(signal, span) {
+                    divided.push(span);
+                } else {
+                    divided.extend(self.halved(signal, span)?);
+                }
+                signal.ensure_few(&divided, stop)?;
+            }
+            spans = divided;
+        }
+        Ok(spans)
+    }
+
+    /// The first time between two at which data may jump in the whole mesh, by bisection.
+    fn next_switch(&self, from: f64, to: f64) -> Option<(f64, &Signal)> {
+        let switching = |to: f64| {
+            let mut signals = self.signals.iter().filter(|signal| !signal.depends_on_space);
+            signals.find(|signal| self.bounds(&signal.formula, from, to).jumps)
+        };
+        if !self.has_switches || from >= to {
+            return None;
+        }
+        let (mut low, mut high, mut signal) = (from, to, switching(to)?);
+        loop {
+            let middle = 0.5 * (low + high);
+            if middle <= low || middle >= high {
+                return Some((low, signal));
+            }
+            match switching(middle) {
+                Some(own) => (high, signal) = (middle, own),
+                None => low = middle,
+            }
+        }
+    }
+
+    /// A spot that moves is a pulse at each point, and yet each stage has all of it. So a formula
+    /// that depends on space is judged by its bounds over the whole mesh.
+    fn is_resolved(&self, signal: &Signal, span: Span) -> bool {
+        let whole = self.bounds(&signal.formula, span.first, span.last);
+        let is_typical = |share: f64| {
+            let own = self.bounds(&signal.formula, span.at(share), span.at(share)).range;
+            whole.range.magnitude() <= PULSE * own.magnitude() && whole.range.width() <= PULSE * own.width()
+        };
+        whole.roughness <= RESOLVED || signal.depends_on_space && is_typical(0.3) && is_typical(1.0)
+    }
+
+    /// Halves the spans in which a signal changes most, until a rule with one point in each has its integral.
+    fn halved(&self, signal: &Signal, whole: Span) -> Result<Vec<Span>> {
+        // A bound on the error of that rule, and an estimate of the integral that errs on the low side.
+        let judged = |span: Span| {
+            let range = |from, to| self.bounds(&signal.formula, from, to).range;
+            let (all, first, last) =
+                (range(span.first, span.last), range(span.first, span.first), range(span.last, span.last));
+            let change = (all.high - first.high.min(last.high)).max(first.low.max(last.low) - all.low).max(0.0);
+            let can_be_halved = span.length > 10.0 * ROUND_OFF * whole.last;
+            let error = if can_be_halved { change * span.length } else { 0.0 };
+            (span, error, first.magnitude().min(last.magnitude()) * span.length)
+        };
+        let mut spans = vec![judged(whole)];
+        loop {
+            let largest = spans.iter().map(|&(_, error, _)| error).fold(0.0, f64::max);
+            let total: f64 = spans.iter().map(|&(_, error, _)| error).sum();
+            let integral: f64 = spans.iter().map(|&(.., integral)| integral).sum();
+            if largest == 0.0 || largest <= TOLERANCE * integral && total <= 0.5 * integral {
+                return Ok(spans.into_iter().map(|(span, ..)| span).collect());
+            }
+            signal.ensure_few(&spans, whole.last)?;
+            let mut halved = Vec::new();
+            for own @ (span, error, _) in spans {
+                if error >= 0.3 * largest {
+                    halved.extend([0, 1].map(|index| judged(span.part(index, 2))));
+                } else {
+                    halved.push(own);
+                }
+            }
+            spans = halved;
+        }
+    }
+}
+
+impl Signal {
+    fn ensure_few<T>(&self, spans: &[T], time: f64) -> Result<()> {
+        if spans.len() <= MAX_SPANS {
+            return Ok(());
+        }
+        Err(Error::Input(format!(
+            "{} changes so often before t = {time:.6e} that the step would take more than {MAX_SPANS} parts; shorten \
+             time.step, or give its mean over time",
+            self.place
+        )))
+    }
+}
