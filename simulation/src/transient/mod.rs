@@ -1,5 +1,6 @@
 //! A run in time: its steps, its saves and its resumption.
 
+mod exchange;
 mod implicit;
 mod moving;
 mod predictor;

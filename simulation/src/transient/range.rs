@@ -5,7 +5,7 @@
 //! lumped mass would cure only the first, and cost accuracy everywhere. Here a step is repaired only
 //! if it has left the range, and only where it has: each node's excess e is spread over its
 //! neighbours by `u ← u − (I − M_L⁻¹ M) e`, with the lumped mass M_L, until it has found room. That
-//! keeps the energy, but for what fixed nodes give or take, which counts in their flows.
+//! keeps the energy, but for what fixed nodes and convection give or take, which counts in the flows.
 
 use halogrid::{Comm, Result};
 use halogrid_discretization::Interval;
@@ -37,11 +37,12 @@ fn on_all_ranks(comm: &Comm, extremes: [f64; 2]) -> Result<Interval> {
 /// For elements of order 1, whose nodes all have a positive capacity.
 pub(super) struct Limiter<B: Backend> {
     /// The sum of the excesses that the last repair has spread.
-    pub(super) moved: Vector<B>,
+    moved: Vector<B>,
     excess: Vector<B>,
     scratch: Vector<B>,
-    /// One over each node's capacity, and what a unit of inflow can add to its temperature in a step.
-    inverse_capacities: Vector<B>,
+    /// What a unit of heat adds to each node's temperature, once convection has had its share of it.
+    responses: Vector<B>,
+    /// The most that a unit of inflow adds to it in a step.
     gains: Vector<B>,
     /// The length of that step.
     pub(super) length: f64,
@@ -54,7 +55,7 @@ impl<B: Backend + LoadOps> Limiter<B> {
             moved: zeros()?,
             excess: zeros()?,
             scratch: zeros()?,
-            inverse_capacities: zeros()?,
+            responses: zeros()?,
             gains: zeros()?,
             length: 0.0,
         })
@@ -68,7 +69,10 @@ impl<B: Backend + LoadOps> Limiter<B> {
         let gains = capacities.iter().zip(sinks).map(|(capacity, sink)| inverse(sink.max(capacity / length)));
         self.length = length;
         self.gains = backend.upload(&Vec::from_iter(gains))?;
-        self.inverse_capacities = backend.upload(&Vec::from_iter(capacities.into_iter().map(inverse)))?;
+        let nodes = capacities.iter().zip(&stage.exchange.films);
+        let responses = nodes
+            .map(|(&capacity, film)| if capacity > 0.0 { inverse(capacity + length * film.max(0.0)) } else { 0.0 });
+        self.responses = backend.upload(&Vec::from_iter(responses))?;
         Ok(())
     }
 
@@ -98,13 +102,22 @@ impl<B: Backend + LoadOps> Limiter<B> {
             backend.axpby(1.0, &self.excess, f64::from(sweep > 0), &mut self.moved)?;
             stage.mass.apply(&self.excess, &Terms::product(1.0), &mut self.scratch)?;
             backend.axpby(-1.0, &self.excess, 1.0, u)?;
-            backend.weigh(1.0, &self.inverse_capacities, &self.scratch, 1.0, u)?;
+            backend.weigh(1.0, &self.responses, &self.scratch, 1.0, u)?;
             range = range_of(backend, comm, &stage.free_or_fixed, u)?;
             if violation(range, allowed) <= tolerance {
                 break;
             }
         }
         Ok(range)
+    }
+
+    /// Adds to the `flows` the mean over the step of what the last repair has passed through the boundaries.
+    pub(super) fn add_flows(&mut self, backend: &B, stage: &Stage<B>, flows: &mut [f64]) -> Result<()> {
+        backend.axpby(-self.length.recip(), &self.moved, 0.0, &mut self.scratch)?;
+        stage.exchange.by_values.add(backend, &self.scratch, flows)?;
+        stage.mass.apply(&self.moved, &Terms::product(1.0), &mut self.excess)?;
+        backend.weigh(1.0, &self.responses, &self.excess, 0.0, &mut self.scratch)?;
+        stage.exchange.by_convection.add(backend, &self.scratch, flows)
     }
 }
 

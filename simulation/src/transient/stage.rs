@@ -13,6 +13,7 @@ use halogrid_discretization::{FlowTest, Functional};
 use halogrid_linalg::backend::{Backend, Terms};
 use halogrid_linalg::load::{LoadOps, Masked, Sums, row_sums};
 
+use super::exchange::Exchange;
 use super::moving::Moving;
 use super::rim::Rim;
 use crate::Simulation;
@@ -44,8 +45,7 @@ pub(super) struct Stage<B: Backend> {
     of_u: Sums<B>,
     of_rate: Sums<B>,
     constants: Vec<f64>,
-    /// For each flow, minus the sum of M x over its fixed nodes.
-    of_fixed_rows: Sums<B>,
+    pub(super) exchange: Exchange<B>,
 }
 
 /// A vector that is a constant one plus some that move.
@@ -111,7 +111,7 @@ impl<B: Backend + LoadOps> Stage<B> {
             constants: of_u.iter().map(|functional| functional.constant.rounded()).collect(),
             of_u: sums(of_u)?,
             of_rate: sums(inertia.tested(&tests)?)?,
-            of_fixed_rows: sums(fixed_rows(simulation, measures, space, &inertia)?)?,
+            exchange: Exchange::new(backend, simulation, measures, space, time)?,
         };
         if is_still {
             stage.add_moving_data(simulation, &form, &tests)?;
@@ -188,19 +188,4 @@ impl<B: Backend + LoadOps> Stage<B> {
         self.load.moving.iter().try_for_each(|load| load.add_flows(&self.backend, &mut measured))?;
         Ok(measured)
     }
-
-    /// Adds to the `flows` what M `rate` draws from the fixed nodes.
-    pub(super) fn add_fixed_flows(&self, rate: &Vector<B>, flows: &mut [f64]) -> Result<()> {
-        self.of_fixed_rows.add(&self.backend, rate, flows)
-    }
-}
-
-/// The terms of `inertia` in the flows through the boundaries that have a value.
-fn fixed_rows(simulation: &Simulation, measures: &Measures, space: &Space, inertia: &Form) -> Result<Vec<Functional>> {
-    let with_values = simulation.conditions.iter().filter(|(_, condition)| condition.value.is_some());
-    let form =
-        with_values.fold(Form::new(space).grad_grad(1.0), |form, (boundary, _)| form.essential(boundary.clone(), 0.0));
-    let tests = form.flow_tests(measures.surfaces.iter().map(|(.., surface)| surface))?;
-    let functionals = inertia.tested(&tests)?.into_iter().zip(&measures.surfaces);
-    Ok(functionals.map(|(own, &(_, is_crossed, _))| if is_crossed { Functional::default() } else { own }).collect())
 }

@@ -166,7 +166,7 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
             // Like a repair, it counts in the rate and in the flows with its mean over the span.
             backend.axpby(span.length.recip(), &change, 1.0, &mut self.w)?;
             backend.axpby(span.length.recip(), &scaled, 0.0, &mut self.scratch)?;
-            self.implicit.stage.add_fixed_flows(&self.scratch, &mut measured)?;
+            self.implicit.stage.exchange.by_values.add(backend, &self.scratch, &mut measured)?;
         }
         Ok(measured)
     }
@@ -280,8 +280,7 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
             backend.axpby(span.length.recip(), &self.u, 1.0, &mut self.w)?;
             let flows = self.measures.surfaces.len();
             measured[flows..].copy_from_slice(&stage.measure(&self.u, &self.w)?[flows..]);
-            backend.axpby(-span.length.recip(), &limiter.moved, 0.0, &mut self.scratch)?;
-            stage.add_fixed_flows(&self.scratch, measured)?;
+            limiter.add_flows(backend, stage, measured)?;
         }
         let excess = violation(self.range, self.allowed);
         if excess > LARGE_VIOLATION * spread && !self.has_warned {

@@ -119,6 +119,13 @@ fn a_sudden_start_is_right_after_a_long_step_and_after_a_short_one() {
         let and_back = "--set boundaries.xmin.value=if(t<0.1,100,20) --set time.end=0.2";
         assert_close(number(&bar(&format!("{short} {and_back}")), "probes/near"), 20.0, 5e-3, on);
     }
+    // The repair must not pull a surface from the ambient value that holds it.
+    let quenched =
+        bar("--set boundaries.xmin.value= --set boundaries.xmin.convection=1e30 --set boundaries.xmin.ambient=100 \
+         --set time.step=1e-3 --set time.end=1e-3 --set output.probes.wall=[0,0] --set time.scheme=backward-euler");
+    assert_close(number(&quenched, "probes/wall"), 100.0, 1e-9, "the wall");
+    let gained = 2700.0 * 900.0 * (number(&quenched, "integral") - 20.0 * 1e-3);
+    assert_close(-1e-3 * number(&quenched, "boundary_flow/xmin"), gained, 1e-6, "the heat through it");
     // A flux leaves the range open. The steady state is 20 + q L / k.
     let heated = "--set boundaries.xmin.value=20 --set boundaries.xmax.flux=160000";
     assert_close(number(&bar(heated), "probes/tip"), 100.0, 1e-4, "under a flux");
