@@ -199,9 +199,10 @@ fn the_fields_around_a_hole_are_divided_by_the_mass_too() {
     for (dimension, order, ranks) in [(2, 2, 3), (3, 1, 1)] {
         on_ranks(ranks, |comm| {
             let mesh = ring(comm, dimension, TAU)?.refined_where(|[x, y, z]| x > 2.0 && y > 1.0 && z < 0.5)?;
-            let (circling, radial) = (|x| around(x, f64::recip), |x| Kind::GradDiv.turned(around(x, f64::recip)));
+            let [circling, radial]: [fn(Point) -> Point; 2] =
+                [|x| around(x, f64::recip), |x| Kind::GradDiv.turned(around(x, f64::recip))];
             let size = Space::hcurl(&mesh, 1)?.interpolate(0.0)?.l2_error(circling)?;
-            let cases: [(Kind, fn(Point) -> Point, bool); 4] = [
+            let cases = [
                 (Kind::CurlCurl, circling, false),
                 (Kind::CurlCurl, radial, true),
                 (Kind::GradDiv, radial, false),
