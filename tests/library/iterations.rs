@@ -30,9 +30,12 @@ struct Case {
     alpha: [f64; 2],
     beta: [f64; 2],
     rtol: f64,
+    /// Whether a small mass gets its projections. Otherwise the preconditioner has to cope with it.
+    is_gauged: bool,
 }
 
-const PLAIN: Case = Case { domain: CORNER, order: 1, ranks: 1, alpha: [1.0; 2], beta: [1.0; 2], rtol: 1e-8 };
+const PLAIN: Case =
+    Case { domain: CORNER, order: 1, ranks: 1, alpha: [1.0; 2], beta: [1.0; 2], rtol: 1e-8, is_gauged: false };
 
 impl Case {
     fn iterations(&self, refinements: usize, is_hdiv: bool, is_algebraic: bool) -> Result<usize> {
@@ -51,7 +54,12 @@ impl Case {
             };
             let system = form.mass(beta).source(source).essential(Boundary::All, 0.0).assemble()?;
             let solver = Solver::new().rtol(self.rtol).algebraic(is_algebraic).on(Device::best(comm)?);
-            Ok(solver.solve(&system).map(|(_, report)| report.iterations))
+            let report = if self.is_gauged {
+                solver.solve(&system).map(|(_, report)| report)
+            } else {
+                solver.set_up(&system)?.solve(system.rhs()).map(|(_, report)| report)
+            };
+            Ok(report.map(|report| report.iterations))
         })
     }
 
@@ -120,6 +128,16 @@ fn hard_coefficients_converge() -> Result<()> {
         let row = case.row(&name, 2..=3)?;
         assert!(row[..2].concat().iter().all(|&count| count <= 16), "{name}: {row:?}");
         assert!(row[2..].concat().iter().all(|&count| count <= 90), "{name}: {row:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn projections_let_a_small_mass_reach_a_small_residual() -> Result<()> {
+    for beta in [[1e-8; 2], [1.0, 0.0]] {
+        let row = Case { beta, rtol: 1e-10, is_gauged: true, ..PLAIN }.row(&format!("β = {beta:?}"), 2..=2)?;
+        assert!(row[..2].concat().iter().all(|&count| count <= 16), "{beta:?}: {row:?}");
+        assert!(row[2..].concat().iter().all(|&count| count <= 90), "{beta:?}: {row:?}");
     }
     Ok(())
 }
