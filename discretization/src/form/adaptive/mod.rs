@@ -75,6 +75,11 @@ impl Data<'_> {
         }
     }
 
+    /// Whether its load in a cell comes from adaptive quadrature.
+    pub(crate) fn is_adapted_in(&self, cell: usize) -> bool {
+        self.adapted.samples.contains_key(&(cell as u32, None))
+    }
+
     /// ∫ data · φᵢ φⱼ in the reference basis, if the usual rule is not enough for it.
     #[inline]
     pub(crate) fn adapted_mass(&self, part: Part) -> Option<&Vec<f64>> {

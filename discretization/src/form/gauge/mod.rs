@@ -69,7 +69,7 @@ impl Gauge {
         let potentials = kernel::potentials(space)?;
         let kernel = |level| Kernel::new(&level, form, essential, lift, &potentials, &held);
         let kernels = masses.levels(space.comm())?.into_iter().map(kernel).collect::<Result<_>>()?;
-        Ok(Some(Self { kernels, source: Source::new(form, essential, &potentials)? }))
+        Ok(Some(Self { kernels, source: Source::new(form, integrals, essential, &potentials)? }))
     }
 
     /// Sets up `solver(system, whether it is singular)` for each system on the potentials, and refuses a source

@@ -29,19 +29,20 @@ pub(super) struct Source {
 
 impl Source {
     /// The error of quadrature is bounded by the differences between two rules, cell by cell. Collective.
-    pub(super) fn new(form: &Form, essential: &Essential, potentials: &Space) -> Result<Self> {
+    pub(super) fn new(form: &Form, integrals: &Integrals, essential: &Essential, potentials: &Space) -> Result<Self> {
         let space = &form.space;
         let fine_degree = (space.degree(Integrand::Load) + 2).max(2 * space.order() + 4).min(MAX_DEGREE);
-        let (coarse_form, fine_form) = (loads_of(form, fine_degree - 2)?, loads_of(form, fine_degree)?);
-        let (mut coarse, fine) = (Rule::new(&coarse_form)?, Rule::new(&fine_form)?);
-        // Both rules would agree where they adapt to a formula, whatever the error of that.
-        let plain = form.sources.iter().map(|source| source.on(space.mesh(), "the source", Expected::Vector));
-        coarse.integrals.sources = plain.collect::<Result<_>>()?;
+        let (coarse_form, fine_form) = (natural_part(form, fine_degree - 2)?, natural_part(form, fine_degree)?);
+        let (coarse, fine) = (Rule::new(&coarse_form, form)?, Rule::new(&fine_form, form)?);
 
         let parts = in_order(space.runs().map(|cells| {
             let (mut work, mut loads, mut errors) = (Work::default(), Vec::new(), Vec::new());
             for cell in cells.filter(|&cell| fine.has_load(cell)) {
-                let (load, other) = (fine.load(cell, &mut work)?, coarse.load(cell, &mut work)?);
+                // Where the form's own quadrature has adapted to a source, it is the better one.
+                let is_adapted = integrals.sources.iter().any(|source| source.is_adapted_in(cell));
+                let best = if is_adapted { integrals } else { &fine.integrals };
+                let load = cell_load(best, &fine.natural, cell, &mut work)?;
+                let other = cell_load(&coarse.integrals, &coarse.natural, cell, &mut work)?;
                 let largest = load.iter().map(|value| value.abs()).fold(0.0, f64::max);
                 let round_off = ROUND_OFF * space.order().pow(2) as f64 * largest;
                 for ((&slot, load), other) in space.cell(cell).slots.iter().zip(load).zip(other) {
@@ -62,38 +63,40 @@ impl Source {
     }
 }
 
-/// A form with the loads of another, which are integrated with rules of a given degree.
-fn loads_of<'a>(form: &Form<'a>, degree: usize) -> Result<Form<'a>> {
+/// A form with the natural terms of another, which are integrated with rules of a given degree.
+fn natural_part<'a>(form: &Form<'a>, degree: usize) -> Result<Form<'a>> {
     let empty = Form::new(&form.space.clone().with_quadrature_degree(degree)?).mass(0.0);
-    Ok(Form { sources: form.sources.clone(), natural: form.natural.clone(), ..empty })
+    Ok(Form { natural: form.natural.clone(), ..empty })
 }
 
-/// The loads of cells by one rule.
+/// The sources and the natural terms, with one rule.
 struct Rule<'a> {
     integrals: Integrals<'a>,
     natural: FacetTerms<'a>,
 }
 
 impl<'a> Rule<'a> {
-    fn new(form: &'a Form) -> Result<Self> {
-        Ok(Self { integrals: form.integrals()?, natural: form.natural_terms()? })
+    /// The sources are those of `form`, without adaptive quadrature.
+    fn new(natural_part: &'a Form, form: &'a Form) -> Result<Self> {
+        let sources = form.sources.iter().map(|source| source.on(form.space.mesh(), "the source", Expected::Vector));
+        let integrals = Integrals { sources: sources.collect::<Result<_>>()?, ..natural_part.integrals()? };
+        Ok(Self { integrals, natural: natural_part.natural_terms()? })
     }
 
     fn has_load(&self, cell: usize) -> bool {
         self.integrals.sources.iter().any(|source| !source.is_zero_in(cell))
             || self.natural.on_cell(cell).next().is_some()
     }
+}
 
-    fn load(&self, cell: usize, work: &mut Work) -> Result<Vec<f64>> {
-        let space = self.integrals.space;
-        let dofs = space.cell(cell);
-        let mut load = vec![0.0; dofs.slots.len()];
-        self.integrals.add_load(cell, &dofs, &CellMap::of(space.mesh(), cell), work, &mut load)?;
-        for (term, facet) in self.natural.on_cell(cell) {
-            add_scaled(&mut load, 1.0, &term.load(cell, facet, work)?);
-        }
-        Ok(load)
+fn cell_load(integrals: &Integrals, natural: &FacetTerms, cell: usize, work: &mut Work) -> Result<Vec<f64>> {
+    let dofs = integrals.space.cell(cell);
+    let mut load = vec![0.0; dofs.slots.len()];
+    integrals.add_load(cell, &dofs, &CellMap::of(integrals.space.mesh(), cell), work, &mut load)?;
+    for (term, facet) in natural.on_cell(cell) {
+        add_scaled(&mut load, 1.0, &term.load(cell, facet, work)?);
     }
+    Ok(load)
 }
 
 /// Sums lists of (slot, value) in the owned rows. A hanging slot's master gets `factor(share)` of its value.
