@@ -255,6 +255,14 @@ impl<'a> Form<'a> {
     }
 
     fn integrals(&self) -> Result<Integrals<'_>> {
+        let (space, mesh, integrals) = (&self.space, self.space.mesh(), self.matrix_integrals()?);
+        let sources =
+            self.sources.iter().map(|f| f.on(mesh, "the source", self.like_u())?.adapted_as_load(space, None));
+        Ok(Integrals { sources: sources.collect::<Result<_>>()?, ..integrals })
+    }
+
+    /// The same without the sources, whose quadrature may be dear to prepare.
+    fn matrix_integrals(&self) -> Result<Integrals<'_>> {
         let (space, mesh, family) = (&self.space, self.space.mesh(), self.space.family());
         ensure_input!(
             family != Family::L2 || self.essential.len() + self.natural.len() == 0,
@@ -281,14 +289,12 @@ impl<'a> Form<'a> {
             }
             terms.push(Term { operator, data });
         }
-        let sources =
-            self.sources.iter().map(|f| f.on(mesh, "the source", self.like_u())?.adapted_as_load(space, None));
         let robin = self.robin.iter().map(|(boundary, h)| FacetTerm::robin(space, boundary, h));
         Ok(Integrals {
             space,
             terms,
             kernels: &self.kernels,
-            sources: sources.collect::<Result<_>>()?,
+            sources: Vec::new(),
             robin: robin.collect::<Result<_>>()?,
             matrix_degree: space.degree(Integrand::Matrix),
             load_degree: space.degree(Integrand::Load),

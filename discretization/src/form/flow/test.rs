@@ -37,7 +37,7 @@ struct Entries {
 impl<'a> FlowTest<'a> {
     /// The tests of some surfaces, in a time that does not grow with their number. Collective.
     pub(super) fn all(form: &'a Form, surfaces: &[&Surface]) -> Result<Vec<Self>> {
-        let (space, integrals) = (&form.space, form.integrals()?);
+        let (space, integrals) = (&form.space, form.matrix_integrals()?);
         let is_crossed = Vec::from_iter(surfaces.iter().map(|surface| surface.is_crossed));
         let roles = Roles::new(form, &integrals, surfaces)?;
         let stars = Stars::new(&integrals, &roles, &is_crossed)?;

@@ -102,10 +102,8 @@ pub(super) fn diagonal(matrix: &Matrix, row: usize) -> f64 {
 
 /// W, and − W times `lift`.
 fn weights(level: &Level, form: &Form, essential: &Essential, lift: &[f64]) -> Result<(Matrix, Vec<f64>)> {
-    let space = &essential.space;
-    let masses = form.terms.iter().filter(|(product, _)| product.family.is_none() && level.largest > 0.0);
-    let masses = masses.fold(Form::new(space).mass(0.0), |masses, (_, mass)| masses.mass(mass.clone()));
-    let mut integrals = masses.integrals()?;
+    let (space, mut integrals) = (&essential.space, form.matrix_integrals()?);
+    integrals.terms.retain(|term| term.operator == Operator::Value && level.largest > 0.0);
     integrals.terms.iter_mut().for_each(|term| term.data.restrict(&level.cells, |weight| weight != Weight::Outside));
     let least = if level.largest > 0.0 { LEAST_WEIGHT * level.largest } else { 1.0 };
     let mut data = Coefficient::from(least).on(space.mesh(), "the least weight", Expected::NonNegative)?;
