@@ -56,15 +56,17 @@ pub(crate) enum Reading {
 impl Outcome {
     /// A small error in the field may be a large one in the flow through a good conductor, and then the flows do
     /// not balance. Surfaces that overlap do not balance either, so that counts only as far as the contrast allows.
-    pub(crate) fn check_flows(&mut self, solver: &Solver) -> Result<()> {
+    /// `rounding` is the error that the field has beside the solver's, over its range.
+    pub(crate) fn check_flows(&mut self, solver: &Solver, rounding: f64) -> Result<()> {
         let (Some(error), Some(contrast), Some(balance)) =
             (self.report.error_estimate, self.report.contrast, &self.balance)
         else {
             return Ok(());
         };
-        let flows = || self.boundary_flow.values().copied().chain([-balance.generated]);
+        let flows = || self.boundary_flow.values().copied().chain([balance.stored.unwrap_or(0.0), -balance.generated]);
         let imbalance = flows().sum::<f64>().abs() / flows().map(f64::abs).sum::<f64>().max(f64::MIN_POSITIVE);
-        let flow_error = imbalance.min(contrast * error);
+        let has_flows = self.boundary_flow.values().any(|&flow| flow != 0.0);
+        let flow_error = if has_flows { imbalance.min(contrast * error.max(rounding)) } else { 0.0 };
         if solver.is_automatic() && flow_error > Report::LARGE_ERROR {
             return Err(Error::NotConverged(format!(
                 "the flows balance only to {imbalance:.1e}: double precision cannot resolve this problem, whose \

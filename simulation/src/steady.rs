@@ -81,7 +81,7 @@ fn solve(simulation: &Simulation, mesh: &Mesh, solver: &Solver) -> Result<Solved
     report.seconds.assemble += mesh.comm().max(assembled.as_secs_f64())?;
     let history = measures.rows(0.0, &u.at(&measures.points)?, &flows, report.iterations, report.relative_residual);
     let mut outcome = measures.outcome(report, &u, 0.0, &history)?;
-    outcome.check_flows(solver)?;
+    outcome.check_flows(solver, 0.0)?;
     Ok(Solved { name, u, flux, history, outcome })
 }
 

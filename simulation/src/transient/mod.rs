@@ -14,7 +14,7 @@ mod timeline;
 
 use std::time::{Duration, Instant};
 
-use halogrid::{Error, Resident, Result};
+use halogrid::{Error, Field, Resident, Result};
 use halogrid_linalg::Cpu;
 use halogrid_linalg::load::LoadOps;
 
@@ -98,5 +98,21 @@ fn run_on<B: Resident + LoadOps>(backend: &B, simulation: &Simulation, time: &Ti
     (outcome.time, outcome.steps) = (Some(now), Some(number));
     outcome.balance.iter_mut().for_each(|balance| balance.stored = stored);
     outcome.report.seconds.output = Some(store.as_ref().map_or(0.0, |store| store.seconds));
-    store.map_or(Ok(()), |store| store.series.finish()).map(|()| outcome)
+    store.map_or(Ok(()), |store| store.series.finish())?;
+    if last > first {
+        outcome.check_flows(run.solver, rounding(&u)?)?;
+    }
+    Ok(outcome)
+}
+
+/// The steps keep one double for each unknown. This is its error in the difference between two neighbours, over the
+/// range of `u`. It is zero for a uniform field, which has no flows to lose.
+fn rounding(u: &Field) -> Result<f64> {
+    /// The most cells across a good conductor that are allowed for.
+    const CELLS: f64 = 1e3;
+    let comm = u.space().mesh().comm();
+    let most = comm.max(u.values().iter().copied().fold(f64::MIN, f64::max))?;
+    let least = -comm.max(-u.values().iter().copied().fold(f64::MAX, f64::min))?;
+    let offset = most.abs().max(least.abs()) / (most - least);
+    Ok(if offset < 1e6 { CELLS * f64::EPSILON * offset } else { 0.0 })
 }
