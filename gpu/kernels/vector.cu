@@ -97,7 +97,7 @@ KERNEL extremes(u64 count, IN(X) x, double threshold, OUT(double) parts) {
     SHARED double scratch[GROUP_SIZE];
     double least = INFINITY, most = -INFINITY, smallest = INFINITY;
     FOR_ELEMENTS(i, count) {
-        const double value = x[i];
+        const double value = isnan(x[i]) ? (double)INFINITY : (double)x[i];
         if (fabs(value) > threshold) {
             least = fmin(least, value);
             most = fmax(most, value);

@@ -161,7 +161,7 @@ pub trait VectorOps: Memory {
     ) -> Result<f64>;
     /// `max |xᵢ|`, or infinity if there is a NaN.
     fn largest(&self, x: &Self::Buffer<f64>) -> Result<f64>;
-    /// The bounds of the entries that are larger than `floor` in size.
+    /// The bounds of the entries that are larger than `floor` in size. A NaN counts as infinity.
     fn extremes<T: Real>(&self, x: &Self::Buffer<T>, floor: f64) -> Result<Extremes>;
     /// Adds the groups of `width` values to the groups of `y` that the distinct `indices` name.
     fn scatter_add<T: Real>(

@@ -66,7 +66,9 @@ impl Outcome {
         let flows = || self.boundary_flow.values().copied().chain([balance.stored.unwrap_or(0.0), -balance.generated]);
         let imbalance = flows().sum::<f64>().abs() / flows().map(f64::abs).sum::<f64>().max(f64::MIN_POSITIVE);
         let has_flows = self.boundary_flow.values().any(|&flow| flow != 0.0);
-        let flow_error = if has_flows { imbalance.min(contrast * error.max(rounding)) } else { 0.0 };
+        // A given tolerance may leave errors at two surfaces that largely cancel in the balance.
+        let evidence = if solver.is_automatic() { imbalance } else { (1e3 * imbalance).min(1.0) };
+        let flow_error = if has_flows { evidence.min(contrast * error.max(rounding)) } else { 0.0 };
         if solver.is_automatic() && flow_error > Report::LARGE_ERROR {
             return Err(Error::NotConverged(format!(
                 "the flows balance only to {imbalance:.1e}: double precision cannot resolve this problem, whose \

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::Path;
 
-use halogrid::{Comm, Glvis, Launch, Mesh, Point, Result, Shape, Space};
+use halogrid::{Comm, Glvis, Launch, Mesh, MeshBuilder, Point, Result, Shape, Space, Touching};
 
 use crate::common::in_checkout;
 use crate::{on_ranks, refusal};
@@ -65,7 +65,9 @@ fn the_pieces_of_a_mesh_read_back_as_the_same_cells() {
             Ok((mesh.cell_count(), moment(&mesh)?))
         });
         assert_eq!(names(folder.path()), ["mesh.000000", "mesh.000001", "sol.000000", "sol.000001"]);
-        let [a, b] = ["mesh.000000", "mesh.000001"].map(|n| Mesh::read(&Comm::alone(), folder.path().join(n)).unwrap());
+        // A piece does not declare its hanging nodes.
+        let read = |name| MeshBuilder::new().touching(Touching::Apart).read(&Comm::alone(), folder.path().join(name));
+        let [a, b] = ["mesh.000000", "mesh.000001"].map(|name| read(name).unwrap());
         assert_eq!(a.cell_count() + b.cell_count(), cells, "{name}");
         let pieces = moment(&a).unwrap().hypot(moment(&b).unwrap());
         assert!((pieces / whole - 1.0).abs() < 1e-6, "{name}: {pieces} is not {whole}");

@@ -96,7 +96,8 @@ impl VectorOps for Cpu {
     }
 
     fn extremes<T: Real>(&self, x: &Vec<T>, floor: f64) -> Result<Extremes> {
-        let entries = x.par_iter().with_min_len(CHUNK).map(|&x| x.into()).filter(|&x: &f64| x.abs() > floor);
+        let entries = x.par_iter().with_min_len(CHUNK).map(|&x| x.into());
+        let entries = entries.map(|x: f64| if x.is_nan() { f64::INFINITY } else { x }).filter(|x| x.abs() > floor);
         Ok(entries
             .map(|x| Extremes { least: x, most: x, smallest: x.abs() })
             .reduce(|| Extremes::NONE, Extremes::joined))

@@ -11,8 +11,6 @@ use crate::backend::{Backend, Real};
 /// precision, one below this shows that round-off has cost the directions their conjugacy.
 const SHORTEST_STEP: f64 = 0.04;
 
-const NEEDS: &str = "CG needs a positive definite matrix";
-
 /// Saad, "Iterative methods for sparse linear systems", Algorithm 9.1.
 ///
 /// The search direction has the preconditioner's precision. That harms nothing, since the
@@ -37,6 +35,11 @@ impl<B: Backend, T: Real> Cg<B, T> {
 impl<B: Backend, T: Real> Iteration<B> for Cg<B, T> {
     fn improve(&mut self, a: &Product<B>, r: &mut Vector<B>, x: &mut Vector<B>, watch: &mut Watch) -> Result<()> {
         let Self { space, m, p, q, is_spoilt, last_alpha } = self;
+        let needs = if T::IS_SINGLE {
+            "CG needs a system that is definite in single precision"
+        } else {
+            "CG needs a positive definite matrix"
+        };
         if replace(is_spoilt, true) {
             (*p, *q) = (space.vector()?, space.vector()?);
         }
@@ -46,7 +49,7 @@ impl<B: Backend, T: Real> Iteration<B> for Cg<B, T> {
         let scaled_norm = |m: &Prepared<B, T>, last: f64| space.dot(m.input(), m.input()).map(|sum| last * sum.sqrt());
         if watch.scales_rows {
             let norm = scaled_norm(m, watch.norm)?;
-            if !watch.is_positive("CG needs a residual in the range of its precision", "‖D⁻¹r‖", norm) {
+            if !watch.is_positive(needs, "‖D⁻¹r‖", norm) {
                 return Ok(());
             }
             watch.rescale(norm);
@@ -56,13 +59,13 @@ impl<B: Backend, T: Real> Iteration<B> for Cg<B, T> {
         loop {
             let z = m.run()?;
             let old_rho = replace(&mut rho, space.dot(r, z)?);
-            if !watch.is_positive(NEEDS, "rᵀM⁻¹r", rho) {
+            if !watch.is_positive(needs, "rᵀM⁻¹r", rho) {
                 break;
             }
             space.backend.update_direction(alpha, x, z, rho / old_rho, p)?; // x += αp, p ← z + βp
             a.times(p, q)?;
             let curvature = space.dot(p, q)?;
-            if !watch.is_positive(NEEDS, "pᵀAp", curvature) {
+            if !watch.is_positive(needs, "pᵀAp", curvature) {
                 return Ok(());
             }
             alpha = rho / curvature;

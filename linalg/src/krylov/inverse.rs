@@ -10,6 +10,8 @@ use crate::multigrid::Boxed;
 pub(crate) trait Inverse<B: Backend> {
     /// `z ← M⁻¹ r`. `norm` is that of `r`, or within a few orders of magnitude of it.
     fn apply(&mut self, r: &Vector<B>, norm: f64, z: &mut Vector<B>) -> Result<()>;
+    /// The largest entry of that on this rank, in size. It takes no vector for `z`.
+    fn largest_entry(&mut self, r: &Vector<B>, norm: f64) -> Result<f64>;
 }
 
 /// A preconditioner in precision `T`. Its input and output stay in place, so that its launches
@@ -84,16 +86,26 @@ impl<B: Backend, T: Real> Prepared<B, T> {
         }
         Ok(&self.output)
     }
+
+    /// Leaves `M⁻¹r` in the output, times its [scale](Self::output_scale).
+    fn run_on(&mut self, r: &Vector<B>, norm: f64) -> Result<()> {
+        self.factor = if norm > 0.0 { self.unit / norm } else { 1.0 };
+        match &self.inverse {
+            Some(inverse) => self.backend.weigh(self.factor, inverse, r, 0.0, &mut self.input)?,
+            None => self.backend.axpby(self.factor, r, 0.0, &mut self.input)?,
+        }
+        self.run().map(drop)
+    }
 }
 
 impl<B: Backend, T: Real> Inverse<B> for Prepared<B, T> {
     fn apply(&mut self, r: &Vector<B>, norm: f64, z: &mut Vector<B>) -> Result<()> {
-        let factor = if norm > 0.0 { self.unit / norm } else { 1.0 };
-        match &self.inverse {
-            Some(inverse) => self.backend.weigh(factor, inverse, r, 0.0, &mut self.input)?,
-            None => self.backend.axpby(factor, r, 0.0, &mut self.input)?,
-        }
-        self.run()?;
-        self.backend.axpby(1.0 / (factor * self.diagonal), &self.output, 0.0, z)
+        self.run_on(r, norm)?;
+        self.backend.axpby(1.0 / self.output_scale(), &self.output, 0.0, z)
+    }
+
+    fn largest_entry(&mut self, r: &Vector<B>, norm: f64) -> Result<f64> {
+        self.run_on(r, norm)?;
+        Ok(self.backend.extremes(&self.output, 0.0)?.largest() / self.output_scale())
     }
 }

@@ -149,9 +149,8 @@ impl<B: Backend> Setup<B> {
             return Ok(course.residual.norm2);
         }
         let stage = self.stage.as_mut().expect("an estimate follows the iterations of a stage");
-        let mut z = self.equation.space.vector()?;
-        self.equation.precondition_residual(stage.iteration.preconditioner(), course.residual.norm2, &mut z)?;
-        let error = stage.understatement * self.equation.space.largest(&z)? / self.range(course)?;
+        let correction = self.equation.largest_correction(stage.iteration.preconditioner(), course.residual.norm2)?;
+        let error = stage.understatement * correction / self.range(course)?;
         let error = self.slowness(course) * error;
 
         // Rounding a matrix that is singular gives it a huge solution, which only exact factors tell from a true one.

@@ -132,10 +132,12 @@ impl<B: Backend> Setup<B> {
         if let [_, .., last] = &mut norms[..] {
             *last = residual.asked;
         }
+        // Only a caller who gives a tail takes one.
+        let rounding = if course.tails.is_some() && b_tail.is_none() { f64::EPSILON } else { 0.0 };
         let convergence = Convergence {
             failure,
             relative_residual: if residual.norm2 == 0.0 { 0.0 } else { residual.norm2 / of_b.norm2 },
-            error_estimate: course.error,
+            error_estimate: course.error.map(|error| error.max(rounding)),
             contrast: self.equation.conservation_contrast(),
             history: norms[1..].iter().map(|norm| norm / reference.asked).collect(),
             norms,
@@ -324,7 +326,8 @@ impl<B: Backend> Setup<B> {
         if self.given.is_definite {
             return format!(
                 "{reason}; check that the coefficients are positive, and that every connected part has an essential \
-                 boundary or a mass term, or sources that balance"
+                 boundary, sources that balance, or a mass or Robin term; double precision cannot resolve one \
+                 below 1e-16 of the rest"
             );
         }
         let advice = match (self.solve.is_forced(), self.equation.other_null.is_empty()) {

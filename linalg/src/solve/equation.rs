@@ -270,12 +270,7 @@ impl<B: Backend> Equation<B> {
     }
 
     /// The same for the last residual, which stays as it is.
-    pub(super) fn precondition_residual(
-        &mut self,
-        m: &mut dyn Inverse<B>,
-        norm2: f64,
-        z: &mut Vector<B>,
-    ) -> Result<()> {
+    fn precondition_residual(&mut self, m: &mut dyn Inverse<B>, norm2: f64, z: &mut Vector<B>) -> Result<()> {
         let kept = self.null.is_some().then(|| self.space.copy_of(&self.r)).transpose()?;
         let (_, mended, norm) = self.mended(norm2, false)?;
         m.apply(mended, norm, z)?;
@@ -283,5 +278,15 @@ impl<B: Backend> Equation<B> {
             self.r = kept;
         }
         self.settle(z)
+    }
+
+    /// The largest entry of the preconditioned last residual, in size.
+    pub(super) fn largest_correction(&mut self, m: &mut dyn Inverse<B>, norm2: f64) -> Result<f64> {
+        if !self.is_mended() && !self.needs_settling() {
+            return self.space.comm.max(m.largest_entry(&self.r, norm2)?);
+        }
+        let mut z = self.space.vector()?;
+        self.precondition_residual(m, norm2, &mut z)?;
+        self.space.largest(&z)
     }
 }

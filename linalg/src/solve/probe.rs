@@ -138,7 +138,9 @@ impl<B: Backend> Setup<B> {
         let [mut b, mut y] = self.equation.space.vectors()?;
         self.equation.product.times(z, &mut b)?;
         let stop = Stop { tolerance: Tolerance::Relative(rtol), norm: Norm::L2, max_iterations: Some(MOST_ITERATIONS) };
+        let earlier_notes = self.given_up.len();
         let (convergence, _) = self.iterate((&b, None), &mut y, true, stop)?;
+        self.given_up.iter_mut().skip(earlier_notes).for_each(|note| *note += " in a search for null vectors");
         let is_found = convergence.failure.is_none() || convergence.relative_residual <= TOLERABLE_RESIDUAL;
         self.ensure_stage()?;
         if is_found {

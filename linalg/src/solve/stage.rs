@@ -137,9 +137,9 @@ impl<B: Backend> Builder<'_, B> {
                     return Ok(1.0);
                 }
                 // Where the shift holds a body more firmly than its links do, M⁻¹D1 is about one over the shift.
-                let (diagonal, mut response) = (space.backend.summarize(a.local())?.diagonal, space.vector()?);
-                m.apply(&diagonal, space.norm(&diagonal)?, &mut response)?;
-                let is_held_by_shift = SCALAR_SHIFT * space.largest(&response)? > 0.01;
+                let diagonal = space.backend.summarize(a.local())?.diagonal;
+                let response = space.comm.max(m.largest_entry(&diagonal, space.norm(&diagonal)?)?)?;
+                let is_held_by_shift = SCALAR_SHIFT * response > 0.01;
                 let bound = self.given.unknowns() as f64 * (SCALAR_SHIFT * self.contrast()?).max(1.0);
                 Ok(if is_held_by_shift { bound } else { 1.0 })
             }

@@ -86,7 +86,7 @@ impl Mesh {
         match &self.by_materials(found)[..] {
             [] => None,
             [only] => Some(only.to_string()),
-            [first, others @ ..] => Some(format!("{first}; `halogrid mesh` lists {} more such contacts", others.len())),
+            all @ [first, ..] => Some(format!("{first} (`halogrid mesh` lists all {} such contacts)", all.len())),
         }
     }
 
