@@ -1,8 +1,8 @@
 //! Cutting cells into pieces until quadrature can miss nothing that matters.
 //!
 //! The *doubt* of a rough piece is its volume times the width of the density's range in it, which
-//! bounds the error of any rule. The pieces with the most doubt on all ranks are halved in rounds,
-//! so the result does not depend on the partition.
+//! bounds the error of any rule, or a share of that if the rule nearly resolves it. The pieces
+//! with the most doubt on all ranks are halved in rounds, so the result does not depend on the partition.
 
 use halogrid_comm::Result;
 use rayon::prelude::*;
@@ -73,7 +73,7 @@ pub(super) fn bisect(space: &Space, tree: &Tree, density: &Density) -> Result<Pi
     if comm.all_reduce(rough.is_empty(), |a, b| a && b)? {
         return Ok(Pieces { list: Vec::new(), size: 0.0, is_certain: true });
     }
-    let tolerance = if space.has_thrifty_loads() { THRIFTY_TOLERANCE } else { TOLERANCE };
+    let tolerance = if density.is_thrifty { THRIFTY_TOLERANCE } else { TOLERANCE };
     let mut cutter = Cutter { space, tree, density, trusts_samples: false };
     let whole = |&number: &usize| cutter.piece(&cutter.patch(number), number, Brick::CUBE);
     let mut pieces: Vec<_> = rough.par_iter().map(whole).collect();
@@ -143,7 +143,9 @@ impl Cutter<'_> {
         for bounds in self.density.bounds(&Batch::single(patch.enclose(&brick))) {
             least = least.max(bounds.range.mignitude());
             if bounds.roughness > limit {
-                (is_rough, width) = (true, width.max(bounds.range.width()));
+                // The error of n Gauss points falls like the roughness to the power 2n.
+                let missed = (bounds.roughness / (3.0 * limit)).min(1.0).powi(2 * limit as i32);
+                (is_rough, width) = (true, width.max(missed * bounds.range.width()));
             }
         }
         if width >= UNBOUNDED {

@@ -34,6 +34,9 @@ use crate::{Formula, Space};
 /// If the bounds leave doubt to the end, two rules must agree to this share of the integral.
 const AGREEMENT: f64 = 0.02;
 
+/// The roughness that any rule resolves.
+const LEAST_LIMIT: f64 = 2.0;
+
 /// The Gauss points of a piece along each axis.
 fn points(space: &Space) -> usize {
     space.order() + 2
@@ -135,18 +138,34 @@ struct Density<'a> {
     limit: f64,
     /// 1 for each coordinate that it depends on, and 0 for the others.
     axes: Vector,
+    /// Whether the roughness is the largest along an axis, and not their sum. That spares most cuts
+    /// of a round spot that is about as wide as a cell, for an error of about 1e-3.
+    is_thrifty: bool,
 }
 
 impl<'a> Density<'a> {
     fn new(space: &Space, components: &'a [Formula]) -> Self {
         let axes = Vector::from_fn(|axis, _| f64::from(components.iter().any(|own| own.depends_on(axis))));
-        Self { components, limit: (space.degree(Integrand::Load) / 2 + 1) as f64, axes }
+        Self {
+            components,
+            limit: (space.degree(Integrand::Load) / 2 + 1) as f64,
+            axes,
+            is_thrifty: space.has_thrifty_loads(),
+        }
     }
 
     fn bounds(&self, batch: &Batch) -> impl Iterator<Item = Bounds> {
         let ([x, y, z], [dx, dy, dz]) = (batch.region, batch.cell);
         let region = [x, y, z, Interval::point(0.0)];
-        self.components.iter().map(move |component| component.bounds(&region, [dx, dy, dz, 0.0]))
+        self.components.iter().map(move |component| {
+            let mut bounds = component.bounds(&region, [dx, dy, dz, 0.0]);
+            if self.is_thrifty && bounds.roughness > LEAST_LIMIT && bounds.roughness.is_finite() {
+                let sides = [[dx, 0.0, 0.0, 0.0], [0.0, dy, 0.0, 0.0], [0.0, 0.0, dz, 0.0]];
+                bounds.roughness =
+                    sides.map(|side| component.bounds(&region, side).roughness).into_iter().fold(0.0, f64::max);
+            }
+            bounds
+        })
     }
 
     fn is_rough(&self, batch: &Batch) -> bool {
