@@ -19,7 +19,7 @@ pub fn product<B: Backend>(a: &Matrix<B>) -> Result<impl FnMut() -> Result<()>> 
 /// Sets up the preconditioner in single precision, and returns one cycle of it.
 pub fn cycle<B: Backend>(a: &Matrix<B>, hints: &Levels<B>) -> Result<impl FnMut() -> Result<()>> {
     let (backend, rows) = (a.backend(), a.local().rows());
-    let mut m = preconditioner::<B, f32>(&Problem::new(a, 1)?, hints)?;
+    let mut m = preconditioner::<B, f32>(&Problem::new(a, 1)?, hints, false)?;
     let (b, mut x) = (backend.upload(&vec![1.0; rows])?, backend.zeros(rows)?);
     Ok(move || m.apply(&b, &mut x).and(backend.synchronize()))
 }

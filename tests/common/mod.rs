@@ -19,13 +19,18 @@ pub(crate) fn in_checkout(path: &str) -> PathBuf {
     folders.find(|folder| folder.join("Cargo.lock").exists()).unwrap().join(path)
 }
 
-/// The folder of MFEM's meshes, which lies beside the checkout if it is there at all.
+/// The folder of MFEM's meshes.
 pub(crate) fn mfem_meshes() -> Option<PathBuf> {
-    let folder = in_checkout("../shared/meshes/mfem");
+    shared("meshes/mfem")
+}
+
+/// A folder of other projects' data, which lies beside the checkout if it is there at all.
+pub(crate) fn shared(name: &str) -> Option<PathBuf> {
+    let folder = in_checkout("../shared").join(name);
     if !folder.is_dir() {
         assert!(std::env::var_os("CI").is_none(), "{} is missing", folder.display());
         // Unlike `eprintln!`, this gets past the capture of a passing test's output.
-        writeln!(std::io::stderr(), "skipped: MFEM's meshes are not in {}", folder.display()).ok();
+        writeln!(std::io::stderr(), "skipped: {} is missing", folder.display()).ok();
     }
     folder.is_dir().then_some(folder)
 }

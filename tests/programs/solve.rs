@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use crate::common::reference_rows;
+use crate::common::{reference_rows, shared};
 use crate::{fail, on_ranks, run, succeed};
 
 /// Every awkward matrix has the outcome in `tests/reference/matrices.csv`.
@@ -31,6 +31,27 @@ fn awkward_matrices_have_their_outcomes_on_the_cpu() {
 #[test]
 fn awkward_matrices_have_their_outcomes_through_the_kernels() {
     check_outcomes("", "--device opencl");
+}
+
+/// Matrices of the SuiteSparse collection, with the norms that SuperLU and refinement in long double give for b = 1.
+#[test]
+fn ill_conditioned_matrices_from_applications_are_solved() {
+    let Some(folder) = shared("inputs/suitesparse") else { return };
+    let norms = [
+        ("bcsstk13", 5.7551803e-3),
+        ("hangGlider_2", 2.0340429e8),
+        ("rajat19", 4.6904158e9),
+        ("reorientation_1", 3.0025963e10),
+        ("nnc1374", 1.1298225e12),
+        ("Pd", 2.3417899e7),
+    ];
+    for (name, norm) in norms {
+        for ranks in [1, 3] {
+            let run = succeed(&format!("halogrid solve {}/{name}.mtx.gz --ranks {ranks} -d cpu", folder.display()));
+            run.assert_close("solution_norm2", norm, 1e-6);
+            assert!(!run.stdout.contains("singular"), "{}", run.stdout);
+        }
+    }
 }
 
 #[test]

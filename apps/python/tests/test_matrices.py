@@ -193,3 +193,15 @@ def test_opencl_agrees_with_the_cpu(laplacian):
         pytest.skip(str(error))
     assert report.device.startswith("opencl")
     assert_allclose(x, halogrid.solve(a, b, device="cpu")[0], atol=1e-8)
+
+
+def test_a_body_between_weak_links_gets_its_level_and_a_loose_tolerance_is_warned_of():
+    links = np.ones(6001)
+    links[[2000, 4000]] = 2.0**-40
+    a = sparse.diags_array([-links[1:-1], links[:-1] + links[1:], -links[1:-1]], offsets=[-1, 0, 1])
+    b = np.eye(1, 6000).ravel()
+    x, report = halogrid.solve(a, b)
+    assert abs(x[3000] - 0.5) < 1e-5
+    assert report.error_estimate < 1e-5
+    with pytest.warns(RuntimeWarning, match="error may be"):
+        halogrid.solve(a, b, rtol=0.3, preconditioner="jacobi")

@@ -60,6 +60,8 @@ pub(crate) struct Amg<B: Backend> {
     kind: AmgKind,
     smoothing: Smoothing,
     keeps: bool,
+    /// Whether a coarsest level that is singular in single precision is taken to be so in truth.
+    pub(crate) may_be_singular: bool,
     /// The last set-up's steps, from coarse to fine.
     kept: Vec<Step<B>>,
 }
@@ -73,7 +75,7 @@ type Packings<B, T> = [Rc<Operator<B, T>>; 3];
 impl<B: Backend> Amg<B> {
     /// If it `keeps` the transfers and the products' patterns, later set-ups are cheaper.
     pub(crate) fn new(kind: AmgKind, keeps: bool) -> Self {
-        Self { kind, smoothing: Smoothing::Full, keeps, kept: Vec::new() }
+        Self { kind, smoothing: Smoothing::Full, keeps, may_be_singular: false, kept: Vec::new() }
     }
 
     /// Makes the next set-up a full one.
@@ -121,7 +123,7 @@ impl<B: Backend> Amg<B> {
         if rows <= DENSE_ROWS {
             let dense = if is_symmetric { Dense::new(problem)? } else { Dense::general(problem)? };
             // The cycle would be blind to an error in a weakly held body, and so would the estimate of the error.
-            if dense.is_deficient && T::IS_SINGLE && self.smoothing == Smoothing::Full {
+            if dense.is_deficient && T::IS_SINGLE && self.smoothing == Smoothing::Full && !self.may_be_singular {
                 return Err(Error::NotConverged("its coarsest level is singular in single precision".into()));
             }
             return Ok(Box::new(dense));
@@ -228,6 +230,11 @@ pub(super) fn amg<B: Backend, T: Real>(
     depth: usize,
 ) -> Result<Boxed<B, T>> {
     Amg { smoothing, ..Amg::new(AmgKind::Symmetric, false) }.level(problem, &Structure::Symmetric, depth, false)
+}
+
+/// The full cycle below nested spaces.
+pub(super) fn coarse_amg<B: Backend, T: Real>(problem: &Problem<B>, may_be_singular: bool) -> Result<Boxed<B, T>> {
+    Amg { may_be_singular, ..Amg::new(AmgKind::Symmetric, false) }.set_up(problem)
 }
 
 /// A dense inverse, on every rank.

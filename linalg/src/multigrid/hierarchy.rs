@@ -4,7 +4,7 @@
 use halogrid_comm::Result;
 
 use super::additive::Additive;
-use super::amg::{Smoothing, amg, exact};
+use super::amg::{coarse_amg, exact};
 use super::auxiliary::{Potentials, auxiliary_space};
 use super::chebyshev::Chebyshev;
 use super::cycle::Cycle;
@@ -26,13 +26,17 @@ pub(super) const SHIFT: f64 = 1e-11;
 pub(crate) const SCALAR_SHIFT: f64 = 1e-12;
 
 /// The preconditioner in precision `T`. If that is too low, the error is `NotConverged`.
-pub(crate) fn preconditioner<B: Backend, T: Real>(problem: &Problem<B>, hints: &Levels<B>) -> Result<Boxed<B, T>> {
+pub(crate) fn preconditioner<B: Backend, T: Real>(
+    problem: &Problem<B>,
+    hints: &Levels<B>,
+    may_be_singular: bool,
+) -> Result<Boxed<B, T>> {
     let build = |problem: &Problem<B>| match &hints.coarsest {
         Some(spaces) if hints.depth() == 0 => {
             let potentials = Potentials::new::<T>(problem, &spaces.potential)?;
             auxiliary_space(problem, &problem.scaled()?, spaces, &potentials)
         }
-        _ => solver(problem, hints, 0),
+        _ => solver(problem, hints, 0, may_be_singular),
     };
     if T::IS_SINGLE {
         return build(problem);
@@ -51,23 +55,30 @@ pub(super) fn assembled_levels<B: Backend, T: Real>(
 ) -> Result<(Boxed<B, T>, B::Buffer<f64>)> {
     let shifted = (!T::IS_SINGLE).then(|| matrix.shifted(shift(hints))).transpose()?;
     let problem = Problem::new(shifted.as_ref().unwrap_or(matrix), 1)?;
-    Ok((solver(&problem, hints, 0)?, problem.summary.inverse))
+    Ok((solver(&problem, hints, 0, false)?, problem.summary.inverse))
 }
 
 /// Multigrid over [`Levels::tentative`], with AMG below them.
 pub(crate) fn tentative<B: Backend, T: Real>(problem: &Problem<B>, levels: &[Level<B>]) -> Result<Boxed<B, T>> {
     match levels.split_first() {
         Some((level, coarser)) => cycle(problem, level, DEGREES[1], |coarse| tentative(coarse, coarser)),
-        None => amg(problem, Smoothing::Full, 0),
+        None => coarse_amg(problem, false),
     }
 }
 
 /// The solver of the space that is `depth` below the finest.
-fn solver<B: Backend, T: Real>(problem: &Problem<B>, hints: &Levels<B>, depth: usize) -> Result<Boxed<B, T>> {
+fn solver<B: Backend, T: Real>(
+    problem: &Problem<B>,
+    hints: &Levels<B>,
+    depth: usize,
+    may_be_singular: bool,
+) -> Result<Boxed<B, T>> {
     match (hints.levels.get(depth), &hints.nest) {
-        _ if !hints.has_potentials() && depth == hints.depth() => amg(problem, Smoothing::Full, 0),
+        _ if !hints.has_potentials() && depth == hints.depth() => coarse_amg(problem, may_be_singular),
         _ if hints.has_potentials() && depth > 0 && problem.global_rows() <= Levels::DENSE_ROWS => exact(problem),
-        (Some(level), _) => cycle(problem, level, DEGREES[0], |coarse| solver(coarse, hints, depth + 1)),
+        (Some(level), _) => {
+            cycle(problem, level, DEGREES[0], |coarse| solver(coarse, hints, depth + 1, may_be_singular))
+        }
         (None, Some(nest)) => flux_multigrid(problem, nest, hints.coarsest.as_ref()),
         (None, None) => coarsest_solver(problem, hints.coarsest.as_ref()),
     }

@@ -36,7 +36,7 @@ const SMALL_STEP: f64 = 1e-5;
 /// A solve for one correction.
 #[derive(Clone, Copy)]
 struct Pass {
-    /// The factor by which the iterate missed the tolerance before it.
+    /// The least factor by which an iterate has missed the tolerance before it.
     shortfall: f64,
     /// What it is to cut the residual by.
     reduction: f64,
@@ -53,7 +53,7 @@ impl Pass {
         // If the error has not followed the residual, it lies in a mode that only a deep pass gets to.
         let has_followed = shortfall < self.reduction.sqrt() * self.shortfall;
         if is_refining && !has_followed && (has_halved || self.reduction > DEEPEST_PASS) {
-            return Some(Self { shortfall, reduction: DEEPEST_PASS });
+            return Some(Self { shortfall: shortfall.min(self.shortfall), reduction: DEEPEST_PASS });
         }
         has_halved.then(|| Self::against(shortfall))
     }
@@ -78,7 +78,9 @@ impl<B: Backend> Setup<B> {
             // An error above the solution's range counts as total, but its fall is progress all the same.
             let shortfall = self.shortfall(course) * error.max(1.0);
             tracing::debug!(error, shortfall, "estimated");
-            if shortfall <= 1.0 {
+            // Refinement would chase the round-off along null vectors that have not been found.
+            let has_small_residual = course.relative(course.residual) <= course.stop.tolerance.value();
+            if shortfall <= 1.0 || self.equation.is_singular() && has_small_residual && error <= TOLERABLE_ERROR {
                 return Ok(None);
             }
             if self.begin_refinement(course)? {
@@ -138,6 +140,11 @@ impl<B: Backend> Setup<B> {
         let has_small_residual = course.relative(course.rounded_residual) <= course.stop.tolerance.value();
         if self.given.is_definite || !has_small_residual {
             return Ok(false);
+        }
+        // Multigrid has met a loose body, and refinement has found nothing that holds it.
+        let is_multigrid = self.ladder[self.next - 1].preconditioner == Preconditioner::Amg;
+        if is_multigrid && self.stage.as_ref().is_some_and(|stage| stage.understatement > 1.0) {
+            return Ok(true);
         }
         let residual = self.equation.over_row_sizes(course.rounded_residual)?;
         Ok(residual <= BACKWARD_ERROR * self.equation.space.norm(course.x)?)

@@ -6,7 +6,7 @@ use halogrid_comm::{Result, ensure_input};
 
 use super::equation::Measure;
 use super::options::{Preconditioner, Stop, Tolerance};
-use super::plan::Cycle;
+use super::plan::{Cycle, Plan};
 use super::{Convergence, Setup, Spent};
 use crate::backend::Backend;
 use crate::krylov::{Ending, Patience, Vector, Watch};
@@ -170,7 +170,7 @@ impl<B: Backend> Setup<B> {
                 self.keep_best(course)?;
             }
             let is_good_enough = course.is_automatic() && self.is_good_enough(course)?;
-            if is_good_enough && (matches!(miss, Miss::Limit) || !self.has_sharper_plan(course)) {
+            if is_good_enough && (matches!(miss, Miss::Limit) || !self.has_sharper_plan(course)?) {
                 return Ok(None);
             }
 
@@ -198,7 +198,7 @@ impl<B: Backend> Setup<B> {
             self.give_up(&format!("{} ({reason})", self.method));
             // A caller who limits the iterations often asks for more than can be had, in solve after solve.
             let is_settled = has_stalled || course.stop.max_iterations.is_some() && relative < 1e-10 * start;
-            let is_hopeless = is_round_off && is_settled && !self.has_sharper_plan(course);
+            let is_hopeless = is_round_off && is_settled && !self.has_sharper_plan(course)?;
             if is_hopeless || !self.has_plans() || self.go_on()?.is_some() {
                 return Ok((!is_good_enough).then(|| self.explain_failure(course, stall, &reason)));
             }
@@ -207,12 +207,14 @@ impl<B: Backend> Setup<B> {
 
     /// Whether the next plan may reach a smaller error than one that has stalled: it is multigrid in
     /// double precision, or exact. Without refinement, the stall is that of the residual itself.
-    fn has_sharper_plan(&self, course: &Course<B>) -> bool {
-        let is_sharper = self.ladder.get(self.next).is_some_and(|plan| match plan.preconditioner {
-            Preconditioner::Amg => plan.cycle != Cycle::Structured,
-            other => other == Preconditioner::Direct,
-        });
-        course.tails.is_some() && is_sharper
+    fn has_sharper_plan(&self, course: &Course<B>) -> Result<bool> {
+        match self.next_plan().map(|(_, plan)| plan).filter(|_| course.tails.is_some()) {
+            Some(Plan { preconditioner: Preconditioner::Amg, cycle, .. }) => {
+                Ok(matches!(cycle, Cycle::Mixed | Cycle::Double))
+            }
+            Some(Plan { preconditioner: Preconditioner::Direct, .. }) => self.has_exact_factors(),
+            _ => Ok(false),
+        }
     }
 
     /// Where a recurrence has drifted from the true residual, the method starts again from the latter.

@@ -212,7 +212,12 @@ impl<B: Backend> Equation<B> {
 
     /// Whether [`Self::settle`] does anything.
     pub(super) fn needs_settling(&self) -> bool {
-        self.has_fixed_rows() || self.null.is_some() || !self.other_null.is_empty()
+        self.has_fixed_rows() || self.is_singular()
+    }
+
+    /// Whether any null vector has been found.
+    pub(super) fn is_singular(&self) -> bool {
+        self.null.is_some() || !self.other_null.is_empty()
     }
 
     /// Adds to `x` what solves the fixed rows of the last residual, and takes the null vectors out of it.

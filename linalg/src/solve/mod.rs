@@ -49,6 +49,8 @@ pub struct Setup<B: Backend> {
     is_refreshed: bool,
     /// Whether structured multigrid has had its trial on these values.
     is_proven: bool,
+    /// Whether multigrid could not be built in single precision.
+    has_refused_single: bool,
     /// The time spent since the last solve ended.
     seconds: Spent,
 }
@@ -82,6 +84,7 @@ impl<B: Backend> Setup<B> {
                 symbolic: None,
                 is_refreshed: false,
                 is_proven: false,
+                has_refused_single: false,
                 seconds: Spent::default(),
             };
             setup.complete(start, Spent::default()).map(|()| setup)
@@ -222,7 +225,13 @@ impl<B: Backend> Setup<B> {
     }
 
     fn has_plans(&self) -> bool {
-        self.is_refreshed || self.next < self.ladder.len()
+        self.is_refreshed || self.next_plan().is_some()
+    }
+
+    /// The next one that is worth a trial, with its place in the ladder.
+    fn next_plan(&self) -> Option<(usize, Plan)> {
+        let mut plans = self.ladder.iter().copied().enumerate().skip(self.next);
+        plans.find(|(_, plan)| plan.cycle != Cycle::Singular || self.has_refused_single)
     }
 
     /// Sets up the next plan that suits the matrix, or returns why the last one did not.
@@ -230,7 +239,8 @@ impl<B: Backend> Setup<B> {
         // What was made from an earlier matrix gets a second try from nothing.
         self.next -= usize::from(self.stage.take().is_some() && self.is_refreshed);
         let mut refusal = String::new();
-        while let (None, Some(&plan)) = (&self.stage, self.ladder.get(self.next)) {
+        while let (None, Some((place, plan))) = (&self.stage, self.next_plan()) {
+            self.next = place;
             if let (Form::Stencil(backend, a), false) = (&self.equation.form, plan.cycle == Cycle::Structured) {
                 let start = self.now()?;
                 self.equation.form = Form::Sparse(Rc::new(assembled(backend, a)?));
@@ -242,7 +252,10 @@ impl<B: Backend> Setup<B> {
             match builder.build() {
                 Err(Error::NotConverged(_)) if self.is_refreshed => continue,
                 // Multigrid in double precision comes next, and the method's name tells of that.
-                Err(Error::NotConverged(reason)) if plan.cycle == Cycle::Mixed => tracing::info!("{reason}"),
+                Err(Error::NotConverged(reason)) if matches!(plan.cycle, Cycle::Mixed | Cycle::Singular) => {
+                    tracing::info!("{reason}");
+                    self.has_refused_single = true;
+                }
                 Err(Error::NotConverged(reason)) => {
                     self.give_up(&format!("the preconditioner `{}` ({reason})", plan.preconditioner));
                     refusal = reason;

@@ -23,6 +23,9 @@ pub(super) enum Cycle {
     Structured,
     Mixed,
     Double,
+    /// In single precision, with the unknowns of singular pivots held at zero. It is blind to a weakly held body, so
+    /// it comes last, and only if those pivots have ruled out `Mixed`.
+    Singular,
 }
 
 /// A matrix that is known to be definite gets only multigrid, unless something else is asked for.
@@ -64,8 +67,10 @@ pub(super) fn ladder<B: Backend>(solve: &Solve, given: &Given<B>, facts: Facts) 
             (forced, _) => &[forced],
         };
         let cycles: &[_] = match preconditioner {
-            Amg if may_be_definite && given.near_null.is_none() => &[Cycle::Structured, Cycle::Mixed, Cycle::Double],
-            Amg => &[Cycle::Mixed, Cycle::Double],
+            Amg if may_be_definite && given.near_null.is_none() => {
+                &[Cycle::Structured, Cycle::Mixed, Cycle::Double, Cycle::Singular]
+            }
+            Amg => &[Cycle::Mixed, Cycle::Double, Cycle::Singular],
             _ => &[Cycle::Double],
         };
         plans.extend(

@@ -89,7 +89,8 @@ impl<B: Backend> Setup<B> {
         self.backend().noise(self.given.first_row() + seed as u64 * SEARCHED_ROWS, &self.ones()?)
     }
 
-    fn has_exact_factors(&self) -> Result<bool> {
+    /// Whether the direct method takes the matrix: it is small enough, and regular.
+    pub(super) fn has_exact_factors(&self) -> Result<bool> {
         let Form::Sparse(a) = &self.equation.form else { return Ok(false) };
         match Direct::new(a) {
             Err(Error::NotConverged(_)) => Ok(false),

@@ -30,6 +30,8 @@ const PATIENCE: [usize; 2] = [200, 2000];
 
 /// The most by which a weak preconditioner is suspected to understate an error.
 const MOST_SUSPECTED: f64 = 1e8;
+/// A body in a user's matrix counts as loose if its links are below this share of its diagonal.
+const WEAKEST_HOLD: f64 = 1e-18;
 
 pub(super) struct Stage<B: Backend> {
     pub(super) iteration: Box<dyn Iteration<B>>,
@@ -83,7 +85,7 @@ impl<B: Backend> Builder<'_, B> {
         let (space, plan) = (&self.equation.space, self.plan);
         let a = match (&self.equation.form, plan.cycle) {
             (Form::Stencil(_, a), _) => return self.structured(a).map(Some),
-            (Form::Cells(_), Cycle::Structured) => return Ok(None),
+            (Form::Cells(_), Cycle::Structured | Cycle::Singular) => return Ok(None),
             (Form::Cells(a), Cycle::Mixed) => return self.matrix_free::<f32>(a).map(Some),
             (Form::Cells(a), Cycle::Double) => return self.matrix_free::<f64>(a).map(Some),
             (Form::Sparse(a), Cycle::Structured) => return self.geometric(a),
@@ -95,7 +97,7 @@ impl<B: Backend> Builder<'_, B> {
                 self.finish(Prepared::new(space, Box::new(Identity(space.backend.clone())), None)?, "no preconditioner")
             }
             Preconditioner::Ilu0 | Preconditioner::Ilut | Preconditioner::Direct => self.factored(a),
-            _ if plan.cycle == Cycle::Mixed => self.on_diagonal(a, Self::multigrid::<f32>),
+            _ if matches!(plan.cycle, Cycle::Mixed | Cycle::Singular) => self.on_diagonal(a, Self::multigrid::<f32>),
             Preconditioner::Jacobi => {
                 self.on_diagonal(a, |_, _| Ok((Box::new(Identity(space.backend.clone())), "Jacobi".into())))
             }
@@ -119,6 +121,11 @@ impl<B: Backend> Builder<'_, B> {
         is_mild.then(|| self.structured(&stencil)).transpose()
     }
 
+    /// A floating piece is pinned at one unknown, which does not hold a system such as an elastic body.
+    fn may_be_singular(&self) -> bool {
+        self.plan.cycle == Cycle::Singular || self.equation.is_singular() && self.given.near_null.is_some()
+    }
+
     /// That of the conductances if it is known, or else that of the entries.
     fn contrast(&self) -> Result<f64> {
         match self.equation.conservation_contrast() {
@@ -133,14 +140,17 @@ impl<B: Backend> Builder<'_, B> {
         match self.plan.preconditioner {
             Preconditioner::Direct => Ok(1.0),
             Preconditioner::Auto | Preconditioner::Amg => {
-                if !self.equation.has_extreme_contrast() {
+                let bound = if self.equation.has_extreme_contrast() {
+                    self.given.unknowns() as f64 * (SCALAR_SHIFT * self.contrast()?).max(1.0)
+                } else if self.plan.cycle == Cycle::Double && !self.given.is_definite && !self.may_be_singular() {
+                    SCALAR_SHIFT / WEAKEST_HOLD
+                } else {
                     return Ok(1.0);
-                }
+                };
                 // Where the shift holds a body more firmly than its links do, M⁻¹D1 is about one over the shift.
                 let diagonal = space.backend.summarize(a.local())?.diagonal;
                 let response = space.comm.max(m.largest_entry(&diagonal, space.norm(&diagonal)?)?)?;
                 let is_held_by_shift = SCALAR_SHIFT * response > 0.01;
-                let bound = self.given.unknowns() as f64 * (SCALAR_SHIFT * self.contrast()?).max(1.0);
                 Ok(if is_held_by_shift { bound } else { 1.0 })
             }
             weak => {
@@ -209,13 +219,14 @@ impl<B: Backend> Builder<'_, B> {
 
     fn multigrid<T: Real>(&mut self, problem: &Problem<B>) -> Result<(Boxed<B, T>, String)> {
         let (depth, coarsest) = (self.given.hints.depth(), &self.given.hints.coarsest);
+        let may_be_singular = self.may_be_singular();
         if depth > 0 || coarsest.is_some() {
             let name = match coarsest {
                 _ if depth > 0 => format!("multigrid on up to {} nested spaces", depth + 1),
                 Some(spaces) if spaces.potential_interpolation.is_some() => "ADS".into(),
                 _ => "AMS".into(),
             };
-            return Ok((multigrid::preconditioner(problem, &self.given.hints)?, name));
+            return Ok((multigrid::preconditioner(problem, &self.given.hints, may_be_singular)?, name));
         }
         let (facts, needs_symmetry) = (self.equation.facts, matches!(self.plan.method, Method::Cg | Method::Minres));
         let (kind, name) = match &self.given.near_null {
@@ -227,9 +238,11 @@ impl<B: Backend> Builder<'_, B> {
             Some(Symbolic::Amg(amg)) => amg,
             _ => Amg::new(kind, self.solve.expects_updates),
         };
-        let m = match T::IS_SINGLE {
-            true => amg.set_up(problem)?,
-            false => amg.set_up(&Problem::new(&problem.matrix.shifted(SCALAR_SHIFT)?, 1)?)?,
+        amg.may_be_singular = may_be_singular;
+        let m = if T::IS_SINGLE || may_be_singular {
+            amg.set_up(problem)?
+        } else {
+            amg.set_up(&Problem::new(&problem.matrix.shifted(SCALAR_SHIFT)?, 1)?)?
         };
         self.symbolic = Some(Symbolic::Amg(amg));
         Ok((m, if problem.matrix.row_layout().global_len() <= DENSE_ROWS { "a dense inverse" } else { name }.into()))

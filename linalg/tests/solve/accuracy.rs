@@ -59,6 +59,18 @@ fn a_body_between_seals_gets_its_level() {
 }
 
 #[test]
+fn the_estimate_does_not_understate_the_error_in_a_long_body() -> Result<()> {
+    for (run, exponent) in [(2000, 36), (2000, 40), (2000, 44), (20_000, 40)] {
+        let (a, b, exact) = layered(&sealed(2, run, 1, exponent), 1);
+        let (x, found) = a.solve(1, &Solve::default(), &b)?;
+        let error = x.iter().zip(exact).map(|(x, exact)| (x - exact).abs()).fold(0.0, f64::max);
+        let estimate = found.error_estimate.filter(|_| found.failure.is_none()).unwrap();
+        assert!(error < 1e-4 && error < 100.0 * estimate.max(1e-10), "{run}, {exponent}: {error:e}, {estimate:e}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_chain_of_weak_links_is_not_singular() {
     for ranks in [1, 3] {
         assert_right(&layered(&sealed(19, 8, 2, 40), 1), ranks, &Solve::default());

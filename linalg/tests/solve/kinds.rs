@@ -127,8 +127,24 @@ fn a_loose_truss_is_cleared_of_the_rigid_motions_that_it_is_given() -> Result<()
     let turn = Vec::from_iter(rows.clone().map(|i| (places[i ^ 1] - 25.5) * [-1.0, 1.0][i % 2]));
     let shifts = [0, 1].map(|axis| Vec::from_iter(rows.clone().map(|i| f64::from(i % 2 == axis))));
     shifts.iter().chain([&turn]).for_each(|motion| remove(&mut exact, motion));
-    let given = Given::matrix(a.matrix(&Comm::alone())?).near_null(NearNull::rigid_body(2, &places));
-    let Outcome { x, convergence, .. } = Solve::new(1e-10).run(given, &a.times(&exact))?;
+    let given = |a: &Sparse| {
+        Ok::<_, Error>(Given::matrix(a.matrix(&Comm::alone())?).near_null(NearNull::rigid_body(2, &places)))
+    };
+
+    // On rollers, it has a null vector that no floating piece gives away.
+    let mut on_rollers = a.clone();
+    (0..side).map(|y| 2 * side * y).for_each(|row| on_rollers.0[row].push((row, 1.0)));
+    for solve in [Solve::new(1e-10), Solve::default()] {
+        let found = solve.run(given(&on_rollers)?, &on_rollers.times(&exact))?.convergence;
+        assert!(
+            found.method.contains("AMG") && found.relative_residual <= 1e-10,
+            "{}: {:?}",
+            found.method,
+            found.notes
+        );
+    }
+
+    let Outcome { x, convergence, .. } = Solve::new(1e-10).run(given(&a)?, &a.times(&exact))?;
     assert!(
         distance(&x, &exact) < 1e-5 && convergence.notes.concat().contains("dimension 3"),
         "{:?}",

@@ -201,7 +201,7 @@ fn a_given_tolerance_is_kept_and_a_wrong_flow_is_warned_of() {
         assert!(output.status.success() && errors(&output).contains("the relative error may be"), "{options}");
         assert!((1e-10..1e-8).contains(&number(&report, "relative_residual")), "{options}");
     }
-    for options in ["", "--device opencl", "--set physics.order=2 --set adapt.refinements=1"] {
+    for options in ["", "--device opencl", "--set adapt.refinements=1 --ranks 3"] {
         let report = solve_in(folder.path(), &case, &format!("--no-output {options}"));
         assert!((number(&report, "boundary_flow/zmax") / 1e-9 - 1.0).abs() < 1e-4, "{options}");
     }
