@@ -186,7 +186,7 @@ impl<'t> Task<'t> {
             let n = slots.len();
             let matrix = &mut matrix[..n * n];
             integrals(cell, work, matrix, &mut load[..n])?;
-            self.strengths = self.strengths.with(work.strength);
+            self.strengths = self.strengths.with(work.strength).with(work.strength * work.weakest_share);
             if !cast_slice::<_, u8>(values).ends_with(cast_slice(matrix)) {
                 values.extend_from_slice(matrix);
             }

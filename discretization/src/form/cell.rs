@@ -46,6 +46,8 @@ pub(super) struct Work {
     pub(super) row_sums: Vec<f64>,
     /// The mean of that cell's diagonal, without the terms on its facets.
     pub(super) strength: f64,
+    /// The share of that which its tensors leave in their weakest direction.
+    pub(super) weakest_share: f64,
     /// That cell and its Jacobian, if it is affine.
     last_affine: Option<(usize, Jacobian)>,
     pub(super) points: Vec<Point>,
@@ -142,6 +144,7 @@ impl Integrals<'_> {
         work.last_affine = None;
         zeroed(&mut work.unturned, n * n);
         work.unturned_sums.clear();
+        work.weakest_share = 1.0;
         let is_h1 = element.family == Family::H1;
         for term in &self.terms {
             match (map.affine(), term.data.constant(cell), term.data.constant_root(cell)) {
@@ -157,6 +160,10 @@ impl Integrals<'_> {
                 _ => self.by_quadrature(cell, element, map, term, work)?,
             }
             work.add_term(n);
+            if term.data.is_tensor(cell) {
+                let roots = term.data.constant_root(cell).map_or(&work.roots[..], std::slice::from_ref);
+                work.weakest_share = roots.iter().map(weakest_share).fold(work.weakest_share, f64::min);
+            }
             if is_h1 && term.operator == Operator::Value {
                 work.add_row_sums(n);
             }
@@ -194,6 +201,12 @@ impl Integrals<'_> {
         work.multiply_mapped(element.len());
         Ok(())
     }
+}
+
+/// About the least eigenvalue of a tensor over its largest, from the pivots of its Cholesky factor. Zeros do not count.
+fn weakest_share(root: &Matrix3<f64>) -> f64 {
+    let pivots = (0..3).map(|k| root[(k, k)].powi(2)).filter(|&pivot| pivot > 0.0);
+    (pivots.fold(f64::INFINITY, f64::min) / root.amax().powi(2)).min(1.0)
 }
 
 /// Sets `mapped` to the basis on a cell, at point q times `factor(q, J, |det J|)`: a number or a matrix.

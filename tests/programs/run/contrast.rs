@@ -208,6 +208,21 @@ fn a_given_tolerance_is_kept_and_a_wrong_flow_is_warned_of() {
 }
 
 #[test]
+fn a_seal_that_conducts_well_along_itself_is_a_seal_all_the_same() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("box.mesh"), "MFEM INLINE mesh v1.0\ntype = quad\nnx = 20\nny = 20\nsx = 1\nsy = 1\n")
+        .unwrap();
+    for k in [1e-6, 1e-8, 1e-10] {
+        let case = format!(
+            "mesh.file = 'box.mesh'\nphysics.kind = 'heat'\nboundaries = {{ xmin.value = 10001, xmax.value = 10000 }}\n\
+             materials.'*'.conductivity = ['if(0.2 < x < 0.4 or 0.6 < x < 0.8, {k:e}, 1)', 1]"
+        );
+        let flow = number(&solve_in(folder.path(), &case, "--no-output"), "boundary_flow/xmax");
+        assert!((flow * (0.6 + 0.4 / k) - 1.0).abs() < 1e-4, "{k:e}: {flow:e}");
+    }
+}
+
+#[test]
 fn layers_and_inclusions_are_right_at_any_contrast_offset_and_unit() {
     let seeds = std::env::var("HALOGRID_SEEDS").map_or(120, |count| count.parse().unwrap());
     let solved = (0..seeds).filter(|&seed| check(seed)).count();
