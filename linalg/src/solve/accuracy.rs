@@ -96,8 +96,10 @@ impl<B: Backend> Setup<B> {
                 _ if !is_refining && self.is_good_enough(course)? => None,
                 (None, _) => Some(Pass::against(shortfall)),
                 // The method has merely restarted.
-                (Some(last), None) => Some(Pass { shortfall: last.shortfall, ..Pass::against(shortfall) }),
-                (Some(last), Some(_)) => last.next(shortfall, is_refining),
+                (Some(last), None) if !course.has_drifted() => {
+                    Some(Pass { shortfall: last.shortfall, ..Pass::against(shortfall) })
+                }
+                (Some(last), _) => last.next(shortfall, is_refining),
             };
             let Some(Pass { reduction, .. }) = pass else { return Ok(Some(Miss::Stall)) };
             last_pass = pass;
@@ -182,7 +184,12 @@ impl<B: Backend> Setup<B> {
     /// A preconditioner that needed many iterations understates the error. In H(div) and H(curl) this is left
     /// out, as it would magnify the round-off in the potentials.
     fn slowness(&self, course: &Course<B>) -> f64 {
-        if self.given.has_potentials() { 1.0 } else { course.watch.apparent_condition() }
+        if self.given.has_potentials() {
+            return 1.0;
+        }
+        // On an indefinite matrix the iterations grow like the condition number itself, and not like its root.
+        let condition = course.watch.apparent_condition();
+        if self.equation.facts.is_positive { condition } else { condition.sqrt() }
     }
 
     /// An error is compared with the differences in the solution, as an offset says nothing. Fixed unknowns are zero in

@@ -68,6 +68,10 @@ impl<B: Backend> Course<'_, B> {
         if residual.norm2.is_finite() { plain.max(scaled) } else { f64::INFINITY }
     }
 
+    pub(super) fn has_drifted(&self) -> bool {
+        self.relative(self.residual) * self.reference.asked > DRIFT * self.watch.last_norm()
+    }
+
     fn is_automatic(&self) -> bool {
         self.stop.tolerance == Tolerance::Automatic
     }
@@ -164,6 +168,8 @@ impl<B: Backend> Setup<B> {
                      sources on each such piece sum to zero, or fix one of its unknowns"
                 )));
             }
+            // A singular matrix breaks the cycle in double precision. A stall tells nothing of the kind.
+            self.may_be_singular &= matches!(miss, Miss::Failed(_));
             // A caller who takes a few steps of one method wants their result, whatever its residual.
             let is_cut_short = matches!(miss, Miss::Limit) && self.next == first_plan;
             if !is_cut_short {
@@ -231,14 +237,13 @@ impl<B: Backend> Setup<B> {
             let most = if met.is_finite() { 0.25 } else { 1.0 };
             self.pass(course, (tolerance / relative).clamp(f64::EPSILON, most))?;
             relative = course.relative(course.residual);
-            let has_drifted = relative * course.reference.asked > DRIFT * course.watch.last_norm();
             match &course.watch.ending {
                 _ if relative <= tolerance => {}
                 Some(Ending::Failed(reason)) => return Ok(Some(Miss::Failed(reason.clone()))),
                 _ if relative.is_infinite() => return Ok(Some(Miss::Failed("the iterate overflowed".into()))),
                 Some(Ending::Met) if course.is_automatic() || relative > 0.5 * met => return Ok(Some(Miss::Stall)),
                 Some(Ending::Met) => met = relative,
-                None if course.is_automatic() && has_drifted => return Ok(Some(Miss::Stall)),
+                None if course.is_automatic() && course.has_drifted() => return Ok(Some(Miss::Stall)),
                 Some(Ending::Limit) | None => {}
             }
         }

@@ -49,8 +49,8 @@ pub struct Setup<B: Backend> {
     is_refreshed: bool,
     /// Whether structured multigrid has had its trial on these values.
     is_proven: bool,
-    /// Whether multigrid could not be built in single precision.
-    has_refused_single: bool,
+    /// Whether multigrid was singular in single precision, and no later method has spoken against that.
+    may_be_singular: bool,
     /// The time spent since the last solve ended.
     seconds: Spent,
 }
@@ -84,7 +84,7 @@ impl<B: Backend> Setup<B> {
                 symbolic: None,
                 is_refreshed: false,
                 is_proven: false,
-                has_refused_single: false,
+                may_be_singular: false,
                 seconds: Spent::default(),
             };
             setup.complete(start, Spent::default()).map(|()| setup)
@@ -231,7 +231,7 @@ impl<B: Backend> Setup<B> {
     /// The next one that is worth a trial, with its place in the ladder.
     fn next_plan(&self) -> Option<(usize, Plan)> {
         let mut plans = self.ladder.iter().copied().enumerate().skip(self.next);
-        plans.find(|(_, plan)| plan.cycle != Cycle::Singular || self.has_refused_single)
+        plans.find(|(_, plan)| plan.cycle != Cycle::Singular || self.may_be_singular)
     }
 
     /// Sets up the next plan that suits the matrix, or returns why the last one did not.
@@ -254,7 +254,7 @@ impl<B: Backend> Setup<B> {
                 // Multigrid in double precision comes next, and the method's name tells of that.
                 Err(Error::NotConverged(reason)) if matches!(plan.cycle, Cycle::Mixed | Cycle::Singular) => {
                     tracing::info!("{reason}");
-                    self.has_refused_single = true;
+                    self.may_be_singular = true;
                 }
                 Err(Error::NotConverged(reason)) => {
                     self.give_up(&format!("the preconditioner `{}` ({reason})", plan.preconditioner));

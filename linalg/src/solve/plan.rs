@@ -24,7 +24,7 @@ pub(super) enum Cycle {
     Mixed,
     Double,
     /// In single precision, with the unknowns of singular pivots held at zero. It is blind to a weakly held body, so
-    /// it comes last, and only if those pivots have ruled out `Mixed`.
+    /// it comes last, and only if those pivots have ruled out `Mixed` and `Double` has broken down.
     Singular,
 }
 
