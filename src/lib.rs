@@ -28,7 +28,7 @@
 //! | Problem | [`Space`], [`Form`], [`Coefficient`] | [`Stencil`], [`Formula`] |
 //! | Solving | [`Solver`], [`Setup`], [`Device`], [`Report`] | the same |
 //! | Solution | [`Field`] | [`GridField`] |
-//! | Files | [`Output`], [`Glvis`] | [`Output`] |
+//! | Files | [`Output`], [`Glvis`], [`io`] | [`Output`], [`io`] |
 //!
 //! A matrix of your own is a [`SparseMatrix`], made from [`Arrays`] or from a [`MatrixFile`].
 
@@ -37,6 +37,7 @@ mod device;
 mod footprint;
 mod gauge;
 mod glvis;
+pub mod io;
 mod output;
 mod reduced;
 mod report;
