@@ -46,11 +46,12 @@ mod setup;
 mod solver;
 mod sparse;
 mod system;
+pub mod time;
 
-pub use halogrid_comm::{Comm, Error, Launch, Result};
+pub use halogrid_comm::{Comm, Error, Launch, Result, ensure_input};
 pub use halogrid_discretization::{
-    Cell, CellMatrix, CellSystem, Coefficient, Condensed, Derivative, Estimate, Field, Floating, Form, Formula,
-    GridField, GridSystem, Hybrid, Point, Space, Stencil, System,
+    Bounds, Cell, CellMatrix, CellSystem, Coefficient, Condensed, Derivative, Estimate, Field, Floating, Form, Formula,
+    GridField, GridSystem, Hybrid, Interval, Point, Space, Stencil, Surface, System,
 };
 pub use halogrid_linalg::{Arrays, Index, Method, Norm, Ordering, Preconditioner, Tolerance};
 pub use halogrid_mesh::{Boundary, Grid, Mesh, MeshBuilder, Periodic, Region, Shape, Touching};

@@ -28,12 +28,10 @@ pub use estimate::Estimate;
 pub use field::{Field, Lattice, Sample, Sampler, StoredField, StoredMesh};
 pub use finite_difference::{GridField, GridSystem, Stencil};
 pub use form::{
-    Cell, CellMatrix, Condensed, Floating, FlowTest, Form, Functional, Gauge, Hybrid, Load, PotentialSolver, Resampler,
-    Surface,
+    Cell, CellMatrix, Condensed, Floating, Forcing, Form, Gauge, Hybrid, Load, LoadFormula, PotentialSolver,
+    SemiDiscrete, Signal, Surface, Transient,
 };
-pub use formula::Formula;
-#[doc(hidden)]
-pub use formula::{Bounds, Interval};
+pub use formula::{Bounds, Formula, Interval};
 pub use geometry::Point;
 pub use space::Space;
 pub use system::System;

@@ -1,10 +1,8 @@
 //! What is measured of a solution: probes, flows and the balance.
 
-use halogrid::{Field, Mesh, Point, Report, Result, Space};
-use halogrid_discretization::Surface;
+use halogrid::{Field, Mesh, Point, Report, Result, Space, Surface};
 use halogrid_mesh::Table;
 
-use crate::forms::Moment;
 use crate::outcome::{Balance, Reading};
 use crate::{Outcome, Simulation};
 
@@ -15,24 +13,33 @@ const FLOWS: &str = "flows";
 pub(crate) struct Measures<'a> {
     simulation: &'a Simulation<'a>,
     pub(crate) points: Vec<Point>,
-    /// With their names, and whether they are crossed.
-    pub(crate) surfaces: Vec<(&'a str, bool, Surface)>,
+    pub(crate) surfaces: Vec<Surface>,
+    /// The name of each surface.
+    names: Vec<&'a str>,
 }
 
 impl<'a> Measures<'a> {
     pub(crate) fn new(simulation: &'a Simulation, mesh: &Mesh) -> Result<Self> {
-        let mut surfaces = Vec::new();
+        let (mut surfaces, mut names) = (Vec::new(), Vec::new());
         for (name, boundary, is_crossed) in &simulation.surfaces {
             match if *is_crossed { Surface::crossed(mesh, boundary)? } else { Some(Surface::outward(mesh, boundary)?) }
             {
-                Some(surface) => surfaces.push((&**name, *is_crossed, surface)),
+                Some(surface) => {
+                    surfaces.push(surface);
+                    names.push(name.as_str());
+                }
                 None => tracing::warn!(
                     "the flow through `{name}` is left out, as the surface folds back and so has no direction; give \
                      the cells on one side of it a material of their own"
                 ),
             }
         }
-        Ok(Self { simulation, points: simulation.case.probes.iter().map(|probe| probe.value.0).collect(), surfaces })
+        Ok(Self {
+            simulation,
+            points: simulation.case.probes.iter().map(|probe| probe.value.0).collect(),
+            surfaces,
+            names,
+        })
     }
 
     /// A row of the history, from the components at each probe.
@@ -55,7 +62,7 @@ impl<'a> Measures<'a> {
         iterations: usize,
         residual: f64,
     ) -> Vec<Table> {
-        let named = self.surfaces.iter().map(|surface| surface.0).zip(flows.iter().copied());
+        let named = self.names.iter().copied().zip(flows.iter().copied());
         let flows = (!flows.is_empty()).then(|| Table::row(FLOWS, time, named));
         let solver = Table::row("solver", time, [("iterations", iterations as f64), ("residual", residual)]);
         self.probes(time, probes).into_iter().chain(flows).chain([solver]).collect()
@@ -66,7 +73,7 @@ impl<'a> Measures<'a> {
         let (simulation, case) = (self.simulation, self.simulation.case);
         let last = |name| history.iter().filter(move |table| table.name == name).flat_map(Table::last);
         let flows = |is_crossed: bool| {
-            let flows = last(FLOWS).zip(&self.surfaces).filter(|(_, surface)| surface.1 == is_crossed);
+            let flows = last(FLOWS).zip(&self.surfaces).filter(|(_, surface)| surface.is_crossed() == is_crossed);
             flows.map(|((name, flow), _)| (name.to_string(), flow)).collect()
         };
         let values = Vec::from_iter(last(PROBES).map(|(_, value)| value));
@@ -77,13 +84,12 @@ impl<'a> Measures<'a> {
         let probes = case.probes.iter().map(|probe| probe.name.clone()).zip(readings).collect();
 
         report.solution_norm2 = u.norm2()?;
-        report.l2_error = case.exact.as_ref().map(|exact| u.l2_error(exact.at(time))).transpose()?;
+        report.l2_error = case.exact.as_ref().map(|exact| u.l2_error(exact.coefficient().at_time(time))).transpose()?;
         let mut balance = None;
         if case.kind.is_scalar() {
             report.integral = Some(u.integral()?);
-            let generated =
-                simulation.source(Moment::at(time)).map_or(Ok(0.0), |f| one(u.space())?.inner_product(f))?;
-            let reacted = simulation.mass(time).map_or(Ok(0.0), |reaction| u.inner_product(reaction))?;
+            let generated = simulation.source().map_or(Ok(0.0), |f| one(u.space())?.inner_product(f.at_time(time)))?;
+            let reacted = simulation.mass().map_or(Ok(0.0), |reaction| u.inner_product(reaction.at_time(time)))?;
             balance = Some(Balance { generated: generated - reacted, stored: None });
         }
         let (boundary_flow, interface_flow) = (flows(false), flows(true));

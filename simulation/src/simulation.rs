@@ -4,9 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use halogrid::summary::Group;
-use halogrid::{Boundary, Device, Footprint, Mesh, Region, Result, Solver, Space};
-use halogrid_comm::ensure_input;
-use halogrid_discretization::Surface;
+use halogrid::{Boundary, Footprint, Mesh, Region, Result, Solver, Space, Surface, ensure_input};
 
 use crate::case::{Condition, Material, Named, REST};
 use crate::tables::{self, label};
@@ -26,10 +24,8 @@ pub struct Simulation<'a> {
 pub struct Run<'a> {
     /// The case's mesh, refined.
     pub mesh: &'a Mesh,
-    /// It must be [`on`](Solver::on) `device`. If it has a tolerance, that counts, and not the case's.
+    /// If it has a tolerance, that counts, and not the case's.
     pub solver: &'a Solver,
-    /// Where the steps are taken.
-    pub device: &'a Device,
     /// Where the result goes.
     pub output: Option<&'a Path>,
     /// Whether to go on from the last step that is saved there.
@@ -89,12 +85,15 @@ impl<'a> Simulation<'a> {
         for group in groups.clone() {
             let is_sink =
                 sinks.contains(&boundary(group)) || group.tags.iter().any(|&tag| sinks.contains(&Boundary::Tag(tag)));
-            let is_interior = Surface::outward(mesh, &boundary(group))?.kinds(mesh)? == [false, true];
+            let surface = Surface::outward(mesh, &boundary(group))?;
+            let is_interior = surface.has_interior_faces(mesh)? && !surface.has_outer_faces(mesh)?;
             let is_crossed = is_interior && !is_sink;
             self.surfaces.push((label(group), boundary(group), is_crossed));
         }
         let rest = Boundary::OuterExcept(groups.map(boundary).collect());
-        if self.case.conditions.iter().any(|own| own.name == REST) && Surface::outward(mesh, &rest)?.kinds(mesh)?[0] {
+        if self.case.conditions.iter().any(|own| own.name == REST)
+            && Surface::outward(mesh, &rest)?.has_outer_faces(mesh)?
+        {
             self.surfaces.push((REST.into(), rest, false));
         }
         Ok(())
@@ -105,8 +104,8 @@ fn check_probes(case: &Case, mesh: &Mesh) -> Result<()> {
     if let Some(Named { place, .. }) = case.probes.iter().find(|probe| probe.value.1 < mesh.space_dimension()) {
         return Err(place.error(format!("needs {} coordinates", mesh.space_dimension())));
     }
-    let found = Space::l2(mesh, 1)?.probes(&Vec::from_iter(case.probes.iter().map(|probe| probe.value.0)))?;
-    found.iter().position(Option::is_none).map_or(Ok(()), |index| {
+    let found = Space::l2(mesh, 1)?.contains(&Vec::from_iter(case.probes.iter().map(|probe| probe.value.0)))?;
+    found.iter().position(|is_inside| !is_inside).map_or(Ok(()), |index| {
         Err(case.probes[index].place.error("lies outside the mesh; choose a point in it, in the units after `scale`"))
     })
 }

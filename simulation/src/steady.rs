@@ -8,7 +8,6 @@ use halogrid_discretization::Lattice;
 use halogrid_mesh::{Output, Table};
 
 use crate::case::Kind;
-use crate::forms::Moment;
 use crate::measures::Measures;
 use crate::outcome::Cycle;
 use crate::{Outcome, Run, Simulation};
@@ -32,7 +31,7 @@ pub(crate) fn run(simulation: &Simulation, run: &Run) -> Result<Outcome> {
     if let Some(adapt) = &simulation.case.adapt {
         let mut cycles = Vec::new();
         loop {
-            let weight = simulation.by_material(|material| Some(material.stiffness.mean().at(0.0)));
+            let weight = simulation.by_material(|material| Some(material.stiffness.mean().coefficient()));
             let estimate = solved.u.estimate(weight.filter(|_| solved.flux.is_none()).unwrap_or(1.0.into()))?;
             let report = &solved.outcome.report;
             cycles.push(Cycle { unknowns: report.unknowns, estimate: estimate.total(), l2_error: report.l2_error });
@@ -52,15 +51,13 @@ pub(crate) fn run(simulation: &Simulation, run: &Run) -> Result<Outcome> {
 fn solve(simulation: &Simulation, mesh: &Mesh, solver: &Solver) -> Result<Solved> {
     let start = Instant::now();
     let (space, measures) = (simulation.space(mesh)?, Measures::new(simulation, mesh)?);
-    let form = simulation.form(&space, Moment::at(0.0));
-    let surfaces = measures.surfaces.iter().map(|(.., surface)| surface);
+    let form = simulation.form(&space);
     let (name, u, flux, flows, mut report, assembled) = match simulation.case.kind {
         Kind::Heat => {
             let ((system, floating), assembled) = (form.assemble_floating()?, start.elapsed());
             let (u, report) = solver.solve(&system)?;
             let u = floating.centred(u)?;
-            let tests = form.flow_tests(surfaces)?;
-            let flows = form.tested(&tests)?.iter().map(|flow| flow.of(&u)).collect::<Result<_>>()?;
+            let flows = form.flows(&u, &measures.surfaces)?;
             (TEMPERATURE, u, None, flows, report, assembled)
         }
         Kind::Darcy => {
@@ -69,7 +66,7 @@ fn solve(simulation: &Simulation, mesh: &Mesh, solver: &Solver) -> Result<Solved
             let pressure = pressure.expect("the form has a divergence");
             report.unknowns = space.unknowns() + pressure.space().unknowns();
             report.method.insert_str(0, "hybridization and ");
-            let flows = surfaces.map(|surface| flux.flow_through(surface)).collect::<Result<_>>()?;
+            let flows = measures.surfaces.iter().map(|surface| flux.flow_through(surface)).collect::<Result<_>>()?;
             ("pressure", pressure, Some(flux), flows, report, assembled)
         }
         Kind::GradDiv | Kind::CurlCurl => {
@@ -91,7 +88,7 @@ fn write(simulation: &Simulation, Solved { name, u, flux, history, outcome }: &S
     if let Some(flux) = flux {
         result = lattice.add(result, FLUX, flux)?;
     } else if case.kind == Kind::Heat {
-        result = lattice.add_flux(result, FLUX, u, &simulation.stiffness(0.0))?;
+        result = lattice.add_flux(result, FLUX, u, &simulation.stiffness())?;
     }
     simulation.record(result).residuals(&outcome.report.residual_history).history(history).write(path)
 }

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 
 use halogrid::summary::Group;
-use halogrid::{Boundary, Error, Mesh, Region, Result};
-use halogrid_discretization::Surface;
+use halogrid::{Boundary, Error, Mesh, Region, Result, Surface};
 
 use crate::Case;
 use crate::case::{Condition, Kind, Material, Named, REST, joined, nearest};
@@ -107,7 +106,7 @@ fn check_inside(kind: Kind, mesh: &Mesh, boundary: &Boundary, entry: &Named<Cond
         Kind::GradDiv | Kind::CurlCurl => condition.flux.is_none(),
     };
     let surface = Surface::outward(mesh, boundary)?;
-    if !fits_inside && surface.kinds(mesh)?[1] {
+    if !fits_inside && surface.has_interior_faces(mesh)? {
         let only = if kind == Kind::Darcy { "`flux = 0`" } else { "a `value`" };
         return Err(entry
             .place

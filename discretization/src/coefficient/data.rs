@@ -6,7 +6,7 @@ use halogrid_comm::{Error, Result, ensure_input};
 use halogrid_mesh::{Mesh, Region};
 use nalgebra::Matrix3;
 
-use super::{Coefficient, Kind, Values};
+use super::{Coefficient, Definition, Values};
 use crate::Formula;
 use crate::form::Adapted;
 use crate::geometry::Point;
@@ -80,10 +80,10 @@ impl<'a> Coefficient<'a> {
     }
 
     fn rows(&self) -> Vec<Values<'a>> {
-        match &self.kind {
-            Kind::Scalar(values) | Kind::Vector(values) => vec![values.clone()],
-            Kind::Tensor(rows) => rows.iter().flat_map(Self::rows).collect(),
-            Kind::Parts(_) => Vec::new(),
+        match &self.definition {
+            Definition::Scalar(values) | Definition::Vector(values) => vec![values.clone()],
+            Definition::Tensor(rows) => rows.iter().flat_map(Self::rows).collect(),
+            Definition::Parts(_) => Vec::new(),
         }
     }
 }
@@ -109,8 +109,9 @@ impl<'a> Data<'a> {
         mesh: &Mesh,
     ) -> Result<Choice> {
         let mut piece_of = vec![NONE; mesh.cells().slots()];
-        let is_plain =
-            |(region, part): &(Option<Region>, Coefficient)| region.is_some() && !matches!(part.kind, Kind::Parts(_));
+        let is_plain = |(region, part): &(Option<Region>, Coefficient)| {
+            region.is_some() && !matches!(part.definition, Definition::Parts(_))
+        };
         for run in parts.chunk_by(|a, b| is_plain(a) && is_plain(b)) {
             let choices = run.iter().map(|(_, part)| self.add(part, name, mesh)).collect::<Result<Vec<_>>>()?;
             let part_of = match run {
@@ -130,12 +131,13 @@ impl<'a> Data<'a> {
     /// Adds the pieces of a coefficient.
     fn add(&mut self, coefficient: &Coefficient<'a>, name: &Arc<str>, mesh: &Mesh) -> Result<Choice> {
         let (name, wants_vector) = (coefficient.name.as_ref().unwrap_or(name), self.expected == Expected::Vector);
-        let (given, fits) = match &coefficient.kind {
-            Kind::Scalar(_) => ("scalar", !wants_vector),
-            Kind::Vector(_) => ("vector", wants_vector),
-            Kind::Tensor(_) => ("tensor", self.expected == Expected::Tensor),
-            Kind::Parts(parts) => return self.add_parts(parts, name, mesh),
+        let (given, fits) = match &coefficient.definition {
+            Definition::Scalar(_) => ("scalar", !wants_vector),
+            Definition::Vector(_) => ("vector", wants_vector),
+            Definition::Tensor(_) => ("tensor", self.expected == Expected::Tensor),
+            Definition::Parts(parts) => return self.add_parts(parts, name, mesh),
         };
+        ensure_input!(!coefficient.is_time_dependent(), "{name} depends on t; fix the time with `at_time`");
         let mut piece =
             Piece { name: name.clone(), rows: coefficient.rows(), root: None, formulas: coefficient.formulas.clone() };
         let cure = if wants_vector { "a vector [x, y, z]" } else { "a scalar" };

@@ -1,6 +1,7 @@
 //! Given data: coefficients, sources, boundary values and exact solutions.
 
 mod data;
+mod time;
 
 use std::sync::Arc;
 
@@ -13,13 +14,13 @@ use crate::geometry::Point;
 /// A scalar, a vector or a symmetric tensor at each point of the mesh.
 ///
 /// It is made from an `f64`, from a [`Point`], from a tensor's three rows, from a closure that
-/// takes a `Point` and returns one of these, or by [`Coefficient::by_material`]. The number 0 also
-/// serves as the zero vector.
+/// takes a `Point` and returns one of these, from [`Formula`]s, or by [`Coefficient::by_material`].
+/// The number 0 also serves as the zero vector.
 #[derive(Clone)]
 pub struct Coefficient<'a> {
     /// What messages call it, if not by its place in the problem.
     name: Option<Arc<str>>,
-    kind: Kind<'a>,
+    definition: Definition<'a>,
     /// The components of a scalar or a vector, if formulas give them.
     formulas: Vec<Formula>,
 }
@@ -28,7 +29,7 @@ pub struct Coefficient<'a> {
 type Function<'a> = dyn Fn(&[Point], &mut [Point]) + Send + Sync + 'a;
 
 #[derive(Clone)]
-enum Kind<'a> {
+enum Definition<'a> {
     Scalar(Values<'a>),
     Vector(Values<'a>),
     /// Three vectors.
@@ -82,13 +83,13 @@ mod sealed {
 
 impl From<f64> for Coefficient<'_> {
     fn from(value: f64) -> Self {
-        Self::new(Kind::Scalar(Values::Constant([value, 0.0, 0.0])))
+        Self::new(Definition::Scalar(Values::Constant([value, 0.0, 0.0])))
     }
 }
 
 impl From<Point> for Coefficient<'_> {
     fn from(value: Point) -> Self {
-        Self::new(Kind::Vector(Values::Constant(value)))
+        Self::new(Definition::Vector(Values::Constant(value)))
     }
 }
 
@@ -115,20 +116,22 @@ impl<'a> Coefficient<'a> {
         Self::of_parts(parts.into_iter().map(|(region, part)| (Some(region.into()), part.into())))
     }
 
-    /// The same, where `None` stands for the whole mesh.
-    #[doc(hidden)]
+    /// The same, where `None` stands for the whole mesh. Put that first to give the value outside the other parts.
     pub fn of_parts(parts: impl IntoIterator<Item = (Option<Region>, Self)>) -> Self {
-        Self::new(Kind::Parts(parts.into_iter().collect()))
+        Self::new(Definition::Parts(parts.into_iter().collect()))
     }
 
     /// Gives it the name by which messages call it.
-    #[doc(hidden)]
     pub fn named(self, name: &str) -> Self {
         Self { name: Some(name.into()), ..self }
     }
 
-    fn new(kind: Kind<'a>) -> Self {
-        Self { name: None, kind, formulas: Vec::new() }
+    pub(crate) fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or("a formula")
+    }
+
+    fn new(definition: Definition<'a>) -> Self {
+        Self { name: None, definition, formulas: Vec::new() }
     }
 
     /// Notes the formulas of its components, whose bounds tell where quadrature must take care.
@@ -139,11 +142,11 @@ impl<'a> Coefficient<'a> {
     /// From a [`Function`].
     pub(crate) fn of_points(is_vector: bool, function: impl Fn(&[Point], &mut [Point]) + Send + Sync + 'a) -> Self {
         let values = Values::Function(Arc::new(function));
-        Self::new(if is_vector { Kind::Vector(values) } else { Kind::Scalar(values) })
+        Self::new(if is_vector { Definition::Vector(values) } else { Definition::Scalar(values) })
     }
 
     /// The tensor whose rows are these vectors.
     pub(crate) fn of_rows(rows: [Self; 3]) -> Self {
-        Self::new(Kind::Tensor(rows.into()))
+        Self::new(Definition::Tensor(rows.into()))
     }
 }

@@ -6,10 +6,11 @@ use halogrid_mesh::Mesh;
 use rayon::prelude::*;
 
 use super::{Evaluator, Field};
+use crate::Space;
 use crate::element::Operator;
+use crate::form::Functional;
 use crate::geometry::{CellMap, Point, Vector, bounds, centre};
 use crate::space::combine;
-use crate::{Functional, Space};
 
 /// How far outside a cell a point may lie, as a share of the cell's size.
 const SLACK: f64 = 1e-8;
@@ -64,9 +65,13 @@ impl Space {
         hits
     }
 
+    /// Whether each of `points` lies in the mesh. All ranks give the same points.
+    pub fn contains(&self, points: &[Point]) -> Result<Vec<bool>> {
+        Ok(self.probes(points)?.iter().map(Option::is_some).collect())
+    }
+
     /// The value of a scalar field at each of `points`, or `None` outside the mesh. Collective.
-    #[doc(hidden)]
-    pub fn probes(&self, points: &[Point]) -> Result<Vec<Option<Functional>>> {
+    pub(crate) fn probes(&self, points: &[Point]) -> Result<Vec<Option<Functional>>> {
         let (hits, rank, mut finders) = (self.locate(points), self.comm().rank(), vec![None; points.len()]);
         for (index, finder) in self.comm().all_gather(hits.iter().map(|hit| (hit.0, rank)).collect())? {
             finders[index].get_or_insert(finder);

@@ -11,11 +11,11 @@ mod gauge;
 mod hybrid;
 mod kernel;
 mod load;
-mod moving;
 mod partial;
 pub(crate) mod surface;
 mod sweep;
 mod totals;
+mod transient;
 
 use halogrid_comm::{Result, ensure_input};
 use halogrid_mesh::Boundary;
@@ -25,19 +25,19 @@ use self::cell::{Integrals, Term};
 pub use self::condense::Condensed;
 use self::facet::{FacetTerm, FacetTerms};
 pub use self::floating::Floating;
-pub use self::flow::{FlowTest, Functional};
+pub(crate) use self::flow::Functional;
 pub use self::gauge::{Gauge, PotentialSolver};
 pub use self::hybrid::Hybrid;
 use self::kernel::Kernel;
 pub use self::kernel::{Cell, CellMatrix};
-pub use self::moving::{Load, Resampler};
 pub(crate) use self::partial::from_cell_matrices;
 pub use self::surface::Surface;
 pub(crate) use self::totals::{Strengths, Totals};
+pub use self::transient::{Forcing, Load, LoadFormula, SemiDiscrete, Signal, Transient};
 use crate::coefficient::Expected;
 use crate::element::{Family, Operator};
 use crate::space::{Essential, Integrand};
-use crate::{Coefficient, Space, System};
+use crate::{Coefficient, Field, Space, System};
 
 /// A symmetric problem a(u, v) = l(v) in a [`Space`], stated term by term.
 ///
@@ -52,6 +52,8 @@ pub struct Form<'a> {
     essential: Vec<(Boundary, Fixed<'a>)>,
     natural: Vec<(Boundary, Coefficient<'a>)>,
     robin: Vec<(Boundary, Coefficient<'a>)>,
+    /// For each Robin term, the index of its g among the natural terms.
+    robin_loads: Vec<usize>,
     divergence: Option<Coefficient<'a>>,
 }
 
@@ -62,6 +64,7 @@ enum Fixed<'a> {
 }
 
 /// A kind of term in a(u, v).
+#[derive(Clone, Copy)]
 struct Product {
     /// What messages call its coefficient.
     name: &'static str,
@@ -80,6 +83,7 @@ impl<'a> Form<'a> {
             essential: Vec::new(),
             natural: Vec::new(),
             robin: Vec::new(),
+            robin_loads: Vec::new(),
             divergence: None,
         }
     }
@@ -159,6 +163,7 @@ impl<'a> Form<'a> {
     ) -> Self {
         let boundary = boundary.into();
         self.robin.push((boundary.clone(), h.into()));
+        self.robin_loads.push(self.natural.len());
         self.natural(boundary, g)
     }
 
@@ -205,6 +210,15 @@ impl<'a> Form<'a> {
             let gauge = Gauge::new(self, &integrals, &essential, &lift)?;
             Ok((System { essential, lift, matrix, rhs, rhs_tail, gauge }, floating))
         })
+    }
+
+    fn ensure_in_space(&self, u: &Field) -> Result<()> {
+        let (own, theirs) = (&self.space, u.space());
+        ensure_input!(
+            theirs.mesh().is(own.mesh()) && (theirs.family(), theirs.order()) == (own.family(), own.order()),
+            "the field is in {theirs:?}, not in the space of the form; give the form's solution"
+        );
+        Ok(())
     }
 
     fn like_u(&self) -> Expected {

@@ -18,16 +18,20 @@ pub(crate) struct Side {
     pub(crate) sign: f64,
 }
 
-/// The faces of a boundary on one rank, with their direction.
-#[doc(hidden)]
+/// The faces of a [`Boundary`], with the direction in which flows through them count.
+#[derive(Clone)]
 pub struct Surface {
     /// Ordered by cell and facet.
     pub(crate) sides: Vec<Side>,
-    /// Whether the flow is that from one side of interior faces to the other.
     pub(crate) is_crossed: bool,
 }
 
 impl Surface {
+    /// Whether flows count from one side of interior faces to the other.
+    pub fn is_crossed(&self) -> bool {
+        self.is_crossed
+    }
+
     /// Flows count out of the cells. For an interior face, that is what it takes up from both sides.
     pub fn outward(mesh: &Mesh, boundary: &Boundary) -> Result<Self> {
         let sides = mesh.boundary_sides(boundary)?.into_iter();
@@ -36,10 +40,14 @@ impl Surface {
         Ok(Self { sides, is_crossed: false })
     }
 
-    /// Whether it has outer faces on any rank, and whether it has interior ones. Collective.
-    pub fn kinds(&self, mesh: &Mesh) -> Result<[bool; 2]> {
-        let here = [true, false].map(|is_outer| self.sides.iter().any(|side| side.is_outer == is_outer));
-        mesh.comm().all_reduce(here, |a, b| [a[0] || b[0], a[1] || b[1]])
+    /// Whether it has faces on the outside of the mesh. Collective.
+    pub fn has_outer_faces(&self, mesh: &Mesh) -> Result<bool> {
+        mesh.comm().all_reduce(self.sides.iter().any(|side| side.is_outer), |a, b| a || b)
+    }
+
+    /// Whether it has faces inside the mesh. Collective.
+    pub fn has_interior_faces(&self, mesh: &Mesh) -> Result<bool> {
+        mesh.comm().all_reduce(self.sides.iter().any(|side| !side.is_outer), |a, b| a || b)
     }
 
     /// Flows count through the interior faces, as [`Form::flow`](crate::Form::flow) says, and are
@@ -83,10 +91,10 @@ impl Surface {
         Ok(Some(Self { sides, is_crossed: true }))
     }
 
-    /// Crossed if all its faces are interior, else outward.
-    pub(crate) fn new(mesh: &Mesh, boundary: &Boundary) -> Result<Self> {
+    /// [Crossed](Self::crossed) if all its faces are interior, else [outward](Self::outward). Collective.
+    pub fn new(mesh: &Mesh, boundary: &Boundary) -> Result<Self> {
         let outward = Self::outward(mesh, boundary)?;
-        if outward.kinds(mesh)? != [false, true] {
+        if outward.has_outer_faces(mesh)? || !outward.has_interior_faces(mesh)? {
             return Ok(outward);
         }
         Self::crossed(mesh, boundary)?.ok_or_else(|| {

@@ -30,7 +30,6 @@ pub struct Bounds {
 
 impl Formula {
     /// Its bounds where x, y, z and t lie in `region`, for cells that extend at most `cell` along each.
-    #[doc(hidden)]
     pub fn bounds(&self, region: &[Interval; 4], cell: [f64; 4]) -> Bounds {
         let mut known = Vec::<Bounds>::with_capacity(self.nodes.len());
         for &node in self.nodes.iter() {

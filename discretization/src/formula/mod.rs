@@ -80,6 +80,19 @@ impl Formula {
         std::array::from_fn(|variable| derivative::of(self, variable))
     }
 
+    /// `self / divisor`. If `divisor` is a factor it cancels, so that the quotient has the other factor's bounds.
+    pub(crate) fn cancelled(&self, divisor: &Self) -> Self {
+        let mut graph = Graph::default();
+        let (product, divisor) = (graph.import(self), graph.import(divisor));
+        let quotient = match self.nodes[self.nodes.len() - 1] {
+            _ if product == divisor => graph.number(1.0),
+            Node::Binary(Binary::Mul, left, right) if right == divisor => left,
+            Node::Binary(Binary::Mul, left, right) if left == divisor => right,
+            _ => graph.binary(Binary::Div, product, divisor),
+        };
+        graph.finish(quotient)
+    }
+
     fn combined(&self, operator: Binary, other: &Self) -> Self {
         let mut graph = Graph::default();
         let (left, right) = (graph.import(self), graph.import(other));
@@ -89,9 +102,10 @@ impl Formula {
 }
 
 /// Formulas that also know the time `t`, and named parameters.
-#[doc(hidden)]
 impl Formula {
-    /// Unlike the built-in names, those of `parameters` must match in letter case; they come first.
+    /// Parses a formula in x, y, z, the time t, and `parameters`.
+    ///
+    /// The names of parameters must match in letter case, unlike the built-in names, and take precedence over them.
     pub fn parse_with(text: &str, parameters: &[(String, Self)]) -> Result<Self> {
         parse::formula(text, Some(parameters))
     }
@@ -102,18 +116,18 @@ impl Formula {
     }
 
     /// Whether it depends on the time.
-    pub fn moves(&self) -> bool {
+    pub fn is_time_dependent(&self) -> bool {
         self.depends_on(TIME)
     }
 
     /// Whether it depends on x, y or z, counted from 0.
-    pub fn depends_on(&self, variable: usize) -> bool {
+    pub(crate) fn depends_on(&self, variable: usize) -> bool {
         self.nodes.contains(&Node::Variable(variable))
     }
 
     /// The parts that tell how it changes in time: the largest ones that depend on t alone, and of
     /// those that depend on space too, the whole and each term of a sum. Polynomials are left out.
-    pub fn signals(&self) -> Vec<Self> {
+    pub(crate) fn signals(&self) -> Vec<Self> {
         const ON_TIME: u8 = 1 << TIME;
         let variables = dependencies(&self.nodes);
         let mut ids = BTreeSet::from([self.nodes.len() - 1]);

@@ -18,8 +18,7 @@ struct Snapshot<'a> {
 impl Formula {
     /// Its source is the same at all times and for all values of the constants, so one kernel
     /// serves a whole run, and a sweep.
-    #[doc(hidden)]
-    pub fn snapshot(&self, time: f64) -> impl Function {
+    pub(crate) fn snapshot(&self, time: f64) -> impl Function {
         let mut numbers = Vec::<Option<f64>>::new();
         for &node in self.nodes.iter() {
             numbers.push(match node {

@@ -126,7 +126,7 @@ fn mistakes_are_named_with_their_column() {
 fn parameters_and_the_time_take_their_values() {
     let parameters = [("T".into(), Formula::from(300.0)), ("speed".into(), Formula::parse_with("2*t", &[]).unwrap())];
     let formula = Formula::parse_with("T + X*speed - t", &parameters).unwrap();
-    assert!(formula.moves() && !formula.at_time(2.0).moves());
+    assert!(formula.is_time_dependent() && !formula.at_time(2.0).is_time_dependent());
     assert_eq!(formula.at_time(2.0).at([5.0, 0.0, 0.0]), 318.0);
     assert!(Formula::parse_with("sped", &parameters).unwrap_err().to_string().contains("did you mean `speed`"));
     assert!("t".parse::<Formula>().is_err());

@@ -33,7 +33,7 @@ pub struct Space {
     family: Family,
     order: usize,
     quadrature_degree: Option<usize>,
-    has_thrifty_loads: bool,
+    has_cheap_loads: bool,
     /// Whether the unknowns inside the cells are left out.
     is_skeleton: bool,
     numbering: Arc<Numbering>,
@@ -109,7 +109,7 @@ impl Space {
             family,
             order,
             quadrature_degree: None,
-            has_thrifty_loads: false,
+            has_cheap_loads: false,
             is_skeleton,
             numbering,
             boxes: Arc::default(),
@@ -124,9 +124,8 @@ impl Space {
     }
 
     /// Spends no more points on a load than on a matrix, as suits one that is integrated in every time step.
-    #[doc(hidden)]
-    pub fn with_thrifty_loads(self) -> Self {
-        Self { has_thrifty_loads: true, ..self }
+    pub(crate) fn with_cheap_loads(self) -> Self {
+        Self { has_cheap_loads: true, ..self }
     }
 
     /// The boxes around the local cells, which are made on first use.
@@ -134,8 +133,8 @@ impl Space {
         self.boxes.get_or_init(|| Boxes::new(&self.mesh, self.mesh.cells().slots(), |cell| cell))
     }
 
-    pub(crate) fn has_thrifty_loads(&self) -> bool {
-        self.has_thrifty_loads
+    pub(crate) fn has_cheap_loads(&self) -> bool {
+        self.has_cheap_loads
     }
 
     /// The mesh.
@@ -213,7 +212,7 @@ impl Space {
     /// which all its cells together stay within a fixed number of points.
     pub(crate) fn degree(&self, integrand: Integrand) -> usize {
         let (least, most, points) = match integrand {
-            Integrand::Load if !self.has_thrifty_loads => (0, 11, 1 << 19),
+            Integrand::Load if !self.has_cheap_loads => (0, 11, 1 << 19),
             Integrand::Matrix | Integrand::Load => (0, 5, 1 << 16),
             Integrand::Error => (3, 11, 1 << 19),
         };

@@ -13,8 +13,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use halogrid::{Comm, Error, Formula, Mesh, Point, Result, Space};
-use halogrid_comm::ensure_input;
+use halogrid::{Comm, Error, Formula, Mesh, Point, Result, Space, ensure_input};
 
 use self::adapt::Adapt;
 pub(crate) use self::difference::Settings;
@@ -23,7 +22,7 @@ pub(crate) use self::physics::{Condition, Kind, Material, Named};
 pub(crate) use self::quantity::Quantity;
 use self::quantity::{Scope, Takes};
 pub use self::result::stored_conductivities;
-pub(crate) use self::time::{Scheme, Time};
+pub(crate) use self::time::Time;
 use self::tree::{Entry, OVERRIDE, Value};
 pub(crate) use self::tree::{joined, nearest};
 

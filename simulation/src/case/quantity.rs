@@ -93,7 +93,7 @@ impl Scope {
             (value, _) => vec![vec![self.formula(entry, value)?]],
         };
         let quantity = Quantity { place, takes, rows };
-        if quantity.moves() && !self.has_time {
+        if quantity.rows.iter().flatten().any(Formula::is_time_dependent) && !self.has_time {
             return Err(quantity.place.error("depends on t, but the case is steady; add [time], or leave t out"));
         }
         match quantity.fault() {
@@ -104,14 +104,6 @@ impl Scope {
 }
 
 impl Quantity {
-    pub(crate) fn moves(&self) -> bool {
-        self.rows.iter().flatten().any(Formula::moves)
-    }
-
-    pub(crate) fn formulas(&self) -> impl Iterator<Item = &Formula> {
-        self.rows.iter().flatten()
-    }
-
     /// That of a scalar.
     pub(crate) fn formula(&self) -> &Formula {
         &self.rows[0][0]
@@ -196,17 +188,13 @@ impl Quantity {
         rows.map(|row| row.map(|formula| formula.at_time(time)))
     }
 
-    pub(crate) fn at(&self, time: f64) -> Coefficient<'static> {
-        let rows = self.padded(0.0).map(|row| row.map(|formula| formula.at_time(time)));
+    pub(crate) fn coefficient(&self) -> Coefficient<'static> {
+        let rows = self.padded(0.0);
         let coefficient = match self.takes {
             Takes::Vector => Coefficient::from(rows[0].clone()),
             _ if self.rows.len() > 1 => rows.into(),
             _ => (&rows[0][0]).into(),
         };
-        coefficient.named(&if self.moves() {
-            format!("{}, at t = {time},", self.place.0)
-        } else {
-            self.place.0.clone()
-        })
+        coefficient.named(&self.place.0)
     }
 }

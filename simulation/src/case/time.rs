@@ -1,6 +1,7 @@
 //! The steps of a case in time.
 
 use halogrid::Result;
+use halogrid::time::Scheme;
 
 use super::quantity::Scope;
 use super::tree::Entry;
@@ -10,12 +11,6 @@ const MAX_STEPS: f64 = 1e9;
 const SAVES: f64 = 20.0;
 /// A remainder of this share of a step is round-off.
 const SLACK: f64 = 1e-6;
-
-#[derive(Clone, Copy)]
-pub(crate) enum Scheme {
-    BackwardEuler,
-    Sdirk2,
-}
 
 pub(crate) struct Time {
     pub(crate) scheme: Scheme,

@@ -1,26 +1,15 @@
 //! A run in time: its steps, its saves and its resumption.
 
-mod exchange;
-mod implicit;
-mod moving;
-mod predictor;
-mod range;
 mod resume;
-mod rim;
-mod stage;
-mod stepper;
 mod store;
-mod timeline;
 
 use std::time::{Duration, Instant};
 
-use halogrid::{Error, Field, Resident, Result};
-use halogrid_linalg::Cpu;
-use halogrid_linalg::load::LoadOps;
+use halogrid::time::{Problem, Stepper};
+use halogrid::{Error, Field, Result};
 
-use self::stepper::Stepper;
 use self::store::Store;
-use crate::case::{Quantity, Time};
+use crate::case::Time;
 use crate::measures::Measures;
 use crate::{Outcome, Run, Simulation};
 
@@ -38,31 +27,24 @@ pub struct Progress {
 }
 
 pub(crate) fn run(simulation: &Simulation, time: &Time, run: &Run) -> Result<Outcome> {
-    match run.device.gpu() {
-        None => run_on(&Cpu, simulation, time, run),
-        Some(gpu) => run_on(gpu, simulation, time, run),
-    }
-}
-
-fn run_on<B: Resident + LoadOps>(backend: &B, simulation: &Simulation, time: &Time, run: &Run) -> Result<Outcome> {
-    let mut space = simulation.space(run.mesh)?;
-    if simulation.case.quantities().any(Quantity::moves) {
-        space = space.with_thrifty_loads();
-    }
+    let space = simulation.space(run.mesh)?;
     let measures = Measures::new(simulation, run.mesh)?;
     let mut store = run.output.map(|path| Store::new(simulation, time, &space, path, run.resume)).transpose()?;
     let saved = store.as_mut().filter(|_| run.resume).map(|store| store.resume(&measures)).transpose()?.flatten();
-    let (mut u, mut number, mut now, mut history) = match saved {
+    let (u, mut number, mut now, mut history) = match saved {
         Some((u, step, history)) => (u, step.number, step.time, history),
         None => {
-            let initial = simulation.case.initial.as_ref().map_or(0.0.into(), |initial| initial.at(0.0));
+            let initial =
+                simulation.case.initial.as_ref().map_or(0.0.into(), |initial| initial.coefficient().at_time(0.0));
             (space.interpolate(initial)?, 0, 0.0, Vec::new())
         }
     };
     let steps = time.steps(now);
     let (first, last) = (number, number + steps.len() as u64);
     let length = time.steps(now).chain(time.steps(0.0)).next().map_or(1.0, |(length, _)| length);
-    let mut stepper = Stepper::new(backend, simulation, &measures, run.solver, time.scheme, &u, [now, length])?;
+    let problem = Problem::new(simulation.form(&space), simulation.capacity()).scheme(time.scheme);
+    let problem = problem.flows(measures.surfaces.clone()).probes(measures.points.clone());
+    let mut stepper = Stepper::new(problem, run.solver, &u, now, length)?;
     if let Some(store) = store.as_mut().filter(|store| !store.is_resumed) {
         store.series.record(measures.probes(0.0, &u.at(&measures.points)?).as_slice())?;
         store.save(&u, 0, 0.0, 0.0)?;
@@ -72,18 +54,15 @@ fn run_on<B: Resident + LoadOps>(backend: &B, simulation: &Simulation, time: &Ti
     let mut start = None;
     for (length, end) in steps {
         (number, now) = (number + 1, end);
-        history = stepper.step(length, end).map_err(|error| match error {
+        let step = stepper.step_to(end, length).map_err(|error| match error {
             Error::NotConverged(reason) => Error::NotConverged(format!("in step {number}, to t = {end}: {reason}")),
             other => other,
         })?;
-        let is_saved = store.as_ref().is_some_and(|store| number % store.every == 0) || number == last;
-        if is_saved {
-            u = stepper.solution()?;
-        }
+        history = measures.rows(end, &step.probes, &step.flows, step.iterations, step.residual);
         if let Some(store) = &mut store {
             store.series.record(&history)?;
-            if is_saved {
-                store.save(&u, number, now, stepper.data_time())?;
+            if number % store.every == 0 || number == last {
+                store.save(&stepper.solution()?, number, now, stepper.data_time())?;
             }
         }
         let pace = start.get_or_insert_with(Instant::now).elapsed().div_f64((number - first - 1).max(1) as f64);
@@ -91,10 +70,10 @@ fn run_on<B: Resident + LoadOps>(backend: &B, simulation: &Simulation, time: &Ti
         (run.progress)(Progress { step: number, steps: last, time: now, left });
     }
 
-    let data_time = stepper.data_time();
+    let (u, data_time) = (stepper.solution()?, stepper.data_time());
     let stored =
-        (last > first).then(|| stepper.rate()?.inner_product(simulation.capacity(data_time, 1.0))).transpose()?;
-    let mut outcome = measures.outcome(stepper.report(), &u, data_time, &history)?;
+        (last > first).then(|| stepper.rate()?.inner_product(simulation.capacity().at_time(data_time))).transpose()?;
+    let mut outcome = measures.outcome(stepper.finish(), &u, data_time, &history)?;
     (outcome.time, outcome.steps) = (Some(now), Some(number));
     outcome.balance.iter_mut().for_each(|balance| balance.stored = stored);
     outcome.report.seconds.output = Some(store.as_ref().map_or(0.0, |store| store.seconds));

@@ -94,7 +94,11 @@ impl<'a> Store<'a> {
         let output = simulation.record(Output::on_drawing(lattice));
         let output = output.integers(DIGESTS, &self.digests).integers(EVERY, &[self.every as i64]);
         let output = lattice.add_state(output, TEMPERATURE, u, &self.keys)?;
-        self.series.save(&lattice.add_flux(output, FLUX, u, &simulation.stiffness(data_time))?, number, time)?;
+        self.series.save(
+            &lattice.add_flux(output, FLUX, u, &simulation.stiffness().at_time(data_time))?,
+            number,
+            time,
+        )?;
         self.seconds += start.elapsed().as_secs_f64();
         Ok(())
     }

@@ -96,7 +96,7 @@ fn a_pulse_between_the_stages_is_not_lost() {
     }
     let folder = with_box("tri", [1, 1], [1.0, 1.0]);
     let output = case_in(folder.path(), BODY, "--set materials.*.source=sin(1e9*t)>0").output().unwrap();
-    assert!(output.status.code() == Some(2) && errors(&output).contains("shorten time.step"), "{output:?}");
+    assert!(output.status.code() == Some(2) && errors(&output).contains("shorten the time step"), "{output:?}");
 }
 
 #[test]

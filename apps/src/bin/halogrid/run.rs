@@ -61,7 +61,7 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     };
     console::stage("solving");
     let (mesh, solver, device, output) = (job.domain(), &job.solver(), job.device(), job.output());
-    let outcome = simulation.run(&Run { mesh, solver, device, output, resume: options.resume, progress: &progress });
+    let outcome = simulation.run(&Run { mesh, solver, output, resume: options.resume, progress: &progress });
     if let Err(Error::NotConverged(reason)) = &outcome {
         let report =
             json!({ "ranks": comm.size(), "device": device.to_string(), "converged": false, "reason": reason });

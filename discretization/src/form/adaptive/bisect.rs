@@ -17,7 +17,7 @@ use crate::geometry::{Point, Vector};
 /// errors of many pieces largely cancel, so the true error is near 1e-4.
 const TOLERANCE: Tolerance = Tolerance { all: 1e-4, each: 1e-5 };
 /// The same for loads that are integrated in every time step, with a true error near 1e-3.
-const THRIFTY_TOLERANCE: Tolerance = Tolerance { all: 1e-3, each: 3e-4 };
+const CHEAP_TOLERANCE: Tolerance = Tolerance { all: 1e-3, each: 3e-4 };
 
 /// A round halves the pieces that have this share of the largest doubt. It is no power of two, as
 /// round-off would then decide for many.
@@ -73,7 +73,7 @@ pub(super) fn bisect(space: &Space, tree: &Tree, density: &Density) -> Result<Pi
     if comm.all_reduce(rough.is_empty(), |a, b| a && b)? {
         return Ok(Pieces { list: Vec::new(), size: 0.0, is_certain: true });
     }
-    let tolerance = if density.is_thrifty { THRIFTY_TOLERANCE } else { TOLERANCE };
+    let tolerance = if density.is_cheap { CHEAP_TOLERANCE } else { TOLERANCE };
     let mut cutter = Cutter { space, tree, density, trusts_samples: false };
     let whole = |&number: &usize| cutter.piece(&cutter.patch(number), number, Brick::CUBE);
     let mut pieces: Vec<_> = rough.par_iter().map(whole).collect();

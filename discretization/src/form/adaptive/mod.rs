@@ -140,7 +140,7 @@ struct Density<'a> {
     axes: Vector,
     /// Whether the roughness is the largest along an axis, and not their sum. That spares most cuts
     /// of a round spot that is about as wide as a cell, for an error of about 1e-3.
-    is_thrifty: bool,
+    is_cheap: bool,
 }
 
 impl<'a> Density<'a> {
@@ -150,7 +150,7 @@ impl<'a> Density<'a> {
             components,
             limit: (space.degree(Integrand::Load) / 2 + 1) as f64,
             axes,
-            is_thrifty: space.has_thrifty_loads(),
+            is_cheap: space.has_cheap_loads(),
         }
     }
 
@@ -159,7 +159,7 @@ impl<'a> Density<'a> {
         let region = [x, y, z, Interval::point(0.0)];
         self.components.iter().map(move |component| {
             let mut bounds = component.bounds(&region, [dx, dy, dz, 0.0]);
-            if self.is_thrifty && bounds.roughness > LEAST_LIMIT && bounds.roughness.is_finite() {
+            if self.is_cheap && bounds.roughness > LEAST_LIMIT && bounds.roughness.is_finite() {
                 let sides = [[dx, 0.0, 0.0, 0.0], [0.0, dy, 0.0, 0.0], [0.0, 0.0, dz, 0.0]];
                 bounds.roughness =
                     sides.map(|side| component.bounds(&region, side).roughness).into_iter().fold(0.0, f64::max);

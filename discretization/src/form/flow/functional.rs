@@ -13,18 +13,17 @@ use crate::space::{in_order, to_owners};
 use crate::{Field, Space};
 
 /// `constant + Σ weight · u[slot]` over a rank's own unknowns, summed over the ranks.
-#[doc(hidden)]
 #[derive(Default)]
-pub struct Functional {
+pub(crate) struct Functional {
     /// (slot, weight). A slot may occur more than once.
-    pub terms: Vec<(u32, f64)>,
+    pub(crate) terms: Vec<(u32, f64)>,
     /// This rank's share.
-    pub constant: Twofold,
+    pub(crate) constant: Twofold,
 }
 
 impl Functional {
     /// Its value for a field. Collective.
-    pub fn of(&self, u: &Field) -> Result<f64> {
+    pub(super) fn of(&self, u: &Field) -> Result<f64> {
         let sum: Twofold = self.terms.iter().map(|&(slot, weight)| u.twofold(slot as usize).times(weight)).sum();
         Ok((sum + self.constant).summed(u.space().comm())?.rounded())
     }

@@ -14,17 +14,17 @@ use halogrid_comm::{Result, ensure_input};
 use halogrid_linalg::Twofold;
 use halogrid_mesh::Boundary;
 
-pub use self::functional::Functional;
-pub use self::test::FlowTest;
+pub(crate) use self::functional::Functional;
+pub(super) use self::test::FlowTest;
 use super::Form;
 use super::cell::{Integrals, Work, map_basis};
 use super::facet::{FacetTerms, row_sums};
+use crate::Field;
 use crate::element::{Family, Operator};
 use crate::form::Surface;
 use crate::form::surface::normal;
 use crate::geometry::{CellMap, Jacobian, Vector, cofactors};
 use crate::space::combine;
-use crate::{Field, Space};
 
 impl Form<'_> {
     /// The flow ∫ −k ∇u · n through a boundary, for the solution `u` of this form in H1.
@@ -36,28 +36,26 @@ impl Form<'_> {
     /// side of each, the one with the lower tag if both do; if none does, along the coordinate axis
     /// that the surface faces most.
     pub fn flow(&self, u: &Field, boundary: impl Into<Boundary>) -> Result<f64> {
-        let (space, mesh) = (&self.space, self.space.mesh());
-        space.comm().together(|| {
-            let (theirs, kind) = (u.space(), |space: &Space| (space.family(), space.order()));
-            ensure_input!(
-                theirs.mesh().is(mesh) && kind(theirs) == kind(space),
-                "the field is in {theirs:?}, not in the space of the form; give the form's solution"
-            );
-            self.tested(&self.flow_tests([&Surface::new(mesh, &boundary.into())?])?)?[0].of(u)
+        self.space.comm().together(|| Ok(self.flows(u, &[Surface::new(self.space.mesh(), &boundary.into())?])?[0]))
+    }
+
+    /// The [flows](Form::flow) through several surfaces, each in its own direction, for about the cost of one.
+    pub fn flows(&self, u: &Field, surfaces: &[Surface]) -> Result<Vec<f64>> {
+        self.space.comm().together(|| {
+            self.ensure_in_space(u)?;
+            self.tested(&self.flow_tests(surfaces)?)?.iter().map(|flow| flow.of(u)).collect()
         })
     }
 
     /// The test functions of the flows through some surfaces.
-    #[doc(hidden)]
-    pub fn flow_tests<'s>(&self, surfaces: impl IntoIterator<Item = &'s Surface>) -> Result<Vec<FlowTest<'_>>> {
+    pub(super) fn flow_tests(&self, surfaces: &[Surface]) -> Result<Vec<FlowTest<'_>>> {
         let family = self.space.family();
         ensure_input!(family == Family::H1, "a form in {family} has no flows; in H(div), take `Field::flow`");
-        FlowTest::all(self, &Vec::from_iter(surfaces))
+        FlowTest::all(self, surfaces)
     }
 
     /// l(v) − a(u, v) for the function v of each test, with its corrections, for any u.
-    #[doc(hidden)]
-    pub fn tested(&self, tests: &[FlowTest]) -> Result<Vec<Functional>> {
+    pub(super) fn tested(&self, tests: &[FlowTest]) -> Result<Vec<Functional>> {
         let (integrals, natural) = (self.integrals()?, self.natural_terms()?);
         tests.iter().map(|test| integrals.tested(&natural, test)).collect()
     }

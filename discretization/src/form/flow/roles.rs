@@ -32,7 +32,7 @@ pub(super) type SideRole = (Side, Role);
 pub(super) struct Roles(Vec<SideRole>);
 
 impl Roles {
-    pub(super) fn new(form: &Form, integrals: &Integrals, surfaces: &[&Surface]) -> Result<Self> {
+    pub(super) fn new(form: &Form, integrals: &Integrals, surfaces: &[Surface]) -> Result<Self> {
         let sides = |boundary| Surface::outward(form.space.mesh(), boundary).map(|surface| surface.sides);
         let mut roles = Vec::new();
         for (boundary, _) in &form.essential {

@@ -16,7 +16,7 @@ type Entry = (u32, u8, u16, f64);
 /// A function that may jump from cell to cell. Each rank has the part on its own unknowns.
 ///
 /// Its lists are ordered by cell, facet and unknown.
-pub struct FlowTest<'a> {
+pub(in crate::form) struct FlowTest<'a> {
     space: &'a Space,
     /// Its coefficients for the terms inside the cells.
     inside: Vec<Entry>,
@@ -36,7 +36,7 @@ struct Entries {
 
 impl<'a> FlowTest<'a> {
     /// The tests of some surfaces, in a time that does not grow with their number. Collective.
-    pub(super) fn all(form: &'a Form, surfaces: &[&Surface]) -> Result<Vec<Self>> {
+    pub(super) fn all(form: &'a Form, surfaces: &[Surface]) -> Result<Vec<Self>> {
         let (space, integrals) = (&form.space, form.matrix_integrals()?);
         let is_crossed = Vec::from_iter(surfaces.iter().map(|surface| surface.is_crossed));
         let roles = Roles::new(form, &integrals, surfaces)?;

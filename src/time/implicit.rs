@@ -3,15 +3,12 @@
 use std::mem::replace;
 use std::time::Instant;
 
-use halogrid::{Report, Resident, Result, Setup, Solver, Space};
-use halogrid_comm::ensure_input;
+use halogrid_discretization::Transient;
 use halogrid_linalg::backend::{Counted, Terms};
 use halogrid_linalg::load::LoadOps;
 
 use super::stage::{Stage, Vector};
-use crate::Simulation;
-use crate::forms::Moment;
-use crate::measures::Measures;
+use crate::{Comm, Report, Resident, Result, Setup, Solver, ensure_input};
 
 /// A relative residual that no iteration can improve.
 const ROUND_OFF: f64 = 1e-14;
@@ -19,11 +16,9 @@ const ROUND_OFF: f64 = 1e-14;
 const NEGLIGIBLE: f64 = 1e-100;
 
 pub(super) struct Implicit<'a, B: Resident> {
-    backend: &'a B,
-    simulation: &'a Simulation<'a>,
-    measures: &'a Measures<'a>,
-    solver: &'a Solver,
-    space: Space,
+    backend: B,
+    pub(super) problem: Transient<'a>,
+    solver: Solver,
     pub(super) stage: Stage<B>,
     time: f64,
     tau: f64,
@@ -38,55 +33,37 @@ pub(super) struct Implicit<'a, B: Resident> {
 
 impl<'a, B: Resident + LoadOps> Implicit<'a, B> {
     /// Set up for a first stage.
-    pub(super) fn new(
-        backend: &'a B,
-        simulation: &'a Simulation,
-        measures: &'a Measures,
-        solver: &'a Solver,
-        space: &Space,
-        [time, tau]: [f64; 2],
-    ) -> Result<Self> {
+    pub(super) fn new(backend: &B, problem: Transient<'a>, solver: Solver, time: f64, tau: f64) -> Result<Self> {
         let start = Instant::now();
-        let stage = Stage::new(backend, simulation, measures, space, time)?;
-        let system = stage.system(simulation, space, tau)?;
+        let stage = Stage::new(backend, problem.discretize(time)?)?;
+        let system = problem.system(time, tau)?;
         let (assembling, mut setup) = (start.elapsed().as_secs_f64(), solver.set_up(&system)?);
         let rhs = backend.zeros(stage.free.count())?;
         // Solving for zero takes no iteration, and reports the set-up.
         let (x, mut report) = B::solve(&mut setup, &rhs)?;
         report.seconds.assemble += assembling;
-        let space = space.clone();
-        Ok(Self {
-            backend,
-            simulation,
-            measures,
-            solver,
-            space,
-            stage,
-            time,
-            tau,
-            setup,
-            rhs,
-            x,
-            report,
-            residual: 0.0,
-        })
+        Ok(Self { backend: backend.clone(), problem, solver, stage, time, tau, setup, rhs, x, report, residual: 0.0 })
+    }
+
+    pub(super) fn comm(&self) -> &Comm {
+        self.problem.space().mesh().comm()
     }
 
     /// Takes the data of a time, and returns whether that, or a new τ, has changed the matrix.
-    pub(super) fn move_to(&mut self, time: f64, tau: f64) -> Result<bool> {
-        let (start, is_stale) = (Instant::now(), !self.stage.holds_at(time));
+    pub(super) fn set_time(&mut self, time: f64, tau: f64) -> Result<bool> {
+        let (start, is_stale) = (Instant::now(), time != self.time && !self.problem.has_constant_matrices());
         if is_stale {
-            self.stage = Stage::new(self.backend, self.simulation, self.measures, &self.space, time)?;
+            self.stage = Stage::new(&self.backend, self.problem.discretize(time)?)?;
         }
         let has_changed = is_stale || tau != self.tau;
         if has_changed {
-            let system = self.stage.system(self.simulation, &self.space, tau)?;
+            let system = self.problem.system(time, tau)?;
             self.report.seconds.assemble += start.elapsed().as_secs_f64();
             self.setup.update(&system)?;
             self.tau = tau;
         }
         self.time = time;
-        self.stage.move_to(time).map(|()| has_changed)
+        self.stage.set_time(time).map(|()| has_changed)
     }
 
     /// Solves the stage that starts from `w`, from the guess in `u`.
@@ -96,7 +73,7 @@ impl<'a, B: Resident + LoadOps> Implicit<'a, B> {
         let (time, size) = (self.time, self.size_of_rhs()?);
         if !size.is_finite() {
             // The host can tell which formula has given no number, and where.
-            self.simulation.form(&self.space, Moment::at(time)).assemble()?;
+            self.problem.check_data(time)?;
         }
         ensure_input!(size.is_finite(), "the load at t = {time} is not finite; check the sources and the conditions");
         self.improve(size)?;
@@ -108,11 +85,11 @@ impl<'a, B: Resident + LoadOps> Implicit<'a, B> {
         self.stage.mass.apply(v, &Terms::product(self.tau.recip()), &mut self.rhs)?;
         self.backend.axpby(0.0, v, 0.0, &mut self.x)?;
         self.improve(self.size_of_rhs()?)?;
-        self.space.mesh().comm().max(self.backend.largest(&self.x)?)
+        self.comm().max(self.backend.largest(&self.x)?)
     }
 
     fn size_of_rhs(&self) -> Result<f64> {
-        self.space.mesh().comm().max(self.backend.largest(&self.rhs)?)
+        self.comm().max(self.backend.largest(&self.rhs)?)
     }
 
     /// Solves for `x`, from its guess, with a right-hand side of this size.
@@ -126,7 +103,7 @@ impl<'a, B: Resident + LoadOps> Implicit<'a, B> {
         if report.iterations == 0 && report.relative_residual > ROUND_OFF {
             setup.stop_like(&self.solver.clone().rtol(0.0).max_iterations(1))?;
             let forced = B::improve(setup, rhs, x)?.iterations;
-            setup.stop_like(self.solver)?;
+            setup.stop_like(&self.solver)?;
             report = B::improve(setup, rhs, x)?;
             report.iterations += forced;
         }

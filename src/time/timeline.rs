@@ -1,14 +1,13 @@
-//! Where the data of a case switch, and how a step is divided so that its stages miss nothing.
+//! Where the data of a problem switch, and how a step is divided so that its stages miss nothing.
 //!
 //! A step takes the data of the open interval between its ends. So a switch on an end belongs to
 //! the next step, whether it is written with `<` or `<=`, and also if round-off has moved it. A
 //! step is divided at each switch inside it, and halved again and again around a pulse that its
 //! stages cannot follow. The bounds of the formulas tell where. A step of smooth data stays whole.
 
-use halogrid::{Error, Formula, Mesh, Result};
-use halogrid_discretization::{Bounds, Interval};
+use halogrid_discretization::Signal;
 
-use crate::Case;
+use crate::{Bounds, Formula, Interval, Mesh, Result, ensure_input};
 
 /// Times that differ by this share are the same.
 const ROUND_OFF: f64 = 1e-13;
@@ -48,14 +47,6 @@ impl Span {
     }
 }
 
-/// A part of a formula that depends on the time.
-struct Signal {
-    /// Where the case gives it.
-    place: String,
-    formula: Formula,
-    depends_on_space: bool,
-}
-
 pub(super) struct Timeline {
     signals: Vec<Signal>,
     /// A box around the mesh.
@@ -66,18 +57,11 @@ pub(super) struct Timeline {
 
 impl Timeline {
     /// Collective.
-    pub(super) fn new(case: &Case, mesh: &Mesh) -> Result<Self> {
+    pub(super) fn new(signals: Vec<Signal>, mesh: &Mesh) -> Result<Self> {
         let join = |a: [[f64; 2]; 3], b: [[f64; 2]; 3]| [0, 1, 2].map(|i| [a[i][0].min(b[i][0]), a[i][1].max(b[i][1])]);
         let corners = mesh.points().iter().map(|point| point.map(|x| [x, x]));
         let corners = mesh.comm().all_reduce(corners.fold([[f64::MAX, f64::MIN]; 3], join), join)?;
 
-        let mut signals = Vec::<Signal>::new();
-        for quantity in case.quantities() {
-            for formula in quantity.formulas().flat_map(Formula::signals) {
-                let depends_on_space = (0..3).any(|axis| formula.depends_on(axis));
-                signals.push(Signal { place: quantity.place.0.clone(), formula, depends_on_space });
-            }
-        }
         let mut timeline =
             Self { signals, region: corners.map(|[low, high]| Interval { low, high }), has_switches: false };
         timeline.has_switches =
@@ -114,7 +98,7 @@ impl Timeline {
             let first = after(from);
             spans.push(Span { first, last: self.before(time).max(first), length: time - from, follows_switch });
             (from, follows_switch) = (time, true);
-            signal.ensure_few(&spans, stop)?;
+            ensure_few(signal, &spans, stop)?;
         }
         // Steps of one length share a matrix, so round-off must not tell them apart.
         let is_whole = spans.is_empty() && (stop - start - length).abs() <= 3.0 * SLACK * length;
@@ -129,7 +113,7 @@ impl Timeline {
                 } else {
                     divided.extend(self.halved(signal, span)?);
                 }
-                signal.ensure_few(&divided, stop)?;
+                ensure_few(signal, &divided, stop)?;
             }
             spans = divided;
         }
@@ -172,7 +156,7 @@ impl Timeline {
     /// Halves the spans in which a signal changes most, until a rule with one point in each has its integral.
     fn halved(&self, signal: &Signal, whole: Span) -> Result<Vec<Span>> {
         // A bound on the error of that rule, and an estimate of the integral that errs on the low side.
-        let judged = |span: Span| {
+        let estimated = |span: Span| {
             let range = |from, to| self.bounds(&signal.formula, from, to).range;
             let (all, first, last) =
                 (range(span.first, span.last), range(span.first, span.first), range(span.last, span.last));
@@ -181,7 +165,7 @@ impl Timeline {
             let error = if can_be_halved { change * span.length } else { 0.0 };
             (span, error, first.magnitude().min(last.magnitude()) * span.length)
         };
-        let mut spans = vec![judged(whole)];
+        let mut spans = vec![estimated(whole)];
         loop {
             let largest = spans.iter().map(|&(_, error, _)| error).fold(0.0, f64::max);
             let total: f64 = spans.iter().map(|&(_, error, _)| error).sum();
@@ -189,11 +173,11 @@ impl Timeline {
             if largest == 0.0 || largest <= TOLERANCE * integral && total <= 0.5 * integral {
                 return Ok(spans.into_iter().map(|(span, ..)| span).collect());
             }
-            signal.ensure_few(&spans, whole.last)?;
+            ensure_few(signal, &spans, whole.last)?;
             let mut halved = Vec::new();
             for own @ (span, error, _) in spans {
                 if error >= 0.3 * largest {
-                    halved.extend([0, 1].map(|index| judged(span.part(index, 2))));
+                    halved.extend([0, 1].map(|index| estimated(span.part(index, 2))));
                 } else {
                     halved.push(own);
                 }
@@ -203,15 +187,12 @@ impl Timeline {
     }
 }
 
-impl Signal {
-    fn ensure_few<T>(&self, spans: &[T], time: f64) -> Result<()> {
-        if spans.len() <= MAX_SPANS {
-            return Ok(());
-        }
-        Err(Error::Input(format!(
-            "{} changes so often before t = {time:.6e} that the step would take more than {MAX_SPANS} parts; shorten \
-             time.step, or give its mean over time",
-            self.place
-        )))
-    }
+fn ensure_few<T>(signal: &Signal, spans: &[T], time: f64) -> Result<()> {
+    ensure_input!(
+        spans.len() <= MAX_SPANS,
+        "{} changes so often before t = {time:.6e} that the step would take more than {MAX_SPANS} parts; shorten the \
+         time step, or give its mean over time",
+        signal.name
+    );
+    Ok(())
 }

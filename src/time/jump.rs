@@ -5,12 +5,13 @@
 //! a shorter one it stays: a wall that drops to 20° would warm the nodes beside it. So there the
 //! fixed nodes jump alone before the step, as they would with a lumped mass.
 
-use halogrid::Result;
 use halogrid_linalg::Matrix;
 use halogrid_linalg::load::row_sums;
 
+use crate::Result;
+
 /// The fixed nodes of a rank.
-pub(super) struct Rim(Vec<Node>);
+pub(super) struct FixedNodes(Vec<Node>);
 
 struct Node {
     index: usize,
@@ -28,7 +29,7 @@ pub(super) struct Jump<V> {
     pub(super) scaled: V,
 }
 
-impl Rim {
+impl FixedNodes {
     /// From M and K with no node fixed, and the masks of the nodes. Collective.
     pub(super) fn new(mass: &Matrix, stiffness: &Matrix, free: &[f64], fixed: &[f64]) -> Result<Self> {
         let (capacities, to_fixed, to_free) = (row_sums(mass, fixed), mass.times(fixed)?, stiffness.times(free)?);

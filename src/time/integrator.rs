@@ -14,21 +14,17 @@ use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 use std::mem::take;
 use std::time::Instant;
 
-use halogrid::{Comm, Field, Report, Resident, Result, Solver, Space};
-use halogrid_discretization::Interval;
+use halogrid_discretization::{Forcing, Transient};
 use halogrid_linalg::load::LoadOps;
-use halogrid_mesh::Table;
 
 use super::implicit::Implicit;
+use super::jump::Jump;
 use super::predictor::Predictor;
 use super::range::{Limiter, range_of, reach_of_data, violation};
-use super::rim::Jump;
 use super::stage::Vector;
 use super::timeline::{Span, Timeline};
-use crate::Simulation;
-use crate::case::Scheme;
-use crate::forms::Moment;
-use crate::measures::Measures;
+use super::{Scheme, StepReport};
+use crate::{Comm, Field, Interval, Report, Resident, Result, Solver};
 
 const GAMMA: f64 = 1.0 - FRAC_1_SQRT_2;
 /// The parts of a step with a sudden change.
@@ -45,15 +41,13 @@ const LARGE_VIOLATION: f64 = 1e-2;
 /// A spread below this share of the temperature is noise.
 const NOISE: f64 = 1e-8;
 
-pub(super) struct Stepper<'a, B: Resident> {
-    backend: &'a B,
-    simulation: &'a Simulation<'a>,
-    measures: &'a Measures<'a>,
-    space: Space,
+pub(super) struct Integrator<'a, B: Resident> {
+    backend: B,
+    forcing: Forcing,
     gamma: f64,
     timeline: Timeline,
     implicit: Implicit<'a, B>,
-    /// For each stage of a step, the course of its solutions.
+    /// For each stage of a step, its earlier solutions.
     predictors: [Predictor<B>; 2],
     /// At order 1.
     limiter: Option<Limiter<B>>,
@@ -72,35 +66,32 @@ pub(super) struct Stepper<'a, B: Resident> {
     allowed: Interval,
 }
 
-impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
+impl<'a, B: Resident + LoadOps> Integrator<'a, B> {
     /// Starts from `u` at `time`, set up for steps of `length`.
     pub(super) fn new(
-        backend: &'a B,
-        simulation: &'a Simulation,
-        measures: &'a Measures,
-        solver: &'a Solver,
+        backend: &B,
+        problem: Transient<'a>,
+        solver: Solver,
         scheme: Scheme,
         u: &Field,
-        [time, length]: [f64; 2],
+        time: f64,
+        length: f64,
     ) -> Result<Self> {
-        let (space, count) = (u.space().clone(), u.values().len());
-        let timeline = Timeline::new(simulation.case, space.mesh())?;
+        let (space, count, mut forcing) = (u.space(), u.values().len(), problem.forcing());
+        let timeline = Timeline::new(take(&mut forcing.signals), space.mesh())?;
         let gamma = match scheme {
             Scheme::BackwardEuler => 1.0,
             Scheme::Sdirk2 => GAMMA,
         };
         let tau = gamma * length;
-        let implicit =
-            Implicit::new(backend, simulation, measures, solver, &space, [timeline.before(time + tau), tau])?;
+        let implicit = Implicit::new(backend, problem, solver, timeline.before(time + tau), tau)?;
         let limiter = (space.order() == 1).then(|| Limiter::new(backend, count)).transpose()?;
         let (given, mut u) = (backend.upload(u.values())?, backend.zeros(count)?);
         backend.weigh(1.0, &implicit.stage.free_or_fixed, &given, 0.0, &mut u)?;
         let range = range_of(backend, space.mesh().comm(), &implicit.stage.free_or_fixed, &u)?;
         Ok(Self {
-            backend,
-            simulation,
-            measures,
-            space,
+            backend: backend.clone(),
+            forcing,
             gamma,
             now: timeline.stop(time, length),
             timeline,
@@ -119,11 +110,11 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
     }
 
     fn comm(&self) -> &Comm {
-        self.space.mesh().comm()
+        self.implicit.comm()
     }
 
-    /// Takes a step of `length` to the time `end`, and returns its rows of the history.
-    pub(super) fn step(&mut self, length: f64, end: f64) -> Result<Vec<Table>> {
+    /// Takes a step of `length` to the time `end`.
+    pub(super) fn step(&mut self, length: f64, end: f64) -> Result<StepReport> {
         let (start, before) = (Instant::now(), self.implicit.report.clone());
         let (stop, mut measured) = (self.timeline.stop(end, length), Vec::new());
         for span in self.timeline.spans(self.now, stop, length)? {
@@ -132,18 +123,18 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
         self.now = stop;
 
         let add = |a: Vec<f64>, b: Vec<f64>| a.iter().zip(b).map(|(a, b)| a + b).collect();
-        let measured = self.comm().all_reduce(measured, add)?;
-        let (flows, probes) = measured.split_at(self.measures.surfaces.len());
+        let mut flows = self.comm().all_reduce(measured, add)?;
+        let probes = flows.split_off(self.implicit.problem.flow_count());
         let Implicit { report, residual, .. } = &mut self.implicit;
         let others =
             (report.seconds.setup - before.seconds.setup) + (report.seconds.assemble - before.seconds.assemble);
         report.seconds.solve += start.elapsed().as_secs_f64() - others;
-        Ok(self.measures.rows(end, probes, flows, report.iterations - before.iterations, take(residual)))
+        Ok(StepReport { flows, probes, iterations: report.iterations - before.iterations, residual: take(residual) })
     }
 
     /// Takes u to the end of a span and sets w to its rate. Returns this rank's shares of the flows and the probes.
     fn advance(&mut self, span: Span) -> Result<Vec<f64>> {
-        let backend = self.backend;
+        let backend = &self.backend.clone();
         let jump = self.jump(span)?;
         self.allowed = self.range;
         backend.axpby(1.0, &self.u, 0.0, &mut self.start)?;
@@ -166,7 +157,7 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
             // Like a repair, it counts in the rate and in the flows with its mean over the span.
             backend.axpby(span.length.recip(), &change, 1.0, &mut self.w)?;
             backend.axpby(span.length.recip(), &scaled, 0.0, &mut self.scratch)?;
-            self.implicit.stage.exchange.by_values.add(backend, &self.scratch, &mut measured)?;
+            self.implicit.stage.fixed_flows.add(backend, &self.scratch, &mut measured)?;
         }
         Ok(measured)
     }
@@ -176,13 +167,13 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
         if !span.follows_switch || self.limiter.is_none() {
             return Ok(None);
         }
-        self.move_to(span.at(self.gamma), self.gamma * span.length, span.length)?;
-        let (backend, rim) = (self.backend, &self.implicit.stage.rim);
-        if !self.comm().all_reduce(rim.has_isolated_nodes(span.length), |a, b| a || b)? {
+        self.set_time(span.at(self.gamma), self.gamma * span.length, span.length)?;
+        let (backend, nodes) = (&self.backend, &self.implicit.stage.fixed_nodes);
+        if !self.comm().all_reduce(nodes.has_isolated_nodes(span.length), |a, b| a || b)? {
             return Ok(None);
         }
-        let values = self.simulation.form(&self.space, Moment::at(span.first)).boundary_values()?;
-        let Jump { change, scaled } = rim.jump(span.length, &backend.download(&self.u)?, &values);
+        let values = self.implicit.problem.boundary_values(span.first)?;
+        let Jump { change, scaled } = nodes.jump(span.length, &backend.download(&self.u)?, &values);
         let jump = Jump { change: backend.upload(&change)?, scaled: backend.upload(&scaled)? };
         backend.axpby(1.0, &jump.change, 1.0, &mut self.u)?;
         self.range = self.range_of(&self.u)?;
@@ -191,24 +182,24 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
 
     /// One step of the scheme over `part` of a span of `length`. Returns its τ.
     fn take_stages(&mut self, part: Span, length: f64) -> Result<f64> {
-        let (backend, gamma, tau) = (self.backend, self.gamma, self.gamma * part.length);
+        let (backend, gamma, tau) = (&self.backend.clone(), self.gamma, self.gamma * part.length);
         backend.axpby(1.0, &self.u, 0.0, &mut self.w)?;
         if gamma < 1.0 {
-            self.move_to(part.at(gamma), tau, length)?;
+            self.set_time(part.at(gamma), tau, length)?;
             self.solve(0, part)?;
             backend.axpby(1.0, &self.u, 0.0, &mut self.first)?;
             backend.axpby((1.0 - gamma) / gamma, &self.u, 1.0 - (1.0 - gamma) / gamma, &mut self.w)?;
         }
-        self.move_to(part.last, tau, length)?;
+        self.set_time(part.last, tau, length)?;
         self.solve(1, part).map(|()| tau)
     }
 
     /// Takes the data of a stage in a span of `length`.
-    fn move_to(&mut self, time: f64, tau: f64, length: f64) -> Result<()> {
-        let has_new_matrix = self.implicit.move_to(time, tau)?;
+    fn set_time(&mut self, time: f64, tau: f64, length: f64) -> Result<()> {
+        let has_new_matrix = self.implicit.set_time(time, tau)?;
         match &mut self.limiter {
             Some(limiter) if has_new_matrix || limiter.length != length => {
-                limiter.prepare(self.backend, &self.implicit.stage, length)
+                limiter.prepare(&self.backend, &self.implicit.stage, length)
             }
             _ => Ok(()),
         }
@@ -216,11 +207,11 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
 
     /// Solves the stage with this number, and widens the allowed range by its data.
     fn solve(&mut self, number: usize, part: Span) -> Result<()> {
-        let (backend, comm, stage) = (self.backend, self.space.mesh().comm(), &self.implicit.stage);
+        let (backend, comm, stage) = (&self.backend, self.implicit.comm(), &self.implicit.stage);
         let given = self.range.hull(range_of(backend, comm, &stage.fixed, &stage.values.now)?);
         self.allowed = self.allowed.hull(match &self.limiter {
             Some(limiter) => limiter.widened(backend, comm, stage, given)?,
-            None => given.hull(reach_of_data(self.simulation, &self.timeline, part)),
+            None => given.hull(reach_of_data(&self.forcing, &self.timeline, part)),
         });
         // The offset of the temperature: the end of its range that is nearest to zero.
         let level = 0f64.max(self.range.low).min(self.range.high);
@@ -230,7 +221,7 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
     }
 
     fn range_of(&self, u: &Vector<B>) -> Result<Interval> {
-        range_of(self.backend, self.comm(), &self.implicit.stage.free_or_fixed, u)
+        range_of(&self.backend, self.comm(), &self.implicit.stage.free_or_fixed, u)
     }
 
     /// The scale of the temperature's differences in a step that ends with `range`.
@@ -241,7 +232,7 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
 
     /// Whether the SDIRK step that has ended with `range` overshoots. It overwrites `first`.
     fn is_sudden(&mut self, range: Interval) -> Result<bool> {
-        let (backend, spread) = (self.backend, self.spread(range));
+        let (backend, spread) = (&self.backend, self.spread(range));
         // What the mesh causes shows in the first stage too, as that is a step of backward Euler.
         let excess = violation(range, self.allowed);
         if excess > SMALL_VIOLATION * spread && excess > 8.0 * violation(self.range_of(&self.first)?, self.allowed) {
@@ -267,7 +258,7 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
 
     /// Brings u from its `range` into the allowed one, and corrects what has been `measured` of it.
     fn keep_in_range(&mut self, span: Span, range: Interval, measured: &mut [f64]) -> Result<()> {
-        let (backend, comm, stage) = (self.backend, self.space.mesh().comm(), &self.implicit.stage);
+        let (backend, comm, stage) = (&self.backend, self.implicit.comm(), &self.implicit.stage);
         let spread = self.spread(range);
         let tolerance = (SMALL_VIOLATION * spread * span.length / span.last).max(NOISE * range.magnitude());
         self.range = range;
@@ -276,17 +267,16 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
         {
             // The repair is a part of the step, so it counts in the rate and in the flows.
             backend.axpby(-span.length.recip(), &self.u, 1.0, &mut self.w)?;
-            self.range = limiter.repair((backend, comm), stage, self.allowed, 0.25 * tolerance, &mut self.u)?;
+            self.range = limiter.repair(backend, comm, stage, self.allowed, 0.25 * tolerance, &mut self.u)?;
             backend.axpby(span.length.recip(), &self.u, 1.0, &mut self.w)?;
-            let flows = self.measures.surfaces.len();
+            let flows = self.implicit.problem.flow_count();
             measured[flows..].copy_from_slice(&stage.measure(&self.u, &self.w)?[flows..]);
             limiter.add_flows(backend, stage, measured)?;
         }
         let excess = violation(self.range, self.allowed);
         if excess > LARGE_VIOLATION * spread && !self.has_warned {
             self.has_warned = true;
-            let other_cure =
-                if self.limiter.is_none() { ", or set physics.order = 1, which keeps the range" } else { "" };
+            let other_cure = if self.limiter.is_none() { ", or use order 1, which keeps the range" } else { "" };
             tracing::warn!(
                 "the mesh cannot resolve the change at t = {:.4e}: the temperature leaves the range of the data by \
                  {excess:.3e}, in a layer that is thinner than a cell; refine the mesh there, or take longer \
@@ -303,16 +293,15 @@ impl<'a, B: Resident + LoadOps> Stepper<'a, B> {
     }
 
     pub(super) fn solution(&self) -> Result<Field> {
-        Field::new(&self.space, self.backend.download(&self.u)?)
+        Field::new(self.implicit.problem.space(), self.backend.download(&self.u)?)
     }
 
     /// ∂u/∂t at the end of the last step.
     pub(super) fn rate(&self) -> Result<Field> {
-        Field::new(&self.space, self.backend.download(&self.w)?)
+        Field::new(self.implicit.problem.space(), self.backend.download(&self.w)?)
     }
 
-    pub(super) fn report(self) -> Report {
-        self.implicit.report.warn();
+    pub(super) fn into_report(self) -> Report {
         self.implicit.report
     }
 }

@@ -7,14 +7,13 @@
 //! neighbours by `u ← u − (I − M_L⁻¹ M) e`, with the lumped mass M_L, until it has found room. That
 //! keeps the energy, but for what fixed nodes and convection give or take, which counts in the flows.
 
-use halogrid::{Comm, Result};
-use halogrid_discretization::Interval;
+use halogrid_discretization::Forcing;
 use halogrid_linalg::backend::{Backend, Terms};
 use halogrid_linalg::load::LoadOps;
 
 use super::stage::{Stage, Vector};
 use super::timeline::{Span, Timeline};
-use crate::Simulation;
+use crate::{Comm, Interval, Result};
 
 /// The most sweeps of a repair. Most take a few dozen.
 const MAX_SWEEPS: usize = 500;
@@ -69,7 +68,7 @@ impl<B: Backend + LoadOps> Limiter<B> {
         let gains = capacities.iter().zip(sinks).map(|(capacity, sink)| inverse(sink.max(capacity / length)));
         self.length = length;
         self.gains = backend.upload(&Vec::from_iter(gains))?;
-        let nodes = capacities.iter().zip(&stage.exchange.films);
+        let nodes = capacities.iter().zip(&stage.films);
         let responses = nodes
             .map(|(&capacity, film)| if capacity > 0.0 { inverse(capacity + length * film.max(0.0)) } else { 0.0 });
         self.responses = backend.upload(&Vec::from_iter(responses))?;
@@ -90,7 +89,8 @@ impl<B: Backend + LoadOps> Limiter<B> {
     /// Brings `u` to within `tolerance` of the `allowed` range, and returns its new range.
     pub(super) fn repair(
         &mut self,
-        (backend, comm): (&B, &Comm),
+        backend: &B,
+        comm: &Comm,
         stage: &Stage<B>,
         allowed: Interval,
         tolerance: f64,
@@ -114,32 +114,25 @@ impl<B: Backend + LoadOps> Limiter<B> {
     /// Adds to the `flows` the mean over the step of what the last repair has passed through the boundaries.
     pub(super) fn add_flows(&mut self, backend: &B, stage: &Stage<B>, flows: &mut [f64]) -> Result<()> {
         backend.axpby(-self.length.recip(), &self.moved, 0.0, &mut self.scratch)?;
-        stage.exchange.by_values.add(backend, &self.scratch, flows)?;
+        stage.fixed_flows.add(backend, &self.scratch, flows)?;
         stage.mass.apply(&self.moved, &Terms::product(1.0), &mut self.excess)?;
         backend.weigh(1.0, &self.responses, &self.excess, 0.0, &mut self.scratch)?;
-        stage.exchange.by_convection.add(backend, &self.scratch, flows)
+        stage.convective_flows.add(backend, &self.scratch, flows)
     }
 }
 
 /// The temperatures towards which sources, fluxes, reactions and convection can drive the body
 /// during a span. It is cruder than [`Limiter::widened`], but holds at any order.
-pub(super) fn reach_of_data(simulation: &Simulation, timeline: &Timeline, span: Span) -> Interval {
+pub(super) fn reach_of_data(forcing: &Forcing, timeline: &Timeline, span: Span) -> Interval {
     let range = |formula| timeline.bounds(formula, span.first, span.last).range;
-    let materials = || simulation.materials.iter().map(|(_, material)| material);
-    let conditions = || simulation.conditions.iter().map(|(_, condition)| condition);
-    let mut reach = Interval::EMPTY;
-    for inflow in materials().flat_map(|own| &own.source).chain(conditions().flat_map(|own| &own.flux)) {
-        let range = range(inflow.formula());
-        if range.high > 0.0 {
+    let mut reach = forcing.equilibria.iter().map(range).fold(Interval::EMPTY, Interval::hull);
+    for inflow in forcing.inflows.iter().map(range) {
+        if inflow.high > 0.0 {
             reach.high = f64::INFINITY;
         }
-        if range.low < 0.0 {
+        if inflow.low < 0.0 {
             reach.low = f64::NEG_INFINITY;
         }
     }
-    if materials().flat_map(|own| &own.mass).any(|reaction| !reaction.is_zero()) {
-        reach = reach.hull(Interval::point(0.0));
-    }
-    let ambients = conditions().flat_map(|own| &own.convection).map(|[_, ambient]| range(ambient.formula()));
-    ambients.fold(reach, Interval::hull)
+    reach
 }

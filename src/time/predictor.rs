@@ -2,10 +2,10 @@
 
 use std::mem::{replace, swap};
 
-use halogrid::{Comm, Result};
 use halogrid_linalg::backend::{Backend, Counted};
 
 use super::stage::Vector;
+use crate::{Comm, Result};
 
 /// The highest degree of the polynomial that is extrapolated.
 const DEGREE: usize = 3;

@@ -1,0 +1,233 @@
+//! The problem `∫ c ∂u/∂t v + a(u, v) = l(v)` in H1, discretized in space: `M du/dt + K u = b(t)`.
+//!
+//! What does not depend on the time is assembled once, and each source or boundary value that does becomes a
+//! [`Load`], which a device samples. If a coefficient of M or K depends on the time, or anything does on a mesh
+//! with hanging nodes, the problem is assembled anew for each time.
+
+mod forcing;
+mod load;
+
+use halogrid_comm::{Result, ensure_input};
+
+pub use self::forcing::{Forcing, Signal};
+pub use self::load::{Load, LoadFormula};
+use super::flow::Functional;
+use super::{Fixed, Form, Surface};
+use crate::element::Family;
+use crate::space::Essential;
+use crate::{Coefficient, Field, Point, Space, System};
+
+/// The (owned unknown, weight) of each of some linear functionals.
+type Weights = Vec<Vec<(u32, f64)>>;
+
+/// A form with a capacity, and what is to be measured of its solution.
+pub struct Transient<'a> {
+    form: Form<'a>,
+    capacity: Coefficient<'a>,
+    surfaces: Vec<Surface>,
+    probes: Vec<Point>,
+    has_constant_matrices: bool,
+}
+
+/// This rank's rows of a [`Transient`] at one time, with no unknown eliminated.
+pub struct SemiDiscrete {
+    /// M.
+    pub mass: System,
+    /// K, and the part of b that is not in `loads`.
+    pub steady: System,
+    /// 1 for each free unknown, and else 0. A hanging one is neither free nor fixed.
+    pub free: Vec<f64>,
+    /// 1 for each fixed unknown, and else 0.
+    pub fixed: Vec<f64>,
+    /// The values of the fixed unknowns, except those in `value_loads`.
+    pub values: Vec<f64>,
+    /// The time-dependent parts of b.
+    pub loads: Vec<Load>,
+    /// The time-dependent values.
+    pub value_loads: Vec<Load>,
+    /// The flows, and then the probes, are these constants plus functionals of u, of du/dt and of the loads.
+    pub constants: Vec<f64>,
+    /// The functionals of u.
+    pub of_u: Weights,
+    /// The functionals of du/dt.
+    pub of_rate: Weights,
+    /// For a rate of u that no stage has made, the flows that M draws through the fixed nodes.
+    pub fixed_flows: Weights,
+    /// For such a change of u, the change of the flows by convection.
+    pub convective_flows: Weights,
+}
+
+impl<'a> Transient<'a> {
+    /// The flows through `surfaces` and the values at `probes` will be measured, starting from `initial`.
+    pub fn new(
+        mut form: Form<'a>,
+        capacity: Coefficient<'a>,
+        surfaces: Vec<Surface>,
+        probes: Vec<Point>,
+        initial: &Field,
+    ) -> Result<Self> {
+        let family = form.space.family();
+        ensure_input!(family == Family::H1, "a form in {family} cannot be stepped in time; state the problem in H1");
+        ensure_input!(
+            form.kernels.is_empty(),
+            "a form with a `kernel` cannot be stepped in time; state it with `grad_grad`, `mass` and `robin`"
+        );
+        form.ensure_in_space(initial)?;
+        let matrices_vary = form.matrix_coefficients().chain([&capacity]).any(Coefficient::is_time_dependent);
+        let data_vary = form.data().any(Coefficient::is_time_dependent);
+        if matrices_vary || data_vary {
+            form.space = form.space.with_cheap_loads();
+        }
+        let has_constant_matrices = !(matrices_vary || data_vary && form.space.mesh().has_hanging_nodes());
+        Ok(Self { form, capacity, surfaces, probes, has_constant_matrices })
+    }
+
+    /// The space of u.
+    pub fn space(&self) -> &Space {
+        &self.form.space
+    }
+
+    /// The number of flows that are measured.
+    pub fn flow_count(&self) -> usize {
+        self.surfaces.len()
+    }
+
+    /// Whether one [`SemiDiscrete`] serves at all times.
+    pub fn has_constant_matrices(&self) -> bool {
+        self.has_constant_matrices
+    }
+
+    /// Assembles the problem at a time. Collective.
+    pub fn discretize(&self, time: f64) -> Result<SemiDiscrete> {
+        let (form, inertia) = (self.assembled_part(time), Form::new(self.space()).mass(self.capacity.at_time(time)));
+        let mass = inertia.assemble()?;
+        let steady = Form { essential: Vec::new(), ..self.assembled_part(time) }.assemble()?;
+        let free = form.free_unknowns()?;
+        let fixed = inertia.free_unknowns()?.iter().zip(&free).map(|(either, free)| either - free).collect();
+
+        let tests = form.flow_tests(&self.surfaces)?;
+        let mut of_u = form.tested(&tests)?;
+        for (probe, point) in self.space().probes(&self.probes)?.into_iter().zip(&self.probes) {
+            ensure_input!(probe.is_some(), "the probe at {point:?} lies outside the mesh; choose a point in it");
+            of_u.extend(probe);
+        }
+        let (mut loads, mut value_loads) = (Vec::new(), Vec::new());
+        if self.has_constant_matrices {
+            loads = self.form.time_dependent_loads(&free, &tests)?;
+            value_loads = self.form.time_dependent_values()?;
+        }
+        let [fixed_flows, convective_flows] = self.flows_outside_stages(&form, &inertia)?;
+        Ok(SemiDiscrete {
+            mass,
+            steady,
+            free,
+            fixed,
+            values: form.boundary_values()?,
+            loads,
+            value_loads,
+            constants: of_u.iter().map(|functional| functional.constant.rounded()).collect(),
+            of_u: weights(of_u),
+            of_rate: weights(inertia.tested(&tests)?),
+            fixed_flows,
+            convective_flows,
+        })
+    }
+
+    /// The system of M / τ + K at a time, with no load. Collective.
+    pub fn system(&self, time: f64, tau: f64) -> Result<System> {
+        let form = Form { sources: Vec::new(), natural: Vec::new(), ..self.assembled_part(time) };
+        form.mass(self.capacity.scaled(tau.recip()).at_time(time)).assemble()
+    }
+
+    /// The value of each owned unknown that is fixed, at a time. Collective.
+    pub fn boundary_values(&self, time: f64) -> Result<Vec<f64>> {
+        self.form.at_time(time, |data| data.at_time(time)).boundary_values()
+    }
+
+    /// Fails with the name and the place of any data that are not finite at a time. Collective.
+    pub fn check_data(&self, time: f64) -> Result<()> {
+        self.form.at_time(time, |data| data.at_time(time)).assemble().map(drop)
+    }
+
+    /// The form at a time, with zero for the data that become [`Load`]s.
+    fn assembled_part(&self, time: f64) -> Form<'a> {
+        self.form.at_time(time, |data| match self.has_constant_matrices {
+            true => data.map(&mut |piece| if piece.is_time_dependent() { 0.0.into() } else { piece.clone() }),
+            false => data.at_time(time),
+        })
+    }
+
+    /// A jump of the boundary values and the range limiter change u outside of the stages. These are the
+    /// [`SemiDiscrete::fixed_flows`] and the [`SemiDiscrete::convective_flows`] of such a change.
+    fn flows_outside_stages(&self, form: &Form<'a>, inertia: &Form) -> Result<[Weights; 2]> {
+        // `conditions` has no Robin terms, so its tests take convection as ∫ h u, however large h is.
+        let (mut conditions, mut convection) = (Form::new(self.space()).mass(0.0), Form::new(self.space()).mass(0.0));
+        for boundary in form.essential_boundaries() {
+            conditions = conditions.essential(boundary, 0.0);
+        }
+        for (boundary, h) in &form.robin {
+            conditions = conditions.natural(boundary.clone(), 0.0);
+            convection = convection.robin(boundary.clone(), h.clone(), 0.0);
+        }
+        let tests = conditions.flow_tests(&self.surfaces)?;
+        let outward = |flows: Vec<Functional>| {
+            let flows = flows.into_iter().zip(&self.surfaces);
+            flows.map(|(flow, surface)| if surface.is_crossed { Vec::new() } else { flow.terms }).collect()
+        };
+        Ok([inertia.tested(&tests)?, convection.tested(&tests)?].map(outward))
+    }
+}
+
+fn weights(functionals: Vec<Functional>) -> Weights {
+    functionals.into_iter().map(|functional| functional.terms).collect()
+}
+
+impl<'a> Form<'a> {
+    /// The coefficients of a(u, v).
+    fn matrix_coefficients(&self) -> impl Iterator<Item = &Coefficient<'a>> {
+        self.terms.iter().map(|(_, c)| c).chain(self.robin.iter().map(|(_, h)| h))
+    }
+
+    /// The sources and the data of the boundary conditions.
+    fn data(&self) -> impl Iterator<Item = &Coefficient<'a>> {
+        let values = self.essential.iter().map(|(_, fixed)| fixed.data());
+        self.sources.iter().chain(values).chain(self.natural.iter().map(|(_, g)| g))
+    }
+
+    /// The form with a(u, v) at a time, and with `replace` applied to its [data](Self::data).
+    fn at_time(&self, time: f64, replace: impl Fn(&Coefficient<'a>) -> Coefficient<'a>) -> Self {
+        let fixed = |fixed: &Fixed<'a>| match fixed {
+            Fixed::Value(value) => Fixed::Value(replace(value)),
+            Fixed::Outflow(g) => Fixed::Outflow(replace(g)),
+        };
+        Self {
+            terms: self.terms.iter().map(|(product, c)| (*product, c.at_time(time))).collect(),
+            robin: self.robin.iter().map(|(boundary, h)| (boundary.clone(), h.at_time(time))).collect(),
+            sources: self.sources.iter().map(&replace).collect(),
+            essential: self.essential.iter().map(|(boundary, own)| (boundary.clone(), fixed(own))).collect(),
+            natural: self.natural.iter().map(|(boundary, g)| (boundary.clone(), replace(g))).collect(),
+            divergence: self.divergence.clone(),
+            ..Self::new(&self.space)
+        }
+    }
+
+    /// For each owned unknown, 0 if it is fixed or hangs, and else 1.
+    fn free_unknowns(&self) -> Result<Vec<f64>> {
+        let essential = Essential::new(&self.space, &self.essential_boundaries())?;
+        let is_free = |slot: usize| !essential.is_fixed[slot] && self.space.masters(slot).is_empty();
+        Ok((0..self.space.layout().owned_len()).map(|slot| f64::from(is_free(slot))).collect())
+    }
+
+    fn boundary_values(&self) -> Result<Vec<f64>> {
+        let (_, mut values) = self.essential_values()?;
+        values.truncate(self.space.layout().owned_len());
+        Ok(values)
+    }
+}
+
+impl<'a> Fixed<'a> {
+    fn data(&self) -> &Coefficient<'a> {
+        let (Self::Value(data) | Self::Outflow(data)) = self;
+        data
+    }
+}
