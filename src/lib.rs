@@ -39,6 +39,7 @@ mod gauge;
 mod glvis;
 pub mod io;
 mod output;
+pub mod post;
 mod reduced;
 mod report;
 mod semidefinite;

@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use halogrid::io::{Guard, ResultFiles, is_same_file};
 use halogrid::{Comm, Glvis, Result};
-use halogrid_comm::{Guard, is_same_file};
-use halogrid_mesh::ResultFiles;
 
 use crate::Solving;
 use crate::report_file::REPORT_FILE;

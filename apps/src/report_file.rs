@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::{BufReader, Write};
 use std::path::Path;
 
+use halogrid::io::{FileKind, Guard, replace_file};
 use halogrid::{Comm, Error, Result};
-use halogrid_comm::{FileKind, Guard, replace_file};
 use serde::Serialize;
 use serde::de::IgnoredAny;
 

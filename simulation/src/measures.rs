@@ -1,7 +1,7 @@
 //! What is measured of a solution: probes, flows and the balance.
 
+use halogrid::io::Table;
 use halogrid::{Field, Mesh, Point, Report, Result, Space, Surface};
-use halogrid_mesh::Table;
 
 use crate::outcome::{Balance, Reading};
 use crate::{Outcome, Simulation};

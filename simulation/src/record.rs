@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use halogrid_mesh::Output;
+use halogrid::io::RawOutput;
 
 use crate::Simulation;
 use crate::case::Named;
 
 impl Simulation<'_> {
     /// Adds the case, the paths of its files, and which of its materials counts in each cell.
-    pub(crate) fn record<'o>(&self, output: Output<'o>) -> Output<'o> {
+    pub(crate) fn record<'o>(&self, output: RawOutput<'o>) -> RawOutput<'o> {
         let names = names_of(&self.case.materials, &self.materials);
         let tables = names.into_iter().zip(&self.materials).map(|(name, (region, _))| (name.into(), region.clone()));
         output.case(&self.case.text, &self.case.overrides).inputs(&self.case.inputs()).material_tables(tables.collect())

@@ -3,9 +3,8 @@
 use std::path::Path;
 use std::time::Instant;
 
+use halogrid::io::{Lattice, RawOutput, Table};
 use halogrid::{Field, Mesh, Result, Solver};
-use halogrid_discretization::Lattice;
-use halogrid_mesh::{Output, Table};
 
 use crate::case::Kind;
 use crate::measures::Measures;
@@ -84,7 +83,7 @@ fn solve(simulation: &Simulation, mesh: &Mesh, solver: &Solver) -> Result<Solved
 
 fn write(simulation: &Simulation, Solved { name, u, flux, history, outcome }: &Solved, path: &Path) -> Result<()> {
     let (case, lattice) = (simulation.case, Lattice::new(u.space().mesh(), &[u.space()])?);
-    let mut result = lattice.add(Output::on_drawing(&lattice), name, u)?;
+    let mut result = lattice.add(RawOutput::on_drawing(&lattice), name, u)?;
     if let Some(flux) = flux {
         result = lattice.add(result, FLUX, flux)?;
     } else if case.kind == Kind::Heat {

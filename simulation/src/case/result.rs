@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use halogrid::{Error, Formula, Result};
-use halogrid_comm::{ensure_input, is_same_file};
-use halogrid_mesh::ResultFile;
+use halogrid::io::{ResultFile, is_same_file};
+use halogrid::post::Conductivities;
+use halogrid::{Error, Result, ensure_input};
 
 use super::tree::Entry;
 use super::{Case, Kind, Material, Settings, named, scope};
@@ -73,8 +73,11 @@ impl Settings {
     }
 }
 
-/// The conductivity at `time` in each table of materials, by its name, of the case of heat that a result holds.
-pub fn stored_conductivities(result: &ResultFile, time: f64) -> Result<Vec<(String, [[Formula; 3]; 3])>> {
+/// The conductivities at `time` of the case that a result holds. There are none unless that is a case of heat.
+pub fn stored_conductivities(result: &ResultFile, time: f64) -> Result<Conductivities> {
+    if !result.has("mesh/table_names") || result.find("point_fields", "temperature").is_none() {
+        return Ok(Vec::new());
+    }
     let name = result.path().display().to_string();
     let root = Entry::parse(&name, &result.text("case/text")?, &result.texts("case/overrides")?)?;
     let tables = root.entries()?;

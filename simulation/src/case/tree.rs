@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use halogrid_comm::{Error, Result};
+use halogrid::{Error, Result};
 use toml::de::{DeTable, DeValue};
 
 /// A key with its value.

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
+use halogrid::io::{ResultFile, StoredMesh};
 use halogrid::{Error, Mesh, Point, Result};
-use halogrid_discretization::StoredMesh;
-use halogrid_mesh::ResultFile;
 
 use crate::Simulation;
 use crate::case::{REST, Settings};

@@ -3,9 +3,8 @@
 use std::path::Path;
 use std::time::Instant;
 
+use halogrid::io::{Lattice, RawOutput, ResultFile, Series, Step, Table};
 use halogrid::{Field, Result, Space};
-use halogrid_discretization::Lattice;
-use halogrid_mesh::{Output, ResultFile, Series, Step, Table};
 
 use super::resume::{DIGESTS, ensure_same_mesh, ensure_same_precedence};
 use crate::Simulation;
@@ -91,7 +90,7 @@ impl<'a> Store<'a> {
     /// The flux takes the conductivity at `data_time`.
     pub(super) fn save(&mut self, u: &Field, number: u64, time: f64, data_time: f64) -> Result<()> {
         let (lattice, simulation, start) = (&self.lattice, self.simulation, Instant::now());
-        let output = simulation.record(Output::on_drawing(lattice));
+        let output = simulation.record(RawOutput::on_drawing(lattice));
         let output = output.integers(DIGESTS, &self.digests).integers(EVERY, &[self.every as i64]);
         let output = lattice.add_state(output, TEMPERATURE, u, &self.keys)?;
         self.series.save(

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use halogrid::io::ResultFiles;
 use halogrid::{Comm, Error, Result};
 use halogrid_apps::{Files, Job, Solving, console};
-use halogrid_mesh::ResultFiles;
 use halogrid_simulation::{Case, Progress, Run, Simulation};
 use indicatif::HumanDuration;
 use serde_json::json;

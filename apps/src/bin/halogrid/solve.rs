@@ -6,12 +6,12 @@ use std::time::Instant;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use halogrid::io::Guard;
 use halogrid::{
     Comm, Device, Error, MatrixFile, Method, Ordering, Preconditioner, Report, Result, Solver, SparseMatrix,
 };
 use halogrid_apps::console::{say, stage};
 use halogrid_apps::{Files, REPORT_FILE, ReportFile, Solving, positive, timed};
-use halogrid_comm::Guard;
 use serde::Serialize;
 
 const OUTPUT: &str = "solution.h5";

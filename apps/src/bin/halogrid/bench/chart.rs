@@ -4,7 +4,7 @@ use std::fmt::{self, Formatter};
 use std::fs::File;
 use std::path::Path;
 
-use halogrid_comm::{FileKind, first_lines};
+use halogrid::io::{FileKind, first_lines};
 
 use super::results::{Outcome, Results, Row};
 

@@ -10,10 +10,10 @@ use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
+use halogrid::io::{Guard, replace_file};
 use halogrid::{Comm, Device, Error, Launch, Mesh, Result};
 use halogrid_apps::console::{say, stage};
 use halogrid_apps::{DeviceName, REPORT_FILE, ReportFile, positive};
-use halogrid_comm::{Guard, replace_file};
 
 use self::cases::{CASES, Case, Table};
 use self::chart::{CHART_FILE, Chart};

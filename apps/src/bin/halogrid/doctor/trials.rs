@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use halogrid::io::ResultFile;
 use halogrid::{
     Boundary, Comm, Device, Error, Form, Formula, Grid, Mesh, Output, Point, Result, Shape, Solver, Space, Stencil,
 };
-use halogrid_mesh::ResultFile;
 
 /// Each solution lies in its space, so the error is the solver's alone.
 const TOLERANCE: f64 = 1e-6;

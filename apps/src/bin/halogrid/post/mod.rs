@@ -1,39 +1,24 @@
 //! `halogrid post`: numbers, files and pictures from a result. It runs on one rank.
 
-mod export;
-mod field;
-mod grid;
-mod integrals;
-mod locate;
 mod options;
-mod peaks;
-mod picture;
-mod plots;
-mod sheet;
-mod slice;
-mod snapshot;
-mod summary;
-mod values;
 
 use std::path::{Path, PathBuf};
 
-use halogrid::{Comm, Error, Result};
+use halogrid::io::ResultFile;
+use halogrid::post::{self, Snapshot};
+use halogrid::{Comm, Result, ensure_input};
 use halogrid_apps::console::{say, stage};
-use halogrid_comm::{FileKind, Guard, ensure_input};
-use halogrid_mesh::ResultFile;
+use halogrid_simulation::stored_conductivities;
 
-use options::Action;
-pub(crate) use options::Options;
-use snapshot::Snapshot;
-
-const AXES: [&str; 3] = ["x", "y", "z"];
+use self::options::Action;
+pub(crate) use self::options::Options;
 
 pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     say(comm, comm.broadcast(|| act(options))?);
     Ok(())
 }
 
-/// Does what was asked, and returns what to tell.
+/// Does what was asked, and returns what to print.
 fn act(options: &Options) -> Result<String> {
     stage("reading");
     let (file, action) = (ResultFile::open(&options.result)?, options.action.as_ref().unwrap_or(&Action::Summary));
@@ -44,59 +29,64 @@ fn act(options: &Options) -> Result<String> {
             "{} holds the solution of a matrix, which has no mesh; only its summary can be told",
             file.path().display()
         );
-        return summary::of_vectors(&file);
+        return post::summary_of_solutions(&file);
     }
-    let (names, path) = (&options.fields, output.as_deref().unwrap_or(Path::new("")));
-    let fields = file.fields()?;
-    let csv = FileKind { name: "table", is_own: &|path| sheet::is_own_csv(path, &fields) };
-    if output.is_some() {
-        let kinds = [("csv", &csv), ("vtu", &export::VTU_FILE), ("png", &picture::PNG_FILE)];
-        let mut guard = Guard::new(&inputs(&file, action)?);
-        for (_, kind) in kinds.into_iter().filter(|(ending, _)| has_ending(path, ending)) {
-            guard.admit(path, kind)?;
-        }
+    if let Some(path) = &output {
+        let others = if let Action::Diff { other, .. } = action { vec![other.clone()] } else { Vec::new() };
+        post::check_output_path(&file, &others, path)?;
     }
-    let snapshot = || Snapshot::at(&file, options.time).inspect(|_| stage("evaluating"));
+    let (names, path) = (&as_names(&options.fields), output.as_deref().unwrap_or(Path::new("")));
+    let wrote = |()| format!("wrote {}", path.display());
+    let snapshot = || open(&options.result, options.time).inspect(|_| stage("evaluating"));
     let sheet = match action {
-        Action::Summary => return summary::of_result(&file, &snapshot()?, names),
-        Action::Values { at } => Some(values::at_points(&snapshot()?, names, at)?),
-        Action::Line { from, to, points } => Some(values::along_line(&snapshot()?, names, [from, to], *points)?),
-        Action::Integrals => Some(integrals::by_material(&snapshot()?, names)?),
-        Action::Diff { other, other_time } => {
-            let (snapshot, other) = (snapshot()?, ResultFile::open(other)?);
-            let time = other_time.or(snapshot.time.filter(|_| other.has("steps")));
-            Some(integrals::difference(&snapshot, &Snapshot::at(&other, time)?, names)?)
+        Action::Summary => return snapshot()?.summary(names),
+        Action::Values { at } => {
+            let snapshot = snapshot()?;
+            snapshot.values(names, &at.iter().map(|point| snapshot.point(&point.0)).collect::<Result<Vec<_>>>()?)?
         }
-        Action::Export if has_ending(path, "csv") => export::csv(&snapshot()?, names, path, &csv).map(|()| None)?,
-        Action::Export => export::vtu(&snapshot()?, names, path).map(|()| None)?,
+        Action::Line { from, to, points } => {
+            let snapshot = snapshot()?;
+            let (from, to) = (snapshot.point(&from.0)?, snapshot.point(&to.0)?);
+            ensure_input!(from != to, "the line ends where it starts; give --from and --to different points");
+            snapshot.line(names, from, to, *points)?
+        }
+        Action::Integrals => snapshot()?.integrals(names)?,
+        Action::Diff { other, other_time } => {
+            let (snapshot, is_series) = (snapshot()?, ResultFile::open(other)?.has("steps"));
+            snapshot.difference(names, &open(other, other_time.or(snapshot.time().filter(|_| is_series)))?)?
+        }
+        Action::Export if has_ending(path, "csv") => return snapshot()?.write_csv(names, path).map(wrote),
+        Action::Export => return snapshot()?.write_vtu(names, path).map(wrote),
         Action::Slice { plane, range } => {
-            slice::draw(&snapshot()?, names, *plane, *range)?.write(path).map(|()| None)?
+            let all = file.fields()?;
+            let name = options.fields.first().or(all.first()).map_or("", String::as_str);
+            ensure_input!(names.iter().all(|&own| own == name), "a slice shows one field; name one with --field");
+            return snapshot()?.slice(name, *plane, *range)?.write(path).map(wrote);
         }
         Action::Plot { history, columns } => {
             ensure_input!(
                 names.is_empty() && options.time.is_none(),
                 "a plot shows a whole history, so --field and --time do not apply; choose curves with --column"
             );
-            plots::of_history(&file, *history, columns)?.draw()?.write(path).map(|()| None)?
+            return post::plot_history(&file, *history, &as_names(columns))?.write(path).map(wrote);
         }
     };
-    match sheet {
-        Some(sheet) if output.is_none() => return Ok(sheet.to_string()),
-        Some(sheet) if has_ending(path, "png") => plots::of_line(&file, &sheet).draw()?.write(path)?,
-        Some(sheet) => sheet::write_csv(path, &csv, &sheet.columns, sheet.rows.into_iter())?,
-        None => {}
+    match output {
+        None => Ok(sheet.to_string()),
+        Some(_) if has_ending(path, "png") => post::plot_line(&file, &sheet)?.write(path).map(wrote),
+        Some(_) => sheet.write_csv(path).map(wrote),
     }
-    Ok(format!("wrote {}", path.display()))
 }
 
-/// The results that are read, and the files from which the first was computed.
-fn inputs(file: &ResultFile, action: &Action) -> Result<Vec<PathBuf>> {
-    let mut inputs = file.inputs()?;
-    inputs.push(file.path().into());
-    if let Action::Diff { other, .. } = action {
-        inputs.push(other.clone());
-    }
-    Ok(inputs)
+/// A result with the conductivities of the case that it holds, if any.
+fn open(path: &Path, time: Option<f64>) -> Result<Snapshot> {
+    let snapshot = Snapshot::open(path, time)?;
+    let conductivities = stored_conductivities(snapshot.file(), snapshot.time().unwrap_or(0.0))?;
+    Ok(snapshot.with_conductivities(conductivities))
+}
+
+fn as_names(names: &[String]) -> Vec<&str> {
+    names.iter().map(String::as_str).collect()
 }
 
 /// The file to write, if any.
@@ -107,7 +97,7 @@ fn output(options: &Options, action: &Action) -> Result<Option<PathBuf>> {
         Action::Line { .. } => (&["csv", "png"], None),
         Action::Export => (&["vtu", "csv"], Some("vtu".into())),
         Action::Slice { .. } => (&["png"], Some("png".into())),
-        Action::Plot { history, .. } => (&["png"], Some(format!("{history}.png"))),
+        Action::Plot { history, .. } => (&["png"], Some(format!("{}.png", history.name()))),
     };
     let stem = options.result.file_stem().unwrap_or_default().display();
     let Some(path) = options.output.clone().or(default.map(|ending| format!("{stem}.{ending}").into())) else {
@@ -125,16 +115,4 @@ fn output(options: &Options, action: &Action) -> Result<Option<PathBuf>> {
 
 fn has_ending(path: &Path, ending: &str) -> bool {
     path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending))
-}
-
-/// The error for a name that is none of those `known`.
-fn unknown(file: &ResultFile, kind: &str, name: &str, known: &[String]) -> Error {
-    let known = Vec::from_iter(known.iter().map(|name| format!("`{name}`"))).join(", ");
-    Error::Input(format!("{} has no {kind} `{name}`; choose among {known}", file.path().display()))
-}
-
-/// The lowest and the highest of the finite `values`.
-fn extremes(values: impl IntoIterator<Item = f64>) -> [f64; 2] {
-    let finite = values.into_iter().filter(|value| value.is_finite());
-    finite.fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], value| [low.min(value), high.max(value)])
 }

@@ -1,12 +1,10 @@
 //! The command line.
 
-use std::fmt;
 use std::path::PathBuf;
 
-use clap::builder::RangedU64ValueParser;
-use clap::{Args, Subcommand, ValueEnum};
-
-use super::AXES;
+use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
+use clap::{Args, Subcommand};
+use halogrid::post::{AXES, History, Plane};
 
 const MOST_POINTS: u64 = 1_000_000;
 
@@ -82,7 +80,7 @@ pub(super) enum Action {
     /// Plots the solver's convergence, or probes or flows over time [default: RESULT.HISTORY.png]
     Plot {
         /// What to plot
-        #[arg(value_enum, ignore_case = true)]
+        #[arg(value_parser = history(), ignore_case = true)]
         history: History,
         /// A curve to show; may be repeated [default: all]
         #[arg(long = "column", value_name = "NAME", allow_hyphen_values = true)]
@@ -90,28 +88,13 @@ pub(super) enum Action {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub(super) enum History {
-    Convergence,
-    Probes,
-    Flows,
-}
-
 /// One to three of them.
 #[derive(Clone)]
 pub(super) struct Coordinates(pub(super) Vec<f64>);
 
-/// Where the coordinate along `axis` is `level`.
-#[derive(Clone, Copy)]
-pub(super) struct Plane {
-    pub(super) axis: usize,
-    pub(super) level: f64,
-}
-
-impl fmt::Display for History {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
+fn history() -> impl TypedValueParser<Value = History> {
+    PossibleValuesParser::new(History::ALL.map(History::name))
+        .try_map(|name| History::ALL.into_iter().find(|own| name.eq_ignore_ascii_case(own.name())).ok_or("unknown"))
 }
 
 fn number(text: &str) -> Result<f64, &'static str> {

@@ -5,11 +5,9 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use halogrid::Result;
-use halogrid_comm::{FileKind, are_own_numbers, first_lines, is_marked, replace_file};
-use halogrid_mesh::Table;
-
-use super::AXES;
+use super::{AXES, Snapshot};
+use crate::Result;
+use crate::io::{FileKind, Table, are_own_numbers, first_lines, is_marked, replace_file};
 
 /// The significant digits on the terminal.
 pub(super) const DIGITS: usize = 9;
@@ -21,15 +19,37 @@ pub(super) const DIFFERENCES: [&str; 4] = ["field", "l2_difference", "relative",
 /// What the programs call their fields.
 const USUAL_FIELDS: [&str; 5] = ["temperature", "flux", "pressure", "u", "F"];
 
-pub(super) struct Sheet {
-    pub(super) columns: Vec<String>,
-    pub(super) rows: Vec<Row>,
+/// A table. Displayed, it has aligned columns and nine significant digits.
+#[derive(Clone, Debug)]
+pub struct Sheet {
+    /// The headings of the names, and then of the numbers.
+    pub columns: Vec<String>,
+    /// Its rows.
+    pub rows: Vec<Row>,
+    /// The fields of its result, by which a file that it may replace is recognized.
+    fields: Vec<String>,
 }
 
-/// Names, then numbers. One that is missing is NaN, and is left blank.
-pub(super) struct Row {
-    pub(super) names: Vec<String>,
-    pub(super) numbers: Vec<f64>,
+/// A row of a [`Sheet`].
+#[derive(Clone, Debug)]
+pub struct Row {
+    /// The first entries, such as a field and a material.
+    pub names: Vec<String>,
+    /// The others. One that is missing is NaN, and is left blank.
+    pub numbers: Vec<f64>,
+}
+
+impl Snapshot {
+    pub(super) fn sheet(&self, columns: &[&str], rows: Vec<Row>) -> Result<Sheet> {
+        Ok(Sheet { columns: columns.iter().map(|&name| name.into()).collect(), rows, fields: self.file.fields()? })
+    }
+}
+
+impl Sheet {
+    /// Writes it with all digits.
+    pub fn write_csv(&self, path: impl AsRef<Path>) -> Result<()> {
+        write_csv(path.as_ref(), &self.fields, &self.columns, self.rows.iter().cloned())
+    }
 }
 
 impl Row {
@@ -57,14 +77,14 @@ impl fmt::Display for Sheet {
     }
 }
 
-/// With all digits.
+/// Writes a table of a result that has these `fields`.
 pub(super) fn write_csv(
     path: &Path,
-    kind: &FileKind,
+    fields: &[String],
     columns: &[String],
     rows: impl Iterator<Item = Row>,
 ) -> Result<()> {
-    replace_file(path, kind, |file| {
+    replace_file(path, &FileKind { name: "table", is_own: &|path| is_own_csv(path, fields) }, |file| {
         let mut file = BufWriter::new(file);
         for row in [Row { names: columns.into(), numbers: Vec::new() }].into_iter().chain(rows) {
             writeln!(file, "{}", row.entries(Table::csv_text, |number| format!("{number:?}")).join(","))?;

@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use halogrid::Point;
-use halogrid_discretization::StoredMesh;
 use nalgebra::{Matrix3, Vector3};
 use rayon::prelude::*;
 
 use super::AXES;
 use super::sheet::{DIGITS, shown};
+use crate::Point;
+use crate::io::StoredMesh;
 
 /// How far outside a cell a point may lie, as a share of the cell's size.
 pub(super) const SLACK: f64 = 1e-7;
@@ -17,7 +17,7 @@ const BULGE: f64 = 0.15;
 const LEAF_CELLS: usize = 4;
 
 #[derive(Clone, Copy)]
-pub(super) struct Bounds {
+pub(super) struct BoundingBox {
     pub(super) low: Point,
     pub(super) high: Point,
 }
@@ -25,20 +25,20 @@ pub(super) struct Bounds {
 /// The cells of a mesh that reach into some region.
 pub(super) struct Locator<'a> {
     mesh: &'a StoredMesh,
-    cells: Vec<Cell>,
-    tree: Tree,
+    cells: Vec<BoxedCell>,
+    tree: BoxTree,
 }
 
-struct Cell {
+struct BoxedCell {
     index: usize,
-    bounds: Bounds,
+    bounds: BoundingBox,
     is_curved: bool,
 }
 
 /// The box around some cells, and the trees of their first and their second half.
-struct Tree(Bounds, Option<Box<[Tree; 2]>>);
+struct BoxTree(BoundingBox, Option<Box<[BoxTree; 2]>>);
 
-impl Bounds {
+impl BoundingBox {
     pub(super) fn around(points: impl IntoIterator<Item = Point>) -> Self {
         let empty = Self { low: [f64::INFINITY; 3], high: [f64::NEG_INFINITY; 3] };
         points.into_iter().fold(empty, |Self { low, high }, point| Self {
@@ -60,7 +60,7 @@ impl Bounds {
     }
 }
 
-impl fmt::Display for Bounds {
+impl fmt::Display for BoundingBox {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let side = |axis: usize| match [self.low[axis], self.high[axis]].map(|end| shown(end, DIGITS)) {
             [low, high] if low == high => format!("{} = {low}", AXES[axis]),
@@ -71,15 +71,15 @@ impl fmt::Display for Bounds {
 }
 
 impl<'a> Locator<'a> {
-    pub(super) fn new(mesh: &'a StoredMesh, region: &Bounds) -> Self {
+    pub(super) fn new(mesh: &'a StoredMesh, region: &BoundingBox) -> Self {
         let cells = mesh.curved().into_par_iter().enumerate().map(|(index, is_curved)| {
-            let nodes = Bounds::around(mesh.points_of(index));
+            let nodes = BoundingBox::around(mesh.points_of(index));
             let room = nodes.size() * if is_curved { BULGE } else { SLACK };
-            let bounds = Bounds { low: nodes.low.map(|x| x - room), high: nodes.high.map(|x| x + room) };
-            Cell { index, bounds, is_curved }
+            let bounds = BoundingBox { low: nodes.low.map(|x| x - room), high: nodes.high.map(|x| x + room) };
+            BoxedCell { index, bounds, is_curved }
         });
         let mut cells: Vec<_> = cells.filter(|cell| cell.bounds.meets(region)).collect();
-        Self { mesh, tree: Tree::new(&mut cells), cells }
+        Self { mesh, tree: BoxTree::new(&mut cells), cells }
     }
 
     /// For each point of the region a cell that holds it, and its place in the reference cell. Points
@@ -87,7 +87,7 @@ impl<'a> Locator<'a> {
     pub(super) fn find(&self, points: &[Point]) -> impl Iterator<Item = Option<(usize, Point)>> {
         let mut last = None;
         points.iter().map(move |&point| {
-            let point = &Bounds { low: point, high: point };
+            let point = &BoundingBox { low: point, high: point };
             let found = last.and_then(|cell| self.try_cell(cell, point));
             let (cell, at) = found.or_else(|| self.search(&self.tree, &self.cells, point))?;
             last = Some(cell);
@@ -95,11 +95,16 @@ impl<'a> Locator<'a> {
         })
     }
 
-    fn try_cell<'c>(&self, cell: &'c Cell, point: &Bounds) -> Option<(&'c Cell, Point)> {
+    fn try_cell<'c>(&self, cell: &'c BoxedCell, point: &BoundingBox) -> Option<(&'c BoxedCell, Point)> {
         cell.bounds.meets(point).then(|| Some((cell, self.invert(cell, point.low.into())?)))?
     }
 
-    fn search<'c>(&self, Tree(bounds, halves): &Tree, cells: &'c [Cell], point: &Bounds) -> Option<(&'c Cell, Point)> {
+    fn search<'c>(
+        &self,
+        BoxTree(bounds, halves): &BoxTree,
+        cells: &'c [BoxedCell],
+        point: &BoundingBox,
+    ) -> Option<(&'c BoxedCell, Point)> {
         if !bounds.meets(point) {
             return None;
         }
@@ -111,7 +116,7 @@ impl<'a> Locator<'a> {
     }
 
     /// Each step solves least squares, as a cell may have fewer dimensions than the space.
-    fn invert(&self, cell: &Cell, target: Vector3<f64>) -> Option<Point> {
+    fn invert(&self, cell: &BoxedCell, target: Vector3<f64>) -> Option<Point> {
         let (shape, mut corners) = (self.mesh.shapes()[cell.index], [[0.0; 3]; 8]);
         corners.iter_mut().zip(self.mesh.points_of(cell.index)).for_each(|(corner, point)| *corner = point);
         let mut at = Vector3::repeat(0.25);
@@ -133,15 +138,15 @@ impl<'a> Locator<'a> {
     }
 }
 
-impl Tree {
+impl BoxTree {
     /// Splits the cells at their median along the longest side of their box.
-    fn new(cells: &mut [Cell]) -> Self {
-        let bounds = Bounds::around(cells.iter().flat_map(|cell| [cell.bounds.low, cell.bounds.high]));
+    fn new(cells: &mut [BoxedCell]) -> Self {
+        let bounds = BoundingBox::around(cells.iter().flat_map(|cell| [cell.bounds.low, cell.bounds.high]));
         if cells.len() <= LEAF_CELLS {
             return Self(bounds, None);
         }
         let (axis, middle) = ((0..3).position(|axis| bounds.side(axis) == bounds.size()).unwrap_or(0), cells.len() / 2);
-        let key = |cell: &Cell| cell.bounds.low[axis] + cell.bounds.high[axis];
+        let key = |cell: &BoxedCell| cell.bounds.low[axis] + cell.bounds.high[axis];
         cells.select_nth_unstable_by(middle, |a, b| key(a).total_cmp(&key(b)));
         let (below, above) = cells.split_at_mut(middle);
         Self(bounds, Some(Box::new(rayon::join(|| Self::new(below), || Self::new(above)).into())))

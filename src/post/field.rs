@@ -2,29 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use halogrid::{Point, Result, Shape};
-use halogrid_comm::ensure_input;
-use halogrid_discretization::{Sampler, StoredField, StoredMesh};
-use halogrid_simulation::stored_conductivities;
 use rayon::prelude::*;
 
 use super::AXES;
-use super::grid::Grid;
-use super::locate::{Bounds, Locator, SLACK};
+use super::grid::SavedGrid;
+use super::locate::{BoundingBox, Locator, SLACK};
 use super::peaks::{self, Start};
-use super::snapshot::{Domain, Snapshot};
+use super::snapshot::{Geometry, Snapshot};
+use crate::io::{Sampler, StoredField, StoredMesh};
+use crate::{Point, Result, Shape, ensure_input};
 
 /// About how many points a thread takes at a time.
 const BATCH: usize = 1024;
 
 /// A field, or one component of it. A scalar is the first entry of a value, and the others are 0.
-pub(super) struct Field<'a> {
+pub(super) struct SavedField<'a> {
     pub(super) name: String,
     /// 1 or 3.
     pub(super) components: usize,
     /// Whether viewers show it at the points, or else at the centres of the pieces.
     pub(super) is_at_points: bool,
-    snapshot: &'a Snapshot<'a>,
+    snapshot: &'a Snapshot,
     dataset: String,
     component: Option<usize>,
     source: Source<'a>,
@@ -32,7 +30,7 @@ pub(super) struct Field<'a> {
 
 enum Source<'a> {
     Mesh(&'a StoredMesh, StoredField),
-    Grid(&'a Grid, Vec<f64>),
+    SavedGrid(&'a SavedGrid, Vec<f64>),
 }
 
 /// What there is at a point.
@@ -44,7 +42,7 @@ pub(super) struct Reading {
 }
 
 /// A point of a quadrature rule.
-pub(super) struct Node {
+pub(super) struct RulePoint {
     /// 0 on a grid.
     pub(super) cell: usize,
     pub(super) point: Point,
@@ -52,26 +50,26 @@ pub(super) struct Node {
     pub(super) reading: Reading,
 }
 
-impl<'a> Field<'a> {
-    pub(super) fn read(snapshot: &'a Snapshot<'a>, name: &str, component: Option<usize>) -> Result<Self> {
+impl<'a> SavedField<'a> {
+    pub(super) fn read(snapshot: &'a Snapshot, name: &str, component: Option<usize>) -> Result<Self> {
         let (file, at_points) = (&snapshot.file, snapshot.file.find("point_fields", name));
         let (is_at_points, dataset) = (at_points.is_some(), at_points.or_else(|| file.find("cell_fields", name)));
         let dataset = dataset.ok_or_else(|| file.damaged(name, "it is missing"))?;
         let is_in_pieces = !is_at_points && file.find("coefficients", name).is_none();
-        let (components, source) = match &snapshot.domain {
-            Domain::Mesh(mesh) => {
-                let field = if is_in_pieces && name == "flux" && file.has("mesh/table_names") {
-                    mesh.flux(file, "temperature", stored_conductivities(file, snapshot.time.unwrap_or(0.0))?)?
+        let (components, source) = match &snapshot.geometry {
+            Geometry::Mesh(mesh) => {
+                let field = if is_in_pieces && name == "flux" && !snapshot.conductivities.is_empty() {
+                    mesh.flux(file, "temperature", snapshot.conductivities.clone())?
                 } else {
                     mesh.field(file, name)?
                 };
                 (field.components, Source::Mesh(mesh, field))
             }
-            Domain::Grid(grid) => {
+            Geometry::SavedGrid(grid) => {
                 let values = file.read(&dataset)?;
                 let components = [1, 3].into_iter().find(|components| components * grid.len() == values.len());
                 let components = components.ok_or_else(|| file.damaged(&dataset, "it does not fit the grid"))?;
-                (components, Source::Grid(grid, values))
+                (components, Source::SavedGrid(grid, values))
             }
         };
         ensure_input!(components > 1 || component.is_none(), "`{name}` has no components; give --field its name alone");
@@ -92,7 +90,7 @@ impl<'a> Field<'a> {
         if self.components == 1 { value[0] } else { value.iter().map(|x| x * x).sum::<f64>().sqrt() }
     }
 
-    /// The name of [`Field::scalar`].
+    /// The name of [`SavedField::scalar`].
     pub(super) fn scalar_name(&self) -> String {
         if self.components == 1 { self.name.clone() } else { format!("|{}|", self.name) }
     }
@@ -103,7 +101,7 @@ impl<'a> Field<'a> {
         let rows = match self.source {
             Source::Mesh(..) if self.is_at_points => file.dimensions("mesh/points")?.iter().product::<usize>() / 3,
             Source::Mesh(..) => file.dimensions("mesh/material")?.iter().product(),
-            Source::Grid(grid, _) => grid.len(),
+            Source::SavedGrid(grid, _) => grid.len(),
         };
         let values = match self.component {
             Some(component) => values.into_iter().skip(component).step_by(3).collect(),
@@ -120,15 +118,15 @@ impl<'a> Field<'a> {
 
     /// The field at each point, or `None` outside the domain.
     pub(super) fn at(&self, points: &[Point]) -> Vec<Option<Reading>> {
-        let probe = self.probe(&Bounds::around(points.iter().copied()));
+        let probe = self.probe(&BoundingBox::around(points.iter().copied()));
         points.par_chunks(BATCH).flat_map_iter(&*probe).collect()
     }
 
-    /// [`Field::at`] for batches of points in `region`.
-    pub(super) fn probe(&self, region: &Bounds) -> Box<Probe<'_>> {
+    /// [`SavedField::at`] for batches of points in `region`.
+    pub(super) fn probe(&self, region: &BoundingBox) -> Box<Probe<'_>> {
         self.warn_if_inexact();
         match &self.source {
-            Source::Grid(grid, values) => Box::new(move |points| {
+            Source::SavedGrid(grid, values) => Box::new(move |points| {
                 points.iter().map(|point| grid.around(point).map(|terms| self.on_grid(grid, values, &terms))).collect()
             }),
             Source::Mesh(mesh, field) => {
@@ -154,22 +152,22 @@ impl<'a> Field<'a> {
     }
 
     /// Gives `visit` the nodes of a rule for products of fields of `order`, in batches that do not
-    /// depend on the threads. `with_rim` adds evenly spaced nodes of no weight, which reach the
+    /// depend on the threads. `with_lattice` adds evenly spaced nodes of no weight, which reach the
     /// faces of the cells. A point of a grid stands for the box around it.
     pub(super) fn integrate<T: Send>(
         &self,
         order: usize,
-        with_rim: bool,
-        visit: impl Fn(&[Node]) -> T + Sync,
+        with_lattice: bool,
+        visit: impl Fn(&[RulePoint]) -> T + Sync,
     ) -> Vec<T> {
         self.warn_if_inexact();
         let batches = |count: usize, size: usize| {
             (0..count).into_par_iter().step_by(size).map(move |start| start..count.min(start + size))
         };
         match &self.source {
-            Source::Grid(grid, values) => {
+            Source::SavedGrid(grid, values) => {
                 let weight = grid.spacing.iter().product();
-                let node = |k| Node {
+                let node = |k| RulePoint {
                     cell: 0,
                     point: grid.point(k),
                     weight,
@@ -180,12 +178,17 @@ impl<'a> Field<'a> {
             Source::Mesh(mesh, field) => {
                 let mut results = Vec::new();
                 for shape in Shape::ALL.into_iter().filter(|shape| mesh.shapes().contains(shape)) {
-                    let (places, weights) = rule(shape, order, with_rim);
+                    let (places, weights) = rule(shape, order, with_lattice);
                     let sampler = Sampler::new(mesh, field, shape, &places);
                     let node = |cell, q| {
                         let sample = sampler.at(cell, q);
                         let weight = weights.get(q).map_or(0.0, |weight: &f64| weight * sample.volume.abs());
-                        Node { cell, point: sample.point, weight, reading: self.reading(sample.value, mesh.part(cell)) }
+                        RulePoint {
+                            cell,
+                            point: sample.point,
+                            weight,
+                            reading: self.reading(sample.value, mesh.part(cell)),
+                        }
                     };
                     results.par_extend(batches(mesh.shapes().len(), BATCH.div_ceil(places.len())).map(|cells| {
                         let cells = cells.filter(|&cell| mesh.shapes()[cell] == shape);
@@ -197,8 +200,8 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// The maximum of `quantity` of the value in some cells, from the highest node of each that [`Field::integrate`]
-    /// gave with its rim. At order 1 there is nothing to search for, as the extremes are at the corners.
+    /// The maximum of `quantity` of the value in some cells, from the highest node of each that [`SavedField::integrate`]
+    /// gave with the lattice. At order 1 there is nothing to search for, as the extremes are at the corners.
     pub(super) fn maximum(&self, starts: Vec<Start>, quantity: impl Fn(Point) -> f64) -> f64 {
         match &self.source {
             Source::Mesh(mesh, field) if mesh.order() > 1 => {
@@ -228,7 +231,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    fn on_grid(&self, grid: &Grid, values: &[f64], terms: &[(usize, f64)]) -> Reading {
+    fn on_grid(&self, grid: &SavedGrid, values: &[f64], terms: &[(usize, f64)]) -> Reading {
         let width = values.len() / grid.len();
         let sum = |c: usize| terms.iter().map(|(point, weight)| values[point * width + c] * weight).sum();
         self.reading(std::array::from_fn(|c| if c < width { sum(c) } else { 0.0 }), 0)
@@ -242,11 +245,11 @@ impl<'a> Field<'a> {
 pub(super) type Probe<'a> = dyn Fn(&[Point]) -> Vec<Option<Reading>> + Sync + 'a;
 
 /// Points of a reference cell, and the weights of the first of them.
-fn rule(shape: Shape, order: usize, with_rim: bool) -> (Vec<Point>, Vec<f64>) {
+fn rule(shape: Shape, order: usize, with_lattice: bool) -> (Vec<Point>, Vec<f64>) {
     // The volume of a multilinear cell adds two to the degree.
     let is_affine = order == 1 && shape.vertices().len() == shape.dimension() + 1;
     let (mut places, weights) = StoredMesh::rule(shape, 2 * order + if is_affine { 0 } else { 2 });
-    if with_rim {
+    if with_lattice {
         let place =
             |code: usize| [0, 1, 2].map(|axis| (code / (order + 1).pow(axis) % (order + 1)) as f64 / order as f64);
         places

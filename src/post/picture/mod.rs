@@ -5,5 +5,6 @@ mod canvas;
 mod chart;
 
 pub(super) use axis::{Axis, Frame, Side};
-pub(super) use canvas::{BLACK, Canvas, PNG_FILE};
+pub use canvas::Picture;
+pub(super) use canvas::{BLACK, PNG_FILE};
 pub(super) use chart::Chart;

@@ -1,18 +1,17 @@
 //! The points of a finite-difference result.
 
-use halogrid::{Point, Result};
-use halogrid_mesh::ResultFile;
-
-use super::locate::{Bounds, SLACK};
+use super::locate::{BoundingBox, SLACK};
+use crate::io::ResultFile;
+use crate::{Point, Result};
 
 /// Point (i, j, k) lies at (i + 1, j + 1, k + 1) times the spacing, and i runs fastest.
 #[derive(Clone, Copy)]
-pub(super) struct Grid {
+pub(super) struct SavedGrid {
     pub(super) shape: [usize; 3],
     pub(super) spacing: [f64; 3],
 }
 
-impl Grid {
+impl SavedGrid {
     pub(super) fn read(file: &ResultFile, spacing: [f64; 3]) -> Result<Self> {
         match file.dimensions("mesh/rank")?[..] {
             [z, y, x] if x.min(y).min(z) > 0 => Ok(Self { shape: [x, y, z], spacing }),
@@ -37,8 +36,8 @@ impl Grid {
         std::array::from_fn(|axis| (indices[axis] + 1) as f64 * self.spacing[axis])
     }
 
-    pub(super) fn bounds(&self) -> Bounds {
-        Bounds::around([0, self.len() - 1].map(|point| self.point(point)))
+    pub(super) fn bounds(&self) -> BoundingBox {
+        BoundingBox::around([0, self.len() - 1].map(|point| self.point(point)))
     }
 
     /// The points around a position, with their weights in trilinear interpolation.

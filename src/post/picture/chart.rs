@@ -1,12 +1,11 @@
 //! Curves over one axis.
 
 use colorous::CATEGORY10;
-use halogrid::Result;
-use halogrid_comm::ensure_input;
 
 use super::axis::{Axis, Frame, Side};
-use super::canvas::{Canvas, Colour, LETTER, MARGIN, text_width};
+use super::canvas::{Colour, LETTER, MARGIN, Picture, text_width};
 use crate::post::extremes;
+use crate::{Result, ensure_input};
 
 const SIZE: [usize; 2] = [860, 520];
 const GRID: Colour = [228; 3];
@@ -24,7 +23,7 @@ pub(crate) struct Chart {
 }
 
 impl Chart {
-    pub(crate) fn draw(&self) -> Result<Canvas> {
+    pub(crate) fn draw(&self) -> Result<Picture> {
         let (count, most) = (self.curves.len(), 2 * CATEGORY10.len());
         ensure_input!(count <= most, "{count} curves cannot be told apart; choose {most} with --column or --field");
         let values = self.curves.iter().flat_map(|(_, values)| values).copied();
@@ -43,7 +42,7 @@ impl Chart {
         let (name, legend) = if count == 1 { (&*self.curves[0].0, &[][..]) } else { ("", &self.curves[..]) };
         let left = frame.left + SIZE[0] + 2 * MARGIN;
         let width = legend.iter().map(|(name, _)| SAMPLE + MARGIN + text_width(name)).max().unwrap_or(0);
-        let mut canvas = Canvas::titled(&self.title, left + width, frame.bottom());
+        let mut canvas = Picture::titled(&self.title, left + width, frame.bottom());
         for (value, _) in up.ticks(SIZE[1], Side::Left) {
             canvas.fill(frame.place([0.0, up.share(value)]).map(|at| at as usize), [SIZE[0], 1], GRID);
         }

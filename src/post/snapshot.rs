@@ -2,81 +2,112 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::path::Path;
 
-use halogrid::{Error, Point, Result};
-use halogrid_comm::ensure_input;
-use halogrid_discretization::StoredMesh;
-use halogrid_mesh::{ResultFile, Step};
-
-use super::field::Field;
-use super::grid::Grid;
-use super::locate::Bounds;
-use super::options::Coordinates;
+use super::field::SavedField;
+use super::grid::SavedGrid;
+use super::locate::BoundingBox;
 use super::sheet::{DIGITS, shown};
 use super::{AXES, unknown};
+use crate::io::{ResultFile, Step, StoredMesh};
+use crate::{Error, Formula, Point, Result, ensure_input};
 
 /// How closely a given time must match a saved one, as a share of it.
 const TIME_SLACK: f64 = 1e-6;
 
-pub(super) struct Snapshot<'a> {
+/// The conductivity tensor in each table of materials of a result, by the table's name.
+pub type Conductivities = Vec<(String, [[Formula; 3]; 3])>;
+
+/// A steady result, or one saved step of a series. Displayed, it is the result's path.
+pub struct Snapshot {
     /// What the user named, which may be the index of a series.
-    pub(super) result: &'a ResultFile,
+    pub(super) result: ResultFile,
     /// The file with the fields.
     pub(super) file: ResultFile,
     /// `None` if it is steady.
     pub(super) time: Option<f64>,
-    pub(super) domain: Domain,
-    pub(super) bounds: Bounds,
+    pub(super) geometry: Geometry,
+    pub(super) bounds: BoundingBox,
+    pub(super) conductivities: Conductivities,
 }
 
-pub(super) enum Domain {
+pub(super) enum Geometry {
     Mesh(StoredMesh),
-    Grid(Grid),
+    SavedGrid(SavedGrid),
 }
 
-impl<'a> Snapshot<'a> {
-    /// The step that was saved at `time`, or else the last.
-    pub(super) fn at(result: &'a ResultFile, time: Option<f64>) -> Result<Self> {
-        let step = saved_step(result, time)?;
+impl Snapshot {
+    /// Opens the step that was saved at `time`, or else the last. A steady result takes no time.
+    pub fn open(path: impl AsRef<Path>, time: Option<f64>) -> Result<Self> {
+        let result = ResultFile::open(path)?;
+        let step = saved_step(&result, time)?;
         let file = result.step(&step)?;
-        let (domain, bounds) = match file.spacing() {
-            Some(spacing) => Grid::read(&file, spacing).map(|grid| (Domain::Grid(grid), grid.bounds()))?,
+        let (geometry, bounds) = match file.spacing() {
+            Some(spacing) => SavedGrid::read(&file, spacing).map(|grid| (Geometry::SavedGrid(grid), grid.bounds()))?,
             None => {
                 let mesh = StoredMesh::read(&file)?;
-                let bounds = Bounds::around((0..mesh.shapes().len()).flat_map(|cell| mesh.points_of(cell)));
-                (Domain::Mesh(mesh), bounds)
+                let bounds = BoundingBox::around((0..mesh.shapes().len()).flat_map(|cell| mesh.points_of(cell)));
+                (Geometry::Mesh(mesh), bounds)
             }
         };
-        Ok(Self { result, time: file.has("step").then_some(step.time), file, domain, bounds })
+        Ok(Self {
+            result,
+            time: file.has("step").then_some(step.time),
+            file,
+            geometry,
+            bounds,
+            conductivities: Vec::new(),
+        })
     }
 
-    /// The fields or components with these names, or all fields if there are no names.
-    pub(super) fn fields(&self, names: &[String]) -> Result<Vec<Field<'_>>> {
+    /// The result of a case file stores `flux` at the centres of its pieces only. With the case's conductivities, it
+    /// is −k ∇`temperature` at any point.
+    pub fn with_conductivities(self, conductivities: Conductivities) -> Self {
+        Self { conductivities, ..self }
+    }
+
+    /// Its time, or `None` if it is steady.
+    pub fn time(&self) -> Option<f64> {
+        self.time
+    }
+
+    /// The file that holds its fields.
+    pub fn file(&self) -> &ResultFile {
+        &self.file
+    }
+
+    /// The field or the component with this name.
+    pub(super) fn field(&self, name: &str) -> Result<SavedField<'_>> {
         let known = self.file.fields()?;
-        let field = |name: &String| {
-            if known.contains(name) {
-                return Field::read(self, name, None);
-            }
-            let component = name.rsplit_once('.').and_then(|(whole, axis)| {
-                Some((known.iter().find(|name| *name == whole)?, AXES.iter().position(|name| *name == axis)?))
-            });
-            let (whole, axis) = component.ok_or_else(|| unknown(self.result, "field", name, &known))?;
-            Field::read(self, whole, Some(axis))
-        };
-        let names = if names.is_empty() { &known } else { names };
-        names.iter().enumerate().filter(|&(k, name)| !names[..k].contains(name)).map(|(_, name)| field(name)).collect()
+        if known.iter().any(|own| own == name) {
+            return SavedField::read(self, name, None);
+        }
+        let component = name.rsplit_once('.').and_then(|(whole, axis)| {
+            Some((known.iter().find(|name| *name == whole)?, AXES.iter().position(|name| *name == axis)?))
+        });
+        let (whole, axis) = component.ok_or_else(|| unknown(&self.result, "field", name, &known))?;
+        SavedField::read(self, whole, Some(axis))
+    }
+
+    /// Those with these names, once each, or all fields if there are no names.
+    pub(super) fn fields(&self, names: &[&str]) -> Result<Vec<SavedField<'_>>> {
+        if names.is_empty() {
+            return self.file.fields()?.iter().map(|name| self.field(name)).collect();
+        }
+        let distinct = names.iter().enumerate().filter(|&(k, name)| !names[..k].contains(name));
+        distinct.map(|(_, name)| self.field(name)).collect()
     }
 
     /// The names and the tags of the materials that have a name.
     pub(super) fn materials(&self) -> Result<Vec<(String, i32)>> {
-        let Domain::Mesh(_) = self.domain else { return Ok(Vec::new()) };
+        let Geometry::Mesh(_) = self.geometry else { return Ok(Vec::new()) };
         Ok(self.file.texts("mesh/material_names")?.into_iter().zip(self.file.read("mesh/material_tags")?).collect())
     }
 
     /// The materials that have cells, by their lowest tags. Each has its name, or else its tag, and the
     /// [parts](StoredMesh::part) that make it up. Where materials overlap, they share parts.
     pub(super) fn material_parts(&self) -> Result<Vec<(String, BTreeSet<i32>)>> {
-        let Domain::Mesh(mesh) = &self.domain else { return Ok(Vec::new()) };
+        let Geometry::Mesh(mesh) = &self.geometry else { return Ok(Vec::new()) };
         let parts = BTreeSet::from_iter((0..mesh.shapes().len()).map(|cell| mesh.part(cell)));
         let mut by_tag = BTreeMap::<i32, BTreeSet<i32>>::new();
         if self.file.has("mesh/set") {
@@ -108,29 +139,29 @@ impl<'a> Snapshot<'a> {
         Ok(materials.into_iter().map(|(_, name, parts)| (name, parts)).collect())
     }
 
-    /// A coordinate may be left out where the domain has no extent.
-    pub(super) fn point(&self, Coordinates(given): &Coordinates) -> Result<Point> {
+    /// The point with these first coordinates. Those along which the domain has no extent may be left out.
+    pub fn point(&self, given: &[f64]) -> Result<Point> {
         let (mut point, missing) = (self.bounds.low, (given.len()..3).rfind(|&axis| self.bounds.side(axis) > 0.0));
         ensure_input!(
             missing.is_none(),
             "the point {given:?} lacks a coordinate; give {}",
             AXES[..=missing.unwrap_or(2)].join(",")
         );
-        point[..given.len()].copy_from_slice(given);
+        point.iter_mut().zip(given).for_each(|(x, given)| *x = *given);
         Ok(point)
     }
 
     /// The error for what misses the domain.
     pub(super) fn outside(&self, what: impl fmt::Display) -> Error {
-        let domain = match self.domain {
-            Domain::Mesh(_) => "mesh",
-            Domain::Grid(_) => "grid, whose walls are not stored",
+        let domain = match self.geometry {
+            Geometry::Mesh(_) => "mesh",
+            Geometry::SavedGrid(_) => "grid, whose walls are not stored",
         };
         Error::Input(format!("{what} lies outside the {domain}; {self} spans {}", self.bounds))
     }
 }
 
-impl fmt::Display for Snapshot<'_> {
+impl fmt::Display for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.result.path().display().fmt(f)
     }

@@ -1,6 +1,6 @@
 //! Axes with round ticks, and the frame that they label.
 
-use super::canvas::{BLACK, Canvas, LETTER, MARGIN, text_width};
+use super::canvas::{BLACK, LETTER, MARGIN, Picture, text_width};
 use crate::post::sheet::shown;
 
 /// The length of a tick, and of the gap between it and its label.
@@ -99,7 +99,7 @@ impl Frame {
     }
 
     /// Its outline, and its axes with their names.
-    pub(crate) fn draw(&self, canvas: &mut Canvas, [across, up]: [(&Axis, &str); 2]) {
+    pub(crate) fn draw(&self, canvas: &mut Picture, [across, up]: [(&Axis, &str); 2]) {
         self.outline(canvas);
         self.mark(canvas, across.0, Side::Bottom);
         self.mark(canvas, up.0, Side::Left);
@@ -109,7 +109,7 @@ impl Frame {
             .text([self.left.saturating_sub(text_width(up.1) / 2).max(MARGIN), self.top - LETTER[1] - 2 * TICK], up.1);
     }
 
-    pub(crate) fn outline(&self, canvas: &mut Canvas) {
+    pub(crate) fn outline(&self, canvas: &mut Picture) {
         let (corner, [width, height]) = ([self.left - 1, self.top - 1], self.size.map(|length| length + 1));
         for k in 0..2 {
             canvas.fill([corner[0], corner[1] + k * height], [width + 1, 1], BLACK);
@@ -118,7 +118,7 @@ impl Frame {
     }
 
     /// The ticks of an axis, with their labels.
-    pub(crate) fn mark(&self, canvas: &mut Canvas, axis: &Axis, side: Side) {
+    pub(crate) fn mark(&self, canvas: &mut Picture, axis: &Axis, side: Side) {
         let (right, bottom) = (self.left + self.size[0], self.bottom());
         for (value, label) in axis.ticks(self.size[usize::from(side != Side::Bottom)], side) {
             let ([x, y], width) = (self.place([axis.share(value); 2]).map(|at| at as usize), text_width(&label));

@@ -1,6 +1,6 @@
 //! The extremes of a field of high order, which may lie anywhere in a cell.
 
-use halogrid::{Point, Shape};
+use crate::{Point, Shape};
 
 /// How many of the cells with the highest samples are searched. More than meet at most vertices.
 const CANDIDATES: usize = 64;

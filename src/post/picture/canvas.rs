@@ -4,10 +4,11 @@ use std::fs::File;
 use std::io::{BufReader, Read, Seek};
 use std::path::Path;
 
-use halogrid::Result;
-use halogrid_comm::{FileKind, replace_file};
 use nalgebra::Vector2;
 use noto_sans_mono_bitmap::{FontWeight, RasterHeight, get_raster, get_raster_width};
+
+use crate::Result;
+use crate::io::{FileKind, replace_file};
 
 pub(crate) type Colour = [u8; 3];
 
@@ -23,7 +24,8 @@ const PEN: f64 = 1.25;
 
 pub(crate) const PNG_FILE: FileKind = FileKind { name: "picture", is_own: &|path| is_own_png(path).unwrap_or(false) };
 
-pub(crate) struct Canvas {
+/// A slice or a plot, in pixels.
+pub struct Picture {
     width: usize,
     pixels: Vec<Colour>,
 }
@@ -48,7 +50,7 @@ fn is_own_png(path: &Path) -> Option<bool> {
     Some(margin.iter().all(|&shade| shade == 255) && title.iter().min() == Some(&BLACK[0]))
 }
 
-impl Canvas {
+impl Picture {
     /// A white one, with room for labels below what reaches to `right` and `bottom`.
     pub(crate) fn titled(title: &str, right: usize, bottom: usize) -> Self {
         let width = right.max(MARGIN + text_width(title)) + MARGIN;
@@ -93,9 +95,9 @@ impl Canvas {
         }
     }
 
-    /// As a PNG file.
-    pub(crate) fn write(&self, path: &Path) -> Result<()> {
-        replace_file(path, &PNG_FILE, |file| {
+    /// Writes it as a PNG file.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
+        replace_file(path.as_ref(), &PNG_FILE, |file| {
             let mut encoder = png::Encoder::new(file, self.width as u32, (self.pixels.len() / self.width) as u32);
             encoder.set_color(png::ColorType::Rgb);
             let mut writer = encoder.write_header()?;
