@@ -15,13 +15,14 @@ const ENTRY_BYTES: f64 = 12.0;
 /// What the vectors of any method take for each unknown, at the least.
 const VECTOR_BYTES: f64 = 48.0;
 
-/// A lower bound on the memory of a solve. Orders above the lowest take more for each unknown.
-#[doc(hidden)]
+/// A lower bound on the memory of a solve, by which a job that cannot fit is refused before it refines or assembles.
+///
+/// It takes the bytes for each unknown from the lowest order, as higher orders take more.
 #[derive(Clone, Copy, Debug)]
 pub struct Footprint {
     /// On all ranks. Those of a mesh are counted from its cells, as if it had no boundary.
     unknowns: f64,
-    /// The bytes for each, if the solver knows the mesh, and if it does not.
+    /// The bytes for each unknown: if the solver knows the mesh, and if it has the matrix alone.
     costs: [f64; 2],
 }
 
@@ -89,7 +90,8 @@ impl Footprint {
         Ok(Self { unknowns: density * growth * mesh.cell_count() as f64, costs })
     }
 
-    /// Refuses, on all ranks, a solve that `device` cannot hold.
+    /// Refuses, on all ranks, a solve that `device` cannot hold. `is_algebraic` is that of
+    /// [`Solver::algebraic`](crate::Solver::algebraic).
     pub fn ensure_room(&self, comm: &Comm, device: &Device, is_algebraic: bool) -> Result<()> {
         let ranks = comm.size() as f64;
         // No memory would help, and the mesh or the space names the limit.
@@ -118,7 +120,8 @@ impl Footprint {
     }
 
     fn bytes(&self, is_algebraic: bool) -> f64 {
-        self.unknowns * self.costs[usize::from(is_algebraic)]
+        let [mesh_aware, algebraic] = self.costs;
+        self.unknowns * if is_algebraic { algebraic } else { mesh_aware }
     }
 }
 

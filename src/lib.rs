@@ -30,7 +30,7 @@
 //! | Solution | [`Field`] | [`GridField`] |
 //! | Files | [`Output`], [`Glvis`], [`io`] | [`Output`], [`io`] |
 //!
-//! A matrix of your own is a [`SparseMatrix`], made from [`Arrays`] or from a [`MatrixFile`].
+//! [`time`] steps a problem in time, and [`post`] reads a result back. A matrix of your own is a [`SparseMatrix`], made from [`Arrays`] or from a [`MatrixFile`].
 
 mod cellwise;
 mod device;
@@ -38,8 +38,10 @@ mod footprint;
 mod gauge;
 mod glvis;
 pub mod io;
+pub mod machine;
 mod output;
 pub mod post;
+pub mod process;
 mod reduced;
 mod report;
 mod semidefinite;

@@ -3,7 +3,7 @@
 
 use std::alloc::{GlobalAlloc, Layout};
 
-use halogrid_comm::process::out_of_memory;
+use halogrid::process::out_of_memory;
 use mimalloc::MiMalloc;
 
 /// Set-up makes and drops many large arrays. Mimalloc maps them in huge pages and reuses them, where

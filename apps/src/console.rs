@@ -8,8 +8,8 @@ use std::sync::{LazyLock, Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
 
+use halogrid::process::{self, Listener};
 use halogrid::{Comm, Error, Launch, Result};
-use halogrid_comm::Listener;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level};
@@ -67,7 +67,7 @@ pub(crate) fn ensure_output_written() -> Result<()> {
 
 /// Names what the program does now.
 pub fn stage(name: &'static str) {
-    halogrid_comm::process::set_stage(name);
+    process::set_stage(name);
     PROGRESS.set_message(name);
 }
 

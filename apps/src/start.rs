@@ -33,7 +33,7 @@ pub fn start<O: Parser + Sync>(
 
 fn run(launch: Launch, program: impl Fn(&Comm) -> Result<()> + Sync) -> u8 {
     forgo_hdf5_locks();
-    halogrid_comm::process::supervise();
+    halogrid::process::supervise();
     console::open();
     let status = launch.main(|comm| program(comm).and_then(|()| console::ensure_output_written()), console::fail);
     console::close();

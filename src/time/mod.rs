@@ -1,7 +1,7 @@
 //! Time stepping of heat conduction, `∫ c ∂u/∂t v + a(u, v) = l(v)` in H1, with all vectors on the device.
 //!
 //! A [`Problem`] is a [`Form`] and a capacity c. Any of their coefficients and data may be a
-//! [formula in t](crate::Formula::parse_with). A [`Stepper`] advances its solution.
+//! [formula in t](crate::Formula::parse_with). A [`Stepper`] advances its solution, and a [`SeriesWriter`] saves it.
 //!
 //! ```
 //! use halogrid::time::{Problem, Stepper};
@@ -26,6 +26,7 @@ mod integrator;
 mod jump;
 mod predictor;
 mod range;
+mod series;
 mod stage;
 mod timeline;
 
@@ -34,6 +35,7 @@ use halogrid_gpu::Gpu;
 use halogrid_linalg::Cpu;
 
 use self::integrator::Integrator;
+pub use self::series::SeriesWriter;
 use crate::{Coefficient, Comm, Field, Form, Point, Report, Result, Solver, Surface, ensure_input};
 
 /// An implicit scheme. Both are L-stable.

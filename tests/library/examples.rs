@@ -43,3 +43,10 @@ fn a_kernel_of_ones_own_reproduces_a_quadratic() {
 fn convection_is_solved_with_new_values_in_old_factors() {
     assert!(run_in(tempfile::tempdir().unwrap().path(), "convection") < 2e-8);
 }
+
+#[test]
+fn a_series_that_is_read_back_has_the_exact_temperature() {
+    let folder = tempfile::tempdir().unwrap();
+    assert_close(run_in(folder.path(), "heat"), 0.5 + 3.0 * 0.25, 1e-7, "temperature");
+    assert!(std::fs::read(folder.path().join("heat.png")).unwrap().starts_with(b"\x89PNG"));
+}

@@ -14,6 +14,7 @@ mod mutation;
 mod output;
 mod reference;
 mod solver;
+mod time;
 
 use halogrid::{Comm, Error, Launch, Result};
 

@@ -6,11 +6,10 @@ mod trials;
 use std::path::PathBuf;
 
 use clap::Args;
+use halogrid::machine::{Card, Interface, Launcher, hdf5_version, mpi_library};
 use halogrid::{Choice, Comm, Device, Error, Result};
 use halogrid_apps::console::stage;
 use halogrid_apps::{DeviceName, Ranks, ReportFile};
-use halogrid_comm::{Launcher, mpi_library};
-use halogrid_gpu::{Card, Gpu, Interface};
 
 use self::findings::{Finding, Findings};
 
@@ -46,7 +45,7 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
 
     stage("solving on all ranks");
     let together = Device::open_during(choice, comm, || Ok(())).and_then(|(device, ())| {
-        let name = device.gpu().map_or_else(|| device.to_string(), |gpu| numbered(&gpu.card()));
+        let name = device.card().map_or_else(|| device.to_string(), |card| numbered(&card));
         trials::solve(comm, &device).map(|()| format!("{name} on {}", comm.node_name()))
     });
     findings.add([Finding::of("a job takes", together)])?;
@@ -88,8 +87,7 @@ fn cores(comm: &Comm) -> Finding {
 
 /// Results are written in the current folder by default, and its file system may not suit HDF5.
 fn hdf5(comm: &Comm) -> Finding {
-    let (major, minor, patch) = hdf5::library_version();
-    let subject = format!("HDF5 {major}.{minor}.{patch}");
+    let subject = format!("HDF5 {}", hdf5_version());
     let folder = comm.on_root(|| tempfile::tempdir_in(".").ok()).flatten();
     match comm.broadcast(|| Ok(folder.as_ref().map(|folder| folder.path().join("trial.h5")))).transpose() {
         Some(path) => Finding::of(subject, path.and_then(|path| trials::store(comm, &path))),
@@ -115,11 +113,11 @@ fn device(card: &Card) -> Finding {
     if let Some(flaw) = &card.flaw {
         return Finding::note(numbered(card), format!("{facts}; left out, as {flaw}"));
     }
-    let tried = Gpu::open(card).and_then(|gpu| {
+    let tried = Device::from_card(card).and_then(|device| {
         stage("compiling all kernels");
-        let (compiler, count) = (gpu.compiler(), gpu.compile_all()?);
+        let (compiler, count) = (device.compiler().unwrap_or_default(), device.compile_kernels()?);
         stage("solving on a device");
-        trials::solve(&Comm::alone(), &Device::from_gpu(gpu))?;
+        trials::solve(&Comm::alone(), &device)?;
         Ok(format!("{facts}; {compiler} compiles all {count} files of kernels; solves correctly"))
     });
     Finding::of(numbered(card), tried.map_err(|error| Error::System(format!("{facts}; {error}"))))
