@@ -13,7 +13,7 @@ fn a_case_gives_its_answer_in_both_tables() {
         let [row] = &report[table].as_array().unwrap()[..] else { panic!("{report}") };
         assert!(row["status"] == "right" && row["unknowns"] == 89_088, "{row}");
         assert!(row["method"].as_str().unwrap().contains(method), "{row}");
-        assert_eq!(row["peer_seconds"], peer);
+        assert!(row["peer_seconds"] == peer && row.get("target_seconds").is_none(), "{row}");
     }
 }
 

@@ -6,10 +6,12 @@
 use clap::ValueEnum;
 use serde::Serialize;
 
-/// What the solver is told. Each table has its own fair peers.
-#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Table {
+use self::Cells::{Hexahedra, Tetrahedra};
+use self::Problem::{H1, Hdiv};
+
+/// What the solver is told. The table of each mode has its own fair peers.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Mode {
     /// The matrix alone, as with --algebraic
     MatrixOnly,
     /// Also the mesh's levels or the grid's shape
@@ -21,8 +23,8 @@ pub(super) struct Case {
     pub(super) problem: Problem,
     /// The value of the problem's [quantity](Problem::quantity).
     pub(super) expected: f64,
-    pub(super) matrix_only: Goal,
-    pub(super) mesh_aware: Option<Goal>,
+    pub(super) matrix_only: Peer,
+    pub(super) mesh_aware: Option<Peer>,
 }
 
 #[derive(Clone, Copy)]
@@ -38,12 +40,13 @@ pub(super) enum Cells {
     Tetrahedra,
 }
 
-/// Seconds of set-up and solve on an H100: a peer's, and those that we aim for.
+/// A peer, and its seconds of set-up and solve on an H100.
 #[derive(Clone, Copy, Serialize)]
-pub(super) struct Goal {
-    pub(super) peer: &'static str,
-    pub(super) peer_seconds: f64,
-    pub(super) target_seconds: f64,
+pub(super) struct Peer {
+    #[serde(rename = "peer")]
+    pub(super) name: &'static str,
+    #[serde(rename = "peer_seconds")]
+    pub(super) seconds: f64,
 }
 
 const AMGX: &str = "AMGX";
@@ -55,85 +58,39 @@ const HYBRID: &str = "hypre, hybridized";
 
 const VARYING: &str = "exp(3*sin(7*x+1)*sin(11*y+2)*sin(13*z+3))";
 
+#[rustfmt::skip]
 pub(super) const CASES: [Case; 10] = [
-    Case {
-        name: "grid-128",
-        problem: Problem::Grid { side: 128, coefficient: "1", anisotropy: [1.0; 3] },
-        expected: 36.60640,
-        matrix_only: goal(AMGX, 80, 16),
-        mesh_aware: Some(goal(PFMG, 29, 5)),
-    },
-    Case {
-        name: "grid-256",
-        problem: Problem::Grid { side: 256, coefficient: "1", anisotropy: [1.0; 3] },
-        expected: 102.9449,
-        matrix_only: goal(BOOMER, 359, 60),
-        mesh_aware: Some(goal(PFMG, 86, 14)),
-    },
-    Case {
-        name: "layered-256",
-        problem: Problem::Grid { side: 256, coefficient: "1", anisotropy: [1.0, 1.0, 1e-3] },
-        expected: 168.1578,
-        matrix_only: goal(BOOMER, 366, 120),
-        mesh_aware: Some(goal(PFMG, 83, 41)),
-    },
-    Case {
-        name: "varying-256",
-        problem: Problem::Grid { side: 256, coefficient: VARYING, anisotropy: [1.0; 3] },
-        expected: 85.02658,
-        matrix_only: goal(BOOMER, 381, 120),
-        mesh_aware: Some(goal(PFMG, 101, 33)),
-    },
-    Case {
-        name: "hex-poisson",
-        problem: Problem::H1 { cells: Cells::Hexahedra, refine: 6 },
-        expected: 0.3977042,
-        matrix_only: goal(BOOMER, 85, 28),
-        mesh_aware: None,
-    },
-    Case {
-        name: "tet-poisson",
-        problem: Problem::H1 { cells: Cells::Tetrahedra, refine: 6 },
-        expected: 0.4038216,
-        matrix_only: goal(BOOMER, 82, 27),
-        mesh_aware: None,
-    },
-    Case {
-        name: "hdiv-4",
-        problem: Problem::Hdiv { cells: Cells::Hexahedra, refine: 4 },
-        expected: 0.106192,
-        matrix_only: goal(ADS, 157, 20),
-        mesh_aware: Some(goal(HYBRID, 23, 6)),
-    },
-    Case {
-        name: "hdiv-5",
-        problem: Problem::Hdiv { cells: Cells::Hexahedra, refine: 5 },
-        expected: 0.0530393,
-        matrix_only: goal(ADS, 306, 38),
-        mesh_aware: Some(goal(HYBRID, 46, 9)),
-    },
-    Case {
-        name: "hdiv-6",
-        problem: Problem::Hdiv { cells: Cells::Hexahedra, refine: 6 },
-        expected: 0.0265126,
-        matrix_only: goal(ADS, 1206, 150),
-        mesh_aware: Some(goal(HYBRID, 160, 30)),
-    },
-    Case {
-        name: "tet-hdiv",
-        problem: Problem::Hdiv { cells: Cells::Tetrahedra, refine: 5 },
-        expected: 0.0495827,
-        matrix_only: goal(ADS, 432, 86),
-        mesh_aware: Some(goal(HYBRID, 96, 48)),
-    },
+    case("grid-128", grid(128, "1", [1.0; 3]), 36.60640, peer(AMGX, 80), Some(peer(PFMG, 29))),
+    case("grid-256", grid(256, "1", [1.0; 3]), 102.9449, peer(BOOMER, 359), Some(peer(PFMG, 86))),
+    case("layered-256", grid(256, "1", [1.0, 1.0, 1e-3]), 168.1578, peer(BOOMER, 366), Some(peer(PFMG, 83))),
+    case("varying-256", grid(256, VARYING, [1.0; 3]), 85.02658, peer(BOOMER, 381), Some(peer(PFMG, 101))),
+    case("hex-poisson", H1 { cells: Hexahedra, refine: 6 }, 0.3977042, peer(BOOMER, 85), None),
+    case("tet-poisson", H1 { cells: Tetrahedra, refine: 6 }, 0.4038216, peer(BOOMER, 82), None),
+    case("hdiv-4", Hdiv { cells: Hexahedra, refine: 4 }, 0.106192, peer(ADS, 157), Some(peer(HYBRID, 23))),
+    case("hdiv-5", Hdiv { cells: Hexahedra, refine: 5 }, 0.0530393, peer(ADS, 306), Some(peer(HYBRID, 46))),
+    case("hdiv-6", Hdiv { cells: Hexahedra, refine: 6 }, 0.0265126, peer(ADS, 1206), Some(peer(HYBRID, 160))),
+    case("tet-hdiv", Hdiv { cells: Tetrahedra, refine: 5 }, 0.0495827, peer(ADS, 432), Some(peer(HYBRID, 96))),
 ];
 
-/// From milliseconds.
-const fn goal(peer: &'static str, time: u32, target: u32) -> Goal {
-    Goal { peer, peer_seconds: time as f64 / 1e3, target_seconds: target as f64 / 1e3 }
+const fn case(
+    name: &'static str,
+    problem: Problem,
+    expected: f64,
+    matrix_only: Peer,
+    mesh_aware: Option<Peer>,
+) -> Case {
+    Case { name, problem, expected, matrix_only, mesh_aware }
 }
 
-impl Table {
+const fn grid(side: usize, coefficient: &'static str, anisotropy: [f64; 3]) -> Problem {
+    Problem::Grid { side, coefficient, anisotropy }
+}
+
+const fn peer(name: &'static str, milliseconds: u32) -> Peer {
+    Peer { name, seconds: milliseconds as f64 / 1e3 }
+}
+
+impl Mode {
     pub(super) fn title(self) -> &'static str {
         match self {
             Self::MatrixOnly => "The matrix alone",
@@ -143,10 +100,10 @@ impl Table {
 }
 
 impl Case {
-    pub(super) fn goal(&self, table: Table) -> Option<Goal> {
+    pub(super) fn peer(&self, table: Mode) -> Option<Peer> {
         match table {
-            Table::MatrixOnly => Some(self.matrix_only),
-            Table::MeshAware => self.mesh_aware,
+            Mode::MatrixOnly => Some(self.matrix_only),
+            Mode::MeshAware => self.mesh_aware,
         }
     }
 }
@@ -165,9 +122,9 @@ impl Problem {
     pub(super) fn expected_on_own_mesh(self) -> Option<f64> {
         match self {
             // These elements give the 7-point stencil, which plain CG solved apart from this code.
-            Self::H1 { cells: Cells::Tetrahedra, .. } => Some(0.3974033),
+            Self::H1 { cells: Tetrahedra, .. } => Some(0.3974033),
             // Extrapolated in h² from 2, 3 and 4 refinements, where ADS and multigrid agree.
-            Self::Hdiv { cells: Cells::Tetrahedra, .. } => Some(0.0549432),
+            Self::Hdiv { cells: Tetrahedra, .. } => Some(0.0549432),
             _ => None,
         }
     }

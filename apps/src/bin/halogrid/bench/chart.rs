@@ -4,9 +4,9 @@ use std::fmt::{self, Formatter};
 use std::fs::File;
 use std::path::Path;
 
-use halogrid::io::{FileKind, first_lines};
+use halogrid::io::{FileKind, first_lines, xml_text};
 
-use super::results::{Outcome, Results, Row};
+use super::results::{Results, Row, Verdict};
 
 const WIDTH: usize = 760;
 const LINE: usize = 18;
@@ -67,20 +67,20 @@ impl fmt::Display for Chart<'_> {
 fn draw(f: &mut Formatter, top: usize, row: &Row) -> fmt::Result {
     let middle = top + 20;
     text(f, MARGIN, middle, r#" font-size="13""#, row.case)?;
-    let seconds = match &row.outcome {
-        Outcome::Right(run) => run.seconds(),
-        Outcome::Wrong(_) => return text(f, BARS_LEFT, middle, "", "wrong answer"),
-        Outcome::Skipped { .. } => return text(f, BARS_LEFT, middle, "", "skipped"),
-        Outcome::Failed { .. } => return text(f, BARS_LEFT, middle, "", "failed"),
+    let seconds = match &row.verdict {
+        Verdict::Right(run) => run.seconds(),
+        Verdict::Wrong(_) => return text(f, BARS_LEFT, middle, "", "wrong answer"),
+        Verdict::Skipped { .. } => return text(f, BARS_LEFT, middle, "", "skipped"),
+        Verdict::Failed { .. } => return text(f, BARS_LEFT, middle, "", "failed"),
     };
     let ours = format!("{:.1} ms, Halogrid", 1e3 * seconds);
-    let Some(goal) = row.goal else {
+    let Some(peer) = row.peer else {
         return text(f, BARS_LEFT, middle, "", &format!("{ours}; no peer ran on this mesh"));
     };
-    let (longer, shorter) = (seconds.max(goal.peer_seconds), seconds.min(goal.peer_seconds));
-    let peer = format!("{:.0} ms, {}", 1e3 * goal.peer_seconds, goal.peer);
-    bar(f, top + 2, goal.peer_seconds / longer, GREY, &peer)?;
-    let side = if seconds <= goal.peer_seconds { "faster" } else { "slower" };
+    let (longer, shorter) = (seconds.max(peer.seconds), seconds.min(peer.seconds));
+    let theirs = format!("{:.0} ms, {}", 1e3 * peer.seconds, peer.name);
+    bar(f, top + 2, peer.seconds / longer, GREY, &theirs)?;
+    let side = if seconds <= peer.seconds { "faster" } else { "slower" };
     bar(f, top + 17, seconds / longer, BLUE, &format!("{ours}: {:.1}× {side}", longer / shorter))
 }
 
@@ -96,8 +96,7 @@ fn text(f: &mut Formatter, x: f64, y: usize, attributes: &str, content: &str) ->
 
 /// XML has no spelling for most control characters.
 fn escaped(text: &str) -> String {
-    let printable = text.replace(char::is_control, " ");
-    printable.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    xml_text(&text.replace(char::is_control, " "))
 }
 
 #[test]

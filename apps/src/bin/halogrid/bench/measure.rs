@@ -3,7 +3,7 @@
 use halogrid::{Comm, Device, Footprint, Grid, Mesh, Report, Result, Solvable, Solver, Space};
 use halogrid_apps::{GradDiv, Poisson};
 
-use super::cases::{Cells, Problem, Table};
+use super::cases::{Cells, Mode, Problem};
 
 const POISSON_RTOL: f64 = 1e-8;
 const HDIV_RTOL: f64 = 1e-10;
@@ -22,7 +22,7 @@ pub(super) type Solved = Result<(Report, f64)>;
 
 impl Bench<'_> {
     /// Solves `problem` for each of `tables`.
-    pub(super) fn measure(&self, problem: Problem, tables: &[Table]) -> Result<Vec<Solved>> {
+    pub(super) fn measure(&self, problem: Problem, tables: &[Mode]) -> Result<Vec<Solved>> {
         let unit = |k, anisotropy| Poisson::new(halogrid_apps::Problem::Unit, k, anisotropy, 3);
         Ok(match problem {
             Problem::Grid { side, coefficient, anisotropy } => {
@@ -57,7 +57,7 @@ impl Bench<'_> {
     /// Assembles for the first row that fits.
     fn solve<S: Solvable>(
         &self,
-        tables: &[Table],
+        tables: &[Mode],
         footprint: Footprint,
         rtol: f64,
         assemble: impl Fn() -> Result<S>,
@@ -66,7 +66,7 @@ impl Bench<'_> {
         let solver = Solver::new().rtol(rtol).repeat(self.repeat).on(self.device.clone());
         let mut system = None;
         let row = |&table| {
-            let is_algebraic = table == Table::MatrixOnly;
+            let is_algebraic = table == Mode::MatrixOnly;
             footprint.ensure_room(self.comm, &self.device, is_algebraic)?;
             let system = system.get_or_insert_with(&assemble).as_ref().map_err(Clone::clone)?;
             let (solution, report) = solver.clone().algebraic(is_algebraic).solve(system)?;

@@ -15,7 +15,7 @@ use halogrid::{Comm, Device, Error, Launch, Mesh, Result};
 use halogrid_apps::console::{say, stage};
 use halogrid_apps::{DeviceName, REPORT_FILE, ReportFile, positive};
 
-use self::cases::{CASES, Case, Table};
+use self::cases::{CASES, Case, Mode};
 use self::chart::{CHART_FILE, Chart};
 use self::measure::Bench;
 use self::results::{Results, Row};
@@ -33,7 +33,7 @@ pub(crate) struct Options {
 
     /// Run the rows of this table alone [default: both]
     #[arg(long, value_enum)]
-    table: Option<Table>,
+    table: Option<Mode>,
 
     /// The folder of MFEM's escher.mesh [default: built-in tetrahedra, with no peer's time]
     #[arg(long, value_name = "FOLDER")]
@@ -78,8 +78,8 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
         stage(case.name);
         let own_answer = case.problem.expected_on_own_mesh().filter(|_| options.meshes.is_none());
         for (&table, solved) in tables.iter().zip(bench.measure(case.problem, &tables)?) {
-            let goal = case.goal(table).filter(|_| own_answer.is_none());
-            results.push(table, Row::new(case, own_answer.unwrap_or(case.expected), goal, solved));
+            let peer = case.peer(table).filter(|_| own_answer.is_none());
+            results.push(table, Row::new(case, own_answer.unwrap_or(case.expected), peer, solved));
         }
     }
 
@@ -111,11 +111,11 @@ impl Options {
     }
 
     /// The cases that were asked for, each with the tables in which it is to run.
-    fn chosen(&self) -> impl Iterator<Item = (&'static Case, Vec<Table>)> {
+    fn chosen(&self) -> impl Iterator<Item = (&'static Case, Vec<Mode>)> {
         let is_named = |case: &&Case| self.cases.is_empty() || self.cases.iter().any(|name| name == case.name);
         CASES.iter().filter(is_named).filter_map(|case| {
-            let mut tables = self.table.map_or(Table::value_variants().to_vec(), |one| vec![one]);
-            tables.retain(|&table| case.goal(table).is_some());
+            let mut tables = self.table.map_or(Mode::value_variants().to_vec(), |one| vec![one]);
+            tables.retain(|&table| case.peer(table).is_some());
             (!tables.is_empty()).then_some((case, tables))
         })
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use halogrid::Error;
 use serde::Serialize;
 
-use super::cases::{Case, Goal, Table};
+use super::cases::{Case, Mode, Peer};
 use super::measure::Solved;
 
 /// The expected values have six or seven digits.
@@ -32,17 +32,17 @@ pub(super) struct Results {
 pub(super) struct Row {
     pub(super) case: &'static str,
     #[serde(flatten)]
-    pub(super) outcome: Outcome,
+    pub(super) verdict: Verdict,
     quantity: &'static str,
     expected: f64,
     /// None on a mesh that the peers did not run on.
     #[serde(flatten)]
-    pub(super) goal: Option<Goal>,
+    pub(super) peer: Option<Peer>,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
-pub(super) enum Outcome {
+pub(super) enum Verdict {
     Right(Measurement),
     Wrong(Measurement),
     Skipped { reason: String },
@@ -74,16 +74,16 @@ impl Results {
         }
     }
 
-    pub(super) fn push(&mut self, table: Table, row: Row) {
+    pub(super) fn push(&mut self, table: Mode, row: Row) {
         match table {
-            Table::MatrixOnly => self.matrix_only.push(row),
-            Table::MeshAware => self.mesh_aware.push(row),
+            Mode::MatrixOnly => self.matrix_only.push(row),
+            Mode::MeshAware => self.mesh_aware.push(row),
         }
     }
 
     /// Those that have rows.
-    pub(super) fn tables(&self) -> impl Iterator<Item = (Table, &[Row])> {
-        [(Table::MatrixOnly, &self.matrix_only[..]), (Table::MeshAware, &self.mesh_aware[..])]
+    pub(super) fn tables(&self) -> impl Iterator<Item = (Mode, &[Row])> {
+        [(Mode::MatrixOnly, &self.matrix_only[..]), (Mode::MeshAware, &self.mesh_aware[..])]
             .into_iter()
             .filter(|(_, rows)| !rows.is_empty())
     }
@@ -91,13 +91,13 @@ impl Results {
     /// A line for each row that gave a wrong answer, or failed.
     pub(super) fn faults(&self) -> Vec<String> {
         let rows = self.tables().flat_map(|(table, rows)| rows.iter().map(move |row| (table, row)));
-        rows.filter_map(|(table, Row { case, outcome, quantity, expected, .. })| {
-            let fault = match outcome {
-                Outcome::Wrong(Measurement { answer, .. }) => {
+        rows.filter_map(|(table, Row { case, verdict, quantity, expected, .. })| {
+            let fault = match verdict {
+                Verdict::Wrong(Measurement { answer, .. }) => {
                     format!("gave {quantity} = {answer}, but must give {expected}")
                 }
-                Outcome::Failed { reason } => format!("failed: {reason}"),
-                Outcome::Right(_) | Outcome::Skipped { .. } => return None,
+                Verdict::Failed { reason } => format!("failed: {reason}"),
+                Verdict::Right(_) | Verdict::Skipped { .. } => return None,
             };
             Some(format!("{case} ({}) {fault}", table.title().to_lowercase()))
         })
@@ -106,8 +106,8 @@ impl Results {
 }
 
 impl Row {
-    pub(super) fn new(case: &Case, expected: f64, goal: Option<Goal>, solved: Solved) -> Self {
-        let outcome = match solved {
+    pub(super) fn new(case: &Case, expected: f64, peer: Option<Peer>, solved: Solved) -> Self {
+        let verdict = match solved {
             Ok((report, answer)) => {
                 let is_right = (answer - expected).abs() <= TOLERANCE * expected;
                 let measurement = Measurement {
@@ -119,13 +119,13 @@ impl Row {
                     relative_residual: report.relative_residual,
                     answer,
                 };
-                if is_right { Outcome::Right(measurement) } else { Outcome::Wrong(measurement) }
+                if is_right { Verdict::Right(measurement) } else { Verdict::Wrong(measurement) }
             }
             // The cases are valid, so only their size can be refused.
-            Err(Error::Input(reason)) => Outcome::Skipped { reason },
-            Err(error) => Outcome::Failed { reason: error.to_string() },
+            Err(Error::Input(reason)) => Verdict::Skipped { reason },
+            Err(error) => Verdict::Failed { reason: error.to_string() },
         };
-        Self { case: case.name, outcome, quantity: case.problem.quantity(), expected, goal }
+        Self { case: case.name, verdict, quantity: case.problem.quantity(), expected, peer }
     }
 }
 
@@ -140,11 +140,7 @@ impl fmt::Display for Results {
         writeln!(f, "Milliseconds on {}, the best of {}", self.device, self.repeat)?;
         for (table, rows) in self.tables() {
             writeln!(f, "\n{}", table.title())?;
-            writeln!(
-                f,
-                "case         unknowns   set-up    solve    total iterations  answer  \
-                 target*  peer*  ratio*"
-            )?;
+            writeln!(f, "case         unknowns   set-up    solve    total iterations  answer  peer*  ratio*")?;
             rows.iter().try_for_each(|row| writeln!(f, "{row}"))?;
         }
         write!(f, "\n* {}", self.caveat.replace(". ", ".\n  "))
@@ -154,21 +150,20 @@ impl fmt::Display for Results {
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{:<12}", self.case)?;
-        let (run, verdict) = match &self.outcome {
-            Outcome::Right(run) => (run, "right"),
-            Outcome::Wrong(run) => (run, "WRONG"),
-            Outcome::Skipped { reason } => return write!(f, " skipped: {reason}"),
-            Outcome::Failed { reason } => return write!(f, " FAILED: {reason}"),
+        let (run, answer) = match &self.verdict {
+            Verdict::Right(run) => (run, "right"),
+            Verdict::Wrong(run) => (run, "WRONG"),
+            Verdict::Skipped { reason } => return write!(f, " skipped: {reason}"),
+            Verdict::Failed { reason } => return write!(f, " FAILED: {reason}"),
         };
         write!(f, "{:>9}", run.unknowns)?;
         for seconds in [run.setup_seconds, run.solve_seconds, run.seconds()] {
             write!(f, " {:>8.1}", 1e3 * seconds)?;
         }
-        write!(f, " {:>10} {verdict:>7}", run.iterations)?;
-        let Some(Goal { peer, peer_seconds, target_seconds }) = self.goal else {
+        write!(f, " {:>10} {answer:>7}", run.iterations)?;
+        let Some(Peer { name, seconds }) = self.peer else {
             return write!(f, "  no peer ran on this mesh");
         };
-        let (target, time) = (1e3 * target_seconds, 1e3 * peer_seconds);
-        write!(f, " {target:>8.0} {time:>6.0} {:>6.2}x  {peer}", peer_seconds / run.seconds())
+        write!(f, " {:>6.0} {:>6.2}x  {name}", 1e3 * seconds, seconds / run.seconds())
     }
 }
