@@ -3,7 +3,7 @@
 use halogrid::{Boundary, Coefficient, Form, Formula, Mesh, Result, Space};
 
 use crate::Simulation;
-use crate::case::{Condition, Kind, Material, Quantity};
+use crate::case::{Condition, Material, Physics, Quantity};
 
 impl Condition {
     /// What flows in where the solution is zero.
@@ -44,21 +44,21 @@ impl Simulation<'_> {
     }
 
     pub(crate) fn space(&self, mesh: &Mesh) -> Result<Space> {
-        match self.case.kind {
-            Kind::Heat => Space::h1(mesh, self.case.order),
-            Kind::Darcy | Kind::GradDiv => Space::hdiv(mesh, self.case.order),
-            Kind::CurlCurl => Space::hcurl(mesh, self.case.order),
+        match self.case.physics {
+            Physics::Heat => Space::h1(mesh, self.case.order),
+            Physics::Darcy | Physics::GradDiv => Space::hdiv(mesh, self.case.order),
+            Physics::CurlCurl => Space::hcurl(mesh, self.case.order),
         }
     }
 
     /// The steady problem.
     pub(crate) fn form(&self, space: &Space) -> Form<'static> {
         let form = Form::new(space);
-        let mut form = match self.case.kind {
-            Kind::Darcy => return self.darcy(form),
-            Kind::Heat => form.grad_grad(self.stiffness()),
-            Kind::GradDiv => form.div_div(self.stiffness()),
-            Kind::CurlCurl => form.curl_curl(self.stiffness()),
+        let mut form = match self.case.physics {
+            Physics::Darcy => return self.darcy(form),
+            Physics::Heat => form.grad_grad(self.stiffness()),
+            Physics::GradDiv => form.div_div(self.stiffness()),
+            Physics::CurlCurl => form.curl_curl(self.stiffness()),
         };
         form = self.mass().into_iter().fold(form, Form::mass);
         form = self.source().into_iter().fold(form, Form::source);

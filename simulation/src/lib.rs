@@ -7,7 +7,6 @@ mod case;
 mod forms;
 mod measures;
 mod outcome;
-mod record;
 mod simulation;
 mod steady;
 mod tables;

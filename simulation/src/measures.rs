@@ -86,7 +86,7 @@ impl<'a> Measures<'a> {
         report.solution_norm2 = u.norm2()?;
         report.l2_error = case.exact.as_ref().map(|exact| u.l2_error(exact.coefficient().at_time(time))).transpose()?;
         let mut balance = None;
-        if case.kind.is_scalar() {
+        if case.physics.is_scalar() {
             report.integral = Some(u.integral()?);
             let generated = simulation.source().map_or(Ok(0.0), |f| one(u.space())?.inner_product(f.at_time(time)))?;
             let reacted = simulation.mass().map_or(Ok(0.0), |reaction| u.inner_product(reaction.at_time(time)))?;

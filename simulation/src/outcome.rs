@@ -6,7 +6,7 @@ use std::fmt;
 use halogrid::{Error, Report, Result, Solver};
 use serde::Serialize;
 
-/// The facts of a run, at its last time. Displayed, it is a summary; serialized, it is the JSON report.
+/// The results of a run, at its last time. Displayed, it is a summary; serialized, it is the JSON report.
 #[derive(Serialize)]
 pub struct Outcome {
     /// In time, with the iterations of all steps and the largest residual of any.
@@ -14,7 +14,7 @@ pub struct Outcome {
     pub report: Report,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) time: Option<f64>,
-    /// With those before it was resumed.
+    /// The number of steps, including those before the run was resumed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) steps: Option<u64>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -40,7 +40,7 @@ pub(crate) struct Cycle {
 /// What the boundary flows add up to: `generated − stored`.
 #[derive(Serialize)]
 pub(crate) struct Balance {
-    /// By the source, less the reaction.
+    /// The integral of the source, less that of the reaction.
     pub(crate) generated: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) stored: Option<f64>,

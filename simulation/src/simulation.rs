@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use halogrid::io::RawOutput;
 use halogrid::summary::Group;
 use halogrid::{Boundary, Footprint, Mesh, Region, Result, Solver, Space, Surface, ensure_input};
 
@@ -30,7 +31,7 @@ pub struct Run<'a> {
     pub output: Option<&'a Path>,
     /// Whether to go on from the last step that is saved there.
     pub resume: bool,
-    /// Is told of each time step.
+    /// Is called after each time step.
     pub progress: &'a dyn Fn(Progress),
 }
 
@@ -45,7 +46,7 @@ impl<'a> Simulation<'a> {
             let materials = tables::materials(case, mesh, &regions)?;
             let conditions = tables::conditions(case, mesh, &boundaries)?;
             let mut simulation = Self { case, materials, conditions, surfaces: Vec::new() };
-            if case.kind.is_scalar() {
+            if case.physics.is_scalar() {
                 simulation.find_surfaces(mesh, &boundaries)?;
             }
             check_probes(case, mesh).map(|()| simulation)
@@ -54,7 +55,7 @@ impl<'a> Simulation<'a> {
 
     /// What solving will take, given the unrefined mesh. A hybridized matrix counts as one in H1.
     pub fn footprint(&self, mesh: &Mesh) -> Result<Footprint> {
-        let estimate = if self.case.kind.is_scalar() { Footprint::h1 } else { Footprint::hdiv };
+        let estimate = if self.case.physics.is_scalar() { Footprint::h1 } else { Footprint::hdiv };
         estimate(mesh, self.case.refinements(), self.case.order)
     }
 
@@ -73,14 +74,20 @@ impl<'a> Simulation<'a> {
         })
     }
 
+    /// Adds to a result the case, the paths of its files, and which of its materials counts in each cell.
+    pub(crate) fn record<'o>(&self, output: RawOutput<'o>) -> RawOutput<'o> {
+        let tables = self.materials.iter().map(|(region, material)| (material.name.clone(), region.clone()));
+        output.case(&self.case.text, &self.case.overrides).inputs(&self.case.inputs()).material_tables(tables.collect())
+    }
+
     /// All groups of faces, and the outer faces that are in none if they have a condition.
     fn find_surfaces(&mut self, mesh: &Mesh, groups: &[Group]) -> Result<()> {
         let boundary = |group: &Group| group.name.clone().map_or_else(|| group.tags[0].into(), Boundary::Named);
         let groups = groups.iter().filter(|group| group.count > 0);
-        let takes_up = |condition: &Condition| {
+        let exchanges_heat = |condition: &Condition| {
             condition.value.is_some() || condition.quantities().any(|quantity| !quantity.is_zero())
         };
-        let sinks = self.conditions.iter().filter(|(_, condition)| takes_up(condition));
+        let sinks = self.conditions.iter().filter(|(_, condition)| exchanges_heat(condition));
         let sinks = HashSet::<&Boundary>::from_iter(sinks.map(|(boundary, _)| boundary));
         for group in groups.clone() {
             let is_sink =

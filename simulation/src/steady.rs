@@ -6,7 +6,7 @@ use std::time::Instant;
 use halogrid::io::{Lattice, RawOutput, Table};
 use halogrid::{Field, Mesh, Result, Solver};
 
-use crate::case::Kind;
+use crate::case::Physics;
 use crate::measures::Measures;
 use crate::outcome::Cycle;
 use crate::{Outcome, Run, Simulation};
@@ -19,7 +19,7 @@ pub(crate) const FLUX: &str = "flux";
 struct Solved {
     name: &'static str,
     u: Field,
-    /// That of Darcy flow.
+    /// The flux, in Darcy flow.
     flux: Option<Field>,
     history: Vec<Table>,
     outcome: Outcome,
@@ -51,15 +51,15 @@ fn solve(simulation: &Simulation, mesh: &Mesh, solver: &Solver) -> Result<Solved
     let start = Instant::now();
     let (space, measures) = (simulation.space(mesh)?, Measures::new(simulation, mesh)?);
     let form = simulation.form(&space);
-    let (name, u, flux, flows, mut report, assembled) = match simulation.case.kind {
-        Kind::Heat => {
+    let (name, u, flux, flows, mut report, assembled) = match simulation.case.physics {
+        Physics::Heat => {
             let ((system, floating), assembled) = (form.assemble_floating()?, start.elapsed());
             let (u, report) = solver.solve(&system)?;
             let u = floating.centred(u)?;
             let flows = form.flows(&u, &measures.surfaces)?;
             (TEMPERATURE, u, None, flows, report, assembled)
         }
-        Kind::Darcy => {
+        Physics::Darcy => {
             let (hybrid, assembled) = (form.hybridize()?, start.elapsed());
             let ((flux, pressure), mut report) = solver.solve(&hybrid)?;
             let pressure = pressure.expect("the form has a divergence");
@@ -68,7 +68,7 @@ fn solve(simulation: &Simulation, mesh: &Mesh, solver: &Solver) -> Result<Solved
             let flows = measures.surfaces.iter().map(|surface| flux.flow_through(surface)).collect::<Result<_>>()?;
             ("pressure", pressure, Some(flux), flows, report, assembled)
         }
-        Kind::GradDiv | Kind::CurlCurl => {
+        Physics::GradDiv | Physics::CurlCurl => {
             let (system, assembled) = (form.assemble()?, start.elapsed());
             let (u, report) = solver.solve(&system)?;
             ("u", u, None, Vec::new(), report, assembled)
@@ -86,7 +86,7 @@ fn write(simulation: &Simulation, Solved { name, u, flux, history, outcome }: &S
     let mut result = lattice.add(RawOutput::on_drawing(&lattice), name, u)?;
     if let Some(flux) = flux {
         result = lattice.add(result, FLUX, flux)?;
-    } else if case.kind == Kind::Heat {
+    } else if case.physics == Physics::Heat {
         result = lattice.add_flux(result, FLUX, u, &simulation.stiffness())?;
     }
     simulation.record(result).residuals(&outcome.report.residual_history).history(history).write(path)

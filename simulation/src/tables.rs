@@ -6,7 +6,7 @@ use halogrid::summary::Group;
 use halogrid::{Boundary, Error, Mesh, Region, Result, Surface};
 
 use crate::Case;
-use crate::case::{Condition, Kind, Material, Named, REST, joined, nearest};
+use crate::case::{Condition, Material, Named, Physics, REST, joined, nearest};
 
 /// What a case and its reports call a group.
 pub(crate) fn label(group: &Group) -> String {
@@ -83,9 +83,9 @@ pub(crate) fn conditions<'a>(case: &'a Case, mesh: &Mesh, groups: &[Group]) -> R
             None => rest = Some(&entry.value),
         }
     }
-    named.iter().try_for_each(|(boundary, entry)| check_inside(case.kind, mesh, boundary, entry))?;
+    named.iter().try_for_each(|(boundary, entry)| check_inside(case.physics, mesh, boundary, entry))?;
     let given = Vec::from_iter(named.iter().filter(|(_, entry)| entry.value.quantities().next().is_some()).cloned());
-    if case.kind == Kind::Darcy {
+    if case.physics == Physics::Darcy {
         check_disjoint(mesh, &given)?;
     } else {
         check_not_overridden(mesh, &given)?;
@@ -97,17 +97,17 @@ pub(crate) fn conditions<'a>(case: &'a Case, mesh: &Mesh, groups: &[Group]) -> R
 }
 
 /// Refuses a condition that this kind of physics cannot impose on faces inside the mesh, if it has such.
-fn check_inside(kind: Kind, mesh: &Mesh, boundary: &Boundary, entry: &Named<Condition>) -> Result<()> {
+fn check_inside(kind: Physics, mesh: &Mesh, boundary: &Boundary, entry: &Named<Condition>) -> Result<()> {
     let condition = &entry.value;
     let has_flux = condition.flux.as_ref().is_some_and(|flux| !flux.is_zero());
     let fits_inside = match kind {
-        Kind::Heat => true,
-        Kind::Darcy => !has_flux && condition.value.is_none() && condition.convection.is_none(),
-        Kind::GradDiv | Kind::CurlCurl => condition.flux.is_none(),
+        Physics::Heat => true,
+        Physics::Darcy => !has_flux && condition.value.is_none() && condition.convection.is_none(),
+        Physics::GradDiv | Physics::CurlCurl => condition.flux.is_none(),
     };
     let surface = Surface::outward(mesh, boundary)?;
     if !fits_inside && surface.has_interior_faces(mesh)? {
-        let only = if kind == Kind::Darcy { "`flux = 0`" } else { "a `value`" };
+        let only = if kind == Physics::Darcy { "`flux = 0`" } else { "a `value`" };
         return Err(entry
             .place
             .error(format!("has faces inside the mesh, where this kind of physics takes only {only}")));

@@ -30,7 +30,7 @@ impl<B: Backend> Predictor<B> {
             if norm > bound {
                 break;
             }
-            backend.axpby(1.0, difference, f64::from(degree > 0), x)?;
+            backend.axpby(1.0, difference, if degree == 0 { 0.0 } else { 1.0 }, x)?;
             bound = 0.5 * norm;
         }
         Ok(())

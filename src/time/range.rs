@@ -99,7 +99,7 @@ impl<B: Backend + LoadOps> Limiter<B> {
         let mut range = Interval::ALL;
         for sweep in 0..MAX_SWEEPS {
             backend.excess(&stage.free, u, [allowed.low, allowed.high], &mut self.excess)?;
-            backend.axpby(1.0, &self.excess, f64::from(sweep > 0), &mut self.moved)?;
+            backend.axpby(1.0, &self.excess, if sweep == 0 { 0.0 } else { 1.0 }, &mut self.moved)?;
             stage.mass.apply(&self.excess, &Terms::product(1.0), &mut self.scratch)?;
             backend.axpby(-1.0, &self.excess, 1.0, u)?;
             backend.weigh(1.0, &self.responses, &self.scratch, 1.0, u)?;

@@ -77,23 +77,15 @@ impl<'a> FacetTerm<'a> {
     pub(super) fn robin(space: &'a Space, boundary: &Boundary, h: &Coefficient<'a>) -> Result<Self> {
         let h = h.on(space.mesh(), "the coefficient of `robin`", Expected::NonNegative)?;
         let facets = space.mesh().boundary_facets(boundary)?;
-        Ok(Self {
-            space,
-            data: h.adapted_as_mass(space, Some(&facets))?,
-            facets,
-            degree: space.degree(Integrand::Load),
-        })
+        let data = h.adapted_as_mass(space, Some(&facets))?;
+        Ok(Self { space, data, facets, degree: space.degree(Integrand::Load) })
     }
 
     /// A term of the load.
     fn new(space: &'a Space, boundary: &Boundary, g: Data<'a>) -> Result<Self> {
         let facets = space.mesh().boundary_facets(boundary)?;
-        Ok(Self {
-            space,
-            data: g.adapted_as_load(space, Some(&facets))?,
-            facets,
-            degree: space.degree(Integrand::Load),
-        })
+        let data = g.adapted_as_load(space, Some(&facets))?;
+        Ok(Self { space, data, facets, degree: space.degree(Integrand::Load) })
     }
 
     /// The largest value of scalar data at the quadrature points of a facet.
@@ -139,8 +131,11 @@ impl<'a> FacetTerm<'a> {
         map_basis(element.basis_in(table, Operator::Value), &map, &table.points, trace, &mut work.mapped);
         // The traces of the other functions are round-off.
         let length = work.mapped.len() / n;
-        let others = work.mapped.chunks_mut(length).enumerate();
-        others.filter(|(dof, _)| !element.facet_dofs[facet].contains(dof)).for_each(|(_, values)| values.fill(0.0));
+        for (dof, values) in work.mapped.chunks_mut(length).enumerate() {
+            if !element.facet_dofs[facet].contains(&dof) {
+                values.fill(0.0);
+            }
+        }
         work.multiply_mapped(n);
         Ok(&work.term)
     }
@@ -190,7 +185,7 @@ impl<'a> FacetTerm<'a> {
     }
 }
 
-/// Those of a square matrix.
+/// The row sums of a square matrix.
 pub(super) fn row_sums(matrix: &[f64]) -> Vec<f64> {
     matrix.chunks_exact(matrix.len().isqrt()).map(|row| row.iter().sum()).collect()
 }

@@ -49,7 +49,9 @@ impl Floating {
         }
         for cell in cells.clone() {
             let label = free(cell).next().map(|slot| &mut labels[roots[slot as usize] as usize]);
-            label.filter(|label| label.is_some() && is_anchored(cell)).map(Option::take);
+            if let Some(label) = label.filter(|label| label.is_some() && is_anchored(cell)) {
+                *label = None;
+            }
         }
         let mut is_settled = false;
         while !is_settled {

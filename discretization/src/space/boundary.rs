@@ -124,7 +124,9 @@ impl Space {
         values.truncate(self.layout().owned_len());
         values.reserve_exact(ghosts.len());
         values.extend(ghosts);
-        self.constraints().into_iter().for_each(|constraints| constraints.fill(values));
+        if let Some(constraints) = self.constraints() {
+            constraints.fill(values);
+        }
         Ok(())
     }
 }

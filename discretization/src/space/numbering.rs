@@ -133,7 +133,7 @@ impl Numbering {
         let counts = entities.owned_cells().map(|cell| {
             let mut count = 0;
             entities.of(cell, |d, entity, dofs| {
-                count += dofs.len() * usize::from(is_home(cell, d, entity));
+                count += if is_home(cell, d, entity) { dofs.len() } else { 0 };
             });
             count as u32
         });

@@ -7,7 +7,7 @@ use super::tree::Entry;
 use crate::outcome::Cycle;
 
 pub(crate) struct Adapt {
-    /// Of the squared estimate, which the refined cells hold.
+    /// The share of the squared estimate that lies in the cells to be refined (Dörfler marking).
     pub(crate) share: f64,
     refinements: usize,
     tolerance: f64,

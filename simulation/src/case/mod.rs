@@ -18,9 +18,9 @@ use halogrid::{Comm, Error, Formula, Mesh, Point, Result, Space, ensure_input};
 use self::adapt::Adapt;
 pub(crate) use self::difference::Settings;
 use self::mesh::MeshTable;
-pub(crate) use self::physics::{Condition, Kind, Material, Named};
+pub(crate) use self::physics::{Condition, Material, Named, Physics};
 pub(crate) use self::quantity::Quantity;
-use self::quantity::{Scope, Takes};
+use self::quantity::{Expected, Scope};
 pub use self::result::stored_conductivities;
 pub(crate) use self::time::Time;
 use self::tree::{Entry, OVERRIDE, Value};
@@ -39,7 +39,7 @@ pub struct Case {
     pub(crate) text: String,
     pub(crate) overrides: Vec<String>,
     mesh: MeshTable,
-    pub(crate) kind: Kind,
+    pub(crate) physics: Physics,
     pub(crate) order: usize,
     pub(crate) initial: Option<Quantity>,
     pub(crate) exact: Option<Quantity>,
@@ -75,16 +75,16 @@ impl Case {
         let [kind, order, initial, exact] = physics.pick(["kind", "order", "initial", "exact"])?;
         let [every, probes] = output.map_or(Ok([None; 2]), |output| output.pick(["every", "probes"]))?;
         let [rtol] = solver.map_or(Ok([None]), |solver| solver.pick(["rtol"]))?;
-        let kind = physics.needs(kind, "kind = \"heat\"")?.one_of(&Kind::NAMES)?;
-        if let Some(time) = time.filter(|_| kind != Kind::Heat) {
+        let kind = physics.needs(kind, "kind = \"heat\"")?.one_of(&Physics::NAMES)?;
+        if let Some(time) = time.filter(|_| kind != Physics::Heat) {
             return Err(time.place().error("is for the kind `heat` alone; leave it out"));
         }
         Ok(Self {
             mesh: MeshTable::new(mesh, boundaries, path, &scope)?,
-            kind,
+            physics: kind,
             order: order.map_or(Ok(1), |order| scope.count(order, 1..=Space::MAX_ORDER as u32))?,
-            initial: scope.optional(initial, Takes::Scalar)?,
-            exact: scope.optional(exact, kind.value())?,
+            initial: scope.optional(initial, Expected::Scalar)?,
+            exact: scope.optional(exact, kind.solution_type())?,
             materials: named(materials, |entry| Material::new(entry, kind, &scope))?,
             conditions: named(boundaries, |entry| Condition::new(entry, kind, &scope))?,
             time: time.map(|time| Time::new(time, every, &scope)).transpose()?,

@@ -2,11 +2,11 @@
 
 use halogrid::Result;
 
-use super::quantity::{Quantity, Scope, Takes};
+use super::quantity::{Expected, Quantity, Scope};
 use super::tree::{Entry, Place};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum Physics {
     Heat,
     Darcy,
     GradDiv,
@@ -21,6 +21,8 @@ pub(crate) struct Named<T> {
 }
 
 pub(crate) struct Material {
+    /// The key of its table.
+    pub(crate) name: String,
     /// The conductivity, the permeability or the stiffness.
     pub(crate) stiffness: Quantity,
     /// The reaction or the mass.
@@ -31,13 +33,15 @@ pub(crate) struct Material {
 
 /// A value, or any of a flux and convection.
 pub(crate) struct Condition {
+    /// The key of its table.
+    pub(crate) name: String,
     pub(crate) value: Option<Quantity>,
     pub(crate) flux: Option<Quantity>,
     /// The coefficient and the ambient value.
     pub(crate) convection: Option<[Quantity; 2]>,
 }
 
-impl Kind {
+impl Physics {
     pub(super) const NAMES: [(&str, Self); 4] =
         [("heat", Self::Heat), ("darcy", Self::Darcy), ("grad-div", Self::GradDiv), ("curl-curl", Self::CurlCurl)];
 
@@ -46,29 +50,32 @@ impl Kind {
         matches!(self, Self::Heat | Self::Darcy)
     }
 
-    pub(super) fn value(self) -> Takes {
-        if self.is_scalar() { Takes::Scalar } else { Takes::Vector }
+    pub(super) fn solution_type(self) -> Expected {
+        if self.is_scalar() { Expected::Scalar } else { Expected::Vector }
     }
 }
 
 impl Material {
-    pub(super) fn new(entry: &Entry, kind: Kind, scope: &Scope) -> Result<Self> {
-        let (keys, takes) = match kind {
-            Kind::Heat => (["conductivity", "reaction", "capacity", "source"], [Takes::Tensor, Takes::NonNegative]),
-            Kind::Darcy => (["permeability", "", "", "source"], [Takes::Tensor; 2]),
-            Kind::GradDiv => (["stiffness", "mass", "", "source"], [Takes::Positive, Takes::TensorOrZero]),
-            Kind::CurlCurl => (["stiffness", "mass", "", "source"], [Takes::Tensor, Takes::TensorOrZero]),
+    pub(super) fn new(entry: &Entry, kind: Physics, scope: &Scope) -> Result<Self> {
+        let (keys, expected) = match kind {
+            Physics::Heat => {
+                (["conductivity", "reaction", "capacity", "source"], [Expected::Tensor, Expected::NonNegative])
+            }
+            Physics::Darcy => (["permeability", "", "", "source"], [Expected::Tensor; 2]),
+            Physics::GradDiv => (["stiffness", "mass", "", "source"], [Expected::Positive, Expected::TensorOrZero]),
+            Physics::CurlCurl => (["stiffness", "mass", "", "source"], [Expected::Tensor, Expected::TensorOrZero]),
         };
         let [stiffness, mass, capacity, source] = entry.pick(keys)?;
         let material = Self {
-            stiffness: scope.quantity(entry.needs(stiffness, keys[0])?, takes[0])?,
-            mass: scope.optional(mass, takes[1])?,
-            capacity: scope.optional(capacity, Takes::Positive)?,
-            source: scope.optional(source, kind.value())?,
+            name: entry.key.clone(),
+            stiffness: scope.quantity(entry.needs(stiffness, keys[0])?, expected[0])?,
+            mass: scope.optional(mass, expected[1])?,
+            capacity: scope.optional(capacity, Expected::Positive)?,
+            source: scope.optional(source, kind.solution_type())?,
         };
         match kind {
-            Kind::Heat if scope.has_time => entry.needs(capacity, "capacity").map(|_| material),
-            Kind::GradDiv | Kind::CurlCurl => entry.needs(mass, "mass").map(|_| material),
+            Physics::Heat if scope.has_time => entry.needs(capacity, "capacity").map(|_| material),
+            Physics::GradDiv | Physics::CurlCurl => entry.needs(mass, "mass").map(|_| material),
             _ => Ok(material),
         }
     }
@@ -79,7 +86,7 @@ impl Material {
 }
 
 impl Condition {
-    pub(super) fn new(entry: &Entry, kind: Kind, scope: &Scope) -> Result<Self> {
+    pub(super) fn new(entry: &Entry, kind: Physics, scope: &Scope) -> Result<Self> {
         let keys =
             if kind.is_scalar() { ["value", "flux", "convection", "ambient"] } else { ["value", "flux", "", ""] };
         let [value, flux, convection, ambient] = entry.pick(keys)?;
@@ -88,13 +95,16 @@ impl Condition {
         }
         let is_list = flux.is_some_and(|flux| matches!(flux.value, super::Value::List(_)));
         let convection = convection.or(ambient).map(|_| -> Result<_> {
-            let coefficient = scope.quantity(entry.needs(convection, "convection")?, Takes::NonNegative)?;
-            Ok([coefficient, scope.quantity(entry.needs(ambient, "ambient")?, Takes::Scalar)?])
+            let coefficient = scope.quantity(entry.needs(convection, "convection")?, Expected::NonNegative)?;
+            Ok([coefficient, scope.quantity(entry.needs(ambient, "ambient")?, Expected::Scalar)?])
         });
         Ok(Self {
-            value: scope.optional(value, kind.value())?,
-            flux: scope
-                .optional(flux, if kind == Kind::CurlCurl && is_list { Takes::Vector } else { Takes::Scalar })?,
+            name: entry.key.clone(),
+            value: scope.optional(value, kind.solution_type())?,
+            flux: scope.optional(
+                flux,
+                if kind == Physics::CurlCurl && is_list { Expected::Vector } else { Expected::Scalar },
+            )?,
             convection: convection.transpose()?.filter(|[coefficient, _]| !coefficient.is_zero()),
         })
     }

@@ -7,9 +7,9 @@ use halogrid::{Coefficient, Formula, Result};
 
 use super::tree::{Entry, Place, Value};
 
-/// What a key takes.
+/// The type and the sign that a value must have.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Takes {
+pub(crate) enum Expected {
     Scalar,
     NonNegative,
     Positive,
@@ -24,7 +24,7 @@ pub(crate) enum Takes {
 #[derive(Clone)]
 pub(crate) struct Quantity {
     pub(crate) place: Place,
-    takes: Takes,
+    expected: Expected,
     /// One formula for a scalar, one row for a vector, and a square for a tensor.
     rows: Vec<Vec<Formula>>,
 }
@@ -67,18 +67,20 @@ impl Scope {
         Err(entry.place().error(format!("is {value}; give a whole number from {low} to {high}")))
     }
 
-    pub(super) fn optional(&self, entry: Option<&Entry>, takes: Takes) -> Result<Option<Quantity>> {
-        entry.map(|entry| self.quantity(entry, takes)).transpose()
+    pub(super) fn optional(&self, entry: Option<&Entry>, expected: Expected) -> Result<Option<Quantity>> {
+        entry.map(|entry| self.quantity(entry, expected)).transpose()
     }
 
-    pub(super) fn quantity(&self, entry: &Entry, takes: Takes) -> Result<Quantity> {
+    pub(super) fn quantity(&self, entry: &Entry, expected: Expected) -> Result<Quantity> {
         let (place, zero) = (entry.place(), || Formula::from(0.0));
         let row = |items: &[Value]| items.iter().map(|item| self.formula(entry, item)).collect::<Result<Vec<_>>>();
-        let rows = match (&entry.value, takes) {
-            (Value::Number(0.0), Takes::Vector) => vec![vec![zero(); 3]],
-            (Value::List(items), Takes::Vector) if (1..=3).contains(&items.len()) => vec![row(items)?],
-            (value, Takes::Vector) => return Err(place.error(format!("is {value}; give a vector such as [0, 0, 1]"))),
-            (Value::List(items), Takes::Tensor | Takes::TensorOrZero) if (2..=3).contains(&items.len()) => {
+        let rows = match (&entry.value, expected) {
+            (Value::Number(0.0), Expected::Vector) => vec![vec![zero(); 3]],
+            (Value::List(items), Expected::Vector) if (1..=3).contains(&items.len()) => vec![row(items)?],
+            (value, Expected::Vector) => {
+                return Err(place.error(format!("is {value}; give a vector such as [0, 0, 1]")));
+            }
+            (Value::List(items), Expected::Tensor | Expected::TensorOrZero) if (2..=3).contains(&items.len()) => {
                 let rows = items.iter().enumerate().map(|(i, item)| match item {
                     Value::List(own) if own.len() == items.len() => row(own),
                     _ if items.iter().any(|item| matches!(item, Value::List(_))) => {
@@ -92,19 +94,19 @@ impl Scope {
             }
             (value, _) => vec![vec![self.formula(entry, value)?]],
         };
-        let quantity = Quantity { place, takes, rows };
+        let quantity = Quantity { place, expected, rows };
         if quantity.rows.iter().flatten().any(Formula::is_time_dependent) && !self.has_time {
             return Err(quantity.place.error("depends on t, but the case is steady; add [time], or leave t out"));
         }
-        match quantity.fault() {
-            Some(fault) => Err(quantity.place.error(format!("is {}; it must be {fault}", entry.value))),
+        match quantity.unmet_requirement() {
+            Some(requirement) => Err(quantity.place.error(format!("is {}; it must be {requirement}", entry.value))),
             None => Ok(quantity),
         }
     }
 }
 
 impl Quantity {
-    /// That of a scalar.
+    /// The formula of a scalar.
     pub(crate) fn formula(&self) -> &Formula {
         &self.rows[0][0]
     }
@@ -113,24 +115,24 @@ impl Quantity {
         self.rows.iter().flatten().all(|formula| formula.constant() == Some(0.0))
     }
 
-    /// What is wrong with its constants. Formulas are checked where they are evaluated.
-    fn fault(&self) -> Option<&'static str> {
+    /// What its constants must be and are not. Formulas are checked where they are evaluated.
+    fn unmet_requirement(&self) -> Option<&'static str> {
         let is_below = |formula: &Formula, least: f64| formula.constant().is_some_and(|value| value < least);
         let [k, cofactors] = [self.padded(1.0), self.cofactors()];
         let minors = [&k[0][0], &k[1][1], &k[2][2], &cofactors[2][2], &self.determinant()].map(Formula::clone);
         let differ = |(i, j): (usize, usize)| k[i][j].constant().zip(k[j][i].constant()).is_some_and(|(a, b)| a != b);
-        match self.takes {
-            Takes::NonNegative | Takes::TensorOrZero if self.rows.len() == 1 => {
+        match self.expected {
+            Expected::NonNegative | Expected::TensorOrZero if self.rows.len() == 1 => {
                 is_below(self.formula(), 0.0).then_some("zero or positive")
             }
-            Takes::Positive | Takes::Tensor if self.rows.len() == 1 => {
+            Expected::Positive | Expected::Tensor if self.rows.len() == 1 => {
                 is_below(self.formula(), f64::MIN_POSITIVE).then_some("positive")
             }
-            Takes::TensorOrZero if self.is_zero() => None,
-            Takes::Tensor | Takes::TensorOrZero if [(0, 1), (0, 2), (1, 2)].into_iter().any(differ) => {
+            Expected::TensorOrZero if self.is_zero() => None,
+            Expected::Tensor | Expected::TensorOrZero if [(0, 1), (0, 2), (1, 2)].into_iter().any(differ) => {
                 Some("symmetric")
             }
-            Takes::Tensor | Takes::TensorOrZero => {
+            Expected::Tensor | Expected::TensorOrZero => {
                 minors.iter().any(|minor| is_below(minor, f64::MIN_POSITIVE)).then_some("positive definite")
             }
             _ => None,
@@ -140,9 +142,9 @@ impl Quantity {
     /// Refuses a vector or a tensor that does not fit a mesh.
     pub(crate) fn check_size(&self, dimension: usize) -> Result<()> {
         let size = self.rows[0].len();
-        match self.takes {
-            Takes::Vector if size >= dimension => Ok(()),
-            _ if size == dimension || size == 1 && self.takes != Takes::Vector => Ok(()),
+        match self.expected {
+            Expected::Vector if size >= dimension => Ok(()),
+            _ if size == dimension || size == 1 && self.expected != Expected::Vector => Ok(()),
             _ => Err(self.place.error(format!("has {size} entries, but the mesh has {dimension} dimensions"))),
         }
     }
@@ -163,11 +165,11 @@ impl Quantity {
         row.into_iter().zip(cofactors).fold(Formula::from(0.0), |sum, (entry, cofactor)| sum + entry * cofactor)
     }
 
-    /// That of a scalar or a tensor.
+    /// The inverse of a scalar or a tensor.
     pub(crate) fn inverse(&self) -> Self {
         let (size, cofactors, determinant) = (self.rows.len(), self.cofactors(), self.determinant());
         let rows = (0..size).map(|i| (0..size).map(|j| cofactors[j][i].clone() / &determinant).collect());
-        Self { place: Place(format!("{}, inverted,", self.place.0)), takes: self.takes, rows: rows.collect() }
+        Self { place: Place(format!("{}, inverted,", self.place.0)), expected: self.expected, rows: rows.collect() }
     }
 
     /// The mean of a tensor's eigenvalues, or a scalar itself.
@@ -190,8 +192,8 @@ impl Quantity {
 
     pub(crate) fn coefficient(&self) -> Coefficient<'static> {
         let rows = self.padded(0.0);
-        let coefficient = match self.takes {
-            Takes::Vector => Coefficient::from(rows[0].clone()),
+        let coefficient = match self.expected {
+            Expected::Vector => Coefficient::from(rows[0].clone()),
             _ if self.rows.len() > 1 => rows.into(),
             _ => (&rows[0][0]).into(),
         };

@@ -7,7 +7,7 @@ use halogrid::post::Conductivities;
 use halogrid::{Error, Result, ensure_input};
 
 use super::tree::Entry;
-use super::{Case, Kind, Material, Settings, named, scope};
+use super::{Case, Material, Physics, Settings, named, scope};
 
 impl Case {
     /// The case file and the mesh.
@@ -17,7 +17,7 @@ impl Case {
 
     /// The names of the tables that it writes beside its result.
     pub fn tables(&self) -> Vec<&'static str> {
-        let tables = [("probes", !self.probes.is_empty()), ("flows", self.kind.is_scalar()), ("solver", true)];
+        let tables = [("probes", !self.probes.is_empty()), ("flows", self.physics.is_scalar()), ("solver", true)];
         tables.into_iter().filter_map(|(name, is_written)| is_written.then_some(name)).collect()
     }
 
@@ -83,6 +83,6 @@ pub fn stored_conductivities(result: &ResultFile, time: f64) -> Result<Conductiv
     let tables = root.entries()?;
     let table = |key| tables.iter().find(|entry| entry.is(key));
     let scope = scope(&root, table("parameters"), table("time").is_some(), &root)?;
-    let materials = named(table("materials"), |entry| Material::new(entry, Kind::Heat, &scope))?;
+    let materials = named(table("materials"), |entry| Material::new(entry, Physics::Heat, &scope))?;
     Ok(materials.into_iter().map(|material| (material.name, material.value.stiffness.tensor(time))).collect())
 }

@@ -18,11 +18,11 @@ use crate::{Outcome, Run, Simulation};
 pub struct Progress {
     /// The step that has just been taken.
     pub step: u64,
-    /// The last one.
+    /// The number of the last step of the run.
     pub steps: u64,
-    /// Where it ended.
+    /// The time at which the step ended.
     pub time: f64,
-    /// What the others will take, at the pace so far.
+    /// How long the remaining steps will take, at the pace so far.
     pub left: Option<Duration>,
 }
 
@@ -84,8 +84,8 @@ pub(crate) fn run(simulation: &Simulation, time: &Time, run: &Run) -> Result<Out
     Ok(outcome)
 }
 
-/// The steps keep one double for each unknown. This is its error in the difference between two neighbours, over the
-/// range of `u`. It is zero for a uniform field, which has no flows to lose.
+/// The round-off that time steps leave in the difference between two neighbouring unknowns, relative to the range
+/// of `u`. It is zero for a uniform field, which has no flows to lose.
 fn rounding(u: &Field) -> Result<f64> {
     /// The most cells across a good conductor that are allowed for.
     const CELLS: f64 = 1e3;

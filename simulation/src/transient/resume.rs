@@ -8,7 +8,6 @@ use halogrid::{Error, Mesh, Point, Result};
 
 use crate::Simulation;
 use crate::case::{REST, Settings};
-use crate::record::names_of;
 
 /// The dataset with the [digests](Mesh::digests) of a series' mesh.
 pub(super) const DIGESTS: &str = "case/mesh_digests";
@@ -85,19 +84,16 @@ pub(super) fn ensure_same_precedence(path: &Path, simulation: &Simulation, mesh:
         Ok(["materials", "boundaries"].map(|table| settings.keys(table).into_iter().map(String::from).collect()))
     })?;
 
-    let names = names_of(&simulation.case.materials, &simulation.materials);
-    let regions = names.into_iter().zip(&simulation.materials);
-    let regions = Vec::from_iter(regions.filter_map(|(name, (region, _))| Some((name, region.as_ref()?))));
-    let of_materials = overturned(&materials, &regions, |&region| {
+    let regions = simulation.materials.iter().filter_map(|(region, own)| Some((&*own.name, region.as_ref()?)));
+    let regions = Vec::from_iter(regions);
+    let of_materials = changed_precedence(&materials, &regions, |&region| {
         let inside = mesh.cells_of(region.clone())?;
         Ok((0..inside.len()).filter(|&cell| inside[cell]).collect())
     })?;
 
-    let names = names_of(&simulation.case.conditions, &simulation.conditions);
-    let values = names.into_iter().zip(&simulation.conditions);
-    let values = values.filter(|(name, (_, condition))| *name != REST && condition.value.is_some());
-    let values = Vec::from_iter(values.map(|(name, (boundary, _))| (name, boundary)));
-    let of_boundaries = overturned(&boundaries, &values, |&boundary| {
+    let values = simulation.conditions.iter().filter(|(_, own)| own.name != REST && own.value.is_some());
+    let values = Vec::from_iter(values.map(|(boundary, own)| (&*own.name, boundary)));
+    let of_boundaries = changed_precedence(&boundaries, &values, |&boundary| {
         let mut vertices = Vec::new();
         for (cell, facet, _) in mesh.boundary_sides(boundary)? {
             let corners = mesh.shape(cell as usize).entities(mesh.dimension() - 1)[usize::from(facet)];
@@ -118,7 +114,7 @@ pub(super) fn ensure_same_precedence(path: &Path, simulation: &Simulation, mesh:
 
 /// For some item that `tables` cover: the table that came last in the `earlier` order and the one that is last now,
 /// if those differ.
-fn overturned<T>(
+fn changed_precedence<T>(
     earlier: &[String],
     tables: &[(&str, T)],
     items: impl Fn(&T) -> Result<Vec<usize>>,

@@ -1,8 +1,8 @@
 //! Cutting cells into pieces until quadrature can miss nothing that matters.
 //!
-//! The *doubt* of a rough piece is its volume times the width of the density's range in it, which
-//! bounds the error of any rule, or a share of that if the rule nearly resolves it. The pieces
-//! with the most doubt on all ranks are halved in rounds, so the result does not depend on the partition.
+//! The error of any rule in a rough piece is bounded by its volume times the width of the density's range in it.
+//! If the rule nearly resolves it, a share of that is taken. The pieces with the largest bounds on all ranks are
+//! halved in rounds, so the result does not depend on the partition.
 
 use halogrid_comm::Result;
 use rayon::prelude::*;
@@ -13,20 +13,20 @@ use super::tree::{Batch, Tree};
 use crate::Space;
 use crate::geometry::{Point, Vector};
 
-/// The shares of ∫ |f| at which the doubt of all pieces is small enough, and that of each one. The
+/// The shares of ∫ |f| at which the sum of the error bounds is small enough, and each single bound. The
 /// errors of many pieces largely cancel, so the true error is near 1e-4.
 const TOLERANCE: Tolerance = Tolerance { all: 1e-4, each: 1e-5 };
 /// The same for loads that are integrated in every time step, with a true error near 1e-3.
 const CHEAP_TOLERANCE: Tolerance = Tolerance { all: 1e-3, each: 3e-4 };
 
-/// A round halves the pieces that have this share of the largest doubt. It is no power of two, as
+/// A round halves the pieces that have this share of the largest error bound. It is no power of two, as
 /// round-off would then decide for many.
 const ROUND_SHARE: f64 = 0.3;
 /// No more pieces than this are made.
 const MAX_CUTS: u64 = 1 << 19;
 /// Around a singularity the bounds stay infinite. After this many cuts, samples take their place.
 const SINGULAR_CUTS: u64 = 1 << 13;
-/// Stands for the width of an infinite range, so that doubts can still be added and compared.
+/// Stands for the width of an infinite range, so that bounds can still be added and compared.
 const UNBOUNDED: f64 = 1e200;
 /// A side of this share of its cell, or of its coordinates, is too short to be halved.
 const SHORTEST: f64 = 1e-11;
@@ -44,8 +44,8 @@ pub(super) struct Piece {
     pub(super) brick: Brick,
     /// By the midpoint rule.
     volume: f64,
-    /// Zero if it is smooth, or cannot be halved.
-    doubt: f64,
+    /// The bound on its error. It is zero if the piece is smooth, or cannot be halved.
+    error: f64,
     /// An estimate of ∫ |f| that errs on the low side.
     size: f64,
 }
@@ -79,23 +79,23 @@ pub(super) fn bisect(space: &Space, tree: &Tree, density: &Density) -> Result<Pi
     let mut pieces: Vec<_> = rough.par_iter().map(whole).collect();
     let (smooth_size, mut own_cuts) = (cutter.size_outside(&rough), 0);
     let (size, is_certain) = loop {
-        let (mut doubt, mut largest, mut size) = (0.0, 0.0, smooth_size);
+        let (mut error, mut largest, mut size) = (0.0, 0.0, smooth_size);
         for piece in pieces.iter().filter(|piece| cutter.is_owned(piece.number)) {
-            (doubt, largest, size) = (doubt + piece.doubt, piece.doubt.max(largest), size + piece.size);
+            (error, largest, size) = (error + piece.error, piece.error.max(largest), size + piece.size);
         }
-        let (doubt, largest, size, cuts) =
-            comm.all_reduce((doubt, largest, size, own_cuts), |a, b| (a.0 + b.0, a.1.max(b.1), a.2 + b.2, a.3 + b.3))?;
-        let is_certain = doubt <= tolerance.all * size || largest <= tolerance.each * size && doubt <= 0.5 * size;
+        let (error, largest, size, cuts) =
+            comm.all_reduce((error, largest, size, own_cuts), |a, b| (a.0 + b.0, a.1.max(b.1), a.2 + b.2, a.3 + b.3))?;
+        let is_certain = error <= tolerance.all * size || largest <= tolerance.each * size && error <= 0.5 * size;
         if is_certain || cuts >= MAX_CUTS {
             break (size, is_certain);
         }
         if cuts >= SINGULAR_CUTS && !cutter.trusts_samples {
             cutter.trusts_samples = true;
-            let doubtful = pieces.par_iter_mut().filter(|piece| piece.doubt > 0.0);
-            doubtful.for_each(|piece| *piece = cutter.piece(&cutter.patch(piece.number), piece.number, piece.brick));
+            let unresolved = pieces.par_iter_mut().filter(|piece| piece.error > 0.0);
+            unresolved.for_each(|piece| *piece = cutter.piece(&cutter.patch(piece.number), piece.number, piece.brick));
             continue;
         }
-        let chosen = pieces.par_iter_mut().filter(|piece| piece.doubt >= ROUND_SHARE * largest);
+        let chosen = pieces.par_iter_mut().filter(|piece| piece.error >= ROUND_SHARE * largest);
         let second_halves: Vec<_> = chosen.filter_map(|piece| cutter.halve(piece)).collect();
         own_cuts += second_halves.iter().filter(|piece| cutter.is_owned(piece.number)).count() as u64;
         pieces.extend(second_halves);
@@ -152,11 +152,11 @@ impl Cutter<'_> {
             width = if self.trusts_samples { sampled() } else { UNBOUNDED };
         }
         let size = if is_rough { least.min(UNBOUNDED) } else { sampled() };
-        Piece { number, brick, volume, doubt: width * volume, size: size * volume }
+        Piece { number, brick, volume, error: width * volume, size: size * volume }
     }
 
     /// Leaves one half in `piece`, and returns the other. The cut is the one that leaves the least
-    /// doubt, or goes across the longest side if none leaves clearly less.
+    /// error bound, or goes across the longest side if none leaves clearly less.
     fn halve(&self, piece: &mut Piece) -> Option<Piece> {
         let (patch, Piece { number, brick, .. }) = (self.patch(piece.number), *piece);
         let mut sides = Vec::new();
@@ -170,16 +170,16 @@ impl Cutter<'_> {
         }
         sides.sort_by(|a, b| b.1.total_cmp(&a.1));
         // The estimates of the volume differ from cut to cut, and must not decide.
-        let doubt = |[a, b]: &[Piece; 2]| (a.doubt + b.doubt) / (a.volume + b.volume);
+        let error = |[a, b]: &[Piece; 2]| (a.error + b.error) / (a.volume + b.volume);
         let mut best = None;
         for (axis, _) in sides {
             let halves = brick.halves(axis).map(|half| self.piece(&patch, number, half));
-            if best.as_ref().is_none_or(|best| doubt(&halves) < 0.9 * doubt(best)) {
+            if best.as_ref().is_none_or(|best| error(&halves) < 0.9 * error(best)) {
                 best = Some(halves);
             }
         }
         let Some([first, second]) = best else {
-            piece.doubt = 0.0;
+            piece.error = 0.0;
             return None;
         };
         *piece = first;

@@ -31,7 +31,7 @@ use crate::geometry::{Point, Vector};
 use crate::space::{Integrand, in_order};
 use crate::{Formula, Space};
 
-/// If the bounds leave doubt to the end, two rules must agree to this share of the integral.
+/// If bisection ends before the error bounds are small, two rules must agree to this share of the integral.
 const AGREEMENT: f64 = 0.02;
 
 /// The roughness that any rule resolves.
