@@ -4,8 +4,9 @@
 use std::time::Duration;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use halogrid::io::market;
 use halogrid::{Boundary, Comm, Form, Formula, Grid, Mesh, Result, Shape, Space, Stencil};
-use halogrid_linalg::{Levels, Matrix, market, probe};
+use halogrid_linalg::{Levels, Matrix, probe};
 
 /// Times the steps of one problem, in unknowns a second. `assemble` makes `matrix` anew.
 fn time_steps<T>(

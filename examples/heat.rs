@@ -2,9 +2,10 @@
 //!
 //!     cargo run --release --example heat
 
+use halogrid::io::Series;
 use halogrid::post::{Plane, Snapshot};
-use halogrid::time::{Problem, SeriesWriter, Stepper};
-use halogrid::{Boundary, Comm, Form, Formula, Mesh, Result, Shape, Solver, Space};
+use halogrid::time::{Problem, Stepper};
+use halogrid::{Boundary, Comm, Form, Formula, Mesh, Output, Result, Shape, Solver, Space};
 
 const STEP: f64 = 0.05;
 
@@ -19,10 +20,10 @@ fn main() -> Result<()> {
     let initial = space.interpolate(exact.at_time(0.0))?;
     let mut stepper = Stepper::new(problem, &Solver::new(), &initial, 0.0, STEP)?;
 
-    let mut series = SeriesWriter::begin(&space, "heat.h5")?;
+    let mut series = Series::begin(&world, "heat.h5", &[])?;
     for number in 1..=10 {
         stepper.step(STEP)?;
-        series.save(number, stepper.time(), &[("temperature", &stepper.solution()?)])?;
+        series.save(&Output::new(&mesh).field("temperature", &stepper.solution()?), number, stepper.time())?;
     }
     series.finish()?;
 

@@ -36,10 +36,9 @@ mod cellwise;
 mod device;
 mod footprint;
 mod gauge;
-mod glvis;
 pub mod io;
 pub mod machine;
-mod output;
+#[cfg(feature = "hdf5")]
 pub mod post;
 pub mod process;
 mod reduced;
@@ -51,13 +50,15 @@ mod sparse;
 mod system;
 pub mod time;
 
-pub use halogrid_comm::{Comm, Error, Launch, Result, ensure_input};
+pub use halogrid_comm::{Comm, Error, Halo, Launch, Layout, Result, Traffic, ensure_input};
 pub use halogrid_discretization::{
     Bounds, Cell, CellMatrix, CellSystem, Coefficient, Condensed, Derivative, Estimate, Field, Floating, Form, Formula,
     GridField, GridSystem, Hybrid, Interval, Point, Space, Stencil, Surface, System,
 };
 pub use halogrid_linalg::{Arrays, Index, Method, Norm, Ordering, Preconditioner, Tolerance};
-pub use halogrid_mesh::{Boundary, Grid, Mesh, MeshBuilder, Periodic, Region, Shape, Touching};
+pub use halogrid_mesh::{
+    Boundary, CellCurve, CellPoints, Grid, Hanging, Mesh, MeshBuilder, Periodic, Region, Shape, Touching,
+};
 
 /// What [`Mesh::summary`] tells.
 pub mod summary {
@@ -66,8 +67,9 @@ pub mod summary {
 
 pub use self::device::{Choice, Device};
 pub use self::footprint::Footprint;
-pub use self::glvis::Glvis;
-pub use self::output::{Domain, Output, check_output_path};
+pub use self::io::Glvis;
+#[cfg(feature = "hdf5")]
+pub use self::io::{Domain, Output, check_output_path};
 pub use self::report::{Report, Seconds};
 pub use self::setup::{Resident, Setup};
 pub use self::solver::Solver;

@@ -15,14 +15,10 @@
 pub use halogrid_comm::{Launcher, mpi_library};
 use halogrid_gpu::Gpu;
 pub use halogrid_gpu::{Card, Interface};
+#[cfg(feature = "hdf5")]
+pub use halogrid_io::result::hdf5_version;
 
 use crate::{Device, Result};
-
-/// The version of the HDF5 library, as in `1.14.6`.
-pub fn hdf5_version() -> String {
-    let (major, minor, patch) = hdf5::library_version();
-    format!("{major}.{minor}.{patch}")
-}
 
 impl Device {
     /// Opens this device, on this rank alone.

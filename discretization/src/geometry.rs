@@ -3,7 +3,7 @@
 //! Below three dimensions a Jacobian is filled up with unit normals: the z axis for plane cells. So
 //! one set of formulas serves solids, planes, surfaces and lines.
 
-use halogrid_mesh::{CellCurve, Mesh, Shape};
+use halogrid_mesh::{CellCurve, Mesh, Shape, collapsed_coordinates};
 use nalgebra::{Matrix3, Vector3};
 
 /// A position or a vector. In two dimensions its third entry is zero.
@@ -193,7 +193,7 @@ impl<'a> CellMap<'a> {
             Bend::None => point,
             Bend::Warp([yz, xz, xy, xyz]) => point + (yz * at.y + xz * at.x) * at.z + (xy + xyz * at.z) * (at.x * at.y),
             Bend::Saddle(xy) => point + xy * (at.x * at.y),
-            Bend::Cone(xy) => point + xy * (Shape::collapsed((*at).into())[0] * at.y),
+            Bend::Cone(xy) => point + xy * (collapsed_coordinates((*at).into())[0] * at.y),
             Bend::Curve(curve) => curve.map((*at).into()).0.into(),
         }
     }
@@ -210,7 +210,7 @@ impl<'a> CellMap<'a> {
             }
             Bend::Saddle(xy) => with_normals(self.linear + xy * at.yxz().transpose(), 2),
             Bend::Cone(xy) => {
-                let [u, v, _] = Shape::collapsed((*at).into());
+                let [u, v, _] = collapsed_coordinates((*at).into());
                 self.linear + xy * Vector::new(v, u, u * v).transpose()
             }
             Bend::Curve(curve) => with_normals(curve.map((*at).into()).1.into(), self.dimension),

@@ -9,7 +9,7 @@ use halogrid_linalg::Cpu;
 use halogrid_linalg::fluxes::{
     Cells, Cuts, HOME, MAX_CELLS, MAX_SHARES, MAX_SIDES, NONE, Nest, OUTER, TRIANGLE, link, unlink,
 };
-use halogrid_mesh::{Mesh, Shape};
+use halogrid_mesh::{Mesh, Shape, reference_children, template_variant};
 use rayon::prelude::*;
 
 use crate::Space;
@@ -42,7 +42,8 @@ pub(crate) fn unrefined(space: &Space) -> Option<&Mesh> {
 /// share more than one face, as in a thin periodic mesh.
 pub(crate) fn nest(fine: &Space, coarsest: &Essential) -> Option<Nest> {
     let kinds = |mesh: &Mesh| {
-        let kind = |cell| KINDS.iter().position(|&kind| kind == (mesh.shape(8 * cell), mesh.variant(8 * cell)));
+        let kind =
+            |cell| KINDS.iter().position(|&kind| kind == (mesh.shape(8 * cell), template_variant(mesh, 8 * cell)));
         let parents = (0..mesh.coarser()?.cells().slots()).into_par_iter().with_min_len(GRAIN);
         Some(parents.map(|cell| kind(cell).unwrap_or(0) as u8).collect())
     };
@@ -93,7 +94,7 @@ fn adjoining(Essential { space, is_fixed, .. }: &Essential) -> Option<Cells<Cpu>
 }
 
 static CUTS: LazyLock<Cuts<Cpu>> = LazyLock::new(|| {
-    let cuts = KINDS.map(|(shape, variant)| Cut { shape, children: shape.children(variant).collect() });
+    let cuts = KINDS.map(|(shape, variant)| Cut { shape, children: reference_children(shape, variant).collect() });
     Cuts {
         places: cuts.iter().map(Cut::places).collect(),
         shares: cuts.iter().map(Cut::shares).collect(),

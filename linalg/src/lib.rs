@@ -14,7 +14,6 @@ pub mod fluxes;
 mod hints;
 mod krylov;
 pub mod load;
-pub mod market;
 mod matrix;
 mod multigrid;
 mod near_null;

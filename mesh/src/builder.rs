@@ -4,12 +4,13 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
+use halogrid_cell::Element;
 use halogrid_comm::{Comm, Error, Result, ensure_input};
 use serde::{Deserialize, Serialize};
 
 use crate::distribute::distribute;
-use crate::draft::{Draft, Element};
-use crate::{Boundary, Mesh, Shape, read};
+use crate::draft::Draft;
+use crate::{Boundary, Mesh, Shape};
 
 /// Makes a mesh as [`Mesh::read`], [`Mesh::parse`] and [`Mesh::from_cells`] do, with a say in which
 /// faces are joined.
@@ -81,7 +82,7 @@ impl MeshBuilder {
         distribute(comm, |root| {
             let bytes = std::fs::read(&path)
                 .map_err(|error| Error::Input(format!("{name} cannot be read: {error}; check the mesh's path")))?;
-            let draft = read::parse(&name, &bytes)?;
+            let draft = Draft::parse(&name, &bytes)?;
             drop(bytes);
             draft.finish(root, &name, self)
         })
@@ -89,7 +90,7 @@ impl MeshBuilder {
 
     /// See [`Mesh::parse`].
     pub fn parse(&self, comm: &Comm, name: &str, bytes: &[u8]) -> Result<Mesh> {
-        distribute(comm, |root| read::parse(name, bytes)?.finish(root, name, self))
+        distribute(comm, |root| Draft::parse(name, bytes)?.finish(root, name, self))
     }
 
     /// See [`Mesh::from_cells`].
@@ -155,6 +156,6 @@ impl fmt::Display for Joins {
 impl Mesh {
     /// The faces of the unrefined mesh that were joined when it was made, if any were.
     pub fn joins(&self) -> Option<Joins> {
-        Some(self.0.traits.joins).filter(|&joins| joins != Joins::default())
+        Some(self.0.properties.joins).filter(|&joins| joins != Joins::default())
     }
 }

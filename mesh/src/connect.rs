@@ -3,32 +3,25 @@
 use std::mem::replace;
 use std::sync::{Arc, OnceLock};
 
+use halogrid_cell::{Element, sorted_key};
 use halogrid_comm::{Comm, Error, Halo, Layout, Result, ensure_input};
 use rayon::prelude::*;
 
-use crate::draft::{Draft, Element, name_elements};
+use crate::connectivity::{Connectivity, stride};
+use crate::draft::{Draft, name_elements};
 use crate::groups::Side;
-use crate::mesh::{File, Level, Mesh, Origin};
-use crate::table::{Table, stride};
+use crate::mesh::{Level, Mesh, Origin, Unrefined};
 use crate::{Shape, hanging};
 
-/// Names a set of at most `N` vertices, whatever their order.
-pub(crate) fn sorted_key<const N: usize>(vertices: impl Iterator<Item = u32>) -> [u32; N] {
-    let mut key = [u32::MAX; N];
-    key.iter_mut().zip(vertices).for_each(|(entry, vertex)| *entry = vertex);
-    key.sort_unstable();
-    key
-}
-
 /// Each use of an entity by a cell.
-pub(crate) struct Uses<const N: usize> {
+pub(crate) struct Incidences<const N: usize> {
     stride: usize,
     places: usize,
     /// The entity's key, and its place `cell * stride + local number`.
     sorted: Vec<([u32; N], u32)>,
 }
 
-impl<const N: usize> Uses<N> {
+impl<const N: usize> Incidences<N> {
     pub(crate) fn new(cells: &[Element], d: usize) -> Self {
         Self::by_cells(cells.iter().map(|cell| (cell.shape, cell.vertices())), d)
     }
@@ -63,7 +56,7 @@ impl<const N: usize> Uses<N> {
     }
 
     /// Numbers the entities as the cells first use them.
-    pub(crate) fn table(&self) -> Table {
+    pub(crate) fn connectivity(&self) -> Connectivity {
         let mut slots = vec![0; self.places];
         for uses in self.by_entity() {
             uses.iter().for_each(|&(_, place)| slots[place as usize] = uses[0].1);
@@ -74,7 +67,7 @@ impl<const N: usize> Uses<N> {
             slots[place] = if first == place { count } else { slots[first] };
             count += u32::from(first == place);
         }
-        Table { stride: self.stride, slots }
+        Connectivity { stride: self.stride, slots }
     }
 }
 
@@ -108,23 +101,23 @@ impl Draft {
         for (row, cell) in slots.chunks_mut(stride).zip(cells) {
             row[..cell.vertices().len()].copy_from_slice(cell.vertices());
         }
-        let mut tables = vec![OnceLock::from(Table { stride, slots })];
+        let mut tables = vec![OnceLock::from(Connectivity { stride, slots })];
         tables.resize_with(dimension, OnceLock::new);
         let mut counts = vec![self.points.len()];
-        counts.extend((dimension == 3).then(|| Uses::<2>::new(cells, 1).by_entity().count()));
-        let facets = Uses::new(cells, dimension - 1);
+        counts.extend((dimension == 3).then(|| Incidences::<2>::new(cells, 1).by_entity().count()));
+        let facets = Incidences::new(cells, dimension - 1);
         counts.extend((dimension > 1).then(|| facets.by_entity().count()));
         counts.push(cells.len());
         self.ensure_untangled(&facets)?;
         let mut sides = self.sides(&facets)?;
         let hanging = hanging::find(&self.cells.list, &facets, &self.midpoints);
-        hanging::mend_sides(&mut sides, &hanging, &mut self.facets.groups, !self.facets.list.is_empty());
-        self.traits.has_hanging_nodes = !hanging.is_empty();
-        self.traits.is_anisotropic |=
+        hanging::mark_interior_sides(&mut sides, &hanging, &mut self.facets.groups, !self.facets.list.is_empty());
+        self.properties.has_hanging_nodes = !hanging.is_empty();
+        self.properties.is_anisotropic |=
             hanging.iter().any(|part| part.is_anisotropic(&self.cells.list[part.cell as usize]));
 
         let mut cells = self.cells.list;
-        let curves = cells.iter_mut().filter(|_| self.traits.has_curves()).map(|cell| cell.curve.take()).collect();
+        let curves = cells.iter_mut().filter(|_| self.properties.has_curves()).map(|cell| cell.curve.take()).collect();
         let halos = counts.into_iter().map(|count| Halo::covering(&Layout::new(comm, count)?, []));
         Ok(Mesh(Arc::new(Level {
             halos: halos.collect::<Result<_>>()?,
@@ -135,28 +128,28 @@ impl Draft {
             sides,
             sides_by_label: OnceLock::new(),
             hanging,
-            traits: self.traits,
-            origin: Origin::File(Box::new(File {
+            properties: self.properties,
+            origin: Origin::Unrefined(Box::new(Unrefined {
                 cell_groups: self.cells.groups,
                 facet_groups: self.facets.groups,
                 labels: cells.iter().map(|cell| cell.label).collect(),
                 curves,
                 numbers: cells.iter().map(|cell| cell.number).collect(),
                 midpoints: self.midpoints,
-                ..File::default()
+                ..Unrefined::default()
             })),
         })))
     }
 
     /// Positive cells lie on opposite sides of a facet only if they see it turn in opposite senses.
-    fn ensure_untangled(&self, facets: &Uses<4>) -> Result<()> {
+    fn ensure_untangled(&self, facets: &Incidences<4>) -> Result<()> {
         let user = |&(_, place): &(_, u32)| {
             let (cell, facet) = facets.cell_and_local(place);
             (&self.cells.list[cell], facet)
         };
         let overlap = |uses: &&[_]| match uses {
             [_] => false,
-            [a, b] => !self.traits.is_one_sided && !are_opposed(user(a), user(b)),
+            [a, b] => !self.properties.is_one_sided && !are_opposed(user(a), user(b)),
             _ => true,
         };
         let clashes = facets.sorted.par_chunk_by(|a, b| a.0 == b.0).filter(overlap);
@@ -175,10 +168,9 @@ impl Draft {
     }
 
     /// Both sides of the listed facets, and the outer ones.
-    fn sides(&mut self, facets: &Uses<4>) -> Result<Vec<Side>> {
-        let key = |facet: &Element| sorted_key::<4>(facet.vertices().iter().copied());
+    fn sides(&mut self, facets: &Incidences<4>) -> Result<Vec<Side>> {
         let unlisted = self.facets.list.is_empty().then(|| self.facets.groups.default_label());
-        let mut listed: Vec<_> = self.facets.list.iter().map(|facet| (key(facet), facet)).collect();
+        let mut listed: Vec<_> = self.facets.list.iter().map(|facet| (facet.key::<4>(), facet)).collect();
         listed.par_sort_unstable_by_key(|&(key, _)| key);
         listed.dedup_by_key(|(key, _)| *key);
         let mut listed = listed.into_iter().peekable();

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use halogrid_cell::Element;
 use halogrid_comm::{Comm, Result, ensure_input};
 
 use crate::distribute::distribute;
-use crate::draft::{Draft, Element};
+use crate::draft::Draft;
 use crate::{Mesh, MeshBuilder, Periodic, Shape};
 
 impl Mesh {
@@ -53,7 +54,6 @@ impl Mesh {
 
     /// The same unrefined mesh with its vertices and cells in random order, and each cell's own
     /// vertices rotated at random: a test of whatever must not depend on numbering.
-    #[doc(hidden)]
     pub fn with_shuffled_vertices(&self, seed: u64) -> Result<Self> {
         ensure_input!(self.refinements() == 0, "shuffle a mesh before refining it");
         distribute(self.comm(), |root| {
@@ -76,8 +76,8 @@ impl Mesh {
 
     /// The elements of a whole, unrefined mesh.
     pub(crate) fn draft(&self) -> Draft {
-        let file = self.file();
-        let mut draft = Draft { points: self.points().to_vec(), traits: self.0.traits, ..Draft::default() };
+        let file = self.unrefined();
+        let mut draft = Draft { points: self.points().to_vec(), properties: self.0.properties, ..Draft::default() };
         draft.midpoints = file.midpoints.clone();
         draft.cells.groups = file.cell_groups.clone();
         draft.facets.groups = file.facet_groups.clone();
@@ -100,12 +100,12 @@ impl Mesh {
 /// Permutations of a shape's vertices that generate all its rotations.
 fn rotations(shape: Shape) -> &'static [&'static [u8]] {
     match shape {
-        Shape::Point | Shape::Segment => &[],
         Shape::Triangle => &[&[1, 2, 0]],
         Shape::Quadrilateral => &[&[1, 2, 3, 0]],
         Shape::Tetrahedron => &[&[1, 2, 0, 3], &[0, 2, 3, 1]],
         Shape::Hexahedron => &[&[1, 2, 3, 0, 5, 6, 7, 4], &[0, 3, 7, 4, 1, 2, 6, 5]],
         Shape::Pyramid => &[&[1, 2, 3, 0, 4]],
         Shape::Prism => &[&[1, 2, 0, 4, 5, 3], &[3, 5, 4, 0, 2, 1]],
+        _ => &[],
     }
 }

@@ -1,9 +1,11 @@
 //! Regular meshes of an interval, a rectangle or a box.
 
+use halogrid_cell::Element;
+use halogrid_cell::lattice::indices;
 use halogrid_comm::{Comm, Error, Result, ensure_input};
 
 use crate::Shape;
-use crate::draft::{BYTES_PER_CELL, Draft, Element, MAX_CELLS};
+use crate::draft::{BYTES_PER_CELL, Draft, MAX_CELLS};
 
 /// The cells of one square or cube, by its corners. Cuts run from the lowest to the highest corner,
 /// but pyramids meet in the centre, which counts as corner 8.
@@ -23,13 +25,8 @@ fn pieces(shape: Shape) -> Option<&'static [&'static [u8]]> {
             &[7, 6, 5, 4, 8],
         ],
         Shape::Segment | Shape::Quadrilateral | Shape::Hexahedron => shape.entities(shape.dimension()),
-        Shape::Point => return None,
+        _ => return None,
     })
-}
-
-/// The indices below `counts`, with the first running fastest.
-pub(crate) fn indices([nx, ny, nz]: [usize; 3]) -> impl Iterator<Item = [usize; 3]> {
-    (0..nz).flat_map(move |k| (0..ny).flat_map(move |j| (0..nx).map(move |i| [i, j, k])))
 }
 
 impl Draft {

@@ -7,10 +7,11 @@ use halogrid_comm::{Comm, Halo, Layout, Result};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::connectivity::Connectivity;
 use crate::groups::Side;
-use crate::mesh::{File, Level, Mesh, Origin, Traits};
+use crate::groups::cell_label;
+use crate::mesh::{Level, Mesh, Origin, Properties, Unrefined};
 use crate::partition::Graph;
-use crate::table::Table;
 use crate::{Hanging, Shape};
 
 /// Spreads over `comm` the mesh that rank 0 makes on the single rank that it is given.
@@ -39,14 +40,13 @@ pub(crate) fn distribute(comm: &Comm, make: impl FnOnce(&Comm) -> Result<Mesh>) 
 }
 
 impl Mesh {
-    /// The seconds that rank 0 has spent on splitting this mesh and sending out its parts.
-    #[doc(hidden)]
+    /// The seconds that rank 0 has spent on splitting this mesh and sending out its parts. Collective.
     pub fn partition_seconds(&self) -> Result<f64> {
         self.comm().broadcast(|| Ok(*self.partition_clock()))
     }
 
     fn partition_clock(&self) -> MutexGuard<'_, f64> {
-        self.whole().file().partition_seconds.lock().unwrap_or_else(PoisonError::into_inner)
+        self.whole().unrefined().partition_seconds.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -134,7 +134,7 @@ impl<'a> Split<'a> {
                 let row = mesh.cell_entities(cell, d).iter().cycle().take(stride);
                 slots.extend(row.map(|&entity| self.ids[d][entity as usize]));
             }
-            Table { stride, slots }
+            Connectivity { stride, slots }
         };
         let mut vertices: Vec<_> = cells().flat_map(|cell| mesh.cell_entities(cell, 0)).copied().collect();
         vertices.par_sort_unstable();
@@ -161,19 +161,19 @@ impl<'a> Split<'a> {
             hanging: hanging
                 .map(|&hanging| Hanging { cell: id(hanging.cell), master: id(hanging.master), ..hanging })
                 .collect(),
-            traits: mesh.0.traits,
+            properties: mesh.0.properties,
             origin: match (&mesh.0.origin, coarser) {
                 (Origin::Refinement { parents, embeddings, .. }, Some(coarser)) => PartOrigin::Refinement {
                     parents: cells().map(|cell| cell_id(coarser, parents[cell] as usize)).collect(),
                     embeddings: cells().map(|cell| embeddings[cell]).collect(),
                 },
-                _ => PartOrigin::File(Box::new(File {
-                    cell_groups: mesh.file().cell_groups.clone(),
-                    facet_groups: mesh.file().facet_groups.clone(),
-                    labels: cells().map(|cell| mesh.label(cell)).collect(),
+                _ => PartOrigin::Unrefined(Box::new(Unrefined {
+                    cell_groups: mesh.unrefined().cell_groups.clone(),
+                    facet_groups: mesh.unrefined().facet_groups.clone(),
+                    labels: cells().map(|cell| cell_label(mesh, cell)).collect(),
                     places: held.clone(),
-                    curves: cells().filter_map(|cell| mesh.file().curves.get(cell).cloned()).collect(),
-                    ..File::default()
+                    curves: cells().filter_map(|cell| mesh.unrefined().curves.get(cell).cloned()).collect(),
+                    ..Unrefined::default()
                 })),
             },
         }
@@ -194,18 +194,18 @@ fn number_by_owner(owners: &[u32], ranks: usize) -> (Vec<u32>, Vec<usize>) {
 struct Part {
     owned: Vec<usize>,
     cells: Vec<u32>,
-    tables: Vec<Table>,
+    tables: Vec<Connectivity>,
     shapes: Vec<Shape>,
     points: Vec<(u32, [f64; 3])>,
     sides: Vec<Side>,
     hanging: Vec<Hanging>,
-    traits: Traits,
+    properties: Properties,
     origin: PartOrigin,
 }
 
 #[derive(Serialize, Deserialize)]
 enum PartOrigin {
-    File(Box<File>),
+    Unrefined(Box<Unrefined>),
     Refinement { parents: Vec<u32>, embeddings: Vec<u8> },
 }
 
@@ -229,7 +229,7 @@ impl Part {
             [*cell, *master] = [*cell, *master].map(|id| slot(&halos[self.tables.len()], id));
         }
         let origin = match self.origin {
-            PartOrigin::File(file) => Origin::File(Box::new(File { whole: source, ..*file })),
+            PartOrigin::Unrefined(file) => Origin::Unrefined(Box::new(Unrefined { whole: source, ..*file })),
             PartOrigin::Refinement { parents, embeddings } => {
                 let coarser = source.expect("the coarser level comes first");
                 let parents = parents.iter().map(|&id| slot(coarser.cells(), id)).collect();
@@ -245,7 +245,7 @@ impl Part {
             sides: self.sides,
             sides_by_label: OnceLock::new(),
             hanging: self.hanging,
-            traits: self.traits,
+            properties: self.properties,
             origin,
         })))
     }

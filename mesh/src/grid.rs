@@ -3,10 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use halogrid_cell::lattice::indices;
 use halogrid_comm::{Comm, Layout, Result, ensure_input};
 use metis::Idx;
 
-use crate::cuboid::indices;
 use crate::partition::Graph;
 
 /// With this many bricks a rank, the ranks differ in size by a few percent.

@@ -1,13 +1,12 @@
 //! Tagged and named sets of cells and of facets. They may overlap.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::sync::OnceLock;
+use std::collections::{BTreeSet, HashSet};
 
+use halogrid_cell::{Groups, Label, sorted_key};
 use halogrid_comm::{Error, Result, ensure_input};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::connect::sorted_key;
 use crate::mesh::{Mesh, Origin};
 
 /// A set of faces (of edges, in two dimensions).
@@ -59,9 +58,6 @@ impl From<i32> for Region {
     }
 }
 
-/// Stands for the set of tags that an element carries.
-pub(crate) type Label = u32;
-
 /// A facet that is outer or listed in the file, as one of its cells sees it.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Side {
@@ -74,91 +70,49 @@ pub(crate) struct Side {
     pub(crate) label: Option<Label>,
 }
 
-/// The groups of one dimension.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Groups {
-    /// The tags of each label, ascending.
-    pub(crate) tags: Vec<Vec<i32>>,
-    pub(crate) names: BTreeMap<String, BTreeSet<i32>>,
-    /// The tags of the facets that were outer ones until their parts were merged.
-    pub(crate) merged_tags: BTreeSet<i32>,
-    #[serde(skip)]
-    labels: HashMap<Vec<i32>, Label>,
-    /// The labels that have each tag, from the first use until a label is added.
-    #[serde(skip)]
-    labels_by_tag: OnceLock<BTreeMap<i32, Vec<Label>>>,
+/// The labels that have one of the tags of `name`. Messages call the group a `kind`.
+fn labels_named(groups: &Groups, kind: &str, name: &str) -> Result<BTreeSet<Label>> {
+    let tags = groups.names.get(name).ok_or_else(|| unknown_group(groups, kind, &format!("`{name}`")))?;
+    let labels = groups.labels_with(tags);
+    ensure_input!(
+        !labels.is_empty(),
+        "the mesh names a {kind} `{name}`, but no element is in it; in Gmsh, save the mesh \
+         without \"Save all elements\""
+    );
+    Ok(labels)
 }
 
-impl Groups {
-    /// The label of a set of tags.
-    pub(crate) fn label(&mut self, tags: &[i32]) -> Label {
-        if let Some(&label) = self.labels.get(tags) {
-            return label;
-        }
-        self.labels_by_tag.take();
-        let set = Vec::from_iter(BTreeSet::from_iter(tags.iter().copied()));
-        *self.labels.entry(set).or_insert_with_key(|set| {
-            self.tags.push(set.clone());
-            self.tags.len() as Label - 1
-        })
-    }
+fn labels_tagged(groups: &Groups, kind: &str, tag: i32) -> Result<BTreeSet<Label>> {
+    let labels = groups.labels_with([&tag]);
+    if labels.is_empty() { Err(unknown_group(groups, kind, &tag.to_string())) } else { Ok(labels) }
+}
 
-    /// The label of an element that was listed once with each of `labels`.
-    pub(crate) fn union(&mut self, labels: impl Iterator<Item = Label>) -> Label {
-        let tags: Vec<_> = labels.flat_map(|label| self.tags[label as usize].clone()).collect();
-        self.label(&tags)
-    }
+fn unknown_group(groups: &Groups, kind: &str, asked: &str) -> Error {
+    let names = groups.names.keys().map(|name| format!("`{name}`"));
+    let known: Vec<_> = names.chain(groups.labels_by_tag().keys().map(i32::to_string)).collect();
+    Error::Input(format!("the mesh has no {kind} {asked}; use one of its names or tags: {}", known.join(", ")))
+}
 
-    /// The label for elements of a file that tags none: 1, unless that might give them a name.
-    pub(crate) fn default_label(&mut self) -> Label {
-        self.label(if self.names.is_empty() { &[1] } else { &[] })
-    }
+/// The tags and names of a mesh's cells.
+pub fn cell_groups(mesh: &Mesh) -> &Groups {
+    &mesh.unrefined().cell_groups
+}
 
-    pub(crate) fn name(&mut self, name: &str, tag: i32) {
-        self.names.entry(name.into()).or_default().insert(tag);
-    }
-
-    pub(crate) fn labels_by_tag(&self) -> &BTreeMap<i32, Vec<Label>> {
-        self.labels_by_tag.get_or_init(|| {
-            let mut labels = BTreeMap::<_, Vec<_>>::new();
-            for (label, tags) in (0..).zip(&self.tags) {
-                tags.iter().for_each(|&tag| labels.entry(tag).or_default().push(label));
-            }
-            labels
-        })
-    }
-
-    /// The labels that have any of `tags`.
-    pub(crate) fn labels_with<'a>(&self, tags: impl IntoIterator<Item = &'a i32>) -> BTreeSet<Label> {
-        tags.into_iter().filter_map(|tag| self.labels_by_tag().get(tag)).flatten().copied().collect()
-    }
-
-    /// The labels that have one of the tags of `name`.
-    fn named(&self, kind: &str, name: &str) -> Result<BTreeSet<Label>> {
-        let tags = self.names.get(name).ok_or_else(|| self.unknown(kind, &format!("`{name}`")))?;
-        let labels = self.labels_with(tags);
-        ensure_input!(
-            !labels.is_empty(),
-            "the mesh names a {kind} `{name}`, but no element is in it; in Gmsh, save the mesh \
-             without \"Save all elements\""
-        );
-        Ok(labels)
-    }
-
-    /// The labels that have `tag`.
-    fn tagged(&self, kind: &str, tag: i32) -> Result<BTreeSet<Label>> {
-        let labels = self.labels_with([&tag]);
-        if labels.is_empty() { Err(self.unknown(kind, &tag.to_string())) } else { Ok(labels) }
-    }
-
-    fn unknown(&self, kind: &str, asked: &str) -> Error {
-        let names = self.names.keys().map(|name| format!("`{name}`"));
-        let known: Vec<_> = names.chain(self.labels_by_tag().keys().map(i32::to_string)).collect();
-        Error::Input(format!("the mesh has no {kind} {asked}; use one of its names or tags: {}", known.join(", ")))
+/// Which set of tags among the [`cell_groups`] a cell has.
+pub fn cell_label(mesh: &Mesh, cell: usize) -> Label {
+    match &mesh.0.origin {
+        Origin::Unrefined(file) => file.labels[cell],
+        Origin::Refinement { coarser, parents, .. } => cell_label(coarser, parents[cell] as usize),
     }
 }
 
-#[doc(hidden)]
+/// The outer or listed facets of owned cells, as (cell, local facet, its lowest tag or 0).
+pub fn tagged_sides(mesh: &Mesh) -> impl Iterator<Item = (usize, usize, i32)> {
+    let tag = |side: &Side| side.label.map_or(0, |label| mesh.unrefined().facet_groups.lowest_tag(label));
+    mesh.owned_sides().iter().map(move |side| (side.cell as usize, side.facet.into(), tag(side)))
+}
+
+/// Regions and boundaries on this rank.
 impl Mesh {
     /// The facets of local cells that lie on `boundary`, as (cell, local facet), ordered by cell.
     /// An interior facet comes once, with the first of its cells or with its master.
@@ -182,16 +136,14 @@ impl Mesh {
         self.comm().all_reduce(unlisted.count() as u64, |a, b| a + b)
     }
 
-    /// The outer or listed facets of owned cells, as (cell, local facet, its lowest tag or 0).
-    pub fn tagged_sides(&self) -> impl Iterator<Item = (usize, usize, i32)> {
-        let tag = |side: &Side| self.file().facet_groups.tags[side.label? as usize].first().copied();
-        self.owned_sides().iter().map(move |side| (side.cell as usize, side.facet.into(), tag(side).unwrap_or(0)))
-    }
-
     /// The lowest tag of a cell, or 0 if it has none.
     pub fn material(&self, cell: usize) -> i32 {
-        let tags = &self.file().cell_groups.tags[self.label(cell) as usize];
-        tags.first().copied().unwrap_or(0)
+        cell_groups(self).lowest_tag(cell_label(self, cell))
+    }
+
+    /// The names of the regions, each with each of its tags.
+    pub fn region_names(&self) -> impl Iterator<Item = (&String, i32)> {
+        cell_groups(self).named_tags()
     }
 
     /// For each local cell, whether it lies in `region`.
@@ -203,35 +155,33 @@ impl Mesh {
     /// For each local cell, the index of the last of `regions` in which it lies. The cells are
     /// visited once, however many regions there are.
     pub fn last_regions<'a>(&self, regions: impl IntoIterator<Item = &'a Region>) -> Result<Vec<Option<u32>>> {
-        let groups = &self.file().cell_groups;
+        let groups = &self.unrefined().cell_groups;
         let mut last_of_label = vec![None; groups.tags.len()];
         for (index, region) in (0..).zip(regions) {
             let labels = match region {
-                Region::Named(name) => groups.named("region", name)?,
-                Region::Tag(tag) => groups.tagged("region", *tag)?,
+                Region::Named(name) => labels_named(groups, "region", name)?,
+                Region::Tag(tag) => labels_tagged(groups, "region", *tag)?,
             };
             labels.into_iter().for_each(|label| last_of_label[label as usize] = Some(index));
         }
         let cells = (0..self.cells().slots()).into_par_iter();
-        Ok(cells.map(|cell| last_of_label[self.label(cell) as usize]).collect())
+        Ok(cells.map(|cell| last_of_label[cell_label(self, cell) as usize]).collect())
     }
-}
 
-impl Mesh {
     fn sides_on(&self, boundary: &Boundary) -> Result<impl Iterator<Item = &Side>> {
         Ok(self.side_indices(boundary)?.into_iter().map(|index| &self.0.sides[index]))
     }
 
     /// The sides that lie on `boundary`, ascending. A group takes time in proportion to its own size.
     fn side_indices(&self, boundary: &Boundary) -> Result<Vec<usize>> {
-        let (groups, sides) = (&self.file().facet_groups, &self.0.sides);
+        let (groups, sides) = (&self.unrefined().facet_groups, &self.0.sides);
         let labels = match boundary {
             Boundary::All => {
                 let merged = groups.labels_with(&groups.merged_tags);
                 (0..groups.tags.len() as Label).filter(|label| !merged.contains(label)).collect()
             }
-            Boundary::Named(name) => groups.named("boundary", name)?,
-            Boundary::Tag(tag) => groups.tagged("boundary", *tag)?,
+            Boundary::Named(name) => labels_named(groups, "boundary", name)?,
+            Boundary::Tag(tag) => labels_tagged(groups, "boundary", *tag)?,
             Boundary::OuterExcept(others) => {
                 let mut is_left = Vec::from_iter(sides.iter().map(|side| side.outer));
                 for other in others {
@@ -248,7 +198,7 @@ impl Mesh {
 
     fn sides_by_label(&self) -> &[Vec<usize>] {
         self.0.sides_by_label.get_or_init(|| {
-            let mut by_label = vec![Vec::new(); self.file().facet_groups.tags.len()];
+            let mut by_label = vec![Vec::new(); self.unrefined().facet_groups.tags.len()];
             for (index, side) in self.0.sides.iter().enumerate() {
                 if let Some(label) = side.label {
                     by_label[label as usize].push(index);
@@ -256,13 +206,6 @@ impl Mesh {
             }
             by_label
         })
-    }
-
-    pub(crate) fn label(&self, cell: usize) -> Label {
-        match &self.0.origin {
-            Origin::File(file) => file.labels[cell],
-            Origin::Refinement { coarser, parents, .. } => coarser.label(parents[cell] as usize),
-        }
     }
 
     pub(crate) fn owned_sides(&self) -> &[Side] {

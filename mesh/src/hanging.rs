@@ -5,23 +5,15 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use halogrid_cell::{Element, Groups, MAX_DEPTH, Midpoints, mean, sorted_key};
 use nalgebra::Vector3;
 use serde::{Deserialize, Serialize};
 
 use crate::Mesh;
-use crate::connect::{Uses, sorted_key};
-use crate::draft::Element;
-use crate::geometry::mean;
-use crate::groups::{Groups, Side};
-
-/// No facet is halved more often: its vertices would be the same numbers.
-pub(crate) const MAX_DEPTH: usize = 128;
-
-/// The vertex halfway between two others, which are in ascending order.
-pub(crate) type Midpoints = HashMap<[u32; 2], u32>;
+use crate::connect::Incidences;
+use crate::groups::Side;
 
 /// A cell's facet that lies inside the larger facet of a *master* cell.
-#[doc(hidden)]
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Hanging {
     /// The small cell.
@@ -44,15 +36,14 @@ impl Hanging {
     }
 }
 
-#[doc(hidden)]
 impl Mesh {
     /// Whether any rank has hanging facets.
     #[inline]
     pub fn has_hanging_nodes(&self) -> bool {
-        self.0.traits.has_hanging_nodes
+        self.0.properties.has_hanging_nodes
     }
 
-    /// Those of the owned cells. Their masters are local.
+    /// The hanging facets of the owned cells. Their masters are local.
     pub fn hanging_facets(&self) -> &[Hanging] {
         &self.0.hanging
     }
@@ -118,7 +109,7 @@ pub(crate) fn cuts(
 }
 
 /// The hanging facets of a whole mesh, ordered by cell.
-pub(crate) fn find(cells: &[Element], facets: &Uses<4>, midpoints: &Midpoints) -> Vec<Hanging> {
+pub(crate) fn find(cells: &[Element], facets: &Incidences<4>, midpoints: &Midpoints) -> Vec<Hanging> {
     if midpoints.is_empty() {
         return Vec::new();
     }
@@ -147,7 +138,12 @@ pub(crate) fn find(cells: &[Element], facets: &Uses<4>, midpoints: &Midpoints) -
 
 /// A master and its parts look outer, but are not. All of them are in the groups in which the
 /// file lists any; if it lists none, they are no sides at all.
-pub(crate) fn mend_sides(sides: &mut Vec<Side>, hanging: &[Hanging], groups: &mut Groups, is_any_listed: bool) {
+pub(crate) fn mark_interior_sides(
+    sides: &mut Vec<Side>,
+    hanging: &[Hanging],
+    groups: &mut Groups,
+    is_any_listed: bool,
+) {
     let whole_of = |hanging: &Hanging| {
         let whole = (hanging.master, hanging.master_facet);
         [((hanging.cell, hanging.facet), whole), (whole, whole)]

@@ -1,43 +1,39 @@
-//! Halogrid's grids, meshes and result files.
+//! Halogrid's grids and meshes.
 //!
 //! Rank 0 reads a file into a `Draft`, checks it, and connects its cells into a whole [`Mesh`].
 //! METIS splits that, and from then on each rank refines its own part.
+//!
+//! The methods of [`Mesh`] are for users. What only our other crates need is a free function.
 
 mod builder;
 mod connect;
+mod connectivity;
 mod contact;
 mod create;
 mod cuboid;
-mod curve;
+mod digest;
 mod distribute;
 mod draft;
-mod geometry;
 mod grid;
 mod groups;
 mod hanging;
 mod hilbert;
 mod links;
 mod mesh;
-mod output;
 mod partition;
-#[doc(hidden)]
-pub mod quadrature;
-mod read;
 mod refine;
-mod shape;
 mod summary;
-mod table;
+mod tree;
 
 pub use builder::{Joins, MeshBuilder, Periodic, Touching};
 pub use contact::{Contact, ContactKind};
-pub use curve::CellCurve;
+pub use digest::{hash_points, mix};
 pub use grid::{Brick, Grid};
-pub use groups::{Boundary, Region};
+pub use groups::{Boundary, Region, cell_groups, cell_label, tagged_sides};
+pub use halogrid_cell::{CellCurve, CellPoints, Groups, Label, Shape, collapsed_coordinates, quadrature};
 pub use hanging::Hanging;
 pub use links::split_links;
-pub use mesh::{CellPoints, Mesh};
-pub use output::{
-    Drawing, Output, ResultFile, ResultFiles, Series, Step, Table, mix, split_prism, write_vectors, xml_text,
-};
-pub use shape::Shape;
+pub use mesh::Mesh;
+pub use refine::{reference_children, template_variant};
 pub use summary::{CellQuality, Group, Partition, Summary};
+pub use tree::PointTree;

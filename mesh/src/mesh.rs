@@ -1,18 +1,16 @@
 //! A rank's part of an unstructured mesh.
 
 use std::fmt;
-use std::ops::Deref;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use halogrid_cell::{AffineMap, CellCurve, CellPoints, Curve, Geometry, Groups, Label, Midpoints};
 use halogrid_comm::{Comm, Halo};
 use serde::{Deserialize, Serialize};
 
-use crate::curve::{CellCurve, Curve, Frame};
-use crate::geometry::Geometry;
-use crate::groups::{Groups, Label, Side};
-use crate::hanging::{Hanging, Midpoints};
+use crate::connectivity::Connectivity;
+use crate::groups::Side;
+use crate::hanging::Hanging;
 use crate::refine::{Numbering, Template};
-use crate::table::Table;
 use crate::{Joins, Shape};
 
 /// A mesh of one to three dimensions, spread over ranks. Cloning it is cheap.
@@ -27,7 +25,7 @@ pub(crate) struct Level {
     /// The entities of each dimension, from vertices to cells.
     pub(crate) halos: Vec<Halo>,
     /// The entities of each cell, for each dimension below the mesh's.
-    pub(crate) tables: Vec<OnceLock<Table>>,
+    pub(crate) tables: Vec<OnceLock<Connectivity>>,
     /// What fills those tables on first use, if this rank refined its part itself.
     pub(crate) numberings: Vec<Numbering>,
     pub(crate) shapes: Vec<Shape>,
@@ -38,13 +36,13 @@ pub(crate) struct Level {
     pub(crate) sides_by_label: OnceLock<Vec<Vec<usize>>>,
     /// Those of the owned cells.
     pub(crate) hanging: Vec<Hanging>,
-    pub(crate) traits: Traits,
+    pub(crate) properties: Properties,
     pub(crate) origin: Origin,
 }
 
 /// What holds for the mesh as a whole, on all ranks and levels.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(crate) struct Traits {
+pub(crate) struct Properties {
     pub(crate) space_dimension: usize,
     /// The highest degree of a cell's map.
     pub(crate) order: usize,
@@ -61,7 +59,7 @@ pub(crate) struct Traits {
     pub(crate) joins: Joins,
 }
 
-impl Traits {
+impl Properties {
     /// Whether some cells need more than the points of their vertices.
     #[inline]
     pub(crate) fn has_curves(&self) -> bool {
@@ -71,17 +69,17 @@ impl Traits {
 
 /// Where the cells come from.
 pub(crate) enum Origin {
-    File(Box<File>),
+    Unrefined(Box<Unrefined>),
     Refinement { coarser: Mesh, parents: Vec<u32>, embeddings: Vec<u8> },
 }
 
 /// What only the unrefined mesh stores.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct File {
+pub(crate) struct Unrefined {
     pub(crate) cell_groups: Groups,
     pub(crate) facet_groups: Groups,
     pub(crate) labels: Vec<Label>,
-    /// For each cell if [`Traits::has_curves`], and else empty.
+    /// For each cell if [`Properties::has_curves`], and else empty.
     pub(crate) curves: Vec<Option<Box<Curve>>>,
     /// The numbers by which the file knows the cells.
     pub(crate) numbers: Vec<u64>,
@@ -94,43 +92,6 @@ pub(crate) struct File {
     pub(crate) whole: Option<Mesh>,
     /// In the whole mesh, the time that has gone into splitting it and sending out the parts.
     pub(crate) partition_seconds: Mutex<f64>,
-}
-
-/// The positions of a cell's vertices.
-#[doc(hidden)]
-#[derive(Clone, Copy)]
-pub struct CellPoints {
-    points: [[f64; 3]; Shape::MAX_VERTICES],
-    len: usize,
-}
-
-impl CellPoints {
-    #[inline]
-    pub(crate) fn gather(points: &[[f64; 3]], vertices: &[u32]) -> Self {
-        vertices.iter().map(|&vertex| points[vertex as usize]).collect()
-    }
-
-    pub(crate) fn on(curve: &CellCurve, shape: Shape) -> Self {
-        shape.vertices().iter().map(|&corner| curve.map(corner).0).collect()
-    }
-}
-
-impl FromIterator<[f64; 3]> for CellPoints {
-    #[inline]
-    fn from_iter<I: IntoIterator<Item = [f64; 3]>>(points: I) -> Self {
-        let mut cell = Self { points: Default::default(), len: 0 };
-        cell.len = cell.points.iter_mut().zip(points).map(|(entry, point)| *entry = point).count();
-        cell
-    }
-}
-
-impl Deref for CellPoints {
-    type Target = [[f64; 3]];
-
-    #[inline]
-    fn deref(&self) -> &Self::Target {
-        &self.points[..self.len]
-    }
 }
 
 impl Mesh {
@@ -148,7 +109,7 @@ impl Mesh {
     /// The number of coordinates: more than [`Mesh::dimension`] for a surface or a curve in space.
     #[inline]
     pub fn space_dimension(&self) -> usize {
-        self.0.traits.space_dimension
+        self.0.properties.space_dimension
     }
 
     /// The number of cells on all ranks.
@@ -166,17 +127,17 @@ impl Mesh {
         std::iter::successors(Some(self), |mesh| mesh.coarser())
     }
 
-    pub(crate) fn file(&self) -> &File {
+    pub(crate) fn unrefined(&self) -> &Unrefined {
         match &self.0.origin {
-            Origin::File(file) => file,
-            Origin::Refinement { coarser, .. } => coarser.file(),
+            Origin::Unrefined(file) => file,
+            Origin::Refinement { coarser, .. } => coarser.unrefined(),
         }
     }
 
     /// The unrefined mesh with all its cells. Only rank 0 has it.
     pub(crate) fn whole(&self) -> &Self {
         match &self.0.origin {
-            Origin::File(file) => file.whole.as_ref().unwrap_or(self),
+            Origin::Unrefined(file) => file.whole.as_ref().unwrap_or(self),
             Origin::Refinement { coarser, .. } => coarser.whole(),
         }
     }
@@ -187,14 +148,18 @@ impl Mesh {
     }
 
     fn inherited_curve(&self, cell: usize) -> Option<CellCurve<'_>> {
-        let Some(coarser) = self.coarser() else { return self.file().curves[cell].as_deref().map(Curve::whole) };
+        let Some(coarser) = self.coarser() else { return self.unrefined().curves[cell].as_deref().map(Curve::whole) };
         let (parent, corners) = self.parent(cell);
-        Some(coarser.inherited_curve(parent as usize)?.part(&Frame::onto(self.shape(cell), |corner| corners[corner])))
+        Some(
+            coarser
+                .inherited_curve(parent as usize)?
+                .part(&AffineMap::onto(self.shape(cell), |corner| corners[corner])),
+        )
     }
 }
 
-/// Cells and other entities are named by their slots: owned ones first, then ghosts.
-#[doc(hidden)]
+/// This rank's cells and their vertices, edges and faces. Each is named by its *slot*, a local index in which the owned
+/// ones come first, and then the ghosts.
 impl Mesh {
     /// Whether this is a clone of `other`.
     pub fn is(&self, other: &Self) -> bool {
@@ -224,7 +189,7 @@ impl Mesh {
     /// Edges and faces may be worked out at the first call, without communication.
     #[inline]
     pub fn cell_entities(&self, cell: usize, d: usize) -> &[u32] {
-        let table = self.table(d);
+        let table = self.connectivity(d);
         &table.slots[cell * table.stride..][..self.shape(cell).entities(d).len()]
     }
 
@@ -237,16 +202,17 @@ impl Mesh {
     /// The positions of a cell's corners. The cell is positively oriented.
     #[inline]
     pub fn cell_points(&self, cell: usize) -> CellPoints {
-        match self.is_periodic() {
-            true => self.geometry(cell).corners,
-            false => CellPoints::gather(self.points(), self.cell_entities(cell, 0)),
+        if self.is_periodic() {
+            self.geometry(cell).corners
+        } else {
+            CellPoints::gather(self.points(), self.cell_entities(cell, 0))
         }
     }
 
     /// A cell's map, unless the [points](Mesh::points) of its vertices determine it.
     #[inline]
     pub fn curve(&self, cell: usize) -> Option<CellCurve<'_>> {
-        if self.0.traits.has_curves() { self.inherited_curve(cell) } else { None }
+        if self.0.properties.has_curves() { self.inherited_curve(cell) } else { None }
     }
 
     /// The images of points of a cell's reference cell.
@@ -257,36 +223,36 @@ impl Mesh {
 
     /// The highest degree of a cell's map: 1 if all are straight-sided.
     pub fn geometry_order(&self) -> usize {
-        self.0.traits.order
+        self.0.properties.order
     }
 
     /// Whether some vertices stand for several points.
     #[inline]
     pub fn is_periodic(&self) -> bool {
-        self.0.traits.is_periodic
+        self.0.properties.is_periodic
     }
 
     /// Whether some cells are pyramids. Their ten children differ in shape, and their functions
     /// are not among their children's.
     pub fn has_pyramids(&self) -> bool {
-        self.0.traits.has_pyramids
+        self.0.properties.has_pyramids
     }
 
     /// Whether the file gave NURBS patches.
     pub fn is_nurbs(&self) -> bool {
-        self.0.traits.is_nurbs
+        self.0.properties.is_nurbs
     }
 
     /// Whether this is a surface with no continuous normal.
     pub fn is_one_sided(&self) -> bool {
-        self.0.traits.is_one_sided
+        self.0.properties.is_one_sided
     }
 
     /// The mesh of which this is the refinement. It holds the parents of all local cells, as
     /// further ghosts if need be.
     pub fn coarser(&self) -> Option<&Self> {
         match &self.0.origin {
-            Origin::File(_) => None,
+            Origin::Unrefined(_) => None,
             Origin::Refinement { coarser, .. } => Some(coarser),
         }
     }
@@ -296,7 +262,7 @@ impl Mesh {
     #[inline]
     pub fn parent(&self, cell: usize) -> (u32, &'static [[f64; 3]]) {
         match &self.0.origin {
-            Origin::File(_) => (cell as u32, self.shape(cell).vertices()),
+            Origin::Unrefined(_) => (cell as u32, self.shape(cell).vertices()),
             Origin::Refinement { coarser, parents, embeddings } => {
                 (parents[cell], &Template::embedded(coarser.shape(parents[cell] as usize), embeddings[cell]).1.vertices)
             }

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use halogrid_cell::quadrature::{MAX_DEGREE, rule};
+use halogrid_cell::{Geometry, Groups, Label};
 use halogrid_comm::{Result, ensure_input};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::geometry::Geometry;
-use crate::groups::{Groups, Label};
+use crate::groups::cell_label;
 use crate::partition::Graph;
-use crate::quadrature::{MAX_DEGREE, rule};
 use crate::{Contact, Joins, Mesh, Shape};
 
 /// How many of the worst cells are named.
@@ -111,7 +111,7 @@ impl Mesh {
     /// Counts and measures the mesh, on all ranks.
     pub fn summary(&self) -> Result<Summary> {
         self.comm().together(|| {
-            let (comm, dimension, file) = (self.comm(), self.dimension(), self.file());
+            let (comm, dimension, file) = (self.comm(), self.dimension(), self.unrefined());
             let [regions, boundaries] = self.group_totals()?;
             let outer = self.owned_sides().iter().filter(|side| side.outer).count() as u64;
             Ok(Summary {
@@ -144,15 +144,14 @@ impl Mesh {
     }
 
     /// The regions and the boundaries of [`Mesh::summary`], without the rest.
-    #[doc(hidden)]
     pub fn groups(&self) -> Result<[Vec<Group>; 2]> {
         let [regions, boundaries] = self.group_totals()?;
-        Ok([list(&self.file().cell_groups, &regions), list(&self.file().facet_groups, &boundaries)])
+        Ok([list(&self.unrefined().cell_groups, &regions), list(&self.unrefined().facet_groups, &boundaries)])
     }
 
     /// The total of each label of the cells, and of each label of the facets.
     fn group_totals(&self) -> Result<[Vec<Total>; 2]> {
-        let (dimension, file) = (self.dimension(), self.file());
+        let (dimension, file) = (self.dimension(), self.unrefined());
         let (cells, sides) = (self.cells().layout().owned_len(), self.owned_sides());
         // Volumes of polynomial cells are exact. The rest converge fast, and faster on finer levels.
         let degree = dimension * self.geometry_order() + 16usize.saturating_sub(4 * self.refinements());
@@ -163,8 +162,9 @@ impl Mesh {
             [straight, curved].map(|degree| rule(shape, degree))
         });
         let measure = |part: Geometry| part.measure(&rules[part.shape as usize][usize::from(part.is_curved())]);
-        let regions = self
-            .totals(&file.cell_groups, cells, |cell| Some((self.label(cell), [1.0, measure(self.geometry(cell))])))?;
+        let regions = self.totals(&file.cell_groups, cells, |cell| {
+            Some((cell_label(self, cell), [1.0, measure(self.geometry(cell))]))
+        })?;
         let boundaries = self.totals(&file.facet_groups, sides.len(), |i| {
             let side = &sides[i];
             let share = if side.outer { 1.0 } else { 0.5 };
@@ -207,7 +207,7 @@ impl Mesh {
             let shape = self.shape(cell);
             CellQuality { element, shape, quality: self.geometry(cell).quality() }
         };
-        let mut cells: Vec<_> = self.file().numbers.par_iter().enumerate().map(rate).collect();
+        let mut cells: Vec<_> = self.unrefined().numbers.par_iter().enumerate().map(rate).collect();
         cells.par_sort_unstable_by(|a, b| a.quality.total_cmp(&b.quality).then(a.element.cmp(&b.element)));
         cells.iter().take(WORST_CELLS).cloned().collect()
     }
@@ -261,15 +261,15 @@ impl fmt::Display for Summary {
         let measures = &["count", "length", "area", "volume"][self.dimension - 1..];
         let shapes: Vec<_> = self.shapes.iter().map(|(shape, count)| format!("{shape}: {count}")).collect();
         writeln!(f, "cells      {} ({})", self.cells, shapes.join(", "))?;
-        let traits = [
+        let features = [
             (self.geometry_order > 1).then(|| format!("curved, of order {}", self.geometry_order)),
             (self.space_dimension > self.dimension)
                 .then(|| format!("{}D in {}D", self.dimension, self.space_dimension)),
             self.periodic.then(|| "periodic".into()),
             (self.hanging_faces > 0).then(|| format!("non-conforming, with {} hanging faces", self.hanging_faces)),
         ];
-        if traits.iter().any(Option::is_some) {
-            writeln!(f, "geometry   {}", Vec::from_iter(traits.into_iter().flatten()).join("; "))?;
+        if features.iter().any(Option::is_some) {
+            writeln!(f, "geometry   {}", Vec::from_iter(features.into_iter().flatten()).join("; "))?;
         }
         if let Some(joins) = self.joined {
             writeln!(f, "{joins}")?;

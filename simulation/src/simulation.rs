@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use halogrid::io::RawOutput;
+use halogrid::io::CaseRecord;
 use halogrid::summary::Group;
 use halogrid::{Boundary, Footprint, Mesh, Region, Result, Solver, Space, Surface, ensure_input};
 
@@ -74,10 +74,19 @@ impl<'a> Simulation<'a> {
         })
     }
 
-    /// Adds to a result the case, the paths of its files, and which of its materials counts in each cell.
-    pub(crate) fn record<'o>(&self, output: RawOutput<'o>) -> RawOutput<'o> {
-        let tables = self.materials.iter().map(|(region, material)| (material.name.clone(), region.clone()));
-        output.case(&self.case.text, &self.case.overrides).inputs(&self.case.inputs()).material_tables(tables.collect())
+    /// The case as a result on `mesh` records it, with the material that counts in each cell.
+    pub(crate) fn record(&self, mesh: &Mesh) -> Result<CaseRecord> {
+        let with_regions =
+            (0..).zip(&self.materials).filter_map(|(index, (region, _))| Some((index, region.as_ref()?)));
+        let (indices, regions): (Vec<i32>, Vec<_>) = with_regions.unzip();
+        let last = mesh.last_regions(regions)?;
+        Ok(CaseRecord {
+            text: self.case.text.clone(),
+            overrides: self.case.overrides.clone(),
+            materials: self.materials.iter().map(|(_, material)| material.name.clone()).collect(),
+            material_of_cell: last.iter().map(|region| region.map_or(0, |region| indices[region as usize])).collect(),
+            ..CaseRecord::default()
+        })
     }
 
     /// All groups of faces, and the outer faces that are in none if they have a condition.

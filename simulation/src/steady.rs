@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Instant;
 
-use halogrid::io::{Lattice, RawOutput, Table};
+use halogrid::io::{Output, Table};
 use halogrid::{Field, Mesh, Result, Solver};
 
 use crate::case::Physics;
@@ -82,12 +82,12 @@ fn solve(simulation: &Simulation, mesh: &Mesh, solver: &Solver) -> Result<Solved
 }
 
 fn write(simulation: &Simulation, Solved { name, u, flux, history, outcome }: &Solved, path: &Path) -> Result<()> {
-    let (case, lattice) = (simulation.case, Lattice::new(u.space().mesh(), &[u.space()])?);
-    let mut result = lattice.add(RawOutput::on_drawing(&lattice), name, u)?;
-    if let Some(flux) = flux {
-        result = lattice.add(result, FLUX, flux)?;
-    } else if case.physics == Physics::Heat {
-        result = lattice.add_flux(result, FLUX, u, &simulation.stiffness())?;
+    let mesh = u.space().mesh();
+    let (record, inputs) = (simulation.record(mesh)?, simulation.case.inputs());
+    let output = Output::new(mesh).field(name, u).report(&outcome.report).tables(history).case(&record).inputs(&inputs);
+    match flux {
+        Some(flux) => output.field(FLUX, flux).write(path),
+        None if simulation.case.physics == Physics::Heat => output.flux(FLUX, u, &simulation.stiffness()).write(path),
+        None => output.write(path),
     }
-    simulation.record(result).residuals(&outcome.report.residual_history).history(history).write(path)
 }

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use halogrid_comm::{Comm, Guard, Result, ensure_input};
-use halogrid_linalg::{Arrays, market};
-use halogrid_mesh::ResultFiles;
+use halogrid_comm::{Comm, Result, ensure_input};
+use halogrid_linalg::Arrays;
 
 use super::{SparseMatrix, ensure_length, joined_on_root};
+use crate::io::{Guard, market};
 
 /// What a Matrix Market file holds. Rank 0 has all rows of it, and the other ranks none.
 pub struct MatrixFile {
@@ -28,7 +28,8 @@ impl MatrixFile {
 
     /// The matrix, for [`SparseMatrix::new`].
     pub fn arrays(&self) -> Arrays<'_> {
-        self.system.as_ref().map_or(Arrays::none(), market::System::arrays)
+        let Some(market::System { size, block_size, entries, .. }) = &self.system else { return Arrays::none() };
+        Arrays::coo(*size, &entries.rows, &entries.columns, &entries.values).block_size(*block_size)
     }
 
     /// The number of rows that this rank holds.
@@ -93,18 +94,12 @@ impl SparseMatrix {
                     .and_then(|()| joined_on_root(comm, vector))
             };
             let vectors = vectors.iter().map(|vector| whole(vector.as_ref())).collect::<Result<Vec<_>>>()?;
-            let write = if is_text(path) { market::write_vectors } else { halogrid_mesh::write_vectors };
-            comm.broadcast(|| write(path, &vectors))
+            comm.broadcast(|| halogrid_io::vectors::write(path, &vectors))
         })
     }
 
     /// Asks `guard` to admit what [`SparseMatrix::write_vectors`] would write at `path`.
-    #[doc(hidden)]
     pub fn admit_vectors(guard: &mut Guard, path: &Path) -> Result<()> {
-        if is_text(path) { guard.admit(path, &market::VECTORS_FILE) } else { ResultFiles::Vectors.admit(guard, path) }
+        halogrid_io::vectors::admit(guard, path)
     }
-}
-
-fn is_text(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("mtx") || ending.eq_ignore_ascii_case("gz"))
 }

@@ -1,7 +1,8 @@
 //! Time stepping of heat conduction, `∫ c ∂u/∂t v + a(u, v) = l(v)` in H1, with all vectors on the device.
 //!
 //! A [`Problem`] is a [`Form`] and a capacity c. Any of their coefficients and data may be a
-//! [formula in t](crate::Formula::parse_with). A [`Stepper`] advances its solution, and a [`SeriesWriter`] saves it.
+//! [formula in t](crate::Formula::parse_with). A [`Stepper`] advances its solution, and a
+//! [`Series`](crate::io::Series) saves it.
 //!
 //! ```
 //! use halogrid::time::{Problem, Stepper};
@@ -26,7 +27,6 @@ mod integrator;
 mod jump;
 mod predictor;
 mod range;
-mod series;
 mod stage;
 mod timeline;
 
@@ -35,7 +35,6 @@ use halogrid_gpu::Gpu;
 use halogrid_linalg::Cpu;
 
 use self::integrator::Integrator;
-pub use self::series::SeriesWriter;
 use crate::{Coefficient, Comm, Field, Form, Point, Report, Result, Solver, Surface, ensure_input};
 
 /// An implicit scheme. Both are L-stable.

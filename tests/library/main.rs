@@ -15,6 +15,7 @@ mod output;
 mod reference;
 mod solver;
 mod time;
+mod viewers;
 
 use halogrid::{Comm, Error, Launch, Result};
 

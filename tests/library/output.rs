@@ -1,4 +1,5 @@
-use halogrid::{Glvis, Grid, MatrixFile, Mesh, Output, Point, Shape, Solver, Space, SparseMatrix, Stencil};
+use halogrid::io::{ResultFile, Series, Table};
+use halogrid::{Comm, Glvis, Grid, MatrixFile, Mesh, Output, Point, Shape, Solver, Space, SparseMatrix, Stencil};
 
 use crate::common::in_checkout;
 use crate::{on_ranks, refusal};
@@ -79,4 +80,75 @@ fn a_field_is_not_written_on_another_domain() {
     });
     assert!(on_other_grid.contains("another grid") && on_other_mesh.contains("another mesh"));
     assert!(!path.exists());
+}
+
+#[test]
+fn a_series_is_resumed_on_other_ranks_and_read_back() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("series.h5");
+    let exact = |time: f64| move |[x, y, _]: Point| time + x * y;
+    let run = |comm: &Comm, steps: [u64; 2]| {
+        let mesh = Mesh::cuboid(comm, Shape::Triangle, [4, 3, 1], [1.0; 3])?;
+        // The field of higher order keeps the unknowns of `u` from being the values at the points.
+        let (space, v) = (Space::h1(&mesh, 2)?, Space::h1(&mesh, 3)?.interpolate(1.0)?);
+        let mut series = Series::begin(comm, &path, &["means"])?;
+        if steps[0] > 0 {
+            let last = series.resume(&space, "u", &[Table::row("means", 0.0, [("u", 0.0)])])?;
+            assert!(last.l2_error(exact((steps[0] - 1) as f64))? < 1e-13);
+        }
+        for step in steps {
+            let (time, u) = (step as f64, space.interpolate(exact(step as f64))?);
+            series.record(&[Table::row("means", time, [("u", u.integral()?)])])?;
+            series.save(&Output::new(&mesh).field("u", &u).field("v", &v), step, time)?;
+        }
+        series.finish()
+    };
+    on_ranks(3, |comm| run(comm, [0, 1]));
+    on_ranks(2, |comm| run(comm, [2, 3]));
+
+    let result = ResultFile::open(&path).unwrap();
+    let (steps, means) = (result.steps().unwrap(), result.history().unwrap().remove(0).values);
+    assert_eq!((steps.len(), means.len()), (4, 8));
+    for (step, row) in steps.iter().zip(means.chunks(2)) {
+        let file = result.step(step).unwrap();
+        let [points, u] = ["mesh/points", "point_fields/u"].map(|name| file.read::<f64>(name).unwrap());
+        let expected = points.as_chunks().0.iter().copied().map(exact(step.time));
+        assert!(points.len() == 3 * u.len() && expected.zip(u).all(|(expected, u)| (u - expected).abs() < 1e-13));
+        assert!(row[0] == step.time && (row[1] - step.time - 0.25).abs() < 1e-13, "{row:?}");
+    }
+}
+
+#[test]
+fn a_series_keeps_its_mesh_and_its_order() {
+    let folder = tempfile::tempdir().unwrap();
+    for (is_same_mesh, order, cause) in [(false, 1, "another mesh"), (true, 2, "begun with order 1")] {
+        let message = refusal(2, |comm| {
+            let square = || Mesh::cuboid(comm, Shape::Triangle, [2; 3], [1.0; 3]);
+            let (first, mut series) = (square()?, Series::begin(comm, folder.path().join("series.h5"), &[])?);
+            series.save(&Output::new(&first), 0, 0.0)?;
+            let second = if is_same_mesh { first } else { square()? };
+            series.save(&Output::new(&second).field("u", &Space::h1(&second, order)?.interpolate(1.0)?), 1, 1.0)
+        });
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn a_series_refuses_rows_and_steps_that_would_damage_files() {
+    let folder = tempfile::tempdir().unwrap();
+    let begin = |comm: &Comm, table| Series::<Mesh>::begin(comm, folder.path().join("series.h5"), &[table]);
+    let row = |name| Table::row(name, 0.0, [("u", 1.0)]);
+    let save_twice = |comm: &Comm| {
+        let (mesh, mut series) = (Mesh::cuboid(comm, Shape::Segment, [2; 3], [1.0; 3])?, begin(comm, "a")?);
+        (0..2).try_for_each(|_| series.save(&Output::new(&mesh), 1, 0.1))
+    };
+    let refusals = [
+        (refusal(2, |comm| begin(comm, "a/b")), "plain word"),
+        (refusal(2, |comm| begin(comm, "a")?.record(&[row("b")])), "no table `b`"),
+        (refusal(2, |comm| begin(comm, "a")?.record(&[Table { values: vec![0.0], ..row("a") }])), "whole rows"),
+        (refusal(2, save_twice), "rising numbers"),
+    ];
+    for (message, cause) in refusals {
+        assert!(message.contains(cause), "{message}");
+    }
 }

@@ -4,7 +4,7 @@
 //! They are polynomials in u = x / t, v = y / t and t = 1 − z. Their traces are those of the
 //! tetrahedron's and the hexahedron's spaces. The bases here span them, but are not the paper's.
 
-use halogrid_mesh::Shape;
+use halogrid_mesh::collapsed_coordinates;
 
 use super::Family;
 use super::polynomial::{Jet, jacobi};
@@ -23,7 +23,7 @@ struct Pyramid {
 
 /// A basis of a family's space, at a point.
 pub(super) fn span(family: Family, order: usize, at: &Vector) -> Vec<Function> {
-    let [u, v, t] = Shape::collapsed((*at).into());
+    let [u, v, t] = collapsed_coordinates((*at).into());
     let across = |value, axis| Jet { value, gradient: (Vector::ith(axis, 1.0) + Vector::z() * value) / t };
     let pyramid = Pyramid { order, u: across(u, 0), v: across(v, 1), t: Jet { value: t, gradient: -Vector::z() } };
     let scalars = |jets: Vec<Jet>| jets.iter().map(|f| [Vector::x() * f.value, f.gradient]).collect();

@@ -16,8 +16,7 @@ impl Field {
         self.space.comm().together(|| self.flow_through(&Surface::new(self.space.mesh(), &boundary.into())?))
     }
 
-    /// The same in a given direction.
-    #[doc(hidden)]
+    /// The same through a [`Surface`], which has its own direction. Collective.
     pub fn flow_through(&self, surface: &Surface) -> Result<f64> {
         let (space, family) = (&self.space, self.space.family());
         ensure_input!(family == Family::Hdiv, "a field in {family} has no flow of its own; in H1, take `Form::flow`");

@@ -1,8 +1,8 @@
-//! Values at given points. The points are put in a k-d tree, which each cell asks for those in its
+//! Values at given points. The points are put in a tree, which each cell asks for those in its
 //! bounding box.
 
 use halogrid_comm::{Error, Result, ensure_input};
-use halogrid_mesh::Mesh;
+use halogrid_mesh::{Mesh, PointTree, hash_points};
 use rayon::prelude::*;
 
 use super::{Evaluator, Field};
@@ -23,8 +23,7 @@ impl Field {
     pub fn at(&self, points: &[Point]) -> Result<Vec<f64>> {
         let (space, mesh) = (&self.space, self.space.mesh());
         space.comm().together(|| {
-            let bits = points.as_flattened().iter().map(|x| x.to_bits());
-            let digest = bits.fold(points.len() as u64, |d, x| (d.rotate_left(5) ^ x).wrapping_mul(31));
+            let digest = hash_points(0, points);
             ensure_input!(
                 space.comm().broadcast(|| Ok(digest))? == digest,
                 "ranks 0 and {} ask for a field at different points; give all ranks the same list",
@@ -58,8 +57,9 @@ impl Space {
         if points.is_empty() {
             return Vec::new();
         }
-        let tree = Tree::new(points);
-        let mut hits: Vec<_> = self.runs().flat_map_iter(|cells| tree.hits(self.mesh(), cells)).collect();
+        let tree = PointTree::new(points);
+        let in_cell = |cell| hits(self.mesh(), cell, points, &tree);
+        let mut hits: Vec<_> = self.runs().flat_map_iter(|cells| cells.flat_map(in_cell)).collect();
         hits.sort_by_key(|hit| hit.0);
         hits.dedup_by_key(|hit| hit.0);
         hits
@@ -89,51 +89,12 @@ impl Space {
     }
 }
 
-/// Points with their indices. The middle one of a range splits it along the axis of its depth.
-struct Tree(Vec<(Vector, usize)>);
-
-impl Tree {
-    fn new(points: &[Point]) -> Self {
-        fn split(nodes: &mut [(Vector, usize)], axis: usize) {
-            if nodes.len() > 1 {
-                let (below, _, above) =
-                    nodes.select_nth_unstable_by(nodes.len() / 2, |a, b| a.0[axis].total_cmp(&b.0[axis]));
-                split(below, (axis + 1) % 3);
-                split(above, (axis + 1) % 3);
-            }
-        }
-        let mut nodes: Vec<_> = points.iter().map(|&point| Vector::from(point)).zip(0..).collect();
-        nodes.retain(|(point, _)| point.sum().is_finite());
-        split(&mut nodes, 0);
-        Self(nodes)
-    }
-
-    /// The (index, cell, reference point) of the points that lie in `cells`.
-    fn hits(&self, mesh: &Mesh, cells: impl Iterator<Item = usize>) -> Vec<(usize, usize, Vector)> {
-        let mut hits = Vec::new();
-        for cell in cells {
-            let (shape, [low, high]) = (mesh.shape(cell), bounds(mesh, cell));
-            let slack = SLACK * (high - low).sum();
-            let bounds = [low.add_scalar(-slack), high.add_scalar(slack)];
-            search(&self.0, 0, &bounds, &mut |point, index| {
-                let is_inside = |at: &Vector| shape.contains((*at).into(), SLACK);
-                let at = CellMap::of(mesh, cell).invert(point, centre(shape)).filter(is_inside);
-                hits.extend(at.map(|at| (index, cell, at)));
-            });
-        }
-        hits
-    }
-}
-
-fn search(nodes: &[(Vector, usize)], axis: usize, bounds: &[Vector; 2], visit: &mut impl FnMut(&Vector, usize)) {
-    let (below, [(point, index), above @ ..]) = nodes.split_at(nodes.len() / 2) else { return };
-    if bounds[0] <= *point && *point <= bounds[1] {
-        visit(point, *index);
-    }
-    if bounds[0][axis] <= point[axis] {
-        search(below, (axis + 1) % 3, bounds, visit);
-    }
-    if point[axis] <= bounds[1][axis] {
-        search(above, (axis + 1) % 3, bounds, visit);
-    }
+/// The (index, cell, reference point) of those `points` that lie in a cell.
+fn hits(mesh: &Mesh, cell: usize, points: &[Point], tree: &PointTree) -> impl Iterator<Item = (usize, usize, Vector)> {
+    let (shape, [low, high]) = (mesh.shape(cell), bounds(mesh, cell));
+    let slack = SLACK * (high - low).sum();
+    tree.within(low.add_scalar(-slack).into(), high.add_scalar(slack).into()).filter_map(move |index| {
+        let at = CellMap::of(mesh, cell).invert(&points[index].into(), centre(shape))?;
+        shape.contains(at.into(), SLACK).then_some((index, cell, at))
+    })
 }

@@ -1,28 +1,23 @@
 //! Functions in a finite element space.
 
-mod conductivity;
 mod flow;
 mod interpolate;
-mod lattice;
 mod locate;
 mod mfem;
-mod pieces;
-mod restore;
-mod stored;
+mod nodes;
+#[cfg(feature = "hdf5")]
+pub mod result;
 
 use halogrid_comm::{Result, ensure_input};
 use halogrid_linalg::Twofold;
-use halogrid_mesh::Shape;
 use rayon::prelude::*;
 
 pub(crate) use self::interpolate::density_to_values;
-pub use self::lattice::Lattice;
-pub use self::stored::{Sample, Sampler, StoredField, StoredMesh};
-use crate::coefficient::{Data, Expected};
+use crate::coefficient::Expected;
 use crate::dense::dot;
-use crate::element::{Basis, Element, Family, Operator};
-use crate::geometry::{CellMap, Jacobian, Point, Vector, determinant};
-use crate::space::{Integrand, in_order, shapes};
+use crate::element::{Basis, Operator};
+use crate::geometry::{CellMap, Jacobian, Vector, determinant};
+use crate::space::{Integrand, in_order};
 use crate::{Coefficient, Space};
 
 /// A function in a [`Space`].
@@ -85,7 +80,6 @@ impl Field {
     }
 
     /// A scalar field with the digits of its owned unknowns that lie beyond double precision. Collective.
-    #[doc(hidden)]
     pub fn with_tail(self, tail: Option<Vec<f64>>) -> Result<Self> {
         let Some(mut tail) = tail else { return Ok(self) };
         self.space.fetch_ghosts(&mut tail)?;
@@ -176,47 +170,5 @@ impl Field {
             }))?;
             space.comm().sum(parts.iter().sum())
         })
-    }
-
-    /// For each cell that this rank owns, and each of the reference `points` of its shape, the
-    /// [components](Space::components) there. Collective.
-    #[doc(hidden)]
-    pub fn sample(&self, points: impl Fn(Shape) -> Vec<Point>) -> Result<Vec<f64>> {
-        self.tabulate(Operator::Value, None, self.space.components(), points)
-    }
-
-    /// The same for the first `width` components of `operator` applied to the field, times −k if given.
-    fn tabulate(
-        &self,
-        operator: Operator,
-        k: Option<&Data>,
-        width: usize,
-        points: impl Fn(Shape) -> Vec<Point>,
-    ) -> Result<Vec<f64>> {
-        let (space, mesh) = (&self.space, self.space.mesh());
-        let mut tables = Shape::ALL.map(|_| None);
-        for shape in shapes(mesh)? {
-            let points: Vec<_> = points(shape).into_iter().map(Vector::from).collect();
-            let element = Element::get(space.family(), shape, space.order());
-            tables[shape as usize] = (!points.is_empty()).then(|| (element.basis_at(operator, &points), points));
-        }
-        let parts = in_order(space.runs().map(|cells| {
-            let (mut evaluator, mut values, mut placed, mut roots) = (Evaluator::default(), vec![], vec![], vec![]);
-            evaluator.takes_differences = (space.family(), operator) == (Family::H1, Operator::Derivative);
-            for cell in cells {
-                let Some((basis, points)) = &tables[mesh.shape(cell) as usize] else { continue };
-                let map = CellMap::of(mesh, cell);
-                if let Some(k) = k {
-                    map.place(points, &mut placed);
-                    k.evaluate_roots(cell, &placed, &mut roots)?;
-                }
-                evaluator.for_each_value(self, (cell, &map), (basis, points), |q, u, _| {
-                    let u = roots.get(q).map_or(u, |root| -root.tr_mul(&(root * u)));
-                    values.extend(&u.as_slice()[..width]);
-                });
-            }
-            Ok::<Vec<f64>, _>(values)
-        }))?;
-        Ok(parts.concat())
     }
 }

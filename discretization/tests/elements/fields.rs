@@ -1,8 +1,8 @@
 //! Values and integrals of fields.
 
 use halogrid_comm::Result;
-use halogrid_discretization::{Lattice, Point, Sampler, Space, StoredMesh};
-use halogrid_mesh::{Output, ResultFile, Shape};
+use halogrid_discretization::{Point, Space};
+use halogrid_mesh::Shape;
 
 use crate::cases::{Wave, distance, for_each_case, mixed, noise, on_ranks, random_field, unit_box};
 
@@ -29,7 +29,11 @@ fn fields_take_the_right_values_at_points() -> Result<()> {
 }
 
 #[test]
+#[cfg(feature = "hdf5")]
 fn a_result_file_gives_back_the_fields() -> Result<()> {
+    use halogrid_discretization::result::{Lattice, Sampler, StoredMesh};
+    use halogrid_io::result::{Metadata, ResultData, ResultFile, Topology};
+
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("result.h5");
     for_each_case(|case| {
@@ -40,8 +44,8 @@ fn a_result_file_gives_back_the_fields() -> Result<()> {
         let spaces = [Space::h1(mesh, order)?, Space::h1(mesh, 1)?, Space::hcurl(mesh, order)?, Space::hdiv(mesh, 1)?];
         let (lattice, names) = (Lattice::new(mesh, &spaces.each_ref())?, ["u", "linear", "e/m", "flux"]);
         let fields = spaces.iter().map(random_field).collect::<Result<Vec<_>>>()?;
-        let add = |output, (name, field)| lattice.add(output, name, field);
-        names.into_iter().zip(&fields).try_fold(Output::on_drawing(&lattice), add)?.write(&path)?;
+        let data = names.iter().zip(&fields).map(|(name, field)| lattice.field(name, field)).collect::<Result<_>>()?;
+        ResultData { topology: Topology::Cells(&lattice), fields: data, metadata: Metadata::default() }.write(&path)?;
         for (name, field) in names.into_iter().zip(&fields) {
             let (points, stored): (Vec<_>, Vec<_>) = comm.broadcast(|| {
                 let file = ResultFile::open(&path)?;

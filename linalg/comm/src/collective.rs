@@ -104,10 +104,7 @@ impl Comm {
     pub fn max(&self, value: f64) -> Result<f64> {
         self.all_reduce(value, f64::max)
     }
-}
 
-#[doc(hidden)]
-impl Comm {
     /// Folds the ranks' values in rank order with an associative `combine`.
     #[track_caller]
     pub fn all_reduce<T: Serialize + DeserializeOwned>(&self, value: T, combine: impl Fn(T, T) -> T) -> Result<T> {

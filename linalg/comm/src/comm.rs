@@ -99,13 +99,11 @@ impl Comm {
     }
 
     /// What this rank has sent so far.
-    #[doc(hidden)]
     pub fn traffic(&self) -> Traffic {
         self.link().mailbox().traffic
     }
 
-    /// Whether [`Halo::post_at`](crate::Halo::post_at) takes the addresses of a CUDA device.
-    #[doc(hidden)]
+    /// Whether messages can go straight from and to the memory of a CUDA device, as with a CUDA-aware MPI.
     pub fn takes_cuda_memory(&self) -> bool {
         self.link().mailbox().transport.direct().is_some_and(|direct| direct.takes_cuda_memory())
     }

@@ -44,7 +44,6 @@ impl Launch {
     }
 
     /// Whether this process holds rank 0. It can tell before the ranks have started.
-    #[doc(hidden)]
     pub fn holds_root() -> bool {
         Launcher::find().is_none_or(|launcher| launcher.rank == 0)
     }
@@ -82,8 +81,9 @@ impl Launch {
 
     /// Runs a process's whole `program`, and returns its exit status.
     ///
-    /// An error or a panic on any rank ends all, as a signal does after [`process::supervise`]. One rank gets to `tell` it.
-    #[doc(hidden)]
+    /// An error or a panic on any rank ends all, as a signal does after [`process::supervise`]. Exactly one rank
+    /// passes the error to `tell`. The status is 1 for a fault of the machine, 2 for bad input and 3 for a solve that
+    /// did not converge.
     pub fn main(self, program: impl Fn(&Comm) -> Result<()> + Sync, tell: impl Fn(&Error) + Sync) -> u8 {
         let has_begun = AtomicBool::new(false);
         let ended = self.run(|comm| {
@@ -91,8 +91,13 @@ impl Launch {
             comm.link().is_supervised.store(true, Relaxed);
             let verdict = comm.link().leave(comm.catching(|| program(comm)).err());
             // MPI ends after this, and on all ranks together.
-            let speaks = || process::is_first_to_tell() && (comm.is_root() || Launcher::find().is_none());
-            verdict.inspect_err(|error| _ = speaks().then(|| tell(error)))
+            if let Err(error) = &verdict
+                && process::is_first_to_tell()
+                && (comm.is_root() || Launcher::find().is_none())
+            {
+                tell(error);
+            }
+            verdict
         });
         let Err(error) = ended else { return 0 };
         if !has_begun.into_inner() {
@@ -136,7 +141,6 @@ impl Comm {
     /// # Safety
     ///
     /// `comm` points to an `MPI_Comm`, and MPI lets the threads that use the result call it.
-    #[doc(hidden)]
     #[allow(unsafe_code, unused_variables)]
     pub unsafe fn from_mpi(comm: *const std::ffi::c_void) -> Result<Self> {
         #[cfg(feature = "mpi")]

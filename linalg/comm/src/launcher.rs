@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use crate::Error;
 
-/// Each kind, with its variables for the rank and for a number of ranks: of the job, or else of this node. An
+/// Each launcher, with its variables for the rank and for a number of ranks: of the job, or else of this node. An
 /// `mpirun` comes before the batch system, whose variables its processes inherit.
-const KINDS: [(&str, &str, Option<&str>); 13] = [
+const LAUNCHERS: [(&str, &str, Option<&str>); 13] = [
     ("Open MPI's mpirun", "OMPI_COMM_WORLD_RANK", Some("OMPI_COMM_WORLD_SIZE")),
     ("MVAPICH's launcher", "MV2_COMM_WORLD_RANK", Some("MV2_COMM_WORLD_SIZE")),
     ("MVAPICH's launcher", "MPIRUN_RANK", Some("MPIRUN_NPROCS")),
@@ -41,7 +41,7 @@ impl Launcher {
     pub fn find() -> Option<Self> {
         static FOUND: LazyLock<Option<Launcher>> = LazyLock::new(|| {
             let number = |name| std::env::var(name).ok()?.parse().ok();
-            let mut found = KINDS.into_iter().filter_map(|(name, rank, size)| {
+            let mut found = LAUNCHERS.into_iter().filter_map(|(name, rank, size)| {
                 Some(Launcher { name, rank: number(rank)?, size: size.and_then(number).unwrap_or(1) })
             });
             // A batch script has a rank too, and a single task may be any program.
@@ -64,10 +64,7 @@ impl Launcher {
                  build it with `--features mpi`, or start it directly with --ranks"
             ));
         };
-        let (family, interface) = match library.contains("Open MPI") {
-            true => ("openmpi", "pmix"),
-            false => ("mpich", "pmi2"),
-        };
+        let (family, interface) = if library.contains("Open MPI") { ("openmpi", "pmix") } else { ("mpich", "pmi2") };
         Error::Input(format!(
             "{self} started this program, but its MPI ({library}) does not find the other ranks, so each would run \
              the whole job alone; use the launcher of that MPI (on Debian `mpirun.{family}`, with Slurm \

@@ -7,7 +7,6 @@
 mod collective;
 mod comm;
 mod error;
-mod guard;
 mod halo;
 mod launch;
 mod launcher;
@@ -18,13 +17,11 @@ mod mailbox;
 mod mpi;
 mod node;
 pub mod process;
-mod replacement;
 mod transport;
 mod vigil;
 
 pub use comm::Comm;
 pub use error::{Error, Result};
-pub use guard::{FileKind, Guard, are_own_numbers, first_lines, is_marked, is_same_file, stamp};
 pub use halo::{Halo, InFlight, Pending};
 pub use launch::Launch;
 pub use launcher::{Launcher, mpi_library};
@@ -32,4 +29,3 @@ pub use layout::Layout;
 pub use listener::Listener;
 pub use mailbox::Traffic;
 pub use process::abort;
-pub use replacement::{Replacement, Unfinished, replace_file};

@@ -5,7 +5,7 @@ use std::{fs, thread};
 
 use crate::{Comm, Result, ensure_input};
 
-#[doc(hidden)]
+/// The node that a rank runs on.
 impl Comm {
     /// The host's name.
     pub fn node_name(&self) -> String {

@@ -9,7 +9,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 use std::{env, mem, panic, ptr, thread};
 
-use crate::{Error, Launch, Launcher, replacement};
+use crate::{Error, Launch, Launcher};
 
 /// How long the ranks have to stop by themselves after a signal, which they see at their next collective call.
 const TIME_TO_STOP: Duration = Duration::from_secs(3);
@@ -19,19 +19,30 @@ const ROOM_FOR_A_THREAD: usize = 4_000_000;
 static STAGE: Mutex<&str> = Mutex::new("");
 static STOP_REQUEST: OnceLock<Error> = OnceLock::new();
 static PANIC_PLACE: OnceLock<String> = OnceLock::new();
+static CLEAN_UP: OnceLock<fn()> = OnceLock::new();
 static HAS_TOLD: AtomicBool = AtomicBool::new(false);
 
 /// Names what the program does now, such as "assembling", for the messages of faults.
 pub fn set_stage(name: &'static str) {
-    STAGE.lock().iter_mut().for_each(|stage| **stage = name);
+    if let Ok(mut stage) = STAGE.lock() {
+        *stage = name;
+    }
+}
+
+/// Has `clean_up` called if the process must end without running destructors. It must not allocate. The first one stays.
+pub fn before_forced_end(clean_up: fn()) {
+    CLEAN_UP.get_or_init(|| clean_up);
 }
 
 /// Displays ` while STAGE`, if there is one.
-pub(crate) struct Stage;
+pub(crate) struct WhileInStage;
 
-impl Display for Stage {
+impl Display for WhileInStage {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        STAGE.lock().iter().filter(|stage| !stage.is_empty()).try_for_each(|stage| write!(f, " while {stage}"))
+        match STAGE.lock() {
+            Ok(stage) if !stage.is_empty() => write!(f, " while {stage}"),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -52,14 +63,15 @@ pub fn supervise() {
         stopping
     };
     // If all ranks got the signal, rank 0 is the first to end them.
-    let patience = TIME_TO_STOP * if Launch::holds_root() { 1 } else { 2 };
+    let grace_period = TIME_TO_STOP * if Launch::holds_root() { 1 } else { 2 };
     let watch = move || {
         let mut signal = 0;
         // SAFETY: both pointers are to live values.
         unsafe { libc::sigwait(&stopping, &mut signal) };
         let name = if signal == libc::SIGINT { "SIGINT (Ctrl-C)" } else { "SIGTERM" };
-        let error = STOP_REQUEST.get_or_init(|| Error::System(format!("{Process} was stopped by {name}{Stage}")));
-        thread::sleep(patience);
+        let error =
+            STOP_REQUEST.get_or_init(|| Error::System(format!("{Process} was stopped by {name}{WhileInStage}")));
+        thread::sleep(grace_period);
         end(error.status(), format_args!("{error}"))
     };
     if let Err(error) = thread::Builder::new().spawn(watch) {
@@ -72,7 +84,9 @@ pub fn supervise() {
         if !can_map(ROOM_FOR_A_THREAD) {
             out_of_memory(ROOM_FOR_A_THREAD);
         }
-        panic.location().map(|place| PANIC_PLACE.get_or_init(|| format!(" at {place}")));
+        if let Some(place) = panic.location() {
+            PANIC_PLACE.get_or_init(|| format!(" at {place}"));
+        }
         if env::var_os("RUST_BACKTRACE").is_some_and(|value| value != "0") {
             usual(panic);
         }
@@ -127,13 +141,13 @@ pub(crate) fn stop_request() -> Option<Error> {
 pub(crate) fn panicked(rank: usize, panic: &(dyn Any + Send)) -> Error {
     let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
     let place = PANIC_PLACE.get().map_or("", String::as_str);
-    Error::System(format!("rank {rank} panicked{Stage}{place}: {}", text.unwrap_or("there is no message")))
+    Error::System(format!("rank {rank} panicked{WhileInStage}{place}: {}", text.unwrap_or("there is no message")))
 }
 
 /// Ends all ranks. For an allocator to call, so it allocates nothing.
 pub fn out_of_memory(bytes: usize) -> ! {
     let (megabytes, cure) = (bytes.div_ceil(1_000_000), "solve a smaller problem, or use more nodes");
-    end(1, format_args!("{Process} is out of memory{Stage}, on asking for {megabytes} MB more; {cure}"))
+    end(1, format_args!("{Process} is out of memory{WhileInStage}, on asking for {megabytes} MB more; {cure}"))
 }
 
 /// Whether the caller is the first to ask, and so the one to tell why the process ends.
@@ -154,11 +168,14 @@ pub(crate) fn print(text: Arguments) {
 pub(crate) fn end(status: u8, cause: Arguments) -> ! {
     // SAFETY: it only sets a timer, whose signal ends the process if a disk or a launcher blocks the rest.
     unsafe { libc::alarm(5) };
-    match is_first_to_tell() {
-        true => print(format_args!("error: {cause}")),
-        false => thread::sleep(Duration::from_secs(1)),
+    if is_first_to_tell() {
+        print(format_args!("error: {cause}"))
+    } else {
+        thread::sleep(Duration::from_secs(1))
     }
-    replacement::remove_unfinished();
+    if let Some(clean_up) = CLEAN_UP.get() {
+        clean_up();
+    }
     #[cfg(feature = "mpi")]
     crate::mpi::abort(status.into());
     // SAFETY: unlike `exit`, it runs no destructors under the threads that are still at work.

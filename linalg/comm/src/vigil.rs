@@ -85,7 +85,7 @@ impl Vigil {
             return Some(Duty::CallRoll);
         }
         let (_, missing) = self.call.take_if(|(since, _)| self.waited >= *since + TIME_TO_ANSWER)?;
-        let (waited, stage, file, line) = (self.waited, process::Stage, section.file(), section.line());
+        let (waited, stage, file, line) = (self.waited, process::WhileInStage, section.file(), section.line());
         let wait = format!("rank {rank} has waited {waited:.0} s{stage}, in {operation} ({file}:{line})");
         let cause = match missing.len() {
             0 => "all ranks are waiting, so they may not be making the same calls".into(),

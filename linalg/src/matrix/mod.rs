@@ -212,11 +212,13 @@ impl<B: Memory> Matrix<B> {
         self.rows.comm()
     }
 
-    pub(crate) fn local(&self) -> &Csr<B> {
+    /// The owned rows, with slots as their columns.
+    pub fn local(&self) -> &Csr<B> {
         &self.local
     }
 
-    pub(crate) fn halo(&self) -> &Halo {
+    /// The slots of the columns.
+    pub fn halo(&self) -> &Halo {
         &self.columns
     }
 }

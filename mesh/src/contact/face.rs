@@ -1,13 +1,12 @@
 //! An outer face as a flat polygon, a segment or a point, and how two such faces lie to each other.
 
+use halogrid_cell::{CellPoints, Geometry, mean};
 use nalgebra::Vector3;
 
 use super::ContactKind;
-use super::tree::Bounds;
 use crate::Mesh;
-use crate::geometry::{Geometry, mean};
 use crate::groups::Side;
-use crate::mesh::CellPoints;
+use crate::tree::BoundingBox;
 
 type Point = Vector3<f64>;
 
@@ -75,8 +74,8 @@ impl Face {
     }
 
     /// Holds all that touches the face with these corners.
-    pub(super) fn bounds(&self, corners: &CellPoints) -> Bounds {
-        Bounds::around(corners).padded(self.tolerance + self.bulge)
+    pub(super) fn bounds(&self, corners: &CellPoints) -> BoundingBox {
+        BoundingBox::around(corners).padded(self.tolerance + self.bulge)
     }
 
     /// Whether `other` lies flush on this face or passes through it, by more than an edge or a point.

@@ -3,23 +3,22 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use halogrid_cell::{mean, sorted_key};
 use halogrid_comm::Result;
 use rayon::prelude::*;
 
 use super::face::Face;
 use super::search::FaceContact;
-use super::tree::{Bounds, Tree};
 use crate::Mesh;
-use crate::connect::sorted_key;
 use crate::draft::{Draft, joined_vertices};
-use crate::geometry::mean;
 use crate::hanging::{self, Corner};
+use crate::tree::{BoundingBox, BoxTree};
 
 /// The corners of the faces that touch.
 struct Corners {
     /// The vertex, the position and the tolerance of each.
     list: Vec<(u32, [f64; 3], f64)>,
-    tree: Tree,
+    tree: BoxTree,
 }
 
 impl Corners {
@@ -29,15 +28,16 @@ impl Corners {
             let corners = face.geometry(mesh).corners;
             list.extend(face.vertices(mesh).zip(corners.iter()).map(|(vertex, &x)| (vertex, x, face.tolerance)));
         }
-        let tree = Tree::new(list.iter().map(|&(_, x, tolerance)| Bounds::around(&[x]).padded(tolerance)).collect());
+        let tree =
+            BoxTree::new(list.iter().map(|&(_, x, tolerance)| BoundingBox::around(&[x]).padded(tolerance)).collect());
         Self { list, tree }
     }
 
     /// The vertices at `point`.
     fn at(&self, point: [f64; 3], tolerance: f64) -> impl Iterator<Item = u32> {
-        let near = self.tree.meeting(&Bounds::around(&[point])).into_iter().map(|index| self.list[index]);
-        let around = Bounds::around(&[point]).padded(tolerance);
-        near.filter(move |&(_, x, _)| around.meets(&Bounds::around(&[x]))).map(|(vertex, ..)| vertex)
+        let near = self.tree.meeting(&BoundingBox::around(&[point])).into_iter().map(|index| self.list[index]);
+        let around = BoundingBox::around(&[point]).padded(tolerance);
+        near.filter(move |&(_, x, _)| around.meets(&BoundingBox::around(&[x]))).map(|(vertex, ..)| vertex)
     }
 }
 
@@ -54,7 +54,7 @@ pub(super) fn merged(mesh: &Mesh, contacts: &[FaceContact]) -> Result<Draft> {
     draft.renumber(mesh.points().to_vec(), &joined);
     let midpoints: Vec<_> = faces.par_iter().flat_map_iter(|face| midpoints(mesh, face, &corners, &joined)).collect();
     draft.midpoints.extend(midpoints);
-    draft.traits.joins.touching_faces = faces.len() as u64;
+    draft.properties.joins.touching_faces = faces.len() as u64;
     draft.facets.merge_repeats();
     draft.number_vertices();
     draft.orient()?;
@@ -94,7 +94,7 @@ fn regroup(draft: &mut Draft, mesh: &Mesh, faces: &[&Face]) {
     let outer_labels = BTreeSet::from_iter(stay_outer.filter_map(|side| side.label));
     let outer_tags = BTreeSet::from_iter(outer_labels.iter().flat_map(|&label| groups.tags[label as usize].clone()));
     draft.facets.list.retain_mut(|facet| {
-        if !joined.contains(&sorted_key(facet.vertices().iter().copied())) {
+        if !joined.contains(&facet.key()) {
             return true;
         }
         let mut tags = groups.tags[facet.label as usize].clone();

@@ -4,7 +4,6 @@
 mod face;
 mod merge;
 mod search;
-mod tree;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -45,8 +44,8 @@ pub enum ContactKind {
 }
 
 impl Mesh {
-    /// Does with the contacts of a whole, unrefined mesh as `touching` says, and else refuses them.
-    pub(crate) fn settle_contacts(self, comm: &Comm, touching: Option<Touching>) -> Result<Self> {
+    /// Merges or keeps the contacts of a whole, unrefined mesh, as `touching` says. With `None` they are errors.
+    pub(crate) fn resolve_contacts(self, comm: &Comm, touching: Option<Touching>) -> Result<Self> {
         if touching == Some(Touching::Apart) {
             return Ok(self);
         }
@@ -78,7 +77,7 @@ impl Mesh {
 
     /// The contacts that a whole, unrefined mesh was allowed to keep.
     pub(crate) fn contacts(&self) -> Vec<Contact> {
-        if self.0.traits.may_touch { self.by_materials(&search::find(self)) } else { Vec::new() }
+        if self.0.properties.may_touch { self.by_materials(&search::find(self)) } else { Vec::new() }
     }
 
     /// The first contact, if there is any, and how many others there are.
@@ -92,9 +91,8 @@ impl Mesh {
 
     /// One contact for each kind and pair of materials, overlaps first.
     fn by_materials(&self, found: &[FaceContact]) -> Vec<Contact> {
-        let file = self.file();
-        let named = file.cell_groups.names.iter().flat_map(|(name, tags)| tags.iter().map(move |&tag| (tag, name)));
-        let names = BTreeMap::from_iter(named);
+        let file = self.unrefined();
+        let names = BTreeMap::from_iter(self.region_names().map(|(name, tag)| (tag, name)));
         let name = |tag: i32| names.get(&tag).map_or_else(|| tag.to_string(), |&name| name.clone());
 
         let mut contacts = BTreeMap::new();

@@ -1,6 +1,6 @@
 //! Finds the outer faces that are in contact with another part of the mesh.
 //!
-//! Three tests complete each other. None of them responds to a common edge or point.
+//! Three tests complement each other. None of them responds to a common edge or point.
 //!
 //! | Test | Finds |
 //! |---|---|
@@ -8,14 +8,14 @@
 //! | All corners of a face rest on faces opposite it | Curved contacts, whose facets may leave gaps |
 //! | A point of a face lies in another cell | Bodies inside others; contacts of surfaces and of curves |
 
+use halogrid_cell::Geometry;
 use nalgebra::Vector3;
 use rayon::prelude::*;
 
 use super::ContactKind;
 use super::face::Face;
-use super::tree::{Bounds, Tree};
 use crate::Mesh;
-use crate::geometry::Geometry;
+use crate::tree::{BoundingBox, BoxTree};
 
 /// Faces are opposite if their normals are within 30° of that, as those of a circle of seven edges
 /// and of any finer one are.
@@ -36,7 +36,8 @@ pub(super) struct FaceContact {
 
 /// The contacts of a whole, unrefined mesh, ordered by cell.
 pub(super) fn find(mesh: &Mesh) -> Vec<FaceContact> {
-    let size = mesh.points().par_chunks(1 << 12).map(Bounds::around).reduce(|| Bounds::EMPTY, Bounds::union);
+    let size =
+        mesh.points().par_chunks(1 << 12).map(BoundingBox::around).reduce(|| BoundingBox::EMPTY, BoundingBox::union);
     let outer = mesh.0.sides.par_iter().filter(|side| side.outer);
     let faces: Vec<_> = outer.map(|side| Face::new(mesh, side, size.longest_side())).collect();
 
@@ -58,7 +59,7 @@ pub(super) fn find(mesh: &Mesh) -> Vec<FaceContact> {
 /// The first two tests, as (face, kind, other face). A face may come several times.
 fn faces_on_faces(mesh: &Mesh, faces: &[Face]) -> Vec<(usize, ContactKind, usize)> {
     let corners: Vec<_> = faces.par_iter().map(|face| face.geometry(mesh).corners).collect();
-    let tree = Tree::new(faces.par_iter().zip(&corners).map(|(face, corners)| face.bounds(corners)).collect());
+    let tree = BoxTree::new(faces.par_iter().zip(&corners).map(|(face, corners)| face.bounds(corners)).collect());
     let contacts_of = |(index, face): (usize, &Face)| {
         let mut near = tree.meeting(tree.item(index));
         near.retain(|&other| faces[other].cell != face.cell);
@@ -72,7 +73,7 @@ fn faces_on_faces(mesh: &Mesh, faces: &[Face]) -> Vec<(usize, ContactKind, usize
             near.retain(|&other| face.normal.dot(&faces[other].normal) < OPPOSITE_COSINE);
             let support = |(vertex, &point): (u32, &[f64; 3])| {
                 let mut around =
-                    near.iter().copied().filter(|&other| tree.item(other).meets(&Bounds::around(&[point])));
+                    near.iter().copied().filter(|&other| tree.item(other).meets(&BoundingBox::around(&[point])));
                 around.find(|&other| rests_on(mesh, face, vertex, point, &faces[other]))
             };
             let supports: Option<Vec<_>> = face.vertices(mesh).zip(corners[index].iter()).map(support).collect();
@@ -102,13 +103,14 @@ fn rests_on(mesh: &Mesh, face: &Face, vertex: u32, point: [f64; 3], other: &Face
 /// cells are done with after one search that finds none.
 fn faces_in_cells(mesh: &Mesh, faces: &[Face]) -> Vec<(usize, usize)> {
     let probes: Vec<_> = faces.par_iter().map(|face| Probe::new(mesh, face)).collect();
-    let tree = Tree::new(probes.par_iter().map(|probe| Bounds::around(&[probe.point]).padded(probe.reach)).collect());
+    let tree =
+        BoxTree::new(probes.par_iter().map(|probe| BoundingBox::around(&[probe.point]).padded(probe.reach)).collect());
     let count = mesh.cells().slots();
     let search_batch = |first: usize| {
         let cells = first..count.min(first + BATCH);
         let boxes = Vec::from_iter(cells.clone().map(|cell| bounds_of(&mesh.geometry(cell))));
         let mut found = Vec::new();
-        for face in tree.meeting(&boxes.iter().copied().fold(Bounds::EMPTY, Bounds::union)) {
+        for face in tree.meeting(&boxes.iter().copied().fold(BoundingBox::EMPTY, BoundingBox::union)) {
             let Probe { point, reach } = probes[face];
             for (cell, bounds) in cells.clone().zip(&boxes) {
                 if bounds.meets(tree.item(face))
@@ -145,8 +147,8 @@ impl Probe {
 }
 
 /// A curved cell gets room for a bulge of a quarter of its size, which a quarter of a circle stays within.
-fn bounds_of(cell: &Geometry) -> Bounds {
-    let bounds = Bounds::around(&cell.corners);
+fn bounds_of(cell: &Geometry) -> BoundingBox {
+    let bounds = BoundingBox::around(&cell.corners);
     if cell.is_curved() { bounds.padded(0.25 * bounds.longest_side()) } else { bounds }
 }
 

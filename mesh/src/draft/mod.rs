@@ -6,20 +6,16 @@ mod periodic;
 
 use std::collections::HashMap;
 
+use halogrid_cell::quadrature::rule;
+use halogrid_cell::{Element, Elements, Midpoints, Pairing, mean, sorted_key};
 use halogrid_comm::{Comm, Error, Result, ensure_input};
+use halogrid_io::mesh::{Listing, MeshFile};
 use nalgebra::Vector3;
 use rayon::prelude::*;
 
 use self::orient::FLAT;
-pub(crate) use self::pairs::Pairing;
 pub(crate) use self::periodic::joined_vertices;
-use crate::connect::sorted_key;
-use crate::curve::{Curve, Frame};
-use crate::geometry::{Geometry, mean};
-use crate::groups::{Groups, Label};
-use crate::hanging::Midpoints;
-use crate::mesh::Traits;
-use crate::quadrature::rule;
+use crate::mesh::Properties;
 use crate::{Mesh, MeshBuilder, Periodic, Shape, Touching, hilbert};
 
 /// The most cells before refinement, so that all their edges and neighbours have 32-bit indices.
@@ -27,92 +23,6 @@ pub(crate) const MAX_CELLS: usize = 1 << 28;
 
 /// The most memory that a cell takes while it is being connected.
 pub(crate) const BYTES_PER_CELL: f64 = 400.0;
-
-/// A cell or a facet.
-#[derive(Clone)]
-pub(crate) struct Element {
-    pub(crate) shape: Shape,
-    /// Whether the file has it in the opposite orientation.
-    pub(crate) mirrored: bool,
-    pub(crate) label: Label,
-    pub(crate) number: u64,
-    /// Its map, unless the points of its vertices determine it.
-    pub(crate) curve: Option<Box<Curve>>,
-    corners: [u32; Shape::MAX_VERTICES],
-}
-
-impl Element {
-    pub(crate) fn new(shape: Shape, vertices: impl IntoIterator<Item = u32>, label: Label, number: u64) -> Self {
-        let mut corners = [0; Shape::MAX_VERTICES];
-        corners.iter_mut().zip(vertices).for_each(|(corner, vertex)| *corner = vertex);
-        Self { shape, mirrored: false, label, number, curve: None, corners }
-    }
-
-    pub(crate) fn vertices(&self) -> &[u32] {
-        &self.corners[..self.shape.vertices().len()]
-    }
-
-    pub(crate) fn vertices_mut(&mut self) -> &mut [u32] {
-        &mut self.corners[..self.shape.vertices().len()]
-    }
-
-    /// Some of its vertices, by their local numbers.
-    pub(crate) fn select(&self, corners: &[u8]) -> impl Iterator<Item = u32> {
-        corners.iter().map(|&corner| self.corners[usize::from(corner)])
-    }
-
-    pub(crate) fn geometry(&self, points: &[[f64; 3]]) -> Geometry<'_> {
-        Geometry::new(self.shape, self.curve.as_deref().map(Curve::whole), points, self.vertices())
-    }
-
-    /// Moves vertex `order[i]` to place `i`, by a symmetry of the shape.
-    pub(crate) fn permute(&mut self, order: &[u8]) {
-        self.corners = Self::new(self.shape, self.select(order), 0, 0).corners;
-        if let Some(curve) = &mut self.curve {
-            curve.restrict(&Frame::onto(self.shape, |corner| self.shape.vertices()[usize::from(order[corner])]));
-        }
-    }
-
-    /// Exchanges its first two axes, or the ends of a segment.
-    pub(crate) fn mirror(&mut self) {
-        self.permute(match self.shape {
-            Shape::Segment => &[1, 0],
-            Shape::Quadrilateral | Shape::Hexahedron | Shape::Pyramid => &[0, 3, 2, 1, 4, 7, 6, 5],
-            _ => &[0, 2, 1, 3, 5, 4],
-        });
-    }
-}
-
-/// The elements of one dimension.
-#[derive(Default)]
-pub(crate) struct Elements {
-    pub(crate) list: Vec<Element>,
-    pub(crate) groups: Groups,
-}
-
-impl Elements {
-    /// Makes one of those with the same vertices: Gmsh 2.2 lists an element once for each group.
-    pub(crate) fn merge_repeats(&mut self) {
-        let key = |element: &Element| sorted_key::<8>(element.vertices().iter().copied());
-        let mut keys: Vec<_> = self.list.par_iter().map(key).enumerate().collect();
-        keys.par_sort_unstable_by_key(|&(index, key)| (key, index));
-        let mut repeated = vec![false; keys.len()];
-        for same in keys.chunk_by(|a, b| a.1 == b.1).filter(|same| same.len() > 1) {
-            let labels = same.iter().map(|&(index, _)| self.list[index].label);
-            self.list[same[0].0].label = self.groups.union(labels);
-            same[1..].iter().for_each(|&(index, _)| repeated[index] = true);
-        }
-        let mut repeated = repeated.into_iter();
-        self.list.retain(|_| repeated.next() == Some(false));
-    }
-
-    fn tag_if_untagged(&mut self) {
-        if self.groups.tags.iter().all(Vec::is_empty) {
-            let label = self.groups.default_label();
-            self.list.iter_mut().for_each(|element| element.label = label);
-        }
-    }
-}
 
 /// Points and elements. The elements' vertices are valid indices of points.
 #[derive(Default)]
@@ -124,7 +34,7 @@ pub(crate) struct Draft {
     pub(crate) pairings: Vec<Pairing>,
     /// In a non-conforming mesh, how the vertices came about.
     pub(crate) midpoints: Midpoints,
-    pub(crate) traits: Traits,
+    pub(crate) properties: Properties,
 }
 
 /// "element 7", or "elements 7, 8, 9", with the first few of many.
@@ -141,18 +51,25 @@ pub(crate) fn name_elements(mut numbers: Vec<u64>) -> String {
 }
 
 impl Draft {
-    /// The elements of the highest dimension are the cells, and those of the next the facets.
-    pub(crate) fn of_highest_dimension(points: Vec<[f64; 3]>, mut by_dimension: [Elements; 4]) -> Self {
-        let top = by_dimension.iter().rposition(|elements| !elements.list.is_empty()).unwrap_or(0).max(1);
-        let [cells, facets] = [top, top - 1].map(|d| std::mem::take(&mut by_dimension[d]));
-        Self { points, cells, facets, ..Self::default() }
+    /// Reads the contents of a mesh file. Messages call it `name`.
+    pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<Self> {
+        match MeshFile::parse(name, bytes)? {
+            MeshFile::Listed(listing) => {
+                let Listing { points, cells, facets, pairings, midpoints, is_nurbs, is_anisotropic } = *listing;
+                let properties = Properties { is_nurbs, is_anisotropic, ..Properties::default() };
+                Ok(Self { points, cells, facets, pairings, midpoints, properties })
+            }
+            MeshFile::Cuboid { shape, counts, size } => {
+                Self::cuboid(shape, counts, size).map_err(|error| Error::Input(format!("{name}: {error}")))
+            }
+        }
     }
 
     /// The whole mesh on the one rank of `comm`, joined as `builder` says. Messages begin with `name`.
     pub(crate) fn finish(mut self, comm: &Comm, name: &str, builder: &MeshBuilder) -> Result<Mesh> {
-        self.traits.may_touch = builder.touching == Some(Touching::Apart);
+        self.properties.may_touch = builder.touching == Some(Touching::Apart);
         let mesh = self.into_mesh(comm, name, &builder.periodic)?;
-        mesh.settle_contacts(comm, builder.touching).map_err(|error| Error::Input(format!("{name}: {error}")))
+        mesh.resolve_contacts(comm, builder.touching).map_err(|error| Error::Input(format!("{name}: {error}")))
     }
 
     /// The same for cells that are known not to touch without sharing faces.
@@ -179,12 +96,12 @@ impl Draft {
             "{count} cells are more than the limit of {MAX_CELLS}; start coarser and refine"
         );
         ensure_input!(self.dimension() > 0, "points are not cells; give segments, faces or solids");
-        self.traits.is_periodic = self.has_seams();
+        self.properties.is_periodic = self.has_seams();
         ensure_input!(
-            !self.traits.is_periodic || *periodic != Periodic::Apart,
+            !self.properties.is_periodic || *periodic != Periodic::Apart,
             "its periodic faces are one in the file, and cannot be left apart; give a mesh that is not periodic"
         );
-        if !self.traits.is_periodic {
+        if !self.properties.is_periodic {
             self.cells.merge_repeats();
         }
         self.drop_untagged_interfaces();
@@ -193,16 +110,19 @@ impl Draft {
         let pairs = self.chosen_pairs(periodic)?;
         if !pairs.is_empty() {
             self.join_pairs(pairs)?;
-            self.traits.is_periodic = true;
+            self.properties.is_periodic = true;
         }
-        if self.traits.is_periodic {
+        if self.properties.is_periodic {
             self.ensure_periods_are_wide()?;
         } else {
-            self.cells.list.iter_mut().for_each(|cell| drop(cell.curve.take_if(|curve| curve.order() == 1)));
+            // The points of its vertices determine a straight cell.
+            for cell in &mut self.cells.list {
+                cell.curve.take_if(|curve| curve.order() == 1);
+            }
         }
-        self.traits.order =
+        self.properties.order =
             self.cells.list.iter().flat_map(|cell| &cell.curve).fold(1, |order, curve| curve.order().max(order));
-        self.traits.has_pyramids = self.cells.list.iter().any(|cell| cell.shape == Shape::Pyramid);
+        self.properties.has_pyramids = self.cells.list.iter().any(|cell| cell.shape == Shape::Pyramid);
         self.facets.merge_repeats();
         let [low, high] = self.bounds();
         let size = (high - low).max();
@@ -223,9 +143,7 @@ impl Draft {
             return;
         }
         let uses = self.facets_among(untagged.into_iter().flat_map(Element::vertices).copied());
-        let is_interior = |facet: &Element| {
-            uses.get(&sorted_key(facet.vertices().iter().copied())).is_some_and(|uses| uses.len() > 1)
-        };
+        let is_interior = |facet: &Element| uses.get(&facet.key()).is_some_and(|uses| uses.len() > 1);
         self.facets.list.retain(|facet| !(is_untagged(facet) && is_interior(facet)));
     }
 
@@ -246,7 +164,7 @@ impl Draft {
 
     /// The lowest and highest coordinates of the corners, and of enough points inside curved cells.
     fn bounds(&self) -> [Vector3<f64>; 2] {
-        let rules = Shape::ALL.map(|shape| rule(shape, 2 * self.traits.order));
+        let rules = Shape::ALL.map(|shape| rule(shape, 2 * self.properties.order));
         let join = |[low, high]: [Vector3<f64>; 2], [from, to]: [Vector3<f64>; 2]| [low.inf(&from), high.sup(&to)];
         let empty = || [f64::MAX, f64::MIN].map(Vector3::repeat);
         let of_cell = |cell: &Element| {
@@ -266,7 +184,7 @@ impl Draft {
 
     /// Keeps that many `axes`: it lays a mesh of constant z at z = 0, and a line of constant y on the x axis.
     fn flatten(&mut self, axes: usize) {
-        self.traits.space_dimension = axes;
+        self.properties.space_dimension = axes;
         self.points.iter_mut().for_each(|point| point[axes..].fill(0.0));
         self.cells
             .list
@@ -279,7 +197,7 @@ impl Draft {
     fn order_along_curve(&mut self, low: Vector3<f64>, size: f64) {
         self.cells.list.par_sort_by_cached_key(|cell| {
             let centre = Vector3::from(mean(&cell.geometry(&self.points).corners));
-            hilbert::position(((centre - low) / size).into(), self.traits.space_dimension)
+            hilbert::position(((centre - low) / size).into(), self.properties.space_dimension)
         });
     }
 

@@ -1,14 +1,14 @@
 //! Turns all cells the same way, and refuses those that are flat or folded.
 
+use halogrid_cell::quadrature::rule;
+use halogrid_cell::{Geometry, condition_number};
 use halogrid_comm::{Error, Result, ensure_input};
 use rayon::prelude::*;
 
 use super::periodic::root;
 use super::{Draft, name_elements};
 use crate::Shape;
-use crate::connect::{Uses, are_opposed};
-use crate::geometry::{Geometry, condition_number};
-use crate::quadrature::rule;
+use crate::connect::{Incidences, are_opposed};
 
 /// A cell is flat if it is this many times wider than it is thick.
 pub(super) const FLAT: f64 = 1e10;
@@ -28,7 +28,7 @@ impl Draft {
             let repeats = |(i, point)| cell.corners[..i].contains(point);
             cell.corners.iter().enumerate().any(repeats) || condition_number(&cell.jacobian(cell.shape.centre())) > FLAT
         })?;
-        if self.traits.space_dimension > self.dimension() {
+        if self.properties.space_dimension > self.dimension() {
             return self.orient_like_neighbours();
         }
         self.cells.list.par_iter_mut().filter(|cell| cell.geometry(&self.points).is_mirrored()).for_each(|cell| {
@@ -44,7 +44,7 @@ impl Draft {
         self.ensure_none(["cells are inverted at a corner", cure], |cell| {
             !cell.is_curved() && !cell.shape.is_simplex() && cell.shape.vertices().iter().any(|&x| folds(cell, x))
         })?;
-        let rules = Shape::ALL.map(|shape| rule(shape, 2 * self.traits.order));
+        let rules = Shape::ALL.map(|shape| rule(shape, 2 * self.properties.order));
         let cure = "mesh that part finer, or optimize it (in Gmsh, with Mesh.HighOrderOptimize)";
         self.ensure_none(["curved cells fold over themselves", cure], |cell| {
             cell.is_curved() && rules[cell.shape as usize].iter().any(|&(x, _)| folds(cell, x.into()))
@@ -54,7 +54,7 @@ impl Draft {
     /// Each cell has two sides, 2c and 2c + 1. Those that continue each other form one set.
     fn orient_like_neighbours(&mut self) -> Result<()> {
         let cells = &self.cells.list;
-        let facets = Uses::<4>::new(cells, self.dimension() - 1);
+        let facets = Incidences::<4>::new(cells, self.dimension() - 1);
         let mut sides = Vec::from_iter(0..2 * cells.len() as u32);
         for uses in facets.by_entity() {
             let users: Vec<_> = uses.iter().map(|&(_, place)| facets.cell_and_local(place)).collect();
@@ -79,7 +79,7 @@ impl Draft {
         }
         for (index, cell) in (0..).zip(&mut self.cells.list) {
             let [front, back] = [2 * index, 2 * index + 1].map(|side| root(&mut sides, side));
-            self.traits.is_one_sided |= front == back;
+            self.properties.is_one_sided |= front == back;
             if back < front {
                 cell.mirror();
             }

@@ -3,18 +3,16 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use halogrid_cell::{Element, sorted_key};
 use halogrid_comm::{Result, ensure_input};
 
-use super::{Draft, Element, name_elements};
-use crate::connect::{are_opposed, sorted_key};
+use super::{Draft, name_elements};
+use crate::connect::are_opposed;
 use crate::{Boundary, Periodic};
 
 /// The cure for pairs that cannot be joined.
 pub(super) const NOT_PERIODIC: &str = "if paired faces are only to match, give them a condition, or set `mesh.periodic` \
                                        in a case file, and else the option `periodic`, to false";
-
-/// The vertices of one surface, each with its image on another.
-pub(crate) type Pairing = Vec<[u32; 2]>;
 
 /// A cell and one of its facets.
 type Use = (usize, usize);
@@ -72,7 +70,7 @@ impl Draft {
             );
             chosen.extend(pairing);
         }
-        self.traits.joins.periodic_faces = partners.len() as u64;
+        self.properties.joins.periodic_faces = partners.len() as u64;
         Ok(chosen)
     }
 
@@ -91,7 +89,7 @@ impl Draft {
         }
         let labels = groups.labels_with(tags);
         let facets = self.facets.list.iter().filter(|facet| labels.contains(&facet.label));
-        facets.map(|facet| sorted_key(facet.vertices().iter().copied())).collect()
+        facets.map(|facet| facet.key()).collect()
     }
 
     /// Whether the two cells would lie on opposite sides of their joined facets.

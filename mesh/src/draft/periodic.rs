@@ -1,14 +1,12 @@
 //! Periodic meshes: one vertex stands for several points, so each cell keeps a map of its own.
 
+use halogrid_cell::{CellPoints, Curve, Element, sorted_key};
 use halogrid_comm::{Error, Result};
 use nalgebra::Vector3;
 use rayon::prelude::*;
 
 use super::pairs::NOT_PERIODIC;
-use super::{Draft, Element, name_elements};
-use crate::connect::sorted_key;
-use crate::curve::Curve;
-use crate::mesh::CellPoints;
+use super::{Draft, name_elements};
 
 /// A corner is not at its vertex if it is off by this share of the cell's size.
 const GAP: f64 = 1e-4;
@@ -57,7 +55,7 @@ impl Draft {
 
     /// Entities are known by their vertices, so no cell may meet itself, or have those of another.
     pub(super) fn ensure_periods_are_wide(&self) -> Result<()> {
-        let key = |cell: &Element| (sorted_key::<8>(cell.vertices().iter().copied()), cell.number);
+        let key = |cell: &Element| (cell.key::<8>(), cell.number);
         let mut keys: Vec<_> = self.cells.list.par_iter().map(key).collect();
         keys.par_sort_unstable();
         let meets_itself =

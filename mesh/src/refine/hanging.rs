@@ -1,11 +1,10 @@
 //! Uniform refinement of hanging facets. Each piece of one hangs on a child of its master.
 
+use halogrid_cell::{AffineMap, mean};
 use nalgebra::Vector3;
 
 use super::template::Template;
 use crate::Mesh;
-use crate::curve::Frame;
-use crate::geometry::mean;
 use crate::hanging::Hanging;
 
 /// The pieces of a hanging facet. Their cell and their master are numbers of children.
@@ -28,7 +27,7 @@ pub(super) fn pieces<'a>(
         let piece: Vec<_> = piece.map(|&corner| in_master(child.vertices[usize::from(corner)])).collect();
         masters.facets[usize::from(whole.master_facet)].iter().find_map(|&(master, master_facet)| {
             let around = &masters.children[usize::from(master)];
-            let inward = Frame::onto(around.shape, |corner| around.vertices[corner]).inverse(d + 1);
+            let inward = AffineMap::onto(around.shape, |corner| around.vertices[corner]).inverse(d + 1);
             let mut corners = [[0.0; 3]; 4];
             corners.iter_mut().zip(&piece).for_each(|(corner, &x)| *corner = inward.apply(x));
             let found = Hanging { cell: cell.into(), facet, master: master.into(), master_facet, corners };

@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 
+use halogrid_cell::{AffineMap, Element, Midpoints, sorted_key};
 use halogrid_comm::{Comm, Result, ensure_input};
 
 use super::template::{self, Template};
 use crate::Mesh;
-use crate::connect::{Uses, sorted_key};
-use crate::curve::Frame;
+use crate::connect::Incidences;
 use crate::distribute::distribute;
-use crate::draft::{BYTES_PER_CELL, Draft, Element, MAX_CELLS};
-use crate::hanging::{self, Midpoints};
+use crate::draft::{BYTES_PER_CELL, Draft, MAX_CELLS};
+use crate::hanging::{self};
 use crate::mesh::Origin;
 
 impl Mesh {
@@ -34,7 +34,7 @@ impl Mesh {
                 marks.len()
             );
             ensure_input!(
-                !self.0.traits.is_anisotropic,
+                !self.0.properties.is_anisotropic,
                 "local refinement of a mesh that was refined along single axes is not supported; refine it uniformly"
             );
             let marked = (0..owned).filter(|&cell| marks[cell]);
@@ -64,7 +64,7 @@ impl Mesh {
     /// The place of a cell's ancestor in the whole mesh, and the child that leads to it on each level.
     fn lineage(&self, cell: usize) -> (u32, Vec<u8>) {
         match &self.0.origin {
-            Origin::File(file) => (file.places.get(cell).copied().unwrap_or(cell as u32), Vec::new()),
+            Origin::Unrefined(file) => (file.places.get(cell).copied().unwrap_or(cell as u32), Vec::new()),
             Origin::Refinement { coarser, parents, embeddings } => {
                 let (ancestor, mut children) = coarser.lineage(parents[cell] as usize);
                 children.push(embeddings[cell] % template::CHILDREN);
@@ -78,7 +78,7 @@ impl Draft {
     /// Marks the cells on which marked ones hang, so that the steps in size do not grow.
     fn mark_masters(&self, marks: &mut [bool]) {
         let cells = &self.cells.list;
-        let hanging = hanging::find(cells, &Uses::new(cells, self.dimension() - 1), &self.midpoints);
+        let hanging = hanging::find(cells, &Incidences::new(cells, self.dimension() - 1), &self.midpoints);
         let mut waiting = Vec::from_iter((0..marks.len() as u32).filter(|&cell| marks[cell as usize]));
         while let Some(cell) = waiting.pop() {
             let own = hanging[hanging.partition_point(|facet| facet.cell < cell)..].iter();
@@ -93,8 +93,7 @@ impl Draft {
     /// Replaces each marked cell by its children. Returns where each cell, or its first child, now is.
     fn refine(&mut self, marks: &[bool]) -> Vec<usize> {
         let listed = std::mem::take(&mut self.facets.list).into_iter();
-        let labels: HashMap<_, _> =
-            listed.map(|facet| (sorted_key::<4>(facet.vertices().iter().copied()), facet.label)).collect();
+        let labels: HashMap<_, _> = listed.map(|facet| (facet.key::<4>(), facet.label)).collect();
         let mut firsts = Vec::with_capacity(marks.len());
         for (cell, &is_marked) in std::mem::take(&mut self.cells.list).into_iter().zip(marks) {
             let (first, d) = (self.cells.list.len(), cell.shape.dimension() - 1);
@@ -102,19 +101,17 @@ impl Draft {
             let template = is_marked.then(|| self.push_children(&cell));
             for (facet, corners) in cell.shape.entities(d).iter().enumerate() {
                 let Some(&label) = labels.get(&sorted_key(cell.select(corners))) else { continue };
-                let side = |cell: &Element, i: usize| {
-                    Element::new(cell.shape.entity_shape(d, i), cell.select(cell.shape.entities(d)[i]), label, 0)
+                let Some(template) = template else {
+                    self.facets.list.push(cell.facet(facet, label, 0));
+                    continue;
                 };
-                match template {
-                    None => self.facets.list.push(side(&cell, facet)),
-                    Some(template) => self.facets.list.extend(
-                        template.facets[facet]
-                            .iter()
-                            .map(|&(child, i)| side(&self.cells.list[first + usize::from(child)], i.into())),
-                    ),
+                for &(child, i) in &template.facets[facet] {
+                    self.facets.list.push(self.cells.list[first + usize::from(child)].facet(i.into(), label, 0));
                 }
             }
-            self.cells.list.extend((!is_marked).then_some(cell));
+            if !is_marked {
+                self.cells.list.push(cell);
+            }
         }
         firsts
     }
@@ -149,7 +146,7 @@ impl Draft {
                 Element::new(child.shape, child.vertices.iter().filter_map(vertex), cell.label, cell.number);
             element.curve = cell.curve.clone();
             if let Some(curve) = &mut element.curve {
-                curve.restrict(&Frame::onto(child.shape, |corner| child.vertices[corner]));
+                curve.restrict(&AffineMap::onto(child.shape, |corner| child.vertices[corner]));
             }
             self.cells.list.push(element);
         }

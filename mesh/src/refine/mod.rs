@@ -18,6 +18,7 @@ use crate::{Hanging, Mesh, Shape};
 
 pub(crate) use numbering::Numbering;
 pub(crate) use template::Template;
+pub use template::reference_children;
 
 /// With this many cells a part, METIS balances well and cuts little.
 const CELLS_PER_PART: u64 = 200;
@@ -42,16 +43,6 @@ impl Mesh {
             }
             (mesh.refinements()..target).try_fold(mesh, |mesh, _| refine(&mesh))
         })
-    }
-
-    /// Which of its parent's cuts, as [`Shape::children`] counts them, has made a cell.
-    #[doc(hidden)]
-    #[inline]
-    pub fn variant(&self, cell: usize) -> u8 {
-        match &self.0.origin {
-            Origin::File(_) => 0,
-            Origin::Refinement { embeddings, .. } => embeddings[cell] / template::CHILDREN,
-        }
     }
 
     /// The number of refinements after which the file's mesh has enough cells for `parts`.
@@ -79,14 +70,23 @@ impl Mesh {
     }
 }
 
+/// Which variant of its parent's refinement template, as [`reference_children`] counts them, has made a cell.
+#[inline]
+pub fn template_variant(mesh: &Mesh, cell: usize) -> u8 {
+    match &mesh.0.origin {
+        Origin::Unrefined(_) => 0,
+        Origin::Refinement { embeddings, .. } => embeddings[cell] / template::CHILDREN,
+    }
+}
+
 /// Where the children of the owned cells lie: parent by parent, in global ids as in slots.
-struct Families {
+struct ChildRanges {
     dimension: usize,
     /// The first child of each cell and the end of the last; empty if all have 2ᵈ.
     starts: Vec<usize>,
 }
 
-impl Families {
+impl ChildRanges {
     fn new(coarse: &Mesh) -> Self {
         let mut starts = Vec::new();
         if coarse.has_pyramids() {
@@ -105,7 +105,7 @@ impl Families {
 
     /// The parent of a fine cell, and which of its children that is.
     #[inline]
-    fn name(&self, cell: usize) -> Name {
+    fn name(&self, cell: usize) -> ChildId {
         let after = self.starts.partition_point(|&start| start <= cell);
         let parent = after.checked_sub(1).unwrap_or(cell >> self.dimension);
         (parent as u32, (cell - self.first(parent)) as u8)
@@ -113,7 +113,7 @@ impl Families {
 }
 
 /// A fine cell, as its parent and its place among the children.
-type Name = (u32, u8);
+type ChildId = (u32, u8);
 
 /// Refines this rank's part once. Without pyramids, the children of cell c are 2ᵈc..2ᵈ(c + 1).
 fn refine(coarse: &Mesh) -> Result<Mesh> {
@@ -131,9 +131,9 @@ fn refine(coarse: &Mesh) -> Result<Mesh> {
     };
     let variants: Vec<_> = (0..local).into_par_iter().map(variant).collect();
     let template = |cell: u32| Template::of(coarse.shape(cell as usize), variants[cell as usize]);
-    let child = |(parent, child): Name| &template(parent).children[usize::from(child)];
-    let (roles, families) = (numbering::roles(coarse), Families::new(coarse));
-    let layout = Layout::new(coarse.comm(), families.first(owned))?;
+    let child = |(parent, child): ChildId| &template(parent).children[usize::from(child)];
+    let (roles, child_ranges) = (numbering::roles(coarse), ChildRanges::new(coarse));
+    let layout = Layout::new(coarse.comm(), child_ranges.first(owned))?;
 
     let pieces_of = |whole| {
         let &Hanging { cell, master, .. } = whole;
@@ -144,31 +144,34 @@ fn refine(coarse: &Mesh) -> Result<Mesh> {
 
     // Ghosts are the fine cells that touch owned ones, and the masters of those.
     let children = |parent: u32| (0..template(parent).children.len() as u8).map(move |child| (parent, child));
-    let touches = |&name: &Name| child(name).touches & roles[name.0 as usize] != 0;
+    let touches = |&name: &ChildId| child(name).touches & roles[name.0 as usize] != 0;
     let mut ghosts: Vec<_> = (owned as u32..local as u32).flat_map(children).filter(touches).collect();
     ghosts.extend(hanging.iter().map(|&(_, master, _)| master).filter(|master| master.0 as usize >= owned));
     ghosts.sort_unstable();
     ghosts.dedup();
     let names =
-        (0..layout.owned_len()).into_par_iter().map(|cell| families.name(cell)).chain(ghosts.par_iter().copied());
-    let embed = |(parent, child): Name| (parent, Template::embedding(variants[parent as usize], child));
+        (0..layout.owned_len()).into_par_iter().map(|cell| child_ranges.name(cell)).chain(ghosts.par_iter().copied());
+    let embed = |(parent, child): ChildId| (parent, Template::embedding(variants[parent as usize], child));
     let (parents, embeddings): (Vec<_>, Vec<_>) = names.clone().map(embed).unzip();
-    let shape = |name: Name| if coarse.has_pyramids() { child(name).shape } else { coarse.shape(name.0 as usize) };
+    let shape = |name: ChildId| if coarse.has_pyramids() { child(name).shape } else { coarse.shape(name.0 as usize) };
     let shapes = names.map(shape).collect();
 
     let embedded_ghosts: Vec<_> = ghosts.iter().copied().map(embed).collect();
     let numbered = (0..dimension).map(|d| Numbering::new(coarse, d, &roles, &embedded_ghosts));
     let (numberings, mut halos): (Vec<_>, Vec<_>) = numbered.collect::<Result<_>>()?;
-    let firsts = coarse.cells().fetch(|parent| layout.owned().start + families.first(parent) as u64)?;
-    let id = |&(parent, child): &Name| firsts[parent as usize - owned] + u64::from(child);
+    let firsts = coarse.cells().fetch(|parent| layout.owned().start + child_ranges.first(parent) as u64)?;
+    let id = |&(parent, child): &ChildId| firsts[parent as usize - owned] + u64::from(child);
     halos.push(Halo::covering(&layout, ghosts.iter().map(id))?);
 
     let mut points = owned_points(coarse, &roles[..owned]);
     points.extend(halos[0].fetch(|vertex| points[vertex])?);
 
-    let slot = |name: Name| match (name.0 as usize) < owned {
-        true => Some(families.first(name.0 as usize) as u32 + u32::from(name.1)),
-        false => ghosts.binary_search(&name).ok().map(|ghost| (layout.owned_len() + ghost) as u32),
+    let slot = |name: ChildId| {
+        if (name.0 as usize) < owned {
+            Some(child_ranges.first(name.0 as usize) as u32 + u32::from(name.1))
+        } else {
+            ghosts.binary_search(&name).ok().map(|ghost| (layout.owned_len() + ghost) as u32)
+        }
     };
     let pieces = |&side: &Side| {
         let pieces = template(side.cell).facets[usize::from(side.facet)].iter();
@@ -181,7 +184,7 @@ fn refine(coarse: &Mesh) -> Result<Mesh> {
     let mut hanging: Vec<_> = hanging.into_iter().filter_map(placed).collect();
     hanging.sort_unstable_by_key(|hanging| (hanging.cell, hanging.facet));
 
-    let mut tables = vec![OnceLock::from(numberings[0].table(coarse, &parents, &embeddings))];
+    let mut tables = vec![OnceLock::from(numberings[0].connectivity(coarse, &parents, &embeddings))];
     tables.resize_with(dimension, OnceLock::new);
     let origin = Origin::Refinement { coarser: coarse.clone(), parents, embeddings };
     Ok(Mesh(Arc::new(Level {
@@ -193,7 +196,7 @@ fn refine(coarse: &Mesh) -> Result<Mesh> {
         sides,
         sides_by_label: OnceLock::new(),
         hanging,
-        traits: coarse.0.traits,
+        properties: coarse.0.properties,
         origin,
     })))
 }

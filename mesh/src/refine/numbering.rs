@@ -10,7 +10,7 @@ use halogrid_comm::{Halo, Layout, Result};
 use rayon::prelude::*;
 
 use super::template::{Corners, Host, MAX_ENTITIES, MAX_HOSTED, Template, entities_of};
-use crate::table::Table;
+use crate::connectivity::Connectivity;
 use crate::{Mesh, Shape};
 
 /// Cells are counted and numbered in runs of this many.
@@ -26,9 +26,9 @@ fn filled(len: usize, value: u32) -> Vec<AtomicU32> {
     (0..len).into_par_iter().map(|_| AtomicU32::new(value)).collect()
 }
 
-/// For each local cell, a set of its entities, as bits like [`Host::bit`]. An owned cell has those
-/// that it leads: it is the first cell with them, and this rank owns them. A ghost cell has those
-/// that it shares with owned cells.
+/// For each local cell, a set of its entities, as bits like [`Host::bit`]. For an owned cell, these are the entities
+/// that it *leads*, which this rank owns and no earlier cell contains. For a ghost cell, they are the entities that it
+/// shares with owned cells.
 pub(super) fn roles(mesh: &Mesh) -> Vec<u32> {
     let owned_cells = mesh.cells().layout().owned_len();
     let first_cells = |d| {
@@ -152,7 +152,7 @@ impl Numbering {
     }
 
     /// The entities of the fine cells with these parents and embeddings.
-    pub(crate) fn table(&self, coarse: &Mesh, parents: &[u32], embeddings: &[u8]) -> Table {
+    pub(crate) fn connectivity(&self, coarse: &Mesh, parents: &[u32], embeddings: &[u8]) -> Connectivity {
         let stride = self.stride;
         let fill_siblings = |first: usize, rows: &mut [u32]| {
             let (parent, shape) = (parents[first] as usize, coarse.shape(parents[first] as usize));
@@ -173,7 +173,7 @@ impl Numbering {
                 });
             },
         );
-        Table { stride, slots }
+        Connectivity { stride, slots }
     }
 }
 

@@ -7,11 +7,10 @@
 use std::ops::{BitAnd, BitOr};
 use std::sync::LazyLock;
 
+use halogrid_cell::{CellPoints, Geometry, condition_number, from_regular, mean};
 use nalgebra::Matrix3;
 
 use crate::Shape;
-use crate::geometry::{Geometry, condition_number, from_regular, mean};
-use crate::mesh::CellPoints;
 
 /// A set of the parent's vertices, one bit each.
 pub(super) type Corners = u8;
@@ -103,12 +102,9 @@ static TEMPLATES: LazyLock<[Vec<Template>; Shape::ALL.len()]> = LazyLock::new(||
     })
 });
 
-impl Shape {
-    /// The vertices of each child, in the reference cell. A tetrahedron has three variants.
-    #[doc(hidden)]
-    pub fn children(self, variant: u8) -> impl Iterator<Item = &'static [[f64; 3]]> {
-        Template::of(self, variant).children.iter().map(|child| &child.vertices[..])
-    }
+/// The vertices of each child of a reference cell. A tetrahedron has three variants, and other shapes one.
+pub fn reference_children(shape: Shape, variant: u8) -> impl Iterator<Item = &'static [[f64; 3]]> {
+    Template::of(shape, variant).children.iter().map(|child| &child.vertices[..])
 }
 
 impl Template {

@@ -1,9 +1,8 @@
-//! Tests of meshes, grids and result files, with ranks as threads.
+//! Tests of meshes and grids, with ranks as threads.
 
 mod contacts;
 mod curved;
 mod grid;
-mod output;
 mod reading;
 mod refinement;
 mod topology;

@@ -10,7 +10,7 @@ use crate::Simulation;
 use crate::case::{REST, Settings};
 
 /// The dataset with the [digests](Mesh::digests) of a series' mesh.
-pub(super) const DIGESTS: &str = "case/mesh_digests";
+const DIGESTS: &str = "case/mesh_digests";
 
 /// Refuses a mesh whose cells, groups or names are not those of the series at `path`. Collective.
 pub(super) fn ensure_same_mesh(path: &Path, mesh: &Mesh, digests: &[i64]) -> Result<()> {
@@ -47,8 +47,10 @@ fn has_same_materials(path: &Path, mesh: &Mesh) -> Result<bool> {
         for (tag, sum) in parts {
             now.add(tag, [sum]);
         }
-        let names = (result.texts("mesh/material_names")?, result.read("mesh/material_tags")?);
-        Ok(names == mesh.material_names() && then.is_near(&now))
+        let stored_names =
+            result.texts("mesh/material_names")?.into_iter().zip(result.read::<i32>("mesh/material_tags")?);
+        let names = mesh.region_names().map(|(name, tag)| (name.replace('\0', " "), tag));
+        Ok(names.eq(stored_names) && then.is_near(&now))
     })
 }
 

@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::time::Instant;
 
-use halogrid::io::{Lattice, RawOutput, ResultFile, Series, Step, Table};
+use halogrid::io::{CaseRecord, Output, ResultFile, Series, Step, Table};
 use halogrid::{Field, Result, Space};
 
-use super::resume::{DIGESTS, ensure_same_mesh, ensure_same_precedence};
+use super::resume::{ensure_same_mesh, ensure_same_precedence};
 use crate::Simulation;
 use crate::case::Time;
 use crate::measures::Measures;
@@ -21,8 +21,7 @@ pub(super) struct Store<'a> {
     path: &'a Path,
     pub(super) series: Series,
     space: Space,
-    lattice: Lattice,
-    keys: Vec<u64>,
+    record: CaseRecord,
     digests: [i64; 3],
     /// The time steps between two that are saved.
     pub(super) every: u64,
@@ -42,14 +41,14 @@ impl<'a> Store<'a> {
         let series = Series::begin(mesh.comm(), path, &simulation.case.tables())?;
         // Only now that the series is locked can no other case put its own there.
         mesh.comm().broadcast(|| simulation.case.check_earlier_result(path, resume))?;
+        let digests = mesh.digests()?.map(u64::cast_signed);
         Ok(Self {
             simulation,
             path,
             series,
             space: space.clone(),
-            lattice: Lattice::new(mesh, &[space])?,
-            keys: space.keys(),
-            digests: mesh.digests()?.map(u64::cast_signed),
+            record: CaseRecord { mesh_digests: Some(digests), ..simulation.record(mesh)? },
+            digests,
             every: time.every,
             is_resumed: false,
             seconds: start.elapsed().as_secs_f64(),
@@ -66,14 +65,13 @@ impl<'a> Store<'a> {
             }
             let result = ResultFile::open(path)?;
             let step = result.steps()?.pop().ok_or_else(|| result.damaged("steps", "there are none"))?;
-            Ok(Some((step, result.history()?, self.interval_after(&result)?, result.has(DIGESTS))))
+            Ok(Some((step, result.history()?, self.interval_after(&result)?)))
         })?;
-        let Some((step, history, every, has_present_layout)) = saved else { return Ok(None) };
+        let Some((step, history, every)) = saved else { return Ok(None) };
         ensure_same_mesh(path, mesh, &self.digests)?;
         ensure_same_precedence(path, self.simulation, mesh)?;
-        let (u, is_same_order) = self.space.restore(path, TEMPERATURE)?;
         let [probes, flows] = [measures.points.len(), measures.surfaces.len()].map(|count| vec![0.0; count]);
-        self.series.resume(&measures.rows(0.0, &probes, &flows, 0, 0.0), is_same_order && has_present_layout)?;
+        let u = self.series.resume(&self.space, TEMPERATURE, &measures.rows(0.0, &probes, &flows, 0, 0.0))?;
         (self.every, self.is_resumed) = (every, true);
         Ok(Some((u, step, history)))
     }
@@ -89,15 +87,11 @@ impl<'a> Store<'a> {
 
     /// The flux takes the conductivity at `data_time`.
     pub(super) fn save(&mut self, u: &Field, number: u64, time: f64, data_time: f64) -> Result<()> {
-        let (lattice, simulation, start) = (&self.lattice, self.simulation, Instant::now());
-        let output = simulation.record(RawOutput::on_drawing(lattice));
-        let output = output.integers(DIGESTS, &self.digests).integers(EVERY, &[self.every as i64]);
-        let output = lattice.add_state(output, TEMPERATURE, u, &self.keys)?;
-        self.series.save(
-            &lattice.add_flux(output, FLUX, u, &simulation.stiffness().at_time(data_time))?,
-            number,
-            time,
-        )?;
+        let start = Instant::now();
+        let (k, inputs) = (self.simulation.stiffness().at_time(data_time), self.simulation.case.inputs());
+        self.record.save_interval = Some(self.every);
+        let output = Output::new(self.space.mesh()).field(TEMPERATURE, u).flux(FLUX, u, &k);
+        self.series.save(&output.case(&self.record).inputs(&inputs), number, time)?;
         self.seconds += start.elapsed().as_secs_f64();
         Ok(())
     }

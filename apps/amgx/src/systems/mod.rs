@@ -7,9 +7,9 @@ mod poisson;
 use std::ffi::c_int;
 use std::rc::Rc;
 
+use halogrid::io::market;
 use halogrid_comm::{Comm, Layout, Result};
 use halogrid_linalg::arrays::{Blocks, Columns};
-use halogrid_linalg::market;
 
 use self::part::{Part, Partition, Whole};
 use crate::call::{Code, Outcome, call};

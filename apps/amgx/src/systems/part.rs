@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_int;
 use std::path::Path;
 
+use halogrid::io::market::{self, Entries};
 use halogrid_comm::{Comm, Error, Result, ensure_input};
-use halogrid_linalg::market::{self, Entries};
 
 use crate::config::{Config, DEFAULT};
 use crate::matrix::Maps;

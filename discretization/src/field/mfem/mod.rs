@@ -1,4 +1,4 @@
-//! A rank's own cells, and a field on them, in MFEM's text formats.
+//! A rank's own cells, and a field on them, in MFEM's finite element collections and in its order.
 //!
 //! MFEM numbers the edges and faces as the cells first use them, and we number the vertices so too. An
 //! edge runs from its lower vertex, and a face is seen as from its first cell.
@@ -10,8 +10,9 @@ use std::iter::once;
 use std::mem::take;
 use std::ops::Range;
 
-use halogrid_comm::Result;
-use halogrid_mesh::{Mesh, Shape};
+use halogrid_comm::{Comm, Result};
+use halogrid_io::mfem::{self, Parts, ToMfem};
+use halogrid_mesh::{Mesh, Shape, tagged_sides};
 use rayon::prelude::*;
 
 use self::collection::Collection;
@@ -24,17 +25,17 @@ use crate::space::{runs, shapes};
 const RUN: usize = 1024;
 
 /// MFEM's NURBS format holds only whole patches. Polynomials of this much higher degree stand in.
-const NURBS_SURPLUS: usize = 3;
+const EXTRA_NURBS_DEGREE: usize = 3;
+
+impl ToMfem for Field {
+    fn to_mfem(&self) -> Result<(Comm, [Parts; 2])> {
+        let (comm, submesh) = (self.space.comm(), Submesh::new(self.space.mesh())?);
+        comm.together(|| Ok((comm.clone(), [submesh.mesh_text(), self.mfem_text(&submesh)])))
+    }
+}
 
 impl Field {
-    /// The texts of an MFEM mesh and of a grid function on it, each in the parts that tasks made. Collective.
-    #[doc(hidden)]
-    pub fn mfem_texts(&self) -> Result<[Vec<String>; 2]> {
-        let piece = Piece::new(self.space.mesh())?;
-        Ok([piece.mesh_text(), self.mfem_text(&piece)])
-    }
-
-    fn mfem_text(&self, piece: &Piece) -> Vec<String> {
+    fn mfem_text(&self, submesh: &Submesh) -> Parts {
         let (space, family, order) = (&self.space, self.space.family(), self.space.order());
         let (collection, width) = match family {
             Family::H1 => (Collection::Continuous(order), 1),
@@ -43,33 +44,33 @@ impl Field {
             Family::L2 => (Collection::Discontinuous(order - 1), 1),
         };
         let mut bases = Shape::ALL.map(|_| None);
-        for &shape in &piece.shapes {
-            let points = Unknowns::new(collection, shape).points;
+        for &shape in &submesh.shapes {
+            let points = CellUnknowns::new(collection, shape).points;
             bases[shape as usize] = Some(Element::get(family, shape, order).basis_at(Operator::Value, &points));
         }
-        let values = piece.values(collection, width, |cell, unknowns, evaluator, values| {
-            let basis = bases[piece.mesh.shape(cell) as usize].as_ref().expect("each shape has one");
-            let map = CellMap::of(piece.mesh, cell);
+        let values = submesh.values(collection, width, |cell, unknowns, evaluator, values| {
+            let basis = bases[submesh.mesh.shape(cell) as usize].as_ref().expect("each shape has one");
+            let map = CellMap::of(submesh.mesh, cell);
             evaluator.for_each_value(self, (cell, &map), (basis, &unknowns.points), |q, u, _| {
                 let area =
                     || Piola::Contravariant.direction(&map.jacobian(&unknowns.points[q]), &unknowns.directions[q]);
                 values.push(if family == Family::Hdiv { Vector::x() * u.dot(&area()) } else { u });
             });
         });
-        once(piece.header(collection, width)).chain(values).collect()
+        once(submesh.header(collection, width)).chain(values).collect()
     }
 }
 
 /// The unknowns of a collection in a cell.
 #[derive(Default)]
-struct Unknowns {
+struct CellUnknowns {
     points: Vec<Vector>,
     directions: Vec<Vector>,
     /// The dimension and the number of each entity that has any, and which they are.
     entities: Vec<(usize, usize, Range<usize>)>,
 }
 
-impl Unknowns {
+impl CellUnknowns {
     fn new(collection: Collection, shape: Shape) -> Self {
         let mut all = Self::default();
         for (d, i) in (0..=shape.dimension()).flat_map(|d| (0..shape.entities(d).len()).map(move |i| (d, i))) {
@@ -85,7 +86,7 @@ impl Unknowns {
 }
 
 /// The owned cells, as a mesh of their own.
-struct Piece<'a> {
+struct Submesh<'a> {
     mesh: &'a Mesh,
     cells: usize,
     shapes: Vec<Shape>,
@@ -94,7 +95,7 @@ struct Piece<'a> {
     vertices: u32,
 }
 
-impl<'a> Piece<'a> {
+impl<'a> Submesh<'a> {
     fn new(mesh: &'a Mesh) -> Result<Self> {
         let cells = mesh.cells().layout().owned_len();
         let (mut numbers, mut vertices) = (vec![u32::MAX; mesh.entities(0).slots()], 0);
@@ -107,7 +108,7 @@ impl<'a> Piece<'a> {
         Ok(Self { mesh, cells, shapes: shapes(mesh)?.collect(), numbers, vertices })
     }
 
-    fn mesh_text(&self) -> Vec<String> {
+    fn mesh_text(&self) -> Parts {
         let (mesh, dimension, axes) = (self.mesh, self.mesh.dimension(), self.mesh.space_dimension());
         let elements = runs(self.cells, RUN).map(|cells| {
             let mut text = String::new();
@@ -115,14 +116,14 @@ impl<'a> Piece<'a> {
             text
         });
         let (mut seen, mut boundary) = (HashSet::new(), String::new());
-        for (cell, facet, tag) in mesh.tagged_sides() {
+        for (cell, facet, tag) in tagged_sides(mesh) {
             if seen.insert(mesh.cell_entities(cell, dimension - 1)[facet]) {
                 self.add_element(&mut boundary, tag, cell, dimension - 1, facet);
             }
         }
 
         let degree = mesh.geometry_order();
-        let degree = if mesh.is_nurbs() && degree > 1 { degree + NURBS_SURPLUS } else { degree };
+        let degree = if mesh.is_nurbs() && degree > 1 { degree + EXTRA_NURBS_DEGREE } else { degree };
         let nodes = if mesh.is_periodic() { Collection::Discontinuous(degree) } else { Collection::Continuous(degree) };
         let header = match nodes {
             Collection::Continuous(1) => format!("{axes}\n"),
@@ -132,22 +133,13 @@ impl<'a> Piece<'a> {
             let map = CellMap::of(mesh, cell);
             values.extend(unknowns.points.iter().map(|at| map.point(at)));
         });
-        let mut parts = vec![format!("MFEM mesh v1.0\n\ndimension\n{dimension}\n\nelements\n{}\n", self.cells)];
-        parts.par_extend(elements);
-        parts.push(format!("\nboundary\n{}\n{boundary}\nvertices\n{}\n{header}", seen.len(), self.vertices));
-        parts.extend(points);
-        parts
+        let vertices = (self.vertices as usize, once(header).chain(points).collect());
+        mfem::mesh(dimension, (self.cells, elements.collect()), (seen.len(), vec![boundary]), vertices)
     }
 
-    /// Adds the line of a cell's entity `i` of dimension `d`. MFEM's attributes are positive.
+    /// Adds the line of a cell's entity `i` of dimension `d`.
     fn add_element(&self, text: &mut String, tag: i32, cell: usize, d: usize, i: usize) {
-        let mut digits = itoa::Buffer::new();
-        text.push_str(digits.format(tag.max(1)));
-        for number in once(self.mesh.shape(cell).entity_shape(d, i) as u32).chain(self.corners(cell, d, i)) {
-            text.push(' ');
-            text.push_str(digits.format(number));
-        }
-        text.push('\n');
+        mfem::push_element(text, tag, self.mesh.shape(cell).entity_shape(d, i), self.corners(cell, d, i));
     }
 
     fn corners(&self, cell: usize, d: usize, i: usize) -> impl Iterator<Item = u32> {
@@ -156,8 +148,7 @@ impl<'a> Piece<'a> {
     }
 
     fn header(&self, collection: Collection, width: usize) -> String {
-        let name = collection.name(self.mesh.dimension());
-        format!("FiniteElementSpace\nFiniteElementCollection: {name}\nVDim: {width}\nOrdering: 1\n\n")
+        mfem::field_header(&collection.name(self.mesh.dimension()), width)
     }
 
     /// For each entity of dimension `d`, the first cell that has it.
@@ -174,10 +165,11 @@ impl<'a> Piece<'a> {
         &self,
         collection: Collection,
         width: usize,
-        evaluate: impl Fn(usize, &Unknowns, &mut Evaluator, &mut Vec<Vector>) + Sync,
-    ) -> Vec<String> {
+        evaluate: impl Fn(usize, &CellUnknowns, &mut Evaluator, &mut Vec<Vector>) + Sync,
+    ) -> Parts {
         let (mesh, dimension) = (self.mesh, self.mesh.dimension());
-        let unknowns = Shape::ALL.map(|shape| self.shapes.contains(&shape).then(|| Unknowns::new(collection, shape)));
+        let unknowns =
+            Shape::ALL.map(|shape| self.shapes.contains(&shape).then(|| CellUnknowns::new(collection, shape)));
         let is_used = |d| unknowns.iter().flatten().flat_map(|all| &all.entities).any(|entity| entity.0 == d);
         let firsts = Vec::from_iter((0..dimension).map(|d| if is_used(d) { self.first_cells(d) } else { Vec::new() }));
         let parts = runs(self.cells, RUN).map(|cells| {
@@ -197,10 +189,7 @@ impl<'a> Piece<'a> {
                             values.iter_mut().for_each(Vector::neg_mut);
                         }
                     }
-                    for (k, &number) in values.iter().flat_map(|value| (1..=width).zip(value)) {
-                        texts[d].push_str(zmij::Buffer::new().format(number));
-                        texts[d].push(if k < width { ' ' } else { '\n' });
-                    }
+                    values.iter().for_each(|value| mfem::push_values(&mut texts[d], &value.as_slice()[..width]));
                 }
             }
             texts

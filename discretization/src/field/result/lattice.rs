@@ -1,0 +1,248 @@
+//! Fields in result files. Each cell is drawn as straight pieces between the nodes of H1.
+
+use halogrid_comm::{Layout, Result, ensure_input};
+use halogrid_io::result::{Centre, FieldData, Tessellation};
+use halogrid_mesh::{Groups, Label, Mesh, Shape, cell_groups, cell_label};
+use rayon::prelude::*;
+
+use super::pieces::{Piece, pieces};
+use super::restore::keys;
+use crate::coefficient::{Data, Expected};
+use crate::element::{Element, Family, MAX_ORDER, Operator};
+use crate::field::Evaluator;
+use crate::geometry::{CellMap, Point, Vector};
+use crate::space::{in_order, shapes};
+use crate::{Coefficient, Field, Space};
+
+/// The nodes of elements in H1, as the points of a result.
+pub struct Lattice {
+    mesh: Mesh,
+    order: usize,
+    nodes: Nodes,
+    points: Vec<Point>,
+    pieces: [Vec<Piece>; Shape::ALL.len()],
+    piece_layout: Layout,
+    /// For each piece, its cell and its number there. Empty at order 1, where it is the cell.
+    origins: Vec<(u32, u16)>,
+    /// The order of the space whose fields can be restored, and the keys of its unknowns.
+    keys: Option<(usize, Vec<u64>)>,
+}
+
+enum Nodes {
+    /// The unknowns of a space.
+    Shared(Space),
+    /// Each cell has its own, from this slot on. On a periodic mesh, an unknown lies at several points.
+    Apart(Layout, Vec<u32>),
+}
+
+impl Lattice {
+    /// One that is fine enough for the fields of `spaces`, and for the curves of the mesh.
+    pub fn new(mesh: &Mesh, spaces: &[&Space]) -> Result<Self> {
+        let order =
+            spaces.iter().map(|space| space.order()).fold(mesh.geometry_order().clamp(1, MAX_ORDER), usize::max);
+        let mut by_shape = Shape::ALL.map(|_| Vec::new());
+        shapes(mesh)?.for_each(|shape| by_shape[shape as usize] = pieces(shape, order));
+        let cells = mesh.cells().layout().owned_len();
+        let of_cell = |cell| (0..by_shape[mesh.shape(cell) as usize].len() as u16).map(move |k| (cell as u32, k));
+        let origins = if order > 1 { (0..cells).flat_map(of_cell).collect() } else { Vec::new() };
+        let piece_layout = Layout::new(mesh.comm(), origins.len().max(cells))?;
+
+        let (nodes, points) = if mesh.is_periodic() {
+            let (mut starts, mut points) = (Vec::new(), Vec::<Point>::new());
+            for cell in 0..cells {
+                starts.push(points.len() as u32);
+                points.extend(mesh.place(cell, &reference_nodes(mesh.shape(cell), order)));
+            }
+            (Nodes::Apart(Layout::new(mesh.comm(), points.len())?, starts), points)
+        } else {
+            let given = spaces.iter().find(|space| (space.family(), space.order()) == (Family::H1, order));
+            let space = given.map_or_else(|| Space::h1(mesh, order), |&space| Ok(space.clone()))?;
+            let points = space.nodes();
+            (Nodes::Shared(space), points)
+        };
+        Ok(Self { mesh: mesh.clone(), order, nodes, points, pieces: by_shape, piece_layout, origins, keys: None })
+    }
+
+    /// Whether the points are the unknowns of a space.
+    fn is_of(&self, space: &Space) -> bool {
+        matches!(self.nodes, Nodes::Shared(_)) && (space.family(), space.order()) == (Family::H1, self.order)
+    }
+
+    /// Stores keys with the mesh, so that [`restore`](super::restore()) can read the fields of `space`, if it is in H1.
+    pub fn restorable(self, space: &Space) -> Self {
+        Self { keys: (space.family() == Family::H1).then(|| (space.order(), keys(space))), ..self }
+    }
+
+    fn ensure_fits(&self, name: &str, space: &Space) -> Result<()> {
+        ensure_input!(
+            space.mesh().is(&self.mesh),
+            "the field `{name}` lives on another mesh; give `Output::new` the mesh of its space, and keep that mesh \
+             for all steps of a series"
+        );
+        ensure_input!(
+            space.order() <= self.order,
+            "the field `{name}` has order {}, but the series was begun with order {}; give it in the first step too",
+            space.order(),
+            self.order
+        );
+        Ok(())
+    }
+
+    /// A field in H1 at the points; any other at the centres of the pieces and, to be exact, by its coefficients in
+    /// each cell.
+    pub fn field<'a>(&self, name: &str, field: &'a Field) -> Result<FieldData<'a>> {
+        let space = field.space();
+        self.ensure_fits(name, space)?;
+        if self.is_of(space) {
+            return Ok(FieldData::new(name, Centre::Point, 1, field.values()));
+        }
+        if space.family() == Family::H1 {
+            let mut data = FieldData::new(name, Centre::Point, 1, self.at_points(field)?);
+            data.unknowns = self.keys.as_ref().filter(|(order, _)| *order == space.order()).map(|_| field.values());
+            return Ok(data);
+        }
+        let coefficients = space.runs().map(|cells| {
+            let (mut all, mut own) = (Vec::new(), Vec::new());
+            for cell in cells {
+                space.cell(cell).gather(field.slots(), &mut own);
+                all.extend(&own);
+            }
+            all
+        });
+        let coefficients = coefficients.collect::<Vec<Vec<f64>>>().concat();
+        let width = if space.components() > 1 { 3 } else { 1 };
+        let values = field.tabulate(Operator::Value, None, width, |shape| self.centres(shape))?;
+        let mut data = FieldData::new(name, Centre::Cell, width, values);
+        data.coefficients = Some((space.family().to_string(), space.order(), coefficients));
+        Ok(data)
+    }
+
+    /// −k ∇u at the centres of the pieces, for `u` in H1.
+    pub fn flux(&self, name: &str, u: &Field, k: &Coefficient) -> Result<FieldData<'static>> {
+        self.ensure_fits(name, u.space())?;
+        let family = u.space().family();
+        ensure_input!(family == Family::H1, "the flux `{name}` is that of a field in {family}; give one in H1");
+        let k = k.on(&self.mesh, "the coefficient of a flux", Expected::Tensor)?;
+        let values = u.tabulate(Operator::Derivative, Some(&k), 3, |shape| self.centres(shape))?;
+        Ok(FieldData::new(name, Centre::Cell, 3, values))
+    }
+
+    fn centres(&self, shape: Shape) -> Vec<Point> {
+        self.pieces[shape as usize].iter().map(|piece| piece.centre).collect()
+    }
+
+    fn at_points(&self, field: &Field) -> Result<Vec<f64>> {
+        let values = field.tabulate(Operator::Value, None, 1, |shape| reference_nodes(shape, self.order))?;
+        let Nodes::Shared(space) = &self.nodes else { return Ok(values) };
+        let (mut rest, mut found) = (&values[..], Vec::new());
+        for cell in 0..self.mesh.cells().layout().owned_len() {
+            let dofs = space.cell(cell);
+            found.extend(space.homed_dofs(cell).map(|dof| rest[dofs.node_of(dof)]));
+            rest = &rest[dofs.slots.len()..];
+        }
+        Ok(found)
+    }
+}
+
+impl Field {
+    /// For each owned cell, and each of the reference `points` of its shape: the first `width` components of `operator`
+    /// applied to the field, times −k if given. Collective.
+    fn tabulate(
+        &self,
+        operator: Operator,
+        k: Option<&Data>,
+        width: usize,
+        points: impl Fn(Shape) -> Vec<Point>,
+    ) -> Result<Vec<f64>> {
+        let (space, mesh) = (&self.space, self.space.mesh());
+        let mut tables = Shape::ALL.map(|_| None);
+        for shape in shapes(mesh)? {
+            let points: Vec<_> = points(shape).into_iter().map(Vector::from).collect();
+            let element = Element::get(space.family(), shape, space.order());
+            tables[shape as usize] = (!points.is_empty()).then(|| (element.basis_at(operator, &points), points));
+        }
+        let parts = in_order(space.runs().map(|cells| {
+            let (mut evaluator, mut values, mut placed, mut roots) = (Evaluator::default(), vec![], vec![], vec![]);
+            evaluator.takes_differences = (space.family(), operator) == (Family::H1, Operator::Derivative);
+            for cell in cells {
+                let Some((basis, points)) = &tables[mesh.shape(cell) as usize] else { continue };
+                let map = CellMap::of(mesh, cell);
+                if let Some(k) = k {
+                    map.place(points, &mut placed);
+                    k.evaluate_roots(cell, &placed, &mut roots)?;
+                }
+                evaluator.for_each_value(self, (cell, &map), (basis, points), |q, u, _| {
+                    let u = roots.get(q).map_or(u, |root| -root.tr_mul(&(root * u)));
+                    values.extend(&u.as_slice()[..width]);
+                });
+            }
+            Ok::<Vec<f64>, _>(values)
+        }))?;
+        Ok(parts.concat())
+    }
+}
+
+fn reference_nodes(shape: Shape, order: usize) -> Vec<Point> {
+    Element::get(Family::H1, shape, order).samples.iter().map(|node| node.point.into()).collect()
+}
+
+impl Tessellation for Lattice {
+    fn cell_layout(&self) -> &Layout {
+        self.mesh.cells().layout()
+    }
+
+    fn shape(&self, cell: usize) -> Shape {
+        self.mesh.shape(cell)
+    }
+
+    fn label(&self, cell: usize) -> Label {
+        cell_label(&self.mesh, cell)
+    }
+
+    fn groups(&self) -> &Groups {
+        cell_groups(&self.mesh)
+    }
+
+    fn keys(&self) -> Option<&[u64]> {
+        self.keys.as_ref().map(|(_, keys)| &keys[..])
+    }
+
+    fn order(&self) -> usize {
+        self.order
+    }
+
+    fn point_layout(&self) -> &Layout {
+        match &self.nodes {
+            Nodes::Shared(space) => space.layout(),
+            Nodes::Apart(layout, _) => layout,
+        }
+    }
+
+    fn piece_layout(&self) -> &Layout {
+        &self.piece_layout
+    }
+
+    fn point(&self, point: usize) -> Point {
+        self.points[point]
+    }
+
+    fn piece(&self, piece: usize) -> (usize, Shape, &[u16]) {
+        let (cell, number) = self.origins.get(piece).copied().unwrap_or((piece as u32, 0));
+        let Piece { shape, nodes, .. } = &self.pieces[self.mesh.shape(cell as usize) as usize][usize::from(number)];
+        (cell as usize, *shape, nodes)
+    }
+
+    fn node_count(&self, shape: Shape) -> usize {
+        Element::get(Family::H1, shape, self.order).len()
+    }
+
+    fn node(&self, cell: usize, node: usize) -> u64 {
+        match &self.nodes {
+            Nodes::Shared(space) => {
+                let dofs = space.cell(cell);
+                space.halo().id(dofs.slots[dofs.turn(node).coefficient[0].0])
+            }
+            Nodes::Apart(layout, starts) => layout.owned().start + u64::from(starts[cell]) + node as u64,
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! Fields on their way to a result file, and back from one.
+
+mod conductivity;
+mod lattice;
+mod pieces;
+mod restore;
+mod stored;
+
+pub use self::lattice::Lattice;
+pub use self::restore::restore;
+pub use self::stored::{Sample, Sampler, StoredField, StoredMesh};

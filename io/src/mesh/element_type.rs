@@ -1,0 +1,41 @@
+//! Elements that list all their nodes, as those of Gmsh and VTK do.
+
+use std::cell::OnceCell;
+
+use halogrid_cell::lattice::{Steps, evenly};
+use halogrid_cell::{Element, Interpolator, Label, Shape};
+
+/// A shape with equally spaced nodes in some order.
+pub(super) struct ElementType {
+    pub(super) shape: Shape,
+    order: usize,
+    pub(super) nodes: Vec<Steps>,
+    /// The place of each vertex among the nodes.
+    corners: Vec<usize>,
+    interpolator: OnceCell<Interpolator>,
+}
+
+impl ElementType {
+    pub(super) fn new((shape, order, nodes): (Shape, usize, Vec<Steps>)) -> Self {
+        let place = |vertex: &[f64; 3]| nodes.iter().position(|node| *node == vertex.map(|x| x as usize * order));
+        Self {
+            shape,
+            order,
+            corners: shape.vertices().iter().filter_map(place).collect(),
+            nodes,
+            interpolator: OnceCell::new(),
+        }
+    }
+
+    /// The element with these indices of `points` as its nodes.
+    pub(super) fn element(&self, nodes: &[u32], points: &[[f64; 3]], label: Label, number: u64) -> Element {
+        let mut element = Element::new(self.shape, self.corners.iter().map(|&corner| nodes[corner]), label, number);
+        if self.order > 1 {
+            let interpolator = self
+                .interpolator
+                .get_or_init(|| Interpolator::new(self.shape, self.order, evenly(&self.nodes, self.order)));
+            element.curve = Some(interpolator.through(nodes.iter().map(|&node| points[node as usize])));
+        }
+        element
+    }
+}
