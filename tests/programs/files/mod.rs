@@ -1,6 +1,7 @@
 //! No output loses a file, and no series changes its meaning.
 
 mod overwriting;
+mod released;
 mod series;
 
 use std::collections::BTreeMap;
