@@ -29,7 +29,7 @@ fn each_kind_of_result_gives_its_values() {
 #[test]
 fn the_solution_of_a_matrix_has_its_size_and_norm() {
     let summary = released().run("halogrid post solution.h5");
-    assert!(summary.contains("624 unknowns") && summary.contains("25.7230336"), "{summary}");
+    assert!(summary.contains("unknowns   624\n") && summary.contains("2-norm 25.7230336"), "{summary}");
 }
 
 #[test]
