@@ -28,7 +28,7 @@ fn each_scheme_has_its_order() {
         })
     };
     for (scheme, gain) in [(Scheme::BackwardEuler, 2.0), (Scheme::Sdirk2, 4.0)] {
-        assert_close(error(scheme, 16) / error(scheme, 32), gain, 0.05, "the gain from half the step");
+        assert_close(error(scheme, 64) / error(scheme, 128), gain, 0.05, "the gain from half the step");
     }
 }
 
