@@ -79,7 +79,7 @@ fn into_l2(target: &Space, source: &Space) -> Result<Matrix> {
             local.fill(0.0);
             for (row, terms) in rows.iter().enumerate() {
                 for &(column, value) in terms {
-                    for &(other, weight) in &from.turn(column).coefficient {
+                    for &(other, weight) in &from.transformation(column).coefficient {
                         local[(row, other)] += value * weight;
                     }
                 }

@@ -121,8 +121,10 @@ impl Field {
                 // Soft cells weigh more, which keeps the estimate fair where the coefficient jumps.
                 let weight = |dof: usize| given[dof][0].max(f64::MIN_POSITIVE).sqrt().recip();
                 let wanted = (0..dofs.slots.len()).filter(|&dof| (dofs.slots[dof] as usize) < owned);
-                shares
-                    .extend(wanted.map(|dof| (dofs.slots[dof], weight(dof), combine(&dofs.turn(dof).functional, own))));
+                shares.extend(
+                    wanted
+                        .map(|dof| (dofs.slots[dof], weight(dof), combine(&dofs.transformation(dof).functional, own))),
+                );
             }
             Ok(shares)
         }))?;

@@ -41,20 +41,20 @@ fn transfer(
 ) -> Result<Matrix> {
     let space = &target.space;
     let blocks = space.runs().map_init(Placements::default, |placements, cells| {
-        let rows = space.homed(cells.clone()).len();
+        let rows = space.slots_owned_by(cells.clone()).len();
         let (mut block, mut entries) = (Rows::with_capacity(rows, LOWEST_ROW * rows), Vec::new());
         for cell in cells {
             let (around, vertices) = locate(cell);
             let (to, from) = (space.cell(cell), source.space.cell(around as usize));
             let local = placements.get(to.element, from.element, operator, vertices);
-            for dof in space.homed_dofs(cell) {
+            for dof in space.dofs_owned_by(cell) {
                 let is_fixed = target.is_fixed[to.slots[dof] as usize];
-                let functional = if is_fixed { &[][..] } else { &to.turn(dof).functional };
+                let functional = if is_fixed { &[][..] } else { &to.transformation(dof).functional };
                 let mut may_repeat = functional.len() > 1;
                 for &(row, left) in functional {
                     // A skeleton lacks the functions inside a cell, which vanish on it but for round-off.
                     for &(column, value) in local[row].iter().filter(|term| term.0 < from.slots.len()) {
-                        let coefficient = &from.turn(column).coefficient;
+                        let coefficient = &from.transformation(column).coefficient;
                         may_repeat |= coefficient.len() > 1;
                         for &(other, right) in coefficient {
                             if !source.is_fixed[from.slots[other] as usize] {
@@ -106,13 +106,13 @@ pub(crate) fn vertex_interpolation(target: &Essential, vertices: &Space) -> Resu
     let (piola, dimension) = (space.piola(Operator::Value), mesh.space_dimension());
     let blocks = space.runs().map_init(Hats::default, |hats, cells| {
         let (mut block, mut entries) = (Rows::default(), Vec::new());
-        for cell in cells.filter(|&cell| !space.homed(cell..cell + 1).is_empty()) {
+        for cell in cells.filter(|&cell| !space.slots_owned_by(cell..cell + 1).is_empty()) {
             let (dofs, corners) = (space.cell(cell), vertices.cell(cell).slots);
             let (samples, map) = (&dofs.element.samples, CellMap::of(mesh, cell));
             let hats = hats.get(dofs.element);
-            for dof in space.homed_dofs(cell) {
+            for dof in space.dofs_owned_by(cell) {
                 // The samples that one unknown combines are all taken at one point.
-                let functional = &dofs.turn(dof).functional;
+                let functional = &dofs.transformation(dof).functional;
                 let mut direction = Vector::zeros();
                 if !target.is_fixed[dofs.slots[dof] as usize] {
                     let own = functional.iter().map(|&(i, weight)| samples[i].direction * weight);

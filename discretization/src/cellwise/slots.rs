@@ -50,7 +50,7 @@ impl Batching {
                 entries.fill([ABSENT; LANES]);
                 for (lane, cell) in batch.cells().enumerate() {
                     let is_inside = role == Role::Coarse && self.coarser.is_some();
-                    let homed = if is_inside { 0..0 } else { space.homed(cell..cell + 1) };
+                    let homed = if is_inside { 0..0 } else { space.slots_owned_by(cell..cell + 1) };
                     let dofs = space.cell(if is_inside { self.locate(cell).0 } else { cell });
                     for (dof, entries) in entries.iter_mut().enumerate().take(dofs.slots.len()) {
                         entries[lane] = match plain(&dofs, dof) {
@@ -105,8 +105,8 @@ fn plain(dofs: &CellDofs, dof: usize) -> Option<(u32, u32)> {
     if dofs.orientation == Orientation::default() {
         return Some((dofs.slots[dof], 0));
     }
-    let [(shared, weight)] = dofs.turn(dof).coefficient[..] else { return None };
-    let is_alone = weight.abs() == 1.0 && dofs.turn(shared).function.len() == 1;
+    let [(shared, weight)] = dofs.transformation(dof).coefficient[..] else { return None };
+    let is_alone = weight.abs() == 1.0 && dofs.transformation(shared).function.len() == 1;
     is_alone.then(|| (dofs.slots[shared], if weight < 0.0 { NEGATED } else { 0 }))
 }
 
@@ -114,7 +114,8 @@ impl Extras {
     /// Makes a reference unknown an extra, and returns its entry.
     fn push(&mut self, essential: &Essential, dofs: &CellDofs, dof: usize, homed: Option<&Range<u32>>) -> u32 {
         let (space, is_free) = (&essential.space, |slot: u32| !essential.is_fixed[slot as usize]);
-        for &(shared, weight) in dofs.turn(dof).coefficient.iter().filter(|term| is_free(dofs.slots[term.0])) {
+        for &(shared, weight) in dofs.transformation(dof).coefficient.iter().filter(|term| is_free(dofs.slots[term.0]))
+        {
             let (itself, masters) = ([(dofs.slots[shared], 1.0)], space.masters(dofs.slots[shared] as usize));
             let terms = if masters.is_empty() { &itself } else { masters }.iter().filter(|term| is_free(term.0));
             self.entries.extend(terms.map(|&(slot, share)| (space.halo().id(slot), weight * share)));
@@ -129,7 +130,7 @@ impl Extras {
             for (shared, &slot) in
                 dofs.slots.iter().enumerate().filter(|term| homed.contains(term.1) && is_found(*term.1))
             {
-                let terms = dofs.turn(shared).functional.iter().filter(|term| term.0 == dof);
+                let terms = dofs.transformation(shared).functional.iter().filter(|term| term.0 == dof);
                 self.entries.extend(terms.map(|&(_, weight)| (space.halo().id(slot), weight)));
             }
         }

@@ -17,10 +17,10 @@ use nalgebra::DMatrix;
 pub(crate) use self::family::{Family, Operator};
 use self::functional::Interior;
 pub(crate) use self::functional::Sample;
-pub(crate) use self::orientation::{Orientation, Turn};
-use self::orientation::{Oriented, Turns, views};
+pub(crate) use self::orientation::{DofTransformation, Orientation};
+use self::orientation::{Oriented, Transformations, views};
 use self::table::Cache;
-pub(crate) use self::table::{Basis, Table};
+pub(crate) use self::table::{Basis, Tabulation};
 use crate::geometry::{CellMap, Piola, Vector};
 
 /// The highest order.
@@ -34,12 +34,12 @@ pub(crate) struct Element {
     pub(crate) samples: Vec<Sample>,
     /// For each dimension and each entity, its unknowns.
     pub(crate) entity_dofs: Vec<Vec<Range<usize>>>,
-    /// For each facet, the unknowns on it and on its rim.
+    /// For each facet, the unknowns in its closure.
     pub(crate) facet_dofs: Vec<Vec<usize>>,
     /// Column j holds basis function j in terms of the span.
     basis: DMatrix<f64>,
     oriented: Vec<Oriented>,
-    turns: Vec<Turns>,
+    transformations: Vec<Transformations>,
     cache: Cache,
 }
 
@@ -62,7 +62,7 @@ impl Element {
             facet_dofs: Vec::new(),
             basis: DMatrix::default(),
             oriented: Vec::new(),
-            turns: Vec::new(),
+            transformations: Vec::new(),
             cache: Cache::new(shape),
         };
         for (d, i, corners) in entities(shape) {
@@ -87,7 +87,7 @@ impl Element {
             let dofs = self.entity_dofs[d][i].clone();
             let is_lone_value = dofs.len() == 1 && self.family == Family::H1;
             if dofs.is_empty() || is_lone_value || d == self.shape.dimension() {
-                self.turns.extend(dofs.map(Turns::fixed));
+                self.transformations.extend(dofs.map(Transformations::fixed));
                 continue;
             }
             let matrix = |view: Vec<u8>| {
@@ -95,9 +95,9 @@ impl Element {
                     * self.basis.columns_range(dofs.clone())
             };
             let matrices: Vec<_> = views(corners).map(matrix).collect();
-            self.turns.extend(Turns::of_entity(dofs.start, shift, &matrices));
+            self.transformations.extend(Transformations::of_entity(dofs.start, shift, &matrices));
             self.oriented.push(Oriented { corners, shift });
-            shift += self.turns[dofs.start].bits();
+            shift += self.transformations[dofs.start].bits();
         }
     }
 
@@ -113,9 +113,9 @@ impl Element {
         self.samples.len()
     }
 
-    /// The number of unknowns on its facets and their rims, which come before those inside it.
+    /// The number of unknowns on its boundary, which come before those inside it.
     #[inline]
-    pub(crate) fn rim_len(&self) -> usize {
+    pub(crate) fn boundary_len(&self) -> usize {
         self.entity_dofs[self.shape.dimension()][0].start
     }
 
@@ -136,8 +136,8 @@ impl Element {
     }
 
     #[inline]
-    pub(crate) fn turn(&self, dof: usize, orientation: Orientation) -> &Turn {
-        self.turns[dof].under(orientation)
+    pub(crate) fn transformation(&self, dof: usize, orientation: Orientation) -> &DofTransformation {
+        self.transformations[dof].under(orientation)
     }
 
     /// Entry (i, j) is sample i of `operator` applied to basis function j.

@@ -21,8 +21,8 @@ pub(super) struct Oriented {
     pub(super) shift: u32,
 }
 
-/// One unknown under one view.
-pub(crate) struct Turn {
+/// The DOF transformation of one unknown, for one view of its entity.
+pub(crate) struct DofTransformation {
     /// The shared functional, in the cell's own functionals.
     pub(crate) functional: Terms,
     /// The shared basis function, in the cell's own basis.
@@ -31,11 +31,11 @@ pub(crate) struct Turn {
     pub(crate) coefficient: Terms,
 }
 
-/// One unknown under all views of its entity.
-pub(super) struct Turns {
+/// The transformations of one unknown, for all views of its entity.
+pub(super) struct Transformations {
     shift: u32,
     mask: u32,
-    by_view: Vec<Turn>,
+    by_view: Vec<DofTransformation>,
 }
 
 /// The orders in which the corners of an edge or a face can be walked. The first is their own.
@@ -73,18 +73,18 @@ impl Orientation {
     }
 }
 
-impl Turns {
+impl Transformations {
     /// For an unknown that all views see alike.
     pub(super) fn fixed(dof: usize) -> Self {
         let [functional, function, coefficient] = std::array::from_fn(|_| vec![(dof, 1.0)]);
-        Self { shift: 0, mask: 0, by_view: vec![Turn { functional, function, coefficient }] }
+        Self { shift: 0, mask: 0, by_view: vec![DofTransformation { functional, function, coefficient }] }
     }
 
     /// For the unknowns of an entity, which start at `first`, from its matrix for each view.
     pub(super) fn of_entity(first: usize, shift: u32, matrices: &[DMatrix<f64>]) -> Vec<Self> {
         let inverses: Vec<_> = matrices.iter().cloned().map(super::inverse).collect();
-        let turns = |k| {
-            let by_view = matrices.iter().zip(&inverses).map(|(matrix, inverse)| Turn {
+        let of_unknown = |k| {
+            let by_view = matrices.iter().zip(&inverses).map(|(matrix, inverse)| DofTransformation {
                 functional: sparse(first, matrix.row(k)),
                 function: sparse(first, inverse.column(k)),
                 coefficient: sparse(first, inverse.row(k)),
@@ -92,7 +92,7 @@ impl Turns {
             let mask = matrices.len().next_power_of_two() as u32 - 1;
             Self { shift, mask, by_view: by_view.collect() }
         };
-        (0..matrices[0].nrows()).map(turns).collect()
+        (0..matrices[0].nrows()).map(of_unknown).collect()
     }
 
     /// How many bits select a view.
@@ -101,7 +101,7 @@ impl Turns {
     }
 
     #[inline]
-    pub(super) fn under(&self, orientation: Orientation) -> &Turn {
+    pub(super) fn under(&self, orientation: Orientation) -> &DofTransformation {
         &self.by_view[(orientation.0 >> self.shift & self.mask) as usize]
     }
 }

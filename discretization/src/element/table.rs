@@ -19,7 +19,7 @@ type TransferKey = (Family, Shape, usize, Operator, Vec<[u64; 3]>);
 
 pub(super) struct Cache {
     /// For the cell, then for each facet.
-    tables: Vec<ByDegree<Table>>,
+    tables: Vec<ByDegree<Tabulation>>,
     interpolants: ByDegree<Interpolant>,
     tensors: [OnceLock<Vec<Tensor>>; 2],
     transfers: Mutex<HashMap<TransferKey, Arc<[Terms]>>>,
@@ -34,7 +34,7 @@ pub(crate) struct Basis {
 }
 
 /// A quadrature rule on the cell or on a facet, with the basis at its points.
-pub(crate) struct Table {
+pub(crate) struct Tabulation {
     pub(crate) points: Vec<Vector>,
     pub(crate) weights: Vec<f64>,
     bases: [OnceLock<Basis>; 2],
@@ -107,19 +107,19 @@ impl Element {
 
     /// The rule of `degree` on the cell, or on one of its facets.
     #[inline]
-    pub(crate) fn table(&self, facet: Option<usize>, degree: usize) -> &Table {
+    pub(crate) fn table(&self, facet: Option<usize>, degree: usize) -> &Tabulation {
         self.cache.tables[facet.map_or(0, |facet| facet + 1)][degree].get_or_init(|| {
             let (d, i) = (self.shape.dimension() - usize::from(facet.is_some()), facet.unwrap_or(0));
             let place = self.interior(d, i, self.shape.entities(d)[i]);
             let rule = rule(place.shape, degree).into_iter();
             let (points, weights) = rule.map(|(at, weight)| (place.map.point(&at), weight)).unzip();
-            Box::new(Table { points, weights, bases: Default::default() })
+            Box::new(Tabulation { points, weights, bases: Default::default() })
         })
     }
 
     /// `operator` applied to the basis at the points of one of this element's tables.
     #[inline]
-    pub(crate) fn basis_in<'a>(&self, table: &'a Table, operator: Operator) -> &'a Basis {
+    pub(crate) fn basis_in<'a>(&self, table: &'a Tabulation, operator: Operator) -> &'a Basis {
         table.bases[operator as usize].get_or_init(|| self.basis_at(operator, &table.points))
     }
 

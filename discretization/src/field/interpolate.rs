@@ -24,7 +24,7 @@ impl Space {
             let data = function.into().on(mesh, "the function to interpolate", expected)?;
             let parts = in_order(self.runs().map(|cells| {
                 let (mut values, mut points, mut given, mut own) = (vec![], vec![], vec![], vec![]);
-                for cell in cells.filter(|&cell| !self.homed(cell..cell + 1).is_empty()) {
+                for cell in cells.filter(|&cell| !self.slots_owned_by(cell..cell + 1).is_empty()) {
                     let (dofs, map) = (self.cell(cell), CellMap::of(mesh, cell));
                     let (rule, n) = (dofs.element.interpolant(degree), dofs.slots.len());
                     map.place(&rule.points, &mut points);
@@ -37,8 +37,8 @@ impl Space {
                     if is_l2 {
                         density_to_values(dofs.element, &map, own);
                     }
-                    let shared = |dof| combine(&dofs.turn(dof).functional, |other| own[other]);
-                    values.extend(self.homed_dofs(cell).map(shared));
+                    let shared = |dof| combine(&dofs.transformation(dof).functional, |other| own[other]);
+                    values.extend(self.dofs_owned_by(cell).map(shared));
                 }
                 Ok(values)
             }))?;

@@ -81,7 +81,8 @@ impl Space {
             let dofs = self.cell(cell);
             let values =
                 Vec::from_iter(dofs.element.basis_at(Operator::Value, &[at]).functions().map(|value| value[0]));
-            let weights = (0..values.len()).map(|dof| combine(&dofs.turn(dof).function, |other| values[other]));
+            let weights =
+                (0..values.len()).map(|dof| combine(&dofs.transformation(dof).function, |other| values[other]));
             probes[index] =
                 Some(Functional { terms: dofs.slots.iter().copied().zip(weights).collect(), ..Functional::default() });
         }

@@ -10,17 +10,18 @@ impl CellDofs<'_> {
     /// In H1, the node of the reference element at which an unknown lies.
     #[inline]
     pub(crate) fn node_of(&self, dof: usize) -> usize {
-        self.turn(dof).functional[0].0
+        self.transformation(dof).functional[0].0
     }
 }
 
 impl Space {
     /// In H1, where each owned unknown lies.
     pub(crate) fn nodes(&self) -> Vec<Point> {
-        let homes = self.runs().flat_map_iter(|cells| cells.filter(|&cell| !self.homed(cell..cell + 1).is_empty()));
+        let homes =
+            self.runs().flat_map_iter(|cells| cells.filter(|&cell| !self.slots_owned_by(cell..cell + 1).is_empty()));
         let nodes = homes.flat_map_iter(|cell| {
             let (dofs, map) = (self.cell(cell), CellMap::of(self.mesh(), cell));
-            self.homed_dofs(cell).map(move |dof| map.point(&dofs.element.samples[dofs.node_of(dof)].point).into())
+            self.dofs_owned_by(cell).map(move |dof| map.point(&dofs.element.samples[dofs.node_of(dof)].point).into())
         });
         nodes.collect()
     }

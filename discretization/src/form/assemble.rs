@@ -1,7 +1,7 @@
 //! From cell matrices to rows, in parallel and without locks.
 //!
-//! A task takes a run of cells and builds the rows to which they are home. For that it also
-//! integrates its *guests*: the later cells that touch those rows. Every entry is summed in the
+//! A task takes a run of cells and builds the rows that those cells own. For that it also integrates its
+//! ghost cells: those of later runs and of other ranks that touch these rows. Every entry is summed in the
 //! order of the cells, so the bits do not depend on how the runs are cut.
 
 use std::ops::{Range, RangeInclusive};
@@ -17,7 +17,7 @@ use crate::Space;
 use crate::space::{Essential, in_order, runs};
 
 /// A run is as long as it can be with this many entries in its cell matrices. Longer runs have a
-/// smaller share of guests.
+/// smaller share of ghost cells.
 const RUN_ENTRIES: usize = 1 << 21;
 const RUN_CELLS: RangeInclusive<usize> = 8..=1 << 15;
 
@@ -41,13 +41,13 @@ pub(super) fn assemble(
         .min(cells.div_ceil(2 * rayon::current_num_threads()))
         .clamp(*RUN_CELLS.start(), *RUN_CELLS.end());
     let own: Vec<_> = runs(cells, length).collect();
-    let guests = guests(space, &own, length);
-    ensure_room(integrals, essential, lift, &own, &guests)?;
+    let ghost_cells = ghost_cells(space, &own, length);
+    ensure_room(integrals, essential, lift, &own, &ghost_cells)?;
     let mut rest = &mut totals[..];
-    let tasks = own.into_iter().zip(&guests).map(|(cells, guests)| {
-        let rows = space.homed(cells.clone());
+    let tasks = own.into_iter().zip(&ghost_cells).map(|(cells, ghost_cells)| {
+        let rows = space.slots_owned_by(cells.clone());
         let totals = rest.split_off_mut(..rows.len()).unwrap_or_default();
-        Task { cells, guests, rows, totals, strengths: Strengths::NONE }
+        Task { cells, ghost_cells, rows, totals, strengths: Strengths::NONE }
     });
     let (mut tasks, scratch) = (Vec::from_iter(tasks), Scratch::default());
     let rows_of = |task: &mut Task| {
@@ -72,7 +72,7 @@ fn ensure_room(
     essential: &Essential,
     lift: &[f64],
     own: &[Range<usize>],
-    guests: &[Vec<u32>],
+    ghost_cells: &[Vec<u32>],
 ) -> Result<()> {
     let space = &essential.space;
     let job = format!("the matrix in {space:?}");
@@ -83,13 +83,13 @@ fn ensure_room(
     if fits((space.mesh().cells().slots() * space.largest_cell().pow(2)) as f64).is_ok() {
         return Ok(());
     }
-    let probes = own.par_iter().zip(guests).step_by(own.len() / 16 + 1);
+    let probes = own.par_iter().zip(ghost_cells).step_by(own.len() / 16 + 1);
     let counts = in_order(probes.map_init(
         || Buffers::new(space),
-        |buffers, (cells, guests)| {
-            let rows = space.homed(cells.clone());
+        |buffers, (cells, ghost_cells)| {
+            let rows = space.slots_owned_by(cells.clone());
             let totals = &mut vec![Totals::default(); rows.len()];
-            let mut task = Task { cells: cells.clone(), guests, rows, totals, strengths: Strengths::NONE };
+            let mut task = Task { cells: cells.clone(), ghost_cells, rows, totals, strengths: Strengths::NONE };
             task.integrate(integrals, space, buffers)?;
             Ok((task.rows.len(), task.sum_rows(essential, lift, buffers).entries()))
         },
@@ -98,14 +98,14 @@ fn ensure_room(
     fits(entries as f64 / rows as f64 * space.layout().owned_len() as f64)
 }
 
-/// For each of the runs `own`, its guests in ascending order.
-fn guests(space: &Space, own: &[Range<usize>], length: usize) -> Vec<Vec<u32>> {
-    let ends: Vec<_> = own.iter().map(|cells| space.homed(cells.clone()).end).collect();
+/// For each of the runs `own`, its ghost cells in ascending order.
+fn ghost_cells(space: &Space, own: &[Range<usize>], length: usize) -> Vec<Vec<u32>> {
+    let ends: Vec<_> = own.iter().map(|cells| space.slots_owned_by(cells.clone()).end).collect();
     let owned_cells = own.last().map_or(0, |cells| cells.end);
     let visits = runs(space.mesh().cells().slots(), length).enumerate().map(|(run, cells)| {
         let mut visits: Vec<(usize, u32)> = Vec::new();
         for cell in cells {
-            // The slots of an owned cell below this bound have their homes in earlier runs.
+            // The slots of an owned cell below this bound are owned by earlier runs.
             let earlier = if cell < owned_cells { &ends[..run] } else { &ends };
             let (bound, known) = (earlier.last().copied().unwrap_or(0), visits.len());
             for &slot in space.cell(cell).slots.iter().filter(|&&slot| slot < bound) {
@@ -117,16 +117,16 @@ fn guests(space: &Space, own: &[Range<usize>], length: usize) -> Vec<Vec<u32>> {
         }
         visits
     });
-    let mut guests = vec![Vec::new(); own.len()];
+    let mut ghost_cells = vec![Vec::new(); own.len()];
     for (run, cell) in visits.collect::<Vec<_>>().into_iter().flatten() {
-        guests[run].push(cell);
+        ghost_cells[run].push(cell);
     }
-    guests
+    ghost_cells
 }
 
 struct Task<'a> {
     cells: Range<usize>,
-    guests: &'a [u32],
+    ghost_cells: &'a [u32],
     rows: Range<u32>,
     totals: &'a mut [Totals],
     strengths: Strengths,
@@ -156,7 +156,7 @@ impl Buffers<'_> {
 
 impl<'t> Task<'t> {
     fn all_cells(&self) -> impl Iterator<Item = usize> + use<'t> {
-        self.cells.clone().chain(self.guests.iter().map(|&cell| cell as usize))
+        self.cells.clone().chain(self.ghost_cells.iter().map(|&cell| cell as usize))
     }
 
     /// Integrates all cells, and sorts the rows of their matrices by the row that they add to.

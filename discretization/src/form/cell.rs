@@ -39,9 +39,9 @@ pub(super) struct Work {
     pub(super) term: Vec<f64>,
     floors: Vec<f64>,
     /// The last cell's matrix, in the reference basis.
-    unturned: Vec<f64>,
+    reference: Vec<f64>,
     /// In H1, the sums of its rows without conduction; empty if all are zero.
-    unturned_sums: Vec<f64>,
+    reference_sums: Vec<f64>,
     /// The same in the basis of the space, for the cell that was integrated last.
     pub(super) row_sums: Vec<f64>,
     /// The mean of that cell's diagonal, without the terms on its facets.
@@ -79,23 +79,23 @@ impl Integrals<'_> {
         load: &mut [f64],
     ) -> Result<()> {
         let (dofs, map) = (self.space.cell(cell), CellMap::of(self.space.mesh(), cell));
-        let unturned = self.unturned(cell, dofs.element, &map, work)?;
+        let reference = self.reference_matrix(cell, dofs.element, &map, work)?;
         if dofs.orientation == Orientation::default() {
-            matrix.copy_from_slice(unturned);
+            matrix.copy_from_slice(reference);
         } else {
-            turn(&dofs, unturned, matrix);
+            transform(&dofs, reference, matrix);
         }
         work.strength = matrix.iter().step_by(load.len() + 1).sum::<f64>() / load.len() as f64;
-        let turned_sum = |dof| combine(&dofs.turn(dof).function, |other| work.unturned_sums[other]);
+        let transformed_sum = |dof| combine(&dofs.transformation(dof).function, |other| work.reference_sums[other]);
         work.row_sums.clear();
-        work.row_sums.extend((0..work.unturned_sums.len()).map(turned_sum));
+        work.row_sums.extend((0..work.reference_sums.len()).map(transformed_sum));
         load.fill(0.0);
         self.add_load(cell, &dofs, &map, work, load)
     }
 
     /// The matrix of the terms inside a cell, in the reference basis.
     #[inline]
-    pub(super) fn unturned<'w>(
+    pub(super) fn reference_matrix<'w>(
         &self,
         cell: usize,
         element: &Element,
@@ -103,9 +103,9 @@ impl Integrals<'_> {
         work: &'w mut Work,
     ) -> Result<&'w [f64]> {
         if !self.is_like_last(cell, map, work) {
-            self.set_unturned(cell, element, map, work)?;
+            self.set_reference_matrix(cell, element, map, work)?;
         }
-        Ok(&work.unturned)
+        Ok(&work.reference)
     }
 
     #[inline]
@@ -139,11 +139,11 @@ impl Integrals<'_> {
             && self.terms.iter().all(is_same)
     }
 
-    fn set_unturned(&self, cell: usize, element: &Element, map: &CellMap, work: &mut Work) -> Result<()> {
+    fn set_reference_matrix(&self, cell: usize, element: &Element, map: &CellMap, work: &mut Work) -> Result<()> {
         let n = element.len();
         work.last_affine = None;
-        zeroed(&mut work.unturned, n * n);
-        work.unturned_sums.clear();
+        zeroed(&mut work.reference, n * n);
+        work.reference_sums.clear();
         work.weakest_share = 1.0;
         let is_h1 = element.family == Family::H1;
         for term in &self.terms {
@@ -257,8 +257,8 @@ impl Work {
 
     /// Adds the sums of the rows of `self.term`, but for those that are round-off, as of a kernel that conducts.
     fn add_row_sums(&mut self, n: usize) {
-        self.unturned_sums.resize(n, 0.0);
-        for (total, row) in self.unturned_sums.iter_mut().zip(self.term.chunks_exact(n)) {
+        self.reference_sums.resize(n, 0.0);
+        for (total, row) in self.reference_sums.iter_mut().zip(self.term.chunks_exact(n)) {
             let (sum, size) = row.iter().fold((0.0, 0.0), |(sum, size), entry| (sum + entry, size + entry.abs()));
             if sum.abs() > 64.0 * f64::EPSILON * size {
                 *total += sum;
@@ -273,7 +273,7 @@ impl Work {
         self.floors.clear();
         self.floors.extend((0..n).map(|i| 16.0 * f64::EPSILON * self.term[i * (n + 1)]));
         for (i, &row_floor) in self.floors.iter().enumerate() {
-            let (sums, row) = (&mut self.unturned[i * n..][..n], &self.term[i * n..][..n]);
+            let (sums, row) = (&mut self.reference[i * n..][..n], &self.term[i * n..][..n]);
             for ((sum, &entry), &floor) in sums.iter_mut().zip(row).zip(&self.floors) {
                 let is_noise = (entry.abs() < row_floor) & (entry.abs() < floor);
                 *sum += if is_noise { 0.0 } else { entry };
@@ -283,15 +283,15 @@ impl Work {
 }
 
 /// Takes a matrix from the reference basis to the space's.
-pub(super) fn turn(dofs: &CellDofs, unturned: &[f64], matrix: &mut [f64]) {
+pub(super) fn transform(dofs: &CellDofs, reference: &[f64], matrix: &mut [f64]) {
     let n = dofs.slots.len();
     for i in 0..n {
-        let left = &dofs.turn(i).function;
+        let left = &dofs.transformation(i).function;
         for j in 0..=i {
-            let right = &dofs.turn(j).function;
+            let right = &dofs.transformation(j).function;
             let entry = match (&left[..], &right[..]) {
-                ([(a, s)], [(b, t)]) => s * t * unturned[a * n + b],
-                _ => combine(left, |a| combine(right, |b| unturned[a * n + b])),
+                ([(a, s)], [(b, t)]) => s * t * reference[a * n + b],
+                _ => combine(left, |a| combine(right, |b| reference[a * n + b])),
             };
             (matrix[i * n + j], matrix[j * n + i]) = (entry, entry);
         }

@@ -69,7 +69,7 @@ impl Integrals<'_> {
         self.integrate(cell, work, matrix.as_mut_slice(), load.as_mut_slice())?;
         let cure = "give it a larger `mass`, or solve without static condensation";
         let row_sums = DVector::from_fn(element.len(), |dof, _| work.row_sums.get(dof).copied().unwrap_or(0.0));
-        let swept = work.sweeps.get(matrix, element.rim_len()..element.len());
+        let swept = work.sweeps.get(matrix, element.boundary_len()..element.len());
         Ok(Swept { matrix: swept.ok_or_else(|| singular(self.space.mesh(), cell, cure))?, load, row_sums })
     }
 }
@@ -111,7 +111,7 @@ impl Condensed<'_> {
                     // The sweep takes (u, m) to D⁻¹(Bu − m), which is −w.
                     let inside = |dof| Twofold::from(level) + -dot(matrix.column(dof).as_slice(), given.as_slice());
                     values.extend(
-                        space.homed_dofs(cell).map(|dof| if dof < rim.len() { on_rim(dof) } else { inside(dof) }),
+                        space.dofs_owned_by(cell).map(|dof| if dof < rim.len() { on_rim(dof) } else { inside(dof) }),
                     );
                 }
                 Ok(values)

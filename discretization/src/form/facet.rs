@@ -5,7 +5,7 @@ use halogrid_mesh::Boundary;
 use nalgebra::{DMatrix, DVector, Matrix3};
 use rayon::prelude::*;
 
-use super::cell::{Work, map_basis, turn};
+use super::cell::{Work, map_basis, transform};
 use crate::coefficient::{Data, Expected};
 use crate::element::{Family, Operator};
 use crate::form::surface::normal;
@@ -101,14 +101,14 @@ impl<'a> FacetTerm<'a> {
 
     /// ∫ data · u · v over a facet, for the traces of all basis functions of its cell.
     pub(super) fn matrix(&self, cell: usize, facet: usize, work: &mut Work) -> Result<Vec<f64>> {
-        let unturned = self.unturned(cell, facet, work)?;
-        let mut matrix = vec![0.0; unturned.len()];
-        turn(&self.space.cell(cell), unturned, &mut matrix);
+        let reference = self.reference_matrix(cell, facet, work)?;
+        let mut matrix = vec![0.0; reference.len()];
+        transform(&self.space.cell(cell), reference, &mut matrix);
         Ok(matrix)
     }
 
     /// The same in the reference basis.
-    pub(super) fn unturned<'w>(&self, cell: usize, facet: usize, work: &'w mut Work) -> Result<&'w [f64]> {
+    pub(super) fn reference_matrix<'w>(&self, cell: usize, facet: usize, work: &'w mut Work) -> Result<&'w [f64]> {
         if let Some(mass) = self.data.adapted_mass((cell as u32, Some(facet as u8))) {
             work.term.clone_from(mass);
             return Ok(&work.term);

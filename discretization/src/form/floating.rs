@@ -133,7 +133,7 @@ impl Floating {
             "a field in {space:?} is not the solution that floats; centre that one"
         );
         let volumes = Form::new(space).mass(0.0).source(1.0).assemble()?.rhs;
-        let parts = (0..cells.layout().owned_len()).flat_map(|cell| space.homed_dofs(cell).map(move |_| cell));
+        let parts = (0..cells.layout().owned_len()).flat_map(|cell| space.dofs_owned_by(cell).map(move |_| cell));
         let parts = Vec::from_iter(parts.map(|cell| self.of_cell[cell]));
         let terms = u.values().iter().zip(volumes).map(|(value, volume)| [value * volume, volume]);
         let sums = self.sums(space, parts.iter().copied().zip(terms))?;

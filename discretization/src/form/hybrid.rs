@@ -181,7 +181,7 @@ impl Hybrid<'_> {
                         *force *= (multipliers.twofold(slot as usize) + -level).rounded();
                     }
                     let u = u + response * &outflows;
-                    us.extend(space.homed_dofs(cell).map(|dof| u[dof]));
+                    us.extend(space.dofs_owned_by(cell).map(|dof| u[dof]));
                     ps.extend(&(p + lifting * outflows).add_scalar(level));
                 }
                 Ok((us, ps))
@@ -199,7 +199,7 @@ fn outflows(space: &Space, references: &[Option<Reference>]) -> Vec<f64> {
     for dofs in (0..space.mesh().cells().slots()).map(|cell| space.cell(cell)) {
         let reference = references[dofs.element.shape as usize].as_ref().expect("each shape has one");
         for (dof, &slot) in dofs.slots.iter().enumerate() {
-            outflows[slot as usize] = combine(&dofs.turn(dof).function, |other| reference.outflows[other]);
+            outflows[slot as usize] = combine(&dofs.transformation(dof).function, |other| reference.outflows[other]);
         }
     }
     outflows
@@ -239,7 +239,7 @@ impl Cells<'_> {
         if self.essential.is_fixed[dofs.slots[dof] as usize] {
             return 0.0;
         }
-        combine(&dofs.turn(dof).function, |other| self.reference(cell).outflows[other])
+        combine(&dofs.transformation(dof).function, |other| self.reference(cell).outflows[other])
     }
 
     /// A constant pressure is taken as it is, since round-off in it would drive a flow through a good conductor.
@@ -293,7 +293,9 @@ impl Cells<'_> {
         let (table, mut f) = (tests.element.table(None, self.integrals.load_degree), DVector::zeros(tests.slots.len()));
         work.loader.sample(source, (cell as u32, None), &map, table)?;
         work.loader.add(&tests, &map, table, determinant, |&volume, f| f * volume, f.as_mut_slice());
-        let b = DMatrix::from_fn(f.len(), n, |i, j| combine(&dofs.turn(j).function, |k| reference.divergences[(i, k)]));
+        let b = DMatrix::from_fn(f.len(), n, |i, j| {
+            combine(&dofs.transformation(j).function, |k| reference.divergences[(i, k)])
+        });
         let coupling = -(&b * &response);
         let schur = -swept(&coupling * b.transpose(), 0..f.len())
             .ok_or_else(|| singular(mesh, cell, "leave the flow through one of its faces free"))?;

@@ -5,7 +5,7 @@ use halogrid_comm::Result;
 use super::adaptive::Part;
 use crate::coefficient::Data;
 use crate::dense::dot;
-use crate::element::{Operator, Orientation, Table};
+use crate::element::{Operator, Orientation, Tabulation};
 use crate::geometry::{CellMap, Jacobian, Point, Vector};
 use crate::space::{CellDofs, combine};
 
@@ -15,12 +15,12 @@ pub(super) struct Loader {
     points: Vec<Point>,
     data: Vec<Point>,
     pulled_back: Vec<f64>,
-    unturned: Vec<f64>,
+    reference: Vec<f64>,
 }
 
 impl Loader {
     #[inline]
-    pub(super) fn sample(&mut self, data: &Data, part: Part, map: &CellMap, table: &Table) -> Result<()> {
+    pub(super) fn sample(&mut self, data: &Data, part: Part, map: &CellMap, table: &Tabulation) -> Result<()> {
         map.place(&table.points, &mut self.points);
         data.sample(part, &self.points, &mut self.data)
     }
@@ -31,7 +31,7 @@ impl Loader {
         &mut self,
         dofs: &CellDofs,
         map: &CellMap,
-        table: &Table,
+        table: &Tabulation,
         measure: impl Fn(&Jacobian) -> M,
         integrand: impl Fn(&M, Vector) -> Vector,
         load: &mut [f64],
@@ -47,10 +47,10 @@ impl Loader {
         if dofs.orientation == Orientation::default() {
             return load.iter_mut().zip(integrals).for_each(|(load, integral)| *load += integral);
         }
-        self.unturned.clear();
-        self.unturned.extend(integrals);
+        self.reference.clear();
+        self.reference.extend(integrals);
         for (dof, load) in load.iter_mut().enumerate() {
-            *load += combine(&dofs.turn(dof).function, |other| self.unturned[other]);
+            *load += combine(&dofs.transformation(dof).function, |other| self.reference[other]);
         }
     }
 }

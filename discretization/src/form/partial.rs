@@ -6,7 +6,7 @@ use halogrid_comm::{Result, ensure_input};
 use halogrid_linalg::Matrix;
 
 use super::assemble::assemble;
-use super::cell::{Integrals, Term, Work, turn};
+use super::cell::{Integrals, Term, Work, transform};
 use super::{Form, Gauge, Totals};
 use crate::CellSystem;
 use crate::cellwise::{Batching, Factors, Storage, Terms, packed};
@@ -87,9 +87,9 @@ impl Integrals<'_> {
             let rows = matrix.chunks_exact(element.len()).enumerate();
             data.iter_mut().zip(rows.flat_map(|(i, row)| &row[..=i])).for_each(|(sum, entry)| *sum += entry);
         };
-        add(self.unturned(cell, element, &CellMap::of(self.space.mesh(), cell), work)?);
+        add(self.reference_matrix(cell, element, &CellMap::of(self.space.mesh(), cell), work)?);
         for (term, facet) in self.robin.on_cell(cell) {
-            add(term.unturned(cell, facet, work)?);
+            add(term.reference_matrix(cell, facet, work)?);
         }
         Ok(())
     }
@@ -131,10 +131,10 @@ impl Integrals<'_> {
     fn unturned_load(&self, cell: usize, natural: &[f64], work: &mut Work, load: &mut [f64]) -> Result<()> {
         let (dofs, map) = (self.space.cell(cell), CellMap::of(self.space.mesh(), cell));
         self.add_load(cell, &CellDofs { orientation: Orientation::default(), ..dofs }, &map, work, load)?;
-        for dof in self.space.homed_dofs(cell) {
+        for dof in self.space.dofs_owned_by(cell) {
             let value = natural[dofs.slots[dof] as usize];
             if value != 0.0 {
-                dofs.turn(dof).functional.iter().for_each(|&(own, weight)| load[own] += weight * value);
+                dofs.transformation(dof).functional.iter().for_each(|&(own, weight)| load[own] += weight * value);
             }
         }
         Ok(())
@@ -150,7 +150,7 @@ pub(crate) fn from_cell_matrices(essential: &Essential, triangles: &[f64]) -> Re
         for (i, row) in rows.enumerate() {
             row.iter_mut().enumerate().for_each(|(j, entry)| *entry = triangle[packed(i, j)]);
         }
-        turn(&dofs, &work.term, matrix);
+        transform(&dofs, &work.term, matrix);
         Ok(())
     };
     let totals = vec![Totals::default(); space.layout().owned_len()];

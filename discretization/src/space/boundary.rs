@@ -71,7 +71,7 @@ impl Space {
                     let jacobian = map.jacobian(&samples[dof].point);
                     own[dof] = piola.direction(&jacobian, &samples[dof].direction).dot(&Vector::from(value));
                 }
-                let shared = |dof| combine(&dofs.turn(dof).functional, |other| own[other]);
+                let shared = |dof| combine(&dofs.transformation(dof).functional, |other| own[other]);
                 found.extend(on_facet.iter().map(|&dof| (dofs.slots[dof], shared(dof))));
             }
             Ok(found)
@@ -80,7 +80,7 @@ impl Space {
         let wanted = self.constraints().map(|_| self.with_masters(&facets)).transpose()?;
         if let Some(wanted) = &wanted {
             // A master's own cells may have no face on the boundary.
-            facets = wanted.iter().filter_map(|&slot| self.facet_at_home(slot)).collect();
+            facets = wanted.iter().filter_map(|&slot| self.facet_in_owning_cell(slot)).collect();
             facets.sort_unstable();
             facets.dedup();
         }
@@ -109,9 +109,9 @@ impl Space {
         Ok(slots)
     }
 
-    /// The home of an owned slot, and a facet there on which it lies.
-    fn facet_at_home(&self, slot: u32) -> Option<(u32, u8)> {
-        let cell = self.home(slot);
+    /// The owning cell of an owned slot, and a facet there on which it lies.
+    fn facet_in_owning_cell(&self, slot: u32) -> Option<(u32, u8)> {
+        let cell = self.owning_cell(slot);
         let dofs = self.cell(cell);
         let facet = dofs.element.facet_dofs.iter().position(|own| own.iter().any(|&dof| dofs.slots[dof] == slot))?;
         Some((cell as u32, facet as u8))

@@ -30,7 +30,7 @@ pub(crate) struct Constraints {
 
 impl Space {
     /// This new space, with the unknowns on hanging facets tied to their masters.
-    pub(super) fn joined(self) -> Result<Self> {
+    pub(super) fn with_hanging_constraints(self) -> Result<Self> {
         if !self.mesh.has_hanging_nodes() {
             return Ok(self);
         }
@@ -57,7 +57,7 @@ impl Space {
         for (master, (id, weight)) in to_owners(self.layout(), shares.collect())? {
             rows.entry(master).or_default().push((id, -weight / factors[master]));
         }
-        Self::cut_open(&self.mesh, self.family, self.order, self.is_skeleton)?.constrained(&rows)
+        Self::unconstrained(&self.mesh, self.family, self.order, self.is_skeleton)?.constrained(&rows)
     }
 
     fn constrained(mut self, rows: &BTreeMap<usize, Combination>) -> Result<Self> {
@@ -150,9 +150,9 @@ fn direct_rows(space: &Space, facets: &[Hanging]) -> Vec<(u64, Combination)> {
                 continue;
             }
             let mut terms = Vec::new();
-            for &(row, left) in &to.turn(dof).functional {
+            for &(row, left) in &to.transformation(dof).functional {
                 for &(column, value) in local[row].iter().filter(|term| term.0 < from.slots.len()) {
-                    let shared = from.turn(column).coefficient.iter();
+                    let shared = from.transformation(column).coefficient.iter();
                     terms.extend(shared.map(|&(other, right)| (halo.id(from.slots[other]), left * value * right)));
                 }
             }

@@ -19,7 +19,7 @@ use self::hanging::Constraints;
 pub(crate) use self::hanging::{merged, to_owners};
 use self::numbering::Numbering;
 pub(crate) use self::numbering::shapes;
-use crate::element::{Element, Family, MAX_ORDER, Operator, Orientation, Turn};
+use crate::element::{DofTransformation, Element, Family, MAX_ORDER, Operator, Orientation};
 use crate::form::Boxes;
 use crate::geometry::Piola;
 use crate::quadrature::MAX_DEGREE;
@@ -97,12 +97,12 @@ impl Space {
                 family != Family::Hdiv || !mesh.is_one_sided(),
                 "H(div) elements are not supported on a one-sided surface, such as a Möbius strip; use H(curl), or cut it open"
             );
-            Self::cut_open(mesh, family, order, false)?.joined()
+            Self::unconstrained(mesh, family, order, false)?.with_hanging_constraints()
         })
     }
 
-    /// The space in which no unknown hangs.
-    fn cut_open(mesh: &Mesh, family: Family, order: usize, is_skeleton: bool) -> Result<Self> {
+    /// The space without the constraints of hanging nodes.
+    fn unconstrained(mesh: &Mesh, family: Family, order: usize, is_skeleton: bool) -> Result<Self> {
         let (mesh, numbering) = (mesh.clone(), Arc::new(Numbering::new(mesh, family, order, is_skeleton)?));
         Ok(Self {
             mesh,
@@ -193,8 +193,8 @@ impl Space {
         masters.is_empty().then_some((slot, 1.0)).into_iter().chain(masters.iter().copied())
     }
 
-    /// The owned cell that is home to an owned slot.
-    pub(crate) fn home(&self, slot: u32) -> usize {
+    /// The owning cell of an owned slot: the first cell that has it.
+    pub(crate) fn owning_cell(&self, slot: u32) -> usize {
         self.numbering.starts.partition_point(|&start| start <= slot) - 1
     }
 
@@ -240,18 +240,17 @@ impl Space {
         &self.numbering.orientations
     }
 
-    /// The slots to which a run of owned cells is home. Each owned slot has one home, and within a
-    /// cell they ascend.
+    /// The slots of which a run of owned cells are the owning cells. Within a cell they ascend.
     #[inline]
-    pub(crate) fn homed(&self, cells: Range<usize>) -> Range<u32> {
+    pub(crate) fn slots_owned_by(&self, cells: Range<usize>) -> Range<u32> {
         self.numbering.starts[cells.start]..self.numbering.starts[cells.end]
     }
 
-    /// The unknowns of an owned cell to which it is home.
+    /// The unknowns of an owned cell of which it is the owning cell.
     #[inline]
-    pub(crate) fn homed_dofs(&self, cell: usize) -> impl Iterator<Item = usize> {
-        let (homed, slots) = (self.homed(cell..cell + 1), self.cell(cell).slots);
-        (0..slots.len()).filter(move |&dof| homed.contains(&slots[dof]))
+    pub(crate) fn dofs_owned_by(&self, cell: usize) -> impl Iterator<Item = usize> {
+        let (owned, slots) = (self.slots_owned_by(cell..cell + 1), self.cell(cell).slots);
+        (0..slots.len()).filter(move |&dof| owned.contains(&slots[dof]))
     }
 
     /// The owned cells, in runs that do not depend on the number of threads.
@@ -273,10 +272,10 @@ pub(crate) fn in_order<T: Send>(results: impl IndexedParallelIterator<Item = Res
 }
 
 impl CellDofs<'_> {
-    /// How an unknown of the space relates to those of the reference element.
+    /// The DOF transformation: how an unknown of the space relates to those of the reference element.
     #[inline]
-    pub(crate) fn turn(&self, dof: usize) -> &'static Turn {
-        self.element.turn(dof, self.orientation)
+    pub(crate) fn transformation(&self, dof: usize) -> &'static DofTransformation {
+        self.element.transformation(dof, self.orientation)
     }
 
     /// Sets `coefficients` to those of the reference basis, from the values in all slots.
@@ -288,7 +287,7 @@ impl CellDofs<'_> {
         if self.orientation == Orientation::default() {
             coefficients.extend(dofs.map(value));
         } else {
-            coefficients.extend(dofs.map(|dof| combine(&self.turn(dof).coefficient, value)));
+            coefficients.extend(dofs.map(|dof| combine(&self.transformation(dof).coefficient, value)));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The global numbering of a space's unknowns.
 //!
-//! The *home* of an entity is the first owned cell that contains it. Unknowns are numbered home by
-//! home, so they are as local as the cells are, and a run of cells is home to a run of rows.
+//! The *owning cell* of an entity is the first owned cell that contains it. Unknowns are numbered in the order of
+//! their owning cells, so they are as local as the cells are, and a run of cells owns a run of rows.
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
@@ -21,7 +21,7 @@ const GRAIN: usize = 1024;
 
 pub(super) struct Numbering {
     pub(super) halo: Halo,
-    /// Owned cell c is home to the slots from `starts[c]` to `starts[c + 1]`.
+    /// Cell c is the owning cell of the slots from `starts[c]` to `starts[c + 1]`.
     pub(super) starts: Vec<u32>,
     /// The slots of each local cell, in rows of `stride`.
     pub(super) slots: Vec<u32>,
@@ -75,27 +75,27 @@ impl Entities<'_> {
         (0..self.mesh.cells().layout().owned_len()).into_par_iter().with_min_len(GRAIN)
     }
 
-    /// The home of each owned entity, and `u32::MAX` for ghosts.
-    fn homes(&self) -> ByEntity {
-        let homes = self.filled(u32::MAX);
+    /// The owning cell of each owned entity, and `u32::MAX` for ghosts.
+    fn owning_cells(&self) -> ByEntity {
+        let owning_cells = self.filled(u32::MAX);
         let owned: Vec<_> = (0..=self.mesh.dimension()).map(|d| self.mesh.entities(d).layout().owned_len()).collect();
         self.owned_cells().for_each(|cell| {
             self.of(cell, |d, entity, _| {
-                if entity < owned[d] && homes[d][entity].load(Relaxed) > cell as u32 {
-                    homes[d][entity].fetch_min(cell as u32, Relaxed);
+                if entity < owned[d] && owning_cells[d][entity].load(Relaxed) > cell as u32 {
+                    owning_cells[d][entity].fetch_min(cell as u32, Relaxed);
                 }
             });
         });
-        homes
+        owning_cells
     }
 
     /// Gives the ghost entities their first slots, from the ids that their owners chose.
-    fn number_ghosts(&self, layout: &Layout, homes: &ByEntity, firsts: &ByEntity) -> Result<Halo> {
+    fn number_ghosts(&self, layout: &Layout, owning_cells: &ByEntity, firsts: &ByEntity) -> Result<Halo> {
         let mut ids = Vec::new();
         for &d in &self.dimensions {
             let ghosts = self.mesh.entities(d).fetch(|entity| {
                 let mut count = 0;
-                self.of(homes[d][entity].load(Relaxed) as usize, |dimension, other, dofs| {
+                self.of(owning_cells[d][entity].load(Relaxed) as usize, |dimension, other, dofs| {
                     count += if (dimension, other) == (d, entity) { dofs.len() as u64 } else { 0 };
                 });
                 (layout.owned().start + u64::from(firsts[d][entity].load(Relaxed)), count)
@@ -128,12 +128,12 @@ impl Numbering {
         let dimensions = (0..mesh.dimension() + usize::from(!is_skeleton)).filter(has_dofs).collect();
         let entities = Entities { mesh, family, order, dimensions };
 
-        let homes = entities.homes();
-        let is_home = |cell, d: usize, entity: usize| homes[d][entity].load(Relaxed) == cell as u32;
+        let owning_cells = entities.owning_cells();
+        let owns = |cell, d: usize, entity: usize| owning_cells[d][entity].load(Relaxed) == cell as u32;
         let counts = entities.owned_cells().map(|cell| {
             let mut count = 0;
             entities.of(cell, |d, entity, dofs| {
-                count += if is_home(cell, d, entity) { dofs.len() } else { 0 };
+                count += if owns(cell, d, entity) { dofs.len() } else { 0 };
             });
             count as u32
         });
@@ -148,17 +148,17 @@ impl Numbering {
         entities.owned_cells().filter(|&cell| starts[cell] < starts[cell + 1]).for_each(|cell| {
             let mut next = starts[cell];
             entities.of(cell, |d, entity, dofs| {
-                if is_home(cell, d, entity) {
+                if owns(cell, d, entity) {
                     firsts[d][entity].store(next, Relaxed);
                     next += dofs.len() as u32;
                 }
             });
         });
-        let halo = entities.number_ghosts(&layout, &homes, &firsts)?;
+        let halo = entities.number_ghosts(&layout, &owning_cells, &firsts)?;
 
         let mut lengths = [0; Shape::ALL.len()];
         for element in &elements {
-            lengths[element.shape as usize] = if is_skeleton { element.rim_len() } else { element.len() };
+            lengths[element.shape as usize] = if is_skeleton { element.boundary_len() } else { element.len() };
         }
         let stride = lengths.into_iter().fold(1, usize::max);
         let bytes = size_of::<u32>() * stride * mesh.cells().slots() + size_of::<f64>() * owned;

@@ -11,20 +11,20 @@ use crate::element::Family;
 
 impl Space {
     pub(crate) fn skeleton(&self) -> Result<Self> {
-        Self::cut_open(&self.mesh, self.family, self.order, true)?.joined()
+        Self::unconstrained(&self.mesh, self.family, self.order, true)?.with_hanging_constraints()
     }
 
     /// Another space, or its skeleton if this is one.
     pub(crate) fn related(&self, mesh: &Mesh, family: Family, order: usize) -> Result<Self> {
-        Self::cut_open(mesh, family, order, self.is_skeleton)?.joined()
+        Self::unconstrained(mesh, family, order, self.is_skeleton)?.with_hanging_constraints()
     }
 
     /// Of the `values` in this space's slots, those that a rank owns in the skeleton.
     pub(crate) fn on_skeleton<T: Copy + Send + Sync>(&self, values: &[T]) -> Vec<T> {
         let of_cell = |cell| {
             let dofs = self.cell(cell);
-            let rim = self.homed_dofs(cell).filter(move |&dof| dof < dofs.element.rim_len());
-            rim.map(move |dof| values[dofs.slots[dof] as usize])
+            let on_boundary = self.dofs_owned_by(cell).filter(move |&dof| dof < dofs.element.boundary_len());
+            on_boundary.map(move |dof| values[dofs.slots[dof] as usize])
         };
         self.runs().flat_map_iter(|cells| cells.flat_map(of_cell)).collect()
     }

@@ -137,7 +137,7 @@ impl Lattice {
         let (mut rest, mut found) = (&values[..], Vec::new());
         for cell in 0..self.mesh.cells().layout().owned_len() {
             let dofs = space.cell(cell);
-            found.extend(space.homed_dofs(cell).map(|dof| rest[dofs.node_of(dof)]));
+            found.extend(space.dofs_owned_by(cell).map(|dof| rest[dofs.node_of(dof)]));
             rest = &rest[dofs.slots.len()..];
         }
         Ok(found)
@@ -240,7 +240,7 @@ impl Tessellation for Lattice {
         match &self.nodes {
             Nodes::Shared(space) => {
                 let dofs = space.cell(cell);
-                space.halo().id(dofs.slots[dofs.turn(node).coefficient[0].0])
+                space.halo().id(dofs.slots[dofs.transformation(node).coefficient[0].0])
             }
             Nodes::Apart(layout, starts) => layout.owned().start + u64::from(starts[cell]) + node as u64,
         }

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::Density;
 use super::patch::{Brick, Part, Patch};
-use super::tree::{Batch, Tree};
+use super::tree::{Batch, PartTree};
 use crate::Space;
 use crate::geometry::{Point, Vector};
 
@@ -61,14 +61,14 @@ pub(super) struct Pieces {
 
 struct Cutter<'a> {
     space: &'a Space,
-    tree: &'a Tree,
+    tree: &'a PartTree,
     density: &'a Density<'a>,
     /// The width of an infinite range is taken from a sample.
     trusts_samples: bool,
 }
 
 /// Collective.
-pub(super) fn bisect(space: &Space, tree: &Tree, density: &Density) -> Result<Pieces> {
+pub(super) fn bisect(space: &Space, tree: &PartTree, density: &Density) -> Result<Pieces> {
     let (comm, rough) = (space.comm(), tree.rough_parts(space.mesh(), density));
     if comm.all_reduce(rough.is_empty(), |a, b| a && b)? {
         return Ok(Pieces { list: Vec::new(), size: 0.0, is_certain: true });

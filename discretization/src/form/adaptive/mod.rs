@@ -18,12 +18,12 @@ use halogrid_mesh::Shape;
 use rayon::prelude::*;
 
 use self::bisect::{Piece, Pieces, bisect, is_owned};
-use self::moments::{Evaluate, Grid, basis_matrix};
+use self::moments::{Evaluate, GaussGrid, basis_matrix};
 pub(crate) use self::patch::Part;
 use self::patch::Patch;
 use self::tree::Batch;
 pub(crate) use self::tree::Boxes;
-pub(super) use self::tree::Tree;
+pub(super) use self::tree::PartTree;
 use crate::coefficient::Data;
 use crate::element::Family;
 use crate::formula::{Bounds, Interval};
@@ -122,7 +122,7 @@ impl Data<'_> {
             all.into_iter().for_each(|part| parts[self.piece_number(part.0 as usize)].push(part));
         }
         for (((name, formulas), parts), _) in self.formulas().zip(parts).zip(is_wanted).filter(|entry| entry.1) {
-            let tree = Tree::new(space.mesh(), parts);
+            let tree = PartTree::new(space.mesh(), parts);
             let evaluate = |cell, points: &[Point], values: &mut _| self.evaluate(cell, points, values);
             let cut = Cut::new(space, &tree, (name, formulas), &evaluate)?;
             found.extend(integrate(&cut)?.into_iter().map(|(number, value)| (tree.parts[number], value)));
@@ -188,7 +188,7 @@ type EvaluateIn<'a> = dyn Fn(usize, &[Point], &mut Vec<Point>) -> Result<()> + S
 /// The parts of a tree in which one formula is rough, cut into pieces.
 pub(super) struct Cut<'a> {
     space: &'a Space,
-    tree: &'a Tree,
+    tree: &'a PartTree,
     evaluate: &'a EvaluateIn<'a>,
     /// That of the rule for a load.
     degree: usize,
@@ -199,7 +199,7 @@ impl<'a> Cut<'a> {
     /// Refuses what cannot be integrated. Collective.
     pub(super) fn new(
         space: &'a Space,
-        tree: &'a Tree,
+        tree: &'a PartTree,
         (name, components): (&str, &[Formula]),
         evaluate: &'a EvaluateIn<'a>,
     ) -> Result<Self> {
@@ -225,7 +225,7 @@ impl<'a> Cut<'a> {
     /// The number of each part, with what `finish` makes of the weights of a grid in it.
     fn each<T: Send>(
         &self,
-        grid: &Grid,
+        grid: &GaussGrid,
         finish: impl Fn(Part, &Patch, Vec<Vector>) -> T + Sync,
     ) -> Result<Vec<(usize, T)>> {
         let groups = Vec::from_iter(self.pieces.chunk_by(|a, b| a.number == b.number));
@@ -240,7 +240,7 @@ impl<'a> Cut<'a> {
     /// The integral over the pieces of all ranks, with this many points along each axis of each.
     fn integral(&self, points: usize) -> Result<Vector> {
         let owned = |part, _: &Patch, weights: Vec<Vector>| weights[0] * f64::from(is_owned(self.space, part));
-        let sum: Vector = self.each(&Grid::new(0, points), owned)?.iter().map(|(_, integral)| integral).sum();
+        let sum: Vector = self.each(&GaussGrid::new(0, points), owned)?.iter().map(|(_, integral)| integral).sum();
         let add = |a: Point, b: Point| (Vector::from(a) + Vector::from(b)).into();
         self.space.comm().all_reduce(sum.into(), add).map(Vector::from)
     }
@@ -251,7 +251,7 @@ impl<'a> Cut<'a> {
         if self.pieces.is_empty() {
             return Ok(Vec::new());
         }
-        let (grid, projections) = (Grid::new(space.order(), points(space)), Shape::ALL.map(|_| OnceLock::new()));
+        let (grid, projections) = (GaussGrid::new(space.order(), points(space)), Shape::ALL.map(|_| OnceLock::new()));
         self.each(&grid, |(cell, facet), patch, weights| {
             let shape = patch.shape;
             let projection = projections[shape as usize].get_or_init(|| grid.projection(shape, space.order(), degree));
@@ -266,7 +266,7 @@ impl<'a> Cut<'a> {
 
     /// For each part, the mass matrix of its cell's basis, which is symmetric to the last bit.
     fn masses(&self) -> Result<Vec<(usize, Vec<f64>)>> {
-        let grid = Grid::new(2 * self.space.order(), points(self.space));
+        let grid = GaussGrid::new(2 * self.space.order(), points(self.space));
         self.each(&grid, |(cell, facet), patch, weights| {
             let element = self.space.cell(cell as usize).element;
             let points = Vec::from_iter(grid.points(patch.shape).into_iter().map(|at| patch.in_cell(at)));

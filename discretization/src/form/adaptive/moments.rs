@@ -25,7 +25,7 @@ const RUN: usize = 64;
 pub(super) type Evaluate<'a> = dyn Fn(&[Point], &mut Vec<Point>) -> Result<()> + Sync + 'a;
 
 /// A grid, with the rule for a piece.
-pub(super) struct Grid {
+pub(super) struct GaussGrid {
     nodes: Vec<f64>,
     rule: Vec<(Vector, f64)>,
 }
@@ -35,7 +35,7 @@ fn indices(count: usize, dimension: usize) -> impl Iterator<Item = [usize; 3]> {
     (0..count.pow(dimension as u32)).map(move |k| [k % count, k / count % count, k / count / count])
 }
 
-impl Grid {
+impl GaussGrid {
     /// For polynomials of `degree`, and pieces with this many `points` along each axis.
     pub(super) fn new(degree: usize, points: usize) -> Self {
         Self { nodes: gauss_points(degree + 1), rule: rule(Shape::Segment, 2 * points - 1) }

@@ -76,12 +76,12 @@ impl Boxes {
 }
 
 /// Some parts of a mesh, with the boxes around them.
-pub(in crate::form) struct Tree {
+pub(in crate::form) struct PartTree {
     pub(super) parts: Vec<Part>,
     pub(super) boxes: Boxes,
 }
 
-impl Tree {
+impl PartTree {
     pub(in crate::form) fn new(mesh: &Mesh, parts: Vec<Part>) -> Self {
         Self { boxes: Boxes::new(mesh, parts.len(), |number| parts[number].0 as usize), parts }
     }

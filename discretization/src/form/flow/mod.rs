@@ -106,13 +106,13 @@ impl Integrals<'_> {
         for term in self.terms.iter().filter(|term| term.operator == Operator::Derivative) {
             term.data.evaluate_roots(cell, &work.points, &mut work.roots)?;
             let onto_normal = |q: usize, jacobian: &Jacobian, _| {
-                let weight = -table.weights[q] * combine(&dofs.turn(dof).function, |other| values[other][q]);
+                let weight = -table.weights[q] * combine(&dofs.transformation(dof).function, |other| values[other][q]);
                 let conormal = work.roots[q].tr_mul(&(work.roots[q] * cofactors(jacobian) * normal));
                 Vector::x() * conormal.transpose() * weight
             };
             map_basis(gradients, &map, &table.points, onto_normal, &mut work.mapped);
-            let unturned = Vec::from_iter(work.mapped.chunks(work.mapped.len() / n).map(|at| at.iter().sum::<f64>()));
-            (0..n).for_each(|j| flows[j] += combine(&dofs.turn(j).function, |other| unturned[other]));
+            let reference = Vec::from_iter(work.mapped.chunks(work.mapped.len() / n).map(|at| at.iter().sum::<f64>()));
+            (0..n).for_each(|j| flows[j] += combine(&dofs.transformation(j).function, |other| reference[other]));
         }
         Ok(flows)
     }

@@ -15,7 +15,7 @@ use super::roles::Role;
 use super::star::{Face, Member};
 use crate::form::floating::connect;
 
-/// A film holds u like a fixed value if it is this much larger than the other terms of a row.
+/// A film, which is a Robin term, holds u like a fixed value if it is this much larger than the other terms of a row.
 const HOLDING_FILM: f64 = 100.0;
 
 /// The factors with which a member counts in a flow.
@@ -44,7 +44,7 @@ pub(super) struct Star<'a> {
 }
 
 /// Members that are joined by faces which are not cut.
-struct Patch<'a> {
+struct StarPatch<'a> {
     /// Their numbers in the star.
     members: Vec<usize>,
     /// The cut faces.
@@ -123,10 +123,10 @@ impl<'a> Star<'a> {
         face.roles.iter().any(|role| matches!(role, Role::Fixed)) || face.film() > self.holding_film
     }
 
-    /// The patches on the two sides of a surface. At its rim the sides are joined, unless the surface
+    /// The patches on the two sides of a surface. At its edge the sides are joined, unless the surface
     /// goes on as an interface of materials.
-    fn separated(&self, surface: u32) -> Vec<Patch<'a>> {
-        let has_both_sides = |patch: &Patch| patch.has_both_sides(surface);
+    fn separated(&self, surface: u32) -> Vec<StarPatch<'a>> {
+        let has_both_sides = |patch: &StarPatch| patch.has_both_sides(surface);
         let patches = self.patches(|face| face.sign(surface).is_some());
         if !patches.iter().any(has_both_sides) {
             return patches;
@@ -140,7 +140,7 @@ impl<'a> Star<'a> {
         if finer.iter().any(has_both_sides) { patches } else { finer }
     }
 
-    fn patches(&self, is_wall: impl Fn(&Face) -> bool) -> Vec<Patch<'a>> {
+    fn patches(&self, is_wall: impl Fn(&Face) -> bool) -> Vec<StarPatch<'a>> {
         let (mut by_cell, mut by_face) = (Vec::new(), Vec::new());
         for (number, member) in (0..).zip(&self.members) {
             by_cell.push((member.id, number));
@@ -155,7 +155,7 @@ impl<'a> Star<'a> {
             let members = Vec::from_iter((0..roots.len()).filter(|&member| roots[member] as usize == root));
             let faces = members.iter().flat_map(|&member| &self.members[member].faces);
             let cuts = faces.filter(|face| is_wall(face) || self.is_held(face)).collect();
-            Patch { members, cuts }
+            StarPatch { members, cuts }
         };
         (0..roots.len()).filter(|&member| roots[member] as usize == member).map(patch).collect()
     }
@@ -165,7 +165,7 @@ impl<'a> Star<'a> {
     ///
     /// A side on which u is held nowhere gives the flow exactly. Between equals, the softer side counts
     /// more, as errors in u are multiplied by the stiffness.
-    fn shares(&self, surface: u32, patches: &[Patch]) -> [f64; 2] {
+    fn shares(&self, surface: u32, patches: &[StarPatch]) -> [f64; 2] {
         let is_sink = |face: &Face| face.sign(surface).is_some() && (self.is_held(face) || face.film() > 0.0);
         if self.faces().any(is_sink) || patches.iter().any(|patch| patch.has_both_sides(surface)) {
             return [0.5, 0.5];
@@ -187,7 +187,7 @@ impl<'a> Star<'a> {
     }
 }
 
-impl Patch<'_> {
+impl StarPatch<'_> {
     /// Those of its faces on a surface.
     fn signs(&self, surface: u32) -> impl Iterator<Item = f64> {
         self.cuts.iter().filter_map(move |face| face.sign(surface))

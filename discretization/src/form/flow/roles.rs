@@ -82,7 +82,7 @@ impl Integrals<'_> {
     /// The largest diagonal entry of the terms inside a cell.
     pub(super) fn stiffness(&self, cell: usize, work: &mut Work) -> Result<f64> {
         let (element, map) = (self.space.cell(cell).element, CellMap::of(self.space.mesh(), cell));
-        let diagonal = self.unturned(cell, element, &map, work)?.iter().step_by(element.len() + 1);
+        let diagonal = self.reference_matrix(cell, element, &map, work)?.iter().step_by(element.len() + 1);
         Ok(diagonal.copied().fold(0.0, f64::max))
     }
 }

@@ -155,7 +155,11 @@ impl Jump {
             leaks.iter().enumerate().map(|(q, leak)| leak * norm(q)).sum()
         };
         let bound = |dof: usize| -> f64 {
-            dofs.turn(dof).function.iter().map(|&(function, weight)| MARGIN * weight.abs() * integral(function)).sum()
+            dofs.transformation(dof)
+                .function
+                .iter()
+                .map(|&(function, weight)| MARGIN * weight.abs() * integral(function))
+                .sum()
         };
         Some(dofs.element.facet_dofs[self.facet].iter().map(|&dof| (dofs.slots[dof], bound(dof))).collect())
     }

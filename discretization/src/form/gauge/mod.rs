@@ -101,7 +101,7 @@ impl Gauge {
             return Ok(());
         }
         let place = |slot: usize| -> [f64; 3] {
-            let cell = space.home(slot as u32);
+            let cell = space.owning_cell(slot as u32);
             CellMap::of(space.mesh(), cell).point(&centre(space.mesh().shape(cell))).into()
         };
         let densities = (0..part.len()).map(|slot| (slot, (part[slot] * load[slot]).abs()));

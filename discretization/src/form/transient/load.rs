@@ -10,8 +10,8 @@ use halogrid_linalg::load::{Function, Shares};
 use rayon::prelude::*;
 
 use crate::coefficient::{Data, Expected};
-use crate::element::{Operator, Table};
-use crate::form::adaptive::{Cut, Tree};
+use crate::element::{Operator, Tabulation};
+use crate::form::adaptive::{Cut, PartTree};
 use crate::form::flow::FlowTest;
 use crate::form::surface::normal;
 use crate::geometry::{CellMap, Jacobian, Point, cofactors, determinant};
@@ -38,7 +38,7 @@ pub struct LoadFormula {
     name: String,
     formula: Formula,
     /// `None` if the samples can miss nothing, as with a polynomial or at nodes.
-    adaptive: Option<(Quadrature, Tree)>,
+    adaptive: Option<(Quadrature, PartTree)>,
     /// The formula in x, y and z for which `corrections` hold. It stays the same between two switches.
     corrected: Option<Formula>,
     corrections: (Vec<u32>, Vec<f64>),
@@ -150,7 +150,8 @@ impl Load {
         let quadrature = Quadrature { space: space.clone(), degree, parts };
         let flows = tests.iter().map(|test| quadrature.tested(test)).collect();
         if degree > 0 && !formula.formula.is_polynomial_in_space() {
-            let tree = Tree::new(space.mesh(), quadrature.parts.iter().map(|part| (part.cell, part.facet)).collect());
+            let tree =
+                PartTree::new(space.mesh(), quadrature.parts.iter().map(|part| (part.cell, part.facet)).collect());
             formula.adaptive = Some((quadrature, tree));
         }
         Ok(Self { formula, points, shares, flows })
@@ -159,7 +160,7 @@ impl Load {
 
 impl Part {
     #[inline]
-    fn table(&self, space: &Space, degree: usize) -> &'static Table {
+    fn table(&self, space: &Space, degree: usize) -> &'static Tabulation {
         space.cell(self.cell as usize).element.table(self.facet.map(usize::from), degree)
     }
 
@@ -215,16 +216,17 @@ impl Quadrature {
         });
         let terms = found.flat_map_iter(|(part, test)| {
             let (dofs, mut values) = (self.space.cell(part.cell as usize), Vec::new());
-            let unturned = (0..test.len()).map(|dof| combine(&dofs.turn(dof).coefficient, |other| test[other]));
+            let reference =
+                (0..test.len()).map(|dof| combine(&dofs.transformation(dof).coefficient, |other| test[other]));
             let basis = dofs.element.basis_in(part.table(&self.space, self.degree), Operator::Value);
-            basis.combine(&Vec::from_iter(unturned), &mut values);
+            basis.combine(&Vec::from_iter(reference), &mut values);
             (part.first..).zip(values)
         });
         terms.collect()
     }
 
     /// The (point, weighted sample) where a formula in x, y and z needs adaptive quadrature. Collective.
-    fn adapted_samples(&self, tree: &Tree, name: &str, formula: &Formula) -> Result<Vec<(u32, f64)>> {
+    fn adapted_samples(&self, tree: &PartTree, name: &str, formula: &Formula) -> Result<Vec<(u32, f64)>> {
         let evaluate = |_, points: &[Point], values: &mut Vec<Point>| {
             values.resize(points.len(), [0.0; 3]);
             formula.at_each(points, 0, values);
