@@ -30,7 +30,9 @@
 //! | Solution | [`Field`] | [`GridField`] |
 //! | Files | [`Output`], [`Glvis`], [`io`] | [`Output`], [`io`] |
 //!
-//! [`time`] steps a problem in time, and [`post`] reads a result back. A matrix of your own is a [`SparseMatrix`], made from [`Arrays`] or from a [`MatrixFile`].
+//! [`time`] steps a problem in time, and [`post`] reads a result back.
+//!
+//! A matrix of your own is a [`SparseMatrix`], made from [`Arrays`] or from a [`MatrixFile`].
 
 mod cellwise;
 mod device;

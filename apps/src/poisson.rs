@@ -5,7 +5,7 @@ use halogrid::{Boundary, Form, Formula, Grid, GridSystem, Result, Space, Stencil
 
 /// The source and the boundary values.
 #[derive(Clone, Copy, ValueEnum)]
-pub enum Problem {
+pub enum PoissonData {
     /// Those of u = sin(pi x) sin(pi y) sin(pi z) + x
     Sine,
     /// f = 1, and u = 0 on the boundary
@@ -22,14 +22,14 @@ pub struct Poisson {
 
 impl Poisson {
     /// `anisotropy` is the diagonal of A, which on a mesh must be the identity.
-    pub fn new(problem: Problem, k: Formula, anisotropy: [f64; 3], dimension: usize) -> Result<Self> {
+    pub fn new(problem: PoissonData, k: Formula, anisotropy: [f64; 3], dimension: usize) -> Result<Self> {
         let exact: Formula = match (problem, dimension) {
-            (Problem::Unit, _) => {
+            (PoissonData::Unit, _) => {
                 return Ok(Self { k, anisotropy, source: 1.0.into(), exact: None });
             }
-            (Problem::Sine, 1) => "sin(pi*x) + x".parse()?,
-            (Problem::Sine, 2) => "sin(pi*x) * sin(pi*y) + x".parse()?,
-            (Problem::Sine, _) => "sin(pi*x) * sin(pi*y) * sin(pi*z) + x".parse()?,
+            (PoissonData::Sine, 1) => "sin(pi*x) + x".parse()?,
+            (PoissonData::Sine, 2) => "sin(pi*x) * sin(pi*y) + x".parse()?,
+            (PoissonData::Sine, _) => "sin(pi*x) * sin(pi*y) * sin(pi*z) + x".parse()?,
         };
         // f = −Σ ∂ᵢ(aᵢ k ∂ᵢu)
         let mut source = Formula::from(0.0);

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use halogrid::{Comm, Footprint, Formula, Result, Space};
 use halogrid_apps::{
-    Files, Job, Joining, Poisson, Problem, Solving, order_parser, positive, read_mesh, timed, warn_of_free_faces,
+    Files, Job, Joining, Poisson, PoissonData, Solving, order_parser, positive, read_mesh, timed, warn_of_free_faces,
 };
 
 const OUTPUT: &str = "poisson3d.h5";
@@ -52,8 +52,8 @@ struct Options {
     coefficient: String,
 
     /// The source and the boundary values
-    #[arg(long, value_enum, default_value_t = Problem::Sine, ignore_case = true)]
-    problem: Problem,
+    #[arg(long, value_enum, default_value_t = PoissonData::Sine, ignore_case = true)]
+    problem: PoissonData,
 
     #[command(flatten)]
     solving: Solving,

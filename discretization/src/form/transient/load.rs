@@ -48,11 +48,11 @@ pub struct LoadFormula {
 struct Quadrature {
     space: Space,
     degree: usize,
-    parts: Vec<Part>,
+    parts: Vec<QuadraturePart>,
 }
 
 /// A cell or one of its facets, with the first of its points.
-struct Part {
+struct QuadraturePart {
     cell: u32,
     facet: Option<u8>,
     first: u32,
@@ -128,7 +128,7 @@ impl Load {
         let degree = space.degree(Integrand::Load);
         let (mut count, mut unknowns) = (0, 0);
         let parts = Vec::from_iter(places.map(|(cell, facet)| {
-            let part = Part { cell, facet, first: count as u32 };
+            let part = QuadraturePart { cell, facet, first: count as u32 };
             count += part.table(space, degree).points.len();
             unknowns += space.cell(cell as usize).slots.len();
             part
@@ -158,7 +158,7 @@ impl Load {
     }
 }
 
-impl Part {
+impl QuadraturePart {
     #[inline]
     fn table(&self, space: &Space, degree: usize) -> &'static Tabulation {
         space.cell(self.cell as usize).element.table(self.facet.map(usize::from), degree)
@@ -176,7 +176,7 @@ impl Part {
 }
 
 /// Sorts the parts' unknowns by row. The patterns are the reference functions in each table.
-fn shares(space: &Space, degree: usize, parts: &[Part], free: &[f64]) -> Shares<Cpu> {
+fn shares(space: &Space, degree: usize, parts: &[QuadraturePart], free: &[f64]) -> Shares<Cpu> {
     let is_row = |slot: u32| free.get(slot as usize) == Some(&1.0);
     let mut offsets = vec![0; free.len() + 1];
     let slots = parts.iter().flat_map(|part| space.cell(part.cell as usize).slots);

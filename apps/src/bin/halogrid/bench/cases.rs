@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 
 use self::Cells::{Hexahedra, Tetrahedra};
-use self::Problem::{H1, Hdiv};
+use self::Workload::{H1, Hdiv};
 
 /// What the solver is told. The table of each mode has its own fair peers.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -20,15 +20,15 @@ pub(super) enum Mode {
 
 pub(super) struct Case {
     pub(super) name: &'static str,
-    pub(super) problem: Problem,
-    /// The value of the problem's [quantity](Problem::quantity).
+    pub(super) problem: Workload,
+    /// The value of the problem's [quantity](Workload::quantity).
     pub(super) expected: f64,
     pub(super) matrix_only: Peer,
     pub(super) mesh_aware: Option<Peer>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Problem {
+pub(super) enum Workload {
     Grid { side: usize, coefficient: &'static str, anisotropy: [f64; 3] },
     H1 { cells: Cells, refine: usize },
     Hdiv { cells: Cells, refine: usize },
@@ -74,7 +74,7 @@ pub(super) const CASES: [Case; 10] = [
 
 const fn case(
     name: &'static str,
-    problem: Problem,
+    problem: Workload,
     expected: f64,
     matrix_only: Peer,
     mesh_aware: Option<Peer>,
@@ -82,8 +82,8 @@ const fn case(
     Case { name, problem, expected, matrix_only, mesh_aware }
 }
 
-const fn grid(side: usize, coefficient: &'static str, anisotropy: [f64; 3]) -> Problem {
-    Problem::Grid { side, coefficient, anisotropy }
+const fn grid(side: usize, coefficient: &'static str, anisotropy: [f64; 3]) -> Workload {
+    Workload::Grid { side, coefficient, anisotropy }
 }
 
 const fn peer(name: &'static str, milliseconds: u32) -> Peer {
@@ -108,7 +108,7 @@ impl Case {
     }
 }
 
-impl Problem {
+impl Workload {
     /// The report's key for the answer.
     pub(super) fn quantity(self) -> &'static str {
         match self {

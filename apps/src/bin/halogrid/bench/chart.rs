@@ -28,9 +28,9 @@ fn is_chart(path: &Path) -> bool {
 }
 
 /// Displayed, it is the SVG file.
-pub(super) struct Chart<'a>(pub(super) &'a Results);
+pub(super) struct BarChart<'a>(pub(super) &'a Results);
 
-impl fmt::Display for Chart<'_> {
+impl fmt::Display for BarChart<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let Self(results) = self;
         let heading = format!("{HEADING} {}, the best of {}", results.device, results.repeat);
@@ -101,6 +101,6 @@ fn escaped(text: &str) -> String {
 
 #[test]
 fn a_device_name_stays_text() {
-    let chart = Chart(&Results::new("cpu <b>R&D\0".into(), 1, "")).to_string();
+    let chart = BarChart(&Results::new("cpu <b>R&D\0".into(), 1, "")).to_string();
     assert!(chart.contains("cpu &lt;b&gt;R&amp;D ") && !chart.contains("<b>"), "{chart}");
 }

@@ -1,9 +1,9 @@
 //! Assembling a case once, and solving it for each of its rows.
 
 use halogrid::{Comm, Device, Footprint, Grid, Mesh, Report, Result, Solvable, Solver, Space};
-use halogrid_apps::{GradDiv, Poisson};
+use halogrid_apps::{GradDiv, Poisson, PoissonData};
 
-use super::cases::{Cells, Mode, Problem};
+use super::cases::{Cells, Mode, Workload};
 
 const POISSON_RTOL: f64 = 1e-8;
 const HDIV_RTOL: f64 = 1e-10;
@@ -22,23 +22,23 @@ pub(super) type Solved = Result<(Report, f64)>;
 
 impl Bench<'_> {
     /// Solves `problem` for each of `tables`.
-    pub(super) fn measure(&self, problem: Problem, tables: &[Mode]) -> Result<Vec<Solved>> {
-        let unit = |k, anisotropy| Poisson::new(halogrid_apps::Problem::Unit, k, anisotropy, 3);
+    pub(super) fn measure(&self, problem: Workload, tables: &[Mode]) -> Result<Vec<Solved>> {
+        let unit = |k, anisotropy| Poisson::new(PoissonData::Unit, k, anisotropy, 3);
         Ok(match problem {
-            Problem::Grid { side, coefficient, anisotropy } => {
+            Workload::Grid { side, coefficient, anisotropy } => {
                 let grid = Grid::new(self.comm, [side; 3])?;
                 let poisson = unit(coefficient.parse()?, anisotropy)?;
                 let footprint = Footprint::stencil(&grid, poisson.is_uniform());
                 let assemble = || poisson.on_grid(&grid);
                 self.solve(tables, footprint, POISSON_RTOL, assemble, |u| u.norm2())
             }
-            Problem::H1 { cells, refine } => {
+            Workload::H1 { cells, refine } => {
                 let (mesh, poisson) = (self.mesh(cells), unit(1.0.into(), [1.0; 3])?);
                 let footprint = Footprint::h1(mesh, refine, 1)?;
                 let assemble = || poisson.form(&Space::h1(&mesh.refined(refine)?, 1)?).assemble();
                 self.solve(tables, footprint, POISSON_RTOL, assemble, |u| u.integral())
             }
-            Problem::Hdiv { cells, refine } => {
+            Workload::Hdiv { cells, refine } => {
                 let (mesh, grad_div) = (self.mesh(cells), GradDiv { frequency: 1.0, fixes_flux: true });
                 let footprint = Footprint::hdiv(mesh, refine, 1)?;
                 let assemble = || grad_div.form(&Space::hdiv(&mesh.refined(refine)?, 1)?).assemble();

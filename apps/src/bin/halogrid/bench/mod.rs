@@ -16,7 +16,7 @@ use halogrid_apps::console::{say, stage};
 use halogrid_apps::{DeviceName, REPORT_FILE, ReportFile, positive};
 
 use self::cases::{CASES, Case, Mode};
-use self::chart::{CHART_FILE, Chart};
+use self::chart::{BarChart, CHART_FILE};
 use self::measure::Bench;
 use self::results::{Results, Row};
 
@@ -86,7 +86,7 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     say(comm, &results);
     report_file.write(&results)?;
     if let Some(path) = &options.chart {
-        replace_file(path, &CHART_FILE, |file| file.write_all(Chart(&results).to_string().as_bytes()))?;
+        replace_file(path, &CHART_FILE, |file| file.write_all(BarChart(&results).to_string().as_bytes()))?;
     }
     let faults = results.faults();
     if faults.is_empty() { Ok(()) } else { Err(Error::System(faults.join("\n       "))) }
