@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use crate::connectivity::{Connectivity, stride};
 use crate::draft::{Draft, name_elements};
 use crate::groups::Side;
-use crate::mesh::{Level, Mesh, Origin, Unrefined};
+use crate::mesh::{Mesh, MeshLevel, Origin, Unrefined};
 use crate::{Shape, hanging};
 
 /// Each use of an entity by a cell.
@@ -119,7 +119,7 @@ impl Draft {
         let mut cells = self.cells.list;
         let curves = cells.iter_mut().filter(|_| self.properties.has_curves()).map(|cell| cell.curve.take()).collect();
         let halos = counts.into_iter().map(|count| Halo::covering(&Layout::new(comm, count)?, []));
-        Ok(Mesh(Arc::new(Level {
+        Ok(Mesh(Arc::new(MeshLevel {
             halos: halos.collect::<Result<_>>()?,
             tables,
             numberings: Vec::new(),

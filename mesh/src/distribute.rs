@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::connectivity::Connectivity;
 use crate::groups::Side;
 use crate::groups::cell_label;
-use crate::mesh::{Level, Mesh, Origin, Properties, Unrefined};
+use crate::mesh::{Mesh, MeshLevel, Origin, Properties, Unrefined};
 use crate::partition::Graph;
 use crate::{Hanging, Shape};
 
@@ -236,7 +236,7 @@ impl Part {
                 Origin::Refinement { coarser, parents, embeddings }
             }
         };
-        Ok(Mesh(Arc::new(Level {
+        Ok(Mesh(Arc::new(MeshLevel {
             halos,
             tables: self.tables.into_iter().map(OnceLock::from).collect(),
             numberings: Vec::new(),

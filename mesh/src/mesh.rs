@@ -19,9 +19,9 @@ use crate::{Joins, Shape};
 /// and those on which they hang.
 /// A vertex, edge or face belongs to the lowest rank that owns a cell containing it.
 #[derive(Clone)]
-pub struct Mesh(pub(crate) Arc<Level>);
+pub struct Mesh(pub(crate) Arc<MeshLevel>);
 
-pub(crate) struct Level {
+pub(crate) struct MeshLevel {
     /// The entities of each dimension, from vertices to cells.
     pub(crate) halos: Vec<Halo>,
     /// The entities of each cell, for each dimension below the mesh's.
@@ -150,11 +150,8 @@ impl Mesh {
     fn inherited_curve(&self, cell: usize) -> Option<CellCurve<'_>> {
         let Some(coarser) = self.coarser() else { return self.unrefined().curves[cell].as_deref().map(Curve::whole) };
         let (parent, corners) = self.parent(cell);
-        Some(
-            coarser
-                .inherited_curve(parent as usize)?
-                .part(&AffineMap::onto(self.shape(cell), |corner| corners[corner])),
-        )
+        let embedding = AffineMap::onto(self.shape(cell), |corner| corners[corner]);
+        Some(embedding.pull_back(coarser.inherited_curve(parent as usize)?))
     }
 }
 

@@ -2,7 +2,7 @@
 //! earlier output of its kind.
 //!
 //! An [`Output`] is a mesh or a grid with its fields. Write it as a steady result, or save it as a step of a
-//! [`Series`]. A [`ResultFile`] opens either.
+//! [`Series`]. A [`ResultFile`] opens either and reads its datasets; [`post`](crate::post) evaluates its fields.
 //!
 //! ```no_run
 //! use halogrid::io::{ResultFile, Series, Table};
@@ -34,9 +34,7 @@ pub mod market;
 #[cfg(feature = "hdf5")]
 mod result;
 
-pub use halogrid_io::{
-    FileKind, Glvis, Guard, Unfinished, are_own_numbers, first_lines, is_marked, is_same_file, replace_file,
-};
+pub use halogrid_io::{FileKind, Glvis, Guard, Unfinished, first_lines, is_same_file, replace_file};
 
 #[cfg(feature = "hdf5")]
 pub use self::result::*;

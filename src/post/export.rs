@@ -7,13 +7,14 @@ use std::path::Path;
 use base64::engine::general_purpose::STANDARD;
 use base64::write::EncoderWriter;
 use bytemuck::{Pod, cast_slice};
+use halogrid_io::result::split_prism;
 
 use super::AXES;
 use super::field::SavedField;
 use super::grid::SavedGrid;
 use super::sheet::{Row, write_csv};
 use super::snapshot::{Geometry, Snapshot};
-use crate::io::{FileKind, first_lines, replace_file, split_prism, xml_text};
+use crate::io::{FileKind, first_lines, replace_file, xml_text};
 use crate::{Point, Result, Shape};
 
 pub(super) const VTU_FILE: FileKind =

@@ -5,9 +5,11 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
+use halogrid_io::{are_own_numbers, is_marked};
+
 use super::{AXES, Snapshot};
 use crate::Result;
-use crate::io::{FileKind, Table, are_own_numbers, first_lines, is_marked, replace_file};
+use crate::io::{FileKind, Table, first_lines, replace_file};
 
 /// The significant digits on the terminal.
 pub(super) const DIGITS: usize = 9;

@@ -96,12 +96,11 @@ fn entry(words: &mut Words, header: &Header) -> Result<Entry, Fault> {
     }
     let [i, j] = [row, column].map(|index| index.wrapping_sub(header.base));
     if i >= header.rows as u64 || j >= header.columns as u64 {
-        return Err(match row.min(column) < header.base {
-            true => "index 0 is used, but Matrix Market counts from 1; add 1 to all indices, or put the line \
-                     `%%AMGX base0` below the banner"
-                .into(),
-            false => format!("row {row}, column {column} is outside the size {} x {}", header.rows, header.columns),
-        });
+        if row.min(column) < header.base {
+            let cure = "add 1 to all indices, or put the line `%%AMGX base0` below the banner";
+            return Err(format!("index 0 is used, but Matrix Market counts from 1; {cure}"));
+        }
+        return Err(format!("row {row}, column {column} is outside the size {} x {}", header.rows, header.columns));
     }
     if !value.is_finite() {
         return Err(format!("the value at row {row}, column {column} is {value}; every value must be finite"));

@@ -56,13 +56,13 @@ impl Header {
             }
             .map_err(|fault| text.error_here(fault))?;
         }
-        Err(text.error(match has_banner {
-            true => "it ends before its line of sizes; copy it again".into(),
-            false => format!(
-                "this is not Matrix Market, which begins with a line like {BANNER}; give a text file in UTF-8, \
-                 plain or in gzip, and not in an archive"
-            ),
-        }))
+        if has_banner {
+            return Err(text.error("it ends before its line of sizes; copy it again"));
+        }
+        Err(text.error(format!(
+            "this is not Matrix Market, which begins with a line like {BANNER}; give a text file in UTF-8, plain or in \
+             gzip, and not in an archive"
+        )))
     }
 
     fn set_form(&mut self, words: &[&str]) -> Result<(), Fault> {

@@ -48,16 +48,19 @@ impl Element {
     }
 
     /// The indices of its vertices, in the order of its shape.
+    #[inline]
     pub fn vertices(&self) -> &[u32] {
         &self.corners[..self.shape.vertices().len()]
     }
 
     /// The same, to be changed.
+    #[inline]
     pub fn vertices_mut(&mut self) -> &mut [u32] {
         &mut self.corners[..self.shape.vertices().len()]
     }
 
     /// Some of its vertices, by their local numbers.
+    #[inline]
     pub fn select(&self, corners: &[u8]) -> impl Iterator<Item = u32> {
         corners.iter().map(|&corner| self.corners[usize::from(corner)])
     }
@@ -74,6 +77,7 @@ impl Element {
     }
 
     /// Where it lies, given the positions of all vertices.
+    #[inline]
     pub fn geometry(&self, points: &[[f64; 3]]) -> Geometry<'_> {
         Geometry::new(self.shape, self.curve.as_deref().map(Curve::whole), points, self.vertices())
     }

@@ -102,9 +102,9 @@ impl<'a> Geometry<'a> {
     pub fn facet(&self, facet: usize) -> Self {
         let d = self.shape.dimension() - 1;
         let (shape, corners) = (self.shape.entity_shape(d, facet), self.shape.entities(d)[facet]);
-        let frame = AffineMap::onto(shape, |corner| self.shape.vertices()[usize::from(corners[corner])]);
+        let embedding = AffineMap::onto(shape, |corner| self.shape.vertices()[usize::from(corners[corner])]);
         let corners = corners.iter().map(|&corner| self.corners[usize::from(corner)]).collect();
-        Self { shape, corners, curve: self.curve.map(|curve| curve.part(&frame)) }
+        Self { shape, corners, curve: self.curve.map(|curve| embedding.pull_back(curve)) }
     }
 
     /// The derivative at `x` of the map from the regular cell. Below three dimensions it is filled up
@@ -164,6 +164,7 @@ pub fn from_regular(shape: Shape) -> Matrix3<f64> {
 }
 
 /// The centroid of some points.
+#[inline]
 pub fn mean(points: &[[f64; 3]]) -> [f64; 3] {
     (points.iter().map(|&point| Vector3::from(point)).sum::<Vector3<f64>>() / points.len() as f64).into()
 }

@@ -71,6 +71,7 @@ impl Groups {
     }
 
     /// The lowest tag of a label, or 0 if it has none.
+    #[inline]
     pub fn lowest_tag(&self, label: Label) -> i32 {
         self.tags[label as usize].first().copied().unwrap_or(0)
     }

@@ -15,13 +15,13 @@ use crate::hanging::{self, Corner};
 use crate::tree::{BoundingBox, BoxTree};
 
 /// The corners of the faces that touch.
-struct Corners {
+struct TouchingCorners {
     /// The vertex, the position and the tolerance of each.
     list: Vec<(u32, [f64; 3], f64)>,
     tree: BoxTree,
 }
 
-impl Corners {
+impl TouchingCorners {
     fn new(mesh: &Mesh, faces: &[&Face]) -> Self {
         let mut list = Vec::new();
         for face in faces {
@@ -44,7 +44,7 @@ impl Corners {
 /// The elements of a whole, unrefined mesh, with its `contacts` joined.
 pub(super) fn merged(mesh: &Mesh, contacts: &[FaceContact]) -> Result<Draft> {
     let faces = Vec::from_iter(contacts.iter().map(|contact| &contact.face));
-    let corners = Corners::new(mesh, &faces);
+    let corners = TouchingCorners::new(mesh, &faces);
     let pairs_of = |&(vertex, point, tolerance): &_| corners.at(point, tolerance).map(move |other| [vertex, other]);
     let pairs: Vec<_> = corners.list.par_iter().flat_map_iter(pairs_of).filter(|[a, b]| a < b).collect();
     let joined = joined_vertices(mesh.points().len(), pairs);
@@ -62,7 +62,7 @@ pub(super) fn merged(mesh: &Mesh, contacts: &[FaceContact]) -> Result<Draft> {
 }
 
 /// The vertices that halve the edges of a face, those of the resulting pieces, and so on.
-fn midpoints(mesh: &Mesh, face: &Face, corners: &Corners, joined: &[u32]) -> Vec<([u32; 2], u32)> {
+fn midpoints(mesh: &Mesh, face: &Face, corners: &TouchingCorners, joined: &[u32]) -> Vec<([u32; 2], u32)> {
     let geometry = face.geometry(mesh);
     let vertices = face.vertices(mesh).map(|vertex| joined[vertex as usize]);
     let mut pieces = vec![Vec::from_iter(vertices.zip(geometry.shape.vertices().iter().copied()))];

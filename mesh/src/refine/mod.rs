@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 use crate::distribute::distribute;
 use crate::groups::Side;
-use crate::mesh::{Level, Origin};
+use crate::mesh::{MeshLevel, Origin};
 use crate::{Hanging, Mesh, Shape};
 
 pub(crate) use numbering::Numbering;
@@ -187,7 +187,7 @@ fn refine(coarse: &Mesh) -> Result<Mesh> {
     let mut tables = vec![OnceLock::from(numberings[0].connectivity(coarse, &parents, &embeddings))];
     tables.resize_with(dimension, OnceLock::new);
     let origin = Origin::Refinement { coarser: coarse.clone(), parents, embeddings };
-    Ok(Mesh(Arc::new(Level {
+    Ok(Mesh(Arc::new(MeshLevel {
         halos,
         tables,
         numberings,

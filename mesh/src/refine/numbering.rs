@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use halogrid_comm::{Halo, Layout, Result};
 use rayon::prelude::*;
 
-use super::template::{Corners, Host, MAX_ENTITIES, MAX_HOSTED, Template, entities_of};
+use super::template::{CornerSet, Host, MAX_ENTITIES, MAX_HOSTED, Template, entities_of};
 use crate::connectivity::Connectivity;
 use crate::{Mesh, Shape};
 
@@ -127,7 +127,7 @@ impl Numbering {
     /// follow the global ids of their anchors, on which all cells and ranks agree.
     fn positions(&self, coarse: &Mesh, cell: usize, template: &Template) -> [u32; MAX_ENTITIES] {
         let order = if self.d > 0 { corner_order(coarse, cell) } else { Default::default() };
-        let key = |anchor: Corners| {
+        let key = |anchor: CornerSet| {
             let (first, rest) = (anchor.trailing_zeros(), anchor & anchor.wrapping_sub(1));
             order[first as usize] | order[rest.trailing_zeros() as usize]
         };
@@ -142,7 +142,7 @@ impl Numbering {
                 hosted.iter_mut().zip(first..).for_each(|(position, value)| *position = value);
                 continue;
             }
-            let mut keys = [Corners::MAX; 4];
+            let mut keys = [CornerSet::MAX; 4];
             keys.iter_mut().zip(&host.anchors).for_each(|(entry, &anchor)| *entry = key(anchor));
             for (position, own) in hosted.iter_mut().zip(keys) {
                 *position = first + keys.iter().filter(|&&other| other < own).count() as u32;
@@ -179,7 +179,7 @@ impl Numbering {
 
 /// For each corner of a cell, one bit whose place is that of its global id among the corners'.
 /// The entry past the last corner is empty.
-fn corner_order(mesh: &Mesh, cell: usize) -> [Corners; Shape::MAX_VERTICES + 1] {
+fn corner_order(mesh: &Mesh, cell: usize) -> [CornerSet; Shape::MAX_VERTICES + 1] {
     let vertices = mesh.cell_entities(cell, 0);
     let mut ids = [u64::MAX; Shape::MAX_VERTICES];
     ids.iter_mut().zip(vertices).for_each(|(id, &vertex)| *id = mesh.entities(0).id(vertex));

@@ -13,7 +13,7 @@ use nalgebra::Matrix3;
 use crate::Shape;
 
 /// A set of the parent's vertices, one bit each.
-pub(super) type Corners = u8;
+pub(super) type CornerSet = u8;
 
 /// A bound on the children of a cell.
 pub(super) const CHILDREN: u8 = 16;
@@ -48,7 +48,7 @@ pub(super) struct Host {
     pub(super) bit: u32,
     /// For each fine entity, the corners common to the supports of its vertices. These tell the
     /// pieces of an edge or a face apart, in terms that all cells around it share.
-    pub(super) anchors: Vec<Corners>,
+    pub(super) anchors: Vec<CornerSet>,
 }
 
 /// The entities of a shape, as (dimension, index), in the order of their [`Host::bit`].
@@ -91,7 +91,7 @@ pub(super) fn centre_of(shape: Shape, corners: &[u8]) -> [f64; 3] {
     mean(&corners.iter().map(|&corner| shape.vertices()[usize::from(corner)]).collect::<CellPoints>())
 }
 
-fn corners(vertices: impl IntoIterator<Item = u8>) -> Corners {
+fn corners(vertices: impl IntoIterator<Item = u8>) -> CornerSet {
     vertices.into_iter().map(|vertex| 1 << vertex).sum()
 }
 
@@ -174,7 +174,7 @@ impl Template {
                 }
             }
         }
-        let host = |hosted: &[(usize, Vec<Corners>)]| Host {
+        let host = |hosted: &[(usize, Vec<CornerSet>)]| Host {
             dimension: coarse[hosted[0].0].0,
             index: coarse[hosted[0].0].1,
             bit: 1 << hosted[0].0,

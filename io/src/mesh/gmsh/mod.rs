@@ -300,13 +300,12 @@ impl Reader<'_, '_> {
         let mut left = self.scanner.count("elements")?;
         self.start_data();
         while left > 0 {
-            let (count, block) = match self.scanner.binary {
-                true => {
-                    let element_type = self.element_type()?;
-                    (self.count("elements")?, Some((element_type, self.count("tags")?)))
-                }
-                false => (1, None),
-            };
+            let (mut count, mut block) = (1, None);
+            if self.scanner.binary {
+                let element_type = self.element_type()?;
+                count = self.count("elements")?;
+                block = Some((element_type, self.count("tags")?));
+            }
             for _ in 0..count {
                 let number = self.size("an element's number")?;
                 let (element_type, tags) = match block.clone() {

@@ -29,14 +29,14 @@ pub(super) struct RootState {
     is_resumed: bool,
     /// The names of the tables whose files the guard has admitted.
     tables: Vec<String>,
-    index: Index,
+    index: SeriesIndex,
     /// The files that the index will name, and that may not be on the disk yet.
     pub(super) unsynced: Vec<PathBuf>,
-    history: History,
+    history: HistoryFiles,
 }
 
 #[derive(Default)]
-struct Index {
+struct SeriesIndex {
     /// With their XDMF.
     steps: Vec<(Step, String)>,
     /// What it holds beside them; empty until this run has saved a step.
@@ -49,7 +49,7 @@ struct Index {
 }
 
 #[derive(Default)]
-struct History {
+struct HistoryFiles {
     /// The rows that are in no step's file, and those in no CSV file.
     unsaved: Vec<Table>,
     unlisted: Vec<Table>,
@@ -72,7 +72,7 @@ impl RootState {
         let number = last.map_or(1, |last| u64::from(last) + 1).to_string();
         fs::create_dir(runs.join(&number)).map_err(|error| failure(&runs, error))?;
         let folder = format!("{}/{number}", paths.steps_name());
-        let index = Index { backups: Backups::of(&paths), ..Index::default() };
+        let index = SeriesIndex { backups: Backups::of(&paths), ..SeriesIndex::default() };
         let tables = tables.iter().map(|&name| name.into()).collect();
         let (unsynced, history) = Default::default();
         Ok(Self { paths, _lock: lock, folder, is_resumed: false, tables, index, unsynced, history })
@@ -133,7 +133,7 @@ impl RootState {
     }
 
     fn publish_if_due(&mut self) -> Result<()> {
-        let Index { steps, entries, published, flushing, .. } = &self.index;
+        let SeriesIndex { steps, entries, published, flushing, .. } = &self.index;
         match *published {
             None if entries.is_empty() => return Ok(()),
             None => self.complete()?,
@@ -177,7 +177,7 @@ impl Drop for RootState {
     }
 }
 
-impl Index {
+impl SeriesIndex {
     fn staged(&self, paths: &ResultPaths) -> Result<Vec<Unfinished>> {
         let steps = || self.steps.iter().map(|(step, _)| step);
         let lists = [
@@ -210,7 +210,7 @@ fn restore_rows(table: &mut Table, paths: &ResultPaths) {
     }
 }
 
-impl History {
+impl HistoryFiles {
     /// Refuses rows whose columns are not those that their table has had so far.
     fn keep_columns(&mut self, paths: &ResultPaths, rows: &[Table]) -> Result<()> {
         for Table { name, columns, .. } in rows {

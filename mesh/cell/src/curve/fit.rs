@@ -72,7 +72,11 @@ impl Interpolator {
         let mut rows = solution.row_iter().map(|row| [row[0], row[1], row[2], row[3]]);
         let coefficients =
             self.is_used.iter().map(|&is_used| is_used.then(|| rows.next()).flatten().unwrap_or_default());
-        Box::new(Curve { monomials: self.monomials, frame: AffineMap::IDENTITY, coefficients: coefficients.collect() })
+        Box::new(Curve {
+            monomials: self.monomials,
+            embedding: AffineMap::IDENTITY,
+            coefficients: coefficients.collect(),
+        })
     }
 }
 

@@ -49,6 +49,11 @@ impl AffineMap {
         Self { origin: (inverse * -Vector3::from(self.origin)).into(), axes: inverse.into() }
     }
 
+    /// The map of the part of a cell, a child or a facet, onto which this leads.
+    pub fn pull_back<'a>(&self, cell: CellCurve<'a>) -> CellCurve<'a> {
+        CellCurve { curve: cell.curve, embedding: cell.embedding.after(self) }
+    }
+
     /// This map applied to the result of `inner`.
     fn after(&self, inner: &Self) -> Self {
         Self { origin: self.apply(inner.origin), axes: (Matrix3::from(self.axes) * Matrix3::from(inner.axes)).into() }
@@ -113,7 +118,7 @@ impl Monomials {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Curve {
     monomials: Monomials,
-    frame: AffineMap,
+    embedding: AffineMap,
     /// In the order of [`Monomials::exponents`].
     coefficients: Box<[[f64; 4]]>,
 }
@@ -126,12 +131,12 @@ impl Curve {
 
     /// The map of the whole cell, from which those of its parts follow.
     pub fn whole(&self) -> CellCurve<'_> {
-        CellCurve { curve: self, frame: self.frame }
+        CellCurve { curve: self, embedding: self.embedding }
     }
 
-    /// Makes this the map of the cell onto which `frame` leads.
-    pub fn restrict(&mut self, frame: &AffineMap) {
-        self.frame = self.frame.after(frame);
+    /// Makes this the map of the cell onto which `embedding` leads.
+    pub fn restrict(&mut self, embedding: &AffineMap) {
+        self.embedding = self.embedding.after(embedding);
     }
 
     /// Multiplies each coordinate by its factor.
@@ -164,7 +169,7 @@ impl Curve {
 #[derive(Clone, Copy)]
 pub struct CellCurve<'a> {
     curve: &'a Curve,
-    frame: AffineMap,
+    embedding: AffineMap,
 }
 
 impl CellCurve<'_> {
@@ -175,16 +180,11 @@ impl CellCurve<'_> {
 
     /// The image of `x`, and the derivative along each axis.
     pub fn map(&self, x: [f64; 3]) -> Image {
-        let (variables, chain) = self.curve.monomials.variables(self.frame.apply(x));
+        let (variables, chain) = self.curve.monomials.variables(self.embedding.apply(x));
         let [value, slopes @ ..] = self.curve.evaluate(variables);
         let scale = value.w.recip();
         let point = value.xyz() * scale;
         let slopes = Matrix3::from_columns(&slopes.map(|slope| (slope.xyz() - point * slope.w) * scale));
-        (point.into(), (slopes * chain * Matrix3::from(self.frame.axes)).into())
-    }
-
-    /// The map of the part, a child or a facet, onto which `frame` leads.
-    pub fn part(&self, frame: &AffineMap) -> Self {
-        Self { curve: self.curve, frame: self.frame.after(frame) }
+        (point.into(), (slopes * chain * Matrix3::from(self.embedding.axes)).into())
     }
 }
