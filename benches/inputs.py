@@ -1,4 +1,4 @@
-"""Prints the table "Other inputs" of docs/performance.md.
+"""Prints the table "Other inputs" of docs/reference/performance.md.
 
     python3 benches/inputs.py PROGRAMS MESHES [OPTION]...
 

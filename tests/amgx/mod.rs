@@ -47,7 +47,7 @@ impl Site {
 #[test]
 fn the_example_is_the_one_in_the_docs_and_solves() {
     let [example, page] =
-        ["apps/amgx/examples/slabs.c", "docs/amgx.md"].map(|f| std::fs::read_to_string(in_checkout(f)));
+        ["apps/amgx/examples/slabs.c", "docs/reference/amgx.md"].map(|f| std::fs::read_to_string(in_checkout(f)));
     assert!(page.unwrap().contains(&example.unwrap()));
     let printed = Site::with("apps/amgx/examples/slabs.c").succeed("HALOGRID_DEVICE=cpu mpirun -n 3 ./program");
     // By the sine series of the discrete solution.

@@ -1,5 +1,5 @@
 //! The iterations of the H(div) and H(curl) solvers. With `--include-ignored --nocapture` these
-//! tests print the tables of `docs/solvers.md`.
+//! tests print the tables of `docs/reference/performance.md`.
 
 use halogrid::{Boundary, Comm, Device, Error, Form, Mesh, Point, Result, Shape, Solver, Space};
 

@@ -1,4 +1,4 @@
-/* Halogrid behind the C interface of AMGX 2.5. The names, signatures and values are AMGX's; see docs/amgx.md.
+/* Halogrid behind the C interface of AMGX 2.5. The names, signatures and values are AMGX's; see docs/reference/amgx.md.
  *
  * - An array may be on the host or on a CUDA device, and is copied before the call returns. An empty one may be NULL.
  *   A copy of device memory, or of pinned host memory, first waits for the work that is queued on the GPU.

@@ -61,7 +61,7 @@ not_offered! {
     AMGX_eigensolver_destroy
 }
 not_offered!("it is not offered; AMGX_write_system saves a matrix": AMGX_matrix_download_all);
-not_offered!("it is not offered; docs/amgx.md describes the parameters": AMGX_write_parameters_description);
+not_offered!("it is not offered; docs/reference/amgx.md describes the parameters": AMGX_write_parameters_description);
 
 #[unsafe(no_mangle)]
 extern "C" fn AMGX_get_api_version(major: Out<c_int>, minor: Out<c_int>) -> Code {

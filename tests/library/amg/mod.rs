@@ -1,5 +1,5 @@
 //! AMG beyond the scalar Laplacian, inside a plain Krylov method of the test's own. With
-//! `--nocapture` the tests print the tables of `docs/amg.md`.
+//! `--nocapture` the tests print the tables of `docs/reference/performance.md`.
 
 mod cycles;
 mod models;

@@ -18,7 +18,8 @@ fn is_as_shown(line: &str, shown: &str) -> bool {
 
 #[test]
 fn its_commands_print_what_it_shows() {
-    let (folder, page) = (tempfile::tempdir().unwrap(), fs::read_to_string(in_checkout("docs/tutorial.md")).unwrap());
+    let (folder, page) =
+        (tempfile::tempdir().unwrap(), fs::read_to_string(in_checkout("docs/guide/heat-sink.md")).unwrap());
     for (name, language) in [("sink.geo", Some("cpp")), ("sink.toml", Some("toml")), ("sink.msh", None)] {
         let text = fs::read_to_string(in_checkout("data/heat-sink").join(name)).unwrap();
         assert!(language.is_none_or(|language| page.contains(&format!("```{language}\n{text}```"))), "{name} differs");
