@@ -9,8 +9,8 @@ use std::cell::LazyCell;
 use std::time::Duration;
 
 use criterion::{BatchSize, Criterion, SamplingMode, criterion_group, criterion_main};
-use halogrid::{Boundary, Comm, Device, Form, Mesh, Point, Preconditioner, Resident, Result, Shape, Solver, Space};
-use halogrid_linalg::{Cpu, Given, Matrix, NearNull};
+use halogrid::linalg::{Matrix, NearNull, SystemMatrix};
+use halogrid::{Boundary, Comm, Device, Form, Mesh, Point, Preconditioner, Result, Shape, Solver, Space};
 
 /// A matrix on a cube of side `n`, whose coefficient varies by up to `t`.
 fn problem(name: &str, n: usize, t: f64) -> Result<(Matrix, Option<NearNull>)> {
@@ -18,7 +18,7 @@ fn problem(name: &str, n: usize, t: f64) -> Result<(Matrix, Option<NearNull>)> {
     Ok(match name {
         "diffusion" => {
             let space = Space::h1(&Mesh::cuboid(comm, Shape::Hexahedron, [n / 16; 3], [1.0; 3])?.refined(4)?, 1)?;
-            (Form::new(&space).grad_grad(k).essential(Boundary::All, 0.0).assemble()?.matrix().upload(&Cpu)?, None)
+            (Form::new(&space).grad_grad(k).essential(Boundary::All, 0.0).assemble()?.matrix().clone(), None)
         }
         "elasticity" => {
             let (a, coordinates) = models::elasticity(comm, [3 * n / 8; 3], k)?;
@@ -28,31 +28,33 @@ fn problem(name: &str, n: usize, t: f64) -> Result<(Matrix, Option<NearNull>)> {
     })
 }
 
-fn set_ups<B: Resident>(criterion: &mut Criterion, on: &B, device: &Device, n: usize) {
+fn set_ups(criterion: &mut Criterion, device: &Device, n: usize) {
     use Preconditioner::{Amg, Ilut};
     let mut group = criterion.benchmark_group(device.to_string());
     group.sampling_mode(SamplingMode::Flat);
     for (name, kind) in [("diffusion", Amg), ("transport", Amg), ("transport", Ilut), ("elasticity", Amg)] {
         let solver = Solver::new().preconditioner(kind).on(device.clone());
         let both = LazyCell::new(|| [0.1, 1.0].map(|t| problem(name, n, t).unwrap()));
-        let matrix = |which: usize| both[which].0.upload(on).unwrap();
-        let set_up = |a| B::set_up(&solver, both[0].1.clone().into_iter().fold(Given::matrix(a), Given::near_null));
+        let matrix = |which: usize| both[which].0.upload(device).unwrap();
+        let set_up = |a: Matrix| solver.set_up(&both[0].1.clone().into_iter().fold(a.into(), SystemMatrix::near_null));
         group.bench_function(format!("{name}/{kind}/full"), |timer| {
             timer.iter_batched(|| matrix(1), |a| set_up(a).unwrap(), BatchSize::PerIteration);
         });
         let mut kept = None;
         group.bench_function(format!("{name}/{kind}/update"), |timer| {
             let setup = kept.get_or_insert_with(|| set_up(matrix(0)).unwrap());
-            timer.iter_batched(|| matrix(1), |a| B::update(setup, a).unwrap(), BatchSize::PerIteration);
+            timer.iter_batched(|| matrix(1), |a| setup.update(&a).unwrap(), BatchSize::PerIteration);
         });
     }
     group.finish();
 }
 
 fn devices(criterion: &mut Criterion) {
-    set_ups(criterion, &Cpu, &Device::cpu(), 48);
+    set_ups(criterion, &Device::cpu(), 48);
     let best = Device::best(&Comm::alone()).unwrap();
-    best.gpu().into_iter().for_each(|gpu| set_ups(criterion, gpu, &best, 96));
+    if best.gpu().is_some() {
+        set_ups(criterion, &best, 96);
+    }
 }
 
 criterion_group! {

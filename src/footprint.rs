@@ -37,13 +37,12 @@ fn bare(row: f64) -> f64 {
 }
 
 impl Footprint {
-    /// Finite differences. Only a single rank solves them without a matrix.
+    /// Finite differences.
     pub fn stencil(grid: &Grid, is_uniform: bool) -> Self {
         let assembled = measured(235.0);
         // Its arrays are known: four vectors in fp64, four in fp32, and the links and diagonal.
         let matrix_free = 48.0 + if is_uniform { 0.0 } else { 44.0 };
-        let aware = if grid.comm().size() == 1 { matrix_free } else { assembled };
-        Self { unknowns: grid.layout().global_len() as f64, costs: [aware, assembled] }
+        Self { unknowns: grid.layout().global_len() as f64, costs: [matrix_free, assembled] }
     }
 
     /// Diffusion in H1, after `mesh` is refined `times` times.

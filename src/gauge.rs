@@ -3,36 +3,35 @@
 use std::time::Instant;
 
 use halogrid_comm::{Error, Result};
-use halogrid_discretization::{Gauge, PotentialSolver, System};
-use halogrid_linalg::{Convergence, Cpu, Outcome, Stop};
+use halogrid_discretization::{AsSystem, Gauge, LinearSystem, PotentialSolver, System};
+use halogrid_linalg::{Convergence, Stop};
 
-use crate::report::Scene;
 use crate::semidefinite::Semidefinite;
-use crate::system::Parts;
+use crate::solver::Solved;
 use crate::{Norm, Solver, Tolerance};
 
 /// A solve on the potentials may stall this far above its tolerance, which is close to round-off.
 const STALL: f64 = 1e4;
 
-/// Solves for the part of `b` that is not in the kernel of the derivative, and gives the result its gauge.
-pub(crate) fn solve(solver: &Solver, system: &dyn Parts, gauge: &Gauge, b: &[f64]) -> Result<(Scene, Outcome<Cpu>)> {
-    let (scene, start) = (solver.scene(system)?, Instant::now());
-    let plain = Solver::new().on(scene.device.clone());
+/// Solves for the part of the right-hand side that is not in the kernel of the derivative, and gives the result its
+/// gauge. `solver` has its device.
+pub(crate) fn solve(solver: &Solver, system: &LinearSystem, gauge: &Gauge) -> Result<Solved> {
+    let (start, plain) = (Instant::now(), Solver::new().on(solver.device(system.layout.comm())?));
     let mut projections = gauge.set_up(|potentials, is_singular| potential_solver(&plain, potentials, is_singular))?;
-    let b = projections.compatible(b)?;
+    let b = projections.compatible(system.rhs)?;
 
-    let mut fields = Semidefinite::new(&solver.clone().on(scene.device.clone()), system)?;
+    let mut fields = Semidefinite::new(solver, system)?;
     let (mut x, mut convergence) = fields.solve(&b, solver.solve.stop, |r| projections.compatible(r))?;
     projections.correct(&mut x)?;
     let seconds = &mut convergence.seconds;
     seconds.solve = start.elapsed().as_secs_f64() - seconds.setup - seconds.assemble;
     convergence.notes.push("the mass is zero or small, so the gauge comes from projections on the potentials".into());
-    Ok((scene, Outcome { x, tail: None, convergence }))
+    Ok(Solved { x, tail: None, convergence })
 }
 
 fn potential_solver<'a>(solver: &Solver, system: &'a System, is_singular: bool) -> Result<PotentialSolver<'a>> {
     if is_singular {
-        let mut potentials = Semidefinite::new(solver, system)?;
+        let mut potentials = Semidefinite::new(solver, &system.as_system())?;
         return Ok(Box::new(move |load, goal| {
             let stop = Stop { tolerance: Tolerance::Absolute(goal), norm: Norm::L2, max_iterations: None };
             accepted(potentials.solve(load, stop, |r| Ok(r.to_vec()))?, goal)

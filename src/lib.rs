@@ -30,34 +30,31 @@
 //! | Solution | [`Field`] | [`GridField`] |
 //! | Files | [`Output`], [`Glvis`], [`io`] | [`Output`], [`io`] |
 //!
-//! [`time`] steps a problem in time, and [`post`] reads a result back.
-//!
-//! A matrix of your own is a [`SparseMatrix`], made from [`Arrays`] or from a [`MatrixFile`].
+//! [`time`] steps a problem in time, and [`post`] reads a result back. A matrix of your own is a
+//! [`SparseMatrix`], made from [`Arrays`] or from a [`MatrixFile`]; an operator of your own begins in [`linalg`].
 
-mod cellwise;
-mod device;
 mod footprint;
 mod gauge;
 pub mod io;
+pub mod linalg;
 pub mod machine;
 #[cfg(feature = "hdf5")]
 pub mod post;
 pub mod process;
-mod reduced;
 mod report;
 mod semidefinite;
 mod setup;
 mod solver;
 mod sparse;
-mod system;
 pub mod time;
 
 pub use halogrid_comm::{Comm, Error, Halo, Launch, Layout, Result, Traffic, ensure_input};
 pub use halogrid_discretization::{
-    Bounds, Cell, CellMatrix, CellSystem, Coefficient, Condensed, Derivative, Estimate, Field, Floating, Form, Formula,
-    GridField, GridSystem, Hybrid, Interval, Point, Space, Stencil, Surface, System,
+    AsSystem, Bounds, Cell, CellMatrix, CellSystem, Coefficient, Condensed, Derivative, Estimate, Field, Floating,
+    Form, Formula, GridField, GridSystem, Hybrid, Interval, Point, Solvable, Space, Stencil, Surface, System,
 };
-pub use halogrid_linalg::{Arrays, Index, Method, Norm, Ordering, Preconditioner, Tolerance};
+pub use halogrid_linalg::backend::Choice;
+pub use halogrid_linalg::{Arrays, Device, Index, Method, Norm, Ordering, Preconditioner, Tolerance, Vector};
 pub use halogrid_mesh::{
     Boundary, CellCurve, CellPoints, Grid, Hanging, Mesh, MeshBuilder, Periodic, Region, Shape, Touching,
 };
@@ -67,13 +64,11 @@ pub mod summary {
     pub use halogrid_mesh::{CellQuality, Contact, ContactKind, Group, Joins, Partition, Summary};
 }
 
-pub use self::device::{Choice, Device};
 pub use self::footprint::Footprint;
 pub use self::io::Glvis;
 #[cfg(feature = "hdf5")]
 pub use self::io::{Domain, Output, check_output_path};
 pub use self::report::{Report, Seconds};
-pub use self::setup::{Resident, Setup};
+pub use self::setup::Setup;
 pub use self::solver::Solver;
 pub use self::sparse::{MatrixFile, SparseMatrix};
-pub use self::system::{Operator, Solvable};

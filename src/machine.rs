@@ -4,40 +4,28 @@
 //!
 //! ```no_run
 //! use halogrid::Device;
-//! use halogrid::machine::Interface;
+//! use halogrid::machine::{Interface, compile_kernels};
 //!
 //! for card in Interface::Cuda.cards()? {
-//!     println!("{card}: {} files of kernels compile", Device::from_card(&card)?.compile_kernels()?);
+//!     println!("{card}: {} files of kernels compile", compile_kernels(&Device::from_card(&card)?)?);
 //! }
 //! # Ok::<(), halogrid::Error>(())
 //! ```
 
 pub use halogrid_comm::{Launcher, mpi_library};
-use halogrid_gpu::Gpu;
-pub use halogrid_gpu::{Card, Interface};
+pub use halogrid_gpu::{Card, Interface, compile_for_cuda, current_cuda_device};
 #[cfg(feature = "hdf5")]
 pub use halogrid_io::result::hdf5_version;
 
 use crate::{Device, Result};
 
-impl Device {
-    /// Opens this device, on this rank alone.
-    pub fn from_card(card: &Card) -> Result<Self> {
-        Gpu::open(card).map(Self::from_gpu)
-    }
+/// The sources of all files of kernels, in all their variants.
+pub fn kernel_sources() -> Vec<String> {
+    [halogrid_linalg::gpu::kernel_sources(), halogrid_discretization::kernel_sources()].concat()
+}
 
-    /// Its entry in its interface's list, or `None` for the CPU.
-    pub fn card(&self) -> Option<Card> {
-        self.gpu().map(Gpu::card)
-    }
-
-    /// The name and version of what compiles its kernels, or `None` for the CPU.
-    pub fn compiler(&self) -> Option<String> {
-        self.gpu().map(Gpu::compiler)
-    }
-
-    /// Compiles all kernels now, and not at their first use. Returns the number of their files.
-    pub fn compile_kernels(&self) -> Result<usize> {
-        self.gpu().map_or(Ok(0), Gpu::compile_all)
-    }
+/// Compiles all kernels now, and not at their first use. Returns the number of their files.
+pub fn compile_kernels(device: &Device) -> Result<usize> {
+    let (Some(gpu), sources) = (device.gpu(), kernel_sources()) else { return Ok(0) };
+    gpu.compile(&sources).map(|()| sources.len())
 }

@@ -4,13 +4,13 @@
 //! round-off in the kernel. So it runs on the definite S = A + σ diag A, and the defect correction
 //! x ← x + S⁻¹(b − Ax) takes out the effect of the shift.
 
-use std::borrow::Borrow;
+use std::rc::Rc;
 
-use halogrid_comm::{Comm, Layout, Result};
-use halogrid_linalg::{Auxiliary, Convergence, Levels, Matrix, Spent, Stop};
+use halogrid_comm::{Comm, Result};
+use halogrid_discretization::LinearSystem;
+use halogrid_linalg::{Convergence, Operator, Spent, Stop, Terms};
 
-use crate::system::Parts;
-use crate::{Footprint, Norm, Setup, Solver, Tolerance};
+use crate::{Norm, Setup, Solver, Tolerance, Vector};
 
 /// σ. It must stay well above the round-off in A, and below its smallest eigenvalue outside the kernel.
 const SHIFT: f64 = 2e-11;
@@ -24,17 +24,22 @@ const ERROR: f64 = 1e-6;
 const TOLERABLE: f64 = 3e-4;
 
 /// A matrix with the solver for its corrections.
-pub(crate) struct Semidefinite<'a> {
-    system: &'a dyn Parts,
+pub(crate) struct Semidefinite {
+    a: Rc<dyn Operator>,
     solver: Solver,
     setup: Setup,
 }
 
-impl<'a> Semidefinite<'a> {
+impl Semidefinite {
     /// A matrix that is never assembled gets no shift.
-    pub(crate) fn new(solver: &Solver, system: &'a dyn Parts) -> Result<Self> {
-        let setup = if system.cellwise().is_some() { solver.kept(system)? } else { solver.kept(&Shifted(system))? };
-        Ok(Self { system, solver: solver.clone(), setup })
+    pub(crate) fn new(solver: &Solver, system: &LinearSystem) -> Result<Self> {
+        let mut unshifted = None;
+        let setup = solver.kept(system, |matrix| {
+            let Some(a) = matrix.entries() else { return Ok(matrix) };
+            unshifted = Some(matrix.operator()?);
+            Ok(matrix.with_entries(a.shifted(SHIFT)?))
+        })?;
+        Ok(Self { a: unshifted.unwrap_or_else(|| setup.operator()), solver: solver.clone(), setup })
     }
 
     /// A residual counts only with its `compatible` part. The rest is left to the gauge.
@@ -44,7 +49,7 @@ impl<'a> Semidefinite<'a> {
         stop: Stop,
         mut compatible: impl FnMut(&[f64]) -> Result<Vec<f64>>,
     ) -> Result<(Vec<f64>, Convergence)> {
-        let (comm, is_automatic) = (self.system.layout().comm(), stop.tolerance == Tolerance::Automatic);
+        let (comm, is_automatic) = (&self.setup.scene.comm.clone(), stop.tolerance == Tolerance::Automatic);
         let first = norm(comm, b, stop.norm)?;
         let (goal, reference) = match stop.tolerance {
             Tolerance::Absolute(goal) => (goal, 1.0),
@@ -113,11 +118,10 @@ impl<'a> Semidefinite<'a> {
 
     /// b − Ax
     fn residual(&self, b: &[f64], x: &[f64]) -> Result<Vec<f64>> {
-        let product = match self.system.cellwise() {
-            Some(cells) => cells.times(x)?,
-            None => (*self.system.matrix()?).borrow().times(x)?,
-        };
-        Ok(b.iter().zip(product).map(|(b, product)| b - product).collect())
+        let device = &self.setup.scene.device;
+        let mut r = Vector::upload(device, b)?;
+        self.a.apply_fused(&Vector::upload(device, x)?, &Terms::added(-1.0), &mut r)?;
+        r.into_vec()
     }
 }
 
@@ -132,38 +136,5 @@ fn norm(comm: &Comm, vector: &[f64], norm: Norm) -> Result<f64> {
         Norm::L1 => comm.sum(sizes.sum()),
         Norm::Max => comm.max(sizes.fold(0.0, f64::max)),
         _ => Ok(comm.sum(sizes.map(|size| size * size).sum())?.sqrt()),
-    }
-}
-
-/// A system with S in place of its matrix.
-struct Shifted<'a>(&'a dyn Parts);
-
-impl Parts for Shifted<'_> {
-    fn layout(&self) -> &Layout {
-        self.0.layout()
-    }
-
-    fn cells(&self) -> Option<u64> {
-        self.0.cells()
-    }
-
-    fn footprint(&self) -> Result<Footprint> {
-        self.0.footprint()
-    }
-
-    fn matrix(&self) -> Result<Box<dyn Borrow<Matrix> + '_>> {
-        Ok(Box::new((*self.0.matrix()?).borrow().shifted(SHIFT)?))
-    }
-
-    fn is_definite(&self) -> bool {
-        true
-    }
-
-    fn auxiliary(&self) -> Result<Option<Auxiliary>> {
-        self.0.auxiliary()
-    }
-
-    fn levels(&self) -> Result<Levels> {
-        self.0.levels()
     }
 }

@@ -3,13 +3,20 @@
 use std::time::Instant;
 
 use halogrid_comm::{Comm, Result, ensure_input};
-use halogrid_linalg::backend::Backend;
-use halogrid_linalg::{self as linalg, Cpu, Given, Levels, Outcome, Solve, Spent, idle_instant};
+use halogrid_discretization::{Knowledge, LinearSystem};
+use halogrid_linalg::{self as linalg, Convergence, Outcome, Solve, Spent, SystemMatrix, idle_instant};
 
 use crate::report::Scene;
-use crate::setup::{Engine, Setup};
-use crate::system::Parts;
-use crate::{Device, Method, Norm, Operator, Ordering, Preconditioner, Report, Solvable, Tolerance};
+use crate::setup::{RHS, Setup, placed};
+use crate::{AsSystem, Device, Footprint, Method, Norm, Ordering, Preconditioner, Report, Solvable, Tolerance, Vector};
+
+/// The solution of a linear system, on the host.
+pub(crate) struct Solved {
+    pub(crate) x: Vec<f64>,
+    /// Its digits beyond double precision, if it took those to make the error small.
+    pub(crate) tail: Option<Vec<f64>>,
+    pub(crate) convergence: Convergence,
+}
 
 /// How to solve. By default it chooses the method that suits the system.
 #[derive(Clone, Debug)]
@@ -106,21 +113,25 @@ impl Solver {
     /// Like [`Solver::solve`], but returns the last iterate if the tolerance is missed. Look at
     /// [`Report::converged`].
     pub fn attempt<S: Solvable>(&self, system: &S) -> Result<(S::Solution, Report)> {
-        system.parts().layout().comm().together(|| {
-            let (scene, Outcome { x, tail, convergence }) = match system.parts().gauge() {
-                Some(gauge) => crate::gauge::solve(self, system.parts(), gauge, system.rhs())?,
-                None => self.run(system.parts(), system.rhs())?,
+        let linear = system.as_system();
+        linear.layout.comm().together(|| {
+            let scene = self.scene(&linear)?;
+            let Solved { x, tail, convergence } = match linear.gauge {
+                Some(gauge) => crate::gauge::solve(&self.clone().on(scene.device.clone()), &linear, gauge)?,
+                None => self.fastest(&scene.device, &linear)?,
             };
             let (solution, norm) = system.solution(x, tail)?;
-            let report = Report { system_size: system.parts().size(), ..scene.report(convergence, norm)? };
+            let report = Report { system_size: linear.size, ..scene.report(convergence, norm)? };
             report.warn();
             Ok((solution, report))
         })
     }
 
-    /// Prepares for many solves with one matrix, or with matrices of one pattern.
-    pub fn set_up(&self, operator: &impl Operator) -> Result<Setup> {
-        operator.layout().comm().together(|| self.kept(operator))
+    /// Prepares for many solves with one matrix, or with matrices of one pattern. It takes the method that
+    /// [`Solver::solve`] would.
+    pub fn set_up(&self, matrix: &impl AsSystem) -> Result<Setup> {
+        let system = matrix.as_system();
+        system.layout.comm().together(|| self.kept(&system, Ok))
     }
 
     /// Whether it stops by the error, and not at a given residual.
@@ -133,94 +144,37 @@ impl Solver {
     }
 
     /// Opens the device, and refuses a system that it cannot hold.
-    pub(crate) fn scene(&self, system: &dyn Parts) -> Result<Scene> {
-        let comm = system.layout().comm();
-        let device = self.device(comm)?;
-        system.footprint()?.ensure_room(comm, &device, self.is_algebraic)?;
-        Scene::new(comm, device, system.unknowns(), system.cells())
+    fn scene(&self, system: &LinearSystem) -> Result<Scene> {
+        let comm = system.layout.comm();
+        let (device, entries) = (self.device(comm)?, comm.sum(system.local_entries as f64)?);
+        Footprint::matrix(system.layout.global_len(), entries).ensure_room(comm, &device, self.is_algebraic)?;
+        Scene::new(comm, device, system.unknowns, system.cells)
     }
 
-    /// Not generic, so that the solver is compiled here once, and not again in every program.
-    fn run(&self, system: &dyn Parts, b: &[f64]) -> Result<(Scene, Outcome<Cpu>)> {
-        ensure_input!(self.runs > 0, "0 runs solve nothing; repeat at least once");
-        let (scene, b) = (self.scene(system)?, &system.placement().placed("the right-hand side", b)?);
-        let outcome = match scene.device.gpu() {
-            // Only the host makes tentative levels in less time than its AMG takes.
-            None => self
-                .fastest(&Cpu, system, b, || Ok(Levels { tentative: system.tentative_levels()?, ..system.levels()? })),
-            Some(gpu) => self.fastest(gpu, system, b, || system.levels()),
-        }?;
-        Ok((scene, outcome))
+    fn knowledge(&self) -> Knowledge {
+        if self.is_algebraic { Knowledge::Algebraic } else { Knowledge::All }
     }
 
-    pub(crate) fn kept(&self, system: &dyn Parts) -> Result<Setup> {
+    /// A set-up that expects updates, for what `change` makes of the system's matrix.
+    pub(crate) fn kept(
+        &self,
+        system: &LinearSystem,
+        change: impl FnOnce(SystemMatrix) -> Result<SystemMatrix>,
+    ) -> Result<Setup> {
         let scene = self.scene(system)?;
-        let engine = match scene.device.gpu() {
-            None => Engine::Cpu(Box::new(self.kept_on(&Cpu, system)?)),
-            Some(gpu) => Engine::Gpu(Box::new(self.kept_on(gpu, system)?)),
-        };
-        Ok(Setup::new(scene, engine, system.placement()))
+        let prepare = (system.upload)(&scene.device, self.knowledge())?;
+        let solve = Solve { expects_updates: true, ..self.solve.clone() };
+        let engine = set_up(&solve, &scene.device, &scene.comm, || change(prepare()?))?;
+        Ok(Setup { scene, engine, placement: system.placement.clone() })
     }
 
-    fn kept_on<B: Backend>(&self, backend: &B, system: &dyn Parts) -> Result<linalg::Setup<B>> {
-        let (given, seconds) =
-            self.with_levels(backend, system.layout().comm(), &self.upload(backend, system)?, || system.levels())?;
-        let mut setup = linalg::Setup::new(&Solve { expects_updates: true, ..self.solve.clone() }, given)?;
-        setup.seconds().setup += seconds;
-        Ok(setup)
-    }
-
-    /// What states the problem. It is on the device before the clock starts.
-    fn upload<B: Backend>(&self, backend: &B, system: &dyn Parts) -> Result<Given<B>> {
-        if !self.is_algebraic
-            && let Some(stencil) = system.stencil()?
-        {
-            return Ok(Given::stencil(backend, stencil.upload(backend)?));
-        }
-        if let Some(cells) = system.cellwise().filter(|_| !self.is_algebraic) {
-            return Given::cellwise(backend, cells);
-        }
-        let given = Given::matrix((*system.matrix()?).borrow().upload(backend)?).definite(system.is_definite());
-        let given = system.near_null().into_iter().fold(given, Given::near_null);
-        if !self.is_algebraic {
-            return Ok(given);
-        }
-        Ok(given.hints(Levels { coarsest: system.auxiliary()?, ..Levels::default() }.upload(backend)?))
-    }
-
-    /// Levels serve only the solver, so the seconds of building and uploading them are set-up.
-    fn with_levels<B: Backend>(
-        &self,
-        backend: &B,
-        comm: &Comm,
-        given: &Given<B>,
-        levels: impl Fn() -> Result<Levels>,
-    ) -> Result<(Given<B>, f64)> {
-        if self.is_algebraic || given.is_stencil() {
-            return Ok((given.clone(), 0.0));
-        }
-        let now = || idle_instant(backend, comm);
-        let (start, levels) = (now()?, levels()?.upload(backend)?);
-        Ok((given.clone().hints(levels), (now()? - start).as_secs_f64()))
-    }
-
-    /// The solution on the host, with the times of the fastest run.
-    fn fastest<B: Backend>(
-        &self,
-        backend: &B,
-        system: &dyn Parts,
-        b: &[f64],
-        levels: impl Fn() -> Result<Levels>,
-    ) -> Result<Outcome<Cpu>> {
-        let (comm, arrival) = (system.layout().comm(), Instant::now());
-        let (b, given) = (backend.upload(b)?, self.upload(backend, system)?);
-        let uploading = (idle_instant(backend, comm)? - arrival).as_secs_f64();
-        let run = || {
-            let (given, seconds) = self.with_levels(backend, comm, &given, &levels)?;
-            let mut setup = linalg::Setup::new(&self.solve, given)?;
-            setup.seconds().setup += seconds;
-            setup.solve_with_tail(&b, system.rhs_tail())
-        };
+    /// The solution, with the times of the fastest run. What states the problem is on the device before the clock starts.
+    fn fastest(&self, device: &Device, system: &LinearSystem) -> Result<Solved> {
+        ensure_input!(self.runs > 0, "0 runs solve nothing; repeat at least once");
+        let (comm, b, arrival) = (system.layout.comm(), placed(&system.placement, RHS, system.rhs)?, Instant::now());
+        let (b, prepare) = (Vector::upload(device, &b)?, (system.upload)(device, self.knowledge())?);
+        let uploading = (idle_instant(device, comm)? - arrival).as_secs_f64();
+        let run = || set_up(&self.solve, device, comm, &prepare)?.solve_with_tail(&b, system.rhs_tail);
         // All runs give the same bits, so an earlier solution need not take up memory.
         let earlier = (1..self.runs).map(|_| run().map(|outcome| outcome.convergence.seconds));
         let earlier = earlier.collect::<Result<Vec<_>>>()?;
@@ -229,9 +183,22 @@ impl Solver {
         let best = earlier.into_iter().fold(convergence.seconds, faster);
         let [setup, solve] = comm.broadcast(|| Ok([best.setup, best.solve]))?;
         convergence.seconds = Spent { assemble: uploading + best.assemble, setup, solve };
-        let tail = tail.map(|tail| backend.download(&tail)).transpose()?;
-        Ok(Outcome { x: backend.download(&x)?, tail, convergence })
+        Ok(Solved { x: x.into_vec()?, tail: tail.map(Vector::into_vec).transpose()?, convergence })
     }
+}
+
+/// What `prepare` builds serves only the solver, so its seconds count as set-up.
+fn set_up(
+    solve: &Solve,
+    device: &Device,
+    comm: &Comm,
+    prepare: impl FnOnce() -> Result<SystemMatrix>,
+) -> Result<linalg::Setup> {
+    let (start, matrix) = (idle_instant(device, comm)?, prepare()?);
+    let seconds = (idle_instant(device, comm)? - start).as_secs_f64();
+    let mut setup = linalg::Setup::new(solve, matrix)?;
+    setup.seconds().setup += seconds;
+    Ok(setup)
 }
 
 impl Default for Solver {

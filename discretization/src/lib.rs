@@ -11,10 +11,11 @@ mod element;
 mod estimate;
 mod field;
 mod finite_difference;
+mod fluxes;
 mod form;
 mod formula;
 mod geometry;
-mod nest;
+pub mod load;
 mod space;
 mod system;
 mod transfer;
@@ -36,4 +37,9 @@ pub use form::{
 pub use formula::{Bounds, Formula, Interval};
 pub use geometry::Point;
 pub use space::Space;
-pub use system::System;
+pub use system::{AsSystem, Knowledge, Levels, LinearSystem, Placement, Preparation, Solvable, System};
+
+/// The sources of all kernels of this crate, in all their variants.
+pub fn kernel_sources() -> Vec<String> {
+    fluxes::kernel_sources().chain(cellwise::operator::kernel_sources()).chain([load::kernel_source()]).collect()
+}

@@ -84,6 +84,9 @@ typedef unsigned long long u64;
 #define OUT(type) GLOBAL type* RESTRICT
 // A vector that may be touched only after `await_vectors`. With RESTRICT, its loads could be moved before that.
 #define AWAITED(type) GLOBAL type*
+// After an array's name: the least number of values in it, unless it is null. This is a sum of products of
+// parameters and constants, and each launch is checked against it.
+#define LENGTH(count)
 #define THREAD ((u64)GROUP * MEMBERS + MEMBER)
 #define THREADS ((u64)GROUPS * MEMBERS)
 

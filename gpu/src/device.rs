@@ -1,38 +1,84 @@
 //! An open GPU.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use halogrid_comm::{Error, Result};
 
-use crate::driver::{Cuda, Driver, OpenCl};
-use crate::memory::Allocation;
+use crate::driver::{Cuda, Driver, Handle, OpenCl};
 use crate::profile::Profile;
-use crate::program::Program;
+use crate::program::{Kernels, with_prelude};
+use crate::recording::Capture;
 use crate::{Card, Interface};
 
-/// One rank's GPU.
+/// One rank's GPU. Its work runs in the order in which it is queued.
 #[derive(Clone)]
-pub struct Gpu(Arc<Mutex<State>>);
+pub struct Gpu(Arc<Client>);
+
+/// A rank's access to a queue.
+struct Client {
+    queue: Arc<Queue>,
+    /// Where this rank's kernels leave small results.
+    results: Handle,
+}
+
+struct Queue {
+    state: Mutex<State>,
+    is_shared: AtomicBool,
+}
 
 pub(crate) struct State {
     pub(crate) driver: Box<dyn Driver>,
+    pub(crate) kernels: Kernels,
     pub(crate) bytes_in_use: usize,
     pub(crate) peak_bytes: usize,
-    /// While launches are being recorded, the memory that they use.
-    pub(crate) recorded: Option<Vec<Arc<Allocation>>>,
-    /// Whether they go to one of two branches.
-    pub(crate) is_forked: bool,
+    /// Present while launches are being recorded.
+    pub(crate) capture: Option<Capture>,
     pub(crate) profile: Option<Profile>,
+}
+
+impl State {
+    /// During a recording, keeps an error for its end.
+    pub(crate) fn deferring(&mut self, result: Result<()>) -> Result<()> {
+        let Some(capture) = &mut self.capture else { return result };
+        capture.error = capture.error.take().or(result.err());
+        Ok(())
+    }
+}
+
+impl Queue {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn active(&self) -> Result<MutexGuard<'_, State>> {
+        let state = self.state();
+        state.driver.activate()?;
+        Ok(state)
+    }
+}
+
+impl Drop for Client {
+    #[allow(unsafe_code)]
+    fn drop(&mut self) {
+        if let Ok(mut state) = self.queue.active() {
+            // SAFETY: the handle came from this driver, and this is its only owner.
+            unsafe { state.driver.free_results(self.results) };
+        }
+    }
 }
 
 impl Gpu {
     /// Opens a device from an interface's list.
     pub fn open(card: &Card) -> Result<Self> {
-        match (card.refusal(), card.interface) {
-            (Some(refusal), _) => Err(Error::System(refusal)),
-            (None, Interface::Cuda) => Cuda::open(card).map(Self::new),
-            (None, Interface::OpenCl) => OpenCl::open(card).map(Self::new),
-        }
+        let driver: Box<dyn Driver> = match (card.refusal(), card.interface) {
+            (Some(refusal), _) => return Err(Error::System(refusal)),
+            (None, Interface::Cuda) => Box::new(Cuda::open(card)?),
+            (None, Interface::OpenCl) => Box::new(OpenCl::open(card)?),
+        };
+        let (kernels, profile) = (Kernels::default(), Profile::if_asked_for());
+        let state = State { driver, kernels, bytes_in_use: 0, peak_bytes: 0, capture: None, profile };
+        Self::join(Arc::new(Queue { state: Mutex::new(state), is_shared: AtomicBool::new(false) }))
     }
 
     /// Opens the device that an interface [chooses](Interface::choose) for a rank of this node.
@@ -40,16 +86,47 @@ impl Gpu {
         Self::open(interface.choose(&interface.cards()?, node_rank)?)
     }
 
-    fn new(driver: impl Driver + 'static) -> Self {
-        let state = State {
-            driver: Box::new(driver),
-            bytes_in_use: 0,
-            peak_bytes: 0,
-            recorded: None,
-            is_forked: false,
-            profile: Profile::if_asked_for(),
-        };
-        Self(Arc::new(Mutex::new(state)))
+    fn join(queue: Arc<Queue>) -> Result<Self> {
+        let results = queue.active()?.driver.allocate_results()?;
+        Ok(Self(Arc::new(Client { queue, results })))
+    }
+
+    /// The same device for another rank of this process. The two have one queue, so a kernel of either can use the
+    /// arrays of both.
+    pub fn share(&self) -> Result<Self> {
+        self.0.queue.is_shared.store(true, Relaxed);
+        Self::join(self.0.queue.clone())
+    }
+
+    /// Whether several ranks use its queue.
+    pub fn is_shared(&self) -> bool {
+        self.0.queue.is_shared.load(Relaxed)
+    }
+
+    /// Whether the two were opened on one card, through one interface.
+    pub fn is_same_card(&self, other: &Self) -> bool {
+        let [own, other] = [self, other].map(Self::card);
+        (own.interface, own.number) == (other.interface, other.number)
+    }
+
+    /// Whether the two have one queue and one memory.
+    pub fn shares_queue_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0.queue, &other.0.queue)
+    }
+
+    /// Waits until the queue is empty.
+    pub fn wait(&self) -> Result<()> {
+        self.active()?.driver.synchronize()
+    }
+
+    /// The shared memory that a group may have.
+    pub fn shared_bytes(&self) -> usize {
+        self.state().driver.description().shared_bytes
+    }
+
+    /// Whether teams in one group can synchronize apart from each other.
+    pub fn has_warps(&self) -> bool {
+        self.state().driver.description().has_warps
     }
 
     /// `cuda` or `opencl`, then the hardware's name.
@@ -67,10 +144,9 @@ impl Gpu {
         self.state().driver.description().compiler.clone()
     }
 
-    /// Compiles every file of kernels in all its variants, and counts those.
-    pub fn compile_all(&self) -> Result<usize> {
-        let all = Program::all();
-        self.active()?.driver.load(&all).map(|()| all.len())
+    /// Compiles the [sources](crate::Program::source) of some programs, which their first launches would otherwise do.
+    pub fn compile(&self, sources: &[String]) -> Result<()> {
+        self.active()?.driver.load(&Vec::from_iter(sources.iter().map(|source| with_prelude(source))))
     }
 
     /// What tells it from all other GPUs, if the driver says.
@@ -88,14 +164,16 @@ impl Gpu {
         self.state().peak_bytes
     }
 
+    pub(crate) fn result_memory(&self) -> Handle {
+        self.0.results
+    }
+
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.queue.state()
     }
 
     /// The state, with the driver ready for calls from this thread.
     pub(crate) fn active(&self) -> Result<MutexGuard<'_, State>> {
-        let state = self.state();
-        state.driver.activate()?;
-        Ok(state)
+        self.0.queue.active()
     }
 }

@@ -1,58 +1,92 @@
 //! Calling a kernel like a function.
 #![allow(unsafe_code)]
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
-use bytemuck::Pod;
-use halogrid_comm::Result;
-use halogrid_linalg::Csr;
-use halogrid_linalg::backend::Real;
+use halogrid_comm::{Result, ensure_input};
 
-use crate::Gpu;
-use crate::driver::{Argument, Grid};
-use crate::memory::{Allocation, Buffer};
-use crate::program::{GROUP_SIZE, Program};
+use crate::array::Allocation;
+use crate::driver::{RawArgument, Threads};
+use crate::{Array, Element, GROUP_SIZE, Gpu, Program};
 
-/// `launch!(gpu, program, grid; kernel(arguments...))`. The arguments stand as in the kernel's
-/// source: a `usize` is a `u32`, a matrix is a `CSR`, and `None` is a null pointer.
+/// `launch!(gpu, program, threads; kernel(arguments...))` queues a kernel of a [`Program`].
+///
+/// The arguments stand as in the kernel's source: a `usize` or a `bool` is a `u32`, and `None` is a null pointer. It
+/// is an error if their number or their types differ, or if an array is shorter than its declared `LENGTH`.
+#[macro_export]
 macro_rules! launch {
-    ($gpu:expr, $program:expr, $grid:expr; $kernel:ident($($argument:expr),* $(,)?)) => {
-        $gpu.launch($program, stringify!($kernel), $grid, &[$(&$argument),*])
+    ($gpu:expr, $program:expr, $threads:expr; $kernel:ident($($argument:expr),* $(,)?)) => {
+        $gpu.launch(&$program, stringify!($kernel), $threads, &[$(&$argument),*])
     };
 }
-pub(crate) use launch;
 
 /// A thread for each of `count` items.
-pub(crate) fn per_item(count: usize) -> Grid {
-    Grid { groups: count.div_ceil(GROUP_SIZE), members: GROUP_SIZE, shared_bytes: 0, starts_early: false }
+pub fn per_item(count: usize) -> Threads {
+    Threads { groups: count.div_ceil(GROUP_SIZE), members: GROUP_SIZE, shared_bytes: 0, starts_early: false }
+}
+
+/// What stands for one or more of a kernel's parameters.
+pub trait Argument {
+    /// Appends their values.
+    fn append_to(&self, arguments: &mut Arguments);
 }
 
 /// The memory for small results; see [`Gpu::results`].
-pub(crate) struct Results;
+pub struct Results;
 
-pub(crate) struct Arguments<'a> {
-    values: Vec<Argument>,
-    memory: Vec<&'a Arc<Allocation>>,
-    results: Argument,
+/// A null pointer.
+pub const NULL: Option<Results> = None;
+
+/// The values of a kernel's parameters.
+pub struct Arguments(Vec<Value>);
+
+pub(crate) enum Value {
+    Number { scalar: &'static str, raw: RawArgument },
+    Array { scalar: &'static str, length: usize, memory: Option<Arc<Allocation>> },
+    Null,
+    Results,
 }
 
-pub(crate) trait AsArgument {
-    fn append_to<'a>(&'a self, arguments: &mut Arguments<'a>);
-}
+impl Value {
+    /// Those of a number.
+    pub(crate) fn bits(&self) -> u64 {
+        match self {
+            Self::Number { raw: RawArgument::Word(bits), .. } => u64::from(*bits),
+            Self::Number { raw: RawArgument::DoubleWord(bits), .. } => *bits,
+            _ => 0,
+        }
+    }
 
-impl Arguments<'_> {
-    /// Appends a number of four or eight bytes.
-    pub(crate) fn push<T: Pod>(&mut self, number: T) {
-        self.values.push(
-            bytemuck::try_cast(number).map_or_else(|_| Argument::DoubleWord(bytemuck::cast(number)), Argument::Word),
-        );
+    fn memory(&self) -> Option<&Arc<Allocation>> {
+        if let Self::Array { memory, .. } = self { memory.as_ref() } else { None }
     }
 }
 
-macro_rules! scalar_arguments {
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Number { scalar, .. } => write!(f, "one {scalar}"),
+            Self::Array { scalar, length, .. } => write!(f, "an array of {length} {scalar}"),
+            Self::Null => f.write_str("a null pointer"),
+            Self::Results => f.write_str("the memory for results"),
+        }
+    }
+}
+
+impl Arguments {
+    /// Appends a number of four or eight bytes.
+    pub fn push<T: Element>(&mut self, number: T) {
+        let word = bytemuck::try_cast(number).map(RawArgument::Word);
+        let raw = word.unwrap_or_else(|_| RawArgument::DoubleWord(bytemuck::cast(number)));
+        self.0.push(Value::Number { scalar: T::C_NAME, raw });
+    }
+}
+
+macro_rules! numbers {
     ($($type:ty as $passed:ty),*) => {$(
-        impl AsArgument for $type {
+        impl Argument for $type {
             fn append_to(&self, arguments: &mut Arguments) {
                 arguments.push(*self as $passed);
             }
@@ -60,105 +94,96 @@ macro_rules! scalar_arguments {
     )*};
 }
 
-scalar_arguments!(u32 as u32, usize as u32, bool as u32, u64 as u64, f64 as f64);
+numbers!(u32 as u32, usize as u32, bool as u32, u64 as u64, f32 as f32, f64 as f64);
 
-/// Numbers in the precision `T` of a kernel.
-pub(crate) struct Factors<T, const N: usize>([T; N]);
-
-impl<T: Real, const N: usize> Factors<T, N> {
-    pub(crate) fn new(factors: [f64; N]) -> Self {
-        Self(factors.map(T::round_from))
-    }
-}
-
-impl<T: Real, const N: usize> AsArgument for Factors<T, N> {
+impl<A: Argument, const N: usize> Argument for [A; N] {
     fn append_to(&self, arguments: &mut Arguments) {
-        self.0.into_iter().for_each(|factor| arguments.push(factor));
-    }
-}
-
-impl<A: AsArgument, const N: usize> AsArgument for [A; N] {
-    fn append_to<'a>(&'a self, arguments: &mut Arguments<'a>) {
         self.iter().for_each(|value| value.append_to(arguments));
     }
 }
 
-impl AsArgument for Results {
+impl Argument for Results {
     fn append_to(&self, arguments: &mut Arguments) {
-        arguments.values.push(arguments.results);
+        arguments.0.push(Value::Results);
     }
 }
 
-impl<T> AsArgument for Buffer<T> {
-    fn append_to<'a>(&'a self, arguments: &mut Arguments<'a>) {
-        arguments.values.push(Argument::Memory(self.memory.as_ref().map_or(0, |memory| memory.handle)));
-        arguments.memory.extend(&self.memory);
+impl<T: Element> Argument for Array<T> {
+    fn append_to(&self, arguments: &mut Arguments) {
+        let (length, memory) = (self.count() * T::SCALARS, self.memory.clone());
+        arguments.0.push(Value::Array { scalar: T::C_NAME, length, memory });
     }
 }
 
-impl AsArgument for Csr<Gpu> {
-    fn append_to<'a>(&'a self, arguments: &mut Arguments<'a>) {
-        self.offsets.append_to(arguments);
-        self.columns.append_to(arguments);
-        self.values.append_to(arguments);
-    }
-}
-
-impl<A: AsArgument> AsArgument for Option<A> {
-    fn append_to<'a>(&'a self, arguments: &mut Arguments<'a>) {
+impl<A: Argument> Argument for Option<A> {
+    fn append_to(&self, arguments: &mut Arguments) {
         match self {
             Some(value) => value.append_to(arguments),
-            None => arguments.values.push(Argument::Memory(0)),
+            None => arguments.0.push(Value::Null),
         }
     }
 }
 
-impl<A: AsArgument> AsArgument for &A {
-    fn append_to<'a>(&'a self, arguments: &mut Arguments<'a>) {
+impl<A: Argument> Argument for &A {
+    fn append_to(&self, arguments: &mut Arguments) {
         A::append_to(self, arguments);
     }
 }
 
-impl<A: AsArgument> AsArgument for &mut A {
-    fn append_to<'a>(&'a self, arguments: &mut Arguments<'a>) {
+impl<A: Argument> Argument for &mut A {
+    fn append_to(&self, arguments: &mut Arguments) {
         A::append_to(self, arguments);
     }
 }
-
-/// A null pointer.
-pub(crate) const NULL: Option<Results> = None;
 
 impl Gpu {
-    pub(crate) fn launch(
+    /// What [`launch!`] calls.
+    pub fn launch(
         &self,
-        program: Program,
-        kernel: &'static str,
-        grid: Grid,
-        given: &[&dyn AsArgument],
+        program: &impl Program,
+        name: &'static str,
+        threads: Threads,
+        given: &[&dyn Argument],
     ) -> Result<()> {
-        if grid.groups == 0 {
+        if threads.groups == 0 {
             return Ok(());
         }
-        let state = &mut *self.active()?;
-        let results = Argument::Memory(state.driver.description().results);
-        let mut arguments = Arguments { values: Vec::with_capacity(24), memory: Vec::with_capacity(16), results };
+        let mut arguments = Arguments(Vec::with_capacity(32));
         given.iter().for_each(|argument| argument.append_to(&mut arguments));
-        if let Some(recorded) = &mut state.recorded {
-            recorded.extend(arguments.memory.iter().copied().cloned());
+        let arrays = || arguments.0.iter().filter_map(Value::memory);
+        let is_here = arrays().all(|memory| memory.gpu.shares_queue_with(self));
+        ensure_input!(is_here, "the kernel `{name}` got an array of another device; open the device only once");
+        let raw = Vec::from_iter(arguments.0.iter().map(|value| match value {
+            Value::Number { raw, .. } => *raw,
+            Value::Results => RawArgument::Memory(self.result_memory()),
+            _ => RawArgument::Memory(value.memory().map_or(0, |memory| memory.handle)),
+        }));
+
+        let state = &mut *self.active()?;
+        let kernel = state.kernels.get(&mut *state.driver, program, name)?;
+        kernel.signature.check(&arguments.0)?;
+        if let Some(capture) = &mut state.capture {
+            capture.memory.extend(arrays().cloned());
         }
-        if state.profile.is_some() {
-            state.driver.prepare(program, kernel)?;
+        let start = state.profile.is_some().then(|| state.driver.synchronize().map(|()| Instant::now())).transpose()?;
+        // SAFETY: `arguments` keeps the memory live, and they have been checked. The rest is the contract of `Program`.
+        let launched = unsafe { state.driver.launch(kernel.handle, threads, &raw) };
+        state.deferring(launched)?;
+        if let (Some(profile), Some(start)) = (&mut state.profile, start) {
             state.driver.synchronize()?;
-        }
-        let start = Instant::now();
-        // SAFETY: the borrows keep the memory live. That the arguments fit the kernel is the duty
-        // of each call, all of which are in this crate and are run against the host's back end.
-        unsafe { state.driver.launch(program, kernel, grid, &arguments.values) }?;
-        if let Some(profile) = &mut state.profile {
-            state.driver.synchronize()?;
-            let bytes = arguments.memory.iter().map(|memory| memory.bytes).sum();
-            profile.add(format!("{kernel} {program:?}"), bytes, start.elapsed());
+            profile.add(format!("{name} {program:?}"), arrays().map(|memory| memory.bytes).sum(), start.elapsed());
         }
         Ok(())
+    }
+
+    /// Waits for the first `count` values that a kernel has left in its [`Results`] argument.
+    pub fn results<T: Element>(&self, count: usize) -> Result<Vec<T>> {
+        let mut values = vec![T::zeroed(); count];
+        if count > 0 {
+            let bytes = bytemuck::cast_slice_mut(&mut values);
+            // SAFETY: the memory lives as long as `self`.
+            unsafe { self.active()?.driver.read_results(self.result_memory(), bytes) }?;
+        }
+        Ok(values)
     }
 }

@@ -1,19 +1,24 @@
-//! Halogrid's GPU back end, through CUDA or OpenCL.
+//! Halogrid's access to GPUs, through CUDA or OpenCL: drivers, memory and launches.
 //!
-//! [`Gpu`] has the operations of [`halogrid_linalg::backend`]. Their kernels, in `kernels/`, are
-//! compiled when first needed, and the drivers are loaded at run time: building needs neither.
+//! Any crate can bring kernels as a [`Program`], and call them with [`launch!`]. They are compiled when first
+//! needed, and the drivers are loaded at run time: building needs neither.
 
+mod array;
 mod card;
 mod device;
 mod driver;
 mod foreign;
 mod launch;
-mod memory;
-mod ops;
 mod profile;
 mod program;
+mod recording;
+mod signature;
 
+pub use array::{Array, Element};
 pub use card::{Card, Interface};
 pub use device::Gpu;
-pub use driver::current_cuda_device;
-pub use foreign::Foreign;
+pub use driver::{RESULT_BYTES, Threads, compile_for_cuda, current_cuda_device};
+pub use foreign::{export_from_host, import_to_host};
+pub use launch::{Argument, Arguments, NULL, Results, per_item};
+pub use program::{GROUP_SIZE, Program, with_constants};
+pub use recording::Recording;

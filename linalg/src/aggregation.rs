@@ -6,7 +6,8 @@
 
 use halogrid_comm::{Halo, Layout, Result};
 
-use crate::backend::{Backend, Memory, RowSummary};
+use crate::backend::Buffer;
+use crate::backend::RowSummary;
 use crate::matrix::slot_in;
 use crate::{Csr, Matrix};
 
@@ -21,47 +22,49 @@ pub const WHOLE: f64 = 255.0;
 /// The label of a row in no aggregate.
 pub const NONE: u32 = u32::MAX;
 
-/// The steps of smoothed aggregation, in the order of their use. Entry `aᵢⱼ` is *strong* if
-/// `−aᵢⱼ ≥ STRENGTH · strongestᵢ > 0`, and *mutual* if it is strong for `j` too. The steps that
-/// find the aggregates allow a row to name a column twice; the stronger entry then counts.
-pub trait AggregationOps: Memory {
-    /// Each row of `a` followed by that of `b`.
-    fn side_by_side(&self, a: &Csr<Self>, b: &Csr<Self>) -> Result<Csr<Self>>;
-    /// Labels each root, and the rows that it has mutual entries with, with its row; the others with `NONE`.
-    /// The roots are what a greedy choice by falling `scramble(i)` finds: each owned row that has such
-    /// entries, unless a root lies within two of them.
-    fn label_cores(&self, a: &Csr<Self>, strongest: &Self::Buffer<f64>) -> Result<Self::Buffer<u32>>;
-    /// Gives each unlabelled row the label at its strongest strong entry that has one.
-    fn spread_labels(
-        &self,
-        a: &Csr<Self>,
-        strongest: &Self::Buffer<f64>,
-        labels: &Self::Buffer<u32>,
-    ) -> Result<Self::Buffer<u32>>;
-    /// Numbers the aggregates by their roots and counts them. An unlabelled row with a strong
-    /// entry is an aggregate of its own; one without stays `NONE`.
-    fn number_aggregates(
-        &self,
-        strongest: &Self::Buffer<f64>,
-        labels: &Self::Buffer<u32>,
-    ) -> Result<(Self::Buffer<u32>, usize)>;
-    /// `P = (I − ω D_F⁻¹ A_F) T` with `columns` columns. `T` is the indicator of `aggregates` (one
-    /// for each column of `a`), and `A_F` has the weak entries lumped into its diagonal. Where
-    /// `a` has more than `longest` entries in a row, that is the row of `T`.
-    fn smooth_prolongation(
-        &self,
-        a: &Csr<Self>,
-        strongest: &Self::Buffer<f64>,
-        aggregates: &Self::Buffer<u32>,
-        columns: usize,
-        omega: f64,
-        longest: usize,
-    ) -> Result<Csr<Self>>;
-    /// What the aggregates were chosen for, in parts of [`WHOLE`]: `−aᵢⱼ / strongestᵢ` for a strong
-    /// entry, and on the diagonal `Σⱼ aᵢⱼ / aᵢᵢ` if that is at least `least_sum`. Zero elsewhere.
-    fn ties(&self, a: &Csr<Self>, summary: &RowSummary<Self>, least_sum: f64) -> Result<Self::Buffer<u8>>;
-    /// The number of rows in which such a ratio has fallen below [`LOOSENED`] times its value in `ties`.
-    fn loosened_rows(&self, a: &Csr<Self>, summary: &RowSummary<Self>, ties: &Self::Buffer<u8>) -> Result<usize>;
+crate::operations! {
+    /// The steps of smoothed aggregation, in the order of their use. Entry `aᵢⱼ` is *strong* if
+    /// `−aᵢⱼ ≥ STRENGTH · strongestᵢ > 0`, and *mutual* if it is strong for `j` too. The steps that
+    /// find the aggregates allow a row to name a column twice; the stronger entry then counts.
+    pub trait AggregationOps {
+        /// Each row of `a` followed by that of `b`.
+        fn side_by_side(&self, a: &Csr, b: &Csr) -> Result<Csr>;
+        /// Labels each root, and the rows that it has mutual entries with, with its row; the others with `NONE`.
+        /// The roots are what a greedy choice by falling `scramble(i)` finds: each owned row that has such
+        /// entries, unless a root lies within two of them.
+        fn label_cores(&self, a: &Csr, strongest: &Buffer<f64>) -> Result<Buffer<u32>>;
+        /// Gives each unlabelled row the label at its strongest strong entry that has one.
+        fn spread_labels(
+            &self,
+            a: &Csr,
+            strongest: &Buffer<f64>,
+            labels: &Buffer<u32>,
+        ) -> Result<Buffer<u32>>;
+        /// Numbers the aggregates by their roots and counts them. An unlabelled row with a strong
+        /// entry is an aggregate of its own; one without stays `NONE`.
+        fn number_aggregates(
+            &self,
+            strongest: &Buffer<f64>,
+            labels: &Buffer<u32>,
+        ) -> Result<(Buffer<u32>, usize)>;
+        /// `P = (I − ω D_F⁻¹ A_F) T` with `columns` columns. `T` is the indicator of `aggregates` (one
+        /// for each column of `a`), and `A_F` has the weak entries lumped into its diagonal. Where
+        /// `a` has more than `longest` entries in a row, that is the row of `T`.
+        fn smooth_prolongation(
+            &self,
+            a: &Csr,
+            strongest: &Buffer<f64>,
+            aggregates: &Buffer<u32>,
+            columns: usize,
+            omega: f64,
+            longest: usize,
+        ) -> Result<Csr>;
+        /// What the aggregates were chosen for, in parts of [`WHOLE`]: `−aᵢⱼ / strongestᵢ` for a strong
+        /// entry, and on the diagonal `Σⱼ aᵢⱼ / aᵢᵢ` if that is at least `least_sum`. Zero elsewhere.
+        fn ties(&self, a: &Csr, summary: &RowSummary, least_sum: f64) -> Result<Buffer<u8>>;
+        /// The number of rows in which such a ratio has fallen below [`LOOSENED`] times its value in `ties`.
+        fn loosened_rows(&self, a: &Csr, summary: &RowSummary, ties: &Buffer<u8>) -> Result<usize>;
+    }
 }
 
 /// A step of Jacobi that smooths a prolongation.
@@ -78,45 +81,45 @@ impl Damping {
 }
 
 /// Disjoint sets of rows or nodes.
-pub(crate) struct Aggregates<B: Memory> {
+pub(crate) struct Aggregates {
     /// The aggregate of each, or `NONE`.
-    pub(crate) numbers: B::Buffer<u32>,
+    pub(crate) numbers: Buffer<u32>,
     pub(crate) layout: Layout,
     /// If they span ranks, `numbers` are the slots of this.
     pub(crate) halo: Option<Halo>,
 }
 
-impl<B: Backend> Aggregates<B> {
+impl Aggregates {
     /// Follows the strong entries of `graph`, which stands for the rows or nodes of `a`.
-    pub(crate) fn new(a: &Matrix<B>, graph: &Csr<B>, strongest: &B::Buffer<f64>) -> Result<Self> {
-        let backend = a.backend();
-        let mut labels = backend.label_cores(graph, strongest)?;
+    pub(crate) fn new(a: &Matrix, graph: &Csr, strongest: &Buffer<f64>) -> Result<Self> {
+        let device = a.device();
+        let mut labels = device.label_cores(graph, strongest)?;
         // The first pass reaches the rows two links from a root, the second those tied one-sidedly.
         for _ in 0..2 {
-            labels = backend.spread_labels(graph, strongest, &labels)?;
+            labels = device.spread_labels(graph, strongest, &labels)?;
         }
-        let (numbers, count) = backend.number_aggregates(strongest, &labels)?;
+        let (numbers, count) = device.number_aggregates(strongest, &labels)?;
         Ok(Self { numbers, layout: Layout::new(a.comm(), count)?, halo: None })
     }
 
     /// Their indicator functions, smoothed by `a`.
-    pub(crate) fn prolongation(&self, a: &Matrix<B>, strongest: &B::Buffer<f64>, step: Damping) -> Result<Matrix<B>> {
-        let (backend, halo, first) = (a.backend(), a.halo(), self.layout.owned().start);
+    pub(crate) fn prolongation(&self, a: &Matrix, strongest: &Buffer<f64>, step: Damping) -> Result<Matrix> {
+        let (device, halo, first) = (a.device(), a.halo(), self.layout.owned().start);
         let global = |aggregate: u32| match &self.halo {
             _ if aggregate == NONE => u64::MAX,
             Some(halo) => halo.id(aggregate),
             None => first + u64::from(aggregate),
         };
-        let shared = backend.gather(&self.numbers, &backend.upload(halo.shared())?, 1)?;
-        let ghosts = halo.post(&Vec::from_iter(shared.into_iter().map(global)), 1)?.wait()?;
+        let shared = self.numbers.gather(halo.shared(), 1)?;
+        let ghosts = halo.exchange(shared.into_iter().map(global).collect(), 1)?;
         let used = self.halo.iter().flat_map(Halo::ghosts).chain(&ghosts);
         let columns = Halo::covering(&self.layout, used.copied().filter(|&id| id != u64::MAX))?;
         let slots = Vec::from_iter(ghosts.iter().map(|&id| if id == u64::MAX { NONE } else { slot_in(&columns, id) }));
-        let extended = (!slots.is_empty()).then(|| backend.extended(&self.numbers, a.local().rows(), &slots));
+        let extended = (!slots.is_empty()).then(|| self.numbers.extended(a.local().rows(), &slots));
         let extended = extended.transpose()?;
 
         let (numbers, Damping { omega, longest }) = (extended.as_ref().unwrap_or(&self.numbers), step);
-        let local = backend.smooth_prolongation(a.local(), strongest, numbers, columns.slots(), omega, longest)?;
-        Ok(Matrix::new(backend, a.row_layout(), columns, local))
+        let local = device.smooth_prolongation(a.local(), strongest, numbers, columns.slots(), omega, longest)?;
+        Ok(Matrix::new(a.row_layout(), columns, local))
     }
 }

@@ -3,19 +3,20 @@
 use std::ops::Range;
 
 use halogrid_comm::{Error, Result};
+use halogrid_gpu::{Argument, Arguments};
 
-use crate::Cpu;
-use crate::backend::{Counted, Memory};
+use crate::backend::Buffer;
+use crate::backend::Memory;
 use crate::cpu::blocks::{Block, join};
 
-/// A rank's rows. No row names a column twice.
-pub struct Csr<B: Memory> {
+/// A rank's rows. No row names a column twice. Only on the host can they be read one by one.
+pub struct Csr {
     /// Where each row starts, and where the last one ends.
-    pub offsets: B::Buffer<u32>,
+    pub offsets: Buffer<u32>,
     /// The entries' columns.
-    pub columns: B::Buffer<u32>,
+    pub columns: Buffer<u32>,
     /// The entries' values.
-    pub values: B::Buffer<f64>,
+    pub values: Buffer<f64>,
     /// The number of columns.
     pub column_count: usize,
 }
@@ -32,42 +33,40 @@ pub fn checked_entries(entries: u64) -> Result<usize> {
     Ok(entries as usize)
 }
 
-impl<B: Memory> Csr<B> {
+impl Csr {
     /// The number of rows.
     pub fn rows(&self) -> usize {
-        self.offsets.count() - 1
+        self.offsets.len() - 1
     }
 
     /// The number of entries.
     pub fn entries(&self) -> usize {
-        self.values.count()
+        self.values.len()
     }
 
     /// Copies the matrix to the host.
-    pub fn download(&self, backend: &B) -> Result<Csr<Cpu>> {
+    pub fn download(&self) -> Result<Csr> {
         Ok(Csr {
-            offsets: backend.download(&self.offsets)?,
-            columns: backend.download(&self.columns)?,
-            values: backend.download(&self.values)?,
+            offsets: self.offsets.download()?.into(),
+            columns: self.columns.download()?.into(),
+            values: self.values.download()?.into(),
             column_count: self.column_count,
         })
     }
 
-    /// These rows and then those of `more`, with its count of columns.
-    pub(crate) fn with_rows(&self, backend: &B, more: &Csr<Cpu>) -> Result<Self> {
+    /// These rows and then `more`, which are on the host, with its count of columns.
+    pub fn with_rows(&self, more: &Self) -> Result<Self> {
         let entries = self.entries();
         checked_entries((entries + more.entries()) as u64)?;
         let offsets: Vec<u32> = more.offsets.iter().map(|offset| offset + entries as u32).collect();
         Ok(Self {
-            offsets: backend.extended(&self.offsets, self.rows(), &offsets)?,
-            columns: backend.extended(&self.columns, entries, &more.columns)?,
-            values: backend.extended(&self.values, entries, &more.values)?,
+            offsets: self.offsets.extended(self.rows(), &offsets)?,
+            columns: self.columns.extended(entries, &more.columns)?,
+            values: self.values.extended(entries, &more.values)?,
             column_count: more.column_count,
         })
     }
-}
 
-impl Csr<Cpu> {
     /// A small matrix, from its rows' `(column, value)`.
     pub fn from_rows<R: IntoIterator<Item = (u32, f64)>>(
         rows: impl IntoIterator<Item = R>,
@@ -92,12 +91,20 @@ impl Csr<Cpu> {
     }
 
     /// Copies the matrix to a device.
-    pub fn upload<B: Memory>(&self, backend: &B) -> Result<Csr<B>> {
+    pub fn upload(&self, device: &impl Memory) -> Result<Self> {
         Ok(Csr {
-            offsets: backend.upload(&self.offsets)?,
-            columns: backend.upload(&self.columns)?,
-            values: backend.upload(&self.values)?,
+            offsets: device.upload(&self.offsets)?,
+            columns: device.upload(&self.columns)?,
+            values: device.upload(&self.values)?,
             column_count: self.column_count,
         })
+    }
+}
+
+impl Argument for Csr {
+    fn append_to(&self, arguments: &mut Arguments) {
+        self.offsets.append_to(arguments);
+        self.columns.append_to(arguments);
+        self.values.append_to(arguments);
     }
 }

@@ -1,25 +1,22 @@
-//! Halogrid's distributed matrices and multigrid solvers.
+//! Halogrid's devices, distributed matrices and multigrid solvers.
 //!
-//! Each algorithm is written once, over the operations of [`backend`]. [`Cpu`] is their body on
-//! the host; the crate `halogrid-gpu` has the other.
+//! Each algorithm is written once, over the operations of [`backend`]. These have a body on the host, in [`cpu`], and
+//! one in kernels, in [`gpu`].
 
 pub mod aggregation;
 pub mod arrays;
 pub mod backend;
-pub mod cellwise;
-mod cpu;
+pub mod cpu;
 mod csr;
 pub mod factor;
-pub mod fluxes;
-mod hints;
+pub mod gpu;
 mod krylov;
-pub mod load;
 mod matrix;
-mod multigrid;
+pub mod multigrid;
 mod near_null;
 pub mod nodes;
-#[doc(hidden)]
-pub mod probe;
+mod operator;
+mod precision;
 mod scattered;
 mod solve;
 pub mod stencil;
@@ -27,15 +24,17 @@ pub mod survey;
 mod twofold;
 
 pub use arrays::{Arrays, Index};
-pub use cpu::Cpu;
-#[doc(hidden)]
-pub use cpu::{accumulator::Accumulator, blocks::Scratch, vectorized};
+pub use backend::{Device, Vector};
+pub use cpu::accumulator::Accumulator;
+pub use cpu::blocks::Scratch;
+pub use cpu::{Cpu, vectorized};
 pub use csr::{Csr, checked_entries};
-pub use hints::{Auxiliary, Level, Levels};
-pub use matrix::{Conservation, Matrix, Rows};
+pub use matrix::{Matrix, Rows};
 pub use near_null::NearNull;
+pub use operator::{Conservation, Identity, Operator, PackedMatrix, Precondition, Terms, Transfer};
+pub use precision::Precision;
 pub use solve::{
-    Convergence, Given, Method, Norm, Ordering, Outcome, Preconditioner, Setup, Solve, Spent, Stop, Tolerance,
-    idle_instant,
+    Convergence, Deferred, MatrixFree, Method, Norm, Ordering, Outcome, Preconditioner, Preconditioning, Setup, Solve,
+    Spent, Stop, Symmetry, SystemMatrix, Tolerance, check_size, idle_instant,
 };
 pub use twofold::Twofold;

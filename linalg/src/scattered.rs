@@ -11,7 +11,9 @@ use rayon::prelude::*;
 
 use crate::Matrix;
 use crate::aggregation::{Aggregates, NONE, STRENGTH};
-use crate::backend::{Backend, scramble};
+use crate::backend::prelude::*;
+use crate::backend::scramble;
+use crate::backend::{Buffer, Device};
 use crate::matrix::slot_in;
 
 /// The share of a level's rows that may lie in thin pieces. A symmetric matrix only coarsens more slowly there, and the
@@ -25,16 +27,16 @@ const UNLABELLED: u64 = u64::MAX;
 
 /// Whether aggregates must span ranks, since too many rows lie in pieces that are too thin to hold one. Those are the
 /// border rows that have no interior row among their neighbours in other nodes of `block` rows. Collective.
-pub(crate) fn is_scattered<B: Backend>(a: &Matrix<B>, block: usize, is_symmetric: bool) -> Result<bool> {
+pub(crate) fn is_scattered(a: &Matrix, block: usize, is_symmetric: bool) -> Result<bool> {
     if a.comm().size() == 1 {
         return Ok(false);
     }
     let (owned, border) = (a.row_layout().owned(), a.border_rows()?);
     let stride = border.len().div_ceil(SAMPLE_ROWS) as u32;
     let sample = Vec::from_iter(border.iter().copied().filter(|&row| scramble(row).is_multiple_of(stride)));
-    let mut thin = 0.0;
-    for (&row, entries) in sample.iter().zip(a.pick_rows(&sample)?) {
-        let own = entries.iter().filter(|(id, _)| owned.contains(id)).map(|(id, _)| (id - owned.start) as u32);
+    let (picked, mut thin) = (a.pick_rows(&sample)?, 0.0);
+    for (k, &row) in sample.iter().enumerate() {
+        let own = picked.row(k).filter(|(id, _)| owned.contains(id)).map(|(id, _)| (id - owned.start) as u32);
         let mut neighbours = own.filter(|other| other / block as u32 != row / block as u32);
         if neighbours.all(|other| border.binary_search(&other).is_ok()) {
             thin += f64::from(stride);
@@ -54,7 +56,7 @@ pub(crate) struct Graph {
 
 impl Graph {
     /// Rows `i` and `j` are linked by the largest `−aᵢⱼ` of any of these matrices.
-    pub(crate) fn of_rows<B: Backend>(matrices: &[&Matrix<B>]) -> Result<Self> {
+    pub(crate) fn of_rows(matrices: &[&Matrix]) -> Result<Self> {
         let on_host = matrices.iter().map(|a| a.download()).collect::<Result<Vec<_>>>()?;
         Self::new(matrices[0].row_layout(), STRENGTH, |row, links| {
             links.extend(on_host.iter().flat_map(|a| a.row(row)).map(|(column, value)| (column, -value)));
@@ -62,14 +64,9 @@ impl Graph {
     }
 
     /// Nodes of `block` rows are linked by their largest `|aᵢⱼ| √(inverseᵢ inverseⱼ)`.
-    pub(crate) fn of_nodes<B: Backend>(
-        a: &Matrix<B>,
-        inverse: &B::Buffer<f64>,
-        block: usize,
-        strength: f64,
-    ) -> Result<Self> {
-        let (halo, local) = (a.halo(), a.local().download(a.backend())?);
-        let scales = with_ghosts(halo, a.backend().download(inverse)?.into_iter().map(f64::sqrt).collect())?;
+    pub(crate) fn of_nodes(a: &Matrix, inverse: &Buffer<f64>, block: usize, strength: f64) -> Result<Self> {
+        let (halo, local) = (a.halo(), a.local().download()?);
+        let scales = with_ghosts(halo, inverse.download()?.into_iter().map(f64::sqrt).collect())?;
         Self::new(&Layout::new(a.comm(), local.rows() / block)?, strength, |node, links| {
             for row in block * node..block * (node + 1) {
                 for (slot, value) in local.row(row) {
@@ -157,7 +154,7 @@ impl Graph {
     }
 
     /// A node that is left over is an aggregate of its own, unless it has no link at all.
-    pub(crate) fn aggregates<B: Backend>(&self, backend: &B) -> Result<Aggregates<B>> {
+    pub(crate) fn aggregates(&self, device: &Device) -> Result<Aggregates> {
         let (nodes, labels) = (self.links.row_layout(), self.labels()?);
         let own_roots =
             Vec::from_iter(nodes.owned().zip(&labels).filter(|(id, label)| id == *label).map(|root| root.0));
@@ -173,13 +170,13 @@ impl Graph {
         let ids: Vec<_> = labels.par_iter().map(id).collect();
         let halo = Halo::covering(&layout, ids.iter().flatten().copied())?;
         let numbers: Vec<_> = ids.par_iter().map(|id| id.map_or(NONE, |id| slot_in(&halo, id))).collect();
-        Ok(Aggregates { numbers: backend.upload(&numbers)?, layout, halo: Some(halo) })
+        Ok(Aggregates { numbers: device.upload(&numbers)?, layout, halo: Some(halo) })
     }
 }
 
 /// The values of the owned slots, followed by those of the ghosts.
 fn with_ghosts<T: Pod>(halo: &Halo, mut values: Vec<T>) -> Result<Vec<T>> {
     let shared = Vec::from_iter(halo.shared().iter().map(|&slot| values[slot as usize]));
-    values.extend(halo.post(&shared, 1)?.wait()?);
+    values.extend(halo.exchange(shared, 1)?);
     Ok(values)
 }

@@ -3,7 +3,7 @@
 use halogrid_comm::Result;
 
 use crate::Csr;
-use crate::backend::Memory;
+use crate::backend::Buffer;
 
 /// The bits of a row's kind. Each row is empty, fixed, or one of the three kinds of `FREE`.
 pub mod kind {
@@ -66,11 +66,11 @@ impl Tally {
 }
 
 /// What is known of each row.
-pub struct Survey<B: Memory> {
+pub struct Survey {
     /// The bits of its [`kind`].
-    pub kinds: B::Buffer<u32>,
+    pub kinds: Buffer<u32>,
     /// `Σⱼ |aᵢⱼ|`, negated if the diagonal is negative. For a fixed row, its diagonal.
-    pub sizes: B::Buffer<f64>,
+    pub sizes: Buffer<f64>,
     /// The totals of this rank.
     pub tally: Tally,
 }
@@ -81,27 +81,29 @@ pub fn skew_weight(row: u64, column: u64) -> f64 {
     f64::from(crate::backend::scramble(key)) / f64::from(1 << 30) * f64::from(row.cmp(&column) as i8)
 }
 
-/// Operations on a rank's rows of a square matrix, whose later columns are ghosts.
-pub trait SurveyOps: Memory {
-    /// One pass over rows whose ids begin at `first`. With a `scale` `s` for each column, a row
-    /// is balanced if `Σⱼ aᵢⱼ sⱼ` vanishes.
-    fn survey(
-        &self,
-        a: &Csr<Self>,
-        first: u64,
-        ghost_ids: &Self::Buffer<u64>,
-        scale: Option<&Self::Buffer<f64>>,
-        thresholds: Thresholds,
-    ) -> Result<Survey<Self>>;
-    /// `|size|⁻ᵖ` for a `power` up to 2 in the rows that have a bit of `wanted`, and zero in the
-    /// others. It is negated in the rows that have a bit of `signed` and a negative size.
-    fn row_factors(&self, survey: &Survey<Self>, wanted: u32, power: u32, signed: u32) -> Result<Self::Buffer<f64>>;
-    /// Multiplies each row by its factor. Where that is zero, the row and the column become zeros
-    /// around this `diagonal`, for which the nearest entry is moved if there is none.
-    fn mend(&self, a: &Csr<Self>, column_factors: &Self::Buffer<f64>, diagonal: f64) -> Result<Csr<Self>>;
-    /// For each row, the first of those that nonzero entries join it to on this rank, or
-    /// [`NONE`](crate::aggregation::NONE) if one of them is not balanced. Empty if all would be that.
-    fn balanced_pieces(&self, a: &Csr<Self>, kinds: &Self::Buffer<u32>) -> Result<Vec<u32>>;
-    /// Whether two arrays of one length are equal.
-    fn are_equal(&self, x: &Self::Buffer<u32>, y: &Self::Buffer<u32>) -> Result<bool>;
+crate::operations! {
+    /// Operations on a rank's rows of a square matrix, whose later columns are ghosts.
+    pub trait SurveyOps {
+        /// One pass over rows whose ids begin at `first`. With a `scale` `s` for each column, a row
+        /// is balanced if `Σⱼ aᵢⱼ sⱼ` vanishes.
+        fn survey(
+            &self,
+            a: &Csr,
+            first: u64,
+            ghost_ids: &Buffer<u64>,
+            scale: Option<&Buffer<f64>>,
+            thresholds: Thresholds,
+        ) -> Result<Survey>;
+        /// `|size|⁻ᵖ` for a `power` up to 2 in the rows that have a bit of `wanted`, and zero in the
+        /// others. It is negated in the rows that have a bit of `signed` and a negative size.
+        fn row_factors(&self, survey: &Survey, wanted: u32, power: u32, signed: u32) -> Result<Buffer<f64>>;
+        /// Multiplies each row by its factor. Where that is zero, the row and the column become zeros
+        /// around this `diagonal`, for which the nearest entry is moved if there is none.
+        fn mend(&self, a: &Csr, column_factors: &Buffer<f64>, diagonal: f64) -> Result<Csr>;
+        /// For each row, the first of those that nonzero entries join it to on this rank, or
+        /// [`NONE`](crate::aggregation::NONE) if one of them is not balanced. Empty if all would be that.
+        fn balanced_pieces(&self, a: &Csr, kinds: &Buffer<u32>) -> Result<Vec<u32>>;
+        /// Whether two arrays of one length are equal.
+        fn are_equal(&self, x: &Buffer<u32>, y: &Buffer<u32>) -> Result<bool>;
+    }
 }

@@ -28,7 +28,7 @@ mod tree;
 pub use builder::{Joins, MeshBuilder, Periodic, Touching};
 pub use contact::{Contact, ContactKind};
 pub use digest::{hash_points, mix};
-pub use grid::{Brick, Grid};
+pub use grid::Grid;
 pub use groups::{Boundary, Region, cell_groups, cell_label, tagged_sides};
 pub use halogrid_cell::{CellCurve, CellPoints, Groups, Label, Shape, collapsed_coordinates, quadrature};
 pub use hanging::Hanging;

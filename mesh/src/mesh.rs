@@ -254,6 +254,12 @@ impl Mesh {
         }
     }
 
+    /// Whether each rank has made its cells from its own cells of [`Mesh::coarser`], so that they follow their parents'
+    /// order. A mesh that was split after it was refined is not.
+    pub fn is_refined_in_place(&self) -> bool {
+        !self.0.numberings.is_empty()
+    }
+
     /// A cell's parent in [`Mesh::coarser`], and its vertices in the parent's reference cell.
     /// A cell of an unrefined mesh is its own parent.
     #[inline]

@@ -1,10 +1,9 @@
 //! A matrix of the user's own.
 
 mod files;
-mod placement;
 mod spread;
 
-use std::borrow::{Borrow, Cow};
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -14,10 +13,9 @@ use halogrid_linalg::backend::Memory;
 use halogrid_linalg::{Arrays, Cpu, Matrix, NearNull};
 
 pub use self::files::MatrixFile;
-pub(crate) use self::placement::Placement;
 use self::spread::Spread;
-use crate::system::Parts;
-use crate::{Footprint, Solvable};
+use crate::setup::placed;
+use halogrid_discretization::{AsSystem, LinearSystem, Placement};
 
 /// A square sparse matrix, made from a caller's [`Arrays`].
 ///
@@ -38,7 +36,8 @@ pub struct SparseMatrix {
     pattern: Pattern,
     /// Who gave which rows.
     given: Layout,
-    placement: Placement,
+    /// If rank 0 gave all rows.
+    spread: Option<Arc<Spread>>,
     block_size: usize,
     near_null: Option<NearNull>,
 }
@@ -54,7 +53,7 @@ impl SparseMatrix {
                 false => (None, Pattern::new(&checked, arrays.values())?),
             };
             let near_null = (block_size > 1).then(|| NearNull::constants(block_size));
-            Ok(Self { matrix, pattern, given, placement: Placement(spread), block_size, near_null })
+            Ok(Self { matrix, pattern, given, spread, block_size, near_null })
         })
     }
 
@@ -77,8 +76,10 @@ impl SparseMatrix {
     /// Replaces the values. They come in the order of the arrays that the matrix was made from.
     pub fn set_values(&mut self, values: &[f64]) -> Result<()> {
         self.matrix = self.comm().together(|| {
-            let values =
-                self.placement.0.as_ref().map_or_else(|| Cpu.upload(values), |spread| spread.values(values))?;
+            let values = self
+                .spread
+                .as_ref()
+                .map_or_else(|| Cpu.upload(values), |spread| spread.values(values).map(Into::into))?;
             self.pattern.refilled(&self.matrix, values)
         })?;
         Ok(())
@@ -86,13 +87,19 @@ impl SparseMatrix {
 
     /// The number of rows on all ranks.
     pub fn size(&self) -> u64 {
-        self.layout().global_len()
+        self.given.global_len()
     }
 
     /// The product with a vector.
     pub fn times(&self, x: &[f64]) -> Result<Vec<f64>> {
-        let placement = &self.placement;
-        self.comm().together(|| placement.returned(self.matrix.times(&placement.placed("the vector", x)?)?))
+        self.comm().together(|| {
+            let product = self.matrix.times(&placed(&self.placement(), "the vector", x)?)?;
+            if let Some(spread) = &self.spread { spread.gather(&product) } else { Ok(product) }
+        })
+    }
+
+    fn placement(&self) -> Option<Arc<dyn Placement>> {
+        self.spread.clone().map(|spread| spread as Arc<dyn Placement>)
     }
 
     fn comm(&self) -> &Comm {
@@ -112,7 +119,7 @@ impl SparseMatrix {
             let (value, row) = (vector[row], self.given.owned().start + row as u64 + 1);
             return Err(Error::Input(format!("{what} is {value} in row {row}; every value must be finite")));
         }
-        self.placement.placed(what, vector).map(Cow::into_owned)
+        placed(&self.placement(), what, vector).map(Cow::into_owned)
     }
 }
 
@@ -122,50 +129,14 @@ impl fmt::Debug for SparseMatrix {
     }
 }
 
-impl Solvable for (&SparseMatrix, &[f64]) {
-    type Solution = Vec<f64>;
-
-    fn parts(&self) -> &dyn Parts {
-        self.0
-    }
-
-    fn rhs(&self) -> &[f64] {
-        self.1
-    }
-
-    fn solution(&self, x: Vec<f64>, _: Option<Vec<f64>>) -> Result<(Vec<f64>, f64)> {
-        let (x, norm) = (&self.0.matrix, self.1).solution(x, None)?;
-        Ok((self.0.placement.returned(x)?, norm))
-    }
-}
-
-impl Parts for SparseMatrix {
-    fn layout(&self) -> &Layout {
-        self.matrix.row_layout()
-    }
-
-    fn placement(&self) -> Placement {
-        self.placement.clone()
-    }
-
-    fn cells(&self) -> Option<u64> {
-        None
-    }
-
-    fn footprint(&self) -> Result<Footprint> {
-        self.matrix.footprint()
-    }
-
-    fn matrix(&self) -> Result<Box<dyn Borrow<Matrix> + '_>> {
-        Ok(Box::new(&self.matrix))
-    }
-
-    fn is_definite(&self) -> bool {
-        false
-    }
-
-    fn near_null(&self) -> Option<NearNull> {
-        self.near_null.clone()
+impl AsSystem for SparseMatrix {
+    fn as_system(&self) -> LinearSystem<'_> {
+        let mut system = LinearSystem::assembled(&self.matrix, |matrix| match &self.near_null {
+            Some(vectors) => matrix.near_null(vectors.clone()),
+            None => matrix,
+        });
+        system.placement = self.placement();
+        system
     }
 }
 

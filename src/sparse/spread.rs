@@ -2,8 +2,9 @@
 
 use bytemuck::Pod;
 use halogrid_comm::{Comm, Result};
+use halogrid_discretization::Placement;
 use halogrid_linalg::arrays::{Checked, Pattern, check_values};
-use halogrid_linalg::{Arrays, Cpu, Matrix};
+use halogrid_linalg::{Arrays, Matrix};
 use halogrid_mesh::split_links;
 
 use super::{ensure_length, joined_on_root};
@@ -56,16 +57,18 @@ impl Spread {
 
     /// This rank's part of the matrix's new values.
     pub(super) fn values(&self, values: &[f64]) -> Result<Vec<f64>> {
-        check_values(&Cpu, &self.comm, &values.to_vec(), self.entries.iter().map(Vec::len).sum())?;
+        check_values(&self.comm, &values.to_vec().into(), self.entries.iter().map(Vec::len).sum())?;
         self.deal(&self.entries, |entry| values[entry])
     }
+}
 
-    pub(super) fn scatter(&self, what: &str, whole: &[f64]) -> Result<Vec<f64>> {
+impl Placement for Spread {
+    fn scatter(&self, what: &str, whole: &[f64]) -> Result<Vec<f64>> {
         ensure_length(&self.comm, self.rows.iter().map(Vec::len).sum(), what, whole)?;
         self.deal(&self.rows, |row| whole[row])
     }
 
-    pub(super) fn gather(&self, part: &[f64]) -> Result<Vec<f64>> {
+    fn gather(&self, part: &[f64]) -> Result<Vec<f64>> {
         let joined = joined_on_root(&self.comm, part)?;
         let mut whole = vec![0.0; joined.len()];
         self.rows.iter().flatten().zip(joined).for_each(|(&row, value)| whole[row as usize] = value);

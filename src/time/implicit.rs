@@ -4,45 +4,45 @@ use std::mem::replace;
 use std::time::Instant;
 
 use halogrid_discretization::Transient;
-use halogrid_linalg::backend::{Counted, Terms};
-use halogrid_linalg::load::LoadOps;
 
-use super::stage::{Stage, Vector};
-use crate::{Comm, Report, Resident, Result, Setup, Solver, ensure_input};
+use super::stage::Stage;
+use crate::{Comm, Report, Result, Setup, Solver, ensure_input};
+use halogrid_linalg::backend::prelude::*;
+use halogrid_linalg::{Device, Terms, Vector};
 
 /// A relative residual that no iteration can improve.
 const ROUND_OFF: f64 = 1e-14;
 /// A right-hand side below this is too small for the solver. A decay ends there, and the tail of a pulse.
 const NEGLIGIBLE: f64 = 1e-100;
 
-pub(super) struct Implicit<'a, B: Resident> {
-    backend: B,
+pub(super) struct Implicit<'a> {
+    device: Device,
     pub(super) problem: Transient<'a>,
     solver: Solver,
-    pub(super) stage: Stage<B>,
+    pub(super) stage: Stage,
     time: f64,
     tau: f64,
     setup: Setup,
-    rhs: Vector<B>,
-    x: Vector<B>,
+    rhs: Vector,
+    x: Vector,
     /// All solves together.
     pub(super) report: Report,
     /// The largest residual since this was last taken.
     pub(super) residual: f64,
 }
 
-impl<'a, B: Resident + LoadOps> Implicit<'a, B> {
+impl<'a> Implicit<'a> {
     /// Set up for a first stage.
-    pub(super) fn new(backend: &B, problem: Transient<'a>, solver: Solver, time: f64, tau: f64) -> Result<Self> {
+    pub(super) fn new(device: &Device, problem: Transient<'a>, solver: Solver, time: f64, tau: f64) -> Result<Self> {
         let start = Instant::now();
-        let stage = Stage::new(backend, problem.discretize(time)?)?;
+        let stage = Stage::new(device, problem.discretize(time)?)?;
         let system = problem.system(time, tau)?;
         let (assembling, mut setup) = (start.elapsed().as_secs_f64(), solver.set_up(&system)?);
-        let rhs = backend.zeros(stage.free.count())?;
+        let rhs = device.zeros(stage.free.len())?;
         // Solving for zero takes no iteration, and reports the set-up.
-        let (x, mut report) = B::solve(&mut setup, &rhs)?;
+        let (x, mut report) = setup.solve_on_device(&rhs)?;
         report.seconds.assemble += assembling;
-        Ok(Self { backend: backend.clone(), problem, solver, stage, time, tau, setup, rhs, x, report, residual: 0.0 })
+        Ok(Self { device: device.clone(), problem, solver, stage, time, tau, setup, rhs, x, report, residual: 0.0 })
     }
 
     pub(super) fn comm(&self) -> &Comm {
@@ -53,7 +53,7 @@ impl<'a, B: Resident + LoadOps> Implicit<'a, B> {
     pub(super) fn set_time(&mut self, time: f64, tau: f64) -> Result<bool> {
         let (start, is_stale) = (Instant::now(), time != self.time && !self.problem.has_constant_matrices());
         if is_stale {
-            self.stage = Stage::new(&self.backend, self.problem.discretize(time)?)?;
+            self.stage = Stage::new(&self.device, self.problem.discretize(time)?)?;
         }
         let has_changed = is_stale || tau != self.tau;
         if has_changed {
@@ -67,7 +67,7 @@ impl<'a, B: Resident + LoadOps> Implicit<'a, B> {
     }
 
     /// Solves the stage that starts from `w`, from the guess in `u`.
-    pub(super) fn solve(&mut self, level: f64, w: &Vector<B>, u: &mut Vector<B>) -> Result<()> {
+    pub(super) fn solve(&mut self, level: f64, w: &Vector, u: &mut Vector) -> Result<()> {
         self.stage.set_rhs(self.tau, level, w, &mut self.rhs)?;
         self.stage.set_unknown(level, u, &mut self.x)?;
         let (time, size) = (self.time, self.size_of_rhs()?);
@@ -81,30 +81,30 @@ impl<'a, B: Resident + LoadOps> Implicit<'a, B> {
     }
 
     /// The largest entry of (M + τK)⁻¹ M v: of what is left of `v` after a stage without data.
-    pub(super) fn remainder(&mut self, v: &Vector<B>) -> Result<f64> {
-        self.stage.mass.apply(v, &Terms::product(self.tau.recip()), &mut self.rhs)?;
-        self.backend.axpby(0.0, v, 0.0, &mut self.x)?;
+    pub(super) fn remainder(&mut self, v: &Vector) -> Result<f64> {
+        self.stage.mass.product(v, &Terms::product(self.tau.recip()), &mut self.rhs)?;
+        self.device.axpby(0.0, v, 0.0, &mut self.x)?;
         self.improve(self.size_of_rhs()?)?;
-        self.comm().max(self.backend.largest(&self.x)?)
+        self.comm().max(self.device.largest(&self.x)?)
     }
 
     fn size_of_rhs(&self) -> Result<f64> {
-        self.comm().max(self.backend.largest(&self.rhs)?)
+        self.comm().max(self.device.largest(&self.rhs)?)
     }
 
     /// Solves for `x`, from its guess, with a right-hand side of this size.
     fn improve(&mut self, size: f64) -> Result<()> {
         let (setup, rhs, x) = (&mut self.setup, &self.rhs, &mut self.x);
         if size < NEGLIGIBLE {
-            return self.backend.axpby(0.0, rhs, 0.0, x);
+            return self.device.axpby(0.0, rhs, 0.0, x);
         }
-        let mut report = B::improve(setup, rhs, x)?;
+        let mut report = setup.improve_on_device(rhs, x)?;
         // The error of a guess is alike from step to step, and would add up if guesses were accepted.
         if report.iterations == 0 && report.relative_residual > ROUND_OFF {
             setup.stop_like(&self.solver.clone().rtol(0.0).max_iterations(1))?;
-            let forced = B::improve(setup, rhs, x)?.iterations;
+            let forced = setup.improve_on_device(rhs, x)?.iterations;
             setup.stop_like(&self.solver)?;
-            report = B::improve(setup, rhs, x)?;
+            report = setup.improve_on_device(rhs, x)?;
             report.iterations += forced;
         }
         report.ensure_converged()?;

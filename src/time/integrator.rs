@@ -15,16 +15,16 @@ use std::mem::take;
 use std::time::Instant;
 
 use halogrid_discretization::{Forcing, Transient};
-use halogrid_linalg::load::LoadOps;
 
 use super::implicit::Implicit;
 use super::jump::Jump;
 use super::predictor::Predictor;
 use super::range::{Limiter, range_of, reach_of_data, violation};
-use super::stage::Vector;
 use super::timeline::{Span, Timeline};
 use super::{Scheme, StepReport};
-use crate::{Comm, Field, Interval, Report, Resident, Result, Solver};
+use crate::{Comm, Field, Interval, Report, Result, Solver};
+use halogrid_linalg::backend::prelude::*;
+use halogrid_linalg::{Device, Vector};
 
 const GAMMA: f64 = 1.0 - FRAC_1_SQRT_2;
 /// The parts of a step with a sudden change.
@@ -41,35 +41,35 @@ const LARGE_VIOLATION: f64 = 1e-2;
 /// A spread below this share of the temperature is noise.
 const NOISE: f64 = 1e-8;
 
-pub(super) struct Integrator<'a, B: Resident> {
-    backend: B,
+pub(super) struct Integrator<'a> {
+    device: Device,
     forcing: Forcing,
     gamma: f64,
     timeline: Timeline,
-    implicit: Implicit<'a, B>,
+    implicit: Implicit<'a>,
     /// For each stage of a step, its earlier solutions.
-    predictors: [Predictor<B>; 2],
+    predictors: [Predictor; 2],
     /// At order 1.
-    limiter: Option<Limiter<B>>,
+    limiter: Option<Limiter>,
     has_warned: bool,
     /// Where the last step stopped.
     now: f64,
-    u: Vector<B>,
+    u: Vector,
     /// After a step, the rate of u.
-    w: Vector<B>,
+    w: Vector,
     /// uₙ, and the solution of the first stage.
-    start: Vector<B>,
-    first: Vector<B>,
-    scratch: Vector<B>,
+    start: Vector,
+    first: Vector,
+    scratch: Vector,
     /// The range of uₙ, and that which the stages so far allow at the end of the step.
     range: Interval,
     allowed: Interval,
 }
 
-impl<'a, B: Resident + LoadOps> Integrator<'a, B> {
+impl<'a> Integrator<'a> {
     /// Starts from `u` at `time`, set up for steps of `length`.
     pub(super) fn new(
-        backend: &B,
+        device: &Device,
         problem: Transient<'a>,
         solver: Solver,
         scheme: Scheme,
@@ -84,26 +84,26 @@ impl<'a, B: Resident + LoadOps> Integrator<'a, B> {
             Scheme::Sdirk2 => GAMMA,
         };
         let tau = gamma * length;
-        let implicit = Implicit::new(backend, problem, solver, timeline.before(time + tau), tau)?;
-        let limiter = (space.order() == 1).then(|| Limiter::new(backend, count)).transpose()?;
-        let (given, mut u) = (backend.upload(u.values())?, backend.zeros(count)?);
-        backend.weigh(1.0, &implicit.stage.free_or_fixed, &given, 0.0, &mut u)?;
-        let range = range_of(backend, space.mesh().comm(), &implicit.stage.free_or_fixed, &u)?;
+        let implicit = Implicit::new(device, problem, solver, timeline.before(time + tau), tau)?;
+        let limiter = (space.order() == 1).then(|| Limiter::new(device, count)).transpose()?;
+        let (given, mut u) = (device.upload(u.values())?, device.zeros(count)?);
+        device.weigh(1.0, &implicit.stage.free_or_fixed, &given, 0.0, &mut u)?;
+        let range = range_of(device, space.mesh().comm(), &implicit.stage.free_or_fixed, &u)?;
         Ok(Self {
-            backend: backend.clone(),
+            device: device.clone(),
             forcing,
             gamma,
             now: timeline.stop(time, length),
             timeline,
             implicit,
-            predictors: [Predictor::new(backend, count)?, Predictor::new(backend, count)?],
+            predictors: [Predictor::new(device, count)?, Predictor::new(device, count)?],
             limiter,
             has_warned: false,
             u,
-            w: backend.zeros(count)?,
-            start: backend.zeros(count)?,
-            first: backend.zeros(count)?,
-            scratch: backend.zeros(count)?,
+            w: device.zeros(count)?,
+            start: device.zeros(count)?,
+            first: device.zeros(count)?,
+            scratch: device.zeros(count)?,
             range,
             allowed: range,
         })
@@ -134,14 +134,14 @@ impl<'a, B: Resident + LoadOps> Integrator<'a, B> {
 
     /// Takes u to the end of a span and sets w to its rate. Returns this rank's shares of the flows and the probes.
     fn advance(&mut self, span: Span) -> Result<Vec<f64>> {
-        let backend = &self.backend.clone();
+        let device = &self.device.clone();
         let jump = self.jump(span)?;
         self.allowed = self.range;
-        backend.axpby(1.0, &self.u, 0.0, &mut self.start)?;
+        device.axpby(1.0, &self.u, 0.0, &mut self.start)?;
         let mut tau = self.take_stages(span, span.length)?;
         let mut range = self.range_of(&self.u)?;
         if self.gamma < 1.0 && self.is_sudden(range)? {
-            backend.axpby(1.0, &self.start, 0.0, &mut self.u)?;
+            device.axpby(1.0, &self.start, 0.0, &mut self.u)?;
             self.predictors.iter_mut().for_each(Predictor::clear);
             for index in 0..PARTS {
                 tau = self.take_stages(span.part(index, PARTS), span.length)?;
@@ -149,46 +149,46 @@ impl<'a, B: Resident + LoadOps> Integrator<'a, B> {
             self.predictors.iter_mut().for_each(Predictor::clear);
             range = self.range_of(&self.u)?;
         }
-        backend.axpby(tau.recip(), &self.u, -tau.recip(), &mut self.w)?;
+        device.axpby(tau.recip(), &self.u, -tau.recip(), &mut self.w)?;
 
         let mut measured = self.implicit.stage.measure(&self.u, &self.w)?;
         self.keep_in_range(span, range, &mut measured)?;
         if let Some(Jump { change, scaled }) = jump {
             // Like a repair, it counts in the rate and in the flows with its mean over the span.
-            backend.axpby(span.length.recip(), &change, 1.0, &mut self.w)?;
-            backend.axpby(span.length.recip(), &scaled, 0.0, &mut self.scratch)?;
-            self.implicit.stage.fixed_flows.add(backend, &self.scratch, &mut measured)?;
+            device.axpby(span.length.recip(), &change, 1.0, &mut self.w)?;
+            device.axpby(span.length.recip(), &scaled, 0.0, &mut self.scratch)?;
+            self.implicit.stage.fixed_flows.add(device, &self.scratch, &mut measured)?;
         }
         Ok(measured)
     }
 
     /// At a switch, sets the fixed nodes that a span is too short for to their new values.
-    fn jump(&mut self, span: Span) -> Result<Option<Jump<Vector<B>>>> {
+    fn jump(&mut self, span: Span) -> Result<Option<Jump<Vector>>> {
         if !span.follows_switch || self.limiter.is_none() {
             return Ok(None);
         }
         self.set_time(span.at(self.gamma), self.gamma * span.length, span.length)?;
-        let (backend, nodes) = (&self.backend, &self.implicit.stage.fixed_nodes);
+        let (device, nodes) = (&self.device, &self.implicit.stage.fixed_nodes);
         if !self.comm().all_reduce(nodes.has_isolated_nodes(span.length), |a, b| a || b)? {
             return Ok(None);
         }
         let values = self.implicit.problem.boundary_values(span.first)?;
-        let Jump { change, scaled } = nodes.jump(span.length, &backend.download(&self.u)?, &values);
-        let jump = Jump { change: backend.upload(&change)?, scaled: backend.upload(&scaled)? };
-        backend.axpby(1.0, &jump.change, 1.0, &mut self.u)?;
+        let Jump { change, scaled } = nodes.jump(span.length, &self.u.download()?, &values);
+        let jump = Jump { change: device.upload(&change)?, scaled: device.upload(&scaled)? };
+        device.axpby(1.0, &jump.change, 1.0, &mut self.u)?;
         self.range = self.range_of(&self.u)?;
         Ok(Some(jump))
     }
 
     /// One step of the scheme over `part` of a span of `length`. Returns its τ.
     fn take_stages(&mut self, part: Span, length: f64) -> Result<f64> {
-        let (backend, gamma, tau) = (&self.backend.clone(), self.gamma, self.gamma * part.length);
-        backend.axpby(1.0, &self.u, 0.0, &mut self.w)?;
+        let (device, gamma, tau) = (&self.device.clone(), self.gamma, self.gamma * part.length);
+        device.axpby(1.0, &self.u, 0.0, &mut self.w)?;
         if gamma < 1.0 {
             self.set_time(part.at(gamma), tau, length)?;
             self.solve(0, part)?;
-            backend.axpby(1.0, &self.u, 0.0, &mut self.first)?;
-            backend.axpby((1.0 - gamma) / gamma, &self.u, 1.0 - (1.0 - gamma) / gamma, &mut self.w)?;
+            device.axpby(1.0, &self.u, 0.0, &mut self.first)?;
+            device.axpby((1.0 - gamma) / gamma, &self.u, 1.0 - (1.0 - gamma) / gamma, &mut self.w)?;
         }
         self.set_time(part.last, tau, length)?;
         self.solve(1, part).map(|()| tau)
@@ -199,7 +199,7 @@ impl<'a, B: Resident + LoadOps> Integrator<'a, B> {
         let has_new_matrix = self.implicit.set_time(time, tau)?;
         match &mut self.limiter {
             Some(limiter) if has_new_matrix || limiter.length != length => {
-                limiter.prepare(&self.backend, &self.implicit.stage, length)
+                limiter.prepare(&self.device, &self.implicit.stage, length)
             }
             _ => Ok(()),
         }
@@ -207,21 +207,21 @@ impl<'a, B: Resident + LoadOps> Integrator<'a, B> {
 
     /// Solves the stage with this number, and widens the allowed range by its data.
     fn solve(&mut self, number: usize, part: Span) -> Result<()> {
-        let (backend, comm, stage) = (&self.backend, self.implicit.comm(), &self.implicit.stage);
-        let given = self.range.hull(range_of(backend, comm, &stage.fixed, &stage.values.now)?);
+        let (device, comm, stage) = (&self.device, self.implicit.comm(), &self.implicit.stage);
+        let given = self.range.hull(range_of(device, comm, &stage.fixed, &stage.values.now)?);
         self.allowed = self.allowed.hull(match &self.limiter {
-            Some(limiter) => limiter.widened(backend, comm, stage, given)?,
+            Some(limiter) => limiter.widened(device, comm, stage, given)?,
             None => given.hull(reach_of_data(&self.forcing, &self.timeline, part)),
         });
         // The offset of the temperature: the end of its range that is nearest to zero.
         let level = 0f64.max(self.range.low).min(self.range.high);
-        self.predictors[number].guess(backend, comm, &mut self.u)?;
+        self.predictors[number].guess(device, comm, &mut self.u)?;
         self.implicit.solve(level, &self.w, &mut self.u)?;
-        self.predictors[number].push(backend, &self.u)
+        self.predictors[number].push(device, &self.u)
     }
 
-    fn range_of(&self, u: &Vector<B>) -> Result<Interval> {
-        range_of(&self.backend, self.comm(), &self.implicit.stage.free_or_fixed, u)
+    fn range_of(&self, u: &Vector) -> Result<Interval> {
+        range_of(&self.device, self.comm(), &self.implicit.stage.free_or_fixed, u)
     }
 
     /// The scale of the temperature's differences in a step that ends with `range`.
@@ -232,7 +232,7 @@ impl<'a, B: Resident + LoadOps> Integrator<'a, B> {
 
     /// Whether the SDIRK step that has ended with `range` overshoots. It overwrites `first`.
     fn is_sudden(&mut self, range: Interval) -> Result<bool> {
-        let (backend, spread) = (&self.backend, self.spread(range));
+        let (device, spread) = (&self.device, self.spread(range));
         // What the mesh causes shows in the first stage too, as that is a step of backward Euler.
         let excess = violation(range, self.allowed);
         if excess > SMALL_VIOLATION * spread && excess > 8.0 * violation(self.range_of(&self.first)?, self.allowed) {
@@ -244,12 +244,12 @@ impl<'a, B: Resident + LoadOps> Integrator<'a, B> {
         // less than 2 − √2 of it. Smooth data meet the first only where they turn, and the second
         // only where the body follows them at once.
         let error = &mut self.first;
-        backend.axpby(GAMMA.recip(), &self.start, -GAMMA.recip(), error)?;
+        device.axpby(GAMMA.recip(), &self.start, -GAMMA.recip(), error)?;
         let change = &mut self.scratch;
-        backend.axpby(1.0, &self.u, 0.0, change)?;
-        backend.axpby(-1.0, &self.start, 1.0, change)?;
-        backend.axpby(1.0, change, 1.0, error)?;
-        let sizes = [backend.largest(error)?, backend.largest(change)?];
+        device.axpby(1.0, &self.u, 0.0, change)?;
+        device.axpby(-1.0, &self.start, 1.0, change)?;
+        device.axpby(1.0, change, 1.0, error)?;
+        let sizes = [device.largest(error)?, device.largest(change)?];
         let [error, change] = self.comm().all_reduce(sizes, |a, b| [a[0].max(b[0]), a[1].max(b[1])])?;
         Ok(error > SMALL_ERROR * spread
             && error > (SQRT_2 - 1.0) * change
@@ -258,7 +258,7 @@ impl<'a, B: Resident + LoadOps> Integrator<'a, B> {
 
     /// Brings u from its `range` into the allowed one, and corrects what has been `measured` of it.
     fn keep_in_range(&mut self, span: Span, range: Interval, measured: &mut [f64]) -> Result<()> {
-        let (backend, comm, stage) = (&self.backend, self.implicit.comm(), &self.implicit.stage);
+        let (device, comm, stage) = (&self.device, self.implicit.comm(), &self.implicit.stage);
         let spread = self.spread(range);
         let tolerance = (SMALL_VIOLATION * spread * span.length / span.last).max(NOISE * range.magnitude());
         self.range = range;
@@ -266,12 +266,12 @@ impl<'a, B: Resident + LoadOps> Integrator<'a, B> {
             && violation(range, self.allowed) > tolerance
         {
             // The repair is a part of the step, so it counts in the rate and in the flows.
-            backend.axpby(-span.length.recip(), &self.u, 1.0, &mut self.w)?;
-            self.range = limiter.repair(backend, comm, stage, self.allowed, 0.25 * tolerance, &mut self.u)?;
-            backend.axpby(span.length.recip(), &self.u, 1.0, &mut self.w)?;
+            device.axpby(-span.length.recip(), &self.u, 1.0, &mut self.w)?;
+            self.range = limiter.repair(device, comm, stage, self.allowed, 0.25 * tolerance, &mut self.u)?;
+            device.axpby(span.length.recip(), &self.u, 1.0, &mut self.w)?;
             let flows = self.implicit.problem.flow_count();
             measured[flows..].copy_from_slice(&stage.measure(&self.u, &self.w)?[flows..]);
-            limiter.add_flows(backend, stage, measured)?;
+            limiter.add_flows(device, stage, measured)?;
         }
         let excess = violation(self.range, self.allowed);
         if excess > LARGE_VIOLATION * spread && !self.has_warned {
@@ -293,12 +293,12 @@ impl<'a, B: Resident + LoadOps> Integrator<'a, B> {
     }
 
     pub(super) fn solution(&self) -> Result<Field> {
-        Field::new(self.implicit.problem.space(), self.backend.download(&self.u)?)
+        Field::new(self.implicit.problem.space(), self.u.download()?)
     }
 
     /// ∂u/∂t at the end of the last step.
     pub(super) fn rate(&self) -> Result<Field> {
-        Field::new(self.implicit.problem.space(), self.backend.download(&self.w)?)
+        Field::new(self.implicit.problem.space(), self.w.download()?)
     }
 
     pub(super) fn into_report(self) -> Report {

@@ -5,8 +5,8 @@
 //! a shorter one it stays: a wall that drops to 20° would warm the nodes beside it. So there the
 //! fixed nodes jump alone before the step, as they would with a lumped mass.
 
+use halogrid_discretization::load::row_sums;
 use halogrid_linalg::Matrix;
-use halogrid_linalg::load::row_sums;
 
 use crate::Result;
 

@@ -31,8 +31,6 @@ mod stage;
 mod timeline;
 
 use halogrid_discretization::Transient;
-use halogrid_gpu::Gpu;
-use halogrid_linalg::Cpu;
 
 use self::integrator::Integrator;
 use crate::{Coefficient, Comm, Field, Form, Point, Report, Result, Solver, Surface, ensure_input};
@@ -99,22 +97,7 @@ pub struct StepReport {
 pub struct Stepper<'a> {
     comm: Comm,
     time: f64,
-    integrator: OnDevice<'a>,
-}
-
-enum OnDevice<'a> {
-    Cpu(Box<Integrator<'a, Cpu>>),
-    Gpu(Box<Integrator<'a, Gpu>>),
-}
-
-/// Evaluates `$work` with `$integrator` on whichever device it is.
-macro_rules! on_device {
-    ($on_device:expr, |$integrator:ident| $work:expr) => {
-        match $on_device {
-            OnDevice::Cpu($integrator) => $work,
-            OnDevice::Gpu($integrator) => $work,
-        }
-    };
+    integrator: Integrator<'a>,
 }
 
 impl<'a> Stepper<'a> {
@@ -127,10 +110,7 @@ impl<'a> Stepper<'a> {
             let problem = Transient::new(form, capacity, surfaces, probes, u)?;
             let device = solver.device(comm)?;
             let solver = solver.clone().on(device.clone());
-            Ok(match device.gpu() {
-                None => OnDevice::Cpu(Integrator::new(&Cpu, problem, solver, scheme, u, time, length)?.into()),
-                Some(gpu) => OnDevice::Gpu(Integrator::new(gpu, problem, solver, scheme, u, time, length)?.into()),
-            })
+            Integrator::new(&device, problem, solver, scheme, u, time, length)
         })?;
         Ok(Self { comm: comm.clone(), time, integrator })
     }
@@ -145,7 +125,7 @@ impl<'a> Stepper<'a> {
         ensure_length(length)?;
         let start = self.time;
         ensure_input!(end > start, "a step from t = {start} cannot end at {end}; give a later time");
-        let report = self.comm.together(|| on_device!(&mut self.integrator, |own| own.step(length, end)))?;
+        let report = self.comm.together(|| self.integrator.step(length, end))?;
         self.time = end;
         Ok(report)
     }
@@ -157,22 +137,22 @@ impl<'a> Stepper<'a> {
 
     /// The time at which to take coefficients that go with the solution. If they switch now, it is just before.
     pub fn data_time(&self) -> f64 {
-        on_device!(&self.integrator, |own| own.data_time())
+        self.integrator.data_time()
     }
 
     /// Copies the solution from the device.
     pub fn solution(&self) -> Result<Field> {
-        self.comm.together(|| on_device!(&self.integrator, |own| own.solution()))
+        self.comm.together(|| self.integrator.solution())
     }
 
     /// ∂u/∂t at the end of the last step.
     pub fn rate(&self) -> Result<Field> {
-        self.comm.together(|| on_device!(&self.integrator, |own| own.rate()))
+        self.comm.together(|| self.integrator.rate())
     }
 
     /// Ends the run. The report has the iterations and the seconds of all solves, and the largest residual of any.
     pub fn finish(self) -> Report {
-        let report = on_device!(self.integrator, |own| own.into_report());
+        let report = self.integrator.into_report();
         report.warn();
         report
     }

@@ -8,12 +8,13 @@
 //! keeps the energy, but for what fixed nodes and convection give or take, which counts in the flows.
 
 use halogrid_discretization::Forcing;
-use halogrid_linalg::backend::{Backend, Terms};
-use halogrid_linalg::load::LoadOps;
+use halogrid_discretization::load::LoadOps;
 
-use super::stage::{Stage, Vector};
+use super::stage::Stage;
 use super::timeline::{Span, Timeline};
 use crate::{Comm, Interval, Result};
+use halogrid_linalg::backend::prelude::*;
+use halogrid_linalg::{Device, Terms, Vector};
 
 /// The most sweeps of a repair. Most take a few dozen.
 const MAX_SWEEPS: usize = 500;
@@ -24,8 +25,8 @@ pub(super) fn violation(range: Interval, allowed: Interval) -> f64 {
 }
 
 /// The range of `x` on the nodes of a mask, on all ranks.
-pub(super) fn range_of<B: LoadOps>(backend: &B, comm: &Comm, mask: &Vector<B>, x: &Vector<B>) -> Result<Interval> {
-    on_all_ranks(comm, backend.weighted_extremes(mask, x, None)?)
+pub(super) fn range_of(device: &Device, comm: &Comm, mask: &Vector, x: &Vector) -> Result<Interval> {
+    on_all_ranks(comm, device.weighted_extremes(mask, x, None)?)
 }
 
 fn on_all_ranks(comm: &Comm, extremes: [f64; 2]) -> Result<Interval> {
@@ -34,22 +35,22 @@ fn on_all_ranks(comm: &Comm, extremes: [f64; 2]) -> Result<Interval> {
 }
 
 /// For elements of order 1, whose nodes all have a positive capacity.
-pub(super) struct Limiter<B: Backend> {
+pub(super) struct Limiter {
     /// The sum of the excesses that the last repair has spread.
-    moved: Vector<B>,
-    excess: Vector<B>,
-    scratch: Vector<B>,
+    moved: Vector,
+    excess: Vector,
+    scratch: Vector,
     /// What a unit of heat adds to each node's temperature, once convection has had its share of it.
-    responses: Vector<B>,
+    responses: Vector,
     /// The most that a unit of inflow adds to it in a step.
-    gains: Vector<B>,
+    gains: Vector,
     /// The length of that step.
     pub(super) length: f64,
 }
 
-impl<B: Backend + LoadOps> Limiter<B> {
-    pub(super) fn new(backend: &B, count: usize) -> Result<Self> {
-        let zeros = || backend.zeros(count);
+impl Limiter {
+    pub(super) fn new(device: &Device, count: usize) -> Result<Self> {
+        let zeros = || device.zeros(count);
         Ok(Self {
             moved: zeros()?,
             excess: zeros()?,
@@ -62,25 +63,25 @@ impl<B: Backend + LoadOps> Limiter<B> {
 
     /// A node of capacity m with the sink s gains at most 1 / max(m / Δt, s): as much as if it
     /// were insulated, or as takes it to its equilibrium.
-    pub(super) fn prepare(&mut self, backend: &B, stage: &Stage<B>, length: f64) -> Result<()> {
-        let (capacities, sinks) = (backend.download(&stage.capacities)?, backend.download(&stage.sinks)?);
+    pub(super) fn prepare(&mut self, device: &Device, stage: &Stage, length: f64) -> Result<()> {
+        let (capacities, sinks) = (stage.capacities.download()?, stage.sinks.download()?);
         let inverse = |value: f64| if value > 0.0 { value.recip() } else { 0.0 };
         let gains = capacities.iter().zip(sinks).map(|(capacity, sink)| inverse(sink.max(capacity / length)));
         self.length = length;
-        self.gains = backend.upload(&Vec::from_iter(gains))?;
+        self.gains = device.upload(&Vec::from_iter(gains))?;
         let nodes = capacities.iter().zip(&stage.films);
         let responses = nodes
             .map(|(&capacity, film)| if capacity > 0.0 { inverse(capacity + length * film.max(0.0)) } else { 0.0 });
-        self.responses = backend.upload(&Vec::from_iter(responses))?;
+        self.responses = device.upload(&Vec::from_iter(responses))?;
         Ok(())
     }
 
     /// Widens a range by what the load of a stage can do in a step: a node at the temperature U
     /// takes in b − s U. The first pass reaches the ambient values, and the second adds the sources to that.
-    pub(super) fn widened(&self, backend: &B, comm: &Comm, stage: &Stage<B>, mut range: Interval) -> Result<Interval> {
+    pub(super) fn widened(&self, device: &Device, comm: &Comm, stage: &Stage, mut range: Interval) -> Result<Interval> {
         for _ in 0..2 {
             let sinks = Some((&stage.sinks, [range.low, range.high]));
-            let change = on_all_ranks(comm, backend.weighted_extremes(&self.gains, &stage.load.now, sinks)?)?;
+            let change = on_all_ranks(comm, device.weighted_extremes(&self.gains, &stage.load.now, sinks)?)?;
             range = Interval { low: range.low + change.low.min(0.0), high: range.high + change.high.max(0.0) };
         }
         Ok(range)
@@ -89,21 +90,21 @@ impl<B: Backend + LoadOps> Limiter<B> {
     /// Brings `u` to within `tolerance` of the `allowed` range, and returns its new range.
     pub(super) fn repair(
         &mut self,
-        backend: &B,
+        device: &Device,
         comm: &Comm,
-        stage: &Stage<B>,
+        stage: &Stage,
         allowed: Interval,
         tolerance: f64,
-        u: &mut Vector<B>,
+        u: &mut Vector,
     ) -> Result<Interval> {
         let mut range = Interval::ALL;
         for sweep in 0..MAX_SWEEPS {
-            backend.excess(&stage.free, u, [allowed.low, allowed.high], &mut self.excess)?;
-            backend.axpby(1.0, &self.excess, if sweep == 0 { 0.0 } else { 1.0 }, &mut self.moved)?;
-            stage.mass.apply(&self.excess, &Terms::product(1.0), &mut self.scratch)?;
-            backend.axpby(-1.0, &self.excess, 1.0, u)?;
-            backend.weigh(1.0, &self.responses, &self.scratch, 1.0, u)?;
-            range = range_of(backend, comm, &stage.free_or_fixed, u)?;
+            device.excess(&stage.free, u, [allowed.low, allowed.high], &mut self.excess)?;
+            device.axpby(1.0, &self.excess, if sweep == 0 { 0.0 } else { 1.0 }, &mut self.moved)?;
+            stage.mass.product(&self.excess, &Terms::product(1.0), &mut self.scratch)?;
+            device.axpby(-1.0, &self.excess, 1.0, u)?;
+            device.weigh(1.0, &self.responses, &self.scratch, 1.0, u)?;
+            range = range_of(device, comm, &stage.free_or_fixed, u)?;
             if violation(range, allowed) <= tolerance {
                 break;
             }
@@ -112,12 +113,12 @@ impl<B: Backend + LoadOps> Limiter<B> {
     }
 
     /// Adds to the `flows` the mean over the step of what the last repair has passed through the boundaries.
-    pub(super) fn add_flows(&mut self, backend: &B, stage: &Stage<B>, flows: &mut [f64]) -> Result<()> {
-        backend.axpby(-self.length.recip(), &self.moved, 0.0, &mut self.scratch)?;
-        stage.fixed_flows.add(backend, &self.scratch, flows)?;
-        stage.mass.apply(&self.moved, &Terms::product(1.0), &mut self.excess)?;
-        backend.weigh(1.0, &self.responses, &self.excess, 0.0, &mut self.scratch)?;
-        stage.convective_flows.add(backend, &self.scratch, flows)
+    pub(super) fn add_flows(&mut self, device: &Device, stage: &Stage, flows: &mut [f64]) -> Result<()> {
+        device.axpby(-self.length.recip(), &self.moved, 0.0, &mut self.scratch)?;
+        stage.fixed_flows.add(device, &self.scratch, flows)?;
+        stage.mass.product(&self.moved, &Terms::product(1.0), &mut self.excess)?;
+        device.weigh(1.0, &self.responses, &self.excess, 0.0, &mut self.scratch)?;
+        stage.convective_flows.add(device, &self.scratch, flows)
     }
 }
 

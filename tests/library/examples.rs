@@ -50,3 +50,13 @@ fn a_series_that_is_read_back_has_the_exact_temperature() {
     assert_close(run_in(folder.path(), "heat"), 0.5 + 3.0 * 0.25, 1e-7, "temperature");
     assert!(std::fs::read(folder.path().join("heat.png")).unwrap().starts_with(b"\x89PNG"));
 }
+
+#[test]
+fn an_operator_of_ones_own_has_the_mean_that_sherman_and_morrison_give() {
+    // The mean of the solution of −Δu = 1 in the unit cube, by its Fourier series.
+    let odd = || (1..200).step_by(2).map(f64::from);
+    let squares = odd().flat_map(|i| odd().flat_map(move |j| odd().map(move |k| [i * i, j * j, k * k])));
+    let mean =
+        512.0 / std::f64::consts::PI.powi(8) * squares.map(|[i, j, k]| 1.0 / (i * j * k * (i + j + k))).sum::<f64>();
+    assert_close(run_in(tempfile::tempdir().unwrap().path(), "operator"), mean / (1.0 + 50.0 * mean), 2e-3, "mean");
+}

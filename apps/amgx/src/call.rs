@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use halogrid_comm::Error;
+use halogrid::{Error, Result};
 
 use crate::handles::{Handle, Handles};
 use crate::log;
@@ -78,7 +78,7 @@ pub(crate) fn call(name: &str, subject: Handle, work: impl FnOnce(&mut Handles) 
     drop(library);
     log::deliver();
     if code != Code::Ok && ends_program {
-        halogrid_comm::abort(1);
+        halogrid::process::abort(1);
     }
     code
 }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::ffi::c_int;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use halogrid_comm::{Error, Layout, Result, ensure_input};
-use halogrid_linalg::arrays::Slots;
+use halogrid::linalg::compressed::Slots;
+use halogrid::{Error, Layout, Result, ensure_input};
 
 use crate::call::{Code, call};
 use crate::handles::{Handle, Object};
@@ -122,7 +122,7 @@ impl Numbering {
 extern "C" fn AMGX_distribution_create(out: Out<Handle>, _config: Handle) -> Code {
     call("AMGX_distribution_create", Handle::NULL, |handles| {
         out.set(Handle::NULL)?;
-        Ok(out.set(handles.add(Distribution::default(), Handle::NULL, false))?)
+        Ok(out.set(handles.add(Distribution::default(), Handle::NULL))?)
     })
 }
 

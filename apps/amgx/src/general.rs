@@ -2,8 +2,6 @@
 
 use std::ffi::{CStr, c_char, c_int};
 
-use halogrid_linalg::Cpu;
-
 use crate::call::{Code, call, latest_message};
 use crate::handles::Handle;
 use crate::log::{self, Callback};
@@ -90,13 +88,13 @@ extern "C" fn AMGX_get_error_string(code: c_int, buffer: Array<u8>, room: c_int)
     while !text.is_empty() && text.len() as i64 >= i64::from(room) {
         text.pop();
     }
-    let is_written = room > 0 && buffer.export(&Cpu, "buf", &(text + "\0").into_bytes()).is_ok();
+    let is_written = room > 0 && buffer.export("buf", &(text + "\0").into_bytes().into()).is_ok();
     if is_written { Code::Ok } else { Code::BadParameters }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn AMGX_abort(_: Handle, status: c_int) {
-    halogrid_comm::abort(status)
+    halogrid::process::abort(status)
 }
 
 #[unsafe(no_mangle)]

@@ -5,11 +5,11 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use halogrid_comm::{Comm, Error, Result};
+use halogrid::{Comm, Error, Result};
 
 use crate::resources::Resources;
 
-/// From the highest bits: the number of its resources, a serial number, and whether it is on a GPU.
+/// The high bits hold the number of its resources, and the low bits a serial number.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(transparent)]
 pub(crate) struct Handle(u64);
@@ -19,25 +19,10 @@ const RESOURCES_SHIFT: u32 = 40;
 impl Handle {
     pub(crate) const NULL: Self = Self(0);
 
-    pub(crate) fn is_on_gpu(self) -> bool {
-        self.0 & 1 == 1
-    }
-
     fn resources(self) -> Self {
         Self(self.0 >> RESOURCES_SHIFT << RESOURCES_SHIFT)
     }
 }
-
-/// Calls a function that is generic over the back end, for that of a handle.
-macro_rules! on_device {
-    ($is_on_gpu:expr, $function:ident($($argument:expr),* $(,)?)) => {
-        match $is_on_gpu {
-            true => $function::<halogrid_gpu::Gpu>($($argument),*),
-            false => $function::<halogrid_linalg::Cpu>($($argument),*),
-        }
-    };
-}
-pub(crate) use on_device;
 
 /// What a handle can stand for.
 pub(crate) trait Object: 'static {
@@ -50,17 +35,18 @@ pub(crate) type Shared<T> = Rc<RefCell<T>>;
 pub(crate) struct Handles {
     objects: BTreeMap<Handle, Rc<dyn Any>>,
     resources: BTreeMap<Handle, Rc<Resources>>,
-    serials: [u64; 2],
+    resources_made: u64,
+    objects_made: u64,
 }
 
 impl Handles {
     pub(crate) const fn new() -> Self {
-        Self { objects: BTreeMap::new(), resources: BTreeMap::new(), serials: [0; 2] }
+        Self { objects: BTreeMap::new(), resources: BTreeMap::new(), resources_made: 0, objects_made: 0 }
     }
 
     pub(crate) fn add_resources(&mut self, resources: Resources) -> Handle {
-        self.serials[0] += 1;
-        let handle = Handle(self.serials[0] << RESOURCES_SHIFT);
+        self.resources_made += 1;
+        let handle = Handle(self.resources_made << RESOURCES_SHIFT);
         self.resources.insert(handle, Rc::new(resources));
         handle
     }
@@ -91,21 +77,19 @@ impl Handles {
         resources.map_or_else(Comm::alone, |resources| resources.comm.clone())
     }
 
-    pub(crate) fn add<T: Object>(&mut self, object: T, resources: Handle, is_on_gpu: bool) -> Handle {
-        self.serials[1] += 1;
-        let handle = Handle(resources.0 | self.serials[1] << 1 | u64::from(is_on_gpu));
+    pub(crate) fn add<T: Object>(&mut self, object: T, resources: Handle) -> Handle {
+        self.objects_made += 1;
+        let handle = Handle(resources.0 | self.objects_made);
         self.objects.insert(handle, Rc::new(RefCell::new(object)));
         handle
     }
 
     pub(crate) fn get<T: Object>(&self, handle: Handle) -> Result<Shared<T>> {
         let object = self.objects.get(&handle).ok_or_else(|| unknown(T::KIND, handle))?;
-        object.clone().downcast().map_err(|_| {
-            Error::Input(format!(
-                "a handle is no {} of this call's mode; check the arguments' order and modes",
-                T::KIND
-            ))
-        })
+        object
+            .clone()
+            .downcast()
+            .map_err(|_| Error::Input(format!("a handle is no {}; check the arguments' order", T::KIND)))
     }
 
     pub(crate) fn remove<T: Object>(&mut self, handle: Handle) -> Result<()> {

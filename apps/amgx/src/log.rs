@@ -7,7 +7,8 @@ use std::fmt::{Debug, Display};
 use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use halogrid_comm::{Comm, Launch, Listener};
+use halogrid::process::Listener;
+use halogrid::{Comm, Launch};
 use tracing::{Event, Level};
 
 pub(crate) type Callback = Option<extern "C" fn(message: *const c_char, length: c_int)>;

@@ -5,10 +5,8 @@ use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use halogrid_comm::{Error, Result, ensure_input};
-use halogrid_gpu::Foreign;
-use halogrid_linalg::Cpu;
-use halogrid_linalg::backend::{Backend, Counted, Element};
+use halogrid::linalg::{Buffer, Element};
+use halogrid::{Device, Error, Result, ensure_input};
 
 /// An array on the host or on a CUDA device.
 #[repr(transparent)]
@@ -59,58 +57,52 @@ impl<T> Array<T> {
 }
 
 impl<T: Element> Array<T> {
-    pub(crate) fn import<B: Foreign>(self, backend: &B, name: &str, count: usize) -> Result<B::Buffer<T>> {
+    pub(crate) fn import(self, device: &Device, name: &str, count: usize) -> Result<Buffer<T>> {
         // SAFETY: the caller's arguments say that it has this many elements.
-        unsafe { backend.import(self.checked(name, count)?, count) }
+        unsafe { Buffer::import(device, self.checked(name, count)?, count) }
     }
 
     pub(crate) fn to_vec(self, name: &str, count: usize) -> Result<Vec<T>> {
-        self.import(&Cpu, name, count)
+        self.import(&Device::cpu(), name, count)?.into_vec()
     }
 
-    pub(crate) fn export<B: Foreign>(self, backend: &B, name: &str, buffer: &B::Buffer<T>) -> Result<()> {
+    pub(crate) fn export(self, name: &str, buffer: &Buffer<T>) -> Result<()> {
         // SAFETY: the header asks for room for the whole result.
-        unsafe { backend.export(buffer, self.checked(name, buffer.count())?) }
+        unsafe { buffer.export(self.checked(name, buffer.len())?) }
     }
 }
 
 impl<T> Array<Array<T>> {
     /// The arrays of an array of arrays on the host.
     pub(crate) fn arrays(self, name: &str, count: usize) -> Result<Vec<Array<T>>> {
-        let addresses = self.cast::<usize>().to_vec(name, count)?;
-        Ok(addresses.into_iter().map(|address| Array(std::ptr::with_exposed_provenance_mut(address))).collect())
+        let addresses = self.cast::<u64>().to_vec(name, count)?;
+        Ok(addresses
+            .into_iter()
+            .map(|address| Array(std::ptr::with_exposed_provenance_mut(address as usize)))
+            .collect())
     }
 }
 
 impl Array {
     /// Numbers in the caller's precision, as doubles.
-    pub(crate) fn import_reals<B: Foreign + Backend>(
+    pub(crate) fn import_reals(
         self,
-        backend: &B,
+        device: &Device,
         name: &str,
         count: usize,
         is_single: bool,
-    ) -> Result<B::Buffer<f64>> {
+    ) -> Result<Buffer<f64>> {
         if !is_single {
-            return self.cast().import(backend, name, count);
+            return self.cast().import(device, name, count);
         }
-        let (singles, mut doubles) = (self.cast::<f32>().import(backend, name, count)?, backend.zeros(count)?);
-        backend.axpby(1.0, &singles, 0.0, &mut doubles).map(|()| doubles)
+        self.cast::<f32>().import(device, name, count)?.rounded(1.0)
     }
 
-    pub(crate) fn export_reals<B: Foreign + Backend>(
-        self,
-        backend: &B,
-        name: &str,
-        doubles: &B::Buffer<f64>,
-        is_single: bool,
-    ) -> Result<()> {
+    pub(crate) fn export_reals(self, name: &str, doubles: &Buffer<f64>, is_single: bool) -> Result<()> {
         if !is_single {
-            return self.cast().export(backend, name, doubles);
+            return self.cast().export(name, doubles);
         }
-        let mut singles = backend.zeros::<f32>(doubles.count())?;
-        backend.axpby(1.0, doubles, 0.0, &mut singles)?;
-        self.cast().export(backend, name, &singles)
+        self.cast().export(name, &doubles.rounded::<f32>(1.0)?)
     }
 }
 

@@ -4,11 +4,8 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::rc::Rc;
 
-use halogrid::{Choice, Device, Resident};
-use halogrid_comm::{Comm, Error, Result, ensure_input};
-use halogrid_gpu::{Foreign, Gpu, current_cuda_device};
-use halogrid_linalg::Cpu;
-use halogrid_linalg::arrays::ArrayOps;
+use halogrid::machine::current_cuda_device;
+use halogrid::{Choice, Comm, Device, Error, Result, ensure_input};
 
 use crate::call::{Code, Outcome, call};
 use crate::config::{Config, DEFAULT};
@@ -26,24 +23,6 @@ pub(crate) struct Resources {
     pub(crate) is_distributed: Cell<bool>,
 }
 
-/// A back end with all that the library asks of one.
-pub(crate) trait Engine: ArrayOps + Foreign + Resident {
-    /// The back end, and the same as a solver knows it.
-    fn of(device: &Device) -> Option<(Self, Device)>;
-}
-
-impl Engine for Cpu {
-    fn of(_: &Device) -> Option<(Self, Device)> {
-        Some((Self, Device::cpu()))
-    }
-}
-
-impl Engine for Gpu {
-    fn of(device: &Device) -> Option<(Self, Device)> {
-        device.gpu().map(|gpu| (gpu.clone(), device.clone()))
-    }
-}
-
 /// An `AMGX_Mode`. It says how the caller stores numbers; ours are always doubles.
 #[derive(Clone, Copy)]
 pub(crate) struct Mode {
@@ -55,7 +34,7 @@ pub(crate) struct Mode {
 impl Mode {
     /// Its hexadecimal digits, from the lowest: memory, vectors, matrix and indices.
     pub(crate) fn new(mode: c_int) -> Outcome<Self> {
-        match [0, 4, 8, 12].map(|shift| if shift < 12 { mode >> shift & 15 } else { mode >> shift }) {
+        match [mode & 15, mode >> 4 & 15, mode >> 8 & 15, mode >> 12] {
             [memory @ 0..=1, vectors @ 0..=1, matrix @ 0..=1, 2] if vectors <= matrix => {
                 Ok(Self { wants_gpu: memory == 1, has_single_vectors: vectors == 1, has_single_matrix: matrix == 1 })
             }
@@ -72,43 +51,47 @@ impl Mode {
 
 /// Where a matrix, a vector or a solver lives.
 #[derive(Clone)]
-pub(crate) struct Place<B> {
-    pub(crate) backend: B,
+pub(crate) struct Place {
     pub(crate) device: Device,
     pub(crate) resources: Rc<Resources>,
     pub(crate) mode: Mode,
 }
 
-impl<B: Engine> Place<B> {
+impl Place {
+    /// Refuses `what`, which lives at `other`, unless it has the same resources and the same memory.
     pub(crate) fn ensure_same(&self, other: &Self, what: &str) -> Result<()> {
         ensure_input!(
             Rc::ptr_eq(&self.resources, &other.resources),
             "{what} was made from other resources; use the same"
         );
+        self.ensure_same_memory(other, what)
+    }
+
+    /// Refuses `what` if one of the two is on the host and the other on a GPU.
+    pub(crate) fn ensure_same_memory(&self, other: &Self, what: &str) -> Result<()> {
+        ensure_input!(
+            self.device.gpu().is_some() == other.device.gpu().is_some(),
+            "{what} has a mode for other memory; use only host modes or only device modes in one call"
+        );
         Ok(())
     }
 }
 
-/// Makes an object with `on_cpu` or `on_gpu`, as the mode and the machine have it.
-pub(crate) fn create<C: Object, G: Object>(
+/// Makes an object on the GPU if its mode asks for that and the resources have one, and else on the CPU.
+pub(crate) fn create<O: Object>(
     handles: &mut Handles,
-    (out, owner, mode): (Out<Handle>, Handle, c_int),
-    on_cpu: impl FnOnce(Place<Cpu>) -> C,
-    on_gpu: impl FnOnce(Place<Gpu>) -> G,
+    out: Out<Handle>,
+    owner: Handle,
+    mode: c_int,
+    make: impl FnOnce(Place) -> O,
 ) -> Outcome {
-    fn place<B: Engine>(resources: &Rc<Resources>, mode: Mode) -> Option<Place<B>> {
-        B::of(&resources.device).map(|(backend, device)| Place { backend, device, resources: resources.clone(), mode })
-    }
     out.set(Handle::NULL)?;
     let (resources, mode) = (handles.resources(owner)?, Mode::new(mode)?);
-    if let Some(place) = place(&resources, mode).filter(|_| mode.wants_gpu) {
-        return Ok(out.set(handles.add(on_gpu(place), owner, true))?);
-    }
-    if mode.wants_gpu {
+    if mode.wants_gpu && resources.device.gpu().is_none() {
         log::note_once(&resources.comm, "there is no GPU to use, so device modes run on the CPU");
     }
-    let place = Place { backend: Cpu, device: Device::cpu(), resources, mode };
-    Ok(out.set(handles.add(on_cpu(place), owner, false))?)
+    let device = if mode.wants_gpu { resources.device.clone() } else { Device::cpu() };
+    Ok(out.set(handles.add(make(Place { device, resources, mode }), owner))?)
 }
 
 fn choice() -> Result<Choice> {

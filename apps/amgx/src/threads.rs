@@ -1,18 +1,18 @@
-//! The threads that work for a calling thread. That is one of them, and the only one to call MPI.
+//! The thread pool of a calling thread. The caller is a member of it, and the only one to call MPI.
 
 use std::cell::OnceCell;
 use std::thread::{self, JoinHandle};
 
-use halogrid_comm::Comm;
+use halogrid::Comm;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-struct Helpers {
+struct Workers {
     pool: Option<ThreadPool>,
     threads: Vec<JoinHandle<()>>,
     process: u32,
 }
 
-impl Drop for Helpers {
+impl Drop for Workers {
     fn drop(&mut self) {
         // A forked child has the handles, but not the threads.
         if self.process != std::process::id() {
@@ -25,14 +25,14 @@ impl Drop for Helpers {
 
 /// Gives this thread its rank's share of the cores, or `RAYON_NUM_THREADS`, until it ends.
 pub(crate) fn start(comm: &Comm) {
-    thread_local!(static HELPERS: OnceCell<Helpers> = const { OnceCell::new() });
+    thread_local!(static WORKERS: OnceCell<Workers> = const { OnceCell::new() });
     let start = || {
         let count = if std::env::var_os("RAYON_NUM_THREADS").is_some() { 0 } else { comm.share_of_cores() };
         let mut threads = Vec::new();
         let builder = ThreadPoolBuilder::new().num_threads(count).use_current_thread();
         let pool =
-            builder.spawn_handler(|helper| thread::Builder::new().spawn(|| helper.run()).map(|t| threads.push(t)));
-        Helpers { pool: pool.build().ok(), threads, process: std::process::id() }
+            builder.spawn_handler(|worker| thread::Builder::new().spawn(|| worker.run()).map(|t| threads.push(t)));
+        Workers { pool: pool.build().ok(), threads, process: std::process::id() }
     };
-    HELPERS.with(|helpers| _ = helpers.get_or_init(start));
+    WORKERS.with(|workers| _ = workers.get_or_init(start));
 }

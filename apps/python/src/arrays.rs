@@ -3,11 +3,9 @@
 
 use std::ptr;
 
-use halogrid::{Comm, Error, Result};
-use halogrid_gpu::Foreign;
-use halogrid_linalg::Matrix;
-use halogrid_linalg::arrays::{ArrayOps, Blocks, Columns, Compressed, Slots};
-use halogrid_linalg::backend::{Counted, Element};
+use halogrid::linalg::compressed::{Blocks, Columns, Compressed, Slots};
+use halogrid::linalg::{Buffer, Element, SystemMatrix};
+use halogrid::{Comm, Device, Error, Result};
 use pyo3::prelude::*;
 
 /// The address and the size in bytes of a contiguous, aligned array. Only `_arrays.py` makes these,
@@ -16,15 +14,19 @@ use pyo3::prelude::*;
 pub(crate) struct Span(usize, usize);
 
 impl Span {
-    pub(crate) fn import<T: Element, B: Foreign>(self, backend: &B) -> Result<B::Buffer<T>> {
+    pub(crate) fn import<T: Element>(self, device: &Device) -> Result<Buffer<T>> {
         // SAFETY: the type's contract.
-        unsafe { backend.import(ptr::with_exposed_provenance(self.0), self.1 / size_of::<T>()) }
+        unsafe { Buffer::import(device, ptr::with_exposed_provenance(self.0), self.1 / size_of::<T>()) }
     }
 
-    pub(crate) fn export<B: Foreign>(self, backend: &B, values: &B::Buffer<f64>) -> Result<()> {
-        assert_eq!(self.1, values.count() * size_of::<f64>());
+    pub(crate) fn to_vec(self) -> Result<Vec<f64>> {
+        self.import(&Device::cpu())?.into_vec()
+    }
+
+    pub(crate) fn export(self, values: &Buffer<f64>) -> Result<()> {
+        assert_eq!(self.1, values.len() * size_of::<f64>());
         // SAFETY: the type's contract, and the size is right.
-        unsafe { backend.export(values, ptr::with_exposed_provenance_mut(self.0)) }
+        unsafe { values.export(ptr::with_exposed_provenance_mut(self.0)) }
     }
 }
 
@@ -40,17 +42,18 @@ pub(crate) struct Csr {
 
 impl Csr {
     /// Copies it to the device, and there checks it, sorts its rows and adds up repeated entries.
-    pub(crate) fn import<B: Foreign + ArrayOps>(&self, backend: &B) -> Result<Matrix<B>> {
+    pub(crate) fn import(&self, device: &Device) -> Result<SystemMatrix> {
         let (comm, size) = (Comm::alone(), self.size);
-        let columns = Columns { words: self.columns.import(backend)?, is_wide: self.columns.1 == self.values.1 };
+        let columns = Columns { words: self.columns.import(device)?, is_wide: self.columns.1 == self.values.1 };
         let own = Slots { range: 0..size, listed: Vec::new() };
-        let rows = Compressed::new(backend, &comm, self.offsets.import(backend)?, columns, own)?;
+        let rows = Compressed::new(device, &comm, self.offsets.import(device)?, columns, own)?;
         if let Some(&column) = rows.ghosts().first() {
             let (entry, row) = rows.find(column)?;
             return Err(Error::Input(format!(
                 "entry {entry}, in row {row}, has the column {column}, but the matrix has {size} columns, from 0"
             )));
         }
-        Ok(rows.into_matrix(&comm, &[], Blocks::NONE, self.values.import(backend)?)?.1)
+        let (_, matrix) = rows.into_matrix(&comm, &[], Blocks::NONE, self.values.import(device)?)?;
+        Ok(matrix.into())
     }
 }

@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use halogrid::{Boundary, Coefficient, Comm, Error, Form, Formula, Output, Region, Result, Space};
-use halogrid_linalg::Cpu;
 use pyo3::prelude::*;
 
 use crate::arrays::Span;
-use crate::options::{Settings, Told, told};
+use crate::options::{ReportTexts, Settings, report_texts};
 use crate::worker::call;
 
 #[derive(FromPyObject)]
@@ -164,18 +163,18 @@ impl Mesh {
     }
 
     /// To miss the tolerance is no error.
-    fn solve(&self, py: Python, problem: Problem, settings: Settings) -> PyResult<(Field, Told)> {
+    fn solve(&self, py: Python, problem: Problem, settings: Settings) -> PyResult<(Field, ReportTexts)> {
         let mesh = self.0.clone();
         call(py, move |state| {
             let ((solver, _), form) = (settings.solver(state)?, problem.form(&mesh)?);
             if problem.is_hdiv {
-                return solver.attempt(&form.assemble()?).map(|(u, report)| (Field(u.into()), told(&report)));
+                return solver.attempt(&form.assemble()?).map(|(u, report)| (Field(u.into()), report_texts(&report)));
             }
             let (system, floating) = form.assemble_floating()?;
             let (u, mut report) = solver.attempt(&system)?;
             let u = floating.centred(u)?;
             report.solution_norm2 = u.norm2()?;
-            Ok((Field(u.into()), told(&report)))
+            Ok((Field(u.into()), report_texts(&report)))
         })
     }
 
@@ -205,12 +204,12 @@ impl Field {
 
     fn values(&self, py: Python, values: Span) -> PyResult<()> {
         let field = self.0.clone();
-        call(py, move |_| values.export(&Cpu, &field.values().to_vec()))
+        call(py, move |_| values.export(&field.values().to_vec().into()))
     }
 
     fn at(&self, py: Python, points: Span, values: Span) -> PyResult<()> {
         let field = self.0.clone();
-        call(py, move |_| values.export(&Cpu, &field.at(points.import::<f64, _>(&Cpu)?.as_chunks().0)?))
+        call(py, move |_| values.export(&field.at(points.to_vec()?.as_chunks().0)?.into()))
     }
 
     fn l2_error(&self, py: Python, exact: Data) -> PyResult<f64> {

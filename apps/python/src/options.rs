@@ -1,4 +1,4 @@
-//! What Python asks of a solve, and what it is told.
+//! The options of a solve, and its report.
 
 use std::collections::hash_map::Entry;
 
@@ -25,7 +25,7 @@ impl Settings {
     /// The solver and its device, which stays open for later calls.
     pub(crate) fn solver(&self, state: &mut State) -> Result<(Solver, Device)> {
         let rule = if self.is_absolute { Tolerance::Absolute } else { Tolerance::Relative };
-        let solver = Solver::new()
+        let mut solver = Solver::new()
             .tolerance(self.tolerance.map_or(Tolerance::Automatic, rule))
             .method(self.method.parse()?)
             .preconditioner(self.preconditioner.parse()?)
@@ -36,7 +36,10 @@ impl Settings {
             Entry::Occupied(device) => device.get().clone(),
             Entry::Vacant(place) => place.insert(open(&self.device.0, self.device.1)?).clone(),
         };
-        Ok((self.max_iterations.into_iter().fold(solver, Solver::max_iterations).on(device.clone()), device))
+        if let Some(limit) = self.max_iterations {
+            solver = solver.max_iterations(limit);
+        }
+        Ok((solver.on(device.clone()), device))
     }
 }
 
@@ -52,8 +55,8 @@ fn open(kind: &str, number: usize) -> Result<Device> {
 }
 
 /// A report as JSON, and as a summary.
-pub(crate) type Told = (String, String);
+pub(crate) type ReportTexts = (String, String);
 
-pub(crate) fn told(report: &Report) -> Told {
+pub(crate) fn report_texts(report: &Report) -> ReportTexts {
     (serde_json::json!(report).to_string(), report.to_string())
 }

@@ -1,42 +1,25 @@
 //! Set-ups, which Python knows by their keys.
 
-use halogrid::{Device, Error, Resident, Result, Setup};
-use halogrid_gpu::Foreign;
-use halogrid_linalg::arrays::ArrayOps;
-use halogrid_linalg::backend::{Counted, Memory};
-use halogrid_linalg::{Cpu, Given, NearNull};
+use halogrid::linalg::{NearNull, Precondition};
+use halogrid::{Device, Error, Result, Setup, Vector};
 use pyo3::prelude::*;
 
 use crate::arrays::{Csr, Span};
-use crate::options::{Settings, Told, told};
+use crate::options::{ReportTexts, Settings, report_texts};
 use crate::worker::{State, call};
 
 /// A set-up with its device.
-pub(crate) type Kept = (Setup, Device);
-
-/// Evaluates `$work` with the back end of `$device`.
-macro_rules! on_device {
-    ($device:expr, |$backend:ident| $work:expr) => {
-        match $device.gpu() {
-            Some($backend) => $work,
-            None => {
-                let $backend = &Cpu;
-                $work
-            }
-        }
-    };
+pub(crate) struct OpenSetup {
+    setup: Setup,
+    device: Device,
 }
 
 fn closed() -> Error {
     Error::Input("the set-up is closed, or belongs to another process; make a new one".into())
 }
 
-fn kept(state: &mut State, key: u64) -> Result<&mut Kept> {
+fn find(state: &mut State, key: u64) -> Result<&mut OpenSetup> {
     state.setups.get_mut(&key).ok_or_else(closed)
-}
-
-fn given<B: Resident + Foreign + ArrayOps>(backend: &B, a: &Csr, near_null: Option<NearNull>) -> Result<Given<B>> {
-    Ok(near_null.into_iter().fold(Given::matrix(a.import(backend)?), Given::near_null))
 }
 
 /// Returns the device's name.
@@ -51,51 +34,41 @@ pub(crate) fn set_up(
 ) -> PyResult<String> {
     call(py, move |state| {
         let (solver, device) = settings.solver(state)?;
-        let vectors = near_null.iter().map(|vector| vector.import(&Cpu)).collect::<Result<Vec<Vec<f64>>>>()?;
-        let near_null = match vectors[..] {
-            [] => (block_size > 1).then(|| NearNull::constants(block_size)),
-            _ => Some(NearNull::new(block_size, &vectors)),
-        };
-        let setup = on_device!(device, |backend| Resident::set_up(&solver, given(backend, &a, near_null)?))?;
-        state.setups.insert(key, (setup, device.clone()));
+        let vectors = near_null.into_iter().map(Span::to_vec).collect::<Result<Vec<_>>>()?;
+        let mut a = a.import(&device)?;
+        if !vectors.is_empty() {
+            a = a.near_null(NearNull::new(block_size, &vectors));
+        } else if block_size > 1 {
+            a = a.near_null(NearNull::constants(block_size));
+        }
+        state.setups.insert(key, OpenSetup { setup: solver.set_up(&a)?, device: device.clone() });
         Ok(device.to_string())
     })
 }
 
 /// Leaves the last iterate in `x`, even if the tolerance is missed.
 #[pyfunction]
-pub(crate) fn solve(py: Python, key: u64, b: Span, guess: Option<Span>, x: Span) -> PyResult<Told> {
-    fn solve_on<B: Resident + Foreign>(
-        backend: &B,
-        setup: &mut Setup,
-        [b, x]: [Span; 2],
-        guess: Option<Span>,
-    ) -> Result<Told> {
-        let b = b.import(backend)?;
-        let (solution, report) = match guess.map(|guess| guess.import(backend)).transpose()? {
-            Some(mut iterate) => B::improve(setup, &b, &mut iterate).map(|report| (iterate, report)),
-            None => B::solve(setup, &b),
+pub(crate) fn solve(py: Python, key: u64, b: Span, guess: Option<Span>, x: Span) -> PyResult<ReportTexts> {
+    call(py, move |state| {
+        let OpenSetup { setup, device } = find(state, key)?;
+        let b = b.import(device)?;
+        let (solution, report) = match guess.map(|guess| guess.import(device)).transpose()? {
+            Some(mut iterate) => setup.improve_on_device(&b, &mut iterate).map(|report| (iterate, report)),
+            None => setup.solve_on_device(&b),
         }?;
         report.warn();
-        x.export(backend, &solution).map(|()| told(&report))
-    }
-    call(py, move |state| {
-        let (setup, device) = kept(state, key)?;
-        on_device!(device, |backend| solve_on(backend, setup, [b, x], guess))
+        x.export(&solution).map(|()| report_texts(&report))
     })
 }
 
 #[pyfunction]
 pub(crate) fn precondition(py: Python, key: u64, r: Span, z: Span) -> PyResult<()> {
-    fn precondition_on<B: Resident + Foreign>(backend: &B, setup: &mut Setup, r: Span, z: Span) -> Result<()> {
-        let r = r.import::<f64, B>(backend)?;
-        let mut result = Memory::zeros(backend, r.count())?;
-        B::precondition(setup, &r, &mut result)?;
-        z.export(backend, &result)
-    }
     call(py, move |state| {
-        let (setup, device) = kept(state, key)?;
-        on_device!(device, |backend| precondition_on(backend, setup, r, z))
+        let OpenSetup { setup, device } = find(state, key)?;
+        let r = r.import(device)?;
+        let mut result = Vector::zeros(device, r.len())?;
+        setup.apply(&r, &mut result)?;
+        z.export(&result)
     })
 }
 
@@ -103,12 +76,11 @@ pub(crate) fn precondition(py: Python, key: u64, r: Span, z: Span) -> PyResult<(
 #[pyfunction]
 pub(crate) fn update(py: Python, key: u64, a: Csr) -> PyResult<()> {
     call(py, move |state| {
-        let device = kept(state, key)?.1.clone();
-        on_device!(device, |backend| {
-            let a = a.import(backend)?;
-            let mut kept = state.setups.remove(&key).ok_or_else(closed)?;
-            Resident::update(&mut kept.0, a).map(|()| _ = state.setups.insert(key, kept))
-        })
+        let a = a.import(&find(state, key)?.device)?;
+        let mut open = state.setups.remove(&key).ok_or_else(closed)?;
+        open.setup.update(&a)?;
+        state.setups.insert(key, open);
+        Ok(())
     })
 }
 

@@ -10,8 +10,8 @@ use std::sync::mpsc::{Sender, channel};
 use std::sync::{Mutex, PoisonError};
 use std::{mem, process, thread};
 
+use halogrid::process::Listener;
 use halogrid::{Device, Error, Result};
-use halogrid_comm::Listener;
 use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::import_exception;
 use pyo3::prelude::*;
@@ -19,7 +19,7 @@ use rayon::ThreadPoolBuilder;
 use tracing::field::Field;
 use tracing::{Event, Level};
 
-use crate::setup::Kept;
+use crate::setup::OpenSetup;
 
 import_exception!(halogrid._errors, InputError);
 import_exception!(halogrid._errors, NotConvergedError);
@@ -32,7 +32,7 @@ const STACK_BYTES: usize = 8 << 20;
 pub(crate) struct State {
     /// By kind and number.
     pub(crate) devices: HashMap<(String, usize), Device>,
-    pub(crate) setups: HashMap<u64, Kept>,
+    pub(crate) setups: HashMap<u64, OpenSetup>,
 }
 
 type Job = Box<dyn FnOnce(&mut State) + Send>;

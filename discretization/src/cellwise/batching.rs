@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
+use crate::cellwise::operator::{Batches, LANES};
 use halogrid_comm::{Result, ensure_input};
 use halogrid_linalg::Cpu;
 use halogrid_linalg::backend::Memory;
-use halogrid_linalg::cellwise::{Batches, LANES};
 use halogrid_mesh::{Mesh, Shape};
 use rayon::prelude::*;
 

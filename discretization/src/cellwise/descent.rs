@@ -1,15 +1,16 @@
 //! From a matrix-free system down to order 1, or at order 1 to the next coarser mesh.
 
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 
+use crate::cellwise::operator::{Batches, CellMap, CellMatrix, Descent, LANES, Potentials, Recipe, Slots, Step};
 use halogrid_comm::Result;
-use halogrid_linalg::Levels;
-use halogrid_linalg::cellwise::{Batches, Descent, LANES, Potentials, Recipe, Slots, Step, Transfer};
 use halogrid_mesh::Shape;
 use rayon::prelude::*;
 
 use super::batching::Kind;
+use super::multigrid::CellHierarchy;
 use super::slots::Role;
 use super::small::Small;
 use super::{CellSystem, packed};
@@ -17,13 +18,12 @@ use crate::dense::add_scaled;
 use crate::element::{Element, Operator};
 use crate::form::from_cell_matrices;
 use crate::space::{Essential, to_owners};
-use crate::system::{potentials, related};
-use crate::{Point, Space, System};
+use crate::system::{hierarchy, potentials, related};
+use crate::{Point, Space};
 
 impl CellSystem {
     /// The step to an assembled coarse space, and the levels of that.
-    #[doc(hidden)]
-    pub fn levels(&self) -> Result<Levels> {
+    pub(super) fn hierarchy(&self, fine: &Rc<CellMatrix>) -> Result<CellHierarchy> {
         let space = self.space();
         space.comm().together(|| {
             let coarser = self.batching.coarser.as_ref();
@@ -40,11 +40,10 @@ impl CellSystem {
                 diagonal: diagonals.into_iter().map(|diagonal| from_data(diagonal, None)).collect(),
                 potentials: potentials.transpose()?,
                 prolongation: transfer(self.batching.slots(&coarse, Role::Coarse)?, embeddings),
-                coarse: matrix.clone(),
+                coarse: matrix,
                 ratio: if coarser.is_some() { 2 } else { space.order() },
             };
-            let levels = System::without_load(coarse, matrix).levels()?;
-            Ok(Levels { descent: Some(descent.into()), ..levels })
+            Ok(CellHierarchy { matrix: fine.clone(), descent, below: hierarchy(&coarse, fine.device())? })
         })
     }
 
@@ -128,9 +127,9 @@ impl CellSystem {
     }
 }
 
-fn transfer(slots: Arc<Slots>, maps: Vec<Small>) -> Transfer {
+fn transfer(slots: Arc<Slots>, maps: Vec<Small>) -> CellMap {
     let back = maps.iter().map(|map| map.transposed().recipe()).collect();
-    Transfer { slots, forward: maps.into_iter().map(Small::recipe).collect(), back }
+    CellMap { slots, forward: maps.into_iter().map(Small::recipe).collect(), back }
 }
 
 /// Applies a map to a cell's data, and perhaps another to the result.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use halogrid_linalg::cellwise::{MAX_ROOM, Recipe, Step};
+use crate::cellwise::operator::{MAX_ROOM, Recipe, Step};
 use halogrid_mesh::Shape;
 use rayon::prelude::*;
 

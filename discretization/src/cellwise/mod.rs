@@ -1,23 +1,28 @@
-//! Systems whose matrix is never assembled. The tables are described in `halogrid_linalg::cellwise`.
+//! Systems whose matrix is never assembled. The tables are described in `operator`.
 
 mod batching;
 mod descent;
 mod factors;
+mod multigrid;
+pub(crate) mod operator;
 mod slots;
 mod small;
 mod tensor;
 
+use std::rc::Rc;
 use std::sync::Arc;
 
+use crate::cellwise::operator::{Batches, CellMatrix, Cellwise, Recipe, Step};
 use halogrid_comm::{Result, ensure_input};
-use halogrid_linalg::cellwise::{Batches, Cellwise, Recipe, Step};
+use halogrid_linalg::{Device, MatrixFree, Symmetry, SystemMatrix};
 use rayon::prelude::*;
 
 pub(crate) use self::batching::Batching;
 pub(crate) use self::factors::{Factors, Storage, Terms, packed};
+use self::multigrid::CellHierarchy;
 use self::slots::Role;
 use crate::space::Essential;
-use crate::system::lifted;
+use crate::system::{AsSystem, Knowledge, LinearSystem, Preparation, Solvable, deferred, lifted, with_norm};
 use crate::{Field, Gauge, Space};
 
 /// The linear system of a [`Form`](crate::Form), like a [`System`](crate::System), but with a matrix
@@ -45,7 +50,7 @@ impl CellSystem {
         gauge: Option<Gauge>,
     ) -> Result<Self> {
         let (space, owned) = (&essential.space, essential.space.layout().owned_len());
-        let (slots, mut rhs) = (batching.slots(&essential, Role::Target)?, vec![0.0; owned]);
+        let (slots, mut rhs) = (batching.slots(&essential, Role::Target)?, vec![0.0; owned].into());
         let load = |factors: &Arc<Factors>| Recipe {
             inputs: 0,
             steps: vec![Step::Data((0..factors.unknowns).map(|dof| vec![(dof, 1.0)]).collect())],
@@ -61,12 +66,17 @@ impl CellSystem {
         let is_fixed = |&slot: &u32| essential.is_fixed[slot as usize] || !space.masters(slot as usize).is_empty();
         let fixed = (0..owned as u32).into_par_iter().with_min_len(1 << 14).filter(is_fixed).collect();
         let matrix = Cellwise { batches: matrices, recipes, slots, fixed };
-        Ok(Self { essential, lift, batching, factors, matrix, rhs, gauge })
+        Ok(Self { essential, lift, batching, factors, matrix, rhs: rhs.into_vec()?, gauge })
     }
 
     /// The space of the unknowns.
     pub fn space(&self) -> &Space {
         &self.essential.space
+    }
+
+    /// How many numbers this rank keeps in place of a matrix.
+    pub fn stored_numbers(&self) -> usize {
+        self.matrix.batches.data.len()
     }
 
     /// The matrix times a vector. Each rank gives and gets the entries that it owns.
@@ -92,15 +102,38 @@ impl CellSystem {
         lifted(self.space(), correction, &self.lift)
     }
 
-    /// In H(curl) and H(div), what a mass that is zero or small calls for.
-    #[doc(hidden)]
-    pub fn gauge(&self) -> Option<&Gauge> {
-        self.gauge.as_ref()
+    fn upload(&self, device: &Device, knowledge: Knowledge) -> Result<Preparation<'_>> {
+        ensure_input!(
+            knowledge == Knowledge::All,
+            "an algebraic solve and an update need the matrix, and this system has none; assemble it in full"
+        );
+        let operator = Rc::new(CellMatrix::new(device, &self.matrix)?);
+        Ok(Box::new(move || {
+            let hierarchy = Rc::new(self.hierarchy(&operator)?);
+            let matrix = MatrixFree {
+                device: operator.device().clone(),
+                layout: self.space().layout().clone(),
+                operator: operator.clone(),
+                single: deferred(&hierarchy, CellHierarchy::multigrid),
+                double: deferred(&hierarchy, CellHierarchy::multigrid),
+                entries: None,
+            };
+            Ok(SystemMatrix::from(matrix).symmetry(Symmetry::Definite))
+        }))
     }
+}
 
-    /// The matrix, in the solver's terms.
-    #[doc(hidden)]
-    pub fn cellwise(&self) -> &Cellwise {
-        &self.matrix
+impl AsSystem for CellSystem {
+    fn as_system(&self) -> LinearSystem<'_> {
+        let system = LinearSystem::in_space(self.space(), |device, knowledge| self.upload(device, knowledge));
+        LinearSystem { rhs: &self.rhs, gauge: self.gauge.as_ref(), ..system }
+    }
+}
+
+impl Solvable for CellSystem {
+    type Solution = Field;
+
+    fn solution(&self, x: Vec<f64>, _: Option<Vec<f64>>) -> Result<(Field, f64)> {
+        with_norm(self.field(x)?)
     }
 }

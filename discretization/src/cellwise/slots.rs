@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::cellwise::operator::{ABSENT, AWAY, LANES, MAX_SLOTS, NEGATED, Slots};
 use halogrid_comm::{Layout, Result, ensure_input};
 use halogrid_linalg::backend::Memory;
-use halogrid_linalg::cellwise::{ABSENT, AWAY, LANES, MAX_SLOTS, NEGATED, Slots};
 use halogrid_linalg::{Cpu, Matrix, Rows};
 use rayon::prelude::*;
 
@@ -40,7 +40,7 @@ impl Batching {
         let too_many =
             || format!("{space:?} is too large to be applied cell by cell on {} ranks; use more", comm.size());
         ensure_input!(count < MAX_SLOTS, "{}", too_many());
-        let mut entries = Cpu.zeros::<[u32; LANES]>(count / LANES)?;
+        let mut entries = Cpu.zeros::<[u32; LANES]>(count / LANES)?.into_vec()?;
         let mut rest = &mut entries[..];
         let mut parts =
             Vec::from_iter(self.runs.iter().map(|run| rest.split_off_mut(..run.len() * stride).unwrap_or_default()));

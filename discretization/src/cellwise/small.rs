@@ -1,6 +1,6 @@
 //! Sparse matrices on a reference cell.
 
-use halogrid_linalg::cellwise::{Recipe, Step};
+use crate::cellwise::operator::{Recipe, Step};
 use rayon::prelude::*;
 
 use crate::dense::Terms;

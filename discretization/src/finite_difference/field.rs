@@ -21,8 +21,7 @@ impl GridField {
         &self.grid
     }
 
-    /// The values at this rank's points.
-    #[doc(hidden)]
+    /// The values at this rank's points, in the order of [`Grid::index`].
     pub fn values(&self) -> &[f64] {
         &self.values
     }

@@ -4,7 +4,6 @@
 //! `Σ weight · (u − u_neighbour) = f`. Neighbours on the walls move to the right-hand side.
 
 mod field;
-mod levels;
 mod lines;
 mod system;
 

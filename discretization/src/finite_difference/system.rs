@@ -1,14 +1,17 @@
 //! The linear system of a stencil.
 
+use std::rc::Rc;
+
 use halogrid_comm::{Result, ensure_input};
-use halogrid_linalg::stencil::{self, Links, link_shape, volume};
-use halogrid_linalg::{Conservation, Levels, Matrix, Rows};
+use halogrid_linalg::backend::Memory;
+use halogrid_linalg::stencil::{self, Links, StencilOperator, for_axes, link_shape, volume};
+use halogrid_linalg::{Conservation, Device, Matrix, MatrixFree, Rows, Symmetry, SystemMatrix};
 use halogrid_mesh::Grid;
 use rayon::prelude::*;
 
-use super::levels::levels;
 use super::lines::{Line, Sampler, chunks};
 use super::{GridField, Stencil};
+use crate::system::{AsSystem, Knowledge, LinearSystem, Solvable, deferred, ready};
 
 /// Seven entries with global columns and then again with local ones, the offsets, and the row's sum.
 const MATRIX_BYTES_PER_ROW: usize = 7 * (16 + 12) + 12 + 16;
@@ -26,69 +29,15 @@ impl GridSystem {
     pub fn grid(&self) -> &Grid {
         &self.stencil.grid
     }
-}
 
-#[doc(hidden)]
-impl GridSystem {
-    /// This rank's part of the right-hand side.
+    /// This rank's part of the right-hand side, in the order of [`Grid::index`].
     pub fn rhs(&self) -> &[f64] {
         &self.rhs
     }
 
-    /// The operator as the weights of its links, if one rank holds the whole grid and structured multigrid may suit it.
-    pub fn links(&self) -> Result<Option<stencil::Stencil>> {
-        let (grid, k, weights) = (self.grid(), &self.stencil.coefficient, self.stencil.axis_weights());
-        let shape = grid.shape();
-        if grid.comm().size() > 1 || self.contrast > Conservation::MILD_CONTRAST {
-            return Ok(None);
-        }
-        if let Some(k) = k.constant() {
-            return Ok(Some(stencil::Stencil { shape, links: Links::Uniform(weights.map(|weight| weight * k)) }));
-        }
-        self.stencil.ensure_room(3 * size_of::<f64>(), "the links")?;
-        let links = [0, 1, 2].map(|axis| {
-            let [along, across, _] = link_shape(shape, axis);
-            let mut links = vec![0.0; volume(link_shape(shape, axis))];
-            links.par_chunks_mut(along).enumerate().for_each_init(
-                || Sampler::new(grid, k),
-                |k, (index, links)| {
-                    let line = Line { start: [0, index % across, index / across], len: along, offset: 0 };
-                    links
-                        .iter_mut()
-                        .zip(k.starting_at(line.place(axis, -1), along))
-                        .for_each(|(link, k)| *link = weights[axis] * k);
-                },
-            );
-            links
-        });
-        Ok(Some(stencil::Stencil { shape, links: Links::Varying(links) }))
-    }
-
-    /// Coarser grids for multigrid on the matrix. A coefficient that varies gets none, as AMG
-    /// follows it better.
-    pub fn levels(&self) -> Result<Levels> {
-        if self.stencil.coefficient.constant().is_none() {
-            return Ok(Levels::default());
-        }
-        self.grid().comm().together(|| levels(self.grid(), self.stencil.axis_weights()))
-    }
-
     /// Assembles the matrix, which is symmetric to the bit.
     pub fn matrix(&self) -> Result<Matrix> {
-        let (grid, layout) = (self.grid(), self.grid().layout());
-        grid.comm().together(|| {
-            self.stencil.ensure_room(MATRIX_BYTES_PER_ROW, "the matrix")?;
-            let blocks = chunks(grid).map(|lines| {
-                let mut samplers = [0; 5].map(|_| Sampler::new(grid, &self.stencil.coefficient));
-                let (mut rows, mut row_sums) = (Rows::default(), Vec::new());
-                lines.for_each(|line| self.push_rows(&line, &mut samplers, &mut rows, &mut row_sums));
-                (rows, row_sums)
-            });
-            let (blocks, row_sums): (_, Vec<_>) = blocks.unzip();
-            let row_sums = row_sums.into_par_iter().flat_map_iter(|sums| sums.into_iter().map(Into::into)).collect();
-            Ok(Matrix::from_blocks(layout, layout, blocks)?
-                .conserving(Conservation { row_sums, contrast: self.contrast }))
-        })
+        self.stencil.matrix(self.contrast)
     }
 
     /// The solution with these values at this rank's points.
@@ -101,9 +50,88 @@ impl GridSystem {
         })
     }
 
+    /// Structured multigrid suits only a mild contrast. The matrix is assembled if that falls short.
+    fn upload(&self, device: &Device, knowledge: Knowledge) -> Result<SystemMatrix> {
+        if knowledge != Knowledge::All || self.contrast > Conservation::MILD_CONTRAST {
+            return Ok(self.matrix()?.upload(device)?.into());
+        }
+        let (bricks, contrast) = (self.grid().bricks().clone(), self.contrast);
+        let operator =
+            Rc::new(StencilOperator::new(device, stencil::Stencil { bricks, links: self.stencil.links(device)? })?);
+        let problem = Rc::new((self.stencil.clone(), device.clone()));
+        let matrix = MatrixFree {
+            device: device.clone(),
+            layout: self.grid().layout().clone(),
+            single: deferred(&operator, StencilOperator::multigrid),
+            double: None,
+            entries: deferred(&problem, move |(stencil, device)| stencil.matrix(contrast)?.upload(device)),
+            operator,
+        };
+        Ok(matrix.into())
+    }
+}
+
+impl AsSystem for GridSystem {
+    fn as_system(&self) -> LinearSystem<'_> {
+        let upload =
+            |device: &Device, knowledge| Ok(ready(self.upload(device, knowledge)?.symmetry(Symmetry::Definite)));
+        LinearSystem { rhs: &self.rhs, ..LinearSystem::new(self.grid().layout(), upload) }
+    }
+}
+
+impl Solvable for GridSystem {
+    type Solution = GridField;
+
+    fn solution(&self, x: Vec<f64>, _: Option<Vec<f64>>) -> Result<(GridField, f64)> {
+        let field = self.field(x)?;
+        field.norm2().map(|norm| (field, norm))
+    }
+}
+
+impl Stencil {
+    /// The weights of the links around this rank's points.
+    fn links(&self, device: &Device) -> Result<Links<f64>> {
+        let (brick, k, weights) = (self.grid.bricks().own(), &self.coefficient, self.axis_weights());
+        if let Some(k) = k.constant() {
+            return Ok(Links::Uniform(weights.map(|weight| weight * k)));
+        }
+        self.ensure_room(3 * size_of::<f64>(), "the links")?;
+        let of_axis = |axis: usize| {
+            let shape @ [along, across, _] = link_shape(brick.shape, axis);
+            let mut links = vec![0.0; volume(shape)];
+            links.par_chunks_mut(along.max(1)).enumerate().for_each_init(
+                || Sampler::new(&self.grid, k),
+                |k, (index, links)| {
+                    let [x, y, z] = brick.origin;
+                    let line = Line { start: [x, y + index % across, z + index / across], len: along, offset: 0 };
+                    let samples = k.starting_at(line.place(axis, -1), along);
+                    links.iter_mut().zip(samples).for_each(|(link, k)| *link = weights[axis] * k);
+                },
+            );
+            device.upload(&links)
+        };
+        for_axes(of_axis).map(Links::Varying)
+    }
+
+    fn matrix(&self, contrast: f64) -> Result<Matrix> {
+        let (grid, layout) = (&self.grid, self.grid.layout());
+        grid.comm().together(|| {
+            self.ensure_room(MATRIX_BYTES_PER_ROW, "the matrix")?;
+            let blocks = chunks(grid).map(|lines| {
+                let mut samplers = [0; 5].map(|_| Sampler::new(grid, &self.coefficient));
+                let (mut rows, mut row_sums) = (Rows::default(), Vec::new());
+                lines.for_each(|line| self.push_rows(&line, &mut samplers, &mut rows, &mut row_sums));
+                (rows, row_sums)
+            });
+            let (blocks, row_sums): (_, Vec<_>) = blocks.unzip();
+            let row_sums = row_sums.into_par_iter().flat_map_iter(|sums| sums.into_iter().map(Into::into)).collect();
+            Ok(Matrix::from_blocks(layout, layout, blocks)?.conserving(Conservation { row_sums, contrast }))
+        })
+    }
+
     /// The sum of a row is that of its links to the walls.
     fn push_rows(&self, line: &Line, samplers: &mut [Sampler; 5], rows: &mut Rows, row_sums: &mut Vec<f64>) {
-        let (grid, [wx, wy, wz]) = (self.grid(), self.stencil.axis_weights());
+        let (grid, [wx, wy, wz]) = (&self.grid, self.axis_weights());
         let [along, below, front, back, above] = samplers;
         let along = along.starting_at(line.place(0, -1), line.len + 1);
         let neighbour = |axis: usize, step: isize| {

@@ -15,6 +15,7 @@ use super::sweep::singular;
 use crate::dense::dot;
 use crate::element::Family;
 use crate::space::{Essential, in_order};
+use crate::system::{AsSystem, LinearSystem, Solvable, with_norm};
 use crate::{Field, Space, System};
 
 /// A [`Form`] as a positive definite system for the unknowns on the vertices, edges and faces.
@@ -75,6 +76,11 @@ impl Integrals<'_> {
 }
 
 impl Condensed<'_> {
+    /// The system of the unknowns on the cells' boundaries.
+    pub fn skeleton(&self) -> &System {
+        &self.skeleton
+    }
+
     /// The space of the solution.
     pub fn space(&self) -> &Space {
         self.integrals.space
@@ -85,16 +91,9 @@ impl Condensed<'_> {
         self.skeleton.space().unknowns()
     }
 
-    /// The system for them. Its space serves only to count and to solve.
-    #[doc(hidden)]
-    pub fn skeleton(&self) -> &System {
-        &self.skeleton
-    }
-
     /// The solution of the problem, from this rank's part of the solution of the linear system, and perhaps of its
     /// digits beyond double precision.
-    #[doc(hidden)]
-    pub fn field(&self, correction: Vec<f64>, tail: Option<Vec<f64>>) -> Result<Field> {
+    fn field(&self, correction: Vec<f64>, tail: Option<Vec<f64>>) -> Result<Field> {
         let (space, has_tail) = (self.space(), tail.is_some());
         space.comm().together(|| {
             let known = self.skeleton.field(correction)?.with_tail(tail)?;
@@ -119,5 +118,19 @@ impl Condensed<'_> {
             let tail = has_tail.then(|| parts.iter().flatten().map(|value| value.tail).collect());
             Field::new(space, parts.iter().flatten().map(|value| value.head).collect())?.with_tail(tail)
         })
+    }
+}
+
+impl AsSystem for Condensed<'_> {
+    fn as_system(&self) -> LinearSystem<'_> {
+        LinearSystem { unknowns: self.space().unknowns(), ..self.skeleton.as_system() }
+    }
+}
+
+impl Solvable for Condensed<'_> {
+    type Solution = Field;
+
+    fn solution(&self, x: Vec<f64>, tail: Option<Vec<f64>>) -> Result<(Field, f64)> {
+        with_norm(self.field(x, tail)?)
     }
 }

@@ -25,7 +25,9 @@ use crate::form::surface::normal;
 use crate::geometry::{CellMap, Vector, determinant};
 use crate::space::{Essential, combine, in_order, shapes};
 use crate::system::lifted;
+use crate::system::{AsSystem, LinearSystem, Solvable};
 use crate::{Field, Space};
+use halogrid_linalg::Symmetry;
 
 /// A [`Form`] as a positive definite system for multipliers on the faces.
 ///
@@ -130,6 +132,28 @@ impl Form<'_> {
     }
 }
 
+impl AsSystem for Hybrid<'_> {
+    fn as_system(&self) -> LinearSystem<'_> {
+        LinearSystem {
+            rhs: &self.rhs,
+            rhs_tail: self.rhs_tail.as_deref(),
+            unknowns: self.space().unknowns(),
+            cells: Some(self.space().mesh().cell_count()),
+            ..LinearSystem::assembled(&self.matrix, |matrix| matrix.symmetry(Symmetry::Definite))
+        }
+    }
+}
+
+impl Solvable for Hybrid<'_> {
+    /// u, and p if the form has a divergence.
+    type Solution = (Field, Option<Field>);
+
+    fn solution(&self, x: Vec<f64>, tail: Option<Vec<f64>>) -> Result<(Self::Solution, f64)> {
+        let (u, p) = self.fields_with_tail(x, tail)?;
+        u.norm2().map(|norm| ((u, p), norm))
+    }
+}
+
 impl Hybrid<'_> {
     /// The space of u.
     pub fn space(&self) -> &Space {
@@ -151,20 +175,13 @@ impl Hybrid<'_> {
         &self.rhs
     }
 
-    /// With a divergence, what rounding has taken from that.
-    #[doc(hidden)]
-    pub fn rhs_tail(&self) -> Option<&[f64]> {
-        self.rhs_tail.as_deref()
-    }
-
     /// u, and p if the form has a divergence, from this rank's part of the linear system's solution.
     pub fn fields(&self, multipliers: Vec<f64>) -> Result<(Field, Option<Field>)> {
         self.fields_with_tail(multipliers, None)
     }
 
     /// The same, perhaps knowing the solution's digits beyond double precision.
-    #[doc(hidden)]
-    pub fn fields_with_tail(&self, multipliers: Vec<f64>, tail: Option<Vec<f64>>) -> Result<(Field, Option<Field>)> {
+    fn fields_with_tail(&self, multipliers: Vec<f64>, tail: Option<Vec<f64>>) -> Result<(Field, Option<Field>)> {
         let space = self.space();
         space.comm().together(|| {
             let multipliers = lifted(&self.cells.multipliers.space, multipliers, &self.given)?.with_tail(tail)?;

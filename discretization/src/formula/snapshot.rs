@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use halogrid_linalg::load::Function;
+use crate::load::Function;
 
 use super::graph::{Binary, Id, Node, Unary};
 use super::{Formula, TIME, VARIABLES};

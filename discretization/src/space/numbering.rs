@@ -163,7 +163,7 @@ impl Numbering {
         let stride = lengths.into_iter().fold(1, usize::max);
         let bytes = size_of::<u32>() * stride * mesh.cells().slots() + size_of::<f64>() * owned;
         mesh.comm().ensure_memory(bytes as f64, &format!("a field in {family} of order {order}"))?;
-        let mut slots = Cpu.zeros(stride * mesh.cells().slots())?;
+        let mut slots = Cpu.zeros(stride * mesh.cells().slots())?.into_vec()?;
         slots.par_chunks_mut(stride).with_min_len(GRAIN).enumerate().for_each(|(cell, row)| {
             entities.of(cell, |d, entity, dofs| {
                 let first = firsts[d][entity].load(Relaxed);

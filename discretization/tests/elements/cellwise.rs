@@ -85,7 +85,7 @@ fn a_cell_keeps_only_what_its_geometry_and_coefficients_need() -> Result<()> {
         let space = Space::hdiv(&unit_box(comm, Hexahedron, [4, 2, 2])?, 3)?.with_quadrature_degree(6)?;
         let (uniform, varying) = (form(2, &space, false), form(2, &space, true));
         let systems = [uniform.assemble_partially()?, varying.assemble_partially()?, uniform.assemble_cells()?];
-        assert_eq!(systems.map(|system| system.cellwise().batches.data.len() / 16), [7, 7 * 64, 108 * 109 / 2]);
+        assert_eq!(systems.map(|system| system.stored_numbers() / 16), [7, 7 * 64, 108 * 109 / 2]);
         Ok(())
     })
 }

@@ -8,7 +8,6 @@ mod flows;
 mod geometry;
 mod hints;
 mod interfaces;
-mod nest;
 mod problems;
 mod reduced;
 mod refusals;

@@ -1,7 +1,7 @@
 //! Static condensation and hybridization solve the equations of the assembled system.
 
 use halogrid_comm::{Comm, Result};
-use halogrid_discretization::{Field, Form, Space, System};
+use halogrid_discretization::{Field, Form, Solvable, Space, System};
 use halogrid_mesh::{Boundary, Shape};
 
 use crate::cases::{Wave, distance, for_each_case, solve_rows, unit_box};
@@ -35,8 +35,8 @@ fn the_recovered_field_solves_the_assembled_system() -> Result<()> {
         };
         for (family, form) in forms.iter().enumerate() {
             let (system, condensed) = (form.assemble()?, form.condense()?);
-            let field =
-                condensed.field(solve_rows(condensed.skeleton().matrix(), condensed.skeleton().rhs())?, None)?;
+            let (field, _) =
+                condensed.solution(solve_rows(condensed.skeleton().matrix(), condensed.skeleton().rhs())?, None)?;
             assert!(residual(&system, &field)? < 1e-9, "{case}, condensed in family {family}");
             if family >= mesh.dimension() - 1 {
                 assert!(residual(&system, &hybrid_solution(form)?.0)? < 1e-7, "{case}, hybridized in family {family}");

@@ -17,19 +17,19 @@ pub(crate) use self::caller::Holder;
 pub use self::caller::current_cuda_device;
 pub(crate) use self::cards::{cuda_cards, opencl_cards};
 pub(crate) use self::cuda::Cuda;
+pub use self::nvrtc::compile_for_cuda;
 pub(crate) use self::opencl::OpenCl;
 use crate::Card;
-use crate::program::Program;
 
-/// The driver's name for memory or for a recording. Zero is the null pointer.
+/// The driver's name for memory, a kernel or a recording. Zero is the null pointer.
 pub(crate) type Handle = u64;
 
 /// The size of the memory in which kernels leave small results for the host.
-pub(crate) const RESULT_BYTES: usize = 1 << 15;
+pub const RESULT_BYTES: usize = 1 << 15;
 
 /// A kernel's argument.
 #[derive(Clone, Copy)]
-pub(crate) enum Argument {
+pub(crate) enum RawArgument {
     Memory(Handle),
     Word(u32),
     DoubleWord(u64),
@@ -37,17 +37,20 @@ pub(crate) enum Argument {
 
 /// The shape of a launch.
 #[derive(Clone, Copy)]
-pub(crate) struct Grid {
-    pub(crate) groups: usize,
-    pub(crate) members: usize,
+pub struct Threads {
+    /// The number of groups.
+    pub groups: usize,
+    /// The threads in each.
+    pub members: usize,
     /// The size of the kernel's `SIZED_SHARED` memory, if it has any.
-    pub(crate) shared_bytes: usize,
-    pub(crate) starts_early: bool,
+    pub shared_bytes: usize,
+    /// See [`Threads::early`].
+    pub starts_early: bool,
 }
 
-impl Grid {
+impl Threads {
     /// For a kernel that calls `await_vectors`. In a recording it may then overlap the one before it.
-    pub(crate) fn early(self) -> Self {
+    pub fn early(self) -> Self {
         Self { starts_early: true, ..self }
     }
 }
@@ -80,8 +83,6 @@ pub(crate) struct Description {
     pub(crate) shared_bytes: usize,
     /// Whether teams in one group can synchronize apart from each other.
     pub(crate) has_warps: bool,
-    /// Memory of [`RESULT_BYTES`] that kernels write and [`Driver::read_results`] reads.
-    pub(crate) results: Handle,
 }
 
 /// A device with one queue, whose work runs in order.
@@ -102,17 +103,24 @@ pub(crate) trait Driver: Send {
     unsafe fn read(&mut self, memory: Handle, bytes: &mut [u8]) -> Result<()>;
     unsafe fn copy(&mut self, source: Handle, range: Range<usize>, target: Handle, at: usize) -> Result<()>;
     /// Compiles and loads those that are new.
-    fn load(&mut self, programs: &[Program]) -> Result<()>;
-    /// Compiles a kernel, which its first launch would otherwise do.
-    fn prepare(&mut self, program: Program, kernel: &'static str) -> Result<()>;
-    unsafe fn launch(
-        &mut self,
-        program: Program,
-        kernel: &'static str,
-        grid: Grid,
-        arguments: &[Argument],
-    ) -> Result<()>;
-    fn read_results(&mut self, bytes: &mut [u8]) -> Result<()>;
+    fn load(&mut self, sources: &[String]) -> Result<()>;
+    /// Finds a kernel, after loading its source if that is new. It lasts as long as the driver.
+    fn kernel(&mut self, source: &str, name: &'static str) -> Result<Handle>;
+    unsafe fn launch(&mut self, kernel: Handle, threads: Threads, arguments: &[RawArgument]) -> Result<()>;
+
+    /// Memory of [`RESULT_BYTES`] that kernels write and the host reads.
+    fn allocate_results(&mut self) -> Result<Handle> {
+        self.allocate(RESULT_BYTES)
+    }
+    unsafe fn read_results(&mut self, results: Handle, bytes: &mut [u8]) -> Result<()> {
+        // SAFETY: the trait's contract; OpenCL checks the size.
+        unsafe { self.read(results, bytes) }
+    }
+    unsafe fn free_results(&mut self, results: Handle) {
+        // SAFETY: the trait's contract.
+        unsafe { self.free(results) }
+    }
+
     /// Makes sure that the work in the queue begins, without waiting for it.
     fn flush(&mut self) -> Result<()> {
         Ok(())

@@ -18,9 +18,8 @@ use opencl3::types::{CL_BLOCKING, cl_event, cl_mem};
 
 use super::cards::opencl_devices;
 use super::explain::Explain;
-use super::{Argument, Description, Driver, Grid, Handle, RESULT_BYTES};
+use super::{Description, Driver, Handle, RawArgument, Threads};
 use crate::Card;
-use crate::program::Program;
 
 /// PoCL 3.1 miscounts its references and aborts if two queues run a kernel at once, on grids of different
 /// sizes. So where a process has several queues on its CPU, their kernels take turns.
@@ -36,8 +35,10 @@ fn compiler_turn(card: &Card) -> Option<MutexGuard<'static, ()>> {
 
 pub(crate) struct OpenCl {
     description: Description,
-    kernels: HashMap<(Program, &'static str), Compiled>,
-    programs: HashMap<Program, opencl3::program::Program>,
+    /// A kernel's handle is its index here.
+    kernels: Vec<Compiled>,
+    /// By their sources.
+    programs: HashMap<String, opencl3::program::Program>,
     // Released by hand, within a `compiler_turn`.
     queue: ManuallyDrop<CommandQueue>,
     context: ManuallyDrop<Context>,
@@ -47,6 +48,7 @@ pub(crate) struct OpenCl {
 
 /// A kernel, and the most threads that the device gives one of its groups.
 struct Compiled {
+    name: &'static str,
     kernel: Kernel,
     most_members: usize,
 }
@@ -72,14 +74,11 @@ impl OpenCl {
             // A kernel's own needs come out of the same memory.
             shared_bytes: (device.local_mem_size().during("describe the device")? as usize).min(48 << 10) - 1024,
             has_warps: false,
-            results: 0,
         };
         let cpu = (!card.is_gpu()).then(|| CPU.clone());
         let (queue, context) = (ManuallyDrop::new(queue), ManuallyDrop::new(context));
         drop(turn);
-        let mut driver = Self { description, kernels: HashMap::new(), programs: HashMap::new(), queue, context, cpu };
-        driver.description.results = driver.allocate(RESULT_BYTES)?;
-        Ok(driver)
+        Ok(Self { description, kernels: Vec::new(), programs: HashMap::new(), queue, context, cpu })
     }
 }
 
@@ -146,49 +145,37 @@ impl Driver for OpenCl {
         )
     }
 
-    fn load(&mut self, programs: &[Program]) -> Result<()> {
+    fn load(&mut self, sources: &[String]) -> Result<()> {
         // That simulator cannot run what LLVM makes of `restrict` in an inlined function.
         let options = if self.description.card.driver.starts_with("Oclgrind") { "-w -Drestrict=" } else { "-w" };
-        for &program in programs {
-            if let Entry::Vacant(place) = self.programs.entry(program) {
+        for source in sources {
+            if let Entry::Vacant(place) = self.programs.entry(source.clone()) {
                 let _turn = compiler_turn(&self.description.card);
-                let built =
-                    opencl3::program::Program::create_and_build_from_source(&self.context, &program.source(), options);
+                let built = opencl3::program::Program::create_and_build_from_source(&self.context, source, options);
                 place.insert(built.map_err(|log| {
-                    Error::System(format!(
-                        "OpenCL cannot compile {program:?}; try a newer driver, or --device cpu\n{log}"
-                    ))
+                    Error::System(format!("OpenCL cannot compile a kernel; try a newer driver, or --device cpu\n{log}"))
                 })?);
             }
         }
         Ok(())
     }
 
-    fn prepare(&mut self, program: Program, name: &'static str) -> Result<()> {
-        if !self.kernels.contains_key(&(program, name)) {
-            self.load(&[program])?;
-            let _turn = compiler_turn(&self.description.card);
-            let kernel = Kernel::create(&self.programs[&program], name).during("find a kernel")?;
-            let most_members = kernel.get_work_group_size(self.context.default_device()).during("describe a kernel")?;
-            self.kernels.insert((program, name), Compiled { kernel, most_members });
-        }
-        Ok(())
+    fn kernel(&mut self, source: &str, name: &'static str) -> Result<Handle> {
+        self.load(&[source.into()])?;
+        let _turn = compiler_turn(&self.description.card);
+        let kernel = Kernel::create(&self.programs[source], name).during("find a kernel")?;
+        let most_members = kernel.get_work_group_size(self.context.default_device()).during("describe a kernel")?;
+        self.kernels.push(Compiled { name, kernel, most_members });
+        Ok(self.kernels.len() as Handle - 1)
     }
 
-    unsafe fn launch(
-        &mut self,
-        program: Program,
-        name: &'static str,
-        grid: Grid,
-        arguments: &[Argument],
-    ) -> Result<()> {
-        self.prepare(program, name)?;
-        let (commands, Compiled { kernel, most_members }) = (self.queue.get(), &self.kernels[&(program, name)]);
-        if grid.members > *most_members {
+    unsafe fn launch(&mut self, kernel: Handle, threads: Threads, arguments: &[RawArgument]) -> Result<()> {
+        let (commands, Compiled { name, kernel, most_members }) = (self.queue.get(), &self.kernels[kernel as usize]);
+        if threads.members > *most_members {
             return Err(Error::System(format!(
                 "the kernel `{name}` needs work-groups of {}, but {} gives it {most_members}; try a newer driver, or \
                  --device cpu",
-                grid.members, self.description.card
+                threads.members, self.description.card
             )));
         }
         let turn = self.cpu.as_ref().filter(|cpu| Arc::strong_count(cpu) > 2).map(|cpu| cpu.lock());
@@ -196,29 +183,24 @@ impl Driver for OpenCl {
         unsafe {
             for (index, argument) in (0..).zip(arguments) {
                 match *argument {
-                    Argument::Memory(memory) => kernel.set_arg(index, &(memory as cl_mem)),
-                    Argument::Word(value) => kernel.set_arg(index, &value),
-                    Argument::DoubleWord(value) => kernel.set_arg(index, &value),
+                    RawArgument::Memory(memory) => kernel.set_arg(index, &(memory as cl_mem)),
+                    RawArgument::Word(value) => kernel.set_arg(index, &value),
+                    RawArgument::DoubleWord(value) => kernel.set_arg(index, &value),
                 }
                 .during("pass an argument")?;
             }
-            if grid.shared_bytes > 0 {
+            if threads.shared_bytes > 0 {
                 kernel
-                    .set_arg_local_buffer(arguments.len() as u32, grid.shared_bytes)
+                    .set_arg_local_buffer(arguments.len() as u32, threads.shared_bytes)
                     .during("reserve local memory")?;
             }
-            let threads = grid.groups * grid.members;
+            let total = threads.groups * threads.members;
             enqueued(
-                queue::enqueue_nd_range_kernel(commands, kernel.get(), 1, null(), &threads, &grid.members, 0, null()),
+                queue::enqueue_nd_range_kernel(commands, kernel.get(), 1, null(), &total, &threads.members, 0, null()),
                 "launch a kernel",
             )?;
         }
         turn.map_or(Ok(()), |_turn| self.queue.finish().during("run a kernel"))
-    }
-
-    fn read_results(&mut self, bytes: &mut [u8]) -> Result<()> {
-        // SAFETY: the memory lives as long as `self`, and OpenCL checks the size.
-        unsafe { self.read(self.description.results, bytes) }
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -238,7 +220,6 @@ impl Drop for OpenCl {
         self.programs.clear();
         // SAFETY: this is the only release of each, and nothing uses them after it.
         unsafe {
-            self.free(self.description.results);
             ManuallyDrop::drop(&mut self.queue);
             ManuallyDrop::drop(&mut self.context);
         }

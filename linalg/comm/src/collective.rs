@@ -1,6 +1,8 @@
 //! Reductions, broadcasts and sparse exchanges, in O(log ranks) steps and in a fixed order, so that
 //! every rank gets the same bits on every run.
 
+use std::sync::PoisonError;
+
 use bytemuck::Pod;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -118,6 +120,27 @@ impl Comm {
             left.extend(right);
             left
         })
+    }
+
+    /// Waits until all ranks have come here.
+    #[track_caller]
+    pub fn barrier(&self) -> Result<()> {
+        self.all_reduce((), |(), ()| ())
+    }
+
+    /// If the ranks are threads of one process, a clone of each one's `value`, in rank order.
+    #[track_caller]
+    pub fn all_gather_clones<T: Clone + Send + 'static>(&self, value: T) -> Result<Option<Vec<T>>> {
+        let Some(shelf) = self.link().mailbox().transport.shelf() else { return Ok(None) };
+        let place = |rank: usize| shelf[rank].lock().unwrap_or_else(PoisonError::into_inner);
+        *place(self.rank()) = Some(Box::new(value));
+        let clones = self.together(|| {
+            self.barrier()?;
+            let clones = (0..self.size()).map(|rank| place(rank).as_ref()?.downcast_ref().cloned()).collect();
+            self.barrier().map(|()| clones)
+        });
+        *place(self.rank()) = None;
+        clones
     }
 
     /// Runs `make` on rank 0 and gives its result to all.

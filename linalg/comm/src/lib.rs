@@ -4,6 +4,7 @@
 //! rank a contiguous range of global ids, and a [`Halo`] derives who sends what to whom from the
 //! ids that a rank uses.
 
+mod bricks;
 mod collective;
 mod comm;
 mod error;
@@ -17,15 +18,18 @@ mod mailbox;
 mod mpi;
 mod node;
 pub mod process;
+mod scatter;
 mod transport;
 mod vigil;
 
+pub use bricks::{Brick, BrickLayout};
 pub use comm::Comm;
 pub use error::{Error, Result};
-pub use halo::{Halo, InFlight, Pending};
+pub use halo::Halo;
 pub use launch::Launch;
 pub use launcher::{Launcher, mpi_library};
 pub use layout::Layout;
 pub use listener::Listener;
 pub use mailbox::Traffic;
 pub use process::abort;
+pub use scatter::{InFlight, Route, Scatter};

@@ -1,13 +1,22 @@
 //! What threads and MPI must supply. Everything else is built on it.
 
-use std::sync::Arc;
+use std::any::Any;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use crate::Result;
+use crate::node::usable_cores;
+
+/// A thread that has a core to itself polls this long before it sleeps, since waking takes longer than most waits.
+const POLLING: Duration = Duration::from_micros(300);
 
 /// A sender's rank, and its bytes.
 pub(crate) type Message = (usize, Vec<u8>);
+
+/// A place for each rank of a process, from which the others can take a value.
+pub(crate) type Shelf = [Mutex<Option<Box<dyn Any + Send>>>];
 
 /// Bytes that another rank sends or receives.
 #[derive(Clone, Copy)]
@@ -26,6 +35,11 @@ pub(crate) trait Transport: Send {
 
     /// If it can also move bytes from where they lie to where they belong.
     fn direct(&mut self) -> Option<&mut dyn Direct> {
+        None
+    }
+
+    /// If the ranks are threads of one process.
+    fn shelf(&self) -> Option<Arc<Shelf>> {
         None
     }
 }
@@ -48,13 +62,23 @@ pub(crate) struct Channels {
     rank: usize,
     inbox: Receiver<Message>,
     outboxes: Arc<[Sender<Message>]>,
+    shelf: Arc<Shelf>,
+    polls: bool,
 }
 
 impl Channels {
     pub(crate) fn connect(ranks: usize) -> impl Iterator<Item = Self> {
         let (outboxes, inboxes): (Vec<_>, Vec<_>) = (0..ranks).map(|_| channel()).unzip();
         let outboxes: Arc<[_]> = outboxes.into();
-        (0..).zip(inboxes).map(move |(rank, inbox)| Self { rank, inbox, outboxes: outboxes.clone() })
+        let (shelf, polls) =
+            (Arc::from_iter((0..ranks).map(|_| Mutex::default())), ranks > 1 && ranks <= usable_cores());
+        (0..).zip(inboxes).map(move |(rank, inbox)| Self {
+            rank,
+            inbox,
+            outboxes: outboxes.clone(),
+            shelf: Arc::clone(&shelf),
+            polls,
+        })
     }
 }
 
@@ -66,6 +90,17 @@ impl Transport for Channels {
     }
 
     fn receive(&mut self, _: Duration) -> Result<Option<Message>> {
+        let start = Instant::now();
+        while self.polls && start.elapsed() < POLLING {
+            if let Ok(message) = self.inbox.try_recv() {
+                return Ok(Some(message));
+            }
+            thread::yield_now();
+        }
         Ok(self.inbox.recv_timeout(Duration::from_millis(100)).ok())
+    }
+
+    fn shelf(&self) -> Option<Arc<Shelf>> {
+        Some(self.shelf.clone())
     }
 }

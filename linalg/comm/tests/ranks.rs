@@ -87,7 +87,7 @@ on_any_ranks! {
 
         let pair = |id: u64| [id, 2 * id];
         let shared: Vec<u64> = halo.shared().iter().flat_map(|&slot| pair(halo.id(slot))).collect();
-        let ghosts = comm.together(|| halo.post(&shared, 2)?.wait())?;
+        let ghosts = comm.together(|| halo.exchange(shared, 2))?;
         assert_eq!(ghosts, Vec::from_iter(halo.ghosts().iter().copied().flat_map(pair)));
         Ok(())
     }
@@ -109,7 +109,7 @@ on_any_ranks! {
         // MPI sends the short ones at once, and the long ones when their receiver asks.
         for (count, culprit) in [(3, 0), (20_000, 0), (20_000, comm.size() - 1)] {
             let (halo, error) = (ring(comm, count)?, Error::System("planted".into()));
-            let exchange = |value: u64| halo.post(&vec![value; halo.shared().len()], 1)?.wait();
+            let exchange = |value: u64| halo.exchange(vec![value; halo.shared().len()], 1);
             let failed = comm.together(|| if comm.rank() == culprit { Err(error.clone()) } else { exchange(1) });
             assert_eq!(failed, Err(error));
             assert!(comm.together(|| exchange(2))? == vec![2; halo.ghosts().len()]);

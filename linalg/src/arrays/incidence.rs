@@ -6,20 +6,22 @@
 
 use halogrid_comm::{Layout, Result, ensure_input};
 
-use crate::backend::{Backend, Order};
-use crate::{Auxiliary, Matrix};
+use crate::Matrix;
+use crate::backend::Order;
+use crate::backend::prelude::*;
+use crate::multigrid::Auxiliary;
 
 impl Auxiliary {
     /// AMS from the gradient, or ADS if there is a curl too; neither knows of boundary conditions.
     /// The essential unknowns are the rows of `a` that have only their diagonal. Collective.
-    pub fn from_incidence<B: Backend>(
-        a: &Matrix<B>,
+    pub fn from_incidence(
+        a: &Matrix,
         gradient: &Matrix,
         curl: Option<&Matrix>,
         coordinates: &[Vec<f64>],
     ) -> Result<Self> {
         a.comm().together(|| {
-            let radii = a.backend().download(&a.backend().summarize(a.local())?.radius)?;
+            let radii = a.device().summarize(a.local())?.radius.download()?;
             let fixed = Vec::from_iter(radii.iter().map(|&radius| radius == 1.0));
             let (ends, components) = (absolute(gradient)?, coordinates.len());
             let tangents = coordinates.iter().map(|x| gradient.times(x)).collect::<Result<Vec<_>>>()?;

@@ -1,11 +1,11 @@
 //! A caller's CSR or COO arrays: checking them, and making a [`Matrix`](crate::Matrix) of them.
 
 mod blocks;
-mod facts;
 mod incidence;
 mod indices;
 mod ops;
 mod pattern;
+mod properties;
 mod resident;
 
 use std::ops::Range;
@@ -13,12 +13,12 @@ use std::ops::Range;
 use halogrid_comm::{Comm, Error, Layout, Result, ensure_input};
 use rayon::prelude::*;
 
-pub use self::facts::{Multiplier, backward_error, is_diagonally_dominant, symmetry};
 pub use self::indices::Index;
 use self::indices::Indices;
 pub use self::ops::{ArrayOps, Blocks, Columns, Slots, Sorted, Sources};
 pub use self::pattern::{Pattern, check_values};
-pub use self::resident::Compressed;
+pub use self::properties::{backward_error, is_diagonally_dominant, symmetry};
+pub use self::resident::{Compressed, has_no_entries};
 use crate::checked_entries;
 
 /// Borrowed arrays that hold a rank's rows of a square matrix. Indices count from 0 and are global.
@@ -64,13 +64,11 @@ impl<'a> Arrays<'a> {
     }
 
     /// The values, in the caller's order.
-    #[doc(hidden)]
     pub fn values(&self) -> &'a [f64] {
         self.values
     }
 
-    /// Checks all of the arrays, and groups the entries by row.
-    #[doc(hidden)]
+    /// Checks all of the arrays, and groups the entries by row. Collective.
     pub fn checked(&self, comm: &Comm) -> Result<Checked<'a>> {
         self.checked_within(comm, None)
     }
@@ -118,7 +116,7 @@ impl<'a> Arrays<'a> {
     }
 }
 
-/// Says whose arrays an error is about.
+/// Adds this rank's number to an input error, if there are several ranks.
 pub fn on_rank(comm: &Comm, error: Error) -> Error {
     match error {
         Error::Input(fault) if comm.size() > 1 => Error::Input(format!("on rank {}, {fault}", comm.rank())),
@@ -169,15 +167,15 @@ fn sort_by_row(rows: Indices, entries: usize, owned: Range<u64>) -> Result<(Vec<
     Ok((offsets, Some(order)))
 }
 
-/// The places of sound [`Arrays`], by row.
+/// The entries of valid [`Arrays`], grouped by row.
 pub struct Checked<'a> {
-    /// Who gave which rows.
+    /// Which rank gave which rows.
     pub layout: Layout,
     column_layout: Layout,
     /// The same on all ranks.
     pub block_size: usize,
     offsets: Vec<u32>,
-    /// The caller's entries by row, unless they came so.
+    /// The permutation that groups the caller's entries by row; `None` if they are grouped already.
     order: Option<Vec<u32>>,
     columns: Indices<'a>,
 }

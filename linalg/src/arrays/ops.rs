@@ -6,17 +6,22 @@ use halogrid_comm::Result;
 use rayon::prelude::*;
 
 use crate::Cpu;
-use crate::backend::{Backend, Memory};
+use crate::backend::Buffer;
 
 /// Columns as the caller gave them: signed integers of one 32-bit word, or of two.
-pub struct Columns<B: Memory> {
+pub struct Columns {
     /// Their bits, the low word first.
-    pub words: B::Buffer<u32>,
+    pub words: Buffer<u32>,
     /// Whether they have 64 bits.
     pub is_wide: bool,
 }
 
-impl Columns<Cpu> {
+impl Columns {
+    /// The number of entries.
+    pub fn entries(&self) -> usize {
+        if self.is_wide { self.words.len() / 2 } else { self.words.len() }
+    }
+
     #[inline]
     pub(super) fn get(&self, entry: usize) -> i64 {
         match self.is_wide {
@@ -26,7 +31,7 @@ impl Columns<Cpu> {
     }
 }
 
-/// The slots of the caller's column ids.
+/// The map from the caller's column ids to slots, which are a rank's local column indices.
 #[derive(Default)]
 pub struct Slots {
     /// These have the slots from 0.
@@ -52,60 +57,62 @@ impl Blocks {
 }
 
 /// Which of the caller's values make each entry of a matrix.
-pub struct Sources<B: Memory> {
+pub struct Sources {
     /// The values' places, in the order of the matrix's entries.
-    pub places: B::Buffer<u32>,
+    pub places: Buffer<u32>,
     /// Where each entry's places start, if any has several.
-    pub starts: Option<B::Buffer<u32>>,
+    pub starts: Option<Buffer<u32>>,
 }
 
 /// Rows with ascending columns and no repeats.
 #[allow(missing_docs)]
-pub struct Sorted<B: Memory> {
-    pub offsets: B::Buffer<u32>,
-    pub columns: B::Buffer<u32>,
-    pub sources: Sources<B>,
+pub struct Sorted {
+    pub offsets: Buffer<u32>,
+    pub columns: Buffer<u32>,
+    pub sources: Sources,
 }
 
-/// What turns a caller's compressed rows into a matrix without their leaving the device.
-pub trait ArrayOps: Backend {
-    /// Whether the offsets go from 0 to `entries` and never fall.
-    fn offsets_are_sound(&self, offsets: &Self::Buffer<u32>, entries: usize) -> Result<bool>;
-    /// Each entry's slot, and in any order the columns of the entries that have none.
-    fn slots(&self, columns: &Columns<Self>, slots: &Slots) -> Result<(Self::Buffer<u32>, Vec<i64>)>;
-    /// Whether the slots rise in every row.
-    fn rows_ascend(&self, offsets: &Self::Buffer<u32>, slots: &Self::Buffer<u32>) -> Result<bool>;
-    /// The rows of single entries that the blocks make. Repeats keep the order of their values.
-    fn sort_rows(&self, offsets: &Self::Buffer<u32>, slots: &Self::Buffer<u32>, blocks: Blocks)
-    -> Result<Sorted<Self>>;
-    /// Each entry's sum of its sources.
-    fn sum_sources(&self, sources: &Sources<Self>, values: &Self::Buffer<f64>) -> Result<Self::Buffer<f64>>;
-    /// The values `k`, `k + width`, and so on.
-    fn component(&self, x: &Self::Buffer<f64>, width: usize, k: usize) -> Result<Self::Buffer<f64>>;
+crate::operations! {
+    /// What turns a caller's compressed rows into a matrix without their leaving the device.
+    pub trait ArrayOps {
+        /// Whether the offsets go from 0 to `entries` and never fall.
+        fn offsets_are_sound(&self, offsets: &Buffer<u32>, entries: usize) -> Result<bool>;
+        /// Each entry's slot, and in any order the columns of the entries that have none.
+        fn slots(&self, columns: &Columns, slots: &Slots) -> Result<(Buffer<u32>, Vec<i64>)>;
+        /// Whether the slots rise in every row.
+        fn rows_ascend(&self, offsets: &Buffer<u32>, slots: &Buffer<u32>) -> Result<bool>;
+        /// The rows of single entries that the blocks make. Repeats keep the order of their values.
+        fn sort_rows(&self, offsets: &Buffer<u32>, slots: &Buffer<u32>, blocks: Blocks)
+        -> Result<Sorted>;
+        /// Each entry's sum of its sources.
+        fn sum_sources(&self, sources: &Sources, values: &Buffer<f64>) -> Result<Buffer<f64>>;
+        /// The values `k`, `k + width`, and so on.
+        fn component(&self, x: &Buffer<f64>, width: usize, k: usize) -> Result<Buffer<f64>>;
+    }
 }
 
 impl ArrayOps for Cpu {
-    fn offsets_are_sound(&self, offsets: &Vec<u32>, entries: usize) -> Result<bool> {
+    fn offsets_are_sound(&self, offsets: &Buffer<u32>, entries: usize) -> Result<bool> {
         let has_ends = offsets.first() == Some(&0) && offsets.last() == Some(&(entries as u32));
         Ok(has_ends && offsets.par_windows(2).all(|row| row[0] <= row[1]))
     }
 
-    fn slots(&self, columns: &Columns<Self>, Slots { range, listed }: &Slots) -> Result<(Vec<u32>, Vec<i64>)> {
-        let entries = (0..columns.words.len() >> u8::from(columns.is_wide)).into_par_iter();
+    fn slots(&self, columns: &Columns, Slots { range, listed }: &Slots) -> Result<(Buffer<u32>, Vec<i64>)> {
+        let entries = (0..columns.entries()).into_par_iter();
         let slot = |id: u64| match range.contains(&id) {
             true => (id - range.start) as u32,
             false => listed.binary_search_by_key(&id, |known| known.0).map_or(u32::MAX, |at| listed[at].1),
         };
         let slots: Vec<u32> = entries.clone().map(|entry| slot(columns.get(entry) as u64)).collect();
         let others = entries.filter(|&entry| slots[entry] == u32::MAX).map(|entry| columns.get(entry)).collect();
-        Ok((slots, others))
+        Ok((slots.into(), others))
     }
 
-    fn rows_ascend(&self, offsets: &Vec<u32>, slots: &Vec<u32>) -> Result<bool> {
+    fn rows_ascend(&self, offsets: &Buffer<u32>, slots: &Buffer<u32>) -> Result<bool> {
         Ok(offsets.par_windows(2).all(|row| slots[row[0] as usize..row[1] as usize].is_sorted_by(|a, b| a < b)))
     }
 
-    fn sort_rows(&self, offsets: &Vec<u32>, slots: &Vec<u32>, blocks: Blocks) -> Result<Sorted<Self>> {
+    fn sort_rows(&self, offsets: &Buffer<u32>, slots: &Buffer<u32>, blocks: Blocks) -> Result<Sorted> {
         let (size, nodes, entries) = (blocks.size, offsets.len() - 1, slots.len());
         let listed = |node: usize| offsets[node] as usize..offsets[node + 1] as usize;
         let length = |row| (listed(row / size).len() + usize::from(blocks.has_diagonal)) * size;
@@ -134,11 +141,11 @@ impl ArrayOps for Cpu {
             offsets.push(columns.len() as u32);
         }
         let (places, starts) =
-            (keys.par_iter().map(|key| key.1).collect(), (columns.len() < keys.len()).then_some(starts));
-        Ok(Sorted { offsets, columns, sources: Sources { places, starts } })
+            (keys.par_iter().map(|key| key.1).collect(), (columns.len() < keys.len()).then_some(starts.into()));
+        Ok(Sorted { offsets: offsets.into(), columns: columns.into(), sources: Sources { places, starts } })
     }
 
-    fn sum_sources(&self, Sources { places, starts }: &Sources<Self>, values: &Vec<f64>) -> Result<Vec<f64>> {
+    fn sum_sources(&self, Sources { places, starts }: &Sources, values: &Buffer<f64>) -> Result<Buffer<f64>> {
         let value = |&place: &u32| values[place as usize];
         let sum = |run: &[u32]| places[run[0] as usize..run[1] as usize].iter().map(value).sum();
         Ok(match starts {
@@ -147,7 +154,7 @@ impl ArrayOps for Cpu {
         })
     }
 
-    fn component(&self, x: &Vec<f64>, width: usize, k: usize) -> Result<Vec<f64>> {
+    fn component(&self, x: &Buffer<f64>, width: usize, k: usize) -> Result<Buffer<f64>> {
         Ok(x.par_chunks_exact(width).map(|node| node[k]).collect())
     }
 }

@@ -5,26 +5,27 @@ use rayon::prelude::*;
 
 use super::ops::{ArrayOps, Blocks, Sorted, Sources};
 use super::{Arrays, Checked, on_rank};
-use crate::backend::{Counted, Memory};
+use crate::backend::Memory;
+use crate::backend::prelude::*;
+use crate::backend::{Buffer, Device};
 use crate::matrix::slot_in;
 use crate::{Cpu, Csr, Matrix};
 
 /// How a caller's values become those of a matrix.
-pub struct Pattern<B: Memory = Cpu> {
+pub struct Pattern {
+    /// The number of the caller's values.
     pub(super) given: usize,
-    /// `None` if they are those already.
-    pub(super) sources: Option<Sources<B>>,
+    /// `None` if the caller's values are in the matrix's order already.
+    pub(super) sources: Option<Sources>,
 }
 
 impl Matrix {
-    /// The matrix of each rank's rows, where they were given.
-    #[doc(hidden)]
+    /// The square matrix on the CPU in which each rank owns the rows that it gives. Collective.
     pub fn from_arrays(comm: &Comm, arrays: &Arrays) -> Result<Self> {
         Ok(Pattern::new(&arrays.checked(comm)?, arrays.values)?.1)
     }
 
-    /// The same for a matrix that need not be square.
-    #[doc(hidden)]
+    /// Like [`Matrix::from_arrays`], for a matrix whose `columns` have a layout of their own. Collective.
     pub fn rectangular(arrays: &Arrays, columns: &Layout) -> Result<Self> {
         let checked = arrays.checked_within(columns.comm(), Some(columns))?;
         Ok(Pattern::new(&checked, arrays.values)?.1)
@@ -41,63 +42,67 @@ impl Pattern {
         let halo = Halo::covering(column_layout, ghosts)?;
         let slots = ids().map(|id| slot_in(&halo, id)).collect();
         let Some(order) = order else {
-            return Self::of_rows(&Cpu, layout, halo, [offsets.clone(), slots], Blocks::NONE, Cpu.upload(values)?);
+            return Self::of_rows(
+                &Device::cpu(),
+                layout,
+                halo,
+                [offsets.clone().into(), slots],
+                Blocks::NONE,
+                Cpu.upload(values)?,
+            );
         };
-        let mut sorted = Cpu.sort_rows(offsets, &slots, Blocks::NONE)?;
+        let mut sorted = Cpu.sort_rows(&Cpu.upload(offsets)?, &slots, Blocks::NONE)?;
         sorted.sources.places.par_iter_mut().for_each(|place| *place = order[*place as usize]);
-        Self::of_sorted(&Cpu, layout, halo, sorted, &Cpu.upload(values)?)
+        Self::of_sorted(&Device::cpu(), layout, halo, sorted, &Cpu.upload(values)?)
     }
-}
 
-impl<B: ArrayOps> Pattern<B> {
-    /// From sound offsets and the slots of blocks; `rows` and `halo` count single rows.
+    /// From valid offsets and the slots of blocks; `rows` and `halo` count single rows.
     pub(super) fn of_rows(
-        backend: &B,
+        device: &Device,
         rows: &Layout,
         halo: Halo,
-        [offsets, slots]: [B::Buffer<u32>; 2],
+        [offsets, slots]: [Buffer<u32>; 2],
         blocks: Blocks,
-        values: B::Buffer<f64>,
-    ) -> Result<(Self, Matrix<B>)> {
-        if blocks.size > 1 || blocks.has_diagonal || !backend.rows_ascend(&offsets, &slots)? {
-            return Self::of_sorted(backend, rows, halo, backend.sort_rows(&offsets, &slots, blocks)?, &values);
+        values: Buffer<f64>,
+    ) -> Result<(Self, Matrix)> {
+        if blocks.size > 1 || blocks.has_diagonal || !device.rows_ascend(&offsets, &slots)? {
+            return Self::of_sorted(device, rows, halo, device.sort_rows(&offsets, &slots, blocks)?, &values);
         }
-        let pattern = Self { given: values.count(), sources: None };
+        let pattern = Self { given: values.len(), sources: None };
         let local = Csr { offsets, columns: slots, values, column_count: halo.slots() };
-        Ok((pattern, Matrix::new(backend, rows, halo, local)))
+        Ok((pattern, Matrix::new(rows, halo, local)))
     }
 
     fn of_sorted(
-        backend: &B,
+        device: &Device,
         rows: &Layout,
         halo: Halo,
-        Sorted { offsets, columns, sources }: Sorted<B>,
-        values: &B::Buffer<f64>,
-    ) -> Result<(Self, Matrix<B>)> {
-        let local =
-            Csr { offsets, columns, values: backend.sum_sources(&sources, values)?, column_count: halo.slots() };
-        Ok((Self { given: values.count(), sources: Some(sources) }, Matrix::new(backend, rows, halo, local)))
+        Sorted { offsets, columns, sources }: Sorted,
+        values: &Buffer<f64>,
+    ) -> Result<(Self, Matrix)> {
+        let local = Csr { offsets, columns, values: device.sum_sources(&sources, values)?, column_count: halo.slots() };
+        Ok((Self { given: values.len(), sources: Some(sources) }, Matrix::new(rows, halo, local)))
     }
 
     /// The matrix that was made with this pattern, with new values in the caller's order.
-    pub fn refilled(&self, matrix: &Matrix<B>, values: B::Buffer<f64>) -> Result<Matrix<B>> {
-        let backend = matrix.backend();
-        matrix.comm().together(|| check_values(backend, matrix.comm(), &values, self.given))?;
+    pub fn refilled(&self, matrix: &Matrix, values: Buffer<f64>) -> Result<Matrix> {
+        let device = matrix.device();
+        matrix.comm().together(|| check_values(matrix.comm(), &values, self.given))?;
         matrix.with_values(match &self.sources {
-            Some(sources) => backend.sum_sources(sources, &values)?,
+            Some(sources) => device.sum_sources(sources, &values)?,
             None => values,
         })
     }
 }
 
 /// Refuses values that are not `count` finite numbers.
-pub fn check_values<B: ArrayOps>(backend: &B, comm: &Comm, values: &B::Buffer<f64>, count: usize) -> Result<()> {
+pub fn check_values(comm: &Comm, values: &Buffer<f64>, count: usize) -> Result<()> {
     let check = || {
-        ensure_input!(values.count() == count, "there are {} new values for {count} entries", values.count());
-        if backend.largest(values)?.is_finite() {
+        ensure_input!(values.len() == count, "there are {} new values for {count} entries", values.len());
+        if values.device().largest(values)?.is_finite() {
             return Ok(());
         }
-        let fault = backend.download(values)?.into_iter().enumerate().find(|(_, value)| !value.is_finite());
+        let fault = values.download()?.into_iter().enumerate().find(|(_, value)| !value.is_finite());
         let (place, value) = fault.unwrap_or_default();
         Err(Error::Input(format!("the matrix's value {place} (from 0) is {value}; every value must be finite")))
     };

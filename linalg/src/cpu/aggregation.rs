@@ -11,6 +11,7 @@ use super::accumulator::Accumulator;
 use super::blocks::{Block, by_entries, fill_blocks, join};
 use super::{CHUNK, Cpu, tabulate, value_if};
 use crate::aggregation::{AggregationOps, LOOSENED, MIN_DIAGONAL, NONE, STRENGTH, WHOLE};
+use crate::backend::Buffer;
 use crate::backend::{Memory, RowSummary, scramble};
 use crate::csr::Csr;
 
@@ -20,7 +21,7 @@ fn is_strong(value: f64, strongest: f64) -> bool {
 }
 
 impl AggregationOps for Cpu {
-    fn side_by_side(&self, a: &Csr<Self>, b: &Csr<Self>) -> Result<Csr<Self>> {
+    fn side_by_side(&self, a: &Csr, b: &Csr) -> Result<Csr> {
         let both = |(): &mut (), row, block: &mut Block| {
             block.push_row(a.row(row).chain(b.row(row)).map(|(j, value)| (j as u32, value)));
         };
@@ -29,7 +30,7 @@ impl AggregationOps for Cpu {
 
     /// In rounds, on a shrinking list: a row that outranks all open ones within two links is a root, and
     /// closes those. Most rows meet a higher one at once, so few links are ever looked at.
-    fn label_cores(&self, a: &Csr<Self>, strongest: &Vec<f64>) -> Result<Vec<u32>> {
+    fn label_cores(&self, a: &Csr, strongest: &Buffer<f64>) -> Result<Buffer<u32>> {
         let keys = tabulate(a.rows(), |row| AtomicU32::new(scramble(row as u32) + 1));
         let labels = tabulate(a.rows(), |_| AtomicU32::new(NONE));
         let key = |row: usize| keys[row].load(Relaxed);
@@ -66,7 +67,7 @@ impl AggregationOps for Cpu {
         Ok(labels.into_iter().map(AtomicU32::into_inner).collect())
     }
 
-    fn spread_labels(&self, a: &Csr<Self>, strongest: &Vec<f64>, labels: &Vec<u32>) -> Result<Vec<u32>> {
+    fn spread_labels(&self, a: &Csr, strongest: &Buffer<f64>, labels: &Buffer<u32>) -> Result<Buffer<u32>> {
         Ok(tabulate(a.rows(), |row| {
             if labels[row] != NONE {
                 return labels[row];
@@ -79,10 +80,11 @@ impl AggregationOps for Cpu {
                 best = if pull > best { pull } else { best };
             }
             if is_strong(-best, strongest[row]) { label } else { NONE }
-        }))
+        })
+        .into())
     }
 
-    fn number_aggregates(&self, strongest: &Vec<f64>, labels: &Vec<u32>) -> Result<(Vec<u32>, usize)> {
+    fn number_aggregates(&self, strongest: &Buffer<f64>, labels: &Buffer<u32>) -> Result<(Buffer<u32>, usize)> {
         let root = |row: usize| {
             if labels[row] == NONE && strongest[row] > 0.0 { row as u32 } else { labels[row] }
         };
@@ -93,18 +95,18 @@ impl AggregationOps for Cpu {
             number
         }));
         let aggregates = tabulate(labels.len(), |row| numbers.get(root(row) as usize).map_or(NONE, |&number| number));
-        Ok((aggregates, count as usize))
+        Ok((aggregates.into(), count as usize))
     }
 
     fn smooth_prolongation(
         &self,
-        a: &Csr<Self>,
-        strongest: &Vec<f64>,
-        aggregates: &Vec<u32>,
+        a: &Csr,
+        strongest: &Buffer<f64>,
+        aggregates: &Buffer<u32>,
         columns: usize,
         omega: f64,
         longest: usize,
-    ) -> Result<Csr<Self>> {
+    ) -> Result<Csr> {
         let scratch = || (Accumulator::new(columns), Vec::new());
         let blocks = fill_blocks(a.rows(), scratch, |(sums, entries), row, block| {
             let (own, strongest) = (aggregates[row], strongest[row]);
@@ -128,7 +130,7 @@ impl AggregationOps for Cpu {
         join(blocks, columns)
     }
 
-    fn ties(&self, a: &Csr<Self>, summary: &RowSummary<Self>, least_sum: f64) -> Result<Vec<u8>> {
+    fn ties(&self, a: &Csr, summary: &RowSummary, least_sum: f64) -> Result<Buffer<u8>> {
         let mut ties = self.zeros(a.entries())?;
         by_entries(&a.offsets, CHUNK, &mut ties).for_each(|(rows, ties)| {
             let mut ties = ties.iter_mut();
@@ -143,7 +145,7 @@ impl AggregationOps for Cpu {
         Ok(ties)
     }
 
-    fn loosened_rows(&self, a: &Csr<Self>, summary: &RowSummary<Self>, ties: &Vec<u8>) -> Result<usize> {
+    fn loosened_rows(&self, a: &Csr, summary: &RowSummary, ties: &Buffer<u8>) -> Result<usize> {
         let loosened = (0..a.rows()).into_par_iter().with_min_len(CHUNK / 8).filter(|&row| {
             let least = summary.strongest[row].max(f64::MIN_POSITIVE) * (LOOSENED / WHOLE);
             let (mut hold, mut own) = (true, 0);
@@ -157,6 +159,6 @@ impl AggregationOps for Cpu {
     }
 }
 
-fn relative_sum(a: &Csr<Cpu>, summary: &RowSummary<Cpu>, row: usize) -> f64 {
+fn relative_sum(a: &Csr, summary: &RowSummary, row: usize) -> f64 {
     a.values[a.span(row)].iter().sum::<f64>() * summary.inverse[row]
 }

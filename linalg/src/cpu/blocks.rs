@@ -7,12 +7,12 @@ use halogrid_comm::Result;
 use rayon::prelude::*;
 use sharded_vec_writer::VecWriter;
 
-use super::{Cpu, ranks, vectorized};
+use super::{ranks, vectorized};
 use crate::csr::{Csr, checked_entries};
 
 /// Consecutive rows, as one task makes them.
 #[derive(Clone, Default)]
-pub(crate) struct Block<C = u32> {
+pub struct Block<C = u32> {
     pub(crate) ends: Vec<usize>,
     pub(crate) columns: Vec<C>,
     pub(crate) values: Vec<f64>,
@@ -20,12 +20,28 @@ pub(crate) struct Block<C = u32> {
 
 impl<C> Block<C> {
     #[inline]
-    pub(crate) fn push_row(&mut self, entries: impl IntoIterator<Item = (C, f64)>) {
+    /// Appends a row of `(column, value)`.
+    pub fn push_row(&mut self, entries: impl IntoIterator<Item = (C, f64)>) {
         for (column, value) in entries {
             self.columns.push(column);
             self.values.push(value);
         }
         self.ends.push(self.values.len());
+    }
+
+    /// Where a row's entries are.
+    #[inline]
+    pub(crate) fn span(&self, row: usize) -> Range<usize> {
+        row.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[row]
+    }
+
+    /// A row's `(column, value)`.
+    #[inline]
+    pub(crate) fn row(&self, row: usize) -> impl Iterator<Item = (C, f64)>
+    where
+        C: Copy,
+    {
+        self.columns[self.span(row)].iter().copied().zip(self.values[self.span(row)].iter().copied())
     }
 }
 
@@ -88,7 +104,7 @@ impl<S> Scratch<S> {
 }
 
 /// Runs `fill` for each of `rows` in parallel, with a scratch value that threads do not share.
-pub(crate) fn fill_blocks<C: Clone + Default + Send, S: Send>(
+pub fn fill_blocks<C: Clone + Default + Send, S: Send>(
     rows: usize,
     new_scratch: impl Fn() -> S + Sync,
     fill: impl Fn(&mut S, usize, &mut Block<C>) + Sync,
@@ -123,19 +139,20 @@ pub(super) fn by_entries<'a, T: Send>(
 }
 
 /// The matrix of these blocks. Each of its arrays is written once, by all threads.
-pub(crate) fn join(blocks: Vec<Block>, column_count: usize) -> Result<Csr<Cpu>> {
-    let mut matrix = Csr { offsets: vec![0], columns: Vec::new(), values: Vec::new(), column_count };
+pub fn join(blocks: Vec<Block>, column_count: usize) -> Result<Csr> {
+    let mut matrix =
+        Csr { offsets: vec![0].into(), columns: Vec::new().into(), values: Vec::new().into(), column_count };
     append(&mut matrix, blocks, 0).map(|()| matrix)
 }
 
 /// Adds the rows of these blocks. If the arrays must grow, they get room for `all_rows` like those so far.
-pub(crate) fn append(matrix: &mut Csr<Cpu>, blocks: Vec<Block>, all_rows: usize) -> Result<()> {
+pub(crate) fn append(matrix: &mut Csr, blocks: Vec<Block>, all_rows: usize) -> Result<()> {
     /// The first rows may be short ones, at a boundary. Room that is never written costs no memory.
     const SLACK: f64 = 1.3;
     let entries = blocks.iter().map(|block| block.values.len() as u64).sum::<u64>();
     let entries = checked_entries(matrix.entries() as u64 + entries)?;
     let rows = matrix.rows() + blocks.iter().map(|block| block.ends.len()).sum::<usize>();
-    let Csr { offsets, columns, values, .. } = matrix;
+    let (offsets, columns, values) = (matrix.offsets.as_vec(), matrix.columns.as_vec(), matrix.values.as_vec());
     offsets.reserve_exact(rows.max(all_rows) + 1 - offsets.len());
     if entries > columns.capacity().min(values.capacity()) {
         let to_come = SLACK * entries as f64 / rows as f64 * all_rows.saturating_sub(rows) as f64;

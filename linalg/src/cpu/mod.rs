@@ -2,39 +2,30 @@
 
 pub(crate) mod accumulator;
 mod aggregation;
-pub(crate) mod blocks;
-mod cells;
-mod cellwise;
+pub mod blocks;
 mod factor;
-mod fluxes;
 mod nodes;
-mod operand;
+pub(crate) mod operand;
 mod packed;
 mod sparse;
 mod stencil;
 mod survey;
 mod vector;
 
-use std::convert::Infallible;
-use std::ops::Range;
-use std::sync::Arc;
-
-use halogrid_comm::Result;
 use multiversion::multiversion;
 use rayon::prelude::*;
 
-use crate::backend::{Counted, Element, Memory};
-use crate::csr::Csr;
+pub use self::sparse::positive_inverse;
 
 /// The elements in one task. It is fixed, so that sums do not depend on the number of threads.
-const CHUNK: usize = 8192;
+pub const CHUNK: usize = 8192;
 
 /// The host's cores.
 #[derive(Clone, Copy, Debug)]
 pub struct Cpu;
 
 /// `(0..count).map(value)`, in parallel.
-fn tabulate<T: Send>(count: usize, value: impl Fn(usize) -> T + Sync + Send) -> Vec<T> {
+pub fn tabulate<T: Send>(count: usize, value: impl Fn(usize) -> T + Sync + Send) -> Vec<T> {
     (0..count).into_par_iter().with_min_len(CHUNK / 8).map(value).collect()
 }
 
@@ -61,53 +52,4 @@ fn ranks<const MOST: usize>(keys: &[u32; MOST]) -> [u32; MOST] {
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
 pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
     work()
-}
-
-impl<T> Counted for Vec<T> {
-    fn count(&self) -> usize {
-        self.len()
-    }
-}
-
-impl Memory for Cpu {
-    type Buffer<T: Element> = Vec<T>;
-    type Recording = Infallible;
-
-    fn zeros<T: Element>(&self, count: usize) -> Result<Vec<T>> {
-        Ok(tabulate(count, |_| T::zeroed()))
-    }
-
-    fn upload<T: Element>(&self, values: &[T]) -> Result<Vec<T>> {
-        Ok(tabulate(values.len(), |i| values[i]))
-    }
-
-    fn download<T: Element>(&self, buffer: &Vec<T>) -> Result<Vec<T>> {
-        self.upload(buffer)
-    }
-
-    fn copy<T: Element>(&self, source: &Vec<T>, range: Range<usize>, target: &mut Vec<T>, at: usize) -> Result<()> {
-        let chunks = target[at..at + range.len()].par_chunks_mut(CHUNK).zip(source[range].par_chunks(CHUNK));
-        chunks.for_each(|(target, source)| target.copy_from_slice(source));
-        Ok(())
-    }
-
-    fn gather<T: Element>(&self, buffer: &Vec<T>, indices: &Vec<u32>, width: usize) -> Result<Vec<T>> {
-        Ok(indices.iter().flat_map(|&index| &buffer[index as usize * width..][..width]).copied().collect())
-    }
-
-    fn synchronize(&self) -> Result<()> {
-        Ok(())
-    }
-
-    fn record(&self, _: impl FnOnce() -> Result<()>) -> Result<Option<Infallible>> {
-        Ok(None)
-    }
-
-    fn replay(&self, recording: &Infallible) -> Result<()> {
-        match *recording {}
-    }
-
-    fn share(&self, matrix: &Arc<Csr<Self>>) -> Result<Arc<Csr<Self>>> {
-        Ok(matrix.clone())
-    }
 }

@@ -5,12 +5,13 @@ use rayon::prelude::*;
 
 use super::blocks::{Block, by_entries, fill_blocks, join};
 use super::{Cpu, tabulate};
+use crate::backend::Buffer;
 use crate::backend::Memory;
 use crate::csr::{Csr, checked_entries};
 use crate::nodes::{DEPENDENT, NodeOps};
 
 impl NodeOps for Cpu {
-    fn node_graph(&self, a: &Csr<Self>, inverse: &Vec<f64>, block: usize) -> Result<Csr<Self>> {
+    fn node_graph(&self, a: &Csr, inverse: &Buffer<f64>, block: usize) -> Result<Csr> {
         let scales = tabulate(a.rows(), |row| (inverse[row].sqrt(), (row / block) as u32));
         let ties = |(): &mut (), node: usize, rows: &mut Block| {
             rows.push_row((block * node..block * (node + 1)).flat_map(|row| {
@@ -24,17 +25,18 @@ impl NodeOps for Cpu {
         join(fill_blocks(a.rows() / block, || (), ties), a.rows() / block)
     }
 
-    fn membership(&self, aggregates: &Vec<u32>, count: usize, radius: &Vec<f64>, block: usize) -> Result<Csr<Self>> {
+    fn membership(&self, aggregates: &Buffer<u32>, count: usize, radius: &Buffer<f64>, block: usize) -> Result<Csr> {
         let (rows, spare) = (radius.len(), count as u32);
         Ok(Csr {
-            offsets: tabulate(rows + 1, |row| row as u32),
-            columns: tabulate(rows, |row| if radius[row] > 1.0 { aggregates[row / block].min(spare) } else { spare }),
-            values: vec![1.0; rows],
+            offsets: tabulate(rows + 1, |row| row as u32).into(),
+            columns: tabulate(rows, |row| if radius[row] > 1.0 { aggregates[row / block].min(spare) } else { spare })
+                .into(),
+            values: vec![1.0; rows].into(),
             column_count: count + 1,
         })
     }
 
-    fn orthonormalize(&self, members: &Csr<Self>, vectors: &Vec<f64>, count: usize) -> Result<(Csr<Self>, Vec<f64>)> {
+    fn orthonormalize(&self, members: &Csr, vectors: &Buffer<f64>, count: usize) -> Result<(Csr, Buffer<f64>)> {
         let entries = checked_entries((members.entries() * count) as u64)?;
         let (mut columns, mut values) = (self.zeros(entries)?, self.zeros(entries)?);
         let mut coarse = self.zeros(members.rows() * count * count)?;
@@ -52,10 +54,10 @@ impl NodeOps for Cpu {
             (aggregate, 0) => starts[aggregate],
             (aggregate, k) => starts[aggregate] + (k * members.span(aggregate).len()) as u32,
         });
-        Ok((Csr { offsets, columns, values, column_count: vectors.len() / count }, coarse))
+        Ok((Csr { offsets: offsets.into(), columns, values, column_count: vectors.len() / count }, coarse))
     }
 
-    fn jacobi_step(&self, a: &Csr<Self>, inverse: &Vec<f64>, omega: f64, longest: usize) -> Result<Csr<Self>> {
+    fn jacobi_step(&self, a: &Csr, inverse: &Buffer<f64>, omega: f64, longest: usize) -> Result<Csr> {
         let step = |(): &mut (), row: usize, block: &mut Block| {
             if a.span(row).len() > longest {
                 return block.push_row([(row as u32, 1.0)]);

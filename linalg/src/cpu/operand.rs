@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::CHUNK;
 use super::packed::Packed;
 use super::vector::set_vector_terms;
-use super::{CHUNK, Cpu};
-use crate::backend::{Real, Scaling, Terms};
+use crate::Terms;
+use crate::backend::Buffer;
+use crate::backend::{Real, Scaling};
 use crate::csr::Csr;
 
 /// Up to this many entries, speed alone decides.
@@ -17,33 +19,41 @@ const MANY_ENTRIES: usize = 1 << 27;
 const MOST_ENTRY_BYTES: f64 = 6.0;
 
 /// A matrix for products in precision `T`.
-pub enum Operand<T> {
+pub(crate) enum Operand<T> {
     Packed(Packed<T>),
     InPlace(InPlace),
 }
 
 /// `diag(factors) A`, without the columns from `owned` on.
-pub struct InPlace {
-    a: Arc<Csr<Cpu>>,
+pub(crate) struct InPlace {
+    a: Arc<Csr>,
     owned: usize,
     factors: Option<Vec<f64>>,
 }
 
 impl<T: Real> Operand<T> {
     /// `diag(factors) A`, in place if it is too large to pack.
-    pub(super) fn of_system(a: &Arc<Csr<Cpu>>, owned: usize, factors: Option<&Vec<f64>>) -> Self {
+    pub(crate) fn of_system(a: &Arc<Csr>, owned: usize, factors: Option<&Buffer<f64>>) -> Self {
         let scaling = Scaling { rows: factors, ..Scaling::NONE };
         match a.entries() > MANY_ENTRIES && Packed::<T>::entry_bytes(a, owned, &scaling) > MOST_ENTRY_BYTES {
-            true => Self::InPlace(InPlace { a: a.clone(), owned, factors: factors.cloned() }),
+            true => Self::InPlace(InPlace { a: a.clone(), owned, factors: factors.map(|factors| factors.to_vec()) }),
             false => Self::Packed(Packed::new(a, owned, &scaling)),
         }
     }
 
+    /// The matrix without the columns from `owned` on, perhaps in the arrangement of an `old` one of this pattern.
+    pub(crate) fn new(old: Option<&Self>, a: &Csr, owned: usize, scaling: &Scaling) -> Self {
+        match old {
+            Some(Self::Packed(old)) => Self::Packed(old.with_values(a, scaling)),
+            _ => Self::Packed(Packed::new(a, owned, scaling)),
+        }
+    }
+
     /// The product with `WIDTH` vectors, which [`Packed`] pads to `LANES`.
-    pub(super) fn product<X: Real, const WIDTH: usize, const LANES: usize>(
+    pub(crate) fn product<X: Real, const WIDTH: usize, const LANES: usize>(
         &self,
         x: &[X],
-        terms: &Terms<Vec<T>>,
+        terms: &Terms<T>,
         y: &mut [T],
     ) {
         match self {
@@ -55,7 +65,7 @@ impl<T: Real> Operand<T> {
 
 impl Operand<f64> {
     /// With a factor for each row.
-    pub(super) fn rescaled<T: Real>(&self, factors: &Vec<f64>) -> Operand<T> {
+    pub(crate) fn rescaled<T: Real>(&self, factors: &Buffer<f64>) -> Operand<T> {
         match self {
             Self::Packed(packed) => Operand::Packed(packed.rescaled(factors)),
             // Values that differ by round-off repeat once they are rounded.
@@ -65,7 +75,7 @@ impl Operand<f64> {
 }
 
 impl InPlace {
-    fn product<T: Real, X: Real, const WIDTH: usize>(&self, x: &[X], terms: &Terms<Vec<T>>, y: &mut [T]) {
+    fn product<T: Real, X: Real, const WIDTH: usize>(&self, x: &[X], terms: &Terms<T>, y: &mut [T]) {
         let groups = &x.as_chunks::<WIDTH>().0[..self.owned];
         y.par_chunks_mut(CHUNK * WIDTH).enumerate().for_each(|(chunk, y)| {
             set_vector_terms(x, terms, chunk * CHUNK * WIDTH, y);
@@ -88,31 +98,34 @@ mod tests {
     use super::*;
 
     /// Each row has 27 entries, in the columns from its own on.
-    fn band(rows: u32, value: impl Fn(u32, u32) -> f64 + Copy) -> Result<Csr<Cpu>> {
+    fn band(rows: u32, value: impl Fn(u32, u32) -> f64 + Copy) -> Result<Csr> {
         Csr::from_rows((0..rows).map(|i| (0..27).map(move |k| (i + k, value(i, k)))), rows as usize + 26)
     }
 
     #[test]
     fn both_forms_give_the_exact_product_without_the_ghost_columns() -> Result<()> {
         let (rows, value) = (CHUNK + 77, |i, k| f64::from((7 * i + k) % 11) - 5.0);
-        let (a, factors) = (Arc::new(band(rows as u32, value)?), Vec::from_iter((0..rows).map(|i| (i % 3) as f64)));
-        let [x, b, old] = [5, 7, 13].map(|period| Vec::from_iter((0..2 * rows).map(|i| (i % period) as f32)));
+        let (a, factors) =
+            (Arc::new(band(rows as u32, value)?), crate::Vector::from_iter((0..rows).map(|i| (i % 3) as f64)));
+        let [x, b, old] = [5, 7, 13].map(|period| crate::Vector::from_iter((0..2 * rows).map(|i| (i % period) as f32)));
         let exact = Vec::from_iter((0..2 * rows).map(|i| {
             let terms = a.row(i / 2).filter(|&(j, _)| j < rows).map(|(j, value)| value as f32 * x[2 * j + i % 2]);
             0.5 * factors[i / 2] as f32 * terms.sum::<f32>() - 2.0 * x[i] + 3.0 * b[i] + 0.25 * old[i]
         }));
         let in_place = |factors| InPlace { a: a.clone(), owned: rows, factors };
-        for m in [Operand::InPlace(in_place(None)).rescaled(&factors), Operand::InPlace(in_place(Some(factors)))] {
-            let mut y = old.clone();
+        for m in
+            [Operand::InPlace(in_place(None)).rescaled(&factors), Operand::InPlace(in_place(Some(factors.to_vec())))]
+        {
+            let mut y = old.try_clone()?;
             m.product::<f32, 2, 2>(&x, &Terms { product: 0.5, x: -2.0, b: Some((3.0, &b)), y: 0.25 }, &mut y);
-            assert_eq!(y, exact);
+            assert_eq!(y[..], exact);
         }
         Ok(())
     }
 
     #[test]
     fn packing_halves_a_matrix_only_if_its_values_repeat() -> Result<()> {
-        let halves = |a: &Csr<Cpu>| {
+        let halves = |a: &Csr| {
             let bytes = [Packed::<f64>::entry_bytes, Packed::<f32>::entry_bytes];
             bytes.map(|bytes| bytes(a, a.column_count, &Scaling::NONE) <= MOST_ENTRY_BYTES)
         };

@@ -2,79 +2,31 @@
 
 use std::mem::{replace, take};
 use std::ops::Range;
-use std::sync::Arc;
 
-use halogrid_comm::{Error, Result};
+use halogrid_comm::Result;
 use rayon::prelude::*;
 
 use super::accumulator::Accumulator;
 use super::blocks::{Block, Scratch, by_entries, fill_blocks, join};
-use super::operand::Operand;
-use super::packed::Packed;
 use super::{CHUNK, Cpu, tabulate, value_if};
 use crate::Twofold;
-use crate::backend::{Energies, Memory, Order, Real, RowSummary, Scaling, SparseOps, Terms};
+use crate::backend::Buffer;
+use crate::backend::{Energies, Memory, Order, RowSummary, SparseOps};
 use crate::csr::Csr;
 
-pub(super) fn positive_inverse(values: &[f64]) -> Vec<f64> {
-    tabulate(values.len(), |i| if values[i] > 0.0 { 1.0 / values[i] } else { 0.0 })
+/// `1 / xᵢ`, or zero where that is not positive.
+pub fn positive_inverse(values: &[f64]) -> Buffer<f64> {
+    tabulate(values.len(), |i| if values[i] > 0.0 { 1.0 / values[i] } else { 0.0 }).into()
 }
 
 /// The terms of `factor` times a row of `a`.
 #[inline(always)]
-fn multiple(a: &Csr<Cpu>, row: usize, factor: f64) -> impl Iterator<Item = (usize, f64)> {
+fn multiple(a: &Csr, row: usize, factor: f64) -> impl Iterator<Item = (usize, f64)> {
     a.row(row).map(move |(column, value)| (column, factor * value))
 }
 
 impl SparseOps for Cpu {
-    type Packed<T: Real> = Operand<T>;
-
-    fn pack<T: Real>(&self, a: &Csr<Self>, owned: usize, scaling: &Scaling<Vec<f64>>) -> Result<Operand<T>> {
-        Ok(Operand::Packed(Packed::new(a, owned, scaling)))
-    }
-
-    fn pack_system(&self, old: Option<&Operand<f64>>, a: &Arc<Csr<Self>>, owned: usize) -> Result<Operand<f64>> {
-        match old {
-            Some(old @ Operand::Packed(_)) => self.repack(old, a, owned, &Scaling::NONE),
-            _ => Ok(Operand::of_system(a, owned, None)),
-        }
-    }
-
-    fn repack<T: Real>(
-        &self,
-        old: &Operand<T>,
-        a: &Csr<Self>,
-        owned: usize,
-        scaling: &Scaling<Vec<f64>>,
-    ) -> Result<Operand<T>> {
-        match old {
-            Operand::Packed(old) => Ok(Operand::Packed(old.with_values(a, scaling))),
-            Operand::InPlace(_) => self.pack(a, owned, scaling),
-        }
-    }
-
-    fn rescale<T: Real>(&self, plain: &Operand<f64>, _: &Csr<Self>, _: usize, rows: &Vec<f64>) -> Result<Operand<T>> {
-        Ok(plain.rescaled(rows))
-    }
-
-    fn product<T: Real, X: Real>(
-        &self,
-        m: &Operand<T>,
-        x: &Vec<X>,
-        width: usize,
-        terms: &Terms<Vec<T>>,
-        y: &mut Vec<T>,
-    ) -> Result<()> {
-        match width {
-            1 => m.product::<X, 1, 1>(x, terms, y),
-            2 => m.product::<X, 2, 2>(x, terms, y),
-            3 => m.product::<X, 3, 4>(x, terms, y),
-            _ => return Err(Error::Input(format!("a product takes 1 to 3 vectors, not {width}"))),
-        }
-        Ok(())
-    }
-
-    fn multiply(&self, a: &Csr<Self>, b: &Csr<Self>, width: usize, order: Order) -> Result<Csr<Self>> {
+    fn multiply(&self, a: &Csr, b: &Csr, width: usize, order: Order) -> Result<Csr> {
         let scratch = || (Accumulator::new(b.column_count), Vec::new());
         let blocks = fill_blocks(a.rows(), scratch, |(sums, entries), row, block| {
             for k in 0..width {
@@ -90,12 +42,7 @@ impl SparseOps for Cpu {
     }
 
     /// A row at a time, from the left, so that the product of two factors is never stored.
-    fn triple_product(
-        &self,
-        [r, a, p]: [&Csr<Self>; 3],
-        ghosts: Option<&Csr<Self>>,
-        width: usize,
-    ) -> Result<Csr<Self>> {
+    fn triple_product(&self, [r, a, p]: [&Csr; 3], ghosts: Option<&Csr>, width: usize) -> Result<Csr> {
         let (owned, columns) = (width * a.rows(), ghosts.unwrap_or(p).column_count);
         let scratch = || ([p.rows(), columns].map(Accumulator::new), Vec::new());
         let blocks = fill_blocks(r.rows(), scratch, |([fine, coarse], entries), row, block| {
@@ -117,11 +64,11 @@ impl SparseOps for Cpu {
         join(blocks, columns)
     }
 
-    fn longest_row(&self, a: &Csr<Self>) -> Result<usize> {
+    fn longest_row(&self, a: &Csr) -> Result<usize> {
         Ok(a.offsets.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0) as usize)
     }
 
-    fn refill(&self, a: &Csr<Self>, b: &Csr<Self>, c: &mut Csr<Self>, _: usize) -> Result<()> {
+    fn refill(&self, a: &Csr, b: &Csr, c: &mut Csr, _: usize) -> Result<()> {
         let (pool, new_sums) = (Scratch::default(), || vec![0.0; b.column_count]);
         by_entries(&c.offsets, 256, &mut c.values).for_each(|(rows, values)| {
             pool.with(new_sums, |sums| {
@@ -139,7 +86,7 @@ impl SparseOps for Cpu {
     }
 
     /// Each thread takes a range of the columns and picks their entries from all rows.
-    fn transpose(&self, a: &Csr<Self>, owned: usize) -> Result<Csr<Self>> {
+    fn transpose(&self, a: &Csr, owned: usize) -> Result<Csr> {
         const GROUP: usize = 256;
         let extents = tabulate(a.rows().div_ceil(GROUP), |group| {
             let span = a.offsets[group * GROUP] as usize..a.offsets[a.rows().min((group + 1) * GROUP)] as usize;
@@ -167,10 +114,10 @@ impl SparseOps for Cpu {
                 next[column] += 1;
             });
         });
-        Ok(Csr { offsets, columns, values, column_count: a.rows() })
+        Ok(Csr { offsets: offsets.into(), columns, values, column_count: a.rows() })
     }
 
-    fn interleave(&self, a: &Csr<Self>, width: usize) -> Result<Csr<Self>> {
+    fn interleave(&self, a: &Csr, width: usize) -> Result<Csr> {
         let blocks = fill_blocks(
             a.rows() / width,
             || (),
@@ -182,12 +129,12 @@ impl SparseOps for Cpu {
         join(blocks, width * a.column_count)
     }
 
-    fn rows_with_ghosts(&self, a: &Csr<Self>, owned: usize) -> Result<Vec<u32>> {
+    fn rows_with_ghosts(&self, a: &Csr, owned: usize) -> Result<Vec<u32>> {
         let rows = (0..a.rows() as u32).into_par_iter();
         Ok(rows.filter(|&row| a.row(row as usize).any(|(column, _)| column >= owned)).collect())
     }
 
-    fn precise_residual(&self, a: &Csr<Self>, b: Option<&Vec<f64>>, x: &Vec<f64>, r: &mut Vec<f64>) -> Result<()> {
+    fn precise_residual(&self, a: &Csr, b: Option<&Buffer<f64>>, x: &Buffer<f64>, r: &mut Buffer<f64>) -> Result<()> {
         r.par_iter_mut().enumerate().with_min_len(CHUNK / 8).for_each(|(row, r)| {
             let product: Twofold = a.row(row).map(|(column, value)| Twofold::product(-value, x[column])).sum();
             *r = (product + b.map_or(0.0, |b| b[row])).rounded();
@@ -195,13 +142,13 @@ impl SparseOps for Cpu {
         Ok(())
     }
 
-    fn scale_diagonal(&self, a: &mut Csr<Self>, factor: f64) -> Result<()> {
+    fn scale_diagonal(&self, a: &mut Csr, factor: f64) -> Result<()> {
         let places = tabulate(a.rows(), |row| a.span(row).find(|&entry| a.columns[entry] as usize == row));
         places.into_iter().flatten().for_each(|entry| a.values[entry] *= factor);
         Ok(())
     }
 
-    fn summarize(&self, a: &Csr<Self>) -> Result<RowSummary<Self>> {
+    fn summarize(&self, a: &Csr) -> Result<RowSummary> {
         let summaries = (0..a.rows()).into_par_iter().with_min_len(CHUNK / 8).map(|row| {
             let (mut diagonal, mut sum, mut strongest) = (0.0, 0.0, 0.0);
             for (column, value) in a.row(row) {
@@ -212,20 +159,25 @@ impl SparseOps for Cpu {
             }
             (diagonal, (if diagonal > 0.0 { sum / diagonal } else { 0.0 }, strongest))
         });
-        let (diagonal, (radius, strongest)): (Vec<_>, _) = summaries.unzip();
-        Ok(RowSummary { inverse: positive_inverse(&diagonal), diagonal, radius, strongest })
+        let (diagonal, (radius, strongest)): (Vec<_>, (Vec<_>, Vec<_>)) = summaries.unzip();
+        Ok(RowSummary {
+            inverse: positive_inverse(&diagonal),
+            diagonal: diagonal.into(),
+            radius: radius.into(),
+            strongest: strongest.into(),
+        })
     }
 
-    fn dominant_diagonal(&self, a: &Csr<Self>) -> Result<[Vec<f64>; 2]> {
+    fn dominant_diagonal(&self, a: &Csr) -> Result<[Buffer<f64>; 2]> {
         let diagonal = tabulate(a.rows(), |row| {
             let own: f64 = a.row(row).map(|(column, value)| value_if(column == row, value)).sum();
             own.max(0.5 * a.row(row).map(|(_, value)| value.abs()).sum::<f64>())
         });
         let inverse = positive_inverse(&diagonal);
-        Ok([diagonal, inverse])
+        Ok([diagonal.into(), inverse])
     }
 
-    fn energies(&self, ct: &Csr<Self>, a: &Csr<Self>, ghost_columns: &Vec<u32>) -> Result<Energies<Self>> {
+    fn energies(&self, ct: &Csr, a: &Csr, ghost_columns: &Buffer<u32>) -> Result<Energies> {
         let owned = a.rows() - ghost_columns.len();
         let column_of = |j: usize| j.checked_sub(owned).map_or(j, |ghost| ghost_columns[ghost] as usize);
         let energy = |dense: &mut Vec<f64>, row| {

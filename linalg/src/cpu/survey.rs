@@ -10,18 +10,19 @@ use super::blocks::{fill_blocks, join};
 use super::{CHUNK, Cpu, tabulate};
 use crate::Csr;
 use crate::aggregation::NONE;
+use crate::backend::Buffer;
 use crate::survey::kind::*;
 use crate::survey::{KINDS, Survey, SurveyOps, Tally, Thresholds, skew_weight};
 
 impl SurveyOps for Cpu {
     fn survey(
         &self,
-        a: &Csr<Self>,
+        a: &Csr,
         first: u64,
-        ghost_ids: &Vec<u64>,
-        scale: Option<&Vec<f64>>,
+        ghost_ids: &Buffer<u64>,
+        scale: Option<&Buffer<f64>>,
         thresholds: Thresholds,
-    ) -> Result<Survey<Self>> {
+    ) -> Result<Survey> {
         let rows = a.rows();
         let id = |slot: usize| if slot < rows { first + slot as u64 } else { ghost_ids[slot - rows] };
         let (mut kinds, mut sizes) = (vec![0; rows], vec![0.0; rows]);
@@ -40,18 +41,19 @@ impl SurveyOps for Cpu {
             tally
         });
         let tally = tallies.collect::<Vec<_>>().into_iter().fold(Tally::default(), Tally::joined);
-        Ok(Survey { kinds, sizes, tally })
+        Ok(Survey { kinds: kinds.into(), sizes: sizes.into(), tally })
     }
 
-    fn row_factors(&self, survey: &Survey<Self>, wanted: u32, power: u32, signed: u32) -> Result<Vec<f64>> {
+    fn row_factors(&self, survey: &Survey, wanted: u32, power: u32, signed: u32) -> Result<Buffer<f64>> {
         Ok(tabulate(survey.kinds.len(), |row| {
             let (kind, size) = (survey.kinds[row], survey.sizes[row]);
             let sign = if kind & signed != 0 && size < 0.0 { -1.0 } else { 1.0 };
             if kind & wanted == 0 { 0.0 } else { sign / size.abs().powi(power as i32) }
-        }))
+        })
+        .into())
     }
 
-    fn mend(&self, a: &Csr<Self>, factors: &Vec<f64>, diagonal: f64) -> Result<Csr<Self>> {
+    fn mend(&self, a: &Csr, factors: &Buffer<f64>, diagonal: f64) -> Result<Csr> {
         let blocks = fill_blocks(
             a.rows(),
             || (),
@@ -68,7 +70,7 @@ impl SurveyOps for Cpu {
         join(blocks, a.column_count)
     }
 
-    fn balanced_pieces(&self, a: &Csr<Self>, kinds: &Vec<u32>) -> Result<Vec<u32>> {
+    fn balanced_pieces(&self, a: &Csr, kinds: &Buffer<u32>) -> Result<Vec<u32>> {
         let rows = a.rows();
         let parents = tabulate(rows, |row| AtomicU32::new(row as u32));
         (0..rows).into_par_iter().with_min_len(CHUNK).for_each(|row| {
@@ -83,17 +85,17 @@ impl SurveyOps for Cpu {
         Ok(if labels.par_iter().all(|&label| label == NONE) { Vec::new() } else { labels })
     }
 
-    fn are_equal(&self, x: &Vec<u32>, y: &Vec<u32>) -> Result<bool> {
+    fn are_equal(&self, x: &Buffer<u32>, y: &Buffer<u32>) -> Result<bool> {
         Ok(x.par_chunks(CHUNK).zip(y.par_chunks(CHUNK)).all(|(x, y)| x == y))
     }
 }
 
 /// A row's kind, size and skew sum.
 fn look_at(
-    a: &Csr<Cpu>,
+    a: &Csr,
     row: usize,
     id: impl Fn(usize) -> u64,
-    scale: Option<&Vec<f64>>,
+    scale: Option<&Buffer<f64>>,
     thresholds: Thresholds,
 ) -> (u32, f64, f64) {
     let (mut diagonal, mut others, mut sum, mut bound, mut skew, mut follows) = (0.0, 0.0, 0.0, 0.0, 0.0, false);

@@ -4,7 +4,9 @@ use halogrid_comm::Result;
 use rayon::prelude::*;
 
 use super::{CHUNK, Cpu, tabulate};
-use crate::backend::{Extremes, Real, Terms, VectorOps, scramble};
+use crate::Terms;
+use crate::backend::Buffer;
+use crate::backend::{Extremes, Real, VectorOps, scramble};
 
 /// `Σ term(i)` over `0..count`, in eight running sums so that the additions overlap.
 #[inline(always)]
@@ -22,7 +24,7 @@ fn sum_in_order(parts: impl IndexedParallelIterator<Item = f64>) -> f64 {
 
 /// Sets `y`, whose entries start at `first`, to all terms but the product.
 #[inline(always)]
-pub(super) fn set_vector_terms<T: Real, X: Real>(x: &[X], terms: &Terms<Vec<T>>, first: usize, y: &mut [T]) {
+pub(super) fn set_vector_terms<T: Real, X: Real>(x: &[X], terms: &Terms<T>, first: usize, y: &mut [T]) {
     let [of_x, of_y] = [T::round_from(terms.x), T::round_from(terms.y)];
     if terms.y == 0.0 {
         y.fill(T::zeroed());
@@ -39,7 +41,7 @@ pub(super) fn set_vector_terms<T: Real, X: Real>(x: &[X], terms: &Terms<Vec<T>>,
 }
 
 impl VectorOps for Cpu {
-    fn axpby<X: Real, Y: Real>(&self, a: f64, x: &Vec<X>, b: f64, y: &mut Vec<Y>) -> Result<()> {
+    fn axpby<X: Real, Y: Real>(&self, a: f64, x: &Buffer<X>, b: f64, y: &mut Buffer<Y>) -> Result<()> {
         y.par_chunks_mut(CHUNK).zip(x.par_chunks(CHUNK)).for_each(|(y, x)| {
             for (y, &x) in y.iter_mut().zip(x) {
                 let kept = if b == 0.0 { 0.0 } else { b * (*y).into() };
@@ -49,7 +51,20 @@ impl VectorOps for Cpu {
         Ok(())
     }
 
-    fn weigh<X: Real, Y: Real>(&self, a: f64, weights: &Vec<X>, x: &Vec<X>, b: f64, y: &mut Vec<Y>) -> Result<()> {
+    fn scale<T: Real>(&self, a: f64, y: &mut Buffer<T>) -> Result<()> {
+        let terms = Terms { y: a, ..Terms::product(0.0) };
+        y.par_chunks_mut(CHUNK).for_each(|y| set_vector_terms::<T, T>(&[], &terms, 0, y));
+        Ok(())
+    }
+
+    fn weigh<X: Real, Y: Real>(
+        &self,
+        a: f64,
+        weights: &Buffer<X>,
+        x: &Buffer<X>,
+        b: f64,
+        y: &mut Buffer<Y>,
+    ) -> Result<()> {
         let chunks = (weights.par_chunks(CHUNK), x.par_chunks(CHUNK), y.par_chunks_mut(CHUNK));
         chunks.into_par_iter().for_each(|(weights, x, y)| {
             for ((y, &x), &weight) in y.iter_mut().zip(x).zip(weights) {
@@ -60,11 +75,11 @@ impl VectorOps for Cpu {
         Ok(())
     }
 
-    fn absolute_sum(&self, x: &Vec<f64>) -> Result<f64> {
+    fn absolute_sum(&self, x: &Buffer<f64>) -> Result<f64> {
         Ok(sum_in_order(x.par_chunks(CHUNK).map(|x| sum(x.len(), |i| x[i].abs()))))
     }
 
-    fn dots(&self, vectors: &[Vec<f64>], w: &Vec<f64>) -> Result<Vec<f64>> {
+    fn dots(&self, vectors: &[Buffer<f64>], w: &Buffer<f64>) -> Result<Vec<f64>> {
         let parts = w.par_chunks(CHUNK).enumerate().map(|(chunk, w)| {
             let pieces = vectors.iter().map(|v| &v[chunk * CHUNK..][..w.len()]);
             Vec::from_iter(pieces.map(|v| sum(w.len(), |i| v[i] * w[i])))
@@ -73,7 +88,7 @@ impl VectorOps for Cpu {
         Ok((0..vectors.len()).map(|k| parts.iter().map(|part| part[k]).sum()).collect())
     }
 
-    fn combine(&self, terms: &[(f64, &Vec<f64>)], w: &mut Vec<f64>) -> Result<f64> {
+    fn combine(&self, terms: &[(f64, &Buffer<f64>)], w: &mut Buffer<f64>) -> Result<f64> {
         Ok(sum_in_order(w.par_chunks_mut(CHUNK).enumerate().map(|(chunk, w)| {
             for (factor, v) in terms {
                 w.iter_mut().zip(&v[chunk * CHUNK..]).for_each(|(w, v)| *w += factor * v);
@@ -82,7 +97,7 @@ impl VectorOps for Cpu {
         })))
     }
 
-    fn dot<X: Real, Y: Real>(&self, weights: Option<&Vec<f64>>, x: &Vec<X>, y: &Vec<Y>) -> Result<f64> {
+    fn dot<X: Real, Y: Real>(&self, weights: Option<&Buffer<f64>>, x: &Buffer<X>, y: &Buffer<Y>) -> Result<f64> {
         let chunks = x.par_chunks(CHUNK).zip(y.par_chunks(CHUNK)).enumerate();
         Ok(sum_in_order(chunks.map(|(chunk, (x, y))| match weights {
             Some(weights) => sum(x.len(), |i| weights[chunk * CHUNK + i] * x[i].into() * y[i].into()),
@@ -90,12 +105,12 @@ impl VectorOps for Cpu {
         })))
     }
 
-    fn largest(&self, x: &Vec<f64>) -> Result<f64> {
+    fn largest(&self, x: &Buffer<f64>) -> Result<f64> {
         let sizes = x.par_iter().with_min_len(CHUNK).map(|x| if x.is_nan() { f64::INFINITY } else { x.abs() });
         Ok(sizes.reduce(|| 0.0, f64::max))
     }
 
-    fn extremes<T: Real>(&self, x: &Vec<T>, floor: f64) -> Result<Extremes> {
+    fn extremes<T: Real>(&self, x: &Buffer<T>, floor: f64) -> Result<Extremes> {
         let entries = x.par_iter().with_min_len(CHUNK).map(|&x| x.into());
         let entries = entries.map(|x: f64| if x.is_nan() { f64::INFINITY } else { x }).filter(|x| x.abs() > floor);
         Ok(entries
@@ -103,26 +118,43 @@ impl VectorOps for Cpu {
             .reduce(|| Extremes::NONE, Extremes::joined))
     }
 
-    fn scatter_add<T: Real>(&self, values: &Vec<T>, indices: &Vec<u32>, width: usize, y: &mut Vec<T>) -> Result<()> {
-        for (&index, values) in indices.iter().zip(values.chunks_exact(width)) {
-            y[index as usize * width..].iter_mut().zip(values).for_each(|(y, &value)| *y += value);
+    fn scatter<X: Real, Y: Real>(
+        &self,
+        x: &Buffer<X>,
+        from: Option<&Buffer<u32>>,
+        to: Option<&Buffer<u32>>,
+        width: usize,
+        kept: f64,
+        y: &mut Buffer<Y>,
+    ) -> Result<()> {
+        let set = |k: usize, target: &mut [Y]| {
+            let source = &x[from.map_or(k, |from| from[k] as usize) * width..];
+            for (y, &x) in target.iter_mut().zip(source) {
+                *y = Y::round_from(x.into() + if kept == 0.0 { 0.0 } else { kept * (*y).into() });
+            }
+        };
+        if let Some(to) = to {
+            to.iter().enumerate().for_each(|(k, &place)| set(k, &mut y[place as usize * width..][..width]));
+        } else {
+            let targets = y[..from.map_or(0, Buffer::len) * width].par_chunks_mut(width).with_min_len(CHUNK);
+            targets.enumerate().for_each(|(k, target)| set(k, target));
         }
         Ok(())
     }
 
-    fn noise<T: Real>(&self, first: u64, scale: &Vec<f64>) -> Result<Vec<T>> {
+    fn noise<T: Real>(&self, first: u64, scale: &Buffer<f64>) -> Result<Buffer<T>> {
         let uniform = |i| f64::from(scramble((first + i as u64) as u32)) / f64::from(1 << 30) - 1.0;
-        Ok(tabulate(scale.len(), |i| T::round_from(uniform(i) * scale[i].abs().sqrt())))
+        Ok(tabulate(scale.len(), |i| T::round_from(uniform(i) * scale[i].abs().sqrt())).into())
     }
 
     fn update_residual<T: Real>(
         &self,
         alpha: f64,
-        q: &Vec<f64>,
-        r: &mut Vec<f64>,
+        q: &Buffer<f64>,
+        r: &mut Buffer<f64>,
         factor: f64,
-        inverse: Option<&Vec<f64>>,
-        scaled: &mut Vec<T>,
+        inverse: Option<&Buffer<f64>>,
+        scaled: &mut Buffer<T>,
     ) -> Result<f64> {
         let chunks = (q.par_chunks(CHUNK), r.par_chunks_mut(CHUNK), scaled.par_chunks_mut(CHUNK));
         Ok(sum_in_order(chunks.into_par_iter().enumerate().map(|(chunk, (q, r, scaled))| {
@@ -138,10 +170,10 @@ impl VectorOps for Cpu {
     fn update_direction<T: Real>(
         &self,
         alpha: f64,
-        x: &mut Vec<f64>,
-        z: &Vec<T>,
+        x: &mut Buffer<f64>,
+        z: &Buffer<T>,
         beta: f64,
-        p: &mut Vec<T>,
+        p: &mut Buffer<T>,
     ) -> Result<()> {
         let chunks = (x.par_chunks_mut(CHUNK), z.par_chunks(CHUNK), p.par_chunks_mut(CHUNK));
         chunks.into_par_iter().for_each(|(x, z, p)| {

@@ -8,7 +8,9 @@ use faer::sparse::{SparseColMatRef, SymbolicSparseColMatRef};
 use faer::{ColMut, Conj, perm::PermRef};
 use halogrid_comm::{Error, Layout, Result};
 
-use crate::backend::{Backend, SparseOps, VectorOps};
+use crate::backend::prelude::*;
+use crate::backend::{Buffer, Device};
+use crate::backend::{SparseOps, VectorOps};
 use crate::{Cpu, Csr, Matrix};
 
 /// The limits that are checked before the matrix is gathered.
@@ -22,31 +24,31 @@ const ROUND_OFF: f64 = 0.25 * f64::EPSILON;
 const SLOWEST_REFINEMENT: f64 = 0.1;
 
 /// The exact inverse of a matrix, as a preconditioner. All its methods are collective.
-pub struct Direct<B: Backend> {
-    backend: B,
+pub struct Direct {
+    device: Device,
     rows: Layout,
     /// On rank 0.
     whole: Option<Whole>,
 }
 
-impl<B: Backend> Direct<B> {
+impl Direct {
     /// A matrix that is singular, or past the limits of size, gives [`Error::NotConverged`].
-    pub fn new(a: &Matrix<B>) -> Result<Self> {
+    pub fn new(a: &Matrix) -> Result<Self> {
         let (rows, entries) = (a.row_layout().global_len(), a.comm().sum(a.local_entries() as f64)? as u64);
         if rows > MAX_ROWS || entries > MAX_ENTRIES {
             return Err(too_large(format!(
                 "it has {rows} rows and {entries} entries, and the limits are {MAX_ROWS} and {MAX_ENTRIES}"
             )));
         }
-        let mut direct = Self { backend: a.backend().clone(), rows: a.row_layout().clone(), whole: None };
+        let mut direct = Self { device: a.device().clone(), rows: a.row_layout().clone(), whole: None };
         direct.refactor(a).map(|()| direct)
     }
 
     /// Factors new values on the pattern of the first matrix, with its ordering and analysis.
-    pub fn refactor(&mut self, a: &Matrix<B>) -> Result<()> {
+    pub fn refactor(&mut self, a: &Matrix) -> Result<()> {
         let comm = a.comm();
         comm.together(|| {
-            let local = a.local().download(&self.backend)?;
+            let local = a.local().download()?;
             let global = |row| Vec::from_iter(local.row(row).map(|(slot, v)| (a.halo().id(slot as u32) as u32, v)));
             let rows = Vec::from_iter((0..local.rows()).map(global));
             let rows = Vec::from_iter(comm.exchange(vec![(0, rows)])?.into_iter().flat_map(|(_, rows)| rows));
@@ -56,21 +58,21 @@ impl<B: Backend> Direct<B> {
     }
 
     /// `x ← A⁻¹ b`.
-    pub fn apply(&mut self, b: &B::Buffer<f64>, x: &mut B::Buffer<f64>) -> Result<()> {
+    pub fn apply(&mut self, b: &Buffer<f64>, x: &mut Buffer<f64>) -> Result<()> {
         let comm = self.rows.comm();
         comm.together(|| {
-            let parts = comm.exchange(vec![(0, self.backend.download(b)?)])?;
+            let parts = comm.exchange(vec![(0, b.download()?)])?;
             let mut all = Vec::from_iter(parts.into_iter().flat_map(|(_, part)| part));
             self.whole.iter().for_each(|whole| whole.solve(&mut all));
             let all = comm.broadcast(|| Ok(all))?;
             let mine = &all[self.rows.owned().start as usize..self.rows.owned().end as usize];
-            self.backend.copy(&self.backend.upload(mine)?, 0..mine.len(), x, 0)
+            x.copy_from(0, &self.device.upload(mine)?, 0..mine.len())
         })
     }
 }
 
 /// Scales each row's largest entry to about one, by a power of two so that nothing is rounded, and returns the factors.
-fn equilibrate(a: &mut Csr<Cpu>) -> Vec<f64> {
+fn equilibrate(a: &mut Csr) -> Vec<f64> {
     let rows = 0..a.rows();
     let scale_row = |row| {
         let span = a.span(row);
@@ -119,13 +121,13 @@ impl Whole {
 }
 
 /// Rounding hides a zero pivot, but inverse iteration finds the directions in which `A` is nearly singular.
-fn is_regular(a: &Csr<Cpu>, lu: &Lu<u32, f64>) -> Result<bool> {
-    let normalize = |x: &mut Vec<f64>| -> Result<f64> {
+fn is_regular(a: &Csr, lu: &Lu<u32, f64>) -> Result<bool> {
+    let normalize = |x: &mut Buffer<f64>| -> Result<f64> {
         let largest = Cpu.largest(x)?;
         x.iter_mut().for_each(|value| *value /= largest);
         Ok(largest)
     };
-    let noise = |seed| Cpu.noise::<f64>(seed, &vec![1.0; a.rows()]);
+    let noise = |seed| Cpu.noise::<f64>(seed, &vec![1.0; a.rows()].into());
     let (mut left, mut right) = (noise(1)?, noise(2)?);
     lu.solve_transpose_in_place_with_conj(Conj::No, ColMut::from_slice_mut(&mut left).as_mat_mut());
     solve_with(lu, &mut right);
@@ -141,7 +143,7 @@ fn is_regular(a: &Csr<Cpu>, lu: &Lu<u32, f64>) -> Result<bool> {
     }
 
     // A step of refinement takes an error e to e − (LU)⁻¹Ae.
-    let (mut error, mut step) = (right, vec![0.0; a.rows()]);
+    let (mut error, mut step) = (right, Cpu.zeros(a.rows())?);
     Cpu.precise_residual(a, None, &error, &mut step)?;
     solve_with(lu, &mut step);
     Cpu.axpby(1.0, &step, 1.0, &mut error)?;
@@ -155,13 +157,13 @@ fn solve_with(lu: &Lu<u32, f64>, x: &mut [f64]) {
 }
 
 /// The pattern whose columns are the rows of `a`.
-fn as_columns(a: &Csr<Cpu>) -> SymbolicSparseColMatRef<'_, u32> {
+fn as_columns(a: &Csr) -> SymbolicSparseColMatRef<'_, u32> {
     SymbolicSparseColMatRef::new_unsorted_checked(a.column_count, a.rows(), &a.offsets, None, &a.columns)
 }
 
 /// Orders the columns, unless the work would be past the limit. Whatever rows the pivoting takes, `L`
 /// and `U` fit in the Cholesky factor of `AᵀA` (George and Ng, SISSC 6 (1985)), which bounds it.
-fn analyze(by_rows: &Csr<Cpu>, by_columns: &Csr<Cpu>) -> Result<SymbolicLu<u32>> {
+fn analyze(by_rows: &Csr, by_columns: &Csr) -> Result<SymbolicLu<u32>> {
     let (size, pattern) = (by_rows.rows(), as_columns(by_columns));
     let scratch = colamd::order_scratch::<u32>(size, size, by_rows.entries());
     let mut memory = MemBuffer::new(scratch.or(qr::column_counts_aat_scratch::<u32>(size, size)));

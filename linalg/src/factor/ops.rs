@@ -6,6 +6,7 @@ use halogrid_comm::Result;
 
 use crate::Csr;
 use crate::backend::Memory;
+use crate::backend::{Buffer, Device};
 
 /// A pivot of at most this fraction of its row's largest entry in `A` counts as zero, and that
 /// entry's size takes its place. This changes `LU` by rank one, and keeps the factors bounded.
@@ -21,17 +22,17 @@ pub const REPLACED: u8 = 1;
 pub const OVERFLOWED: u8 = 2;
 
 /// A renumbering of a rank's rows and of its own columns.
-pub struct Permutation<B: Memory> {
+pub struct Permutation {
     /// The old number of each new row.
-    pub rows: B::Buffer<u32>,
+    pub rows: Buffer<u32>,
     /// The new number of each old column.
-    pub places: B::Buffer<u32>,
+    pub places: Buffer<u32>,
 }
 
-impl<B: Memory> Permutation<B> {
+impl Permutation {
     /// `rows` and `columns` list old numbers in their new order.
-    pub fn new(backend: &B, rows: &[u32], columns: &[u32]) -> Result<Self> {
-        Ok(Self { rows: backend.upload(rows)?, places: backend.upload(&inverse(columns))? })
+    pub fn new(device: &Device, rows: &[u32], columns: &[u32]) -> Result<Self> {
+        Ok(Self { rows: device.upload(rows)?, places: device.upload(&inverse(columns))? })
     }
 }
 
@@ -55,48 +56,48 @@ pub enum Part {
 
 /// `L` and `U` with sorted rows, which fall into *levels*: runs of rows with no entry between them.
 /// The rows of a level can be eliminated, or solved for, all at once.
-pub struct Factors<B: Memory> {
+pub struct Factors {
     /// `L` without its unit diagonal.
-    pub lower: Csr<B>,
+    pub lower: Csr,
     /// `U`. Each row begins with its pivot.
-    pub upper: Csr<B>,
+    pub upper: Csr,
     /// Where each level starts, and where the last one ends.
     pub starts: Vec<u32>,
     /// The same on the device.
-    pub device_starts: B::Buffer<u32>,
+    pub device_starts: Buffer<u32>,
 }
 
-impl<B: Memory> Factors<B> {
+impl Factors {
     /// The rows of each level.
-    pub fn levels(&self) -> impl DoubleEndedIterator<Item = Range<usize>> + use<'_, B> {
+    pub fn levels(&self) -> impl DoubleEndedIterator<Item = Range<usize>> + use<'_> {
         self.starts.windows(2).map(|ends| ends[0] as usize..ends[1] as usize)
     }
 }
 
-/// The steps of an incomplete factorization, in the order of their use. In the search for a pattern,
-/// `W = (L − I) D + U` holds both factors, with the pivots `D`; it and `A` have sorted rows.
-pub trait FactorOps: Memory {
-    /// Part of the renumbered matrix, with sorted rows and without ghost columns. A missing
-    /// diagonal entry becomes a zero.
-    fn permute(&self, a: &Csr<Self>, permutation: &Permutation<Self>, part: Part) -> Result<Csr<Self>>;
+crate::operations! {
+    /// The steps of an incomplete factorization, in the order of their use. In the search for a pattern,
+    /// `W = (L − I) D + U` holds both factors, with the pivots `D`; it and `A` have sorted rows.
+    pub trait FactorOps {
+        /// Part of the renumbered matrix, with sorted rows and without ghost columns. A missing
+        /// diagonal entry becomes a zero.
+        fn permute(&self, a: &Csr, permutation: &Permutation, part: Part) -> Result<Csr>;
 
-    /// The diagonal of `W`, with [`TINY_PIVOT`] applied.
-    fn pivots(&self, a: &Csr<Self>, w: &Csr<Self>) -> Result<Self::Buffer<f64>>;
-    /// `aᵢⱼ − Σₖ wᵢₖ wₖⱼ / dₖ` over `k < min(i, j)`, wherever there is a term. A row `k` with more
-    /// than `longest` entries right of its diagonal is left out.
-    fn sweep(&self, a: &Csr<Self>, w: &Csr<Self>, pivots: &Self::Buffer<f64>, longest: usize) -> Result<Csr<Self>>;
-    /// For each entry [`KEEP`] if `A` has it. Else the bits of `|wᵢⱼ| / √|dᵢ dⱼ|` in fp32, with the last
-    /// [`TIE_BITS`] from `scramble(scramble(i) + scramble(j))`; or zero, if that size is zero or not finite.
-    fn weigh_fill(&self, a: &Csr<Self>, w: &Csr<Self>, pivots: &Self::Buffer<f64>) -> Result<Self::Buffer<u32>>;
-    /// The entries that weigh more than `bound`.
-    fn select(&self, w: &Csr<Self>, weights: &Self::Buffer<u32>, bound: u32) -> Result<Csr<Self>>;
+        /// The diagonal of `W`, with [`TINY_PIVOT`] applied.
+        fn pivots(&self, a: &Csr, w: &Csr) -> Result<Buffer<f64>>;
+        /// `aᵢⱼ − Σₖ wᵢₖ wₖⱼ / dₖ` over `k < min(i, j)`, wherever there is a term. A row `k` with more
+        /// than `longest` entries right of its diagonal is left out.
+        fn sweep(&self, a: &Csr, w: &Csr, pivots: &Buffer<f64>, longest: usize) -> Result<Csr>;
+        /// For each entry [`KEEP`] if `A` has it. Else the bits of `|wᵢⱼ| / √|dᵢ dⱼ|` in fp32, with the last
+        /// [`TIE_BITS`] from `scramble(scramble(i) + scramble(j))`; or zero, if that size is zero or not finite.
+        fn weigh_fill(&self, a: &Csr, w: &Csr, pivots: &Buffer<f64>) -> Result<Buffer<u32>>;
+        /// The entries that weigh more than `bound`.
+        fn select(&self, w: &Csr, weights: &Buffer<u32>, bound: u32) -> Result<Csr>;
 
-    /// Overwrites the factors' values so that `LU` equals the renumbered `A` on their pattern,
-    /// which includes that of `A`. Returns each row's state.
-    fn eliminate(&self, a: &Csr<Self>, permutation: &Permutation<Self>, factors: &mut Factors<Self>)
-    -> Result<Vec<u8>>;
-    /// `x ← (LU)⁻¹ x`.
-    fn substitute(&self, factors: &Factors<Self>, x: &mut Self::Buffer<f64>) -> Result<()>;
-    /// `yᵢ ← x[indicesᵢ]`.
-    fn pick(&self, x: &Self::Buffer<f64>, indices: &Self::Buffer<u32>, y: &mut Self::Buffer<f64>) -> Result<()>;
+        /// Overwrites the factors' values so that `LU` equals the renumbered `A` on their pattern,
+        /// which includes that of `A`. Returns each row's state.
+        fn eliminate(&self, a: &Csr, permutation: &Permutation, factors: &mut Factors)
+        -> Result<Vec<u8>>;
+        /// `x ← (LU)⁻¹ x`.
+        fn substitute(&self, factors: &Factors, x: &mut Buffer<f64>) -> Result<()>;
+    }
 }

@@ -3,7 +3,6 @@
 use halogrid_comm::Result;
 
 use crate::Csr;
-use crate::backend::Memory;
 
 /// A square pattern in compressed rows. Columns past the last row are ghosts.
 pub(super) struct Pattern {
@@ -12,8 +11,8 @@ pub(super) struct Pattern {
 }
 
 impl Pattern {
-    pub(super) fn download<B: Memory>(backend: &B, a: &Csr<B>) -> Result<Self> {
-        Ok(Self { offsets: backend.download(&a.offsets)?, columns: backend.download(&a.columns)? })
+    pub(super) fn download(a: &Csr) -> Result<Self> {
+        Ok(Self { offsets: a.offsets.download()?, columns: a.columns.download()? })
     }
 
     pub(super) fn rows(&self) -> usize {

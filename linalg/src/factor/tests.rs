@@ -4,8 +4,10 @@ use halogrid_comm::{Comm, Error, Launch, Layout, Result};
 
 use super::ordering::rows_and_columns;
 use super::{Direct, Ilu};
+use crate::Vector;
+use crate::backend::Device;
 use crate::backend::scramble;
-use crate::{Cpu, Matrix, Ordering};
+use crate::{Matrix, Ordering};
 
 const ORDERINGS: [Ordering; 3] = [Ordering::None, Ordering::Amd, Ordering::Rcm];
 
@@ -46,10 +48,10 @@ fn laplacian(side: usize, i: usize) -> Entries {
 }
 
 /// `max |M⁻¹ A x − x|` for a rough `x`.
-fn error(a: &Matrix, apply: impl FnOnce(&Vec<f64>, &mut Vec<f64>) -> Result<()>) -> Result<f64> {
+fn error(a: &Matrix, apply: impl FnOnce(&Vector, &mut Vector) -> Result<()>) -> Result<f64> {
     let exact = Vec::from_iter(a.row_layout().owned().map(|i| 1.0 + random(i as usize)));
-    let mut x = vec![f64::NAN; exact.len()];
-    apply(&a.times(&exact)?, &mut x)?;
+    let mut x = Vector::from(vec![f64::NAN; exact.len()]);
+    apply(&a.times(&exact)?.into(), &mut x)?;
     assert!(x.iter().all(|x| x.is_finite()));
     a.comm().max(x.iter().zip(exact).fold(0.0, |largest, (x, exact)| f64::max(largest, (x - exact).abs())))
 }
@@ -85,9 +87,9 @@ fn ilu0_is_the_sequential_one_also_with_new_values() -> Result<()> {
         Launch::new().ranks(ranks).threads(3).run(|comm| {
             let [old, new] = [1, 2].map(|seed| matrix(comm, size, |i| scattered(size, i, seed)));
             let (old, new) = (old?, new?);
-            let b = Vec::from_iter((0..old.local().rows()).map(random));
+            let b = Vector::from_iter((0..old.local().rows()).map(random));
             for ordering in ORDERINGS {
-                let ([order, _], mut x) = (rows_and_columns(&Cpu, old.local(), ordering)?, b.clone());
+                let ([order, _], mut x) = (rows_and_columns(&Device::cpu(), old.local(), ordering)?, b.try_clone()?);
                 let mut ilu = Ilu::new(&old, ordering, None)?;
                 for a in [&old, &new] {
                     ilu.apply(&b, &mut x)?;
@@ -184,7 +186,7 @@ fn amd_fills_as_little_as_suitesparse_on_any_threads() -> Result<()> {
         let orders = [1, 5].map(|threads| {
             Launch::new().threads(threads).run(|comm| {
                 let a = matrix(comm, side * side, |i| laplacian(side, i))?;
-                let [order, _] = rows_and_columns(&Cpu, a.local(), Ordering::Amd)?;
+                let [order, _] = rows_and_columns(&Device::cpu(), a.local(), Ordering::Amd)?;
                 let ratio = cholesky_entries(&a, &order) as f64 / f64::from(reference);
                 assert!((0.9..1.1).contains(&ratio), "side {side}: {ratio}");
                 Ok(order)
@@ -203,7 +205,7 @@ fn rcm_finds_the_band_of_shuffled_grids() -> Result<()> {
         let i = (0..800).find(|&i| shuffled(i) == row).unwrap_or_default();
         laplacian(20, i % 400).iter().map(|&(j, v)| (shuffled(i / 400 * 400 + j), v)).filter(|e| e.0 >= row).collect()
     })?;
-    let places = super::ops::inverse(&rows_and_columns(&Cpu, a.local(), Ordering::Rcm)?[0]);
+    let places = super::ops::inverse(&rows_and_columns(&Device::cpu(), a.local(), Ordering::Rcm)?[0]);
     assert!((0..800).all(|i| a.local().row(i).all(|(j, _)| places[i].abs_diff(places[j]) <= 21)));
     Ok(())
 }

@@ -8,6 +8,7 @@ use halogrid_comm::Result;
 use super::ops::{FactorOps, KEEP};
 use crate::Csr;
 use crate::backend::scramble;
+use crate::backend::{Buffer, Device};
 
 /// The search ends after this many steps that had more entries than room.
 const SELECTIONS: usize = 3;
@@ -19,18 +20,18 @@ const SAMPLES: usize = 1 << 16;
 const DENSE: usize = 32;
 
 /// A matrix that has the entries of `a` and the heaviest fill, at most `fill_limit` times as many.
-pub(super) fn pattern<B: FactorOps>(backend: &B, a: Csr<B>, fill_limit: f64) -> Result<Csr<B>> {
+pub(super) fn pattern(device: &Device, a: Csr, fill_limit: f64) -> Result<Csr> {
     let budget = (fill_limit * a.entries() as f64) as usize;
-    let (mut found, mut pivots, mut selections) = (None, backend.pivots(&a, &a)?, 0);
+    let (mut found, mut pivots, mut selections) = (None, device.pivots(&a, &a)?, 0);
     for _ in 0..MAX_STEPS.min(a.rows()) {
         let w = found.as_ref().unwrap_or(&a);
-        let mut swept = backend.sweep(&a, w, &pivots, DENSE * w.entries().div_ceil(w.rows()))?;
+        let mut swept = device.sweep(&a, w, &pivots, DENSE * w.entries().div_ceil(w.rows()))?;
         if swept.entries() == w.entries() {
             break;
         }
-        pivots = backend.pivots(&a, &swept)?;
+        pivots = device.pivots(&a, &swept)?;
         if swept.entries() > budget {
-            swept = heaviest(backend, &swept, &backend.weigh_fill(&a, &swept, &pivots)?, budget)?;
+            swept = heaviest(device, &swept, &device.weigh_fill(&a, &swept, &pivots)?, budget)?;
             selections += 1;
         }
         found = Some(swept);
@@ -42,10 +43,10 @@ pub(super) fn pattern<B: FactorOps>(backend: &B, a: Csr<B>, fill_limit: f64) -> 
 }
 
 /// Nearly `budget` entries, and never more.
-fn heaviest<B: FactorOps>(backend: &B, w: &Csr<B>, weights: &B::Buffer<u32>, budget: usize) -> Result<Csr<B>> {
+fn heaviest(device: &Device, w: &Csr, weights: &Buffer<u32>, budget: usize) -> Result<Csr> {
     let stride = w.entries().div_ceil(SAMPLES);
     let places = (0..(w.entries() / stride) as u32).map(|i| i * stride as u32 + scramble(i) % stride as u32);
-    let mut sample = backend.gather(weights, &backend.upload(&Vec::from_iter(places))?, 1)?;
+    let mut sample = weights.gather(&Vec::from_iter(places), 1)?;
     sample.sort_unstable_by(|a, b| b.cmp(a));
 
     // At least two standard deviations of the estimate, so that a second try is rare.
@@ -53,7 +54,7 @@ fn heaviest<B: FactorOps>(backend: &B, w: &Csr<B>, weights: &B::Buffer<u32>, bud
     loop {
         let bound = sample.get((budget / stride).saturating_sub(margin)).map_or(0, |&weight| weight.min(KEEP - 1));
         let bound = if margin > budget / stride { KEEP - 1 } else { bound };
-        let kept = backend.select(w, weights, bound)?;
+        let kept = device.select(w, weights, bound)?;
         if kept.entries() <= budget {
             return Ok(kept);
         }

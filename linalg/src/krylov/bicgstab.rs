@@ -2,10 +2,10 @@
 
 use std::mem::replace;
 
+use crate::Operator;
 use halogrid_comm::Result;
 
-use super::{Inverse, Iteration, Product, Space, Vector, Watch};
-use crate::backend::Backend;
+use super::{Inverse, Iteration, Space, Vector, Watch};
 
 /// Below this cosine between the residual and its shadow, `ρ` is round-off, and the method restarts.
 const ORTHOGONAL: f64 = 1e-13;
@@ -14,20 +14,20 @@ const ORTHOGONAL: f64 = 1e-13;
 const LEAST_COSINE: f64 = 0.7;
 
 /// Saad, "Iterative methods for sparse linear systems", Algorithm 7.7, preconditioned from the right.
-pub(crate) struct Bicgstab<B: Backend> {
-    space: Space<B>,
-    m: Box<dyn Inverse<B>>,
-    vectors: [Vector<B>; 5],
+pub(crate) struct Bicgstab {
+    space: Space,
+    m: Box<dyn Inverse>,
+    vectors: [Vector; 5],
 }
 
-impl<B: Backend> Bicgstab<B> {
-    pub(crate) fn new(space: &Space<B>, m: Box<dyn Inverse<B>>) -> Result<Self> {
+impl Bicgstab {
+    pub(crate) fn new(space: &Space, m: Box<dyn Inverse>) -> Result<Self> {
         Ok(Self { space: space.clone(), m, vectors: space.vectors()? })
     }
 }
 
-impl<B: Backend> Iteration<B> for Bicgstab<B> {
-    fn improve(&mut self, a: &Product<B>, r: &mut Vector<B>, x: &mut Vector<B>, watch: &mut Watch) -> Result<()> {
+impl Iteration for Bicgstab {
+    fn improve(&mut self, a: &dyn Operator, r: &mut Vector, x: &mut Vector, watch: &mut Watch) -> Result<()> {
         const NEEDS: &str = "BiCGStab broke down, as it divides by its inner products";
         let Self { space, m, vectors: [shadow, p, v, z, t] } = self;
         space.axpby(1.0 / watch.norm, r, 0.0, shadow)?;
@@ -35,7 +35,7 @@ impl<B: Backend> Iteration<B> for Bicgstab<B> {
         let mut rho = watch.norm;
         loop {
             m.apply(p, watch.norm, z)?;
-            a.times(z, v)?;
+            a.apply(z, v)?;
             let slope = space.dot(shadow, v)?;
             if !watch.is_positive(NEEDS, "|r̂ᵀAp|", slope.abs()) {
                 return Ok(());
@@ -49,7 +49,7 @@ impl<B: Backend> Iteration<B> for Bicgstab<B> {
             }
 
             m.apply(r, half_way, z)?;
-            a.times(z, t)?;
+            a.apply(z, t)?;
             let length = space.norm(t)?;
             if !watch.is_positive(NEEDS, "‖As‖", length) {
                 return Ok(());
@@ -70,7 +70,7 @@ impl<B: Backend> Iteration<B> for Bicgstab<B> {
         }
     }
 
-    fn preconditioner(&mut self) -> &mut dyn Inverse<B> {
+    fn preconditioner(&mut self) -> &mut dyn Inverse {
         &mut *self.m
     }
 }

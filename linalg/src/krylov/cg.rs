@@ -2,10 +2,13 @@
 
 use std::mem::replace;
 
+use crate::{Operator, Precision};
 use halogrid_comm::Result;
 
-use super::{Inverse, Iteration, Prepared, Product, Space, Vector, Watch};
-use crate::backend::{Backend, Real};
+use super::{Inverse, Iteration, Prepared, Space, Vector, Watch};
+use crate::backend::Buffer;
+use crate::backend::Real;
+use crate::backend::prelude::*;
 
 /// A step length is at least `1 / λ` for the largest eigenvalue of `M⁻¹A`, which multigrid keeps near one. In single
 /// precision, one below this shows that round-off has cost the directions their conjugacy.
@@ -15,25 +18,25 @@ const SHORTEST_STEP: f64 = 0.04;
 ///
 /// The search direction has the preconditioner's precision. That harms nothing, since the
 /// residual follows the direction as it was rounded.
-pub(crate) struct Cg<B: Backend, T: Real> {
-    space: Space<B>,
-    m: Prepared<B, T>,
-    p: B::Buffer<T>,
-    q: Vector<B>,
+pub(crate) struct Cg<T: Real> {
+    space: Space,
+    m: Prepared<T>,
+    p: Buffer<T>,
+    q: Vector,
     /// Whether a breakdown may have left `p` or `q` with values that are not finite.
     is_spoilt: bool,
     /// The last step was this multiple of `p`.
     last_alpha: f64,
 }
 
-impl<B: Backend, T: Real> Cg<B, T> {
-    pub(crate) fn new(space: &Space<B>, m: Prepared<B, T>) -> Result<Self> {
+impl<T: Real> Cg<T> {
+    pub(crate) fn new(space: &Space, m: Prepared<T>) -> Result<Self> {
         Ok(Self { space: space.clone(), m, p: space.vector()?, q: space.vector()?, is_spoilt: false, last_alpha: 0.0 })
     }
 }
 
-impl<B: Backend, T: Real> Iteration<B> for Cg<B, T> {
-    fn improve(&mut self, a: &Product<B>, r: &mut Vector<B>, x: &mut Vector<B>, watch: &mut Watch) -> Result<()> {
+impl<T: Precision> Iteration for Cg<T> {
+    fn improve(&mut self, a: &dyn Operator, r: &mut Vector, x: &mut Vector, watch: &mut Watch) -> Result<()> {
         let Self { space, m, p, q, is_spoilt, last_alpha } = self;
         let needs = if T::IS_SINGLE {
             "CG needs a system that is definite in single precision"
@@ -46,7 +49,7 @@ impl<B: Backend, T: Real> Iteration<B> for Cg<B, T> {
         // CG is blind to a factor on z, so the one that `m` puts on each residual may stay.
         m.take_residual(0.0, q, r, watch.norm)?;
         // The preconditioner's input is D⁻¹r over the last norm.
-        let scaled_norm = |m: &Prepared<B, T>, last: f64| space.dot(m.input(), m.input()).map(|sum| last * sum.sqrt());
+        let scaled_norm = |m: &Prepared<T>, last: f64| space.dot(m.input(), m.input()).map(|sum| last * sum.sqrt());
         if watch.scales_rows {
             let norm = scaled_norm(m, watch.norm)?;
             if !watch.is_positive(needs, "‖D⁻¹r‖", norm) {
@@ -62,8 +65,8 @@ impl<B: Backend, T: Real> Iteration<B> for Cg<B, T> {
             if !watch.is_positive(needs, "rᵀM⁻¹r", rho) {
                 break;
             }
-            space.backend.update_direction(alpha, x, z, rho / old_rho, p)?; // x += αp, p ← z + βp
-            a.times(p, q)?;
+            space.device.update_direction(alpha, x, z, rho / old_rho, p)?; // x += αp, p ← z + βp
+            T::multiply(a, p, q)?;
             let curvature = space.dot(p, q)?;
             if !watch.is_positive(needs, "pᵀAp", curvature) {
                 return Ok(());
@@ -81,10 +84,10 @@ impl<B: Backend, T: Real> Iteration<B> for Cg<B, T> {
             }
         }
         (*is_spoilt, *last_alpha) = (false, alpha);
-        space.backend.axpby(alpha, p, 1.0, x)
+        space.device.axpby(alpha, p, 1.0, x)
     }
 
-    fn preconditioner(&mut self) -> &mut dyn Inverse<B> {
+    fn preconditioner(&mut self) -> &mut dyn Inverse {
         &mut self.m
     }
 

@@ -1,31 +1,32 @@
 //! Flexible GMRES, for any matrix and a preconditioner that need not be quite linear.
 
+use crate::Operator;
 use halogrid_comm::Result;
 
-use super::{Inverse, Iteration, Product, Space, Vector, Watch};
-use crate::backend::Backend;
+use super::{Inverse, Iteration, Space, Vector, Watch};
+use crate::backend::prelude::*;
 
 /// Gram-Schmidt is repeated if it leaves less than this share of a vector.
 const CANCELLATION: f64 = 0.1;
 
 /// One cycle of Saad, "Iterative methods for sparse linear systems", Algorithm 9.6.
-pub(crate) struct Gmres<B: Backend> {
-    space: Space<B>,
-    m: Box<dyn Inverse<B>>,
+pub(crate) struct Gmres {
+    space: Space,
+    m: Box<dyn Inverse>,
     restart: usize,
     /// The orthonormal `vⱼ`, and `zⱼ = M⁻¹vⱼ`. They are allocated when a cycle first gets so far.
-    basis: Vec<Vector<B>>,
-    images: Vec<Vector<B>>,
+    basis: Vec<Vector>,
+    images: Vec<Vector>,
 }
 
-impl<B: Backend> Gmres<B> {
-    pub(crate) fn new(space: &Space<B>, m: Box<dyn Inverse<B>>, restart: usize) -> Self {
+impl Gmres {
+    pub(crate) fn new(space: &Space, m: Box<dyn Inverse>, restart: usize) -> Self {
         Self { space: space.clone(), m, restart, basis: Vec::new(), images: Vec::new() }
     }
 }
 
-impl<B: Backend> Iteration<B> for Gmres<B> {
-    fn improve(&mut self, a: &Product<B>, w: &mut Vector<B>, x: &mut Vector<B>, watch: &mut Watch) -> Result<()> {
+impl Iteration for Gmres {
+    fn improve(&mut self, a: &dyn Operator, w: &mut Vector, x: &mut Vector, watch: &mut Watch) -> Result<()> {
         let Self { space, m, restart, basis, images } = self;
         let (mut norm, mut least_squares) = (watch.norm, LeastSquares::new(watch.norm));
         let first_norm = norm;
@@ -37,7 +38,7 @@ impl<B: Backend> Iteration<B> for Gmres<B> {
             }
             space.axpby(1.0 / norm, w, 0.0, &mut basis[j])?;
             m.apply(&basis[j], 1.0, &mut images[j])?;
-            a.times(&images[j], w)?;
+            a.apply(&images[j], w)?;
             let column;
             (column, norm) = orthogonalize(space, &basis[..=j], w)?;
             let pivot = least_squares.push(column, norm);
@@ -51,20 +52,16 @@ impl<B: Backend> Iteration<B> for Gmres<B> {
         space.combine(&Vec::from_iter(least_squares.solution().into_iter().zip(&*images)), x).map(drop)
     }
 
-    fn preconditioner(&mut self) -> &mut dyn Inverse<B> {
+    fn preconditioner(&mut self) -> &mut dyn Inverse {
         &mut *self.m
     }
 }
 
 /// Takes the parts along an orthonormal basis out of `w`, and returns them and the norm of the rest.
 /// This is classical Gram-Schmidt, whose inner products share one reduction.
-pub(crate) fn orthogonalize<B: Backend>(
-    space: &Space<B>,
-    basis: &[Vector<B>],
-    w: &mut Vector<B>,
-) -> Result<(Vec<f64>, f64)> {
+pub(crate) fn orthogonalize(space: &Space, basis: &[Vector], w: &mut Vector) -> Result<(Vec<f64>, f64)> {
     let mut pass = || {
-        let parts = space.sums(space.backend.dots(basis, w)?)?;
+        let parts = space.sums(space.device.dots(basis, w)?)?;
         let terms = Vec::from_iter(parts.iter().map(|part| -part).zip(basis));
         space.combine(&terms, w).map(|rest| (parts, rest))
     };

@@ -2,29 +2,30 @@
 
 use std::mem::{replace, swap};
 
+use crate::Operator;
 use halogrid_comm::Result;
 
-use super::{Inverse, Iteration, Product, Space, Vector, Watch};
-use crate::backend::{Backend, Terms};
+use super::{Inverse, Iteration, Space, Vector, Watch};
+use crate::Terms;
 
 const NEEDS: &str = "MINRES needs a regular symmetric matrix and a positive definite preconditioner";
 
 /// Paige and Saunders, SINUM 12 (1975). It minimizes `rᵀM⁻¹r`, so the residual itself is carried
 /// along to know its 2-norm.
-pub(crate) struct Minres<B: Backend> {
-    space: Space<B>,
-    m: Box<dyn Inverse<B>>,
-    vectors: [Vector<B>; 6],
+pub(crate) struct Minres {
+    space: Space,
+    m: Box<dyn Inverse>,
+    vectors: [Vector; 6],
 }
 
-impl<B: Backend> Minres<B> {
-    pub(crate) fn new(space: &Space<B>, m: Box<dyn Inverse<B>>) -> Result<Self> {
+impl Minres {
+    pub(crate) fn new(space: &Space, m: Box<dyn Inverse>) -> Result<Self> {
         Ok(Self { space: space.clone(), m, vectors: space.vectors()? })
     }
 }
 
-impl<B: Backend> Iteration<B> for Minres<B> {
-    fn improve(&mut self, a: &Product<B>, r: &mut Vector<B>, x: &mut Vector<B>, watch: &mut Watch) -> Result<()> {
+impl Iteration for Minres {
+    fn improve(&mut self, a: &dyn Operator, r: &mut Vector, x: &mut Vector, watch: &mut Watch) -> Result<()> {
         // Lanczos vectors u, their images z = M⁻¹u, and search directions w.
         let Self { space, m, vectors: [u, old_u, z, next, w, old_w] } = self;
         space.axpby(1.0, r, 0.0, u)?;
@@ -38,7 +39,7 @@ impl<B: Backend> Iteration<B> for Minres<B> {
         // The last rotation, what the last two put above the diagonal, and the minimized norm.
         let (mut cos, mut sin, mut above, mut epsilon, mut eta) = (-1.0, 0.0, 0.0, 0.0, beta);
         loop {
-            a.apply(z, &Terms { b: Some((-beta / old_beta, old_u)), ..Terms::product(1.0 / beta) }, next)?;
+            a.apply_fused(z, &Terms { b: Some((-beta / old_beta, old_u)), ..Terms::product(1.0 / beta) }, next)?;
             let alpha = space.dot(z, next)? / beta;
             let norm = space.combine(&[(-alpha / beta, u)], next)?;
             swap(old_u, u);
@@ -69,7 +70,7 @@ impl<B: Backend> Iteration<B> for Minres<B> {
         }
     }
 
-    fn preconditioner(&mut self) -> &mut dyn Inverse<B> {
+    fn preconditioner(&mut self) -> &mut dyn Inverse {
         &mut *self.m
     }
 }

@@ -1,44 +1,37 @@
 //! Products and transposes across ranks. The device does the bulk; only the rows at a rank's
 //! border pass through the host.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use halogrid_comm::{Comm, Halo, Layout, Result};
 
+use super::rows::{GlobalRows, with_slots};
 use super::{Matrix, slot_in};
-use crate::Cpu;
-use crate::backend::{Backend, Energies, Order};
+use crate::backend::prelude::*;
+use crate::backend::{Energies, Order};
 use crate::csr::Csr;
 
-/// A row's `(global column, value)`.
-type Entries = Vec<(u64, f64)>;
-
 /// A matrix's own rows followed by some rows of other ranks, and the numbering of their columns.
-struct Extended<B: Backend> {
+struct Extended {
     /// `None` where there are no such rows, which saves a copy.
-    rows: Option<Csr<B>>,
+    rows: Option<Csr>,
     columns: Halo,
 }
 
-impl<B: Backend> Matrix<B> {
+impl Matrix {
     /// Downloads the given rows.
-    pub(crate) fn pick_rows(&self, rows: &[u32]) -> Result<Vec<Entries>> {
+    pub(crate) fn pick_rows(&self, rows: &[u32]) -> Result<GlobalRows> {
+        GlobalRows::download(&self.selected(rows)?, &self.columns)
+    }
+
+    /// The given rows, which may repeat.
+    pub(crate) fn selected(&self, rows: &[u32]) -> Result<Csr> {
         if rows.is_empty() {
-            return Ok(Vec::new());
+            return Csr::from_rows::<[_; 0]>([], self.local.column_count);
         }
-        self.with_global_columns(&self.selected(rows)?, &self.columns)
-    }
-
-    fn selected(&self, rows: &[u32]) -> Result<Csr<B>> {
         let selection = Csr::from_rows(rows.iter().map(|&row| [(row, 1.0)]), self.local.rows())?;
-        self.backend.multiply(&selection.upload(&self.backend)?, &self.local, 1, Order::Sorted)
-    }
-
-    fn with_global_columns(&self, rows: &Csr<B>, columns: &Halo) -> Result<Vec<Entries>> {
-        let rows = rows.download(&self.backend)?;
-        let entries = |row| rows.row(row).map(|(slot, value)| (columns.id(slot as u32), value)).collect();
-        Ok((0..rows.rows()).map(entries).collect())
+        self.device.multiply(&selection.upload(&self.device)?, &self.local, 1, Order::Sorted)
     }
 
     /// The rows that have ghost columns.
@@ -46,27 +39,31 @@ impl<B: Backend> Matrix<B> {
         if self.columns.ghosts().is_empty() {
             return Ok(Vec::new());
         }
-        self.backend.rows_with_ghosts(&self.local, self.column_layout().owned_len())
+        self.device.rows_with_ghosts(&self.local, self.column_layout().owned_len())
     }
 
-    fn extended_by(&self, rows: Vec<Entries>) -> Result<Extended<B>> {
+    fn extended_by(&self, rows: &GlobalRows) -> Result<Extended> {
         let (rows, columns) = with_slots(rows, &self.columns)?;
-        Ok(Extended { rows: rows.map(|rows| self.local.with_rows(&self.backend, &rows)).transpose()?, columns })
+        Ok(Extended { rows: rows.map(|rows| self.local.with_rows(&rows)).transpose()?, columns })
     }
 
     /// Adds the rows that are ghosts of `halo`.
-    fn extended_over(&self, halo: &Halo) -> Result<Extended<B>> {
-        let picked = self.pick_rows(halo.shared())?;
-        let by_slot: BTreeMap<usize, _> = halo.shared().iter().map(|&slot| slot as usize).zip(&picked).collect();
-        self.extended_by(halo.fetch(|slot| by_slot[&slot].clone())?)
+    fn extended_over(&self, halo: &Halo) -> Result<Extended> {
+        self.extended_by(&self.pick_rows(halo.shared())?.exchange(halo)?)
+    }
+
+    /// The rows that are ghosts of `halo`, on the host. Their columns are its slots, and entries that have none are left
+    /// out. Collective.
+    pub fn ghost_rows(&self, halo: &Halo) -> Result<Csr> {
+        self.comm().together(|| self.pick_rows(halo.shared())?.exchange(halo)?.within(halo))
     }
 
     /// `(self ⊗ I) · right`, with an identity of size `width`.
     pub(crate) fn multiply(&self, right: &Self, width: usize, order: Order) -> Result<Self> {
         let right_rows = widened(&self.columns, width)?;
         let extended = right.extended_over(&right_rows)?;
-        let local = self.backend.multiply(&self.local, extended.rows.as_ref().unwrap_or(&right.local), width, order)?;
-        Ok(Self::new(&self.backend, &Layout::new(self.comm(), local.rows())?, extended.columns, local))
+        let local = self.device.multiply(&self.local, extended.rows.as_ref().unwrap_or(&right.local), width, order)?;
+        Ok(Self::new(&Layout::new(self.comm(), local.rows())?, extended.columns, local))
     }
 
     /// Gives `left · right`, whose `longest` row is known, its values anew. Both have the patterns and
@@ -74,7 +71,7 @@ impl<B: Backend> Matrix<B> {
     pub(crate) fn refill(&mut self, left: &Self, right: &Self, longest: usize) -> Result<()> {
         let extended = right.extended_over(&left.columns)?;
         let local = Arc::get_mut(&mut self.local).expect("a product is not shared");
-        self.backend.refill(&left.local, extended.rows.as_ref().unwrap_or(&right.local), local, longest)
+        self.device.refill(&left.local, extended.rows.as_ref().unwrap_or(&right.local), local, longest)
     }
 
     /// The number of entries on all ranks.
@@ -84,92 +81,86 @@ impl<B: Backend> Matrix<B> {
 
     /// `Pᵀ (self ⊗ I) P`, given `P` and its transpose. Of `(self ⊗ I) P`, only the rows that other ranks
     /// need are formed here.
-    #[doc(hidden)]
     pub fn galerkin(&self, transposed: &Self, prolongation: &Self, width: usize) -> Result<Self> {
         let extended = prolongation.extended_over(&widened(&self.columns, width)?)?;
         let p = extended.rows.as_ref().unwrap_or(&prolongation.local);
-        let shared = transposed.columns.shared().iter().map(|slot| slot / width as u32);
-        let (shared, mut border) = (Vec::from_iter(BTreeSet::from_iter(shared)), Vec::new());
-        if !shared.is_empty() {
-            let rows = self.backend.multiply(&self.selected(&shared)?, p, width, Order::Sorted)?;
-            border = self.with_global_columns(&rows, &extended.columns)?;
+        // Each row of `self` that is asked for gives `width` rows, of which one is the answer.
+        let asked = transposed.columns.shared();
+        let mut border = GlobalRows::default();
+        if !asked.is_empty() {
+            let selected = self.selected(&Vec::from_iter(asked.iter().map(|slot| slot / width as u32)))?;
+            let all =
+                GlobalRows::download(&self.device.multiply(&selected, p, width, Order::Sorted)?, &extended.columns)?;
+            asked.iter().enumerate().for_each(|(k, &slot)| border.push_row(all.row(width * k + slot as usize % width)));
         }
-        let place = |slot: usize| width * shared.partition_point(|&row| (row as usize) < slot / width) + slot % width;
-        let ghosts = transposed.columns.fetch(|slot| border[place(slot)].clone())?;
-        let (ghosts, columns) = with_slots(ghosts, &extended.columns)?;
-        let local = self.backend.triple_product([&transposed.local, &self.local, p], ghosts.as_ref(), width)?;
-        Ok(Self::new(&self.backend, &transposed.rows, columns, local))
+        let (ghosts, columns) = with_slots(&border.exchange(&transposed.columns)?, &extended.columns)?;
+        let local = self.device.triple_product([&transposed.local, &self.local, p], ghosts.as_ref(), width)?;
+        Ok(Self::new(&transposed.rows, columns, local))
     }
 
     /// The border rows go to the owners of their columns, who transpose them with their own.
-    #[doc(hidden)]
     pub fn transpose(&self) -> Result<Self> {
         let (layout, border) = (self.column_layout(), self.border_rows()?);
-        let mut outgoing = BTreeMap::<usize, Vec<(u64, Entries)>>::new();
-        for (&row, entries) in border.iter().zip(self.pick_rows(&border)?) {
-            let id = self.rows.owned().start + u64::from(row);
-            for entry in entries.into_iter().filter(|(column, _)| !layout.owned().contains(column)) {
-                let rows = outgoing.entry(layout.owner(entry.0)).or_default();
-                match rows.last_mut() {
-                    Some((last, entries)) if *last == id => entries.push(entry),
-                    _ => rows.push((id, vec![entry])),
-                }
+        let (picked, mut outgoing) = (self.pick_rows(&border)?, BTreeMap::<usize, Vec<[u64; 3]>>::new());
+        for (k, &row) in border.iter().enumerate() {
+            for (column, value) in picked.row(k).filter(|(column, _)| !layout.owned().contains(column)) {
+                let entry = [self.rows.owned().start + u64::from(row), column, value.to_bits()];
+                outgoing.entry(layout.owner(column)).or_default().push(entry);
             }
         }
-        let incoming = self.comm().exchange(outgoing.into_iter().collect())?;
-        let (ids, rows): (Vec<u64>, _) = incoming.into_iter().flat_map(|(_, rows)| rows).unzip();
-        let extended = self.extended_by(rows)?;
-        let local = self.backend.transpose(extended.rows.as_ref().unwrap_or(&self.local), layout.owned_len())?;
-        Ok(Self::new(&self.backend, layout, Halo::covering(&self.rows, ids)?, local))
+        let (mut ids, mut rows) = (Vec::new(), GlobalRows::default());
+        for (_, entries) in self.comm().exchange(outgoing.into_iter().collect())? {
+            for row in entries.chunk_by(|a, b| a[0] == b[0]) {
+                ids.push(row[0][0]);
+                rows.push_row(row.iter().map(|&[_, column, bits]| (column, f64::from_bits(bits))));
+            }
+        }
+        let extended = self.extended_by(&rows)?;
+        let local = self.device.transpose(extended.rows.as_ref().unwrap_or(&self.local), layout.owned_len())?;
+        Ok(Self::new(layout, Halo::covering(&self.rows, ids)?, local))
     }
 
     /// Moves each entry `(width · i + k, j)` to `(i, width · j + k)`.
     pub(crate) fn interleave(&self, width: usize) -> Result<Self> {
-        let local = self.backend.interleave(&self.local, width)?;
-        Ok(Self::new(&self.backend, &Layout::new(self.comm(), local.rows())?, widened(&self.columns, width)?, local))
+        let local = self.device.interleave(&self.local, width)?;
+        Ok(Self::new(&Layout::new(self.comm(), local.rows())?, widened(&self.columns, width)?, local))
     }
 
     /// The diagonal of `Cᵀ · self · C`, given `Cᵀ`.
-    pub(crate) fn energies(&self, transposed: &Self) -> Result<Energies<B>> {
+    pub(crate) fn energies(&self, transposed: &Self) -> Result<Energies> {
         let extended = self.extended_over(&transposed.columns)?;
         // A ghost that no row names, not even its own, gets a column that matches no entry.
         let columns =
             Halo::covering(self.column_layout(), [extended.columns.ghosts(), transposed.columns.ghosts()].concat())?;
         let ghost_columns = Vec::from_iter(transposed.columns.ghosts().iter().map(|&id| slot_in(&columns, id)));
         let rows = extended.rows.map(|rows| Csr { column_count: columns.slots(), ..rows });
-        self.backend.energies(
+        self.device.energies(
             &transposed.local,
             rows.as_ref().unwrap_or(&self.local),
-            &self.backend.upload(&ghost_columns)?,
+            &self.device.upload(&ghost_columns)?,
         )
     }
 
     /// `self + shift · diag(self)`.
-    #[doc(hidden)]
     pub fn shifted(&self, shift: f64) -> Result<Self> {
         let no_rows = Csr::from_rows::<[_; 0]>([], self.local.column_count)?;
-        let mut local = self.local.with_rows(&self.backend, &no_rows)?;
-        self.backend.scale_diagonal(&mut local, 1.0 + shift)?;
-        Ok(Self::new(&self.backend, &self.rows, self.columns.clone(), local))
+        let mut local = self.local.with_rows(&no_rows)?;
+        self.device.scale_diagonal(&mut local, 1.0 + shift)?;
+        Ok(Self::new(&self.rows, self.columns.clone(), local))
     }
 
-    /// All rows of a small square matrix, as a matrix that this rank holds alone.
+    /// A small matrix as one that rank 0 holds alone. The other ranks get an empty one.
     pub(crate) fn gathered(&self) -> Result<Self> {
-        let rows = self.comm().all_gather(self.with_global_columns(&self.local, &self.columns)?)?;
-        let layout = Layout::new(&Comm::alone(), rows.len())?;
-        Matrix::from_fn(&layout, &layout, |row, entries| entries.extend(&rows[row]))?.upload(&self.backend)
+        let GlobalRows { ends, columns, values } = GlobalRows::download(&self.local, &self.columns)?;
+        let mut rows = GlobalRows::default();
+        for (_, (ends, columns, values)) in self.comm().exchange(vec![(0, (ends, columns, values))])? {
+            rows.append(GlobalRows { ends, columns, values });
+        }
+        let count = if self.comm().is_root() { self.column_layout().global_len() as usize } else { 0 };
+        let alone = Comm::alone();
+        let (layout, columns) = (Layout::new(&alone, rows.ends.len())?, Layout::new(&alone, count)?);
+        Matrix::from_fn(&layout, &columns, |row, entries| entries.extend(rows.row(row)))?.upload(&self.device)
     }
-}
-
-/// Rows of other ranks, if there are any, and the `known` columns followed by their new ones.
-fn with_slots(rows: Vec<Entries>, known: &Halo) -> Result<(Option<Csr<Cpu>>, Halo)> {
-    let new_columns = rows.iter().flatten().map(|&(id, _)| id);
-    let columns = Halo::covering(known.layout(), known.ghosts().iter().copied().chain(new_columns))?;
-    if rows.is_empty() {
-        return Ok((None, columns));
-    }
-    let rows = rows.iter().map(|row| row.iter().map(|&(id, value)| (slot_in(&columns, id), value)));
-    Ok((Some(Csr::from_rows(rows, columns.slots())?), columns))
 }
 
 /// The halo that has the ids `width · i + k` for each id `i`, in the same order.

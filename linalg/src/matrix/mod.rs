@@ -1,30 +1,27 @@
 //! Distributed sparse matrices.
 
 mod algebra;
-mod operator;
-mod precise;
+mod rows;
 
 use std::sync::Arc;
 
 use halogrid_comm::{Comm, Halo, Layout, Result, ensure_input};
 use rayon::prelude::*;
 
-pub(crate) use self::operator::Operator;
-pub use self::precise::Conservation;
-pub(crate) use self::precise::Precise;
-use crate::Cpu;
-use crate::backend::{Counted, Memory, Scaling, Terms};
+use crate::backend::Memory;
+use crate::backend::{Buffer, Device};
 use crate::cpu::blocks::{Block, append, fill_blocks, join};
 use crate::csr::Csr;
+use crate::{Conservation, Operator, PackedMatrix};
 
 /// A sparse matrix whose rows are spread over the ranks.
 #[derive(Clone)]
-pub struct Matrix<B: Memory = Cpu> {
-    backend: B,
+pub struct Matrix {
+    device: Device,
     rows: Layout,
     /// Numbers the columns of `local`.
     columns: Halo,
-    local: Arc<Csr<B>>,
+    local: Arc<Csr>,
     /// The ids that the user gave this rank's rows, if they were renumbered.
     user_rows: Option<Arc<[u64]>>,
     conservation: Option<Arc<Conservation>>,
@@ -87,7 +84,7 @@ impl Matrix {
             }
             let (rank, given, expected) = (rows.comm().rank(), local.rows(), rows.owned_len());
             ensure_input!(given == expected, "rank {rank} gave {given} rows, but owns {expected}");
-            Ok(Self::new(&Cpu, rows, columns.clone(), local))
+            Ok(Self::new(rows, columns.clone(), local))
         })
     }
 
@@ -113,6 +110,10 @@ impl Matrix {
     }
 
     /// The `(global column, value)` of one of this rank's rows, counted from 0.
+    ///
+    /// # Panics
+    ///
+    /// If the matrix is on a GPU: [`download`](Matrix::download) it first.
     pub fn row(&self, row: usize) -> impl Iterator<Item = (u64, f64)> {
         self.local.row(row).map(|(slot, value)| (self.columns.id(slot as u32), value))
     }
@@ -126,28 +127,27 @@ impl Matrix {
                 "rank {} gave a vector of length {given}, but owns {expected} columns",
                 self.comm().rank()
             );
-            let mut y = vec![0.0; self.rows.owned_len()];
-            Operator::new(self, &Scaling::NONE)?.apply(&x.to_vec(), 1, &Terms::product(1.0), &mut y)?;
-            Ok(y)
+            let mut y = self.device.unset(self.rows.owned_len())?;
+            PackedMatrix::new(self)?.apply(&self.device.upload(x)?, &mut y)?;
+            y.into_vec()
         })
     }
 
-    /// The matrix on a device. The host shares it, and other devices get a copy.
-    #[doc(hidden)]
-    pub fn upload<B: Memory>(&self, backend: &B) -> Result<Matrix<B>> {
-        let (rows, columns, user_rows) = (self.rows.clone(), self.columns.clone(), self.user_rows.clone());
-        let (local, conservation) = (backend.share(&self.local)?, self.conservation.clone());
-        Ok(Matrix { backend: backend.clone(), rows, columns, local, user_rows, conservation })
+    /// The matrix on a device. If it is there already, the two share their arrays.
+    pub fn upload(&self, device: &Device) -> Result<Self> {
+        let local = match self.device.gpu() {
+            _ if self.device.is_same(device) => self.local.clone(),
+            None => self.local.upload(device)?.into(),
+            Some(_) => self.local.download()?.upload(device)?.into(),
+        };
+        Ok(Self { device: device.clone(), local, ..self.clone() })
     }
 
     /// Notes that it is a diffusion matrix, for the solver to reach an accuracy that its entries lack.
-    #[doc(hidden)]
     pub fn conserving(self, conservation: Conservation) -> Self {
         Self { conservation: Some(Arc::new(conservation)), ..self }
     }
-}
 
-impl<B: Memory> Matrix<B> {
     /// Who owns which rows.
     pub fn row_layout(&self) -> &Layout {
         &self.rows
@@ -159,67 +159,79 @@ impl<B: Memory> Matrix<B> {
     }
 
     /// The number of entries in this rank's rows.
-    #[doc(hidden)]
     pub fn local_entries(&self) -> usize {
         self.local.entries()
     }
 
     /// A copy on the host.
-    #[doc(hidden)]
     pub fn download(&self) -> Result<Matrix> {
-        let matrix = Matrix::new(&Cpu, &self.rows, self.columns.clone(), self.local.download(&self.backend)?);
-        Ok(Matrix { user_rows: self.user_rows.clone(), ..matrix })
+        self.upload(&Device::cpu())
     }
 
     /// Notes the ids that the user gave this rank's rows, before they were renumbered.
-    #[doc(hidden)]
     pub fn renumbered_from(self, user_rows: Arc<[u64]>) -> Self {
         Self { user_rows: Some(user_rows), ..self }
     }
 
     /// What messages call one of this rank's rows: its number in the user's order, from 1.
-    #[doc(hidden)]
     pub fn row_name(&self, row: usize) -> u64 {
         1 + self.user_rows.as_ref().map_or(self.rows.owned().start + row as u64, |ids| ids[row])
     }
 
     /// The same pattern with other values.
-    pub(crate) fn with_values(&self, values: B::Buffer<f64>) -> Result<Self> {
-        let Self { backend, local, .. } = self;
-        let copy = |indices: &B::Buffer<u32>| backend.extended(indices, indices.count(), &[]);
-        Ok(self.with_local(Csr { offsets: copy(&local.offsets)?, columns: copy(&local.columns)?, values, ..**local }))
+    pub fn with_values(&self, values: Buffer<f64>) -> Result<Self> {
+        let (offsets, columns) = (self.local.offsets.try_clone()?, self.local.columns.try_clone()?);
+        Ok(self.with_local(Csr { offsets, columns, values, column_count: self.local.column_count }))
     }
 
     /// Other entries in the same rows and slots.
-    pub(crate) fn with_local(&self, local: Csr<B>) -> Self {
-        Self { user_rows: self.user_rows.clone(), ..Self::new(&self.backend, &self.rows, self.columns.clone(), local) }
+    pub(crate) fn with_local(&self, local: Csr) -> Self {
+        Self { user_rows: self.user_rows.clone(), ..Self::new(&self.rows, self.columns.clone(), local) }
     }
 
-    pub(crate) fn new(backend: &B, rows: &Layout, columns: Halo, local: Csr<B>) -> Self {
-        let (backend, rows, local) = (backend.clone(), rows.clone(), Arc::new(local));
-        Self { backend, rows, columns, local, user_rows: None, conservation: None }
+    /// From this rank's rows, whose columns are the slots of `columns`.
+    pub fn new(rows: &Layout, columns: Halo, local: Csr) -> Self {
+        let (device, rows, local) = (local.offsets.device(), rows.clone(), Arc::new(local));
+        Self { device, rows, columns, local, user_rows: None, conservation: None }
     }
 
-    pub(crate) fn conservation(&self) -> Option<&Conservation> {
+    /// What [`Matrix::conserving`] has noted.
+    pub fn conservation(&self) -> Option<&Conservation> {
         self.conservation.as_deref()
     }
 
-    pub(crate) fn backend(&self) -> &B {
-        &self.backend
+    /// Where it is.
+    pub fn device(&self) -> &Device {
+        &self.device
     }
 
-    pub(crate) fn comm(&self) -> &Comm {
+    /// The ranks.
+    pub fn comm(&self) -> &Comm {
         self.rows.comm()
     }
 
-    /// The owned rows, with slots as their columns.
-    pub fn local(&self) -> &Csr<B> {
+    /// This rank's rows.
+    pub fn local(&self) -> &Csr {
         &self.local
     }
 
-    /// The slots of the columns.
+    pub(crate) fn shared_local(&self) -> &Arc<Csr> {
+        &self.local
+    }
+
+    /// What numbers the columns of [`Matrix::local`].
     pub fn halo(&self) -> &Halo {
         &self.columns
+    }
+
+    /// The values of a vector in the ghost columns.
+    pub(crate) fn ghosts_of(&self, x: &Buffer<f64>) -> Result<Vec<f64>> {
+        self.columns.exchange(x.gather(self.columns.shared(), 1)?, 1)
+    }
+
+    /// A vector with a value for each column.
+    pub fn with_ghosts(&self, x: &Buffer<f64>) -> Result<Buffer<f64>> {
+        self.comm().together(|| x.extended(x.len(), &self.ghosts_of(x)?))
     }
 }
 

@@ -6,19 +6,15 @@ use std::sync::Arc;
 
 use halogrid_comm::{Error, Result};
 
-use super::additive::Additive;
-use super::chebyshev::Chebyshev;
-use super::coarsening::{Coarsening, Structure};
-use super::cycle::Cycle;
+use super::coarsening::{Aggregation, Structure};
 use super::dense::Dense;
-use super::gathered::Gathered;
-use super::merged::Merged;
-use super::spectrum::{CAREFUL, ROUGH, jacobi_top};
-use super::{Boxed, Correction, Problem};
-use crate::NearNull;
-use crate::backend::{Backend, Real};
-use crate::matrix::Operator;
+use super::spectrum::{CAREFUL, ROUGH, jacobi_eigenvalue};
+use super::{
+    Additive, Agglomerated, Boxed, Chebyshev, Correction, Jacobi, Level, LevelMatrix, MatrixTransfer, Splitting,
+};
+use crate::backend::Real;
 use crate::nodes::Nodes;
+use crate::{NearNull, PackedMatrix};
 
 /// The hierarchy ends with a dense inverse at this size, where that costs as much as a level.
 pub(crate) const DENSE_ROWS: u64 = 128;
@@ -56,25 +52,25 @@ pub(super) enum Smoothing {
 }
 
 /// Sets up cycles for matrices of one pattern.
-pub(crate) struct Amg<B: Backend> {
+pub struct Amg {
     kind: AmgKind,
     smoothing: Smoothing,
     keeps: bool,
     /// Whether a coarsest level that is singular in single precision is taken to be so in truth.
     pub(crate) may_be_singular: bool,
     /// The last set-up's steps, from coarse to fine.
-    kept: Vec<Step<B>>,
+    kept: Vec<Step>,
 }
 
 /// A coarsening, with the [`Packings`] of its finer level in some precision.
-type Step<B> = (Coarsening<B>, Box<dyn Any>);
+type Step = (Aggregation, Box<dyn Any>);
 
-/// A level's `Â`, prolongation and restriction, which it shares with its cycle.
-type Packings<B, T> = [Rc<Operator<B, T>>; 3];
+/// A level's `Â` and its transfer, which it shares with its cycle.
+type Packings<T> = (Rc<PackedMatrix<T>>, MatrixTransfer<T>);
 
-impl<B: Backend> Amg<B> {
+impl Amg {
     /// If it `keeps` the transfers and the products' patterns, later set-ups are cheaper.
-    pub(crate) fn new(kind: AmgKind, keeps: bool) -> Self {
+    pub fn new(kind: AmgKind, keeps: bool) -> Self {
         Self { kind, smoothing: Smoothing::Full, keeps, may_be_singular: false, kept: Vec::new() }
     }
 
@@ -85,12 +81,12 @@ impl<B: Backend> Amg<B> {
 
     /// The cycle for a matrix with the same entries, in the same order, as the last. Coarse matrices
     /// and smoothers are always those of its values.
-    pub(crate) fn set_up<T: Real>(&mut self, problem: &Problem<B>) -> Result<Boxed<B, T>> {
+    pub fn set_up<T: Real>(&mut self, level: &LevelMatrix) -> Result<Boxed<T>> {
         let cycle = match self.kind.clone() {
-            AmgKind::Symmetric => self.level(problem, &Structure::Symmetric, 0, false),
-            AmgKind::Nonsymmetric => self.level(problem, &Structure::Nonsymmetric, 0, false),
+            AmgKind::Symmetric => self.level(level, &Structure::Symmetric, 0, false),
+            AmgKind::Nonsymmetric => self.level(level, &Structure::Nonsymmetric, 0, false),
             AmgKind::Blocks(given) => {
-                self.level(problem, &Structure::Blocks(&Nodes::new(problem.matrix, &given)?), 0, false)
+                self.level(level, &Structure::Blocks(&Nodes::new(level.matrix, &given)?), 0, false)
             }
         };
         cycle.inspect_err(|_| self.forget())
@@ -99,29 +95,28 @@ impl<B: Backend> Amg<B> {
     /// The hierarchy from a level that is `depth` below the finest, and perhaps visited `twice`.
     fn level<T: Real>(
         &mut self,
-        problem: &Problem<B>,
-        structure: &Structure<B>,
+        level: &LevelMatrix,
+        structure: &Structure,
         depth: usize,
         twice: bool,
-    ) -> Result<Boxed<B, T>> {
-        let (rows, layout) = (problem.global_rows(), problem.matrix.row_layout());
+    ) -> Result<Boxed<T>> {
+        let (rows, layout) = (level.global_rows(), level.matrix.row_layout());
         let is_symmetric = !matches!(structure, Structure::Nonsymmetric);
         let ranks = layout.comm().size();
         let owners = (0..ranks).filter(|&rank| !layout.range_of(rank).is_empty()).count() as u64;
         if (GATHERED_ROWS + 1..=MERGED_ROWS * owners).contains(&rows) && !matches!(structure, Structure::Blocks(_)) {
-            return Ok(Box::new(Merged::new(problem, |merged| self.level(merged, structure, depth, twice))?));
+            return Ok(Box::new(Agglomerated::in_blocks(level, |merged| self.level(merged, structure, depth, twice))?));
         }
         // Aggregates stay within a rank, so coarsening would stall at a few rows a rank.
         if ranks > 1 && (rows <= DENSE_ROWS.max(16 * owners) || depth > 0 && rows <= GATHERED_ROWS) {
-            return Ok(Box::new(Gathered::new(problem, |whole| match structure {
-                Structure::Blocks(nodes) => {
-                    self.level(whole, &Structure::Blocks(&nodes.gathered(problem.matrix)?), depth, twice)
-                }
-                _ => self.level(whole, structure, depth, twice),
-            })?));
+            let nodes =
+                if let Structure::Blocks(nodes) = structure { Some(nodes.gathered(level.matrix)?) } else { None };
+            let blocks = nodes.as_ref().map(Structure::Blocks);
+            let solver = |whole: &LevelMatrix| self.level(whole, blocks.as_ref().unwrap_or(structure), depth, twice);
+            return Ok(Box::new(Agglomerated::on_root(level, solver)?));
         }
         if rows <= DENSE_ROWS {
-            let dense = if is_symmetric { Dense::new(problem)? } else { Dense::general(problem)? };
+            let dense = if is_symmetric { Dense::new(level)? } else { Dense::general(level)? };
             // The cycle would be blind to an error in a weakly held body, and so would the estimate of the error.
             if dense.is_deficient && T::IS_SINGLE && self.smoothing == Smoothing::Full && !self.may_be_singular {
                 return Err(Error::NotConverged("its coarsest level is singular in single precision".into()));
@@ -129,53 +124,59 @@ impl<B: Backend> Amg<B> {
             return Ok(Box::new(dense));
         }
 
-        let old = self.kept.last().and_then(|(_, packings)| packings.downcast_ref::<Packings<B, T>>());
-        let scaled = Rc::new(problem.scaled_like(old.map(|[scaled, ..]| &**scaled))?);
-        let once = self.cycle(problem, scaled.clone(), structure, depth)?;
+        let old = self.kept.last().and_then(|(_, packings)| packings.downcast_ref::<Packings<T>>());
+        let scaled = level.scaled_like(old.map(|(scaled, _)| &**scaled))?;
+        let once = self.cycle(level, scaled.clone(), structure, depth)?;
         if !twice {
             return Ok(once);
         }
         // A symmetric cycle's spectrum ends at 1 (Axelsson and Vassilevski's AMLI, Numer. Math. 56 (1989)).
         // Any other's is complex, and only the plain W-cycle is safe.
         let spectrum = if is_symmetric { 0.5..=1.0 } else { 1.0..=1.0 };
-        Ok(Box::new(Chebyshev::new(problem, scaled, Some(once), spectrum, 2)?))
+        Ok(Box::new(Chebyshev::new(scaled, Splitting::Solver(once, level.vector()?), spectrum, 2, level.vector()?)?))
     }
 
     fn cycle<T: Real>(
         &mut self,
-        problem: &Problem<B>,
-        scaled: Rc<Operator<B, T>>,
-        structure: &Structure<B>,
+        level: &LevelMatrix,
+        scaled: Rc<PackedMatrix<T>>,
+        structure: &Structure,
         depth: usize,
-    ) -> Result<Boxed<B, T>> {
+    ) -> Result<Boxed<T>> {
         let (is_symmetric, is_full) =
             (!matches!(structure, Structure::Nonsymmetric), self.smoothing == Smoothing::Full);
-        let refreshed = self.refreshed(problem, depth)?;
-        let known_top = match &refreshed {
+        let refreshed = self.refreshed(level, depth)?;
+        let known_largest = match &refreshed {
             _ if !is_symmetric => Some(2.0),
-            Some((coarsening, _)) => coarsening.refreshed_top(problem)?,
+            Some((coarsening, _)) => coarsening.refreshed_eigenvalue(level)?,
             None => None,
         };
-        let top = known_top.map_or_else(|| jacobi_top(problem, &scaled, if is_full { CAREFUL } else { ROUGH }), Ok)?;
-        tracing::debug!(depth, rows = problem.global_rows(), top, "AMG level");
+        let lambda_max = known_largest
+            .map_or_else(|| jacobi_eigenvalue(level, &*scaled, if is_full { CAREFUL } else { ROUGH }), Ok)?;
+        tracing::debug!(depth, rows = level.global_rows(), lambda_max, "AMG level");
         let degree = if is_full { 2 + depth.min(1) } else { 1 };
-        let smoother = |scaled| match is_symmetric {
-            true => Chebyshev::smoother(problem, scaled, None, top, degree),
-            false => Chebyshev::new(problem, scaled, None, 1.0 / JACOBI_WEIGHT..=1.0 / JACOBI_WEIGHT, degree),
+        let interval = match is_symmetric {
+            true => Chebyshev::<T>::smoothed_part(lambda_max, degree),
+            false => 1.0 / JACOBI_WEIGHT..=1.0 / JACOBI_WEIGHT,
+        };
+        let smoother = |scaled: Rc<PackedMatrix<T>>| {
+            Chebyshev::new(scaled, Splitting::Identity, interval, degree, level.vector()?)
         };
         let kept = self.keeps.then(|| scaled.clone());
         let scaled = (self.smoothing != Smoothing::Lightest || depth > 0).then_some(scaled);
 
-        Ok(match (scaled, self.correction(problem, kept, refreshed, structure, top, depth)?) {
-            (Some(scaled), Some(correction)) => Box::new(Cycle { smoother: smoother(scaled)?, correction }),
+        Ok(match (scaled, self.correction(level, kept, refreshed, structure, lambda_max, depth)?) {
+            (Some(scaled), Some(correction)) => Box::new(Level { smoother: smoother(scaled)?, correction }),
             (Some(scaled), None) => Box::new(smoother(scaled)?),
-            (None, Some(next)) => Box::new(Additive { jacobi_weight: 0.5 / top, corrections: vec![(1.0, next)] }),
-            (None, None) => Box::new(smoother(Rc::new(problem.scaled()?))?),
+            (None, Some(next)) => {
+                Box::new(Additive { jacobi: Jacobi::Weight(0.5 / lambda_max), corrections: vec![(1.0, next)] })
+            }
+            (None, None) => Box::new(smoother(level.scaled()?)?),
         })
     }
 
     /// The next level of the last set-up with new values, if it still suits them.
-    fn refreshed(&mut self, fine: &Problem<B>, depth: usize) -> Result<Option<Step<B>>> {
+    fn refreshed(&mut self, fine: &LevelMatrix, depth: usize) -> Result<Option<Step>> {
         let Some((old, packings)) = self.kept.pop() else { return Ok(None) };
         let step = old.refreshed(fine, depth)?.map(|coarsening| (coarsening, packings));
         if step.is_none() {
@@ -187,60 +188,58 @@ impl<B: Backend> Amg<B> {
     /// The correction from the next level, if there is one. `scaled` is given if it is to be kept.
     fn correction<T: Real>(
         &mut self,
-        fine: &Problem<B>,
-        scaled: Option<Rc<Operator<B, T>>>,
-        refreshed: Option<Step<B>>,
-        structure: &Structure<B>,
-        top: f64,
+        fine: &LevelMatrix,
+        scaled: Option<Rc<PackedMatrix<T>>>,
+        refreshed: Option<Step>,
+        structure: &Structure,
+        lambda_max: f64,
         depth: usize,
-    ) -> Result<Option<Correction<B, T>>> {
+    ) -> Result<Option<Correction<T>>> {
         let (mut step, packings) = refreshed.unzip();
         if step.is_none() {
-            step = Coarsening::new(fine, structure, top, self.keeps.then_some(depth))?;
+            step = Aggregation::new(fine, structure, lambda_max, self.keeps.then_some(depth))?;
         }
-        let Some(Coarsening { prolongation, restriction, coarse: matrix, nodes, kept }) = step else {
+        let Some(Aggregation { prolongation, restriction, coarse: matrix, nodes, kept }) = step else {
             return Ok(None);
         };
 
         let (coarse, twice) = if let Structure::Nonsymmetric = structure {
             let is_cheap = 3 * matrix.row_layout().global_len() <= fine.global_rows();
-            (Problem::new(&matrix, 1)?.dominant()?, is_cheap && depth < DEEPEST_TWICE)
+            (LevelMatrix::new(&matrix, 1)?.dominant()?, is_cheap && depth < DEEPEST_TWICE)
         } else {
-            (Problem::new(&matrix, fine.width)?, self.smoothing == Smoothing::Full && depth == 1)
+            (LevelMatrix::new(&matrix, fine.width)?, self.smoothing == Smoothing::Full && depth == 1)
         };
         let diagonals = [&fine.summary.diagonal, &coarse.summary.inverse];
-        let old = packings.as_ref().and_then(|old| old.downcast_ref::<Packings<B, T>>()).map(|[_, p, r]| [p, r]);
+        let old = packings.as_ref().and_then(|old| old.downcast_ref::<Packings<T>>()).map(|(_, transfer)| transfer);
         let fine_parts = scaled.map(|scaled| (scaled, (prolongation.clone(), restriction.clone())));
-        let correction = Correction::like(old, [prolongation, restriction], diagonals, 1, fine.width)?;
+        let transfer = MatrixTransfer::new(old, [prolongation, restriction], diagonals, 1)?;
         drop(packings);
+        let b = coarse.vector()?;
         let blocks = nodes.as_ref().map(Structure::Blocks);
         let solver = self.level(&coarse, blocks.as_ref().unwrap_or(structure), depth + 1, twice)?;
         if let Some((scaled, (prolongation, restriction))) = fine_parts {
-            let packings: Packings<B, T> = [scaled, correction.prolongation.clone(), correction.restriction.clone()];
-            self.kept.push((Coarsening { prolongation, restriction, coarse: matrix, nodes, kept }, Box::new(packings)));
+            let packings: Packings<T> = (scaled, transfer.clone());
+            self.kept
+                .push((Aggregation { prolongation, restriction, coarse: matrix, nodes, kept }, Box::new(packings)));
         }
-        correction.solved_by(solver).map(Some)
+        Correction::new(transfer, b).solved_by(solver).map(Some)
     }
 }
 
 /// The hierarchy of a symmetric matrix, from a level that is `depth` below the finest.
-pub(super) fn amg<B: Backend, T: Real>(
-    problem: &Problem<B>,
-    smoothing: Smoothing,
-    depth: usize,
-) -> Result<Boxed<B, T>> {
-    Amg { smoothing, ..Amg::new(AmgKind::Symmetric, false) }.level(problem, &Structure::Symmetric, depth, false)
+pub(super) fn amg<T: Real>(level: &LevelMatrix, smoothing: Smoothing, depth: usize) -> Result<Boxed<T>> {
+    Amg { smoothing, ..Amg::new(AmgKind::Symmetric, false) }.level(level, &Structure::Symmetric, depth, false)
 }
 
 /// The full cycle below nested spaces.
-pub(super) fn coarse_amg<B: Backend, T: Real>(problem: &Problem<B>, may_be_singular: bool) -> Result<Boxed<B, T>> {
-    Amg { may_be_singular, ..Amg::new(AmgKind::Symmetric, false) }.set_up(problem)
+pub(super) fn coarse_amg<T: Real>(level: &LevelMatrix, may_be_singular: bool) -> Result<Boxed<T>> {
+    Amg { may_be_singular, ..Amg::new(AmgKind::Symmetric, false) }.set_up(level)
 }
 
-/// A dense inverse, on every rank.
-pub(super) fn exact<B: Backend, T: Real>(problem: &Problem<B>) -> Result<Boxed<B, T>> {
-    if problem.matrix.comm().size() > 1 {
-        return Ok(Box::new(Gathered::new(problem, exact)?));
+/// A dense inverse.
+pub(super) fn exact<T: Real>(level: &LevelMatrix) -> Result<Boxed<T>> {
+    if level.matrix.comm().size() > 1 {
+        return Ok(Box::new(Agglomerated::on_root(level, exact)?));
     }
-    Ok(Box::new(Dense::new(problem)?))
+    Ok(Box::new(Dense::new(level)?))
 }

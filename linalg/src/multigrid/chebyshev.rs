@@ -1,145 +1,127 @@
 //! Chebyshev iteration: the smoother, and a way to sharpen an inexact coarse solver.
 
+use std::f64::consts::PI;
 use std::mem::swap;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use halogrid_comm::Result;
+use halogrid_comm::{Result, ensure_input};
 
-use super::{Boxed, Preconditioner, Problem};
-use crate::backend::{Backend, Real, Terms};
-use crate::matrix::Operator;
+use super::{Additive, Boxed};
+use crate::backend::{Real, Vector};
+use crate::{Operator, Precondition, Terms};
 
-/// `xₖ₊₁ = xₖ + βₖ (xₖ − xₖ₋₁) + ωₖ M (b̂ − Â xₖ)`, where `M` is the identity (Jacobi) or `inner`.
+/// The steps `x ← x + ωₖ M (b − Ax)`, where the `1 / ωₖ` are the roots of Chebyshev's polynomial.
 ///
 /// The error is multiplied by the polynomial of this degree that is smallest on an interval of
-/// the spectrum of `MÂ`. It needs no inner products and does not depend on the partition.
+/// the spectrum of `MA`. It needs no inner products and does not depend on the partition.
 /// Adams, Brezina, Hu and Tuminaro, J. Comput. Phys. 188 (2003).
-pub(super) struct Chebyshev<B: Backend, T: Real> {
-    backend: B,
-    scaled: Rc<Operator<B, T>>,
-    width: usize,
-    steps: Vec<Step>,
-    /// `xₖ₋₁`, or with an inner preconditioner `xₖ − xₖ₋₁`.
-    history: B::Buffer<T>,
-    inner: Option<Inner<B, T>>,
+pub struct Chebyshev<T: Real = f64> {
+    a: Rc<dyn Operator<T>>,
+    splitting: Splitting<T>,
+    weights: Vec<f64>,
+    work: Vector<T>,
 }
 
-struct Inner<B: Backend, T: Real> {
-    preconditioner: Boxed<B, T>,
-    residual: B::Buffer<T>,
-    preconditioned: B::Buffer<T>,
+/// The `M` of a [`Chebyshev`] iteration.
+pub enum Splitting<T: Real = f64> {
+    /// The identity, which is Jacobi's on a row-scaled system. A step is then one fused product.
+    Identity,
+    /// A sum of corrections, such as Hiptmair's.
+    Additive(Additive<T>),
+    /// Any preconditioner, with a vector for its result.
+    Solver(Boxed<T>, Vector<T>),
 }
 
-/// The residual after smoothing from zero, and the terms that add a product to the iterate.
-pub(super) type Started<'a, V> = (&'a V, Terms<'a, V>);
-
-#[derive(Clone, Copy)]
-struct Step {
-    beta: f64,
-    omega: f64,
-}
-
-/// Saad, "Iterative methods for sparse linear systems", Algorithm 12.1.
-fn steps(interval: RangeInclusive<f64>, degree: usize) -> Vec<Step> {
+/// The inverse roots, in Leja's order: each is farthest from those before it, by the product of the distances.
+/// That keeps the partial products small, and with them the growth of rounding errors.
+fn weights(interval: RangeInclusive<f64>, degree: usize) -> Vec<f64> {
     let (low, high) = interval.into_inner();
-    let (centre, radius) = ((high + low) / 2.0, (high - low) / 2.0);
-    let mut rho = radius / centre;
-    let later = (1..degree).map(|_| {
-        let denominator = 2.0 * centre - radius * rho;
-        let old = std::mem::replace(&mut rho, radius / denominator);
-        Step { beta: rho * old, omega: 2.0 / denominator }
-    });
-    [Step { beta: 0.0, omega: 1.0 / centre }].into_iter().chain(later).collect()
+    let root = |k: usize| (high + low + (high - low) * (PI * (k as f64 + 0.5) / degree as f64).cos()) / 2.0;
+    let mut roots = Vec::from_iter((0..degree).map(root));
+    for next in 1..degree {
+        let distance = |k: usize| roots[..next].iter().map(|taken| (roots[k] - taken).abs() / high).product::<f64>();
+        let farthest = (next..degree).max_by(|&i, &j| distance(i).total_cmp(&distance(j))).unwrap_or(next);
+        roots.swap(next, farthest);
+    }
+    roots.into_iter().map(f64::recip).collect()
 }
 
-impl<B: Backend, T: Real> Chebyshev<B, T> {
-    pub(super) fn new(
-        problem: &Problem<B>,
-        scaled: impl Into<Rc<Operator<B, T>>>,
-        inner: Option<Boxed<B, T>>,
+impl<T: Real> Chebyshev<T> {
+    /// For an `interval` of positive numbers that holds the largest eigenvalue of `MA`. `work` is a vector of the
+    /// operator's size.
+    pub fn new(
+        a: Rc<dyn Operator<T>>,
+        splitting: Splitting<T>,
         interval: RangeInclusive<f64>,
         degree: usize,
+        work: Vector<T>,
     ) -> Result<Self> {
-        let inner = match inner {
-            Some(preconditioner) => {
-                Some(Inner { preconditioner, residual: problem.vector()?, preconditioned: problem.vector()? })
-            }
-            None => None,
-        };
-        let (backend, steps) = (problem.backend().clone(), steps(interval, degree));
-        Ok(Self { backend, scaled: scaled.into(), width: problem.width, steps, history: problem.vector()?, inner })
+        ensure_input!(degree > 0, "a Chebyshev iteration of degree 0 does nothing; choose 1 or more");
+        Ok(Self { a, splitting, weights: weights(interval, degree), work })
     }
 
-    /// A smoother of degree 1 to 3, for a spectrum that ends at `top`. A higher degree covers
-    /// more of it.
-    pub(super) fn smoother(
-        problem: &Problem<B>,
-        scaled: impl Into<Rc<Operator<B, T>>>,
-        inner: Option<Boxed<B, T>>,
-        top: f64,
-        degree: usize,
-    ) -> Result<Self> {
-        Self::new(problem, scaled, inner, top / [3.0, 5.0, 8.0][degree - 1]..=top, degree)
+    /// The part of a spectrum that a smoother of degree 1 to 3 damps. A higher degree covers more of it.
+    pub(super) fn smoothed_part(largest_eigenvalue: f64, degree: usize) -> RangeInclusive<f64> {
+        largest_eigenvalue / [3.0, 5.0, 8.0][degree - 1]..=largest_eigenvalue
     }
 
-    /// Iterates from zero. The iterate is left in `x`, unless it is a mere multiple of `b̂`.
-    pub(super) fn start<'a>(
+    /// Iterates from zero. Returns the residual, and the terms that add a product to the iterate. That is left in
+    /// `x`, unless it is a mere multiple of `b`.
+    pub(super) fn presmooth<'a>(
         &'a mut self,
-        b: &'a B::Buffer<T>,
-        x: &mut B::Buffer<T>,
-    ) -> Result<Started<'a, B::Buffer<T>>> {
-        if let ([Step { omega, .. }], None) = (&self.steps[..], &self.inner) {
-            self.scaled.apply(b, self.width, &Terms { x: 1.0, ..Terms::product(-omega) }, &mut self.history)?;
-            return Ok((&self.history, Terms { b: Some((*omega, b)), ..Terms::product(1.0) }));
+        b: &'a Vector<T>,
+        x: &mut Vector<T>,
+    ) -> Result<(&'a Vector<T>, Terms<'a, T>)> {
+        if let (&[weight], Splitting::Identity) = (&self.weights[..], &self.splitting) {
+            self.a.apply_fused(b, &Terms { x: 1.0, ..Terms::product(-weight) }, &mut self.work)?;
+            return Ok((&self.work, Terms { b: Some((weight, b)), ..Terms::product(1.0) }));
         }
         self.apply(b, x)?;
-        self.scaled.apply(x, self.width, &Terms::residual(b), &mut self.history)?;
-        Ok((&self.history, Terms { y: 1.0, ..Terms::product(1.0) }))
+        self.a.residual_to_restrict(b, x, &mut self.work)?;
+        Ok((&self.work, Terms::added(1.0)))
     }
 
     /// Iterates from the given `x`.
-    pub(super) fn improve(&mut self, b: &B::Buffer<T>, x: &mut B::Buffer<T>) -> Result<()> {
-        self.run(0, b, x)
+    pub(super) fn postsmooth(&mut self, b: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
+        (0..self.weights.len()).try_for_each(|step| self.step(step, b, x))
     }
 
-    fn run(&mut self, first_step: usize, b: &B::Buffer<T>, x: &mut B::Buffer<T>) -> Result<()> {
-        for &Step { beta, omega } in &self.steps[first_step..] {
-            if let Some(Inner { preconditioner, residual, preconditioned }) = &mut self.inner {
-                self.scaled.apply(x, self.width, &Terms::residual(b), residual)?;
-                preconditioner.apply(residual, preconditioned)?;
-                self.backend.axpby(omega, preconditioned, beta, &mut self.history)?;
-                self.backend.axpby(1.0, &self.history, 1.0, x)?;
-            } else {
-                let terms = Terms { product: -omega, x: 1.0 + beta, b: Some((omega, b)), y: -beta };
-                self.scaled.apply(x, self.width, &terms, &mut self.history)?;
-                swap(x, &mut self.history);
-            }
+    fn step(&mut self, step: usize, b: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
+        let weight = self.weights[step];
+        if let Splitting::Identity = self.splitting {
+            self.a.apply_fused(x, &Terms { product: -weight, x: 1.0, b: Some((weight, b)), y: 0.0 }, &mut self.work)?;
+            swap(x, &mut self.work);
+            return Ok(());
         }
-        Ok(())
+        self.a.apply_fused(x, &Terms::residual(b), &mut self.work)?;
+        self.splitting.relax(weight, &self.work, 1.0, x)
+    }
+}
+
+impl<T: Real> Splitting<T> {
+    /// `x ← kept · x + factor · M r`.
+    fn relax(&mut self, factor: f64, r: &Vector<T>, kept: f64, x: &mut Vector<T>) -> Result<()> {
+        match self {
+            Self::Identity => x.axpby(factor, r, kept),
+            Self::Additive(sum) => sum.relax(factor, r, kept, x),
+            Self::Solver(solver, z) => solver.apply(r, z).and_then(|()| x.axpby(factor, z, kept)),
+        }
     }
 }
 
 /// Iterates from zero, which saves a product.
-impl<B: Backend, T: Real> Preconditioner<B, T> for Chebyshev<B, T> {
-    fn apply(&mut self, b: &B::Buffer<T>, x: &mut B::Buffer<T>) -> Result<()> {
-        let first = self.steps[0].omega;
-        if let Some(inner) = &mut self.inner {
-            inner.preconditioner.apply(b, &mut inner.preconditioned)?;
-            self.backend.axpby(first, &inner.preconditioned, 0.0, &mut self.history)?;
-            self.backend.axpby(1.0, &self.history, 0.0, x)?;
-            return self.run(1, b, x);
-        }
-        let Some(&Step { beta, omega }) = self.steps.get(1) else {
-            return self.backend.axpby(first, b, 0.0, x);
+impl<T: Real> Precondition<T> for Chebyshev<T> {
+    fn apply(&mut self, b: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
+        let done = if let (&[first, second, ..], Splitting::Identity) = (&self.weights[..], &self.splitting) {
+            // Two steps from zero are x = (ω₁ + ω₂) b − ω₁ω₂ A b.
+            self.a.apply_fused(b, &Terms { x: first + second, ..Terms::product(-first * second) }, x)?;
+            2
+        } else {
+            self.splitting.relax(self.weights[0], b, 0.0, x)?;
+            1
         };
-        // x₁ = ω₀ b̂ need not be formed to get x₂.
-        let terms = Terms { x: (1.0 + beta) * first + omega, ..Terms::product(-omega * first) };
-        self.scaled.apply(b, self.width, &terms, x)?;
-        if self.steps.len() > 2 {
-            self.backend.axpby(first, b, 0.0, &mut self.history)?;
-        }
-        self.run(2, b, x)
+        (done..self.weights.len()).try_for_each(|step| self.step(step, b, x))
     }
 }
 
@@ -152,11 +134,19 @@ mod tests {
         for degree in 1..8 {
             let bound = 1.0 / (degree as f64 * 1.5_f64.acosh()).cosh();
             for lambda in [0.4, 2.0] {
-                let step = |(error, old): (f64, f64), step: Step| {
-                    (error + step.beta * (error - old) - step.omega * lambda * error, error)
-                };
-                let (error, _) = steps(0.4..=2.0, degree).into_iter().fold((1.0, 1.0), step);
+                let error: f64 = weights(0.4..=2.0, degree).iter().map(|weight| 1.0 - weight * lambda).product();
                 assert!((error.abs() - bound).abs() < 1e-14);
+            }
+        }
+    }
+
+    #[test]
+    fn no_run_of_steps_magnifies_an_error_by_more_than_the_condition_number() {
+        let weights = weights(0.004..=1.0, 16);
+        for lambda in (4..=1000).map(|k| f64::from(k) / 1000.0) {
+            for split in 0..=weights.len() {
+                let growth = |steps: &[f64]| steps.iter().map(|weight| 1.0 - weight * lambda).product::<f64>().abs();
+                assert!(growth(&weights[..split]).max(growth(&weights[split..])) < 250.0, "{split} steps at {lambda}");
             }
         }
     }

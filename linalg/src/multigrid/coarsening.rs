@@ -3,10 +3,12 @@
 
 use halogrid_comm::Result;
 
-use super::Problem;
+use super::LevelMatrix;
 use crate::Matrix;
 use crate::aggregation::{Aggregates, Damping};
-use crate::backend::{Backend, Order};
+use crate::backend::Buffer;
+use crate::backend::Order;
+use crate::backend::prelude::*;
 use crate::nodes::Nodes;
 use crate::scattered::{Graph, is_scattered};
 
@@ -34,45 +36,45 @@ const MOST_LOOSENED: [f64; 2] = [1e-4, 0.05];
 const MOST_DRIFT: f64 = 1.2;
 
 /// What a level's matrix is like.
-pub(super) enum Structure<'a, B: Backend> {
+pub(super) enum Structure<'a> {
     Symmetric,
     Nonsymmetric,
-    Blocks(&'a Nodes<B>),
+    Blocks(&'a Nodes),
 }
 
 /// `A_c = R A P`.
-pub(super) struct Coarsening<B: Backend> {
-    pub(super) prolongation: Matrix<B>,
-    pub(super) restriction: Matrix<B>,
-    pub(super) coarse: Matrix<B>,
+pub(super) struct Aggregation {
+    pub(super) prolongation: Matrix,
+    pub(super) restriction: Matrix,
+    pub(super) coarse: Matrix,
     /// The coarse nodes of a system.
-    pub(super) nodes: Option<Nodes<B>>,
-    pub(super) kept: Option<Kept<B>>,
+    pub(super) nodes: Option<Nodes>,
+    pub(super) kept: Option<Kept>,
 }
 
 /// What only new values need.
-pub(super) struct Kept<B: Backend> {
+pub(super) struct Kept {
     /// `AP`.
-    product: Matrix<B>,
+    product: Matrix,
     /// The longest rows of `AP` and `RAP`.
     longest: [usize; 2],
     /// Those of the values that `P` was made for.
-    ties: B::Buffer<u8>,
+    ties: Buffer<u8>,
     /// Where their spectrum ended, and where Gershgorin's circles did.
-    top: f64,
+    lambda_max: f64,
     bound: f64,
 }
 
-impl<B: Backend> Coarsening<B> {
-    /// `None` if there is no much smaller level. The spectrum of `Â` ends at `top`. `keeps` is the
+impl Aggregation {
+    /// `None` if there is no much smaller level. The spectrum of `Â` ends at `lambda_max`. `keeps` is the
     /// level's depth if it may be refreshed later.
     pub(super) fn new(
-        fine: &Problem<B>,
-        structure: &Structure<B>,
-        top: f64,
+        fine: &LevelMatrix,
+        structure: &Structure,
+        lambda_max: f64,
         keeps: Option<usize>,
     ) -> Result<Option<Self>> {
-        let (a, summary, backend, rows) = (fine.matrix, &fine.summary, fine.backend(), fine.global_rows() as f64);
+        let (a, summary, device, rows) = (fine.matrix, &fine.summary, fine.device(), fine.global_rows() as f64);
         let adjoint = matches!(structure, Structure::Nonsymmetric).then(|| a.transpose()).transpose()?;
         let (aggregates, block, count) = match structure {
             Structure::Blocks(nodes) => (nodes.aggregates(a, summary)?, nodes.block, nodes.count),
@@ -87,19 +89,17 @@ impl<B: Backend> Coarsening<B> {
             Structure::Blocks(nodes) => nodes.prolongation(a, summary, &aggregates, step).map(|(p, to)| (p, Some(to))),
             _ => aggregates.prolongation(a, &summary.strongest, step).map(|p| (p, None)),
         };
-        let complete = |(prolongation, nodes): (Matrix<B>, _), step| {
+        let complete = |(prolongation, nodes): (Matrix, _), step| {
             // Rᵀ is to Aᵀ what P is to A, so P leans downstream and R upstream (Sala and Tuminaro, SISC 31 (2008)).
             let restriction = match &adjoint {
-                Some(at) => {
-                    aggregates.prolongation(at, &backend.summarize(at.local())?.strongest, step)?.transpose()?
-                }
+                Some(at) => aggregates.prolongation(at, &device.summarize(at.local())?.strongest, step)?.transpose()?,
                 None => prolongation.transpose()?,
             };
-            Self::galerkin(fine, prolongation, restriction, nodes, keeps.map(|depth| (depth, top)))
+            Self::galerkin(fine, prolongation, restriction, nodes, keeps.map(|depth| (depth, lambda_max)))
         };
 
         let entries = a.global_entries()?;
-        let omega = if adjoint.is_some() { NONSYMMETRIC_DAMPING } else { DAMPING } / top;
+        let omega = if adjoint.is_some() { NONSYMMETRIC_DAMPING } else { DAMPING } / lambda_max;
         let step = Damping { omega, longest: (HUB_FACTOR * entries / rows) as usize + HUB_ENTRIES };
         let smoothed = prolong(step)?;
         let (reached, neighbours) = (smoothed.0.global_entries()? / count as f64, entries / block as f64);
@@ -114,13 +114,13 @@ impl<B: Backend> Coarsening<B> {
     }
 
     fn galerkin(
-        fine: &Problem<B>,
-        prolongation: Matrix<B>,
-        restriction: Matrix<B>,
-        nodes: Option<Nodes<B>>,
+        fine: &LevelMatrix,
+        prolongation: Matrix,
+        restriction: Matrix,
+        nodes: Option<Nodes>,
         keeps: Option<(usize, f64)>,
     ) -> Result<Self> {
-        let Some((depth, top)) = keeps else {
+        let Some((depth, lambda_max)) = keeps else {
             let coarse = fine.matrix.galerkin(&restriction, &prolongation, 1)?;
             return Ok(Self { prolongation, restriction, coarse, nodes, kept: None });
         };
@@ -128,18 +128,18 @@ impl<B: Backend> Coarsening<B> {
         let coarse = restriction.multiply(&product, 1, Order::Sorted)?;
         // The coarse unknowns of a system are in a basis in which row sums mean nothing.
         let least_sum = if nodes.is_some() && depth > 0 { f64::MAX } else { LEAST_SUM };
-        let ties = fine.backend().ties(fine.matrix.local(), &fine.summary, least_sum)?;
-        let longest = [fine.backend().longest_row(product.local())?, fine.backend().longest_row(coarse.local())?];
-        let kept = Some(Kept { product, longest, ties, top, bound: fine.gershgorin()? });
+        let ties = fine.device().ties(fine.matrix.local(), &fine.summary, least_sum)?;
+        let longest = [fine.device().longest_row(product.local())?, fine.device().longest_row(coarse.local())?];
+        let kept = Some(Kept { product, longest, ties, lambda_max, bound: fine.gershgorin()? });
         Ok(Self { prolongation, restriction, coarse, nodes, kept })
     }
 
     /// The same transfers with the coarse matrix of new values, unless they no longer suit these.
-    pub(super) fn refreshed(mut self, fine: &Problem<B>, depth: usize) -> Result<Option<Self>> {
+    pub(super) fn refreshed(mut self, fine: &LevelMatrix, depth: usize) -> Result<Option<Self>> {
         let (a, Some(Kept { product, longest, ties, .. })) = (fine.matrix, &mut self.kept) else {
             return Ok(None);
         };
-        let loosened = a.comm().sum(fine.backend().loosened_rows(a.local(), &fine.summary, ties)? as f64)?;
+        let loosened = a.comm().sum(fine.device().loosened_rows(a.local(), &fine.summary, ties)? as f64)?;
         if loosened > MOST_LOOSENED[depth.min(1)] * fine.global_rows() as f64 {
             tracing::debug!(depth, loosened, "the strong entries have changed, so AMG coarsens anew");
             return Ok(None);
@@ -151,20 +151,20 @@ impl<B: Backend> Coarsening<B> {
 
     /// The end of the spectrum for refreshed values. With the same strong entries it stays about
     /// the same share of Gershgorin's bound, unless that has moved much.
-    pub(super) fn refreshed_top(&self, fine: &Problem<B>) -> Result<Option<f64>> {
-        let Some(Kept { top, bound, .. }) = self.kept else { return Ok(None) };
+    pub(super) fn refreshed_eigenvalue(&self, fine: &LevelMatrix) -> Result<Option<f64>> {
+        let Some(Kept { lambda_max, bound, .. }) = self.kept else { return Ok(None) };
         let growth = fine.gershgorin()? / bound;
-        Ok((1.0 / MOST_DRIFT..MOST_DRIFT).contains(&growth).then_some(top * growth.max(1.0)))
+        Ok((1.0 / MOST_DRIFT..MOST_DRIFT).contains(&growth).then_some(lambda_max * growth.max(1.0)))
     }
 }
 
 /// With an `adjoint`, two rows are tied by the stronger of `aᵢⱼ` and `aⱼᵢ`.
-fn aggregates_of_rows<B: Backend>(fine: &Problem<B>, adjoint: Option<&Matrix<B>>) -> Result<Aggregates<B>> {
-    let (a, backend) = (fine.matrix, fine.backend());
+fn aggregates_of_rows(fine: &LevelMatrix, adjoint: Option<&Matrix>) -> Result<Aggregates> {
+    let (a, device) = (fine.matrix, fine.device());
     if is_scattered(a, 1, adjoint.is_none())? {
-        return Graph::of_rows(&Vec::from_iter([a].into_iter().chain(adjoint)))?.aggregates(backend);
+        return Graph::of_rows(&Vec::from_iter([a].into_iter().chain(adjoint)))?.aggregates(device);
     }
     let Some(adjoint) = adjoint else { return Aggregates::new(a, a.local(), &fine.summary.strongest) };
-    let both = backend.side_by_side(a.local(), adjoint.local())?;
-    Aggregates::new(a, &both, &backend.summarize(&both)?.strongest)
+    let both = device.side_by_side(a.local(), adjoint.local())?;
+    Aggregates::new(a, &both, &device.summarize(&both)?.strongest)
 }

@@ -2,33 +2,34 @@
 
 use halogrid_comm::Result;
 
-use super::{Preconditioner, Problem};
-use crate::backend::{Backend, Real, Scaling, Terms};
+use super::LevelMatrix;
+use crate::backend::{Buffer, Packed};
+use crate::backend::{Real, Scaling};
 use crate::csr::Csr;
+use crate::{Precondition, Terms};
 
 /// `A⁻¹ D` as a full matrix, for a small `A` that one rank holds.
-pub(super) struct Dense<B: Backend, T: Real> {
-    backend: B,
-    inverse: B::Packed<T>,
+pub(super) struct Dense<T: Real> {
+    inverse: Packed<T>,
     width: usize,
     /// Whether a pivot was too small for the precision, so that an unknown is held at zero.
     pub(super) is_deficient: bool,
 }
 
-impl<B: Backend, T: Real> Dense<B, T> {
+impl<T: Real> Dense<T> {
     /// For a positive semidefinite matrix.
-    pub(super) fn new(problem: &Problem<B>) -> Result<Self> {
-        Self::with(problem, generalized_inverse)
+    pub(super) fn new(level: &LevelMatrix) -> Result<Self> {
+        Self::with(level, generalized_inverse)
     }
 
     /// For any matrix.
-    pub(super) fn general(problem: &Problem<B>) -> Result<Self> {
-        Self::with(problem, pivoted_inverse)
+    pub(super) fn general(level: &LevelMatrix) -> Result<Self> {
+        Self::with(level, pivoted_inverse)
     }
 
-    fn with(problem: &Problem<B>, invert: impl FnOnce(&[Vec<f64>], f64) -> Vec<Vec<f64>>) -> Result<Self> {
-        let backend = problem.backend();
-        let (a, diagonal) = (problem.matrix.local().download(backend)?, backend.download(&problem.summary.diagonal)?);
+    fn with(level: &LevelMatrix, invert: impl FnOnce(&[Vec<f64>], f64) -> Vec<Vec<f64>>) -> Result<Self> {
+        let device = level.device();
+        let (a, diagonal) = (level.matrix.local().download()?, level.summary.diagonal.download()?);
         // Only the rows with a diagonal take part; those of essential unknowns are empty.
         let active = Vec::from_iter((0..a.rows()).filter(|&row| diagonal[row] > 0.0));
         let place = |row: usize| active.binary_search(&row).ok();
@@ -45,14 +46,14 @@ impl<B: Backend, T: Real> Dense<B, T> {
             let entries = place(row).into_iter().flat_map(|i| active.iter().zip(&inverse[i]));
             entries.map(|(&column, value)| (column as u32, value * diagonal[column]))
         });
-        let inverse = backend.pack(&Csr::from_rows(rows, a.rows())?.upload(backend)?, a.rows(), &Scaling::NONE)?;
-        Ok(Self { backend: backend.clone(), inverse, width: problem.width, is_deficient })
+        let inverse = Packed::new(None, &Csr::from_rows(rows, a.rows())?.upload(device)?, a.rows(), &Scaling::NONE)?;
+        Ok(Self { inverse, width: level.width, is_deficient })
     }
 }
 
-impl<B: Backend, T: Real> Preconditioner<B, T> for Dense<B, T> {
-    fn apply(&mut self, b: &B::Buffer<T>, x: &mut B::Buffer<T>) -> Result<()> {
-        self.backend.product(&self.inverse, b, self.width, &Terms::product(1.0), x)
+impl<T: Real> Precondition<T> for Dense<T> {
+    fn apply(&mut self, b: &Buffer<T>, x: &mut Buffer<T>) -> Result<()> {
+        self.inverse.product(b, self.width, &Terms::product(1.0), x)
     }
 }
 

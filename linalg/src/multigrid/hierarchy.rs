@@ -1,125 +1,127 @@
-//! Chooses the preconditioner for a matrix and its hints: multigrid over the nested spaces that
-//! are known, and an algebraic solver below them.
+//! The preconditioner for a matrix with a hierarchy: multigrid over the nested spaces that are known, and an
+//! algebraic solver below them.
+
+use std::rc::Rc;
 
 use halogrid_comm::Result;
 
-use super::additive::Additive;
 use super::amg::{coarse_amg, exact};
 use super::auxiliary::{Potentials, auxiliary_space};
-use super::chebyshev::Chebyshev;
-use super::cycle::Cycle;
-use super::fluxes::flux_multigrid;
-use super::spectrum::{CAREFUL, ROUGH, jacobi_top, preconditioned_spectrum};
-use super::{Boxed, Correction, Problem};
-use crate::backend::{Backend, Real, Scaling};
-use crate::matrix::Operator;
-use crate::{Auxiliary, Level, Levels, Matrix};
+use super::spectrum::preconditioned_spectrum;
+use super::{Agglomerated, Auxiliary, Boxed, Chebyshev, Level, LevelMatrix, Splitting};
+use crate::backend::{Real, Vector};
+use crate::{Matrix, Precision};
 
-/// The degree of the smoother on nested spaces, and on tentative ones. At high order two is much slower.
-const DEGREES: [usize; 2] = [3, 2];
 /// The highest degree of the polynomial that sharpens ADS or AMS as a coarse solver.
 const MOST_SHARPENING: f64 = 16.0;
+/// Nested spaces with up to this many unknowns go to one rank.
+const GATHERED_ROWS: u64 = 16_384;
 /// In double precision this fraction of the diagonal is added to an H(div) or H(curl) matrix, so
 /// that the potentials have an energy above round-off even where the mass term vanishes.
-pub(super) const SHIFT: f64 = 1e-11;
+pub const SHIFT: f64 = 1e-11;
 /// The same for any other matrix, so that round-off cannot take a weakly held body out of the hierarchy.
 pub(crate) const SCALAR_SHIFT: f64 = 1e-12;
 
-/// The preconditioner in precision `T`. If that is too low, the error is `NotConverged`.
-pub(crate) fn preconditioner<B: Backend, T: Real>(
-    problem: &Problem<B>,
-    hints: &Levels<B>,
-    may_be_singular: bool,
-) -> Result<Boxed<B, T>> {
-    let build = |problem: &Problem<B>| match &hints.coarsest {
-        Some(spaces) if hints.depth() == 0 => {
-            let potentials = Potentials::new::<T>(problem, &spaces.potential)?;
-            auxiliary_space(problem, &problem.scaled()?, spaces, &potentials)
+/// Makes the solver for the next level's matrix.
+pub type CoarseSolver<'a, T> = &'a mut dyn FnMut(&LevelMatrix) -> Result<Boxed<T>>;
+
+/// A [`Coarsening`] in precision `T`.
+pub trait Coarsen<T: Real> {
+    /// The level of a matrix. If the precision is too low for that, the error is `NotConverged`.
+    fn level(&self, fine: &LevelMatrix, coarse_solver: CoarseSolver<T>) -> Result<Level<T>>;
+}
+
+/// The step from a space to the next coarser one.
+pub trait Coarsening: Coarsen<f32> + Coarsen<f64> {
+    /// The same step for a matrix that rank 0 holds alone, if it can move there. Collective.
+    fn gathered(&self) -> Result<Option<Rc<dyn Coarsening>>> {
+        Ok(None)
+    }
+}
+
+/// What a solver may know beside a matrix, on the same device. With no coarsenings it is purely algebraic.
+#[derive(Clone, Default)]
+pub struct Hierarchy {
+    /// From fine to coarse.
+    pub coarsenings: Vec<Rc<dyn Coarsening>>,
+    /// Whether the spaces are in H(div) or H(curl).
+    pub has_potentials: bool,
+    /// The auxiliary spaces of the coarsest one, if so. They are not needed below a coarsening if it has no more than
+    /// [`Hierarchy::DENSE_ROWS`] unknowns.
+    pub coarsest: Option<Auxiliary>,
+}
+
+impl Hierarchy {
+    /// Up to this size a dense inverse is cheaper than a level of H(div) or H(curl).
+    pub const DENSE_ROWS: u64 = 300;
+
+    /// That of ADS or AMS alone, or else of AMG.
+    pub fn algebraic(spaces: Option<Auxiliary>) -> Self {
+        Self { coarsenings: Vec::new(), has_potentials: spaces.is_some(), coarsest: spaces }
+    }
+
+    /// The preconditioner of `Â` in precision `T`. If that is too low, the error is `NotConverged`.
+    pub fn preconditioner<T: Precision>(&self, fine: &LevelMatrix, may_be_singular: bool) -> Result<Boxed<T>> {
+        let build = |fine: &LevelMatrix| match &self.coarsest {
+            Some(spaces) if self.coarsenings.is_empty() => {
+                let potentials = Potentials::new::<T>(fine, &spaces.potential)?;
+                Ok(Box::new(auxiliary_space(fine, &*fine.scaled()?, spaces, &potentials)?) as Boxed<T>)
+            }
+            _ => self.solver(fine, 0, may_be_singular),
+        };
+        if T::IS_SINGLE { build(fine) } else { build(&LevelMatrix::new(&fine.matrix.shifted(self.shift())?, 1)?) }
+    }
+
+    /// The solver below a matrix-free level, and the inverse diagonal by which it expects residuals to be scaled.
+    pub fn coarse_solver<T: Precision>(&self, matrix: &Matrix) -> Result<(Boxed<T>, Vector)> {
+        let shifted = (!T::IS_SINGLE).then(|| matrix.shifted(self.shift())).transpose()?;
+        let level = LevelMatrix::new(shifted.as_ref().unwrap_or(matrix), 1)?;
+        Ok((self.solver(&level, 0, false)?, level.summary.inverse))
+    }
+
+    fn shift(&self) -> f64 {
+        if self.has_potentials { SHIFT } else { SCALAR_SHIFT }
+    }
+
+    /// The solver of the space that is `depth` below the finest.
+    fn solver<T: Precision>(&self, fine: &LevelMatrix, depth: usize, may_be_singular: bool) -> Result<Boxed<T>> {
+        let (rows, coarsening) = (fine.global_rows(), self.coarsenings.get(depth));
+        if self.has_potentials && depth > 0 && rows <= Self::DENSE_ROWS {
+            return exact(fine);
         }
-        _ => solver(problem, hints, 0, may_be_singular),
-    };
-    if T::IS_SINGLE {
-        return build(problem);
-    }
-    build(&Problem::new(&problem.matrix.shifted(shift(hints))?, 1)?)
-}
-
-fn shift<B: Backend>(hints: &Levels<B>) -> f64 {
-    if hints.has_potentials() { SHIFT } else { SCALAR_SHIFT }
-}
-
-/// The solver below a matrix-free level, and the inverse diagonal by which it expects residuals to be scaled.
-pub(super) fn assembled_levels<B: Backend, T: Real>(
-    matrix: &Matrix<B>,
-    hints: &Levels<B>,
-) -> Result<(Boxed<B, T>, B::Buffer<f64>)> {
-    let shifted = (!T::IS_SINGLE).then(|| matrix.shifted(shift(hints))).transpose()?;
-    let problem = Problem::new(shifted.as_ref().unwrap_or(matrix), 1)?;
-    Ok((solver(&problem, hints, 0, false)?, problem.summary.inverse))
-}
-
-/// Multigrid over [`Levels::tentative`], with AMG below them.
-pub(crate) fn tentative<B: Backend, T: Real>(problem: &Problem<B>, levels: &[Level<B>]) -> Result<Boxed<B, T>> {
-    match levels.split_first() {
-        Some((level, coarser)) => cycle(problem, level, DEGREES[1], |coarse| tentative(coarse, coarser)),
-        None => coarse_amg(problem, false),
-    }
-}
-
-/// The solver of the space that is `depth` below the finest.
-fn solver<B: Backend, T: Real>(
-    problem: &Problem<B>,
-    hints: &Levels<B>,
-    depth: usize,
-    may_be_singular: bool,
-) -> Result<Boxed<B, T>> {
-    match (hints.levels.get(depth), &hints.nest) {
-        _ if !hints.has_potentials() && depth == hints.depth() => coarse_amg(problem, may_be_singular),
-        _ if hints.has_potentials() && depth > 0 && problem.global_rows() <= Levels::DENSE_ROWS => exact(problem),
-        (Some(level), _) => {
-            cycle(problem, level, DEGREES[0], |coarse| solver(coarse, hints, depth + 1, may_be_singular))
+        let is_small = fine.matrix.comm().size() > 1 && depth > 0 && rows <= GATHERED_ROWS;
+        if is_small && let Some(rest) = self.gathered_from(depth)? {
+            return Ok(Box::new(Agglomerated::on_root(fine, |whole| rest.solver(whole, 0, may_be_singular))?));
         }
-        (None, Some(nest)) => flux_multigrid(problem, nest, hints.coarsest.as_ref()),
-        (None, None) => coarsest_solver(problem, hints.coarsest.as_ref()),
+        match coarsening {
+            Some(coarsening) => {
+                let coarse_solver = &mut |coarse: &LevelMatrix| self.solver(coarse, depth + 1, may_be_singular);
+                Ok(Box::new(T::coarsen(&**coarsening).level(fine, coarse_solver)?))
+            }
+            None if self.has_potentials => coarsest_solver(fine, self.coarsest.as_ref()),
+            None => coarse_amg(fine, may_be_singular),
+        }
     }
-}
 
-fn cycle<B: Backend, T: Real>(
-    problem: &Problem<B>,
-    level: &Level<B>,
-    degree: usize,
-    coarse_solver: impl FnOnce(&Problem<B>) -> Result<Boxed<B, T>>,
-) -> Result<Boxed<B, T>> {
-    let scaled = problem.scaled()?;
-    let steps = if level.potential.is_some() { ROUGH } else { CAREFUL };
-    let (mut top, mut hiptmair) = (jacobi_top(problem, &scaled, steps)?, None);
-    if let Some(potential) = &level.potential {
-        // Hiptmair, ETNA 6 (1997): smooth the potentials too, which Jacobi on A cannot reach.
-        let potentials = Potentials::new::<T>(problem, potential)?;
-        let (correction, potentials_top) = potentials.jacobi(problem, &scaled)?;
-        let noise = potentials.noise(problem, &correction.prolongation)?;
-        let corrections = vec![(1.0 / potentials_top, correction)];
-        let both: &mut Boxed<B, T> = hiptmair.insert(Box::new(Additive { jacobi_weight: 1.0 / top, corrections }));
-        top = *preconditioned_spectrum(problem, &scaled, both, &noise, CAREFUL)?.end();
+    /// The levels from `depth` on, for rank 0 alone.
+    fn gathered_from(&self, depth: usize) -> Result<Option<Self>> {
+        let gathered = self.coarsenings[depth..].iter().map(|coarsening| coarsening.gathered());
+        let Some(coarsenings) = gathered.collect::<Result<_>>()? else { return Ok(None) };
+        let coarsest = self.coarsest.as_ref().map(|spaces| spaces.map(Matrix::gathered)).transpose()?;
+        Ok(Some(Self { coarsenings, has_potentials: self.has_potentials, coarsest }))
     }
-    let smoother = Chebyshev::smoother(problem, scaled, hiptmair, top, degree)?;
-    let correction = Correction::galerkin(problem, &level.prolongation, coarse_solver)?;
-    Ok(Box::new(Cycle { smoother, correction }))
 }
 
 /// For the last level of H(div) or H(curl).
-pub(super) fn coarsest_solver<B: Backend, T: Real>(
-    problem: &Problem<B>,
-    spaces: Option<&Auxiliary<B>>,
-) -> Result<Boxed<B, T>> {
-    let Some(spaces) = spaces.filter(|_| problem.global_rows() > Levels::DENSE_ROWS) else { return exact(problem) };
+fn coarsest_solver<T: Real>(level: &LevelMatrix, spaces: Option<&Auxiliary>) -> Result<Boxed<T>> {
+    let Some(spaces) = spaces.filter(|_| level.global_rows() > Hierarchy::DENSE_ROWS) else { return exact(level) };
     // One application of ADS or AMS is too rough; a polynomial of degree √κ cuts the error to a quarter.
-    let (scaled, potentials) = (problem.scaled()?, Potentials::new::<T>(problem, &spaces.potential)?);
-    let mut rough = auxiliary_space(problem, &scaled, spaces, &potentials)?;
-    let noise = potentials.noise(problem, &Operator::new(&spaces.potential, &Scaling::NONE)?)?;
-    let (low, top) = preconditioned_spectrum(problem, &scaled, &mut rough, &noise, 12)?.into_inner();
+    let (scaled, potentials) = (level.scaled()?, Potentials::new::<T>(level, &spaces.potential)?);
+    let mut rough = auxiliary_space(level, &*scaled, spaces, &potentials)?;
+    let noise = potentials.noise(level, &rough.corrections[0].1)?;
+    let (low, high) = preconditioned_spectrum(level, &*scaled, &mut rough, &noise, 12)?.into_inner();
     // Lanczos finds the lower end more slowly than the upper.
-    let spectrum = low / 2.0..=top;
+    let spectrum = low / 2.0..=high;
     let degree = (spectrum.end() / spectrum.start()).sqrt().ceil().min(MOST_SHARPENING) as usize;
-    Ok(Box::new(Chebyshev::new(problem, scaled, Some(rough), spectrum, degree)?))
+    Ok(Box::new(Chebyshev::new(scaled, Splitting::Additive(rough), spectrum, degree, level.vector()?)?))
 }

@@ -2,45 +2,62 @@
 
 use std::ops::RangeInclusive;
 
-use halogrid_comm::{Layout, Result};
+use halogrid_comm::{Comm, Result};
 
-use super::{Boxed, Preconditioner, Problem};
-use crate::backend::{Backend, Real, Terms};
-use crate::matrix::Operator;
+use super::{Correction, LevelMatrix};
+use crate::backend::prelude::*;
+use crate::backend::{Real, Vector};
+use crate::{Operator, Precondition, Terms};
 
-/// A scaled matrix `Â`, known by its product, which is symmetric in the inner product of `D`.
-pub(super) struct Lanczos<'a, B: Backend> {
-    pub(super) backend: &'a B,
-    pub(super) rows: &'a Layout,
+/// An estimate for an operator `Â` that is symmetric in the inner product of a diagonal `D`.
+pub struct Lanczos<'a> {
+    /// The ranks.
+    pub comm: &'a Comm,
     /// `None` for the identity.
-    pub(super) diagonal: Option<&'a B::Buffer<f64>>,
-    pub(super) inverse: &'a B::Buffer<f64>,
+    pub diagonal: Option<&'a Vector>,
+    /// The most steps: [`CAREFUL`] or [`ROUGH`].
+    pub steps: usize,
 }
 
-impl<'a, B: Backend> Lanczos<'a, B> {
-    fn of(problem: &'a Problem<B>) -> Self {
-        let (diagonal, inverse) = (Some(&problem.summary.diagonal), &problem.summary.inverse);
-        Self { backend: problem.backend(), rows: problem.matrix.row_layout(), diagonal, inverse }
+impl<'a> Lanczos<'a> {
+    fn of(level: &'a LevelMatrix, steps: usize) -> Self {
+        Self { comm: level.matrix.comm(), diagonal: Some(&level.summary.diagonal), steps }
     }
 
-    /// The extreme Ritz values of `M Â`, from the coefficients of CG on `start` or on noise
-    /// (Saad, "Iterative methods for sparse linear systems", §6.7.3). They lie inside the
-    /// spectrum, so the largest gets a margin. It ends after `steps`, or once that reaches `enough`.
-    pub(super) fn run<T: Real>(
+    /// The largest eigenvalue of `R Â P`, for the transfer of a `subspace` to which `D` and `start` belong. `Â` has
+    /// this many `rows` on this rank.
+    pub fn in_subspace<T: Real>(
         &self,
-        mut product: impl FnMut(&B::Buffer<T>, &mut B::Buffer<T>) -> Result<()>,
-        mut preconditioner: Option<&mut dyn Preconditioner<B, T>>,
-        start: Option<B::Buffer<T>>,
-        steps: usize,
+        a: &dyn Operator<T>,
+        rows: usize,
+        subspace: &Correction<T>,
+        start: Vector<T>,
+    ) -> Result<f64> {
+        let (mut field, mut image) = (start.device().zeros(rows)?, start.device().zeros(rows)?);
+        let product = |x: &Vector<T>, y: &mut Vector<T>| {
+            subspace.transfer.prolong(x, &Terms::product(1.0), &mut field)?;
+            a.apply(&field, &mut image)?;
+            subspace.transfer.restrict(&image, y)
+        };
+        Ok(*self.run(product, None, start, f64::INFINITY)?.end())
+    }
+
+    /// The extreme Ritz values of `M Â`, from the coefficients of CG on the residual `r`
+    /// (Saad, "Iterative methods for sparse linear systems", §6.7.3). They lie inside the
+    /// spectrum, so the largest gets a margin. It ends early once that reaches `enough`.
+    pub fn run<T: Real>(
+        &self,
+        mut product: impl FnMut(&Vector<T>, &mut Vector<T>) -> Result<()>,
+        mut preconditioner: Option<&mut dyn Precondition<T>>,
+        mut r: Vector<T>,
         enough: f64,
     ) -> Result<RangeInclusive<f64>> {
-        let (backend, comm, count) = (self.backend, self.rows.comm(), self.rows.owned_len());
-        let dot = |x: &B::Buffer<T>, y: &B::Buffer<T>| comm.sum(backend.dot(self.diagonal, x, y)?);
-        let mut r = start.map_or_else(|| backend.noise(self.rows.owned().start, self.inverse), Ok)?;
-        let (mut p, mut q) = (backend.zeros(count)?, backend.zeros(count)?);
+        let (device, count) = (r.device(), r.len());
+        let dot = |x: &Vector<T>, y: &Vector<T>| self.comm.sum(device.dot(self.diagonal, x, y)?);
+        let (mut p, mut q) = (device.zeros(count)?, device.zeros(count)?);
         let mut matrix = Tridiagonal::default();
         let (mut rho, mut alpha, mut first_rho) = (f64::INFINITY, 1.0, None);
-        for _ in 0..steps {
+        for _ in 0..self.steps {
             let z = match &mut preconditioner {
                 Some(preconditioner) => preconditioner.apply(&r, &mut q).map(|()| &q)?,
                 None => &r,
@@ -50,7 +67,7 @@ impl<'a, B: Backend> Lanczos<'a, B> {
             if rho <= 1e-10 * *first_rho.get_or_insert(rho) {
                 break; // The Krylov space is exhausted, and the Ritz values are exact.
             }
-            backend.axpby(1.0, z, beta, &mut p)?;
+            device.axpby(1.0, z, beta, &mut p)?;
             product(&p, &mut q)?;
             let old_alpha = std::mem::replace(&mut alpha, rho / dot(&p, &q)?);
             if !(alpha.is_finite() && alpha > 0.0) {
@@ -60,17 +77,17 @@ impl<'a, B: Backend> Lanczos<'a, B> {
             if enough.is_finite() && margin::<T>() * matrix.extremes().end() >= enough {
                 break;
             }
-            backend.axpby(-alpha, &q, 1.0, &mut r)?;
+            device.axpby(-alpha, &q, 1.0, &mut r)?;
         }
         let (low, high) = matrix.extremes().into_inner();
         Ok(low..=margin::<T>() * high)
     }
 }
 
-/// The Lanczos steps for the top of a Chebyshev interval, beyond which a smoother soon diverges.
-pub(super) const CAREFUL: usize = 8;
+/// The Lanczos steps for the upper end of a Chebyshev interval, beyond which a smoother soon diverges.
+pub const CAREFUL: usize = 8;
 /// The steps for the weight of a Jacobi step, which has room to spare.
-pub(super) const ROUGH: usize = 4;
+pub const ROUGH: usize = 4;
 
 /// A few steps fall short of the largest eigenvalue by up to this factor. Double precision is the
 /// second try, perhaps after too low an estimate, and so leaves more room.
@@ -79,30 +96,25 @@ fn margin<T: Real>() -> f64 {
 }
 
 /// The largest eigenvalue of `Â`: Gershgorin's bound if Lanczos comes near that, else an estimate.
-pub(super) fn jacobi_top<B: Backend, T: Real>(
-    problem: &Problem<B>,
-    scaled: &Operator<B, T>,
-    steps: usize,
-) -> Result<f64> {
-    let bound = problem.gershgorin()?;
-    let product = |x: &_, y: &mut _| scaled.apply::<T>(x, 1, &Terms::product(1.0), y);
+pub(super) fn jacobi_eigenvalue<T: Real>(level: &LevelMatrix, scaled: &dyn Operator<T>, steps: usize) -> Result<f64> {
+    let bound = level.gershgorin()?;
+    let start = level.device().noise(level.matrix.row_layout().owned().start, &level.summary.inverse)?;
     let enough = bound / 1.1;
-    let estimate = *Lanczos::of(problem).run(product, None, None, steps, enough)?.end();
+    let estimate = *Lanczos::of(level, steps).run(|x, y| scaled.apply(x, y), None, start, enough)?.end();
     Ok(if estimate >= enough { bound } else { estimate })
 }
 
 /// The spectrum of `M Â`, from a `field` that has a share of all its eigenvectors.
-pub(super) fn preconditioned_spectrum<B: Backend, T: Real>(
-    problem: &Problem<B>,
-    scaled: &Operator<B, T>,
-    m: &mut Boxed<B, T>,
-    field: &B::Buffer<T>,
+pub(super) fn preconditioned_spectrum<T: Real>(
+    level: &LevelMatrix,
+    scaled: &dyn Operator<T>,
+    m: &mut dyn Precondition<T>,
+    field: &Vector<T>,
     steps: usize,
 ) -> Result<RangeInclusive<f64>> {
-    let product = |x: &_, y: &mut _| scaled.apply::<T>(x, 1, &Terms::product(1.0), y);
-    let mut start = problem.vector()?;
-    product(field, &mut start)?;
-    Lanczos::of(problem).run(product, Some(&mut **m), Some(start), steps, f64::INFINITY)
+    let mut start = level.vector()?;
+    scaled.apply(field, &mut start)?;
+    Lanczos::of(level, steps).run(|x, y| scaled.apply(x, y), Some(m), start, f64::INFINITY)
 }
 
 /// A positive definite tridiagonal matrix: each row's diagonal, and the square of the entry before.

@@ -10,7 +10,7 @@ use halogrid_comm::Result;
 use super::Setup;
 use super::course::{Course, Miss, Tails};
 use super::options::{Preconditioner, Tolerance};
-use crate::backend::Backend;
+use crate::backend::prelude::*;
 use crate::krylov::Ending;
 
 /// The error to reach, as a share of the solution's range.
@@ -59,9 +59,9 @@ impl Pass {
     }
 }
 
-impl<B: Backend> Setup<B> {
+impl Setup {
     /// Runs a stage under the automatic tolerance.
-    pub(super) fn reduce_error(&mut self, course: &mut Course<B>) -> Result<Option<Miss>> {
+    pub(super) fn reduce_error(&mut self, course: &mut Course) -> Result<Option<Miss>> {
         // Plain products would lose a weak link at once.
         if self.equation.has_extreme_contrast() {
             self.begin_refinement(course)?;
@@ -110,17 +110,17 @@ impl<B: Backend> Setup<B> {
     }
 
     /// Tells whether it has begun just now. It takes a matrix whose exact entries or row sums are known.
-    fn begin_refinement(&mut self, course: &mut Course<B>) -> Result<bool> {
-        if course.tails.is_some() || !self.equation.make_precise(&self.given)? {
+    fn begin_refinement(&mut self, course: &mut Course) -> Result<bool> {
+        if course.tails.is_some() || !self.equation.make_precise(&self.matrix)? {
             return Ok(false);
         }
-        let b = course.b_tail.map(|tail| self.backend().upload(tail)).transpose()?;
+        let b = course.b_tail.map(|tail| self.device().upload(tail)).transpose()?;
         course.tails = Some(Tails { b, x: self.equation.space.vector()? });
         self.update_residual(course).map(|()| true)
     }
 
     /// The factor by which the iterate misses the tolerance. An error that is not known counts as total.
-    pub(super) fn shortfall(&self, course: &Course<B>) -> f64 {
+    pub(super) fn shortfall(&self, course: &Course) -> f64 {
         let relative = course.relative(course.residual);
         if course.stop.tolerance != Tolerance::Automatic {
             return relative;
@@ -134,13 +134,13 @@ impl<B: Backend> Setup<B> {
 
     /// Whether an iterate that cannot be improved will do: its error is tolerable, or it is what a direct
     /// solver would give for a matrix that may well be singular.
-    pub(super) fn is_good_enough(&self, course: &Course<B>) -> Result<bool> {
+    pub(super) fn is_good_enough(&self, course: &Course) -> Result<bool> {
         let Some(error) = course.error else { return Ok(false) };
         if error <= TOLERABLE_ERROR {
             return Ok(course.relative(course.residual) <= TOLERABLE_ERROR);
         }
         let has_small_residual = course.relative(course.rounded_residual) <= course.stop.tolerance.value();
-        if self.given.is_definite || !has_small_residual {
+        if self.matrix.is_definite() || !has_small_residual {
             return Ok(false);
         }
         // Multigrid has met a loose body, and refinement has found nothing that holds it.
@@ -153,7 +153,7 @@ impl<B: Backend> Setup<B> {
     }
 
     /// The largest error over the solution's range, at the cost of one application of the preconditioner.
-    fn estimate_error(&mut self, course: &Course<B>) -> Result<f64> {
+    fn estimate_error(&mut self, course: &Course) -> Result<f64> {
         if course.residual.norm2 == 0.0 || !course.residual.norm2.is_finite() {
             return Ok(course.residual.norm2);
         }
@@ -165,12 +165,12 @@ impl<B: Backend> Setup<B> {
         // Rounding a matrix that is singular gives it a huge solution, which only exact factors tell from a true one.
         let is_exact = self.ladder[self.next - 1].preconditioner == Preconditioner::Direct;
         let rounded = course.relative(course.rounded_residual);
-        let is_suspect = course.tails.is_some() && !self.given.is_definite && !is_exact && rounded > TOLERABLE_ERROR;
+        let is_suspect = course.tails.is_some() && !self.matrix.is_definite() && !is_exact && rounded > TOLERABLE_ERROR;
         Ok(if is_suspect { error.max(rounded) } else { error })
     }
 
     /// The same after a given tolerance has been met. CG's last step is the error before it, and costs nothing.
-    pub(super) fn estimate_cheaply(&mut self, course: &mut Course<B>) -> Result<f64> {
+    pub(super) fn estimate_cheaply(&mut self, course: &mut Course) -> Result<f64> {
         let stage = self.stage.as_ref().expect("an estimate follows the iterations of a stage");
         if let ([.., before, after], Some(step)) = (&course.watch.norms[..], stage.iteration.last_step()?) {
             let error = stage.understatement * step / self.range(course)?;
@@ -183,8 +183,8 @@ impl<B: Backend> Setup<B> {
 
     /// A preconditioner that needed many iterations understates the error. In H(div) and H(curl) this is left
     /// out, as it would magnify the round-off in the potentials.
-    fn slowness(&self, course: &Course<B>) -> f64 {
-        if self.given.has_potentials() {
+    fn slowness(&self, course: &Course) -> f64 {
+        if self.matrix.hierarchy.has_potentials {
             return 1.0;
         }
         // On an indefinite matrix the iterations grow like the condition number itself, and not like its root.
@@ -194,7 +194,7 @@ impl<B: Backend> Setup<B> {
 
     /// An error is compared with the differences in the solution, as an offset says nothing. Fixed unknowns are zero in
     /// it, and so do not count.
-    fn range(&self, course: &Course<B>) -> Result<f64> {
+    fn range(&self, course: &Course) -> Result<f64> {
         let extremes = self.equation.space.extremes(course.x, 0.0)?;
         let least_share = if course.b_tail.is_some() { LEAST_RANGE_WITH_TAIL } else { LEAST_RANGE };
         Ok((extremes.most - extremes.least).max(least_share * extremes.largest()).max(f64::MIN_POSITIVE))

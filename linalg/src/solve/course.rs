@@ -8,7 +8,6 @@ use super::equation::Measure;
 use super::options::{Preconditioner, Stop, Tolerance};
 use super::plan::{Cycle, Plan};
 use super::{Convergence, Setup, Spent};
-use crate::backend::Backend;
 use crate::krylov::{Ending, Patience, Vector, Watch};
 
 /// A stall is laid to round-off only if the residual has fallen by this much before it.
@@ -25,13 +24,13 @@ pub(super) enum Miss {
 }
 
 /// A solve under way.
-pub(super) struct Course<'a, B: Backend> {
-    pub(super) b: &'a Vector<B>,
+pub(super) struct Course<'a> {
+    pub(super) b: &'a Vector,
     /// What rounding has taken from `b`, if the caller knows that.
     pub(super) b_tail: Option<&'a [f64]>,
-    pub(super) x: &'a mut Vector<B>,
+    pub(super) x: &'a mut Vector,
     /// Present once the solve has gone on to iterative refinement.
-    pub(super) tails: Option<Tails<B>>,
+    pub(super) tails: Option<Tails>,
     pub(super) stop: Stop,
     /// What the tolerance is relative to.
     reference: Measure,
@@ -41,25 +40,25 @@ pub(super) struct Course<'a, B: Backend> {
     pub(super) rounded_residual: Measure,
     /// The estimate of the iterate's error, if one has been made.
     pub(super) error: Option<f64>,
-    best: Option<Checkpoint<B>>,
+    best: Option<Checkpoint>,
 }
 
 /// The digits of `b` and `x` that lie beyond double precision.
-pub(super) struct Tails<B: Backend> {
-    pub(super) b: Option<Vector<B>>,
-    pub(super) x: Vector<B>,
+pub(super) struct Tails {
+    pub(super) b: Option<Vector>,
+    pub(super) x: Vector,
 }
 
 /// An iterate to return to if those after it are worse.
-struct Checkpoint<B: Backend> {
+struct Checkpoint {
     /// `None` is zero.
-    x: Option<Vector<B>>,
-    tail: Option<Vector<B>>,
+    x: Option<Vector>,
+    tail: Option<Vector>,
     error: Option<f64>,
     shortfall: f64,
 }
 
-impl<B: Backend> Course<'_, B> {
+impl Course<'_> {
     /// A residual over its reference, in the norm asked for or with rows of one size: whichever is worse.
     pub(super) fn relative(&self, residual: Measure) -> f64 {
         let ratio = |norm: f64, reference: f64| if norm == 0.0 { 0.0 } else { norm / reference };
@@ -77,15 +76,15 @@ impl<B: Backend> Course<'_, B> {
     }
 }
 
-impl<B: Backend> Setup<B> {
+impl Setup {
     /// Returns the tail of `x` too, if refinement has found one. The caller adds the seconds.
     pub(super) fn iterate(
         &mut self,
-        (b, b_tail): (&Vector<B>, Option<&[f64]>),
-        x: &mut Vector<B>,
+        (b, b_tail): (&Vector, Option<&[f64]>),
+        x: &mut Vector,
         is_zero: bool,
         stop: Stop,
-    ) -> Result<(Convergence, Option<Vector<B>>)> {
+    ) -> Result<(Convergence, Option<Vector>)> {
         let of_b = self.measure_rhs(b, stop.norm)?;
         let first = if is_zero {
             self.equation.start(b).map(|()| of_b)?
@@ -153,7 +152,7 @@ impl<B: Backend> Setup<B> {
     }
 
     /// Runs one stage after another, and returns why none met the tolerance.
-    fn climb(&mut self, course: &mut Course<B>) -> Result<Option<String>> {
+    fn climb(&mut self, course: &mut Course) -> Result<Option<String>> {
         let (start, first_plan) = (course.relative(course.residual), self.next);
         // Why a stage stalled at round-off, if one has.
         let mut stall = None;
@@ -213,7 +212,7 @@ impl<B: Backend> Setup<B> {
 
     /// Whether the next plan may reach a smaller error than one that has stalled: it is multigrid in
     /// double precision, or exact. Without refinement, the stall is that of the residual itself.
-    fn has_sharper_plan(&self, course: &Course<B>) -> Result<bool> {
+    fn has_sharper_plan(&self, course: &Course) -> Result<bool> {
         match self.next_plan().map(|(_, plan)| plan).filter(|_| course.tails.is_some()) {
             Some(Plan { preconditioner: Preconditioner::Amg, cycle, .. }) => {
                 Ok(matches!(cycle, Cycle::Mixed | Cycle::Double))
@@ -225,7 +224,7 @@ impl<B: Backend> Setup<B> {
 
     /// Where a recurrence has drifted from the true residual, the method starts again from the latter.
     /// Under the automatic tolerance, the first drift is left to refinement.
-    pub(super) fn reduce_residual(&mut self, course: &mut Course<B>) -> Result<Option<Miss>> {
+    pub(super) fn reduce_residual(&mut self, course: &mut Course) -> Result<Option<Miss>> {
         let tolerance = course.stop.tolerance.value();
         // The true residual when the recurrence last met its goal.
         let mut met = f64::INFINITY;
@@ -251,7 +250,7 @@ impl<B: Backend> Setup<B> {
     }
 
     /// Iterates until the method's own residual has fallen by `reduction`, or until it restarts or fails.
-    pub(super) fn pass(&mut self, course: &mut Course<B>, reduction: f64) -> Result<()> {
+    pub(super) fn pass(&mut self, course: &mut Course, reduction: f64) -> Result<()> {
         let is_last = !self.has_plans();
         let stage = self.stage.as_mut().expect("a solve begins with a stage, and ends when there is none");
         let patience = if is_last && course.stop.max_iterations.is_some() { Patience::ENDLESS } else { stage.patience };
@@ -265,7 +264,7 @@ impl<B: Backend> Setup<B> {
     }
 
     /// Solves the fixed rows, takes the null vectors out of the iterate, and recomputes its residual.
-    fn settle(&mut self, course: &mut Course<B>) -> Result<()> {
+    fn settle(&mut self, course: &mut Course) -> Result<()> {
         course.error = None;
         if self.equation.has_fixed_rows() {
             self.update_residual(course)?;
@@ -274,7 +273,7 @@ impl<B: Backend> Setup<B> {
         self.update_residual(course)
     }
 
-    pub(super) fn update_residual(&mut self, course: &mut Course<B>) -> Result<()> {
+    pub(super) fn update_residual(&mut self, course: &mut Course) -> Result<()> {
         let norm = course.stop.norm;
         [course.rounded_residual, course.residual] = match &mut course.tails {
             Some(tails) => self.equation.precise_residual(course.b, course.x, tails, norm)?,
@@ -284,7 +283,7 @@ impl<B: Backend> Setup<B> {
     }
 
     /// Remembers the iterate if it is the best so far, and tells whether it is.
-    pub(super) fn checkpoint(&self, course: &mut Course<B>) -> Result<bool> {
+    pub(super) fn checkpoint(&self, course: &mut Course) -> Result<bool> {
         let (space, shortfall) = (&self.equation.space, self.shortfall(course));
         let is_best = course.best.as_ref().is_none_or(|best| shortfall <= best.shortfall);
         if is_best {
@@ -295,10 +294,10 @@ impl<B: Backend> Setup<B> {
     }
 
     /// Returns to the best iterate so far, unless that is the present one.
-    fn keep_best(&mut self, course: &mut Course<B>) -> Result<()> {
+    fn keep_best(&mut self, course: &mut Course) -> Result<()> {
         let (false, Some(best)) = (self.checkpoint(course)?, &course.best) else { return Ok(()) };
         let (space, error) = (&self.equation.space, best.error);
-        let restored = |kept: &Option<Vector<B>>| kept.as_ref().map_or_else(|| space.vector(), |x| space.copy_of(x));
+        let restored = |kept: &Option<Vector>| kept.as_ref().map_or_else(|| space.vector(), |x| space.copy_of(x));
         space.axpby(1.0, &restored(&best.x)?, 0.0, course.x)?;
         if let Some(tails) = &mut course.tails {
             tails.x = restored(&best.tail)?;
@@ -309,7 +308,7 @@ impl<B: Backend> Setup<B> {
     }
 
     /// `stall` is the reason of the last stage that stalled at round-off, and `reason` that of the very last.
-    fn explain_failure(&self, course: &Course<B>, stall: Option<String>, reason: &str) -> String {
+    fn explain_failure(&self, course: &Course, stall: Option<String>, reason: &str) -> String {
         match stall {
             Some(stall) if !course.is_automatic() => format!(
                 "{stall}: round-off in double precision allows no less for this matrix; ask for a larger tolerance \
@@ -330,7 +329,7 @@ impl<B: Backend> Setup<B> {
 
     /// What was seen and tried, and what else to try.
     pub(super) fn explain(&self, reason: &str) -> String {
-        if self.given.is_definite {
+        if self.matrix.is_definite() {
             return format!(
                 "{reason}; check that the coefficients are positive, and that every connected part has an essential \
                  boundary, sources that balance, or a mass or Robin term; double precision cannot resolve one \

@@ -5,47 +5,53 @@
 
 use std::rc::Rc;
 
+use crate::Operator;
 use halogrid_comm::Result;
 
 use super::course::Tails;
 use super::facts::{Facts, Inspection};
-use super::given::{Form, Given};
+use super::matrix::{Form, SystemMatrix};
 use super::null::NullSpace;
 use super::options::Norm;
 use super::pieces::Pieces;
 use crate::Matrix;
-use crate::backend::{Backend, Extremes, Terms};
-use crate::krylov::{Inverse, Product, Space, Vector, orthogonalize};
-use crate::matrix::{Operator, Precise};
+use crate::PackedMatrix;
+use crate::Terms;
+use crate::backend::Extremes;
+use crate::backend::prelude::*;
+use crate::krylov::{Inverse, Space, Vector, orthogonalize};
+use crate::operator::Precise;
 use crate::survey::kind::{FIXED, FREE};
 
 /// Beyond this contrast neither single precision nor plain products can tell a weak link from round-off.
 const EXTREME_CONTRAST: f64 = 1e8;
 
-pub(super) struct Equation<B: Backend> {
-    pub(super) space: Space<B>,
-    pub(super) product: Product<B>,
+pub(super) struct Equation {
+    pub(super) space: Space,
+    pub(super) product: Rc<dyn Operator>,
+    /// The same, if it was given by its entries.
+    pub(super) packed: Option<Rc<PackedMatrix>>,
     /// The same for iterative refinement, once a solve has needed it.
-    precise: Option<Product<B>>,
+    precise: Option<Precise>,
     /// The matrix to precondition.
-    pub(super) form: Form<B>,
+    pub(super) form: Form,
     pub(super) facts: Facts,
     pub(super) notes: Vec<String>,
     /// If the rows are badly scaled, `1 / size²`.
-    weights: Option<Vector<B>>,
-    mending: Option<Mending<B>>,
-    pub(super) null: Option<NullSpace<B>>,
+    weights: Option<Vector>,
+    mending: Option<Mending>,
+    pub(super) null: Option<NullSpace>,
     /// Further null vectors, orthonormal.
-    pub(super) other_null: Vec<Vector<B>>,
-    r: Vector<B>,
+    pub(super) other_null: Vec<Vector>,
+    r: Vector,
 }
 
-struct Mending<B: Backend> {
-    product: Product<B>,
-    factors: Vector<B>,
+struct Mending {
+    product: PackedMatrix,
+    factors: Vector,
     /// `1 / aᵢᵢ` in the fixed rows, if there are any.
-    lift: Option<Vector<B>>,
-    r: Vector<B>,
+    lift: Option<Vector>,
+    r: Vector,
 }
 
 /// The norms of a vector.
@@ -57,25 +63,23 @@ pub(super) struct Measure {
     pub(super) scaled: f64,
 }
 
-/// It is made faster from an `old` one of the same pattern.
-fn product<B: Backend>(a: &Matrix<B>, old: Option<&Product<B>>) -> Result<Product<B>> {
-    let old = if let Some(Product::Sparse(old)) = old { Some(old) } else { None };
-    Operator::of_system(old, a).map(Product::Sparse)
-}
-
-impl<B: Backend> Equation<B> {
+impl Equation {
     /// `old` is the product of a matrix with the same pattern.
-    pub(super) fn new(given: &Given<B>, old: Option<&Product<B>>) -> Result<Self> {
-        let space = given.space();
+    pub(super) fn new(matrix: &SystemMatrix, old: Option<&PackedMatrix>) -> Result<Self> {
+        let space = matrix.space();
+        let (product, packed) = match &matrix.form {
+            Form::Sparse(a) => {
+                let packed = Rc::new(PackedMatrix::of_system(old, a)?);
+                (packed.clone() as Rc<dyn Operator>, Some(packed))
+            }
+            Form::MatrixFree(a) => (a.operator.clone(), None),
+        };
         let mut equation = Self {
-            product: match &given.form {
-                Form::Sparse(a) => product(a, old)?,
-                Form::Stencil(backend, a) => Product::Stencil(backend.clone(), a.clone()),
-                Form::Cells(a) => Product::Cells(a.clone()),
-            },
+            product,
+            packed,
             precise: None,
-            form: given.form.clone(),
-            facts: Facts::DEFINITE,
+            form: matrix.form.clone(),
+            facts: Facts::declared(matrix.symmetry),
             notes: Vec::new(),
             weights: None,
             mending: None,
@@ -84,7 +88,7 @@ impl<B: Backend> Equation<B> {
             r: space.vector()?,
             space,
         };
-        if let (Form::Sparse(a), false) = (&given.form, given.is_definite) {
+        if let (Form::Sparse(a), false) = (&matrix.form, matrix.is_definite()) {
             equation.inspect(a)?;
         }
         Ok(equation)
@@ -95,8 +99,8 @@ impl<B: Backend> Equation<B> {
         self.mending.is_some()
     }
 
-    fn inspect(&mut self, a: &Matrix<B>) -> Result<()> {
-        let (space, found) = (&self.space, Inspection::new(a, &self.product)?);
+    fn inspect(&mut self, a: &Matrix) -> Result<()> {
+        let (space, found) = (&self.space, Inspection::new(a, &*self.product)?);
         (self.facts, self.notes) = (found.facts, found.notes());
         self.weights = found.is_badly_scaled().then(|| found.factors(FREE | FIXED, 2, 0)).transpose()?;
         self.null = Pieces::find(&found)?.map(|pieces| NullSpace::new(space, a, pieces)).transpose()?;
@@ -108,19 +112,17 @@ impl<B: Backend> Equation<B> {
             null.clear_pins(&mut factors)?;
             self.notes.push(null.note());
         }
-        let mended = a.with_local(space.backend.mend(a.local(), &a.with_ghosts(&factors)?, diagonal)?);
+        let mended = a.with_local(space.device.mend(a.local(), &a.with_ghosts(&factors)?, diagonal)?);
         let lift = (found.survey.tally.count(FIXED) > 0).then(|| found.factors(FIXED, 1, FIXED)).transpose()?;
-        self.mending = Some(Mending { product: product(&mended, None)?, factors, lift, r: space.vector()? });
+        self.mending =
+            Some(Mending { product: PackedMatrix::of_system(None, &mended)?, factors, lift, r: space.vector()? });
         self.form = Form::Sparse(Rc::new(mended));
         Ok(())
     }
 
     /// The matrix to precondition, packed, if it was given with its entries.
-    pub(super) fn operator(&self) -> Option<&Operator<B, f64>> {
-        match self.mending.as_ref().map_or(&self.product, |mending| &mending.product) {
-            Product::Sparse(operator) => Some(operator),
-            Product::Stencil(..) | Product::Cells(_) | Product::Precise(_) => None,
-        }
+    pub(super) fn operator(&self) -> Option<&PackedMatrix> {
+        self.mending.as_ref().map(|mending| &mending.product).or(self.packed.as_deref())
     }
 
     /// The contrast of a diffusion matrix, if its assembly has told that.
@@ -146,38 +148,38 @@ impl<B: Backend> Equation<B> {
 
     /// Prepares for [`Self::precise_residual`], and tells whether that is of use. A user's matrix is exact as
     /// it stands, but the entries of an assembled one are only as good as a plain product.
-    pub(super) fn make_precise(&mut self, given: &Given<B>) -> Result<bool> {
-        if let (None, Form::Sparse(a)) = (&self.precise, &given.form)
-            && (!given.is_definite || a.conservation().is_some())
+    pub(super) fn make_precise(&mut self, matrix: &SystemMatrix) -> Result<bool> {
+        if let (None, Form::Sparse(a)) = (&self.precise, &matrix.form)
+            && (!matrix.is_definite() || a.conservation().is_some())
         {
-            self.precise = Some(Product::Precise(Rc::new(Precise::new(a.clone())?)));
+            self.precise = Some(Precise::new(a.clone())?);
         }
         Ok(self.precise.is_some())
     }
 
     /// The 2-norm with rows of one size.
-    pub(super) fn scaled_norm(&self, x: &Vector<B>) -> Result<f64> {
-        self.space.comm.sum(self.space.backend.dot(self.weights.as_ref(), x, x)?).map(f64::sqrt)
+    pub(super) fn scaled_norm(&self, x: &Vector) -> Result<f64> {
+        self.space.comm.sum(self.space.device.dot(self.weights.as_ref(), x, x)?).map(f64::sqrt)
     }
 
-    pub(super) fn measure(&self, x: &Vector<B>, norm: Norm) -> Result<Measure> {
+    pub(super) fn measure(&self, x: &Vector, norm: Norm) -> Result<Measure> {
         let (space, norm2) = (&self.space, self.space.norm(x)?);
         let asked = match norm {
             Norm::L2 => norm2,
-            Norm::L1 => space.comm.sum(space.backend.absolute_sum(x)?)?,
+            Norm::L1 => space.comm.sum(space.device.absolute_sum(x)?)?,
             Norm::Max => space.largest(x)?,
         };
         Ok(Measure { norm2, asked, scaled: if self.weights.is_some() { self.scaled_norm(x)? } else { 0.0 } })
     }
 
     /// Takes `b` as the residual, for a start from zero.
-    pub(super) fn start(&mut self, b: &Vector<B>) -> Result<()> {
+    pub(super) fn start(&mut self, b: &Vector) -> Result<()> {
         self.space.axpby(1.0, b, 0.0, &mut self.r)
     }
 
     /// Computes and measures `b − Ax`.
-    pub(super) fn residual(&mut self, b: &Vector<B>, x: &Vector<B>, norm: Norm) -> Result<Measure> {
-        self.product.apply(x, &Terms::residual(b), &mut self.r)?;
+    pub(super) fn residual(&mut self, b: &Vector, x: &Vector, norm: Norm) -> Result<Measure> {
+        self.product.apply_fused(x, &Terms::residual(b), &mut self.r)?;
         self.measure(&self.r, norm)
     }
 
@@ -185,12 +187,12 @@ impl<B: Backend> Equation<B> {
     /// without that of `x` and with it.
     pub(super) fn precise_residual(
         &mut self,
-        b: &Vector<B>,
-        x: &mut Vector<B>,
-        tails: &mut Tails<B>,
+        b: &Vector,
+        x: &mut Vector,
+        tails: &mut Tails,
         norm: Norm,
     ) -> Result<[Measure; 2]> {
-        let (space, Some(Product::Precise(a))) = (&self.space, &self.precise) else {
+        let (space, Some(a)) = (&self.space, &self.precise) else {
             unreachable!("refinement begins with `make_precise`")
         };
         // Dekker's fast two-sum.
@@ -202,7 +204,7 @@ impl<B: Backend> Equation<B> {
         a.residual(Some(b), x, &mut self.r)?;
         tails.b.iter().try_for_each(|tail| space.axpby(1.0, tail, 1.0, &mut self.r))?;
         let rounded = self.measure(&self.r, norm)?;
-        self.product.apply(&tails.x, &Terms { y: 1.0, ..Terms::product(-1.0) }, &mut self.r)?;
+        self.product.apply_fused(&tails.x, &Terms::added(-1.0), &mut self.r)?;
         Ok([rounded, self.measure(&self.r, norm)?])
     }
 
@@ -221,14 +223,14 @@ impl<B: Backend> Equation<B> {
     }
 
     /// Adds to `x` what solves the fixed rows of the last residual, and takes the null vectors out of it.
-    pub(super) fn settle(&mut self, x: &mut Vector<B>) -> Result<()> {
+    pub(super) fn settle(&mut self, x: &mut Vector) -> Result<()> {
         if let Some(Mending { lift: Some(lift), .. }) = &self.mending {
-            self.space.backend.weigh(1.0, lift, &self.r, 1.0, x)?;
+            self.space.device.weigh(1.0, lift, &self.r, 1.0, x)?;
         }
         self.remove_null(x)
     }
 
-    pub(super) fn remove_null(&mut self, x: &mut Vector<B>) -> Result<()> {
+    pub(super) fn remove_null(&mut self, x: &mut Vector) -> Result<()> {
         if let Some(right) = self.null.as_mut().and_then(|null| null.right.as_mut()) {
             right.remove(x)?;
         }
@@ -239,13 +241,13 @@ impl<B: Backend> Equation<B> {
     }
 
     /// The mended matrix, and the last residual in its terms with the 2-norm of that.
-    pub(super) fn mended(&mut self, norm2: f64, is_refining: bool) -> Result<(&Product<B>, &mut Vector<B>, f64)> {
+    pub(super) fn mended(&mut self, norm2: f64, is_refining: bool) -> Result<(&dyn Operator, &mut Vector, f64)> {
         let Some(Mending { product, factors, r, .. }) = &mut self.mending else {
-            let product = self.precise.as_ref().filter(|_| is_refining).unwrap_or(&self.product);
-            return Ok((product, &mut self.r, norm2));
+            let precise = self.precise.as_ref().filter(|_| is_refining);
+            return Ok((precise.map_or(&*self.product, |precise| precise), &mut self.r, norm2));
         };
         self.null.as_mut().map(|null| null.left.remove(&mut self.r)).transpose()?;
-        self.space.backend.weigh(1.0, factors, &self.r, 0.0, r)?;
+        self.space.device.weigh(1.0, factors, &self.r, 0.0, r)?;
         let norm = self.space.norm(r)?;
         Ok((product, r, norm))
     }
@@ -260,13 +262,7 @@ impl<B: Backend> Equation<B> {
     }
 
     /// `z ≈ A⁻¹ r`, from an approximate inverse of the mended matrix.
-    pub(super) fn precondition(
-        &mut self,
-        m: &mut dyn Inverse<B>,
-        r: &Vector<B>,
-        norm2: f64,
-        z: &mut Vector<B>,
-    ) -> Result<()> {
+    pub(super) fn precondition(&mut self, m: &mut dyn Inverse, r: &Vector, norm2: f64, z: &mut Vector) -> Result<()> {
         if self.mending.is_none() {
             return m.apply(r, norm2, z);
         }
@@ -275,7 +271,7 @@ impl<B: Backend> Equation<B> {
     }
 
     /// The same for the last residual, which stays as it is.
-    fn precondition_residual(&mut self, m: &mut dyn Inverse<B>, norm2: f64, z: &mut Vector<B>) -> Result<()> {
+    fn precondition_residual(&mut self, m: &mut dyn Inverse, norm2: f64, z: &mut Vector) -> Result<()> {
         let kept = self.null.is_some().then(|| self.space.copy_of(&self.r)).transpose()?;
         let (_, mended, norm) = self.mended(norm2, false)?;
         m.apply(mended, norm, z)?;
@@ -286,7 +282,7 @@ impl<B: Backend> Equation<B> {
     }
 
     /// The largest entry of the preconditioned last residual, in size.
-    pub(super) fn largest_correction(&mut self, m: &mut dyn Inverse<B>, norm2: f64) -> Result<f64> {
+    pub(super) fn largest_correction(&mut self, m: &mut dyn Inverse, norm2: f64) -> Result<f64> {
         if !self.is_mended() && !self.needs_settling() {
             return self.space.comm.max(m.largest_entry(&self.r, norm2)?);
         }

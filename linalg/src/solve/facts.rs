@@ -1,11 +1,12 @@
 //! What kind of matrix it is.
 
+use crate::Operator;
 use halogrid_comm::{Error, Result};
 
-use super::check_size;
+use super::{Symmetry, check_size};
 use crate::Matrix;
-use crate::backend::Backend;
-use crate::krylov::{Product, Vector};
+use crate::backend::prelude::*;
+use crate::krylov::Vector;
 use crate::survey::kind::{EMPTY, FIXED, FREE, HOLLOW, NEGATIVE, NOT_FINITE, OVERDRAWN, POSITIVE, UNTIDY, WEAK};
 use crate::survey::{KINDS, Survey, Tally, Thresholds};
 
@@ -37,13 +38,19 @@ pub(super) struct Facts {
 impl Facts {
     pub(super) const DEFINITE: Self =
         Self { is_symmetric: true, is_positive: true, is_dominant: true, is_diagonal: false, hollow_row: None };
+
+    /// What a caller has said.
+    pub(super) fn declared(symmetry: Symmetry) -> Self {
+        let (is_symmetric, is_positive) = (symmetry != Symmetry::Unknown, symmetry == Symmetry::Definite);
+        Self { is_symmetric, is_positive, ..Self::DEFINITE }
+    }
 }
 
 /// A matrix that has been looked at, in one pass unless it has fixed or badly scaled rows.
-pub(super) struct Inspection<'a, B: Backend> {
-    pub(super) a: &'a Matrix<B>,
+pub(super) struct Inspection<'a> {
+    pub(super) a: &'a Matrix,
     /// Its tally is that of all ranks.
-    pub(super) survey: Survey<B>,
+    pub(super) survey: Survey,
     pub(super) facts: Facts,
     thresholds: Thresholds,
     /// Whether the fixed rows and their columns are already those of an identity.
@@ -71,9 +78,9 @@ impl Tally {
     }
 }
 
-impl<'a, B: Backend> Inspection<'a, B> {
+impl<'a> Inspection<'a> {
     /// Refuses a matrix with a row that is empty, not finite or out of range.
-    pub(super) fn new(a: &'a Matrix<B>, product: &Product<B>) -> Result<Self> {
+    pub(super) fn new(a: &'a Matrix, product: &dyn Operator) -> Result<Self> {
         let thresholds = Thresholds { fixed: PENALTY_SHARE, balanced: BALANCE_SHARE };
         let mut found =
             Self { a, survey: survey(a, None, thresholds)?, facts: Facts::DEFINITE, thresholds, is_tidy: true };
@@ -126,21 +133,21 @@ impl<'a, B: Backend> Inspection<'a, B> {
     }
 
     /// Surveys this matrix or its transpose, perhaps with a scale for each row.
-    pub(super) fn survey_of(&self, a: &Matrix<B>, scale: Option<&Vector<B>>) -> Result<Survey<B>> {
+    pub(super) fn survey_of(&self, a: &Matrix, scale: Option<&Vector>) -> Result<Survey> {
         survey(a, scale, self.thresholds)
     }
 
     /// A row also looks like a penalty row if its unknown has a large unit. Then the little that
     /// the others move it by comes back to them in full.
-    fn fixed_rows_feed_back(&self, product: &Product<B>) -> Result<bool> {
-        let (backend, free) = (self.a.backend(), self.factors(FREE, 2, 0)?);
-        let mut x = backend.noise::<f64>(self.a.row_layout().owned().start, &free)?;
-        let (free, mut y) = (backend.download(&free)?, backend.zeros(self.a.local().rows())?);
-        product.times(&x, &mut y)?;
-        let direct = backend.download(&y)?;
-        backend.weigh(1.0, &self.factors(FIXED, 1, 0)?, &y, 0.0, &mut x)?;
-        product.times(&x, &mut y)?;
-        let mut rows = backend.download(&y)?.into_iter().zip(direct).zip(free);
+    fn fixed_rows_feed_back(&self, product: &dyn Operator) -> Result<bool> {
+        let (device, free) = (self.a.device(), self.factors(FREE, 2, 0)?);
+        let mut x = device.noise::<f64>(self.a.row_layout().owned().start, &free)?;
+        let (free, mut y) = (free.download()?, device.zeros(self.a.local().rows())?);
+        product.apply(&x, &mut y)?;
+        let direct = y.download()?;
+        device.weigh(1.0, &self.factors(FIXED, 1, 0)?, &y, 0.0, &mut x)?;
+        product.apply(&x, &mut y)?;
+        let mut rows = y.download()?.into_iter().zip(direct).zip(free);
         let feeds_back = rows.any(|((echo, direct), free)| free != 0.0 && echo.abs() > 1e-3 * direct.abs());
         self.a.comm().all_reduce(feeds_back, |a, b| a || b)
     }
@@ -150,13 +157,13 @@ impl<'a, B: Backend> Inspection<'a, B> {
         if self.survey.tally.count(bit) == 0 {
             return Ok(None);
         }
-        let kinds = self.a.backend().download(&self.survey.kinds)?;
+        let kinds = self.survey.kinds.download()?;
         let names = (0..kinds.len()).filter(|&row| kinds[row] & bit != 0).map(|row| self.a.row_name(row));
         self.a.comm().all_reduce(names.min().unwrap_or(u64::MAX), u64::min).map(Some)
     }
 
-    pub(super) fn factors(&self, wanted: u32, power: u32, signed: u32) -> Result<Vector<B>> {
-        self.a.backend().row_factors(&self.survey, wanted, power, signed)
+    pub(super) fn factors(&self, wanted: u32, power: u32, signed: u32) -> Result<Vector> {
+        self.a.device().row_factors(&self.survey, wanted, power, signed)
     }
 
     pub(super) fn is_badly_scaled(&self) -> bool {
@@ -183,14 +190,14 @@ impl<'a, B: Backend> Inspection<'a, B> {
     }
 
     /// The factors that mend the rows, which are zero for fixed ones, and the largest size after that.
-    pub(super) fn mending(&self) -> Result<(Vector<B>, f64)> {
+    pub(super) fn mending(&self) -> Result<(Vector, f64)> {
         let largest = if self.is_equilibrated() || self.facts.is_diagonal { 1.0 } else { self.survey.tally.maxima[0] };
         if !self.facts.is_symmetric {
             return Ok((self.factors(FREE, u32::from(self.is_equilibrated()), FREE)?, largest));
         }
         let mut factors = self.factors(FREE, 0, 0)?;
         if self.is_negative() {
-            self.a.backend().axpby(-1.0, &self.factors(FREE, 0, 0)?, 0.0, &mut factors)?;
+            self.a.device().axpby(-1.0, &self.factors(FREE, 0, 0)?, 0.0, &mut factors)?;
         }
         Ok((factors, largest))
     }
@@ -225,10 +232,10 @@ impl<'a, B: Backend> Inspection<'a, B> {
 }
 
 /// Surveys all ranks' rows.
-fn survey<B: Backend>(a: &Matrix<B>, scale: Option<&Vector<B>>, thresholds: Thresholds) -> Result<Survey<B>> {
-    let (backend, scale) = (a.backend(), scale.map(|scale| a.with_ghosts(scale)).transpose()?);
-    let (first, ghost_ids) = (a.row_layout().owned().start, backend.upload(a.halo().ghosts())?);
-    let mut survey = backend.survey(a.local(), first, &ghost_ids, scale.as_ref(), thresholds)?;
+fn survey(a: &Matrix, scale: Option<&Vector>, thresholds: Thresholds) -> Result<Survey> {
+    let (device, scale) = (a.device(), scale.map(|scale| a.with_ghosts(scale)).transpose()?);
+    let (first, ghost_ids) = (a.row_layout().owned().start, device.upload(a.halo().ghosts())?);
+    let mut survey = device.survey(a.local(), first, &ghost_ids, scale.as_ref(), thresholds)?;
     let (sums, maxima) = a.comm().all_reduce((survey.tally.sums, survey.tally.maxima), |one, other| {
         let [one, other] = [one, other].map(|(sums, maxima)| Tally { sums, maxima });
         let Tally { sums, maxima } = one.joined(other);

@@ -5,7 +5,7 @@ mod accuracy;
 mod course;
 mod equation;
 mod facts;
-mod given;
+mod matrix;
 mod null;
 mod options;
 mod outcome;
@@ -22,30 +22,31 @@ use std::time::Instant;
 use halogrid_comm::{Comm, Error, Result, ensure_input};
 
 use self::equation::{Equation, Measure};
-pub use self::given::Given;
-use self::given::{Form, assembled};
+use self::matrix::Form;
+pub use self::matrix::{Deferred, MatrixFree, Preconditioning, Symmetry, SystemMatrix};
 pub use self::options::{Method, Norm, Ordering, Preconditioner, Solve, Stop, Tolerance};
 pub use self::outcome::{Convergence, Outcome, Spent};
 use self::plan::{Cycle, Plan, ladder};
 use self::stage::{Builder, Stage, Symbolic};
-use crate::Matrix;
-use crate::backend::{Backend, Counted, Terms};
+use crate::Operator;
+use crate::backend::prelude::*;
+use crate::backend::{Buffer, Device};
 use crate::krylov::Vector;
 
 /// A matrix with its preconditioner and the vectors of its method.
-pub struct Setup<B: Backend> {
+pub struct Setup {
     solve: Solve,
-    given: Given<B>,
-    equation: Equation<B>,
+    matrix: SystemMatrix,
+    equation: Equation,
     /// The plans, and how many of them have been tried.
     ladder: Vec<Plan>,
     next: usize,
-    stage: Option<Stage<B>>,
+    stage: Option<Stage>,
     /// The name of the last stage, and why those before it were given up.
     method: String,
     given_up: Vec<String>,
     /// What the last values left for the next plan, and whether the stage was made with such.
-    symbolic: Option<Symbolic<B>>,
+    symbolic: Option<Symbolic>,
     is_refreshed: bool,
     /// Whether structured multigrid has had its trial on these values.
     is_proven: bool,
@@ -57,25 +58,25 @@ pub struct Setup<B: Backend> {
 
 impl Solve {
     /// Sets up, solves from zero, and fails unless the tolerance is met.
-    pub fn run<B: Backend>(&self, given: Given<B>, b: &B::Buffer<f64>) -> Result<Outcome<B>> {
-        let outcome = Setup::new(self, given)?.solve(b)?;
+    pub fn run(&self, matrix: SystemMatrix, b: &Buffer<f64>) -> Result<Outcome> {
+        let outcome = Setup::new(self, matrix)?.solve(b)?;
         outcome.convergence.ensure_converged().map(|()| outcome)
     }
 }
 
-impl<B: Backend> Setup<B> {
+impl Setup {
     /// Sets up the first method that suits the matrix.
-    pub fn new(solve: &Solve, given: Given<B>) -> Result<Self> {
-        let space = given.space();
+    pub fn new(solve: &Solve, matrix: SystemMatrix) -> Result<Self> {
+        let space = matrix.space();
         space.comm.together(|| {
             solve.check()?;
-            given.check()?;
-            let start = idle_instant(&space.backend, &space.comm)?;
-            let equation = Equation::new(&given, None)?;
+            matrix.check()?;
+            let start = idle_instant(&space.device, &space.comm)?;
+            let equation = Equation::new(&matrix, None)?;
             let mut setup = Self {
                 solve: solve.clone(),
-                ladder: ladder(solve, &given, equation.facts)?,
-                given,
+                ladder: ladder(solve, &matrix, equation.facts)?,
+                matrix,
                 equation,
                 next: 0,
                 stage: None,
@@ -93,22 +94,22 @@ impl<B: Backend> Setup<B> {
 
     /// Takes a matrix with new values. If its pattern and its kind are the same, it stays with the
     /// method, and reuses the symbolic part of its set-up.
-    pub fn update(&mut self, a: impl Into<Rc<Matrix<B>>>) -> Result<()> {
-        let given = Given { form: Form::Sparse(a.into()), ..self.given.clone() };
+    pub fn update(&mut self, a: &SystemMatrix) -> Result<()> {
         self.comm().clone().together(|| {
-            let (rank, old, new) = (self.comm().rank(), self.equation.space.rows, given.space().rows);
+            let matrix = SystemMatrix { form: a.form.clone(), ..self.matrix.clone() };
+            let (rank, old, new) = (self.comm().rank(), self.equation.space.rows, matrix.space().rows);
             ensure_input!(old == new, "rank {rank} had {old} rows, and now has {new}; make a new set-up");
-            given.check()?;
+            matrix.check()?;
             let (start, before) = (self.now()?, self.seconds);
             let old_stage = self.stage.take().map(|stage| stage.symbolic);
-            let is_alike = given.form.has_pattern_of(&self.given.form)?;
-            let equation = Equation::new(&given, is_alike.then_some(&self.equation.product))?;
-            let plans = ladder(&self.solve, &given, equation.facts)?;
+            let is_alike = matrix.form.has_pattern_of(&self.matrix.form)?;
+            let equation = Equation::new(&matrix, self.equation.packed.as_deref().filter(|_| is_alike))?;
+            let plans = ladder(&self.solve, &matrix, equation.facts)?;
             let is_mended = equation.is_mended() || self.equation.is_mended();
             let resumes = is_alike
                 && equation.facts == self.equation.facts
                 && (!is_mended || equation.form.has_pattern_of(&self.equation.form)?);
-            (self.given, self.equation, self.ladder, self.is_proven) = (given, equation, plans, false);
+            (self.matrix, self.equation, self.ladder, self.is_proven) = (matrix, equation, plans, false);
             if let (Some(symbolic), true) = (old_stage, resumes) {
                 (self.symbolic, self.next) = (symbolic, self.next - 1);
                 self.go_on()?;
@@ -136,8 +137,8 @@ impl<B: Backend> Setup<B> {
     }
 
     /// The device.
-    pub fn backend(&self) -> &B {
-        &self.equation.space.backend
+    pub fn device(&self) -> &Device {
+        &self.equation.space.device
     }
 
     /// The ranks.
@@ -147,7 +148,7 @@ impl<B: Backend> Setup<B> {
 
     /// The rows on all ranks.
     pub fn unknowns(&self) -> u64 {
-        self.given.unknowns()
+        self.matrix.layout().global_len()
     }
 
     /// The time that the next solve will report, for a caller to add its own share.
@@ -156,12 +157,12 @@ impl<B: Backend> Setup<B> {
     }
 
     /// Solves from zero. To miss the tolerance is no error.
-    pub fn solve(&mut self, b: &B::Buffer<f64>) -> Result<Outcome<B>> {
+    pub fn solve(&mut self, b: &Buffer<f64>) -> Result<Outcome> {
         self.solve_with_tail(b, None)
     }
 
     /// The same, perhaps knowing what rounding has taken from `b`.
-    pub fn solve_with_tail(&mut self, b: &B::Buffer<f64>, b_tail: Option<&[f64]>) -> Result<Outcome<B>> {
+    pub fn solve_with_tail(&mut self, b: &Buffer<f64>, b_tail: Option<&[f64]>) -> Result<Outcome> {
         self.comm().clone().together(|| {
             let (start, mut x) = (self.now()?, self.equation.space.vector()?);
             let (convergence, tail) = self.timed((b, b_tail), &mut x, true, start)?;
@@ -170,7 +171,7 @@ impl<B: Backend> Setup<B> {
     }
 
     /// Solves from the guess in `x`. To miss the tolerance is no error.
-    pub fn improve(&mut self, b: &B::Buffer<f64>, x: &mut B::Buffer<f64>) -> Result<Convergence> {
+    pub fn improve(&mut self, b: &Buffer<f64>, x: &mut Buffer<f64>) -> Result<Convergence> {
         self.comm().clone().together(|| {
             self.check_length("the guess", x)?;
             self.timed((b, None), x, false, self.now()?).map(|(convergence, _)| convergence)
@@ -179,11 +180,11 @@ impl<B: Backend> Setup<B> {
 
     fn timed(
         &mut self,
-        b: (&Vector<B>, Option<&[f64]>),
-        x: &mut Vector<B>,
+        b: (&Vector, Option<&[f64]>),
+        x: &mut Vector,
         is_zero: bool,
         start: Instant,
-    ) -> Result<(Convergence, Option<Vector<B>>)> {
+    ) -> Result<(Convergence, Option<Vector>)> {
         let before = self.seconds.assemble + self.seconds.setup;
         self.ensure_stage()?;
         let (convergence, tail) = self.iterate(b, x, is_zero, self.solve.stop)?;
@@ -193,18 +194,13 @@ impl<B: Backend> Setup<B> {
         Ok((Convergence { seconds, ..convergence }, tail))
     }
 
-    /// The fused product with the matrix as it was given. Call it inside `Comm::together`.
-    pub fn apply_matrix(
-        &self,
-        x: &B::Buffer<f64>,
-        terms: &Terms<B::Buffer<f64>>,
-        y: &mut B::Buffer<f64>,
-    ) -> Result<()> {
-        self.equation.product.apply(x, terms, y)
+    /// The matrix as it was given.
+    pub fn operator(&self) -> Rc<dyn Operator> {
+        self.equation.product.clone()
     }
 
     /// `z ← M⁻¹ r`: one application of the preconditioner, which is linear to its precision.
-    pub fn precondition(&mut self, r: &B::Buffer<f64>, z: &mut B::Buffer<f64>) -> Result<()> {
+    pub fn precondition(&mut self, r: &Buffer<f64>, z: &mut Buffer<f64>) -> Result<()> {
         self.comm().clone().together(|| {
             self.check_length("the result", z)?;
             self.ensure_stage()?;
@@ -241,14 +237,17 @@ impl<B: Backend> Setup<B> {
         let mut refusal = String::new();
         while let (None, Some((place, plan))) = (&self.stage, self.next_plan()) {
             self.next = place;
-            if let (Form::Stencil(backend, a), false) = (&self.equation.form, plan.cycle == Cycle::Structured) {
+            if let Form::MatrixFree(MatrixFree { entries: Some(entries), .. }) = &self.equation.form
+                && plan.cycle != Cycle::Geometric
+            {
                 let start = self.now()?;
-                self.equation.form = Form::Sparse(Rc::new(assembled(backend, a)?));
+                self.equation.form = Form::Sparse(Rc::new(entries()?));
                 self.seconds.assemble += (self.now()? - start).as_secs_f64();
             }
             let (start, symbolic) = (Instant::now(), self.symbolic.take());
             self.is_refreshed = symbolic.is_some();
-            let builder = Builder { plan, solve: &self.solve, equation: &self.equation, given: &self.given, symbolic };
+            let builder =
+                Builder { plan, solve: &self.solve, equation: &self.equation, matrix: &self.matrix, symbolic };
             match builder.build() {
                 Err(Error::NotConverged(_)) if self.is_refreshed => continue,
                 // Multigrid in double precision comes next, and the method's name tells of that.
@@ -280,17 +279,19 @@ impl<B: Backend> Setup<B> {
     }
 
     fn now(&self) -> Result<Instant> {
-        idle_instant(self.backend(), self.comm())
+        idle_instant(self.device(), self.comm())
     }
 
-    fn check_length(&self, what: &str, vector: &Vector<B>) -> Result<()> {
-        let (rank, rows, given) = (self.comm().rank(), self.equation.space.rows, vector.count());
-        ensure_input!(given == rows, "rank {rank} has {rows} rows, but {what} has {given} values there");
+    fn check_length(&self, what: &str, vector: &Vector) -> Result<()> {
+        let (rank, rows, count) = (self.comm().rank(), self.equation.space.rows, vector.len());
+        ensure_input!(count == rows, "rank {rank} has {rows} rows, but {what} has {count} values there");
+        let (own, other) = (self.device(), vector.device());
+        ensure_input!(own.is_same(&other), "{what} is on {other}, but the solver has {own}; give both one `Device`");
         Ok(())
     }
 
     /// The norms of a right-hand side that is fit for use.
-    fn measure_rhs(&self, b: &Vector<B>, norm: Norm) -> Result<Measure> {
+    fn measure_rhs(&self, b: &Vector, norm: Norm) -> Result<Measure> {
         self.check_length("the right-hand side", b)?;
         let measure = self.equation.measure(b, norm)?;
         if !(1e-90..=1e100).contains(&measure.norm2) {
@@ -301,13 +302,13 @@ impl<B: Backend> Setup<B> {
 }
 
 /// The time, once the devices of all ranks are idle.
-pub fn idle_instant(backend: &impl Backend, comm: &Comm) -> Result<Instant> {
-    backend.synchronize()?;
+pub fn idle_instant(device: &Device, comm: &Comm) -> Result<Instant> {
+    device.synchronize()?;
     comm.sum(0.0).map(|_| Instant::now())
 }
 
-/// Beyond this range the squares in a norm would overflow or vanish.
-fn check_size(what: &str, largest: f64) -> Result<()> {
+/// Refuses a `largest` value for which the squares in a norm would overflow or vanish.
+pub fn check_size(what: &str, largest: f64) -> Result<()> {
     ensure_input!(largest.is_finite(), "{what} holds a value that is not finite; check the coefficients and sources");
     ensure_input!(
         largest == 0.0 || (1e-100..=1e100).contains(&largest),

@@ -3,37 +3,40 @@
 use halogrid_comm::Result;
 
 use super::pieces::Pieces;
+use crate::Terms;
 use crate::aggregation::NONE;
-use crate::backend::{Backend, Counted, Scaling, Terms};
+use crate::backend::Packed;
+use crate::backend::Scaling;
+use crate::backend::prelude::*;
 use crate::krylov::{Space, Vector};
 use crate::{Csr, Matrix};
 
 /// The most rows that one thread sums.
 const RUN: usize = 256;
 
-pub(super) struct NullSpace<B: Backend> {
-    space: Space<B>,
+pub(super) struct NullSpace {
+    space: Space,
     of_row: Vec<u32>,
     /// This rank's pinned rows, and their pieces.
-    pins: B::Buffer<u32>,
+    pins: Vec<u32>,
     pinned_pieces: Vec<usize>,
     /// The name of each piece's pinned row.
     names: Vec<u64>,
     /// What no solution may have a part along, and what no right-hand side may.
-    pub(super) right: Option<Directions<B>>,
-    pub(super) left: Directions<B>,
+    pub(super) right: Option<Directions>,
+    pub(super) left: Directions,
 }
 
-impl<B: Backend> NullSpace<B> {
+impl NullSpace {
     /// Unless the right null vectors of all pieces are known, they wait for [`Self::learn`].
-    pub(super) fn new(space: &Space<B>, a: &Matrix<B>, Pieces { of_row, pins, right, left }: Pieces) -> Result<Self> {
+    pub(super) fn new(space: &Space, a: &Matrix, Pieces { of_row, pins, right, left }: Pieces) -> Result<Self> {
         let owned = a.row_layout().owned();
         let own = pins.iter().enumerate().filter(|(_, pin)| owned.contains(&pin.0));
         let (pinned_pieces, rows): (_, Vec<_>) = own.map(|(piece, pin)| (piece, (pin.0 - owned.start) as u32)).unzip();
         let is_known = space.comm.all_reduce(rows.iter().all(|&row| right[row as usize] != 0.0), |a, b| a && b)?;
         Ok(Self {
             space: space.clone(),
-            pins: space.backend.upload(&rows)?,
+            pins: rows,
             pinned_pieces,
             right: is_known.then(|| Directions::new(space, &of_row, pins.len(), &right)).transpose()?,
             left: Directions::new(space, &of_row, pins.len(), &left)?,
@@ -55,26 +58,37 @@ impl<B: Backend> NullSpace<B> {
     }
 
     /// One in the pinned rows, and zero elsewhere.
-    pub(super) fn at_pins(&self) -> Result<Vector<B>> {
-        let (backend, mut x) = (&self.space.backend, self.space.vector()?);
-        backend.scatter_add(&backend.upload(&vec![1.0; self.pins.count()])?, &self.pins, 1, &mut x).map(|()| x)
+    pub(super) fn at_pins(&self) -> Result<Vector> {
+        let mut x = self.space.vector()?;
+        self.set_pins(1.0, &mut x).map(|()| x)
+    }
+
+    fn set_pins(&self, value: f64, x: &mut Vector) -> Result<()> {
+        let device = &self.space.device;
+        device.scatter(
+            &device.upload(&vec![value; self.pins.len()])?,
+            None,
+            Some(&device.upload(&self.pins)?),
+            1,
+            0.0,
+            x,
+        )
     }
 
     /// Takes a sum of null vectors to which every piece contributes.
-    pub(super) fn learn(&mut self, sum: &Vector<B>) -> Result<()> {
-        let sum = self.space.backend.download(sum)?;
+    pub(super) fn learn(&mut self, sum: &Vector) -> Result<()> {
+        let sum = sum.download()?;
         Directions::new(&self.space, &self.of_row, self.names.len(), &sum).map(|right| self.right = Some(right))
     }
 
     /// Sets the pinned rows to zero, and returns what they were.
-    pub(super) fn clear_pins(&self, x: &mut Vector<B>) -> Result<Vec<f64>> {
-        let (backend, values) = (&self.space.backend, self.space.backend.gather(x, &self.pins, 1)?);
-        backend.scatter_add(&backend.upload(&Vec::from_iter(values.iter().map(|value| -value)))?, &self.pins, 1, x)?;
-        Ok(values)
+    pub(super) fn clear_pins(&self, x: &mut Vector) -> Result<Vec<f64>> {
+        let values = x.gather(&self.pins, 1)?;
+        self.set_pins(0.0, x).map(|()| values)
     }
 
     /// Takes out of a residual what no iteration can lessen, and names a row of the piece with most of that.
-    pub(super) fn take_imbalance(&mut self, r: &mut Vector<B>) -> Result<u64> {
+    pub(super) fn take_imbalance(&mut self, r: &mut Vector) -> Result<u64> {
         let (spread, mut at_pins) = (self.left.remove(r)?, vec![0.0; self.names.len()]);
         self.pinned_pieces.iter().zip(self.clear_pins(r)?).for_each(|(&piece, value)| at_pins[piece] = value);
         let sizes = spread.into_iter().zip(self.space.sums(at_pins)?).map(|(spread, at_pin)| spread.hypot(at_pin));
@@ -83,19 +97,19 @@ impl<B: Backend> NullSpace<B> {
 }
 
 /// A unit vector, or zero, on each piece.
-pub(super) struct Directions<B: Backend> {
-    space: Space<B>,
+pub(super) struct Directions {
+    space: Space,
     count: usize,
     /// Each piece's vector in runs, as rows, with the piece of each run and room for their products.
-    runs: B::Packed<f64>,
+    runs: Packed<f64>,
     piece_of_run: Vec<u32>,
-    sums: Vector<B>,
+    sums: Vector,
     /// The vectors as columns.
-    columns: B::Packed<f64>,
+    columns: Packed<f64>,
 }
 
-impl<B: Backend> Directions<B> {
-    fn new(space: &Space<B>, of_row: &[u32], count: usize, values: &[f64]) -> Result<Self> {
+impl Directions {
+    fn new(space: &Space, of_row: &[u32], count: usize, values: &[f64]) -> Result<Self> {
         let mut rows = Vec::from_iter((0..space.rows).filter(|&row| of_row[row] != NONE && values[row] != 0.0));
         rows.sort_by_key(|&row| of_row[row]);
         let mut squares = vec![0.0; count];
@@ -107,27 +121,24 @@ impl<B: Backend> Directions<B> {
         let by_run = Csr::from_rows(runs().map(|run| run.iter().map(|&row| (row as u32, unit(row)))), space.rows)?;
         let entry = |row: usize| (of_row[row] != NONE && values[row] != 0.0).then(|| (of_row[row], unit(row)));
         let by_row = Csr::from_rows((0..space.rows).map(entry), count)?;
-        let pack = |m: &Csr<_>| space.backend.pack(&m.upload(&space.backend)?, m.column_count, &Scaling::NONE);
+        let pack = |m: &Csr| Packed::new(None, &m.upload(&space.device)?, m.column_count, &Scaling::NONE);
         Ok(Self {
             space: space.clone(),
             count,
             runs: pack(&by_run)?,
             piece_of_run: runs().map(|run| of_row[run[0]]).collect(),
-            sums: space.backend.zeros(by_run.rows())?,
+            sums: space.device.zeros(by_run.rows())?,
             columns: pack(&by_row)?,
         })
     }
 
     /// Takes the parts along the vectors out of `x`, and returns them.
-    pub(super) fn remove(&mut self, x: &mut Vector<B>) -> Result<Vec<f64>> {
-        let (backend, mut parts) = (&self.space.backend, vec![0.0; self.count]);
-        backend.product(&self.runs, x, 1, &Terms::product(1.0), &mut self.sums)?;
-        self.piece_of_run
-            .iter()
-            .zip(backend.download(&self.sums)?)
-            .for_each(|(&piece, sum)| parts[piece as usize] += sum);
+    pub(super) fn remove(&mut self, x: &mut Vector) -> Result<Vec<f64>> {
+        let (device, mut parts) = (&self.space.device, vec![0.0; self.count]);
+        self.runs.product(x, 1, &Terms::product(1.0), &mut self.sums)?;
+        self.piece_of_run.iter().zip(self.sums.download()?).for_each(|(&piece, sum)| parts[piece as usize] += sum);
         let parts = self.space.sums(parts)?;
-        backend.product(&self.columns, &backend.upload(&parts)?, 1, &Terms { y: 1.0, ..Terms::product(-1.0) }, x)?;
+        self.columns.product(&device.upload(&parts)?, 1, &Terms { y: 1.0, ..Terms::product(-1.0) }, x)?;
         Ok(parts)
     }
 }

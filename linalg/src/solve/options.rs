@@ -69,7 +69,9 @@ choices! {
     Jacobi = "jacobi",
     /// A Chebyshev polynomial in the matrix scaled by its diagonal.
     Chebyshev = "chebyshev",
-    /// Multigrid: algebraic, below any levels that the system has.
+    /// The fastest multigrid that suits the matrix: structured on a 7-point stencil, and else as for `Amg`.
+    Multigrid = "multigrid",
+    /// Algebraic multigrid. It comes below the nested spaces of a higher order, of H(curl) or of H(div).
     Amg = "amg",
     /// Incomplete LU factors on the matrix's own pattern.
     Ilu0 = "ilu0",

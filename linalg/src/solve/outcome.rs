@@ -1,15 +1,14 @@
 //! What a solve tells.
 
+use crate::backend::Buffer;
 use halogrid_comm::{Error, Result};
 
-use crate::backend::Backend;
-
 /// What a solve gives.
-pub struct Outcome<B: Backend> {
+pub struct Outcome {
     /// This rank's part of the solution, or of the last iterate.
-    pub x: B::Buffer<f64>,
+    pub x: Buffer<f64>,
     /// The digits of the solution that lie beyond double precision, if it took those to make the error small.
-    pub tail: Option<B::Buffer<f64>>,
+    pub tail: Option<Buffer<f64>>,
     /// How it was reached.
     pub convergence: Convergence,
 }

@@ -7,7 +7,7 @@ use halogrid_comm::Result;
 use super::facts::Inspection;
 use crate::Matrix;
 use crate::aggregation::NONE;
-use crate::backend::Backend;
+use crate::backend::prelude::*;
 use crate::survey::Survey;
 use crate::survey::kind::{FIXED, FREE, LEADING, OVERDRAWN};
 
@@ -28,8 +28,8 @@ pub(super) struct Pieces {
 impl Pieces {
     /// A piece floats if its rows or its columns sum to zero, or in a saddle-point system, if they
     /// do so over the constraints: then a constant pressure is a null vector.
-    pub(super) fn find<B: Backend>(found: &Inspection<B>) -> Result<Option<Self>> {
-        let (a, backend, rows) = (found.a, found.a.backend(), found.a.local().rows());
+    pub(super) fn find(found: &Inspection) -> Result<Option<Self>> {
+        let (a, rows) = (found.a, found.a.local().rows());
         // A piece's column sums and row sums have one total. So if no row's sum is negative, its
         // columns can only all balance if its rows do, and most M-matrices need no transpose.
         let tally = &found.survey.tally;
@@ -47,7 +47,7 @@ impl Pieces {
                 let own =
                     (side > 0 || kind.is_some()).then(|| found.survey_of(matrix, candidate.as_ref())).transpose()?;
                 let Some(floating) = floating(matrix, own.as_ref().unwrap_or(&found.survey))? else { continue };
-                let values = backend.download(&found.factors(kind.unwrap_or(FREE | FIXED), 0, 0)?)?;
+                let values = found.factors(kind.unwrap_or(FREE | FIXED), 0, 0)?.download()?;
                 roots.resize(rows, None);
                 sides[side].resize(rows, 0.0);
                 for row in (0..rows).filter(|&row| floating[row].is_some() && values[row] != 0.0) {
@@ -64,7 +64,7 @@ impl Pieces {
         let left = if found.facts.is_symmetric { right.clone() } else { left };
 
         // The largest row is the most firmly tied to the rest of its piece.
-        let (sizes, first) = (backend.download(&found.survey.sizes)?, a.row_layout().owned().start);
+        let (sizes, first) = (found.survey.sizes.download()?, a.row_layout().owned().start);
         let rows = (0..rows)
             .filter(|&row| right[row] + left[row] != 0.0)
             .filter_map(|row| Some((roots[row]?, (sizes[row].abs().to_bits(), a.row_name(row), first + row as u64))));
@@ -88,11 +88,11 @@ fn largest<T: Ord + Copy>(pairs: impl Iterator<Item = (u64, T)>) -> BTreeMap<u64
 }
 
 /// The pieces in which all rows are balanced, or `None` on all ranks if there is none.
-fn floating<B: Backend>(a: &Matrix<B>, survey: &Survey<B>) -> Result<Option<Roots>> {
+fn floating(a: &Matrix, survey: &Survey) -> Result<Option<Roots>> {
     if survey.tally.count(LEADING) == 0 {
         return Ok(None);
     }
-    let (labels, rows) = (a.backend().balanced_pieces(a.local(), &survey.kinds)?, a.local().rows());
+    let (labels, rows) = (a.device().balanced_pieces(a.local(), &survey.kinds)?, a.local().rows());
     if a.comm().all_reduce(labels.is_empty(), |a, b| a && b)? {
         return Ok(None);
     }
@@ -101,10 +101,11 @@ fn floating<B: Backend>(a: &Matrix<B>, survey: &Survey<B>) -> Result<Option<Root
         |row: usize| labels.get(row).filter(|&&label| label != NONE).map(|&label| owned.start + u64::from(label));
 
     // The ranks' pieces form a small graph, in which `None` stands for all that are held.
-    let (ghosts, border) = (a.halo().fetch(label)?, a.backend().rows_with_ghosts(a.local(), rows)?);
+    let (ghosts, border) = (a.halo().fetch(label)?, a.device().rows_with_ghosts(a.local(), rows)?);
     let mut links = BTreeSet::new();
-    for (&row, entries) in border.iter().zip(a.pick_rows(&border)?) {
-        let ids = entries.into_iter().filter(|&(id, value)| value != 0.0 && !owned.contains(&id));
+    let picked = a.pick_rows(&border)?;
+    for (k, &row) in border.iter().enumerate() {
+        let ids = picked.row(k).filter(|&(id, value)| value != 0.0 && !owned.contains(&id));
         let slots = ids.filter_map(|(id, _)| a.halo().slot(id));
         links.extend(slots.map(|slot| [label(row as usize), ghosts[slot as usize - rows]]));
     }

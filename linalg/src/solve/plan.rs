@@ -3,9 +3,8 @@
 use halogrid_comm::{Error, Result};
 
 use super::facts::Facts;
-use super::given::Given;
+use super::matrix::{Form, MatrixFree, SystemMatrix};
 use super::options::{Method, Preconditioner, Solve};
-use crate::backend::Backend;
 
 /// Up to this many rows exact factors are cheap, and come before incomplete ones.
 const SMALL: u64 = 10_000;
@@ -20,7 +19,9 @@ pub(super) struct Plan {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Cycle {
-    Structured,
+    /// Structured multigrid, or that over refinements in H1. It is given up if it is slow.
+    Geometric,
+    /// In single precision.
     Mixed,
     Double,
     /// In single precision, with the unknowns of singular pivots held at zero. It is blind to a weakly held body, so
@@ -29,19 +30,23 @@ pub(super) enum Cycle {
 }
 
 /// A matrix that is known to be definite gets only multigrid, unless something else is asked for.
-pub(super) fn ladder<B: Backend>(solve: &Solve, given: &Given<B>, facts: Facts) -> Result<Vec<Plan>> {
+pub(super) fn ladder(solve: &Solve, matrix: &SystemMatrix, facts: Facts) -> Result<Vec<Plan>> {
     use Method::{Cg, Gmres, Minres};
-    use Preconditioner::{Amg, Chebyshev, Direct, Ilu0, Ilut, Jacobi};
+    use Preconditioner::{Amg, Chebyshev, Direct, Ilu0, Ilut, Jacobi, Multigrid};
     refuse_division(solve, facts)?;
 
-    let (rows, is_definite) = (given.unknowns(), given.is_definite);
+    let (rows, is_definite) = (matrix.layout().global_len(), matrix.is_definite());
     let may_be_definite = facts.is_symmetric && facts.is_positive;
+    let lacks_preconditioner =
+        matches!(matrix.form, Form::MatrixFree(MatrixFree { single: None, double: None, entries: None, .. }));
     let iterative = match (facts.is_positive, facts.is_symmetric || facts.is_dominant) {
         (true, true) => [Amg, Ilu0, Ilut],
         (true, false) => [Ilu0, Ilut, Amg],
         (false, _) => [Amg, Ilut, Ilu0],
     };
     let preconditioners = match solve.preconditioner {
+        Preconditioner::Auto if lacks_preconditioner => vec![Preconditioner::None],
+        Preconditioner::Auto if matrix.entries().is_none() => vec![Amg],
         Preconditioner::Auto if is_definite => vec![Amg],
         Preconditioner::Auto if facts.is_diagonal => vec![Jacobi],
         Preconditioner::Auto if matches!(solve.method, Cg | Minres) => vec![Amg, Jacobi],
@@ -52,6 +57,7 @@ pub(super) fn ladder<B: Backend>(solve: &Solve, given: &Given<B>, facts: Facts) 
             all.push(Preconditioner::None);
             all
         }
+        Multigrid => vec![Amg],
         forced => vec![forced],
     };
 
@@ -60,15 +66,15 @@ pub(super) fn ladder<B: Backend>(solve: &Solve, given: &Given<B>, facts: Facts) 
         let methods: &[_] = match (solve.method, preconditioner) {
             (Method::Auto, Ilu0 | Ilut | Direct) => &[Gmres],
             (Method::Auto, _) if is_definite => &[Cg],
-            (Method::Auto, Amg) if may_be_definite && solve.preconditioner != Amg => &[Cg],
+            (Method::Auto, Amg) if may_be_definite && solve.preconditioner == Preconditioner::Auto => &[Cg],
             (Method::Auto, Amg | Jacobi | Chebyshev | Preconditioner::None) if may_be_definite => &[Cg, Minres],
             (Method::Auto, _) if facts.is_symmetric => &[Minres],
             (Method::Auto, _) => &[Gmres],
             (forced, _) => &[forced],
         };
         let cycles: &[_] = match preconditioner {
-            Amg if may_be_definite && given.near_null.is_none() => {
-                &[Cycle::Structured, Cycle::Mixed, Cycle::Double, Cycle::Singular]
+            Amg if may_be_definite && matrix.near_null.is_none() && solve.preconditioner != Amg => {
+                &[Cycle::Geometric, Cycle::Mixed, Cycle::Double, Cycle::Singular]
             }
             Amg => &[Cycle::Mixed, Cycle::Double, Cycle::Singular],
             _ => &[Cycle::Double],
@@ -83,7 +89,13 @@ pub(super) fn ladder<B: Backend>(solve: &Solve, given: &Given<B>, facts: Facts) 
 fn refuse_division(solve: &Solve, facts: Facts) -> Result<()> {
     let Some(row) = facts.hollow_row else { return Ok(()) };
     let need = match (solve.preconditioner, solve.method) {
-        (forced @ (Preconditioner::Jacobi | Preconditioner::Chebyshev | Preconditioner::Amg), _) => {
+        (
+            forced @ (Preconditioner::Jacobi
+            | Preconditioner::Chebyshev
+            | Preconditioner::Multigrid
+            | Preconditioner::Amg),
+            _,
+        ) => {
             format!("the preconditioner `{forced}` divides by the diagonal")
         }
         (_, Method::Cg) => "CG needs a definite matrix, whose diagonal has no zeros".into(),

@@ -6,10 +6,10 @@ use std::mem::replace;
 use halogrid_comm::{Error, Result};
 
 use super::Setup;
-use super::given::Form;
+use super::matrix::Form;
 use super::options::{Norm, Stop, Tolerance};
 use super::plan::Cycle;
-use crate::backend::Backend;
+use crate::backend::prelude::*;
 use crate::factor::Direct;
 use crate::krylov::Vector;
 
@@ -23,7 +23,7 @@ const ROUND_OFF: f64 = 1e-13;
 const TOLERABLE_RESIDUAL: f64 = 1e-9;
 const MOST_ITERATIONS: usize = 10_000;
 
-impl<B: Backend> Setup<B> {
+impl Setup {
     /// Completes the null space.
     pub(super) fn probe(&mut self) -> Result<()> {
         if let Some(null) = self.equation.null.as_ref().filter(|null| null.right.is_none()) {
@@ -35,13 +35,13 @@ impl<B: Backend> Setup<B> {
             }
             self.equation.null.iter_mut().try_for_each(|null| null.learn(&sum))?;
         }
-        if self.given.is_definite {
+        if self.matrix.is_definite() || self.matrix.entries().is_none() {
             return Ok(());
         }
         // The rows of a loose body sum to zero, so it has shown itself as a floating piece.
         let is_loose = self.equation.null.is_some();
-        for vector in if is_loose { self.given.near_null_vectors()? } else { Vec::new() } {
-            let vector = self.backend().upload(&vector)?;
+        for vector in if is_loose { self.matrix.near_null_vectors()? } else { Vec::new() } {
+            let vector = self.device().upload(&vector)?;
             self.add_if_null(self.equation.space.norm(&vector)?, vector)?;
         }
         let is_searched = !self.solve.is_forced() && self.unknowns() <= SEARCHED_ROWS;
@@ -72,7 +72,7 @@ impl<B: Backend> Setup<B> {
     /// A solve leaves structured multigrid if that is slow. A caller who only applies a few cycles
     /// cannot tell, so this solves once on its behalf.
     pub(super) fn prove_cycle(&mut self) -> Result<()> {
-        if self.ladder[self.next - 1].cycle != Cycle::Structured || replace(&mut self.is_proven, true) {
+        if self.ladder[self.next - 1].cycle != Cycle::Geometric || replace(&mut self.is_proven, true) {
             return Ok(());
         }
         let (b, mut x) = (self.ones()?, self.equation.space.vector()?);
@@ -81,12 +81,12 @@ impl<B: Backend> Setup<B> {
         self.ensure_stage()
     }
 
-    fn ones(&self) -> Result<Vector<B>> {
-        self.backend().upload(&vec![1.0; self.equation.space.rows])
+    fn ones(&self) -> Result<Vector> {
+        self.device().upload(&vec![1.0; self.equation.space.rows])
     }
 
-    fn noise(&self, seed: usize) -> Result<Vector<B>> {
-        self.backend().noise(self.given.first_row() + seed as u64 * SEARCHED_ROWS, &self.ones()?)
+    fn noise(&self, seed: usize) -> Result<Vector> {
+        self.device().noise(self.matrix.layout().owned().start + seed as u64 * SEARCHED_ROWS, &self.ones()?)
     }
 
     /// Whether the direct method takes the matrix: it is small enough, and regular.
@@ -99,23 +99,23 @@ impl<B: Backend> Setup<B> {
     }
 
     /// Takes the known null vectors out of `z`, and tells whether the rest is more than round-off beside `size`.
-    fn is_left_over(&mut self, size: f64, z: &mut Vector<B>) -> Result<bool> {
+    fn is_left_over(&mut self, size: f64, z: &mut Vector) -> Result<bool> {
         self.equation.remove_null(z)?;
         Ok(self.equation.space.norm(z)? > 1e-5 * size)
     }
 
     /// `‖Az‖` over what it is with random signs in `z`. Small columns make `Az` small too, but only for a null
     /// vector do its terms cancel.
-    fn cancellation(&self, z: &Vector<B>) -> Result<f64> {
+    fn cancellation(&self, z: &Vector) -> Result<f64> {
         let [mut shuffled, mut image] = self.equation.space.vectors()?;
-        self.backend().weigh(1.0, &self.noise(0)?, z, 0.0, &mut shuffled)?;
+        self.device().weigh(1.0, &self.noise(0)?, z, 0.0, &mut shuffled)?;
         let mut image_norm =
-            |x: &Vector<B>| self.equation.product.times(x, &mut image).and_then(|()| self.equation.scaled_norm(&image));
+            |x: &Vector| self.equation.product.apply(x, &mut image).and_then(|()| self.equation.scaled_norm(&image));
         Ok(image_norm(z)? / image_norm(&shuffled)?)
     }
 
     /// Takes out of a nearly null vector what the solve that found it has left. Tells whether it is nearly null.
-    fn polish(&mut self, z: &mut Vector<B>) -> Result<bool> {
+    fn polish(&mut self, z: &mut Vector) -> Result<bool> {
         let cancellation = self.cancellation(z)?;
         if (ROUND_OFF..1e-6).contains(&cancellation) {
             self.keep_null_part(z, 0.25 * ROUND_OFF / cancellation)?;
@@ -124,7 +124,7 @@ impl<B: Backend> Setup<B> {
     }
 
     /// Keeps what is new in `z`, if that is a null vector and not mere round-off beside `size`.
-    fn add_if_null(&mut self, size: f64, mut z: Vector<B>) -> Result<bool> {
+    fn add_if_null(&mut self, size: f64, mut z: Vector) -> Result<bool> {
         if !self.is_left_over(size, &mut z)? || self.cancellation(&z)? > ROUND_OFF {
             return Ok(false);
         }
@@ -135,9 +135,9 @@ impl<B: Backend> Setup<B> {
     }
 
     /// `z ← z − y` for a solution of `Ay = Az`, and whether one was found.
-    fn keep_null_part(&mut self, z: &mut Vector<B>, rtol: f64) -> Result<bool> {
+    fn keep_null_part(&mut self, z: &mut Vector, rtol: f64) -> Result<bool> {
         let [mut b, mut y] = self.equation.space.vectors()?;
-        self.equation.product.times(z, &mut b)?;
+        self.equation.product.apply(z, &mut b)?;
         let stop = Stop { tolerance: Tolerance::Relative(rtol), norm: Norm::L2, max_iterations: Some(MOST_ITERATIONS) };
         let earlier_notes = self.given_up.len();
         let (convergence, _) = self.iterate((&b, None), &mut y, true, stop)?;

@@ -161,8 +161,8 @@ fn a_failed_solve_returns_nothing_worse_than_its_guess() -> Result<()> {
     let (b, guess) = (helmholtz.times(&wavy(900)), Vec::from_iter(wavy(900).iter().map(|x| x + 1e-4)));
     for method in [Method::Cg, Method::Richardson] {
         let solve = Solve { method, preconditioner: Preconditioner::Amg, ..Solve::default() };
-        let mut x = guess.clone();
-        let found = helmholtz.set_up(&halogrid_comm::Comm::alone(), &solve)?.improve(&b, &mut x)?;
+        let mut x = guess.clone().into();
+        let found = helmholtz.set_up(&halogrid_comm::Comm::alone(), &solve)?.improve(&b.clone().into(), &mut x)?;
         let residual = |x: &[f64]| distance(&helmholtz.times(x), &b);
         assert!(found.failure.is_some() && residual(&x) <= residual(&guess), "{method}");
     }

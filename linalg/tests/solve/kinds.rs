@@ -2,7 +2,7 @@
 //! have too many rows for a direct solver or a search for null vectors to be the first choice.
 
 use halogrid_comm::{Comm, Error, Result};
-use halogrid_linalg::{Convergence, Given, Method, NearNull, Outcome, Preconditioner, Solve};
+use halogrid_linalg::{Convergence, Method, NearNull, Outcome, Preconditioner, Solve, SystemMatrix};
 
 use crate::systems::{Sparse, distance, remove, wavy};
 
@@ -128,14 +128,14 @@ fn a_loose_truss_is_cleared_of_the_rigid_motions_that_it_is_given() -> Result<()
     let shifts = [0, 1].map(|axis| Vec::from_iter(rows.clone().map(|i| f64::from(i % 2 == axis))));
     shifts.iter().chain([&turn]).for_each(|motion| remove(&mut exact, motion));
     let given = |a: &Sparse| {
-        Ok::<_, Error>(Given::matrix(a.matrix(&Comm::alone())?).near_null(NearNull::rigid_body(2, &places)))
+        Ok::<_, Error>(SystemMatrix::from(a.matrix(&Comm::alone())?).near_null(NearNull::rigid_body(2, &places)))
     };
 
     // On rollers, it has a null vector that no floating piece gives away.
     let mut on_rollers = a.clone();
     (0..side).map(|y| 2 * side * y).for_each(|row| on_rollers.0[row].push((row, 1.0)));
     for solve in [Solve::new(1e-10), Solve::default()] {
-        let found = solve.run(given(&on_rollers)?, &on_rollers.times(&exact))?.convergence;
+        let found = solve.run(given(&on_rollers)?, &on_rollers.times(&exact).into())?.convergence;
         assert!(
             found.method.contains("AMG") && found.relative_residual <= 1e-10,
             "{}: {:?}",
@@ -144,7 +144,7 @@ fn a_loose_truss_is_cleared_of_the_rigid_motions_that_it_is_given() -> Result<()
         );
     }
 
-    let Outcome { x, convergence, .. } = Solve::new(1e-10).run(given(&a)?, &a.times(&exact))?;
+    let Outcome { x, convergence, .. } = Solve::new(1e-10).run(given(&a)?, &a.times(&exact).into())?;
     assert!(
         distance(&x, &exact) < 1e-5 && convergence.notes.concat().contains("dimension 3"),
         "{:?}",

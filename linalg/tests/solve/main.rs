@@ -8,9 +8,15 @@ mod systems;
 
 use std::f64::consts::PI;
 
+use std::rc::Rc;
+
+use halogrid_comm::BrickLayout;
 use halogrid_comm::{Comm, Error, Launch, Layout, Result};
+use halogrid_linalg::backend::Device;
+use halogrid_linalg::stencil::StencilOperator;
 use halogrid_linalg::stencil::{Links, Stencil, volume};
-use halogrid_linalg::{Cpu, Given, Matrix, Outcome, Setup, Solve, Stop};
+use halogrid_linalg::{Deferred, MatrixFree, Symmetry};
+use halogrid_linalg::{Matrix, Outcome, Setup, Solve, Stop, SystemMatrix};
 
 /// `−div(k grad u) + mass · u` on a box with unit spacing, in slabs, with `k` at the links' middles.
 fn diffusion(comm: &Comm, shape: [usize; 3], mass: f64, k: impl Fn([f64; 3], usize) -> f64 + Sync) -> Result<Matrix> {
@@ -34,10 +40,10 @@ fn diffusion(comm: &Comm, shape: [usize; 3], mass: f64, k: impl Fn([f64; 3], usi
 }
 
 /// Solves for a known rough solution, and checks the error and the reported residual.
-fn solve_for_known(a: &Matrix) -> Result<Outcome<Cpu>> {
+fn solve_for_known(a: &Matrix) -> Result<Outcome> {
     let exact = Vec::from_iter(a.row_layout().owned().map(|i| 1.0 + (i as f64).sin()));
-    let b = a.times(&exact)?;
-    let outcome = Solve::new(1e-10).run(Given::matrix(a.upload(&Cpu)?), &b)?;
+    let b = a.times(&exact)?.into();
+    let outcome = Solve::new(1e-10).run(SystemMatrix::from(a.upload(&Device::cpu())?), &b)?;
     let distance = |x: &[f64], y: &[f64]| {
         a.row_layout().comm().sum(x.iter().zip(y).map(|(x, y)| (x - y).powi(2)).sum()).map(f64::sqrt)
     };
@@ -81,9 +87,9 @@ fn jumps_leave_the_structured_path_for_amg() -> Result<()> {
 #[test]
 fn a_preconditioner_that_is_only_applied_also_leaves_the_structured_path() -> Result<()> {
     let islands = |x: [f64; 3], _| if x.iter().all(|x| (x / 7.0).fract() > 0.5) { 1e4 } else { 1.0 };
-    let (a, b) = (diffusion(&Comm::alone(), [30; 3], 0.0, islands)?, vec![1.0; 27_000]);
-    let mut setup = Setup::new(&Solve::new(1e-8), Given::matrix(a))?;
-    setup.precondition(&b, &mut vec![0.0; 27_000])?;
+    let (a, b) = (diffusion(&Comm::alone(), [30; 3], 0.0, islands)?, vec![1.0; 27_000].into());
+    let mut setup = Setup::new(&Solve::new(1e-8), SystemMatrix::from(a))?;
+    setup.precondition(&b, &mut vec![0.0; 27_000].into())?;
     setup.stop_at(Stop { max_iterations: Some(1), ..Solve::new(1e-8).stop })?;
     assert!(setup.solve(&b)?.convergence.method.contains("AMG"));
     Ok(())
@@ -113,8 +119,7 @@ fn a_stencil_gives_its_eigenvector_on_any_box() -> Result<()> {
         };
         let eigenvalue: f64 = (0..3).map(|axis| links[axis] * (2.0 - 2.0 * angle(axis).cos())).sum();
         let b = Vec::from_iter((0..volume(shape)).map(|i| eigenvalue * wave(i)));
-        let outcome =
-            Solve::new(1e-10).run(Given::stencil(&Cpu, Stencil { shape, links: Links::Uniform(links) }), &b)?;
+        let outcome = Solve::new(1e-10).run(on_stencil(&Device::cpu(), shape, Links::Uniform(links))?, &b.into())?;
         assert!(outcome.convergence.method.contains("structured"));
         assert!(outcome.convergence.history.len() <= 11, "{shape:?} {links:?}: {}", outcome.convergence.history.len());
         assert!(outcome.x.iter().enumerate().all(|(i, x)| (x - wave(i)).abs() < 1e-8), "{shape:?}");
@@ -127,8 +132,10 @@ fn what_cannot_be_solved_is_named_on_every_rank() -> Result<()> {
     Launch::new().ranks(3).run(|comm| {
         let solve = |mass, rtol, value| {
             let a = diffusion(comm, [12; 3], mass, |_, _| 1.0)?;
-            Solve::new(rtol)
-                .run(Given::matrix(a.upload(&Cpu)?).definite(true), &vec![value; a.row_layout().owned_len()])
+            Solve::new(rtol).run(
+                SystemMatrix::from(a.upload(&Device::cpu())?).symmetry(Symmetry::Definite),
+                &vec![value; a.row_layout().owned_len()].into(),
+            )
         };
         assert!(matches!(solve(-2.0, 1e-8, 1.0), Err(Error::NotConverged(why)) if why.contains("positive definite")));
         assert!(matches!(solve(0.0, 1e-30, 1.0), Err(Error::NotConverged(why)) if why.contains("stalls")));
@@ -138,4 +145,16 @@ fn what_cannot_be_solved_is_named_on_every_rank() -> Result<()> {
         Ok(())
     })?;
     Ok(())
+}
+
+/// The stencil with its structured multigrid, and no other.
+fn on_stencil(device: &Device, shape: [usize; 3], links: Links<f64>) -> Result<SystemMatrix> {
+    let bricks = BrickLayout::new(&Comm::alone(), shape, 1)?;
+    let (layout, operator) =
+        (bricks.layout().clone(), Rc::new(StencilOperator::new(device, Stencil { bricks, links })?));
+    let stencil = operator.clone();
+    let single: Deferred<_> = Rc::new(move || stencil.multigrid());
+    let matrix =
+        MatrixFree { device: device.clone(), layout, operator, single: Some(single), double: None, entries: None };
+    Ok(SystemMatrix::from(matrix).symmetry(Symmetry::Definite))
 }

@@ -73,9 +73,9 @@ fn each_rule_for_stopping_is_met_and_not_by_far() -> Result<()> {
             (Tolerance::Relative(1e-3), 1e-3 * residual(&[0.0; 400])),
         ];
         for (tolerance, goal) in rules {
-            let mut x = guess.clone();
+            let mut x = guess.clone().into();
             setup.stop_at(Stop { tolerance, norm: kind, max_iterations: None })?;
-            let norms = setup.improve(&b, &mut x)?.norms;
+            let norms = setup.improve(&b.clone().into(), &mut x)?.norms;
             assert!((0.01 * goal..goal).contains(&residual(&x)), "{kind:?} {tolerance:?}");
             assert!(
                 (norms[0] / first - 1.0).abs() < 1e-10 && (norms[norms.len() - 1] / residual(&x) - 1.0).abs() < 1e-5
@@ -93,10 +93,13 @@ fn the_preconditioner_is_linear_and_is_one_step_of_richardson() -> Result<()> {
         let mut setup = a.set_up(&Comm::alone(), &solve)?;
         let (u, v) = (wavy(400), Vec::from_iter((0..400).map(|i| f64::from(i % 7))));
         let sum = |u: &[f64], v: &[f64]| Vec::from_iter(u.iter().zip(v).map(|(u, v)| 1e20 * (u - 3.0 * v)));
-        let mut images = [vec![0.0; 400], vec![0.0; 400], vec![0.0; 400]];
-        [&u, &v, &sum(&u, &v)].into_iter().zip(&mut images).try_for_each(|(r, z)| setup.precondition(r, z))?;
+        let mut images = [(); 3].map(|()| halogrid_linalg::Vector::from(vec![0.0; 400]));
+        [&u, &v, &sum(&u, &v)]
+            .into_iter()
+            .zip(&mut images)
+            .try_for_each(|(r, z)| setup.precondition(&r.clone().into(), z))?;
         assert!(distance(&sum(&images[0], &images[1]), &images[2]) < 1e-4 * norm(&images[2]));
-        assert!(distance(&setup.solve(&u)?.x, &images[0]) < 1e-4 * norm(&images[0]));
+        assert!(distance(&setup.solve(&u.into())?.x, &images[0]) < 1e-4 * norm(&images[0]));
     }
     Ok(())
 }
@@ -111,16 +114,16 @@ fn new_values_are_solved_for_whatever_has_changed() -> Result<()> {
             let solve = Solve { expects_updates: true, ..forced(Method::Auto, preconditioner) };
             let mut setup = Sparse::held(18, 0.0).set_up(comm, &solve)?;
             for a in same_pattern.iter().chain([&other_pattern]) {
-                let b = Sparse::part(comm, &a.times(&wavy(324)));
-                setup.update(a.matrix(comm)?)?;
+                let b = Sparse::part(comm, &a.times(&wavy(324))).into();
+                setup.update(&a.matrix(comm)?.into())?;
                 let (updated, fresh) = (setup.solve(&b)?, a.set_up(comm, &solve)?.solve(&b)?.convergence);
-                assert!(distance(&comm.all_gather(updated.x)?, &wavy(324)) < 1e-5, "{preconditioner}");
+                assert!(distance(&comm.all_gather(updated.x.into_vec()?)?, &wavy(324)) < 1e-5, "{preconditioner}");
                 assert!(updated.convergence.history.len() <= fresh.history.len() * 5 / 4 + 2, "{preconditioner}");
             }
         }
         Ok(())
     })?;
     let mut setup = Sparse::held(4, 0.0).set_up(&Comm::alone(), &Solve::new(1e-10))?;
-    assert!(matches!(setup.update(Sparse::held(5, 0.0).matrix(&Comm::alone())?), Err(Error::Input(_))));
+    assert!(matches!(setup.update(&Sparse::held(5, 0.0).matrix(&Comm::alone())?.into()), Err(Error::Input(_))));
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Small systems that every rank holds whole.
 
 use halogrid_comm::{Comm, Launch, Layout, Result};
-use halogrid_linalg::{Convergence, Cpu, Given, Matrix, Setup, Solve};
+use halogrid_linalg::{Convergence, Matrix, Setup, Solve, SystemMatrix};
 
 /// Each row's `(column, value)`. Repeats add up.
 #[derive(Clone, Default)]
@@ -85,21 +85,21 @@ impl Sparse {
         whole[whole.len() * comm.rank() / comm.size()..whole.len() * (comm.rank() + 1) / comm.size()].to_vec()
     }
 
-    pub(crate) fn matrix(&self, comm: &Comm) -> Result<Matrix<Cpu>> {
+    pub(crate) fn matrix(&self, comm: &Comm) -> Result<Matrix> {
         let rows = Self::part(comm, &self.0);
         let layout = Layout::new(comm, rows.len())?;
         Matrix::from_fn(&layout, &layout, |row, entries| entries.extend(rows[row].iter().map(|&(j, v)| (j as u64, v))))
     }
 
-    pub(crate) fn set_up(&self, comm: &Comm, solve: &Solve) -> Result<Setup<Cpu>> {
-        Setup::new(solve, Given::matrix(self.matrix(comm)?))
+    pub(crate) fn set_up(&self, comm: &Comm, solve: &Solve) -> Result<Setup> {
+        Setup::new(solve, SystemMatrix::from(self.matrix(comm)?))
     }
 
     /// The whole of the last iterate, and how it was reached.
     pub(crate) fn solve(&self, ranks: usize, solve: &Solve, b: &[f64]) -> Result<(Vec<f64>, Convergence)> {
         let outcomes = Launch::new().ranks(ranks).run(|comm| {
-            let outcome = self.set_up(comm, solve)?.solve(&Self::part(comm, b))?;
-            Ok((comm.all_gather(outcome.x)?, outcome.convergence))
+            let outcome = self.set_up(comm, solve)?.solve(&Self::part(comm, b).into())?;
+            Ok((comm.all_gather(outcome.x.into_vec()?)?, outcome.convergence))
         });
         outcomes.map(|mut outcomes| outcomes.swap_remove(0))
     }

@@ -26,7 +26,7 @@ fn ids_and_indices_are_inverse() {
 #[test]
 fn one_rank_has_one_lexicographic_brick() {
     let grid = Grid::new(&Comm::alone(), [1024; 3]).unwrap();
-    assert_eq!(grid.bricks().len(), 1);
+    assert_eq!(grid.bricks().count(), 1);
     assert_eq!(grid.id([1, 2, 1023]), 1 + (2 << 10) + (1023 << 20));
     assert_eq!(grid.spacing(), [1.0 / 1025.0; 3]);
 }

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use halogrid_comm::{Comm, Result};
-use halogrid_gpu::{Gpu, Interface};
-use halogrid_linalg::backend::Backend;
-use halogrid_linalg::probe::{AmgKind, Cycles};
-use halogrid_linalg::{Cpu, Matrix, NearNull};
+use halogrid_linalg::multigrid::{Amg, AmgKind, LevelMatrix};
+use halogrid_linalg::{Matrix, NearNull, Vector};
 
 use super::models::{arrow, elasticity, transport, vortex};
 use crate::on_ranks;
+use halogrid_linalg::backend::Device;
 
 /// A matrix of each kind, whose coefficient is rough enough that no two entries tie.
 fn each_kind(comm: &Comm, k: impl Fn([f64; 3]) -> f64 + Sync) -> Result<[(AmgKind, Matrix); 3]> {
@@ -27,10 +26,14 @@ fn wave(x: [f64; 3]) -> f64 {
 }
 
 /// Sets up for each matrix in turn, and applies the last cycle to a vector.
-fn applied<B: Backend>(on: &B, kind: &AmgKind, matrices: &[&Matrix]) -> Result<Vec<f32>> {
+fn applied(on: &Device, kind: &AmgKind, matrices: &[&Matrix]) -> Result<Vec<f32>> {
     let b = Vec::from_iter(matrices[0].row_layout().owned().map(|i| 1.0 + (i as f32).sin()));
-    let mut cycles = Cycles::new(kind.clone(), matrices.len() > 1);
-    matrices.iter().try_fold(Vec::new(), |_, a| cycles.set_up(&a.upload(on)?)?(&b))
+    let (mut amg, b) = (Amg::new(kind.clone(), matrices.len() > 1), Vector::upload(on, &b)?);
+    let mut x = Vector::zeros(on, b.len())?;
+    for a in matrices {
+        a.comm().together(|| amg.set_up(&LevelMatrix::new(&a.upload(on)?, 1)?)?.apply(&b, &mut x))?;
+    }
+    x.download()
 }
 
 #[track_caller]
@@ -42,8 +45,9 @@ fn assert_near(found: &[f32], expected: &[f32], tolerance: f32) {
     }
 }
 
-fn gpus() -> Result<Vec<Gpu>> {
-    Ok(Gpu::chosen(Interface::Cuda, 0).into_iter().chain([Gpu::chosen(Interface::OpenCl, 0)?]).collect())
+/// Each rank has a device of its own.
+fn gpus() -> Result<Vec<Device>> {
+    Ok(Device::cuda(&Comm::alone()).into_iter().chain([Device::opencl(&Comm::alone())?]).collect())
 }
 
 #[test]
@@ -52,10 +56,10 @@ fn a_gpu_builds_and_refreshes_the_hosts_cycles_and_keeps_its_memory_flat() {
         for gpu in gpus()? {
             for ((kind, old), (_, new)) in each_kind(comm, |_| 1.0)?.iter().zip(&each_kind(comm, wave)?) {
                 let found = applied(&gpu, kind, &[old, new, new])?;
-                assert_near(&found, &applied(&Cpu, kind, &[old, new])?, 1e-3);
-                let peak = gpu.peak_bytes();
+                assert_near(&found, &applied(&Device::cpu(), kind, &[old, new])?, 1e-3);
+                let peak = gpu.gpu().map(|gpu| gpu.peak_bytes());
                 assert!(applied(&gpu, kind, &[old, new, old, new, new])? == found);
-                assert_eq!(gpu.peak_bytes(), peak);
+                assert_eq!(gpu.gpu().map(|gpu| gpu.peak_bytes()), peak);
             }
         }
         Ok(())
@@ -68,7 +72,7 @@ fn a_gpu_takes_a_dense_row_and_column() {
         let a = arrow(comm, 6000, 100.0)?;
         for kind in [AmgKind::Nonsymmetric, AmgKind::Blocks(Arc::new(NearNull::constants(1)))] {
             for gpu in gpus()? {
-                assert_near(&applied(&gpu, &kind, &[&a, &a])?, &applied(&Cpu, &kind, &[&a])?, 1e-2);
+                assert_near(&applied(&gpu, &kind, &[&a, &a])?, &applied(&Device::cpu(), &kind, &[&a])?, 1e-2);
             }
         }
         Ok(())
@@ -82,7 +86,7 @@ fn transfers_are_kept_until_the_strong_entries_change() {
             let jump = |x: [f64; 3]| if x[0] + x[1] < 0.9 { 1e4 } else { 1.0 };
             let changes = each_kind(comm, wave)?.into_iter().zip(each_kind(comm, jump)?);
             for ((kind, old), ((_, mild), (_, wild))) in each_kind(comm, |_| 1.0)?.iter().zip(changes) {
-                let after = |matrices: &[&Matrix]| applied(&Cpu, kind, matrices);
+                let after = |matrices: &[&Matrix]| applied(&Device::cpu(), kind, matrices);
                 // The way back leaves no trace of the values between.
                 assert_near(&after(&[old, &mild, old])?, &after(&[old])?, 1e-4);
                 assert!(comm.max(f64::from(after(&[old, &mild])? != after(&[&mild, &mild])?))? > 0.0);

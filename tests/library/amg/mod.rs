@@ -1,5 +1,5 @@
-//! AMG beyond the scalar Laplacian, inside a plain Krylov method of the test's own. With
-//! `--nocapture` the tests print the tables of `docs/reference/performance.md`.
+//! AMG beyond the scalar Laplacian, inside a plain Krylov method of the test's own. With `--nocapture` the tests
+//! print their iteration counts.
 
 mod cycles;
 mod models;
@@ -8,15 +8,16 @@ mod scattered;
 use std::sync::Arc;
 
 use halogrid_comm::{Error, Layout, Result};
-use halogrid_linalg::probe::{AmgKind, Cycles};
-use halogrid_linalg::{Cpu, Matrix, NearNull};
+use halogrid_linalg::multigrid::{Amg, AmgKind, LevelMatrix};
+use halogrid_linalg::{Matrix, NearNull};
 
 use self::models::{arrow, elasticity, expander, transport, vortex};
 use crate::on_ranks;
 
 /// The steps of GCR, which are those of GMRES, that solve `Ax = 1` to a true residual of 10⁻⁸.
-fn iterations_of(cycles: &mut Cycles<Cpu>, a: &Matrix) -> Result<usize> {
-    let (rows, mut cycle) = (a.row_layout(), cycles.set_up(a)?);
+fn iterations_of(amg: &mut Amg, a: &Matrix) -> Result<usize> {
+    let rows = a.row_layout();
+    let mut cycle = rows.comm().together(|| amg.set_up::<f32>(&LevelMatrix::new(a, 1)?))?;
     let dot = |x: &[f64], y: &[f64]| rows.comm().sum(x.iter().zip(y).map(|(x, y)| x * y).sum());
     let add = |y: &mut [f64], factor: f64, x: &[f64]| y.iter_mut().zip(x).for_each(|(y, x)| *y += factor * x);
     let own = |(row, id)| a.row(row).find(|entry| entry.0 == id).map_or(0.0, |entry| entry.1);
@@ -25,8 +26,9 @@ fn iterations_of(cycles: &mut Cycles<Cpu>, a: &Matrix) -> Result<usize> {
     let (goal, mut steps) = (1e-16 * rows.global_len() as f64, Vec::<(Vec<f64>, Vec<f64>, f64)>::new());
     while dot(&r, &r)? > goal {
         assert!(steps.len() < 80);
-        let z = cycle(&Vec::from_iter(r.iter().zip(&diagonal).map(|(r, d)| (r / d) as f32)))?;
-        let mut z = Vec::from_iter(z.into_iter().map(f64::from));
+        let mut z = vec![0.0; r.len()].into();
+        cycle.apply(&r.iter().zip(&diagonal).map(|(r, d)| (r / d) as f32).collect(), &mut z)?;
+        let mut z = Vec::from_iter(z.iter().map(|&z| f64::from(z)));
         let mut q = a.times(&z)?;
         for (old_z, old_q, square) in &steps {
             let share = dot(old_q, &q)? / square;
@@ -45,7 +47,7 @@ fn iterations_of(cycles: &mut Cycles<Cpu>, a: &Matrix) -> Result<usize> {
 }
 
 fn iterations(kind: AmgKind, a: &Matrix) -> Result<usize> {
-    iterations_of(&mut Cycles::new(kind, false), a)
+    iterations_of(&mut Amg::new(kind, false), a)
 }
 
 fn blocks(vectors: NearNull) -> AmgKind {
@@ -148,7 +150,7 @@ fn new_values_converge_like_a_new_set_up_however_they_change() {
     on_ranks(3, |comm| {
         let solid = blocks(NearNull::rigid_body(3, &elasticity(comm, [8; 3], |_| 1.0)?.1));
         for kind in [AmgKind::Symmetric, AmgKind::Nonsymmetric, solid] {
-            let mut kept = Cycles::new(kind.clone(), true);
+            let mut kept = Amg::new(kind.clone(), true);
             for step in 0..5 {
                 let k = |x| coefficient(step, x);
                 let a = match kind {

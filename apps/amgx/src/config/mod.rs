@@ -97,7 +97,7 @@ impl fmt::Display for Config {
 fn create(handles: &mut Handles, out: Out<Handle>, file: Option<Text>, options: Option<Text>) -> Outcome {
     let config = Config::default().with(file, options)?;
     out.set(Handle::NULL)?;
-    Ok(out.set(handles.add(config, Handle::NULL, false))?)
+    Ok(out.set(handles.add(config, Handle::NULL))?)
 }
 
 #[unsafe(no_mangle)]

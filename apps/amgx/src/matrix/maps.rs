@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::c_int;
 
-use halogrid_comm::{Layout, Result, ensure_input};
+use halogrid::{Layout, Result, ensure_input};
 
 use super::Matrix;
 use crate::call::{Code, call};
-use crate::handles::{Handle, Handles, on_device};
+use crate::handles::{Handle, Handles};
 use crate::pointers::{Array, count};
-use crate::resources::Engine;
 
 /// By the neighbour's rank.
 #[derive(Default)]
@@ -64,9 +63,9 @@ impl Maps {
 }
 
 /// Collective, as the upload that follows would leave the other ranks waiting for one that failed here.
-fn set<B: Engine>(handles: &Handles, matrix: Handle, maps: Result<Maps>) -> Result<()> {
+fn set(handles: &Handles, matrix: Handle, maps: Result<Maps>) -> Result<()> {
     let resources = handles.meant_by(&[matrix]).inspect(|resources| resources.is_distributed.set(true));
-    let check = || Ok((handles.get::<Matrix<B>>(matrix)?, maps?));
+    let check = || Ok((handles.get::<Matrix>(matrix)?, maps?));
     let (matrix, maps) = match resources {
         Some(resources) => resources.comm.together(check),
         None => check(),
@@ -92,7 +91,7 @@ extern "C" fn AMGX_matrix_comm_from_maps_one_ring(
     };
     call("AMGX_matrix_comm_from_maps_one_ring", matrix, |handles| {
         let both = |place| Ok([map(send_sizes, send_maps, place)?, map(receive_sizes, receive_maps, place)?]);
-        Ok(on_device!(matrix.is_on_gpu(), set(handles, matrix, Maps::new(neighbours, ranks, both)))?)
+        Ok(set(handles, matrix, Maps::new(neighbours, ranks, both))?)
     })
 }
 
@@ -117,6 +116,6 @@ extern "C" fn AMGX_matrix_comm_from_maps(
     };
     call("AMGX_matrix_comm_from_maps", matrix, |handles| {
         let both = |place| Ok([map(send_offsets, send_maps, place)?, map(receive_offsets, receive_maps, place)?]);
-        Ok(on_device!(matrix.is_on_gpu(), set(handles, matrix, Maps::new(neighbours, ranks, both)))?)
+        Ok(set(handles, matrix, Maps::new(neighbours, ranks, both))?)
     })
 }

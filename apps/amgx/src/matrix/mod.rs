@@ -8,31 +8,30 @@ mod upload;
 use std::ffi::c_int;
 use std::rc::Rc;
 
-use halogrid_comm::{Comm, Error, Result, ensure_input};
-use halogrid_linalg::arrays::Pattern;
-use halogrid_linalg::backend::Counted;
-use halogrid_linalg::{self as linalg};
+use halogrid::linalg::compressed::Pattern;
+use halogrid::linalg::{self, Buffer};
+use halogrid::{Comm, Error, Result, ensure_input};
 
 pub(crate) use self::maps::{Maps, Neighbour};
 use self::spaces::Spaces;
 pub(crate) use self::upload::Rows;
 use crate::call::{Code, call};
-use crate::handles::{Handle, Handles, Object, on_device};
+use crate::handles::{Handle, Handles, Object};
 use crate::pointers::{Array, Out};
-use crate::resources::{Engine, Place, create};
+use crate::resources::{Place, create};
 
-pub(crate) struct Matrix<B: Engine> {
-    pub(crate) place: Place<B>,
+pub(crate) struct Matrix {
+    pub(crate) place: Place,
     /// As the caller gave it.
     pub(crate) shape: Shape,
-    contents: Result<Rc<Contents<B>>>,
+    contents: Result<Rc<Contents>>,
     /// The ranks that share it; `None` before the first upload.
     comm: Option<Comm>,
     maps: Option<Maps>,
     pub(crate) spaces: Spaces,
     /// The `block_format` of the last set-up, or before any that of the resources.
     has_blocks_by_columns: bool,
-    /// Whether that bears on the present values.
+    /// Whether `block_format` applies to the present values.
     has_block_format: bool,
 }
 
@@ -45,16 +44,16 @@ pub(crate) struct Shape {
 }
 
 /// One set of values. A solver tells by its address whether the matrix has changed.
-pub(crate) struct Contents<B: Engine> {
-    pub(crate) matrix: linalg::Matrix<B>,
-    pub(crate) pattern: Rc<Pattern<B>>,
+pub(crate) struct Contents {
+    pub(crate) matrix: linalg::Matrix,
+    pub(crate) pattern: Rc<Pattern>,
     pub(crate) block_size: usize,
-    /// With a separate diagonal, the caller's values and then that: either may be replaced alone.
-    both: Option<B::Buffer<f64>>,
+    /// If the diagonal came apart, the caller's `data` followed by `diag_data`, since either may be replaced alone.
+    with_diagonal: Option<Buffer<f64>>,
 }
 
-impl<B: Engine> Contents<B> {
-    /// This rank's single rows.
+impl Contents {
+    /// The number of this rank's scalar rows.
     pub(crate) fn rows(&self) -> usize {
         self.matrix.row_layout().owned_len()
     }
@@ -64,12 +63,12 @@ impl<B: Engine> Contents<B> {
     }
 }
 
-impl<B: Engine> Object for Matrix<B> {
+impl Object for Matrix {
     const KIND: &str = "matrix";
 }
 
-impl<B: Engine> Matrix<B> {
-    fn new(place: Place<B>) -> Self {
+impl Matrix {
+    fn new(place: Place) -> Self {
         Self {
             shape: Shape::default(),
             contents: Err(not_uploaded()),
@@ -87,15 +86,15 @@ impl<B: Engine> Matrix<B> {
         if self.has_block_format && self.has_blocks_by_columns != is_by_columns {
             let old = self.contents()?;
             let (pattern, matrix) = old.pattern.with_transposed_blocks(&old.matrix, old.block_size)?;
-            let both = old.both.as_ref().map(|both| copied(&self.place.backend, both)).transpose()?;
+            let with_diagonal = old.with_diagonal.as_ref().map(Buffer::try_clone).transpose()?;
             self.contents =
-                Ok(Rc::new(Contents { matrix, pattern: Rc::new(pattern), block_size: old.block_size, both }));
+                Ok(Rc::new(Contents { matrix, pattern: Rc::new(pattern), block_size: old.block_size, with_diagonal }));
         }
         self.has_blocks_by_columns = is_by_columns;
         Ok(())
     }
 
-    pub(crate) fn contents(&self) -> Result<Rc<Contents<B>>> {
+    pub(crate) fn contents(&self) -> Result<Rc<Contents>> {
         self.contents.clone()
     }
 
@@ -105,14 +104,14 @@ impl<B: Engine> Matrix<B> {
         comm.unwrap_or_else(|| handles.ranks_meant_by(given))
     }
 
-    /// Runs `work` on those, so that all get its error: also that of a bad handle.
+    /// Runs `work` on the ranks that share the matrix. All of them get its error, or that of a bad handle.
     pub(crate) fn together<T>(handles: &Handles, given: &[Handle], work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         Self::ranks(handles, given).together(|| work(&handles.get::<Self>(given[0])?.borrow()))
     }
 
     /// A null array keeps its old values.
-    fn replace(&self, [n, nnz]: [c_int; 2], data: Array, diagonal: Array) -> Result<Rc<Contents<B>>> {
-        let (old, Place { backend, mode, .. }, Shape { rows, entries, block_size }) =
+    fn replace(&self, [n, nnz]: [c_int; 2], data: Array, diagonal: Array) -> Result<Rc<Contents>> {
+        let (old, Place { device, mode, .. }, Shape { rows, entries, block_size }) =
             (self.contents()?, &self.place, self.shape);
         ensure_input!(
             [n, nnz].map(i64::from) == [rows as i64, entries as i64],
@@ -123,27 +122,27 @@ impl<B: Engine> Matrix<B> {
             return Ok(old);
         }
         let import = |array: Array, name, blocks| {
-            array.import_reals(backend, name, blocks * block_size * block_size, mode.has_single_matrix)
+            array.import_reals(device, name, blocks * block_size * block_size, mode.has_single_matrix)
         };
-        let (values, both) = match &old.both {
+        let (values, with_diagonal) = match &old.with_diagonal {
             None => {
                 ensure_input!(diagonal.is_null(), "diag_data is given, but the matrix was uploaded without; pass NULL");
                 (import(data, "data", entries)?, None)
             }
             Some(old) => {
-                let mut both = copied(backend, old)?;
+                let mut with_diagonal = old.try_clone()?;
                 for (array, name, first, blocks) in [(data, "data", 0, entries), (diagonal, "diag_data", entries, rows)]
                 {
                     if !array.is_null() {
                         let part = import(array, name, blocks)?;
-                        backend.copy(&part, 0..part.count(), &mut both, first * block_size * block_size)?;
+                        with_diagonal.copy_from(first * block_size * block_size, &part, 0..part.len())?;
                     }
                 }
-                (copied(backend, &both)?, Some(both))
+                (with_diagonal.try_clone()?, Some(with_diagonal))
             }
         };
         let matrix = old.pattern.refilled(&old.matrix, values)?;
-        Ok(Rc::new(Contents { matrix, pattern: old.pattern.clone(), block_size, both }))
+        Ok(Rc::new(Contents { matrix, pattern: old.pattern.clone(), block_size, with_diagonal }))
     }
 }
 
@@ -151,37 +150,21 @@ fn not_uploaded() -> Error {
     Error::Input("the matrix has no entries; call AMGX_matrix_upload_all or AMGX_matrix_upload_all_global first".into())
 }
 
-pub(crate) fn copied<B: Engine>(backend: &B, values: &B::Buffer<f64>) -> Result<B::Buffer<f64>> {
-    backend.extended(values, values.count(), &[])
-}
-
 #[unsafe(no_mangle)]
 extern "C" fn AMGX_matrix_create(out: Out<Handle>, resources: Handle, mode: c_int) -> Code {
-    call("AMGX_matrix_create", resources, |handles| create(handles, (out, resources, mode), Matrix::new, Matrix::new))
+    call("AMGX_matrix_create", resources, |handles| create(handles, out, resources, mode, Matrix::new))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn AMGX_matrix_destroy(matrix: Handle) -> Code {
-    fn destroy<B: Engine>(handles: &mut Handles, matrix: Handle) -> Result<()> {
-        handles.remove::<Matrix<B>>(matrix)
-    }
-    call("AMGX_matrix_destroy", matrix, |handles| Ok(on_device!(matrix.is_on_gpu(), destroy(handles, matrix))?))
+    call("AMGX_matrix_destroy", matrix, |handles| Ok(handles.remove::<Matrix>(matrix)?))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn AMGX_matrix_replace_coefficients(matrix: Handle, n: c_int, nnz: c_int, data: Array, diag: Array) -> Code {
-    fn replace<B: Engine>(
-        handles: &Handles,
-        handle: Handle,
-        sizes: [c_int; 2],
-        data: Array,
-        diag: Array,
-    ) -> Result<()> {
-        let contents = Matrix::<B>::together(handles, &[handle], |matrix| matrix.replace(sizes, data, diag))?;
-        handles.get::<Matrix<B>>(handle)?.borrow_mut().contents = Ok(contents);
-        Ok(())
-    }
     call("AMGX_matrix_replace_coefficients", matrix, |handles| {
-        Ok(on_device!(matrix.is_on_gpu(), replace(handles, matrix, [n, nnz], data, diag))?)
+        let contents = Matrix::together(handles, &[matrix], |matrix| matrix.replace([n, nnz], data, diag))?;
+        handles.get::<Matrix>(matrix)?.borrow_mut().contents = Ok(contents);
+        Ok(())
     })
 }

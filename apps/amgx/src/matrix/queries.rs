@@ -2,26 +2,22 @@
 
 use std::ffi::c_int;
 
-use halogrid_comm::Result;
-use halogrid_linalg::arrays::{Multiplier, is_diagonally_dominant, symmetry};
-use halogrid_linalg::backend::Terms;
+use halogrid::Result;
+use halogrid::linalg::compressed::{is_diagonally_dominant, symmetry};
+use halogrid::linalg::{Buffer, Operator, PackedMatrix};
 
 use super::{Matrix, Shape};
 use crate::call::{Code, call};
-use crate::handles::{Handle, Handles, on_device};
+use crate::handles::{Handle, Handles};
 use crate::pointers::Out;
-use crate::resources::Engine;
 use crate::vector::Vector;
 
 fn shape(handles: &Handles, matrix: Handle) -> Result<Shape> {
-    fn of<B: Engine>(handles: &Handles, matrix: Handle) -> Result<Shape> {
-        handles.get::<Matrix<B>>(matrix).map(|matrix| matrix.borrow().shape)
-    }
-    on_device!(matrix.is_on_gpu(), of(handles, matrix))
+    handles.get::<Matrix>(matrix).map(|matrix| matrix.borrow().shape)
 }
 
-impl<B: Engine> Matrix<B> {
-    /// What rounding may have done to the caller's values.
+impl Matrix {
+    /// The relative error that rounding may have left in the caller's values.
     fn precision(&self) -> f64 {
         if self.place.mode.has_single_matrix { 1e-6 } else { 1e-12 }
     }
@@ -42,40 +38,33 @@ extern "C" fn AMGX_matrix_get_nnz(matrix: Handle, nnz: Out<c_int>) -> Code {
 
 #[unsafe(no_mangle)]
 extern "C" fn AMGX_matrix_check_symmetry(matrix: Handle, of_pattern: Out<c_int>, of_values: Out<c_int>) -> Code {
-    fn check<B: Engine>(handles: &Handles, matrix: Handle) -> Result<[bool; 2]> {
-        Matrix::<B>::together(handles, &[matrix], |matrix| symmetry(&matrix.contents()?.matrix, matrix.precision()))
-    }
     call("AMGX_matrix_check_symmetry", matrix, |handles| {
-        let [pattern, values] = on_device!(matrix.is_on_gpu(), check(handles, matrix))?;
+        let [pattern, values] =
+            Matrix::together(handles, &[matrix], |a| symmetry(&a.contents()?.matrix, a.precision()))?;
         Ok(of_pattern.set(pattern.into()).and(of_values.set(values.into()))?)
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn AMGX_matrix_check_diag_dominant(matrix: Handle, is_dominant: Out<c_int>) -> Code {
-    fn check<B: Engine>(handles: &Handles, matrix: Handle) -> Result<bool> {
-        Matrix::<B>::together(handles, &[matrix], |a| is_diagonally_dominant(&a.contents()?.matrix, a.precision()))
-    }
     call("AMGX_matrix_check_diag_dominant", matrix, |handles| {
-        Ok(is_dominant.set(on_device!(matrix.is_on_gpu(), check(handles, matrix))?.into())?)
+        let check = |a: &Matrix| is_diagonally_dominant(&a.contents()?.matrix, a.precision());
+        Ok(is_dominant.set(Matrix::together(handles, &[matrix], check)?.into())?)
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn AMGX_matrix_vector_multiply(matrix: Handle, x: Handle, y: Handle) -> Code {
-    fn multiply<B: Engine>(handles: &Handles, given @ [_, x, y]: [Handle; 3]) -> Result<()> {
-        Matrix::<B>::together(handles, &given, |matrix| {
-            let (a, [x, y]) = (matrix.contents()?, [x, y].map(|vector| handles.get::<Vector<B>>(vector)));
-            let (x, y, mut product) = (x?, y?, matrix.place.backend.zeros(a.rows())?);
-            matrix.place.ensure_same(&y.borrow().place, "y")?;
-            let multiplier = Multiplier::new(&a.matrix)?;
-            multiplier.apply(x.borrow().fitting("x", &matrix.place, a.rows())?, &Terms::product(1.0), &mut product)?;
+    call("AMGX_matrix_vector_multiply", matrix, |handles| {
+        Ok(Matrix::together(handles, &[matrix, x, y], |matrix| {
+            let (a, place) = (matrix.contents()?, &matrix.place);
+            let (x, y) = (handles.get::<Vector>(x)?, handles.get::<Vector>(y)?);
+            place.ensure_same(&y.borrow().place, "y")?;
+            let mut product = Buffer::zeros(&place.device, a.rows())?;
+            PackedMatrix::new(&a.matrix)?.apply(x.borrow().values_for("x", place, a.rows())?, &mut product)?;
             y.borrow_mut().set(product, a.block_size);
             Ok(())
-        })
-    }
-    call("AMGX_matrix_vector_multiply", matrix, |handles| {
-        Ok(on_device!(matrix.is_on_gpu(), multiply(handles, [matrix, x, y]))?)
+        })?)
     })
 }
 

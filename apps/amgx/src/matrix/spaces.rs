@@ -2,14 +2,13 @@
 
 use std::ffi::c_int;
 
-use halogrid_comm::{Error, Layout, Result, ensure_input};
-use halogrid_linalg::{self as linalg, Arrays, Auxiliary, Cpu};
+use halogrid::linalg::{self, Auxiliary};
+use halogrid::{Arrays, Error, Layout, Result, ensure_input};
 
 use super::{Contents, Matrix};
 use crate::call::{Code, call};
-use crate::handles::{Handle, Handles, on_device};
+use crate::handles::Handle;
 use crate::pointers::{Array, count};
-use crate::resources::Engine;
 
 /// This rank's parts, as they were given. They are checked when a solver is set up.
 #[derive(Default)]
@@ -41,8 +40,8 @@ impl Incidence {
 }
 
 impl Spaces {
-    /// What they make for the matrix `a`, if anything was attached. Collective.
-    pub(crate) fn auxiliary<B: Engine>(&self, a: &Contents<B>) -> Result<Option<Auxiliary<Cpu>>> {
+    /// The auxiliary spaces of the matrix `a`, if anything was attached. Collective.
+    pub(crate) fn auxiliary(&self, a: &Contents) -> Result<Option<Auxiliary>> {
         let Self { coordinates, gradient, curl } = self;
         let given = (coordinates.as_ref().map(Vec::len), gradient.is_some(), curl.is_some());
         let agree = a.comm().all_reduce(Some(given), |a, b| a.filter(|_| a == b))?.is_some();
@@ -71,16 +70,13 @@ impl Spaces {
     }
 }
 
-fn attach(name: &str, matrix: Handle, change: &dyn Fn(&mut Spaces) -> Result<()>) -> Code {
-    fn to<B: Engine>(handles: &Handles, matrix: Handle, change: &dyn Fn(&mut Spaces) -> Result<()>) -> Result<()> {
-        change(&mut handles.get::<Matrix<B>>(matrix)?.borrow_mut().spaces)
-    }
-    call(name, matrix, |handles| Ok(on_device!(matrix.is_on_gpu(), to(handles, matrix, change))?))
+fn attach(name: &str, matrix: Handle, change: impl FnOnce(&mut Spaces) -> Result<()>) -> Code {
+    call(name, matrix, |handles| Ok(change(&mut handles.get::<Matrix>(matrix)?.borrow_mut().spaces)?))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn AMGX_matrix_attach_vertices(matrix: Handle, n: c_int, dimension: c_int, coordinates: Array<f64>) -> Code {
-    attach("AMGX_matrix_attach_vertices", matrix, &|spaces| {
+    attach("AMGX_matrix_attach_vertices", matrix, |spaces| {
         ensure_input!([2, 3].contains(&dimension), "the dimension is {dimension}; give 2 or 3");
         let (dimension, all) =
             (dimension as usize, coordinates.to_vec("coordinates", count("n", n)? * dimension as usize)?);
@@ -99,7 +95,7 @@ extern "C" fn AMGX_matrix_attach_gradient(
     columns: Array<i64>,
     values: Array<f64>,
 ) -> Code {
-    attach("AMGX_matrix_attach_gradient", matrix, &|spaces| {
+    attach("AMGX_matrix_attach_gradient", matrix, |spaces| {
         Incidence::new([n, nnz], offsets, columns, values).map(|gradient| spaces.gradient = Some(gradient))
     })
 }
@@ -113,7 +109,7 @@ extern "C" fn AMGX_matrix_attach_curl(
     columns: Array<i64>,
     values: Array<f64>,
 ) -> Code {
-    attach("AMGX_matrix_attach_curl", matrix, &|spaces| {
+    attach("AMGX_matrix_attach_curl", matrix, |spaces| {
         Incidence::new([n, nnz], offsets, columns, values).map(|curl| spaces.curl = Some(curl))
     })
 }

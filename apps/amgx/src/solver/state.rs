@@ -4,43 +4,42 @@ use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 use std::time::Instant;
 
-use halogrid::{Report, Setup};
-use halogrid_comm::{Comm, Error, Result};
-use halogrid_linalg::{Given, Levels, NearNull};
+use halogrid::linalg::{Buffer, Hierarchy, NearNull, SystemMatrix};
+use halogrid::{Comm, Error, Report, Result, Setup};
 
-use super::goals::Goals;
 use super::print;
 use super::run::{Record, Run, Status};
 use super::settings::{Settings, tolerance};
+use super::targets::Targets;
 use crate::config::Config;
 use crate::handles::{Object, Shared};
 use crate::log;
 use crate::matrix::{Contents, Matrix};
-use crate::resources::{Engine, Place};
+use crate::resources::Place;
 use crate::vector::Vector;
 
-pub(super) struct Solver<B: Engine> {
-    pub(super) place: Place<B>,
+pub(super) struct Solver {
+    pub(super) place: Place,
     config: Shared<Config>,
     pub(super) settings: Settings,
-    prepared: Option<Prepared<B>>,
+    prepared: Option<Prepared>,
     /// Of the latest solve.
     pub(super) record: Record,
 }
 
-struct Prepared<B: Engine> {
-    matrix: Weak<RefCell<Matrix<B>>>,
-    contents: Rc<Contents<B>>,
+struct Prepared {
+    matrix: Weak<RefCell<Matrix>>,
+    contents: Rc<Contents>,
     setup: Setup,
     seconds: f64,
 }
 
-impl<B: Engine> Object for Solver<B> {
+impl Object for Solver {
     const KIND: &str = "solver";
 }
 
-impl<B: Engine> Solver<B> {
-    pub(super) fn new(place: Place<B>, config: Shared<Config>) -> Self {
+impl Solver {
+    pub(super) fn new(place: Place, config: Shared<Config>) -> Self {
         let (settings, comm) = (Settings::new(&config.borrow()), &place.resources.comm);
         if settings.prints.config {
             log::say(comm, config.borrow().to_string().trim_end());
@@ -61,23 +60,24 @@ impl<B: Engine> Solver<B> {
     }
 
     /// With `reuses`, a matrix of the last one's pattern keeps the symbolic part of the set-up.
-    pub(super) fn set_up(&mut self, shared: &Shared<Matrix<B>>, reuses: bool) -> Result<()> {
+    pub(super) fn set_up(&mut self, shared: &Shared<Matrix>, reuses: bool) -> Result<()> {
         let start = Instant::now();
         let earlier = self.prepared.take().filter(|_| reuses);
         self.place.ensure_same(&shared.borrow().place, "the matrix")?;
         shared.borrow_mut().set_block_format(self.config.borrow().has_blocks_by_columns())?;
         let matrix = shared.borrow();
         let contents = matrix.contents()?;
+        let a = SystemMatrix::from(contents.matrix.clone());
         let setup = match earlier.filter(|earlier| Rc::ptr_eq(&earlier.contents.pattern, &contents.pattern)) {
-            Some(Prepared { mut setup, .. }) => B::update(&mut setup, contents.matrix.clone()).map(|()| setup)?,
+            Some(Prepared { mut setup, .. }) => setup.update(&a).map(|()| setup)?,
             None => {
-                let levels = Levels { coarsest: matrix.spaces.auxiliary(&contents)?, ..Levels::default() };
-                let given = Given::matrix(contents.matrix.clone()).hints(levels.upload(&self.place.backend)?);
-                let given = match contents.block_size {
-                    1 => given,
-                    size => given.near_null(NearNull::constants(size)),
-                };
-                B::set_up(&self.settings.solver().on(self.place.device.clone()), given)?
+                let device = &self.place.device;
+                let spaces = matrix.spaces.auxiliary(&contents)?.map(|spaces| spaces.map(|map| map.upload(device)));
+                let mut a = a.hierarchy(Hierarchy::algebraic(spaces.transpose()?));
+                if contents.block_size > 1 {
+                    a = a.near_null(NearNull::constants(contents.block_size));
+                }
+                self.settings.solver().on(device.clone()).set_up(&a)?
             }
         };
         if self.settings.prints.grid {
@@ -97,32 +97,31 @@ impl<B: Engine> Solver<B> {
     fn follow_matrix(&mut self) -> Result<()> {
         let Some(Prepared { matrix, contents, .. }) = &self.prepared else { return Ok(()) };
         let has_changed =
-            |matrix: &Shared<Matrix<B>>| !matrix.borrow().contents().is_ok_and(|now| Rc::ptr_eq(&now, contents));
+            |matrix: &Shared<Matrix>| !matrix.borrow().contents().is_ok_and(|now| Rc::ptr_eq(&now, contents));
         matrix.upgrade().filter(has_changed).map_or(Ok(()), |matrix| self.set_up(&matrix, true))
     }
 
     /// A solution that has no values yet starts from zero.
-    pub(super) fn solve(&mut self, b: &Vector<B>, x: &mut Vector<B>, from_zero: bool) -> Result<()> {
+    pub(super) fn solve(&mut self, b: &Vector, x: &mut Vector, from_zero: bool) -> Result<()> {
         self.follow_matrix()?;
         let start = Instant::now();
         let no_setup = || Error::Input("the solver is not set up; call AMGX_solver_setup first".into());
         let Prepared { contents: a, setup, seconds, .. } = self.prepared.as_mut().ok_or_else(no_setup)?;
         let (place, settings, has_single_vectors) = (&self.place, &self.settings, self.place.mode.has_single_vectors);
-        let goals = Goals::new(settings.criterion, tolerance(&self.config.borrow()), has_single_vectors);
-        let b = b.fitting("the right-hand side", place, a.rows())?;
+        let targets = Targets::new(settings.criterion, tolerance(&self.config.borrow()), has_single_vectors);
+        let b = b.values_for("the right-hand side", place, a.rows())?;
         place.ensure_same(&x.place, "the solution")?;
         if x.values.is_some() {
-            x.fitting("the solution", place, a.rows())?;
+            x.values_for("the solution", place, a.rows())?;
         }
         // The ranks must agree on whether there is a guess.
         if from_zero || a.comm().all_reduce(x.values.is_none(), |a, b| a && b)? {
             x.values = None;
         } else if x.values.is_none() {
-            x.values = Some(place.backend.zeros(a.rows())?);
+            x.values = Some(Buffer::zeros(&place.device, a.rows())?);
         }
         x.block_size = a.block_size;
-        self.record =
-            Run { backend: &place.backend, settings, goals, has_single_vectors, a, setup }.solve(b, &mut x.values)?;
+        self.record = Run { settings, targets, has_single_vectors, a, setup }.solve(b, &mut x.values)?;
 
         let (record, comm) = (&self.record, a.comm());
         if settings.prints.solve {
@@ -134,7 +133,12 @@ impl<B: Engine> Solver<B> {
         // At the limit of iterations, the status says all that there is to say.
         let has_given_up = record.status != Status::Success && record.iterations < settings.max_iterations;
         let reason = record.report.as_ref().and_then(|report| report.reason.as_ref());
-        reason.filter(|_| has_given_up && comm.is_root()).inspect(|reason| log::complain(format!("warning: {reason}")));
+        if let Some(reason) = reason
+            && has_given_up
+            && comm.is_root()
+        {
+            log::complain(format!("warning: {reason}"));
+        }
         if let Some(report) = record.report.as_ref().filter(|report| has_given_up_amg(report)) {
             log::note_once(comm, format!("warning: gave up AMG on this matrix, and went on by {}", report.method));
         }

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use halogrid_comm::Result;
+use halogrid::Result;
 
 use super::part::{Part, Partition, Whole};
 use super::read_whole;

@@ -8,17 +8,18 @@ use std::ffi::c_int;
 use std::rc::Rc;
 
 use halogrid::io::market;
-use halogrid_comm::{Comm, Layout, Result};
-use halogrid_linalg::arrays::{Blocks, Columns};
+use halogrid::linalg::Buffer;
+use halogrid::linalg::compressed::{Blocks, Columns};
+use halogrid::{Comm, Layout, Result};
 
 use self::part::{Part, Partition, Whole};
 use crate::call::{Code, Outcome, call};
 use crate::config::DEFAULT;
 use crate::distribution::Numbering;
-use crate::handles::{Handle, Handles, on_device};
+use crate::handles::{Handle, Handles};
 use crate::matrix::{Matrix, Rows};
 use crate::pointers::{Array, Text};
-use crate::resources::{Engine, Resources};
+use crate::resources::Resources;
 use crate::vector::Vector;
 
 /// A matrix, a right-hand side and a solution. Those that are `NULL` are left out.
@@ -35,24 +36,22 @@ fn resources_of(handles: &Handles, system: System) -> Outcome<Rc<Resources>> {
     resources.ok_or_else(|| Code::BadParameters.because("no handle is valid; call AMGX_matrix_create"))
 }
 
-fn is_on_gpu(system: System) -> bool {
-    system.into_iter().any(Handle::is_on_gpu)
+/// Refuses a system that is partly on the host and partly on a GPU.
+fn ensure_same_memory(handles: &Handles, [matrix, b, x]: System) -> Result<()> {
+    let of_matrix = handles.get::<Matrix>(matrix).map(|matrix| matrix.borrow().place.clone());
+    let of_vector = |vector| handles.get::<Vector>(vector).map(|vector| vector.borrow().place.clone());
+    let places = Vec::from_iter([of_matrix, of_vector(b), of_vector(x)].into_iter().flatten());
+    places.windows(2).try_for_each(|pair| pair[0].ensure_same_memory(&pair[1], "a vector"))
 }
 
-fn fill<B: Engine>(
-    handles: &Handles,
-    system: System,
-    comm: &Comm,
-    part: Part,
-    owners: Option<Vec<c_int>>,
-) -> Result<()> {
+fn fill(handles: &Handles, system: System, comm: &Comm, part: Part, owners: Option<Vec<c_int>>) -> Result<()> {
     let (Part { block_size, offsets, columns, values, rhs, guess }, [matrix, b, x]) = (part, system);
-    let rows = |matrix: &Matrix<B>| {
-        let backend = &matrix.place.backend;
+    let rows = |matrix: &Matrix| {
+        let device = &matrix.place.device;
         Ok(Rows {
-            offsets: backend.upload(bytemuck::cast_slice(&offsets))?,
-            columns: Columns { words: backend.upload(bytemuck::cast_slice(&columns))?, is_wide: true },
-            values: backend.upload(&values)?,
+            offsets: Buffer::upload(device, bytemuck::cast_slice(&offsets))?,
+            columns: Columns { words: Buffer::upload(device, bytemuck::cast_slice(&columns))?, is_wide: true },
+            values: Buffer::upload(device, &values)?,
             blocks: Blocks { size: block_size, ..Blocks::NONE },
             has_block_format: false,
         })
@@ -61,9 +60,10 @@ fn fill<B: Engine>(
         Matrix::upload(handles, matrix, comm, rows, |_, rows: &Layout| Numbering::of_owners(rows, owners))?;
     }
     comm.together(|| {
+        ensure_same_memory(handles, system)?;
         for (vector, values) in [(b, rhs), (x, guess)].into_iter().filter(|(vector, _)| *vector != Handle::NULL) {
-            let vector = handles.get::<Vector<B>>(vector)?;
-            let values = vector.borrow().place.backend.upload(&values)?;
+            let vector = handles.get::<Vector>(vector)?;
+            let values = Buffer::upload(&vector.borrow().place.device, &values)?;
             vector.borrow_mut().set(values, block_size);
         }
         Ok(())
@@ -75,18 +75,17 @@ fn read(handles: &Handles, system: System, file: &Text, partition: Option<Partit
     let resources = resources_of(handles, system)?;
     let comm = partition.map_or_else(Comm::alone, |_| resources.comm.clone());
     let (Whole { owners, .. }, part) = read_whole(&resources, &comm, file, partition)?;
-    Ok(on_device!(is_on_gpu(system), fill(handles, system, &comm, part, Some(owners)))?)
+    Ok(fill(handles, system, &comm, part, Some(owners))?)
 }
 
-fn write<B: Engine>(handles: &Handles, system @ [_, b, x]: System, file: &Text) -> Outcome {
+fn write(handles: &Handles, system @ [_, b, x]: System, file: &Text) -> Outcome {
     if resources_of(handles, system)?.config.word(DEFAULT, "matrix_writer") == Some("BINARY") {
         return Err(Code::NotImplemented.because("AMGX's binary files are not offered; use matrix_writer=matrixmarket"));
     }
-    let (a, block_size, [b, x]) = Matrix::<B>::together(handles, &system, |matrix| {
+    let (a, block_size, [b, x]) = Matrix::together(handles, &system, |matrix| {
         let (a, place) = (matrix.contents()?, &matrix.place);
         let download = |vector, what| {
-            let download =
-                || place.backend.download(handles.get::<Vector<B>>(vector)?.borrow().fitting(what, place, a.rows())?);
+            let download = || handles.get::<Vector>(vector)?.borrow().values_for(what, place, a.rows())?.download();
             (vector != Handle::NULL).then(download).transpose()
         };
         Ok((a.matrix.download()?, a.block_size, [download(b, "rhs")?, download(x, "sol")?]))
@@ -122,17 +121,13 @@ extern "C" fn AMGX_read_system_distributed(
 
 #[unsafe(no_mangle)]
 extern "C" fn AMGX_write_system(matrix: Handle, rhs: Handle, solution: Handle, file: Text) -> Code {
-    call("AMGX_write_system", matrix, |handles| {
-        on_device!(matrix.is_on_gpu(), write(handles, [matrix, rhs, solution], &file))
-    })
+    call("AMGX_write_system", matrix, |handles| write(handles, [matrix, rhs, solution], &file))
 }
 
 /// A matrix knows its partition, so the arguments after these are not needed.
 #[unsafe(no_mangle)]
 extern "C" fn AMGX_write_system_distributed(matrix: Handle, rhs: Handle, solution: Handle, file: Text) -> Code {
-    call("AMGX_write_system_distributed", matrix, |handles| {
-        on_device!(matrix.is_on_gpu(), write(handles, [matrix, rhs, solution], &file))
-    })
+    call("AMGX_write_system_distributed", matrix, |handles| write(handles, [matrix, rhs, solution], &file))
 }
 
 #[unsafe(no_mangle)]
@@ -153,6 +148,6 @@ extern "C" fn AMGX_generate_distributed_poisson_7pt(
         let system = [matrix, rhs, solution];
         let comm = &resources_of(handles, system)?.comm.clone();
         let part = comm.together(|| poisson::part(comm, [nx, ny, nz], [px, py, pz]))?;
-        Ok(on_device!(is_on_gpu(system), fill(handles, system, comm, part, None))?)
+        Ok(fill(handles, system, comm, part, None)?)
     })
 }

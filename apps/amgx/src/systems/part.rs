@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use std::path::Path;
 
 use halogrid::io::market::{self, Entries};
-use halogrid_comm::{Comm, Error, Result, ensure_input};
+use halogrid::{Comm, Error, Result, ensure_input};
 
 use crate::config::{Config, DEFAULT};
 use crate::matrix::Maps;

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use halogrid_comm::{Comm, Result, ensure_input};
+use halogrid::{Comm, Result, ensure_input};
 
 use super::part::Part;
 

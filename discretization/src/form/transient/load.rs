@@ -3,10 +3,10 @@
 
 use std::collections::HashMap;
 
+use crate::load::{Function, Shares};
 use halogrid_comm::{Result, ensure_input};
 use halogrid_linalg::Cpu;
 use halogrid_linalg::backend::Memory;
-use halogrid_linalg::load::{Function, Shares};
 use rayon::prelude::*;
 
 use crate::coefficient::{Data, Expected};
@@ -28,7 +28,7 @@ pub struct Load {
     /// x, y, z and the weight of each sample.
     pub points: Vec<[f64; 4]>,
     /// From the weighted samples to the owned unknowns.
-    pub shares: Shares<Cpu>,
+    pub shares: Shares,
     /// For each flow, the (point, factor) with which the weighted samples add to it.
     pub flows: super::Weights,
 }
@@ -94,7 +94,8 @@ impl Form<'_> {
                 offsets.push(points.len() as u32);
             }
             let shares = (0..points.len() as u32).map(|point| [point, 0]).collect();
-            let shares = Shares { offsets, shares, patterns: vec![0, 1], weights: vec![1.0] };
+            let shares =
+                Shares { offsets: offsets.into(), shares, patterns: vec![0, 1].into(), weights: vec![1.0].into() };
             Load { formula, points, shares, flows: Vec::new() }
         };
         Ok((1..).zip(formulas).map(load).collect())
@@ -139,7 +140,7 @@ impl Load {
         );
         space.comm().ensure_memory((40 * count + 8 * unknowns) as f64, "a time-dependent source")?;
 
-        let mut points = Cpu.zeros::<[f64; 4]>(count)?;
+        let mut points = Cpu.zeros::<[f64; 4]>(count)?.into_vec()?;
         let mut rest = &mut points[..];
         let runs =
             parts.chunks(RUN).rev().map(|run| (run, rest.split_off_mut(run[0].first as usize..).unwrap_or_default()));
@@ -176,7 +177,7 @@ impl QuadraturePart {
 }
 
 /// Sorts the parts' unknowns by row. The patterns are the reference functions in each table.
-fn shares(space: &Space, degree: usize, parts: &[QuadraturePart], free: &[f64]) -> Shares<Cpu> {
+fn shares(space: &Space, degree: usize, parts: &[QuadraturePart], free: &[f64]) -> Shares {
     let is_row = |slot: u32| free.get(slot as usize) == Some(&1.0);
     let mut offsets = vec![0; free.len() + 1];
     let slots = parts.iter().flat_map(|part| space.cell(part.cell as usize).slots);
@@ -205,7 +206,7 @@ fn shares(space: &Space, degree: usize, parts: &[QuadraturePart], free: &[f64]) 
             }
         }
     }
-    Shares { offsets, shares, patterns, weights }
+    Shares { offsets: offsets.into(), shares: shares.into(), patterns: patterns.into(), weights: weights.into() }
 }
 
 impl Quadrature {

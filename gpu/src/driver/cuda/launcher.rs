@@ -8,7 +8,7 @@ use std::ptr::null_mut;
 use cudarc::driver::{result as cu, sys};
 use halogrid_comm::Result;
 
-use crate::driver::Grid;
+use crate::driver::Threads;
 use crate::driver::explain::Explain;
 
 pub(super) struct Launcher {
@@ -39,13 +39,14 @@ impl Launcher {
     pub(super) unsafe fn launch(
         &mut self,
         function: sys::CUfunction,
-        grid: Grid,
+        threads: Threads,
         stream: sys::CUstream,
         arguments: &mut [*mut c_void],
     ) -> Result<()> {
-        let [groups, members, shared_bytes] = [grid.groups, grid.members, grid.shared_bytes].map(|size| size as u32);
+        let [groups, members, shared_bytes] =
+            [threads.groups, threads.members, threads.shared_bytes].map(|size| size as u32);
         let follows_kernel = replace(&mut self.follows_kernel, true);
-        if !(grid.starts_early && follows_kernel && self.is_recording && self.can_overlap) {
+        if !(threads.starts_early && follows_kernel && self.is_recording && self.can_overlap) {
             // SAFETY: the caller's contract.
             return unsafe {
                 cu::launch_kernel(function, (groups, 1, 1), (members, 1, 1), shared_bytes, stream, arguments)

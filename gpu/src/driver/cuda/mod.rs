@@ -20,9 +20,8 @@ use self::pool::new_pool;
 use super::cards::{attribute, capability, driver_version};
 use super::explain::Explain;
 use super::nvrtc::Nvrtc;
-use super::{Argument, Branching, Description, Driver, Grid, Handle, RESULT_BYTES, Wire};
+use super::{Branching, Description, Driver, Handle, RESULT_BYTES, RawArgument, Threads, Wire};
 use crate::Card;
-use crate::program::Program;
 
 pub(crate) struct Cuda {
     description: Description,
@@ -40,8 +39,8 @@ pub(crate) struct Cuda {
     /// Pinned memory for two stages of a long copy, or null until there is one.
     staging: *mut u8,
     wire: Option<Wire>,
-    modules: HashMap<Program, sys::CUmodule>,
-    kernels: HashMap<(Program, &'static str), sys::CUfunction>,
+    /// By their sources.
+    modules: HashMap<String, sys::CUmodule>,
 }
 
 // SAFETY: CUDA's handles may be used from any thread on which their context is current, and
@@ -71,8 +70,6 @@ impl Cuda {
                 uuid: sys::cuDeviceGetUuid_v2(&mut uuid, device).result().ok().map(|()| bytemuck::cast(uuid.bytes)),
                 shared_bytes: attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)? as usize,
                 has_warps: true,
-                // Kernels write to pinned host memory directly, which saves a copy.
-                results: cu::malloc_host(RESULT_BYTES, sys::CU_MEMHOSTALLOC_DEVICEMAP).during("pin memory")? as Handle,
             };
             let stream = cu::stream::create(cu::stream::StreamKind::NonBlocking).during("make a stream")?;
             Ok(Self {
@@ -88,7 +85,6 @@ impl Cuda {
                 staging: std::ptr::null_mut(),
                 wire: None,
                 modules: HashMap::new(),
-                kernels: HashMap::new(),
             })
         }
     }
@@ -99,18 +95,6 @@ impl Cuda {
         // SAFETY: it is not lent, and the idle stream no longer uses it.
         unsafe { if on_device { cu::free_sync(handle) } else { cu::free_host(handle as *mut c_void) } }
             .during("free memory")
-    }
-
-    fn kernel(&mut self, program: Program, name: &'static str) -> Result<sys::CUfunction> {
-        if let Some(&kernel) = self.kernels.get(&(program, name)) {
-            return Ok(kernel);
-        }
-        self.load(&[program])?;
-        let c_name = CString::new(name).map_err(|error| Error::System(error.to_string()))?;
-        // SAFETY: the module stays loaded until `self` is dropped.
-        let kernel = unsafe { cu::module::get_function(self.modules[&program], c_name) }.during("find a kernel")?;
-        self.kernels.insert((program, name), kernel);
-        Ok(kernel)
     }
 }
 
@@ -166,43 +150,51 @@ impl Driver for Cuda {
             .during("copy on the GPU")
     }
 
-    fn load(&mut self, programs: &[Program]) -> Result<()> {
-        let (nvrtc, new) = (&self.nvrtc, Vec::from_iter(programs.iter().filter(|p| !self.modules.contains_key(p))));
-        let images = new.par_iter().map(|&&program| nvrtc.image(program)).collect::<Result<Vec<_>>>()?;
-        for (&program, image) in new.into_iter().zip(images) {
+    fn load(&mut self, sources: &[String]) -> Result<()> {
+        let (nvrtc, new) = (&self.nvrtc, Vec::from_iter(sources.iter().filter(|s| !self.modules.contains_key(*s))));
+        let images = new.par_iter().map(|source| nvrtc.image(source)).collect::<Result<Vec<_>>>()?;
+        for (source, image) in new.into_iter().zip(images) {
             // SAFETY: the image is NVRTC's output, checked against its checksum.
             let module = unsafe { cu::module::load_data(image.as_ptr().cast()) }.during("load a kernel")?;
-            self.modules.insert(program, module);
+            self.modules.insert(source.clone(), module);
         }
         Ok(())
     }
 
-    fn prepare(&mut self, program: Program, kernel: &'static str) -> Result<()> {
-        self.kernel(program, kernel).map(drop)
+    fn kernel(&mut self, source: &str, name: &'static str) -> Result<Handle> {
+        self.load(&[source.into()])?;
+        let name = CString::new(name).map_err(|error| Error::System(error.to_string()))?;
+        // SAFETY: the module stays loaded until `self` is dropped.
+        Ok(unsafe { cu::module::get_function(self.modules[source], name) }.during("find a kernel")? as Handle)
     }
 
-    unsafe fn launch(
-        &mut self,
-        program: Program,
-        kernel: &'static str,
-        grid: Grid,
-        arguments: &[Argument],
-    ) -> Result<()> {
-        let function = self.kernel(program, kernel)?;
+    unsafe fn launch(&mut self, kernel: Handle, threads: Threads, arguments: &[RawArgument]) -> Result<()> {
         let mut pointers = Vec::from_iter(arguments.iter().map(|argument| match argument {
-            Argument::Memory(value) | Argument::DoubleWord(value) => std::ptr::from_ref(value) as *mut c_void,
-            Argument::Word(value) => std::ptr::from_ref(value) as *mut c_void,
+            RawArgument::Memory(value) | RawArgument::DoubleWord(value) => std::ptr::from_ref(value) as *mut c_void,
+            RawArgument::Word(value) => std::ptr::from_ref(value) as *mut c_void,
         }));
         // SAFETY: the trait's contract. The driver only reads the arguments, before it returns.
-        unsafe { self.launcher.launch(function, grid, self.stream, &mut pointers) }
+        unsafe { self.launcher.launch(kernel as sys::CUfunction, threads, self.stream, &mut pointers) }
     }
 
-    fn read_results(&mut self, bytes: &mut [u8]) -> Result<()> {
+    /// Kernels write to pinned host memory directly, which saves a copy.
+    fn allocate_results(&mut self) -> Result<Handle> {
+        // SAFETY: the context is current.
+        Ok(unsafe { cu::malloc_host(RESULT_BYTES, sys::CU_MEMHOSTALLOC_DEVICEMAP) }.during("pin memory")? as Handle)
+    }
+
+    unsafe fn read_results(&mut self, results: Handle, bytes: &mut [u8]) -> Result<()> {
         self.synchronize()?;
-        // SAFETY: this is the pinned allocation, and the idle stream no longer writes to it.
-        let results = unsafe { std::slice::from_raw_parts(self.description.results as *const u8, RESULT_BYTES) };
+        // SAFETY: this is a pinned allocation, and the idle stream no longer writes to it.
+        let results = unsafe { std::slice::from_raw_parts(results as *const u8, RESULT_BYTES) };
         bytes.copy_from_slice(&results[..bytes.len()]);
         Ok(())
+    }
+
+    unsafe fn free_results(&mut self, results: Handle) {
+        self.synchronize().ok();
+        // SAFETY: the trait's contract; the idle stream no longer writes to it.
+        unsafe { cu::free_host(results as *mut c_void) }.ok();
     }
 
     fn synchronize(&mut self) -> Result<()> {
@@ -284,7 +276,6 @@ impl Drop for Cuda {
             for &module in self.modules.values() {
                 cu::module::unload(module).ok();
             }
-            cu::free_host(self.description.results as *mut c_void).ok();
             if !self.staging.is_null() {
                 cu::free_host(self.staging.cast()).ok();
             }

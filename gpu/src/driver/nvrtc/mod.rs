@@ -9,10 +9,11 @@ use std::ptr::{null, null_mut};
 
 use halogrid_comm::{Error, Result};
 use libloading::{Library, Symbol};
+use rayon::prelude::*;
 
 use self::search::Target;
 use super::cache;
-use crate::program::Program;
+use crate::program::with_prelude;
 
 type Unit = *mut c_void;
 type Text = *const c_char;
@@ -91,11 +92,8 @@ impl Nvrtc {
     }
 
     /// What the driver loads: from the cache, if it is there.
-    pub(super) fn image(&self, program: Program) -> Result<Vec<u8>> {
-        let source = program.source();
-        cache::get_or_compile(cache::folder().as_deref(), (&source, self.target, self.version), || {
-            self.compile(&source)
-        })
+    pub(super) fn image(&self, source: &str) -> Result<Vec<u8>> {
+        cache::get_or_compile(cache::folder().as_deref(), (source, self.target, self.version), || self.compile(source))
     }
 
     fn compile(&self, source: &str) -> Result<Vec<u8>> {
@@ -159,31 +157,9 @@ impl fmt::Display for Nvrtc {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use rayon::prelude::*;
-
-    use super::*;
-
-    fn compile_all(card: i32) -> Result<()> {
-        let nvrtc = Nvrtc::find([i32::MAX, 0], card)?;
-        println!("{nvrtc}");
-        Program::all().into_par_iter().try_for_each(|program| {
-            let image = nvrtc.compile(&program.source())?;
-            let is_ptx = image.starts_with(b"//") && image.ends_with(b"\0");
-            assert!(if nvrtc.target == Target::Machine(card) { image.starts_with(b"\x7fELF") } else { is_ptx });
-            Ok(())
-        })
-    }
-
-    #[test]
-    fn every_kernel_compiles_for_an_h100() -> Result<()> {
-        compile_all(90)
-    }
-
-    #[test]
-    #[ignore = "needs an NVRTC below 13 for sm_70"]
-    fn every_kernel_compiles_for_the_oldest_card_and_for_a_new_one() -> Result<()> {
-        compile_all(70).and(compile_all(120))
-    }
+/// Compiles the [sources](crate::Program::source) of some programs for a CUDA device of a compute capability, such
+/// as 90. It needs NVRTC, but no device.
+pub fn compile_for_cuda(sources: &[String], capability: i32) -> Result<()> {
+    let nvrtc = Nvrtc::find([i32::MAX, 0], capability)?;
+    sources.par_iter().try_for_each(|source| nvrtc.compile(&with_prelude(source)).map(drop))
 }

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use super::{entries_of, renumbered, usable_pivot};
+use crate::Csr;
 use crate::factor::ops::{Factors, OVERFLOWED, Permutation, REPLACED};
-use crate::{Cpu, Csr};
 
 /// The fewest entries for which a task is worth its start.
 const GRAIN: usize = 1024;
 
-pub(super) fn eliminate(a: &Csr<Cpu>, permutation: &Permutation<Cpu>, factors: &mut Factors<Cpu>) -> Vec<u8> {
+pub(super) fn eliminate(a: &Csr, permutation: &Permutation, factors: &mut Factors) -> Vec<u8> {
     let [mut lower, mut upper] = [&mut factors.lower, &mut factors.upper].map(|m| std::mem::take(&mut m.values));
     let mut states = vec![0; a.rows()];
     for rows in factors.levels() {
@@ -23,10 +23,10 @@ pub(super) fn eliminate(a: &Csr<Cpu>, permutation: &Permutation<Cpu>, factors: &
 
 /// What the rows of one level read.
 struct Elimination<'a> {
-    a: &'a Csr<Cpu>,
-    permutation: &'a Permutation<Cpu>,
+    a: &'a Csr,
+    permutation: &'a Permutation,
     /// For their pattern.
-    factors: &'a Factors<Cpu>,
+    factors: &'a Factors,
     /// The values of `U` in the levels before.
     done: &'a [f64],
 }

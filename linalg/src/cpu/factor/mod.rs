@@ -13,12 +13,13 @@ use self::substitute::substitute;
 use super::accumulator::Accumulator;
 use super::blocks::{Block, fill_blocks, join};
 use super::{CHUNK, Cpu, tabulate};
+use crate::backend::Buffer;
 use crate::backend::scramble;
 use crate::csr::Csr;
 use crate::factor::ops::{FactorOps, Factors, KEEP, Part, Permutation, TIE_BITS, TINY_PIVOT};
 
 impl FactorOps for Cpu {
-    fn permute(&self, a: &Csr<Self>, permutation: &Permutation<Self>, part: Part) -> Result<Csr<Self>> {
+    fn permute(&self, a: &Csr, permutation: &Permutation, part: Part) -> Result<Csr> {
         let blocks = fill_blocks(a.rows(), Vec::new, |entries, row, block: &mut Block| {
             let is_wanted = |column: u32| part == Part::Whole || (part == Part::Lower) == (column < row as u32);
             entries.extend(renumbered(a, permutation, row).filter(|entry| is_wanted(entry.0)));
@@ -30,11 +31,11 @@ impl FactorOps for Cpu {
         join(blocks, a.rows())
     }
 
-    fn pivots(&self, a: &Csr<Self>, w: &Csr<Self>) -> Result<Vec<f64>> {
-        Ok(tabulate(a.rows(), |row| usable_pivot(w.values[diagonal_of(w, row)], a, row)))
+    fn pivots(&self, a: &Csr, w: &Csr) -> Result<Buffer<f64>> {
+        Ok(tabulate(a.rows(), |row| usable_pivot(w.values[diagonal_of(w, row)], a, row)).into())
     }
 
-    fn sweep(&self, a: &Csr<Self>, w: &Csr<Self>, pivots: &Vec<f64>, longest: usize) -> Result<Csr<Self>> {
+    fn sweep(&self, a: &Csr, w: &Csr, pivots: &Buffer<f64>, longest: usize) -> Result<Csr> {
         let uppers = tabulate(w.rows(), |row| {
             let (start, end) = (diagonal_of(w, row) as u32 + 1, w.offsets[row + 1]);
             (start, if (end - start) as usize > longest { start } else { end }, pivots[row])
@@ -53,7 +54,7 @@ impl FactorOps for Cpu {
         join(blocks, w.rows())
     }
 
-    fn weigh_fill(&self, a: &Csr<Self>, w: &Csr<Self>, pivots: &Vec<f64>) -> Result<Vec<u32>> {
+    fn weigh_fill(&self, a: &Csr, w: &Csr, pivots: &Buffer<f64>) -> Result<Buffer<u32>> {
         let marks = tabulate(w.rows(), |row| (pivots[row].abs().sqrt().recip(), scramble(row as u32)));
         let mut weights = vec![0; w.entries()];
         let (mut rest, firsts) = (&mut weights[..], (0..w.rows()).step_by(CHUNK / 8));
@@ -75,57 +76,45 @@ impl FactorOps for Cpu {
                 }
             }
         });
-        Ok(weights)
+        Ok(weights.into())
     }
 
-    fn select(&self, w: &Csr<Self>, weights: &Vec<u32>, bound: u32) -> Result<Csr<Self>> {
+    fn select(&self, w: &Csr, weights: &Buffer<u32>, bound: u32) -> Result<Csr> {
         let blocks = fill_blocks(w.rows(), <()>::default, |(), row, block: &mut Block| {
             block.push_row(w.span(row).filter(|&e| weights[e] > bound).map(|e| (w.columns[e], w.values[e])));
         });
         join(blocks, w.column_count)
     }
 
-    fn eliminate(
-        &self,
-        a: &Csr<Self>,
-        permutation: &Permutation<Self>,
-        factors: &mut Factors<Self>,
-    ) -> Result<Vec<u8>> {
+    fn eliminate(&self, a: &Csr, permutation: &Permutation, factors: &mut Factors) -> Result<Vec<u8>> {
         Ok(eliminate(a, permutation, factors))
     }
 
-    fn substitute(&self, factors: &Factors<Self>, x: &mut Vec<f64>) -> Result<()> {
+    fn substitute(&self, factors: &Factors, x: &mut Buffer<f64>) -> Result<()> {
         substitute(factors, x);
-        Ok(())
-    }
-
-    fn pick(&self, x: &Vec<f64>, indices: &Vec<u32>, y: &mut Vec<f64>) -> Result<()> {
-        y.par_chunks_mut(CHUNK).zip(indices.par_chunks(CHUNK)).for_each(|(y, indices)| {
-            y.iter_mut().zip(indices).for_each(|(y, &index)| *y = x[index as usize]);
-        });
         Ok(())
     }
 }
 
 /// A row of the renumbered matrix, without ghost columns and in no order.
 #[inline]
-fn renumbered(a: &Csr<Cpu>, permutation: &Permutation<Cpu>, row: usize) -> impl Iterator<Item = (u32, f64)> {
+fn renumbered(a: &Csr, permutation: &Permutation, row: usize) -> impl Iterator<Item = (u32, f64)> {
     a.row(permutation.rows[row] as usize).filter_map(|(column, value)| Some((*permutation.places.get(column)?, value)))
 }
 
 #[inline]
-fn entries_of(a: &Csr<Cpu>, rows: &Range<usize>) -> Range<usize> {
+fn entries_of(a: &Csr, rows: &Range<usize>) -> Range<usize> {
     a.offsets[rows.start] as usize..a.offsets[rows.end] as usize
 }
 
 #[inline]
-fn diagonal_of(w: &Csr<Cpu>, row: usize) -> usize {
+fn diagonal_of(w: &Csr, row: usize) -> usize {
     w.offsets[row] as usize + w.columns[w.span(row)].partition_point(|&column| column < row as u32)
 }
 
 /// See [`TINY_PIVOT`].
 #[inline]
-fn usable_pivot(pivot: f64, a: &Csr<Cpu>, row: usize) -> f64 {
+fn usable_pivot(pivot: f64, a: &Csr, row: usize) -> f64 {
     let largest = a.row(row).fold(0.0, |largest, (_, value)| value.abs().max(largest));
     match largest {
         _ if pivot.abs() > TINY_PIVOT * largest => pivot,

@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use rayon::prelude::*;
 
 use super::entries_of;
-use crate::Cpu;
 use crate::cpu::{CHUNK, tabulate};
 use crate::factor::ops::Factors;
 
@@ -26,7 +25,7 @@ struct Task {
     after: usize,
 }
 
-fn tasks(factors: &Factors<Cpu>) -> Vec<Task> {
+fn tasks(factors: &Factors) -> Vec<Task> {
     let mut tasks = Vec::<Task>::new();
     let upwards = factors.levels().map(|rows| (rows, false, &factors.lower));
     for (rows, is_upper, triangle) in upwards.chain(factors.levels().rev().map(|rows| (rows, true, &factors.upper))) {
@@ -47,7 +46,7 @@ fn tasks(factors: &Factors<Cpu>) -> Vec<Task> {
 }
 
 /// `x ← (LU)⁻¹ x`.
-pub(super) fn substitute(factors: &Factors<Cpu>, x: &mut [f64]) {
+pub(super) fn substitute(factors: &Factors, x: &mut [f64]) {
     let Factors { lower, upper, .. } = factors;
     let y = tabulate(x.len(), |row| AtomicU64::new(x[row].to_bits()));
     let get = |row: usize| f64::from_bits(y[row].load(Relaxed));

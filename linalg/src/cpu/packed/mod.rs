@@ -16,8 +16,9 @@ use rayon::prelude::*;
 
 use self::packer::Packer;
 use super::vector::set_vector_terms;
-use super::{Cpu, vectorized};
-use crate::backend::{Real, Scaling, Terms};
+use super::vectorized;
+use crate::Terms;
+use crate::backend::{Real, Scaling};
 use crate::csr::Csr;
 
 /// The rows in a slice, which advance together in the lanes of a vector.
@@ -37,7 +38,7 @@ thread_local! {
 }
 
 /// A matrix in blocks of rows.
-pub struct Packed<T>(Vec<Block<T>>);
+pub(crate) struct Packed<T>(Vec<Block<T>>);
 
 struct Block<T> {
     /// Each row's position once they are sorted.
@@ -79,7 +80,7 @@ struct Run {
 }
 
 impl<T: Real> Packed<T> {
-    pub(super) fn new(a: &Csr<Cpu>, owned: usize, scaling: &Scaling<Vec<f64>>) -> Self {
+    pub(super) fn new(a: &Csr, owned: usize, scaling: &Scaling) -> Self {
         let firsts = (0..a.rows()).into_par_iter().step_by(BLOCK);
         let blocks = firsts.map_init(
             || Packer::new(a, owned, scaling),
@@ -94,7 +95,7 @@ impl<T: Real> Packed<T> {
     }
 
     /// About the bytes that an entry would take, by a sample of the blocks.
-    pub(super) fn entry_bytes(a: &Csr<Cpu>, owned: usize, scaling: &Scaling<Vec<f64>>) -> f64 {
+    pub(super) fn entry_bytes(a: &Csr, owned: usize, scaling: &Scaling) -> f64 {
         let (mut packer, mut bytes, mut entries) = (Packer::<T>::new(a, owned, scaling), 0, 0);
         for first in (0..a.rows()).step_by(BLOCK * a.rows().div_ceil(SAMPLED_BLOCKS * BLOCK)) {
             for Tile { columns, places, values, .. } in packer.block(first).tiles {
@@ -109,7 +110,7 @@ impl<T: Real> Packed<T> {
     pub(super) fn product<X: Real, const WIDTH: usize, const LANES: usize>(
         &self,
         x: &[X],
-        terms: &Terms<Vec<T>>,
+        terms: &Terms<T>,
         y: &mut [T],
     ) {
         y.par_chunks_mut(BLOCK * WIDTH).zip(&self.0).enumerate().for_each(|(index, (y, block))| {

@@ -6,7 +6,7 @@ use bytemuck::cast_slice;
 
 use super::{BLOCK, Block, Places, Run, SLICE, Tile, WINDOW};
 use crate::backend::{Real, Scaling};
-use crate::cpu::{Cpu, ranks};
+use crate::cpu::ranks;
 use crate::csr::Csr;
 
 /// Longer slices are cut, so that a run's columns always fit in a window.
@@ -17,9 +17,9 @@ const HASH_BITS: u32 = 13;
 
 /// Makes blocks, a tile at a time.
 pub(super) struct Packer<'a, T> {
-    a: &'a Csr<Cpu>,
+    a: &'a Csr,
     owned: usize,
-    scaling: &'a Scaling<'a, Vec<f64>>,
+    scaling: &'a Scaling<'a>,
     tile: Draft<T>,
     /// By a column's hash, the place last given to such a column. After a collision a column gets
     /// a second place, which does no harm.
@@ -35,7 +35,7 @@ struct Draft<T> {
 }
 
 impl<'a, T: Real> Packer<'a, T> {
-    pub(super) fn new(a: &'a Csr<Cpu>, owned: usize, scaling: &'a Scaling<Vec<f64>>) -> Self {
+    pub(super) fn new(a: &'a Csr, owned: usize, scaling: &'a Scaling) -> Self {
         let tile = Draft { columns: vec![], runs: vec![], places: vec![], values: vec![] };
         Self { a, owned, scaling, tile, recent: vec![0; 1 << HASH_BITS] }
     }

@@ -7,13 +7,12 @@ use rayon::prelude::*;
 use super::packer::{LONGEST_RUN, merge_values};
 use super::{BLOCK, Block, Packed, Run, SLICE, Tile};
 use crate::backend::{Real, Scaling};
-use crate::cpu::Cpu;
 use crate::cpu::blocks::Scratch;
 use crate::csr::Csr;
 
 impl<T: Real> Packed<T> {
     /// `a` has the pattern that this was packed from.
-    pub(in crate::cpu) fn with_values(&self, a: &Csr<Cpu>, scaling: &Scaling<Vec<f64>>) -> Self {
+    pub(in crate::cpu) fn with_values(&self, a: &Csr, scaling: &Scaling) -> Self {
         let (pool, new_row) = (Scratch::default(), || vec![0.0; a.column_count]);
         let blocks = self
             .0
@@ -57,7 +56,7 @@ impl Block<f64> {
 
 impl<T: Real> Block<T> {
     /// Spreads each row's share of a run over `dense`, from where its slots pick by their columns.
-    fn with_values(&self, first: usize, a: &Csr<Cpu>, scaling: &Scaling<Vec<f64>>, dense: &mut [f64]) -> Self {
+    fn with_values(&self, first: usize, a: &Csr, scaling: &Scaling, dense: &mut [f64]) -> Self {
         let mut rows = vec![0; self.ranks.len()];
         (first..).zip(&self.ranks).for_each(|(row, &rank)| rows[usize::from(rank)] = row);
         let (mut slice, mut next) = (0, 0);

@@ -5,13 +5,13 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::mem::replace;
 
-use crate::{Cpu, Csr};
+use crate::Csr;
 
 const FREE: u32 = u32::MAX;
 
 /// A partial matching of least cost, where entry `aᵢⱼ` costs `−ln |aᵢⱼ|`.
 struct Matching<'a> {
-    a: &'a Csr<Cpu>,
+    a: &'a Csr,
     row_of: Vec<u32>,
     column_of: Vec<u32>,
     /// Each row's entry of least cost plus price is the one that it holds.
@@ -21,7 +21,7 @@ struct Matching<'a> {
 }
 
 /// A row for each column of the block. If the pattern is singular, some get one without an entry there.
-pub(super) fn rows_for_columns(a: &Csr<Cpu>) -> Vec<u32> {
+pub(super) fn rows_for_columns(a: &Csr) -> Vec<u32> {
     let size = a.rows();
     let (prices, paths) = (vec![0.0; size], vec![(f64::INFINITY, FREE); size]);
     let mut matching = Matching { a, row_of: vec![FREE; size], column_of: vec![FREE; size], prices, paths };

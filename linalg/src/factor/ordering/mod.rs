@@ -10,44 +10,46 @@ use halogrid_comm::Result;
 use self::graph::Graph;
 use super::ops::{Part, Permutation, TINY_PIVOT, inverse};
 use super::pattern::Pattern;
-use crate::backend::{Backend, SparseOps};
+use crate::backend::Device;
+use crate::backend::SparseOps;
+use crate::backend::prelude::*;
 use crate::{Cpu, Csr, Ordering};
 
 /// The rows and the columns of `a` in their new order. They differ only if that is needed to bring
 /// entries to the diagonal.
-pub(super) fn rows_and_columns<B: Backend>(backend: &B, a: &Csr<B>, ordering: Ordering) -> Result<[Vec<u32>; 2]> {
-    let diagonal = backend.summarize(a)?.diagonal;
-    let tiny = TINY_PIVOT * backend.largest(&diagonal)?;
-    let diagonal = backend.download(&diagonal)?;
+pub(super) fn rows_and_columns(device: &Device, a: &Csr, ordering: Ordering) -> Result<[Vec<u32>; 2]> {
+    let diagonal = device.summarize(a)?.diagonal;
+    let tiny = TINY_PIVOT * device.largest(&diagonal)?;
+    let diagonal = diagonal.download()?;
     if diagonal.iter().all(|value| value.abs() > tiny) {
-        return symmetric(backend, a, ordering).map(|order| [order.clone(), order]);
+        return symmetric(device, a, ordering).map(|order| [order.clone(), order]);
     }
 
-    let host = a.download(backend)?;
+    let host = a.download()?;
     let is_weak = |row: usize| host.row(row).any(|(_, value)| diagonal[row].abs() <= TINY_PIVOT * value.abs());
     if let Some(sources) = pivot_sources(&host, &Vec::from_iter((0..a.rows()).map(is_weak)))? {
-        let order = postponed(symmetric(backend, a, ordering)?, &sources);
+        let order = postponed(symmetric(device, a, ordering)?, &sources);
         return Ok([order.clone(), order]);
     }
     let matched = matching::rows_for_columns(&host);
-    let exchange = Permutation::new(backend, &matched, &Vec::from_iter(0..a.rows() as u32))?;
-    let order = symmetric(backend, &backend.permute(a, &exchange, Part::Whole)?, ordering)?;
+    let exchange = Permutation::new(device, &matched, &Vec::from_iter(0..a.rows() as u32))?;
+    let order = symmetric(device, &device.permute(a, &exchange, Part::Whole)?, ordering)?;
     Ok([order.iter().map(|&column| matched[column as usize]).collect(), order])
 }
 
-fn symmetric<B: Backend>(backend: &B, a: &Csr<B>, ordering: Ordering) -> Result<Vec<u32>> {
+fn symmetric(device: &Device, a: &Csr, ordering: Ordering) -> Result<Vec<u32>> {
     let order = match ordering {
         Ordering::Auto | Ordering::Amd => amd::order,
         Ordering::Rcm => rcm::order,
         Ordering::None => return Ok((0..a.rows() as u32).collect()),
     };
-    let pattern = |a: &Csr<B>| Pattern::download(backend, a);
-    Ok(order(&Graph::new(&pattern(a)?, &pattern(&backend.transpose(a, a.rows())?)?)))
+    let pattern = |a: &Csr| Pattern::download(a);
+    Ok(order(&Graph::new(&pattern(a)?, &pattern(&device.transpose(a, a.rows())?)?)))
 }
 
 /// A weak row `i`, such as a constraint, gets its pivot from the sound rows `k` with `aᵢₖ aₖᵢ ≠ 0`.
 /// Returns all such `(i, k)`, or nothing if some weak row has entries in the block but no such source.
-fn pivot_sources(a: &Csr<Cpu>, is_weak: &[bool]) -> Result<Option<Vec<(usize, usize)>>> {
+fn pivot_sources(a: &Csr, is_weak: &[bool]) -> Result<Option<Vec<(usize, usize)>>> {
     let (transposed, mut sources) = (Cpu.transpose(a, a.rows())?, Vec::new());
     for row in (0..a.rows()).filter(|&row| is_weak[row]) {
         let mut linked = a.row(row).filter(|&(k, value)| k != row && k < a.rows() && value != 0.0).peekable();

@@ -115,7 +115,7 @@ fn device(card: &Card) -> Finding {
     }
     let tried = Device::from_card(card).and_then(|device| {
         stage("compiling all kernels");
-        let (compiler, count) = (device.compiler().unwrap_or_default(), device.compile_kernels()?);
+        let (compiler, count) = (device.compiler().unwrap_or_default(), halogrid::machine::compile_kernels(&device)?);
         stage("solving on a device");
         trials::solve(&Comm::alone(), &device)?;
         Ok(format!("{facts}; {compiler} compiles all {count} files of kernels; solves correctly"))

@@ -1,0 +1,203 @@
+//! Multigrid on fluxes on a GPU; see `kernels/cells.cu` and `kernels/fluxes.cu`.
+
+use std::fmt::Display;
+
+use halogrid_comm::Result;
+use halogrid_gpu::{Argument, Arguments, GROUP_SIZE, Gpu, NULL, Results, Threads, launch, per_item, with_constants};
+use halogrid_linalg::backend::{Buffer, Memory, Real};
+use halogrid_linalg::gpu::{Factors, MAX_PARTS, scan, unset_rows};
+use halogrid_linalg::{Csr, Terms};
+
+use super::tables::{
+    Cells, Connectivity, EdgeEnergies, EdgeFaces, FluxOps, HOME, INWARD, MAX_SHARES, MAX_SIDES, OUTER, Overlapped,
+    Refinement, TRIANGLE, WithGhosts,
+};
+
+/// For the kernels that read no table of cells, any count of sides will do.
+const ANY_SIDES: usize = MAX_SIDES;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Program {
+    Cells { sides: usize },
+    Fluxes { values: &'static str, sides: usize },
+}
+
+impl Program {
+    fn fluxes<T: Real>(sides: usize) -> Self {
+        Self::Fluxes { values: T::C_NAME, sides }
+    }
+}
+
+// SAFETY: each launch is in this file, and the tests run it against the body on the host.
+#[allow(unsafe_code)]
+unsafe impl halogrid_gpu::Program for Program {
+    fn source(&self) -> String {
+        let (file, values, sides) = match *self {
+            Self::Cells { sides } => (include_str!("../../kernels/cells.cu"), "double", sides),
+            Self::Fluxes { values, sides } => (include_str!("../../kernels/fluxes.cu"), values, sides),
+        };
+        let constants: [(_, &dyn Display); 9] = [
+            ("T", &values),
+            ("SIDES", &sides),
+            ("NONE", &"(~0u)"),
+            ("MAX_SIDES", &MAX_SIDES),
+            ("MAX_SHARES", &MAX_SHARES),
+            ("INWARD", &INWARD),
+            ("HOME", &HOME),
+            ("OUTER", &OUTER),
+            ("TRIANGLE", &TRIANGLE),
+        ];
+        with_constants(&[include_str!("../../kernels/links.cu"), file].concat(), &constants)
+    }
+}
+
+pub(crate) fn kernel_sources() -> impl Iterator<Item = String> {
+    let variants = |sides| [Program::Cells { sides }, Program::fluxes::<f32>(sides), Program::fluxes::<f64>(sides)];
+    (4..=MAX_SIDES).flat_map(variants).map(|program| halogrid_gpu::Program::source(&program))
+}
+
+impl<T: Real> Argument for WithGhosts<'_, T> {
+    fn append_to(&self, arguments: &mut Arguments) {
+        self.owned.len().append_to(arguments);
+        [self.owned, self.ghosts].append_to(arguments);
+    }
+}
+
+impl Argument for Overlapped<'_> {
+    fn append_to(&self, arguments: &mut Arguments) {
+        self.own.local().rows().append_to(arguments);
+        [self.own.local(), &self.ghost_rows].append_to(arguments);
+        self.ghost_slots.append_to(arguments);
+    }
+}
+
+impl FluxOps for Gpu {
+    fn refine(&self, step: &Refinement, inward: Option<&Buffer<u8>>) -> Result<Cells> {
+        let Refinement { coarse, templates, parents, kinds, is_lower } = step;
+        let (cells, sides, coarse) = (8 * parents, coarse.cells.sides, &coarse.cells);
+        let (mut links, mut homed, mut counts) =
+            (self.unset::<u32>(cells * sides)?, self.unset::<u8>(cells)?, self.unset(cells)?);
+        launch!(self, Program::Cells { sides }, per_item(cells); refine_links(
+            cells, coarse.links, kinds, is_lower, templates.places, templates.shares, &mut links, &mut homed, &mut counts,
+        ))?;
+        let starts = scan(self, &counts)?;
+        let (mut faces, mut homes) = (self.unset(cells * sides)?, self.unset(starts.total as usize)?);
+        launch!(self, Program::Cells { sides }, per_item(cells * sides); number_faces(
+            cells, coarse.faces, kinds, templates.places, links, homed, starts.offsets, inward, &mut faces, &mut homes,
+        ))?;
+        Ok(Cells { sides, links, faces, homes })
+    }
+
+    fn overwrite_rows(&self, rows: &[u32], values: &[u32], table: &mut Buffer<u32>) -> Result<()> {
+        let (count, width) = (rows.len(), values.len() / rows.len().max(1));
+        launch!(self, Program::Cells { sides: ANY_SIDES }, per_item(values.len()); overwrite_rows(
+            count, width, self.upload(rows)?, self.upload(values)?, table,
+        ))
+    }
+
+    fn edge_faces(&self, step: &Refinement, Connectivity { cells, halo }: &Connectivity) -> Result<EdgeFaces> {
+        let (count, program) = (cells.homes.len(), Program::Cells { sides: cells.sides });
+        let (owned, level) = ([step.parents, halo.layout().owned_len()], [&cells.links, &cells.faces, &cells.homes]);
+        let (kinds, across) = (&step.kinds, &step.templates.across);
+        let (mut starting, mut rings, mut lengths) = (self.unset::<u8>(count)?, self.unset(count)?, self.unset(count)?);
+        launch!(self, program, per_item(count); count_rings(
+            count, owned, level, kinds, across, &mut starting, &mut rings, &mut lengths,
+        ))?;
+        let (rings, lengths) = (scan(self, &rings)?, scan(self, &lengths)?);
+        let (mut offsets, mut faces, mut edges) =
+            (self.unset(rings.total as usize + 1)?, self.unset(lengths.total as usize)?, self.zeros(count)?);
+        launch!(self, program, per_item(count); list_rings(
+            count, owned, level, kinds, across, starting, rings.offsets, lengths.offsets, &mut offsets, &mut faces,
+            &mut edges,
+        ))?;
+        Ok(EdgeFaces { offsets, faces, edges })
+    }
+
+    fn edge_energies(&self, edges: &EdgeFaces, a: &Overlapped) -> Result<EdgeEnergies> {
+        let count = edges.offsets.len() - 1;
+        let threads = Threads { groups: per_item(count).groups.min(MAX_PARTS), ..per_item(0) };
+        let (mut diagonal, mut inverse) = (self.unset(count)?, self.unset(count)?);
+        launch!(self, Program::Cells { sides: ANY_SIDES }, threads; ring_energies(
+            count, edges.offsets, edges.faces, a, &mut diagonal, &mut inverse, Results,
+        ))?;
+        let extremes = |[least, most]: [f64; 2], part: [f64; 2]| [least.min(part[0]), most.max(part[1])];
+        let cancellation = self.results(threads.groups)?.into_iter().fold([f64::INFINITY, 0.0], extremes);
+        Ok(EdgeEnergies { diagonal, inverse, cancellation })
+    }
+
+    fn coarsen_cells(&self, step: &Refinement, fine: &Connectivity, a: &Overlapped) -> Result<Buffer<f64>> {
+        let (parents, sides) = (step.parents, fine.cells.sides);
+        let families = Threads { groups: parents.div_ceil(GROUP_SIZE / (8 * sides)), ..per_item(0) };
+        let mut matrices = self.unset(parents * sides * sides)?;
+        launch!(self, Program::Cells { sides }, families; coarsen_cells(
+            parents, fine.cells.faces, step.kinds, step.templates.weights, a, &mut matrices,
+        ))?;
+        Ok(matrices)
+    }
+
+    fn join_cells(&self, Connectivity { cells, halo }: &Connectivity, matrices: &Buffer<f64>) -> Result<Csr> {
+        let (count, program) = (halo.layout().owned_len(), Program::Cells { sides: cells.sides });
+        let (level, mut lengths) = ([&cells.links, &cells.faces, &cells.homes], self.unset(count)?);
+        launch!(self, program, per_item(count); join_cells(count, level, NULL, NULL, &mut lengths, NULL))?;
+        let mut joined = unset_rows(self, scan(self, &lengths)?, halo.slots())?;
+        launch!(self, program, per_item(count); join_cells(count, level, matrices, &mut joined))?;
+        Ok(joined)
+    }
+
+    fn circulate<T: Real>(
+        &self,
+        edges: &EdgeFaces,
+        factors: [&Buffer<T>; 2],
+        r: WithGhosts<T>,
+        potentials: &mut Buffer<T>,
+    ) -> Result<()> {
+        let count = potentials.len();
+        launch!(self, Program::fluxes::<T>(ANY_SIDES), per_item(count).early(); circulate(
+            count, edges.offsets, edges.faces, factors, r, potentials,
+        ))
+    }
+
+    fn add_curl<T: Real>(
+        &self,
+        edges: &EdgeFaces,
+        potentials: &Buffer<T>,
+        terms: &Terms<T>,
+        x: &mut Buffer<T>,
+    ) -> Result<()> {
+        let (count, (of_b, b)) = (x.len(), terms.b.unzip());
+        let factors = Factors::<T, _>::new([terms.product, of_b.unwrap_or(0.0), terms.y]);
+        launch!(self, Program::fluxes::<T>(ANY_SIDES), per_item(count).early(); add_curl(
+            count, edges.edges, factors, potentials, b, x,
+        ))
+    }
+
+    fn restrict_fluxes<T: Real>(
+        &self,
+        Refinement { coarse, templates, parents, kinds, .. }: &Refinement,
+        fine: &Connectivity,
+        factors: [&Buffer<T>; 2],
+        r: &Buffer<T>,
+        b: &mut Buffer<T>,
+        ghosts: &mut Buffer<T>,
+    ) -> Result<()> {
+        let Cells { sides, links, faces, homes } = &coarse.cells;
+        launch!(self, Program::fluxes::<T>(*sides), per_item(homes.len()).early(); restrict_fluxes(
+            homes.len(), parents, links, faces, homes, kinds, templates.shares, templates.weights, fine.cells.faces,
+            factors, r, WithGhosts { owned: b, ghosts },
+        ))
+    }
+
+    fn prolong_fluxes<T: Real>(
+        &self,
+        step: &Refinement,
+        fine: &Connectivity,
+        factor: f64,
+        coarse: WithGhosts<T>,
+        x: &mut Buffer<T>,
+    ) -> Result<()> {
+        let (count, factor) = (x.len(), Factors::<T, _>::new([factor]));
+        launch!(self, Program::fluxes::<T>(fine.cells.sides), per_item(count).early(); prolong_fluxes(
+            count, fine.cells.homes, step.coarse.cells.faces, step.kinds, step.templates.weights, factor, coarse, x,
+        ))
+    }
+}

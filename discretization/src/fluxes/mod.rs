@@ -1,0 +1,129 @@
+//! Multigrid's levels in lowest-order H(div), whose unknowns are the fluxes through the faces of a refined solid mesh.
+//!
+//! From how the coarsest cells adjoin and how each is cut, the device works out the finer levels. The curl and the
+//! prolongation are never stored as matrices. Only the cells at a rank's border pass through the host.
+
+mod border;
+mod gpu;
+mod host;
+mod host_setup;
+mod level;
+mod tables;
+mod templates;
+#[cfg(test)]
+mod tests;
+
+use std::iter::successors;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use halogrid_comm::Result;
+use halogrid_linalg::Device;
+use halogrid_linalg::backend::Memory;
+use halogrid_mesh::{Mesh, Shape, template_variant};
+use rayon::prelude::*;
+
+pub(crate) use self::gpu::kernel_sources;
+use self::level::FluxCoarsening;
+use self::tables::{Connectivity, FluxOps, HOME, MAX_CELLS, NONE, Refinement, link, unlink};
+use self::templates::kind_of;
+use crate::Space;
+use crate::element::{Family, Orientation};
+use crate::space::Essential;
+use crate::system::related;
+
+/// The fewest cells that are worth a task.
+const GRAIN: usize = 1 << 14;
+
+/// Whether a space is of the kind that these levels are for.
+pub(crate) fn suits(space: &Space) -> bool {
+    let mesh = space.mesh();
+    let is_fluxes = (space.family(), space.order(), mesh.dimension()) == (Family::Hdiv, 1, 3);
+    is_fluxes && !mesh.has_hanging_nodes() && !mesh.has_pyramids()
+}
+
+/// The steps that undo the refinements which each rank has made of its own part, and the space below them. There are
+/// none if two cells there share more than one face, as in a thin periodic mesh. Collective.
+pub(crate) fn coarsenings(fine: &Essential, device: &Device) -> Result<Option<(Vec<Rc<FluxCoarsening>>, Essential)>> {
+    let meshes = successors(Some(fine.space.mesh()), |mesh| mesh.coarser().filter(|_| mesh.is_refined_in_place()));
+    let meshes = Vec::from_iter(meshes);
+    let (true, [finest, .., coarsest]) = (suits(&fine.space), &meshes[..]) else { return Ok(None) };
+    let coarse = related(fine, coarsest, Family::Hdiv, 1)?;
+    let table = adjoining(&coarse).filter(|_| finest.cells().slots() <= MAX_CELLS);
+    let (true, Some(table)) = (finest.comm().all_reduce(table.is_some(), |a, b| a && b)?, table) else {
+        return Ok(None);
+    };
+
+    let (templates, estimates) = (Arc::new(templates::upload(device)?), Rc::default());
+    let (mut table, mut steps) = (Arc::new(table.upload(device)?), Vec::new());
+    for (depth, pair) in meshes.windows(2).enumerate().rev() {
+        let (mesh, parents) = (pair[0], pair[1].cells());
+        let is_lower = |&id: &u64| u8::from(id < parents.layout().owned().start);
+        let step = Refinement {
+            coarse: table,
+            templates: templates.clone(),
+            parents: parents.layout().owned_len(),
+            kinds: device.upload(&kinds(mesh))?,
+            is_lower: device.upload(&Vec::from_iter(parents.ghosts().iter().map(is_lower)))?,
+        };
+        let inward = (depth == 0).then(|| device.upload(&inward(&fine.space))).transpose()?;
+        table = Arc::new(border::completed(mesh, device.refine(&step, inward.as_ref())?)?);
+        let (fine, parents, estimates) = (table.clone(), parents.clone(), Rc::clone(&estimates));
+        steps.push(Rc::new(FluxCoarsening { step: Rc::new(step), fine, parents, is_finest: depth == 0, estimates }));
+    }
+    steps.reverse();
+    Ok(Some((steps, coarse)))
+}
+
+/// See [`Refinement::kinds`].
+fn kinds(fine: &Mesh) -> Vec<u8> {
+    let (owned, local) = (fine.cells().layout().owned_len(), fine.cells().slots());
+    let parents = (0..owned / 8).into_par_iter().with_min_len(GRAIN);
+    let of_parents = parents.map(|parent| kind_of(fine.shape(8 * parent), template_variant(fine, 8 * parent)));
+    of_parents.chain((owned..local).into_par_iter().map(|cell| kind_of(fine.shape(cell), 0))).collect()
+}
+
+/// For each cell, a bit for each side whose unknown is the flux into it.
+fn inward(space: &Space) -> Vec<u8> {
+    let (mesh, reversed) = (space.mesh(), Shape::ALL.map(Orientation::reversed_faces));
+    let cells = space.orientations().par_iter().enumerate().with_min_len(4 * GRAIN);
+    cells.map(|(cell, &orientation)| reversed[mesh.shape(cell) as usize](orientation)).collect()
+}
+
+/// The corner of a cell's side that is corner 0 of the same face in another cell.
+fn twist(mesh: &Mesh, (cell, side): (usize, usize), (other, other_side): (usize, usize)) -> Option<usize> {
+    let corners = |cell: usize, side: usize| {
+        mesh.shape(cell).entities(2)[side].iter().map(move |&corner| mesh.cell_entities(cell, 0)[usize::from(corner)])
+    };
+    let first = corners(cell, side).next()?;
+    corners(other, other_side).position(|corner| corner == first)
+}
+
+/// The table of a space's own unknowns, on the host.
+fn adjoining(Essential { space, is_fixed, .. }: &Essential) -> Option<Connectivity> {
+    let (mesh, sides, inward) = (space.mesh(), space.largest_cell(), inward(space));
+    let (mut links, mut homes) = (vec![NONE; sides * mesh.cells().slots()], vec![NONE; is_fixed.len()]);
+    let mut faces = links.clone();
+    for cell in 0..mesh.cells().slots() {
+        for (side, &face) in space.cell(cell).slots.iter().enumerate() {
+            let (home, sign) = (&mut homes[face as usize], u32::from(inward[cell] >> side & 1));
+            if !is_fixed[face as usize] {
+                faces[cell * sides + side] = face << 2 | if *home == NONE { HOME } else { 0 } | sign;
+            }
+            if *home == NONE {
+                *home = link(cell, side, 0) | sign;
+                continue;
+            }
+            let (other, other_side, _) = unlink(*home);
+            if other == cell || links[cell * sides..][..side].iter().any(|&link| unlink(link).0 == other) {
+                return None;
+            }
+            let twist = twist(mesh, (cell, side), (other, other_side))?;
+            links[cell * sides + side] = link(other, other_side, twist);
+            links[other * sides + other_side] = link(cell, side, twist);
+        }
+    }
+    homes.iter_mut().zip(is_fixed).filter(|face| *face.1).for_each(|(home, _)| *home = NONE);
+    let cells = tables::Cells { sides, links: links.into(), faces: faces.into(), homes: homes.into() };
+    Some(Connectivity { cells, halo: space.halo().clone() })
+}

@@ -1,0 +1,191 @@
+//! The tables of multigrid on fluxes, and the operations on them.
+//!
+//! The children of an owned cell `c` are `8c..8c + 8`, and have its shape. The *home* of a face is the lower of its
+//! cells. The rank of that owns the face, and numbers its faces home by home. Ghost cells and ghost faces come after
+//! the owned ones.
+
+use std::sync::Arc;
+
+use halogrid_comm::{Halo, Result};
+use halogrid_linalg::backend::{Buffer, Memory, Real};
+use halogrid_linalg::{Csr, Device, Matrix, Terms};
+
+/// No link, no face, or the end of a list.
+pub(super) const NONE: u32 = u32::MAX;
+/// The most sides of a cell.
+pub(super) const MAX_SIDES: usize = 6;
+/// The most cells that a [`link`] can name.
+pub(super) const MAX_CELLS: usize = 1 << 26;
+/// The room for the fine faces to which a side of a cell contributes.
+pub(super) const MAX_SHARES: usize = 16;
+
+/// In an entry of [`Cells::faces`]: the unknown is the flux into the cell, not out of it.
+pub(super) const INWARD: u32 = 1;
+/// In an entry of [`Cells::faces`]: this cell is the face's home.
+pub(super) const HOME: u32 = 2;
+/// In [`Templates::places`]: the child's side lies on a side of its parent.
+pub(super) const OUTER: u32 = 1 << 8;
+/// In [`Templates::places`] and [`Templates::across`]: the side has three corners, not four.
+pub(super) const TRIANGLE: u32 = 1 << 9;
+
+/// A side of a cell, with a number below 4 that names one of its corners or edges.
+#[inline(always)]
+pub(super) const fn link(cell: usize, side: usize, corner: usize) -> u32 {
+    (cell << 5 | side << 2 | corner) as u32
+}
+
+/// The inverse of [`link`].
+#[inline(always)]
+pub(super) const fn unlink(link: u32) -> (usize, usize, usize) {
+    ((link >> 5) as usize, (link >> 2 & 7) as usize, (link & 3) as usize)
+}
+
+/// The cells of a level. The corners of a side run anticlockwise, seen from outside.
+pub(super) struct Cells {
+    /// The length of a cell's row in the tables below. A smaller cell's row ends in [`NONE`].
+    pub(super) sides: usize,
+    /// The [`link`] to the other cell's view of each side, with the corner there that is corner 0
+    /// here; or [`NONE`] on the boundary.
+    pub(super) links: Buffer<u32>,
+    /// For each side `4 · face`, with [`HOME`] and [`INWARD`]; or [`NONE`] if it is essential.
+    pub(super) faces: Buffer<u32>,
+    /// For each face the [`link`] to it in its home, with [`INWARD`]; or [`NONE`] if it is essential.
+    pub(super) homes: Buffer<u32>,
+}
+
+/// The ways to cut a cell into eight; each table has an entry for each way. A side has four
+/// *pieces*: one at each corner, and in a triangle last the middle, which is turned half round.
+pub(super) struct Templates {
+    /// `[child][side]`: what [`Cells::links`] has for a sibling. Or [`OUTER`] with the [`link`] to
+    /// (piece, parent's side, the piece's corner that is like that side's corner 0).
+    pub(super) places: Buffer<[[u32; MAX_SIDES]; 8]>,
+    /// `[side]`: the [`link`]s to (child, side, that corner) of its pieces, then those to the inner
+    /// faces that its flux reaches, in their homes.
+    pub(super) shares: Buffer<[[u32; MAX_SHARES]; MAX_SIDES]>,
+    /// `[side][edge]`: the [`link`] to that edge in its other side. Edge `k` starts at corner `k`.
+    pub(super) across: Buffer<[[u32; 4]; MAX_SIDES]>,
+    /// `[child][side][parent's side]`: the flux out of the one for a unit flux out of the other.
+    pub(super) weights: Buffer<[[[f32; MAX_SIDES]; MAX_SIDES]; 8]>,
+}
+
+/// The local cells of a level, with the halo whose slots are their faces.
+pub(super) struct Connectivity {
+    pub(super) cells: Cells,
+    pub(super) halo: Halo,
+}
+
+impl Connectivity {
+    pub(super) fn upload(&self, device: &Device) -> Result<Self> {
+        let Cells { sides, links, faces, homes } = &self.cells;
+        let (links, faces, homes) = (device.upload(links)?, device.upload(faces)?, device.upload(homes)?);
+        Ok(Self { cells: Cells { sides: *sides, links, faces, homes }, halo: self.halo.clone() })
+    }
+}
+
+/// The cutting of a rank's own cells.
+pub(super) struct Refinement {
+    pub(super) coarse: Arc<Connectivity>,
+    pub(super) templates: Arc<Templates>,
+    /// The number of those cells.
+    pub(super) parents: usize,
+    /// The entry of `templates` for each. After them comes one of the right shape for each ghost cell of the fine level.
+    pub(super) kinds: Buffer<u8>,
+    /// For each ghost cell of the coarse level, 1 if a lower rank owns it.
+    pub(super) is_lower: Buffer<u8>,
+}
+
+/// The edge-face incidence, which is the curl `C`. Its column for an edge is a unit flux through the *ring* of faces
+/// around that. A ring on the boundary is open, and one that meets an essential face or no owned face is left out.
+pub(super) struct EdgeFaces {
+    /// Where each ring starts, and where the last one ends.
+    pub(super) offsets: Buffer<u32>,
+    /// In order around the edge: `2 · face`, plus 1 where the entry is −1.
+    pub(super) faces: Buffer<u32>,
+    /// For each edge of each face: `2 · (ring + 1)`, plus 1 where the entry is −1; or 0.
+    pub(super) edges: Buffer<[u32; 4]>,
+}
+
+/// The diagonal of `CᵀAC`.
+pub(super) struct EdgeEnergies {
+    /// `cᵢᵀ A cᵢ`, times the share of the ring's faces that this rank owns. So a sum over the ranks counts it once.
+    pub(super) diagonal: Buffer<f64>,
+    /// `1 / cᵢᵀ A cᵢ`, or zero where that is not positive.
+    pub(super) inverse: Buffer<f64>,
+    /// The least and the most of `cᵢᵀ diag(A) cᵢ / |cᵢᵀ A cᵢ|`: how much of `A` cancels.
+    pub(super) cancellation: [f64; 2],
+}
+
+/// A vector with a value for each face.
+#[derive(Clone, Copy)]
+pub(super) struct WithGhosts<'a, T> {
+    pub(super) owned: &'a Buffer<T>,
+    pub(super) ghosts: &'a Buffer<T>,
+}
+
+/// A matrix with a row and a column for each face.
+pub(super) struct Overlapped<'a> {
+    pub(super) own: &'a Matrix,
+    /// The face of each of its ghost columns, or [`NONE`].
+    pub(super) ghost_slots: Buffer<u32>,
+    pub(super) ghost_rows: Csr,
+}
+
+impl<'a> Overlapped<'a> {
+    /// `halo` numbers the faces. Collective.
+    pub(super) fn new(own: &'a Matrix, halo: &Halo) -> Result<Self> {
+        let slots = Vec::from_iter(own.halo().ghosts().iter().map(|&id| halo.slot(id).unwrap_or(NONE)));
+        let device = own.device();
+        Ok(Self { own, ghost_slots: device.upload(&slots)?, ghost_rows: own.ghost_rows(halo)?.upload(device)? })
+    }
+}
+
+halogrid_linalg::operations! {
+    /// `fine` is always the level that `step` makes.
+    pub(super) trait FluxOps {
+        /// The children of the owned cells. Without `inward`, each unknown is the flux out of its home. A side that
+        /// faces a ghost cell has no link yet, and no face number unless it is the face's home.
+        fn refine(&self, step: &Refinement, inward: Option<&Buffer<u8>>) -> Result<Cells>;
+        /// Replaces some `rows` of a table with the `values` for them.
+        fn overwrite_rows(&self, rows: &[u32], values: &[u32], table: &mut Buffer<u32>) -> Result<()>;
+        /// The rings, in the order of the faces at which they start: the lowest, or the lower end.
+        fn edge_faces(&self, step: &Refinement, fine: &Connectivity) -> Result<EdgeFaces>;
+        /// See [`EdgeEnergies`].
+        fn edge_energies(&self, edges: &EdgeFaces, a: &Overlapped) -> Result<EdgeEnergies>;
+        /// Each owned parent's share of `PᵀAP` in outward fluxes, for a matrix that couples only faces of one cell. A
+        /// diagonal entry of `A` counts in its face's home.
+        fn coarsen_cells(&self, step: &Refinement, fine: &Connectivity, a: &Overlapped) -> Result<Buffer<f64>>;
+        /// The owned rows of the sum of such `matrices`, one for each local cell. A row has its diagonal first.
+        fn join_cells(&self, level: &Connectivity, matrices: &Buffer<f64>) -> Result<Csr>;
+
+        /// `potentials ← diag(of_edges) Cᵀ diag(of_faces) r`.
+        fn circulate<T: Real>(
+            &self,
+            edges: &EdgeFaces,
+            factors: [&Buffer<T>; 2],
+            r: WithGhosts<T>,
+            potentials: &mut Buffer<T>,
+        ) -> Result<()>;
+        /// The fused product with `C`.
+        fn add_curl<T: Real>(&self, edges: &EdgeFaces, potentials: &Buffer<T>, terms: &Terms<T>, x: &mut Buffer<T>) -> Result<()>;
+        /// The owned cells' share of `diag(of_coarse) Pᵀ diag(of_fine) r`, in the owned and in the ghost faces. A fine
+        /// face counts in its home, as in the prolongation.
+        fn restrict_fluxes<T: Real>(
+            &self,
+            step: &Refinement,
+            fine: &Connectivity,
+            factors: [&Buffer<T>; 2],
+            r: &Buffer<T>,
+            b: &mut Buffer<T>,
+            ghosts: &mut Buffer<T>,
+        ) -> Result<()>;
+        /// `x ← x + factor · P coarse`.
+        fn prolong_fluxes<T: Real>(
+            &self,
+            step: &Refinement,
+            fine: &Connectivity,
+            factor: f64,
+            coarse: WithGhosts<T>,
+            x: &mut Buffer<T>,
+        ) -> Result<()>;
+    }
+}

@@ -1,0 +1,97 @@
+//! The steps of smoothed aggregation; see `kernels/aggregation.cu`.
+
+use super::{row_teams, scan, unfilled, unset_rows};
+use crate::aggregation::AggregationOps;
+use crate::backend::{Memory, RowSummary};
+use crate::{Csr, checked_entries};
+use halogrid_comm::Result;
+use halogrid_gpu::{Gpu, launch, per_item};
+
+use super::program::Program::Aggregation;
+use crate::backend::Buffer;
+
+/// Rounds of the search for roots between two looks at its state.
+const ROUNDS_PER_CHECK: usize = 4;
+
+impl AggregationOps for Gpu {
+    fn side_by_side(&self, a: &Csr, b: &Csr) -> Result<Csr> {
+        let ((shift, teams), rows) = (row_teams(self, a), a.rows());
+        let entries = checked_entries((a.entries() + b.entries()) as u64)?;
+        let mut c = unfilled(self, rows, entries, a.column_count.max(b.column_count))?;
+        launch!(self, Aggregation, teams; side_by_side(rows, shift, a, b, &mut c))?;
+        Ok(c)
+    }
+
+    fn label_cores(&self, a: &Csr, strongest: &Buffer<f64>) -> Result<Buffer<u32>> {
+        let ((shift, teams), rows) = (row_teams(self, a), a.rows());
+        let (mut links, mut keys) = (self.unset::<u32>(a.entries())?, self.unset::<u32>(rows)?);
+        launch!(self, Aggregation, teams; mutual_links(rows, shift, a, strongest, &mut links, &mut keys))?;
+        let mut nearby = self.zeros::<u32>(rows)?;
+        loop {
+            let mut any_open = self.zeros::<u32>(1)?;
+            for round in 1..=ROUNDS_PER_CHECK {
+                let flag = (round == ROUNDS_PER_CHECK).then_some(&mut any_open);
+                launch!(self, Aggregation, teams; spread_keys(rows, shift, &a.offsets, &links, &keys, &mut nearby))?;
+                launch!(self, Aggregation, teams; decide_keys(rows, shift, &a.offsets, &links, &nearby, &mut keys, flag))?;
+            }
+            if any_open.download()? == [0] {
+                break;
+            }
+        }
+        let mut labels = nearby;
+        launch!(self, Aggregation, teams; label_cores(rows, shift, &a.offsets, &links, &keys, &mut labels))?;
+        Ok(labels)
+    }
+
+    fn spread_labels(&self, a: &Csr, strongest: &Buffer<f64>, labels: &Buffer<u32>) -> Result<Buffer<u32>> {
+        let (shift, teams) = row_teams(self, a);
+        let (rows, mut spread) = (a.rows(), self.unset(a.rows())?);
+        launch!(self, Aggregation, teams; spread_labels(rows, shift, a, strongest, labels, &mut spread))?;
+        Ok(spread)
+    }
+
+    fn number_aggregates(&self, strongest: &Buffer<f64>, labels: &Buffer<u32>) -> Result<(Buffer<u32>, usize)> {
+        let (rows, mut aggregates) = (labels.len(), self.unset(labels.len())?);
+        launch!(self, Aggregation, per_item(rows); flag_roots(rows, strongest, labels, &mut aggregates))?;
+        let numbers = scan(self, &aggregates)?;
+        launch!(self, Aggregation, per_item(rows); number_aggregates(
+            rows, strongest, labels, &numbers.offsets, &mut aggregates,
+        ))?;
+        Ok((aggregates, numbers.total as usize))
+    }
+
+    fn smooth_prolongation(
+        &self,
+        a: &Csr,
+        strongest: &Buffer<f64>,
+        aggregates: &Buffer<u32>,
+        columns: usize,
+        omega: f64,
+        longest: usize,
+    ) -> Result<Csr> {
+        let (shift, teams) = row_teams(self, a);
+        let (rows, mut counts) = (a.rows(), self.unset(a.rows())?);
+        launch!(self, Aggregation, teams; count_prolongation(
+            rows, shift, a, strongest, aggregates, longest, &mut counts,
+        ))?;
+        let mut p = unset_rows(self, scan(self, &counts)?, columns)?;
+        launch!(self, Aggregation, teams; fill_prolongation(
+            rows, shift, a, strongest, aggregates, omega, longest, &p.offsets, &mut p.columns, &mut p.values,
+        ))?;
+        Ok(p)
+    }
+
+    fn ties(&self, a: &Csr, summary: &RowSummary, least_sum: f64) -> Result<Buffer<u8>> {
+        let ((shift, teams), RowSummary { inverse, strongest, .. }) = (row_teams(self, a), summary);
+        let (rows, mut ties) = (a.rows(), self.unset(a.entries())?);
+        launch!(self, Aggregation, teams; note_ties(rows, shift, a, inverse, strongest, least_sum, &mut ties))?;
+        Ok(ties)
+    }
+
+    fn loosened_rows(&self, a: &Csr, summary: &RowSummary, ties: &Buffer<u8>) -> Result<usize> {
+        let ((shift, teams), RowSummary { inverse, strongest, .. }) = (row_teams(self, a), summary);
+        let (rows, mut count) = (a.rows(), self.zeros::<u32>(1)?);
+        launch!(self, Aggregation, teams; count_loosened(rows, shift, a, inverse, strongest, ties, &mut count))?;
+        Ok(count.download()?[0] as usize)
+    }
+}

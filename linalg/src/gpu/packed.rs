@@ -1,0 +1,192 @@
+//! The GPU's matrix format for products; see `kernels/pack.cu`.
+
+use std::sync::Arc;
+
+use super::{Factors, scan};
+use crate::Csr;
+use crate::Terms;
+use crate::backend::{Memory, Real, Scaling};
+use halogrid_comm::Result;
+use halogrid_gpu::{GROUP_SIZE, Gpu, launch, per_item};
+
+use super::program::{Program, SLICE};
+use super::{Scan, mean_row_length, team_shift};
+use crate::backend::Buffer;
+
+/// A matrix in sliced ELL form.
+pub(crate) struct Sliced<T> {
+    gpu: Gpu,
+    slices: Arc<Slices>,
+    columns: Arc<Buffer<u32>>,
+    /// One for each of `columns`, or if `code_bits` is not zero a table of the distinct ones.
+    values: Buffer<T>,
+    code_bits: usize,
+    long_rows: Option<LongRows<T>>,
+}
+
+/// Where the entries of a pattern go.
+struct Slices {
+    rows: usize,
+    /// The base-2 logarithm of the threads that share a row.
+    shift: usize,
+    starts: Buffer<u32>,
+    /// That of all slices, if they have the same.
+    depth: Option<usize>,
+    places: usize,
+    has_long_rows: bool,
+}
+
+/// The rows that would stall their slices. The others are empty here.
+struct LongRows<T> {
+    list: Buffer<u32>,
+    offsets: Buffer<u32>,
+    columns: Buffer<u32>,
+    values: Buffer<T>,
+}
+
+/// Rows are shared until this many threads fill a large GPU.
+const ENOUGH_THREADS: f64 = 2e5;
+/// Longer rows are shared too: a team reads neighbouring entries, and pads less.
+const LONGEST_SHARE: f64 = 14.0;
+/// A row of which a thread would get more entries than this is left to a whole group.
+const DEEPEST_SLICE: usize = 128;
+/// The slices of a large matrix are padded to one depth, if it grows by no more than this factor.
+const MOST_PADDING: f64 = 1.03;
+/// A smaller matrix stays in the cache, and is not worth the attempt to code it.
+const FEWEST_CODED_ENTRIES: usize = 1 << 21;
+/// Codes take the bits that the columns leave, within these limits.
+const CODE_BITS: [usize; 2] = [4, 11];
+
+impl Slices {
+    fn new(gpu: &Gpu, a: &Csr, owned: usize, program: Program) -> Result<Self> {
+        let (rows, length) = (a.rows(), mean_row_length(a));
+        let shift = team_shift((ENOUGH_THREADS / rows as f64).min(length / 4.0).max(length / LONGEST_SHARE));
+        let count = (rows << shift).div_ceil(SLICE);
+        let measure = |limit: usize, least: usize| {
+            let mut depths = gpu.unset(count)?;
+            launch!(gpu, program, per_item(count); measure_slices(count, rows, shift, limit, least, &a.offsets, &mut depths))?;
+            scan(gpu, &depths)
+        };
+        // Padding points at column 0, so without one nothing may be stored.
+        let mut depths = measure(if owned > 0 { a.entries() } else { 0 }, 0)?;
+        let (deepest, limit) = (depths.largest as usize, DEEPEST_SLICE << shift);
+        let has_long_rows = deepest > DEEPEST_SLICE;
+        let is_large = depths.total as usize * SLICE >= FEWEST_CODED_ENTRIES;
+        if has_long_rows {
+            depths = measure(limit, 0)?;
+        } else if is_large && (count * deepest) as f64 <= MOST_PADDING * depths.total as f64 {
+            depths = measure(limit, deepest)?;
+        }
+        let (total, deepest) = (depths.total as usize, depths.largest as usize);
+        let depth = (count * deepest == total).then_some(deepest);
+        Ok(Self { rows, shift, starts: depths.offsets, depth, places: total * SLICE, has_long_rows })
+    }
+}
+
+impl<T: Real> Sliced<T> {
+    const PLAIN: Program = Program::Pack { values: T::C_NAME, coded: false };
+
+    pub(crate) fn new(gpu: &Gpu, a: &Csr, owned: usize, scaling: &Scaling) -> Result<Self> {
+        Self::filled(gpu, Arc::new(Slices::new(gpu, a, owned, Self::PLAIN)?), None, a, owned, scaling, true)
+    }
+
+    pub(crate) fn is_coded(&self) -> bool {
+        self.code_bits > 0
+    }
+
+    /// A matrix of the same pattern. It shares the slices, and the columns unless one of the two is coded.
+    pub(crate) fn with_values<U: Real>(
+        &self,
+        a: &Csr,
+        owned: usize,
+        scaling: &Scaling,
+        tries_codes: bool,
+    ) -> Result<Sliced<U>> {
+        let columns = (!self.is_coded()).then(|| self.columns.clone());
+        Sliced::filled(&self.gpu, self.slices.clone(), columns, a, owned, scaling, tries_codes)
+    }
+
+    fn filled(
+        gpu: &Gpu,
+        slices: Arc<Slices>,
+        plain_columns: Option<Arc<Buffer<u32>>>,
+        a: &Csr,
+        owned: usize,
+        scaling: &Scaling,
+        tries_codes: bool,
+    ) -> Result<Self> {
+        let &Slices { rows, shift, ref starts, places, has_long_rows, .. } = &*slices;
+        let (count, limit) = (starts.len() - 1, DEEPEST_SLICE << shift);
+        let long_rows = has_long_rows.then(|| LongRows::new(gpu, a, limit, owned, scaling)).transpose()?;
+        let fill = |columns: &mut Buffer<u32>, values: Option<&mut Buffer<T>>, table: Option<&mut Buffer<u64>>| {
+            let Scaling { rows: by_row, row_group, columns: by_column } = scaling;
+            let program = Program::Pack { values: T::C_NAME, coded: table.is_some() };
+            let code_bits = table.as_ref().map_or(0, |table| table.len().ilog2());
+            launch!(gpu, program, per_item(count * SLICE); fill_slices(
+                count, rows, shift, limit, a, owned, by_row, row_group, by_column, starts, columns, values, code_bits, table,
+            ))
+        };
+
+        let code_bits = ((owned as u32).leading_zeros() as usize).min(CODE_BITS[1]);
+        if tries_codes && places >= FEWEST_CODED_ENTRIES && code_bits >= CODE_BITS[0] {
+            let size = 1 << code_bits;
+            let (mut columns, mut table) = (gpu.unset(places)?, gpu.upload(&vec![u64::MAX; size + 1])?);
+            fill(&mut columns, None, Some(&mut table))?;
+            let held = table.download()?;
+            if held[size] == u64::MAX {
+                let values = Vec::from_iter(held[..size].iter().map(|&bits| T::round_from(f64::from_bits(bits))));
+                return Ok(Self {
+                    gpu: gpu.clone(),
+                    slices,
+                    columns: Arc::new(columns),
+                    values: gpu.upload(&values)?,
+                    code_bits,
+                    long_rows,
+                });
+            }
+        }
+        let mut new_columns = gpu.unset(if plain_columns.is_some() { 0 } else { places })?;
+        let mut values = gpu.unset(places)?;
+        fill(&mut new_columns, Some(&mut values), None)?;
+        let columns = plain_columns.unwrap_or_else(|| Arc::new(new_columns));
+        Ok(Self { gpu: gpu.clone(), slices, columns, values, code_bits: 0, long_rows })
+    }
+
+    pub(crate) fn product<X: Real>(
+        &self,
+        x: &Buffer<X>,
+        width: usize,
+        terms: &Terms<T>,
+        y: &mut Buffer<T>,
+    ) -> Result<()> {
+        let (Self { gpu, columns, values, code_bits, long_rows, .. }, Slices { rows, shift, starts, depth, .. }) =
+            (self, &*self.slices);
+        let (count, (of_b, b)) = (starts.len() - 1, terms.b.unzip());
+        let factors = Factors::<T, _>::new([terms.product, terms.x, of_b.unwrap_or(0.0), terms.y]);
+        let program = Program::product::<T, X>(width, self.is_coded());
+        launch!(gpu, program, per_item(count * SLICE).early(); product(
+            count, rows, shift, depth.unwrap_or(0), starts, &**columns, values, code_bits, x, factors, b, y,
+        ))?;
+        let Some(LongRows { list, offsets, columns, values }) = long_rows else { return Ok(()) };
+        let (grid, factor) = (per_item(list.len() * GROUP_SIZE), Factors::<T, _>::new([terms.product]));
+        launch!(gpu, program, grid; add_long_rows(list, offsets, columns, values, x, factor, y))
+    }
+}
+
+impl<T: Real> LongRows<T> {
+    fn new(gpu: &Gpu, a: &Csr, limit: usize, owned: usize, scaling: &Scaling) -> Result<Self> {
+        let (rows, program) = (a.rows(), Sliced::<T>::PLAIN);
+        let (mut flags, mut lengths) = (gpu.unset(rows)?, gpu.unset(rows)?);
+        launch!(gpu, program, per_item(rows); measure_long_rows(rows, limit, &a.offsets, &mut flags, &mut lengths))?;
+        let (places, Scan { offsets, total, .. }) = (scan(gpu, &flags)?, scan(gpu, &lengths)?);
+        let mut list = gpu.unset::<u32>(places.total as usize)?;
+        launch!(gpu, Program::Sparse, per_item(rows); list_flagged(rows, &places.offsets, &mut list))?;
+
+        let (mut columns, mut values) = (gpu.unset(total as usize)?, gpu.unset(total as usize)?);
+        let Scaling { rows: by_row, row_group, columns: by_column } = scaling;
+        launch!(gpu, program, per_item(list.len() * GROUP_SIZE); fill_long_rows(
+            &list, a, owned, by_row, row_group, by_column, &offsets, &mut columns, &mut values,
+        ))?;
+        Ok(Self { list, offsets, columns, values })
+    }
+}

@@ -1,0 +1,196 @@
+//! The kernels' sources, and the constants that they share with the host.
+
+use std::fmt::Display;
+
+use halogrid_gpu::with_constants;
+
+use crate::aggregation::{LOOSENED, MIN_DIAGONAL, NONE, STRENGTH, WHOLE};
+use crate::backend::{Element, Real};
+use crate::factor::ops::{KEEP, OVERFLOWED, REPLACED, TIE_BITS, TINY_PIVOT};
+use crate::nodes::DEPENDENT;
+use crate::stencil::{NO_PART, ROW_SUM_TOLERANCE, Units};
+use crate::survey::{KINDS, kind};
+
+/// The threads in a slice of a packed matrix, and the most in a team.
+pub const SLICE: usize = 32;
+/// The points that one thread takes in a stencil's product.
+pub(crate) const COLUMN_DEPTH: usize = 4;
+/// The count of a product's row that did not fit its hash table.
+pub(crate) const TOO_LONG: u32 = u32::MAX;
+
+/// What a pass of a sparse product does with each row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Stage {
+    /// Counts its columns.
+    Count,
+    /// Finds its columns and values.
+    Sum,
+    /// Finds the values of known columns.
+    Refill,
+}
+
+/// A file of kernels, with the choices that are compiled into it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Program {
+    Vector { x: &'static str, y: &'static str },
+    Product { matrix: &'static str, x: &'static str, width: usize, coded: bool },
+    Multiply { stage: Stage, spilled: bool },
+    Stencil { links: &'static str, x: &'static str, varying: bool, split: bool },
+    Transfer { varying: bool, split: bool },
+    Pack { values: &'static str, coded: bool },
+    Factor,
+    Arrays,
+    Indexing,
+    Sparse,
+    Survey,
+    Aggregation,
+    Nodes,
+}
+
+impl Program {
+    pub(crate) fn vector<X: Real, Y: Real>() -> Self {
+        Self::Vector { x: X::C_NAME, y: Y::C_NAME }
+    }
+
+    pub(crate) fn product<T: Real, X: Real>(width: usize, coded: bool) -> Self {
+        Self::Product { matrix: T::C_NAME, x: X::C_NAME, width, coded }
+    }
+
+    pub(crate) fn stencil<T: Real, X: Real>(varying: bool, split: bool) -> Self {
+        Self::Stencil { links: T::C_NAME, x: X::C_NAME, varying, split }
+    }
+}
+
+// SAFETY: each launch is in this folder, and the tests run it against the body on the host.
+#[allow(unsafe_code)]
+unsafe impl halogrid_gpu::Program for Program {
+    fn source(&self) -> String {
+        let (file, choices): (_, &[(_, &dyn Display)]) = match self {
+            Self::Vector { x, y } => (include_str!("../../kernels/vector.cu"), &[("X", x), ("Y", y)]),
+            Self::Product { matrix, x, width, coded } => (
+                include_str!("../../kernels/product.cu"),
+                &[("T", matrix), ("X", x), ("WIDTH", width), ("CODED", coded), ("SLICE", &SLICE)],
+            ),
+            Self::Multiply { stage, spilled } => (
+                include_str!("../../kernels/multiply.cu"),
+                &[
+                    ("NUMERIC", &u8::from(*stage != Stage::Count)),
+                    ("KNOWN", &u8::from(*stage == Stage::Refill)),
+                    ("SPILLED", &u8::from(*spilled)),
+                    ("TOO_LONG", &unsigned(TOO_LONG)),
+                ],
+            ),
+            Self::Stencil { links, x, varying, split } => (
+                concat!(include_str!("../../kernels/box.cu"), include_str!("../../kernels/stencil.cu")),
+                &[
+                    ("T", links),
+                    ("X", x),
+                    ("VARYING", varying),
+                    ("SPLIT", split),
+                    ("NO_PART", &unsigned(NO_PART)),
+                    ("DEPTH", &COLUMN_DEPTH),
+                    ("SCALED", &(Units::Scaled as u32)),
+                    ("UNSCALING", &(Units::Unscaling as u32)),
+                    ("ROW_SUM_TOLERANCE", &ROW_SUM_TOLERANCE),
+                ],
+            ),
+            Self::Transfer { varying, split } => (
+                concat!(include_str!("../../kernels/box.cu"), include_str!("../../kernels/transfer.cu")),
+                &[
+                    ("T", &f32::C_NAME),
+                    ("X", &f32::C_NAME),
+                    ("VARYING", varying),
+                    ("SPLIT", split),
+                    ("NO_PART", &unsigned(NO_PART)),
+                    ("DEPTH", &COLUMN_DEPTH),
+                ],
+            ),
+            Self::Pack { values, coded } => {
+                (include_str!("../../kernels/pack.cu"), &[("T", values), ("CODED", coded), ("SLICE", &SLICE)])
+            }
+            Self::Factor => (
+                include_str!("../../kernels/factor.cu"),
+                &[
+                    ("TINY_PIVOT", &TINY_PIVOT),
+                    ("KEEP", &unsigned(KEEP)),
+                    ("TIE_BITS", &TIE_BITS),
+                    ("REPLACED", &REPLACED),
+                    ("OVERFLOWED", &OVERFLOWED),
+                ],
+            ),
+            Self::Arrays => (include_str!("../../kernels/arrays.cu"), &[]),
+            Self::Indexing => (include_str!("../../kernels/indexing.cu"), &[]),
+            Self::Sparse => (include_str!("../../kernels/sparse.cu"), &[]),
+            Self::Nodes => (include_str!("../../kernels/nodes.cu"), &[("DEPENDENT", &DEPENDENT)]),
+            Self::Survey => (
+                include_str!("../../kernels/survey.cu"),
+                &[
+                    ("KINDS", &KINDS),
+                    ("NONE", &unsigned(NONE)),
+                    ("POSITIVE", &kind::POSITIVE),
+                    ("NEGATIVE", &kind::NEGATIVE),
+                    ("HOLLOW", &kind::HOLLOW),
+                    ("FIXED", &kind::FIXED),
+                    ("EMPTY", &kind::EMPTY),
+                    ("UNTIDY", &kind::UNTIDY),
+                    ("WEAK", &kind::WEAK),
+                    ("BALANCED", &kind::BALANCED),
+                    ("OVERDRAWN", &kind::OVERDRAWN),
+                    ("LEADING", &kind::LEADING),
+                    ("NOT_FINITE", &kind::NOT_FINITE),
+                ],
+            ),
+            Self::Aggregation => (
+                include_str!("../../kernels/aggregation.cu"),
+                &[
+                    ("STRENGTH", &STRENGTH),
+                    ("MIN_DIAGONAL", &MIN_DIAGONAL),
+                    ("LOOSENED", &LOOSENED),
+                    ("WHOLE", &WHOLE),
+                    ("NONE", &unsigned(NONE)),
+                ],
+            ),
+        };
+        with_constants(file, choices)
+    }
+}
+
+impl Program {
+    /// Every program that an operation can ask for.
+    fn all() -> Vec<Self> {
+        let mut all = vec![
+            Self::Arrays,
+            Self::Factor,
+            Self::Indexing,
+            Self::Sparse,
+            Self::Survey,
+            Self::Aggregation,
+            Self::Nodes,
+        ];
+        for stage in [Stage::Count, Stage::Sum, Stage::Refill] {
+            all.extend([false, true].map(|spilled| Self::Multiply { stage, spilled }));
+        }
+        for (first, second) in [(false, false), (false, true), (true, false), (true, true)] {
+            let [x, y] = [first, second].map(|single| if single { f32::C_NAME } else { f64::C_NAME });
+            all.push(Self::Vector { x, y });
+            all.push(Self::Pack { values: x, coded: second });
+            all.push(Self::Transfer { varying: first, split: second });
+            for split in [false, true] {
+                all.extend([false, true].map(|varying| Self::Stencil { links: y, x, varying, split }));
+            }
+            for coded in [false, true] {
+                all.extend((1..=3).map(|width| Self::Product { matrix: y, x, width, coded }));
+            }
+        }
+        all
+    }
+}
+
+/// The sources of all kernels of this crate, in all their variants.
+pub fn kernel_sources() -> Vec<String> {
+    Program::all().iter().map(halogrid_gpu::Program::source).collect()
+}
+
+fn unsigned(value: u32) -> String {
+    format!("{value}u")
+}

@@ -1,0 +1,124 @@
+//! The operator and the transfer of a level whose matrix is assembled.
+
+use std::rc::Rc;
+
+use halogrid_comm::Result;
+
+use super::{Boxed, Correction};
+use crate::backend::prelude::*;
+use crate::backend::{Device, Real, RowSummary, Scaling, Vector};
+use crate::{Matrix, Operator, PackedMatrix, Terms, Transfer};
+
+/// A square matrix with its diagonal, to be solved for `width` interleaved vectors at once.
+pub struct LevelMatrix<'a> {
+    /// `A`.
+    pub matrix: &'a Matrix,
+    /// `D`, and more.
+    pub summary: RowSummary,
+    /// The matrix as it is, if that has been packed already.
+    pub(crate) plain: Option<&'a PackedMatrix>,
+    pub(super) width: usize,
+    is_dominant: bool,
+}
+
+impl<'a> LevelMatrix<'a> {
+    /// Finds the diagonal.
+    pub fn new(matrix: &'a Matrix, width: usize) -> Result<Self> {
+        let summary = matrix.device().summarize(matrix.local())?;
+        Ok(Self { matrix, summary, plain: None, width, is_dominant: false })
+    }
+
+    /// Raises `D` in the rows that it does not dominate, so that the spectrum of `Â` ends within 2.
+    pub(super) fn dominant(mut self) -> Result<Self> {
+        [self.summary.diagonal, self.summary.inverse] = self.device().dominant_diagonal(self.matrix.local())?;
+        Ok(Self { is_dominant: true, ..self })
+    }
+
+    /// The same level, given its matrix on other ranks.
+    pub(super) fn moved<'b>(&self, matrix: &'b Matrix) -> Result<LevelMatrix<'b>> {
+        let moved = LevelMatrix::new(matrix, self.width)?;
+        if self.is_dominant { moved.dominant() } else { Ok(moved) }
+    }
+
+    pub(super) fn device(&self) -> &Device {
+        self.matrix.device()
+    }
+
+    pub(super) fn global_rows(&self) -> u64 {
+        self.matrix.row_layout().global_len()
+    }
+
+    /// Gershgorin's bound on the spectrum of `Â`.
+    pub fn gershgorin(&self) -> Result<f64> {
+        Ok(self.matrix.comm().max(self.device().largest(&self.summary.radius)?)?.max(1.0))
+    }
+
+    /// A vector of zeros.
+    pub fn vector<T: Real>(&self) -> Result<Vector<T>> {
+        self.device().zeros(self.width * self.matrix.local().rows())
+    }
+
+    /// `Â`.
+    pub fn scaled<T: Real>(&self) -> Result<Rc<PackedMatrix<T>>> {
+        self.scaled_like(None)
+    }
+
+    /// The same, where `old` is that of a matrix with this pattern.
+    pub(super) fn scaled_like<T: Real>(&self, old: Option<&PackedMatrix<T>>) -> Result<Rc<PackedMatrix<T>>> {
+        Ok(Rc::new(match self.plain {
+            Some(plain) => plain.rescaled(self.matrix, &self.summary.inverse)?,
+            None => PackedMatrix::like(old, self.matrix, &Scaling::of_rows(&self.summary.inverse))?,
+        }))
+    }
+
+    /// The correction through `P` for which `solver` gets `PᵀAP`.
+    pub(super) fn galerkin<T: Real>(
+        &self,
+        map: &Matrix,
+        solver: impl FnOnce(&LevelMatrix) -> Result<Boxed<T>>,
+    ) -> Result<Correction<T>> {
+        let transposed = map.transpose()?;
+        let matrix = self.matrix.galerkin(&transposed, map, 1)?;
+        let coarse = LevelMatrix::new(&matrix, self.width)?;
+        let transfer =
+            MatrixTransfer::new(None, [map.clone(), transposed], [&self.summary.diagonal, &coarse.summary.inverse], 1)?;
+        Correction::new(transfer, coarse.vector()?).solved_by(solver(&coarse)?)
+    }
+}
+
+/// `P`, and `R = D_c⁻¹ Pᵀ D`.
+#[derive(Clone)]
+pub(super) struct MatrixTransfer<T> {
+    prolongation: Rc<PackedMatrix<T>>,
+    restriction: Rc<PackedMatrix<T>>,
+}
+
+impl<T: Real> MatrixTransfer<T> {
+    /// From `[P, Pᵀ]` and `[D, D_c⁻¹]`, and faster with an `old` one of the same maps. Each entry of `D_c⁻¹` serves
+    /// `components` consecutive columns of `P`.
+    pub(super) fn new(
+        old: Option<&Self>,
+        [map, transposed]: [Matrix; 2],
+        [diagonal, coarse_inverse]: [&Vector; 2],
+        components: usize,
+    ) -> Result<Self> {
+        let scaling = Scaling { rows: Some(coarse_inverse), row_group: components, columns: Some(diagonal) };
+        let restriction = Rc::new(PackedMatrix::like(old.map(|old| &*old.restriction), &transposed, &scaling)?);
+        drop(transposed); // Memory peaks here.
+        let prolongation = match old {
+            Some(old) => old.prolongation.clone(),
+            None => Rc::new(PackedMatrix::new(&map)?),
+        };
+        Ok(Self { prolongation, restriction })
+    }
+}
+
+impl<T: Real> Transfer<T> for MatrixTransfer<T> {
+    fn restrict(&self, fine: &Vector<T>, coarse: &mut Vector<T>) -> Result<()> {
+        self.restriction.apply(fine, coarse)
+    }
+
+    fn prolong(&self, coarse: &Vector<T>, terms: &Terms<T>, fine: &mut Vector<T>) -> Result<()> {
+        self.prolongation.product(coarse, terms, fine)
+    }
+}
