@@ -5,7 +5,8 @@
 
 use std::alloc::{self, GlobalAlloc, Layout};
 use std::cell::Cell;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use halogrid::{
     Boundary, Comm, Device, Form, Formula, Grid, Launch, Mesh, Result, Shape, Solvable, Solver, Space, Stencil,

@@ -3,8 +3,7 @@
 //!
 //!     cargo run --release --example kernel
 
-use halogrid::{Boundary, Cell, CellMatrix, Comm, Form, Mesh, Output, Point, Result, Shape};
-use halogrid::{Solver, Space};
+use halogrid::{Boundary, Cell, CellMatrix, Comm, Form, Mesh, Output, Point, Result, Shape, Solver, Space};
 
 const FIBRE: Point = [0.6, 0.8, 0.0];
 

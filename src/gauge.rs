@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use halogrid_comm::{Error, Result};
+use halogrid_comm::Result;
 use halogrid_discretization::{AsSystem, Gauge, LinearSystem, PotentialSolver, System};
 use halogrid_linalg::{Convergence, Stop};
 
@@ -48,7 +48,7 @@ fn potential_solver<'a>(solver: &Solver, system: &'a System, is_singular: bool) 
 fn accepted((potentials, convergence): (Vec<f64>, Convergence), goal: f64) -> Result<Vec<f64>> {
     let is_close = convergence.norms.last().is_some_and(|&residual| residual <= STALL * goal);
     match convergence.failure {
-        Some(reason) if !is_close => Err(Error::NotConverged(format!("in the projection on the potentials, {reason}"))),
+        Some(reason) if !is_close => Err(reason.cause.error(format!("in the projection on the potentials, {reason}"))),
         _ => Ok(potentials),
     }
 }

@@ -48,7 +48,7 @@ mod solver;
 mod sparse;
 pub mod time;
 
-pub use halogrid_comm::{Comm, Error, Halo, Launch, Layout, Result, Traffic, ensure_input};
+pub use halogrid_comm::{Cause, Comm, Error, Failure, Halo, Launch, Layout, Result, Traffic, ensure_input};
 pub use halogrid_discretization::{
     AsSystem, Bounds, Cell, CellMatrix, CellSystem, Coefficient, Condensed, Derivative, Estimate, Field, Floating,
     Form, Formula, GridField, GridSystem, Hybrid, Interval, Point, Solvable, Space, Stencil, Surface, System,

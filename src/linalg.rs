@@ -7,6 +7,7 @@
 //! | Make a matrix of arrays that are on a device | [`compressed`] |
 //! | Solve with a product of your own | [`Operator`], [`MatrixFree`], [`SystemMatrix`] |
 //! | Bring a preconditioner, or use ours for your operator | [`Precondition`], [`Setup`](crate::Setup) |
+//! | Solve a system of equations | [`BlockOperator`], [`BlockPreconditioner`], [`PackedMatrix::blocked`] |
 //! | Build a multigrid cycle | [`Transfer`], [`Level`], [`Chebyshev`], [`Correction`] |
 //! | Get a vector's ghosts | [`Halo`](crate::Halo), [`Exchange`] |
 //! | Run a kernel of your own | [`kernel`] |
@@ -20,15 +21,15 @@ pub use halogrid_linalg::multigrid::{
     Additive, Auxiliary, Chebyshev, Correction, Hierarchy, Jacobi, Level, NestedSpace, Splitting,
 };
 pub use halogrid_linalg::{
-    Csr, Identity, Matrix, MatrixFree, NearNull, Operator, PackedMatrix, Precondition, Preconditioning, Rows, Symmetry,
-    SystemMatrix, Terms, Transfer, Vector,
+    BlockOperator, BlockPreconditioner, Csr, Identity, Matrix, MatrixFree, NearNull, Operator, PackedMatrix,
+    Precondition, Preconditioning, Rows, Symmetry, SystemMatrix, Terms, Transfer, Vector,
 };
 
 /// Matrices from a caller's compressed rows, which may be on the device already.
 pub mod compressed {
     pub use halogrid_linalg::arrays::{
-        Blocks, Checked, Columns, Compressed, Pattern, Slots, backward_error, has_no_entries, is_diagonally_dominant,
-        on_rank, symmetry,
+        Blocks, Checked, ColumnMap, Columns, Compressed, Pattern, backward_error, has_no_entries,
+        is_diagonally_dominant, on_rank, symmetry,
     };
     pub use halogrid_linalg::checked_entries;
 }

@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use halogrid_comm::{Comm, Error, Result};
+use halogrid_comm::{Cause, Comm, Result};
 use halogrid_linalg::Convergence;
 use serde::Serialize;
 
-use crate::Device;
+use crate::{Device, Preconditioner};
 
-/// The facts of a solve, the same on every rank.
+/// What a solve did, the same on every rank.
 ///
 /// Displayed, it is a short summary; serialized, it has the keys of the programs' JSON report.
 /// The solver leaves what it cannot know as `None`, for the caller to fill in.
@@ -28,12 +28,18 @@ pub struct Report {
     pub device: String,
     /// The iteration, its preconditioner and its precision.
     pub method: String,
+    /// The preconditioners that were tried in turn. The last is that of the `method`.
+    #[serde(skip)]
+    pub preconditioners: Vec<Preconditioner>,
     /// What was seen in the matrix, and so why this method ran.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
     /// Whether the solution meets the tolerance.
     pub converged: bool,
-    /// If it does not, why, and what to try.
+    /// If it does not, why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    /// The same in words, with what to try.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// The number of iterations.
@@ -111,14 +117,14 @@ impl Report {
         }
     }
 
-    /// [`Error::NotConverged`] with the reason, unless the solve converged.
+    /// [`Error::NotConverged`](crate::Error) with the reason, unless the solve converged.
     pub fn ensure_converged(&self) -> Result<()> {
-        self.reason.clone().map_or(Ok(()), |reason| Err(Error::NotConverged(reason)))
+        self.cause.zip(self.reason.as_ref()).map_or(Ok(()), |(cause, reason)| Err(cause.error(reason)))
     }
 }
 
 /// What all reports on one matrix share.
-pub(crate) struct Scene {
+pub(crate) struct Context {
     pub(crate) comm: Comm,
     pub(crate) device: Device,
     device_name: String,
@@ -126,7 +132,7 @@ pub(crate) struct Scene {
     cells: Option<u64>,
 }
 
-impl Scene {
+impl Context {
     pub(crate) fn new(comm: &Comm, device: Device, unknowns: u64, cells: Option<u64>) -> Result<Self> {
         let device_name = comm.broadcast(|| Ok(device.to_string()))?;
         Ok(Self { comm: comm.clone(), device, device_name, unknowns, cells })
@@ -141,6 +147,7 @@ impl Scene {
             norms,
             history,
             method,
+            preconditioners,
             notes,
             seconds,
         } = convergence;
@@ -156,9 +163,11 @@ impl Scene {
             ranks: self.comm.size(),
             device: self.device_name.clone(),
             method,
+            preconditioners,
             notes,
             converged: failure.is_none(),
-            reason: failure,
+            cause: failure.as_ref().map(|failure| failure.cause),
+            reason: failure.map(|failure| failure.message),
             iterations: history.len(),
             relative_residual,
             error_estimate,

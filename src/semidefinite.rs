@@ -6,9 +6,9 @@
 
 use std::rc::Rc;
 
-use halogrid_comm::{Comm, Result};
+use halogrid_comm::{Cause, Comm, Result};
 use halogrid_discretization::LinearSystem;
-use halogrid_linalg::{Convergence, Operator, Spent, Stop, Terms};
+use halogrid_linalg::{Convergence, Operator, Stop, Terms, Timings};
 
 use crate::{Norm, Setup, Solver, Tolerance, Vector};
 
@@ -49,7 +49,7 @@ impl Semidefinite {
         stop: Stop,
         mut compatible: impl FnMut(&[f64]) -> Result<Vec<f64>>,
     ) -> Result<(Vec<f64>, Convergence)> {
-        let (comm, is_automatic) = (&self.setup.scene.comm.clone(), stop.tolerance == Tolerance::Automatic);
+        let (comm, is_automatic) = (&self.setup.context.comm.clone(), stop.tolerance == Tolerance::Automatic);
         let first = norm(comm, b, stop.norm)?;
         let (goal, reference) = match stop.tolerance {
             Tolerance::Absolute(goal) => (goal, 1.0),
@@ -57,7 +57,7 @@ impl Semidefinite {
             _ => (RESIDUAL * first, first),
         };
         let (mut x, mut r, mut residual) = (vec![0.0; b.len()], b.to_vec(), first);
-        let (mut norms, mut seconds) = (vec![first], Spent::default());
+        let (mut norms, mut seconds) = (vec![first], Timings::default());
         loop {
             let reduction = if residual > 0.0 { (0.5 * goal / residual).clamp(DEEPEST_PASS, 0.1) } else { 0.1 };
             let max_iterations = stop.max_iterations.map(|limit| limit.saturating_sub(norms.len() - 1));
@@ -91,17 +91,18 @@ impl Semidefinite {
             let failure = if is_met || is_tolerable {
                 None
             } else if is_used_up {
-                Some(format!("the residual is still {relative:.1e} at the limit of {iterations} iterations"))
+                let message = format!("the residual is still {relative:.1e} at the limit of {iterations} iterations");
+                Some(Cause::IterationLimit.failure(message))
             } else if is_automatic || relative > TOLERABLE {
-                Some(format!(
+                Some(Cause::Precision.failure(format!(
                     "the residual stalls at {relative:.1e} after {iterations} iterations, with an estimated error of \
                      {error:.1e}: double precision cannot resolve this problem; lessen the contrast of the stiffness"
-                ))
+                )))
             } else {
-                Some(format!(
+                Some(Cause::Precision.failure(format!(
                     "the true residual stalls at {relative:.1e} after {iterations} iterations: round-off in double \
                      precision allows no less for this matrix; ask for a larger tolerance (`rtol`), or for none"
-                ))
+                )))
             };
             let convergence = Convergence {
                 failure,
@@ -118,7 +119,7 @@ impl Semidefinite {
 
     /// b − Ax
     fn residual(&self, b: &[f64], x: &[f64]) -> Result<Vec<f64>> {
-        let device = &self.setup.scene.device;
+        let device = &self.setup.context.device;
         let mut r = Vector::upload(device, b)?;
         self.a.apply_fused(&Vector::upload(device, x)?, &Terms::added(-1.0), &mut r)?;
         r.into_vec()

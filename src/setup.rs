@@ -8,7 +8,7 @@ use halogrid_comm::Result;
 use halogrid_discretization::{Knowledge, Placement};
 use halogrid_linalg::{self as linalg, Convergence, Operator, Outcome, Precondition};
 
-use crate::report::Scene;
+use crate::report::Context;
 use crate::{AsSystem, Report, Solver, Vector};
 
 pub(crate) const RHS: &str = "the right-hand side";
@@ -21,7 +21,7 @@ pub(crate) const RHS: &str = "the right-hand side";
 /// It is itself a preconditioner, for another matrix that is close to its own: see
 /// [`MatrixFree`](crate::linalg::MatrixFree).
 pub struct Setup {
-    pub(crate) scene: Scene,
+    pub(crate) context: Context,
     pub(crate) engine: linalg::Setup,
     pub(crate) placement: Option<Arc<dyn Placement>>,
 }
@@ -64,7 +64,7 @@ impl Setup {
     pub fn precondition(&mut self, r: &[f64]) -> Result<Vec<f64>> {
         self.together(|setup| {
             let r = setup.uploaded(RHS, r)?;
-            let mut z = Vector::zeros(&setup.scene.device, r.len())?;
+            let mut z = Vector::zeros(&setup.context.device, r.len())?;
             setup.engine.precondition(&r, &mut z)?;
             setup.returned(z)
         })
@@ -102,7 +102,7 @@ impl Setup {
     /// Takes a matrix with new values on the same pattern, for less than a new set-up costs.
     pub fn update(&mut self, matrix: &impl AsSystem) -> Result<()> {
         let system = matrix.as_system();
-        self.together(|setup| setup.engine.update(&(system.upload)(&setup.scene.device, Knowledge::Entries)?()?))?;
+        self.together(|setup| setup.engine.update(&(system.upload)(&setup.context.device, Knowledge::Entries)?()?))?;
         self.placement = system.placement;
         Ok(())
     }
@@ -122,11 +122,11 @@ impl Setup {
 
     #[track_caller]
     fn together<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.scene.comm.clone().together(|| work(self))
+        self.context.comm.clone().together(|| work(self))
     }
 
     fn uploaded(&self, what: &str, vector: &[f64]) -> Result<Vector> {
-        Vector::upload(&self.scene.device, &placed(&self.placement, what, vector)?)
+        Vector::upload(&self.context.device, &placed(&self.placement, what, vector)?)
     }
 
     fn returned(&self, vector: Vector) -> Result<Vec<f64>> {
@@ -142,11 +142,15 @@ impl Setup {
     }
 
     fn moved_back(&self, vector: Vector) -> Result<Vector> {
-        if self.placement.is_none() { Ok(vector) } else { Vector::upload(&self.scene.device, &self.returned(vector)?) }
+        if self.placement.is_none() {
+            Ok(vector)
+        } else {
+            Vector::upload(&self.context.device, &self.returned(vector)?)
+        }
     }
 
     fn report(&self, x: &Vector, convergence: Convergence) -> Result<Report> {
-        self.scene.report(convergence, x.dot(x, &self.scene.comm)?.sqrt())
+        self.context.report(convergence, x.dot(x, &self.context.comm)?.sqrt())
     }
 }
 

@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use halogrid_comm::{Comm, Result, ensure_input};
 use halogrid_discretization::{Knowledge, LinearSystem};
-use halogrid_linalg::{self as linalg, Convergence, Outcome, Solve, Spent, SystemMatrix, idle_instant};
+use halogrid_linalg::{self as linalg, Convergence, Outcome, Solve, SystemMatrix, Timings, idle_instant};
 
-use crate::report::Scene;
+use crate::report::Context;
 use crate::setup::{RHS, Setup, placed};
 use crate::{AsSystem, Device, Footprint, Method, Norm, Ordering, Preconditioner, Report, Solvable, Tolerance, Vector};
 
@@ -115,13 +115,13 @@ impl Solver {
     pub fn attempt<S: Solvable>(&self, system: &S) -> Result<(S::Solution, Report)> {
         let linear = system.as_system();
         linear.layout.comm().together(|| {
-            let scene = self.scene(&linear)?;
+            let context = self.context(&linear)?;
             let Solved { x, tail, convergence } = match linear.gauge {
-                Some(gauge) => crate::gauge::solve(&self.clone().on(scene.device.clone()), &linear, gauge)?,
-                None => self.fastest(&scene.device, &linear)?,
+                Some(gauge) => crate::gauge::solve(&self.clone().on(context.device.clone()), &linear, gauge)?,
+                None => self.fastest(&context.device, &linear)?,
             };
             let (solution, norm) = system.solution(x, tail)?;
-            let report = Report { system_size: linear.size, ..scene.report(convergence, norm)? };
+            let report = Report { system_size: linear.size, ..context.report(convergence, norm)? };
             report.warn();
             Ok((solution, report))
         })
@@ -144,11 +144,11 @@ impl Solver {
     }
 
     /// Opens the device, and refuses a system that it cannot hold.
-    fn scene(&self, system: &LinearSystem) -> Result<Scene> {
+    fn context(&self, system: &LinearSystem) -> Result<Context> {
         let comm = system.layout.comm();
         let (device, entries) = (self.device(comm)?, comm.sum(system.local_entries as f64)?);
         Footprint::matrix(system.layout.global_len(), entries).ensure_room(comm, &device, self.is_algebraic)?;
-        Scene::new(comm, device, system.unknowns, system.cells)
+        Context::new(comm, device, system.unknowns, system.cells)
     }
 
     fn knowledge(&self) -> Knowledge {
@@ -161,11 +161,11 @@ impl Solver {
         system: &LinearSystem,
         change: impl FnOnce(SystemMatrix) -> Result<SystemMatrix>,
     ) -> Result<Setup> {
-        let scene = self.scene(system)?;
-        let prepare = (system.upload)(&scene.device, self.knowledge())?;
+        let context = self.context(system)?;
+        let prepare = (system.upload)(&context.device, self.knowledge())?;
         let solve = Solve { expects_updates: true, ..self.solve.clone() };
-        let engine = set_up(&solve, &scene.device, &scene.comm, || change(prepare()?))?;
-        Ok(Setup { scene, engine, placement: system.placement.clone() })
+        let engine = set_up(&solve, &context.device, &context.comm, || change(prepare()?))?;
+        Ok(Setup { context, engine, placement: system.placement.clone() })
     }
 
     /// The solution, with the times of the fastest run. What states the problem is on the device before the clock starts.
@@ -179,10 +179,10 @@ impl Solver {
         let earlier = (1..self.runs).map(|_| run().map(|outcome| outcome.convergence.seconds));
         let earlier = earlier.collect::<Result<Vec<_>>>()?;
         let Outcome { x, tail, mut convergence } = run()?;
-        let faster = |a: Spent, b: Spent| if a.setup + a.solve <= b.setup + b.solve { a } else { b };
+        let faster = |a: Timings, b: Timings| if a.setup + a.solve <= b.setup + b.solve { a } else { b };
         let best = earlier.into_iter().fold(convergence.seconds, faster);
         let [setup, solve] = comm.broadcast(|| Ok([best.setup, best.solve]))?;
-        convergence.seconds = Spent { assemble: uploading + best.assemble, setup, solve };
+        convergence.seconds = Timings { assemble: uploading + best.assemble, setup, solve };
         Ok(Solved { x: x.into_vec()?, tail: tail.map(Vector::into_vec).transpose()?, convergence })
     }
 }

@@ -9,7 +9,7 @@ use std::thread;
 use std::time::Duration;
 
 use halogrid::process::{self, Listener};
-use halogrid::{Comm, Error, Launch, Result};
+use halogrid::{Cause, Comm, Error, Launch, Result};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level};
@@ -62,7 +62,8 @@ pub(crate) fn note_output(written: io::Result<()>) {
 /// Fails if something that was said has been lost.
 pub(crate) fn ensure_output_written() -> Result<()> {
     let Some(error) = OUTPUT_FAILURE.get() else { return Ok(()) };
-    Err(Error::System(format!("standard output cannot be written: {error}; free some space, or send it elsewhere")))
+    Err(Cause::Storage
+        .error(format!("standard output cannot be written: {error}; free some space, or send it elsewhere")))
 }
 
 /// Names what the program does now.

@@ -6,7 +6,7 @@ use std::io::{BufReader, Write};
 use std::path::Path;
 
 use halogrid::io::{FileKind, Guard, replace_file};
-use halogrid::{Comm, Error, Result};
+use halogrid::{Cause, Comm, Result};
 use serde::Serialize;
 use serde::de::IgnoredAny;
 
@@ -37,7 +37,8 @@ impl<'a> ReportFile<'a> {
 
     /// Writes rank 0's `report`.
     pub fn write(&self, report: &impl Serialize) -> Result<()> {
-        let json = serde_json::to_string_pretty(report).map_err(|error| Error::System(error.to_string()))? + "\n";
+        let json =
+            serde_json::to_string_pretty(report).map_err(|error| Cause::Internal.error(error.to_string()))? + "\n";
         self.on_root(|path| replace_file(path, &REPORT_FILE, |file| file.write_all(json.as_bytes())))
     }
 

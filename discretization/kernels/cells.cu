@@ -1,8 +1,8 @@
 // The set-up of multigrid on fluxes.
 
-// The links of the children, and for each a bit and a count of the faces to which it is home.
+// The links of the children, and for each a bit and a count of the faces that it owns.
 KERNEL refine_links(u32 cells, IN(u32) coarse_links, IN(u8) kinds, IN(u8) is_lower, IN(u32) places, IN(u32) shares,
-                    OUT(u32) links LENGTH(cells * SIDES), OUT(u8) homed LENGTH(cells), OUT(u32) counts LENGTH(cells)) {
+                    OUT(u32) links LENGTH(cells * SIDES), OUT(u8) owned_sides LENGTH(cells), OUT(u32) counts LENGTH(cells)) {
     ITEM(cell, cells);
     const u32 parent = cell >> 3;
     u32 bits = 0;
@@ -21,24 +21,24 @@ KERNEL refine_links(u32 cells, IN(u32) coarse_links, IN(u8) kinds, IN(u8) is_low
         links[cell * SIDES + side] = link;
         bits |= (u32)(place != NONE && link >> 5 > cell && !is_foreign) << side;
     }
-    homed[cell] = bits;
+    owned_sides[cell] = bits;
     counts[cell] = popcount(bits);
 }
 
-KERNEL number_faces(u32 cells, IN(u32) coarse_faces, IN(u8) kinds, IN(u32) places, IN(u32) links, IN(u8) homed,
-                    IN(u32) starts, IN(u8) inward, OUT(u32) faces, OUT(u32) homes) {
+KERNEL number_faces(u32 cells, IN(u32) coarse_faces, IN(u8) kinds, IN(u32) places, IN(u32) links, IN(u8) owned_sides,
+                    IN(u32) starts, IN(u8) inward, OUT(u32) faces, OUT(u32) owners) {
     ITEM(i, cells * SIDES);
     const u32 cell = i / SIDES, side = i % SIDES, place = places[(kinds[cell >> 3] * 8 + (cell & 7)) * MAX_SIDES + side];
     if (place == NONE) {
         faces[i] = NONE;
         return;
     }
-    const bool is_home = homed[cell] >> side & 1;
+    const bool is_owner = owned_sides[cell] >> side & 1;
     const bool is_essential = place & OUTER && coarse_faces[(cell >> 3) * SIDES + SIDE(place)] == NONE;
-    const u32 home = is_home ? LINK(cell, side, 0) : links[i], sign = inward ? inward[cell] >> side & 1 : !is_home;
-    const u32 face = home == NONE ? 0 : starts[home >> 5] + popcount(homed[home >> 5] & ((1u << SIDE(home)) - 1));
-    faces[i] = is_essential ? NONE : face << 2 | (is_home ? HOME : 0) | sign;
-    if (is_home) homes[face] = is_essential ? NONE : home | sign;
+    const u32 owner = is_owner ? LINK(cell, side, 0) : links[i], sign = inward ? inward[cell] >> side & 1 : !is_owner;
+    const u32 face = owner == NONE ? 0 : starts[owner >> 5] + popcount(owned_sides[owner >> 5] & ((1u << SIDE(owner)) - 1));
+    faces[i] = is_essential ? NONE : face << 2 | (is_owner ? HOME : 0) | sign;
+    if (is_owner) owners[face] = is_essential ? NONE : owner | sign;
 }
 
 KERNEL overwrite_rows(u32 count, u32 width, IN(u32) rows LENGTH(count), IN(u32) values LENGTH(count * width),
@@ -48,7 +48,7 @@ KERNEL overwrite_rows(u32 count, u32 width, IN(u32) rows LENGTH(count), IN(u32) 
 }
 
 // A rank has this many `parents` and `owned` faces.
-#define LEVEL u32 parents, u32 owned, IN(u32) links, IN(u32) faces, IN(u32) homes, IN(u8) kinds, IN(u32) across
+#define LEVEL u32 parents, u32 owned, IN(u32) links, IN(u32) faces, IN(u32) owners, IN(u8) kinds, IN(u32) across
 #define KIND(cell) kinds[(cell) < 8 * parents ? (cell) >> 3 : (cell) - 7 * parents]
 #define ACROSS(link) across[(KIND((link) >> 5) * MAX_SIDES + SIDE(link)) * 4 + ((link) & 3)]
 
@@ -65,7 +65,7 @@ KERNEL overwrite_rows(u32 count, u32 width, IN(u32) rows LENGTH(count), IN(u32) 
         statements                                                                                    \
     }
 
-// Goes round an edge of a face, first into the face's home. Returns the ring's length, or 0 if no
+// Goes round an edge of a face, first into the face's owner. Returns the ring's length, or 0 if no
 // ring with an owned face starts here. If there is room for it in `list`, it is written there and into `edges`.
 FUNCTION u32 walk(u32 at, u32 ring, LEVEL, GLOBAL u32* list, GLOBAL u32* edges) {
     const bool is_open = AT(links, at) == NONE;
@@ -92,10 +92,10 @@ FUNCTION u32 walk(u32 at, u32 ring, LEVEL, GLOBAL u32* list, GLOBAL u32* edges) 
 // For each face, the rings that start there: a bit for each one's edge, their count, and their lengths' sum.
 KERNEL count_rings(u32 count, LEVEL, OUT(u8) starting, OUT(u32) rings, OUT(u32) lengths) {
     ITEM(face, count);
-    const u32 home = homes[face];
+    const u32 owner = owners[face];
     u32 bits = 0, sum = 0;
-    for (u32 edge = 0; edge < 4 && home != NONE && ACROSS((home & ~3u) | edge) != NONE; edge++) {
-        const u32 length = walk((home & ~3u) | edge, 0, parents, owned, links, faces, homes, kinds, across, 0, 0);
+    for (u32 edge = 0; edge < 4 && owner != NONE && ACROSS((owner & ~3u) | edge) != NONE; edge++) {
+        const u32 length = walk((owner & ~3u) | edge, 0, parents, owned, links, faces, owners, kinds, across, 0, 0);
         bits |= (u32)(length > 0) << edge;
         sum += length;
     }
@@ -111,7 +111,7 @@ KERNEL list_rings(u32 count, LEVEL, IN(u8) starting, IN(u32) first_rings, IN(u32
     if (face == 0) offsets[0] = 0;
     for (u32 bits = starting[face]; bits; bits &= bits - 1) {
         const u32 edge = popcount(~bits & (bits - 1));
-        end += walk((homes[face] & ~3u) | edge, ring, parents, owned, links, faces, homes, kinds, across, list + end, edges);
+        end += walk((owners[face] & ~3u) | edge, ring, parents, owned, links, faces, owners, kinds, across, list + end, edges);
         offsets[++ring] = end;
     }
 }
@@ -144,7 +144,7 @@ KERNEL ring_energies(u32 rings, IN(u32) offsets, IN(u32) list, OVERLAPPED, OUT(d
     if (MEMBER == 0) parts[2 * GROUP] = least, parts[2 * GROUP + 1] = most;
 }
 
-// Each parent's share of PᵀAP, in outward fluxes. A diagonal entry of A counts in its face's home.
+// Each parent's share of PᵀAP, in outward fluxes. A diagonal entry of A counts in its face's owner.
 // First a thread takes one side of a child, for its row of AP; then one entry of the parent.
 #define FAMILY (8 * SIDES)
 KERNEL coarsen_cells(u32 parents, IN(u32) faces, IN(u8) kinds, IN(float) weights, OVERLAPPED,
@@ -178,11 +178,11 @@ KERNEL coarsen_cells(u32 parents, IN(u32) faces, IN(u8) kinds, IN(float) weights
 }
 
 // A face's row: its diagonal, and the other faces of its cells. Without `offsets`, only the length.
-KERNEL join_cells(u32 count, IN(u32) links, IN(u32) faces, IN(u32) homes, IN(double) matrices, IN(u32) offsets,
+KERNEL join_cells(u32 count, IN(u32) links, IN(u32) faces, IN(u32) owners, IN(double) matrices, IN(u32) offsets,
                   OUT(u32) columns, OUT(double) values) {
     ITEM(face, count);
     const u32 start = offsets ? offsets[face] : 0;
-    u32 link = homes[face], end = start + (link != NONE);
+    u32 link = owners[face], end = start + (link != NONE);
     double diagonal = 0;
     for (u32 turn = 0; turn < 2 && link != NONE; turn++, link = AT(links, link)) {
         GLOBAL const double* row = matrices + ((u64)(link >> 5) * SIDES + SIDE(link)) * SIDES;

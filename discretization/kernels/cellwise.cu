@@ -1,6 +1,6 @@
 // Sums over cells in precision T, for a vector x of type X; see `linalg/src/cellwise`.
 //
-// An entry at home adds to y itself. Any other *spills*: in the table it has a place in a list that
+// An entry in its owning cell adds to y itself. Any other *spills*: in the table it has a place in a list that
 // is sorted by row, in which `owners` has its row. A second launch adds up the list.
 
 // A thread takes DEPTH lanes, which it loads at once.
@@ -13,7 +13,7 @@ typedef struct ALIGNED(DEPTH * sizeof(T)) { T at[DEPTH]; } Numbers;
 typedef struct ALIGNED(DEPTH * 4) { u32 at[DEPTH]; } Entries;
 
 #define FOR_LANES(k) _Pragma("unroll") for (u32 k = 0; k < DEPTH; k++)
-#define SPILLS(entry) ((entry) != ABSENT && ((entry) & AWAY))
+#define SPILLS(entry) ((entry) != ABSENT && ((entry) & NOT_OWNER))
 
 // A group takes DEPTH << shift lanes of a batch, and a team of 1 << shift threads takes a row.
 KERNEL add_cells(u32 shift, IN(u32) batches, IN(T) all_data,
@@ -35,8 +35,8 @@ KERNEL add_cells(u32 shift, IN(u32) batches, IN(T) all_data,
         Numbers input;
         FOR_LANES(k) {
             const u32 entry = entries.at[k];
-            const bool counts = entry != ABSENT && !(from_reach == HOMES && (entry & AWAY));
-            const u32 index = counts && (entry & AWAY) ? owners[entry >> 2] : entry >> 2;
+            const bool counts = entry != ABSENT && !(from_reach == HOMES && (entry & NOT_OWNER));
+            const u32 index = counts && (entry & NOT_OWNER) ? owners[entry >> 2] : entry >> 2;
             const T value = !counts ? 0 : index < from_owned ? (T)x[index] : given[index - from_owned];
             input.at[k] = entry & NEGATED ? -value : value;
         }
@@ -77,11 +77,11 @@ KERNEL add_cells(u32 shift, IN(u32) batches, IN(T) all_data,
             FOR_LANES(k) {
                 const u32 entry = entries.at[k], index = entry >> 2;
                 if ((entry & NEGATED) && to_reach != SQUARES) sum.at[k] = -sum.at[k];
-                if (!(entry & AWAY) && index < to_owned) sum.at[k] = y[index] + (rows ? factor * rows[index] : factor) * sum.at[k];
+                if (!(entry & NOT_OWNER) && index < to_owned) sum.at[k] = y[index] + (rows ? factor * rows[index] : factor) * sum.at[k];
             }
             FOR_LANES(k) {
                 const u32 entry = entries.at[k], index = entry >> 2;
-                if (entry & AWAY) {
+                if (entry & NOT_OWNER) {
                     if (entry != ABSENT && to_reach != HOMES) spills[index] = sum.at[k];
                 } else if (index < to_owned) y[index] = sum.at[k];
                 else found[index - to_owned] = sum.at[k];

@@ -29,7 +29,7 @@ KERNEL add_curl(u32 count, IN(u32) edges LENGTH(4 * count), T of_curl, T of_r, T
     x[face] = of_curl * (POTENTIAL(edge.x) + POTENTIAL(edge.y) + POTENTIAL(edge.z) + POTENTIAL(edge.w)) + rest;
 }
 
-// A fine face counts in its home, as in the prolongation.
+// A fine face counts in its owner, as in the prolongation.
 KERNEL restrict_fluxes(u32 count, u32 parents, IN(u32) coarse_links, IN(u32) coarse_faces,
                        IN(u32) coarse_homes LENGTH(count), IN(u8) kinds LENGTH(parents), IN(u32) shares,
                        IN(float) weights, IN(u32) faces LENGTH(8 * parents * SIDES), IN(T) of_coarse LENGTH(count),
@@ -57,17 +57,17 @@ KERNEL restrict_fluxes(u32 count, u32 parents, IN(u32) coarse_links, IN(u32) coa
     VALUE(b, face) = of_coarse[face] * total;
 }
 
-KERNEL prolong_fluxes(u32 count, IN(u32) homes LENGTH(count), IN(u32) coarse_faces, IN(u8) kinds, IN(float) weights,
+KERNEL prolong_fluxes(u32 count, IN(u32) owners LENGTH(count), IN(u32) coarse_faces, IN(u8) kinds, IN(float) weights,
                       T factor, WITH_GHOSTS(coarse), AWAITED(T) x LENGTH(count)) {
     ITEM(face, count);
-    const u32 home = stream(homes + face), parent = home >> 8;
+    const u32 owner = stream(owners + face), parent = owner >> 8;
     await_vectors();
-    if (home == NONE) return;
-    GLOBAL const float* row = WEIGHTS(kinds[parent], home >> 5 & 7, SIDE(home));
+    if (owner == NONE) return;
+    GLOBAL const float* row = WEIGHTS(kinds[parent], owner >> 5 & 7, SIDE(owner));
     T sum = x[face];
     for (u32 side = 0; side < SIDES; side++) {
         const u32 entry = coarse_faces[parent * SIDES + side];
-        sum += entry == NONE || row[side] == 0 ? 0 : SIGNED(entry ^ home, factor * row[side] * VALUE(coarse, entry >> 2));
+        sum += entry == NONE || row[side] == 0 ? 0 : SIGNED(entry ^ owner, factor * row[side] * VALUE(coarse, entry >> 2));
     }
     x[face] = sum;
 }

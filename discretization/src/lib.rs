@@ -20,8 +20,6 @@ mod space;
 mod system;
 mod transfer;
 
-use halogrid_mesh::quadrature;
-
 pub use cellwise::CellSystem;
 pub use coefficient::Coefficient;
 pub use derivative::Derivative;
@@ -36,6 +34,7 @@ pub use form::{
 };
 pub use formula::{Bounds, Formula, Interval};
 pub use geometry::Point;
+use halogrid_mesh::quadrature;
 pub use space::Space;
 pub use system::{AsSystem, Knowledge, Levels, LinearSystem, Placement, Preparation, Solvable, System};
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use halogrid_comm::{Error, Result, Scatter};
+use halogrid_comm::{Cause, Result, Scatter};
 
 use crate::Gpu;
 use crate::driver::Handle;
@@ -87,7 +87,7 @@ impl<T: Element> Array<T> {
         let handle = state.driver.allocate(bytes).map_err(|error| {
             let sizes = [bytes, state.bytes_in_use, state.driver.description().card.memory_bytes];
             let [more, used, total] = sizes.map(|bytes| bytes as f64 / 1e9);
-            Error::System(format!(
+            Cause::Memory.error(format!(
                 "{error}, on asking for {more:.2} GB with {used:.2} GB in use, of the device's {total:.2} GB; \
                  solve a smaller problem, use more GPUs, or use --device cpu"
             ))

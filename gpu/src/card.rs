@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use halogrid_comm::{Error, Result};
+use halogrid_comm::{Cause, Result};
 
 use crate::driver::{cuda_cards, opencl_cards};
 
@@ -64,7 +64,7 @@ impl Interface {
                              runtime, such as intel-opencl-icd or ROCm's"
                 .into(),
         };
-        node_rank.checked_rem(best.len()).map(|turn| best[turn]).ok_or_else(|| Error::System(cause()))
+        node_rank.checked_rem(best.len()).map(|turn| best[turn]).ok_or_else(|| Cause::Device.error(cause()))
     }
 }
 

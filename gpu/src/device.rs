@@ -1,9 +1,10 @@
 //! An open GPU.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use halogrid_comm::{Error, Result};
+use halogrid_comm::{Cause, Result};
 
 use crate::driver::{Cuda, Driver, Handle, OpenCl};
 use crate::profile::Profile;
@@ -72,7 +73,7 @@ impl Gpu {
     /// Opens a device from an interface's list.
     pub fn open(card: &Card) -> Result<Self> {
         let driver: Box<dyn Driver> = match (card.refusal(), card.interface) {
-            (Some(refusal), _) => return Err(Error::System(refusal)),
+            (Some(refusal), _) => return Err(Cause::Device.error(refusal)),
             (None, Interface::Cuda) => Box::new(Cuda::open(card)?),
             (None, Interface::OpenCl) => Box::new(OpenCl::open(card)?),
         };

@@ -8,7 +8,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use halogrid_comm::{Error, Result};
+use halogrid_comm::{Cause, Error, Result};
 use rustix::fs::{XattrFlags, fsetxattr, getxattr};
 use rustix::io::Errno;
 
@@ -133,7 +133,7 @@ pub(crate) fn unwritable(path: &Path, cause: impl Display) -> Error {
 
 /// The error for a write that the machine has failed.
 pub(crate) fn failure(path: &Path, error: impl Display) -> Error {
-    Error::System(format!("{} cannot be written: {error}; free some space, or write elsewhere", path.display()))
+    Cause::Storage.error(format!("{} cannot be written: {error}; free some space, or write elsewhere", path.display()))
 }
 
 /// Standard output, standard error or the null device, if `path` leads there.

@@ -9,7 +9,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use halogrid_comm::{Error, Result, process};
+use halogrid_comm::{Cause, Result, process};
 use tempfile::{Builder, TempPath};
 
 use crate::guard::{failure, mark, stream, unwritable};
@@ -176,7 +176,7 @@ pub(crate) fn delete_stale(paths: &[PathBuf]) -> Result<()> {
             && error.kind() != ErrorKind::NotFound
         {
             let path = path.display();
-            return Err(Error::System(format!("{path} is of an earlier run, and cannot be deleted: {error}")));
+            return Err(Cause::Storage.error(format!("{path} is of an earlier run, and cannot be deleted: {error}")));
         }
     }
     Ok(())

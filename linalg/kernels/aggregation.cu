@@ -175,7 +175,7 @@ KERNEL fill_prolongation(u32 rows, u32 shift, CSR(a), IN(double) strongest, IN(u
                      columns, values, true);
 }
 
-KERNEL note_ties(u32 rows, u32 shift, CSR(a), IN(double) inverse, IN(double) strongest, double least_sum, OUT(u8) ties) {
+KERNEL note_strengths(u32 rows, u32 shift, CSR(a), IN(double) inverse, IN(double) strongest, double least_sum, OUT(u8) strengths) {
     TEAM(row, rows, shift);
     double sum = 0;
     FOR_SHARE(e, a, row, is_row) sum += a_values[e];
@@ -183,23 +183,23 @@ KERNEL note_ties(u32 rows, u32 shift, CSR(a), IN(double) inverse, IN(double) str
     sum *= inverse[row];
     const double top = strongest[row], own = sum >= least_sum ? fmin(sum, 1.0) : 0;
     FOR_SHARE(e, a, row, is_row)
-        ties[e] = WHOLE * (a_columns[e] == row ? own : is_strong(a_values[e], top) ? -a_values[e] / top : 0);
+        strengths[e] = WHOLE * (a_columns[e] == row ? own : is_strong(a_values[e], top) ? -a_values[e] / top : 0);
 }
 
-KERNEL count_loosened(u32 rows, u32 shift, CSR(a), IN(double) inverse, IN(double) strongest, IN(u8) ties,
+KERNEL count_weakened(u32 rows, u32 shift, CSR(a), IN(double) inverse, IN(double) strongest, IN(u8) strengths,
                       GLOBAL u32* count) {
     TEAM(row, rows, shift);
-    const double least = strongest[row] * (LOOSENED / WHOLE);
+    const double least = strongest[row] * (WEAKENED / WHOLE);
     double sum = 0;
     u32 own = 0, is_loose = 0;
     FOR_SHARE(e, a, row, is_row) {
         const double value = a_values[e];
         sum += value;
-        if (a_columns[e] == row) own = ties[e];
-        else is_loose |= ties[e] > 0 && !(value < 0 && -value >= least * ties[e]);
+        if (a_columns[e] == row) own = strengths[e];
+        else is_loose |= strengths[e] > 0 && !(value < 0 && -value >= least * strengths[e]);
     }
     FOLD_TEAM(sum, PLUS);
-    is_loose |= own > 0 && sum * inverse[row] < LOOSENED / WHOLE * own;
+    is_loose |= own > 0 && sum * inverse[row] < WEAKENED / WHOLE * own;
     FOLD_TEAM(is_loose, max);
     if (is_loose && lane == 0) atomic_add(count, 1u);
 }

@@ -67,3 +67,15 @@ KERNEL add_long_rows(IN(u32) list, IN(u32) offsets, IN(u32) columns, IN(T) value
         if (MEMBER == 0) y[row * WIDTH + k] += of_product * sum;
     }
 }
+
+// Adds the product with a matrix in block CSR, a team for each row; `block_csr.rs` describes it.
+KERNEL add_blocks(u32 rows, u32 shift, u32 size, IN(u32) offsets, IN(u32) columns, IN(T) values, IN(X) x, T of_product,
+                  OUT(T) y LENGTH(rows)) {
+    TEAM(row, rows, shift);
+    const u32 start = offsets[row / size], length = is_row ? (offsets[row / size + 1] - start) * size : 0;
+    GLOBAL const T* own = values + (u64)start * size * size + (u64)(row % size) * length;
+    T sum = 0;
+    for (u32 e = lane; e < length; e += lanes) sum += stream(own + e) * (T)x[columns[start + e / size] * size + e % size];
+    FOLD_TEAM(sum, PLUS);
+    if (is_row && lane == 0) y[row] += of_product * sum;
+}

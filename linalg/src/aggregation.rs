@@ -6,8 +6,7 @@
 
 use halogrid_comm::{Halo, Layout, Result};
 
-use crate::backend::Buffer;
-use crate::backend::RowSummary;
+use crate::backend::{Buffer, RowSummary};
 use crate::matrix::slot_in;
 use crate::{Csr, Matrix};
 
@@ -15,9 +14,9 @@ use crate::{Csr, Matrix};
 pub const STRENGTH: f64 = 0.4;
 /// Lumping weak entries leaves at least this fraction of the diagonal.
 pub const MIN_DIAGONAL: f64 = 0.1;
-/// An aggregate no longer suits a row once one of its ties has fallen to this fraction.
-pub const LOOSENED: f64 = 0.1;
-/// A ratio of one, as a tie.
+/// An aggregate no longer suits a row once the strength of one of its connections has fallen to this fraction.
+pub const WEAKENED: f64 = 0.1;
+/// A ratio of one, as a stored strength.
 pub const WHOLE: f64 = 255.0;
 /// The label of a row in no aggregate.
 pub const NONE: u32 = u32::MAX;
@@ -61,9 +60,9 @@ crate::operations! {
         ) -> Result<Csr>;
         /// What the aggregates were chosen for, in parts of [`WHOLE`]: `−aᵢⱼ / strongestᵢ` for a strong
         /// entry, and on the diagonal `Σⱼ aᵢⱼ / aᵢᵢ` if that is at least `least_sum`. Zero elsewhere.
-        fn ties(&self, a: &Csr, summary: &RowSummary, least_sum: f64) -> Result<Buffer<u8>>;
-        /// The number of rows in which such a ratio has fallen below [`LOOSENED`] times its value in `ties`.
-        fn loosened_rows(&self, a: &Csr, summary: &RowSummary, ties: &Buffer<u8>) -> Result<usize>;
+        fn strengths(&self, a: &Csr, summary: &RowSummary, least_sum: f64) -> Result<Buffer<u8>>;
+        /// The number of rows in which such a ratio has fallen below [`WEAKENED`] times its value in `strengths`.
+        fn weakened_rows(&self, a: &Csr, summary: &RowSummary, strengths: &Buffer<u8>) -> Result<usize>;
     }
 }
 
@@ -94,7 +93,7 @@ impl Aggregates {
     pub(crate) fn new(a: &Matrix, graph: &Csr, strongest: &Buffer<f64>) -> Result<Self> {
         let device = a.device();
         let mut labels = device.label_cores(graph, strongest)?;
-        // The first pass reaches the rows two links from a root, the second those tied one-sidedly.
+        // The first pass reaches the rows two links from a root, the second those connected in one direction only.
         for _ in 0..2 {
             labels = device.spread_labels(graph, strongest, &labels)?;
         }

@@ -5,8 +5,7 @@ use std::ops::Range;
 use halogrid_comm::{Error, Result};
 use halogrid_gpu::{Argument, Arguments};
 
-use crate::backend::Buffer;
-use crate::backend::Memory;
+use crate::backend::{Buffer, Memory};
 use crate::cpu::blocks::{Block, join};
 
 /// A rank's rows. No row names a column twice. Only on the host can they be read one by one.

@@ -6,6 +6,7 @@
 pub mod aggregation;
 pub mod arrays;
 pub mod backend;
+pub mod classify;
 pub mod cpu;
 mod csr;
 pub mod factor;
@@ -20,7 +21,6 @@ mod precision;
 mod scattered;
 mod solve;
 pub mod stencil;
-pub mod survey;
 mod twofold;
 
 pub use arrays::{Arrays, Index};
@@ -31,10 +31,12 @@ pub use cpu::{Cpu, vectorized};
 pub use csr::{Csr, checked_entries};
 pub use matrix::{Matrix, Rows};
 pub use near_null::NearNull;
-pub use operator::{Conservation, Identity, Operator, PackedMatrix, Precondition, Terms, Transfer};
+pub use operator::{
+    BlockOperator, BlockPreconditioner, Conservation, Identity, Operator, PackedMatrix, Precondition, Terms, Transfer,
+};
 pub use precision::Precision;
 pub use solve::{
     Convergence, Deferred, MatrixFree, Method, Norm, Ordering, Outcome, Preconditioner, Preconditioning, Setup, Solve,
-    Spent, Stop, Symmetry, SystemMatrix, Tolerance, check_size, idle_instant,
+    Stop, Symmetry, SystemMatrix, Timings, Tolerance, check_size, idle_instant,
 };
 pub use twofold::Twofold;

@@ -5,9 +5,8 @@
 use halogrid_comm::{Halo, Layout, Result};
 
 use crate::aggregation::{Aggregates, Damping, STRENGTH};
-use crate::backend::Buffer;
 use crate::backend::prelude::*;
-use crate::backend::{Memory, Order, RowSummary};
+use crate::backend::{Buffer, Memory, Order, RowSummary};
 use crate::scattered::{Graph, is_scattered};
 use crate::{Csr, Matrix, NearNull};
 
@@ -24,7 +23,7 @@ crate::operations! {
         /// entry of its rows. Ghost entries are zeros in its own column.
         fn node_graph(&self, a: &Csr, inverse: &Buffer<f64>, block: usize) -> Result<Csr>;
         /// A one in each row, in the column of its node's aggregate. That is the spare column `count` if
-        /// there is none, or if the row's `radius` shows that it is tied to no other.
+        /// there is none, or if the row's `radius` shows that it is connected to no other.
         fn membership(
             &self,
             aggregates: &Buffer<u32>,
@@ -65,7 +64,7 @@ impl Nodes {
         Ok(Self { vectors: a.device().upload(&vectors)?, ..*self })
     }
 
-    /// Two nodes are tied by the largest scaled entry between them.
+    /// The strength between two nodes is the largest scaled entry between them.
     pub(crate) fn aggregates(&self, a: &Matrix, summary: &RowSummary) -> Result<Aggregates> {
         let device = a.device();
         if is_scattered(a, self.block, true)? {

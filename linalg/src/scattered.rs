@@ -12,8 +12,7 @@ use rayon::prelude::*;
 use crate::Matrix;
 use crate::aggregation::{Aggregates, NONE, STRENGTH};
 use crate::backend::prelude::*;
-use crate::backend::scramble;
-use crate::backend::{Buffer, Device};
+use crate::backend::{Buffer, Device, scramble};
 use crate::matrix::slot_in;
 
 /// The share of a level's rows that may lie in thin pieces. A symmetric matrix only coarsens more slowly there, and the
@@ -135,7 +134,7 @@ impl Graph {
             UNLABELLED => self.mutual(node).map(|slot| roots[slot]).min().unwrap_or(UNLABELLED),
             own => own,
         })?;
-        // The first pass reaches the nodes two links from a root, the second those that are tied one-sidedly.
+        // The first pass reaches the nodes two links from a root, the second those that are connected in one direction only.
         for _ in 0..2 {
             labels = self.step(&labels, |node, labels| {
                 if labels[node] != UNLABELLED {

@@ -7,12 +7,9 @@ use std::thread;
 use std::time::Duration;
 
 use cudarc::driver::{result as cu, sys};
-use halogrid_comm::Comm;
-use halogrid_comm::Result;
+use halogrid_comm::{Comm, Result};
 use halogrid_gpu::{Gpu, Interface};
-use halogrid_linalg::backend::Device;
-use halogrid_linalg::backend::{Buffer, Recording};
-use halogrid_linalg::backend::{Memory, VectorOps};
+use halogrid_linalg::backend::{Buffer, Device, Memory, Recording, VectorOps};
 
 const COUNT: usize = 1000;
 

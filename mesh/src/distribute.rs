@@ -8,8 +8,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::connectivity::Connectivity;
-use crate::groups::Side;
-use crate::groups::cell_label;
+use crate::groups::{Side, cell_label};
 use crate::mesh::{Mesh, MeshLevel, Origin, Properties, Unrefined};
 use crate::partition::Graph;
 use crate::{Hanging, Shape};

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use halogrid_comm::process::shielded_from_metis;
-use halogrid_comm::{Error, Result};
+use halogrid_comm::{Cause, Result};
 use metis::Idx;
 
 use crate::{Hanging, Mesh};
@@ -58,7 +58,7 @@ impl Graph {
             return Ok((0..nodes).map(|node| (node * parts.min(nodes) / nodes) as u32).collect());
         }
         let failed = |error: &dyn std::error::Error| {
-            Error::System(format!("METIS cannot split {nodes} nodes into {parts} parts: {error}"))
+            Cause::Internal.error(format!("METIS cannot split {nodes} nodes into {parts} parts: {error}"))
         };
         let mut graph =
             metis::Graph::new(1, parts as Idx, &self.starts, &self.neighbours).map_err(|error| failed(&error))?;

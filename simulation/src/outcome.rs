@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use halogrid::{Error, Report, Result, Solver};
+use halogrid::{Cause, Report, Result, Solver};
 use serde::Serialize;
 
 /// The results of a run, at its last time. Displayed, it is a summary; serialized, it is the JSON report.
@@ -70,7 +70,7 @@ impl Outcome {
         let evidence = if solver.is_automatic() { imbalance } else { (1e3 * imbalance).min(1.0) };
         let flow_error = if has_flows { evidence.min(contrast * error.max(rounding)) } else { 0.0 };
         if solver.is_automatic() && flow_error > Report::LARGE_ERROR {
-            return Err(Error::NotConverged(format!(
+            return Err(Cause::Precision.error(format!(
                 "the flows balance only to {imbalance:.1e}: double precision cannot resolve this problem, whose \
                  coefficients differ by {contrast:.0e}; lessen the contrast"
             )));

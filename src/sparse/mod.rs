@@ -8,6 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use halogrid_comm::{Comm, Error, Layout, Result, ensure_input};
+use halogrid_discretization::{AsSystem, LinearSystem, Placement};
 use halogrid_linalg::arrays::Pattern;
 use halogrid_linalg::backend::Memory;
 use halogrid_linalg::{Arrays, Cpu, Matrix, NearNull};
@@ -15,7 +16,6 @@ use halogrid_linalg::{Arrays, Cpu, Matrix, NearNull};
 pub use self::files::MatrixFile;
 use self::spread::Spread;
 use crate::setup::placed;
-use halogrid_discretization::{AsSystem, LinearSystem, Placement};
 
 /// A square sparse matrix, made from a caller's [`Arrays`].
 ///

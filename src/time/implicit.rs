@@ -4,11 +4,11 @@ use std::mem::replace;
 use std::time::Instant;
 
 use halogrid_discretization::Transient;
+use halogrid_linalg::backend::prelude::*;
+use halogrid_linalg::{Device, Terms, Vector};
 
 use super::stage::Stage;
 use crate::{Comm, Report, Result, Setup, Solver, ensure_input};
-use halogrid_linalg::backend::prelude::*;
-use halogrid_linalg::{Device, Terms, Vector};
 
 /// A relative residual that no iteration can improve.
 const ROUND_OFF: f64 = 1e-14;

@@ -15,6 +15,8 @@ use std::mem::take;
 use std::time::Instant;
 
 use halogrid_discretization::{Forcing, Transient};
+use halogrid_linalg::backend::prelude::*;
+use halogrid_linalg::{Device, Vector};
 
 use super::implicit::Implicit;
 use super::jump::Jump;
@@ -23,8 +25,6 @@ use super::range::{Limiter, range_of, reach_of_data, violation};
 use super::timeline::{Span, Timeline};
 use super::{Scheme, StepReport};
 use crate::{Comm, Field, Interval, Report, Result, Solver};
-use halogrid_linalg::backend::prelude::*;
-use halogrid_linalg::{Device, Vector};
 
 const GAMMA: f64 = 1.0 - FRAC_1_SQRT_2;
 /// The parts of a step with a sudden change.

@@ -2,9 +2,10 @@
 
 use std::mem::{replace, swap};
 
-use crate::{Comm, Result};
 use halogrid_linalg::backend::prelude::*;
 use halogrid_linalg::{Device, Vector};
+
+use crate::{Comm, Result};
 
 /// The highest degree of the polynomial that is extrapolated.
 const DEGREE: usize = 3;

@@ -9,12 +9,12 @@
 
 use halogrid_discretization::Forcing;
 use halogrid_discretization::load::LoadOps;
+use halogrid_linalg::backend::prelude::*;
+use halogrid_linalg::{Device, Terms, Vector};
 
 use super::stage::Stage;
 use super::timeline::{Span, Timeline};
 use crate::{Comm, Interval, Result};
-use halogrid_linalg::backend::prelude::*;
-use halogrid_linalg::{Device, Terms, Vector};
 
 /// The most sweeps of a repair. Most take a few dozen.
 const MAX_SWEEPS: usize = 500;

@@ -6,12 +6,12 @@
 
 use halogrid_discretization::load::{LoadOps, Shares, Sums, row_sums};
 use halogrid_discretization::{Load, LoadFormula, SemiDiscrete};
-
-use super::jump::FixedNodes;
-use crate::Result;
 use halogrid_linalg::backend::prelude::*;
 use halogrid_linalg::backend::{Buffer, Scaling};
 use halogrid_linalg::{Device, Matrix, PackedMatrix, Terms, Vector};
+
+use super::jump::FixedNodes;
+use crate::Result;
 
 pub(super) struct Stage {
     device: Device,

@@ -1,6 +1,7 @@
 //! Tests of the `halogrid` crate as a user's program sees it, with ranks as threads.
 
 mod amg;
+mod blocks;
 #[path = "../common/mod.rs"]
 mod common;
 mod examples;

@@ -1,5 +1,6 @@
-use halogrid::{Boundary, Comm, Device, Error, Form, Formula, Grid, Mesh, Point, Report};
-use halogrid::{Result, Shape, Solver, Space, Stencil};
+use halogrid::{
+    Boundary, Comm, Device, Error, Form, Formula, Grid, Mesh, Point, Report, Result, Shape, Solver, Space, Stencil,
+};
 
 use crate::common::assert_close;
 use crate::{on_ranks, refusal};
@@ -86,6 +87,7 @@ fn the_limit_of_iterations_leaves_the_iterate_and_a_report() -> Result<()> {
     let (_, report) = Solver::new().on(Device::cpu()).max_iterations(2).attempt(&system)?;
     assert!(!report.converged && report.iterations == 2 && (1e-6..0.1).contains(&report.relative_residual));
     assert!(matches!(report.ensure_converged(), Err(Error::NotConverged(why)) if why.contains("limit")));
+    assert_eq!(report.cause, Some(halogrid::Cause::IterationLimit));
     Ok(())
 }
 

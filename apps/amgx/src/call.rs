@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use halogrid::{Error, Result};
+use halogrid::{Cause, Error, Result};
 
 use crate::handles::{Handle, Handles};
 use crate::log;
@@ -33,8 +33,8 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let code = match &error {
             Error::Input(_) | Error::NotConverged(_) => Code::BadParameters,
-            Error::System(text) if text.contains("out of memory") => Code::NoMemory,
-            Error::System(text) if text.contains("CUDA") => Code::CudaFailure,
+            _ if error.cause() == Cause::Memory => Code::NoMemory,
+            _ if error.cause() == Cause::Device => Code::CudaFailure,
             _ => Code::Unknown,
         };
         code.because(error)

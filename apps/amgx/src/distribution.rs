@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::c_int;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use halogrid::linalg::compressed::Slots;
+use halogrid::linalg::compressed::ColumnMap;
 use halogrid::{Error, Layout, Result, ensure_input};
 
 use crate::call::{Code, call};
@@ -89,13 +89,13 @@ impl Numbering {
     }
 
     /// The caller's ids of this rank's rows.
-    pub(crate) fn own(&self, rows: &Layout) -> Slots {
+    pub(crate) fn own(&self, rows: &Layout) -> ColumnMap {
         match self {
-            Self::InOrder => Slots { range: rows.owned(), ..Slots::default() },
-            Self::Local(_) => Slots { range: 0..rows.owned_len() as u64, ..Slots::default() },
+            Self::InOrder => ColumnMap { range: rows.owned(), ..ColumnMap::default() },
+            Self::Local(_) => ColumnMap { range: 0..rows.owned_len() as u64, ..ColumnMap::default() },
             Self::Scattered(owners) => {
                 let ids = (0..).zip(owners).filter(|&(_, &owner)| owner as usize == rows.comm().rank());
-                Slots { listed: ids.map(|(id, _)| id).zip(0..).collect(), ..Slots::default() }
+                ColumnMap { listed: ids.map(|(id, _)| id).zip(0..).collect(), ..ColumnMap::default() }
             }
         }
     }

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use halogrid::linalg::{Buffer, Element};
-use halogrid::{Device, Error, Result, ensure_input};
+use halogrid::{Cause, Device, Error, Result, ensure_input};
 
 /// An array on the host or on a CUDA device.
 #[repr(transparent)]
@@ -113,7 +113,7 @@ impl<T: Copy> Array<T> {
         unsafe {
             let memory = libc::malloc(size_of_val(values).max(1)).cast::<T>();
             if memory.is_null() {
-                return Err(Error::System("the host is out of memory".into()));
+                return Err(Cause::Memory.error("the host is out of memory"));
             }
             memory.copy_from_nonoverlapping(values.as_ptr(), values.len());
             Ok(Self(memory))

@@ -19,6 +19,7 @@ class Report:
     method: str
     notes: list[str]
     converged: bool
+    cause: str | None
     reason: str | None
     iterations: int
     relative_residual: float
@@ -45,6 +46,7 @@ def parsed(told: tuple[str, str]) -> Report:
         method=facts["method"],
         notes=facts.get("notes", []),
         converged=facts["converged"],
+        cause=facts.get("cause"),
         reason=facts.get("reason"),
         iterations=facts["iterations"],
         relative_residual=number(facts["relative_residual"]),

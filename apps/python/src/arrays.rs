@@ -3,7 +3,7 @@
 
 use std::ptr;
 
-use halogrid::linalg::compressed::{Blocks, Columns, Compressed, Slots};
+use halogrid::linalg::compressed::{Blocks, ColumnMap, Columns, Compressed};
 use halogrid::linalg::{Buffer, Element, SystemMatrix};
 use halogrid::{Comm, Device, Error, Result};
 use pyo3::prelude::*;
@@ -45,7 +45,7 @@ impl Csr {
     pub(crate) fn import(&self, device: &Device) -> Result<SystemMatrix> {
         let (comm, size) = (Comm::alone(), self.size);
         let columns = Columns { words: self.columns.import(device)?, is_wide: self.columns.1 == self.values.1 };
-        let own = Slots { range: 0..size, listed: Vec::new() };
+        let own = ColumnMap { range: 0..size, listed: Vec::new() };
         let rows = Compressed::new(device, &comm, self.offsets.import(device)?, columns, own)?;
         if let Some(&column) = rows.ghosts().first() {
             let (entry, row) = rows.find(column)?;

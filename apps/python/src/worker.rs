@@ -11,7 +11,7 @@ use std::sync::{Mutex, PoisonError};
 use std::{mem, process, thread};
 
 use halogrid::process::Listener;
-use halogrid::{Device, Error, Result};
+use halogrid::{Cause, Device, Error, Result};
 use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::import_exception;
 use pyo3::prelude::*;
@@ -49,20 +49,20 @@ pub(crate) fn call<T: Send + 'static>(
         };
         let work = || tracing::subscriber::with_default(Listener(Level::WARN, pass_on), || work(state));
         let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
-            Err(Error::System("Halogrid has a bug; please report it with the text on standard error".into()))
+            Err(Cause::Internal.error("Halogrid has a bug; please report it with the text on standard error"))
         });
         answer.send(result).ok();
     };
     queue().map_err(|error| MachineError::new_err(format!("a thread cannot start: {error}")))?.send(Box::new(job)).ok();
     let result = py.detach(move || answered.recv()).unwrap_or_else(|_| {
-        Err(Error::System("Halogrid's threads cannot start; lower RAYON_NUM_THREADS, or raise the limit".into()))
+        Err(Cause::Internal.error("Halogrid's threads cannot start; lower RAYON_NUM_THREADS, or raise the limit"))
     });
     for warning in warnings.try_iter() {
         py.import("warnings")?.call_method1("warn", (warning, py.get_type::<PyRuntimeWarning>(), 2))?;
     }
     result.map_err(|error| match error {
         Error::Input(text) => InputError::new_err(text),
-        Error::NotConverged(text) => NotConvergedError::new_err(text),
+        Error::NotConverged(failure) => NotConvergedError::new_err(failure.message),
         other => MachineError::new_err(other.to_string()),
     })
 }

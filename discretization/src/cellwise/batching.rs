@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use crate::cellwise::operator::{Batches, LANES};
 use halogrid_comm::{Result, ensure_input};
 use halogrid_linalg::Cpu;
 use halogrid_linalg::backend::Memory;
@@ -11,12 +10,13 @@ use rayon::prelude::*;
 
 use super::Storage;
 use crate::Space;
+use crate::cellwise::operator::{Batches, LANES};
 use crate::dense::zeroed;
 use crate::element::Family;
 use crate::geometry::Point;
 use crate::space::{in_order, runs};
 
-/// Cells whose recipes are the same.
+/// Cells whose basis actions are the same.
 #[derive(Clone, Copy)]
 pub(crate) struct Kind {
     pub(crate) shape: Shape,

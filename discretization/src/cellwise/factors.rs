@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use crate::cellwise::operator::{MAX_ROOM, Recipe, Step};
 use halogrid_mesh::Shape;
 use rayon::prelude::*;
 
 use super::small::Small;
 use super::tensor::{Axis, evaluation};
+use crate::cellwise::operator::{BasisAction, MAX_ROOM, Step};
 use crate::element::{Element, Family, Operator};
 use crate::space::merged;
 
@@ -116,10 +116,13 @@ impl Factors {
     }
 
     /// The product with the matrix K.
-    pub(super) fn product(&self) -> Recipe {
+    pub(super) fn product(&self) -> BasisAction {
         let forward = self.basis.iter().map(|step| Step::Reference(step.rows.clone()));
         let back = self.basis.iter().rev().map(|step| Step::Reference(step.transposed().rows));
-        Recipe { inputs: self.unknowns, steps: forward.chain([Step::Cell(self.middle.clone())]).chain(back).collect() }
+        BasisAction {
+            inputs: self.unknowns,
+            steps: forward.chain([Step::Cell(self.middle.clone())]).chain(back).collect(),
+        }
     }
 
     /// The map from a cell's data to some entries (i, j) of MᵀKM.

@@ -1,18 +1,17 @@
 //! Systems whose matrix is never assembled. The tables are described in `operator`.
 
 mod batching;
-mod descent;
+mod coarsening;
 mod factors;
 mod multigrid;
 pub(crate) mod operator;
-mod slots;
+mod restriction;
 mod small;
 mod tensor;
 
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::cellwise::operator::{Batches, CellMatrix, Cellwise, Recipe, Step};
 use halogrid_comm::{Result, ensure_input};
 use halogrid_linalg::{Device, MatrixFree, Symmetry, SystemMatrix};
 use rayon::prelude::*;
@@ -20,7 +19,8 @@ use rayon::prelude::*;
 pub(crate) use self::batching::Batching;
 pub(crate) use self::factors::{Factors, Storage, Terms, packed};
 use self::multigrid::CellHierarchy;
-use self::slots::Role;
+use self::restriction::Role;
+use crate::cellwise::operator::{BasisAction, Batches, CellMatrix, Cellwise, Step};
 use crate::space::Essential;
 use crate::system::{AsSystem, Knowledge, LinearSystem, Preparation, Solvable, deferred, lifted, with_norm};
 use crate::{Field, Gauge, Space};
@@ -51,21 +51,21 @@ impl CellSystem {
     ) -> Result<Self> {
         let (space, owned) = (&essential.space, essential.space.layout().owned_len());
         let (slots, mut rhs) = (batching.slots(&essential, Role::Target)?, vec![0.0; owned].into());
-        let load = |factors: &Arc<Factors>| Recipe {
+        let load = |factors: &Arc<Factors>| BasisAction {
             inputs: 0,
             steps: vec![Step::Data((0..factors.unknowns).map(|dof| vec![(dof, 1.0)]).collect())],
         };
-        // These recipes have no inputs, so any vector will do.
+        // These basis actions have no inputs, so any vector will do.
         loads.add_product(&Vec::from_iter(factors.iter().map(load)), [&slots; 2], 1.0, &lift[..owned], &mut rhs)?;
         drop(loads);
-        let recipes: Arc<[_]> = factors.iter().map(|factors| factors.product()).collect();
+        let actions: Arc<[_]> = factors.iter().map(|factors| factors.product()).collect();
         if space.comm().all_reduce(lift.iter().any(|&value| value != 0.0), |a, b| a || b)? {
             let all = batching.slots(&Essential::none(space), Role::Source)?;
-            matrices.add_product(&recipes, [&all, &slots], -1.0, &lift[..owned], &mut rhs)?;
+            matrices.add_product(&actions, [&all, &slots], -1.0, &lift[..owned], &mut rhs)?;
         }
         let is_fixed = |&slot: &u32| essential.is_fixed[slot as usize] || !space.masters(slot as usize).is_empty();
         let fixed = (0..owned as u32).into_par_iter().with_min_len(1 << 14).filter(is_fixed).collect();
-        let matrix = Cellwise { batches: matrices, recipes, slots, fixed };
+        let matrix = Cellwise { batches: matrices, actions, slots, fixed };
         Ok(Self { essential, lift, batching, factors, matrix, rhs: rhs.into_vec()?, gauge })
     }
 

@@ -14,12 +14,12 @@ use halogrid_linalg::multigrid::{
 };
 use halogrid_linalg::{Operator, Precision, Precondition, Preconditioning, Terms, Transfer, Vector, check_size};
 
-use super::operator::{CellMap, CellMatrix, CellOperator, CellOps, Cells, Descent, Gather, Potentials, Reach};
+use super::operator::{CellMap, CellMatrix, CellOperator, CellOps, Cells, CoarseLevel, Gather, Potentials, Reach};
 
 /// A matrix-free matrix with all that lies below it.
 pub(super) struct CellHierarchy {
     pub(super) matrix: Rc<CellMatrix>,
-    pub(super) descent: Descent,
+    pub(super) coarse_level: CoarseLevel,
     /// That of the coarse matrix.
     pub(super) below: Hierarchy,
 }
@@ -47,26 +47,26 @@ struct Builder<'a, T: Real> {
 
 impl CellHierarchy {
     pub(super) fn multigrid<T: Precision>(&self) -> Result<Preconditioning<T>> {
-        let Self { matrix, descent, below } = self;
+        let Self { matrix, coarse_level, below } = self;
         let (device, comm) = (matrix.device(), matrix.gather.layout().comm());
-        let diagonal = matrix.cells.diagonal(&descent.diagonal, &matrix.gather, 1.0)?;
+        let diagonal = matrix.cells.diagonal(&coarse_level.diagonal, &matrix.gather, 1.0)?;
         let (rows, largest) = (diagonal.len(), comm.max(device.largest(&diagonal)?)?);
         check_size("the matrix's diagonal", largest)?;
         let unit = if largest > 0.0 { largest } else { 1.0 };
 
         let (all, cells) = ((&matrix.gather, Reach::All), matrix.cells.scaled(1.0 / unit)?);
         let builder =
-            Builder { matrix, unit, a: Rc::new(cells.operator(&matrix.recipes, Some(all), all, None)?), cells };
-        let (sum, largest) = builder.smoother(diagonal, descent.potentials.as_ref())?;
+            Builder { matrix, unit, a: Rc::new(cells.operator(&matrix.actions, Some(all), all, None)?), cells };
+        let (sum, largest) = builder.smoother(diagonal, coarse_level.potentials.as_ref())?;
         // A space that is `degree` times coarser leaves this much of the spectrum. With that degree the iterations
         // hardly grow with the order.
-        let (degree, splitting) = (descent.ratio, Splitting::Additive(sum));
+        let (degree, splitting) = (coarse_level.ratio, Splitting::Additive(sum));
         let interval = largest / (degree * degree + 2) as f64..=largest;
         let smoother = Chebyshev::new(builder.a.clone(), splitting, interval, degree, device.zeros(rows)?)?;
 
-        let (coarse, inverse) = below.coarse_solver(&descent.coarse.upload(device)?)?;
-        let gather = Gather::new(device, &descent.prolongation.slots)?;
-        let transfer = builder.subspace(&descent.prolongation, &gather, &inverse.rounded(unit)?)?;
+        let (coarse, inverse) = below.coarse_solver(&coarse_level.coarse.upload(device)?)?;
+        let gather = Gather::new(device, &coarse_level.prolongation.slots)?;
+        let transfer = builder.subspace(&coarse_level.prolongation, &gather, &inverse.rounded(unit)?)?;
         let correction = Correction::new(transfer, device.zeros(inverse.len())?).solved_by(coarse)?;
         let cycle = CellCycle { level: Level { smoother, correction }, fixed: matrix.fixed.clone(), unit };
         let name = format!("matrix-free multigrid on up to {} nested spaces", below.coarsenings.len() + 2);
@@ -94,7 +94,7 @@ impl<T: Real> Transfer<T> for Subspace<T> {
 
 impl<T: Real> Builder<'_, T> {
     fn subspace(&self, map: &CellMap, gather: &Gather, rows: &Vector) -> Result<Subspace<T>> {
-        let (fine, coarse) = ((&self.matrix.gather, Reach::Homes), (gather, Reach::All));
+        let (fine, coarse) = ((&self.matrix.gather, Reach::Owners), (gather, Reach::All));
         Ok(Subspace {
             forward: self.cells.operator(&map.forward, Some(coarse), fine, None)?,
             back: self.cells.operator(&map.back, Some(fine), coarse, Some(rows))?,
@@ -131,7 +131,7 @@ impl<T: Real> Builder<'_, T> {
     fn potentials(&self, potentials: &Potentials, noise: &mut Vector<T>) -> Result<(Correction<T>, f64)> {
         let (matrix, device) = (self.matrix, self.matrix.device());
         let gather = Gather::new(device, &potentials.map.slots)?;
-        let (rows, diagonal_of) = (gather.layout(), |recipes| matrix.cells.diagonal(recipes, &gather, 1.0 / self.unit));
+        let (rows, diagonal_of) = (gather.layout(), |actions| matrix.cells.diagonal(actions, &gather, 1.0 / self.unit));
         let (mut diagonal, uncancelled) = (diagonal_of(&potentials.energies)?, diagonal_of(&potentials.uncancelled)?);
         diagonal.axpby(SHIFT, &uncancelled, 1.0)?;
         let (inverse, mut cancellation) = (device.inverted(1.0, &diagonal)?, device.zeros(rows.owned_len())?);

@@ -1,8 +1,8 @@
 //! Sparse matrices on a reference cell.
 
-use crate::cellwise::operator::{Recipe, Step};
 use rayon::prelude::*;
 
+use crate::cellwise::operator::{BasisAction, Step};
 use crate::dense::Terms;
 use crate::space::merged;
 
@@ -42,7 +42,7 @@ impl Small {
         self.columns = self.columns.max(first + other.columns);
     }
 
-    pub(super) fn recipe(self) -> Recipe {
-        Recipe { inputs: self.columns, steps: vec![Step::Reference(self.rows)] }
+    pub(super) fn action(self) -> BasisAction {
+        BasisAction { inputs: self.columns, steps: vec![Step::Reference(self.rows)] }
     }
 }

@@ -1,7 +1,6 @@
 //! What is computed once on a reference element and then serves all cells.
 
 use std::collections::HashMap;
-
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use halogrid_mesh::{Hanging, Shape};

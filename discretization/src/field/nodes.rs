@@ -17,9 +17,9 @@ impl CellDofs<'_> {
 impl Space {
     /// In H1, where each owned unknown lies.
     pub(crate) fn nodes(&self) -> Vec<Point> {
-        let homes =
+        let owners =
             self.runs().flat_map_iter(|cells| cells.filter(|&cell| !self.slots_owned_by(cell..cell + 1).is_empty()));
-        let nodes = homes.flat_map_iter(|cell| {
+        let nodes = owners.flat_map_iter(|cell| {
             let (dofs, map) = (self.cell(cell), CellMap::of(self.mesh(), cell));
             self.dofs_owned_by(cell).map(move |dof| map.point(&dofs.element.samples[dofs.node_of(dof)].point).into())
         });

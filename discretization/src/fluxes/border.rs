@@ -13,7 +13,7 @@ const ESSENTIAL: u64 = u64::MAX;
 
 /// The table of all local cells of `mesh`, given that of the owned ones. Collective.
 pub(super) fn completed(mesh: &Mesh, own: Cells) -> Result<Connectivity> {
-    let (cells, sides, layout) = (mesh.cells(), own.sides, Layout::new(mesh.comm(), own.homes.len())?);
+    let (cells, sides, layout) = (mesh.cells(), own.sides, Layout::new(mesh.comm(), own.owners.len())?);
     if mesh.comm().size() == 1 {
         return Ok(Connectivity { cells: own, halo: Halo::covering(&layout, [])? });
     }
@@ -47,8 +47,8 @@ pub(super) fn completed(mesh: &Mesh, own: Cells) -> Result<Connectivity> {
     faces.extend(cells.exchange(sent.copied().collect(), sides)?);
     links.resize(faces.len(), NONE);
 
-    // Ghost cells come first, so that one of them is the home of each ghost face.
-    let (mut first_sides, mut homes) = (vec![NONE; ghost_ids.len()], vec![NONE; halo.ghosts().len()]);
+    // Ghost cells come first, so that one of them is the owner of each ghost face.
+    let (mut first_sides, mut owners) = (vec![NONE; ghost_ids.len()], vec![NONE; halo.ghosts().len()]);
     let ghost_cells = (owned_cells..cells.slots()).zip(border.len()..);
     for (cell, row) in ghost_cells.chain(border.iter().map(|&cell| cell as usize).zip(0..)) {
         for (side, &face) in mesh.cell_entities(cell, 2).iter().enumerate() {
@@ -64,7 +64,7 @@ pub(super) fn completed(mesh: &Mesh, own: Cells) -> Result<Connectivity> {
                     let other = (first != NONE).then(|| (unlink(first).0, unlink(first).1));
                     let slot = halo.slot(ghost_ids[ghost]);
                     if let (Some(slot), None) = (slot, other) {
-                        homes[slot as usize - owned_faces] = link(cell, side, 0) | sign;
+                        owners[slot as usize - owned_faces] = link(cell, side, 0) | sign;
                     }
                     (slot.map_or(NONE, |slot| slot << 2 | if other.is_none() { HOME } else { 0 } | sign), other)
                 }
@@ -78,12 +78,12 @@ pub(super) fn completed(mesh: &Mesh, own: Cells) -> Result<Connectivity> {
         }
     }
 
-    let device = own.homes.device();
+    let device = own.owners.device();
     let joined = |table: &Buffer<u32>, rows: &[u32]| {
         let (border_rows, ghost_rows) = rows.split_at(border.len() * sides);
         let mut joined = table.extended(table.len(), ghost_rows)?;
         device.overwrite_rows(&border, border_rows, &mut joined).map(|()| joined)
     };
     let (links, faces) = (joined(&own.links, &links)?, joined(&own.faces, &faces)?);
-    Ok(Connectivity { cells: Cells { sides, links, faces, homes: own.homes.extended(owned_faces, &homes)? }, halo })
+    Ok(Connectivity { cells: Cells { sides, links, faces, owners: own.owners.extended(owned_faces, &owners)? }, halo })
 }

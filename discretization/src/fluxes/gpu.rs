@@ -75,17 +75,17 @@ impl FluxOps for Gpu {
     fn refine(&self, step: &Refinement, inward: Option<&Buffer<u8>>) -> Result<Cells> {
         let Refinement { coarse, templates, parents, kinds, is_lower } = step;
         let (cells, sides, coarse) = (8 * parents, coarse.cells.sides, &coarse.cells);
-        let (mut links, mut homed, mut counts) =
+        let (mut links, mut owned_sides, mut counts) =
             (self.unset::<u32>(cells * sides)?, self.unset::<u8>(cells)?, self.unset(cells)?);
         launch!(self, Program::Cells { sides }, per_item(cells); refine_links(
-            cells, coarse.links, kinds, is_lower, templates.places, templates.shares, &mut links, &mut homed, &mut counts,
+            cells, coarse.links, kinds, is_lower, templates.places, templates.shares, &mut links, &mut owned_sides, &mut counts,
         ))?;
         let starts = scan(self, &counts)?;
-        let (mut faces, mut homes) = (self.unset(cells * sides)?, self.unset(starts.total as usize)?);
+        let (mut faces, mut owners) = (self.unset(cells * sides)?, self.unset(starts.total as usize)?);
         launch!(self, Program::Cells { sides }, per_item(cells * sides); number_faces(
-            cells, coarse.faces, kinds, templates.places, links, homed, starts.offsets, inward, &mut faces, &mut homes,
+            cells, coarse.faces, kinds, templates.places, links, owned_sides, starts.offsets, inward, &mut faces, &mut owners,
         ))?;
-        Ok(Cells { sides, links, faces, homes })
+        Ok(Cells { sides, links, faces, owners })
     }
 
     fn overwrite_rows(&self, rows: &[u32], values: &[u32], table: &mut Buffer<u32>) -> Result<()> {
@@ -96,8 +96,8 @@ impl FluxOps for Gpu {
     }
 
     fn edge_faces(&self, step: &Refinement, Connectivity { cells, halo }: &Connectivity) -> Result<EdgeFaces> {
-        let (count, program) = (cells.homes.len(), Program::Cells { sides: cells.sides });
-        let (owned, level) = ([step.parents, halo.layout().owned_len()], [&cells.links, &cells.faces, &cells.homes]);
+        let (count, program) = (cells.owners.len(), Program::Cells { sides: cells.sides });
+        let (owned, level) = ([step.parents, halo.layout().owned_len()], [&cells.links, &cells.faces, &cells.owners]);
         let (kinds, across) = (&step.kinds, &step.templates.across);
         let (mut starting, mut rings, mut lengths) = (self.unset::<u8>(count)?, self.unset(count)?, self.unset(count)?);
         launch!(self, program, per_item(count); count_rings(
@@ -137,7 +137,7 @@ impl FluxOps for Gpu {
 
     fn join_cells(&self, Connectivity { cells, halo }: &Connectivity, matrices: &Buffer<f64>) -> Result<Csr> {
         let (count, program) = (halo.layout().owned_len(), Program::Cells { sides: cells.sides });
-        let (level, mut lengths) = ([&cells.links, &cells.faces, &cells.homes], self.unset(count)?);
+        let (level, mut lengths) = ([&cells.links, &cells.faces, &cells.owners], self.unset(count)?);
         launch!(self, program, per_item(count); join_cells(count, level, NULL, NULL, &mut lengths, NULL))?;
         let mut joined = unset_rows(self, scan(self, &lengths)?, halo.slots())?;
         launch!(self, program, per_item(count); join_cells(count, level, matrices, &mut joined))?;
@@ -180,9 +180,9 @@ impl FluxOps for Gpu {
         b: &mut Buffer<T>,
         ghosts: &mut Buffer<T>,
     ) -> Result<()> {
-        let Cells { sides, links, faces, homes } = &coarse.cells;
-        launch!(self, Program::fluxes::<T>(*sides), per_item(homes.len()).early(); restrict_fluxes(
-            homes.len(), parents, links, faces, homes, kinds, templates.shares, templates.weights, fine.cells.faces,
+        let Cells { sides, links, faces, owners } = &coarse.cells;
+        launch!(self, Program::fluxes::<T>(*sides), per_item(owners.len()).early(); restrict_fluxes(
+            owners.len(), parents, links, faces, owners, kinds, templates.shares, templates.weights, fine.cells.faces,
             factors, r, WithGhosts { owned: b, ghosts },
         ))
     }
@@ -197,7 +197,7 @@ impl FluxOps for Gpu {
     ) -> Result<()> {
         let (count, factor) = (x.len(), Factors::<T, _>::new([factor]));
         launch!(self, Program::fluxes::<T>(fine.cells.sides), per_item(count).early(); prolong_fluxes(
-            count, fine.cells.homes, step.coarse.cells.faces, step.kinds, step.templates.weights, factor, coarse, x,
+            count, fine.cells.owners, step.coarse.cells.faces, step.kinds, step.templates.weights, factor, coarse, x,
         ))
     }
 }

@@ -146,15 +146,15 @@ impl FluxOps for Cpu {
         coarse: WithGhosts<T>,
         x: &mut Buffer<T>,
     ) -> Result<()> {
-        let (homes, kinds, weights) = (&fine.cells.homes[..], &step.kinds[..], &step.templates.weights[..]);
+        let (owners, kinds, weights) = (&fine.cells.owners[..], &step.kinds[..], &step.templates.weights[..]);
         let (parents, coarse, factor) = (&step.coarse.cells, coarse.reader(), T::round_from(factor));
         update(x, |face, x| {
-            let (home, (cell, side, _)) = (homes[face], unlink(homes[face]));
-            if home == NONE {
+            let (owner, (cell, side, _)) = (owners[face], unlink(owners[face]));
+            if owner == NONE {
                 return x;
             }
             let term = |(&entry, weight): (&u32, f32)| {
-                Some(signed(entry ^ home, T::round_from(weight.into()) * coarse(entry as usize >> 2)?))
+                Some(signed(entry ^ owner, T::round_from(weight.into()) * coarse(entry as usize >> 2)?))
             };
             let weights = weights[usize::from(kinds[cell / 8])][cell % 8][side];
             x + factor * sum(parents.faces_of(cell / 8).iter().zip(weights).filter_map(term))

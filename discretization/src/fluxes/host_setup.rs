@@ -38,7 +38,7 @@ impl Cells {
     #[inline(always)]
     pub(super) fn views(&self, face: usize) -> impl Iterator<Item = u32> {
         let some = |link: u32| (link != NONE).then_some(link);
-        successors(some(self.homes[face]), move |&link| some(self.links[self.at(link)])).take(2)
+        successors(some(self.owners[face]), move |&link| some(self.links[self.at(link)])).take(2)
     }
 }
 
@@ -81,36 +81,38 @@ pub(super) fn refine(step: &Refinement, inward: Option<&Buffer<u8>>) -> Cells {
         let ghost = || unlink(coarse.links[on_parent(cell, place)]).0.wrapping_sub(*parents);
         place & OUTER != 0 && is_lower.get(ghost()) == Some(&1)
     };
-    let is_home = |cell: usize, side: usize| {
+    let is_owner = |cell: usize, side: usize| {
         let place = place(cell, side);
         place != NONE && unlink(links[cell * sides + side]).0 > cell && !faces_lower_rank(cell, place)
     };
-    let homed = tabulate(cells, |cell| (0..sides).map(|side| u8::from(is_home(cell, side)) << side).sum::<u8>());
+    let owned_sides = tabulate(cells, |cell| (0..sides).map(|side| u8::from(is_owner(cell, side)) << side).sum::<u8>());
     let starts =
-        Vec::from_iter(homed.iter().scan(0, |end, bits| Some(std::mem::replace(end, *end + bits.count_ones()))));
+        Vec::from_iter(owned_sides.iter().scan(0, |end, bits| Some(std::mem::replace(end, *end + bits.count_ones()))));
     let faces = tabulate(cells * sides, |i| {
         let (cell, side) = (i / sides, i % sides);
-        let (place, is_home) = (place(cell, side), homed[cell] >> side & 1 == 1);
+        let (place, is_owner) = (place(cell, side), owned_sides[cell] >> side & 1 == 1);
         if place == NONE || place & OUTER != 0 && coarse.faces[on_parent(cell, place)] == NONE {
             return NONE;
         }
-        let (home, own, _) = if is_home { (cell, side, 0) } else { unlink(links[i]) };
-        let sign = inward.map_or(u32::from(!is_home), |inward| u32::from(inward[cell] >> side & 1));
-        if home >= cells {
+        let (owner, own, _) = if is_owner { (cell, side, 0) } else { unlink(links[i]) };
+        let sign = inward.map_or(u32::from(!is_owner), |inward| u32::from(inward[cell] >> side & 1));
+        if owner >= cells {
             return sign;
         }
-        (starts[home] + (homed[home] & ((1 << own) - 1)).count_ones()) << 2 | if is_home { HOME } else { 0 } | sign
+        (starts[owner] + (owned_sides[owner] & ((1 << own) - 1)).count_ones()) << 2
+            | if is_owner { HOME } else { 0 }
+            | sign
     });
     let homes_in = |(cell, &bits): (usize, &u8)| {
         let entries = faces[cell * sides..][..sides].iter().enumerate().filter(move |(side, _)| bits >> side & 1 == 1);
         entries.map(move |(side, &entry)| if entry == NONE { NONE } else { link(cell, side, 0) | entry & INWARD })
     };
-    let homes = homed.par_iter().enumerate().with_min_len(CHUNK).flat_map_iter(homes_in).collect();
-    Cells { sides, links: links.into(), faces: faces.into(), homes }
+    let owners = owned_sides.par_iter().enumerate().with_min_len(CHUNK).flat_map_iter(homes_in).collect();
+    Cells { sides, links: links.into(), faces: faces.into(), owners }
 }
 
-/// Goes round an edge of a face, first into the face's home, and notes each face's entry with the
-/// number that the edge has in its home. Returns whether a ring starts here.
+/// Goes round an edge of a face, first into the face's owner, and notes each face's entry with the
+/// number that the edge has in its owner. Returns whether a ring starts here.
 fn walk(step: &Refinement, fine: &Cells, mut at: u32, path: &mut Vec<(u32, usize)>) -> bool {
     let (is_open, first) = (fine.links[fine.at(at)] == NONE, fine.faces[fine.at(at)]);
     path.clear();
@@ -143,9 +145,11 @@ fn walk(step: &Refinement, fine: &Cells, mut at: u32, path: &mut Vec<(u32, usize
 
 pub(super) fn edge_faces(step: &Refinement, Connectivity { cells: fine, halo }: &Connectivity) -> EdgeFaces {
     let is_owned = |&(entry, _): &(u32, usize)| (entry as usize >> 2) < halo.layout().owned_len();
-    let runs = fine.homes.par_chunks(CHUNK).map(|homes| {
+    let runs = fine.owners.par_chunks(CHUNK).map(|owners| {
         let (mut ends, mut steps, mut path) = (Vec::new(), Vec::new(), Vec::new());
-        for at in homes.iter().filter(|&&home| home != NONE).flat_map(|home| (0..4).map(move |edge| home & !3 | edge)) {
+        for at in
+            owners.iter().filter(|&&owner| owner != NONE).flat_map(|owner| (0..4).map(move |edge| owner & !3 | edge))
+        {
             if walk(step, fine, at, &mut path) && path.iter().any(is_owned) {
                 steps.extend(path.iter().map(|&(entry, edge)| (entry >> 2 << 1 | entry & INWARD, edge as u8)));
                 ends.push(steps.len() as u32);
@@ -158,7 +162,7 @@ pub(super) fn edge_faces(step: &Refinement, Connectivity { cells: fine, halo }: 
         offsets.extend(ends.iter().map(|end| steps.len() as u32 + end));
         steps.extend(run);
     }
-    let edges = tabulate(fine.homes.len(), |_| <[AtomicU32; 4]>::default());
+    let edges = tabulate(fine.owners.len(), |_| <[AtomicU32; 4]>::default());
     offsets.par_windows(2).enumerate().with_min_len(CHUNK).for_each(|(ring, span)| {
         for &(entry, edge) in &steps[span[0] as usize..span[1] as usize] {
             edges[entry as usize >> 1][usize::from(edge)].store((ring as u32 + 1) << 1 | entry & INWARD, Relaxed);

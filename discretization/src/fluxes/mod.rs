@@ -102,19 +102,19 @@ fn twist(mesh: &Mesh, (cell, side): (usize, usize), (other, other_side): (usize,
 /// The table of a space's own unknowns, on the host.
 fn adjoining(Essential { space, is_fixed, .. }: &Essential) -> Option<Connectivity> {
     let (mesh, sides, inward) = (space.mesh(), space.largest_cell(), inward(space));
-    let (mut links, mut homes) = (vec![NONE; sides * mesh.cells().slots()], vec![NONE; is_fixed.len()]);
+    let (mut links, mut owners) = (vec![NONE; sides * mesh.cells().slots()], vec![NONE; is_fixed.len()]);
     let mut faces = links.clone();
     for cell in 0..mesh.cells().slots() {
         for (side, &face) in space.cell(cell).slots.iter().enumerate() {
-            let (home, sign) = (&mut homes[face as usize], u32::from(inward[cell] >> side & 1));
+            let (owner, sign) = (&mut owners[face as usize], u32::from(inward[cell] >> side & 1));
             if !is_fixed[face as usize] {
-                faces[cell * sides + side] = face << 2 | if *home == NONE { HOME } else { 0 } | sign;
+                faces[cell * sides + side] = face << 2 | if *owner == NONE { HOME } else { 0 } | sign;
             }
-            if *home == NONE {
-                *home = link(cell, side, 0) | sign;
+            if *owner == NONE {
+                *owner = link(cell, side, 0) | sign;
                 continue;
             }
-            let (other, other_side, _) = unlink(*home);
+            let (other, other_side, _) = unlink(*owner);
             if other == cell || links[cell * sides..][..side].iter().any(|&link| unlink(link).0 == other) {
                 return None;
             }
@@ -123,7 +123,7 @@ fn adjoining(Essential { space, is_fixed, .. }: &Essential) -> Option<Connectivi
             links[other * sides + other_side] = link(cell, side, twist);
         }
     }
-    homes.iter_mut().zip(is_fixed).filter(|face| *face.1).for_each(|(home, _)| *home = NONE);
-    let cells = tables::Cells { sides, links: links.into(), faces: faces.into(), homes: homes.into() };
+    owners.iter_mut().zip(is_fixed).filter(|face| *face.1).for_each(|(owner, _)| *owner = NONE);
+    let cells = tables::Cells { sides, links: links.into(), faces: faces.into(), owners: owners.into() };
     Some(Connectivity { cells, halo: space.halo().clone() })
 }

@@ -1,7 +1,7 @@
 //! The tables of multigrid on fluxes, and the operations on them.
 //!
-//! The children of an owned cell `c` are `8c..8c + 8`, and have its shape. The *home* of a face is the lower of its
-//! cells. The rank of that owns the face, and numbers its faces home by home. Ghost cells and ghost faces come after
+//! The children of an owned cell `c` are `8c..8c + 8`, and have its shape. The *owner* of a face is the lower of its
+//! cells. The rank of that cell owns the face, and numbers its faces cell by cell. Ghost cells and ghost faces come after
 //! the owned ones.
 
 use std::sync::Arc;
@@ -21,7 +21,7 @@ pub(super) const MAX_SHARES: usize = 16;
 
 /// In an entry of [`Cells::faces`]: the unknown is the flux into the cell, not out of it.
 pub(super) const INWARD: u32 = 1;
-/// In an entry of [`Cells::faces`]: this cell is the face's home.
+/// In an entry of [`Cells::faces`]: this cell is the face's owner.
 pub(super) const HOME: u32 = 2;
 /// In [`Templates::places`]: the child's side lies on a side of its parent.
 pub(super) const OUTER: u32 = 1 << 8;
@@ -49,8 +49,8 @@ pub(super) struct Cells {
     pub(super) links: Buffer<u32>,
     /// For each side `4 · face`, with [`HOME`] and [`INWARD`]; or [`NONE`] if it is essential.
     pub(super) faces: Buffer<u32>,
-    /// For each face the [`link`] to it in its home, with [`INWARD`]; or [`NONE`] if it is essential.
-    pub(super) homes: Buffer<u32>,
+    /// For each face the [`link`] to it in its owner, with [`INWARD`]; or [`NONE`] if it is essential.
+    pub(super) owners: Buffer<u32>,
 }
 
 /// The ways to cut a cell into eight; each table has an entry for each way. A side has four
@@ -60,7 +60,7 @@ pub(super) struct Templates {
     /// (piece, parent's side, the piece's corner that is like that side's corner 0).
     pub(super) places: Buffer<[[u32; MAX_SIDES]; 8]>,
     /// `[side]`: the [`link`]s to (child, side, that corner) of its pieces, then those to the inner
-    /// faces that its flux reaches, in their homes.
+    /// faces that its flux reaches, in their owners.
     pub(super) shares: Buffer<[[u32; MAX_SHARES]; MAX_SIDES]>,
     /// `[side][edge]`: the [`link`] to that edge in its other side. Edge `k` starts at corner `k`.
     pub(super) across: Buffer<[[u32; 4]; MAX_SIDES]>,
@@ -76,9 +76,9 @@ pub(super) struct Connectivity {
 
 impl Connectivity {
     pub(super) fn upload(&self, device: &Device) -> Result<Self> {
-        let Cells { sides, links, faces, homes } = &self.cells;
-        let (links, faces, homes) = (device.upload(links)?, device.upload(faces)?, device.upload(homes)?);
-        Ok(Self { cells: Cells { sides: *sides, links, faces, homes }, halo: self.halo.clone() })
+        let Cells { sides, links, faces, owners } = &self.cells;
+        let (links, faces, owners) = (device.upload(links)?, device.upload(faces)?, device.upload(owners)?);
+        Ok(Self { cells: Cells { sides: *sides, links, faces, owners }, halo: self.halo.clone() })
     }
 }
 
@@ -142,8 +142,8 @@ impl<'a> Overlapped<'a> {
 halogrid_linalg::operations! {
     /// `fine` is always the level that `step` makes.
     pub(super) trait FluxOps {
-        /// The children of the owned cells. Without `inward`, each unknown is the flux out of its home. A side that
-        /// faces a ghost cell has no link yet, and no face number unless it is the face's home.
+        /// The children of the owned cells. Without `inward`, each unknown is the flux out of its owner. A side that
+        /// faces a ghost cell has no link yet, and no face number unless it is the face's owner.
         fn refine(&self, step: &Refinement, inward: Option<&Buffer<u8>>) -> Result<Cells>;
         /// Replaces some `rows` of a table with the `values` for them.
         fn overwrite_rows(&self, rows: &[u32], values: &[u32], table: &mut Buffer<u32>) -> Result<()>;
@@ -152,7 +152,7 @@ halogrid_linalg::operations! {
         /// See [`EdgeEnergies`].
         fn edge_energies(&self, edges: &EdgeFaces, a: &Overlapped) -> Result<EdgeEnergies>;
         /// Each owned parent's share of `PᵀAP` in outward fluxes, for a matrix that couples only faces of one cell. A
-        /// diagonal entry of `A` counts in its face's home.
+        /// diagonal entry of `A` counts in its face's owner.
         fn coarsen_cells(&self, step: &Refinement, fine: &Connectivity, a: &Overlapped) -> Result<Buffer<f64>>;
         /// The owned rows of the sum of such `matrices`, one for each local cell. A row has its diagonal first.
         fn join_cells(&self, level: &Connectivity, matrices: &Buffer<f64>) -> Result<Csr>;
@@ -168,7 +168,7 @@ halogrid_linalg::operations! {
         /// The fused product with `C`.
         fn add_curl<T: Real>(&self, edges: &EdgeFaces, potentials: &Buffer<T>, terms: &Terms<T>, x: &mut Buffer<T>) -> Result<()>;
         /// The owned cells' share of `diag(of_coarse) Pᵀ diag(of_fine) r`, in the owned and in the ghost faces. A fine
-        /// face counts in its home, as in the prolongation.
+        /// face counts in its owner, as in the prolongation.
         fn restrict_fluxes<T: Real>(
             &self,
             step: &Refinement,

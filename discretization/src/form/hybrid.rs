@@ -8,7 +8,7 @@
 //! a right angle, and E holds the circulations. A natural condition is a given multiplier, since its load is −Eλ.
 
 use halogrid_comm::{Result, ensure_input};
-use halogrid_linalg::Matrix;
+use halogrid_linalg::{Matrix, Symmetry};
 use halogrid_mesh::{Boundary, Shape};
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
@@ -24,10 +24,8 @@ use crate::element::{Element, Family, Operator};
 use crate::form::surface::normal;
 use crate::geometry::{CellMap, Vector, determinant};
 use crate::space::{Essential, combine, in_order, shapes};
-use crate::system::lifted;
-use crate::system::{AsSystem, LinearSystem, Solvable};
+use crate::system::{AsSystem, LinearSystem, Solvable, lifted};
 use crate::{Field, Space};
-use halogrid_linalg::Symmetry;
 
 /// A [`Form`] as a positive definite system for multipliers on the faces.
 ///

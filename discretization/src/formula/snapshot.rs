@@ -2,11 +2,10 @@
 
 use std::fmt::Write;
 
-use crate::load::Function;
-
 use super::graph::{Binary, Id, Node, Unary};
 use super::{Formula, TIME, VARIABLES};
 use crate::geometry::Point;
+use crate::load::Function;
 
 struct Snapshot<'a> {
     formula: &'a Formula,

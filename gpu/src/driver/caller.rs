@@ -7,7 +7,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::LazyLock;
 
 use cudarc::driver::sys::{CUcontext, CUmemorytype, CUpointer_attribute, CUresult};
-use halogrid_comm::{Error, Result};
+use halogrid_comm::{Cause, Result};
 use libloading::Library;
 
 static DRIVER: LazyLock<Option<Library>> = LazyLock::new(|| {
@@ -25,7 +25,9 @@ macro_rules! call {
 }
 
 fn checked(status: CUresult) -> Result<()> {
-    status.result().map_err(|error| Error::System(format!("CUDA failed to copy the caller's array: {:?}", error.0)))
+    status
+        .result()
+        .map_err(|error| Cause::Device.error(format!("CUDA failed to copy the caller's array: {:?}", error.0)))
 }
 
 /// The number of the CUDA device that this thread has chosen, if it has.

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use cudarc::driver::result as cu;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
-use halogrid_comm::{Error, Result};
+use halogrid_comm::{Cause, Result};
 use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU, Device};
 use opencl3::error_codes::ClError;
 use opencl3::platform::{Platform, get_platforms};
@@ -26,7 +26,7 @@ pub(crate) fn cuda_cards() -> Result<Vec<Card>> {
     if !unsafe { sys::is_culib_present() } {
         let cure = "there is an NVIDIA GPU, but no libcuda; install the driver's libraries, or start the container \
                     with `--gpus all` or `--nv`";
-        return if Path::new("/dev/nvidiactl").exists() { Err(Error::System(cure.into())) } else { Ok(Vec::new()) };
+        return if Path::new("/dev/nvidiactl").exists() { Err(Cause::Device.error(cure)) } else { Ok(Vec::new()) };
     }
     match cu::init() {
         Err(error) if error.0 == CUresult::CUDA_ERROR_NO_DEVICE => return Ok(Vec::new()),

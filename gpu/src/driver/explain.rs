@@ -2,7 +2,7 @@
 
 use cudarc::driver::result::DriverError;
 use cudarc::driver::sys::CUresult as Cu;
-use halogrid_comm::{Error, Result};
+use halogrid_comm::{Cause, Result};
 use opencl3::error_codes::{self as cl, ClError};
 
 use crate::Interface;
@@ -21,7 +21,7 @@ impl<T, F: Fault> Explain<T> for Result<T, F> {
     fn during(self, action: &str) -> Result<T> {
         self.map_err(|fault| {
             let cure = fault.cure().map_or(String::new(), |cure| format!("; {cure}"));
-            Error::System(format!("{} failed to {action}: {}{cure}", F::INTERFACE, fault.cause()))
+            Cause::Device.error(format!("{} failed to {action}: {}{cure}", F::INTERFACE, fault.cause()))
         })
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
-use halogrid_comm::{Error, Result};
+use halogrid_comm::{Cause, Result};
 use opencl3::command_queue::{self as queue, CommandQueue};
 use opencl3::context::Context;
 use opencl3::error_codes::{CL_DEVICE_NOT_FOUND, ClError};
@@ -153,7 +153,8 @@ impl Driver for OpenCl {
                 let _turn = compiler_turn(&self.description.card);
                 let built = opencl3::program::Program::create_and_build_from_source(&self.context, source, options);
                 place.insert(built.map_err(|log| {
-                    Error::System(format!("OpenCL cannot compile a kernel; try a newer driver, or --device cpu\n{log}"))
+                    Cause::Device
+                        .error(format!("OpenCL cannot compile a kernel; try a newer driver, or --device cpu\n{log}"))
                 })?);
             }
         }
@@ -172,7 +173,7 @@ impl Driver for OpenCl {
     unsafe fn launch(&mut self, kernel: Handle, threads: Threads, arguments: &[RawArgument]) -> Result<()> {
         let (commands, Compiled { name, kernel, most_members }) = (self.queue.get(), &self.kernels[kernel as usize]);
         if threads.members > *most_members {
-            return Err(Error::System(format!(
+            return Err(Cause::Device.error(format!(
                 "the kernel `{name}` needs work-groups of {}, but {} gives it {most_members}; try a newer driver, or \
                  --device cpu",
                 threads.members, self.description.card

@@ -8,19 +8,19 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::comm::{Link, Place};
-use crate::{Comm, Error, Result};
+use crate::{Cause, Comm, Error, Result};
 
 const RECEIVING: &str = "the receipt of a message";
 
 fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
     bincode::serde::encode_to_vec(value, bincode::config::legacy())
-        .map_err(|error| Error::System(format!("a message cannot be encoded: {error}")))
+        .map_err(|error| Cause::Communication.error(format!("a message cannot be encoded: {error}")))
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     match bincode::serde::decode_from_slice(bytes, bincode::config::legacy()) {
         Ok((value, _)) => Ok(value),
-        Err(error) => Err(Error::System(format!(
+        Err(error) => Err(Cause::Communication.error(format!(
             "a rank got a message that it did not expect ({error}); every rank must make the same calls"
         ))),
     }

@@ -7,14 +7,15 @@
 //! until all have left, so nobody waits for it in vain.
 
 use std::panic::{AssertUnwindSafe, Location, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
 use crate::mailbox::Mailbox;
 use crate::transport::Transport;
-use crate::{Error, Result, Traffic, process};
+use crate::{Cause, Error, Result, Traffic, process};
 
 /// The ranks that work on one problem: one, several threads, or several MPI processes.
 ///
@@ -189,7 +190,8 @@ impl Link {
 }
 
 fn ended(rank: usize) -> Error {
-    Error::System(format!("rank {rank} has ended while others still need it; every rank must make the same calls"))
+    Cause::Communication
+        .error(format!("rank {rank} has ended while others still need it; every rank must make the same calls"))
 }
 
 impl Drop for Link {

@@ -2,7 +2,8 @@
 
 use std::panic::resume_unwind;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use rayon::ThreadPoolBuilder;
 use crate::comm::Place;
 use crate::node::usable_cores;
 use crate::transport::Channels;
-use crate::{Comm, Error, Launcher, Result, ensure_input, process, vigil};
+use crate::{Cause, Comm, Error, Launcher, Result, ensure_input, process, watchdog};
 
 /// A launcher stops all processes when one has failed. Those that cannot talk to the one that tells
 /// why give it this time.
@@ -50,7 +51,7 @@ impl Launch {
 
     /// Runs `program` on every rank, and returns its results on the ranks of this process.
     pub fn run<T: Send>(self, program: impl Fn(&Comm) -> Result<T> + Sync) -> Result<Vec<T>> {
-        let (ranks, threads, timeout) = (self.ranks.unwrap_or(1), self.threads.unwrap_or(1), vigil::timeout()?);
+        let (ranks, threads, timeout) = (self.ranks.unwrap_or(1), self.threads.unwrap_or(1), watchdog::timeout()?);
         ensure_input!(
             (1..=MAX_THREADS).contains(&ranks.saturating_mul(threads)),
             "{ranks} ranks of {threads} threads cannot run: use from 1 to {MAX_THREADS} threads in all"
@@ -122,7 +123,7 @@ impl Launch {
 }
 
 fn no_thread(of: &str, error: impl std::fmt::Display) -> Error {
-    Error::System(format!(
+    Cause::Communication.error(format!(
         "a thread for {of} cannot start ({error}); use fewer, or raise the limit on processes or memory"
     ))
 }
@@ -145,7 +146,7 @@ impl Comm {
     pub unsafe fn from_mpi(comm: *const std::ffi::c_void) -> Result<Self> {
         #[cfg(feature = "mpi")]
         // SAFETY: the caller's contract.
-        return unsafe { crate::mpi::join(comm.cast(), vigil::timeout()?) };
+        return unsafe { crate::mpi::join(comm.cast(), watchdog::timeout()?) };
         #[cfg(not(feature = "mpi"))]
         Err(Error::Input("this library was built without MPI; build it with `--features mpi`".into()))
     }
@@ -165,7 +166,7 @@ fn mpi_world() -> Result<Option<Comm>> {
     let Some(launcher) = Launcher::find() else { return Ok(None) };
     #[cfg(feature = "mpi")]
     {
-        let world = crate::mpi::start(vigil::timeout()?)?;
+        let world = crate::mpi::start(watchdog::timeout()?)?;
         if world.size() > 1 || !launcher.has_started_several() {
             return Ok(Some(world));
         }

@@ -20,11 +20,11 @@ mod node;
 pub mod process;
 mod scatter;
 mod transport;
-mod vigil;
+mod watchdog;
 
 pub use bricks::{Brick, BrickLayout};
 pub use comm::Comm;
-pub use error::{Error, Result};
+pub use error::{Cause, Error, Failure, Result};
 pub use halo::Halo;
 pub use launch::Launch;
 pub use launcher::{Launcher, mpi_library};

@@ -5,8 +5,8 @@ use std::panic::Location;
 
 use crate::comm::Place;
 use crate::transport::{Message, Transport};
-use crate::vigil::{Duty, Vigil};
-use crate::{Error, Result, process};
+use crate::watchdog::{Duty, Watchdog};
+use crate::{Cause, Error, Result, process};
 
 /// What a rank has sent to others.
 #[derive(Clone, Copy, Debug, Default)]
@@ -96,19 +96,19 @@ impl Mailbox {
         operation: &str,
         mut ready: impl FnMut(&mut Self) -> Result<Option<T>>,
     ) -> Result<T> {
-        let mut vigil = Vigil::new(self.place, self.timeout, self.urgent.clone());
+        let mut watchdog = Watchdog::new(self.place, self.timeout, self.urgent.clone());
         loop {
             if let Some(value) = ready(self)? {
                 return Ok(value);
             }
             if self.interrupted == Some(self.epoch) {
                 self.gave_up = true;
-                return Err(Error::System("another rank has failed".into()));
+                return Err(Cause::Communication.error("another rank has failed"));
             }
-            if let Some(message) = self.transport.receive(vigil.waited())? {
-                self.sort(message, &mut vigil)?;
+            if let Some(message) = self.transport.receive(watchdog.waited())? {
+                self.sort(message, &mut watchdog)?;
             }
-            match vigil.tick(operation, self.section) {
+            match watchdog.tick(operation, self.section) {
                 None => {}
                 Some(Duty::CallRoll) => {
                     let Place { rank, size, .. } = self.place;
@@ -120,14 +120,14 @@ impl Mailbox {
         }
     }
 
-    fn sort(&mut self, (from, mut bytes): Message, vigil: &mut Vigil) -> Result<()> {
+    fn sort(&mut self, (from, mut bytes): Message, watchdog: &mut Watchdog) -> Result<()> {
         let length = bytes.len() - size_of::<u64>();
         let stamp = u64::from_le(bytemuck::pod_read_unaligned(&bytes[length..]));
         bytes.truncate(length);
         match (stamp as u8, stamp >> 8) {
             (INTERRUPT, epoch) => self.spread_interruption(epoch, from)?,
-            (ROLL_CALL, _) => self.post(from, Vec::new(), 0, ANSWER).map(|()| vigil.hear_call(from))?,
-            (ANSWER, _) => vigil.hear_answer(from),
+            (ROLL_CALL, _) => self.post(from, Vec::new(), 0, ANSWER).map(|()| watchdog.hear_call(from))?,
+            (ANSWER, _) => watchdog.hear_answer(from),
             (_, epoch) if epoch >= self.epoch => self.early.entry((epoch, from)).or_default().push_back(bytes),
             _ => {}
         }

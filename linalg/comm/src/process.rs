@@ -4,12 +4,13 @@
 use std::any::Any;
 use std::fmt::{self, Arguments, Display};
 use std::io::{self, IsTerminal, Write};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 use std::{env, mem, panic, ptr, thread};
 
-use crate::{Error, Launch, Launcher};
+use crate::{Cause, Error, Launch, Launcher};
 
 /// How long the ranks have to stop by themselves after a signal, which they see at their next collective call.
 const TIME_TO_STOP: Duration = Duration::from_secs(3);
@@ -69,8 +70,8 @@ pub fn supervise() {
         // SAFETY: both pointers are to live values.
         unsafe { libc::sigwait(&stopping, &mut signal) };
         let name = if signal == libc::SIGINT { "SIGINT (Ctrl-C)" } else { "SIGTERM" };
-        let error =
-            STOP_REQUEST.get_or_init(|| Error::System(format!("{Process} was stopped by {name}{WhileInStage}")));
+        let error = STOP_REQUEST
+            .get_or_init(|| Cause::Interrupted.error(format!("{Process} was stopped by {name}{WhileInStage}")));
         thread::sleep(grace_period);
         end(error.status(), format_args!("{error}"))
     };
@@ -141,7 +142,8 @@ pub(crate) fn stop_request() -> Option<Error> {
 pub(crate) fn panicked(rank: usize, panic: &(dyn Any + Send)) -> Error {
     let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
     let place = PANIC_PLACE.get().map_or("", String::as_str);
-    Error::System(format!("rank {rank} panicked{WhileInStage}{place}: {}", text.unwrap_or("there is no message")))
+    Cause::Internal
+        .error(format!("rank {rank} panicked{WhileInStage}{place}: {}", text.unwrap_or("there is no message")))
 }
 
 /// Ends all ranks. For an allocator to call, so it allocates nothing.

@@ -8,7 +8,7 @@ use std::slice;
 use bytemuck::Pod;
 
 use crate::transport::Region;
-use crate::{Comm, Error, Result};
+use crate::{Cause, Comm, Result};
 
 const OPERATION: &str = "a halo exchange";
 
@@ -148,7 +148,9 @@ impl InFlight<'_> {
         for Region { rank, address, bytes } in self.incoming {
             let message = mailbox.receive(rank, OPERATION)?;
             if message.len() != bytes {
-                return Err(Error::System("a halo has the wrong size; every rank must make the same calls".into()));
+                return Err(
+                    Cause::Communication.error("a halo has the wrong size; every rank must make the same calls")
+                );
             }
             // SAFETY: the contract of `post_at`.
             unsafe { address.copy_from_nonoverlapping(message.as_ptr(), bytes) };

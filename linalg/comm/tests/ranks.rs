@@ -6,7 +6,7 @@ mod common;
 
 use std::sync::Mutex;
 
-use halogrid_comm::{Comm, Error, Halo, Launch, Layout, Result};
+use halogrid_comm::{Cause, Comm, Error, Halo, Launch, Layout, Result};
 
 /// Makes a test on threads of each function, and one test of them all under `mpirun`.
 macro_rules! on_any_ranks {
@@ -94,7 +94,7 @@ on_any_ranks! {
 
     fn one_ranks_error_reaches_all_and_the_ranks_go_on(comm) {
         for culprit in 0..comm.size() {
-            let error = Error::System(format!("rank {culprit} is out of memory"));
+            let error = Cause::Memory.error(format!("rank {culprit} is out of memory"));
             let result = comm.together(|| {
                 comm.sum(1.0)?;
                 if comm.rank() == culprit { Err(error.clone()) } else { comm.sum(2.0) }
@@ -108,7 +108,7 @@ on_any_ranks! {
     fn a_halo_of_a_failed_call_is_never_taken_for_a_later_one(comm) {
         // MPI sends the short ones at once, and the long ones when their receiver asks.
         for (count, culprit) in [(3, 0), (20_000, 0), (20_000, comm.size() - 1)] {
-            let (halo, error) = (ring(comm, count)?, Error::System("planted".into()));
+            let (halo, error) = (ring(comm, count)?, Cause::Communication.error("planted"));
             let exchange = |value: u64| halo.exchange(vec![value; halo.shared().len()], 1);
             let failed = comm.together(|| if comm.rank() == culprit { Err(error.clone()) } else { exchange(1) });
             assert_eq!(failed, Err(error));
@@ -120,7 +120,7 @@ on_any_ranks! {
     fn a_panic_on_one_rank_is_an_error_on_all(comm) {
         if comm.size() > 1 {
             let result = comm.together(|| if comm.rank() == 1 { panic!("planted") } else { comm.sum(1.0) });
-            assert_eq!(result, Err(Error::System("rank 1 panicked: planted".into())));
+            assert_eq!(result, Err(Cause::Internal.error("rank 1 panicked: planted")));
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 
 pub use self::indices::Index;
 use self::indices::Indices;
-pub use self::ops::{ArrayOps, Blocks, Columns, Slots, Sorted, Sources};
+pub use self::ops::{ArrayOps, Blocks, ColumnMap, Columns, Sorted, Sources};
 pub use self::pattern::{Pattern, check_values};
 pub use self::properties::{backward_error, is_diagonally_dominant, symmetry};
 pub use self::resident::{Compressed, has_no_entries};

@@ -33,7 +33,7 @@ impl Columns {
 
 /// The map from the caller's column ids to slots, which are a rank's local column indices.
 #[derive(Default)]
-pub struct Slots {
+pub struct ColumnMap {
     /// These have the slots from 0.
     pub range: Range<u64>,
     /// Other ids, ascending, each with its slot.
@@ -78,7 +78,7 @@ crate::operations! {
         /// Whether the offsets go from 0 to `entries` and never fall.
         fn offsets_are_sound(&self, offsets: &Buffer<u32>, entries: usize) -> Result<bool>;
         /// Each entry's slot, and in any order the columns of the entries that have none.
-        fn slots(&self, columns: &Columns, slots: &Slots) -> Result<(Buffer<u32>, Vec<i64>)>;
+        fn slots(&self, columns: &Columns, slots: &ColumnMap) -> Result<(Buffer<u32>, Vec<i64>)>;
         /// Whether the slots rise in every row.
         fn rows_ascend(&self, offsets: &Buffer<u32>, slots: &Buffer<u32>) -> Result<bool>;
         /// The rows of single entries that the blocks make. Repeats keep the order of their values.
@@ -97,7 +97,7 @@ impl ArrayOps for Cpu {
         Ok(has_ends && offsets.par_windows(2).all(|row| row[0] <= row[1]))
     }
 
-    fn slots(&self, columns: &Columns, Slots { range, listed }: &Slots) -> Result<(Buffer<u32>, Vec<i64>)> {
+    fn slots(&self, columns: &Columns, ColumnMap { range, listed }: &ColumnMap) -> Result<(Buffer<u32>, Vec<i64>)> {
         let entries = (0..columns.entries()).into_par_iter();
         let slot = |id: u64| match range.contains(&id) {
             true => (id - range.start) as u32,

@@ -5,9 +5,8 @@ use rayon::prelude::*;
 
 use super::ops::{ArrayOps, Blocks, Sorted, Sources};
 use super::{Arrays, Checked, on_rank};
-use crate::backend::Memory;
 use crate::backend::prelude::*;
-use crate::backend::{Buffer, Device};
+use crate::backend::{Buffer, Device, Memory};
 use crate::matrix::slot_in;
 use crate::{Cpu, Csr, Matrix};
 

@@ -3,7 +3,7 @@
 use halogrid_comm::{Comm, Halo, Layout, Result};
 
 use super::indices::Indices;
-use super::ops::{ArrayOps, Blocks, Columns, Slots};
+use super::ops::{ArrayOps, Blocks, ColumnMap, Columns};
 use super::pattern::{Pattern, check_values};
 use super::{checked_offsets, on_rank};
 use crate::backend::{Buffer, Device};
@@ -20,14 +20,14 @@ pub struct Compressed {
     device: Device,
     offsets: Buffer<u32>,
     columns: Columns,
-    own: Slots,
+    own: ColumnMap,
     slots: Buffer<u32>,
     ghosts: Vec<i64>,
 }
 
 impl Compressed {
     /// Checks the offsets, and finds the ghost columns. `own` holds the caller's ids of this rank's rows.
-    pub fn new(device: &Device, comm: &Comm, offsets: Buffer<u32>, columns: Columns, own: Slots) -> Result<Self> {
+    pub fn new(device: &Device, comm: &Comm, offsets: Buffer<u32>, columns: Columns, own: ColumnMap) -> Result<Self> {
         let entries = columns.entries();
         if !device.offsets_are_sound(&offsets, entries)? {
             let offsets = offsets.download()?;

@@ -182,8 +182,8 @@ impl fmt::Display for Device {
         if let Some(gpu) = &self.0 {
             return f.write_str(&gpu.name());
         }
-        let facts = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-        let model = facts.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
+        let text = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+        let model = text.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
         write!(f, "cpu {}", model.map_or(env::consts::ARCH, |(_, name)| name.trim()))
     }
 }

@@ -1,6 +1,7 @@
 //! Devices, their arrays, and the rank-local operations that they supply. Loops, decisions and messages are written
 //! once, above these. Every operation gives the same bits for the same input.
 
+mod block_csr;
 mod buffer;
 mod device;
 mod exchange;
@@ -27,10 +28,10 @@ pub mod prelude {
     pub use super::{Memory as _, SparseOps as _, VectorOps as _};
     pub use crate::aggregation::AggregationOps as _;
     pub use crate::arrays::ArrayOps as _;
+    pub use crate::classify::ClassifyOps as _;
     pub use crate::factor::ops::FactorOps as _;
     pub use crate::nodes::NodeOps as _;
     pub use crate::stencil::StencilOps as _;
-    pub use crate::survey::SurveyOps as _;
 }
 
 /// Declares a trait of operations. Implement it for [`Cpu`](crate::Cpu) and for [`Gpu`]; a [`Device`] then calls

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use halogrid_comm::{Error, Result};
 
+use super::block_csr::BlockCsr;
 use super::{Buffer, Real};
 use crate::cpu::operand::Operand;
 use crate::gpu::Sliced;
@@ -35,6 +36,7 @@ pub struct Packed<T>(Format<T>);
 enum Format<T> {
     Host(Operand<T>),
     Gpu(Sliced<T>),
+    Blocks(BlockCsr<T>),
 }
 
 impl<T: Real> Packed<T> {
@@ -44,19 +46,29 @@ impl<T: Real> Packed<T> {
             // Values that were too many for a table will be so again.
             (Some(Format::Gpu(old)), _) => Format::Gpu(old.with_values(a, owned, scaling, old.is_coded())?),
             (Some(Format::Host(old)), _) => Format::Host(Operand::new(Some(old), a, owned, scaling)),
-            (None, Some(gpu)) => Format::Gpu(Sliced::new(gpu, a, owned, scaling)?),
-            (None, None) => Format::Host(Operand::new(None, a, owned, scaling)),
+            (_, Some(gpu)) => Format::Gpu(Sliced::new(gpu, a, owned, scaling)?),
+            (_, None) => Format::Host(Operand::new(None, a, owned, scaling)),
         }))
+    }
+
+    /// In dense blocks of `size` rows and columns.
+    pub fn blocked(a: &Csr, owned: usize, size: usize) -> Result<Self> {
+        BlockCsr::new(a, owned, size).map(|m| Self(Format::Blocks(m)))
     }
 
     /// The fused product with `width` interleaved vectors (1 to 3), in the matrix's precision.
     pub fn product<X: Real>(&self, x: &Buffer<X>, width: usize, terms: &Terms<T>, y: &mut Buffer<T>) -> Result<()> {
         match (&self.0, width) {
+            (Format::Blocks(m), 1) => m.product(x, terms, y)?,
             (Format::Gpu(m), 1..=3) => m.product(x, width, terms, y)?,
             (Format::Host(m), 1) => m.product::<X, 1, 1>(x, terms, y),
             (Format::Host(m), 2) => m.product::<X, 2, 2>(x, terms, y),
             (Format::Host(m), 3) => m.product::<X, 3, 4>(x, terms, y),
-            _ => return Err(Error::Input(format!("a product takes 1 to 3 vectors, not {width}"))),
+            _ => {
+                return Err(Error::Input(format!(
+                    "a product takes 1 to 3 vectors, and in blocks only one, not {width}"
+                )));
+            }
         }
         Ok(())
     }
@@ -78,6 +90,7 @@ impl Packed<f64> {
             Format::Host(plain) => Format::Host(plain.rescaled(rows)),
             // Scaling and rounding may leave few values where there were many.
             Format::Gpu(plain) => Format::Gpu(plain.with_values(a, owned, &Scaling::of_rows(rows), true)?),
+            Format::Blocks(_) => return Packed::new(None, a, owned, &Scaling::of_rows(rows)),
         }))
     }
 }

@@ -10,9 +10,8 @@ use rayon::prelude::*;
 use super::accumulator::Accumulator;
 use super::blocks::{Block, by_entries, fill_blocks, join};
 use super::{CHUNK, Cpu, tabulate, value_if};
-use crate::aggregation::{AggregationOps, LOOSENED, MIN_DIAGONAL, NONE, STRENGTH, WHOLE};
-use crate::backend::Buffer;
-use crate::backend::{Memory, RowSummary, scramble};
+use crate::aggregation::{AggregationOps, MIN_DIAGONAL, NONE, STRENGTH, WEAKENED, WHOLE};
+use crate::backend::{Buffer, Memory, RowSummary, scramble};
 use crate::csr::Csr;
 
 #[inline]
@@ -130,32 +129,32 @@ impl AggregationOps for Cpu {
         join(blocks, columns)
     }
 
-    fn ties(&self, a: &Csr, summary: &RowSummary, least_sum: f64) -> Result<Buffer<u8>> {
-        let mut ties = self.zeros(a.entries())?;
-        by_entries(&a.offsets, CHUNK, &mut ties).for_each(|(rows, ties)| {
-            let mut ties = ties.iter_mut();
+    fn strengths(&self, a: &Csr, summary: &RowSummary, least_sum: f64) -> Result<Buffer<u8>> {
+        let mut strengths = self.zeros(a.entries())?;
+        by_entries(&a.offsets, CHUNK, &mut strengths).for_each(|(rows, strengths)| {
+            let mut strengths = strengths.iter_mut();
             for row in rows {
                 let (sum, strongest) = (relative_sum(a, summary, row), summary.strongest[row]);
-                for ((j, value), tie) in a.row(row).zip(&mut ties) {
+                for ((j, value), strength) in a.row(row).zip(&mut strengths) {
                     let pull = value_if(is_strong(value, strongest), -value / strongest);
-                    *tie = (WHOLE * if j == row { value_if(sum >= least_sum, sum) } else { pull }) as u8;
+                    *strength = (WHOLE * if j == row { value_if(sum >= least_sum, sum) } else { pull }) as u8;
                 }
             }
         });
-        Ok(ties)
+        Ok(strengths)
     }
 
-    fn loosened_rows(&self, a: &Csr, summary: &RowSummary, ties: &Buffer<u8>) -> Result<usize> {
-        let loosened = (0..a.rows()).into_par_iter().with_min_len(CHUNK / 8).filter(|&row| {
-            let least = summary.strongest[row].max(f64::MIN_POSITIVE) * (LOOSENED / WHOLE);
+    fn weakened_rows(&self, a: &Csr, summary: &RowSummary, strengths: &Buffer<u8>) -> Result<usize> {
+        let weakened = (0..a.rows()).into_par_iter().with_min_len(CHUNK / 8).filter(|&row| {
+            let least = summary.strongest[row].max(f64::MIN_POSITIVE) * (WEAKENED / WHOLE);
             let (mut hold, mut own) = (true, 0);
-            for ((j, value), &tie) in a.row(row).zip(&ties[a.span(row)]) {
-                hold &= (j == row) | (tie == 0) | (-value >= least * f64::from(tie));
-                own |= select_unpredictable(j == row, tie, 0);
+            for ((j, value), &strength) in a.row(row).zip(&strengths[a.span(row)]) {
+                hold &= (j == row) | (strength == 0) | (-value >= least * f64::from(strength));
+                own |= select_unpredictable(j == row, strength, 0);
             }
-            !hold || own > 0 && relative_sum(a, summary, row) < LOOSENED / WHOLE * f64::from(own)
+            !hold || own > 0 && relative_sum(a, summary, row) < WEAKENED / WHOLE * f64::from(own)
         });
-        Ok(loosened.count())
+        Ok(weakened.count())
     }
 }
 

@@ -3,13 +3,13 @@
 pub(crate) mod accumulator;
 mod aggregation;
 pub mod blocks;
+mod classify;
 mod factor;
 mod nodes;
 pub(crate) mod operand;
 mod packed;
 mod sparse;
 mod stencil;
-mod survey;
 mod vector;
 
 use multiversion::multiversion;

@@ -5,15 +5,14 @@ use rayon::prelude::*;
 
 use super::blocks::{Block, by_entries, fill_blocks, join};
 use super::{Cpu, tabulate};
-use crate::backend::Buffer;
-use crate::backend::Memory;
+use crate::backend::{Buffer, Memory};
 use crate::csr::{Csr, checked_entries};
 use crate::nodes::{DEPENDENT, NodeOps};
 
 impl NodeOps for Cpu {
     fn node_graph(&self, a: &Csr, inverse: &Buffer<f64>, block: usize) -> Result<Csr> {
         let scales = tabulate(a.rows(), |row| (inverse[row].sqrt(), (row / block) as u32));
-        let ties = |(): &mut (), node: usize, rows: &mut Block| {
+        let strengths = |(): &mut (), node: usize, rows: &mut Block| {
             rows.push_row((block * node..block * (node + 1)).flat_map(|row| {
                 let scales = &scales;
                 a.row(row).map(move |(j, value)| match scales.get(j) {
@@ -22,7 +21,7 @@ impl NodeOps for Cpu {
                 })
             }));
         };
-        join(fill_blocks(a.rows() / block, || (), ties), a.rows() / block)
+        join(fill_blocks(a.rows() / block, || (), strengths), a.rows() / block)
     }
 
     fn membership(&self, aggregates: &Buffer<u32>, count: usize, radius: &Buffer<f64>, block: usize) -> Result<Csr> {

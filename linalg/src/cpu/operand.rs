@@ -9,8 +9,7 @@ use super::CHUNK;
 use super::packed::Packed;
 use super::vector::set_vector_terms;
 use crate::Terms;
-use crate::backend::Buffer;
-use crate::backend::{Real, Scaling};
+use crate::backend::{Buffer, Real, Scaling};
 use crate::csr::Csr;
 
 /// Up to this many entries, speed alone decides.

@@ -10,8 +10,7 @@ use super::accumulator::Accumulator;
 use super::blocks::{Block, Scratch, by_entries, fill_blocks, join};
 use super::{CHUNK, Cpu, tabulate, value_if};
 use crate::Twofold;
-use crate::backend::Buffer;
-use crate::backend::{Energies, Memory, Order, RowSummary, SparseOps};
+use crate::backend::{Buffer, Energies, Memory, Order, RowSummary, SparseOps};
 use crate::csr::Csr;
 
 /// `1 / xᵢ`, or zero where that is not positive.

@@ -7,8 +7,7 @@ use rayon::prelude::*;
 
 use super::{CHUNK, Cpu, tabulate};
 use crate::Terms;
-use crate::backend::Buffer;
-use crate::backend::Real;
+use crate::backend::{Buffer, Real};
 use crate::csr::Csr;
 use crate::stencil::{Axis, Links, NO_PART, ROW_SUM_TOLERANCE, Shell, Stencil, StencilOps, Units, link_shape, volume};
 

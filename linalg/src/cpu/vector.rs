@@ -5,8 +5,7 @@ use rayon::prelude::*;
 
 use super::{CHUNK, Cpu, tabulate};
 use crate::Terms;
-use crate::backend::Buffer;
-use crate::backend::{Extremes, Real, VectorOps, scramble};
+use crate::backend::{Buffer, Extremes, Real, VectorOps, scramble};
 
 /// `Σ term(i)` over `0..count`, in eight running sums so that the additions overlap.
 #[inline(always)]

@@ -2,15 +2,15 @@
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::solvers::SolveCore;
+use faer::perm::PermRef;
 use faer::sparse::linalg::solvers::{Lu, SymbolicLu};
 use faer::sparse::linalg::{LuError, colamd, qr};
 use faer::sparse::{SparseColMatRef, SymbolicSparseColMatRef};
-use faer::{ColMut, Conj, perm::PermRef};
-use halogrid_comm::{Error, Layout, Result};
+use faer::{ColMut, Conj};
+use halogrid_comm::{Cause, Error, Layout, Result};
 
 use crate::backend::prelude::*;
-use crate::backend::{Buffer, Device};
-use crate::backend::{SparseOps, VectorOps};
+use crate::backend::{Buffer, Device, SparseOps, VectorOps};
 use crate::{Cpu, Csr, Matrix};
 
 /// The limits that are checked before the matrix is gathered.
@@ -32,7 +32,7 @@ pub struct Direct {
 }
 
 impl Direct {
-    /// A matrix that is singular, or past the limits of size, gives [`Error::NotConverged`].
+    /// A matrix that is singular, or past the limits of size, gives `Error::NotConverged`.
     pub fn new(a: &Matrix) -> Result<Self> {
         let (rows, entries) = (a.row_layout().global_len(), a.comm().sum(a.local_entries() as f64)? as u64);
         if rows > MAX_ROWS || entries > MAX_ENTRIES {
@@ -185,17 +185,16 @@ fn analyze(by_rows: &Csr, by_columns: &Csr) -> Result<SymbolicLu<u32>> {
 }
 
 fn too_large(reason: String) -> Error {
-    Error::NotConverged(format!(
-        "the matrix is too large for the direct method: {reason}; use GMRES with ILUT or multigrid"
-    ))
+    Cause::TooLarge
+        .error(format!("the matrix is too large for the direct method: {reason}; use GMRES with ILUT or multigrid"))
 }
 
 fn singular(reason: &str) -> Error {
-    Error::NotConverged(format!(
+    Cause::Singular.error(format!(
         "the matrix is singular: {reason}; look for a missing boundary condition or a repeated equation"
     ))
 }
 
 fn failed(error: faer::sparse::FaerError) -> Error {
-    Error::System(format!("the direct method failed: {error}"))
+    Cause::Memory.error(format!("the direct method failed: {error}"))
 }

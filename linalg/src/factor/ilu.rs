@@ -1,6 +1,6 @@
 //! Incomplete LU factors as a preconditioner.
 
-use halogrid_comm::{Comm, Error, Result, ensure_input};
+use halogrid_comm::{Cause, Comm, Result, ensure_input};
 use rayon::prelude::*;
 
 use super::ops::{Factors, OVERFLOWED, Part, Permutation, REPLACED};
@@ -76,7 +76,7 @@ impl Ilu {
                 comm.all_reduce(row.map(|row| a.row_name(row as usize)), Option::or)
             };
             if let Some(row) = first_in(OVERFLOWED)? {
-                return Err(Error::NotConverged(format!(
+                return Err(Cause::Breakdown.error(format!(
                     "the incomplete factorization overflows at row {row}, as its pivots are too small; try another \
                      ordering, a larger fill limit or the direct method"
                 )));

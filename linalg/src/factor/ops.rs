@@ -5,8 +5,7 @@ use std::ops::Range;
 use halogrid_comm::Result;
 
 use crate::Csr;
-use crate::backend::Memory;
-use crate::backend::{Buffer, Device};
+use crate::backend::{Buffer, Device, Memory};
 
 /// A pivot of at most this fraction of its row's largest entry in `A` counts as zero, and that
 /// entry's size takes its place. This changes `LU` by rank one, and keeps the factors bounded.

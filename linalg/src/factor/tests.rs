@@ -4,10 +4,8 @@ use halogrid_comm::{Comm, Error, Launch, Layout, Result};
 
 use super::ordering::rows_and_columns;
 use super::{Direct, Ilu};
-use crate::Vector;
-use crate::backend::Device;
-use crate::backend::scramble;
-use crate::{Matrix, Ordering};
+use crate::backend::{Device, scramble};
+use crate::{Matrix, Ordering, Vector};
 
 const ORDERINGS: [Ordering; 3] = [Ordering::None, Ordering::Amd, Ordering::Rcm];
 

@@ -7,8 +7,7 @@ use halogrid_comm::Result;
 
 use super::ops::{FactorOps, KEEP};
 use crate::Csr;
-use crate::backend::scramble;
-use crate::backend::{Buffer, Device};
+use crate::backend::{Buffer, Device, scramble};
 
 /// The search ends after this many steps that had more entries than room.
 const SELECTIONS: usize = 3;

@@ -1,14 +1,13 @@
 //! The steps of smoothed aggregation; see `kernels/aggregation.cu`.
 
-use super::{row_teams, scan, unfilled, unset_rows};
-use crate::aggregation::AggregationOps;
-use crate::backend::{Memory, RowSummary};
-use crate::{Csr, checked_entries};
 use halogrid_comm::Result;
 use halogrid_gpu::{Gpu, launch, per_item};
 
 use super::program::Program::Aggregation;
-use crate::backend::Buffer;
+use super::{row_teams, scan, unfilled, unset_rows};
+use crate::aggregation::AggregationOps;
+use crate::backend::{Buffer, Memory, RowSummary};
+use crate::{Csr, checked_entries};
 
 /// Rounds of the search for roots between two looks at its state.
 const ROUNDS_PER_CHECK: usize = 4;
@@ -81,17 +80,17 @@ impl AggregationOps for Gpu {
         Ok(p)
     }
 
-    fn ties(&self, a: &Csr, summary: &RowSummary, least_sum: f64) -> Result<Buffer<u8>> {
+    fn strengths(&self, a: &Csr, summary: &RowSummary, least_sum: f64) -> Result<Buffer<u8>> {
         let ((shift, teams), RowSummary { inverse, strongest, .. }) = (row_teams(self, a), summary);
-        let (rows, mut ties) = (a.rows(), self.unset(a.entries())?);
-        launch!(self, Aggregation, teams; note_ties(rows, shift, a, inverse, strongest, least_sum, &mut ties))?;
-        Ok(ties)
+        let (rows, mut strengths) = (a.rows(), self.unset(a.entries())?);
+        launch!(self, Aggregation, teams; note_strengths(rows, shift, a, inverse, strongest, least_sum, &mut strengths))?;
+        Ok(strengths)
     }
 
-    fn loosened_rows(&self, a: &Csr, summary: &RowSummary, ties: &Buffer<u8>) -> Result<usize> {
+    fn weakened_rows(&self, a: &Csr, summary: &RowSummary, strengths: &Buffer<u8>) -> Result<usize> {
         let ((shift, teams), RowSummary { inverse, strongest, .. }) = (row_teams(self, a), summary);
         let (rows, mut count) = (a.rows(), self.zeros::<u32>(1)?);
-        launch!(self, Aggregation, teams; count_loosened(rows, shift, a, inverse, strongest, ties, &mut count))?;
+        launch!(self, Aggregation, teams; count_weakened(rows, shift, a, inverse, strongest, strengths, &mut count))?;
         Ok(count.download()?[0] as usize)
     }
 }

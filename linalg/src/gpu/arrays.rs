@@ -1,13 +1,12 @@
 //! Operations on a caller's arrays; see `kernels/arrays.cu`.
 
-use super::scan;
-use crate::arrays::{ArrayOps, Blocks, Columns, Slots, Sorted, Sources};
-use crate::backend::Memory;
 use halogrid_comm::Result;
 use halogrid_gpu::{Gpu, launch, per_item};
 
 use super::program::Program::Arrays;
-use crate::backend::Buffer;
+use super::scan;
+use crate::arrays::{ArrayOps, Blocks, ColumnMap, Columns, Sorted, Sources};
+use crate::backend::{Buffer, Memory};
 
 impl ArrayOps for Gpu {
     fn offsets_are_sound(&self, offsets: &Buffer<u32>, entries: usize) -> Result<bool> {
@@ -16,8 +15,8 @@ impl ArrayOps for Gpu {
         Ok(fault.download()? == [0])
     }
 
-    fn slots(&self, Columns { words, is_wide }: &Columns, known: &Slots) -> Result<(Buffer<u32>, Vec<i64>)> {
-        let (entries, Slots { range, listed }) = (words.len() >> u8::from(*is_wide), known);
+    fn slots(&self, Columns { words, is_wide }: &Columns, known: &ColumnMap) -> Result<(Buffer<u32>, Vec<i64>)> {
+        let (entries, ColumnMap { range, listed }) = (words.len() >> u8::from(*is_wide), known);
         let (ids, id_slots): (Vec<_>, Vec<_>) = listed.iter().copied().unzip();
         let (mut slots, mut missing) = (self.unset(entries)?, self.zeros::<u32>(1)?);
         launch!(self, Arrays, per_item(entries); find_slots(

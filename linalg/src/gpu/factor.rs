@@ -1,16 +1,14 @@
 //! The steps of incomplete factorizations; see `kernels/factor.cu`.
 
-use super::{row_teams, scan, unset_rows};
-use crate::Csr;
-use crate::backend::{Memory, Order, SparseOps};
-use crate::factor::ops::{FactorOps, Factors, Part, Permutation};
 use halogrid_comm::Result;
 use halogrid_gpu::{GROUP_SIZE, Gpu, NULL, Threads, launch, per_item};
 
 use super::program::Program::Factor;
 use super::program::SLICE;
-use super::{mean_row_length, team_shift};
-use crate::backend::Buffer;
+use super::{mean_row_length, row_teams, scan, team_shift, unset_rows};
+use crate::Csr;
+use crate::backend::{Buffer, Memory, Order, SparseOps};
+use crate::factor::ops::{FactorOps, Factors, Part, Permutation};
 
 /// Launches a kernel once to count the entries of `$rows` rows, and once more to fill them in.
 macro_rules! build {

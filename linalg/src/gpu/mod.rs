@@ -2,6 +2,7 @@
 
 mod aggregation;
 mod arrays;
+mod classify;
 mod factor;
 mod multiply;
 mod nodes;
@@ -9,11 +10,8 @@ mod packed;
 mod program;
 mod sparse;
 mod stencil;
-mod survey;
 mod vector;
 
-use crate::backend::Memory;
-use crate::{Csr, checked_entries};
 use halogrid_comm::Result;
 use halogrid_gpu::{Argument, Arguments, GROUP_SIZE, Gpu, RESULT_BYTES, Results, Threads, launch, per_item};
 
@@ -21,8 +19,8 @@ pub(crate) use self::packed::Sliced;
 pub(crate) use self::program::Program;
 pub use self::program::{SLICE, kernel_sources};
 pub use self::vector::reducing;
-use crate::backend::Buffer;
-use crate::backend::Real;
+use crate::backend::{Buffer, Memory, Real};
+use crate::{Csr, checked_entries};
 
 /// The most groups in a reduction. It does not depend on the device, and so neither do the bits.
 pub const MAX_PARTS: usize = 2048;

@@ -3,17 +3,15 @@
 //! Each pass starts with hash tables that fit most rows, and takes the longer rows in further
 //! launches with larger tables.
 
-use super::{scan, unset_rows};
-use crate::Csr;
-use crate::backend::Order;
 use halogrid_comm::Result;
 use halogrid_gpu::{Gpu, NULL, Threads, launch};
 
 use super::program::{Program, Stage, TOO_LONG};
 use super::sparse::LONGEST_RANKED;
-use super::{mean_row_length, team_shift};
-use crate::backend::Buffer;
+use super::{mean_row_length, scan, team_shift, unset_rows};
+use crate::Csr;
 use crate::backend::prelude::*;
+use crate::backend::{Buffer, Order};
 
 /// The threads in a group, where teams can share one.
 const MEMBERS: usize = 128;

@@ -1,14 +1,13 @@
 //! The steps of aggregation for systems; see `kernels/nodes.cu`.
 
-use super::{row_teams, scan, unfilled, unset_rows};
-use crate::backend::Memory;
-use crate::nodes::NodeOps;
-use crate::{Csr, checked_entries};
 use halogrid_comm::Result;
 use halogrid_gpu::{Gpu, launch, per_item};
 
 use super::program::Program::Nodes;
-use crate::backend::Buffer;
+use super::{row_teams, scan, unfilled, unset_rows};
+use crate::backend::{Buffer, Memory};
+use crate::nodes::NodeOps;
+use crate::{Csr, checked_entries};
 
 impl NodeOps for Gpu {
     fn node_graph(&self, a: &Csr, inverse: &Buffer<f64>, block: usize) -> Result<Csr> {

@@ -2,16 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Factors, scan};
-use crate::Csr;
-use crate::Terms;
-use crate::backend::{Memory, Real, Scaling};
 use halogrid_comm::Result;
 use halogrid_gpu::{GROUP_SIZE, Gpu, launch, per_item};
 
 use super::program::{Program, SLICE};
-use super::{Scan, mean_row_length, team_shift};
-use crate::backend::Buffer;
+use super::{Factors, Scan, mean_row_length, scan, team_shift};
+use crate::backend::{Buffer, Memory, Real, Scaling};
+use crate::{Csr, Terms};
 
 /// A matrix in sliced ELL form.
 pub(crate) struct Sliced<T> {

@@ -4,12 +4,12 @@ use std::fmt::Display;
 
 use halogrid_gpu::with_constants;
 
-use crate::aggregation::{LOOSENED, MIN_DIAGONAL, NONE, STRENGTH, WHOLE};
+use crate::aggregation::{MIN_DIAGONAL, NONE, STRENGTH, WEAKENED, WHOLE};
 use crate::backend::{Element, Real};
+use crate::classify::{KINDS, kind};
 use crate::factor::ops::{KEEP, OVERFLOWED, REPLACED, TIE_BITS, TINY_PIVOT};
 use crate::nodes::DEPENDENT;
 use crate::stencil::{NO_PART, ROW_SUM_TOLERANCE, Units};
-use crate::survey::{KINDS, kind};
 
 /// The threads in a slice of a packed matrix, and the most in a team.
 pub const SLICE: usize = 32;
@@ -42,7 +42,7 @@ pub(crate) enum Program {
     Arrays,
     Indexing,
     Sparse,
-    Survey,
+    Classify,
     Aggregation,
     Nodes,
 }
@@ -122,20 +122,20 @@ unsafe impl halogrid_gpu::Program for Program {
             Self::Indexing => (include_str!("../../kernels/indexing.cu"), &[]),
             Self::Sparse => (include_str!("../../kernels/sparse.cu"), &[]),
             Self::Nodes => (include_str!("../../kernels/nodes.cu"), &[("DEPENDENT", &DEPENDENT)]),
-            Self::Survey => (
-                include_str!("../../kernels/survey.cu"),
+            Self::Classify => (
+                include_str!("../../kernels/classify.cu"),
                 &[
                     ("KINDS", &KINDS),
                     ("NONE", &unsigned(NONE)),
                     ("POSITIVE", &kind::POSITIVE),
                     ("NEGATIVE", &kind::NEGATIVE),
-                    ("HOLLOW", &kind::HOLLOW),
+                    ("ZERO_DIAGONAL", &kind::ZERO_DIAGONAL),
                     ("FIXED", &kind::FIXED),
                     ("EMPTY", &kind::EMPTY),
-                    ("UNTIDY", &kind::UNTIDY),
+                    ("PENALTY", &kind::PENALTY),
                     ("WEAK", &kind::WEAK),
                     ("BALANCED", &kind::BALANCED),
-                    ("OVERDRAWN", &kind::OVERDRAWN),
+                    ("NEGATIVE_SUM", &kind::NEGATIVE_SUM),
                     ("LEADING", &kind::LEADING),
                     ("NOT_FINITE", &kind::NOT_FINITE),
                 ],
@@ -145,7 +145,7 @@ unsafe impl halogrid_gpu::Program for Program {
                 &[
                     ("STRENGTH", &STRENGTH),
                     ("MIN_DIAGONAL", &MIN_DIAGONAL),
-                    ("LOOSENED", &LOOSENED),
+                    ("WEAKENED", &WEAKENED),
                     ("WHOLE", &WHOLE),
                     ("NONE", &unsigned(NONE)),
                 ],
@@ -163,7 +163,7 @@ impl Program {
             Self::Factor,
             Self::Indexing,
             Self::Sparse,
-            Self::Survey,
+            Self::Classify,
             Self::Aggregation,
             Self::Nodes,
         ];

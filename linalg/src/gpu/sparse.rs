@@ -2,16 +2,14 @@
 
 use std::mem::swap;
 
-use super::{row_teams, scan, unset_rows};
-use crate::Csr;
-use crate::backend::{Energies, Memory, Order, RowSummary, SparseOps};
 use halogrid_comm::Result;
 use halogrid_gpu::{Gpu, launch, per_item};
 
 use super::program::Program::Sparse;
 use super::program::Stage;
-use super::{mean_row_length, multiply, team_shift};
-use crate::backend::Buffer;
+use super::{mean_row_length, multiply, row_teams, scan, team_shift, unset_rows};
+use crate::Csr;
+use crate::backend::{Buffer, Energies, Memory, Order, RowSummary, SparseOps};
 
 /// Rows up to this length are sorted by counting each entry's smaller ones, which is quadratic.
 pub(super) const LONGEST_RANKED: usize = 1024;

@@ -1,15 +1,13 @@
 //! Stencil operations; see `kernels/stencil.cu` and `kernels/transfer.cu`.
 
-use super::Factors;
-use crate::Csr;
-use crate::Terms;
-use crate::backend::{Memory, Real};
-use crate::stencil::{Axis, Links, Shell, Stencil, StencilOps, Units, for_axes, link_shape, volume};
 use halogrid_comm::Result;
 use halogrid_gpu::{Argument, Arguments, Gpu, NULL, Threads, launch, per_item};
 
+use super::Factors;
 use super::program::{COLUMN_DEPTH, Program};
-use crate::backend::Buffer;
+use crate::backend::{Buffer, Memory, Real};
+use crate::stencil::{Axis, Links, Shell, Stencil, StencilOps, Units, for_axes, link_shape, volume};
+use crate::{Csr, Terms};
 
 impl Argument for Axis {
     fn append_to(&self, arguments: &mut Arguments) {

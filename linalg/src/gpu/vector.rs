@@ -2,14 +2,13 @@
 
 use std::array;
 
-use crate::backend::{Extremes, Real, VectorOps};
 use halogrid_comm::Result;
 use halogrid_gpu::{Gpu, Results, Threads, launch, per_item};
 
 use super::MAX_PARTS;
 use super::program::Program;
-use crate::backend::Buffer;
 use crate::backend::prelude::*;
+use crate::backend::{Buffer, Extremes, Real, VectorOps};
 
 /// The vectors that `inner_products` and `combine` take in one launch.
 const BATCH: usize = 8;

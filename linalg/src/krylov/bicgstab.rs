@@ -2,10 +2,10 @@
 
 use std::mem::replace;
 
-use crate::Operator;
 use halogrid_comm::Result;
 
-use super::{Inverse, Iteration, Space, Vector, Watch};
+use super::{Inverse, Iteration, Monitor, Space, Vector};
+use crate::Operator;
 
 /// Below this cosine between the residual and its shadow, `ρ` is round-off, and the method restarts.
 const ORTHOGONAL: f64 = 1e-13;
@@ -27,42 +27,42 @@ impl Bicgstab {
 }
 
 impl Iteration for Bicgstab {
-    fn improve(&mut self, a: &dyn Operator, r: &mut Vector, x: &mut Vector, watch: &mut Watch) -> Result<()> {
+    fn improve(&mut self, a: &dyn Operator, r: &mut Vector, x: &mut Vector, monitor: &mut Monitor) -> Result<()> {
         const NEEDS: &str = "BiCGStab broke down, as it divides by its inner products";
         let Self { space, m, vectors: [shadow, p, v, z, t] } = self;
-        space.axpby(1.0 / watch.norm, r, 0.0, shadow)?;
+        space.axpby(1.0 / monitor.norm, r, 0.0, shadow)?;
         space.axpby(1.0, r, 0.0, p)?;
-        let mut rho = watch.norm;
+        let mut rho = monitor.norm;
         loop {
-            m.apply(p, watch.norm, z)?;
+            m.apply(p, monitor.norm, z)?;
             a.apply(z, v)?;
             let slope = space.dot(shadow, v)?;
-            if !watch.is_positive(NEEDS, "|r̂ᵀAp|", slope.abs()) {
+            if !monitor.is_positive(NEEDS, "|r̂ᵀAp|", slope.abs()) {
                 return Ok(());
             }
             let alpha = rho / slope;
             space.axpby(alpha, z, 1.0, x)?;
             let half_way = space.combine(&[(-alpha, v)], r)?;
-            if watch.is_enough(half_way) {
-                watch.is_done(half_way);
+            if monitor.is_enough(half_way) {
+                monitor.is_done(half_way);
                 return Ok(());
             }
 
             m.apply(r, half_way, z)?;
             a.apply(z, t)?;
             let length = space.norm(t)?;
-            if !watch.is_positive(NEEDS, "‖As‖", length) {
+            if !monitor.is_positive(NEEDS, "‖As‖", length) {
                 return Ok(());
             }
             let cosine = space.dot(t, r)? / (length * half_way);
             let omega = cosine.abs().max(LEAST_COSINE).copysign(cosine) * half_way / length;
             space.axpby(omega, z, 1.0, x)?;
-            if watch.is_done(space.combine(&[(-omega, t)], r)?) {
+            if monitor.is_done(space.combine(&[(-omega, t)], r)?) {
                 return Ok(());
             }
 
             let old_rho = replace(&mut rho, space.dot(shadow, r)?);
-            if rho.abs() < ORTHOGONAL * watch.norm {
+            if rho.abs() < ORTHOGONAL * monitor.norm {
                 return Ok(());
             }
             space.axpby(-omega, v, 1.0, p)?;

@@ -2,13 +2,12 @@
 
 use std::mem::replace;
 
-use crate::{Operator, Precision};
 use halogrid_comm::Result;
 
-use super::{Inverse, Iteration, Prepared, Space, Vector, Watch};
-use crate::backend::Buffer;
-use crate::backend::Real;
+use super::{Inverse, Iteration, Monitor, Prepared, Space, Vector};
 use crate::backend::prelude::*;
+use crate::backend::{Buffer, Real};
+use crate::{Operator, Precision};
 
 /// A step length is at least `1 / λ` for the largest eigenvalue of `M⁻¹A`, which multigrid keeps near one. In single
 /// precision, one below this shows that round-off has cost the directions their conjugacy.
@@ -36,7 +35,7 @@ impl<T: Real> Cg<T> {
 }
 
 impl<T: Precision> Iteration for Cg<T> {
-    fn improve(&mut self, a: &dyn Operator, r: &mut Vector, x: &mut Vector, watch: &mut Watch) -> Result<()> {
+    fn improve(&mut self, a: &dyn Operator, r: &mut Vector, x: &mut Vector, monitor: &mut Monitor) -> Result<()> {
         let Self { space, m, p, q, is_spoilt, last_alpha } = self;
         let needs = if T::IS_SINGLE {
             "CG needs a system that is definite in single precision"
@@ -47,39 +46,40 @@ impl<T: Precision> Iteration for Cg<T> {
             (*p, *q) = (space.vector()?, space.vector()?);
         }
         // CG is blind to a factor on z, so the one that `m` puts on each residual may stay.
-        m.take_residual(0.0, q, r, watch.norm)?;
+        m.take_residual(0.0, q, r, monitor.norm)?;
         // The preconditioner's input is D⁻¹r over the last norm.
         let scaled_norm = |m: &Prepared<T>, last: f64| space.dot(m.input(), m.input()).map(|sum| last * sum.sqrt());
-        if watch.scales_rows {
-            let norm = scaled_norm(m, watch.norm)?;
-            if !watch.is_positive(needs, "‖D⁻¹r‖", norm) {
+        if monitor.scales_rows {
+            let norm = scaled_norm(m, monitor.norm)?;
+            if !monitor.is_positive(needs, "‖D⁻¹r‖", norm) {
                 return Ok(());
             }
-            watch.rescale(norm);
+            monitor.rescale(norm);
             m.take_residual(0.0, q, r, norm)?;
         }
         let (mut rho, mut alpha) = (f64::INFINITY, 0.0);
         loop {
             let z = m.run()?;
             let old_rho = replace(&mut rho, space.dot(r, z)?);
-            if !watch.is_positive(needs, "rᵀM⁻¹r", rho) {
+            if !monitor.is_positive(needs, "rᵀM⁻¹r", rho) {
                 break;
             }
             space.device.update_direction(alpha, x, z, rho / old_rho, p)?; // x += αp, p ← z + βp
             T::multiply(a, p, q)?;
             let curvature = space.dot(p, q)?;
-            if !watch.is_positive(needs, "pᵀAp", curvature) {
+            if !monitor.is_positive(needs, "pᵀAp", curvature) {
                 return Ok(());
             }
             alpha = rho / curvature;
             if T::IS_SINGLE && alpha * m.output_scale() < SHORTEST_STEP {
-                watch.fail(format!("single precision does not suffice at iteration {}", watch.iterations() + 1));
+                monitor.fail(format!("single precision does not suffice at iteration {}", monitor.iterations() + 1));
                 break;
             }
-            let squared = m.take_residual(alpha, q, r, watch.norm)?; // r −= αq
-            watch.count_energy(alpha * rho);
-            let norm = if watch.scales_rows { scaled_norm(m, watch.norm)? } else { space.comm.sum(squared)?.sqrt() };
-            if watch.is_done(norm) {
+            let squared = m.take_residual(alpha, q, r, monitor.norm)?; // r −= αq
+            monitor.count_energy(alpha * rho);
+            let norm =
+                if monitor.scales_rows { scaled_norm(m, monitor.norm)? } else { space.comm.sum(squared)?.sqrt() };
+            if monitor.is_done(norm) {
                 break;
             }
         }

@@ -1,9 +1,9 @@
 //! Flexible GMRES, for any matrix and a preconditioner that need not be quite linear.
 
-use crate::Operator;
 use halogrid_comm::Result;
 
-use super::{Inverse, Iteration, Space, Vector, Watch};
+use super::{Inverse, Iteration, Monitor, Space, Vector};
+use crate::Operator;
 use crate::backend::prelude::*;
 
 /// Gram-Schmidt is repeated if it leaves less than this share of a vector.
@@ -26,9 +26,9 @@ impl Gmres {
 }
 
 impl Iteration for Gmres {
-    fn improve(&mut self, a: &dyn Operator, w: &mut Vector, x: &mut Vector, watch: &mut Watch) -> Result<()> {
+    fn improve(&mut self, a: &dyn Operator, w: &mut Vector, x: &mut Vector, monitor: &mut Monitor) -> Result<()> {
         let Self { space, m, restart, basis, images } = self;
-        let (mut norm, mut least_squares) = (watch.norm, LeastSquares::new(watch.norm));
+        let (mut norm, mut least_squares) = (monitor.norm, LeastSquares::new(monitor.norm));
         let first_norm = norm;
         for j in 0..*restart {
             if j == basis.len() {
@@ -42,13 +42,13 @@ impl Iteration for Gmres {
             let column;
             (column, norm) = orthogonalize(space, &basis[..=j], w)?;
             let pivot = least_squares.push(column, norm);
-            if !watch.is_positive("GMRES needs a regular matrix and preconditioner", "a pivot", pivot)
-                || watch.is_done(least_squares.residual())
+            if !monitor.is_positive("GMRES needs a regular matrix and preconditioner", "a pivot", pivot)
+                || monitor.is_done(least_squares.residual())
             {
                 break;
             }
         }
-        watch.end_cycle(first_norm);
+        monitor.end_cycle(first_norm);
         space.combine(&Vec::from_iter(least_squares.solution().into_iter().zip(&*images)), x).map(drop)
     }
 

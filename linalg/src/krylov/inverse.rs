@@ -4,10 +4,8 @@ use halogrid_comm::Result;
 
 use super::{Space, Vector};
 use crate::Preconditioning;
-use crate::backend::Real;
-use crate::backend::Recording;
 use crate::backend::prelude::*;
-use crate::backend::{Buffer, Device};
+use crate::backend::{Buffer, Device, Real, Recording};
 use crate::multigrid::Boxed;
 
 /// A fixed linear approximation of `A⁻¹`.

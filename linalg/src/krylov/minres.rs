@@ -2,11 +2,10 @@
 
 use std::mem::{replace, swap};
 
-use crate::Operator;
 use halogrid_comm::Result;
 
-use super::{Inverse, Iteration, Space, Vector, Watch};
-use crate::Terms;
+use super::{Inverse, Iteration, Monitor, Space, Vector};
+use crate::{Operator, Terms};
 
 const NEEDS: &str = "MINRES needs a regular symmetric matrix and a positive definite preconditioner";
 
@@ -25,14 +24,14 @@ impl Minres {
 }
 
 impl Iteration for Minres {
-    fn improve(&mut self, a: &dyn Operator, r: &mut Vector, x: &mut Vector, watch: &mut Watch) -> Result<()> {
+    fn improve(&mut self, a: &dyn Operator, r: &mut Vector, x: &mut Vector, monitor: &mut Monitor) -> Result<()> {
         // Lanczos vectors u, their images z = M⁻¹u, and search directions w.
         let Self { space, m, vectors: [u, old_u, z, next, w, old_w] } = self;
         space.axpby(1.0, r, 0.0, u)?;
         [&mut *old_u, w, old_w].into_iter().try_for_each(|vector| space.axpby(0.0, r, 0.0, vector))?;
-        m.apply(u, watch.norm, z)?;
+        m.apply(u, monitor.norm, z)?;
         let squared = space.dot(u, z)?;
-        if !watch.is_positive(NEEDS, "rᵀM⁻¹r", squared) {
+        if !monitor.is_positive(NEEDS, "rᵀM⁻¹r", squared) {
             return Ok(());
         }
         let (mut beta, mut old_beta) = (squared.sqrt(), f64::INFINITY);
@@ -46,14 +45,14 @@ impl Iteration for Minres {
             swap(u, next);
             m.apply(u, norm, next)?;
             let squared = space.dot(u, next)?;
-            if norm != 0.0 && !watch.is_positive(NEEDS, "rᵀM⁻¹r", squared) {
+            if norm != 0.0 && !monitor.is_positive(NEEDS, "rᵀM⁻¹r", squared) {
                 return Ok(());
             }
             old_beta = replace(&mut beta, squared.sqrt());
 
             let (delta, pivot) = (cos * above + sin * alpha, sin * above - cos * alpha);
             let gamma = pivot.hypot(beta);
-            if !watch.is_positive(NEEDS, "a pivot", gamma) {
+            if !monitor.is_positive(NEEDS, "a pivot", gamma) {
                 return Ok(());
             }
             space.axpby(1.0 / (old_beta * gamma), z, -epsilon / gamma, old_w)?;
@@ -64,7 +63,7 @@ impl Iteration for Minres {
             space.axpby(cos * eta, w, 1.0, x)?;
             space.axpby(-cos * eta / gamma, u, sin * sin, r)?;
             eta *= sin;
-            if watch.is_done(space.norm(r)?) {
+            if monitor.is_done(space.norm(r)?) {
                 return Ok(());
             }
         }

@@ -1,6 +1,6 @@
 //! Krylov methods in fp64, around a preconditioner of any precision.
 //!
-//! A method only shrinks a residual that it is given, until its [`Watch`] stops it. Whether the
+//! A method only shrinks a residual that it is given, until its [`Monitor`] stops it. Whether the
 //! system is solved is judged above it, from the true residual.
 
 mod bicgstab;
@@ -8,8 +8,8 @@ mod cg;
 mod gmres;
 mod inverse;
 mod minres;
+mod monitor;
 mod richardson;
-mod watch;
 
 use halogrid_comm::{Comm, Result};
 
@@ -18,18 +18,17 @@ pub(crate) use self::cg::Cg;
 pub(crate) use self::gmres::{Gmres, orthogonalize};
 pub(crate) use self::inverse::{Inverse, Prepared};
 pub(crate) use self::minres::Minres;
+pub(crate) use self::monitor::{Ending, Monitor, RequiredProgress};
 pub(crate) use self::richardson::Richardson;
-pub(crate) use self::watch::{Ending, Patience, Watch};
 use crate::Operator;
 pub(crate) use crate::Vector;
 use crate::backend::prelude::*;
-use crate::backend::{Buffer, Device};
-use crate::backend::{Extremes, Memory, Real};
+use crate::backend::{Buffer, Device, Extremes, Memory, Real};
 
 /// A method with its preconditioner and its vectors.
 pub(crate) trait Iteration {
-    /// Adds to `x` an approximation of `A⁻¹ r`, and overwrites `r`, whose norm `watch` has.
-    fn improve(&mut self, a: &dyn Operator, r: &mut Vector, x: &mut Vector, watch: &mut Watch) -> Result<()>;
+    /// Adds to `x` an approximation of `A⁻¹ r`, and overwrites `r`, whose norm `monitor` has.
+    fn improve(&mut self, a: &dyn Operator, r: &mut Vector, x: &mut Vector, monitor: &mut Monitor) -> Result<()>;
     fn preconditioner(&mut self) -> &mut dyn Inverse;
     /// The largest entry of the last step that was added to `x`, if the method still has that.
     fn last_step(&self) -> Result<Option<f64>> {

@@ -2,11 +2,10 @@
 
 use std::mem::swap;
 
-use crate::Operator;
 use halogrid_comm::Result;
 
-use super::{Inverse, Iteration, Space, Vector, Watch};
-use crate::Terms;
+use super::{Inverse, Iteration, Monitor, Space, Vector};
+use crate::{Operator, Terms};
 
 /// `x ← x + M⁻¹(b − Ax)`. A fixed number of steps is a linear map.
 pub(crate) struct Richardson {
@@ -22,14 +21,14 @@ impl Richardson {
 }
 
 impl Iteration for Richardson {
-    fn improve(&mut self, a: &dyn Operator, r: &mut Vector, x: &mut Vector, watch: &mut Watch) -> Result<()> {
+    fn improve(&mut self, a: &dyn Operator, r: &mut Vector, x: &mut Vector, monitor: &mut Monitor) -> Result<()> {
         let Self { space, m, vectors: [z, q] } = self;
         loop {
-            m.apply(r, watch.norm, z)?;
+            m.apply(r, monitor.norm, z)?;
             space.axpby(1.0, z, 1.0, x)?;
             a.apply_fused(z, &Terms::residual(r), q)?;
             swap(r, q);
-            if watch.is_done(space.norm(r)?) {
+            if monitor.is_done(space.norm(r)?) {
                 return Ok(());
             }
         }

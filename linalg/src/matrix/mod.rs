@@ -8,8 +8,7 @@ use std::sync::Arc;
 use halogrid_comm::{Comm, Halo, Layout, Result, ensure_input};
 use rayon::prelude::*;
 
-use crate::backend::Memory;
-use crate::backend::{Buffer, Device};
+use crate::backend::{Buffer, Device, Memory};
 use crate::cpu::blocks::{Block, append, fill_blocks, join};
 use crate::csr::Csr;
 use crate::{Conservation, Operator, PackedMatrix};

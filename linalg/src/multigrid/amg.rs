@@ -4,7 +4,7 @@ use std::any::Any;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use halogrid_comm::{Error, Result};
+use halogrid_comm::{Cause, Result};
 
 use super::coarsening::{Aggregation, Structure};
 use super::dense::Dense;
@@ -119,7 +119,7 @@ impl Amg {
             let dense = if is_symmetric { Dense::new(level)? } else { Dense::general(level)? };
             // The cycle would be blind to an error in a weakly held body, and so would the estimate of the error.
             if dense.is_deficient && T::IS_SINGLE && self.smoothing == Smoothing::Full && !self.may_be_singular {
-                return Err(Error::NotConverged("its coarsest level is singular in single precision".into()));
+                return Err(Cause::Precision.error("its coarsest level is singular in single precision"));
             }
             return Ok(Box::new(dense));
         }

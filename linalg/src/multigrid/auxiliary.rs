@@ -8,7 +8,7 @@
 //! Each inverse is one AMG cycle. `L = Σₖ Πₖᵀ A Πₖ` and `Lₑ = Σₖ (CΠₑₖ)ᵀ A (CΠₑₖ)` are like
 //! Laplacians, and each serves all components of a nodal vector field at once.
 
-use halogrid_comm::{Error, Result};
+use halogrid_comm::{Cause, Error, Result};
 
 use super::amg::{Smoothing, amg};
 use super::spectrum::{Lanczos, ROUGH, jacobi_eigenvalue};
@@ -129,7 +129,7 @@ fn by_amg<T: Real>(
 /// Fails with `NotConverged` if rounding `A` to `T` would drown the potentials' energies.
 pub fn ensure_precision<T: Real>(cancellation: f64) -> Result<()> {
     if T::IS_SINGLE && cancellation > SINGLE_CANCELLATION {
-        return Err(Error::NotConverged(format!("the mass term is {cancellation:.0e} times smaller than the rest")));
+        return Err(Cause::Precision.error(format!("the mass term is {cancellation:.0e} times smaller than the rest")));
     }
     Ok(())
 }

@@ -6,9 +6,8 @@ use halogrid_comm::Result;
 use super::LevelMatrix;
 use crate::Matrix;
 use crate::aggregation::{Aggregates, Damping};
-use crate::backend::Buffer;
-use crate::backend::Order;
 use crate::backend::prelude::*;
+use crate::backend::{Buffer, Order};
 use crate::nodes::Nodes;
 use crate::scattered::{Graph, is_scattered};
 
@@ -29,7 +28,7 @@ const FEW_AGGREGATES: f64 = 5.0;
 const MOST_GROWTH: f64 = 2.0;
 /// A smaller row sum, as a fraction of the diagonal, has little effect on the prolongation.
 const LEAST_SUM: f64 = 0.05;
-/// The fraction of the rows whose ties may loosen before a level is coarsened anew: on the finest,
+/// The fraction of the rows whose connections may weaken before a level is coarsened anew: on the finest,
 /// which sees any new jump, and on the others, where entries cancel and so some always do.
 const MOST_LOOSENED: [f64; 2] = [1e-4, 0.05];
 /// The factor by which Gershgorin's bound may change before the spectrum is estimated anew.
@@ -59,7 +58,7 @@ pub(super) struct Kept {
     /// The longest rows of `AP` and `RAP`.
     longest: [usize; 2],
     /// Those of the values that `P` was made for.
-    ties: Buffer<u8>,
+    strengths: Buffer<u8>,
     /// Where their spectrum ended, and where Gershgorin's circles did.
     lambda_max: f64,
     bound: f64,
@@ -128,20 +127,20 @@ impl Aggregation {
         let coarse = restriction.multiply(&product, 1, Order::Sorted)?;
         // The coarse unknowns of a system are in a basis in which row sums mean nothing.
         let least_sum = if nodes.is_some() && depth > 0 { f64::MAX } else { LEAST_SUM };
-        let ties = fine.device().ties(fine.matrix.local(), &fine.summary, least_sum)?;
+        let strengths = fine.device().strengths(fine.matrix.local(), &fine.summary, least_sum)?;
         let longest = [fine.device().longest_row(product.local())?, fine.device().longest_row(coarse.local())?];
-        let kept = Some(Kept { product, longest, ties, lambda_max, bound: fine.gershgorin()? });
+        let kept = Some(Kept { product, longest, strengths, lambda_max, bound: fine.gershgorin()? });
         Ok(Self { prolongation, restriction, coarse, nodes, kept })
     }
 
     /// The same transfers with the coarse matrix of new values, unless they no longer suit these.
     pub(super) fn refreshed(mut self, fine: &LevelMatrix, depth: usize) -> Result<Option<Self>> {
-        let (a, Some(Kept { product, longest, ties, .. })) = (fine.matrix, &mut self.kept) else {
+        let (a, Some(Kept { product, longest, strengths, .. })) = (fine.matrix, &mut self.kept) else {
             return Ok(None);
         };
-        let loosened = a.comm().sum(fine.device().loosened_rows(a.local(), &fine.summary, ties)? as f64)?;
-        if loosened > MOST_LOOSENED[depth.min(1)] * fine.global_rows() as f64 {
-            tracing::debug!(depth, loosened, "the strong entries have changed, so AMG coarsens anew");
+        let weakened = a.comm().sum(fine.device().weakened_rows(a.local(), &fine.summary, strengths)? as f64)?;
+        if weakened > MOST_LOOSENED[depth.min(1)] * fine.global_rows() as f64 {
+            tracing::debug!(depth, weakened, "the strong entries have changed, so AMG coarsens anew");
             return Ok(None);
         }
         product.refill(a, &self.prolongation, longest[0])?;
@@ -158,7 +157,7 @@ impl Aggregation {
     }
 }
 
-/// With an `adjoint`, two rows are tied by the stronger of `aᵢⱼ` and `aⱼᵢ`.
+/// With an `adjoint`, two rows have the strength of the larger of `aᵢⱼ` and `aⱼᵢ`.
 fn aggregates_of_rows(fine: &LevelMatrix, adjoint: Option<&Matrix>) -> Result<Aggregates> {
     let (a, device) = (fine.matrix, fine.device());
     if is_scattered(a, 1, adjoint.is_none())? {

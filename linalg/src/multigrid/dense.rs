@@ -3,8 +3,7 @@
 use halogrid_comm::Result;
 
 use super::LevelMatrix;
-use crate::backend::{Buffer, Packed};
-use crate::backend::{Real, Scaling};
+use crate::backend::{Buffer, Packed, Real, Scaling};
 use crate::csr::Csr;
 use crate::{Precondition, Terms};
 

@@ -1,6 +1,7 @@
 //! The three kinds of linear map that solvers are made of. Matrices, stencils and sums over cells are bodies of
 //! these traits, and so can be a user's own types.
 
+mod block;
 mod packed;
 mod precise;
 mod redistribution;
@@ -10,6 +11,7 @@ use std::rc::Rc;
 
 use halogrid_comm::Result;
 
+pub use self::block::{BlockOperator, BlockPreconditioner};
 pub use self::packed::PackedMatrix;
 pub use self::precise::Conservation;
 pub(crate) use self::precise::Precise;

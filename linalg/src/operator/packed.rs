@@ -12,6 +12,8 @@ use crate::{Csr, Matrix};
 
 /// The most interleaved vectors in one product.
 const MAX_WIDTH: usize = 3;
+/// The most rows of a dense block.
+const MAX_BLOCK: usize = 16;
 
 /// A [`Matrix`] as an [`Operator`]: scaled, rounded to `T`, and split into its owned and its ghost columns. The
 /// product with the first, which is all that interior rows need, runs while the halo travels.
@@ -69,7 +71,21 @@ impl<T: Real> PackedMatrix<T> {
         matrix.comm().together(|| Self::like(None, matrix, scaling))
     }
 
-    /// The same, and faster if there is an `old` one of this pattern.
+    /// In block CSR, for a system with `size` consecutive unknowns at each node. Collective.
+    pub fn blocked(matrix: &Matrix, size: usize) -> Result<Self> {
+        matrix.comm().together(|| {
+            let (rank, rows, columns) =
+                (matrix.comm().rank(), matrix.local().rows(), matrix.column_layout().owned_len());
+            ensure_input!(
+                (1..=MAX_BLOCK).contains(&size) && rows.is_multiple_of(size) && columns.is_multiple_of(size),
+                "rank {rank} cannot store its {rows} rows and {columns} columns in blocks of {size}; give each rank \
+                 whole nodes, of 1 to {MAX_BLOCK} unknowns"
+            );
+            Self::with_border(Packed::blocked(matrix.local(), columns, size)?, None, matrix, &Scaling::NONE)
+        })
+    }
+
+    /// Like [`scaled`](Self::scaled), and faster if there is an `old` one of this pattern.
     pub(crate) fn like(old: Option<&Self>, matrix: &Matrix, scaling: &Scaling) -> Result<Self> {
         let columns = matrix.column_layout().owned_len();
         let owned = Packed::new(old.map(|old| &old.owned), matrix.local(), columns, scaling)?;

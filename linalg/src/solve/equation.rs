@@ -1,27 +1,24 @@
-//! The user's system, by which a solution is judged, and the mended one that methods work on.
+//! The user's system, by which a solution is judged, and the scaled one that methods work on.
 //!
-//! The mended matrix is `R A`, for factors `R` that set the rows' signs and sizes. Fixed rows, and
+//! The scaled matrix is `R A`, for factors `R` that set the rows' signs and sizes. Fixed rows, and
 //! one pinned row of each floating piece, are cut loose from it with their columns.
 
 use std::rc::Rc;
 
-use crate::Operator;
 use halogrid_comm::Result;
 
-use super::course::Tails;
-use super::facts::{Facts, Inspection};
 use super::matrix::{Form, SystemMatrix};
 use super::null::NullSpace;
 use super::options::Norm;
 use super::pieces::Pieces;
-use crate::Matrix;
-use crate::PackedMatrix;
-use crate::Terms;
+use super::progress::Tails;
+use super::properties::{Inspection, Properties};
 use crate::backend::Extremes;
 use crate::backend::prelude::*;
+use crate::classify::kind::{FIXED, FREE};
 use crate::krylov::{Inverse, Space, Vector, orthogonalize};
 use crate::operator::Precise;
-use crate::survey::kind::{FIXED, FREE};
+use crate::{Matrix, Operator, PackedMatrix, Terms};
 
 /// Beyond this contrast neither single precision nor plain products can tell a weak link from round-off.
 const EXTREME_CONTRAST: f64 = 1e8;
@@ -35,7 +32,7 @@ pub(super) struct Equation {
     precise: Option<Precise>,
     /// The matrix to precondition.
     pub(super) form: Form,
-    pub(super) facts: Facts,
+    pub(super) properties: Properties,
     pub(super) notes: Vec<String>,
     /// If the rows are badly scaled, `1 / size²`.
     weights: Option<Vector>,
@@ -79,7 +76,7 @@ impl Equation {
             packed,
             precise: None,
             form: matrix.form.clone(),
-            facts: Facts::declared(matrix.symmetry),
+            properties: Properties::declared(matrix.symmetry),
             notes: Vec::new(),
             weights: None,
             mending: None,
@@ -95,13 +92,13 @@ impl Equation {
     }
 
     /// Whether the matrix to precondition is another than the given one.
-    pub(super) fn is_mended(&self) -> bool {
+    pub(super) fn is_transformed(&self) -> bool {
         self.mending.is_some()
     }
 
     fn inspect(&mut self, a: &Matrix) -> Result<()> {
         let (space, found) = (&self.space, Inspection::new(a, &*self.product)?);
-        (self.facts, self.notes) = (found.facts, found.notes());
+        (self.properties, self.notes) = (found.properties, found.notes());
         self.weights = found.is_badly_scaled().then(|| found.factors(FREE | FIXED, 2, 0)).transpose()?;
         self.null = Pieces::find(&found)?.map(|pieces| NullSpace::new(space, a, pieces)).transpose()?;
         if self.null.is_none() && !found.needs_mending() {
@@ -112,11 +109,16 @@ impl Equation {
             null.clear_pins(&mut factors)?;
             self.notes.push(null.note());
         }
-        let mended = a.with_local(space.device.mend(a.local(), &a.with_ghosts(&factors)?, diagonal)?);
-        let lift = (found.survey.tally.count(FIXED) > 0).then(|| found.factors(FIXED, 1, FIXED)).transpose()?;
-        self.mending =
-            Some(Mending { product: PackedMatrix::of_system(None, &mended)?, factors, lift, r: space.vector()? });
-        self.form = Form::Sparse(Rc::new(mended));
+        let scaled_system =
+            a.with_local(space.device.scale_and_eliminate(a.local(), &a.with_ghosts(&factors)?, diagonal)?);
+        let lift = (found.classes.tally.count(FIXED) > 0).then(|| found.factors(FIXED, 1, FIXED)).transpose()?;
+        self.mending = Some(Mending {
+            product: PackedMatrix::of_system(None, &scaled_system)?,
+            factors,
+            lift,
+            r: space.vector()?,
+        });
+        self.form = Form::Sparse(Rc::new(scaled_system));
         Ok(())
     }
 
@@ -240,8 +242,8 @@ impl Equation {
         Ok(())
     }
 
-    /// The mended matrix, and the last residual in its terms with the 2-norm of that.
-    pub(super) fn mended(&mut self, norm2: f64, is_refining: bool) -> Result<(&dyn Operator, &mut Vector, f64)> {
+    /// The scaled matrix, and the last residual in its terms with the 2-norm of that.
+    pub(super) fn scaled_system(&mut self, norm2: f64, is_refining: bool) -> Result<(&dyn Operator, &mut Vector, f64)> {
         let Some(Mending { product, factors, r, .. }) = &mut self.mending else {
             let precise = self.precise.as_ref().filter(|_| is_refining);
             return Ok((precise.map_or(&*self.product, |precise| precise), &mut self.r, norm2));
@@ -261,7 +263,7 @@ impl Equation {
         Ok((self.scaled_norm(&rest)? < 0.01 * self.scaled_norm(&self.r)?).then_some(row))
     }
 
-    /// `z ≈ A⁻¹ r`, from an approximate inverse of the mended matrix.
+    /// `z ≈ A⁻¹ r`, from an approximate inverse of the scaled matrix.
     pub(super) fn precondition(&mut self, m: &mut dyn Inverse, r: &Vector, norm2: f64, z: &mut Vector) -> Result<()> {
         if self.mending.is_none() {
             return m.apply(r, norm2, z);
@@ -273,8 +275,8 @@ impl Equation {
     /// The same for the last residual, which stays as it is.
     fn precondition_residual(&mut self, m: &mut dyn Inverse, norm2: f64, z: &mut Vector) -> Result<()> {
         let kept = self.null.is_some().then(|| self.space.copy_of(&self.r)).transpose()?;
-        let (_, mended, norm) = self.mended(norm2, false)?;
-        m.apply(mended, norm, z)?;
+        let (_, scaled_system, norm) = self.scaled_system(norm2, false)?;
+        m.apply(scaled_system, norm, z)?;
         if let Some(kept) = kept {
             self.r = kept;
         }
@@ -283,7 +285,7 @@ impl Equation {
 
     /// The largest entry of the preconditioned last residual, in size.
     pub(super) fn largest_correction(&mut self, m: &mut dyn Inverse, norm2: f64) -> Result<f64> {
-        if !self.is_mended() && !self.needs_settling() {
+        if !self.is_transformed() && !self.needs_settling() {
             return self.space.comm.max(m.largest_entry(&self.r, norm2)?);
         }
         let mut z = self.space.vector()?;

@@ -2,31 +2,31 @@
 //! that falls short, goes on from where it stopped with a sturdier one.
 
 mod accuracy;
-mod course;
 mod equation;
-mod facts;
 mod matrix;
 mod null;
 mod options;
 mod outcome;
 mod pieces;
 mod plan;
-mod probe;
+mod progress;
+mod properties;
 mod saddle;
 mod stage;
+mod trials;
 
 use std::mem::take;
 use std::rc::Rc;
 use std::time::Instant;
 
-use halogrid_comm::{Comm, Error, Result, ensure_input};
+use halogrid_comm::{Cause, Comm, Error, Failure, Result, ensure_input};
 
 use self::equation::{Equation, Measure};
 use self::matrix::Form;
 pub use self::matrix::{Deferred, MatrixFree, Preconditioning, Symmetry, SystemMatrix};
 pub use self::options::{Method, Norm, Ordering, Preconditioner, Solve, Stop, Tolerance};
-pub use self::outcome::{Convergence, Outcome, Spent};
-use self::plan::{Cycle, Plan, ladder};
+pub use self::outcome::{Convergence, Outcome, Timings};
+use self::plan::{Cycle, Plan, fallback_chain};
 use self::stage::{Builder, Stage, Symbolic};
 use crate::Operator;
 use crate::backend::prelude::*;
@@ -39,7 +39,7 @@ pub struct Setup {
     matrix: SystemMatrix,
     equation: Equation,
     /// The plans, and how many of them have been tried.
-    ladder: Vec<Plan>,
+    fallback_chain: Vec<Plan>,
     next: usize,
     stage: Option<Stage>,
     /// The name of the last stage, and why those before it were given up.
@@ -53,7 +53,7 @@ pub struct Setup {
     /// Whether multigrid was singular in single precision, and no later method has spoken against that.
     may_be_singular: bool,
     /// The time spent since the last solve ended.
-    seconds: Spent,
+    seconds: Timings,
 }
 
 impl Solve {
@@ -75,7 +75,7 @@ impl Setup {
             let equation = Equation::new(&matrix, None)?;
             let mut setup = Self {
                 solve: solve.clone(),
-                ladder: ladder(solve, &matrix, equation.facts)?,
+                fallback_chain: fallback_chain(solve, &matrix, equation.properties)?,
                 matrix,
                 equation,
                 next: 0,
@@ -86,9 +86,9 @@ impl Setup {
                 is_refreshed: false,
                 is_proven: false,
                 may_be_singular: false,
-                seconds: Spent::default(),
+                seconds: Timings::default(),
             };
-            setup.complete(start, Spent::default()).map(|()| setup)
+            setup.complete(start, Timings::default()).map(|()| setup)
         })
     }
 
@@ -104,25 +104,25 @@ impl Setup {
             let old_stage = self.stage.take().map(|stage| stage.symbolic);
             let is_alike = matrix.form.has_pattern_of(&self.matrix.form)?;
             let equation = Equation::new(&matrix, self.equation.packed.as_deref().filter(|_| is_alike))?;
-            let plans = ladder(&self.solve, &matrix, equation.facts)?;
-            let is_mended = equation.is_mended() || self.equation.is_mended();
+            let plans = fallback_chain(&self.solve, &matrix, equation.properties)?;
+            let is_transformed = equation.is_transformed() || self.equation.is_transformed();
             let resumes = is_alike
-                && equation.facts == self.equation.facts
-                && (!is_mended || equation.form.has_pattern_of(&self.equation.form)?);
-            (self.matrix, self.equation, self.ladder, self.is_proven) = (matrix, equation, plans, false);
+                && equation.properties == self.equation.properties
+                && (!is_transformed || equation.form.has_pattern_of(&self.equation.form)?);
+            (self.matrix, self.equation, self.fallback_chain, self.is_proven) = (matrix, equation, plans, false);
             if let (Some(symbolic), true) = (old_stage, resumes) {
                 (self.symbolic, self.next) = (symbolic, self.next - 1);
-                self.go_on()?;
+                self.set_up_next()?;
             }
             self.complete(start, before)
         })
     }
 
     /// Ends a set-up that began at `start`, with these seconds on the clock.
-    fn complete(&mut self, start: Instant, before: Spent) -> Result<()> {
+    fn complete(&mut self, start: Instant, before: Timings) -> Result<()> {
         self.equation.notes.iter().for_each(|note| tracing::info!("{note}"));
         self.ensure_stage()?;
-        self.probe()?;
+        self.find_null_space()?;
         if self.solve.method == Method::Richardson {
             self.prove_cycle()?;
         }
@@ -152,7 +152,7 @@ impl Setup {
     }
 
     /// The time that the next solve will report, for a caller to add its own share.
-    pub fn seconds(&mut self) -> &mut Spent {
+    pub fn seconds(&mut self) -> &mut Timings {
         &mut self.seconds
     }
 
@@ -190,7 +190,7 @@ impl Setup {
         let (convergence, tail) = self.iterate(b, x, is_zero, self.solve.stop)?;
         // The last step was a reduction, so the device is idle.
         let (elapsed, spent) = (start.elapsed().as_secs_f64(), take(&mut self.seconds));
-        let seconds = Spent { solve: elapsed - (spent.assemble + spent.setup - before), ..spent };
+        let seconds = Timings { solve: elapsed - (spent.assemble + spent.setup - before), ..spent };
         Ok((Convergence { seconds, ..convergence }, tail))
     }
 
@@ -217,24 +217,24 @@ impl Setup {
             return Ok(());
         }
         (self.next, self.given_up, self.is_refreshed) = (0, Vec::new(), false);
-        self.go_on()?.map_or(Ok(()), |reason| Err(Error::NotConverged(self.explain(&reason))))
+        self.set_up_next()?.map_or(Ok(()), |refusal| Err(refusal.cause.error(self.explain(&refusal))))
     }
 
     fn has_plans(&self) -> bool {
         self.is_refreshed || self.next_plan().is_some()
     }
 
-    /// The next one that is worth a trial, with its place in the ladder.
+    /// The next one that is worth a trial, with its place in the chain.
     fn next_plan(&self) -> Option<(usize, Plan)> {
-        let mut plans = self.ladder.iter().copied().enumerate().skip(self.next);
+        let mut plans = self.fallback_chain.iter().copied().enumerate().skip(self.next);
         plans.find(|(_, plan)| plan.cycle != Cycle::Singular || self.may_be_singular)
     }
 
     /// Sets up the next plan that suits the matrix, or returns why the last one did not.
-    fn go_on(&mut self) -> Result<Option<String>> {
+    fn set_up_next(&mut self) -> Result<Option<Failure>> {
         // What was made from an earlier matrix gets a second try from nothing.
         self.next -= usize::from(self.stage.take().is_some() && self.is_refreshed);
-        let mut refusal = String::new();
+        let mut refusal = Cause::Breakdown.failure("no method suits the matrix");
         while let (None, Some((place, plan))) = (&self.stage, self.next_plan()) {
             self.next = place;
             if let Form::MatrixFree(MatrixFree { entries: Some(entries), .. }) = &self.equation.form

@@ -3,13 +3,11 @@
 use halogrid_comm::Result;
 
 use super::pieces::Pieces;
-use crate::Terms;
 use crate::aggregation::NONE;
-use crate::backend::Packed;
-use crate::backend::Scaling;
 use crate::backend::prelude::*;
+use crate::backend::{Packed, Scaling};
 use crate::krylov::{Space, Vector};
-use crate::{Csr, Matrix};
+use crate::{Csr, Matrix, Terms};
 
 /// The most rows that one thread sums.
 const RUN: usize = 256;

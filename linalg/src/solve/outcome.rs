@@ -1,7 +1,8 @@
 //! What a solve tells.
 
+use halogrid_comm::{Error, Failure, Result};
+
 use crate::backend::Buffer;
-use halogrid_comm::{Error, Result};
 
 /// What a solve gives.
 pub struct Outcome {
@@ -13,10 +14,10 @@ pub struct Outcome {
     pub convergence: Convergence,
 }
 
-/// The course of a solve.
+/// How a solve has converged.
 pub struct Convergence {
     /// Why the tolerance was not met, and what to try.
-    pub failure: Option<String>,
+    pub failure: Option<Failure>,
     /// `‖b − Ax‖₂ / ‖b‖₂`, recomputed in fp64 from `x`.
     pub relative_residual: f64,
     /// The largest error in `x`, over the range of its values. A failed solve may have none.
@@ -30,15 +31,17 @@ pub struct Convergence {
     pub history: Vec<f64>,
     /// The iteration, its preconditioner and its precision.
     pub method: String,
+    /// The preconditioners that were tried in turn.
+    pub preconditioners: Vec<super::Preconditioner>,
     /// What was seen in the matrix, and what was given up.
     pub notes: Vec<String>,
     /// The time since the last solve.
-    pub seconds: Spent,
+    pub seconds: Timings,
 }
 
 /// Seconds of work.
 #[derive(Clone, Copy, Default)]
-pub struct Spent {
+pub struct Timings {
     /// Assembling the matrix of a stencil.
     pub assemble: f64,
     /// Setting up.
@@ -50,6 +53,6 @@ pub struct Spent {
 impl Convergence {
     /// The failure as an error.
     pub fn ensure_converged(&self) -> Result<()> {
-        self.failure.clone().map_or(Ok(()), |reason| Err(Error::NotConverged(reason)))
+        self.failure.clone().map_or(Ok(()), |failure| Err(Error::NotConverged(failure)))
     }
 }

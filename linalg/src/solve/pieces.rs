@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use halogrid_comm::Result;
 
-use super::facts::Inspection;
+use super::properties::Inspection;
 use crate::Matrix;
 use crate::aggregation::NONE;
 use crate::backend::prelude::*;
-use crate::survey::Survey;
-use crate::survey::kind::{FIXED, FREE, LEADING, OVERDRAWN};
+use crate::classify::RowClasses;
+use crate::classify::kind::{FIXED, FREE, LEADING, NEGATIVE_SUM};
 
 /// For each of a rank's rows, the first row of its piece if that floats.
 type Roots = Vec<Option<u64>>;
@@ -32,13 +32,13 @@ impl Pieces {
         let (a, rows) = (found.a, found.a.local().rows());
         // A piece's column sums and row sums have one total. So if no row's sum is negative, its
         // columns can only all balance if its rows do, and most M-matrices need no transpose.
-        let tally = &found.survey.tally;
-        if found.facts.is_positive && tally.count(OVERDRAWN) == 0 && floating(a, &found.survey)?.is_none() {
+        let tally = &found.classes.tally;
+        if found.properties.is_positive && tally.count(NEGATIVE_SUM) == 0 && floating(a, &found.classes)?.is_none() {
             return Ok(None);
         }
-        let transposed = (!found.facts.is_symmetric).then(|| a.transpose()).transpose()?;
+        let transposed = (!found.properties.is_symmetric).then(|| a.transpose()).transpose()?;
         let mut kinds = vec![None];
-        kinds.extend((!found.facts.is_positive).then(|| Some(found.constraints())));
+        kinds.extend((!found.properties.is_positive).then(|| Some(found.constraints())));
 
         let (mut roots, mut sides) = (Roots::new(), [Vec::new(), Vec::new()]);
         for kind in kinds {
@@ -46,7 +46,7 @@ impl Pieces {
             for (side, matrix) in [Some(a), transposed.as_ref()].into_iter().flatten().enumerate() {
                 let own =
                     (side > 0 || kind.is_some()).then(|| found.survey_of(matrix, candidate.as_ref())).transpose()?;
-                let Some(floating) = floating(matrix, own.as_ref().unwrap_or(&found.survey))? else { continue };
+                let Some(floating) = floating(matrix, own.as_ref().unwrap_or(&found.classes))? else { continue };
                 let values = found.factors(kind.unwrap_or(FREE | FIXED), 0, 0)?.download()?;
                 roots.resize(rows, None);
                 sides[side].resize(rows, 0.0);
@@ -61,10 +61,10 @@ impl Pieces {
         }
         sides.iter_mut().for_each(|side| side.resize(rows, 0.0));
         let [right, left] = sides;
-        let left = if found.facts.is_symmetric { right.clone() } else { left };
+        let left = if found.properties.is_symmetric { right.clone() } else { left };
 
-        // The largest row is the most firmly tied to the rest of its piece.
-        let (sizes, first) = (found.survey.sizes.download()?, a.row_layout().owned().start);
+        // The largest row is the most strongly connected to the rest of its piece.
+        let (sizes, first) = (found.classes.sizes.download()?, a.row_layout().owned().start);
         let rows = (0..rows)
             .filter(|&row| right[row] + left[row] != 0.0)
             .filter_map(|row| Some((roots[row]?, (sizes[row].abs().to_bits(), a.row_name(row), first + row as u64))));
@@ -88,11 +88,11 @@ fn largest<T: Ord + Copy>(pairs: impl Iterator<Item = (u64, T)>) -> BTreeMap<u64
 }
 
 /// The pieces in which all rows are balanced, or `None` on all ranks if there is none.
-fn floating(a: &Matrix, survey: &Survey) -> Result<Option<Roots>> {
-    if survey.tally.count(LEADING) == 0 {
+fn floating(a: &Matrix, classes: &RowClasses) -> Result<Option<Roots>> {
+    if classes.tally.count(LEADING) == 0 {
         return Ok(None);
     }
-    let (labels, rows) = (a.device().balanced_pieces(a.local(), &survey.kinds)?, a.local().rows());
+    let (labels, rows) = (a.device().balanced_pieces(a.local(), &classes.kinds)?, a.local().rows());
     if a.comm().all_reduce(labels.is_empty(), |a, b| a && b)? {
         return Ok(None);
     }

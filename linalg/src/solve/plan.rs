@@ -2,9 +2,9 @@
 
 use halogrid_comm::{Error, Result};
 
-use super::facts::Facts;
 use super::matrix::{Form, MatrixFree, SystemMatrix};
 use super::options::{Method, Preconditioner, Solve};
+use super::properties::Properties;
 
 /// Up to this many rows exact factors are cheap, and come before incomplete ones.
 const SMALL: u64 = 10_000;
@@ -30,16 +30,16 @@ pub(super) enum Cycle {
 }
 
 /// A matrix that is known to be definite gets only multigrid, unless something else is asked for.
-pub(super) fn ladder(solve: &Solve, matrix: &SystemMatrix, facts: Facts) -> Result<Vec<Plan>> {
+pub(super) fn fallback_chain(solve: &Solve, matrix: &SystemMatrix, properties: Properties) -> Result<Vec<Plan>> {
     use Method::{Cg, Gmres, Minres};
     use Preconditioner::{Amg, Chebyshev, Direct, Ilu0, Ilut, Jacobi, Multigrid};
-    refuse_division(solve, facts)?;
+    refuse_division(solve, properties)?;
 
     let (rows, is_definite) = (matrix.layout().global_len(), matrix.is_definite());
-    let may_be_definite = facts.is_symmetric && facts.is_positive;
+    let may_be_definite = properties.is_symmetric && properties.is_positive;
     let lacks_preconditioner =
         matches!(matrix.form, Form::MatrixFree(MatrixFree { single: None, double: None, entries: None, .. }));
-    let iterative = match (facts.is_positive, facts.is_symmetric || facts.is_dominant) {
+    let iterative = match (properties.is_positive, properties.is_symmetric || properties.is_dominant) {
         (true, true) => [Amg, Ilu0, Ilut],
         (true, false) => [Ilu0, Ilut, Amg],
         (false, _) => [Amg, Ilut, Ilu0],
@@ -48,11 +48,11 @@ pub(super) fn ladder(solve: &Solve, matrix: &SystemMatrix, facts: Facts) -> Resu
         Preconditioner::Auto if lacks_preconditioner => vec![Preconditioner::None],
         Preconditioner::Auto if matrix.entries().is_none() => vec![Amg],
         Preconditioner::Auto if is_definite => vec![Amg],
-        Preconditioner::Auto if facts.is_diagonal => vec![Jacobi],
+        Preconditioner::Auto if properties.is_diagonal => vec![Jacobi],
         Preconditioner::Auto if matches!(solve.method, Cg | Minres) => vec![Amg, Jacobi],
         Preconditioner::Auto => {
             let mut all = iterative.to_vec();
-            let is_easy = facts.is_positive && iterative[0] == Amg;
+            let is_easy = properties.is_positive && iterative[0] == Amg;
             all.insert(if rows <= SMALL { usize::from(is_easy) } else { all.len() }, Direct);
             all.push(Preconditioner::None);
             all
@@ -68,7 +68,7 @@ pub(super) fn ladder(solve: &Solve, matrix: &SystemMatrix, facts: Facts) -> Resu
             (Method::Auto, _) if is_definite => &[Cg],
             (Method::Auto, Amg) if may_be_definite && solve.preconditioner == Preconditioner::Auto => &[Cg],
             (Method::Auto, Amg | Jacobi | Chebyshev | Preconditioner::None) if may_be_definite => &[Cg, Minres],
-            (Method::Auto, _) if facts.is_symmetric => &[Minres],
+            (Method::Auto, _) if properties.is_symmetric => &[Minres],
             (Method::Auto, _) => &[Gmres],
             (forced, _) => &[forced],
         };
@@ -86,8 +86,8 @@ pub(super) fn ladder(solve: &Solve, matrix: &SystemMatrix, facts: Facts) -> Resu
     Ok(plans)
 }
 
-fn refuse_division(solve: &Solve, facts: Facts) -> Result<()> {
-    let Some(row) = facts.hollow_row else { return Ok(()) };
+fn refuse_division(solve: &Solve, properties: Properties) -> Result<()> {
+    let Some(row) = properties.zero_diagonal_row else { return Ok(()) };
     let need = match (solve.preconditioner, solve.method) {
         (
             forced @ (Preconditioner::Jacobi

@@ -13,7 +13,9 @@ use super::plan::{Cycle, Plan};
 use super::saddle::block_diagonal;
 use crate::backend::prelude::*;
 use crate::factor::{Direct, Ilu};
-use crate::krylov::{Bicgstab, Cg, Gmres, Inverse, Iteration, Minres, Patience, Prepared, Richardson, Space, Vector};
+use crate::krylov::{
+    Bicgstab, Cg, Gmres, Inverse, Iteration, Minres, Prepared, RequiredProgress, Richardson, Space, Vector,
+};
 use crate::multigrid::{Amg, AmgKind, Boxed, DENSE_ROWS, LevelMatrix, SCALAR_SHIFT, polynomial};
 use crate::stencil::detect;
 use crate::{Conservation, Identity, Matrix, Precision, Precondition};
@@ -23,9 +25,9 @@ const STENCIL_RATE: f64 = 0.33;
 /// The same for geometric levels on a mesh, whose successor has a dearer set-up.
 const GEOMETRIC_RATE: f64 = 0.5;
 /// The iterations in which the residual must halve, with a preconditioner that should do so much sooner.
-const PATIENCE: usize = 200;
+const HALVING_ITERATIONS: usize = 200;
 /// The same with a weak one.
-const WEAK_PATIENCE: usize = 2000;
+const WEAK_HALVING_ITERATIONS: usize = 2000;
 
 /// The most by which a weak preconditioner is suspected to understate an error.
 const MOST_SUSPECTED: f64 = 1e8;
@@ -35,7 +37,7 @@ const WEAKEST_HOLD: f64 = 1e-18;
 pub(super) struct Stage {
     pub(super) iteration: Box<dyn Iteration>,
     pub(super) name: String,
-    pub(super) patience: Patience,
+    pub(super) required: RequiredProgress,
     /// A bound on the error over `M⁻¹r` in a weakly held body, which the iterations may never come upon.
     pub(super) understatement: f64,
     pub(super) symbolic: Option<Symbolic>,
@@ -86,7 +88,7 @@ impl Builder<'_> {
             _ if matches!(plan.cycle, Cycle::Mixed | Cycle::Singular) => self.on_diagonal(a, Self::multigrid::<f32>),
             Preconditioner::Jacobi => self.on_diagonal::<f64>(a, |_, _| Ok((Box::new(Identity), "Jacobi".into()))),
             Preconditioner::Chebyshev => self.on_diagonal(a, |builder, level| {
-                Ok((polynomial(level, builder.equation.facts.is_symmetric)?, "a Chebyshev polynomial".into()))
+                Ok((polynomial(level, builder.equation.properties.is_symmetric)?, "a Chebyshev polynomial".into()))
             }),
             _ => self.on_diagonal(a, Self::multigrid::<f64>),
         }?))
@@ -185,7 +187,7 @@ impl Builder<'_> {
         make: impl FnOnce(&mut Self, &LevelMatrix) -> Result<(Boxed<T>, String)>,
     ) -> Result<Stage> {
         let space = &self.equation.space;
-        let blocks = (!self.equation.facts.is_positive).then(|| block_diagonal(a)).transpose()?;
+        let blocks = (!self.equation.properties.is_positive).then(|| block_diagonal(a)).transpose()?;
         let mut level = LevelMatrix::new(blocks.as_ref().unwrap_or(a), 1)?;
         level.plain = self.equation.operator().filter(|_| blocks.is_none());
         check_size("the matrix's diagonal", space.largest(&level.summary.diagonal)?)?;
@@ -208,10 +210,11 @@ impl Builder<'_> {
             };
             return Ok((self.matrix.hierarchy.preconditioner(level, may_be_singular)?, name));
         }
-        let (facts, needs_symmetry) = (self.equation.facts, matches!(self.plan.method, Method::Cg | Method::Minres));
+        let (properties, needs_symmetry) =
+            (self.equation.properties, matches!(self.plan.method, Method::Cg | Method::Minres));
         let (kind, name) = match &self.matrix.near_null {
-            _ if !facts.is_symmetric && !needs_symmetry => (AmgKind::Nonsymmetric, "non-symmetric AMG"),
-            Some(vectors) if facts.is_positive => (AmgKind::Blocks(vectors.clone()), "AMG with near-null vectors"),
+            _ if !properties.is_symmetric && !needs_symmetry => (AmgKind::Nonsymmetric, "non-symmetric AMG"),
+            Some(vectors) if properties.is_positive => (AmgKind::Blocks(vectors.clone()), "AMG with near-null vectors"),
             _ => (AmgKind::Symmetric, "smoothed-aggregation AMG"),
         };
         let mut amg = match self.symbolic.take() {
@@ -270,11 +273,14 @@ impl Builder<'_> {
             Preconditioner::None | Preconditioner::Jacobi | Preconditioner::Chebyshev
         );
         let rate = if self.matrix.geometric.is_some() { GEOMETRIC_RATE } else { STENCIL_RATE };
-        let pace = (self.plan.cycle == Cycle::Geometric).then_some(rate);
+        let rate = (self.plan.cycle == Cycle::Geometric).then_some(rate);
         Ok(Stage {
             iteration,
             name: format!("{method} with {name}, in {} precision", if T::IS_SINGLE { "mixed" } else { "double" }),
-            patience: Patience { iterations: if is_weak { WEAK_PATIENCE } else { PATIENCE }, pace },
+            required: RequiredProgress {
+                iterations: if is_weak { WEAK_HALVING_ITERATIONS } else { HALVING_ITERATIONS },
+                rate,
+            },
             understatement,
             symbolic: self.symbolic,
         })

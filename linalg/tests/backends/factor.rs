@@ -1,6 +1,7 @@
 //! Incomplete factorizations against the host's.
 
-use halogrid_linalg::{Ordering, factor::Ilu};
+use halogrid_linalg::Ordering;
+use halogrid_linalg::factor::Ilu;
 
 use super::*;
 

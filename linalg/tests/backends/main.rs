@@ -2,20 +2,14 @@
 
 use std::rc::Rc;
 
-use halogrid_comm::BrickLayout;
-use halogrid_comm::{Comm, Launch, Layout, Result};
-use halogrid_linalg::Terms;
-use halogrid_linalg::arrays::{ArrayOps, Blocks, Columns, Slots, Sorted};
-use halogrid_linalg::backend::Device;
-use halogrid_linalg::backend::Packed;
+use halogrid_comm::{BrickLayout, Comm, Launch, Layout, Result};
+use halogrid_linalg::arrays::{ArrayOps, Blocks, ColumnMap, Columns, Sorted};
 use halogrid_linalg::backend::prelude::*;
-use halogrid_linalg::backend::{Memory, Order, Real, Scaling};
-use halogrid_linalg::stencil::StencilOperator;
-use halogrid_linalg::stencil::{Links, Stencil, for_axes, link_shape, volume};
-use halogrid_linalg::survey::Thresholds;
-use halogrid_linalg::survey::kind::FREE;
-use halogrid_linalg::{Csr, Matrix, Outcome, Solve, SystemMatrix};
-use halogrid_linalg::{Deferred, MatrixFree, Symmetry};
+use halogrid_linalg::backend::{Device, Memory, Order, Packed, Real, Scaling};
+use halogrid_linalg::classify::Thresholds;
+use halogrid_linalg::classify::kind::FREE;
+use halogrid_linalg::stencil::{Links, Stencil, StencilOperator, for_axes, link_shape, volume};
+use halogrid_linalg::{Csr, Deferred, Matrix, MatrixFree, Outcome, Solve, Symmetry, SystemMatrix, Terms};
 
 fn gpus() -> Result<Vec<Device>> {
     Ok(Device::cuda(&Comm::alone()).into_iter().chain([Device::opencl(&Comm::alone())?]).collect())
@@ -137,16 +131,18 @@ fn a_precise_residual_keeps_what_a_plain_one_loses() -> Result<()> {
 fn surveyed(on: &Device, a: &Csr) -> Result<Vec<f64>> {
     let (a, scale) = (a.upload(on)?, Vec::from_iter((0..1010).map(|slot| random(slot, 4) as f64)));
     let (scale, ghost_ids) = (on.upload(&scale)?, on.upload(&Vec::from_iter(0..10))?);
-    let mut numbers = flattened(&on.mend(&a, &scale, 7.0)?)?;
+    let mut numbers = flattened(&on.scale_and_eliminate(&a, &scale, 7.0)?)?;
     let thresholds = Thresholds { fixed: 0.5, balanced: 1e-12 };
     for scale in [None, Some(&scale)] {
-        let survey = on.survey(&a, 10, &ghost_ids, scale, thresholds)?;
-        numbers.extend(survey.tally.sums.into_iter().chain(survey.tally.maxima.map(|top| top.min(1e300))));
-        numbers.extend(on.row_factors(&survey, FREE, 1, FREE)?.download()?);
+        let classes = on.classify_rows(&a, 10, &ghost_ids, scale, thresholds)?;
+        numbers.extend(classes.tally.sums.into_iter().chain(classes.tally.maxima.map(|top| top.min(1e300))));
+        numbers.extend(on.row_factors(&classes, FREE, 1, FREE)?.download()?);
         numbers.extend(
-            [survey.kinds.download()?, on.balanced_pieces(&a, &survey.kinds)?].concat().into_iter().map(f64::from),
+            [classes.kinds.download()?, on.balanced_pieces(&a, &classes.kinds)?].concat().into_iter().map(f64::from),
         );
-        numbers.push(f64::from(on.are_equal(&survey.kinds, &on.survey(&a, 10, &ghost_ids, None, thresholds)?.kinds)?));
+        numbers.push(f64::from(
+            on.are_equal(&classes.kinds, &on.classify_rows(&a, 10, &ghost_ids, None, thresholds)?.kinds)?,
+        ));
     }
     Ok(numbers)
 }
@@ -389,7 +385,7 @@ fn callers_rows(on: &Device, blocks: Blocks, is_wide: bool) -> Result<Vec<f64>> 
     let words =
         Vec::from_iter(ids.flat_map(|id| [id as u32, (id >> 32) as u32].into_iter().take(1 + usize::from(is_wide))));
     let (offsets, columns) = (on.upload(&a.offsets)?, Columns { words: on.upload(&words)?, is_wide });
-    let mut known = Slots { range: 20..60, listed: vec![(3, 41), (70, 40)] };
+    let mut known = ColumnMap { range: 20..60, listed: vec![(3, 41), (70, 40)] };
     let mut unknown = on.slots(&columns, &known)?.1;
     unknown.sort_unstable();
     known.listed = (-5..85).map(|id: i64| (id as u64, (id + 45) as u32)).collect();

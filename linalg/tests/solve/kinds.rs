@@ -26,7 +26,7 @@ fn failure(a: &Sparse, solve: &Solve, b: &[f64]) -> String {
     let automatic = Solve { stop: Solve::default().stop, ..solve.clone() };
     let reasons = [solve, &automatic].map(|solve| match a.solve(3, solve, b) {
         Err(Error::Input(why)) => why,
-        outcome => outcome.unwrap().1.failure.expect("there is no solution"),
+        outcome => outcome.unwrap().1.failure.expect("there is no solution").message,
     });
     assert_eq!(reasons[0].split(':').next(), reasons[1].split(':').next());
     reasons[0].clone()

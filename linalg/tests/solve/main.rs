@@ -7,16 +7,12 @@ mod random;
 mod systems;
 
 use std::f64::consts::PI;
-
 use std::rc::Rc;
 
-use halogrid_comm::BrickLayout;
-use halogrid_comm::{Comm, Error, Launch, Layout, Result};
+use halogrid_comm::{BrickLayout, Cause, Comm, Error, Launch, Layout, Result};
 use halogrid_linalg::backend::Device;
-use halogrid_linalg::stencil::StencilOperator;
-use halogrid_linalg::stencil::{Links, Stencil, volume};
-use halogrid_linalg::{Deferred, MatrixFree, Symmetry};
-use halogrid_linalg::{Matrix, Outcome, Setup, Solve, Stop, SystemMatrix};
+use halogrid_linalg::stencil::{Links, Stencil, StencilOperator, volume};
+use halogrid_linalg::{Deferred, Matrix, MatrixFree, Outcome, Setup, Solve, Stop, Symmetry, SystemMatrix};
 
 /// `−div(k grad u) + mass · u` on a box with unit spacing, in slabs, with `k` at the links' middles.
 fn diffusion(comm: &Comm, shape: [usize; 3], mass: f64, k: impl Fn([f64; 3], usize) -> f64 + Sync) -> Result<Matrix> {
@@ -137,8 +133,8 @@ fn what_cannot_be_solved_is_named_on_every_rank() -> Result<()> {
                 &vec![value; a.row_layout().owned_len()].into(),
             )
         };
-        assert!(matches!(solve(-2.0, 1e-8, 1.0), Err(Error::NotConverged(why)) if why.contains("positive definite")));
-        assert!(matches!(solve(0.0, 1e-30, 1.0), Err(Error::NotConverged(why)) if why.contains("stalls")));
+        assert!(matches!(solve(-2.0, 1e-8, 1.0), Err(Error::NotConverged(why)) if why.cause == Cause::Breakdown && why.contains("positive definite")));
+        assert!(matches!(solve(0.0, 1e-30, 1.0), Err(Error::NotConverged(why)) if why.cause == Cause::Precision && why.contains("stalls")));
         assert!(matches!(solve(0.0, 1e-8, f64::NAN), Err(Error::Input(why)) if why.contains("not finite")));
         assert!(matches!(solve(0.0, 1e-8, 1e-170), Err(Error::Input(why)) if why.contains("units")));
         assert!(solve(0.0, 1e-8, 0.0)?.x.iter().all(|&x| x == 0.0));

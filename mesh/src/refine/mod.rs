@@ -9,16 +9,15 @@ mod template;
 use std::sync::{Arc, OnceLock};
 
 use halogrid_comm::{Halo, Layout, Result, ensure_input};
+pub(crate) use numbering::Numbering;
 use rayon::prelude::*;
+pub(crate) use template::Template;
+pub use template::reference_children;
 
 use crate::distribute::distribute;
 use crate::groups::Side;
 use crate::mesh::{MeshLevel, Origin};
 use crate::{Hanging, Mesh, Shape};
-
-pub(crate) use numbering::Numbering;
-pub(crate) use template::Template;
-pub use template::reference_children;
 
 /// With this many cells a part, METIS balances well and cuts little.
 const CELLS_PER_PART: u64 = 200;

@@ -55,7 +55,7 @@ pub(crate) fn run(simulation: &Simulation, time: &Time, run: &Run) -> Result<Out
     for (length, end) in steps {
         (number, now) = (number + 1, end);
         let step = stepper.step_to(end, length).map_err(|error| match error {
-            Error::NotConverged(reason) => Error::NotConverged(format!("in step {number}, to t = {end}: {reason}")),
+            Error::NotConverged(reason) => reason.cause.error(format!("in step {number}, to t = {end}: {reason}")),
             other => other,
         })?;
         history = measures.rows(end, &step.probes, &step.flows, step.iterations, step.residual);

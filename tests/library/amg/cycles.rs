@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use halogrid_comm::{Comm, Result};
+use halogrid_linalg::backend::Device;
 use halogrid_linalg::multigrid::{Amg, AmgKind, LevelMatrix};
 use halogrid_linalg::{Matrix, NearNull, Vector};
 
 use super::models::{arrow, elasticity, transport, vortex};
 use crate::on_ranks;
-use halogrid_linalg::backend::Device;
 
 /// A matrix of each kind, whose coefficient is rough enough that no two entries tie.
 fn each_kind(comm: &Comm, k: impl Fn([f64; 3]) -> f64 + Sync) -> Result<[(AmgKind, Matrix); 3]> {

@@ -5,7 +5,7 @@ use std::rc::{Rc, Weak};
 use std::time::Instant;
 
 use halogrid::linalg::{Buffer, Hierarchy, NearNull, SystemMatrix};
-use halogrid::{Comm, Error, Report, Result, Setup};
+use halogrid::{Comm, Error, Preconditioner, Report, Result, Setup};
 
 use super::print;
 use super::run::{Record, Run, Status};
@@ -154,6 +154,5 @@ impl Solver {
 }
 
 fn has_given_up_amg(report: &Report) -> bool {
-    let names_amg = |text: &str| text.to_uppercase().contains("AMG");
-    !names_amg(&report.method) && report.notes.iter().any(|note| note.starts_with("gave up") && names_amg(note))
+    matches!(&report.preconditioners[..], [earlier @ .., _] if earlier.contains(&Preconditioner::Amg))
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use halogrid::io::ResultFiles;
-use halogrid::{Comm, Error, Result};
+use halogrid::{Comm, Error, Failure, Result};
 use halogrid_apps::{Files, Job, Solving, console};
 use halogrid_simulation::{Case, Progress, Run, Simulation};
 use indicatif::HumanDuration;
@@ -62,9 +62,8 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     console::stage("solving");
     let (mesh, solver, device, output) = (job.domain(), &job.solver(), job.device(), job.output());
     let outcome = simulation.run(&Run { mesh, solver, output, resume: options.resume, progress: &progress });
-    if let Err(Error::NotConverged(reason)) = &outcome {
-        let report =
-            json!({ "ranks": comm.size(), "device": device.to_string(), "converged": false, "reason": reason });
+    if let Err(Error::NotConverged(Failure { cause, message })) = &outcome {
+        let report = json!({ "ranks": comm.size(), "device": device.to_string(), "converged": false, "cause": cause, "reason": message });
         job.report_file().write(&report)?;
     }
     let mut outcome = outcome?;

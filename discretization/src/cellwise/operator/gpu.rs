@@ -8,7 +8,8 @@ use halogrid_linalg::backend::{Buffer, Memory, Real};
 use halogrid_linalg::gpu::{Factors, SLICE, scan};
 
 use super::{
-    ABSENT, AWAY, CELL, COLUMN_BITS, CellOps, DATA, Extras, LANES, NEGATED, Reach, Recipes, Slots, Sum, Table,
+    ABSENT, BasisActions, CELL, COLUMN_BITS, CellOps, DATA, ElementRestriction, Extras, LANES, NEGATED, NOT_OWNER,
+    Reach, Sum, Table,
 };
 
 /// The most bytes that a thread loads at once.
@@ -40,12 +41,12 @@ unsafe impl halogrid_gpu::Program for Program {
                 ("DEPTH", &self.depth),
                 ("LANES", &LANES),
                 ("NEGATED", &NEGATED),
-                ("AWAY", &AWAY),
+                ("NOT_OWNER", &NOT_OWNER),
                 ("ABSENT", &format_args!("{ABSENT}u")),
                 ("CELL", &CELL),
                 ("DATA", &DATA),
                 ("COLUMN_BITS", &COLUMN_BITS),
-                ("HOMES", &(Reach::Homes as u32)),
+                ("HOMES", &(Reach::Owners as u32)),
                 ("SQUARES", &(Reach::Squares as u32)),
             ],
         )
@@ -64,7 +65,7 @@ fn program<T: Real, X: Real>() -> Program {
 }
 
 impl CellOps for Gpu {
-    fn table(&self, slots: &Arc<Slots>) -> Result<Table> {
+    fn table(&self, slots: &Arc<ElementRestriction>) -> Result<Table> {
         let (owned, program) = (slots.layout.owned_len(), program::<f64, f64>());
         let (mut entries, mut counts) = (self.upload(slots.entries.as_flattened())?, self.zeros::<u32>(owned)?);
         let (count, grid) = (entries.len(), per_item(entries.len()));
@@ -78,12 +79,12 @@ impl CellOps for Gpu {
 
     fn add_cells<T: Real, X: Real>(
         &self,
-        &Sum { batches, data, recipes, from: (from, from_reach), to: (to, to_reach), rows, factor }: &Sum<T>,
+        &Sum { batches, data, actions, from: (from, from_reach), to: (to, to_reach), rows, factor }: &Sum<T>,
         x: &Buffer<X>,
         Extras { given, found, spills }: Extras<T>,
         y: &mut Buffer<T>,
     ) -> Result<()> {
-        let Recipes { heads, steps, offsets, indices, values, room, widest } = recipes;
+        let BasisActions { heads, steps, offsets, indices, values, room, widest } = actions;
         let (lane_bytes, limit) = (room.max(&1) * size_of::<T>(), self.shared_bytes());
         ensure_input!(
             lane_bytes <= limit,
@@ -104,7 +105,7 @@ impl CellOps for Gpu {
             &to.entries, to.slots.stride, to.slots.layout.owned_len(), to_reach as u32,
             rows, factor, x, given, found, &mut *spills, &mut *y,
         ))?;
-        let count = if to_reach == Reach::Homes { 0 } else { to.owners.len() };
+        let count = if to_reach == Reach::Owners { 0 } else { to.owners.len() };
         launch!(self, program::<T, X>(), per_item(count); add_spills(count, &to.owners, &*spills, rows, factor, y))
     }
 

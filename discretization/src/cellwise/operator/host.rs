@@ -9,7 +9,9 @@ use halogrid_linalg::backend::{Buffer, Real};
 use halogrid_linalg::cpu::{Cpu, tabulate, vectorized};
 use rayon::prelude::*;
 
-use super::{ABSENT, CELL, COLUMN_BITS, CellOps, DATA, Extras, LANES, Reach, Recipes, Slots, Sum, Table};
+use super::{
+    ABSENT, BasisActions, CELL, COLUMN_BITS, CellOps, DATA, ElementRestriction, Extras, LANES, Reach, Sum, Table,
+};
 
 type Lanes<T> = [T; LANES];
 
@@ -23,7 +25,7 @@ struct Target<'a, T> {
 }
 
 impl CellOps for Cpu {
-    fn table(&self, slots: &Arc<Slots>) -> Result<Table> {
+    fn table(&self, slots: &Arc<ElementRestriction>) -> Result<Table> {
         let owned = slots.layout.owned_len() as u32;
         let ends_of = |run: &Range<usize>| {
             let entries = slots.entries[run.start * slots.stride..run.end * slots.stride].as_flattened();
@@ -50,7 +52,7 @@ impl CellOps for Cpu {
             let extras = other_extras.split_off_mut(..ends[1] - starts[1]).unwrap_or_default();
             Target { starts: std::mem::replace(&mut starts, ends), y, extras, spills: Vec::new() }
         }));
-        let new_room = || vec![[T::zeroed(); LANES]; sum.recipes.room + sum.recipes.widest];
+        let new_room = || vec![[T::zeroed(); LANES]; sum.actions.room + sum.actions.widest];
         targets.par_iter_mut().zip(&slots.runs).for_each_init(new_room, |room, (target, run)| {
             vectorized(
                 #[inline(always)]
@@ -85,26 +87,26 @@ impl CellOps for Cpu {
     }
 }
 
-/// The weight of an entry of [`Slots`], by its two flags.
+/// The weight of an entry of an [`ElementRestriction`], by its two flags.
 fn weights<T: Real>(reach: Reach, factor: f64) -> [T; 4] {
     let signs = match reach {
         Reach::All => [1.0, -1.0, 1.0, -1.0],
-        Reach::Homes => [1.0, -1.0, 0.0, 0.0],
+        Reach::Owners => [1.0, -1.0, 0.0, 0.0],
         Reach::Squares => [1.0; 4],
     };
     signs.map(|sign| T::round_from(sign * factor))
 }
 
-/// Picks the unknowns of a batch, and follows its recipe.
+/// Picks the unknowns of a batch, and follows its basis action.
 #[inline(always)]
 fn cook<'a, T: Real, X: Real>(
-    Sum { batches, data, recipes, from, .. }: &Sum<T>,
+    Sum { batches, data, actions, from, .. }: &Sum<T>,
     batch: usize,
     x: &[X],
     extras: &[T],
     room: &'a mut [Lanes<T>],
 ) -> &'a [Lanes<T>] {
-    let (Recipes { heads, steps, offsets, indices, values, .. }, [kind, start]) = (recipes, batches[batch]);
+    let (BasisActions { heads, steps, offsets, indices, values, .. }, [kind, start]) = (actions, batches[batch]);
     let ([first, last, inputs], slots) = (heads[kind as usize].map(|n| n as usize), &from.0.slots);
     let (entries, weights) =
         (slots.entries[batch * slots.stride..][..inputs].as_flattened(), weights::<T>(from.1, 1.0));
@@ -118,7 +120,7 @@ fn cook<'a, T: Real, X: Real>(
 
     let (data, mut results) = (data.as_chunks().0.get(start as usize..).unwrap_or_default(), 0..0);
     for (step, &[kind, first_row, rows, place]) in steps.iter().enumerate().take(last + 1).skip(first) {
-        let place = if step == last { recipes.room } else { place as usize };
+        let place = if step == last { actions.room } else { place as usize };
         results = place..place + rows as usize;
         for (result, ends) in results.clone().zip(offsets[first_row as usize..].windows(2)) {
             let (span, mut sum) = (ends[0] as usize..ends[1] as usize, [T::zeroed(); LANES]);

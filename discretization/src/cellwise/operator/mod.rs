@@ -1,14 +1,14 @@
 //! Matrices that are never assembled: `y ← y + Σ Sᵀ K R x` over the cells that a rank owns.
 //!
-//! `R` and `S` pick a cell's unknowns from a vector, as [`Slots`] say. `K` is a [`Recipe`]: a product
+//! `R` and `S` pick a cell's unknowns from a vector, as [`ElementRestriction`]s say. `K` is a [`BasisAction`]: a product
 //! of small sparse matrices that cells of one kind share, but for a few numbers, the cell's *data*.
-//! Sum factorization, a stored cell matrix, a curl and a prolongation are all recipes, so one kernel
+//! Sum factorization, a stored cell matrix, a curl and a prolongation are all basis actions, so one kernel
 //! serves them. It works on a *batch* of [`LANES`] cells of one kind at a time.
 
+mod action;
 mod gpu;
 mod host;
 mod product;
-mod recipe;
 #[cfg(test)]
 mod tests;
 
@@ -19,19 +19,19 @@ use halogrid_comm::{Layout, Result};
 use halogrid_linalg::backend::{Buffer, Real};
 use halogrid_linalg::{Device, Matrix, Operator, Vector};
 
+pub(crate) use self::action::{BasisAction, BasisActions, CELL, COLUMN_BITS, DATA, MAX_ROOM, Step};
 pub(crate) use self::gpu::kernel_sources;
 pub(crate) use self::product::{CellMatrix, CellOperator, Cells, Gather};
-pub(crate) use self::recipe::{CELL, COLUMN_BITS, DATA, MAX_ROOM, Recipe, Recipes, Step};
 
 /// The cells in a batch.
 pub(crate) const LANES: usize = 16;
-/// In an entry of [`Slots`]: the cell's unknown is minus the vector's.
+/// In an entry of an [`ElementRestriction`]: the cell's unknown is minus the vector's.
 pub(crate) const NEGATED: u32 = 1;
-/// In an entry of [`Slots`]: this is not the unknown's *home*. At most one entry of an index is that.
-pub(crate) const AWAY: u32 = 2;
-/// The entry of [`Slots`] for an unknown that is fixed, and for a lane without a cell.
+/// In an entry of an [`ElementRestriction`]: this cell does not own the unknown. At most one cell does.
+pub(crate) const NOT_OWNER: u32 = 2;
+/// The entry of an [`ElementRestriction`] for an unknown that is fixed, and for a lane without a cell.
 pub(crate) const ABSENT: u32 = u32::MAX;
-/// The most entries of [`Slots`] on one rank, and the bound of their indices.
+/// The most entries of an [`ElementRestriction`] on one rank, and the bound of their indices.
 pub(crate) const MAX_SLOTS: usize = (ABSENT >> 2) as usize;
 
 /// The cells of a rank.
@@ -44,20 +44,20 @@ pub(crate) struct Batches {
 
 /// Where the cells find their unknowns: in the owned part of a vector, or among its *extras*. Those
 /// are the unknowns that belong to other ranks, that hang, or that a cell sees mixed with others.
-pub(crate) struct Slots {
+pub(crate) struct ElementRestriction {
     /// Of the vector.
     pub(crate) layout: Layout,
     /// The entries of one batch.
     pub(crate) stride: usize,
-    /// `4 · index`, with [`NEGATED`] and [`AWAY`]. The extras follow the owned unknowns, and each is
-    /// at home in the one entry that names it.
+    /// `4 · index`, with [`NEGATED`] and [`NOT_OWNER`]. The extras follow the owned unknowns, and each is
+    /// owned by the one entry that names it.
     pub(crate) entries: Vec<[u32; LANES]>,
     /// Runs of batches that share few unknowns, each a task for the CPU.
     pub(crate) runs: Vec<Range<usize>>,
     /// From the vector to the extras, if any rank has some.
     pub(crate) extras: Option<Matrix>,
-    /// Its transpose finds the owned unknowns that their home sees only mixed, from the extras.
-    pub(crate) home_extras: Option<Matrix>,
+    /// Its transpose finds the owned unknowns that their owning cell sees only mixed, from the extras.
+    pub(crate) owner_extras: Option<Matrix>,
 }
 
 /// A symmetric matrix, as a sum over cells.
@@ -65,21 +65,21 @@ pub(crate) struct Cellwise {
     /// The cells.
     pub(crate) batches: Batches,
     /// For each kind of cell.
-    pub(crate) recipes: Arc<[Recipe]>,
+    pub(crate) actions: Arc<[BasisAction]>,
     /// Of its rows and its columns.
-    pub(crate) slots: Arc<Slots>,
+    pub(crate) slots: Arc<ElementRestriction>,
     /// The rows of the identity, which no cell touches.
     pub(crate) fixed: Vec<u32>,
 }
 
-/// A map from another space into that of a [`Cellwise`] matrix. Each row is worked out in its home.
+/// A map from another space into that of a [`Cellwise`] matrix. Each row is worked out in its owning cell.
 pub(crate) struct CellMap {
     /// The other space's unknowns, in the same batches.
-    pub(crate) slots: Arc<Slots>,
+    pub(crate) slots: Arc<ElementRestriction>,
     /// For each kind of cell.
-    pub(crate) forward: Vec<Recipe>,
+    pub(crate) forward: Vec<BasisAction>,
     /// Their transposes.
-    pub(crate) back: Vec<Recipe>,
+    pub(crate) back: Vec<BasisAction>,
 }
 
 /// The curls or gradients `C` in the space of a [`Cellwise`] matrix `A`.
@@ -87,15 +87,15 @@ pub(crate) struct Potentials {
     /// `C`.
     pub(crate) map: CellMap,
     /// From a cell's data to its share of the diagonal of `CᵀAC`.
-    pub(crate) energies: Vec<Recipe>,
+    pub(crate) energies: Vec<BasisAction>,
     /// The same for `Cᵀ diag(A) C`.
-    pub(crate) uncancelled: Vec<Recipe>,
+    pub(crate) uncancelled: Vec<BasisAction>,
 }
 
 /// The step from a [`Cellwise`] matrix to an assembled one, for multigrid.
-pub(crate) struct Descent {
+pub(crate) struct CoarseLevel {
     /// From a cell's data to its share of the diagonal.
-    pub(crate) diagonal: Vec<Recipe>,
+    pub(crate) diagonal: Vec<BasisAction>,
     /// In H(div) and H(curl).
     pub(crate) potentials: Option<Potentials>,
     /// The embedding `P` of the coarse space.
@@ -106,13 +106,13 @@ pub(crate) struct Descent {
     pub(crate) ratio: usize,
 }
 
-/// Which entries of [`Slots`] count.
+/// Which entries of an [`ElementRestriction`] count.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reach {
     /// All.
     All,
-    /// Those that are not [`AWAY`].
-    Homes,
+    /// Those that are not [`NOT_OWNER`].
+    Owners,
     /// All, with their weights squared, as for a diagonal.
     Squares,
 }
@@ -124,7 +124,7 @@ pub(crate) struct Sum<'a, T: Real> {
     /// See [`Batches::data`].
     pub(crate) data: &'a Buffer<T>,
     /// `K`.
-    pub(crate) recipes: &'a Recipes<T>,
+    pub(crate) actions: &'a BasisActions<T>,
     /// `R`.
     pub(crate) from: (&'a Table, Reach),
     /// `S`.
@@ -141,14 +141,14 @@ pub(crate) struct Extras<'a, T: Real> {
     pub(crate) given: &'a Buffer<T>,
     /// Those of `y`. They are set, and get no factors.
     pub(crate) found: &'a mut Buffer<T>,
-    /// Room for as many `T` as the table of `y` has `owners`, unless only homes are reached.
+    /// Room for as many `T` as the table of `y` has `owners`, unless only owning cells are reached.
     pub(crate) spills: &'a mut Buffer<f64>,
 }
 
-/// [`Slots`] in the form that lets a device add up without conflicts. What a cell has for an unknown that another
+/// An [`ElementRestriction`] in the form that lets a device add up without conflicts. What a cell has for an unknown that another
 /// task writes, it *spills*, to be added later.
 pub(crate) struct Table {
-    pub(crate) slots: Arc<Slots>,
+    pub(crate) slots: Arc<ElementRestriction>,
     /// On the host: for each run, where its unknowns and its extras end. It spills what lies before the last one's.
     pub(crate) ends: Vec<[usize; 2]>,
     /// On a GPU: the entries, of which those that spill name their place in `owners`.
@@ -160,7 +160,7 @@ halogrid_linalg::operations! {
     /// The operations of a matrix-free level.
     pub(crate) trait CellOps {
         /// See [`Table`].
-        fn table(&self, slots: &Arc<Slots>) -> Result<Table>;
+        fn table(&self, slots: &Arc<ElementRestriction>) -> Result<Table>;
         /// `y ← y + sum · x`.
         fn add_cells<T: Real, X: Real>(&self, sum: &Sum<T>, x: &Buffer<X>, extras: Extras<T>, y: &mut Buffer<T>) -> Result<()>;
         /// `yᵢ ← yᵢ + factor · xᵢ` in some distinct rows.
@@ -174,15 +174,15 @@ impl Batches {
     /// `y ← y + factor · Σ Sᵀ K R x` on the host, for the slots `[R, S]`.
     pub(crate) fn add_product(
         &self,
-        recipes: &[Recipe],
-        slots: [&Arc<Slots>; 2],
+        actions: &[BasisAction],
+        slots: [&Arc<ElementRestriction>; 2],
         factor: f64,
         x: &[f64],
         y: &mut Vector,
     ) -> Result<()> {
         let (from, to) = (Gather::new(&Device::cpu(), slots[0])?, Gather::new(&Device::cpu(), slots[1])?);
         let sum =
-            Cells::new(&Device::cpu(), self)?.operator(recipes, Some((&from, Reach::All)), (&to, Reach::All), None)?;
+            Cells::new(&Device::cpu(), self)?.operator(actions, Some((&from, Reach::All)), (&to, Reach::All), None)?;
         sum.add(factor, &Vector::upload(&Device::cpu(), x)?, y)
     }
 }

@@ -5,19 +5,18 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use halogrid_comm::{Layout, Result};
-
 use halogrid_linalg::backend::{Buffer, Memory, Real, Scaling};
 use halogrid_linalg::{Device, Matrix, Operator, PackedMatrix, Terms, fused_operator};
 
-use super::{Batches, CellOps, Cellwise, Extras, Reach, Recipe, Recipes, Slots, Sum, Table};
+use super::{BasisAction, BasisActions, Batches, CellOps, Cellwise, ElementRestriction, Extras, Reach, Sum, Table};
 
-/// [`Slots`] on a device.
+/// An [`ElementRestriction`] on a device.
 pub(crate) struct Gather {
     table: Rc<Table>,
 }
 
 impl Gather {
-    pub(crate) fn new(device: &Device, slots: &Arc<Slots>) -> Result<Self> {
+    pub(crate) fn new(device: &Device, slots: &Arc<ElementRestriction>) -> Result<Self> {
         Ok(Self { table: Rc::new(device.table(slots)?) })
     }
 
@@ -30,10 +29,10 @@ impl Gather {
     }
 
     fn extras(&self, device: &Device, reach: Reach) -> Result<Option<Matrix>> {
-        let matrix = if reach == Reach::Homes { &self.table.slots.home_extras } else { &self.table.slots.extras };
+        let matrix = if reach == Reach::Owners { &self.table.slots.owner_extras } else { &self.table.slots.extras };
         let upload = |matrix: &Matrix| match reach {
             Reach::Squares => matrix.with_values(matrix.local().values.iter().map(|w| w * w).collect())?.upload(device),
-            Reach::All | Reach::Homes => matrix.upload(device),
+            Reach::All | Reach::Owners => matrix.upload(device),
         };
         matrix.as_ref().map(upload).transpose()
     }
@@ -60,11 +59,11 @@ impl Cells<f64> {
         Ok(self.with_data(Arc::new(self.data.rounded(factor)?)))
     }
 
-    /// `factor` times the diagonal in the space of `gather`, to which the recipes take the data. Where
+    /// `factor` times the diagonal in the space of `gather`, to which the basis actions take the data. Where
     /// unknowns hang or are mixed, the products of different ones in a cell are left out.
-    pub(crate) fn diagonal(&self, recipes: &[Recipe], gather: &Gather, factor: f64) -> Result<Buffer<f64>> {
+    pub(crate) fn diagonal(&self, actions: &[BasisAction], gather: &Gather, factor: f64) -> Result<Buffer<f64>> {
         let cells = Self { spills: Rc::new(RefCell::new(self.device.zeros(0)?)), ..self.with_data(self.data.clone()) };
-        let sum = cells.operator(recipes, None, (gather, Reach::Squares), None)?;
+        let sum = cells.operator(actions, None, (gather, Reach::Squares), None)?;
         let mut diagonal = self.device.zeros(gather.layout().owned_len())?;
         sum.add(factor, &self.device.zeros::<f64>(0)?, &mut diagonal).map(|()| diagonal)
     }
@@ -75,10 +74,10 @@ impl<T: Real> Cells<T> {
         Cells { device: self.device.clone(), batches: self.batches.clone(), data, spills: self.spills.clone() }
     }
 
-    /// There is nothing to come `from` if the recipes have no inputs.
+    /// There is nothing to come `from` if the basis actions have no inputs.
     pub(crate) fn operator(
         &self,
-        recipes: &[Recipe],
+        actions: &[BasisAction],
         from: Option<(&Gather, Reach)>,
         to: (&Gather, Reach),
         rows: Option<&Buffer<f64>>,
@@ -86,14 +85,14 @@ impl<T: Real> Cells<T> {
         let (device, scaling) = (&self.device, Scaling { rows, ..Scaling::NONE });
         let fetch = from.map_or(Ok(None), |(gather, reach)| gather.extras(device, reach))?;
         let send = to.0.extras(device, to.1)?.map(|matrix| PackedMatrix::scaled(&matrix.transpose()?, &scaling));
-        let spills = if to.1 == Reach::Homes { 0 } else { (to.0.table.owners.len() * size_of::<T>()).div_ceil(8) };
+        let spills = if to.1 == Reach::Owners { 0 } else { (to.0.table.owners.len() * size_of::<T>()).div_ceil(8) };
         if spills > self.spills.borrow().len() {
             self.spills.replace(device.zeros(spills)?);
         }
         let given = device.zeros(from.map_or(0, |from| from.0.extra_count()))?;
         Ok(CellOperator {
             cells: self.with_data(self.data.clone()),
-            recipes: Recipes::new(device, recipes)?,
+            actions: BasisActions::new(device, actions)?,
             tables: [from.unwrap_or(to), to].map(|(gather, reach)| (gather.table.clone(), reach)),
             rows: rows.map(|rows| rows.rounded(1.0)).transpose()?,
             fetch: fetch.map(|matrix| PackedMatrix::new(&matrix)).transpose()?,
@@ -106,7 +105,7 @@ impl<T: Real> Cells<T> {
 /// `M = diag(rows) Σ Sᵀ K R` in precision `T`.
 pub(crate) struct CellOperator<T: Real> {
     cells: Cells<T>,
-    recipes: Recipes<T>,
+    actions: BasisActions<T>,
     tables: [(Rc<Table>, Reach); 2],
     rows: Option<Buffer<T>>,
     /// From `x` to its extras, and from those of `y` to `y`.
@@ -120,7 +119,7 @@ impl<T: Real> CellOperator<T> {
     pub(crate) fn add<X: Real>(&self, factor: f64, x: &Buffer<X>, y: &mut Buffer<T>) -> Result<()> {
         let (Cells { device, batches, data, spills }, [given, found]) = (&self.cells, &mut *self.extras.borrow_mut());
         let [from, to] = self.tables.each_ref().map(|(table, reach)| (&**table, *reach));
-        let sum = Sum::<T> { batches, data, recipes: &self.recipes, from, to, rows: self.rows.as_ref(), factor };
+        let sum = Sum::<T> { batches, data, actions: &self.actions, from, to, rows: self.rows.as_ref(), factor };
         self.fetch.iter().try_for_each(|fetch| fetch.product(x, &Terms::product(1.0), given))?;
         device.add_cells(&sum, x, Extras { given, found, spills: &mut spills.borrow_mut() }, y)?;
         self.send.iter().try_for_each(|send| send.product(found, &Terms::added(factor), y))
@@ -141,7 +140,7 @@ impl<T: Real> Operator<T> for CellOperator<T> {
 pub(crate) struct CellMatrix {
     pub(crate) cells: Cells<f64>,
     pub(crate) gather: Gather,
-    pub(crate) recipes: Arc<[Recipe]>,
+    pub(crate) actions: Arc<[BasisAction]>,
     pub(crate) fixed: Rc<Buffer<u32>>,
     sum: CellOperator<f64>,
 }
@@ -149,8 +148,8 @@ pub(crate) struct CellMatrix {
 impl CellMatrix {
     pub(crate) fn new(device: &Device, a: &Cellwise) -> Result<Self> {
         let (cells, gather) = (Cells::new(device, &a.batches)?, Gather::new(device, &a.slots)?);
-        let sum = cells.operator(&a.recipes, Some((&gather, Reach::All)), (&gather, Reach::All), None)?;
-        Ok(Self { cells, gather, recipes: a.recipes.clone(), fixed: Rc::new(device.upload(&a.fixed)?), sum })
+        let sum = cells.operator(&a.actions, Some((&gather, Reach::All)), (&gather, Reach::All), None)?;
+        Ok(Self { cells, gather, actions: a.actions.clone(), fixed: Rc::new(device.upload(&a.fixed)?), sum })
     }
 
     pub(crate) fn device(&self) -> &Device {

@@ -1,4 +1,4 @@
-//! Sums over cells, with random recipes and slots.
+//! Sums over cells, with random basis actions and slots.
 
 use std::sync::Arc;
 
@@ -6,7 +6,9 @@ use halogrid_comm::{Comm, Layout, Result};
 use halogrid_linalg::Device;
 use halogrid_linalg::backend::{Buffer, Memory, Real};
 
-use super::{ABSENT, AWAY, CellOps, Extras, LANES, Reach, Recipe, Recipes, Slots, Step, Sum};
+use super::{
+    ABSENT, BasisAction, BasisActions, CellOps, ElementRestriction, Extras, LANES, NOT_OWNER, Reach, Step, Sum,
+};
 
 const BATCHES: usize = 7;
 const STRIDE: usize = 9;
@@ -22,7 +24,7 @@ fn random_vector(seed: usize, count: usize) -> Vec<f64> {
 }
 
 /// Two kinds of cells with all kinds of steps, one of which has `width` rows.
-fn recipes(width: usize) -> [Recipe; 2] {
+fn actions(width: usize) -> [BasisAction; 2] {
     let rows = |count: usize, columns: usize| {
         let row =
             move |i| (0..random(i, 4)).map(move |k| random(7 * i + k, columns)).zip(random_vector(i, 4)).collect();
@@ -30,11 +32,11 @@ fn recipes(width: usize) -> [Recipe; 2] {
     };
     let own = (0..5).map(|i| (0..=i).map(|k| (random(i + k, width), random(3 * i + k, DATA))).collect()).collect();
     let steps = vec![Step::Reference(rows(width, STRIDE)), Step::Cell(own), Step::Reference(rows(STRIDE, 5))];
-    [Recipe { inputs: STRIDE, steps }, Recipe { inputs: 0, steps: vec![Step::Data(rows(STRIDE, DATA))] }]
+    [BasisAction { inputs: STRIDE, steps }, BasisAction { inputs: 0, steps: vec![Step::Data(rows(STRIDE, DATA))] }]
 }
 
-/// With homes, entries that are away, absent ones, and extras, which are also counted.
-fn slots(seed: usize) -> Result<(Arc<Slots>, usize)> {
+/// With owning cells, entries that are away, absent ones, and extras, which are also counted.
+fn slots(seed: usize) -> Result<(Arc<ElementRestriction>, usize)> {
     let (mut has_home, mut extras) = ([false; OWNED], 0);
     let mut entry = |e: usize| match (random(seed + 3 * e, 10), random(seed + 3 * e + 1, OWNED)) {
         (0, _) => ABSENT,
@@ -43,19 +45,22 @@ fn slots(seed: usize) -> Result<(Arc<Slots>, usize)> {
             ((OWNED + extras - 1) << 2) as u32
         }
         (sign, row) => {
-            (row << 2 | sign & 1) as u32 | if std::mem::replace(&mut has_home[row], true) { AWAY } else { 0 }
+            (row << 2 | sign & 1) as u32 | if std::mem::replace(&mut has_home[row], true) { NOT_OWNER } else { 0 }
         }
     };
     let entries = (0..BATCHES * STRIDE).map(|row| std::array::from_fn(|lane| entry(row * LANES + lane))).collect();
     let (layout, runs) = (Layout::new(&Comm::alone(), OWNED)?, vec![0..2, 2..3, 3..BATCHES]);
-    Ok((Arc::new(Slots { layout, stride: STRIDE, entries, runs, extras: None, home_extras: None }), extras))
+    Ok((
+        Arc::new(ElementRestriction { layout, stride: STRIDE, entries, runs, extras: None, owner_extras: None }),
+        extras,
+    ))
 }
 
 fn summed<T: Real, X: Real>(on: &Device, width: usize) -> Result<Vec<f64>> {
     fn vector<T: Real>(on: &Device, seed: usize, count: usize) -> Result<Buffer<T>> {
         on.upload(&Vec::from_iter(random_vector(seed, count).into_iter().map(T::round_from)))
     }
-    let ((from, given), (to, found), recipes) = (slots(1)?, slots(5000)?, &Recipes::new(on, &recipes(width))?);
+    let ((from, given), (to, found), actions) = (slots(1)?, slots(5000)?, &BasisActions::new(on, &actions(width))?);
     let batches =
         &on.upload(&Vec::from_iter((0..BATCHES).map(|batch| [u32::from(batch == 2), (batch * DATA) as u32])))?;
     let (from, to, data) = (&on.table(&from)?, &on.table(&to)?, &vector(on, 1, BATCHES * DATA * LANES)?);
@@ -64,11 +69,11 @@ fn summed<T: Real, X: Real>(on: &Device, width: usize) -> Result<Vec<f64>> {
     let mut numbers = Vec::new();
     for (from_reach, to_reach, rows) in [
         (Reach::All, Reach::All, None),
-        (Reach::Homes, Reach::All, Some(&factors)),
-        (Reach::All, Reach::Homes, None),
+        (Reach::Owners, Reach::All, Some(&factors)),
+        (Reach::All, Reach::Owners, None),
         (Reach::All, Reach::Squares, None),
     ] {
-        let sum = Sum { batches, data, recipes, from: (from, from_reach), to: (to, to_reach), rows, factor: -0.7 };
+        let sum = Sum { batches, data, actions, from: (from, from_reach), to: (to, to_reach), rows, factor: -0.7 };
         on.add_cells(&sum, &x, Extras { given, found: &mut found, spills: &mut spills }, &mut y)?;
         on.add_rows(&on.upload(&[5, 299, 0])?, 3.0, &x, &mut y)?;
         numbers.extend([y.download()?, found.download()?].concat().into_iter().map(Into::<f64>::into));

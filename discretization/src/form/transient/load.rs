@@ -3,7 +3,6 @@
 
 use std::collections::HashMap;
 
-use crate::load::{Function, Shares};
 use halogrid_comm::{Result, ensure_input};
 use halogrid_linalg::Cpu;
 use halogrid_linalg::backend::Memory;
@@ -15,6 +14,7 @@ use crate::form::adaptive::{Cut, PartTree};
 use crate::form::flow::FlowTest;
 use crate::form::surface::normal;
 use crate::geometry::{CellMap, Jacobian, Point, cofactors, determinant};
+use crate::load::{Function, Shares};
 use crate::space::{Integrand, combine};
 use crate::{Coefficient, Form, Formula, Space};
 

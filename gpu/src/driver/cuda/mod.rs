@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use cudarc::driver::result as cu;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
-use halogrid_comm::{Error, Result};
+use halogrid_comm::{Cause, Result};
 use rayon::prelude::*;
 
 use self::branch::Branch;
@@ -163,7 +163,7 @@ impl Driver for Cuda {
 
     fn kernel(&mut self, source: &str, name: &'static str) -> Result<Handle> {
         self.load(&[source.into()])?;
-        let name = CString::new(name).map_err(|error| Error::System(error.to_string()))?;
+        let name = CString::new(name).map_err(|error| Cause::Device.error(error.to_string()))?;
         // SAFETY: the module stays loaded until `self` is dropped.
         Ok(unsafe { cu::module::get_function(self.modules[source], name) }.during("find a kernel")? as Handle)
     }

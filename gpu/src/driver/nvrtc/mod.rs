@@ -7,7 +7,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
 
-use halogrid_comm::{Error, Result};
+use halogrid_comm::{Cause, Result};
 use libloading::{Library, Symbol};
 use rayon::prelude::*;
 
@@ -36,14 +36,14 @@ fn load(path: &Path) -> Option<Library> {
 /// The caller vouches that `F` is the function's signature.
 unsafe fn function<'a, F>(library: &'a Library, name: &str) -> Result<Symbol<'a, F>> {
     // SAFETY: passed on to the caller.
-    unsafe { library.get(name) }.map_err(|_| Error::System(format!("NVRTC lacks {name}; install it again")))
+    unsafe { library.get(name) }.map_err(|_| Cause::Device.error(format!("NVRTC lacks {name}; install it again")))
 }
 
 fn checked(status: c_int) -> Result<()> {
     if status == 0 {
         Ok(())
     } else {
-        Err(Error::System(format!("NVRTC failed with status {status}; install it again")))
+        Err(Cause::Device.error(format!("NVRTC failed with status {status}; install it again")))
     }
 }
 
@@ -60,7 +60,7 @@ impl Nvrtc {
         }
         second_best.ok_or_else(|| {
             let ([major, minor], wheel) = (driver, search::wheel(driver, card));
-            Error::System(format!(
+            Cause::Device.error(format!(
                 "no NVRTC was found for sm_{card} under a driver for CUDA {major}.{minor}{refusals}; run `pip install \
                  {wheel}`. If HALOGRID_NVRTC is set, it must name the folder that holds libnvrtc"
             ))
@@ -80,7 +80,7 @@ impl Nvrtc {
             capabilities
         };
         let target = Target::new([major, minor], &capabilities, driver, card)
-            .map_err(|flaw| Error::System(format!("version {major}.{minor} in {} {flaw}", path.display())))?;
+            .map_err(|flaw| Cause::Device.error(format!("version {major}.{minor} in {} {flaw}", path.display())))?;
         let _builtins = load(&path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}")));
         Ok(Self { library, _builtins, path, version: [major, minor], target })
     }
@@ -97,7 +97,7 @@ impl Nvrtc {
     }
 
     fn compile(&self, source: &str) -> Result<Vec<u8>> {
-        let text = |text: &str| CString::new(text).map_err(|error| Error::System(error.to_string()));
+        let text = |text: &str| CString::new(text).map_err(|error| Cause::Device.error(error.to_string()));
         let (source, architecture) = (text(source)?, text(&format!("--gpu-architecture={}", self.target))?);
         let (library, options) = (&self.library, [architecture.as_ptr(), c"--generate-line-info".as_ptr()]);
         // SAFETY: the signatures are those in nvrtc.h. The strings outlive the calls, the outputs
@@ -129,7 +129,7 @@ impl Nvrtc {
                 (0, Target::Machine(_)) => output(unit, "nvrtcGetCUBIN"),
                 (0, Target::Virtual(_)) => output(unit, "nvrtcGetPTX"),
                 (status, _) => output(unit, "nvrtcGetProgramLog").and_then(|log| {
-                    Err(Error::System(format!(
+                    Err(Cause::Device.error(format!(
                         "{self} cannot compile a kernel (status {status}); try another version through \
                          HALOGRID_NVRTC, or --device opencl\n{}",
                         String::from_utf8_lossy(&log).trim_end_matches('\0')

@@ -16,7 +16,7 @@ use mpi::{Threading, ffi};
 
 use self::messages::Mpi;
 use crate::comm::Place;
-use crate::{Comm, Error, Result, ensure_input, process};
+use crate::{Cause, Comm, Error, Result, ensure_input, process};
 
 /// MPI runs at the level `Serialized`: any thread may call it, but only the one that holds this.
 static TURN: Mutex<()> = Mutex::new(());
@@ -43,7 +43,7 @@ fn checked(function: &str, code: c_int) -> Result<()> {
     // SAFETY: the text has the room that MPI asks for.
     unsafe { ffi::MPI_Error_string(code, text.as_mut_ptr().cast(), &mut length) };
     let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
-    Err(Error::System(format!("{function} failed: {text}")))
+    Err(Cause::Communication.error(format!("{function} failed: {text}")))
 }
 
 /// The thread that starts MPI, and that the standard wants to end it too. A caller can give up waiting for it.
@@ -61,7 +61,7 @@ impl Keeper {
                 let (universe, level) = mpi::initialize_with_threading(Threading::Serialized)
                     .ok_or_else(|| Error::Input("MPI can start only once; make one world and clone it".into()))?;
                 let lacking = "this MPI lacks MPI_THREAD_SERIALIZED; use a build of it with thread support";
-                (level >= Threading::Serialized).then_some(universe).ok_or_else(|| Error::System(lacking.into()))
+                (level >= Threading::Serialized).then_some(universe).ok_or_else(|| Cause::Communication.error(lacking))
             };
             let ended = turn().and_then(start).and_then(|universe| {
                 report.send(Ok(())).ok();
@@ -72,7 +72,7 @@ impl Keeper {
         };
         // As much stack as a main thread has.
         let spawned = thread::Builder::new().stack_size(8 << 20).spawn(keep);
-        spawned.map_err(|error| Error::System(format!("a thread for MPI cannot start: {error}")))?;
+        spawned.map_err(|error| Cause::Communication.error(format!("a thread for MPI cannot start: {error}")))?;
         let keeper = Self { end, progress, timeout };
         keeper.wait("MPI_Init").map(|()| keeper)
     }
@@ -80,7 +80,7 @@ impl Keeper {
     fn wait(&self, function: &str) -> Result<()> {
         match self.progress.recv_timeout(patience(self.timeout)) {
             Err(RecvTimeoutError::Timeout) => give_up(function, self.timeout),
-            outcome => outcome.unwrap_or_else(|_| Err(Error::System(format!("{function} failed")))),
+            outcome => outcome.unwrap_or_else(|_| Err(Cause::Communication.error(format!("{function} failed")))),
         }
     }
 }

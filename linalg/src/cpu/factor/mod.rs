@@ -13,8 +13,7 @@ use self::substitute::substitute;
 use super::accumulator::Accumulator;
 use super::blocks::{Block, fill_blocks, join};
 use super::{CHUNK, Cpu, tabulate};
-use crate::backend::Buffer;
-use crate::backend::scramble;
+use crate::backend::{Buffer, scramble};
 use crate::csr::Csr;
 use crate::factor::ops::{FactorOps, Factors, KEEP, Part, Permutation, TIE_BITS, TINY_PIVOT};
 

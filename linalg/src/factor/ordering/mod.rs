@@ -10,9 +10,8 @@ use halogrid_comm::Result;
 use self::graph::Graph;
 use super::ops::{Part, Permutation, TINY_PIVOT, inverse};
 use super::pattern::Pattern;
-use crate::backend::Device;
-use crate::backend::SparseOps;
 use crate::backend::prelude::*;
+use crate::backend::{Device, SparseOps};
 use crate::{Cpu, Csr, Ordering};
 
 /// The rows and the columns of `a` in their new order. They differ only if that is needed to bring

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
 use halogrid::io::{Guard, replace_file};
-use halogrid::{Comm, Device, Error, Launch, Mesh, Result};
+use halogrid::{Cause, Comm, Device, Error, Launch, Mesh, Result};
 use halogrid_apps::console::{say, stage};
 use halogrid_apps::{DeviceName, REPORT_FILE, ReportFile, positive};
 
@@ -89,7 +89,7 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
         replace_file(path, &CHART_FILE, |file| file.write_all(BarChart(&results).to_string().as_bytes()))?;
     }
     let faults = results.faults();
-    if faults.is_empty() { Ok(()) } else { Err(Error::System(faults.join("\n       "))) }
+    if faults.is_empty() { Ok(()) } else { Err(Cause::Internal.error(faults.join("\n       "))) }
 }
 
 impl Options {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use halogrid::machine::{Card, Interface, Launcher, hdf5_version, mpi_library};
-use halogrid::{Choice, Comm, Device, Error, Result};
+use halogrid::{Cause, Choice, Comm, Device, Result};
 use halogrid_apps::console::stage;
 use halogrid_apps::{DeviceName, Ranks, ReportFile};
 
@@ -53,7 +53,7 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     report_file.write(&findings)?;
     match findings.failures() {
         0 => Ok(()),
-        count => Err(Error::System(format!("{count} of the checks failed; each is listed with its cure"))),
+        count => Err(Cause::Internal.error(format!("{count} of the checks failed; each is listed with its cure"))),
     }
 }
 
@@ -120,7 +120,7 @@ fn device(card: &Card) -> Finding {
         trials::solve(&Comm::alone(), &device)?;
         Ok(format!("{facts}; {compiler} compiles all {count} files of kernels; solves correctly"))
     });
-    Finding::of(numbered(card), tried.map_err(|error| Error::System(format!("{facts}; {error}"))))
+    Finding::of(numbered(card), tried.map_err(|error| Cause::Device.error(format!("{facts}; {error}"))))
 }
 
 fn numbered(card: &Card) -> String {

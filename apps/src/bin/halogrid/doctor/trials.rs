@@ -4,7 +4,8 @@ use std::path::Path;
 
 use halogrid::io::ResultFile;
 use halogrid::{
-    Boundary, Comm, Device, Error, Form, Formula, Grid, Mesh, Output, Point, Result, Shape, Solver, Space, Stencil,
+    Boundary, Cause, Comm, Device, Form, Formula, Grid, Mesh, Output, Point, Result, Shape, Solver, Space,
+    Stencil,
 };
 
 /// Each solution lies in its space, so the error is the solver's alone.
@@ -39,7 +40,7 @@ pub(super) fn solve(comm: &Comm, device: &Device) -> Result<()> {
             Ok(error) => format!("the answer is off by {error:.1e}"),
             Err(error) => error.to_string(),
         };
-        return Err(Error::System(format!(
+        return Err(Cause::Device.error(format!(
             "{name} fails on {device} ({fault}); do not use this device until another version of its driver passes"
         )));
     }
@@ -58,7 +59,7 @@ pub(super) fn store(comm: &Comm, path: &Path) -> Result<String> {
         match values.len() == exact.len() && exact.zip(values).all(|(exact, value)| (exact - value).abs() < TOLERANCE) {
             true => Ok("writes a result in this folder, and reads it back".into()),
             false => {
-                Err(Error::System("a result in this folder reads back wrong; write to another file system".into()))
+                Err(Cause::Storage.error("a result in this folder reads back wrong; write to another file system"))
             }
         }
     })

@@ -1,14 +1,14 @@
-//! The course of one solve: iterate, judge by the true residual, and go on or give up.
+//! The outer loop of one solve: iterate, judge by the true residual, and go on or give up.
 
 use std::mem::take;
 
-use halogrid_comm::{Result, ensure_input};
+use halogrid_comm::{Cause, Failure, Result, ensure_input};
 
 use super::equation::Measure;
 use super::options::{Preconditioner, Stop, Tolerance};
 use super::plan::{Cycle, Plan};
-use super::{Convergence, Setup, Spent};
-use crate::krylov::{Ending, Patience, Vector, Watch};
+use super::{Convergence, Setup, Timings};
+use crate::krylov::{Ending, Monitor, RequiredProgress, Vector};
 
 /// A stall is laid to round-off only if the residual has fallen by this much before it.
 const PROGRESS: f64 = 1e-3;
@@ -24,7 +24,7 @@ pub(super) enum Miss {
 }
 
 /// A solve under way.
-pub(super) struct Course<'a> {
+pub(super) struct Progress<'a> {
     pub(super) b: &'a Vector,
     /// What rounding has taken from `b`, if the caller knows that.
     pub(super) b_tail: Option<&'a [f64]>,
@@ -34,7 +34,7 @@ pub(super) struct Course<'a> {
     pub(super) stop: Stop,
     /// What the tolerance is relative to.
     reference: Measure,
-    pub(super) watch: Watch,
+    pub(super) monitor: Monitor,
     /// The residual of the iterate, and that of `x` without its tail.
     pub(super) residual: Measure,
     pub(super) rounded_residual: Measure,
@@ -58,7 +58,7 @@ struct Checkpoint {
     shortfall: f64,
 }
 
-impl Course<'_> {
+impl Progress<'_> {
     /// A residual over its reference, in the norm asked for or with rows of one size: whichever is worse.
     pub(super) fn relative(&self, residual: Measure) -> f64 {
         let ratio = |norm: f64, reference: f64| if norm == 0.0 { 0.0 } else { norm / reference };
@@ -68,7 +68,7 @@ impl Course<'_> {
     }
 
     pub(super) fn has_drifted(&self) -> bool {
-        self.relative(self.residual) * self.reference.asked > DRIFT * self.watch.last_norm()
+        self.relative(self.residual) * self.reference.asked > DRIFT * self.monitor.last_norm()
     }
 
     fn is_automatic(&self) -> bool {
@@ -100,100 +100,109 @@ impl Setup {
             Tolerance::RelativeToInitial(_) => first,
             Tolerance::Absolute(_) => Measure { norm2: 1.0, asked: 1.0, scaled: f64::INFINITY },
         };
-        let mut course = Course {
+        let mut progress = Progress {
             b,
             b_tail,
             x,
             tails: None,
             stop,
             reference,
-            watch: Watch::new(first.asked, reference.asked, stop.max_iterations),
+            monitor: Monitor::new(first.asked, reference.asked, stop.max_iterations),
             residual: first,
             rounded_residual: first,
             error: None,
             best: None,
         };
         if self.equation.needs_settling() {
-            self.settle(&mut course)?;
+            self.settle(&mut progress)?;
         }
-        let guess = (!is_zero).then(|| self.equation.space.copy_of(course.x)).transpose()?;
-        course.best = Some(Checkpoint { x: guess, tail: None, error: None, shortfall: self.shortfall(&course) });
+        let guess = (!is_zero).then(|| self.equation.space.copy_of(progress.x)).transpose()?;
+        progress.best = Some(Checkpoint { x: guess, tail: None, error: None, shortfall: self.shortfall(&progress) });
 
         let (plan, given_up) = (self.next, self.given_up.len());
-        let failure = self.climb(&mut course)?;
-        if failure.is_none() && !course.is_automatic() {
-            course.error = Some(self.estimate_cheaply(&mut course)?);
+        let failure = self.run_fallback_chain(&mut progress)?;
+        if failure.is_none() && !progress.is_automatic() {
+            progress.error = Some(self.estimate_cheaply(&mut progress)?);
         }
         let notes = [&self.equation.notes[..], &self.given_up].concat();
         let method = self.method.clone();
+        let mut preconditioners =
+            Vec::from_iter(self.fallback_chain[..self.next].iter().map(|plan| plan.preconditioner));
+        preconditioners.dedup();
         if failure.is_some() {
             self.given_up.truncate(given_up);
             // If no plan was of use, the next solve has no reason to prefer the last.
             self.stage.take_if(|_| self.next != plan);
         }
-        let (mut norms, residual) = (take(&mut course.watch.norms), course.rounded_residual);
+        let (mut norms, residual) = (take(&mut progress.monitor.norms), progress.rounded_residual);
         if let [_, .., last] = &mut norms[..] {
             *last = residual.asked;
         }
         // Only a caller who gives a tail takes one.
-        let rounding = if course.tails.is_some() && b_tail.is_none() { f64::EPSILON } else { 0.0 };
+        let rounding = if progress.tails.is_some() && b_tail.is_none() { f64::EPSILON } else { 0.0 };
         let convergence = Convergence {
             failure,
             relative_residual: if residual.norm2 == 0.0 { 0.0 } else { residual.norm2 / of_b.norm2 },
-            error_estimate: course.error.map(|error| error.max(rounding)),
+            error_estimate: progress.error.map(|error| error.max(rounding)),
             contrast: self.equation.conservation_contrast(),
             history: norms[1..].iter().map(|norm| norm / reference.asked).collect(),
             norms,
             method,
+            preconditioners,
             notes,
-            seconds: Spent::default(),
+            seconds: Timings::default(),
         };
-        Ok((convergence, course.tails.map(|tails| tails.x)))
+        Ok((convergence, progress.tails.map(|tails| tails.x)))
     }
 
     /// Runs one stage after another, and returns why none met the tolerance.
-    fn climb(&mut self, course: &mut Course) -> Result<Option<String>> {
-        let (start, first_plan) = (course.relative(course.residual), self.next);
+    fn run_fallback_chain(&mut self, progress: &mut Progress) -> Result<Option<Failure>> {
+        let (start, first_plan) = (progress.relative(progress.residual), self.next);
         // Why a stage stalled at round-off, if one has.
         let mut stall = None;
         loop {
-            let miss = if course.is_automatic() { self.reduce_error(course) } else { self.reduce_residual(course) };
+            let miss =
+                if progress.is_automatic() { self.reduce_error(progress) } else { self.reduce_residual(progress) };
             let Some(miss) = miss? else { return Ok(None) };
-            let (relative, iterations) = (course.relative(course.residual), course.watch.iterations());
+            let (relative, iterations) = (progress.relative(progress.residual), progress.monitor.iterations());
             if let Some(row) = self.equation.unbalanced_row()? {
-                return Ok(Some(format!(
+                return Ok(Some(Cause::Singular.failure(format!(
                     "the matrix is singular, and the right-hand side is incompatible with it: a part of relative size \
                      {relative:.1e} cannot be matched, chiefly on the floating piece that holds row {row}; make the \
                      sources on each such piece sum to zero, or fix one of its unknowns"
-                )));
+                ))));
             }
             // A singular matrix breaks the cycle in double precision. A stall tells nothing of the kind.
             self.may_be_singular &= matches!(miss, Miss::Failed(_));
             // A caller who takes a few steps of one method wants their result, whatever its residual.
             let is_cut_short = matches!(miss, Miss::Limit) && self.next == first_plan;
             if !is_cut_short {
-                self.keep_best(course)?;
+                self.keep_best(progress)?;
             }
-            let is_good_enough = course.is_automatic() && self.is_good_enough(course)?;
-            if is_good_enough && (matches!(miss, Miss::Limit) || !self.has_sharper_plan(course)?) {
+            let is_good_enough = progress.is_automatic() && self.is_good_enough(progress)?;
+            if is_good_enough && (matches!(miss, Miss::Limit) || !self.has_sharper_plan(progress)?) {
                 return Ok(None);
             }
 
-            let (relative, has_stalled) = (course.relative(course.residual), stall.is_some());
+            let (relative, has_stalled) = (progress.relative(progress.residual), stall.is_some());
             let is_stall = matches!(miss, Miss::Stall);
             let is_round_off = is_stall && (relative <= PROGRESS * start || relative < 1e-6);
-            let state = match course.error {
+            let state = match progress.error {
                 Some(error) => format!("the residual is {relative:.1e} and the estimated error {error:.1e}"),
                 None => format!("the residual is still {relative:.1e}"),
             };
             let reason = match miss {
-                Miss::Limit => return Ok(Some(format!("{state} at the limit of {iterations} iterations"))),
-                Miss::Stall if course.is_automatic() => {
+                Miss::Limit => {
+                    return Ok(Some(
+                        Cause::IterationLimit.failure(format!("{state} at the limit of {iterations} iterations")),
+                    ));
+                }
+                Miss::Stall if progress.is_automatic() => {
                     format!("{state} after {iterations} iterations, and neither falls")
                 }
                 Miss::Stall => format!(
                     "the true residual stalls at {relative:.1e} after {iterations} iterations, above the tolerance {:.1e}",
-                    course.stop.tolerance.value()
+                    progress.stop.tolerance.value()
                 ),
                 Miss::Failed(reason) => reason,
             };
@@ -202,18 +211,18 @@ impl Setup {
             }
             self.give_up(&format!("{} ({reason})", self.method));
             // A caller who limits the iterations often asks for more than can be had, in solve after solve.
-            let is_settled = has_stalled || course.stop.max_iterations.is_some() && relative < 1e-10 * start;
-            let is_hopeless = is_round_off && is_settled && !self.has_sharper_plan(course)?;
-            if is_hopeless || !self.has_plans() || self.go_on()?.is_some() {
-                return Ok((!is_good_enough).then(|| self.explain_failure(course, stall, &reason)));
+            let is_settled = has_stalled || progress.stop.max_iterations.is_some() && relative < 1e-10 * start;
+            let is_hopeless = is_round_off && is_settled && !self.has_sharper_plan(progress)?;
+            if is_hopeless || !self.has_plans() || self.set_up_next()?.is_some() {
+                return Ok((!is_good_enough).then(|| self.explain_failure(progress, stall, &reason)));
             }
         }
     }
 
     /// Whether the next plan may reach a smaller error than one that has stalled: it is multigrid in
     /// double precision, or exact. Without refinement, the stall is that of the residual itself.
-    fn has_sharper_plan(&self, course: &Course) -> Result<bool> {
-        match self.next_plan().map(|(_, plan)| plan).filter(|_| course.tails.is_some()) {
+    fn has_sharper_plan(&self, progress: &Progress) -> Result<bool> {
+        match self.next_plan().map(|(_, plan)| plan).filter(|_| progress.tails.is_some()) {
             Some(Plan { preconditioner: Preconditioner::Amg, cycle, .. }) => {
                 Ok(matches!(cycle, Cycle::Mixed | Cycle::Double))
             }
@@ -224,25 +233,25 @@ impl Setup {
 
     /// Where a recurrence has drifted from the true residual, the method starts again from the latter.
     /// Under the automatic tolerance, the first drift is left to refinement.
-    pub(super) fn reduce_residual(&mut self, course: &mut Course) -> Result<Option<Miss>> {
-        let tolerance = course.stop.tolerance.value();
+    pub(super) fn reduce_residual(&mut self, progress: &mut Progress) -> Result<Option<Miss>> {
+        let tolerance = progress.stop.tolerance.value();
         // The true residual when the recurrence last met its goal.
         let mut met = f64::INFINITY;
-        let mut relative = course.relative(course.residual);
+        let mut relative = progress.relative(progress.residual);
         while relative > tolerance {
-            if course.watch.is_used_up() {
+            if progress.monitor.is_used_up() {
                 return Ok(Some(Miss::Limit));
             }
             let most = if met.is_finite() { 0.25 } else { 1.0 };
-            self.pass(course, (tolerance / relative).clamp(f64::EPSILON, most))?;
-            relative = course.relative(course.residual);
-            match &course.watch.ending {
+            self.pass(progress, (tolerance / relative).clamp(f64::EPSILON, most))?;
+            relative = progress.relative(progress.residual);
+            match &progress.monitor.ending {
                 _ if relative <= tolerance => {}
                 Some(Ending::Failed(reason)) => return Ok(Some(Miss::Failed(reason.clone()))),
                 _ if relative.is_infinite() => return Ok(Some(Miss::Failed("the iterate overflowed".into()))),
-                Some(Ending::Met) if course.is_automatic() || relative > 0.5 * met => return Ok(Some(Miss::Stall)),
+                Some(Ending::Met) if progress.is_automatic() || relative > 0.5 * met => return Ok(Some(Miss::Stall)),
                 Some(Ending::Met) => met = relative,
-                None if course.is_automatic() && course.has_drifted() => return Ok(Some(Miss::Stall)),
+                None if progress.is_automatic() && progress.has_drifted() => return Ok(Some(Miss::Stall)),
                 Some(Ending::Limit) | None => {}
             }
         }
@@ -250,79 +259,83 @@ impl Setup {
     }
 
     /// Iterates until the method's own residual has fallen by `reduction`, or until it restarts or fails.
-    pub(super) fn pass(&mut self, course: &mut Course, reduction: f64) -> Result<()> {
+    pub(super) fn pass(&mut self, progress: &mut Progress, reduction: f64) -> Result<()> {
         let is_last = !self.has_plans();
         let stage = self.stage.as_mut().expect("a solve begins with a stage, and ends when there is none");
-        let patience = if is_last && course.stop.max_iterations.is_some() { Patience::ENDLESS } else { stage.patience };
-        let asked = course.relative(course.residual) * course.reference.asked;
-        let (a, r, norm) = self.equation.mended(course.residual.norm2, course.tails.is_some())?;
-        if course.watch.begin(norm, asked, reduction, patience) {
-            let corrected = course.tails.as_mut().map_or(&mut *course.x, |tails| &mut tails.x);
-            stage.iteration.improve(a, r, corrected, &mut course.watch)?;
+        let required =
+            if is_last && progress.stop.max_iterations.is_some() { RequiredProgress::NONE } else { stage.required };
+        let asked = progress.relative(progress.residual) * progress.reference.asked;
+        let (a, r, norm) = self.equation.scaled_system(progress.residual.norm2, progress.tails.is_some())?;
+        if progress.monitor.begin(norm, asked, reduction, required) {
+            let corrected = progress.tails.as_mut().map_or(&mut *progress.x, |tails| &mut tails.x);
+            stage.iteration.improve(a, r, corrected, &mut progress.monitor)?;
         }
-        self.settle(course)
+        self.settle(progress)
     }
 
     /// Solves the fixed rows, takes the null vectors out of the iterate, and recomputes its residual.
-    fn settle(&mut self, course: &mut Course) -> Result<()> {
-        course.error = None;
+    fn settle(&mut self, progress: &mut Progress) -> Result<()> {
+        progress.error = None;
         if self.equation.has_fixed_rows() {
-            self.update_residual(course)?;
+            self.update_residual(progress)?;
         }
-        self.equation.settle(course.tails.as_mut().map_or(&mut *course.x, |tails| &mut tails.x))?;
-        self.update_residual(course)
+        self.equation.settle(progress.tails.as_mut().map_or(&mut *progress.x, |tails| &mut tails.x))?;
+        self.update_residual(progress)
     }
 
-    pub(super) fn update_residual(&mut self, course: &mut Course) -> Result<()> {
-        let norm = course.stop.norm;
-        [course.rounded_residual, course.residual] = match &mut course.tails {
-            Some(tails) => self.equation.precise_residual(course.b, course.x, tails, norm)?,
-            None => [self.equation.residual(course.b, course.x, norm)?; 2],
+    pub(super) fn update_residual(&mut self, progress: &mut Progress) -> Result<()> {
+        let norm = progress.stop.norm;
+        [progress.rounded_residual, progress.residual] = match &mut progress.tails {
+            Some(tails) => self.equation.precise_residual(progress.b, progress.x, tails, norm)?,
+            None => [self.equation.residual(progress.b, progress.x, norm)?; 2],
         };
         Ok(())
     }
 
     /// Remembers the iterate if it is the best so far, and tells whether it is.
-    pub(super) fn checkpoint(&self, course: &mut Course) -> Result<bool> {
-        let (space, shortfall) = (&self.equation.space, self.shortfall(course));
-        let is_best = course.best.as_ref().is_none_or(|best| shortfall <= best.shortfall);
+    pub(super) fn checkpoint(&self, progress: &mut Progress) -> Result<bool> {
+        let (space, shortfall) = (&self.equation.space, self.shortfall(progress));
+        let is_best = progress.best.as_ref().is_none_or(|best| shortfall <= best.shortfall);
         if is_best {
-            let tail = course.tails.as_ref().map(|tails| space.copy_of(&tails.x)).transpose()?;
-            course.best = Some(Checkpoint { x: Some(space.copy_of(course.x)?), tail, error: course.error, shortfall });
+            let tail = progress.tails.as_ref().map(|tails| space.copy_of(&tails.x)).transpose()?;
+            progress.best =
+                Some(Checkpoint { x: Some(space.copy_of(progress.x)?), tail, error: progress.error, shortfall });
         }
         Ok(is_best)
     }
 
     /// Returns to the best iterate so far, unless that is the present one.
-    fn keep_best(&mut self, course: &mut Course) -> Result<()> {
-        let (false, Some(best)) = (self.checkpoint(course)?, &course.best) else { return Ok(()) };
+    fn keep_best(&mut self, progress: &mut Progress) -> Result<()> {
+        let (false, Some(best)) = (self.checkpoint(progress)?, &progress.best) else { return Ok(()) };
         let (space, error) = (&self.equation.space, best.error);
         let restored = |kept: &Option<Vector>| kept.as_ref().map_or_else(|| space.vector(), |x| space.copy_of(x));
-        space.axpby(1.0, &restored(&best.x)?, 0.0, course.x)?;
-        if let Some(tails) = &mut course.tails {
+        space.axpby(1.0, &restored(&best.x)?, 0.0, progress.x)?;
+        if let Some(tails) = &mut progress.tails {
             tails.x = restored(&best.tail)?;
         }
-        self.settle(course)?;
-        course.error = error;
+        self.settle(progress)?;
+        progress.error = error;
         Ok(())
     }
 
     /// `stall` is the reason of the last stage that stalled at round-off, and `reason` that of the very last.
-    fn explain_failure(&self, course: &Course, stall: Option<String>, reason: &str) -> String {
+    fn explain_failure(&self, progress: &Progress, stall: Option<String>, reason: &str) -> Failure {
         match stall {
-            Some(stall) if !course.is_automatic() => format!(
+            Some(stall) if !progress.is_automatic() => Cause::Precision.failure(format!(
                 "{stall}: round-off in double precision allows no less for this matrix; ask for a larger tolerance \
                  (`rtol`), or for none"
-            ),
-            None if !(course.is_automatic() && self.equation.has_extreme_contrast()) => self.explain(reason),
+            )),
+            None if !(progress.is_automatic() && self.equation.has_extreme_contrast()) => {
+                Cause::Breakdown.failure(self.explain(reason))
+            }
             _ => {
                 let contrast = self.equation.conservation_contrast().filter(|&contrast| contrast > 1e3);
                 let contrast = contrast.map_or(String::new(), |c| format!(", whose coefficients differ by {c:.0e}"));
-                format!(
+                Cause::Precision.failure(format!(
                     "{}: double precision cannot resolve this problem{contrast}; lessen the contrast, or give a \
                      condition to each part that only weak links hold",
                     stall.as_deref().unwrap_or(reason)
-                )
+                ))
             }
         }
     }

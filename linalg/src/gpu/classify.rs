@@ -1,52 +1,50 @@
-//! Looking at a matrix; see `kernels/survey.cu`.
+//! Looking at a matrix; see `kernels/classify.cu`.
 
-use super::row_teams;
-use crate::Csr;
-use crate::backend::Memory;
-use crate::survey::{KINDS, Survey, SurveyOps, Tally, Thresholds};
 use halogrid_comm::Result;
 use halogrid_gpu::{Gpu, Threads, launch, per_item};
 
-use super::MAX_PARTS;
 use super::program::Program;
-use crate::backend::Buffer;
+use super::{MAX_PARTS, row_teams};
+use crate::Csr;
+use crate::backend::{Buffer, Memory};
+use crate::classify::{ClassifyOps, KINDS, RowClasses, Tally, Thresholds};
 
-impl SurveyOps for Gpu {
-    fn survey(
+impl ClassifyOps for Gpu {
+    fn classify_rows(
         &self,
         a: &Csr,
         first: u64,
         ghost_ids: &Buffer<u64>,
         scale: Option<&Buffer<f64>>,
         thresholds: Thresholds,
-    ) -> Result<Survey> {
+    ) -> Result<RowClasses> {
         let (rows, (shift, teams)) = (a.rows(), row_teams(self, a));
         let grid = Threads { groups: teams.groups.min(MAX_PARTS), ..teams };
         let (mut kinds, mut sizes) = (self.unset(rows)?, self.unset(rows)?);
         let mut tallies = self.unset::<[f64; KINDS + 6]>(grid.groups)?;
-        launch!(self, Program::Survey, grid; survey(
+        launch!(self, Program::Classify, grid; classify_rows(
             rows, shift, a, first, ghost_ids, scale, thresholds.fixed, thresholds.balanced,
             &mut kinds, &mut sizes, &mut tallies,
         ))?;
         let tallies =
             tallies.download()?.into_iter().map(|[sums @ .., a, b, c, d]| Tally { sums, maxima: [a, b, c, d] });
-        Ok(Survey { kinds, sizes, tally: tallies.fold(Tally::default(), Tally::joined) })
+        Ok(RowClasses { kinds, sizes, tally: tallies.fold(Tally::default(), Tally::joined) })
     }
 
-    fn row_factors(&self, survey: &Survey, wanted: u32, power: u32, signed: u32) -> Result<Buffer<f64>> {
-        let (rows, mut factors) = (survey.kinds.len(), self.unset(survey.kinds.len())?);
-        launch!(self, Program::Survey, per_item(rows); row_factors(
-            rows, &survey.kinds, &survey.sizes, wanted, power, signed, &mut factors,
+    fn row_factors(&self, classes: &RowClasses, wanted: u32, power: u32, signed: u32) -> Result<Buffer<f64>> {
+        let (rows, mut factors) = (classes.kinds.len(), self.unset(classes.kinds.len())?);
+        launch!(self, Program::Classify, per_item(rows); row_factors(
+            rows, &classes.kinds, &classes.sizes, wanted, power, signed, &mut factors,
         ))?;
         Ok(factors)
     }
 
-    fn mend(&self, a: &Csr, factors: &Buffer<f64>, diagonal: f64) -> Result<Csr> {
+    fn scale_and_eliminate(&self, a: &Csr, factors: &Buffer<f64>, diagonal: f64) -> Result<Csr> {
         let (rows, (shift, teams)) = (a.rows(), row_teams(self, a));
         let (mut offsets, mut columns, mut values) =
             (self.unset(rows + 1)?, self.unset(a.entries())?, self.unset(a.entries())?);
         offsets.copy_from(0, &a.offsets, 0..rows + 1)?;
-        launch!(self, Program::Survey, teams; mend(rows, shift, a, factors, diagonal, &mut columns, &mut values))?;
+        launch!(self, Program::Classify, teams; scale_and_eliminate(rows, shift, a, factors, diagonal, &mut columns, &mut values))?;
         Ok(Csr { offsets, columns, values, column_count: a.column_count })
     }
 
@@ -54,16 +52,16 @@ impl SurveyOps for Gpu {
         let (rows, (shift, teams)) = (a.rows(), row_teams(self, a));
         let (mut parents, mut labels) = (self.unset::<u32>(rows)?, self.unset(rows)?);
         let (mut is_held, mut any_floats) = (self.zeros::<u32>(rows)?, self.zeros::<u32>(1)?);
-        launch!(self, Program::Survey, per_item(rows); first_links(rows, a, &mut parents))?;
-        launch!(self, Program::Survey, teams; unite(rows, shift, a, &mut parents))?;
-        launch!(self, Program::Survey, per_item(rows); hold_pieces(rows, &mut parents, kinds, &mut labels, &mut is_held))?;
-        launch!(self, Program::Survey, per_item(rows); drop_held(rows, &is_held, &mut labels, &mut any_floats))?;
+        launch!(self, Program::Classify, per_item(rows); first_links(rows, a, &mut parents))?;
+        launch!(self, Program::Classify, teams; unite(rows, shift, a, &mut parents))?;
+        launch!(self, Program::Classify, per_item(rows); hold_pieces(rows, &mut parents, kinds, &mut labels, &mut is_held))?;
+        launch!(self, Program::Classify, per_item(rows); drop_held(rows, &is_held, &mut labels, &mut any_floats))?;
         if any_floats.download()? == [0] { Ok(Vec::new()) } else { labels.download() }
     }
 
     fn are_equal(&self, x: &Buffer<u32>, y: &Buffer<u32>) -> Result<bool> {
         let mut any_differs = self.zeros::<u32>(1)?;
-        launch!(self, Program::Survey, per_item(x.len()); compare(x.len(), x, y, &mut any_differs))?;
+        launch!(self, Program::Classify, per_item(x.len()); compare(x.len(), x, y, &mut any_differs))?;
         Ok(any_differs.download()? == [0])
     }
 }

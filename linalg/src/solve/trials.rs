@@ -1,9 +1,9 @@
 //! What only a trial can tell. If `Ay = Az`, then `z − y` is a null vector; and structured multigrid
-//! suits a coefficient if it keeps its pace.
+//! suits a coefficient if it keeps its rate.
 
 use std::mem::replace;
 
-use halogrid_comm::{Error, Result};
+use halogrid_comm::{Cause, Error, Result};
 
 use super::Setup;
 use super::matrix::Form;
@@ -25,13 +25,13 @@ const MOST_ITERATIONS: usize = 10_000;
 
 impl Setup {
     /// Completes the null space.
-    pub(super) fn probe(&mut self) -> Result<()> {
+    pub(super) fn find_null_space(&mut self) -> Result<()> {
         if let Some(null) = self.equation.null.as_ref().filter(|null| null.right.is_none()) {
             let mut sum = null.at_pins()?;
             if !self.keep_null_part(&mut sum, ROUND_OFF)? {
                 let reason =
                     "the matrix is singular, and its null vectors cannot be found; fix an unknown of each piece";
-                return Err(Error::NotConverged(reason.into()));
+                return Err(Cause::Singular.error(reason));
             }
             self.equation.null.iter_mut().try_for_each(|null| null.learn(&sum))?;
         }
@@ -72,7 +72,7 @@ impl Setup {
     /// A solve leaves structured multigrid if that is slow. A caller who only applies a few cycles
     /// cannot tell, so this solves once on its behalf.
     pub(super) fn prove_cycle(&mut self) -> Result<()> {
-        if self.ladder[self.next - 1].cycle != Cycle::Geometric || replace(&mut self.is_proven, true) {
+        if self.fallback_chain[self.next - 1].cycle != Cycle::Geometric || replace(&mut self.is_proven, true) {
             return Ok(());
         }
         let (b, mut x) = (self.ones()?, self.equation.space.vector()?);

@@ -1,4 +1,4 @@
-//! A device's operations for looking at a square matrix, and for mending what they find.
+//! A device's operations for looking at a square matrix, and for scaling and eliminating its rows.
 
 use halogrid_comm::Result;
 
@@ -12,17 +12,17 @@ pub mod kind {
     /// Its diagonal is negative.
     pub const NEGATIVE: u32 = 1 << 1;
     /// Its diagonal is zero or missing.
-    pub const HOLLOW: u32 = 1 << 2;
+    pub const ZERO_DIAGONAL: u32 = 1 << 2;
     /// Its diagonal alone decides its unknown, as in an identity or penalty row.
     pub const FIXED: u32 = 1 << 3;
     /// It has no value but zero.
     pub const EMPTY: u32 = 1 << 4;
     /// It is fixed, but has more than a positive diagonal.
-    pub const UNTIDY: u32 = 1 << 5;
+    pub const PENALTY: u32 = 1 << 5;
     /// Its other entries add up to more than twice its diagonal, in size.
     pub const WEAK: u32 = 1 << 6;
     /// Its sum is below zero, by more than a balanced row's may be.
-    pub const OVERDRAWN: u32 = 1 << 7;
+    pub const NEGATIVE_SUM: u32 = 1 << 7;
     /// It is balanced, and names no earlier row. Every floating piece begins with such a row.
     pub const LEADING: u32 = 1 << 8;
     /// It holds an infinity or a NaN.
@@ -30,7 +30,7 @@ pub mod kind {
     /// It sums to zero. These rows are not counted.
     pub const BALANCED: u32 = 1 << 10;
     /// Neither fixed nor empty.
-    pub const FREE: u32 = POSITIVE | NEGATIVE | HOLLOW;
+    pub const FREE: u32 = POSITIVE | NEGATIVE | ZERO_DIAGONAL;
 }
 
 /// The bits of a kind that are counted.
@@ -66,7 +66,7 @@ impl Tally {
 }
 
 /// What is known of each row.
-pub struct Survey {
+pub struct RowClasses {
     /// The bits of its [`kind`].
     pub kinds: Buffer<u32>,
     /// `Σⱼ |aᵢⱼ|`, negated if the diagonal is negative. For a fixed row, its diagonal.
@@ -83,23 +83,23 @@ pub fn skew_weight(row: u64, column: u64) -> f64 {
 
 crate::operations! {
     /// Operations on a rank's rows of a square matrix, whose later columns are ghosts.
-    pub trait SurveyOps {
+    pub trait ClassifyOps {
         /// One pass over rows whose ids begin at `first`. With a `scale` `s` for each column, a row
         /// is balanced if `Σⱼ aᵢⱼ sⱼ` vanishes.
-        fn survey(
+        fn classify_rows(
             &self,
             a: &Csr,
             first: u64,
             ghost_ids: &Buffer<u64>,
             scale: Option<&Buffer<f64>>,
             thresholds: Thresholds,
-        ) -> Result<Survey>;
+        ) -> Result<RowClasses>;
         /// `|size|⁻ᵖ` for a `power` up to 2 in the rows that have a bit of `wanted`, and zero in the
         /// others. It is negated in the rows that have a bit of `signed` and a negative size.
-        fn row_factors(&self, survey: &Survey, wanted: u32, power: u32, signed: u32) -> Result<Buffer<f64>>;
+        fn row_factors(&self, classes: &RowClasses, wanted: u32, power: u32, signed: u32) -> Result<Buffer<f64>>;
         /// Multiplies each row by its factor. Where that is zero, the row and the column become zeros
         /// around this `diagonal`, for which the nearest entry is moved if there is none.
-        fn mend(&self, a: &Csr, column_factors: &Buffer<f64>, diagonal: f64) -> Result<Csr>;
+        fn scale_and_eliminate(&self, a: &Csr, column_factors: &Buffer<f64>, diagonal: f64) -> Result<Csr>;
         /// For each row, the first of those that nonzero entries join it to on this rank, or
         /// [`NONE`](crate::aggregation::NONE) if one of them is not balanced. Empty if all would be that.
         fn balanced_pieces(&self, a: &Csr, kinds: &Buffer<u32>) -> Result<Vec<u32>>;

@@ -1,4 +1,4 @@
-// Looking at a square matrix, and mending it. `linalg/src/survey.rs` tells what each result means.
+// Looking at a square matrix, and scaling its rows. `linalg/src/classify.rs` tells what each result means.
 
 #define SUMS (KINDS + 2)
 #define TOTALS (SUMS + 4)
@@ -10,7 +10,7 @@ FUNCTION double skew_weight(u64 row, u64 column) {
 }
 
 // Each group takes every so-manyth run of rows, and leaves one tally.
-KERNEL survey(u32 rows, u32 shift, CSR(a), u64 first, IN(u64) ghost_ids, IN(double) scale, double fixed_share,
+KERNEL classify_rows(u32 rows, u32 shift, CSR(a), u64 first, IN(u64) ghost_ids, IN(double) scale, double fixed_share,
               double balanced_share, OUT(u32) kinds, OUT(double) sizes, OUT(double) tallies) {
     SHARED double scratch[TOTALS][GROUP_SIZE];
     for (u32 k = 0; k < TOTALS; k++) scratch[k][MEMBER] = 0;
@@ -41,11 +41,11 @@ KERNEL survey(u32 rows, u32 shift, CSR(a), u64 first, IN(u64) ghost_ids, IN(doub
         if (is_row && lane == 0) {
             const bool is_fixed = diagonal != 0 && others <= fixed_share * fabs(diagonal);
             const double whole = fabs(diagonal) + others, size = is_fixed ? fabs(diagonal) : whole;
-            u32 kind = whole == 0 ? EMPTY : is_fixed ? FIXED : diagonal == 0 ? HOLLOW : diagonal < 0 ? NEGATIVE : POSITIVE;
-            if (is_fixed && (others > 0 || diagonal < 0)) kind |= UNTIDY;
+            u32 kind = whole == 0 ? EMPTY : is_fixed ? FIXED : diagonal == 0 ? ZERO_DIAGONAL : diagonal < 0 ? NEGATIVE : POSITIVE;
+            if (is_fixed && (others > 0 || diagonal < 0)) kind |= PENALTY;
             if (others > 2 * fabs(diagonal)) kind |= WEAK;
             if (fabs(sum) <= balanced_share * bound) kind |= earlier ? BALANCED : BALANCED | LEADING;
-            else if (sum < 0) kind |= OVERDRAWN;
+            else if (sum < 0) kind |= NEGATIVE_SUM;
             if (!isfinite(whole)) kind |= NOT_FINITE;
             kinds[row] = kind;
             sizes[row] = diagonal < 0 ? -size : size;
@@ -76,7 +76,7 @@ KERNEL row_factors(u32 rows, IN(u32) kinds, IN(double) sizes, u32 wanted, u32 po
     factors[row] = kinds[row] & wanted ? sign / (power == 0 ? 1 : power == 1 ? size : size * size) : 0;
 }
 
-KERNEL mend(u32 rows, u32 shift, CSR(a), IN(double) factors, double diagonal, OUT(u32) columns, OUT(double) values) {
+KERNEL scale_and_eliminate(u32 rows, u32 shift, CSR(a), IN(double) factors, double diagonal, OUT(u32) columns, OUT(double) values) {
     TEAM(row, rows, shift);
     const double factor = factors[row];
     u32 moved = ~0u, nearest = ~0u;

@@ -11,18 +11,18 @@ use super::{CHUNK, Cpu, tabulate};
 use crate::Csr;
 use crate::aggregation::NONE;
 use crate::backend::Buffer;
-use crate::survey::kind::*;
-use crate::survey::{KINDS, Survey, SurveyOps, Tally, Thresholds, skew_weight};
+use crate::classify::kind::*;
+use crate::classify::{ClassifyOps, KINDS, RowClasses, Tally, Thresholds, skew_weight};
 
-impl SurveyOps for Cpu {
-    fn survey(
+impl ClassifyOps for Cpu {
+    fn classify_rows(
         &self,
         a: &Csr,
         first: u64,
         ghost_ids: &Buffer<u64>,
         scale: Option<&Buffer<f64>>,
         thresholds: Thresholds,
-    ) -> Result<Survey> {
+    ) -> Result<RowClasses> {
         let rows = a.rows();
         let id = |slot: usize| if slot < rows { first + slot as u64 } else { ghost_ids[slot - rows] };
         let (mut kinds, mut sizes) = (vec![0; rows], vec![0.0; rows]);
@@ -41,19 +41,19 @@ impl SurveyOps for Cpu {
             tally
         });
         let tally = tallies.collect::<Vec<_>>().into_iter().fold(Tally::default(), Tally::joined);
-        Ok(Survey { kinds: kinds.into(), sizes: sizes.into(), tally })
+        Ok(RowClasses { kinds: kinds.into(), sizes: sizes.into(), tally })
     }
 
-    fn row_factors(&self, survey: &Survey, wanted: u32, power: u32, signed: u32) -> Result<Buffer<f64>> {
-        Ok(tabulate(survey.kinds.len(), |row| {
-            let (kind, size) = (survey.kinds[row], survey.sizes[row]);
+    fn row_factors(&self, classes: &RowClasses, wanted: u32, power: u32, signed: u32) -> Result<Buffer<f64>> {
+        Ok(tabulate(classes.kinds.len(), |row| {
+            let (kind, size) = (classes.kinds[row], classes.sizes[row]);
             let sign = if kind & signed != 0 && size < 0.0 { -1.0 } else { 1.0 };
             if kind & wanted == 0 { 0.0 } else { sign / size.abs().powi(power as i32) }
         })
         .into())
     }
 
-    fn mend(&self, a: &Csr, factors: &Buffer<f64>, diagonal: f64) -> Result<Csr> {
+    fn scale_and_eliminate(&self, a: &Csr, factors: &Buffer<f64>, diagonal: f64) -> Result<Csr> {
         let blocks = fill_blocks(
             a.rows(),
             || (),
@@ -115,15 +115,15 @@ fn look_at(
     let main = match diagonal {
         _ if size == 0.0 => EMPTY,
         _ if others <= thresholds.fixed * diagonal.abs() => FIXED,
-        0.0 => HOLLOW,
+        0.0 => ZERO_DIAGONAL,
         ..0.0 => NEGATIVE,
         _ => POSITIVE,
     };
     let flags = [
-        (UNTIDY, main == FIXED && (others > 0.0 || diagonal < 0.0)),
+        (PENALTY, main == FIXED && (others > 0.0 || diagonal < 0.0)),
         (WEAK, others > 2.0 * diagonal.abs()),
         (BALANCED, is_balanced),
-        (OVERDRAWN, !is_balanced && sum < 0.0),
+        (NEGATIVE_SUM, !is_balanced && sum < 0.0),
         (LEADING, is_balanced && !follows),
         (NOT_FINITE, !size.is_finite()),
     ];

@@ -1,21 +1,21 @@
 //! Follows the residuals of a method, and ends an iteration that has succeeded or will not.
 
-/// The residual may lag behind a pace by this factor, since its first steps are uneven.
-const PACE_SLACK: f64 = 10.0;
+/// The residual may lag behind the required rate by this factor, since its first steps are uneven.
+const RATE_SLACK: f64 = 10.0;
 /// A restarted method stagnates if a whole cycle leaves this share of the residual, since the next will do the same.
 const STAGNANT: f64 = 0.999;
 
 /// When to give a method up.
 #[derive(Clone, Copy)]
-pub(crate) struct Patience {
+pub(crate) struct RequiredProgress {
     /// The most iterations in which the residual may fail to halve.
     pub(crate) iterations: usize,
     /// The factor by which the residual must fall each iteration, on average, if any.
-    pub(crate) pace: Option<f64>,
+    pub(crate) rate: Option<f64>,
 }
 
-impl Patience {
-    pub(crate) const ENDLESS: Self = Self { iterations: usize::MAX, pace: None };
+impl RequiredProgress {
+    pub(crate) const NONE: Self = Self { iterations: usize::MAX, rate: None };
 }
 
 /// Why a method stopped, unless it merely wants to restart.
@@ -28,7 +28,7 @@ pub(crate) enum Ending {
     Failed(String),
 }
 
-pub(crate) struct Watch {
+pub(crate) struct Monitor {
     /// The norm that the caller asked for: at first, and after each iteration.
     pub(crate) norms: Vec<f64>,
     /// What makes them relative.
@@ -41,8 +41,8 @@ pub(crate) struct Watch {
     pub(super) norm: f64,
     goal: f64,
     ratio: f64,
-    patience: Patience,
-    on_pace: f64,
+    required: RequiredProgress,
+    at_rate: f64,
     next_half: f64,
     last_halved: usize,
     /// What CG has taken off the error's energy since then, and in as many iterations before.
@@ -52,7 +52,7 @@ pub(crate) struct Watch {
     start: (usize, f64),
 }
 
-impl Watch {
+impl Monitor {
     pub(crate) fn new(first: f64, reference: f64, limit: Option<usize>) -> Self {
         Self {
             norms: vec![first],
@@ -63,8 +63,8 @@ impl Watch {
             norm: first,
             goal: 0.0,
             ratio: 1.0,
-            patience: Patience::ENDLESS,
-            on_pace: f64::INFINITY,
+            required: RequiredProgress::NONE,
+            at_rate: f64::INFINITY,
             next_half: f64::INFINITY,
             last_halved: 0,
             energy: 0.0,
@@ -88,12 +88,12 @@ impl Watch {
     /// Begins to follow a method that is to cut a residual of this 2-norm by `reduction`. The
     /// caller's norm of it is `asked`. A restart is held to the progress made before it. Tells
     /// whether there is anything to cut.
-    pub(crate) fn begin(&mut self, norm: f64, asked: f64, reduction: f64, patience: Patience) -> bool {
+    pub(crate) fn begin(&mut self, norm: f64, asked: f64, reduction: f64, required: RequiredProgress) -> bool {
         if self.ending.take().is_some() || self.iterations() == 0 {
-            (self.on_pace, self.start) = (PACE_SLACK * norm, (self.iterations(), norm));
+            (self.at_rate, self.start) = (RATE_SLACK * norm, (self.iterations(), norm));
             self.expect_half_of(norm);
         }
-        (self.norm, self.goal, self.ratio, self.patience) = (norm, reduction * norm, asked / norm, patience);
+        (self.norm, self.goal, self.ratio, self.required) = (norm, reduction * norm, asked / norm, required);
         self.ending = (norm == 0.0).then_some(Ending::Met);
         self.ending.is_none()
     }
@@ -101,7 +101,7 @@ impl Watch {
     /// Goes on in another norm, in which the residual is `norm`.
     pub(super) fn rescale(&mut self, norm: f64) {
         let factor = norm / self.norm;
-        for value in [&mut self.norm, &mut self.goal, &mut self.on_pace, &mut self.next_half, &mut self.start.1] {
+        for value in [&mut self.norm, &mut self.goal, &mut self.at_rate, &mut self.next_half, &mut self.start.1] {
             *value *= factor;
         }
         self.ratio /= factor;
@@ -125,7 +125,7 @@ impl Watch {
 
     /// Gives up if the cycle that began at this residual has achieved nothing.
     pub(super) fn end_cycle(&mut self, first_norm: f64) {
-        if self.ending.is_none() && self.patience.iterations < usize::MAX && self.norm > STAGNANT * first_norm {
+        if self.ending.is_none() && self.required.iterations < usize::MAX && self.norm > STAGNANT * first_norm {
             let residual = self.ratio * self.norm / self.reference;
             self.fail(format!("the residual stagnates at {residual:.1e}"));
         }
@@ -145,24 +145,24 @@ impl Watch {
             self.expect_half_of(norm);
         }
         // CG's residual may rise for long while its error falls. It converges as long as its steps shrink.
-        let is_due = iteration - self.last_halved >= self.patience.iterations;
+        let is_due = iteration - self.last_halved >= self.required.iterations;
         if is_due && self.energy > 0.0 && self.energy < 0.5 * self.earlier_energy {
             (self.last_halved, self.earlier_energy, self.energy) = (iteration, self.energy, 0.0);
         }
-        self.on_pace *= self.patience.pace.unwrap_or(f64::INFINITY);
+        self.at_rate *= self.required.rate.unwrap_or(f64::INFINITY);
         self.ending = if self.is_enough(norm) {
             Some(Ending::Met)
         } else if !norm.is_finite() {
             Some(Ending::Failed(format!("the residual overflowed at iteration {iteration}")))
         } else if self.is_used_up() {
             Some(Ending::Limit)
-        } else if norm > self.on_pace {
+        } else if norm > self.at_rate {
             Some(Ending::Failed(format!("the residual falls slowly, and is still {residual:.1e}")))
-        } else if iteration - self.last_halved >= self.patience.iterations {
+        } else if iteration - self.last_halved >= self.required.iterations {
             Some(Ending::Failed(format!(
                 "the residual has not fallen below {:.1e} in the last {} iterations",
                 self.ratio * self.next_half / self.reference,
-                self.patience.iterations
+                self.required.iterations
             )))
         } else {
             None

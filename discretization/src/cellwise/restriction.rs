@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::cellwise::operator::{ABSENT, AWAY, LANES, MAX_SLOTS, NEGATED, Slots};
 use halogrid_comm::{Layout, Result, ensure_input};
 use halogrid_linalg::backend::Memory;
 use halogrid_linalg::{Cpu, Matrix, Rows};
 use rayon::prelude::*;
 
 use super::Batching;
+use crate::cellwise::operator::{ABSENT, ElementRestriction, LANES, MAX_SLOTS, NEGATED, NOT_OWNER};
 use crate::element::Orientation;
 use crate::space::{CellDofs, Essential};
 
@@ -24,7 +24,7 @@ pub(super) enum Role {
     Coarse,
 }
 
-/// The rows that a run of batches adds to [`Slots::extras`] and to [`Slots::home_extras`].
+/// The rows that a run of batches adds to [`ElementRestriction::extras`] and to [`ElementRestriction::owner_extras`].
 #[derive(Default)]
 struct Extras {
     rows: [Rows; 2],
@@ -34,7 +34,7 @@ struct Extras {
 }
 
 impl Batching {
-    pub(super) fn slots(&self, essential: &Essential, role: Role) -> Result<Arc<Slots>> {
+    pub(super) fn slots(&self, essential: &Essential, role: Role) -> Result<Arc<ElementRestriction>> {
         let (space, comm, stride) = (&essential.space, essential.space.comm(), essential.space.largest_cell());
         let (owned, count) = (space.layout().owned_len(), self.batches.len() * stride * LANES);
         let too_many =
@@ -58,7 +58,7 @@ impl Batching {
                             Some((slot, sign))
                                 if (slot as usize) < owned && space.masters(slot as usize).is_empty() =>
                             {
-                                slot << 2 | if homed.contains(&slot) { 0 } else { AWAY } | sign
+                                slot << 2 | if homed.contains(&slot) { 0 } else { NOT_OWNER } | sign
                             }
                             _ => extras.push(essential, &dofs, dof, (role == Role::Target).then_some(&homed)),
                         };
@@ -87,14 +87,14 @@ impl Batching {
         let (all, at_home) = extras.into_iter().map(|run| run.rows.into()).unzip();
         let matrix = |is_needed: bool, blocks| is_needed.then(|| Matrix::from_blocks(&rows, space.layout(), blocks));
         let extras = matrix(rows.global_len() > 0, all).transpose()?;
-        let home_extras = matrix(comm.all_reduce(is_mixed, |a, b| a || b)?, at_home).transpose()?;
-        Ok(Arc::new(Slots {
+        let owner_extras = matrix(comm.all_reduce(is_mixed, |a, b| a || b)?, at_home).transpose()?;
+        Ok(Arc::new(ElementRestriction {
             layout: space.layout().clone(),
             stride,
             entries,
             runs: self.runs.clone(),
             extras,
-            home_extras,
+            owner_extras,
         }))
     }
 }

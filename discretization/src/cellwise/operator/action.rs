@@ -4,11 +4,11 @@ use halogrid_comm::Result;
 use halogrid_linalg::Device;
 use halogrid_linalg::backend::{Buffer, Memory, Real};
 
-/// The kind of a [`Step::Cell`] in [`Recipes::steps`].
+/// The kind of a [`Step::Cell`] in [`BasisActions::steps`].
 pub(crate) const CELL: u32 = 1;
 /// The kind of a [`Step::Data`].
 pub(crate) const DATA: u32 = 2;
-/// The bits of a column in [`Recipes::indices`].
+/// The bits of a column in [`BasisActions::indices`].
 pub(crate) const COLUMN_BITS: u32 = 13;
 /// The most numbers that a cell may keep between steps. In fp64 they fill a GPU's shared memory.
 pub(crate) const MAX_ROOM: usize = 5800;
@@ -24,16 +24,16 @@ pub(crate) enum Step {
 }
 
 /// At least one step, each of which takes the result of the one before.
-pub(crate) struct Recipe {
+pub(crate) struct BasisAction {
     /// The unknowns that the first takes.
     pub(crate) inputs: usize,
     /// In order.
     pub(crate) steps: Vec<Step>,
 }
 
-/// The recipes of all kinds of cells, on a device. A cell has some *room* for numbers, which starts with
+/// The basis actions of all kinds of cells, on a device. A cell has some *room* for numbers, which starts with
 /// its inputs. Steps read from one half of that and write to the other.
-pub(crate) struct Recipes<T: Real> {
+pub(crate) struct BasisActions<T: Real> {
     /// For each kind: its first step, its last, and its inputs.
     pub(crate) heads: Buffer<[u32; 3]>,
     /// For each step: its kind, its first row in `offsets`, its rows, and their place in the room.
@@ -59,7 +59,7 @@ impl Step {
     }
 }
 
-impl Recipe {
+impl BasisAction {
     /// The sizes of the two halves of its room. The last step's results need none.
     fn halves(&self) -> [usize; 2] {
         let sizes = [self.inputs].into_iter().chain(self.steps.iter().map(Step::rows)).take(self.steps.len());
@@ -67,14 +67,14 @@ impl Recipe {
     }
 }
 
-impl<T: Real> Recipes<T> {
-    /// Lays out the recipes, and uploads them.
-    pub(crate) fn new(device: &Device, recipes: &[Recipe]) -> Result<Self> {
+impl<T: Real> BasisActions<T> {
+    /// Lays out the basis actions, and uploads them.
+    pub(crate) fn new(device: &Device, actions: &[BasisAction]) -> Result<Self> {
         let (mut heads, mut steps, mut offsets, mut entries) = (Vec::new(), Vec::new(), vec![0], Vec::new());
-        for recipe in recipes {
-            heads.push([steps.len(), steps.len() + recipe.steps.len() - 1, recipe.inputs].map(|n| n as u32));
-            let (mut source, mut target) = (0, recipe.halves()[0]);
-            for step in &recipe.steps {
+        for action in actions {
+            heads.push([steps.len(), steps.len() + action.steps.len() - 1, action.inputs].map(|n| n as u32));
+            let (mut source, mut target) = (0, action.halves()[0]);
+            for step in &action.steps {
                 let kind = match step {
                     Step::Reference(_) => 0,
                     Step::Cell(_) => CELL,
@@ -101,7 +101,7 @@ impl<T: Real> Recipes<T> {
             offsets: device.upload(&offsets)?,
             indices: device.upload(&indices)?,
             values: device.upload(&values)?,
-            room: recipes.iter().map(|recipe| recipe.halves().iter().sum()).max().unwrap_or(0),
+            room: actions.iter().map(|action| action.halves().iter().sum()).max().unwrap_or(0),
             widest: steps.iter().map(|step| step[2] as usize).max().unwrap_or(0),
         })
     }

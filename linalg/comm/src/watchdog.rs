@@ -9,7 +9,7 @@ use std::panic::Location;
 use std::time::{Duration, Instant};
 
 use crate::comm::Place;
-use crate::{Error, Result, process};
+use crate::{Cause, Error, Result, process};
 
 /// All times are seconds. Rank 0 alone may work for minutes, on a large file or a direct solve.
 const DEFAULT_TIMEOUT: f64 = 1800.0;
@@ -35,7 +35,7 @@ pub(crate) enum Duty {
 }
 
 /// One wait.
-pub(crate) struct Vigil {
+pub(crate) struct Watchdog {
     place: Place,
     timeout: f64,
     urgent: Option<Error>,
@@ -48,7 +48,7 @@ pub(crate) struct Vigil {
     call: Option<(f64, BTreeSet<usize>)>,
 }
 
-impl Vigil {
+impl Watchdog {
     pub(crate) fn new(place: Place, timeout: f64, urgent: Option<Error>) -> Self {
         let timeout = if urgent.is_some() { URGENT_TIMEOUT } else { timeout };
         let has_warned = timeout < 2.0 * WARNING;
@@ -95,7 +95,8 @@ impl Vigil {
         if !std::mem::replace(&mut self.has_warned, true) {
             return Some(Duty::Warn(format!("{wait}; {cause}. HALOGRID_TIMEOUT is {} s", self.timeout)));
         }
-        let timed_out = || Error::System(format!("{wait}; {cause}. To wait longer, raise HALOGRID_TIMEOUT (seconds)"));
+        let timed_out =
+            || Cause::Communication.error(format!("{wait}; {cause}. To wait longer, raise HALOGRID_TIMEOUT (seconds)"));
         Some(Duty::End(self.urgent.take().unwrap_or_else(timed_out)))
     }
 }
@@ -117,16 +118,16 @@ mod tests {
     /// What the `waiting` ones of 20 ranks say until one ends the program, on a made-up clock.
     fn said(waiting: &[usize], urgent: impl Fn(usize) -> Option<Error>) -> Vec<String> {
         let place = |rank| Place { rank, size: 20, node_rank: rank, node_size: 20 };
-        let mut vigils = Vec::from_iter(waiting.iter().map(|&rank| Vigil::new(place(rank), 200.0, urgent(rank))));
+        let mut watchdogs = Vec::from_iter(waiting.iter().map(|&rank| Watchdog::new(place(rank), 200.0, urgent(rank))));
         let (mut said, section) = (Vec::new(), Location::caller());
         loop {
-            let duties = Vec::from_iter(vigils.iter_mut().map(|vigil| vigil.advance(0.125, "a sum", section)));
+            let duties = Vec::from_iter(watchdogs.iter_mut().map(|watchdog| watchdog.advance(0.125, "a sum", section)));
             let ends = duties.iter().any(|duty| matches!(duty, Some(Duty::End(_))));
             for (caller, duty) in duties.into_iter().enumerate() {
                 match duty {
                     Some(Duty::CallRoll) => (0..waiting.len()).filter(|&other| other != caller).for_each(|other| {
-                        vigils[other].hear_call(waiting[caller]);
-                        vigils[caller].hear_answer(waiting[other]);
+                        watchdogs[other].hear_call(waiting[caller]);
+                        watchdogs[caller].hear_answer(waiting[other]);
                     }),
                     Some(Duty::Warn(text)) => said.push(text),
                     Some(Duty::End(error)) => said.push(error.to_string()),
@@ -156,7 +157,7 @@ mod tests {
 
     #[test]
     fn a_rank_that_has_failed_does_not_wait_for_a_busy_one() {
-        let urgent = |rank| (rank > 4).then(|| Error::System(format!("rank {rank} has failed")));
+        let urgent = |rank| (rank > 4).then(|| Cause::Communication.error(format!("rank {rank} has failed")));
         assert_eq!(said(&[1, 2, 5, 6, 19], urgent), ["rank 5 has failed"]);
     }
 }

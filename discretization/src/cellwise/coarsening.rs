@@ -4,16 +4,18 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::cellwise::operator::{Batches, CellMap, CellMatrix, Descent, LANES, Potentials, Recipe, Slots, Step};
 use halogrid_comm::Result;
 use halogrid_mesh::Shape;
 use rayon::prelude::*;
 
 use super::batching::Kind;
 use super::multigrid::CellHierarchy;
-use super::slots::Role;
+use super::restriction::Role;
 use super::small::Small;
 use super::{CellSystem, packed};
+use crate::cellwise::operator::{
+    BasisAction, Batches, CellMap, CellMatrix, CoarseLevel, ElementRestriction, LANES, Potentials, Step,
+};
 use crate::dense::add_scaled;
 use crate::element::{Element, Operator};
 use crate::form::from_cell_matrices;
@@ -36,14 +38,14 @@ impl CellSystem {
             let diagonals = Vec::from_iter(diagonals);
             let potentials = potentials(&self.essential)?.map(|source| self.potentials(&source, &diagonals));
             let matrix = from_cell_matrices(&coarse, &self.coarse_cells(&coarse.space, &embeddings)?)?;
-            let descent = Descent {
+            let coarse_level = CoarseLevel {
                 diagonal: diagonals.into_iter().map(|diagonal| from_data(diagonal, None)).collect(),
                 potentials: potentials.transpose()?,
                 prolongation: transfer(self.batching.slots(&coarse, Role::Coarse)?, embeddings),
                 coarse: matrix,
                 ratio: if coarser.is_some() { 2 } else { space.order() },
             };
-            Ok(CellHierarchy { matrix: fine.clone(), descent, below: hierarchy(&coarse, fine.device())? })
+            Ok(CellHierarchy { matrix: fine.clone(), coarse_level, below: hierarchy(&coarse, fine.device())? })
         })
     }
 
@@ -127,13 +129,13 @@ impl CellSystem {
     }
 }
 
-fn transfer(slots: Arc<Slots>, maps: Vec<Small>) -> CellMap {
-    let back = maps.iter().map(|map| map.transposed().recipe()).collect();
-    CellMap { slots, forward: maps.into_iter().map(Small::recipe).collect(), back }
+fn transfer(slots: Arc<ElementRestriction>, maps: Vec<Small>) -> CellMap {
+    let back = maps.iter().map(|map| map.transposed().action()).collect();
+    CellMap { slots, forward: maps.into_iter().map(Small::action).collect(), back }
 }
 
 /// Applies a map to a cell's data, and perhaps another to the result.
-fn from_data(first: Small, then: Option<Small>) -> Recipe {
+fn from_data(first: Small, then: Option<Small>) -> BasisAction {
     let steps = [Step::Data(first.rows)].into_iter().chain(then.map(|map| Step::Reference(map.rows)));
-    Recipe { inputs: 0, steps: steps.collect() }
+    BasisAction { inputs: 0, steps: steps.collect() }
 }

@@ -1,14 +1,15 @@
 //! What kind of matrix it is.
 
-use crate::Operator;
 use halogrid_comm::{Error, Result};
 
 use super::{Symmetry, check_size};
-use crate::Matrix;
 use crate::backend::prelude::*;
+use crate::classify::kind::{
+    EMPTY, FIXED, FREE, NEGATIVE, NEGATIVE_SUM, NOT_FINITE, PENALTY, POSITIVE, WEAK, ZERO_DIAGONAL,
+};
+use crate::classify::{KINDS, RowClasses, Tally, Thresholds};
 use crate::krylov::Vector;
-use crate::survey::kind::{EMPTY, FIXED, FREE, HOLLOW, NEGATIVE, NOT_FINITE, OVERDRAWN, POSITIVE, UNTIDY, WEAK};
-use crate::survey::{KINDS, Survey, Tally, Thresholds};
+use crate::{Matrix, Operator};
 
 /// Rows whose sizes differ by more than this factor are badly scaled.
 const EVEN_SPREAD: f64 = 1e3;
@@ -24,20 +25,20 @@ const SKEW_SHARE: f64 = 1e-9;
 
 /// What the choice of a method rests on. It concerns the rows that are not fixed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Facts {
+pub(super) struct Properties {
     pub(super) is_symmetric: bool,
-    /// Whether the diagonal is positive, once the rows are mended.
+    /// Whether the diagonal is positive, once the rows are scaled.
     pub(super) is_positive: bool,
     /// Whether the diagonal is a good part of nearly every row.
     pub(super) is_dominant: bool,
     pub(super) is_diagonal: bool,
     /// The name of the first row with no diagonal.
-    pub(super) hollow_row: Option<u64>,
+    pub(super) zero_diagonal_row: Option<u64>,
 }
 
-impl Facts {
+impl Properties {
     pub(super) const DEFINITE: Self =
-        Self { is_symmetric: true, is_positive: true, is_dominant: true, is_diagonal: false, hollow_row: None };
+        Self { is_symmetric: true, is_positive: true, is_dominant: true, is_diagonal: false, zero_diagonal_row: None };
 
     /// What a caller has said.
     pub(super) fn declared(symmetry: Symmetry) -> Self {
@@ -50,11 +51,11 @@ impl Facts {
 pub(super) struct Inspection<'a> {
     pub(super) a: &'a Matrix,
     /// Its tally is that of all ranks.
-    pub(super) survey: Survey,
-    pub(super) facts: Facts,
+    pub(super) classes: RowClasses,
+    pub(super) properties: Properties,
     thresholds: Thresholds,
     /// Whether the fixed rows and their columns are already those of an identity.
-    is_tidy: bool,
+    is_eliminated: bool,
 }
 
 impl Tally {
@@ -82,9 +83,14 @@ impl<'a> Inspection<'a> {
     /// Refuses a matrix with a row that is empty, not finite or out of range.
     pub(super) fn new(a: &'a Matrix, product: &dyn Operator) -> Result<Self> {
         let thresholds = Thresholds { fixed: PENALTY_SHARE, balanced: BALANCE_SHARE };
-        let mut found =
-            Self { a, survey: survey(a, None, thresholds)?, facts: Facts::DEFINITE, thresholds, is_tidy: true };
-        let tally = found.survey.tally;
+        let mut found = Self {
+            a,
+            classes: classify_rows(a, None, thresholds)?,
+            properties: Properties::DEFINITE,
+            thresholds,
+            is_eliminated: true,
+        };
+        let tally = found.classes.tally;
         if let Some(row) = found.first_row(NOT_FINITE)? {
             return Err(Error::Input(format!("row {row} of the matrix holds a value that is not finite")));
         }
@@ -104,37 +110,37 @@ impl<'a> Inspection<'a> {
             check_size("the matrix's smallest row", 1.0 / inverse)?;
         }
 
-        let feeds_back = tally.count(UNTIDY) > 0 && found.fixed_rows_feed_back(product)?;
-        let is_rough = tally.count(OVERDRAWN) > 0;
+        let feeds_back = tally.count(PENALTY) > 0 && found.fixed_rows_feed_back(product)?;
+        let is_rough = tally.count(NEGATIVE_SUM) > 0;
         if feeds_back || is_rough {
             let fixed = if feeds_back { 0.0 } else { PENALTY_SHARE };
             found.thresholds =
                 Thresholds { fixed, balanced: if is_rough { ROUGH_BALANCE_SHARE } else { BALANCE_SHARE } };
-            found.survey = found.survey_of(a, None)?;
+            found.classes = found.survey_of(a, None)?;
         }
 
-        let tally = found.survey.tally;
+        let tally = found.classes.tally;
         // Large rows would drown the skew part of small ones, and fixed columns do not count.
-        let is_plain = tally.is_symmetric() && tally.free_spread() <= EVEN_SPREAD && tally.count(UNTIDY) == 0;
+        let is_plain = tally.is_symmetric() && tally.free_spread() <= EVEN_SPREAD && tally.count(PENALTY) == 0;
         let is_symmetric = match tally.count(FIXED) == 0 && tally.free_spread() <= EVEN_SPREAD {
             true => is_plain,
             false => is_plain || found.survey_of(a, Some(&found.factors(FREE, 1, 0)?))?.tally.is_symmetric(),
         };
-        let [positive, negative, hollow] = [POSITIVE, NEGATIVE, HOLLOW].map(|bit| tally.count(bit));
-        found.is_tidy = tally.count(FIXED) == 0 || is_plain && !found.is_badly_scaled();
-        found.facts = Facts {
+        let [positive, negative, hollow] = [POSITIVE, NEGATIVE, ZERO_DIAGONAL].map(|bit| tally.count(bit));
+        found.is_eliminated = tally.count(FIXED) == 0 || is_plain && !found.is_badly_scaled();
+        found.properties = Properties {
             is_symmetric,
             is_positive: hollow == 0 && (!is_symmetric || positive.min(negative) == 0),
             is_dominant: 10 * tally.count(WEAK) <= positive + negative,
             is_diagonal: positive + negative + hollow == 0,
-            hollow_row: found.first_row(HOLLOW)?,
+            zero_diagonal_row: found.first_row(ZERO_DIAGONAL)?,
         };
         Ok(found)
     }
 
     /// Surveys this matrix or its transpose, perhaps with a scale for each row.
-    pub(super) fn survey_of(&self, a: &Matrix, scale: Option<&Vector>) -> Result<Survey> {
-        survey(a, scale, self.thresholds)
+    pub(super) fn survey_of(&self, a: &Matrix, scale: Option<&Vector>) -> Result<RowClasses> {
+        classify_rows(a, scale, self.thresholds)
     }
 
     /// A row also looks like a penalty row if its unknown has a large unit. Then the little that
@@ -154,45 +160,47 @@ impl<'a> Inspection<'a> {
 
     /// The first row of a kind, in the user's numbering.
     fn first_row(&self, bit: u32) -> Result<Option<u64>> {
-        if self.survey.tally.count(bit) == 0 {
+        if self.classes.tally.count(bit) == 0 {
             return Ok(None);
         }
-        let kinds = self.survey.kinds.download()?;
+        let kinds = self.classes.kinds.download()?;
         let names = (0..kinds.len()).filter(|&row| kinds[row] & bit != 0).map(|row| self.a.row_name(row));
         self.a.comm().all_reduce(names.min().unwrap_or(u64::MAX), u64::min).map(Some)
     }
 
     pub(super) fn factors(&self, wanted: u32, power: u32, signed: u32) -> Result<Vector> {
-        self.a.device().row_factors(&self.survey, wanted, power, signed)
+        self.a.device().row_factors(&self.classes, wanted, power, signed)
     }
 
     pub(super) fn is_badly_scaled(&self) -> bool {
-        self.survey.tally.extremes().into_iter().product::<f64>() > EVEN_SPREAD
+        self.classes.tally.extremes().into_iter().product::<f64>() > EVEN_SPREAD
     }
 
     fn is_negative(&self) -> bool {
-        self.survey.tally.count(NEGATIVE) > self.survey.tally.count(POSITIVE)
+        self.classes.tally.count(NEGATIVE) > self.classes.tally.count(POSITIVE)
     }
 
     /// The kinds of a saddle-point system's constraints: no diagonal, or the rarer sign.
     pub(super) fn constraints(&self) -> u32 {
-        HOLLOW | if self.is_negative() { POSITIVE } else { NEGATIVE }
+        ZERO_DIAGONAL | if self.is_negative() { POSITIVE } else { NEGATIVE }
     }
 
     /// Scaling the rows would spoil a symmetric matrix, whose methods are blind to its scale.
     fn is_equilibrated(&self) -> bool {
-        !self.facts.is_symmetric && self.survey.tally.free_spread() > EVEN_SPREAD
+        !self.properties.is_symmetric && self.classes.tally.free_spread() > EVEN_SPREAD
     }
 
     pub(super) fn needs_mending(&self) -> bool {
-        let has_wrong_signs = self.is_negative() || !self.facts.is_symmetric && self.survey.tally.count(NEGATIVE) > 0;
-        !self.is_tidy || has_wrong_signs || self.is_equilibrated()
+        let has_wrong_signs =
+            self.is_negative() || !self.properties.is_symmetric && self.classes.tally.count(NEGATIVE) > 0;
+        !self.is_eliminated || has_wrong_signs || self.is_equilibrated()
     }
 
-    /// The factors that mend the rows, which are zero for fixed ones, and the largest size after that.
+    /// The factors that scale the rows, which are zero for fixed ones, and the largest size after that.
     pub(super) fn mending(&self) -> Result<(Vector, f64)> {
-        let largest = if self.is_equilibrated() || self.facts.is_diagonal { 1.0 } else { self.survey.tally.maxima[0] };
-        if !self.facts.is_symmetric {
+        let largest =
+            if self.is_equilibrated() || self.properties.is_diagonal { 1.0 } else { self.classes.tally.maxima[0] };
+        if !self.properties.is_symmetric {
             return Ok((self.factors(FREE, u32::from(self.is_equilibrated()), FREE)?, largest));
         }
         let mut factors = self.factors(FREE, 0, 0)?;
@@ -204,17 +212,18 @@ impl<'a> Inspection<'a> {
 
     /// What was seen, and what is done about it.
     pub(super) fn notes(&self) -> Vec<String> {
-        let (tally, facts) = (&self.survey.tally, self.facts);
-        let [positive, negative, hollow, fixed] = [POSITIVE, NEGATIVE, HOLLOW, FIXED].map(|bit| tally.count(bit));
-        let symmetric = if facts.is_symmetric { "symmetric" } else { "not symmetric" };
-        let diagonal = match facts.hollow_row {
+        let (tally, properties) = (&self.classes.tally, self.properties);
+        let [positive, negative, hollow, fixed] =
+            [POSITIVE, NEGATIVE, ZERO_DIAGONAL, FIXED].map(|bit| tally.count(bit));
+        let symmetric = if properties.is_symmetric { "symmetric" } else { "not symmetric" };
+        let diagonal = match properties.zero_diagonal_row {
             Some(row) => format!("{hollow} rows that have no diagonal, the first being row {row}"),
             None if positive.min(negative) > 0 => "a diagonal of both signs".into(),
             None if negative > 0 => "a negative diagonal, so its sign is changed".into(),
-            None if facts.is_symmetric || facts.is_dominant => "a positive diagonal".into(),
+            None if properties.is_symmetric || properties.is_dominant => "a positive diagonal".into(),
             None => "a positive but weak diagonal".into(),
         };
-        if facts.is_diagonal {
+        if properties.is_diagonal {
             return vec!["the matrix is diagonal".into()];
         }
         let mut notes = vec![format!("the matrix is {symmetric}, with {diagonal}")];
@@ -232,15 +241,15 @@ impl<'a> Inspection<'a> {
 }
 
 /// Surveys all ranks' rows.
-fn survey(a: &Matrix, scale: Option<&Vector>, thresholds: Thresholds) -> Result<Survey> {
+fn classify_rows(a: &Matrix, scale: Option<&Vector>, thresholds: Thresholds) -> Result<RowClasses> {
     let (device, scale) = (a.device(), scale.map(|scale| a.with_ghosts(scale)).transpose()?);
     let (first, ghost_ids) = (a.row_layout().owned().start, device.upload(a.halo().ghosts())?);
-    let mut survey = device.survey(a.local(), first, &ghost_ids, scale.as_ref(), thresholds)?;
-    let (sums, maxima) = a.comm().all_reduce((survey.tally.sums, survey.tally.maxima), |one, other| {
+    let mut classes = device.classify_rows(a.local(), first, &ghost_ids, scale.as_ref(), thresholds)?;
+    let (sums, maxima) = a.comm().all_reduce((classes.tally.sums, classes.tally.maxima), |one, other| {
         let [one, other] = [one, other].map(|(sums, maxima)| Tally { sums, maxima });
         let Tally { sums, maxima } = one.joined(other);
         (sums, maxima)
     })?;
-    survey.tally = Tally { sums, maxima };
-    Ok(survey)
+    classes.tally = Tally { sums, maxima };
+    Ok(classes)
 }
