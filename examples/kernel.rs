@@ -1,5 +1,5 @@
 //! Diffusion that is ten times as fast along fibres b: −div((I + 9 b bᵀ) ∇u) = f.
-//! No built-in term takes a tensor, so the program brings a cell kernel of its own.
+//! `grad_grad` would take this tensor as it is. Here it is a cell kernel, to show how a program adds its own term.
 //!
 //!     cargo run --release --example kernel
 

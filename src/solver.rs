@@ -168,7 +168,8 @@ impl Solver {
         Ok(Setup { context, engine, placement: system.placement.clone() })
     }
 
-    /// The solution, with the times of the fastest run. What states the problem is on the device before the clock starts.
+    /// The solution, with the times of the fastest run. What states the problem is on the device before the clock
+    /// starts.
     fn fastest(&self, device: &Device, system: &LinearSystem) -> Result<Solved> {
         ensure_input!(self.runs > 0, "0 runs solve nothing; repeat at least once");
         let (comm, b, arrival) = (system.layout.comm(), placed(&system.placement, RHS, system.rhs)?, Instant::now());

@@ -90,7 +90,8 @@ FUNCTION u32 walk(u32 at, u32 ring, LEVEL, GLOBAL u32* list, GLOBAL u32* edges) 
 }
 
 // For each face, the rings that start there: a bit for each one's edge, their count, and their lengths' sum.
-KERNEL count_rings(u32 count, LEVEL, OUT(u8) starting, OUT(u32) rings, OUT(u32) lengths) {
+KERNEL count_rings(u32 count, LEVEL, OUT(u8) starting LENGTH(count), OUT(u32) rings LENGTH(count),
+                   OUT(u32) lengths LENGTH(count)) {
     ITEM(face, count);
     const u32 owner = owners[face];
     u32 bits = 0, sum = 0;
@@ -104,8 +105,8 @@ KERNEL count_rings(u32 count, LEVEL, OUT(u8) starting, OUT(u32) rings, OUT(u32) 
     lengths[face] = sum;
 }
 
-KERNEL list_rings(u32 count, LEVEL, IN(u8) starting, IN(u32) first_rings, IN(u32) first_entries, OUT(u32) offsets,
-                  GLOBAL u32* list, GLOBAL u32* edges) {
+KERNEL list_rings(u32 count, LEVEL, IN(u8) starting LENGTH(count), IN(u32) first_rings LENGTH(count),
+                  IN(u32) first_entries LENGTH(count), OUT(u32) offsets, GLOBAL u32* list, GLOBAL u32* edges) {
     ITEM(face, count);
     u32 ring = first_rings[face], end = first_entries[face];
     if (face == 0) offsets[0] = 0;
@@ -178,8 +179,8 @@ KERNEL coarsen_cells(u32 parents, IN(u32) faces, IN(u8) kinds, IN(float) weights
 }
 
 // A face's row: its diagonal, and the other faces of its cells. Without `offsets`, only the length.
-KERNEL join_cells(u32 count, IN(u32) links, IN(u32) faces, IN(u32) owners, IN(double) matrices, IN(u32) offsets,
-                  OUT(u32) columns, OUT(double) values) {
+KERNEL join_cells(u32 count, IN(u32) links, IN(u32) faces, IN(u32) owners LENGTH(count), IN(double) matrices,
+                  IN(u32) offsets LENGTH(count), OUT(u32) columns LENGTH(count), OUT(double) values) {
     ITEM(face, count);
     const u32 start = offsets ? offsets[face] : 0;
     u32 link = owners[face], end = start + (link != NONE);

@@ -91,7 +91,7 @@ KERNEL add_cells(u32 shift, IN(u32) batches, IN(T) all_data,
 }
 
 // The first spill of each row adds them all.
-KERNEL add_spills(u32 count, IN(u32) owners, IN(T) spills, IN(T) rows, T factor, OUT(T) y) {
+KERNEL add_spills(u32 count, IN(u32) owners LENGTH(count), IN(T) spills LENGTH(count), IN(T) rows, T factor, OUT(T) y) {
     ITEM(first, count);
     const u32 row = owners[first];
     if (first > 0 && owners[first - 1] == row) return;
@@ -100,20 +100,20 @@ KERNEL add_spills(u32 count, IN(u32) owners, IN(T) spills, IN(T) rows, T factor,
     y[row] += (rows ? factor * rows[row] : factor) * sum;
 }
 
-KERNEL count_spills(u32 count, IN(u32) entries, GLOBAL u32* counts) {
+KERNEL count_spills(u32 count, IN(u32) entries LENGTH(count), GLOBAL u32* counts) {
     ITEM(e, count);
     if (SPILLS(entries[e])) atomic_add(counts + (entries[e] >> 2), 1u);
 }
 
 // Drops each spilling entry into its row's range, in any order.
-KERNEL list_spills(u32 count, IN(u32) entries, IN(u32) offsets, GLOBAL u32* counts, OUT(u32) list) {
+KERNEL list_spills(u32 count, IN(u32) entries LENGTH(count), IN(u32) offsets, GLOBAL u32* counts, OUT(u32) list) {
     ITEM(e, count);
     const u32 row = entries[e] >> 2;
     if (SPILLS(entries[e])) list[offsets[row] + atomic_sub(counts + row, 1u) - 1] = e;
 }
 
 // An entry's place is the number of earlier ones in its row, which makes the order certain.
-KERNEL place_spills(u32 count, IN(u32) offsets, IN(u32) list, OUT(u32) entries, OUT(u32) owners) {
+KERNEL place_spills(u32 count, IN(u32) offsets, IN(u32) list, OUT(u32) entries LENGTH(count), OUT(u32) owners) {
     ITEM(e, count);
     const u32 entry = entries[e], row = entry >> 2;
     if (!SPILLS(entry)) return;
@@ -123,12 +123,12 @@ KERNEL place_spills(u32 count, IN(u32) offsets, IN(u32) list, OUT(u32) entries, 
     entries[e] = place << 2 | (entry & 3);
 }
 
-KERNEL add_rows(u32 count, IN(u32) rows, T factor, IN(X) x, OUT(T) y) {
+KERNEL add_rows(u32 count, IN(u32) rows LENGTH(count), T factor, IN(X) x, OUT(T) y) {
     ITEM(i, count);
     y[rows[i]] += factor * x[rows[i]];
 }
 
-KERNEL invert(u32 count, T factor, IN(T) x, OUT(T) y) {
+KERNEL invert(u32 count, T factor, IN(T) x LENGTH(count), OUT(T) y LENGTH(count)) {
     ITEM(i, count);
     y[i] = x[i] > 0 ? factor / x[i] : 0;
 }

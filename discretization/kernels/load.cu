@@ -3,14 +3,14 @@
 
 FUNCTION double function(double x, double y, double z, IN(double) numbers) { BODY }
 
-KERNEL sample_function(u32 count, IN(double) points, IN(double) numbers, OUT(double) samples) {
+KERNEL sample_function(u32 count, IN(double) points, IN(double) numbers, OUT(double) samples LENGTH(count)) {
     ITEM(i, count);
     IN(double) point = points + 4 * (u64)i;
     samples[i] = point[3] * function(point[0], point[1], point[2], numbers);
 }
 
 KERNEL add_shares(u32 rows, u32 shift, IN(u32) m_offsets, IN(u32) shares, IN(u32) patterns, IN(double) weights,
-                  IN(double) x, OUT(double) y) {
+                  IN(double) x, OUT(double) y LENGTH(rows)) {
     TEAM(row, rows, shift);
     double sum = 0;
     FOR_SHARE(e, m, row, is_row) {
@@ -39,7 +39,8 @@ KERNEL weighted_extremes(u32 count, IN(double) weights, IN(double) x, IN(double)
     }
 }
 
-KERNEL excess(u32 count, IN(double) weights, IN(double) x, double low, double high, OUT(double) y) {
+KERNEL excess(u32 count, IN(double) weights LENGTH(count), IN(double) x LENGTH(count), double low, double high,
+              OUT(double) y LENGTH(count)) {
     ITEM(i, count);
     y[i] = weights[i] * (x[i] - fmin(fmax(x[i], low), high));
 }

@@ -2,7 +2,8 @@
 
 FUNCTION bool is_strong(double value, double strongest) { return value < 0 && -value >= STRENGTH * strongest; }
 
-KERNEL side_by_side(u32 rows, u32 shift, CSR(a), CSR(b), OUT(u32) offsets, OUT(u32) columns, OUT(double) values) {
+KERNEL side_by_side(u32 rows, u32 shift, CSR(a), CSR(b), OUT(u32) offsets LENGTH(rows + 1), OUT(u32) columns,
+                    OUT(double) values) {
     TEAM(row, rows, shift);
     const u32 before = b_offsets[row], after = a_offsets[row + 1];
     FOR_SHARE(e, a, row, is_row) columns[before + e] = a_columns[e], values[before + e] = a_values[e];
@@ -16,7 +17,8 @@ KERNEL side_by_side(u32 rows, u32 shift, CSR(a), CSR(b), OUT(u32) offsets, OUT(u
 #define KEY_OUT 0u
 
 // For each entry its column if it is owned and mutual, else its row.
-KERNEL mutual_links(u32 rows, u32 shift, CSR(a), IN(double) strongest, OUT(u32) links, OUT(u32) keys) {
+KERNEL mutual_links(u32 rows, u32 shift, CSR(a), IN(double) strongest LENGTH(rows), OUT(u32) links,
+                    OUT(u32) keys LENGTH(rows)) {
     TEAM(row, rows, shift);
     const double own = strongest[row];
     u32 is_linked = 0;
@@ -33,7 +35,8 @@ KERNEL mutual_links(u32 rows, u32 shift, CSR(a), IN(double) strongest, OUT(u32) 
 
 // `nearby` starts as zeros, and gets the largest key within one link, plus one unless that is a root's.
 // A row that sees a root, or only rows that are out, will see nothing else in later rounds.
-KERNEL spread_keys(u32 rows, u32 shift, IN(u32) a_offsets, IN(u32) links, IN(u32) keys, OUT(u32) nearby) {
+KERNEL spread_keys(u32 rows, u32 shift, IN(u32) a_offsets, IN(u32) links, IN(u32) keys LENGTH(rows),
+                   OUT(u32) nearby LENGTH(rows)) {
     TEAM(row, rows, shift);
     const bool is_open = is_row && nearby[row] != KEY_ROOT && nearby[row] != KEY_OUT + 1;
     if (!any_team(is_open)) return;
@@ -43,7 +46,8 @@ KERNEL spread_keys(u32 rows, u32 shift, IN(u32) a_offsets, IN(u32) links, IN(u32
     if (is_open && lane == 0) nearby[row] = top == KEY_ROOT ? top : top + 1;
 }
 
-KERNEL decide_keys(u32 rows, u32 shift, IN(u32) a_offsets, IN(u32) links, IN(u32) nearby, OUT(u32) keys, GLOBAL u32* any_open) {
+KERNEL decide_keys(u32 rows, u32 shift, IN(u32) a_offsets, IN(u32) links, IN(u32) nearby LENGTH(rows),
+                   OUT(u32) keys LENGTH(rows), GLOBAL u32* any_open) {
     TEAM(row, rows, shift);
     const u32 key = is_row ? keys[row] : KEY_OUT;
     const bool is_open = key != KEY_ROOT && key != KEY_OUT;
@@ -57,7 +61,8 @@ KERNEL decide_keys(u32 rows, u32 shift, IN(u32) a_offsets, IN(u32) links, IN(u32
     else if (any_open) *any_open = 1;
 }
 
-KERNEL label_cores(u32 rows, u32 shift, IN(u32) a_offsets, IN(u32) links, IN(u32) keys, OUT(u32) labels) {
+KERNEL label_cores(u32 rows, u32 shift, IN(u32) a_offsets, IN(u32) links, IN(u32) keys LENGTH(rows),
+                   OUT(u32) labels LENGTH(rows)) {
     TEAM(row, rows, shift);
     u32 label = keys[row] == KEY_ROOT ? row : NONE;
     FOR_SHARE(e, a, row, is_row && label == NONE) label = min(label, keys[links[e]] == KEY_ROOT ? links[e] : NONE);
@@ -65,7 +70,8 @@ KERNEL label_cores(u32 rows, u32 shift, IN(u32) a_offsets, IN(u32) links, IN(u32
     if (is_row && lane == 0) labels[row] = label;
 }
 
-KERNEL spread_labels(u32 rows, u32 shift, CSR(a), IN(double) strongest, IN(u32) labels, OUT(u32) spread) {
+KERNEL spread_labels(u32 rows, u32 shift, CSR(a), IN(double) strongest LENGTH(rows), IN(u32) labels LENGTH(rows),
+                     OUT(u32) spread LENGTH(rows)) {
     TEAM(row, rows, shift);
     const bool is_open = is_row && labels[row] == NONE;
     const double own = is_open ? strongest[row] : 0;
@@ -88,12 +94,13 @@ FUNCTION u32 root_of(IN(double) strongest, IN(u32) labels, u32 row) {
     return labels[row] == NONE && strongest[row] > 0 ? row : labels[row];
 }
 
-KERNEL flag_roots(u32 rows, IN(double) strongest, IN(u32) labels, OUT(u32) flags) {
+KERNEL flag_roots(u32 rows, IN(double) strongest, IN(u32) labels, OUT(u32) flags LENGTH(rows)) {
     ITEM(row, rows);
     flags[row] = root_of(strongest, labels, row) == row;
 }
 
-KERNEL number_aggregates(u32 rows, IN(double) strongest, IN(u32) labels, IN(u32) numbers, OUT(u32) aggregates) {
+KERNEL number_aggregates(u32 rows, IN(double) strongest, IN(u32) labels, IN(u32) numbers,
+                         OUT(u32) aggregates LENGTH(rows)) {
     ITEM(row, rows);
     const u32 root = root_of(strongest, labels, row);
     aggregates[row] = root == NONE ? NONE : numbers[root];
@@ -175,7 +182,8 @@ KERNEL fill_prolongation(u32 rows, u32 shift, CSR(a), IN(double) strongest, IN(u
                      columns, values, true);
 }
 
-KERNEL note_strengths(u32 rows, u32 shift, CSR(a), IN(double) inverse, IN(double) strongest, double least_sum, OUT(u8) strengths) {
+KERNEL note_strengths(u32 rows, u32 shift, CSR(a), IN(double) inverse LENGTH(rows), IN(double) strongest LENGTH(rows),
+                      double least_sum, OUT(u8) strengths) {
     TEAM(row, rows, shift);
     double sum = 0;
     FOR_SHARE(e, a, row, is_row) sum += a_values[e];
@@ -186,8 +194,8 @@ KERNEL note_strengths(u32 rows, u32 shift, CSR(a), IN(double) inverse, IN(double
         strengths[e] = WHOLE * (a_columns[e] == row ? own : is_strong(a_values[e], top) ? -a_values[e] / top : 0);
 }
 
-KERNEL count_weakened(u32 rows, u32 shift, CSR(a), IN(double) inverse, IN(double) strongest, IN(u8) strengths,
-                      GLOBAL u32* count) {
+KERNEL count_weakened(u32 rows, u32 shift, CSR(a), IN(double) inverse LENGTH(rows), IN(double) strongest LENGTH(rows),
+                      IN(u8) strengths, GLOBAL u32* count) {
     TEAM(row, rows, shift);
     const double least = strongest[row] * (WEAKENED / WHOLE);
     double sum = 0;

@@ -15,7 +15,7 @@ FUNCTION u64 column_id(IN(u32) words, u32 is_wide, u32 entry) {
 }
 
 KERNEL find_slots(u32 entries, IN(u32) words, u32 is_wide, u64 first, u64 count, u32 listed, IN(u64) ids,
-                  IN(u32) id_slots, OUT(u32) slots, GLOBAL u32* missing) {
+                  IN(u32) id_slots, OUT(u32) slots LENGTH(entries), GLOBAL u32* missing) {
     ITEM(e, entries);
     const u64 id = column_id(words, is_wide, e);
     u32 slot = id - first;
@@ -32,7 +32,8 @@ KERNEL find_slots(u32 entries, IN(u32) words, u32 is_wide, u64 first, u64 count,
     slots[e] = slot;
 }
 
-KERNEL list_missing(u32 entries, IN(u32) words, u32 is_wide, IN(u32) slots, GLOBAL u32* missing, OUT(u64) list) {
+KERNEL list_missing(u32 entries, IN(u32) words, u32 is_wide, IN(u32) slots LENGTH(entries), GLOBAL u32* missing,
+                    OUT(u64) list) {
     ITEM(e, entries);
     if (slots[e] == NO_SLOT) list[atomic_sub(missing, 1u) - 1] = column_id(words, is_wide, e);
 }
@@ -49,8 +50,8 @@ KERNEL check_order(u32 rows, IN(u32) a_offsets, IN(u32) slots, GLOBAL u32* fault
     const u32 start = (first + has_diagonal * node) * size * size + i * length
 
 // Gives each value of a row the key (column, place), sorts the keys by Shell's method, and counts the columns.
-KERNEL sort_keys(u32 rows, u32 size, u32 has_diagonal, IN(u32) offsets, u32 is_transposed, u32 entries,
-                 IN(u32) slots, GLOBAL u64* all_keys, OUT(u32) counts) {
+KERNEL sort_keys(u32 rows, u32 size, u32 has_diagonal, IN(u32) offsets, u32 is_transposed, u32 entries, IN(u32) slots,
+                 GLOBAL u64* all_keys, OUT(u32) counts LENGTH(rows)) {
     ITEM(row, rows);
     EXPANDED(row);
     GLOBAL u64* keys = all_keys + start;
@@ -76,7 +77,7 @@ KERNEL sort_keys(u32 rows, u32 size, u32 has_diagonal, IN(u32) offsets, u32 is_t
 }
 
 // `starts` is null if no column repeats.
-KERNEL merge_keys(u32 rows, u32 size, u32 has_diagonal, IN(u32) offsets, IN(u64) keys, IN(u32) new_offsets,
+KERNEL merge_keys(u32 rows, u32 size, u32 has_diagonal, IN(u32) offsets, IN(u64) keys, IN(u32) new_offsets LENGTH(rows),
                   OUT(u32) columns, OUT(u32) places, OUT(u32) starts) {
     ITEM(row, rows);
     EXPANDED(row);
@@ -90,7 +91,8 @@ KERNEL merge_keys(u32 rows, u32 size, u32 has_diagonal, IN(u32) offsets, IN(u64)
     if (starts && row + 1 == rows) starts[e] = start + length;
 }
 
-KERNEL sum_sources(u32 entries, IN(u32) places, IN(u32) starts, IN(double) given, OUT(double) values) {
+KERNEL sum_sources(u32 entries, IN(u32) places, IN(u32) starts LENGTH(entries + 1), IN(double) given,
+                   OUT(double) values LENGTH(entries)) {
     ITEM(e, entries);
     const u32 start = starts ? starts[e] : e, end = starts ? starts[e + 1] : e + 1;
     double sum = given[places[start]];
@@ -98,7 +100,7 @@ KERNEL sum_sources(u32 entries, IN(u32) places, IN(u32) starts, IN(double) given
     values[e] = sum;
 }
 
-KERNEL take_component(u32 nodes, u32 width, u32 k, IN(double) x, OUT(double) component) {
+KERNEL take_component(u32 nodes, u32 width, u32 k, IN(double) x, OUT(double) component LENGTH(nodes)) {
     ITEM(node, nodes);
     component[node] = x[node * width + k];
 }

@@ -69,14 +69,15 @@ KERNEL classify_rows(u32 rows, u32 shift, CSR(a), u64 first, IN(u64) ghost_ids, 
     }
 }
 
-KERNEL row_factors(u32 rows, IN(u32) kinds, IN(double) sizes, u32 wanted, u32 power, u32 with_sign,
-                   OUT(double) factors) {
+KERNEL row_factors(u32 rows, IN(u32) kinds LENGTH(rows), IN(double) sizes LENGTH(rows), u32 wanted, u32 power,
+                   u32 with_sign, OUT(double) factors LENGTH(rows)) {
     ITEM(row, rows);
     const double size = fabs(sizes[row]), sign = (kinds[row] & with_sign) && sizes[row] < 0 ? -1 : 1;
     factors[row] = kinds[row] & wanted ? sign / (power == 0 ? 1 : power == 1 ? size : size * size) : 0;
 }
 
-KERNEL scale_and_eliminate(u32 rows, u32 shift, CSR(a), IN(double) factors, double diagonal, OUT(u32) columns, OUT(double) values) {
+KERNEL scale_and_eliminate(u32 rows, u32 shift, CSR(a), IN(double) factors LENGTH(rows), double diagonal,
+                           OUT(u32) columns, OUT(double) values) {
     TEAM(row, rows, shift);
     const double factor = factors[row];
     u32 moved = ~0u, nearest = ~0u;
@@ -102,7 +103,7 @@ FUNCTION u32 root_of(volatile GLOBAL u32* parents, u32 row) {
     }
 }
 
-KERNEL first_links(u32 rows, CSR(a), OUT(u32) parents) {
+KERNEL first_links(u32 rows, CSR(a), OUT(u32) parents LENGTH(rows)) {
     ITEM(row, rows);
     u32 parent = row;
     FOR_ENTRIES(e, a, row) if (a_columns[e] < parent && a_values[e] != 0) parent = a_columns[e];
@@ -125,19 +126,20 @@ KERNEL unite(u32 rows, u32 shift, CSR(a), GLOBAL u32* parents) {
     }
 }
 
-KERNEL hold_pieces(u32 rows, GLOBAL u32* parents, IN(u32) kinds, OUT(u32) labels, GLOBAL u32* is_held) {
+KERNEL hold_pieces(u32 rows, GLOBAL u32* parents, IN(u32) kinds LENGTH(rows), OUT(u32) labels LENGTH(rows),
+                   GLOBAL u32* is_held) {
     ITEM(row, rows);
     labels[row] = root_of(parents, row);
     if (!(kinds[row] & BALANCED)) is_held[labels[row]] = 1;
 }
 
-KERNEL drop_held(u32 rows, IN(u32) is_held, OUT(u32) labels, GLOBAL u32* any_floats) {
+KERNEL drop_held(u32 rows, IN(u32) is_held, OUT(u32) labels LENGTH(rows), GLOBAL u32* any_floats) {
     ITEM(row, rows);
     if (is_held[labels[row]]) labels[row] = NONE;
     else if (labels[row] == row) *any_floats = 1;
 }
 
-KERNEL compare(u32 count, IN(u32) x, IN(u32) y, GLOBAL u32* any_differs) {
+KERNEL compare(u32 count, IN(u32) x LENGTH(count), IN(u32) y LENGTH(count), GLOBAL u32* any_differs) {
     ITEM(i, count);
     if (x[i] != y[i]) *any_differs = 1;
 }

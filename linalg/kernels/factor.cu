@@ -36,8 +36,8 @@ FUNCTION void sort_row(OUT(u32) columns, OUT(double) values, u32 length) {
     }
 }
 
-KERNEL permute(u32 rows, CSR(a), IN(u32) old_rows, IN(u32) places, u32 has_lower, u32 has_upper, OUT(u32) counts,
-               IN(u32) offsets, OUT(u32) columns, OUT(double) values) {
+KERNEL permute(u32 rows, CSR(a), IN(u32) old_rows LENGTH(rows), IN(u32) places, u32 has_lower, u32 has_upper,
+               OUT(u32) counts LENGTH(rows), IN(u32) offsets LENGTH(rows), OUT(u32) columns, OUT(double) values) {
     ITEM(row, rows);
     const u32 start = counts ? 0 : offsets[row];
     u32 next = start + has_upper;
@@ -53,14 +53,14 @@ KERNEL permute(u32 rows, CSR(a), IN(u32) old_rows, IN(u32) places, u32 has_lower
     else sort_row(columns + start, values + start, next - start);
 }
 
-KERNEL find_pivots(u32 rows, CSR(a), CSR(w), OUT(double) pivots) {
+KERNEL find_pivots(u32 rows, CSR(a), CSR(w), OUT(double) pivots LENGTH(rows)) {
     ITEM(row, rows);
     pivots[row] = usable_pivot(w_values[DIAGONAL(w, row)], a_offsets, a_columns, a_values, row);
 }
 
 // A sweep is the product of [-W_L / D, I] and [W_U; A], with the strict triangles of W.
-KERNEL sweep_left(u32 rows, u32 shift, CSR(w), IN(double) pivots, OUT(u32) counts, IN(u32) offsets,
-                  OUT(u32) columns, OUT(double) values) {
+KERNEL sweep_left(u32 rows, u32 shift, CSR(w), IN(double) pivots, OUT(u32) counts LENGTH(rows),
+                  IN(u32) offsets LENGTH(rows), OUT(u32) columns, OUT(double) values) {
     TEAM(row, rows, shift);
     const u32 start = w_offsets[row], length = is_row ? DIAGONAL(w, row) - start + 1 : 0;
     if (counts && is_row && lane == 0) counts[row] = length;
@@ -71,8 +71,8 @@ KERNEL sweep_left(u32 rows, u32 shift, CSR(w), IN(double) pivots, OUT(u32) count
     }
 }
 
-KERNEL sweep_right(u32 rows, u32 shift, CSR(a), CSR(w), u32 longest, OUT(u32) counts, IN(u32) offsets,
-                   OUT(u32) columns, OUT(double) values) {
+KERNEL sweep_right(u32 rows, u32 shift, CSR(a), CSR(w), u32 longest, OUT(u32) counts LENGTH(rows),
+                   IN(u32) offsets LENGTH(rows), OUT(u32) columns, OUT(double) values) {
     TEAM(row, rows, shift);
     const bool is_a = row >= rows / 2;
     const u32 start = is_a ? a_offsets[row - rows / 2] : DIAGONAL(w, row) + 1;
@@ -85,7 +85,7 @@ KERNEL sweep_right(u32 rows, u32 shift, CSR(a), CSR(w), u32 longest, OUT(u32) co
     }
 }
 
-KERNEL weigh_fill(u32 rows, u32 shift, CSR(a), CSR(w), IN(double) pivots, OUT(u32) weights) {
+KERNEL weigh_fill(u32 rows, u32 shift, CSR(a), CSR(w), IN(double) pivots LENGTH(rows), OUT(u32) weights) {
     TEAM(row, rows, shift);
     const double scale = 1 / sqrt(fabs(pivots[row]));
     FOR_SHARE(e, w, row, is_row) {
@@ -98,8 +98,8 @@ KERNEL weigh_fill(u32 rows, u32 shift, CSR(a), CSR(w), IN(double) pivots, OUT(u3
     }
 }
 
-KERNEL select_entries(u32 rows, CSR(w), IN(u32) weights, u32 bound, OUT(u32) counts, IN(u32) offsets,
-                      OUT(u32) columns, OUT(double) values) {
+KERNEL select_entries(u32 rows, CSR(w), IN(u32) weights, u32 bound, OUT(u32) counts LENGTH(rows),
+                      IN(u32) offsets LENGTH(rows), OUT(u32) columns, OUT(double) values) {
     ITEM(row, rows);
     u32 next = counts ? 0 : offsets[row];
     FOR_ENTRIES(e, w, row) {

@@ -49,7 +49,7 @@ KERNEL scan_spans(u32 count, u32 span, IN(u32) counts, IN(u32) sums, OUT(u32) of
     }
 }
 
-KERNEL gather_words(u32 count, IN(u32) source, IN(u32) indices, u32 words, OUT(u32) target) {
+KERNEL gather_words(u32 count, IN(u32) source, IN(u32) indices, u32 words, OUT(u32) target LENGTH(count)) {
     ITEM(i, count);
     target[i] = source[(u64)indices[i / words] * words + i % words];
 }

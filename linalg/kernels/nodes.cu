@@ -1,7 +1,7 @@
 // The steps of aggregation for systems. `NodeOps` defines each.
 
-KERNEL node_graph(u32 rows, u32 shift, CSR(a), IN(double) inverse, u32 block, OUT(u32) offsets, OUT(u32) columns,
-                  OUT(double) values) {
+KERNEL node_graph(u32 rows, u32 shift, CSR(a), IN(double) inverse LENGTH(rows), u32 block, OUT(u32) offsets,
+                  OUT(u32) columns, OUT(double) values) {
     TEAM(row, rows, shift);
     const double scale = sqrt(inverse[row]);
     FOR_SHARE(e, a, row, is_row) {
@@ -12,8 +12,8 @@ KERNEL node_graph(u32 rows, u32 shift, CSR(a), IN(double) inverse, u32 block, OU
     if (is_row && lane == 0 && (row + 1) % block == 0) offsets[(row + 1) / block] = a_offsets[row + 1];
 }
 
-KERNEL membership(u32 rows, IN(u32) aggregates, u32 spare, IN(double) radius, u32 block, OUT(u32) offsets,
-                  OUT(u32) columns, OUT(double) values) {
+KERNEL membership(u32 rows, IN(u32) aggregates, u32 spare, IN(double) radius LENGTH(rows), u32 block,
+                  OUT(u32) offsets LENGTH(rows + 1), OUT(u32) columns LENGTH(rows), OUT(double) values LENGTH(rows)) {
     ITEM(row, rows);
     offsets[row + 1] = row + 1;
     columns[row] = radius[row] > 1 ? min(aggregates[row / block], spare) : spare;
@@ -26,8 +26,9 @@ KERNEL membership(u32 rows, IN(u32) aggregates, u32 spare, IN(double) radius, u3
     double sum = 0;                     \
     FOR_MEMBERS(i) sum += x[i] * y[i]; \
     FOLD_TEAM(sum, PLUS)
-KERNEL orthonormalize(u32 aggregates, u32 shift, IN(u32) starts, IN(u32) members, IN(double) vectors, u32 count,
-                      OUT(u32) offsets, OUT(u32) columns, GLOBAL double* values, GLOBAL double* coarse) {
+KERNEL orthonormalize(u32 aggregates, u32 shift, IN(u32) starts LENGTH(aggregates + 1), IN(u32) members,
+                      IN(double) vectors, u32 count, OUT(u32) offsets, OUT(u32) columns, GLOBAL double* values,
+                      GLOBAL double* coarse) {
     TEAM(aggregate, aggregates, shift);
     const u32 start = starts[aggregate], length = is_row ? starts[aggregate + 1] - start : 0;
     const bool writes = is_row && lane == 0;
@@ -53,14 +54,14 @@ KERNEL orthonormalize(u32 aggregates, u32 shift, IN(u32) starts, IN(u32) members
     }
 }
 
-KERNEL count_jacobi_step(u32 rows, IN(u32) a_offsets, u32 longest, OUT(u32) counts) {
+KERNEL count_jacobi_step(u32 rows, IN(u32) a_offsets LENGTH(rows + 1), u32 longest, OUT(u32) counts LENGTH(rows)) {
     ITEM(row, rows);
     const u32 length = a_offsets[row + 1] - a_offsets[row];
     counts[row] = length > longest ? 1 : length;
 }
 
-KERNEL fill_jacobi_step(u32 rows, u32 shift, CSR(a), IN(double) inverse, double omega, u32 longest, IN(u32) offsets,
-                        OUT(u32) columns, OUT(double) values) {
+KERNEL fill_jacobi_step(u32 rows, u32 shift, CSR(a), IN(double) inverse LENGTH(rows), double omega, u32 longest,
+                        IN(u32) offsets LENGTH(rows), OUT(u32) columns, OUT(double) values) {
     TEAM(row, rows, shift);
     const u32 from = a_offsets[row], to = offsets[row];
     const bool is_long = a_offsets[row + 1] - from > longest;

@@ -12,7 +12,8 @@
 #define PROBES 24
 
 // Rows of more than `limit` entries are left out here, and kept as compressed rows.
-KERNEL measure_slices(u32 count, u32 rows, u32 shift, u32 limit, u32 least, IN(u32) offsets, OUT(u32) depths) {
+KERNEL measure_slices(u32 count, u32 rows, u32 shift, u32 limit, u32 least, IN(u32) offsets,
+                      OUT(u32) depths LENGTH(count)) {
     ITEM(slice, count);
     const u32 first = slice * (SLICE >> shift), end = min(rows, first + (SLICE >> shift));
     u32 longest = 0;
@@ -23,7 +24,8 @@ KERNEL measure_slices(u32 count, u32 rows, u32 shift, u32 limit, u32 least, IN(u
     depths[slice] = max(least, (longest + (1 << shift) - 1) >> shift);
 }
 
-KERNEL measure_long_rows(u32 rows, u32 limit, IN(u32) offsets, OUT(u32) flags, OUT(u32) lengths) {
+KERNEL measure_long_rows(u32 rows, u32 limit, IN(u32) offsets LENGTH(rows + 1), OUT(u32) flags LENGTH(rows),
+                         OUT(u32) lengths LENGTH(rows)) {
     ITEM(row, rows);
     flags[row] = offsets[row + 1] - offsets[row] > limit;
     lengths[row] = flags[row] ? offsets[row + 1] - offsets[row] : 0;

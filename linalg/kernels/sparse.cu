@@ -1,6 +1,6 @@
 // Transposes and row-by-row operations on compressed rows.
 
-KERNEL count_columns(u32 entries, IN(u32) columns, u32 owned, GLOBAL u32* counts) {
+KERNEL count_columns(u32 entries, IN(u32) columns LENGTH(entries), u32 owned, GLOBAL u32* counts) {
     ITEM(e, entries);
     if (columns[e] < owned) atomic_add(counts + columns[e], 1u);
 }
@@ -16,7 +16,7 @@ KERNEL scatter_entries(u32 rows, u32 shift, IN(u32) a_offsets, IN(u32) a_columns
 }
 
 // An entry's place is the number of smaller ones in its row, which makes the order certain.
-KERNEL sort_entries(u32 rows, u32 shift, IN(u32) offsets, IN(u64) pairs, IN(double) a_values,
+KERNEL sort_entries(u32 rows, u32 shift, IN(u32) offsets LENGTH(rows + 1), IN(u64) pairs, IN(double) a_values,
                     OUT(u32) columns, OUT(double) values) {
     TEAM(row, rows, shift);
     const u32 start = offsets[row], end = is_row ? offsets[row + 1] : 0;
@@ -30,7 +30,8 @@ KERNEL sort_entries(u32 rows, u32 shift, IN(u32) offsets, IN(u64) pairs, IN(doub
     }
 }
 
-KERNEL unpair_entries(u32 entries, IN(u64) pairs, IN(double) a_values, OUT(u32) columns, OUT(double) values) {
+KERNEL unpair_entries(u32 entries, IN(u64) pairs LENGTH(entries), IN(double) a_values, OUT(u32) columns LENGTH(entries),
+                      OUT(double) values LENGTH(entries)) {
     ITEM(e, entries);
     columns[e] = pairs[e] >> 32;
     values[e] = a_values[(u32)pairs[e]];
@@ -59,7 +60,7 @@ KERNEL merge_runs(u32 entries, u32 rows, CSR(a), u32 run, OUT(u32) columns, OUT(
     values[place] = a_values[e];
 }
 
-KERNEL row_lengths(u32 rows, IN(u32) offsets, OUT(u32) lengths) {
+KERNEL row_lengths(u32 rows, IN(u32) offsets LENGTH(rows + 1), OUT(u32) lengths LENGTH(rows)) {
     ITEM(row, rows);
     lengths[row] = offsets[row + 1] - offsets[row];
 }
@@ -70,20 +71,20 @@ KERNEL interleave(u32 rows, u32 width, IN(u32) a_offsets, IN(u32) a_columns, OUT
     if (row < rows) FOR_ENTRIES(e, a, row) columns[e] = a_columns[e] * width + row % width;
 }
 
-KERNEL flag_ghost_rows(u32 rows, IN(u32) a_offsets, IN(u32) a_columns, u32 owned, OUT(u32) flags) {
+KERNEL flag_ghost_rows(u32 rows, IN(u32) a_offsets, IN(u32) a_columns, u32 owned, OUT(u32) flags LENGTH(rows)) {
     ITEM(row, rows);
     u32 flag = 0;
     FOR_ENTRIES(e, a, row) flag |= a_columns[e] >= owned;
     flags[row] = flag;
 }
 
-KERNEL list_flagged(u32 rows, IN(u32) places, OUT(u32) list) {
+KERNEL list_flagged(u32 rows, IN(u32) places LENGTH(rows + 1), OUT(u32) list) {
     ITEM(row, rows);
     if (places[row + 1] > places[row]) list[places[row]] = row;
 }
 
 // The product is written as an `fma`, since the compiler would fuse a plain one into the sum that follows.
-KERNEL precise_residual(u32 rows, CSR(a), IN(double) b, IN(double) x, OUT(double) r) {
+KERNEL precise_residual(u32 rows, CSR(a), IN(double) b LENGTH(rows), IN(double) x, OUT(double) r LENGTH(rows)) {
     ITEM(row, rows);
     double head = b ? b[row] : 0, tail = 0;
     FOR_ENTRIES(e, a, row) {
@@ -100,7 +101,8 @@ KERNEL scale_diagonal(u32 rows, IN(u32) a_offsets, IN(u32) a_columns, double fac
     FOR_ENTRIES(e, a, row) if (a_columns[e] == row) values[e] *= factor;
 }
 
-KERNEL summarize(u32 rows, u32 shift, CSR(a), OUT(double) diagonal, OUT(double) inverse, OUT(double) radius, OUT(double) strongest) {
+KERNEL summarize(u32 rows, u32 shift, CSR(a), OUT(double) diagonal LENGTH(rows), OUT(double) inverse LENGTH(rows),
+                 OUT(double) radius LENGTH(rows), OUT(double) strongest LENGTH(rows)) {
     TEAM(row, rows, shift);
     double own = 0, sum = 0, top = 0;
     FOR_SHARE(e, a, row, is_row) {
@@ -119,7 +121,8 @@ KERNEL summarize(u32 rows, u32 shift, CSR(a), OUT(double) diagonal, OUT(double) 
     strongest[row] = top;
 }
 
-KERNEL dominant_diagonal(u32 rows, u32 shift, CSR(a), OUT(double) diagonal, OUT(double) inverse) {
+KERNEL dominant_diagonal(u32 rows, u32 shift, CSR(a), OUT(double) diagonal LENGTH(rows),
+                         OUT(double) inverse LENGTH(rows)) {
     TEAM(row, rows, shift);
     double own = 0, sum = 0;
     FOR_SHARE(e, a, row, is_row) {
@@ -136,8 +139,8 @@ KERNEL dominant_diagonal(u32 rows, u32 shift, CSR(a), OUT(double) diagonal, OUT(
 // The energy c'Ac of each row c. A thread holds a few of c's entries in registers, and matches
 // them against the rows of A that c names.
 #define HELD 6
-KERNEL energies(u32 rows, CSR(c), CSR(a), u32 owned, IN(u32) ghost_columns, OUT(double) diagonal,
-                OUT(double) inverse, OUT(double) cancellation) {
+KERNEL energies(u32 rows, CSR(c), CSR(a), u32 owned, IN(u32) ghost_columns, OUT(double) diagonal LENGTH(rows),
+                OUT(double) inverse LENGTH(rows), OUT(double) cancellation LENGTH(rows)) {
     ITEM(row, rows);
     const u32 end = c_offsets[row + 1];
     double energy = 0, uncancelled = 0;

@@ -134,7 +134,8 @@ impl Graph {
             UNLABELLED => self.mutual(node).map(|slot| roots[slot]).min().unwrap_or(UNLABELLED),
             own => own,
         })?;
-        // The first pass reaches the nodes two links from a root, the second those that are connected in one direction only.
+        // The first pass reaches the nodes two links from a root, the second those that are connected in one direction
+        // only.
         for _ in 0..2 {
             labels = self.step(&labels, |node, labels| {
                 if labels[node] != UNLABELLED {

@@ -200,8 +200,9 @@ impl<'a> SavedField<'a> {
         }
     }
 
-    /// The maximum of `quantity` of the value in some cells, from the highest node of each that [`SavedField::integrate`]
-    /// gave with the lattice. At order 1 there is nothing to search for, as the extremes are at the corners.
+    /// The maximum of `quantity` of the value in some cells, from the highest node of each that
+    /// [`SavedField::integrate`] gave with the lattice. At order 1 there is nothing to search for, as the extremes are
+    /// at the corners.
     pub(super) fn maximum(&self, starts: Vec<Start>, quantity: impl Fn(Point) -> f64) -> f64 {
         match &self.source {
             Source::Mesh(mesh, field) if mesh.order() > 1 => {

@@ -78,12 +78,14 @@ impl FluxOps for Gpu {
         let (mut links, mut owned_sides, mut counts) =
             (self.unset::<u32>(cells * sides)?, self.unset::<u8>(cells)?, self.unset(cells)?);
         launch!(self, Program::Cells { sides }, per_item(cells); refine_links(
-            cells, coarse.links, kinds, is_lower, templates.places, templates.shares, &mut links, &mut owned_sides, &mut counts,
+            cells, coarse.links, kinds, is_lower, templates.places, templates.shares, &mut links, &mut owned_sides,
+            &mut counts,
         ))?;
         let starts = scan(self, &counts)?;
         let (mut faces, mut owners) = (self.unset(cells * sides)?, self.unset(starts.total as usize)?);
         launch!(self, Program::Cells { sides }, per_item(cells * sides); number_faces(
-            cells, coarse.faces, kinds, templates.places, links, owned_sides, starts.offsets, inward, &mut faces, &mut owners,
+            cells, coarse.faces, kinds, templates.places, links, owned_sides, starts.offsets, inward, &mut faces,
+            &mut owners,
         ))?;
         Ok(Cells { sides, links, faces, owners })
     }

@@ -1,7 +1,7 @@
 //! A level of multigrid on fluxes: its transfer, its curl and its smoother.
 //!
-//! The smoother is a polynomial in Hiptmair's sum `S = D⁻¹ / λ + C E⁻¹ Cᵀ / μ`, where `E` is the diagonal of `CᵀAC`, and
-//! `λ` and `μ` are the largest eigenvalues of the two parts.
+//! The smoother is a polynomial in Hiptmair's sum `S = D⁻¹ / λ + C E⁻¹ Cᵀ / μ`, where `E` is the diagonal of `CᵀAC`,
+//! and `λ` and `μ` are the largest eigenvalues of the two parts.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;

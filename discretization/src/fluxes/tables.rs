@@ -1,8 +1,8 @@
 //! The tables of multigrid on fluxes, and the operations on them.
 //!
 //! The children of an owned cell `c` are `8c..8c + 8`, and have its shape. The *owner* of a face is the lower of its
-//! cells. The rank of that cell owns the face, and numbers its faces cell by cell. Ghost cells and ghost faces come after
-//! the owned ones.
+//! cells. The rank of that cell owns the face, and numbers its faces cell by cell. Ghost cells and ghost faces come
+//! after the owned ones.
 
 use std::sync::Arc;
 
@@ -88,7 +88,8 @@ pub(super) struct Refinement {
     pub(super) templates: Arc<Templates>,
     /// The number of those cells.
     pub(super) parents: usize,
-    /// The entry of `templates` for each. After them comes one of the right shape for each ghost cell of the fine level.
+    /// The entry of `templates` for each. After them comes one of the right shape for each ghost cell of the fine
+    /// level.
     pub(super) kinds: Buffer<u8>,
     /// For each ghost cell of the coarse level, 1 if a lower rank owns it.
     pub(super) is_lower: Buffer<u8>,
@@ -166,7 +167,8 @@ halogrid_linalg::operations! {
             potentials: &mut Buffer<T>,
         ) -> Result<()>;
         /// The fused product with `C`.
-        fn add_curl<T: Real>(&self, edges: &EdgeFaces, potentials: &Buffer<T>, terms: &Terms<T>, x: &mut Buffer<T>) -> Result<()>;
+        fn add_curl<T: Real>(&self, edges: &EdgeFaces, potentials: &Buffer<T>, terms: &Terms<T>, x: &mut Buffer<T>)
+            -> Result<()>;
         /// The owned cells' share of `diag(of_coarse) Pᵀ diag(of_fine) r`, in the owned and in the ghost faces. A fine
         /// face counts in its owner, as in the prolongation.
         fn restrict_fluxes<T: Real>(

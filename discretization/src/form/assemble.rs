@@ -66,7 +66,8 @@ pub(super) fn assemble(
     Ok(Assembled { matrix: essential.constrain_system(matrix, lift, &mut totals)?, totals, strengths })
 }
 
-/// Refuses a matrix that cannot fit. If a crude upper bound does not fit, a few runs are assembled to measure its density.
+/// Refuses a matrix that cannot fit. If a crude upper bound does not fit, a few runs are assembled to measure its
+/// density.
 fn ensure_room(
     integrals: &Integrate,
     essential: &Essential,

@@ -57,7 +57,9 @@ impl LoadOps for Gpu {
         shift: Option<(&Buffer<f64>, [f64; 2])>,
     ) -> Result<[f64; 2]> {
         let (grid, (y, factors)) = (reducing(x.len()), shift.unzip());
-        launch!(self, Program::SHARES, grid; weighted_extremes(x.len(), weights, x, y, factors.unwrap_or_default(), Results))?;
+        launch!(self, Program::SHARES, grid; weighted_extremes(
+            x.len(), weights, x, y, factors.unwrap_or_default(), Results,
+        ))?;
         let parts = self.results::<[f64; 2]>(grid.groups)?.into_iter();
         Ok(parts.fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], part| [low.min(part[0]), high.max(part[1])]))
     }

@@ -30,7 +30,8 @@ pub fn set_stage(name: &'static str) {
     }
 }
 
-/// Has `clean_up` called if the process must end without running destructors. It must not allocate. The first one stays.
+/// Has `clean_up` called if the process must end without running destructors. It must not allocate. The first one
+/// stays.
 pub fn before_forced_end(clean_up: fn()) {
     CLEAN_UP.get_or_init(|| clean_up);
 }

@@ -82,7 +82,8 @@ impl<T: Real> Exchange<T> {
                 device.scatter(staging, Some(arrivals), Some(places), width, 0.0, &mut self.ghosts.borrow_mut())?;
             }
             Path::Direct(targets) => {
-                // The first message says that all uses of the old ghosts are in the queue, the second that the new ones are.
+                // The first message says that all uses of the old ghosts are in the queue, the second that the new ones
+                // are.
                 incoming.lists().try_for_each(|(rank, _)| comm.send(rank, &()))?;
                 for Target { rank, entries, places, ghosts } in targets {
                     comm.receive::<()>(*rank)?;

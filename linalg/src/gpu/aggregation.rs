@@ -31,7 +31,9 @@ impl AggregationOps for Gpu {
             for round in 1..=ROUNDS_PER_CHECK {
                 let flag = (round == ROUNDS_PER_CHECK).then_some(&mut any_open);
                 launch!(self, Aggregation, teams; spread_keys(rows, shift, &a.offsets, &links, &keys, &mut nearby))?;
-                launch!(self, Aggregation, teams; decide_keys(rows, shift, &a.offsets, &links, &nearby, &mut keys, flag))?;
+                launch!(self, Aggregation, teams; decide_keys(
+                    rows, shift, &a.offsets, &links, &nearby, &mut keys, flag,
+                ))?;
             }
             if any_open.download()? == [0] {
                 break;
@@ -83,7 +85,9 @@ impl AggregationOps for Gpu {
     fn strengths(&self, a: &Csr, summary: &RowSummary, least_sum: f64) -> Result<Buffer<u8>> {
         let ((shift, teams), RowSummary { inverse, strongest, .. }) = (row_teams(self, a), summary);
         let (rows, mut strengths) = (a.rows(), self.unset(a.entries())?);
-        launch!(self, Aggregation, teams; note_strengths(rows, shift, a, inverse, strongest, least_sum, &mut strengths))?;
+        launch!(self, Aggregation, teams; note_strengths(
+            rows, shift, a, inverse, strongest, least_sum, &mut strengths,
+        ))?;
         Ok(strengths)
     }
 

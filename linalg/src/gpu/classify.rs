@@ -44,7 +44,9 @@ impl ClassifyOps for Gpu {
         let (mut offsets, mut columns, mut values) =
             (self.unset(rows + 1)?, self.unset(a.entries())?, self.unset(a.entries())?);
         offsets.copy_from(0, &a.offsets, 0..rows + 1)?;
-        launch!(self, Program::Classify, teams; scale_and_eliminate(rows, shift, a, factors, diagonal, &mut columns, &mut values))?;
+        launch!(self, Program::Classify, teams; scale_and_eliminate(
+            rows, shift, a, factors, diagonal, &mut columns, &mut values,
+        ))?;
         Ok(Csr { offsets, columns, values, column_count: a.column_count })
     }
 
@@ -54,7 +56,9 @@ impl ClassifyOps for Gpu {
         let (mut is_held, mut any_floats) = (self.zeros::<u32>(rows)?, self.zeros::<u32>(1)?);
         launch!(self, Program::Classify, per_item(rows); first_links(rows, a, &mut parents))?;
         launch!(self, Program::Classify, teams; unite(rows, shift, a, &mut parents))?;
-        launch!(self, Program::Classify, per_item(rows); hold_pieces(rows, &mut parents, kinds, &mut labels, &mut is_held))?;
+        launch!(self, Program::Classify, per_item(rows); hold_pieces(
+            rows, &mut parents, kinds, &mut labels, &mut is_held,
+        ))?;
         launch!(self, Program::Classify, per_item(rows); drop_held(rows, &is_held, &mut labels, &mut any_floats))?;
         if any_floats.download()? == [0] { Ok(Vec::new()) } else { labels.download() }
     }

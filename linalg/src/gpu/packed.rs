@@ -61,7 +61,9 @@ impl Slices {
         let count = (rows << shift).div_ceil(SLICE);
         let measure = |limit: usize, least: usize| {
             let mut depths = gpu.unset(count)?;
-            launch!(gpu, program, per_item(count); measure_slices(count, rows, shift, limit, least, &a.offsets, &mut depths))?;
+            launch!(gpu, program, per_item(count); measure_slices(
+                count, rows, shift, limit, least, &a.offsets, &mut depths,
+            ))?;
             scan(gpu, &depths)
         };
         // Padding points at column 0, so without one nothing may be stored.
@@ -120,7 +122,8 @@ impl<T: Real> Sliced<T> {
             let program = Program::Pack { values: T::C_NAME, coded: table.is_some() };
             let code_bits = table.as_ref().map_or(0, |table| table.len().ilog2());
             launch!(gpu, program, per_item(count * SLICE); fill_slices(
-                count, rows, shift, limit, a, owned, by_row, row_group, by_column, starts, columns, values, code_bits, table,
+                count, rows, shift, limit, a, owned, by_row, row_group, by_column, starts, columns, values, code_bits,
+                table,
             ))
         };
 

@@ -83,7 +83,9 @@ impl StencilOps for Gpu {
         let (shape, (starts, ghosts)) = (link_shape(axes.map(Axis::coarse_count), axis), parts(shell));
         let program = Program::Transfer { varying: is_varying(fine), split: fine.bricks.count() > 1 };
         let mut links = self.unset(volume(shape))?;
-        launch!(self, program, per_item(links.len()); coarsen_links(fine, starts, ghosts, axes, axis, shape, &mut links))?;
+        launch!(self, program, per_item(links.len()); coarsen_links(
+            fine, starts, ghosts, axes, axis, shape, &mut links,
+        ))?;
         Ok(links)
     }
 

@@ -54,7 +54,8 @@ impl Auxiliary {
     }
 }
 
-/// ADS if the potentials have an interpolation of their own, else AMS. Its first correction is that from the potentials.
+/// ADS if the potentials have an interpolation of their own, else AMS. Its first correction is that from the
+/// potentials.
 pub(super) fn auxiliary_space<T: Real>(
     level: &LevelMatrix,
     scaled: &dyn Operator<T>,

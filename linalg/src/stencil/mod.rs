@@ -221,7 +221,8 @@ pub enum Units {
 }
 
 crate::operations! {
-    /// A device's operations on stencils. Each takes the ghosts of its input as a [`Shell`], if there are several bricks.
+    /// A device's operations on stencils. Each takes the ghosts of its input as a [`Shell`], if there are several
+    /// bricks.
     pub trait StencilOps {
         /// The fused product, whose [`Terms::y`] must be zero.
         fn stencil_product<T: Real, X: Real>(
@@ -266,7 +267,8 @@ crate::operations! {
         /// neighbours in the box, and the rows inside sum to zero within [`ROW_SUM_TOLERANCE`]. A
         /// row's sum goes to its links through the walls, in proportion to the links opposite them.
         /// The shell holds the ghosts' columns plus one.
-        fn extract_links(&self, a: &Csr, shape: [usize; 3], shell: Option<Shell<f64>>) -> Result<Option<[Buffer<f64>; 3]>>;
+        fn extract_links(&self, a: &Csr, shape: [usize; 3], shell: Option<Shell<f64>>)
+            -> Result<Option<[Buffer<f64>; 3]>>;
     }
 }
 

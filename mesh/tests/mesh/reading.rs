@@ -90,7 +90,8 @@ fn a_name_that_no_element_carries_is_not_guessed() {
 
 #[test]
 fn the_tags_of_a_vtk_file_are_found_under_any_name() {
-    // Two triangles, an outer edge and their common one, with these arrays of (name, whether it holds integers, values).
+    // Two triangles, an outer edge and their common one, with these arrays of (name, whether it holds integers,
+    // values).
     let files = |arrays: &[(&str, bool, &str)]| {
         let (points, ends) = ("0 0 0 1 0 0 1 1 0 0 1 0", "3 6 8 10");
         let mut legacy = format!(

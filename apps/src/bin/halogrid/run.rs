@@ -63,7 +63,8 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     let (mesh, solver, device, output) = (job.domain(), &job.solver(), job.device(), job.output());
     let outcome = simulation.run(&Run { mesh, solver, output, resume: options.resume, progress: &progress });
     if let Err(Error::NotConverged(Failure { cause, message })) = &outcome {
-        let report = json!({ "ranks": comm.size(), "device": device.to_string(), "converged": false, "cause": cause, "reason": message });
+        let (ranks, device) = (comm.size(), device.to_string());
+        let report = json!({ "ranks": ranks, "device": device, "converged": false, "cause": cause, "reason": message });
         job.report_file().write(&report)?;
     }
     let mut outcome = outcome?;

@@ -1,9 +1,9 @@
 //! Matrices that are never assembled: `y ← y + Σ Sᵀ K R x` over the cells that a rank owns.
 //!
-//! `R` and `S` pick a cell's unknowns from a vector, as [`ElementRestriction`]s say. `K` is a [`BasisAction`]: a product
-//! of small sparse matrices that cells of one kind share, but for a few numbers, the cell's *data*.
-//! Sum factorization, a stored cell matrix, a curl and a prolongation are all basis actions, so one kernel
-//! serves them. It works on a *batch* of [`LANES`] cells of one kind at a time.
+//! `R` and `S` pick a cell's unknowns from a vector, as [`ElementRestriction`]s say. `K` is a [`BasisAction`]: a
+//! product of small sparse matrices that cells of one kind share, but for a few numbers, the cell's *data*. Sum
+//! factorization, a stored cell matrix, a curl and a prolongation are all basis actions, so one kernel serves them. It
+//! works on a *batch* of [`LANES`] cells of one kind at a time.
 
 mod action;
 mod gpu;
@@ -145,8 +145,8 @@ pub(crate) struct Extras<'a, T: Real> {
     pub(crate) spills: &'a mut Buffer<f64>,
 }
 
-/// An [`ElementRestriction`] in the form that lets a device add up without conflicts. What a cell has for an unknown that another
-/// task writes, it *spills*, to be added later.
+/// An [`ElementRestriction`] in the form that lets a device add up without conflicts. What a cell has for an unknown
+/// that another task writes, it *spills*, to be added later.
 pub(crate) struct Table {
     pub(crate) slots: Arc<ElementRestriction>,
     /// On the host: for each run, where its unknowns and its extras end. It spills what lies before the last one's.
@@ -162,9 +162,11 @@ halogrid_linalg::operations! {
         /// See [`Table`].
         fn table(&self, slots: &Arc<ElementRestriction>) -> Result<Table>;
         /// `y ← y + sum · x`.
-        fn add_cells<T: Real, X: Real>(&self, sum: &Sum<T>, x: &Buffer<X>, extras: Extras<T>, y: &mut Buffer<T>) -> Result<()>;
+        fn add_cells<T: Real, X: Real>(&self, sum: &Sum<T>, x: &Buffer<X>, extras: Extras<T>, y: &mut Buffer<T>)
+            -> Result<()>;
         /// `yᵢ ← yᵢ + factor · xᵢ` in some distinct rows.
-        fn add_rows<T: Real, X: Real>(&self, rows: &Buffer<u32>, factor: f64, x: &Buffer<X>, y: &mut Buffer<T>) -> Result<()>;
+        fn add_rows<T: Real, X: Real>(&self, rows: &Buffer<u32>, factor: f64, x: &Buffer<X>, y: &mut Buffer<T>)
+            -> Result<()>;
         /// `factor / xᵢ`, or zero where `xᵢ` is not positive.
         fn inverted(&self, factor: f64, x: &Buffer<f64>) -> Result<Buffer<f64>>;
     }

@@ -100,7 +100,8 @@ fn small_mass(integrals: &Integrals, cell: usize, limit: f64, work: &mut Work) -
     Ok(small)
 }
 
-/// About the largest value of the coefficients of an operator at `work.points`. A tensor counts with a third of its trace.
+/// About the largest value of the coefficients of an operator at `work.points`. A tensor counts with a third of its
+/// trace.
 fn largest(integrals: &Integrals, operator: Operator, cell: usize, work: &mut Work) -> Result<f64> {
     let mut sum = 0.0;
     for term in integrals.terms.iter().filter(|term| term.operator == operator) {

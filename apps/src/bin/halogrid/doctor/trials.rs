@@ -4,8 +4,7 @@ use std::path::Path;
 
 use halogrid::io::ResultFile;
 use halogrid::{
-    Boundary, Cause, Comm, Device, Form, Formula, Grid, Mesh, Output, Point, Result, Shape, Solver, Space,
-    Stencil,
+    Boundary, Cause, Comm, Device, Form, Formula, Grid, Mesh, Output, Point, Result, Shape, Solver, Space, Stencil,
 };
 
 /// Each solution lies in its space, so the error is the solver's alone.
