@@ -37,7 +37,7 @@ KERNEL number_faces(u32 cells, IN(u32) coarse_faces, IN(u8) kinds, IN(u32) place
     const bool is_essential = place & OUTER && coarse_faces[(cell >> 3) * SIDES + SIDE(place)] == NONE;
     const u32 owner = is_owner ? LINK(cell, side, 0) : links[i], sign = inward ? inward[cell] >> side & 1 : !is_owner;
     const u32 face = owner == NONE ? 0 : starts[owner >> 5] + popcount(owned_sides[owner >> 5] & ((1u << SIDE(owner)) - 1));
-    faces[i] = is_essential ? NONE : face << 2 | (is_owner ? HOME : 0) | sign;
+    faces[i] = is_essential ? NONE : face << 2 | (is_owner ? OWNER : 0) | sign;
     if (is_owner) owners[face] = is_essential ? NONE : owner | sign;
 }
 
@@ -85,7 +85,7 @@ FUNCTION u32 walk(u32 at, u32 ring, LEVEL, GLOBAL u32* list, GLOBAL u32* edges) 
         if (entry >> 2 == first) return has_owned ? length : 0;
         if (entry == NONE || (next == NONE ? !is_open || entry >> 2 < first : !is_open && entry >> 2 < first)) return 0;
         at = next == NONE ? NONE : (next & ~3u) | ((next & 3) + 2 * corners - (out & 3) - 1) % corners;
-        edge = (entry & HOME ? out : at) & 3;
+        edge = (entry & OWNER ? out : at) & 3;
     }
 }
 
@@ -161,7 +161,7 @@ KERNEL coarsen_cells(u32 parents, IN(u32) faces, IN(u8) kinds, IN(float) weights
     for (u32 k = 0; k < SIDES; k++) held[k] = own == NONE ? NONE : faces[parent * FAMILY + child * SIDES + k], row[k] = 0;
     if (own != NONE) {
         FOR_ROW(own >> 2, {
-            const double counted = column != own >> 2 || own & HOME ? value : 0;
+            const double counted = column != own >> 2 || own & OWNER ? value : 0;
             for (u32 k = 0; k < SIDES; k++) row[k] = held[k] >> 2 == column ? counted : row[k];
         })
     }
@@ -197,4 +197,31 @@ KERNEL join_cells(u32 count, IN(u32) links, IN(u32) faces, IN(u32) owners LENGTH
     }
     if (!offsets) columns[face] = end;
     else if (end > start) columns[start] = face, values[start] = diagonal;
+}
+
+// `length` pairs of a global column and a value for each listed row.
+KERNEL pack_rows(u32 count, u32 length, IN(u32) list, CSR(a), u64 first, u32 owned, IN(u64) ghost_ids,
+                 OUT(double) packed LENGTH(2 * count)) {
+    ITEM(i, count);
+    const u32 row = list[i / length], e = a_offsets[row] + i % length;
+    const bool is_entry = e < a_offsets[row + 1];
+    const u32 column = is_entry ? a_columns[e] : 0;
+    packed[2 * i] = !is_entry ? -1.0 : (double)(column < owned ? first + column : ghost_ids[column - owned]);
+    packed[2 * i + 1] = is_entry ? a_values[e] : 0;
+}
+
+// `sorted` has each ghost's id and slot, by ascending id.
+KERNEL unpack_rows(u32 count, IN(double) packed LENGTH(2 * count), u64 first, u32 owned, u32 ghosts,
+                   IN(u64) sorted LENGTH(2 * ghosts), OUT(u32) columns LENGTH(count), OUT(double) values LENGTH(count)) {
+    ITEM(i, count);
+    const u64 id = packed[2 * i] < 0 ? ~(u64)0 : (u64)packed[2 * i];
+    u32 low = 0;
+    for (u32 high = ghosts; low < high;) {
+        const u32 middle = (low + high) / 2;
+        if (sorted[2 * middle] < id) low = middle + 1;
+        else high = middle;
+    }
+    const bool is_ghost = low < ghosts && sorted[2 * low] == id;
+    columns[i] = id - first < owned ? (u32)(id - first) : is_ghost ? (u32)sorted[2 * low + 1] : NONE;
+    values[i] = packed[2 * i + 1];
 }

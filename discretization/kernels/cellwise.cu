@@ -17,9 +17,9 @@ typedef struct ALIGNED(DEPTH * 4) { u32 at[DEPTH]; } Entries;
 
 // A group takes DEPTH << shift lanes of a batch, and a team of 1 << shift threads takes a row.
 KERNEL add_cells(u32 shift, IN(u32) batches, IN(T) all_data,
-                 IN(u32) heads, IN(uint4) steps, IN(u32) offsets, IN(u32) indices, IN(T) values,
-                 IN(Entries) from, IN(u32) owners, u32 from_stride, u32 from_owned, u32 from_reach,
-                 IN(Entries) to, u32 to_stride, u32 to_owned, u32 to_reach,
+                 IN(u32) heads, IN(u32) steps, IN(u32) offsets, IN(u32) indices, IN(T) values,
+                 IN(u32) from, IN(u32) owners, u32 from_stride, u32 from_owned, u32 from_reach,
+                 IN(u32) to, u32 to_stride, u32 to_owned, u32 to_reach,
                  IN(T) rows, T factor, IN(X) x, IN(T) given, OUT(T) found, OUT(T) spills, OUT(T) y
                  SIZED_SHARED_PARAMETER(shared)) {
     SIZED_SHARED(shared);
@@ -31,11 +31,11 @@ KERNEL add_cells(u32 shift, IN(u32) batches, IN(T) all_data,
     const u32 last = head[1], inputs = head[2];
 
     for (u32 row = team; row < inputs; row += teams) {
-        const Entries entries = from[(batch * from_stride + row) * parts + part];
+        const Entries entries = ((GLOBAL const Entries*)from)[(batch * from_stride + row) * parts + part];
         Numbers input;
         FOR_LANES(k) {
             const u32 entry = entries.at[k];
-            const bool counts = entry != ABSENT && !(from_reach == HOMES && (entry & NOT_OWNER));
+            const bool counts = entry != ABSENT && !(from_reach == OWNERS && (entry & NOT_OWNER));
             const u32 index = counts && (entry & NOT_OWNER) ? owners[entry >> 2] : entry >> 2;
             const T value = !counts ? 0 : index < from_owned ? (T)x[index] : given[index - from_owned];
             input.at[k] = entry & NEGATED ? -value : value;
@@ -44,7 +44,7 @@ KERNEL add_cells(u32 shift, IN(u32) batches, IN(T) all_data,
     }
 
     for (u32 s = head[0]; s <= last; s++) {
-        const uint4 step = steps[s];
+        const uint4 step = ((GLOBAL const uint4*)steps)[s];
         sync_group();
         for (u32 row = team; row < step.z; row += teams) {
             const u32 start = offsets[step.y + row], end = offsets[step.y + row + 1];
@@ -73,7 +73,7 @@ KERNEL add_cells(u32 shift, IN(u32) batches, IN(T) all_data,
             }
 
             // All loads come before the stores, so that they overlap.
-            const Entries entries = to[(batch * to_stride + row) * parts + part];
+            const Entries entries = ((GLOBAL const Entries*)to)[(batch * to_stride + row) * parts + part];
             FOR_LANES(k) {
                 const u32 entry = entries.at[k], index = entry >> 2;
                 if ((entry & NEGATED) && to_reach != SQUARES) sum.at[k] = -sum.at[k];
@@ -82,7 +82,7 @@ KERNEL add_cells(u32 shift, IN(u32) batches, IN(T) all_data,
             FOR_LANES(k) {
                 const u32 entry = entries.at[k], index = entry >> 2;
                 if (entry & NOT_OWNER) {
-                    if (entry != ABSENT && to_reach != HOMES) spills[index] = sum.at[k];
+                    if (entry != ABSENT && to_reach != OWNERS) spills[index] = sum.at[k];
                 } else if (index < to_owned) y[index] = sum.at[k];
                 else found[index - to_owned] = sum.at[k];
             }

@@ -31,11 +31,11 @@ KERNEL add_curl(u32 count, IN(u32) edges LENGTH(4 * count), T of_curl, T of_r, T
 
 // A fine face counts in its owner, as in the prolongation.
 KERNEL restrict_fluxes(u32 count, u32 parents, IN(u32) coarse_links, IN(u32) coarse_faces,
-                       IN(u32) coarse_homes LENGTH(count), IN(u8) kinds LENGTH(parents), IN(u32) shares,
+                       IN(u32) coarse_owners LENGTH(count), IN(u8) kinds LENGTH(parents), IN(u32) shares,
                        IN(float) weights, IN(u32) faces LENGTH(8 * parents * SIDES), IN(T) of_coarse LENGTH(count),
                        IN(T) of_fine, AWAITED(T) r, WITH_GHOSTS(b)) {
     ITEM(face, count);
-    u32 link = coarse_homes[face];
+    u32 link = coarse_owners[face];
     await_vectors();
     T total = 0;
     for (u32 turn = 0; turn < 2 && link != NONE; turn++, link = AT(coarse_links, link)) {
@@ -47,7 +47,7 @@ KERNEL restrict_fluxes(u32 count, u32 parents, IN(u32) coarse_links, IN(u32) coa
             u32 entry[BATCH];
             for (u32 j = 0; j < BATCH; j++) entry[j] = list[i + j] == NONE ? NONE : AT(faces, (parent << 8) + list[i + j]);
             for (u32 j = 0; j < BATCH; j++) {
-                if (entry[j] == NONE || !(entry[j] & HOME)) continue;
+                if (entry[j] == NONE || !(entry[j] & OWNER)) continue;
                 const T weight = WEIGHTS(kind, list[i + j] >> 5, SIDE(list[i + j]))[SIDE(link)];
                 sum += SIGNED(entry[j], weight * of_fine[entry[j] >> 2] * r[entry[j] >> 2]);
             }

@@ -10,5 +10,5 @@
 
 // A vector with its ghosts, and its value in a face.
 #define WITH_GHOSTS(v) u32 v##_owned, AWAITED(T) v LENGTH(v##_owned), AWAITED(T) v##_ghosts
-#define VALUE(v, face) (*((face) < v##_owned ? v + (face) : v##_ghosts + ((face) - v##_owned)))
+#define VALUE(v, face) (*(!SPLIT || (face) < v##_owned ? v + (face) : v##_ghosts + ((face) - v##_owned)))
 

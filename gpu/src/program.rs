@@ -1,12 +1,12 @@
 //! Files of kernels, and the kernels that a device has loaded from them.
 
 use std::any::{Any, TypeId};
-use std::collections::HashMap;
 use std::fmt::{Debug, Display};
 use std::hash::Hash;
 use std::sync::Arc;
 
 use halogrid_comm::Result;
+use rustc_hash::FxHashMap;
 
 use crate::driver::{Driver, Handle};
 use crate::signature::Signature;
@@ -46,9 +46,9 @@ pub(crate) struct Kernel {
 
 /// The loaded kernels: a [`KernelsOf`] for each type of program.
 #[derive(Default)]
-pub(crate) struct Kernels(HashMap<TypeId, Box<dyn Any + Send>>);
+pub(crate) struct Kernels(FxHashMap<TypeId, Box<dyn Any + Send>>);
 
-type KernelsOf<P> = HashMap<(P, &'static str), Arc<Kernel>>;
+type KernelsOf<P> = FxHashMap<(P, &'static str), Arc<Kernel>>;
 
 impl Kernels {
     /// Compiles and loads the kernel if it is new.
@@ -58,7 +58,7 @@ impl Kernels {
         program: &P,
         name: &'static str,
     ) -> Result<Arc<Kernel>> {
-        let loaded = self.0.entry(TypeId::of::<P>()).or_insert_with(|| Box::new(KernelsOf::<P>::new()));
+        let loaded = self.0.entry(TypeId::of::<P>()).or_insert_with(|| Box::new(KernelsOf::<P>::default()));
         let loaded: &mut KernelsOf<P> = loaded.downcast_mut().expect("each table is filed under its type");
         let key = (program.clone(), name);
         if let Some(kernel) = loaded.get(&key) {

@@ -22,7 +22,7 @@ fn solver() -> Solver {
 
 #[test]
 fn grids_take_structured_multigrid_unless_amg_is_asked_for() {
-    for (coefficient, is_algebraic) in [("1", false), ("1 + x^2 + sin(5*y*z)", false), ("1 + x", true)] {
+    for (coefficient, is_algebraic) in [("1", false), ("2 + x^2 + sin(5*y*z)", false), ("1 + x", true)] {
         let solve = |comm: &Comm, solver: Solver| {
             let stencil = Stencil::new(&Grid::new(comm, [83, 90, 75])?).coefficient(coefficient.parse::<Formula>()?);
             Ok(solver.algebraic(is_algebraic).solve(&stencil.source(1.0).assemble()?)?.1)

@@ -3,10 +3,10 @@
 use halogrid_comm::{Halo, Layout, Result};
 use halogrid_linalg::backend::Buffer;
 use halogrid_mesh::Mesh;
-use rustc_hash::FxHashMap;
+use rayon::prelude::*;
 
-use super::tables::{Cells, Connectivity, FluxOps, HOME, INWARD, NONE, link, unlink};
-use super::twist;
+use super::tables::{Cells, Connectivity, FluxOps, INWARD, NONE, OWNER, link};
+use super::{GRAIN, twist};
 
 /// The id of an essential face, which no other rank needs.
 const ESSENTIAL: u64 = u64::MAX;
@@ -19,63 +19,57 @@ pub(super) fn completed(mesh: &Mesh, own: Cells) -> Result<Connectivity> {
     }
     // The rows below are those of the owned cells that other ranks see, followed by those of the ghost cells.
     let mut border = cells.shared().to_vec();
-    border.sort_unstable();
+    border.par_sort_unstable();
     border.dedup();
     let (owned_cells, owned_faces) = (cells.layout().owned_len(), layout.owned_len());
-    let row_of = |cell: usize| match cell.checked_sub(owned_cells) {
-        Some(ghost) => border.len() + ghost,
-        None => border.partition_point(|&other| (other as usize) < cell),
-    };
+    let cell_of = |row: usize| border.get(row).map_or_else(|| owned_cells + row - border.len(), |&cell| cell as usize);
     let (mut links, mut faces) = (own.links.gather(&border, sides)?, own.faces.gather(&border, sides)?);
+    let row_of = |cell: &u32| border.partition_point(|other| other < cell);
+    let sent = cells.shared().par_iter().flat_map_iter(|cell| &faces[row_of(cell) * sides..][..sides]);
+    faces.extend(cells.exchange(sent.copied().collect(), sides)?);
+    links.resize(faces.len(), NONE);
 
-    // The mesh has the same faces with the same owners, but in another order. Its halos bring the ids and the signs.
-    let mut owned = FxHashMap::default();
-    for (&cell, entries) in border.iter().zip(faces.chunks_exact(sides)) {
-        for (side, (&face, &entry)) in mesh.cell_entities(cell as usize, 2).iter().zip(entries).enumerate() {
-            if (face as usize) < owned_faces {
-                owned.insert(face as usize, (entry, (cell as usize, side)));
-            }
-        }
+    // The mesh has the same faces with the same owners, but in another order. For each of those, this is one more than
+    // its first place in the rows. Ghost cells come first, so that one of them is the owner of each ghost face.
+    let (mut first_places, mut pairs) = (vec![0_u32; mesh.entities(2).slots()], Vec::new());
+    let places_in =
+        |row: usize| (row * sides..).zip(mesh.cell_entities(cell_of(row), 2).iter().map(|&face| face as usize));
+    let (border_rows, ghost_rows) = (0..border.len(), border.len()..faces.len() / sides);
+    for (place, face) in border_rows.clone().flat_map(places_in).filter(|&(_, face)| face < owned_faces) {
+        first_places[face] = place as u32 + 1;
     }
-    let id_of = |face: &u32| match owned.get(&(*face as usize)) {
-        Some(&(entry, _)) if entry != NONE => layout.owned().start + u64::from(entry >> 2),
+    // The mesh's halo brings the ids of the ghost faces.
+    let id_of = |&face: &u32| match first_places[face as usize].checked_sub(1).map(|place| faces[place as usize]) {
+        Some(entry) if entry != NONE => layout.owned().start + u64::from(entry >> 2),
         _ => ESSENTIAL,
     };
     let ghost_ids = mesh.entities(2).exchange(mesh.entities(2).shared().iter().map(id_of).collect(), 1)?;
     let halo = Halo::covering(&layout, ghost_ids.iter().copied().filter(|&id| id != ESSENTIAL))?;
-    let sent = cells.shared().iter().flat_map(|&cell| &faces[row_of(cell as usize) * sides..][..sides]);
-    faces.extend(cells.exchange(sent.copied().collect(), sides)?);
-    links.resize(faces.len(), NONE);
+    let mut free_slots = owned_faces as u32..;
+    let slots = Vec::from_iter(ghost_ids.iter().map(|&id| if id == ESSENTIAL { None } else { free_slots.next() }));
 
-    // Ghost cells come first, so that one of them is the owner of each ghost face.
-    let (mut first_sides, mut owners) = (vec![NONE; ghost_ids.len()], vec![NONE; halo.ghosts().len()]);
-    let ghost_cells = (owned_cells..cells.slots()).zip(border.len()..);
-    for (cell, row) in ghost_cells.chain(border.iter().map(|&cell| cell as usize).zip(0..)) {
-        for (side, &face) in mesh.cell_entities(cell, 2).iter().enumerate() {
-            let sign = faces[row * sides + side] & INWARD;
-            let (entry, other) = match (face as usize).checked_sub(owned_faces) {
-                None if cell < owned_cells => continue,
-                None => {
-                    let (entry, other) = owned[&(face as usize)];
-                    (if entry == NONE { NONE } else { entry & !(HOME | INWARD) | sign }, Some(other))
-                }
-                Some(ghost) => {
-                    let first = std::mem::replace(&mut first_sides[ghost], link(cell, side, 0));
-                    let other = (first != NONE).then(|| (unlink(first).0, unlink(first).1));
-                    let slot = halo.slot(ghost_ids[ghost]);
-                    if let (Some(slot), None) = (slot, other) {
-                        owners[slot as usize - owned_faces] = link(cell, side, 0) | sign;
-                    }
-                    (slot.map_or(NONE, |slot| slot << 2 | if other.is_none() { HOME } else { 0 } | sign), other)
-                }
-            };
-            faces[row * sides + side] = entry;
-            if let Some(other @ (other_cell, other_side)) = other {
-                let twist = twist(mesh, (cell, side), other).expect("two views of a face have the same corners");
-                links[row * sides + side] = link(other_cell, other_side, twist);
-                links[row_of(other_cell) * sides + other_side] = link(cell, side, twist);
-            }
+    let mut owners = vec![NONE; halo.ghosts().len()];
+    let in_border = border_rows.flat_map(places_in).filter(|&(_, face)| face >= owned_faces);
+    for (place, face) in ghost_rows.flat_map(places_in).chain(in_border) {
+        let sign = faces[place] & INWARD;
+        if let Some(first) = (first_places[face] as usize).checked_sub(1) {
+            faces[place] = if faces[first] == NONE { NONE } else { faces[first] & !(OWNER | INWARD) | sign };
+            pairs.push([place, first]);
+            continue;
         }
+        let slot = slots[face - owned_faces];
+        (first_places[face], faces[place]) = (place as u32 + 1, slot.map_or(NONE, |slot| slot << 2 | OWNER | sign));
+        if let Some(slot) = slot {
+            owners[slot as usize - owned_faces] = link(cell_of(place / sides), place % sides, 0) | sign;
+        }
+    }
+    let linked = pairs.par_iter().with_min_len(GRAIN / 8).map(|places| {
+        let [one, other] = places.map(|place| (cell_of(place / sides), place % sides));
+        let twist = twist(mesh, one, other).expect("two views of a face have the same corners");
+        [link(other.0, other.1, twist), link(one.0, one.1, twist)]
+    });
+    for (&[one, other], joining) in pairs.iter().zip(linked.collect::<Vec<_>>()) {
+        [links[one], links[other]] = joining;
     }
 
     let device = own.owners.device();

@@ -2,14 +2,15 @@
 
 use std::fmt::Display;
 
-use halogrid_comm::Result;
+use halogrid_comm::{Halo, Result};
 use halogrid_gpu::{Argument, Arguments, GROUP_SIZE, Gpu, NULL, Results, Threads, launch, per_item, with_constants};
 use halogrid_linalg::backend::{Buffer, Memory, Real};
 use halogrid_linalg::gpu::{Factors, MAX_PARTS, scan, unset_rows};
-use halogrid_linalg::{Csr, Terms};
+use halogrid_linalg::{Csr, Matrix, Terms};
+use rayon::prelude::*;
 
 use super::tables::{
-    Cells, Connectivity, EdgeEnergies, EdgeFaces, FluxOps, HOME, INWARD, MAX_SHARES, MAX_SIDES, OUTER, Overlapped,
+    Cells, Connectivity, EdgeEnergies, EdgeFaces, FluxOps, INWARD, MAX_SHARES, MAX_SIDES, OUTER, OWNER, Overlapped,
     Refinement, TRIANGLE, WithGhosts,
 };
 
@@ -19,12 +20,13 @@ const ANY_SIDES: usize = MAX_SIDES;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Program {
     Cells { sides: usize },
-    Fluxes { values: &'static str, sides: usize },
+    Fluxes { values: &'static str, sides: usize, split: bool },
 }
 
 impl Program {
-    fn fluxes<T: Real>(sides: usize) -> Self {
-        Self::Fluxes { values: T::C_NAME, sides }
+    /// Only a program that is `split` touches ghosts.
+    fn fluxes<T: Real>(sides: usize, split: bool) -> Self {
+        Self::Fluxes { values: T::C_NAME, sides, split }
     }
 }
 
@@ -34,16 +36,17 @@ unsafe impl halogrid_gpu::Program for Program {
     fn source(&self) -> String {
         let (file, values, sides) = match *self {
             Self::Cells { sides } => (include_str!("../../kernels/cells.cu"), "double", sides),
-            Self::Fluxes { values, sides } => (include_str!("../../kernels/fluxes.cu"), values, sides),
+            Self::Fluxes { values, sides, .. } => (include_str!("../../kernels/fluxes.cu"), values, sides),
         };
-        let constants: [(_, &dyn Display); 9] = [
+        let constants: [(_, &dyn Display); 10] = [
+            ("SPLIT", &matches!(self, Self::Fluxes { split: true, .. })),
             ("T", &values),
             ("SIDES", &sides),
             ("NONE", &"(~0u)"),
             ("MAX_SIDES", &MAX_SIDES),
             ("MAX_SHARES", &MAX_SHARES),
             ("INWARD", &INWARD),
-            ("HOME", &HOME),
+            ("OWNER", &OWNER),
             ("OUTER", &OUTER),
             ("TRIANGLE", &TRIANGLE),
         ];
@@ -52,7 +55,8 @@ unsafe impl halogrid_gpu::Program for Program {
 }
 
 pub(crate) fn kernel_sources() -> impl Iterator<Item = String> {
-    let variants = |sides| [Program::Cells { sides }, Program::fluxes::<f32>(sides), Program::fluxes::<f64>(sides)];
+    let fluxes = |sides, split| [Program::fluxes::<f32>(sides, split), Program::fluxes::<f64>(sides, split)];
+    let variants = move |sides| [&[Program::Cells { sides }][..], &fluxes(sides, false), &fluxes(sides, true)].concat();
     (4..=MAX_SIDES).flat_map(variants).map(|program| halogrid_gpu::Program::source(&program))
 }
 
@@ -95,6 +99,26 @@ impl FluxOps for Gpu {
         launch!(self, Program::Cells { sides: ANY_SIDES }, per_item(values.len()); overwrite_rows(
             count, width, self.upload(rows)?, self.upload(values)?, table,
         ))
+    }
+
+    fn pack_rows(&self, a: &Matrix, rows: &[u32], length: usize) -> Result<Buffer<f64>> {
+        let (count, mut packed) = (rows.len() * length, self.unset(2 * rows.len() * length)?);
+        launch!(self, Program::Cells { sides: ANY_SIDES }, per_item(count); pack_rows(
+            count, length, self.upload(rows)?, a.local(), a.row_layout().owned().start, a.local().rows(),
+            self.upload(a.halo().ghosts())?, &mut packed,
+        ))?;
+        Ok(packed)
+    }
+
+    fn unpack_rows(&self, packed: &Buffer<f64>, halo: &Halo) -> Result<(Buffer<u32>, Buffer<f64>)> {
+        let (count, first, owned) = (packed.len() / 2, halo.layout().owned().start, halo.layout().owned_len());
+        let mut ghosts = Vec::from_iter(halo.ghosts().iter().zip(owned as u64..).map(|(&id, slot)| [id, slot]));
+        ghosts.par_sort_unstable_by_key(|&[id, _]| id);
+        let (mut columns, mut values) = (self.unset(count)?, self.unset(count)?);
+        launch!(self, Program::Cells { sides: ANY_SIDES }, per_item(count); unpack_rows(
+            count, packed, first, owned, ghosts.len(), self.upload(&ghosts)?, &mut columns, &mut values,
+        ))?;
+        Ok((columns, values))
     }
 
     fn edge_faces(&self, step: &Refinement, Connectivity { cells, halo }: &Connectivity) -> Result<EdgeFaces> {
@@ -154,7 +178,7 @@ impl FluxOps for Gpu {
         potentials: &mut Buffer<T>,
     ) -> Result<()> {
         let count = potentials.len();
-        launch!(self, Program::fluxes::<T>(ANY_SIDES), per_item(count).early(); circulate(
+        launch!(self, Program::fluxes::<T>(ANY_SIDES, !r.ghosts.is_empty()), per_item(count).early(); circulate(
             count, edges.offsets, edges.faces, factors, r, potentials,
         ))
     }
@@ -168,7 +192,7 @@ impl FluxOps for Gpu {
     ) -> Result<()> {
         let (count, (of_b, b)) = (x.len(), terms.b.unzip());
         let factors = Factors::<T, _>::new([terms.product, of_b.unwrap_or(0.0), terms.y]);
-        launch!(self, Program::fluxes::<T>(ANY_SIDES), per_item(count).early(); add_curl(
+        launch!(self, Program::fluxes::<T>(ANY_SIDES, false), per_item(count).early(); add_curl(
             count, edges.edges, factors, potentials, b, x,
         ))
     }
@@ -183,7 +207,7 @@ impl FluxOps for Gpu {
         ghosts: &mut Buffer<T>,
     ) -> Result<()> {
         let Cells { sides, links, faces, owners } = &coarse.cells;
-        launch!(self, Program::fluxes::<T>(*sides), per_item(owners.len()).early(); restrict_fluxes(
+        launch!(self, Program::fluxes::<T>(*sides, !ghosts.is_empty()), per_item(owners.len()).early(); restrict_fluxes(
             owners.len(), parents, links, faces, owners, kinds, templates.shares, templates.weights, fine.cells.faces,
             factors, r, WithGhosts { owned: b, ghosts },
         ))
@@ -198,7 +222,7 @@ impl FluxOps for Gpu {
         x: &mut Buffer<T>,
     ) -> Result<()> {
         let (count, factor) = (x.len(), Factors::<T, _>::new([factor]));
-        launch!(self, Program::fluxes::<T>(fine.cells.sides), per_item(count).early(); prolong_fluxes(
+        launch!(self, Program::fluxes::<T>(fine.cells.sides, !coarse.ghosts.is_empty()), per_item(count).early(); prolong_fluxes(
             count, fine.cells.owners, step.coarse.cells.faces, step.kinds, step.templates.weights, factor, coarse, x,
         ))
     }

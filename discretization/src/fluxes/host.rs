@@ -1,14 +1,14 @@
 //! The cycle of multigrid on fluxes, on the host.
 
-use halogrid_comm::Result;
+use halogrid_comm::{Halo, Result};
 use halogrid_linalg::backend::{Buffer, Memory, Real};
-use halogrid_linalg::cpu::CHUNK;
-use halogrid_linalg::{Cpu, Csr, Terms};
+use halogrid_linalg::cpu::{CHUNK, tabulate};
+use halogrid_linalg::{Cpu, Csr, Matrix, Terms};
 use rayon::prelude::*;
 
 use super::host_setup;
 use super::tables::{
-    Cells, Connectivity, EdgeEnergies, EdgeFaces, FluxOps, HOME, INWARD, NONE, Overlapped, Refinement, WithGhosts,
+    Cells, Connectivity, EdgeEnergies, EdgeFaces, FluxOps, INWARD, NONE, OWNER, Overlapped, Refinement, WithGhosts,
     link, unlink,
 };
 
@@ -51,6 +51,22 @@ impl FluxOps for Cpu {
             table[row as usize * width..][..width].copy_from_slice(values);
         }
         Ok(())
+    }
+
+    fn pack_rows(&self, a: &Matrix, rows: &[u32], length: usize) -> Result<Buffer<f64>> {
+        let mut packed = [-1.0, 0.0].repeat(rows.len() * length);
+        packed.par_chunks_mut(2 * length).zip(rows).with_min_len(CHUNK / 8).for_each(|(entries, &row)| {
+            for (entry, (id, value)) in entries.chunks_exact_mut(2).zip(a.row(row as usize)) {
+                entry.copy_from_slice(&[id as f64, value]);
+            }
+        });
+        Ok(packed.into())
+    }
+
+    fn unpack_rows(&self, packed: &Buffer<f64>, halo: &Halo) -> Result<(Buffer<u32>, Buffer<f64>)> {
+        let (packed, count) = (&packed[..], packed.len() / 2);
+        let columns = tabulate(count, |e| halo.slot(packed[2 * e] as i64 as u64).unwrap_or(NONE));
+        Ok((columns.into(), tabulate(count, |e| packed[2 * e + 1]).into()))
     }
 
     fn edge_faces(&self, step: &Refinement, fine: &Connectivity) -> Result<EdgeFaces> {
@@ -125,7 +141,7 @@ impl FluxOps for Cpu {
                 let ((child, own, _), entry) = (unlink(share), fine.faces[fine.at(link(8 * parent, 0, 0) + share)]);
                 let (weight, face) =
                     (T::round_from(templates.weights[kind][child][own][side].into()), entry as usize >> 2);
-                (entry != NONE && entry & HOME != 0).then(|| signed(entry, weight * of_fine[face] * r[face]))
+                (entry != NONE && entry & OWNER != 0).then(|| signed(entry, weight * of_fine[face] * r[face]))
             };
             let shares = templates.shares[kind][side].iter().take_while(|&&share| share != NONE);
             signed(coarse.faces[coarse.at(view)], sum(shares.filter_map(term)))

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 use super::host::signed;
 use super::tables::{
-    Cells, Connectivity, EdgeEnergies, EdgeFaces, HOME, INWARD, MAX_SIDES, NONE, OUTER, Overlapped, Refinement,
+    Cells, Connectivity, EdgeEnergies, EdgeFaces, INWARD, MAX_SIDES, NONE, OUTER, OWNER, Overlapped, Refinement,
     TRIANGLE, link, unlink,
 };
 
@@ -100,7 +100,7 @@ pub(super) fn refine(step: &Refinement, inward: Option<&Buffer<u8>>) -> Cells {
             return sign;
         }
         (starts[owner] + (owned_sides[owner] & ((1 << own) - 1)).count_ones()) << 2
-            | if is_owner { HOME } else { 0 }
+            | if is_owner { OWNER } else { 0 }
             | sign
     });
     let homes_in = |(cell, &bits): (usize, &u8)| {
@@ -138,7 +138,7 @@ fn walk(step: &Refinement, fine: &Cells, mut at: u32, path: &mut Vec<(u32, usize
         }
         let (cell, side, twist) = unlink(next);
         let other_edge = (twist + 2 * corners - edge - 1) % corners;
-        path.push((entry, if entry & HOME != 0 { edge } else { other_edge }));
+        path.push((entry, if entry & OWNER != 0 { edge } else { other_edge }));
         at = link(cell, side, other_edge);
     }
 }
@@ -208,7 +208,7 @@ pub(super) fn coarsen_cell(
             let mut product = [0.0; MAX_SIDES];
             for (column, value) in a.row(own as usize >> 2) {
                 if let Some(k) = faces.iter().position(|&entry| entry as usize >> 2 == column)
-                    && (faces[k] != own || own & HOME != 0)
+                    && (faces[k] != own || own & OWNER != 0)
                 {
                     add(&mut product, signed(own ^ faces[k], value), weights[k]);
                 }

@@ -47,7 +47,7 @@ impl Coarsening for FluxCoarsening {}
 impl<T: Real> Coarsen<T> for FluxCoarsening {
     fn level(&self, fine: &LevelMatrix, coarse_solver: CoarseSolver<T>) -> Result<Level<T>> {
         let (device, comm, halo) = (fine.matrix.device(), fine.matrix.comm(), &self.fine.halo);
-        let a = Overlapped::new(fine.matrix, halo)?;
+        let a = Overlapped::new(fine.matrix, &self.fine)?;
         let edges = device.edge_faces(&self.step, &self.fine)?;
         let EdgeEnergies { diagonal, inverse, cancellation } = device.edge_energies(&edges, &a)?;
         let [least_cancellation, most_cancellation] =

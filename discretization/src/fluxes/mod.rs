@@ -25,7 +25,7 @@ use rayon::prelude::*;
 
 pub(crate) use self::gpu::kernel_sources;
 use self::level::FluxCoarsening;
-use self::tables::{Connectivity, FluxOps, HOME, MAX_CELLS, NONE, Refinement, link, unlink};
+use self::tables::{Connectivity, FluxOps, MAX_CELLS, NONE, OWNER, Refinement, link, unlink};
 use self::templates::kind_of;
 use crate::Space;
 use crate::element::{Family, Orientation};
@@ -108,7 +108,7 @@ fn adjoining(Essential { space, is_fixed, .. }: &Essential) -> Option<Connectivi
         for (side, &face) in space.cell(cell).slots.iter().enumerate() {
             let (owner, sign) = (&mut owners[face as usize], u32::from(inward[cell] >> side & 1));
             if !is_fixed[face as usize] {
-                faces[cell * sides + side] = face << 2 | if *owner == NONE { HOME } else { 0 } | sign;
+                faces[cell * sides + side] = face << 2 | if *owner == NONE { OWNER } else { 0 } | sign;
             }
             if *owner == NONE {
                 *owner = link(cell, side, 0) | sign;

@@ -7,7 +7,8 @@
 use std::sync::Arc;
 
 use halogrid_comm::{Halo, Result};
-use halogrid_linalg::backend::{Buffer, Memory, Real};
+use halogrid_linalg::backend::{Buffer, Exchange, Memory, Real};
+use halogrid_linalg::cpu::tabulate;
 use halogrid_linalg::{Csr, Device, Matrix, Terms};
 
 /// No link, no face, or the end of a list.
@@ -22,7 +23,7 @@ pub(super) const MAX_SHARES: usize = 16;
 /// In an entry of [`Cells::faces`]: the unknown is the flux into the cell, not out of it.
 pub(super) const INWARD: u32 = 1;
 /// In an entry of [`Cells::faces`]: this cell is the face's owner.
-pub(super) const HOME: u32 = 2;
+pub(super) const OWNER: u32 = 2;
 /// In [`Templates::places`]: the child's side lies on a side of its parent.
 pub(super) const OUTER: u32 = 1 << 8;
 /// In [`Templates::places`] and [`Templates::across`]: the side has three corners, not four.
@@ -47,7 +48,7 @@ pub(super) struct Cells {
     /// The [`link`] to the other cell's view of each side, with the corner there that is corner 0
     /// here; or [`NONE`] on the boundary.
     pub(super) links: Buffer<u32>,
-    /// For each side `4 · face`, with [`HOME`] and [`INWARD`]; or [`NONE`] if it is essential.
+    /// For each side `4 · face`, with [`OWNER`] and [`INWARD`]; or [`NONE`] if it is essential.
     pub(super) faces: Buffer<u32>,
     /// For each face the [`link`] to it in its owner, with [`INWARD`]; or [`NONE`] if it is essential.
     pub(super) owners: Buffer<u32>,
@@ -128,15 +129,24 @@ pub(super) struct Overlapped<'a> {
     pub(super) own: &'a Matrix,
     /// The face of each of its ghost columns, or [`NONE`].
     pub(super) ghost_slots: Buffer<u32>,
+    /// All of one length. An entry whose column is no face here has [`NONE`].
     pub(super) ghost_rows: Csr,
 }
 
 impl<'a> Overlapped<'a> {
-    /// `halo` numbers the faces. Collective.
-    pub(super) fn new(own: &'a Matrix, halo: &Halo) -> Result<Self> {
-        let slots = Vec::from_iter(own.halo().ghosts().iter().map(|&id| halo.slot(id).unwrap_or(NONE)));
-        let device = own.device();
-        Ok(Self { own, ghost_slots: device.upload(&slots)?, ghost_rows: own.ghost_rows(halo)?.upload(device)? })
+    /// Fetches the rows of the ghost faces. Collective.
+    pub(super) fn new(own: &'a Matrix, Connectivity { cells, halo }: &Connectivity) -> Result<Self> {
+        let (device, count, length) = (own.device(), halo.ghosts().len(), 2 * cells.sides - 1);
+        let (packed, mut scatter) = (device.pack_rows(own, halo.shared(), length)?, halo.scatter().clone());
+        scatter.outgoing.indices = (0..halo.shared().len() as u32).collect();
+        let exchange = Exchange::new(device, &scatter, count, 2 * length)?;
+        let (columns, values) = device.unpack_rows(&*exchange.fetch(&packed, 2 * length, || Ok(()))?, halo)?;
+        let offsets = Vec::from_iter((0..=count).map(|row| (row * length) as u32));
+        // A rank without ghosts saves the copy.
+        let offsets = device.upload(if count > 0 { &offsets } else { &[] })?;
+        let slots = tabulate(own.halo().ghosts().len(), |k| halo.slot(own.halo().ghosts()[k]).unwrap_or(NONE));
+        let ghost_rows = Csr { offsets, columns, values, column_count: halo.slots() };
+        Ok(Self { own, ghost_slots: device.upload(&slots)?, ghost_rows })
     }
 }
 
@@ -148,6 +158,10 @@ halogrid_linalg::operations! {
         fn refine(&self, step: &Refinement, inward: Option<&Buffer<u8>>) -> Result<Cells>;
         /// Replaces some `rows` of a table with the `values` for them.
         fn overwrite_rows(&self, rows: &[u32], values: &[u32], table: &mut Buffer<u32>) -> Result<()>;
+        /// The global column and the value of `length` entries for each of some `rows`. Spare entries have column −1.
+        fn pack_rows(&self, a: &Matrix, rows: &[u32], length: usize) -> Result<Buffer<f64>>;
+        /// The columns of such entries as slots of `halo` or [`NONE`], and their values.
+        fn unpack_rows(&self, packed: &Buffer<f64>, halo: &Halo) -> Result<(Buffer<u32>, Buffer<f64>)>;
         /// The rings, in the order of the faces at which they start: the lowest, or the lower end.
         fn edge_faces(&self, step: &Refinement, fine: &Connectivity) -> Result<EdgeFaces>;
         /// See [`EdgeEnergies`].

@@ -1,8 +1,9 @@
 //! Who owns which points of a box.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::{Comm, Layout, Result};
+use crate::{Comm, Layout, Result, Route, Scatter};
 
 /// A box of points that is cut along each axis, so that each rank owns one brick or none. Cloning it is cheap.
 ///
@@ -52,6 +53,14 @@ impl Brick {
         let lines = zs.flat_map(move |k| ys.clone().map(move |j| (j, k)));
         lines.flat_map(move |(j, k)| xs.clone().map(move |i| [i, j, k]))
     }
+
+    /// Appends the numbers that the points of a `part` have, counted from `first`.
+    fn list_numbers(self, part: Brick, first: usize, numbers: &mut Vec<u32>) {
+        let [length, ny, nz] = part.shape;
+        for start in (Brick { shape: [1, ny, nz], ..part }).points().map(|point| first + self.number(point)) {
+            numbers.extend(start as u32..(start + length) as u32);
+        }
+    }
 }
 
 impl BrickLayout {
@@ -98,6 +107,37 @@ impl BrickLayout {
         Self::with_cuts(self.layout.comm(), cuts)
     }
 
+    /// The messages that bring this rank the points of some boxes, its own among them. Each box comes with the place
+    /// of its first point. Collective.
+    pub fn scatter(&self, boxes: &[(usize, Brick)]) -> Result<Scatter> {
+        let mut by_owner = BTreeMap::<usize, (Vec<[[usize; 3]; 2]>, Vec<u32>)>::new();
+        for &(first, wanted) in boxes.iter().filter(|(_, wanted)| wanted.volume() > 0) {
+            let [low, high] = [0, wanted.volume() - 1].map(|number| self.piece_of(wanted.point(number)));
+            for piece in (Brick { origin: low, shape: [0, 1, 2].map(|axis| high[axis] + 1 - low[axis]) }).points() {
+                let mut part = wanted;
+                for axis in 0..3 {
+                    let (cuts, k) = (&self.cuts[axis], piece[axis]);
+                    let end = if k < high[axis] { cuts[k + 1] } else { wanted.origin[axis] + wanted.shape[axis] };
+                    part.origin[axis] = wanted.origin[axis].max(cuts[k]);
+                    part.shape[axis] = end - part.origin[axis];
+                }
+                let (parts, places) = by_owner.entry(pieces(&self.cuts).number(piece)).or_default();
+                parts.push([part.origin, part.shape]);
+                wanted.list_numbers(part, first, places);
+            }
+        }
+        let (comm, mut outgoing, mut incoming) = (self.layout.comm().clone(), Route::default(), Route::default());
+        for (user, parts) in comm.exchange(by_owner.iter().map(|(&owner, asked)| (owner, asked.0.clone())).collect())? {
+            let mut entries = Vec::new();
+            parts
+                .into_iter()
+                .for_each(|[origin, shape]| self.own.list_numbers(Brick { origin, shape }, 0, &mut entries));
+            outgoing.push(user, entries);
+        }
+        by_owner.into_iter().for_each(|(owner, (_, places))| incoming.push(owner, places));
+        Ok(Scatter { comm, outgoing, incoming })
+    }
+
     /// Who owns which ids.
     pub fn layout(&self) -> &Layout {
         &self.layout
@@ -134,12 +174,15 @@ impl BrickLayout {
     /// The brick that holds a point, after the id of its first.
     #[inline]
     pub fn brick_of(&self, point: [usize; 3]) -> (u64, Brick) {
-        let piece = [0, 1, 2].map(|axis| {
-            let inner_cuts = &self.cuts[axis][1..self.cuts[axis].len() - 1];
-            inner_cuts.partition_point(|&cut| cut <= point[axis])
-        });
+        let piece = self.piece_of(point);
         let first = self.layout.range_of(pieces(&self.cuts).number(piece)).start;
         (first, brick(&self.cuts, self.overlap, piece))
+    }
+
+    #[inline]
+    fn piece_of(&self, point: [usize; 3]) -> [usize; 3] {
+        let inner_cuts = |axis: usize| &self.cuts[axis][1..self.cuts[axis].len() - 1];
+        [0, 1, 2].map(|axis| inner_cuts(axis).partition_point(|&cut| cut <= point[axis]))
     }
 }
 

@@ -171,7 +171,10 @@ impl Comm {
 
     /// Like [`Comm::send`] for an array of numbers, at the speed of a copy.
     pub fn send_slice<T: Pod>(&self, to: usize, values: &[T]) -> Result<()> {
-        self.link().mailbox().send(to, bytemuck::cast_slice(values).to_vec())
+        // With room for the envelope, so that the bytes are copied only once.
+        let mut bytes = Vec::with_capacity(size_of_val(values) + size_of::<u64>());
+        bytes.extend_from_slice(bytemuck::cast_slice(values));
+        self.link().mailbox().send(to, bytes)
     }
 
     /// Waits for what `from` gave to [`Comm::send_slice`].

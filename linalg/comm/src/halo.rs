@@ -32,8 +32,11 @@ impl Halo {
         let (comm, owned, count) = (layout.comm(), layout.owned(), layout.global_len());
         comm.together(|| {
             let (mut ids, mut indices) = (Vec::new(), FxHashMap::default());
+            let used = Vec::from_iter(used.into_iter().filter(|id| !owned.contains(id)));
+            // Growing the table would take longer than filling it. Few callers name a ghost more than a few times.
+            indices.reserve(used.len().min(1 << 18));
             let mut by_owner = BTreeMap::<usize, Vec<u32>>::new();
-            for id in used.into_iter().filter(|id| !owned.contains(id)) {
+            for id in used {
                 ensure_input!(id < count, "the global id {id} is used, but the ids end below {count}");
                 indices.entry(id).or_insert_with(|| {
                     let index = ids.len() as u32;

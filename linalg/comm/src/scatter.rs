@@ -8,12 +8,12 @@ use std::slice;
 use bytemuck::Pod;
 
 use crate::transport::Region;
-use crate::{Cause, Comm, Result};
+use crate::{Cause, Comm, Layout, Result};
 
 const OPERATION: &str = "a halo exchange";
 
-/// Which entries a rank sends to whom, and where it puts those that it receives. It comes from a
-/// [`Halo`](crate::Halo).
+/// Which entries a rank sends to whom, and where it puts those that it receives. It is derived from a
+/// [`Halo`](crate::Halo), a [`BrickLayout`](crate::BrickLayout) or two layouts.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Scatter {
@@ -58,6 +58,18 @@ impl Route {
 }
 
 impl Scatter {
+    /// Takes each id from its owner in one layout to that in another, which may be the same rank.
+    pub fn between(from: &Layout, to: &Layout) -> Self {
+        let route = |own: Range<u64>, other: &Layout| {
+            let mut route = Route::default();
+            for (rank, ids) in (0..other.comm().size()).map(|rank| (rank, other.range_of(rank))) {
+                route.push(rank, (ids.start.max(own.start)..ids.end.min(own.end)).map(|id| (id - own.start) as u32));
+            }
+            route
+        };
+        Self { comm: from.comm().clone(), outgoing: route(from.owned(), to), incoming: route(to.owned(), from) }
+    }
+
     /// The same for only those incoming places that are `wanted`. Collective.
     pub fn subset(&self, wanted: impl Fn(usize) -> bool) -> Result<Self> {
         self.comm.together(|| {

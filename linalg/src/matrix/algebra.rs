@@ -52,12 +52,6 @@ impl Matrix {
         self.extended_by(&self.pick_rows(halo.shared())?.exchange(halo)?)
     }
 
-    /// The rows that are ghosts of `halo`, on the host. Their columns are its slots, and entries that have none are
-    /// left out. Collective.
-    pub fn ghost_rows(&self, halo: &Halo) -> Result<Csr> {
-        self.comm().together(|| self.pick_rows(halo.shared())?.exchange(halo)?.within(halo))
-    }
-
     /// `(self ⊗ I) · right`, with an identity of size `width`.
     pub(crate) fn multiply(&self, right: &Self, width: usize, order: Order) -> Result<Self> {
         let right_rows = widened(&self.columns, width)?;

@@ -1,11 +1,10 @@
 //! Small levels move to fewer ranks, where a few messages cost less than their many halos.
 
-use halogrid_comm::{Layout, Result};
+use halogrid_comm::{Layout, Result, Scatter};
 
 use super::{Boxed, LevelMatrix};
 use crate::backend::prelude::*;
-use crate::backend::{Real, Vector};
-use crate::operator::Redistribution;
+use crate::backend::{Device, Exchange, Real, Vector};
 use crate::{Matrix, Precondition};
 
 /// A block of this many consecutive rows goes to the owner of its first.
@@ -13,18 +12,27 @@ const BLOCK_ROWS: u64 = 2048;
 
 /// A solver that works in another layout. The vectors move there and back without leaving their devices.
 pub(crate) struct Agglomerated<T> {
-    there: Redistribution<T>,
-    back: Redistribution<T>,
+    there: Exchange<T>,
+    back: Exchange<T>,
     /// `None` on a rank that takes no part.
     solver: Option<Boxed<T>>,
-    b: Vector<T>,
+    /// The values of each entry.
+    width: usize,
+    /// In the solver's layout.
     x: Vector<T>,
 }
 
 impl<T: Real> Agglomerated<T> {
-    /// `b` is a vector in the solver's layout.
-    pub(crate) fn new([there, back]: [Redistribution<T>; 2], solver: Option<Boxed<T>>, b: Vector<T>) -> Result<Self> {
-        Ok(Self { there, back, solver, x: b.device().zeros(b.len())?, b })
+    /// From the scatters to the solver's layout and back. Collective.
+    pub(crate) fn new(
+        device: &Device,
+        [there, back]: [Scatter; 2],
+        width: usize,
+        solver: Option<Boxed<T>>,
+    ) -> Result<Self> {
+        let exchange = |scatter: &Scatter| Exchange::new(device, scatter, scatter.incoming.indices.len(), width);
+        let x = device.zeros(width * there.incoming.indices.len())?;
+        Ok(Self { there: exchange(&there)?, back: exchange(&back)?, solver, width, x })
     }
 
     /// Rank 0 gets the whole matrix, and `solver` makes its preconditioner there.
@@ -53,16 +61,15 @@ impl<T: Real> Agglomerated<T> {
 
     /// The rows keep their ids.
     fn in_order(level: &LevelMatrix, fewer: &Layout, solver: Option<Boxed<T>>) -> Result<Self> {
-        let (device, rows) = (level.device(), level.matrix.row_layout());
-        let moving = |from, to: &Layout| Redistribution::new(device, from, &Vec::from_iter(to.owned()), level.width);
-        Self::new([moving(rows, fewer)?, moving(fewer, rows)?], solver, device.zeros(level.width * fewer.owned_len())?)
+        let rows = level.matrix.row_layout();
+        Self::new(level.device(), [Scatter::between(rows, fewer), Scatter::between(fewer, rows)], level.width, solver)
     }
 }
 
 impl<T: Real> Precondition<T> for Agglomerated<T> {
     fn apply(&mut self, b: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
-        self.there.apply(b, &mut self.b)?;
-        self.solver.iter_mut().try_for_each(|solver| solver.apply(&self.b, &mut self.x))?;
-        self.back.apply(&self.x, x)
+        let (b, width) = (self.there.fetch(b, self.width, || Ok(()))?, self.width);
+        self.solver.iter_mut().try_for_each(|solver| solver.apply(&b, &mut self.x))?;
+        x.axpby(1.0, &*self.back.fetch(&self.x, width, || Ok(()))?, 0.0)
     }
 }

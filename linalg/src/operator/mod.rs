@@ -4,7 +4,6 @@
 mod block;
 mod packed;
 mod precise;
-mod redistribution;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -15,7 +14,6 @@ pub use self::block::{BlockOperator, BlockPreconditioner};
 pub use self::packed::PackedMatrix;
 pub use self::precise::Conservation;
 pub(crate) use self::precise::Precise;
-pub(crate) use self::redistribution::Redistribution;
 use crate::backend::{Real, Vector};
 
 /// A linear map in precision `T`, known by its product. Each rank gives and gets the entries that it owns, and

@@ -75,10 +75,11 @@ fn neighbours(bricks: &BrickLayout, point: [usize; 3]) -> Vec<u64> {
 }
 
 fn with_bricks(a: &Matrix, bricks: BrickLayout) -> Result<Option<Stencil>> {
-    let (device, shell) = (a.device(), ShellLayout::new(a.device(), &bricks)?);
+    let (device, shell) = (a.device(), ShellLayout::new(&bricks));
     // A ghost that the matrix does not name gets a column that no entry has.
-    let column = |&id: &u64| f64::from(a.halo().slot(id).unwrap_or(a.halo().slots() as u32)) + 1.0;
-    let (starts, values) = (shell.starts()?, device.upload(&Vec::from_iter(shell.halo.ghosts().iter().map(column)))?);
+    let column = |point| f64::from(a.halo().slot(bricks.id(point)).unwrap_or(a.halo().slots() as u32)) + 1.0;
+    let columns = Vec::from_iter(shell.parts.iter().flat_map(|(_, part)| part.points()).map(column));
+    let (starts, values) = (device.upload(&shell.starts)?, device.upload(&columns)?);
     let shell = (bricks.count() > 1).then_some(Shell { starts: &starts, values: &values });
     let links = device.extract_links(a.local(), bricks.own().shape, shell)?;
     let holds_everywhere = a.comm().all_reduce(links.is_some(), |a, b| a && b)?;

@@ -65,8 +65,8 @@ pub struct StencilOperator {
 impl StencilOperator {
     /// The links must be on the device. Collective.
     pub fn new(device: &Device, stencil: Stencil) -> Result<Self> {
-        let faces = shell::ShellLayout::new(device, &stencil.bricks)?.faces()?;
-        Ok(Self { double: faces.exchange()?, single: faces.exchange()?, stencil, device: device.clone() })
+        let shell = shell::ShellLayout::new(&stencil.bricks);
+        Ok(Self { double: shell.faces(device)?, single: shell.faces(device)?, stencil, device: device.clone() })
     }
 
     /// Sets up its structured multigrid. Collective.

@@ -11,9 +11,9 @@ use halogrid_comm::{BrickLayout, Result};
 use super::shell::{ShellExchange, ShellLayout};
 use super::{Axis, Links, Stencil, Units, coarsenings, for_axes, volume, within};
 use crate::backend::prelude::*;
-use crate::backend::{Device, Vector};
+use crate::backend::{Device, Exchange, Vector};
 use crate::multigrid::{Agglomerated, Boxed, Chebyshev, Correction, Level, Splitting};
-use crate::operator::{Identity, Redistribution};
+use crate::operator::Identity;
 use crate::{Operator, Preconditioning, Terms, Transfer};
 
 /// A level moves to fewer ranks once its bricks have fewer points than the first, and then each gets about the second.
@@ -57,13 +57,9 @@ struct Grid {
 
 impl Grid {
     fn new(device: &Device, stencil: Stencil<f32>) -> Result<Rc<Self>> {
-        let shell = ShellLayout::new(device, &stencil.bricks)?;
-        Ok(Rc::new(Self {
-            device: device.clone(),
-            stencil,
-            faces: shell.faces()?.exchange()?,
-            shell: shell.exchange()?,
-        }))
+        let layout = ShellLayout::new(&stencil.bricks);
+        let (faces, shell) = (layout.faces(device)?, layout.whole(device)?);
+        Ok(Rc::new(Self { device: device.clone(), stencil, faces, shell }))
     }
 
     fn vector(&self) -> Result<Vector<f32>> {
@@ -91,7 +87,7 @@ impl Grid {
         let Self { device, stencil: fine @ Stencil { bricks, links }, .. } = self;
         let links = for_axes(|axis| match links {
             Links::Varying(links) if bricks.count() > 1 => {
-                let ghosts = ShellLayout::new(device, &bricks.links(axis)?)?.exchange()?;
+                let ghosts = ShellLayout::new(&bricks.links(axis)?).whole(device)?;
                 ghosts.with(&links[axis], |shell| device.coarsen_links(fine, shell, axes, axis))
             }
             _ => device.coarsen_links(fine, None, axes, axis),
@@ -103,22 +99,19 @@ impl Grid {
     fn agglomerated(&self, count: usize, steps: &[Step]) -> Result<Boxed<f32>> {
         let Self { device, stencil: Stencil { bricks, links }, .. } = self;
         let fewer = BrickLayout::new(bricks.layout().comm(), bricks.shape(), count)?;
-        let moving = |from: &BrickLayout, to: &BrickLayout| {
-            let ids = Vec::from_iter(to.own().points().map(|point| from.id(point)));
-            Redistribution::new(device, from.layout(), &ids, 1)
-        };
+        let moving = |from: &BrickLayout, to: &BrickLayout| from.scatter(&[(0, to.own())]);
         let links = match links {
             Links::Uniform(links) => Links::Uniform(*links),
             Links::Varying(links) => Links::Varying(for_axes(|axis| {
                 let (from, to) = (bricks.links(axis)?, fewer.links(axis)?);
-                let mut moved = device.unset(to.own().volume())?;
-                moving(&from, &to)?.apply(&links[axis], &mut moved).map(|()| moved)
+                Exchange::<f32>::new(device, &moving(&from, &to)?, to.own().volume(), 1)?
+                    .ghosts_of(&links[axis])?
+                    .try_clone()
             })?),
         };
         let ways = [moving(bricks, &fewer)?, moving(&fewer, bricks)?];
         let grid = Self::new(device, Stencil { bricks: fewer, links })?;
-        let b = grid.vector()?;
-        Ok(Box::new(Agglomerated::new(ways, Some(grid.solver(steps)?), b)?))
+        Ok(Box::new(Agglomerated::new(device, ways, 1, Some(grid.solver(steps)?))?))
     }
 
     fn product(&self, units: Units, x: &Vector<f32>, terms: &Terms<f32>, y: &mut Vector<f32>) -> Result<()> {

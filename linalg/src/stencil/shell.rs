@@ -1,6 +1,6 @@
 //! The ghosts of a brick: the layer of points around it.
 
-use halogrid_comm::{Brick, BrickLayout, Halo, Result, Scatter};
+use halogrid_comm::{Brick, BrickLayout, Result};
 
 use crate::backend::prelude::*;
 use crate::backend::{Buffer, Device, Exchange, Real};
@@ -18,23 +18,24 @@ pub struct Shell<'a, T> {
     pub values: &'a Buffer<T>,
 }
 
-/// Where the ghosts of a brick come from.
+/// Which points the ghosts of a brick are.
 pub(super) struct ShellLayout {
-    device: Device,
-    pub(super) halo: Halo,
-    starts: [u32; 27],
-    scatter: Scatter,
-    is_split: bool,
+    bricks: BrickLayout,
+    /// See [`Shell::starts`].
+    pub(super) starts: [u32; 27],
+    /// Those that exist, each with its number.
+    pub(super) parts: Vec<(usize, Brick)>,
+    count: usize,
 }
 
 /// Brings a vector's [`Shell`]. There is none if the box is one brick.
 pub(super) struct ShellExchange<T>(Option<(Buffer<u32>, Exchange<T>)>);
 
 impl ShellLayout {
-    /// Collective.
-    pub(super) fn new(device: &Device, bricks: &BrickLayout) -> Result<Self> {
-        let (own, whole, mut starts, mut ids) = (bricks.own(), bricks.shape(), [NO_PART; 27], Vec::new());
-        for (start, sides) in starts.iter_mut().zip(Brick { origin: [0; 3], shape: [3; 3] }.points()) {
+    pub(super) fn new(bricks: &BrickLayout) -> Self {
+        let mut shell = Self { bricks: bricks.clone(), starts: [NO_PART; 27], parts: Vec::new(), count: 0 };
+        let (own, whole) = (bricks.own(), bricks.shape());
+        for (number, sides) in (Brick { origin: [0; 3], shape: [3; 3] }).points().enumerate() {
             let mut part = own;
             for axis in (0..3).filter(|&axis| sides[axis] != 1) {
                 let after = own.origin[axis] + own.shape[axis];
@@ -42,33 +43,32 @@ impl ShellLayout {
                 part.shape[axis] = 1;
             }
             if own.volume() > 0 && sides != [1; 3] && (0..3).all(|axis| part.origin[axis] < whole[axis]) {
-                *start = ids.len() as u32;
-                ids.extend(part.points().map(|point| bricks.id(point)));
+                shell.starts[number] = shell.count as u32;
+                shell.parts.push((number, part));
+                shell.count += part.volume();
             }
         }
-        let halo = Halo::covering(bricks.layout(), ids)?;
-        Ok(Self { device: device.clone(), scatter: halo.scatter().clone(), halo, starts, is_split: bricks.count() > 1 })
+        shell
     }
 
     /// Only the six faces, which are all that a product needs. Collective.
-    pub(super) fn faces(&self) -> Result<Self> {
-        const FACES: [usize; 6] = [4, 10, 12, 14, 16, 22];
-        let parts = Vec::from_iter((0..27).filter(|&part| self.starts[part] != NO_PART));
-        let part_of = |ghost: usize| parts[parts.partition_point(|&part| self.starts[part] as usize <= ghost) - 1];
-        let scatter = self.scatter.subset(|ghost| FACES.contains(&part_of(ghost)))?;
-        Ok(Self { device: self.device.clone(), halo: self.halo.clone(), scatter, ..*self })
+    pub(super) fn faces<T: Real>(&self, device: &Device) -> Result<ShellExchange<T>> {
+        self.exchange(device, |part| [4, 10, 12, 14, 16, 22].contains(&part))
     }
 
-    /// See [`Shell::starts`].
-    pub(super) fn starts(&self) -> Result<Buffer<u32>> {
-        self.device.upload(&self.starts)
+    /// With the edges and the corners. Collective.
+    pub(super) fn whole<T: Real>(&self, device: &Device) -> Result<ShellExchange<T>> {
+        self.exchange(device, |_| true)
     }
 
-    /// Collective.
-    pub(super) fn exchange<T: Real>(&self) -> Result<ShellExchange<T>> {
-        let exchange =
-            || Ok((self.starts()?, Exchange::new(&self.device, &self.scatter, self.halo.ghosts().len(), 1)?));
-        self.is_split.then(exchange).transpose().map(ShellExchange)
+    fn exchange<T: Real>(&self, device: &Device, is_wanted: fn(usize) -> bool) -> Result<ShellExchange<T>> {
+        if self.bricks.count() == 1 {
+            return Ok(ShellExchange(None));
+        }
+        let wanted = self.parts.iter().filter(|&&(number, _)| is_wanted(number));
+        let boxes = Vec::from_iter(wanted.map(|&(number, part)| (self.starts[number] as usize, part)));
+        let exchange = Exchange::new(device, &self.bricks.scatter(&boxes)?, self.count, 1)?;
+        Ok(ShellExchange(Some((device.upload(&self.starts)?, exchange))))
     }
 }
 

@@ -46,7 +46,7 @@ unsafe impl halogrid_gpu::Program for Program {
                 ("CELL", &CELL),
                 ("DATA", &DATA),
                 ("COLUMN_BITS", &COLUMN_BITS),
-                ("HOMES", &(Reach::Owners as u32)),
+                ("OWNERS", &(Reach::Owners as u32)),
                 ("SQUARES", &(Reach::Squares as u32)),
             ],
         )
