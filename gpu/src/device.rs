@@ -3,6 +3,8 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+use std::{hint, thread};
 
 use halogrid_comm::{Cause, Result};
 
@@ -11,6 +13,9 @@ use crate::profile::Profile;
 use crate::program::{Kernels, with_prelude};
 use crate::recording::Capture;
 use crate::{Card, Interface};
+
+/// A rank polls this long for a shared queue before it sleeps, since waking takes longer than most calls to a driver.
+const POLLING: Duration = Duration::from_millis(1);
 
 /// One rank's GPU. Its work runs in the order in which it is queued.
 #[derive(Clone)]
@@ -26,6 +31,8 @@ struct Client {
 struct Queue {
     state: Mutex<State>,
     is_shared: AtomicBool,
+    /// Whether each of the ranks that share it can have a core.
+    polls: AtomicBool,
 }
 
 pub(crate) struct State {
@@ -49,6 +56,15 @@ impl State {
 
 impl Queue {
     fn state(&self) -> MutexGuard<'_, State> {
+        if self.polls.load(Relaxed) {
+            let start = Instant::now();
+            while start.elapsed() < POLLING {
+                if let Ok(state) = self.state.try_lock() {
+                    return state;
+                }
+                (0..16).for_each(|_| hint::spin_loop());
+            }
+        }
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -79,7 +95,7 @@ impl Gpu {
         };
         let (kernels, profile) = (Kernels::default(), Profile::if_asked_for());
         let state = State { driver, kernels, bytes_in_use: 0, peak_bytes: 0, capture: None, profile };
-        Self::join(Arc::new(Queue { state: Mutex::new(state), is_shared: AtomicBool::new(false) }))
+        Self::join(Arc::new(Queue { state: Mutex::new(state), is_shared: false.into(), polls: false.into() }))
     }
 
     /// Opens the device that an interface [chooses](Interface::choose) for a rank of this node.
@@ -95,7 +111,10 @@ impl Gpu {
     /// The same device for another rank of this process. The two have one queue, so a kernel of either can use the
     /// arrays of both.
     pub fn share(&self) -> Result<Self> {
+        let has_core =
+            thread::available_parallelism().is_ok_and(|cores| Arc::strong_count(&self.0.queue) < cores.get());
         self.0.queue.is_shared.store(true, Relaxed);
+        self.0.queue.polls.store(has_core, Relaxed);
         Self::join(self.0.queue.clone())
     }
 

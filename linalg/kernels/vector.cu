@@ -123,6 +123,17 @@ KERNEL scatter(u64 count, u32 width, AWAITED(X) x, IN(u32) from LENGTH(count), I
     y[target] = kept != 0 ? x[source] + kept * y[target] : x[source];
 }
 
+// The same into four vectors, of which the top two bits of `to` choose one.
+KERNEL scatter_to_four(u64 count, u32 width, AWAITED(X) x, IN(u32) from LENGTH(count), IN(u32) to LENGTH(count),
+                       AWAITED(Y) y0, AWAITED(Y) y1, AWAITED(Y) y2, AWAITED(Y) y3) {
+    if (THREAD >= count * width) return;
+    const u32 entry = THREAD / width, k = THREAD % width, which = to[entry] >> 30;
+    const u64 source = (u64)from[entry] * width + k, target = (u64)(to[entry] << 2 >> 2) * width + k;
+    GLOBAL Y* y = which == 0 ? y0 : which == 1 ? y1 : which == 2 ? y2 : y3;
+    await_vectors();
+    y[target] = x[source];
+}
+
 KERNEL fill_noise(u64 count, u32 first, IN(double) scale LENGTH(count), OUT(X) x LENGTH(count)) {
     FOR_ELEMENTS(i, count) x[i] = (scramble(first + (u32)i) / (double)(1 << 30) - 1) * sqrt(fabs(scale[i]));
 }

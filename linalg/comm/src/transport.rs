@@ -10,7 +10,7 @@ use crate::Result;
 use crate::node::usable_cores;
 
 /// A thread that has a core to itself polls this long before it sleeps, since waking takes longer than most waits.
-const POLLING: Duration = Duration::from_micros(300);
+const POLLING: Duration = Duration::from_millis(3);
 
 /// A sender's rank, and its bytes.
 pub(crate) type Message = (usize, Vec<u8>);

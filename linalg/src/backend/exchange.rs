@@ -1,11 +1,14 @@
 //! Halo exchanges between devices, made ready for many repeats.
 
 use std::cell::{Ref, RefCell};
+use std::ops::Range;
 
-use halogrid_comm::{Result, Scatter};
+use halogrid_comm::{Result, Scatter, ensure_input};
+use halogrid_gpu::{Array, Gpu, launch, per_item};
 
 use super::buffer::Storage;
 use super::{Buffer, Device, Memory, Real, VectorOps};
+use crate::gpu::Program;
 
 /// Brings the entries that a [`Scatter`] names into a buffer of ghost values, in precision `T`. It allocates no
 /// device memory after it is made.
@@ -20,22 +23,25 @@ enum Path<T> {
     /// The outgoing values are gathered at the start of `staging`, and the incoming ones arrive behind them.
     Messages { outgoing: Buffer<u32>, arrivals: Buffer<u32>, places: Buffer<u32>, staging: Buffer<T> },
     /// The ranks share a queue, so each writes into the others' ghosts. Messages only put the launches in order.
-    Direct(Vec<Target<T>>),
+    Direct(Gpu, Vec<Targets<T>>),
 }
 
-struct Target<T> {
-    rank: usize,
+/// Up to four ranks, to which one launch writes.
+struct Targets<T> {
+    ranks: Vec<usize>,
+    ghosts: [Option<Array<T>>; 4],
     entries: Buffer<u32>,
+    /// The top two bits tell in which of the `ghosts`.
     places: Buffer<u32>,
-    ghosts: Buffer<T>,
 }
 
 impl<T: Real> Exchange<T> {
     /// For `count` ghosts of up to `width` values each. Collective.
     pub fn new(device: &Device, scatter: &Scatter, count: usize, width: usize) -> Result<Self> {
+        ensure_input!(count <= 1 << 30, "a rank would have {count} ghosts, and the limit is 2³⁰; use more ranks");
         let ghosts = device.zeros(count * width)?;
-        let path = match Self::targets(device, scatter, &ghosts)? {
-            Some(targets) => Path::Direct(targets),
+        let path = match Self::direct(device, scatter, &ghosts)? {
+            Some(path) => path,
             None => {
                 let [sent, received] = [&scatter.outgoing, &scatter.incoming].map(|route| route.indices.len());
                 Path::Messages {
@@ -50,16 +56,21 @@ impl<T: Real> Exchange<T> {
     }
 
     /// `None` unless the ranks share a queue.
-    fn targets(device: &Device, scatter: &Scatter, ghosts: &Buffer<T>) -> Result<Option<Vec<Target<T>>>> {
+    fn direct(device: &Device, scatter: &Scatter, ghosts: &Buffer<T>) -> Result<Option<Path<T>>> {
         let Scatter { comm, outgoing, incoming, .. } = scatter;
         let (Storage::Gpu(ghosts), true) = (&ghosts.0, device.is_shared_by(comm)) else { return Ok(None) };
         let Some(all_ghosts) = comm.all_gather_clones(ghosts.clone())? else { return Ok(None) };
         incoming.lists().try_for_each(|(rank, places)| comm.send_slice(rank, places))?;
-        let target = |(rank, entries): (usize, &[u32])| {
-            let (places, ghosts) = (comm.receive_vec(rank)?, Buffer::on_gpu(all_ghosts[rank].clone()));
-            Ok(Target { rank, entries: device.upload(entries)?, places: device.upload(&places)?, ghosts })
+        let targets = |parts: &[(usize, Range<usize>)]| {
+            let (ranks, mut places) = (Vec::from_iter(parts.iter().map(|part| part.0)), Vec::new());
+            for (which, &rank) in (0..).zip(&ranks) {
+                places.extend(comm.receive_vec::<u32>(rank)?.into_iter().map(|place| which << 30 | place));
+            }
+            let entries = device.upload(&outgoing.indices[parts[0].1.start..][..places.len()])?;
+            let ghosts = [0, 1, 2, 3].map(|which| ranks.get(which).map(|&rank| all_ghosts[rank].clone()));
+            Ok(Targets { ranks, ghosts, entries, places: device.upload(&places)? })
         };
-        outgoing.lists().map(target).collect::<Result<_>>().map(Some)
+        Ok(Some(Path::Direct(ghosts.gpu().clone(), outgoing.parts.chunks(4).map(targets).collect::<Result<_>>()?)))
     }
 
     /// The ghost values of `x`, whose entries have `width` values. `meanwhile` runs while they travel. Call it inside
@@ -81,14 +92,17 @@ impl<T: Real> Exchange<T> {
                 }
                 device.scatter(staging, Some(arrivals), Some(places), width, 0.0, &mut self.ghosts.borrow_mut())?;
             }
-            Path::Direct(targets) => {
+            Path::Direct(gpu, targets) => {
                 // The first message says that all uses of the old ghosts are in the queue, the second that the new ones
                 // are.
                 incoming.lists().try_for_each(|(rank, _)| comm.send(rank, &()))?;
-                for Target { rank, entries, places, ghosts } in targets {
-                    comm.receive::<()>(*rank)?;
-                    device.scatter(x, Some(entries), Some(places), width, 0.0, ghosts)?;
-                    comm.send(*rank, &())?;
+                for Targets { ranks, ghosts, entries, places } in targets {
+                    ranks.iter().try_for_each(|&rank| comm.receive::<()>(rank))?;
+                    let (count, program) = (entries.len(), Program::vector::<X, T>());
+                    launch!(gpu, program, per_item(count * width).early(); scatter_to_four(
+                        count as u64, width, x, entries, places, ghosts,
+                    ))?;
+                    ranks.iter().try_for_each(|&rank| comm.send(rank, &()))?;
                 }
                 meanwhile()?;
                 incoming.lists().try_for_each(|(rank, _)| comm.receive::<()>(rank))?;
