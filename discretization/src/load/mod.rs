@@ -159,7 +159,7 @@ impl Sums {
 
     /// Adds each sum to its entry of `totals`.
     pub fn add(&self, device: &Device, x: &Buffer<f64>, totals: &mut [f64]) -> Result<()> {
-        if self.runs.shares.len() > 0 {
+        if !self.runs.shares.is_empty() {
             let mut parts = device.zeros(self.owners.len())?;
             device.add_shares(&self.runs, x, &mut parts)?;
             self.owners.iter().zip(parts.download()?).for_each(|(&owner, part)| totals[owner] += part);

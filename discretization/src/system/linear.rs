@@ -30,7 +30,7 @@ pub struct LinearSystem<'a> {
     /// Who owns which rows.
     pub layout: Layout,
     /// Takes `A` to a device. That is no part of a solver's set-up.
-    pub upload: Box<dyn Fn(&Device, Knowledge) -> Result<Preparation<'a>> + 'a>,
+    pub upload: Upload<'a>,
     /// This rank's part of `b`.
     pub rhs: &'a [f64],
     /// What rounding has taken from that, if it is known.
@@ -48,6 +48,8 @@ pub struct LinearSystem<'a> {
     /// The entries that are stored in this rank's rows.
     pub local_entries: usize,
 }
+
+type Upload<'a> = Box<dyn Fn(&Device, Knowledge) -> Result<Preparation<'a>> + 'a>;
 
 /// Completes a matrix that is on its device with what serves only the solver, and so counts as its set-up.
 pub type Preparation<'a> = Box<dyn Fn() -> Result<SystemMatrix> + 'a>;

@@ -24,7 +24,7 @@ impl ArrayOps for Gpu {
             listed.len(), self.upload(&ids)?, self.upload(&id_slots)?, &mut slots, &mut missing,
         ))?;
         let mut list = self.unset(missing.download()?[0] as usize)?;
-        if list.len() > 0 {
+        if !list.is_empty() {
             launch!(self, Arrays, per_item(entries); list_missing(
                 entries, words, is_wide, &slots, &mut missing, &mut list,
             ))?;

@@ -50,7 +50,7 @@ pub(super) enum Symbolic {
 }
 
 pub(super) enum Factors {
-    Incomplete(Ilu),
+    Incomplete(Box<Ilu>),
     Exact(Box<Direct>),
 }
 
@@ -251,7 +251,11 @@ impl Builder<'_> {
             }
             _ => Rc::new(RefCell::new(match kind {
                 Preconditioner::Direct => Factors::Exact(Box::new(Direct::new(a)?)),
-                _ => Factors::Incomplete(Ilu::new(a, ordering, (kind == Preconditioner::Ilut).then_some(limit))?),
+                _ => Factors::Incomplete(Box::new(Ilu::new(
+                    a,
+                    ordering,
+                    (kind == Preconditioner::Ilut).then_some(limit),
+                )?)),
             })),
         };
         self.symbolic = Some(Symbolic::Factors(factors.clone()));
