@@ -20,9 +20,10 @@ KERNEL add_cells(u32 shift, IN(u32) batches, IN(T) all_data,
                  IN(u32) heads, IN(u32) steps, IN(u32) offsets, IN(u32) indices, IN(T) values,
                  IN(u32) from, IN(u32) owners, u32 from_stride, u32 from_owned, u32 from_reach,
                  IN(u32) to, u32 to_stride, u32 to_owned, u32 to_reach,
-                 IN(T) rows, T factor, IN(X) x, IN(T) given, OUT(T) found, OUT(T) spills, OUT(T) y
+                 IN(T) rows, T factor, IN(X) x, IN(T) given, OUT(T) found, OUT(double) spill_room, OUT(T) y
                  SIZED_SHARED_PARAMETER(shared)) {
     SIZED_SHARED(shared);
+    OUT(T) spills = (GLOBAL T*)spill_room;
     const u32 parts = LANES / DEPTH, own = MEMBER & ((1 << shift) - 1), team = MEMBER >> shift, teams = MEMBERS >> shift;
     const u32 batch = (GROUP << shift) / parts, part = (GROUP << shift) % parts + own;
     GLOBAL const u32* head = heads + 3 * batches[2 * batch];
@@ -91,7 +92,8 @@ KERNEL add_cells(u32 shift, IN(u32) batches, IN(T) all_data,
 }
 
 // The first spill of each row adds them all.
-KERNEL add_spills(u32 count, IN(u32) owners LENGTH(count), IN(T) spills LENGTH(count), IN(T) rows, T factor, OUT(T) y) {
+KERNEL add_spills(u32 count, IN(u32) owners LENGTH(count), IN(double) spill_room, IN(T) rows, T factor, OUT(T) y) {
+    IN(T) spills = (GLOBAL const T*)spill_room;
     ITEM(first, count);
     const u32 row = owners[first];
     if (first > 0 && owners[first - 1] == row) return;

@@ -2,6 +2,7 @@
 
 use halogrid_comm::{Halo, Layout, Result};
 use halogrid_linalg::backend::Buffer;
+use halogrid_linalg::cpu::tabulate;
 use halogrid_mesh::Mesh;
 use rayon::prelude::*;
 
@@ -31,7 +32,7 @@ pub(super) fn completed(mesh: &Mesh, own: Cells) -> Result<Connectivity> {
 
     // The mesh has the same faces with the same owners, but in another order. For each of those, this is one more than
     // its first place in the rows. Ghost cells come first, so that one of them is the owner of each ghost face.
-    let (mut first_places, mut pairs) = (vec![0_u32; mesh.entities(2).slots()], Vec::new());
+    let (mut first_places, mut pairs) = (tabulate(mesh.entities(2).slots(), |_| 0_u32), Vec::new());
     let places_in =
         |row: usize| (row * sides..).zip(mesh.cell_entities(cell_of(row), 2).iter().map(|&face| face as usize));
     let (border_rows, ghost_rows) = (0..border.len(), border.len()..faces.len() / sides);
@@ -44,7 +45,7 @@ pub(super) fn completed(mesh: &Mesh, own: Cells) -> Result<Connectivity> {
         _ => ESSENTIAL,
     };
     let ghost_ids = mesh.entities(2).exchange(mesh.entities(2).shared().iter().map(id_of).collect(), 1)?;
-    let halo = Halo::covering(&layout, ghost_ids.iter().copied().filter(|&id| id != ESSENTIAL))?;
+    let halo = Halo::with_ghosts(&layout, ghost_ids.iter().copied().filter(|&id| id != ESSENTIAL).collect())?;
     let mut free_slots = owned_faces as u32..;
     let slots = Vec::from_iter(ghost_ids.iter().map(|&id| if id == ESSENTIAL { None } else { free_slots.next() }));
 

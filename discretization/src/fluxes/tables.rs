@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use halogrid_comm::{Halo, Result};
 use halogrid_linalg::backend::{Buffer, Exchange, Memory, Real};
-use halogrid_linalg::cpu::tabulate;
 use halogrid_linalg::{Csr, Device, Matrix, Terms};
 
 /// No link, no face, or the end of a list.
@@ -140,13 +139,17 @@ impl<'a> Overlapped<'a> {
         let (packed, mut scatter) = (device.pack_rows(own, halo.shared(), length)?, halo.scatter().clone());
         scatter.outgoing.indices = (0..halo.shared().len() as u32).collect();
         let exchange = Exchange::new(device, &scatter, count, 2 * length)?;
-        let (columns, values) = device.unpack_rows(&*exchange.fetch(&packed, 2 * length, || Ok(()))?, halo)?;
+        let fetched = exchange.fetch(&packed, 2 * length, || Ok(()))?;
+        // The ghost columns of the own rows follow, to be turned into slots in the same pass.
+        let ghost_columns = Vec::from_iter(own.halo().ghosts().iter().flat_map(|&id| [id as f64, 0.0]));
+        let (columns, values) = device.unpack_rows(&fetched.extended(fetched.len(), &ghost_columns)?, halo)?;
+        let mut ghost_slots = device.unset(own.halo().ghosts().len())?;
+        ghost_slots.copy_from(0, &columns, count * length..columns.len())?;
         let offsets = Vec::from_iter((0..=count).map(|row| (row * length) as u32));
         // A rank without ghosts saves the copy.
         let offsets = device.upload(if count > 0 { &offsets } else { &[] })?;
-        let slots = tabulate(own.halo().ghosts().len(), |k| halo.slot(own.halo().ghosts()[k]).unwrap_or(NONE));
         let ghost_rows = Csr { offsets, columns, values, column_count: halo.slots() };
-        Ok(Self { own, ghost_slots: device.upload(&slots)?, ghost_rows })
+        Ok(Self { own, ghost_slots, ghost_rows })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Ghosts, and the messages that fill them, derived from the global ids in use.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytemuck::Pod;
 use rustc_hash::FxHashMap;
@@ -20,32 +20,42 @@ pub struct Halo {
 
 struct Ghosts {
     ids: Vec<u64>,
-    /// The place of each in `ids`.
-    indices: FxHashMap<u64, u32>,
+    /// The place of each in `ids`, from the first time that it is needed.
+    indices: OnceLock<FxHashMap<u64, u32>>,
     scatter: Scatter,
 }
 
 impl Halo {
-    /// The only constructor. `used` may repeat ids, and may include or omit owned ones.
+    /// `used` may repeat ids, and may include or omit owned ones.
     #[track_caller]
     pub fn covering(layout: &Layout, used: impl IntoIterator<Item = u64>) -> Result<Self> {
-        let (comm, owned, count) = (layout.comm(), layout.owned(), layout.global_len());
-        comm.together(|| {
-            let (mut ids, mut indices) = (Vec::new(), FxHashMap::default());
-            let used = Vec::from_iter(used.into_iter().filter(|id| !owned.contains(id)));
-            // Growing the table would take longer than filling it. Few callers name a ghost more than a few times.
-            indices.reserve(used.len().min(1 << 18));
-            let mut by_owner = BTreeMap::<usize, Vec<u32>>::new();
-            for id in used {
-                ensure_input!(id < count, "the global id {id} is used, but the ids end below {count}");
+        let (owned, mut ids, mut indices) = (layout.owned(), Vec::new(), FxHashMap::default());
+        layout.comm().together(|| {
+            for id in used.into_iter().filter(|id| !owned.contains(id)) {
                 indices.entry(id).or_insert_with(|| {
-                    let index = ids.len() as u32;
                     ids.push(id);
-                    by_owner.entry(layout.owner(id)).or_default().push(index);
-                    index
+                    ids.len() as u32 - 1
                 });
             }
+            Self::new(layout, ids, indices.into())
+        })
+    }
 
+    /// The same, and faster, from the ghosts alone, of which none is repeated.
+    #[track_caller]
+    pub fn with_ghosts(layout: &Layout, ghosts: Vec<u64>) -> Result<Self> {
+        Self::new(layout, ghosts, OnceLock::new())
+    }
+
+    #[track_caller]
+    fn new(layout: &Layout, ids: Vec<u64>, indices: OnceLock<FxHashMap<u64, u32>>) -> Result<Self> {
+        let (comm, count) = (layout.comm(), layout.global_len());
+        comm.together(|| {
+            let mut by_owner = BTreeMap::<usize, Vec<u32>>::new();
+            for (&id, index) in ids.iter().zip(0..) {
+                ensure_input!(id < count, "the global id {id} is used, but the ids end below {count}");
+                by_owner.entry(layout.owner(id)).or_default().push(index);
+            }
             let (mut outgoing, mut incoming) = (Route::default(), Route::default());
             let users = comm.exchange(by_owner.keys().map(|&owner| (owner, ())).collect())?;
             for (owner, indices) in by_owner {
@@ -84,7 +94,8 @@ impl Halo {
         if owned.contains(&id) {
             return Some((id - owned.start) as u32);
         }
-        self.ghosts.indices.get(&id).map(|index| (owned.end - owned.start) as u32 + index)
+        let indices = self.ghosts.indices.get_or_init(|| self.ghosts().iter().copied().zip(0..).collect());
+        indices.get(&id).map(|index| (owned.end - owned.start) as u32 + index)
     }
 
     /// The global id in a slot.
