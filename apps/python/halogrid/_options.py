@@ -15,7 +15,9 @@ class Options(TypedDict, total=False):
     atol: float
     max_iterations: int | None
     method: Literal["auto", "cg", "minres", "gmres", "bicgstab", "richardson"]
-    preconditioner: Literal["auto", "none", "jacobi", "chebyshev", "multigrid", "amg", "ilu0", "ilut", "direct"]
+    preconditioner: Literal[
+        "auto", "none", "jacobi", "chebyshev", "multigrid", "amg", "ilu0", "ilut", "direct"
+    ]
     ordering: Literal["auto", "none", "amd", "rcm"]
     fill_limit: float
     restart: int
