@@ -72,6 +72,8 @@ impl Guard {
                     kind.name
                 )));
             }
+        } else if path.is_symlink() && !(kind.is_own)(path) {
+            return Err(unwritable(path, "it is a link that leads nowhere"));
         }
         Unfinished::beside(path).map(drop)
     }

@@ -128,12 +128,28 @@ fn empty_files_and_streams_take_an_output() {
     folder.write("u.h5", "");
     folder.write("log", "earlier\n");
     folder.run("poisson3d -n 3 --device cpu --output u.h5 --report /dev/null");
-    let log = File::options().append(true).open(folder.path("log")).unwrap();
-    let mut program = command("poisson3d -n 3 --device cpu --output /dev/null --report /dev/stdout");
-    assert!(program.current_dir(folder.path("")).stdout(log).status().unwrap().success());
+    // The link stands for `/dev/stdout`, which a failing test must not be able to replace.
+    symlink("log", folder.path("stdout")).unwrap();
+    let with_log = |line| {
+        let log = File::options().append(true).open(folder.path("log")).unwrap();
+        command(line).current_dir(folder.path("")).stdout(log).output().unwrap()
+    };
+    assert!(with_log("poisson3d -n 3 --device cpu --output /dev/null --report stdout").status.success());
     assert!(folder.read("log").starts_with("earlier\n{\n  \"unknowns\": 27,"), "{}", folder.read("log"));
-    assert!(super::contents(&folder.path("")).keys().eq(["log", "u.h5", "u.xdmf"].map(Path::new)));
-    folder.assert_refuses("poisson3d --output /dev/stdout", "cannot be written");
+    assert!(super::contents(&folder.path("")).keys().eq(["log", "stdout", "u.h5", "u.xdmf"].map(Path::new)));
+    let refusal = with_log("poisson3d --output stdout");
+    assert!(refusal.status.code() == Some(2) && String::from_utf8_lossy(&refusal.stderr).contains("messages go there"));
+    assert!(folder.path("stdout").is_symlink());
+}
+
+#[test]
+fn a_link_that_leads_nowhere_is_kept() {
+    let folder = Folder::new();
+    symlink("unmounted/file", folder.path("link")).unwrap();
+    for options in ["--output link", "--output /dev/null --report link"] {
+        folder.assert_refuses(&format!("poisson3d -n 3 --device cpu {options}"), "a link that leads nowhere");
+        assert!(folder.path("link").is_symlink());
+    }
 }
 
 #[test]
