@@ -125,7 +125,12 @@ impl<T: Element> Array<T> {
         assert!(values.len() <= self.count(), "a copy is out of bounds");
         let (Some(memory), false) = (&self.memory, values.is_empty()) else { return Ok(()) };
         // SAFETY: the memory is live, and the bounds were checked above.
-        unsafe { self.gpu.active()?.driver.write(memory.handle, bytemuck::cast_slice(values)) }
+        unsafe {
+            match self.gpu.courier(size_of_val(values)) {
+                Some(mut courier) => courier.write(memory.handle, bytemuck::cast_slice(values)),
+                None => self.gpu.active()?.driver.write(memory.handle, bytemuck::cast_slice(values)),
+            }
+        }
     }
 
     /// Reads its first elements.
@@ -133,7 +138,12 @@ impl<T: Element> Array<T> {
         assert!(values.len() <= self.count(), "a copy is out of bounds");
         let (Some(memory), false) = (&self.memory, values.is_empty()) else { return Ok(()) };
         // SAFETY: the memory is live, and the bounds were checked above.
-        unsafe { self.gpu.active()?.driver.read(memory.handle, bytemuck::cast_slice_mut(values)) }
+        unsafe {
+            match self.gpu.courier(size_of_val(values)) {
+                Some(mut courier) => courier.read(memory.handle, bytemuck::cast_slice_mut(values)),
+                None => self.gpu.active()?.driver.read(memory.handle, bytemuck::cast_slice_mut(values)),
+            }
+        }
     }
 
     /// Copies `source[range]` to `self[at..]`.

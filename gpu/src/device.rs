@@ -8,7 +8,7 @@ use std::{hint, thread};
 
 use halogrid_comm::{Cause, Result};
 
-use crate::driver::{Cuda, Driver, Handle, OpenCl};
+use crate::driver::{Courier, Cuda, Driver, Handle, OpenCl};
 use crate::profile::Profile;
 use crate::program::{Kernels, with_prelude};
 use crate::recording::Capture;
@@ -23,6 +23,8 @@ pub struct Gpu(Arc<Client>);
 
 /// A rank's access to a queue.
 struct Client {
+    /// It stands before the queue, so that it is dropped first.
+    courier: Option<Mutex<Courier>>,
     queue: Arc<Queue>,
     /// Where this rank's kernels leave small results.
     results: Handle,
@@ -105,7 +107,9 @@ impl Gpu {
 
     fn join(queue: Arc<Queue>) -> Result<Self> {
         let results = queue.active()?.driver.allocate_results()?;
-        Ok(Self(Arc::new(Client { queue, results })))
+        // A courier waits by polling, so it takes a core.
+        let courier = if queue.polls.load(Relaxed) { queue.active()?.driver.courier().map(Mutex::new) } else { None };
+        Ok(Self(Arc::new(Client { courier, queue, results })))
     }
 
     /// The same device for another rank of this process. The two have one queue, so a kernel of either can use the
@@ -134,9 +138,9 @@ impl Gpu {
         Arc::ptr_eq(&self.0.queue, &other.0.queue)
     }
 
-    /// Waits until the queue is empty.
+    /// Waits for the work that is in the queue.
     pub fn wait(&self) -> Result<()> {
-        self.active()?.driver.synchronize()
+        self.courier(0).map_or_else(|| self.active()?.driver.synchronize(), |mut courier| courier.wait())
     }
 
     /// The shared memory that a group may have.
@@ -186,6 +190,12 @@ impl Gpu {
 
     pub(crate) fn result_memory(&self) -> Handle {
         self.0.results
+    }
+
+    /// This rank's, if it has one that takes a copy of this size.
+    pub(crate) fn courier(&self, bytes: usize) -> Option<MutexGuard<'_, Courier>> {
+        let courier = self.0.courier.as_ref().filter(|_| bytes <= Courier::BYTES)?;
+        Some(courier.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {

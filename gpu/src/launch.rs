@@ -8,7 +8,7 @@ use std::time::Instant;
 use halogrid_comm::{Result, ensure_input};
 
 use crate::array::Allocation;
-use crate::driver::{RawArgument, Threads};
+use crate::driver::{RESULT_BYTES, RawArgument, Threads};
 use crate::{Array, Element, GROUP_SIZE, Gpu, Program};
 
 /// `launch!(gpu, program, threads; kernel(arguments...))` queues a kernel of a [`Program`].
@@ -181,8 +181,12 @@ impl Gpu {
         let mut values = vec![T::zeroed(); count];
         if count > 0 {
             let bytes = bytemuck::cast_slice_mut(&mut values);
-            // SAFETY: the memory lives as long as `self`.
-            unsafe { self.active()?.driver.read_results(self.result_memory(), bytes) }?;
+            match self.courier(0).filter(|_| bytes.len() <= RESULT_BYTES) {
+                // SAFETY: a driver with couriers pins the memory, which lives as long as `self`.
+                Some(mut courier) => unsafe { courier.read_pinned(self.result_memory(), bytes) }?,
+                // SAFETY: the memory lives as long as `self`.
+                None => unsafe { self.active()?.driver.read_results(self.result_memory(), bytes) }?,
+            }
         }
         Ok(values)
     }

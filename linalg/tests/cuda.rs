@@ -111,3 +111,24 @@ fn a_capture_that_is_broken_at_any_step_leaves_plain_launches_and_later_graphs_w
         Ok(())
     })
 }
+
+#[test]
+fn ranks_that_share_a_queue_copy_and_wait_at_the_same_time() -> Result<()> {
+    let check = |gpu: Gpu, rank: usize| {
+        // Together they are several times a rank's pinned memory, and the last is too long for it.
+        let counts = [1, 1000, 300_001, 200_000, 1 << 19, 7, 400_000, 600_000];
+        let lists = counts.map(|count| Vec::from_iter((0..count).map(|i| (count + rank * i) as f64)));
+        let buffers = lists.iter().map(|list| gpu.upload(list)).collect::<Result<Vec<_>>>()?;
+        for (buffer, list) in buffers.iter().zip(&lists) {
+            assert!(buffer.download()? == *list, "{} values of rank {rank}", list.len());
+            assert_eq!(gpu.largest(buffer)?, list[list.len() - 1]);
+        }
+        Ok(())
+    };
+    with_cuda(|gpu| {
+        thread::scope(|scope| {
+            let ranks = [1, 2, 3].map(|rank| scope.spawn(move || check(gpu.share()?, rank)));
+            ranks.into_iter().try_for_each(|rank| rank.join().unwrap())
+        })
+    })
+}

@@ -16,7 +16,7 @@ use halogrid_comm::Result;
 pub(crate) use self::caller::Holder;
 pub use self::caller::current_cuda_device;
 pub(crate) use self::cards::{cuda_cards, opencl_cards};
-pub(crate) use self::cuda::Cuda;
+pub(crate) use self::cuda::{Courier, Cuda};
 pub use self::nvrtc::compile_for_cuda;
 pub(crate) use self::opencl::OpenCl;
 use crate::Card;
@@ -126,6 +126,10 @@ pub(crate) trait Driver: Send {
         Ok(())
     }
     fn synchronize(&mut self) -> Result<()>;
+    /// One for a further rank, if the driver has such.
+    fn courier(&self) -> Option<Courier> {
+        None
+    }
 
     /// A wire of at least this size, on the device or else pinned on the host; `None` if it has no such memory.
     fn lend_wire(&mut self, _bytes: usize, _on_device: bool) -> Result<Option<Wire>> {

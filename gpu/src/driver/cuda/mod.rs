@@ -2,6 +2,7 @@
 
 mod branch;
 mod copies;
+mod courier;
 mod launcher;
 mod pool;
 
@@ -15,6 +16,7 @@ use halogrid_comm::{Cause, Result};
 use rayon::prelude::*;
 
 use self::branch::Branch;
+pub(crate) use self::courier::Courier;
 use self::launcher::Launcher;
 use self::pool::new_pool;
 use super::cards::{attribute, capability, driver_version};
@@ -200,6 +202,11 @@ impl Driver for Cuda {
     fn synchronize(&mut self) -> Result<()> {
         // SAFETY: the stream lives as long as `self`.
         unsafe { cu::stream::synchronize(self.stream) }.during("run a kernel")
+    }
+
+    fn courier(&self) -> Option<Courier> {
+        // SAFETY: `activate` has made the context current.
+        unsafe { Courier::new(self.context, self.stream) }
     }
 
     fn lend_wire(&mut self, bytes: usize, on_device: bool) -> Result<Option<Wire>> {
