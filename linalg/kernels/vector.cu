@@ -97,21 +97,30 @@ KERNEL largest(u64 count, IN(X) x LENGTH(count), OUT(double) parts) {
     if (MEMBER == 0) parts[GROUP] = top;
 }
 
+// The minima of x, of -x and of |x|. A group folds them in one pass, and sends them to the host in one store.
 KERNEL extremes(u64 count, IN(X) x LENGTH(count), double threshold, OUT(double) parts) {
-    SHARED double scratch[GROUP_SIZE];
-    double least = INFINITY, most = -INFINITY, smallest = INFINITY;
-    FOR_ELEMENTS(i, count) {
-        const double value = isnan(x[i]) ? (double)INFINITY : (double)x[i];
-        if (fabs(value) > threshold) {
-            least = fmin(least, value);
-            most = fmax(most, value);
-            smallest = fmin(smallest, fabs(value));
+    SHARED double scratch[3][GROUP_SIZE];
+    double least = INFINITY, negated = INFINITY, smallest = INFINITY;
+    for (u64 first = THREAD; first < count; first += 8 * THREADS) {
+        X loaded[8];
+        for (u32 k = 0; k < 8; k++) loaded[k] = x[min(first + k * THREADS, count - 1)];
+        for (u32 k = 0; k < 8; k++) {
+            const double value = isnan(loaded[k]) ? (double)INFINITY : (double)loaded[k];
+            if (fabs(value) > threshold) {
+                least = fmin(least, value);
+                negated = fmin(negated, -value);
+                smallest = fmin(smallest, fabs(value));
+            }
         }
     }
-    FOLD_GROUP(least, scratch, fmin);
-    FOLD_GROUP(most, scratch, fmax);
-    FOLD_GROUP(smallest, scratch, fmin);
-    if (MEMBER == 0) parts[3 * GROUP] = least, parts[3 * GROUP + 1] = most, parts[3 * GROUP + 2] = smallest;
+    scratch[0][MEMBER] = least, scratch[1][MEMBER] = negated, scratch[2][MEMBER] = smallest;
+    sync_group();
+    for (u32 reach = GROUP_SIZE / 2; reach > 0; reach /= 2) {
+        if (MEMBER < reach)
+            for (u32 k = 0; k < 3; k++) scratch[k][MEMBER] = fmin(scratch[k][MEMBER], scratch[k][MEMBER + reach]);
+        sync_group();
+    }
+    if (MEMBER < 3) parts[3 * GROUP + MEMBER] = scratch[MEMBER][0];
 }
 
 KERNEL scatter(u64 count, u32 width, AWAITED(X) x, IN(u32) from LENGTH(count), IN(u32) to LENGTH(count), double kept,

@@ -88,11 +88,12 @@ impl VectorOps for Gpu {
     }
 
     fn extremes<T: Real>(&self, x: &Buffer<T>, floor: f64) -> Result<Extremes> {
-        let grid = reducing(x.len());
+        // Each thread has eight loads under way, so few groups fill the memory's bandwidth.
+        let grid = per_item(x.len().div_ceil(8).min(1 << 16));
         launch!(self, Program::vector::<T, T>(), grid; extremes(x.len() as u64, x, floor, Results))?;
         let parts = self.results::<[f64; 3]>(grid.groups)?.into_iter();
         Ok(parts
-            .map(|[least, most, smallest]| Extremes { least, most, smallest })
+            .map(|[least, negated, smallest]| Extremes { least, most: -negated, smallest })
             .fold(Extremes::NONE, Extremes::joined))
     }
 

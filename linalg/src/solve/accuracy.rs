@@ -73,7 +73,7 @@ impl Setup {
         }
         let mut last_pass = None::<Pass>;
         loop {
-            let error = self.estimate_error(progress)?;
+            let error = self.estimate_error(progress, self.range(progress)?)?;
             progress.error = Some(error);
             // An error above the solution's range counts as total, but its fall is progress all the same.
             let shortfall = self.shortfall(progress) * error.max(1.0);
@@ -152,14 +152,14 @@ impl Setup {
         Ok(residual <= BACKWARD_ERROR * self.equation.space.norm(progress.x)?)
     }
 
-    /// The largest error over the solution's range, at the cost of one application of the preconditioner.
-    fn estimate_error(&mut self, progress: &Progress) -> Result<f64> {
+    /// The largest error over the solution's `range`, at the cost of one application of the preconditioner.
+    fn estimate_error(&mut self, progress: &Progress, range: f64) -> Result<f64> {
         if progress.residual.norm2 == 0.0 || !progress.residual.norm2.is_finite() {
             return Ok(progress.residual.norm2);
         }
         let stage = self.stage.as_mut().expect("an estimate follows the iterations of a stage");
         let correction = self.equation.largest_correction(stage.iteration.preconditioner(), progress.residual.norm2)?;
-        let error = stage.understatement * correction / self.range(progress)?;
+        let error = stage.understatement * correction / range;
         let error = self.slowness(progress) * error;
 
         // Rounding a matrix that is singular gives it a huge solution, which only exact factors tell from a true one.
@@ -173,13 +173,14 @@ impl Setup {
     /// The same after a given tolerance has been met. CG's last step is the error before it, and costs nothing.
     pub(super) fn estimate_cheaply(&mut self, progress: &mut Progress) -> Result<f64> {
         let stage = self.stage.as_ref().expect("an estimate follows the iterations of a stage");
+        let range = self.range(progress)?;
         if let ([.., before, after], Some(step)) = (&progress.monitor.norms[..], stage.iteration.last_step()?) {
-            let error = stage.understatement * step / self.range(progress)?;
+            let error = stage.understatement * step / range;
             if error <= SMALL_STEP.max(100.0 * after / progress.monitor.norms[0]) {
                 return Ok(error * (after / before).min(1.0) * self.slowness(progress));
             }
         }
-        self.estimate_error(progress)
+        self.estimate_error(progress, range)
     }
 
     /// A preconditioner that needed many iterations understates the error. In H(div) and H(curl) this is left
