@@ -83,6 +83,19 @@ KERNEL list_flagged(u32 rows, IN(u32) places LENGTH(rows + 1), OUT(u32) list) {
     if (places[row + 1] > places[row]) list[places[row]] = row;
 }
 
+// Without `offsets`, only the lengths of the rows, in `columns`.
+KERNEL ghost_entries(u32 count, IN(u32) list LENGTH(count), CSR(a), u32 owned, IN(u32) offsets LENGTH(count),
+                     OUT(u32) columns, OUT(double) values) {
+    ITEM(i, count);
+    u32 end = offsets ? offsets[i] : 0;
+    FOR_ENTRIES(e, a, list[i]) {
+        if (a_columns[e] < owned) continue;
+        if (offsets) columns[end] = a_columns[e] - owned, values[end] = a_values[e];
+        end++;
+    }
+    if (!offsets) columns[i] = end;
+}
+
 // The product is written as an `fma`, since the compiler would fuse a plain one into the sum that follows.
 KERNEL precise_residual(u32 rows, CSR(a), IN(double) b LENGTH(rows), IN(double) x, OUT(double) r LENGTH(rows)) {
     ITEM(row, rows);

@@ -111,6 +111,17 @@ impl<T: Real> Exchange<T> {
         Ok(self.ghosts.borrow())
     }
 
+    /// `x` followed by its ghost values, in the width that the exchange was made for.
+    pub fn extended(&self, x: Buffer<T>, width: usize) -> Result<Buffer<T>> {
+        let ghosts = self.fetch(&x, width, || Ok(()))?;
+        if ghosts.is_empty() {
+            return Ok(x);
+        }
+        let mut joined = self.device.unset(x.len() + ghosts.len())?;
+        joined.copy_from(0, &x, 0..x.len())?;
+        joined.copy_from(x.len(), &ghosts, 0..ghosts.len()).map(|()| joined)
+    }
+
     /// The ghost values of a vector.
     pub fn ghosts_of<X: Real>(&self, x: &Buffer<X>) -> Result<Ref<'_, Buffer<T>>> {
         self.fetch(x, 1, || Ok(()))

@@ -63,6 +63,8 @@ crate::operations! {
         fn interleave(&self, a: &Csr, width: usize) -> Result<Csr>;
         /// The rows that have a ghost column, ascending.
         fn rows_with_ghosts(&self, a: &Csr, owned: usize) -> Result<Vec<u32>>;
+        /// The entries of some `rows` in the columns of this many `ghosts`, which then count from 0.
+        fn ghost_entries(&self, a: &Csr, rows: &Buffer<u32>, owned: usize, ghosts: usize) -> Result<Csr>;
         /// Multiplies the diagonal by `factor`.
         fn scale_diagonal(&self, a: &mut Csr, factor: f64) -> Result<()>;
         /// See [`RowSummary`].

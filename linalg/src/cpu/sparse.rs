@@ -133,6 +133,11 @@ impl SparseOps for Cpu {
         Ok(rows.filter(|&row| a.row(row as usize).any(|(column, _)| column >= owned)).collect())
     }
 
+    fn ghost_entries(&self, a: &Csr, rows: &Buffer<u32>, owned: usize, ghosts: usize) -> Result<Csr> {
+        let in_ghost = |(column, value): (usize, f64)| Some((column.checked_sub(owned)? as u32, value));
+        Csr::from_rows(rows.iter().map(|&row| a.row(row as usize).filter_map(in_ghost)), ghosts)
+    }
+
     fn precise_residual(&self, a: &Csr, b: Option<&Buffer<f64>>, x: &Buffer<f64>, r: &mut Buffer<f64>) -> Result<()> {
         r.par_iter_mut().enumerate().with_min_len(CHUNK / 8).for_each(|(row, r)| {
             let product: Twofold = a.row(row).map(|(column, value)| Twofold::product(-value, x[column])).sum();

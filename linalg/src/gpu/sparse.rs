@@ -3,7 +3,7 @@
 use std::mem::swap;
 
 use halogrid_comm::Result;
-use halogrid_gpu::{Gpu, launch, per_item};
+use halogrid_gpu::{Gpu, NULL, launch, per_item};
 
 use super::program::Program::Sparse;
 use super::program::Stage;
@@ -91,6 +91,13 @@ impl SparseOps for Gpu {
         let mut list = self.unset(places.total as usize)?;
         launch!(self, Sparse, per_item(rows); list_flagged(rows, &places.offsets, &mut list))?;
         list.download()
+    }
+
+    fn ghost_entries(&self, a: &Csr, rows: &Buffer<u32>, owned: usize, ghosts: usize) -> Result<Csr> {
+        let (count, mut lengths) = (rows.len(), self.unset(rows.len())?);
+        launch!(self, Sparse, per_item(count); ghost_entries(count, rows, a, owned, NULL, &mut lengths, NULL))?;
+        let mut part = unset_rows(self, scan(self, &lengths)?, ghosts)?;
+        launch!(self, Sparse, per_item(count); ghost_entries(count, rows, a, owned, &mut part)).map(|()| part)
     }
 
     fn precise_residual(&self, a: &Csr, b: Option<&Buffer<f64>>, x: &Buffer<f64>, r: &mut Buffer<f64>) -> Result<()> {

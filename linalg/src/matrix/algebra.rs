@@ -10,6 +10,7 @@ use super::rows::{GlobalRows, with_slots};
 use super::{Matrix, slot_in};
 use crate::backend::prelude::*;
 use crate::backend::{Energies, Order};
+use crate::cpu::blocks::{Block, join};
 use crate::csr::Csr;
 
 /// A matrix's own rows followed by some rows of other ranks, and the numbering of their columns.
@@ -26,7 +27,7 @@ impl Matrix {
     }
 
     /// The given rows, which may repeat.
-    pub(crate) fn selected(&self, rows: &[u32]) -> Result<Csr> {
+    fn selected(&self, rows: &[u32]) -> Result<Csr> {
         if rows.is_empty() {
             return Csr::from_rows::<[_; 0]>([], self.local.column_count);
         }
@@ -145,15 +146,28 @@ impl Matrix {
 
     /// A small matrix as one that rank 0 holds alone. The other ranks get an empty one.
     pub(crate) fn gathered(&self) -> Result<Self> {
-        let GlobalRows { ends, columns, values } = GlobalRows::download(&self.local, &self.columns)?;
-        let mut rows = GlobalRows::default();
-        for (_, (ends, columns, values)) in self.comm().exchange(vec![(0, (ends, columns, values))])? {
-            rows.append(GlobalRows { ends, columns, values });
+        let (comm, alone) = (self.comm(), Comm::alone());
+        let (local, mut own, mut entries) = (self.local.download()?, Block::default(), Vec::new());
+        for row in 0..local.rows() {
+            entries.extend(local.row(row).map(|(slot, value)| (self.columns.id(slot as u32) as u32, value)));
+            own.push_sorted(&mut entries);
         }
-        let count = if self.comm().is_root() { self.column_layout().global_len() as usize } else { 0 };
-        let alone = Comm::alone();
-        let (layout, columns) = (Layout::new(&alone, rows.ends.len())?, Layout::new(&alone, count)?);
-        Matrix::from_fn(&layout, &columns, |row, entries| entries.extend(rows.row(row)))?.upload(&self.device)
+        let blocks = comm.together(|| {
+            if local.rows() > 0 {
+                comm.send_slice(0, &own.ends)?;
+                comm.send_slice(0, &own.columns)?;
+                comm.send_slice(0, &own.values)?;
+            }
+            let senders = (0..comm.size()).filter(|&rank| comm.is_root() && !self.rows.range_of(rank).is_empty());
+            let receive = |rank| {
+                let (ends, columns) = (comm.receive_vec(rank)?, comm.receive_vec(rank)?);
+                Ok(Block { ends, columns, values: comm.receive_vec(rank)? })
+            };
+            senders.map(receive).collect()
+        })?;
+        let whole = join(blocks, if comm.is_root() { self.column_layout().global_len() as usize } else { 0 })?;
+        let (rows, columns) = (Layout::new(&alone, whole.rows())?, Layout::new(&alone, whole.column_count)?);
+        Self::new(&rows, Halo::covering(&columns, [])?, whole).upload(&self.device)
     }
 }
 

@@ -126,22 +126,24 @@ impl<T: Real> Operator<T> for PackedMatrix<T> {
 
 impl BorderRows {
     fn new(matrix: &Matrix) -> Result<Self> {
-        let (list, owned) = (matrix.border_rows()?, matrix.column_layout().owned_len());
-        let whole = matrix.selected(&list)?.download()?;
-        let in_ghosts = |row| whole.row(row).filter_map(|(slot, value)| Some((slot.checked_sub(owned)? as u32, value)));
-        let entries = Csr::from_rows((0..list.len()).map(in_ghosts), matrix.halo().ghosts().len())?;
+        let (list, device) = (matrix.border_rows()?, matrix.device());
+        let (device_list, owned) = (device.upload(&list)?, matrix.column_layout().owned_len());
+        let entries = device.ghost_entries(matrix.local(), &device_list, owned, matrix.halo().ghosts().len())?;
         let mut is_named = vec![false; entries.column_count];
-        entries.columns.iter().for_each(|&ghost| is_named[ghost as usize] = true);
-        let (scatter, device) = (matrix.halo().scatter().subset(|ghost| is_named[ghost])?, matrix.device());
-        Ok(Self { device_list: device.upload(&list)?, list, entries: entries.upload(device)?, scatter })
+        entries.columns.download()?.into_iter().for_each(|ghost| is_named[ghost as usize] = true);
+        Ok(Self { list, device_list, entries, scatter: matrix.halo().scatter().subset(|ghost| is_named[ghost])? })
     }
 }
 
 impl<T: Real> Border<T> {
     fn new(rows: Rc<BorderRows>, matrix: &Matrix, scaling: &Scaling) -> Result<Self> {
         let (device, ghosts) = (matrix.device(), rows.entries.column_count);
-        let groups = Vec::from_iter(rows.list.iter().map(|row| row / scaling.row_group as u32));
-        let row_factors = scaling.rows.map(|factors| device.upload(&factors.gather(&groups, 1)?)).transpose()?;
+        let in_rows = |factors: &Vector| {
+            let groups = device.upload(&Vec::from_iter(rows.list.iter().map(|row| row / scaling.row_group as u32)))?;
+            let mut picked: Vector = device.unset(groups.len())?;
+            device.scatter(factors, Some(&groups), None, 1, 0.0, &mut picked).map(|()| picked)
+        };
+        let row_factors = scaling.rows.map(in_rows).transpose()?;
         let column_factors = scaling.columns.map(|factors| device.upload(&matrix.ghosts_of(factors)?)).transpose()?;
         let scaling = Scaling { rows: row_factors.as_ref(), row_group: 1, columns: column_factors.as_ref() };
         Ok(Self {

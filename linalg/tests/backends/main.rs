@@ -239,7 +239,9 @@ fn rearranged(on: &Device, a: &Csr, owned: usize) -> Result<Vec<f64>> {
     let ghost_columns = on.upload(&Vec::from_iter((owned as u32..a.rows() as u32).rev()))?;
     let energies = on.energies(&a, &a, &ghost_columns)?;
     let mut all = [flattened(&on.transpose(&a, owned)?)?, flattened(&on.interleave(&a, 3)?)?].concat();
-    all.extend(on.rows_with_ghosts(&a, owned)?.into_iter().map(f64::from));
+    let border = on.rows_with_ghosts(&a, owned)?;
+    all.extend(flattened(&on.ghost_entries(&a, &on.upload(&border)?, owned, a.column_count - owned)?)?);
+    all.extend(border.into_iter().map(f64::from));
     for values in
         [summary.diagonal, summary.inverse, summary.radius, summary.strongest, energies.diagonal, energies.cancellation]
     {
