@@ -1,26 +1,34 @@
 // The set-up of multigrid on fluxes.
 
-// The links of the children, and for each a bit and a count of the faces that it owns.
-KERNEL refine_links(u32 cells, IN(u32) coarse_links, IN(u8) kinds, IN(u8) is_lower, IN(u32) places, IN(u32) shares,
-                    OUT(u32) links LENGTH(cells * SIDES), OUT(u8) owned_sides LENGTH(cells), OUT(u32) counts LENGTH(cells)) {
+// See `Refinement`.
+#define NAME(cell) ((cell) < 8 * parents ? (cell) : ghost_names[(cell) - 8 * parents])
+
+// The links of the children, and for each owned one a bit and a count of the faces that it owns.
+KERNEL refine_links(u32 cells, u32 parents, IN(u32) coarse_links, IN(u8) kinds, IN(u32) ghost_names, IN(u32) ghost_cells,
+                    IN(u8) is_lower, IN(u32) places, IN(u32) shares, OUT(u32) links LENGTH(cells * SIDES),
+                    OUT(u8) owned_sides LENGTH(8 * parents), OUT(u32) counts LENGTH(8 * parents)) {
     ITEM(cell, cells);
-    const u32 parent = cell >> 3;
+    const u32 owned = 8 * parents, name = NAME(cell), parent = name >> 3;
     u32 bits = 0;
     for (u32 side = 0; side < SIDES; side++) {
-        const u32 place = places[(kinds[parent] * 8 + (cell & 7)) * MAX_SIDES + side];
+        const u32 place = places[(kinds[parent] * 8 + (name & 7)) * MAX_SIDES + side];
         u32 link = place == NONE ? NONE : place & OUTER ? coarse_links[parent * SIDES + SIDE(place)] : (parent << 8) + place;
-        const bool faces_ghost = link != NONE && place & OUTER && link >> 5 >= cells >> 3;
-        const bool is_foreign = faces_ghost && is_lower[(link >> 5) - (cells >> 3)];
-        if (faces_ghost) link = NONE;
         if (link != NONE && place & OUTER) {
             // Corner k here is corner twist − k there.
             const u32 corners = CORNERS(place), twist = link & 3, piece = place >> 5 & 3;
             const u32 other = SHARES(kinds[link >> 5], SIDE(link))[piece < corners ? (twist + corners - piece) % corners : piece];
             link = (link >> 5 << 8) + (other & ~3u) + (twist + (place & 3) + (other & 3)) % corners;
         }
+        bool is_foreign = false;
+        if (link != NONE && link >> 5 >= owned) {
+            const u32 ghost = ghost_cells[(link >> 5) - owned];
+            link = ghost == NONE ? NONE : ghost << 5 | (link & 31);
+            is_foreign = ghost != NONE && is_lower[ghost - owned];
+        }
         links[cell * SIDES + side] = link;
         bits |= (u32)(place != NONE && link >> 5 > cell && !is_foreign) << side;
     }
+    if (cell >= owned) return;
     owned_sides[cell] = bits;
     counts[cell] = popcount(bits);
 }
@@ -36,7 +44,7 @@ KERNEL number_faces(u32 cells, IN(u32) coarse_faces, IN(u8) kinds, IN(u32) place
     const bool is_owner = owned_sides[cell] >> side & 1;
     const bool is_essential = place & OUTER && coarse_faces[(cell >> 3) * SIDES + SIDE(place)] == NONE;
     const u32 owner = is_owner ? LINK(cell, side, 0) : links[i], sign = inward ? inward[cell] >> side & 1 : !is_owner;
-    const u32 face = owner == NONE ? 0 : starts[owner >> 5] + popcount(owned_sides[owner >> 5] & ((1u << SIDE(owner)) - 1));
+    const u32 face = owner >> 5 >= cells ? 0 : starts[owner >> 5] + popcount(owned_sides[owner >> 5] & ((1u << SIDE(owner)) - 1));
     faces[i] = is_essential ? NONE : face << 2 | (is_owner ? OWNER : 0) | sign;
     if (is_owner) owners[face] = is_essential ? NONE : owner | sign;
 }
@@ -48,9 +56,9 @@ KERNEL overwrite_rows(u32 count, u32 width, IN(u32) rows LENGTH(count), IN(u32) 
 }
 
 // A rank has this many `parents` and `owned` faces.
-#define LEVEL u32 parents, u32 owned, IN(u32) links, IN(u32) faces, IN(u32) owners, IN(u8) kinds, IN(u32) across
-#define KIND(cell) kinds[(cell) < 8 * parents ? (cell) >> 3 : (cell) - 7 * parents]
-#define ACROSS(link) across[(KIND((link) >> 5) * MAX_SIDES + SIDE(link)) * 4 + ((link) & 3)]
+#define LEVEL u32 parents, u32 owned, IN(u32) links, IN(u32) faces, IN(u32) owners, IN(u32) ghost_names, IN(u8) kinds, IN(u32) across
+#define OF_LEVEL parents, owned, links, faces, owners, ghost_names, kinds, across
+#define ACROSS(link) across[(kinds[NAME((link) >> 5) >> 3] * MAX_SIDES + SIDE(link)) * 4 + ((link) & 3)]
 
 // See `Overlapped`. The loop names the `column` and the `value` of each entry in a face's row.
 #define OVERLAPPED u32 owned, CSR(a), CSR(ghost), IN(u32) ghost_slots
@@ -96,7 +104,7 @@ KERNEL count_rings(u32 count, LEVEL, OUT(u8) starting LENGTH(count), OUT(u32) ri
     const u32 owner = owners[face];
     u32 bits = 0, sum = 0;
     for (u32 edge = 0; edge < 4 && owner != NONE && ACROSS((owner & ~3u) | edge) != NONE; edge++) {
-        const u32 length = walk((owner & ~3u) | edge, 0, parents, owned, links, faces, owners, kinds, across, 0, 0);
+        const u32 length = walk((owner & ~3u) | edge, 0, OF_LEVEL, 0, 0);
         bits |= (u32)(length > 0) << edge;
         sum += length;
     }
@@ -112,7 +120,7 @@ KERNEL list_rings(u32 count, LEVEL, IN(u8) starting LENGTH(count), IN(u32) first
     if (face == 0) offsets[0] = 0;
     for (u32 bits = starting[face]; bits; bits &= bits - 1) {
         const u32 edge = popcount(~bits & (bits - 1));
-        end += walk((owners[face] & ~3u) | edge, ring, parents, owned, links, faces, owners, kinds, across, list + end, edges);
+        end += walk((owners[face] & ~3u) | edge, ring, OF_LEVEL, list + end, edges);
         offsets[++ring] = end;
     }
 }

@@ -1,84 +1,57 @@
-//! Joining the ranks' tables: a device refines its rank's own cells, and this adds the ghost cells around them.
+//! Joining the ranks' tables: a device links all local cells and numbers its rank's own faces, and this numbers the
+//! ghost faces.
 
 use halogrid_comm::{Halo, Layout, Result};
-use halogrid_linalg::backend::Buffer;
-use halogrid_linalg::cpu::tabulate;
-use halogrid_mesh::Mesh;
-use rayon::prelude::*;
 
-use super::tables::{Cells, Connectivity, FluxOps, INWARD, NONE, OWNER, link};
-use super::{GRAIN, twist};
+use super::tables::{Cells, Connectivity, FluxOps, INWARD, NONE, OWNER, link, unlink};
 
-/// The id of an essential face, which no other rank needs.
-const ESSENTIAL: u64 = u64::MAX;
-
-/// The table of all local cells of `mesh`, given that of the owned ones. Collective.
-pub(super) fn completed(mesh: &Mesh, own: Cells) -> Result<Connectivity> {
-    let (cells, sides, layout) = (mesh.cells(), own.sides, Layout::new(mesh.comm(), own.owners.len())?);
-    if mesh.comm().size() == 1 {
-        return Ok(Connectivity { cells: own, halo: Halo::covering(&layout, [])? });
+/// The whole table of the local `cells`, given what [`FluxOps::refine`] has made. Collective.
+pub(super) fn completed(cells: &Halo, mut table: Cells) -> Result<Connectivity> {
+    let (sides, layout) = (table.sides, Layout::new(cells.layout().comm(), table.owners.len())?);
+    if layout.comm().size() == 1 {
+        return Ok(Connectivity { cells: table, halo: Halo::covering(&layout, [])? });
     }
     // The rows below are those of the owned cells that other ranks see, followed by those of the ghost cells.
-    let mut border = cells.shared().to_vec();
-    border.par_sort_unstable();
-    border.dedup();
-    let (owned_cells, owned_faces) = (cells.layout().owned_len(), layout.owned_len());
-    let cell_of = |row: usize| border.get(row).map_or_else(|| owned_cells + row - border.len(), |&cell| cell as usize);
-    let (mut links, mut faces) = (own.links.gather(&border, sides)?, own.faces.gather(&border, sides)?);
-    let row_of = |cell: &u32| border.partition_point(|other| other < cell);
-    let sent = cells.shared().par_iter().flat_map_iter(|cell| &faces[row_of(cell) * sides..][..sides]);
-    faces.extend(cells.exchange(sent.copied().collect(), sides)?);
-    links.resize(faces.len(), NONE);
-
-    // The mesh has the same faces with the same owners, but in another order. For each of those, this is one more than
-    // its first place in the rows. Ghost cells come first, so that one of them is the owner of each ghost face.
-    let (mut first_places, mut pairs) = (tabulate(mesh.entities(2).slots(), |_| 0_u32), Vec::new());
-    let places_in =
-        |row: usize| (row * sides..).zip(mesh.cell_entities(cell_of(row), 2).iter().map(|&face| face as usize));
-    let (border_rows, ghost_rows) = (0..border.len(), border.len()..faces.len() / sides);
-    for (place, face) in border_rows.clone().flat_map(places_in).filter(|&(_, face)| face < owned_faces) {
-        first_places[face] = place as u32 + 1;
-    }
-    // The mesh's halo brings the ids of the ghost faces.
-    let id_of = |&face: &u32| match first_places[face as usize].checked_sub(1).map(|place| faces[place as usize]) {
-        Some(entry) if entry != NONE => layout.owned().start + u64::from(entry >> 2),
-        _ => ESSENTIAL,
+    let (ghosts, owned) = (cells.layout().owned_len()..cells.slots(), layout.owned());
+    let rows = Vec::from_iter(cells.shared().iter().copied().chain(ghosts.start as u32..ghosts.end as u32));
+    let (links, mut faces) = (table.links.gather(&rows, sides)?, table.faces.gather(cells.shared(), sides)?);
+    let ghost_start = faces.len();
+    // Where a side is among those of the ghost cells, as seen from its other cell.
+    let across = |place: usize| {
+        let (cell, side, _) = unlink(links[place]);
+        ghosts.contains(&cell).then(|| (cell - ghosts.start) * sides + side)
     };
-    let ghost_ids = mesh.entities(2).exchange(mesh.entities(2).shared().iter().map(id_of).collect(), 1)?;
-    let halo = Halo::with_ghosts(&layout, ghost_ids.iter().copied().filter(|&id| id != ESSENTIAL).collect())?;
-    let mut free_slots = owned_faces as u32..;
-    let slots = Vec::from_iter(ghost_ids.iter().map(|&id| if id == ESSENTIAL { None } else { free_slots.next() }));
+    let unowned = (0..ghost_start).filter(|&place| faces[place] & OWNER == 0);
+    let foreign = Vec::from_iter(unowned.filter_map(|place| Some((place, across(place)?))));
 
-    let mut owners = vec![NONE; halo.ghosts().len()];
-    let in_border = border_rows.flat_map(places_in).filter(|&(_, face)| face >= owned_faces);
-    for (place, face) in ghost_rows.flat_map(places_in).chain(in_border) {
-        let sign = faces[place] & INWARD;
-        if let Some(first) = (first_places[face] as usize).checked_sub(1) {
-            faces[place] = if faces[first] == NONE { NONE } else { faces[first] & !(OWNER | INWARD) | sign };
-            pairs.push([place, first]);
-            continue;
-        }
-        let slot = slots[face - owned_faces];
-        (first_places[face], faces[place]) = (place as u32 + 1, slot.map_or(NONE, |slot| slot << 2 | OWNER | sign));
-        if let Some(slot) = slot {
-            owners[slot as usize - owned_faces] = link(cell_of(place / sides), place % sides, 0) | sign;
-        }
-    }
-    let linked = pairs.par_iter().with_min_len(GRAIN / 8).map(|places| {
-        let [one, other] = places.map(|place| (cell_of(place / sides), place % sides));
-        let twist = twist(mesh, one, other).expect("two views of a face have the same corners");
-        [link(other.0, other.1, twist), link(one.0, one.1, twist)]
-    });
-    for (&[one, other], joining) in pairs.iter().zip(linked.collect::<Vec<_>>()) {
-        [links[one], links[other]] = joining;
+    // Entries travel with global ids. The first exchange completes the owned cells, and the second the ghost cells.
+    let with_id = |&entry: &u32| if entry == NONE { u64::MAX } else { (owned.start << 2) + u64::from(entry) };
+    let mut sent = Vec::from_iter(faces.iter().map(with_id));
+    let received = cells.exchange(sent.clone(), sides)?;
+    for &(place, other) in &foreign {
+        sent[place] = received[other] & !3 | sent[place] & 3;
     }
 
-    let device = own.owners.device();
-    let joined = |table: &Buffer<u32>, rows: &[u32]| {
-        let (border_rows, ghost_rows) = rows.split_at(border.len() * sides);
-        let mut joined = table.extended(table.len(), ghost_rows)?;
-        device.overwrite_rows(&border, border_rows, &mut joined).map(|()| joined)
-    };
-    let (links, faces) = (joined(&own.links, &links)?, joined(&own.faces, &faces)?);
-    Ok(Connectivity { cells: Cells { sides, links, faces, owners: own.owners.extended(owned_faces, &owners)? }, halo })
+    // The first ghost cell that has a ghost face counts as its owner.
+    let (mut ids, mut owners) = (Vec::new(), Vec::new());
+    for (place, entry) in cells.exchange(sent, sides)?.into_iter().enumerate() {
+        let (id, sign) = (entry >> 2, entry as u32 & INWARD);
+        faces.push(match across(ghost_start + place) {
+            _ if entry == u64::MAX => NONE,
+            _ if owned.contains(&id) => ((id - owned.start) as u32) << 2 | sign,
+            Some(other) if other < place => faces[ghost_start + other] & !3 | sign,
+            _ => {
+                let slot = (table.owners.len() + ids.len()) as u32;
+                ids.push(id);
+                owners.push(link(ghosts.start + place / sides, place % sides, 0) | sign);
+                slot << 2 | OWNER | sign
+            }
+        });
+    }
+    for (place, other) in foreign {
+        faces[place] = faces[ghost_start + other] & !3 | faces[place] & INWARD;
+    }
+    table.owners.device().overwrite_rows(&rows, &faces, &mut table.faces)?;
+    table.owners = table.owners.extended(table.owners.len(), &owners)?;
+    Ok(Connectivity { cells: table, halo: Halo::with_ghosts(&layout, ids)? })
 }

@@ -77,16 +77,17 @@ impl Argument for Overlapped<'_> {
 
 impl FluxOps for Gpu {
     fn refine(&self, step: &Refinement, inward: Option<&Buffer<u8>>) -> Result<Cells> {
-        let Refinement { coarse, templates, parents, kinds, is_lower } = step;
+        let Refinement { coarse, templates, parents, kinds, ghost_names, ghost_cells, is_lower } = step;
         let (cells, sides, coarse) = (8 * parents, coarse.cells.sides, &coarse.cells);
+        let local = cells + ghost_names.len();
         let (mut links, mut owned_sides, mut counts) =
-            (self.unset::<u32>(cells * sides)?, self.unset::<u8>(cells)?, self.unset(cells)?);
-        launch!(self, Program::Cells { sides }, per_item(cells); refine_links(
-            cells, coarse.links, kinds, is_lower, templates.places, templates.shares, &mut links, &mut owned_sides,
-            &mut counts,
+            (self.unset::<u32>(local * sides)?, self.unset::<u8>(cells)?, self.unset(cells)?);
+        launch!(self, Program::Cells { sides }, per_item(local); refine_links(
+            local, parents, coarse.links, kinds, ghost_names, ghost_cells, is_lower, templates.places,
+            templates.shares, &mut links, &mut owned_sides, &mut counts,
         ))?;
         let starts = scan(self, &counts)?;
-        let (mut faces, mut owners) = (self.unset(cells * sides)?, self.unset(starts.total as usize)?);
+        let (mut faces, mut owners) = (self.unset(local * sides)?, self.unset(starts.total as usize)?);
         launch!(self, Program::Cells { sides }, per_item(cells * sides); number_faces(
             cells, coarse.faces, kinds, templates.places, links, owned_sides, starts.offsets, inward, &mut faces,
             &mut owners,
@@ -123,7 +124,8 @@ impl FluxOps for Gpu {
 
     fn edge_faces(&self, step: &Refinement, Connectivity { cells, halo }: &Connectivity) -> Result<EdgeFaces> {
         let (count, program) = (cells.owners.len(), Program::Cells { sides: cells.sides });
-        let (owned, level) = ([step.parents, halo.layout().owned_len()], [&cells.links, &cells.faces, &cells.owners]);
+        let owned = [step.parents, halo.layout().owned_len()];
+        let level = [&cells.links, &cells.faces, &cells.owners, &step.ghost_names];
         let (kinds, across) = (&step.kinds, &step.templates.across);
         let (mut starting, mut rings, mut lengths) = (self.unset::<u8>(count)?, self.unset(count)?, self.unset(count)?);
         launch!(self, program, per_item(count); count_rings(

@@ -42,6 +42,13 @@ impl Cells {
     }
 }
 
+impl Refinement {
+    #[inline(always)]
+    fn name(&self, cell: usize) -> usize {
+        cell.checked_sub(8 * self.parents).map_or(cell, |ghost| self.ghost_names[ghost] as usize)
+    }
+}
+
 impl Overlapped<'_> {
     /// The `(face, value)` in a face's row.
     #[inline(always)]
@@ -56,17 +63,17 @@ impl Overlapped<'_> {
 }
 
 pub(super) fn refine(step: &Refinement, inward: Option<&Buffer<u8>>) -> Cells {
-    let Refinement { coarse, templates, parents, kinds, is_lower } = step;
+    let Refinement { coarse, templates, parents, kinds, ghost_names, ghost_cells, is_lower } = step;
     let (cells, sides, coarse) = (8 * parents, coarse.cells.sides, &coarse.cells);
-    let place = |cell: usize, side: usize| templates.places[usize::from(kinds[cell / 8])][cell % 8][side];
-    let on_parent = |cell: usize, place: u32| cell / 8 * sides + unlink(place).1;
-    let links = tabulate(cells * sides, |i| {
-        let (cell, place) = (i / sides, place(i / sides, i % sides));
+    let place = |name: usize, side: usize| templates.places[usize::from(kinds[name / 8])][name % 8][side];
+    let on_parent = |name: usize, place: u32| name / 8 * sides + unlink(place).1;
+    let link_by_names = |name: usize, side: usize| {
+        let place = place(name, side);
         if place == NONE || place & OUTER == 0 {
-            return place.saturating_add(link(cell & !7, 0, 0));
+            return place.saturating_add(link(name & !7, 0, 0));
         }
-        let neighbour = coarse.links[on_parent(cell, place)];
-        if unlink(neighbour).0 >= *parents {
+        let neighbour = coarse.links[on_parent(name, place)];
+        if neighbour == NONE {
             return NONE;
         }
         // Corner k here is corner twist − k there.
@@ -75,21 +82,29 @@ pub(super) fn refine(step: &Refinement, inward: Option<&Buffer<u8>>) -> Cells {
         let piece = if piece < corners { (twist + corners - piece) % corners } else { piece };
         let (child, side, other_turn) = unlink(templates.shares[usize::from(kinds[parent])][side][piece]);
         link(8 * parent + child, side, (twist + turn + other_turn) % corners)
+    };
+    let links = tabulate((cells + ghost_names.len()) * sides, |i| {
+        let named = link_by_names(step.name(i / sides), i % sides);
+        let (name, side, twist) = unlink(named);
+        match ghost_cells.get(name.wrapping_sub(cells)) {
+            None => named,
+            Some(&NONE) => NONE,
+            Some(&ghost) => link(ghost as usize, side, twist),
+        }
     });
 
-    let faces_lower_rank = |cell: usize, place: u32| {
-        let ghost = || unlink(coarse.links[on_parent(cell, place)]).0.wrapping_sub(*parents);
-        place & OUTER != 0 && is_lower.get(ghost()) == Some(&1)
-    };
     let is_owner = |cell: usize, side: usize| {
-        let place = place(cell, side);
-        place != NONE && unlink(links[cell * sides + side]).0 > cell && !faces_lower_rank(cell, place)
+        let other = unlink(links[cell * sides + side]).0;
+        place(cell, side) != NONE && other > cell && is_lower.get(other.wrapping_sub(cells)) != Some(&1)
     };
     let owned_sides = tabulate(cells, |cell| (0..sides).map(|side| u8::from(is_owner(cell, side)) << side).sum::<u8>());
     let starts =
         Vec::from_iter(owned_sides.iter().scan(0, |end, bits| Some(std::mem::replace(end, *end + bits.count_ones()))));
-    let faces = tabulate(cells * sides, |i| {
+    let faces = tabulate(links.len(), |i| {
         let (cell, side) = (i / sides, i % sides);
+        if cell >= cells {
+            return NONE;
+        }
         let (place, is_owner) = (place(cell, side), owned_sides[cell] >> side & 1 == 1);
         if place == NONE || place & OUTER != 0 && coarse.faces[on_parent(cell, place)] == NONE {
             return NONE;
@@ -119,8 +134,7 @@ fn walk(step: &Refinement, fine: &Cells, mut at: u32, path: &mut Vec<(u32, usize
     path.push((first ^ INWARD, unlink(at).2));
     loop {
         let (cell, side, edge) = unlink(at);
-        let kind = cell.checked_sub(8 * step.parents).map_or(cell / 8, |ghost| step.parents + ghost);
-        let turn = step.templates.across[usize::from(step.kinds[kind])][side][edge];
+        let turn = step.templates.across[usize::from(step.kinds[step.name(cell) / 8])][side][edge];
         if turn == NONE {
             return false;
         }

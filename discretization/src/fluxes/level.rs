@@ -58,8 +58,9 @@ impl<T: Real> Coarsen<T> for FluxCoarsening {
         if self.is_finest {
             estimates.unit = comm.max(device.largest(&inverse)?)?;
         }
-        let of_faces = Rc::new(rounded_with_ghosts(&fine.summary.diagonal, estimates.unit, halo)?);
-        let curl = Curl::new(edges, inverse.rounded(1.0 / estimates.unit)?, of_faces.clone(), halo)?;
+        let of_faces = fine.summary.diagonal.rounded(estimates.unit)?;
+        let curl = Curl::new(edges, inverse.rounded(1.0 / estimates.unit)?, of_faces, halo)?;
+        let of_faces = curl.of_faces.clone();
         let (scaled, mut start) = (fine.scaled()?, device.zeros(inverse.len())?);
         if self.is_finest {
             // An edge at a rank's border has a copy on each side, and the copies must start out alike.
@@ -84,7 +85,7 @@ impl<T: Real> Coarsen<T> for FluxCoarsening {
 
         let matrix = self.galerkin(&a)?;
         let coarse = LevelMatrix::new(&matrix, 1)?;
-        let of_coarse = rounded_with_ghosts(&coarse.summary.inverse, 1.0 / estimates.unit, matrix.halo())?;
+        let of_coarse = coarse.summary.inverse.rounded(1.0 / estimates.unit)?;
         let correction = Correction::new(Embedding::new(self, of_coarse, of_faces)?, coarse.vector()?);
         Ok(Level { smoother, correction: correction.solved_by(coarse_solver(&coarse)?)? })
     }
@@ -94,22 +95,11 @@ impl FluxCoarsening {
     /// `PᵀAP`, as a sum over the coarse cells. Those of other ranks come from their owners.
     fn galerkin(&self, a: &Overlapped) -> Result<Matrix> {
         let (device, coarse) = (a.own.device(), &self.step.coarse);
-        let (mut matrices, area) = (device.coarsen_cells(&self.step, &self.fine, a)?, coarse.cells.sides.pow(2));
-        let ghosts = self.parents.exchange(matrices.gather(self.parents.shared(), area)?, area)?;
-        if !ghosts.is_empty() {
-            matrices = matrices.extended(matrices.len(), &ghosts)?;
-        }
+        let area = coarse.cells.sides.pow(2);
+        let exchange = Exchange::new(device, self.parents.scatter(), self.parents.ghosts().len(), area)?;
+        let matrices = exchange.extended(device.coarsen_cells(&self.step, &self.fine, a)?, area)?;
         Ok(Matrix::new(coarse.halo.layout(), coarse.halo.clone(), device.join_cells(coarse, &matrices)?))
     }
-}
-
-/// `factor · values` in precision `T`, for all slots of `halo`.
-fn rounded_with_ghosts<T: Real>(values: &Vector, factor: f64, halo: &Halo) -> Result<Buffer<T>> {
-    let (rounded, ghosts) = (values.rounded(factor)?, halo.exchange(values.gather(halo.shared(), 1)?, 1)?);
-    if ghosts.is_empty() {
-        return Ok(rounded);
-    }
-    rounded.extended(values.len(), &Vec::from_iter(ghosts.iter().map(|value| T::round_from(factor * value))))
 }
 
 /// `C`, and `R = E⁻¹ Cᵀ D`. A rank has the edges of all its faces, so the potentials need no messages.
@@ -122,11 +112,11 @@ pub(super) struct Curl<T> {
 }
 
 impl<T: Real> Curl<T> {
-    /// `halo` numbers the faces. Collective.
-    pub(super) fn new(edges: EdgeFaces, of_edges: Buffer<T>, of_faces: Rc<Buffer<T>>, halo: &Halo) -> Result<Self> {
+    /// `halo` numbers the faces, and `of_faces` is for the owned ones. Collective.
+    pub(super) fn new(edges: EdgeFaces, of_edges: Buffer<T>, of_faces: Buffer<T>, halo: &Halo) -> Result<Self> {
         let device = of_edges.device();
         let exchange = Exchange::new(&device, halo.scatter(), halo.ghosts().len(), 1)?;
-        Ok(Self { device, edges, of_edges, of_faces, exchange })
+        Ok(Self { device, edges, of_edges, of_faces: Rc::new(exchange.extended(of_faces, 1)?), exchange })
     }
 }
 
@@ -157,6 +147,7 @@ pub(super) struct Embedding<T> {
 }
 
 impl<T: Real> Embedding<T> {
+    /// Only the factors of the owned faces need be given. Collective.
     pub(super) fn new(level: &FluxCoarsening, of_coarse: Buffer<T>, of_fine: Rc<Buffer<T>>) -> Result<Self> {
         let (device, Connectivity { cells, halo }) = (of_coarse.device(), &*level.step.coarse);
         let (owned, ghosts) = (halo.layout().owned_len(), halo.ghosts().len());
@@ -166,12 +157,13 @@ impl<T: Real> Embedding<T> {
             is_in_owned_cell.get_mut(ghost).into_iter().for_each(|flag| *flag = true);
         }
         let scatter = halo.scatter().subset(|ghost| is_in_owned_cell[ghost])?;
+        let forward = Exchange::new(&device, &scatter, ghosts, 1)?;
         Ok(Self {
             step: level.step.clone(),
             fine: level.fine.clone(),
-            of_coarse,
+            of_coarse: forward.extended(of_coarse, 1)?,
             of_fine,
-            forward: Exchange::new(&device, &scatter, ghosts, 1)?,
+            forward,
             backward: Exchange::new(&device, &scatter.reversed(), scatter.outgoing.indices.len(), 1)?,
             parts: device.zeros(ghosts)?.into(),
             rows: device.upload(&scatter.outgoing.indices)?,

@@ -1,7 +1,7 @@
 //! Multigrid's levels in lowest-order H(div), whose unknowns are the fluxes through the faces of a refined solid mesh.
 //!
 //! From how the coarsest cells adjoin and how each is cut, the device works out the finer levels. The curl and the
-//! prolongation are never stored as matrices. Only the cells at a rank's border pass through the host.
+//! prolongation are never stored as matrices. Only the face numbers at a rank's border pass through the host.
 
 mod border;
 mod gpu;
@@ -17,7 +17,7 @@ use std::iter::successors;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use halogrid_comm::Result;
+use halogrid_comm::{Halo, Result};
 use halogrid_linalg::Device;
 use halogrid_linalg::backend::Memory;
 use halogrid_mesh::{Mesh, Shape, template_variant};
@@ -25,7 +25,7 @@ use rayon::prelude::*;
 
 pub(crate) use self::gpu::kernel_sources;
 use self::level::FluxCoarsening;
-use self::tables::{Connectivity, FluxOps, MAX_CELLS, NONE, OWNER, Refinement, link, unlink};
+use self::tables::{Connectivity, FluxOps, MAX_CELLS, NONE, OWNER, Refinement, Templates, link, unlink};
 use self::templates::kind_of;
 use crate::Space;
 use crate::element::{Family, Orientation};
@@ -47,9 +47,9 @@ pub(crate) fn suits(space: &Space) -> bool {
 pub(crate) fn coarsenings(fine: &Essential, device: &Device) -> Result<Option<(Vec<Rc<FluxCoarsening>>, Essential)>> {
     let meshes = successors(Some(fine.space.mesh()), |mesh| mesh.coarser().filter(|_| mesh.is_refined_in_place()));
     let meshes = Vec::from_iter(meshes);
-    let (true, [finest, .., coarsest]) = (suits(&fine.space), &meshes[..]) else { return Ok(None) };
-    let coarse = related(fine, coarsest, Family::Hdiv, 1)?;
-    let table = adjoining(&coarse).filter(|_| finest.cells().slots() <= MAX_CELLS);
+    let (true, [finest, next, ..]) = (suits(&fine.space), &meshes[..]) else { return Ok(None) };
+    let coarse = related(fine, meshes[meshes.len() - 1], Family::Hdiv, 1)?;
+    let table = adjoining(&coarse).filter(|_| 8 * next.cells().slots() <= MAX_CELLS);
     let (true, Some(table)) = (finest.comm().all_reduce(table.is_some(), |a, b| a && b)?, table) else {
         return Ok(None);
     };
@@ -58,16 +58,9 @@ pub(crate) fn coarsenings(fine: &Essential, device: &Device) -> Result<Option<(V
     let (mut table, mut steps) = (Arc::new(table.upload(device)?), Vec::new());
     for (depth, pair) in meshes.windows(2).enumerate().rev() {
         let (mesh, parents) = (pair[0], pair[1].cells());
-        let is_lower = |&id: &u64| u8::from(id < parents.layout().owned().start);
-        let step = Refinement {
-            coarse: table,
-            templates: templates.clone(),
-            parents: parents.layout().owned_len(),
-            kinds: device.upload(&kinds(mesh))?,
-            is_lower: device.upload(&Vec::from_iter(parents.ghosts().iter().map(is_lower)))?,
-        };
+        let step = refinement(mesh, parents, table, templates.clone())?;
         let inward = (depth == 0).then(|| device.upload(&inward(&fine.space))).transpose()?;
-        table = Arc::new(border::completed(mesh, device.refine(&step, inward.as_ref())?)?);
+        table = Arc::new(border::completed(mesh.cells(), device.refine(&step, inward.as_ref())?)?);
         let (fine, parents, estimates) = (table.clone(), parents.clone(), Rc::clone(&estimates));
         steps.push(Rc::new(FluxCoarsening { step: Rc::new(step), fine, parents, is_finest: depth == 0, estimates }));
     }
@@ -75,12 +68,22 @@ pub(crate) fn coarsenings(fine: &Essential, device: &Device) -> Result<Option<(V
     Ok(Some((steps, coarse)))
 }
 
-/// See [`Refinement::kinds`].
-fn kinds(fine: &Mesh) -> Vec<u8> {
-    let (owned, local) = (fine.cells().layout().owned_len(), fine.cells().slots());
-    let parents = (0..owned / 8).into_par_iter().with_min_len(GRAIN);
-    let of_parents = parents.map(|parent| kind_of(fine.shape(8 * parent), template_variant(fine, 8 * parent)));
-    of_parents.chain((owned..local).into_par_iter().map(|cell| kind_of(fine.shape(cell), 0))).collect()
+/// How the `parents`, whose table is `coarse`, are cut into a `fine` mesh.
+fn refinement(fine: &Mesh, parents: &Halo, coarse: Arc<Connectivity>, templates: Arc<Templates>) -> Result<Refinement> {
+    let (device, cells, owned) = (templates.places.device(), fine.cells(), parents.layout().owned_len());
+    let kind = |cell: usize| kind_of(fine.shape(cell), template_variant(fine, cell));
+    let mut kinds: Vec<u8> = (0..owned).into_par_iter().with_min_len(GRAIN).map(|parent| kind(8 * parent)).collect();
+    kinds.resize(parents.slots(), 0);
+    let (mut names, mut slots) = (Vec::new(), vec![NONE; 8 * parents.ghosts().len()]);
+    for (cell, &id) in (8 * owned..).zip(cells.ghosts()) {
+        let name = 8 * fine.parent(cell).0 as usize + id as usize % 8;
+        (kinds[name / 8], slots[name - 8 * owned]) = (kind(cell), cell as u32);
+        names.push(name as u32);
+    }
+    let is_lower = Vec::from_iter(cells.ghosts().iter().map(|&id| u8::from(id < cells.layout().owned().start)));
+    let (kinds, is_lower) = (device.upload(&kinds)?, device.upload(&is_lower)?);
+    let (ghost_names, ghost_cells) = (device.upload(&names)?, device.upload(&slots)?);
+    Ok(Refinement { coarse, templates, parents: owned, kinds, ghost_names, ghost_cells, is_lower })
 }
 
 /// For each cell, a bit for each side whose unknown is the flux into it.

@@ -82,16 +82,19 @@ impl Connectivity {
     }
 }
 
-/// The cutting of a rank's own cells.
+/// The cutting of a rank's cells. The *name* of a fine cell is `8 · parent + child`, which for an owned one is its slot.
 pub(super) struct Refinement {
     pub(super) coarse: Arc<Connectivity>,
     pub(super) templates: Arc<Templates>,
-    /// The number of those cells.
+    /// The number of owned coarse cells.
     pub(super) parents: usize,
-    /// The entry of `templates` for each. After them comes one of the right shape for each ghost cell of the fine
-    /// level.
+    /// The entry of `templates` for each coarse cell; any, if none of its children is here.
     pub(super) kinds: Buffer<u8>,
-    /// For each ghost cell of the coarse level, 1 if a lower rank owns it.
+    /// The name of each fine ghost cell.
+    pub(super) ghost_names: Buffer<u32>,
+    /// For each name after those of the owned cells, its slot or [`NONE`].
+    pub(super) ghost_cells: Buffer<u32>,
+    /// For each fine ghost cell, 1 if a lower rank owns it.
     pub(super) is_lower: Buffer<u8>,
 }
 
@@ -156,10 +159,10 @@ impl<'a> Overlapped<'a> {
 halogrid_linalg::operations! {
     /// `fine` is always the level that `step` makes.
     pub(super) trait FluxOps {
-        /// The children of the owned cells. Without `inward`, each unknown is the flux out of its owner. A side that
-        /// faces a ghost cell has no link yet, and no face number unless it is the face's owner.
+        /// The fine cells. Without `inward`, each unknown is the flux out of its owner. The faces of the ghost cells are
+        /// not set yet, and a side whose owner is one of them has no face number.
         fn refine(&self, step: &Refinement, inward: Option<&Buffer<u8>>) -> Result<Cells>;
-        /// Replaces some `rows` of a table with the `values` for them.
+        /// Replaces some `rows` of a table with the `values` for them. One that repeats has the same values.
         fn overwrite_rows(&self, rows: &[u32], values: &[u32], table: &mut Buffer<u32>) -> Result<()>;
         /// The global column and the value of `length` entries for each of some `rows`. Spare entries have column −1.
         fn pack_rows(&self, a: &Matrix, rows: &[u32], length: usize) -> Result<Buffer<f64>>;

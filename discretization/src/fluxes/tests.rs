@@ -108,7 +108,7 @@ fn the_rings_are_the_curls_of_the_free_edges() -> Result<()> {
         assert_eq!(comm.sum(shares.iter().sum())?.round(), comm.sum(free.count() as f64)?);
 
         let halo = &level.fine.halo;
-        let curl = Curl::new(edges, ones(device, shares.len())?, ones(device, halo.slots())?.into(), halo)?;
+        let curl = Curl::new(edges, ones(device, shares.len())?, ones(device, owned)?, halo)?;
         let (r, mut circulations) = (Vector::upload(device, &noise(system))?, Vector::zeros(device, shares.len())?);
         let mut field = Vector::zeros(device, owned)?;
         curl.restrict(&r, &mut circulations)?;
@@ -130,8 +130,8 @@ fn prolongation_keeps_the_field_and_restriction_is_its_transpose() -> Result<()>
         let embedding = |step: &Rc<FluxCoarsening>| {
             Embedding::new(
                 step,
-                ones(device, step.step.coarse.halo.slots())?,
-                ones(device, step.fine.halo.slots())?.into(),
+                ones(device, step.step.coarse.halo.layout().owned_len())?,
+                ones(device, step.fine.halo.layout().owned_len())?.into(),
             )
         };
         let (start, r) = (Vector::upload(device, &noise(&coarse))?, Vector::upload(device, &noise(fine))?);
