@@ -88,8 +88,7 @@ impl Draft {
                 for &(_, _, wall, label) in walls.iter().filter(|wall| at[wall.0] == wall.1) {
                     for (i, facet) in shape.entities(dimension - 1).iter().enumerate() {
                         if facet.iter().all(|&corner| wall.contains(&piece[usize::from(corner)])) {
-                            let shape = shape.entity_shape(dimension - 1, i);
-                            draft.facets.list.push(Element::new(shape, cell.select(facet), label, 0));
+                            draft.facets.list.push(cell.facet(i, label, 0));
                         }
                     }
                 }

@@ -36,4 +36,4 @@ pub use links::split_links;
 pub use mesh::Mesh;
 pub use refine::{reference_children, template_variant};
 pub use summary::{CellQuality, Group, Partition, Summary};
-pub use tree::PointTree;
+pub use tree::{BoundingBox, BoxTree, PointTree};

@@ -3,6 +3,7 @@
 //! Kamel and Faloutsos, "On packing R-trees", CIKM (1993): items that follow a Hilbert curve need
 //! no sorting, as each run of them is compact. The cells of a mesh are in that order already.
 
+use std::borrow::Borrow;
 use std::ops::Range;
 
 use nalgebra::Vector3;
@@ -15,18 +16,22 @@ const FAN_OUT: usize = 8;
 
 /// An axis-aligned box.
 #[derive(Clone, Copy)]
-pub(crate) struct BoundingBox {
-    low: [f64; 3],
-    high: [f64; 3],
+pub struct BoundingBox {
+    /// The lowest coordinates.
+    pub low: [f64; 3],
+    /// The highest.
+    pub high: [f64; 3],
 }
 
 impl BoundingBox {
     pub(crate) const EMPTY: Self = Self { low: [f64::INFINITY; 3], high: [f64::NEG_INFINITY; 3] };
 
-    pub(crate) fn around(points: &[[f64; 3]]) -> Self {
-        points.iter().map(|&point| Self { low: point, high: point }).fold(Self::EMPTY, Self::union)
+    /// The smallest that holds these points.
+    pub fn around(points: impl IntoIterator<Item = impl Borrow<[f64; 3]>>) -> Self {
+        points.into_iter().map(|x| Self { low: *x.borrow(), high: *x.borrow() }).fold(Self::EMPTY, Self::union)
     }
 
+    #[inline]
     pub(crate) fn union(mut self, other: Self) -> Self {
         for axis in 0..3 {
             self.low[axis] = self.low[axis].min(other.low[axis]);
@@ -35,15 +40,24 @@ impl BoundingBox {
         self
     }
 
-    pub(crate) fn padded(self, margin: f64) -> Self {
+    /// With a margin on all sides.
+    pub fn padded(self, margin: f64) -> Self {
         Self { low: self.low.map(|x| x - margin), high: self.high.map(|x| x + margin) }
     }
 
-    pub(crate) fn longest_side(&self) -> f64 {
+    /// Its length along an axis.
+    pub fn side(&self, axis: usize) -> f64 {
+        self.high[axis] - self.low[axis]
+    }
+
+    /// Its greatest length along any axis.
+    pub fn longest_side(&self) -> f64 {
         (Vector3::from(self.high) - Vector3::from(self.low)).max()
     }
 
-    pub(crate) fn meets(&self, other: &Self) -> bool {
+    /// Whether the two have a point in common.
+    #[inline]
+    pub fn meets(&self, other: &Self) -> bool {
         (0..3).all(|axis| self.low[axis] <= other.high[axis] && other.low[axis] <= self.high[axis])
     }
 }
@@ -58,7 +72,7 @@ impl PointTree {
     /// The tree of these points.
     pub fn new(points: &[[f64; 3]]) -> Self {
         let mut indices = Vec::from_iter((0..points.len()).filter(|&i| points[i].iter().all(|x| x.is_finite())));
-        let bounds_of = |&index: &usize| BoundingBox::around(&[points[index]]);
+        let bounds_of = |&index: &usize| BoundingBox::around([points[index]]);
         let all = indices.iter().map(bounds_of).fold(BoundingBox::EMPTY, BoundingBox::union);
         let in_unit_cube = |point: [f64; 3]| (Vector3::from(point) - Vector3::from(all.low)) / all.longest_side();
         indices.par_sort_by_cached_key(|&index| hilbert::position(in_unit_cube(points[index]).into(), 3));
@@ -72,13 +86,14 @@ impl PointTree {
 }
 
 /// Finds the items whose boxes meet a given one.
-pub(crate) struct BoxTree {
+pub struct BoxTree {
     /// The items' boxes come first. Each box of a later level holds `FAN_OUT` of the level before.
     levels: Vec<Vec<BoundingBox>>,
 }
 
 impl BoxTree {
-    pub(crate) fn new(items: Vec<BoundingBox>) -> Self {
+    /// The tree of these boxes, of which neighbours in the list should be near each other.
+    pub fn new(items: Vec<BoundingBox>) -> Self {
         let mut levels = vec![items];
         while let Some(level) = levels.last().filter(|level| level.len() > FAN_OUT) {
             let parent =
@@ -88,12 +103,13 @@ impl BoxTree {
         Self { levels }
     }
 
-    pub(crate) fn item(&self, index: usize) -> &BoundingBox {
+    /// The box of an item.
+    pub fn item(&self, index: usize) -> &BoundingBox {
         &self.levels[0][index]
     }
 
     /// The indices of the items that meet `bounds`, ascending.
-    pub(crate) fn meeting(&self, bounds: &BoundingBox) -> Vec<usize> {
+    pub fn meeting(&self, bounds: &BoundingBox) -> Vec<usize> {
         let mut found = Vec::new();
         self.search(self.levels.len() - 1, 0..FAN_OUT, bounds, &mut found);
         found

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use halogrid_mesh::{BoundingBox, quadrature};
 use rayon::prelude::*;
 
 use super::AXES;
 use super::grid::SavedGrid;
-use super::locate::{BoundingBox, Locator, SLACK};
+use super::locate::{Locator, SLACK};
 use super::peaks::{self, Start};
 use super::snapshot::{Geometry, Snapshot};
 use crate::io::{Sampler, StoredField, StoredMesh};
@@ -118,7 +119,7 @@ impl<'a> SavedField<'a> {
 
     /// The field at each point, or `None` outside the domain.
     pub(super) fn at(&self, points: &[Point]) -> Vec<Option<Reading>> {
-        let probe = self.probe(&BoundingBox::around(points.iter().copied()));
+        let probe = self.probe(&BoundingBox::around(points));
         points.par_chunks(BATCH).flat_map_iter(&*probe).collect()
     }
 
@@ -248,8 +249,9 @@ pub(super) type Probe<'a> = dyn Fn(&[Point]) -> Vec<Option<Reading>> + Sync + 'a
 /// Points of a reference cell, and the weights of the first of them.
 fn rule(shape: Shape, order: usize, with_lattice: bool) -> (Vec<Point>, Vec<f64>) {
     // The volume of a multilinear cell adds two to the degree.
-    let is_affine = order == 1 && shape.vertices().len() == shape.dimension() + 1;
-    let (mut places, weights) = StoredMesh::rule(shape, 2 * order + if is_affine { 0 } else { 2 });
+    let is_affine = order == 1 && shape.is_simplex();
+    let rule = quadrature::rule(shape, 2 * order + if is_affine { 0 } else { 2 });
+    let (mut places, weights): (Vec<_>, _) = rule.into_iter().map(|(x, weight)| (Point::from(x), weight)).unzip();
     if with_lattice {
         let place =
             |code: usize| [0, 1, 2].map(|axis| (code / (order + 1).pow(axis) % (order + 1)) as f64 / order as f64);

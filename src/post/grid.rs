@@ -1,6 +1,8 @@
 //! The points of a finite-difference result.
 
-use super::locate::{BoundingBox, SLACK};
+use halogrid_mesh::BoundingBox;
+
+use super::locate::SLACK;
 use crate::io::ResultFile;
 use crate::{Point, Result};
 

@@ -39,7 +39,8 @@ impl Snapshot {
         let sides = axes.map(|axis| bounds.side(axis));
         ensure_input!(
             sides.iter().all(|&side| side > 0.0),
-            "{self} has no area in the plane {place}, as it spans {bounds}; take another --plane, or a `line`"
+            "{self} has no area in the plane {place}, as it spans {}; take another --plane, or a `line`",
+            self.extent()
         );
         let scale = (LARGEST[0] / sides[0]).min(LARGEST[1] / sides[1]);
         let [width, height] = sides.map(|side| (side * scale).max(SMALLEST).round() as usize);

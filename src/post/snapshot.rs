@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 
+use halogrid_mesh::BoundingBox;
+
 use super::field::SavedField;
 use super::grid::SavedGrid;
-use super::locate::BoundingBox;
 use super::sheet::{DIGITS, shown};
 use super::{AXES, unknown};
 use crate::io::{ResultFile, Step, StoredMesh};
@@ -151,13 +152,22 @@ impl Snapshot {
         Ok(point)
     }
 
+    /// The range of each coordinate, in words.
+    pub(super) fn extent(&self) -> String {
+        let side = |axis: usize| match [self.bounds.low[axis], self.bounds.high[axis]].map(|end| shown(end, DIGITS)) {
+            [low, high] if low == high => format!("{} = {low}", AXES[axis]),
+            [low, high] => format!("{} = {low} to {high}", AXES[axis]),
+        };
+        [0, 1, 2].map(side).join(", ")
+    }
+
     /// The error for what misses the domain.
     pub(super) fn outside(&self, what: impl fmt::Display) -> Error {
         let domain = match self.geometry {
             Geometry::Mesh(_) => "mesh",
             Geometry::SavedGrid(_) => "grid, whose walls are not stored",
         };
-        Error::Input(format!("{what} lies outside the {domain}; {self} spans {}", self.bounds))
+        Error::Input(format!("{what} lies outside the {domain}; {self} spans {}", self.extent()))
     }
 }
 

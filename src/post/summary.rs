@@ -39,7 +39,7 @@ impl Snapshot {
                 summary.add("materials", [Vec::from_iter(labels.map(|name| format!("`{name}`"))).join(", ")]);
             }
         }
-        summary.add("bounds", [self.bounds.to_string()]);
+        summary.add("bounds", [self.extent()]);
         summary.add("ranks", [file.ranks()?.to_string()]);
         if file.has("case/overrides") {
             summary.add("set", file.texts("case/overrides")?);

@@ -75,7 +75,7 @@ impl Face {
 
     /// Holds all that touches the face with these corners.
     pub(super) fn bounds(&self, corners: &CellPoints) -> BoundingBox {
-        BoundingBox::around(corners).padded(self.tolerance + self.bulge)
+        BoundingBox::around(corners.iter()).padded(self.tolerance + self.bulge)
     }
 
     /// Whether `other` lies flush on this face or passes through it, by more than an edge or a point.

@@ -29,15 +29,15 @@ impl TouchingCorners {
             list.extend(face.vertices(mesh).zip(corners.iter()).map(|(vertex, &x)| (vertex, x, face.tolerance)));
         }
         let tree =
-            BoxTree::new(list.iter().map(|&(_, x, tolerance)| BoundingBox::around(&[x]).padded(tolerance)).collect());
+            BoxTree::new(list.iter().map(|&(_, x, tolerance)| BoundingBox::around([x]).padded(tolerance)).collect());
         Self { list, tree }
     }
 
     /// The vertices at `point`.
     fn at(&self, point: [f64; 3], tolerance: f64) -> impl Iterator<Item = u32> {
-        let near = self.tree.meeting(&BoundingBox::around(&[point])).into_iter().map(|index| self.list[index]);
-        let around = BoundingBox::around(&[point]).padded(tolerance);
-        near.filter(move |&(_, x, _)| around.meets(&BoundingBox::around(&[x]))).map(|(vertex, ..)| vertex)
+        let near = self.tree.meeting(&BoundingBox::around([point])).into_iter().map(|index| self.list[index]);
+        let around = BoundingBox::around([point]).padded(tolerance);
+        near.filter(move |&(_, x, _)| around.meets(&BoundingBox::around([x]))).map(|(vertex, ..)| vertex)
     }
 }
 

@@ -73,7 +73,7 @@ fn faces_on_faces(mesh: &Mesh, faces: &[Face]) -> Vec<(usize, ContactKind, usize
             near.retain(|&other| face.normal.dot(&faces[other].normal) < OPPOSITE_COSINE);
             let support = |(vertex, &point): (u32, &[f64; 3])| {
                 let mut around =
-                    near.iter().copied().filter(|&other| tree.item(other).meets(&BoundingBox::around(&[point])));
+                    near.iter().copied().filter(|&other| tree.item(other).meets(&BoundingBox::around([point])));
                 around.find(|&other| rests_on(mesh, face, vertex, point, &faces[other]))
             };
             let supports: Option<Vec<_>> = face.vertices(mesh).zip(corners[index].iter()).map(support).collect();
@@ -104,7 +104,7 @@ fn rests_on(mesh: &Mesh, face: &Face, vertex: u32, point: [f64; 3], other: &Face
 fn faces_in_cells(mesh: &Mesh, faces: &[Face]) -> Vec<(usize, usize)> {
     let probes: Vec<_> = faces.par_iter().map(|face| Probe::new(mesh, face)).collect();
     let tree =
-        BoxTree::new(probes.par_iter().map(|probe| BoundingBox::around(&[probe.point]).padded(probe.reach)).collect());
+        BoxTree::new(probes.par_iter().map(|probe| BoundingBox::around([probe.point]).padded(probe.reach)).collect());
     let count = mesh.cells().slots();
     let search_batch = |first: usize| {
         let cells = first..count.min(first + BATCH);
@@ -148,7 +148,7 @@ impl Probe {
 
 /// A curved cell gets room for a bulge of a quarter of its size, which a quarter of a circle stays within.
 fn bounds_of(cell: &Geometry) -> BoundingBox {
-    let bounds = BoundingBox::around(&cell.corners);
+    let bounds = BoundingBox::around(cell.corners.iter());
     if cell.is_curved() { bounds.padded(0.25 * bounds.longest_side()) } else { bounds }
 }
 

@@ -16,7 +16,7 @@ use rayon::prelude::*;
 use self::orient::FLAT;
 pub(crate) use self::periodic::joined_vertices;
 use crate::mesh::Properties;
-use crate::{Mesh, MeshBuilder, Periodic, Shape, Touching, hilbert};
+use crate::{BoundingBox, Mesh, MeshBuilder, Periodic, Shape, Touching, hilbert};
 
 /// The most cells before refinement, so that all their edges and neighbours have 32-bit indices.
 pub(crate) const MAX_CELLS: usize = 1 << 28;
@@ -124,11 +124,11 @@ impl Draft {
             self.cells.list.iter().flat_map(|cell| &cell.curve).fold(1, |order, curve| curve.order().max(order));
         self.properties.has_pyramids = self.cells.list.iter().any(|cell| cell.shape == Shape::Pyramid);
         self.facets.merge_repeats();
-        let [low, high] = self.bounds();
-        let size = (high - low).max();
+        let bounds = self.bounds();
+        let size = bounds.longest_side();
         ensure_input!(size.is_finite(), "the coordinates are too large to compute with; scale the mesh");
-        self.flatten(self.space_dimension([low, high]));
-        self.order_along_curve(low, size);
+        self.flatten(self.space_dimension(bounds));
+        self.order_along_curve(bounds.low.into(), size);
         self.number_vertices();
         self.orient()
     }
@@ -162,24 +162,21 @@ impl Draft {
         uses
     }
 
-    /// The lowest and highest coordinates of the corners, and of enough points inside curved cells.
-    fn bounds(&self) -> [Vector3<f64>; 2] {
+    /// The box around the corners, and around enough points inside curved cells.
+    fn bounds(&self) -> BoundingBox {
         let rules = Shape::ALL.map(|shape| rule(shape, 2 * self.properties.order));
-        let join = |[low, high]: [Vector3<f64>; 2], [from, to]: [Vector3<f64>; 2]| [low.inf(&from), high.sup(&to)];
-        let empty = || [f64::MAX, f64::MIN].map(Vector3::repeat);
         let of_cell = |cell: &Element| {
             let cell = cell.geometry(&self.points);
             let inner = if cell.is_curved() { &rules[cell.shape as usize][..] } else { &[] };
-            let points = inner.iter().map(|&(x, _)| cell.map(x.into()).0).chain(cell.corners.iter().copied());
-            points.map(|point| [point.into(); 2]).fold(empty(), join)
+            BoundingBox::around(inner.iter().map(|&(x, _)| cell.map(x.into()).0).chain(cell.corners.iter().copied()))
         };
-        self.cells.list.par_iter().map(of_cell).reduce(empty, join)
+        self.cells.list.par_iter().map(of_cell).reduce(|| BoundingBox::EMPTY, BoundingBox::union)
     }
 
     /// The number of coordinates that vary within these bounds, or that come before one that does.
-    fn space_dimension(&self, [low, high]: [Vector3<f64>; 2]) -> usize {
-        let extent = (high - low) / (high - low).max();
-        (self.dimension()..3).rfind(|&axis| extent[axis] > FLAT.recip()).map_or(self.dimension(), |axis| axis + 1)
+    fn space_dimension(&self, bounds: BoundingBox) -> usize {
+        let varies = |&axis: &usize| bounds.side(axis) / bounds.longest_side() > FLAT.recip();
+        (self.dimension()..3).rfind(varies).map_or(self.dimension(), |axis| axis + 1)
     }
 
     /// Keeps that many `axes`: it lays a mesh of constant z at z = 0, and a line of constant y on the x axis.

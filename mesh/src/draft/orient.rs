@@ -5,8 +5,7 @@ use halogrid_cell::{Geometry, condition_number};
 use halogrid_comm::{Error, Result, ensure_input};
 use rayon::prelude::*;
 
-use super::periodic::root;
-use super::{Draft, name_elements};
+use super::{Draft, joined_vertices, name_elements};
 use crate::Shape;
 use crate::connect::{Incidences, are_opposed};
 
@@ -55,18 +54,14 @@ impl Draft {
     fn orient_like_neighbours(&mut self) -> Result<()> {
         let cells = &self.cells.list;
         let facets = Incidences::<4>::new(cells, self.dimension() - 1);
-        let mut sides = Vec::from_iter(0..2 * cells.len() as u32);
+        let mut pairs = Vec::new();
         for uses in facets.by_entity() {
             let users: Vec<_> = uses.iter().map(|&(_, place)| facets.cell_and_local(place)).collect();
             match users[..] {
                 [_] => {}
                 [(a, i), (b, j)] => {
                     let flip = u32::from(!are_opposed((&cells[a], i), (&cells[b], j)));
-                    for side in 0..2 {
-                        let [a, b] =
-                            [2 * a as u32 + side, 2 * b as u32 + (side ^ flip)].map(|side| root(&mut sides, side));
-                        sides[a.max(b) as usize] = a.min(b);
-                    }
+                    pairs.extend([0, 1].map(|side| [2 * a as u32 + side, 2 * b as u32 + (side ^ flip)]));
                 }
                 _ => {
                     return Err(Error::Input(format!(
@@ -77,8 +72,8 @@ impl Draft {
                 }
             }
         }
-        for (index, cell) in (0..).zip(&mut self.cells.list) {
-            let [front, back] = [2 * index, 2 * index + 1].map(|side| root(&mut sides, side));
+        let sides = joined_vertices(2 * cells.len(), pairs);
+        for (cell, [front, back]) in self.cells.list.iter_mut().zip(sides.as_chunks().0) {
             self.properties.is_one_sided |= front == back;
             if back < front {
                 cell.mirror();

@@ -87,7 +87,7 @@ pub(crate) fn joined_vertices(count: usize, pairs: Vec<[u32; 2]>) -> Vec<u32> {
 }
 
 /// The lowest vertex of a set, in a forest whose paths are halved on the way.
-pub(super) fn root(parents: &mut [u32], mut vertex: u32) -> u32 {
+fn root(parents: &mut [u32], mut vertex: u32) -> u32 {
     while parents[vertex as usize] != vertex {
         parents[vertex as usize] = parents[parents[vertex as usize] as usize];
         vertex = parents[vertex as usize];

@@ -11,7 +11,6 @@ use super::pieces::pieces;
 use crate::Formula;
 use crate::element::{Basis, Element, Family, MAX_ORDER, Operator};
 use crate::geometry::{Jacobian, Point, Vector, centre, determinant, with_normals};
-use crate::quadrature::rule;
 
 /// The cells of a result. Each is the image of its reference cell under an element in H1.
 pub struct StoredMesh {
@@ -164,11 +163,6 @@ impl StoredMesh {
 
     fn nodes_of(&self, cell: usize) -> &[usize] {
         &self.nodes[self.starts[cell][0]..self.starts[cell + 1][0]]
-    }
-
-    /// The points and the weights of a quadrature rule on a reference cell.
-    pub fn rule(shape: Shape, degree: usize) -> (Vec<Point>, Vec<f64>) {
-        rule(shape, degree).into_iter().map(|(point, weight)| (Point::from(point), weight)).unzip()
     }
 
     /// Reads a field from a file that has this mesh.
