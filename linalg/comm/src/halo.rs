@@ -41,7 +41,7 @@ impl Halo {
         })
     }
 
-    /// The same, and faster, from the ghosts alone, of which none is repeated.
+    /// The same, and faster, from the ghosts alone. Each gets a slot, also if its id repeats.
     #[track_caller]
     pub fn with_ghosts(layout: &Layout, ghosts: Vec<u64>) -> Result<Self> {
         Self::new(layout, ghosts, OnceLock::new())
@@ -49,11 +49,12 @@ impl Halo {
 
     #[track_caller]
     fn new(layout: &Layout, ids: Vec<u64>, indices: OnceLock<FxHashMap<u64, u32>>) -> Result<Self> {
-        let (comm, count) = (layout.comm(), layout.global_len());
+        let (comm, count, owned) = (layout.comm(), layout.global_len(), layout.owned());
         comm.together(|| {
             let mut by_owner = BTreeMap::<usize, Vec<u32>>::new();
             for (&id, index) in ids.iter().zip(0..) {
                 ensure_input!(id < count, "the global id {id} is used, but the ids end below {count}");
+                ensure_input!(!owned.contains(&id), "rank {} owns the id {id}, so that is no ghost", comm.rank());
                 by_owner.entry(layout.owner(id)).or_default().push(index);
             }
             let (mut outgoing, mut incoming) = (Route::default(), Route::default());

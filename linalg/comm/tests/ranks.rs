@@ -84,6 +84,10 @@ on_any_ranks! {
         let halo = Halo::covering(&layout, used.iter().copied())?;
         assert!(used.iter().all(|&id| halo.slot(id).map(|slot| halo.id(slot)) == Some(id)));
         assert_eq!(halo.fetch(|slot| halo.id(slot as u32))?, halo.ghosts());
+        let twice = Halo::with_ghosts(&layout, halo.ghosts().repeat(2))?;
+        assert_eq!(twice.fetch(|slot| twice.id(slot as u32))?, halo.ghosts().repeat(2));
+        assert!(Halo::with_ghosts(&layout, vec![0]).is_err());
+        assert!(Halo::with_ghosts(&layout, vec![layout.global_len()]).is_err());
 
         let pair = |id: u64| [id, 2 * id];
         let shared: Vec<u64> = halo.shared().iter().flat_map(|&slot| pair(halo.id(slot))).collect();
