@@ -36,11 +36,6 @@ impl Glvis {
         field.to_mfem().map(|(comm, texts)| Self { comm, texts })
     }
 
-    /// Fails if [`Glvis::write`] could not put its files into `folder`. Ask before a long solve.
-    pub fn check_folder(comm: &Comm, folder: impl AsRef<Path>) -> Result<()> {
-        comm.broadcast(|| Self::admit(&mut Guard::default(), folder.as_ref(), comm.size()))
-    }
-
     /// Asks `guard` to admit what [`Glvis::write`] would write and delete on that many ranks.
     pub fn admit(guard: &mut Guard, folder: &Path, ranks: usize) -> Result<()> {
         for rank in 0..ranks {

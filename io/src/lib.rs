@@ -16,4 +16,5 @@ pub mod vectors;
 
 pub use glvis::Glvis;
 pub use guard::{FileKind, Guard, are_own_numbers, first_lines, is_marked, is_same_file};
-pub use replacement::{Unfinished, replace_file};
+use replacement::Unfinished;
+pub use replacement::replace_file;

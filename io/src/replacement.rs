@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind, Seek, Write};
+use std::io::{self, ErrorKind, Seek};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use halogrid_comm::{Cause, Result, process};
+use rustix::fs::{AtFlags, CWD, OFlags, linkat, unlink};
 use tempfile::{Builder, TempPath};
 
 use crate::guard::{failure, mark, stream, unwritable};
@@ -22,8 +23,8 @@ static NAMED: Mutex<Vec<CString>> = Mutex::new(Vec::new());
 
 /// A file that is being written. It has no name, so that even SIGKILL leaves nothing behind; where the
 /// file system cannot do that, as NFS, it has a hidden one until it is dropped.
-pub struct Unfinished {
-    pub(crate) file: File,
+pub(crate) struct Unfinished {
+    file: File,
     name: Option<HiddenName>,
     target: PathBuf,
 }
@@ -41,7 +42,7 @@ impl Unfinished {
 
     fn new(folder: &Path, target: &Path) -> io::Result<Self> {
         let folder = &Path::new(".").join(folder);
-        let unnamed = File::options().read(true).write(true).custom_flags(libc::O_TMPFILE).open(folder);
+        let unnamed = File::options().read(true).write(true).custom_flags(OFlags::TMPFILE.bits() as i32).open(folder);
         match unnamed.map(|file| Self { file, name: None, target: target.into() }) {
             Ok(unnamed) if unnamed.path().exists() => Ok(unnamed),
             _ => Self::named(folder, target),
@@ -55,14 +56,14 @@ impl Unfinished {
         let (file, path) = file.map_err(|error| error.kind())?.into_parts();
         process::before_forced_end(remove_unfinished);
         if let Ok(mut named) = NAMED.lock() {
-            named.push(c_path(&path)?);
+            named.push(CString::new(path.as_os_str().as_bytes())?);
         }
         Ok(Self { file, name: Some(HiddenName(path)), target: target.into() })
     }
 
     /// Lets `write` add to it. An error names the target.
-    pub(crate) fn fill<T>(&mut self, write: impl FnOnce(&mut Self) -> io::Result<T>) -> Result<T> {
-        write(self).map_err(|error| failure(&self.target, error))
+    pub(crate) fn fill<T>(&mut self, write: impl FnOnce(&mut File) -> io::Result<T>) -> Result<T> {
+        write(&mut self.file).map_err(|error| failure(&self.target, error))
     }
 
     /// Where this process can open it once more.
@@ -79,7 +80,6 @@ impl Unfinished {
         Ok(self.file)
     }
 
-    #[allow(unsafe_code)]
     fn rename(&self) -> io::Result<()> {
         let target = &self.target;
         if let Some(name) = &self.name {
@@ -87,26 +87,9 @@ impl Unfinished {
             return self.file.sync_data().and_then(|()| fs::rename(&name.0, target));
         }
         // A link cannot replace a file, and a renaming needs a name.
-        let link = |name: &Path| {
-            let (from, to) = (c_path(&self.path())?, c_path(name)?);
-            // SAFETY: both are C strings.
-            let status = unsafe {
-                libc::linkat(libc::AT_FDCWD, from.as_ptr(), libc::AT_FDCWD, to.as_ptr(), libc::AT_SYMLINK_FOLLOW)
-            };
-            if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
-        };
+        let link = |name: &Path| Ok(linkat(CWD, self.path(), CWD, name, AtFlags::SYMLINK_FOLLOW)?);
         Builder::new().prefix(TEMPORARY_PREFIX).make_in(target.parent().unwrap_or(target), link)?.persist(target)?;
         Ok(())
-    }
-}
-
-impl Write for Unfinished {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
     }
 }
 
@@ -118,23 +101,17 @@ impl Drop for HiddenName {
     }
 }
 
-fn c_path(path: &Path) -> io::Result<CString> {
-    Ok(CString::new(path.as_os_str().as_bytes())?)
-}
-
 /// For a process that ends without running destructors.
-#[allow(unsafe_code)]
 fn remove_unfinished() {
     let Ok(named) = NAMED.try_lock() else { return };
     for path in named.iter() {
-        // SAFETY: it is a C string.
-        unsafe { libc::unlink(path.as_ptr()) };
+        unlink(path.as_c_str()).ok();
     }
 }
 
 /// Lets `write` fill a temporary file, which then takes the place of `path`, or of what that links to. A [`Guard`]
 /// must admit it as one of its `kind`.
-pub fn replace_file(path: &Path, kind: &FileKind, write: impl FnOnce(&mut Unfinished) -> io::Result<()>) -> Result<()> {
+pub fn replace_file(path: &Path, kind: &FileKind, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
     Replacement::filled(path, kind, write)?.commit()
 }
 
@@ -150,7 +127,7 @@ impl Replacement {
     pub(crate) fn filled(
         path: &Path,
         kind: &FileKind,
-        write: impl FnOnce(&mut Unfinished) -> io::Result<()>,
+        write: impl FnOnce(&mut File) -> io::Result<()>,
     ) -> Result<Self> {
         Guard::default().admit(path, kind)?;
         let (stream, target) = (stream(path), path.canonicalize().unwrap_or_else(|_| path.into()));
@@ -165,7 +142,7 @@ impl Replacement {
     /// Gives it its name.
     pub(crate) fn commit(mut self) -> Result<()> {
         let Some(mut stream) = self.stream else { return self.file.commit().map(drop) };
-        self.file.fill(|Unfinished { file, .. }| file.rewind().and_then(|()| io::copy(file, &mut stream)).map(drop))
+        self.file.fill(|file| file.rewind().and_then(|()| io::copy(file, &mut stream)).map(drop))
     }
 }
 
@@ -191,7 +168,7 @@ mod tests {
         let folder = tempfile::tempdir()?;
         let (count, target) = (|| folder.path().read_dir().map(Iterator::count), folder.path().join("result"));
         let mut file = Unfinished::named(folder.path(), &target)?;
-        file.write_all(b"whole")?;
+        io::Write::write_all(&mut file.file, b"whole")?;
         file.commit().map_err(io::Error::other)?;
         drop(Unfinished::named(folder.path(), &target)?);
         assert_eq!((count()?, std::fs::read(&target)?), (1, b"whole".into()));

@@ -34,7 +34,7 @@ pub mod market;
 #[cfg(feature = "hdf5")]
 mod result;
 
-pub use halogrid_io::{FileKind, Glvis, Guard, Unfinished, first_lines, is_same_file, replace_file};
+pub use halogrid_io::{FileKind, Glvis, Guard, first_lines, is_same_file, replace_file};
 
 #[cfg(feature = "hdf5")]
 pub use self::result::*;

@@ -78,7 +78,7 @@ fn the_pieces_of_a_mesh_read_back_as_the_same_cells() {
 fn no_file_appears_unless_all_can() {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir(folder.path().join("sol.000001")).unwrap();
-    assert!(Launch::new().ranks(2).run(|comm| Glvis::check_folder(comm, &folder)).is_err());
+    assert!(Glvis::admit(&mut halogrid::io::Guard::default(), folder.path(), 2).is_err());
     let message = refusal(2, |comm| {
         let mesh = Mesh::cuboid(comm, Shape::Segment, [4, 1, 1], [1.0; 3])?;
         Glvis::new(&Space::h1(&mesh, 2)?.interpolate(1.0)?)?.write(&folder)

@@ -85,15 +85,14 @@ fn store(comm: &Comm, path: &Path, arrays: &[&Array], entries: &[(String, Entry)
         return array::serve(comm, arrays).map(|()| None);
     }
     let mut output = Unfinished::beside(path)?;
-    let offsets = output.fill(|output| {
-        lay_out(&output.path(), arrays, entries).map_err(|account| match io::Error::last_os_error() {
+    let unfinished = output.path();
+    let offsets = output.fill(|_| {
+        lay_out(&unfinished, arrays, entries).map_err(|account| match io::Error::last_os_error() {
             cause if matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge) => cause,
             _ => io::Error::other(account.to_string()),
         })
     })?;
-    array::collect(comm, arrays, |index, at, bytes| {
-        output.fill(|output| output.file.write_all_at(bytes, offsets[index] + at))
-    })?;
+    array::collect(comm, arrays, |index, at, bytes| output.fill(|file| file.write_all_at(bytes, offsets[index] + at)))?;
     Ok(Some(output))
 }
 
