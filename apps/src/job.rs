@@ -62,7 +62,7 @@ impl<'a, D: Domain> Job<'a, D> {
         let (Files { inputs, output, .. }, report_file) = (files, ReportFile::new(comm, options.report.as_deref())?);
 
         let (device, (domain, domain_seconds)) =
-            Device::open_during(options.device.into(), comm, || timed(comm, "meshing", domain))?;
+            Device::open_during(options.device, comm, || timed(comm, "meshing", domain))?;
         Ok(Self {
             comm,
             options,

@@ -15,7 +15,7 @@ pub use files::Files;
 pub use grad_div::GradDiv;
 pub use job::{Job, timed};
 pub use meshes::{Joining, read_mesh, star, warn_of_free_faces};
-pub use options::{DeviceName, Ranks, Solving, order_parser, positive};
+pub use options::{Ranks, Solving, one_of, order_parser, positive};
 pub use poisson::{Poisson, PoissonData};
 pub use report_file::{REPORT_FILE, ReportFile};
 pub use start::start;

@@ -1,10 +1,11 @@
 //! The options that the programs share.
 
 use std::path::PathBuf;
+use std::str::FromStr;
 
-use clap::builder::RangedU64ValueParser;
-use clap::{Args, ValueEnum};
-use halogrid::{Choice, Launch, Solver, Space, Tolerance};
+use clap::Args;
+use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
+use halogrid::{Choice, Error, Launch, Solver, Space, Tolerance};
 
 /// How many ranks and threads to run.
 #[derive(Args)]
@@ -24,8 +25,8 @@ pub struct Ranks {
 #[command(next_help_heading = "Solver")]
 pub struct Solving {
     /// Where to set up and solve; auto takes a GPU if there is one
-    #[arg(short, long, value_enum, default_value_t = DeviceName::Auto, ignore_case = true)]
-    pub device: DeviceName,
+    #[arg(short, long, default_value = "auto", value_parser = one_of::<Choice>(Choice::NAMES), ignore_case = true)]
+    pub device: Choice,
 
     /// Stop at this true relative residual [default: when the estimated error is small]
     #[arg(long, value_name = "X", value_parser = tolerance)]
@@ -57,16 +58,6 @@ pub struct Solving {
     pub ranks: Ranks,
 }
 
-/// What `--device` takes.
-#[derive(Clone, Copy, ValueEnum)]
-#[allow(missing_docs, reason = "they would be listed in the help")]
-pub enum DeviceName {
-    Auto,
-    Cpu,
-    Cuda,
-    Opencl,
-}
-
 impl Solving {
     /// The solver with this tolerance and these hints.
     pub fn solver(&self) -> Solver {
@@ -82,15 +73,11 @@ impl Ranks {
     }
 }
 
-impl From<DeviceName> for Choice {
-    fn from(name: DeviceName) -> Self {
-        match name {
-            DeviceName::Auto => Self::Best,
-            DeviceName::Cpu => Self::Cpu,
-            DeviceName::Cuda => Self::Cuda,
-            DeviceName::Opencl => Self::OpenCl,
-        }
-    }
+/// Accepts these names, and lists them in the help.
+pub fn one_of<T: FromStr<Err = Error> + Clone + Send + Sync + 'static>(
+    names: &'static [&'static str],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(names).try_map(|name| name.parse())
 }
 
 /// Accepts the orders that there are elements for, before any mesh is read.

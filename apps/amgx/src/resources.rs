@@ -95,13 +95,10 @@ pub(crate) fn create<O: Object>(
 }
 
 fn choice() -> Result<Choice> {
-    match &*std::env::var("HALOGRID_DEVICE").unwrap_or_default().to_lowercase() {
-        "" | "auto" => Ok(Choice::Best),
-        "cpu" => Ok(Choice::Cpu),
-        "cuda" => Ok(Choice::Cuda),
-        "opencl" => Ok(Choice::OpenCl),
-        other => Err(Error::Input(format!("HALOGRID_DEVICE is `{other}`; choose from auto, cpu, cuda and opencl"))),
-    }
+    let name = std::env::var("HALOGRID_DEVICE").ok().filter(|name| !name.is_empty());
+    name.map_or(Ok(Choice::Best), |name| {
+        name.parse().map_err(|error| Error::Input(format!("HALOGRID_DEVICE: {error}")))
+    })
 }
 
 /// `gpu` gives the GPU's number.

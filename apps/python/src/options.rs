@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry;
 
-use halogrid::{Choice, Comm, Device, Error, Report, Result, Solver, Tolerance};
+use halogrid::{Comm, Device, Report, Result, Solver, Tolerance};
 use pyo3::prelude::*;
 
 use crate::worker::State;
@@ -32,26 +32,18 @@ impl Settings {
             .ordering(self.ordering.parse()?)
             .fill_limit(self.fill_limit)
             .restart(self.restart);
+        let (kind, number) = &self.device;
         let device = match state.devices.entry(self.device.clone()) {
             Entry::Occupied(device) => device.get().clone(),
-            Entry::Vacant(place) => place.insert(open(&self.device.0, self.device.1)?).clone(),
+            Entry::Vacant(place) => {
+                place.insert(Device::open_numbered(kind.parse()?, &Comm::alone(), *number)?).clone()
+            }
         };
         if let Some(limit) = self.max_iterations {
             solver = solver.max_iterations(limit);
         }
         Ok((solver.on(device.clone()), device))
     }
-}
-
-fn open(kind: &str, number: usize) -> Result<Device> {
-    let choice = match kind {
-        "auto" => Choice::Best,
-        "cpu" => Choice::Cpu,
-        "cuda" => Choice::Cuda,
-        "opencl" => Choice::OpenCl,
-        _ => return Err(Error::Input(format!("`{kind}` is no device; choose from auto, cpu, cuda, opencl"))),
-    };
-    Device::open_numbered(choice, &Comm::alone(), number)
 }
 
 /// A report as JSON, and as a summary.

@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use halogrid_comm::{Error, Result, ensure_input};
 
+use crate::backend::Choice;
+
 /// An enum whose variants are displayed as, and parsed from, the given names.
 macro_rules! choices {
     ($(#[$doc:meta])* $type:ident, $what:literal: $($(#[$about:meta])* $variant:ident = $name:literal,)*) => {
@@ -30,10 +32,7 @@ macro_rules! choices {
             type Err = Error;
 
             fn from_str(text: &str) -> Result<Self> {
-                match &*text.to_lowercase() {
-                    $($name => Ok(Self::$variant),)*
-                    _ => Err(Error::Input(format!("`{text}` is no {}; choose from {}", $what, Self::NAMES.join(", ")))),
-                }
+                Ok([$(Self::$variant),*][position(Self::NAMES, $what, text)?])
             }
         }
     };
@@ -93,6 +92,25 @@ choices! {
     Amd = "amd",
     /// Reverse Cuthill-McKee, which makes for a narrow band.
     Rcm = "rcm",
+}
+
+impl Choice {
+    /// The names that it is parsed from.
+    pub const NAMES: &[&str] = &["auto", "cpu", "cuda", "opencl"];
+}
+
+impl FromStr for Choice {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Ok([Self::Best, Self::Cpu, Self::Cuda, Self::OpenCl][position(Self::NAMES, "device", text)?])
+    }
+}
+
+/// The place of `text`, in any letter case, among the `names` of some `kind` of thing.
+fn position(names: &[&str], kind: &str, text: &str) -> Result<usize> {
+    let place = names.iter().position(|name| name.eq_ignore_ascii_case(text));
+    place.ok_or_else(|| Error::Input(format!("`{text}` is no {kind}; choose from {}", names.join(", "))))
 }
 
 /// The norm in which a residual is measured.

@@ -1,17 +1,13 @@
 //! `halogrid solve`: a linear system from Matrix Market files.
 
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::time::Instant;
 
 use clap::Args;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use halogrid::io::Guard;
-use halogrid::{
-    Comm, Device, Error, MatrixFile, Method, Ordering, Preconditioner, Report, Result, Solver, SparseMatrix,
-};
+use halogrid::{Comm, Device, MatrixFile, Method, Ordering, Preconditioner, Report, Result, Solver, SparseMatrix};
 use halogrid_apps::console::{say, stage};
-use halogrid_apps::{Files, REPORT_FILE, ReportFile, Solving, positive, timed};
+use halogrid_apps::{Files, REPORT_FILE, ReportFile, Solving, one_of, positive, timed};
 use serde::Serialize;
 
 const OUTPUT: &str = "solution.h5";
@@ -68,12 +64,6 @@ pub(crate) struct Options {
     pub(crate) solving: Solving,
 }
 
-fn one_of<T: FromStr<Err = Error> + Clone + Send + Sync + 'static>(
-    names: &'static [&'static str],
-) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(names).try_map(|name| name.parse())
-}
-
 /// What the files hold, spread over the ranks.
 struct Problem {
     matrix: SparseMatrix,
@@ -103,7 +93,7 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     })?;
     let report_file = ReportFile::new(comm, solving.report.as_deref())?;
 
-    let (device, problem) = Device::open_during(solving.device.into(), comm, || Problem::read(comm, options))?;
+    let (device, problem) = Device::open_during(solving.device, comm, || Problem::read(comm, options))?;
     stage("solving");
     let (solutions, mut reports) = problem.solve(&options.solver().on(device), solving.repeat)?;
 

@@ -11,9 +11,9 @@ use std::path::PathBuf;
 use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
 use halogrid::io::{Guard, replace_file};
-use halogrid::{Cause, Comm, Device, Error, Launch, Mesh, Result};
+use halogrid::{Cause, Choice, Comm, Device, Error, Launch, Mesh, Result};
 use halogrid_apps::console::{say, stage};
-use halogrid_apps::{DeviceName, REPORT_FILE, ReportFile, positive};
+use halogrid_apps::{REPORT_FILE, ReportFile, one_of, positive};
 
 use self::cases::{CASES, Case, Mode};
 use self::chart::{BarChart, CHART_FILE};
@@ -40,8 +40,8 @@ pub(crate) struct Options {
     meshes: Option<PathBuf>,
 
     /// Where to set up and solve; auto takes a GPU if there is one
-    #[arg(short, long, value_enum, default_value_t = DeviceName::Auto, ignore_case = true)]
-    device: DeviceName,
+    #[arg(short, long, default_value = "auto", value_parser = one_of::<Choice>(Choice::NAMES), ignore_case = true)]
+    device: Choice,
 
     /// Threads [default: the cores]
     #[arg(long, value_name = "N", value_parser = positive)]
@@ -66,7 +66,7 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     let report_file = ReportFile::new(comm, Some(&options.report))?;
     let built_in = |name, bytes: &[u8]| Mesh::parse(comm, name, bytes);
     let hexahedra = built_in("fichera.mesh", include_bytes!("../../../../meshes/fichera.mesh"))?;
-    let (device, tetrahedra) = Device::open_during(options.device.into(), comm, || match &options.meshes {
+    let (device, tetrahedra) = Device::open_during(options.device, comm, || match &options.meshes {
         Some(folder) => Mesh::read(comm, folder.join(PEERS_MESH)),
         None => built_in(OWN_MESH, include_bytes!("../../../../meshes/fichera-tet.mesh")),
     })?;

@@ -9,7 +9,7 @@ use clap::Args;
 use halogrid::machine::{Card, Interface, Launcher, hdf5_version, mpi_library};
 use halogrid::{Cause, Choice, Comm, Device, Result};
 use halogrid_apps::console::stage;
-use halogrid_apps::{DeviceName, Ranks, ReportFile};
+use halogrid_apps::{Ranks, ReportFile, one_of};
 
 use self::findings::{Finding, Findings};
 
@@ -17,8 +17,8 @@ use self::findings::{Finding, Findings};
 #[command(args_override_self = true)]
 pub(crate) struct Options {
     /// Check only the devices of this kind; auto checks all
-    #[arg(short, long, value_enum, default_value_t = DeviceName::Auto, ignore_case = true)]
-    device: DeviceName,
+    #[arg(short, long, default_value = "auto", value_parser = one_of::<Choice>(Choice::NAMES), ignore_case = true)]
+    device: Choice,
 
     /// Write the findings as JSON
     #[arg(long, value_name = "FILE.json")]
@@ -29,7 +29,7 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
-    let (report_file, choice) = (ReportFile::new(comm, options.report.as_deref())?, Choice::from(options.device));
+    let (report_file, choice) = (ReportFile::new(comm, options.report.as_deref())?, options.device);
     let mut findings = Findings::new(comm);
     findings.add([Finding::ok("Halogrid", env!("CARGO_PKG_VERSION")), mpi(comm), cores(comm), hdf5(comm)])?;
 
