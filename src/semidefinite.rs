@@ -6,7 +6,7 @@
 
 use std::rc::Rc;
 
-use halogrid_comm::{Cause, Comm, Result};
+use halogrid_comm::{Cause, Result};
 use halogrid_discretization::LinearSystem;
 use halogrid_linalg::{Convergence, Operator, Stop, Terms, Timings};
 
@@ -50,7 +50,8 @@ impl Semidefinite {
         mut compatible: impl FnMut(&[f64]) -> Result<Vec<f64>>,
     ) -> Result<(Vec<f64>, Convergence)> {
         let (comm, is_automatic) = (&self.setup.context.comm.clone(), stop.tolerance == Tolerance::Automatic);
-        let first = norm(comm, b, stop.norm)?;
+        let norm = |vector: &[f64], norm| Vector::from(vector.to_vec()).norm(norm, comm);
+        let first = norm(b, stop.norm)?;
         let (goal, reference) = match stop.tolerance {
             Tolerance::Absolute(goal) => (goal, 1.0),
             Tolerance::Relative(share) | Tolerance::RelativeToInitial(share) => (share * first, first),
@@ -72,12 +73,12 @@ impl Semidefinite {
 
             x.iter_mut().zip(&step).for_each(|(x, step)| *x += step);
             r = compatible(&self.residual(b, &x)?)?;
-            let before = std::mem::replace(&mut residual, norm(comm, &r, stop.norm)?);
+            let before = std::mem::replace(&mut residual, norm(&r, stop.norm)?);
             if let [_, .., last] = &mut norms[..] {
                 *last = residual;
             }
             // The next step would be smaller than this one by as much as the residual has become.
-            let step_share = ratio(norm(comm, &step, Norm::Max)?, norm(comm, &x, Norm::Max)?);
+            let step_share = ratio(norm(&step, Norm::Max)?, norm(&x, Norm::Max)?);
             let error = step_share * ratio(residual, before).min(1.0);
 
             let (iterations, relative) = (norms.len() - 1, ratio(residual, reference));
@@ -106,7 +107,7 @@ impl Semidefinite {
             };
             let convergence = Convergence {
                 failure,
-                relative_residual: ratio(norm(comm, &r, Norm::L2)?, norm(comm, b, Norm::L2)?),
+                relative_residual: ratio(norm(&r, Norm::L2)?, norm(b, Norm::L2)?),
                 error_estimate: Some(error),
                 history: norms[1..].iter().map(|norm| norm / reference).collect(),
                 norms,
@@ -129,13 +130,4 @@ impl Semidefinite {
 /// Zero over zero is zero.
 fn ratio(part: f64, whole: f64) -> f64 {
     if part == 0.0 { 0.0 } else { part / whole }
-}
-
-fn norm(comm: &Comm, vector: &[f64], norm: Norm) -> Result<f64> {
-    let sizes = vector.iter().map(|value| value.abs());
-    match norm {
-        Norm::L1 => comm.sum(sizes.sum()),
-        Norm::Max => comm.max(sizes.fold(0.0, f64::max)),
-        _ => Ok(comm.sum(sizes.map(|size| size * size).sum())?.sqrt()),
-    }
 }

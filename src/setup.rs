@@ -9,7 +9,7 @@ use halogrid_discretization::{Knowledge, Placement};
 use halogrid_linalg::{self as linalg, Convergence, Operator, Outcome, Precondition};
 
 use crate::report::Context;
-use crate::{AsSystem, Report, Solver, Vector};
+use crate::{AsSystem, Norm, Report, Solver, Vector};
 
 pub(crate) const RHS: &str = "the right-hand side";
 
@@ -150,7 +150,7 @@ impl Setup {
     }
 
     fn report(&self, x: &Vector, convergence: Convergence) -> Result<Report> {
-        self.context.report(convergence, x.dot(x, &self.context.comm)?.sqrt())
+        self.context.report(convergence, x.norm(Norm::L2, &self.context.comm)?)
     }
 }
 

@@ -71,8 +71,8 @@ impl Nodes {
             return Graph::of_nodes(a, &summary.inverse, self.block, NODE_STRENGTH)?.aggregates(device);
         }
         let graph = device.node_graph(a.local(), &summary.inverse, self.block)?;
-        let mut strongest = device.zeros(graph.rows())?;
-        device.axpby(NODE_STRENGTH / STRENGTH, &device.summarize(&graph)?.strongest, 0.0, &mut strongest)?;
+        let mut strongest = device.summarize(&graph)?.strongest;
+        strongest.scale(NODE_STRENGTH / STRENGTH)?;
         Aggregates::new(a, &graph, &strongest)
     }
 

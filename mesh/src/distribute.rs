@@ -63,7 +63,7 @@ struct Split<'a> {
 impl<'a> Split<'a> {
     /// Coarsest first. METIS splits the finest level, and a parent goes where most children are.
     fn all_levels(finest: &'a Mesh, ranks: usize) -> Result<Vec<Self>> {
-        let mut owners = Graph::dual(finest).split(ranks, None)?;
+        let mut owners = Graph::dual(finest).split(ranks)?;
         let mut splits = Vec::<Self>::new();
         for mesh in finest.levels() {
             splits.push(Self::new(mesh, &owners, ranks, splits.last()));

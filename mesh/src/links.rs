@@ -29,5 +29,5 @@ pub fn split_links(nodes: usize, links: impl Iterator<Item = [usize; 2]> + Clone
     if !(1..=Idx::MAX as usize).contains(&graph.neighbours.len()) {
         return Ok((0..nodes).map(|node| (node * parts / nodes) as u32).collect());
     }
-    graph.split(parts, None)
+    graph.split(parts)
 }

@@ -50,8 +50,8 @@ impl Graph {
         graph
     }
 
-    /// The part of each node. `weights` are those of the nodes and of the links, if not all 1.
-    pub(crate) fn split(&self, parts: usize, weights: Option<[&[Idx]; 2]>) -> Result<Vec<u32>> {
+    /// The part of each node.
+    pub(crate) fn split(&self, parts: usize) -> Result<Vec<u32>> {
         let nodes = self.starts.len() - 1;
         // METIS cannot make one part, nor parts of a node or two. Runs of nodes serve there.
         if parts == 1 || nodes / 4 < parts {
@@ -60,11 +60,8 @@ impl Graph {
         let failed = |error: &dyn std::error::Error| {
             Cause::Internal.error(format!("METIS cannot split {nodes} nodes into {parts} parts: {error}"))
         };
-        let mut graph =
+        let graph =
             metis::Graph::new(1, parts as Idx, &self.starts, &self.neighbours).map_err(|error| failed(&error))?;
-        if let Some([nodes, links]) = weights {
-            graph = graph.set_vwgt(nodes).set_adjwgt(links);
-        }
         let mut part = vec![0; nodes];
         let _alone = METIS.lock().unwrap_or_else(PoisonError::into_inner);
         // Bisection balances better; k-way is faster for many parts, but needs large ones.

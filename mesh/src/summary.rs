@@ -218,7 +218,7 @@ impl Mesh {
         let (later, dimension) = (self.refinements() - level, self.dimension());
         let mesh = self.whole().refined(level)?;
         let graph = Graph::dual(&mesh);
-        let owners = graph.split(parts, None)?;
+        let owners = graph.split(parts)?;
         // Parts beyond the number of cells are empty, and one stands for them all.
         let mut sizes = vec![0u64; parts.min(owners.len() + 1)];
         let mut cut = 0;

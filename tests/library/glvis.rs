@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::Path;
 
-use halogrid::{Comm, Glvis, Launch, Mesh, MeshBuilder, Point, Result, Shape, Space, Touching};
+use halogrid::{Comm, Glvis, Mesh, MeshBuilder, Point, Result, Shape, Space, Touching};
 
 use crate::common::in_checkout;
 use crate::{on_ranks, refusal};

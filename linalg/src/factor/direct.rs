@@ -34,7 +34,7 @@ pub struct Direct {
 impl Direct {
     /// A matrix that is singular, or past the limits of size, gives `Error::NotConverged`.
     pub fn new(a: &Matrix) -> Result<Self> {
-        let (rows, entries) = (a.row_layout().global_len(), a.comm().sum(a.local_entries() as f64)? as u64);
+        let (rows, entries) = (a.row_layout().global_len(), a.global_entries()? as u64);
         if rows > MAX_ROWS || entries > MAX_ENTRIES {
             return Err(too_large(format!(
                 "it has {rows} rows and {entries} entries, and the limits are {MAX_ROWS} and {MAX_ENTRIES}"
@@ -48,10 +48,7 @@ impl Direct {
     pub fn refactor(&mut self, a: &Matrix) -> Result<()> {
         let comm = a.comm();
         comm.together(|| {
-            let local = a.local().download()?;
-            let global = |row| Vec::from_iter(local.row(row).map(|(slot, v)| (a.halo().id(slot as u32) as u32, v)));
-            let rows = Vec::from_iter((0..local.rows()).map(global));
-            let rows = Vec::from_iter(comm.exchange(vec![(0, rows)])?.into_iter().flat_map(|(_, rows)| rows));
+            let rows = a.download()?.gathered()?.local().download()?;
             // The outcome travels as a value, so that all ranks can go on to another method.
             comm.broadcast(|| Ok(Whole::new(rows, self.whole.take()).map(|whole| self.whole = Some(whole))))?
         })
@@ -93,9 +90,8 @@ struct Whole {
 }
 
 impl Whole {
-    fn new(rows: Vec<Vec<(u32, f64)>>, earlier: Option<Self>) -> Result<Self> {
-        let size = rows.len();
-        let mut by_rows = Csr::from_rows(rows, size)?;
+    fn new(mut by_rows: Csr, earlier: Option<Self>) -> Result<Self> {
+        let size = by_rows.rows();
         let row_scales = equilibrate(&mut by_rows);
         let mut by_columns = Cpu.transpose(&by_rows, size)?;
         let column_scales = equilibrate(&mut by_columns);

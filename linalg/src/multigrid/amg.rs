@@ -74,11 +74,6 @@ impl Amg {
         Self { kind, smoothing: Smoothing::Full, keeps, may_be_singular: false, kept: Vec::new() }
     }
 
-    /// Makes the next set-up a full one.
-    pub(crate) fn forget(&mut self) {
-        self.kept.clear();
-    }
-
     /// The cycle for a matrix with the same entries, in the same order, as the last. Coarse matrices
     /// and smoothers are always those of its values.
     pub fn set_up<T: Real>(&mut self, level: &LevelMatrix) -> Result<Boxed<T>> {
@@ -89,7 +84,7 @@ impl Amg {
                 self.level(level, &Structure::Blocks(&Nodes::new(level.matrix, &given)?), 0, false)
             }
         };
-        cycle.inspect_err(|_| self.forget())
+        cycle.inspect_err(|_| self.kept.clear())
     }
 
     /// The hierarchy from a level that is `depth` below the finest, and perhaps visited `twice`.
@@ -180,7 +175,7 @@ impl Amg {
         let Some((old, packings)) = self.kept.pop() else { return Ok(None) };
         let step = old.refreshed(fine, depth)?.map(|coarsening| (coarsening, packings));
         if step.is_none() {
-            self.forget();
+            self.kept.clear();
         }
         Ok(step)
     }

@@ -67,8 +67,7 @@ pub(super) fn auxiliary_space<T: Real>(
     // On hexahedra a nodal matrix is nearly as large as A. Once it is too large for a cache,
     // smoothing with it costs ADS more than the few iterations that it saves.
     let smoothing = |laplacian: &Matrix| {
-        let entries = |matrix: &Matrix| matrix.comm().sum(matrix.local().entries() as f64);
-        let is_dear = entries(laplacian)? > (entries(level.matrix)? / 2.0).max(CACHED_ENTRIES);
+        let is_dear = laplacian.global_entries()? > (level.matrix.global_entries()? / 2.0).max(CACHED_ENTRIES);
         let is_ads = potential_interpolation.is_some();
         Ok::<_, Error>(if is_dear && is_ads { Smoothing::Lightest } else { Smoothing::Light })
     };

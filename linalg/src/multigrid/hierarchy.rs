@@ -69,18 +69,19 @@ impl Hierarchy {
             }
             _ => self.solver(fine, 0, may_be_singular),
         };
-        if T::IS_SINGLE { build(fine) } else { build(&LevelMatrix::new(&fine.matrix.shifted(self.shift())?, 1)?) }
+        self.shifted::<T>(fine.matrix)?.map_or_else(|| build(fine), |shifted| build(&LevelMatrix::new(&shifted, 1)?))
     }
 
     /// The solver below a matrix-free level, and the inverse diagonal by which it expects residuals to be scaled.
     pub fn coarse_solver<T: Precision>(&self, matrix: &Matrix) -> Result<(Boxed<T>, Vector)> {
-        let shifted = (!T::IS_SINGLE).then(|| matrix.shifted(self.shift())).transpose()?;
+        let shifted = self.shifted::<T>(matrix)?;
         let level = LevelMatrix::new(shifted.as_ref().unwrap_or(matrix), 1)?;
         Ok((self.solver(&level, 0, false)?, level.summary.inverse))
     }
 
-    fn shift(&self) -> f64 {
-        if self.has_potentials { SHIFT } else { SCALAR_SHIFT }
+    /// `None` in single precision, which takes a matrix as it is.
+    fn shifted<T: Precision>(&self, matrix: &Matrix) -> Result<Option<Matrix>> {
+        (!T::IS_SINGLE).then(|| matrix.shifted(if self.has_potentials { SHIFT } else { SCALAR_SHIFT })).transpose()
     }
 
     /// The solver of the space that is `depth` below the finest.

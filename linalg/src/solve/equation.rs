@@ -166,11 +166,7 @@ impl Equation {
 
     pub(super) fn measure(&self, x: &Vector, norm: Norm) -> Result<Measure> {
         let (space, norm2) = (&self.space, self.space.norm(x)?);
-        let asked = match norm {
-            Norm::L2 => norm2,
-            Norm::L1 => space.comm.sum(space.device.absolute_sum(x)?)?,
-            Norm::Max => space.largest(x)?,
-        };
+        let asked = if norm == Norm::L2 { norm2 } else { x.norm(norm, &space.comm)? };
         Ok(Measure { norm2, asked, scaled: if self.weights.is_some() { self.scaled_norm(x)? } else { 0.0 } })
     }
 
@@ -257,8 +253,7 @@ impl Equation {
     /// If nearly all of the last residual is out of the matrix's range, a row of the piece that has most.
     pub(super) fn unbalanced_row(&mut self) -> Result<Option<u64>> {
         let Some(null) = &mut self.null else { return Ok(None) };
-        let mut rest = self.space.vector()?;
-        self.space.axpby(1.0, &self.r, 0.0, &mut rest)?;
+        let mut rest = self.r.try_clone()?;
         let row = null.take_imbalance(&mut rest)?;
         Ok((self.scaled_norm(&rest)? < 0.01 * self.scaled_norm(&self.r)?).then_some(row))
     }
@@ -274,7 +269,7 @@ impl Equation {
 
     /// The same for the last residual, which stays as it is.
     fn precondition_residual(&mut self, m: &mut dyn Inverse, norm2: f64, z: &mut Vector) -> Result<()> {
-        let kept = self.null.is_some().then(|| self.space.copy_of(&self.r)).transpose()?;
+        let kept = self.null.is_some().then(|| self.r.try_clone()).transpose()?;
         let (_, scaled_system, norm) = self.scaled_system(norm2, false)?;
         m.apply(scaled_system, norm, z)?;
         if let Some(kept) = kept {

@@ -205,7 +205,7 @@ impl<'a> Inspection<'a> {
         }
         let mut factors = self.factors(FREE, 0, 0)?;
         if self.is_negative() {
-            self.a.device().axpby(-1.0, &self.factors(FREE, 0, 0)?, 0.0, &mut factors)?;
+            factors.scale(-1.0)?;
         }
         Ok((factors, largest))
     }

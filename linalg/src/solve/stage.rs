@@ -101,7 +101,7 @@ impl Builder<'_> {
             (Preconditioner::None, ..) => {
                 // The size of a random vector's image brings a residual to the units of the solution.
                 let space = &self.equation.space;
-                let noise = a.device.noise(a.layout.owned().start, &a.device.upload(&vec![1.0; space.rows])?)?;
+                let noise = Vector::random(&a.device, a.layout.owned().start, space.rows)?;
                 let mut image = space.vector()?;
                 a.operator.apply(&noise, &mut image)?;
                 let size = space.norm(&image)? / space.norm(&noise)?;

@@ -75,18 +75,15 @@ impl Setup {
         if self.fallback_chain[self.next - 1].cycle != Cycle::Geometric || replace(&mut self.is_proven, true) {
             return Ok(());
         }
-        let (b, mut x) = (self.ones()?, self.equation.space.vector()?);
+        let (b, mut x) = (self.device().upload(&vec![1.0; self.equation.space.rows])?, self.equation.space.vector()?);
         let stop = Stop { tolerance: Tolerance::Relative(1e-8), norm: Norm::L2, max_iterations: Some(20) };
         self.iterate((&b, None), &mut x, true, stop)?;
         self.ensure_stage()
     }
 
-    fn ones(&self) -> Result<Vector> {
-        self.device().upload(&vec![1.0; self.equation.space.rows])
-    }
-
     fn noise(&self, seed: usize) -> Result<Vector> {
-        self.device().noise(self.matrix.layout().owned().start + seed as u64 * SEARCHED_ROWS, &self.ones()?)
+        let first = self.matrix.layout().owned().start + seed as u64 * SEARCHED_ROWS;
+        Vector::random(self.device(), first, self.equation.space.rows)
     }
 
     /// Whether the direct method takes the matrix: it is small enough, and regular.
@@ -128,9 +125,8 @@ impl Setup {
         if !self.is_left_over(size, &mut z)? || self.cancellation(&z)? > ROUND_OFF {
             return Ok(false);
         }
-        let (space, mut unit) = (&self.equation.space, self.equation.space.vector()?);
-        space.axpby(1.0 / space.norm(&z)?, &z, 0.0, &mut unit)?;
-        self.equation.other_null.push(unit);
+        z.scale(1.0 / self.equation.space.norm(&z)?)?;
+        self.equation.other_null.push(z);
         Ok(true)
     }
 

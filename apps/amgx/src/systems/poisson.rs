@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 
+use halogrid::linalg::BrickLayout;
 use halogrid::{Comm, Result, ensure_input};
 
 use super::part::Part;
@@ -20,23 +21,16 @@ pub(super) fn part(comm: &Comm, points: [c_int; 3], boxes: [c_int; 3]) -> Result
         c_int::MAX / 7
     );
     comm.ensure_memory(132.0 * volume(points), "generating the matrix")?;
-    let (rows, [points, boxes]) = (volume(points) as usize, [points, boxes].map(|sides| sides.map(i64::from)));
-    let split = |index: i64, [x, y, _]: [i64; 3]| [index % x, index / x % y, index / x / y];
-    let join = |[i, j, k]: [i64; 3], [x, y, _]: [i64; 3]| i + x * (j + y * k);
-    let id = |point: [i64; 3]| {
-        let [outer, inner] =
-            [i64::div_euclid, i64::rem_euclid].map(|f| [0, 1, 2].map(|axis| f(point[axis], points[axis])));
-        join(outer, boxes) * rows as i64 + join(inner, points)
-    };
+    let cuts = [0, 1, 2].map(|axis| (0..=boxes[axis] as usize).map(|piece| piece * points[axis] as usize).collect());
+    let (bricks, rows) = (BrickLayout::with_cuts(comm, cuts)?, volume(points) as usize);
 
     let (mut offsets, mut columns, mut values) = (vec![0], Vec::with_capacity(7 * rows), Vec::with_capacity(7 * rows));
-    let corner = split(comm.rank() as i64, boxes);
-    for inner in (0..rows as i64).map(|row| split(row, points)) {
+    for centre in bricks.own().points() {
         for (axis, step) in [(2, -1), (1, -1), (0, -1), (0, 0), (0, 1), (1, 1), (2, 1)] {
-            let mut point = [0, 1, 2].map(|axis| corner[axis] * points[axis] + inner[axis]);
-            point[axis] += step;
-            if (0..boxes[axis] * points[axis]).contains(&point[axis]) {
-                columns.push(id(point));
+            let mut point = centre;
+            point[axis] = centre[axis].wrapping_add_signed(step);
+            if point[axis] < bricks.shape()[axis] {
+                columns.push(bricks.id(point) as i64);
                 values.push(if step == 0 { 6.0 } else { -1.0 });
             }
         }

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use self::eliminate::eliminate;
 use self::substitute::substitute;
 use super::accumulator::Accumulator;
-use super::blocks::{Block, fill_blocks, join};
+use super::blocks::{Block, by_entries, fill_blocks, join};
 use super::{CHUNK, Cpu, tabulate};
 use crate::backend::{Buffer, scramble};
 use crate::csr::Csr;
@@ -56,12 +56,7 @@ impl FactorOps for Cpu {
     fn weigh_fill(&self, a: &Csr, w: &Csr, pivots: &Buffer<f64>) -> Result<Buffer<u32>> {
         let marks = tabulate(w.rows(), |row| (pivots[row].abs().sqrt().recip(), scramble(row as u32)));
         let mut weights = vec![0; w.entries()];
-        let (mut rest, firsts) = (&mut weights[..], (0..w.rows()).step_by(CHUNK / 8));
-        let parts = Vec::from_iter(firsts.map(|first| {
-            let rows = first..w.rows().min(first + CHUNK / 8);
-            (rest.split_off_mut(..entries_of(w, &rows).len()).unwrap_or_default(), rows)
-        }));
-        parts.into_par_iter().for_each(|(weights, rows)| {
+        by_entries(&w.offsets, CHUNK / 8, &mut weights).for_each(|(rows, weights)| {
             let mut weights = weights.iter_mut();
             for row in rows {
                 let (original, mut next) = (&a.columns[a.span(row)], 0);

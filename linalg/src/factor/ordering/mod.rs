@@ -42,8 +42,7 @@ fn symmetric(device: &Device, a: &Csr, ordering: Ordering) -> Result<Vec<u32>> {
         Ordering::Rcm => rcm::order,
         Ordering::None => return Ok((0..a.rows() as u32).collect()),
     };
-    let pattern = |a: &Csr| Pattern::download(a);
-    Ok(order(&Graph::new(&pattern(a)?, &pattern(&device.transpose(a, a.rows())?)?)))
+    Ok(order(&Graph::new(&Pattern::download(a)?, &Pattern::download(&device.transpose(a, a.rows())?)?)))
 }
 
 /// A weak row `i`, such as a constraint, gets its pivot from the sound rows `k` with `aᵢₖ aₖᵢ ≠ 0`.
