@@ -22,6 +22,7 @@ mod links;
 mod mesh;
 mod partition;
 mod refine;
+mod selection;
 mod summary;
 mod tree;
 
@@ -35,5 +36,6 @@ pub use hanging::Hanging;
 pub use links::split_links;
 pub use mesh::Mesh;
 pub use refine::{reference_children, template_variant};
+pub use selection::Selection;
 pub use summary::{CellQuality, Group, Partition, Summary};
 pub use tree::{BoundingBox, BoxTree, PointTree};

@@ -16,6 +16,7 @@ mod mutation;
 mod output;
 mod ranks;
 mod reference;
+mod selections;
 mod solver;
 mod time;
 mod viewers;

@@ -61,6 +61,27 @@ impl Mesh {
         })
     }
 
+    /// The elements of a whole, unrefined mesh after it has been refined uniformly.
+    pub(crate) fn refined_draft(&self, times: usize) -> Result<Draft> {
+        let mut draft = self.draft();
+        if times == 0 {
+            return Ok(draft);
+        }
+        let cause = "a new group cuts through the cells of the unrefined mesh";
+        let cure = "let the group's rim follow their faces, or give a finer mesh in place of refining it";
+        let cells = (self.cell_count() as usize) << (self.dimension() * times);
+        ensure_input!(!draft.properties.is_anisotropic, "{cause}, which has anisotropic hanging nodes; {cure}");
+        ensure_input!(cells <= MAX_CELLS, "{cause}, and that is limited to {MAX_CELLS} refined cells; {cure}");
+        Comm::alone().ensure_memory(cells as f64 * BYTES_PER_CELL, &format!("{cause}, so making {cells} on rank 0"))?;
+        for _ in 0..times {
+            draft.refine(&vec![true; draft.cells.list.len()]);
+        }
+        if !self.has_hanging_nodes() {
+            draft.midpoints = Midpoints::new();
+        }
+        Ok(draft)
+    }
+
     /// The place of a cell's ancestor in the whole mesh, and the child that leads to it on each level.
     fn lineage(&self, cell: usize) -> (u32, Vec<u8>) {
         match &self.0.origin {

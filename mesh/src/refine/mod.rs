@@ -52,6 +52,17 @@ impl Mesh {
         counts.take_while(|&cells| cells < wanted).count()
     }
 
+    /// The index among the sides of [`Mesh::coarser`] of the one that a side is a piece of.
+    pub(crate) fn parent_side(&self, side: usize) -> usize {
+        let Origin::Refinement { coarser, parents, embeddings } = &self.0.origin else { return side };
+        let Side { cell, facet, .. } = self.0.sides[side];
+        let (parent, embedding) = (parents[cell as usize], embeddings[cell as usize]);
+        let facets = &Template::of(coarser.shape(parent as usize), embedding / template::CHILDREN).facets;
+        let whole = facets.iter().position(|pieces| pieces.contains(&(embedding % template::CHILDREN, facet)));
+        let whole = (parent, whole.expect("a side lies in a facet of its cell's parent") as u8);
+        coarser.0.sides.partition_point(|side| (side.cell, side.facet) < whole)
+    }
+
     fn ensure_room(&self, times: usize) -> Result<()> {
         let comm = self.comm();
         let cells = self.cell_count() as f64 * 2f64.powf(self.dimension() as f64 * times as f64);

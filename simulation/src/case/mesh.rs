@@ -1,58 +1,171 @@
-//! The table `[mesh]`: the file, and how a mesh is made of it.
+//! The table `[mesh]`: the file or the box, and how a mesh is made of it.
 
 use std::path::{Path, PathBuf};
 
-use halogrid::{Boundary, Comm, Error, Mesh, MeshBuilder, Periodic, Result, Touching};
+use halogrid::{Boundary, Comm, Error, Mesh, MeshBuilder, Periodic, Result, Shape, Touching};
 
 use super::quantity::Scope;
+use super::selection::Where;
 use super::tree::{Entry, OVERRIDE, Place, Value};
 use super::{Named, REST};
 
 const TOUCHING: [(&str, Touching); 2] = [("merge", Touching::Merge), ("apart", Touching::Apart)];
 
 pub(super) struct MeshTable {
-    pub(super) file: Named<PathBuf>,
-    pub(super) refine: usize,
+    source: Named<Source>,
+    refine: usize,
     scale: Option<Named<f64>>,
     builder: MeshBuilder,
-    /// Where the case says `periodic = true`.
-    periodic: Option<Place>,
+    periodic: Option<Named<bool>>,
+    /// The groups that the case adds.
+    regions: Vec<Where>,
+    boundaries: Vec<Where>,
+}
+
+enum Source {
+    File(PathBuf),
+    Cuboid { shape: Shape, counts: [usize; 3], size: [f64; 3] },
 }
 
 impl MeshTable {
     /// From the case at `path`. Unless it says otherwise, paired surfaces with a condition are not joined.
-    pub(super) fn new(table: &Entry, boundaries: Option<&Entry>, path: &Path, scope: &Scope) -> Result<Self> {
-        let [file, refine, scale, periodic, touching] =
-            table.pick(["file", "refine", "scale", "periodic", "touching"])?;
-        let pairs = match periodic {
-            Some(entry) => entry.flag()?.into(),
+    pub(super) fn new(
+        table: &Entry,
+        [materials, boundaries]: [Option<&Entry>; 2],
+        path: &Path,
+        scope: &Scope,
+    ) -> Result<Self> {
+        let [file, cuboid, refine, scale, periodic, touching] =
+            table.pick(["file", "box", "refine", "scale", "periodic", "touching"])?;
+        let source = match (file, cuboid) {
+            (Some(file), None) => file.named(Source::File(file_path(path, file)?)),
+            (None, Some(cuboid)) => cuboid.named(Source::cuboid(cuboid, scope)?),
+            (Some(_), Some(cuboid)) => return Err(cuboid.place().error("cannot go with a `file`; leave one out")),
+            (None, None) => {
+                return Err(table
+                    .place()
+                    .error("needs `file = \"NAME.msh\"`, or `box = { size = [1, 1], cells = [8, 8] }`"));
+            }
+        };
+        let periodic = periodic.map(|entry| entry.flag().map(|flag| entry.named(flag))).transpose()?;
+        let pairs = match &periodic {
+            Some(flag) => flag.value.into(),
             None => Periodic::JoinedExcept(with_conditions(boundaries)?),
         };
         let touching = touching.map(|entry| entry.one_of(&TOUCHING)).transpose()?;
         Ok(Self {
-            file: file_path(path, table.needs(file, "file = \"NAME.msh\"")?)?,
+            source,
             refine: refine.map_or(Ok(0), |refine| scope.count(refine, 0..=30))?,
             scale: scale.map(|scale| scope.positive(scale).map(|value| scale.named(value))).transpose()?,
-            periodic: periodic.filter(|_| pairs == Periodic::Joined).map(Entry::place),
+            periodic,
             builder: MeshBuilder::new().periodic(pairs).touching(touching),
+            regions: Where::all_in(materials, scope)?,
+            boundaries: Where::all_in(boundaries, scope)?,
         })
     }
 
-    /// The mesh, scaled but not yet refined.
+    /// The file, unless the mesh is a box.
+    pub(super) fn file(&self) -> Option<&Path> {
+        if let Source::File(path) = &self.source.value { Some(path) } else { None }
+    }
+
+    /// The scaled mesh with all its groups. It is refined only if a `where` needs the centres of the refined one.
     pub(super) fn read(&self, comm: &Comm) -> Result<Mesh> {
-        let at = |place: &Place, error| match error {
-            Error::Input(message) => Error::Input(format!("{}: {message}", place.0)),
-            other => other,
-        };
-        let mesh = self.builder.read(comm, &self.file.value).map_err(|error| at(&self.file.place, error))?;
-        if let Some(place) = self.periodic.as_ref().filter(|_| !mesh.is_periodic()) {
+        let mesh = self.scaled(comm, &self.builder)?;
+        if let Some(Named { place, .. }) = self.periodic.as_ref().filter(|flag| flag.value && !mesh.is_periodic()) {
             return Err(place.error(
                 "is true, but the mesh pairs no faces; pair them (in Gmsh, with `Periodic`), or leave the key out",
             ));
         }
+        self.check_paired_faces(&mesh)?;
+        let selections = self.regions.iter().map(Where::cells).chain(self.boundaries.iter().map(Where::outer_faces));
+        mesh.refined(self.refine - self.refinements_left())?.with_groups(&Vec::from_iter(selections))
+    }
+
+    /// How often the mesh from [`MeshTable::read`] is still to be refined.
+    pub(super) fn refinements_left(&self) -> usize {
+        if self.regions.is_empty() && self.boundaries.is_empty() { self.refine } else { 0 }
+    }
+
+    fn scaled(&self, comm: &Comm, builder: &MeshBuilder) -> Result<Mesh> {
+        let at = |place: &Place, error| match error {
+            Error::Input(message) => Error::Input(format!("{}: {message}", place.0)),
+            other => other,
+        };
+        let mesh = match &self.source.value {
+            Source::File(path) => builder.read(comm, path),
+            &Source::Cuboid { shape, counts, size } => Mesh::cuboid(comm, shape, counts, size),
+        };
+        let mesh = mesh.map_err(|error| at(&self.source.place, error))?;
         let Some(Named { place, value, .. }) = &self.scale else { return Ok(mesh) };
         mesh.scaled(*value).map_err(|error| at(place, error))
     }
+
+    /// Pairs are joined before a `where` can tell that they have a condition, which would then be lost.
+    fn check_paired_faces(&self, mesh: &Mesh) -> Result<()> {
+        let given = Vec::from_iter(self.boundaries.iter().filter(|boundary| boundary.has_data));
+        if given.is_empty() || self.periodic.is_some() || mesh.joins().is_none_or(|joins| joins.periodic_faces == 0) {
+            return Ok(());
+        }
+        let selections = Vec::from_iter(given.iter().map(|boundary| boundary.outer_faces()));
+        let apart = self.scaled(mesh.comm(), &self.builder.clone().periodic(false))?;
+        let (if_joined, if_apart) = (mesh.count_selected(&selections)?, apart.count_selected(&selections)?);
+        (0..given.len()).find(|&index| if_joined[index] != if_apart[index]).map_or(Ok(()), |index| {
+            Err(given[index].place.error(
+                "selects faces that the mesh pairs as periodic; set `mesh.periodic` to false to give them the \
+                 condition, or to true to join them",
+            ))
+        })
+    }
+}
+
+impl Source {
+    fn cuboid(table: &Entry, scope: &Scope) -> Result<Self> {
+        let [size, cells, shape] = table.pick(["size", "cells", "shape"])?;
+        let (size, cells) = (table.needs(size, "size = [2, 1, 1]")?, table.needs(cells, "cells = [20, 10, 10]")?);
+        let (sides, counts) = (per_axis(size)?, per_axis(cells)?);
+        let dimension = sides.len();
+        if counts.len() != dimension {
+            return Err(cells
+                .place()
+                .error(format!("is {}; give a count for each of the {dimension} sizes", cells.value)));
+        }
+        let (mut size, mut cells) = ([1.0; 3], [1; 3]);
+        for axis in 0..dimension {
+            size[axis] = scope.positive(&sides[axis])?;
+            cells[axis] = scope.count(&counts[axis], 1..=1 << 28)?;
+        }
+        let shape = match shape {
+            Some(entry) => cell_shape(entry, dimension)?,
+            None => [Shape::Segment, Shape::Quadrilateral, Shape::Hexahedron][dimension - 1],
+        };
+        Ok(Self::Cuboid { shape, counts: cells, size })
+    }
+}
+
+/// The 1 to 3 items of a list, each as an entry at the list's place.
+fn per_axis(entry: &Entry) -> Result<Vec<Entry>> {
+    match &entry.value {
+        Value::List(items) if (1..=3).contains(&items.len()) => {
+            Ok(items.iter().map(|item| Entry { value: item.clone(), ..entry.clone() }).collect())
+        }
+        value => Err(entry.place().error(format!("is {value}; give a list of 1 to 3 numbers, one for each axis"))),
+    }
+}
+
+fn cell_shape(entry: &Entry, dimension: usize) -> Result<Shape> {
+    let names = Shape::ALL.map(|shape| shape.to_string());
+    let choices = Vec::from_iter(names.iter().map(String::as_str).zip(Shape::ALL).filter(|own| own.1.dimension() > 0));
+    let shape = entry.one_of(&choices)?;
+    if shape.dimension() == dimension {
+        return Ok(shape);
+    }
+    let fitting = choices.iter().filter(|own| own.1.dimension() == dimension).map(|(name, _)| format!("`{name}`"));
+    Err(entry.place().error(format!(
+        "is {}, but the box is {dimension}D; give {}, or as many sizes as the shape has dimensions",
+        entry.value,
+        Vec::from_iter(fitting).join(" or ")
+    )))
 }
 
 /// The boundaries whose tables have keys. A number may be a name or a tag.
@@ -68,8 +181,8 @@ fn with_conditions(boundaries: Option<&Entry>) -> Result<Vec<Boundary>> {
 }
 
 /// Relative to the case file; on the command line, first to the working folder.
-fn file_path(case: &Path, entry: &Entry) -> Result<Named<PathBuf>> {
+fn file_path(case: &Path, entry: &Entry) -> Result<PathBuf> {
     let Value::Text(text) = &entry.value else { return Err(entry.place().error("must be a path in quotes")) };
     let is_here = entry.origin == OVERRIDE && Path::new(text).exists();
-    Ok(entry.named(if is_here { text.into() } else { case.with_file_name(text) }))
+    Ok(if is_here { text.into() } else { case.with_file_name(text) })
 }

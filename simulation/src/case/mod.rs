@@ -6,6 +6,7 @@ mod mesh;
 mod physics;
 mod quantity;
 mod result;
+mod selection;
 mod time;
 mod tree;
 
@@ -80,7 +81,7 @@ impl Case {
             return Err(time.place().error("is for the kind `heat` alone; leave it out"));
         }
         Ok(Self {
-            mesh: MeshTable::new(mesh, boundaries, path, &scope)?,
+            mesh: MeshTable::new(mesh, [materials, boundaries], path, &scope)?,
             physics: kind,
             order: order.map_or(Ok(1), |order| scope.count(order, 1..=Space::MAX_ORDER as u32))?,
             initial: scope.optional(initial, Expected::Scalar)?,
@@ -97,14 +98,14 @@ impl Case {
         })
     }
 
-    /// Its mesh, scaled but not yet refined.
+    /// Its mesh, scaled and with all its groups. It is refined already if the case has a `where`.
     pub fn mesh(&self, comm: &Comm) -> Result<Mesh> {
         self.mesh.read(comm)
     }
 
-    /// How often the mesh is to be refined.
+    /// How often that mesh is still to be refined.
     pub fn refinements(&self) -> usize {
-        self.mesh.refine
+        self.mesh.refinements_left()
     }
 
     /// All but the initial and the exact solution.

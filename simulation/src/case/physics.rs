@@ -3,6 +3,7 @@
 use halogrid::Result;
 
 use super::quantity::{Expected, Quantity, Scope};
+use super::selection::WHERE;
 use super::tree::{Entry, Place};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,7 +66,7 @@ impl Material {
             Physics::GradDiv => (["stiffness", "mass", "", "source"], [Expected::Positive, Expected::TensorOrZero]),
             Physics::CurlCurl => (["stiffness", "mass", "", "source"], [Expected::Tensor, Expected::TensorOrZero]),
         };
-        let [stiffness, mass, capacity, source] = entry.pick(keys)?;
+        let [stiffness, mass, capacity, source, _] = entry.pick([keys[0], keys[1], keys[2], keys[3], WHERE])?;
         let material = Self {
             name: entry.key.clone(),
             stiffness: scope.quantity(entry.needs(stiffness, keys[0])?, expected[0])?,
@@ -89,7 +90,7 @@ impl Condition {
     pub(super) fn new(entry: &Entry, kind: Physics, scope: &Scope) -> Result<Self> {
         let keys =
             if kind.is_scalar() { ["value", "flux", "convection", "ambient"] } else { ["value", "flux", "", ""] };
-        let [value, flux, convection, ambient] = entry.pick(keys)?;
+        let [value, flux, convection, ambient, _] = entry.pick([keys[0], keys[1], keys[2], keys[3], WHERE])?;
         if let Some(other) = flux.or(convection).filter(|_| value.is_some()) {
             return Err(other.place().error("cannot go with a `value` on the same boundary; leave one out"));
         }

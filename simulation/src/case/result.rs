@@ -10,9 +10,9 @@ use super::tree::Entry;
 use super::{Case, Material, Physics, Settings, named, scope};
 
 impl Case {
-    /// The case file and the mesh.
+    /// The case file, and that of the mesh if it has one.
     pub fn inputs(&self) -> Vec<PathBuf> {
-        vec![self.name.clone().into(), self.mesh.file.value.clone()]
+        [Path::new(&self.name)].into_iter().chain(self.mesh.file()).map(Path::to_path_buf).collect()
     }
 
     /// The names of the tables that it writes beside its result.

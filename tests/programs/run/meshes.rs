@@ -139,6 +139,9 @@ fn paired_faces_are_joined_unless_they_have_a_condition() {
     assert!(apart.1.as_ref().unwrap()["boundary_flow"]["left"].is_number() && !apart.says("joined"));
     run(&paired_square(true), channel, "").assert_refused("in mirror image");
     run(&paired_square(false), BAR, "--set mesh.periodic=true").assert_refused("boundaries.left has no effect");
+    let selected = "materials.all.conductivity = 1\nboundaries.hot = { where = 'x > 0.8', value = 3 }";
+    run(&paired_square(false), selected, "").assert_refused("hot.where selects faces that the mesh pairs");
+    run(&paired_square(false), selected, "--set mesh.periodic=false").assert_close("integral", 3.0);
     run(&squares(&[2]), BAR, "--set mesh.periodic=true").assert_refused("the mesh pairs no faces");
 }
 

@@ -1,5 +1,6 @@
 //! `halogrid run`.
 
+mod boxes;
 mod contrast;
 mod flows;
 mod inputs;
