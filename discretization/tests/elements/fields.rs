@@ -44,7 +44,11 @@ fn a_result_file_gives_back_the_fields() -> Result<()> {
         let spaces = [Space::h1(mesh, order)?, Space::h1(mesh, 1)?, Space::hcurl(mesh, order)?, Space::hdiv(mesh, 1)?];
         let (lattice, names) = (Lattice::new(mesh, &spaces.each_ref())?, ["u", "linear", "e/m", "flux"]);
         let fields = spaces.iter().map(random_field).collect::<Result<Vec<_>>>()?;
-        let data = names.iter().zip(&fields).map(|(name, field)| lattice.field(name, field)).collect::<Result<_>>()?;
+        let data = names
+            .iter()
+            .zip(&fields)
+            .map(|(name, field)| lattice.field(name, std::slice::from_ref(field)))
+            .collect::<Result<_>>()?;
         ResultData { topology: Topology::Cells(&lattice), fields: data, metadata: Metadata::default() }.write(&path)?;
         for (name, field) in names.into_iter().zip(&fields) {
             let (points, stored): (Vec<_>, Vec<_>) = comm.broadcast(|| {

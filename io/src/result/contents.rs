@@ -105,8 +105,8 @@ impl<'a> ResultData<'a> {
             if let Some(case) = metadata.case {
                 contents.add_case(mesh.cell_layout(), case)?;
             }
-            if let Some(keys) = mesh.keys() {
-                contents.add_list(comm, "mesh/keys", keys)?;
+            for (path, keys) in mesh.keys() {
+                contents.add_list(comm, path, 1, keys)?;
             }
         }
         let centre = if let Topology::Grid(_) = self.topology { Centre::Point } else { Centre::Cell };
@@ -137,9 +137,9 @@ impl<'a> ResultData<'a> {
             let items = if *centre == Centre::Point { "points" } else { "cells" };
             let owned = self.rows(*centre).layout().owned_len();
             ensure_input!(
-                [1, 3].contains(components) && values.len() == owned * components,
+                [1, 3, 9].contains(components) && values.len() == owned * components,
                 "the field `{name}` has {components} components and {} values on rank {}; give \
-                 1 or 3 components for each of the {owned} {items} that it owns",
+                 1, 3 or 9 components for each of the {owned} {items} that it owns",
                 values.len(),
                 comm.rank()
             );
@@ -220,20 +220,31 @@ impl<'a> Contents<'a> {
         self.others.push(Array::computed("mesh/set", RowOrder::ByOwner(mesh.cell_layout().clone()), 1, fill));
     }
 
-    /// Stores a field's coefficients and unknowns, if it has them.
+    /// Stores a field's count of components, its coefficients and its unknowns, if it has them.
     fn add_exact_data(&mut self, comm: &Comm, field: &'a FieldData) -> Result<()> {
         let name = portable(&field.name);
+        if field.given > 1 {
+            self.entries.push((format!("components/{name}"), Entry::Integer(field.given as i64)));
+        }
         if let Some((space, order, values)) = &field.coefficients {
             self.entries.push((format!("coefficients/{name}/space"), Entry::Text(space.clone())));
             self.entries.push((format!("coefficients/{name}/order"), Entry::Integer(*order as i64)));
-            self.add_list(comm, &format!("coefficients/{name}/values"), values)?;
+            self.add_list(comm, &format!("coefficients/{name}/values"), field.given, values)?;
         }
-        field.unknowns.map_or(Ok(()), |values| self.add_list(comm, &format!("unknowns/{name}"), values))
+        field
+            .unknowns
+            .as_deref()
+            .map_or(Ok(()), |values| self.add_list(comm, &format!("unknowns/{name}"), field.given, values))
     }
 
-    /// Stores the ranks' `values`, one rank's after the other's.
-    fn add_list<T: Pod + H5Type>(&mut self, comm: &Comm, path: &str, values: &'a [T]) -> Result<()> {
-        self.others.push(Array::stored(path, RowOrder::ByOwner(Layout::new(comm, values.len())?), 1, values));
+    /// Stores the ranks' `values` in rows of `width`, one rank's after the other's.
+    fn add_list<T: Pod + H5Type>(&mut self, comm: &Comm, path: &str, width: usize, values: &'a [T]) -> Result<()> {
+        self.others.push(Array::stored(
+            path,
+            RowOrder::ByOwner(Layout::new(comm, values.len() / width)?),
+            width,
+            values,
+        ));
         Ok(())
     }
 
@@ -254,7 +265,7 @@ impl<'a> Contents<'a> {
         if case.materials.len() > 1 {
             let (given, owned) = (case.material_of_cell.len(), cells.owned_len());
             ensure_input!(given >= owned, "a case has materials for {given} of {owned} cells; give one for each");
-            self.add_list(cells.comm(), "mesh/table", &case.material_of_cell[..owned])?;
+            self.add_list(cells.comm(), "mesh/table", 1, &case.material_of_cell[..owned])?;
         }
         Ok(())
     }

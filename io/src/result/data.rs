@@ -55,16 +55,26 @@ pub struct FieldData<'a> {
     pub(super) components: usize,
     pub(super) values: Cow<'a, [f64]>,
     /// For a field that those values do not determine: the name of its space, the order, and the coefficients in the
-    /// reference basis of one owned cell after the other.
-    pub coefficients: Option<(String, usize, Vec<f64>)>,
-    /// The owned unknowns from which it can be restored, where those are not its values at the points.
-    pub unknowns: Option<&'a [f64]>,
+    /// reference basis of one owned cell after the other. Each has a value for each [given](Self::given) component.
+    pub coefficients: Option<(String, usize, Cow<'a, [f64]>)>,
+    /// The owned unknowns from which it can be restored, where those are not its values at the points, likewise.
+    pub unknowns: Option<Cow<'a, [f64]>>,
+    /// The number of scalar fields that it was made of, or 1.
+    pub given: usize,
 }
 
 impl<'a> FieldData<'a> {
-    /// A field with 1 or 3 consecutive values for each owned point or piece.
+    /// A field with 1, 3 or 9 consecutive values for each owned point or piece.
     pub fn new(name: &str, centre: Centre, components: usize, values: impl Into<Cow<'a, [f64]>>) -> Self {
-        Self { name: name.into(), centre, components, values: values.into(), coefficients: None, unknowns: None }
+        Self {
+            name: name.into(),
+            centre,
+            components,
+            values: values.into(),
+            coefficients: None,
+            unknowns: None,
+            given: 1,
+        }
     }
 }
 

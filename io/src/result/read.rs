@@ -86,10 +86,13 @@ impl ResultFile {
         self.file.dataset(path).and_then(|dataset| dataset.read_raw()).map_err(|error| self.damaged(path, error))
     }
 
-    /// Some entries of a list.
+    /// Some entries of a list, or some rows of a table.
     pub fn window<T: H5Type + Clone>(&self, path: &str, range: Range<usize>) -> Result<Vec<T>> {
-        let values = self.file.dataset(path).and_then(|dataset| dataset.read_slice_1d::<T, _>(range));
-        values.map(|values| values.to_vec()).map_err(|error| self.damaged(path, error))
+        let values = self.file.dataset(path).and_then(|dataset| match dataset.ndim() {
+            2 => Ok(dataset.read_slice_2d::<T, _>((range, ..))?.into_iter().collect()),
+            _ => Ok(dataset.read_slice_1d::<T, _>(range)?.to_vec()),
+        });
+        values.map_err(|error| self.damaged(path, error))
     }
 
     /// A dataset of one entry.
@@ -142,7 +145,12 @@ impl ResultFile {
         self.texts("fields")
     }
 
-    /// The path of a field in `point_fields`, `cell_fields` or `coefficients`, if it is there.
+    /// The number of scalar fields that a vector or a tensor was made of, and 1 for any other field.
+    pub fn given_components(&self, field: &str) -> Result<usize> {
+        self.find("components", field).map_or(Ok(1), |path| self.scalar(&path))
+    }
+
+    /// The path of a field in a group such as `point_fields`, `cell_fields` or `coefficients`, if it is there.
     pub fn find(&self, group: &str, field: &str) -> Option<String> {
         Some(format!("{group}/{}", portable(field))).filter(|path| self.has(path))
     }

@@ -32,8 +32,9 @@ pub trait Tessellation: Sync {
     fn node_count(&self, shape: Shape) -> usize;
     /// The global id of the point at a cell's node.
     fn node(&self, cell: usize, node: usize) -> u64;
-    /// If fields are to be restored: for each owned unknown, a number by which a run on other ranks can find it.
-    fn keys(&self) -> Option<&[u64]>;
+    /// If fields are to be restored: datasets with a number for each owned unknown or cell, by which a run on other
+    /// ranks can find it.
+    fn keys(&self) -> &[(String, Vec<u64>)];
 }
 
 /// XDMF's name for each of [`Shape::ALL`], and its code in a list of mixed cells.

@@ -80,7 +80,11 @@ pub(super) fn grid(contents: &Contents, files: [&str; 2], time: Option<f64>) -> 
         }
     };
     for (name, centre, array) in &contents.attributes {
-        let kind = if array.width == 1 { "Scalar" } else { "Vector" };
+        let kind = match array.width {
+            1 => "Scalar",
+            3 => "Vector",
+            _ => "Tensor",
+        };
         let centre = if *centre == Centre::Point { "Node" } else { "Cell" };
         let attributes = format!(r#"Name="{}" AttributeType="{kind}" Center="{centre}""#, xml_text(name));
         body += &element("Attribute", &attributes, array, files);

@@ -20,7 +20,8 @@ use crate::Report;
 #[must_use = "nothing is written until `write` is called"]
 pub struct Output<'a, D: Domain> {
     domain: &'a D,
-    fields: Vec<(String, &'a D::Field)>,
+    /// Each with its components.
+    fields: Vec<(String, &'a [D::Field])>,
     fluxes: Vec<(String, &'a Field, &'a Coefficient<'a>)>,
     metadata: Metadata<'a>,
 }
@@ -52,7 +53,7 @@ impl<'a, D: Domain> Output<'a, D> {
 
     /// Adds a field, under a name of its own.
     pub fn field(mut self, name: &str, field: &'a D::Field) -> Self {
-        self.fields.push((name.into(), field));
+        self.fields.push((name.into(), std::slice::from_ref(field)));
         self
     }
 
@@ -82,6 +83,13 @@ impl<'a, D: Domain> Output<'a, D> {
 }
 
 impl<'a> Output<'a, Mesh> {
+    /// Adds a field by its components, which are scalars in one space of H1 or L2. Two or three are a vector, and
+    /// four or nine are a tensor, row after row. A single one is the same as a [field](Self::field), in any space.
+    pub fn components(mut self, name: &str, components: &'a [Field]) -> Self {
+        self.fields.push((name.into(), components));
+        self
+    }
+
     /// Adds −k ∇u at the centres of the pieces, for `u` in H1.
     pub fn flux(mut self, name: &str, u: &'a Field, k: &'a Coefficient<'a>) -> Self {
         self.fluxes.push((name.into(), u, k));
@@ -112,14 +120,18 @@ impl Sealed for Mesh {
     }
 
     fn points(output: &Output<Self>, is_series: bool) -> Result<Lattice> {
-        let fields = output.fields.iter().map(|(_, field)| field).chain(output.fluxes.iter().map(|(_, u, _)| u));
+        let fields = output
+            .fields
+            .iter()
+            .flat_map(|&(_, components)| components)
+            .chain(output.fluxes.iter().map(|&(_, u, _)| u));
         let spaces = Vec::from_iter(fields.map(|field| field.space()).filter(|space| space.mesh().is(output.domain)));
         let lattice = Lattice::new(output.domain, &spaces)?;
-        Ok(if is_series && let Some(first) = spaces.first() { lattice.restorable(first) } else { lattice })
+        Ok(if is_series { lattice.restorable(&spaces) } else { lattice })
     }
 
     fn data<'a>(output: &'a Output<Self>, lattice: &'a Lattice) -> Result<ResultData<'a>> {
-        let fields = output.fields.iter().map(|(name, field)| lattice.field(name, field));
+        let fields = output.fields.iter().map(|(name, components)| lattice.field(name, components));
         let fluxes = output.fluxes.iter().map(|(name, u, k)| lattice.flux(name, u, k));
         let fields = fields.chain(fluxes).collect::<Result<_>>()?;
         Ok(ResultData { topology: Topology::Cells(lattice), fields, metadata: output.metadata })
@@ -142,7 +154,8 @@ impl Sealed for Grid {
 
     fn data<'a>(output: &'a Output<Self>, points: &'a GridPoints) -> Result<ResultData<'a>> {
         let mut fields = Vec::new();
-        for (name, field) in &output.fields {
+        for (name, components) in &output.fields {
+            let field = &components[0];
             ensure_input!(
                 field.grid().shape() == points.shape,
                 "the field `{name}` lives on another grid; give `Output::new` the grid of its stencil, and keep that \

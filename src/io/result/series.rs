@@ -47,11 +47,18 @@ impl<D: Domain> Series<D> {
 }
 
 impl Series<Mesh> {
-    /// Goes on after the steps of the series that is there, on any number of ranks, and returns the field `name` of
-    /// its last step. That must have been the first field of its output, in this `space` of H1. The tables must keep
-    /// their columns, which `sample` shows.
+    /// Goes on after the steps of the series that is there, on any number of ranks. Given the name, the space and the
+    /// number of [components](Output::components) of some `fields`, it returns the components of each in the last
+    /// step. The tables must keep their columns, which `sample` shows.
+    ///
+    /// The first step that a run saves must have a field in each space that is asked for here.
+    pub fn resume_fields(&mut self, fields: &[(&str, &Space, usize)], sample: &[Table]) -> Result<Vec<Vec<Field>>> {
+        let (fields, is_same_order) = restore(&self.comm, &self.path, fields)?;
+        self.writer.resume(sample, is_same_order).map(|()| fields)
+    }
+
+    /// [`Series::resume_fields`] for one field of one component.
     pub fn resume(&mut self, space: &Space, name: &str, sample: &[Table]) -> Result<Field> {
-        let (field, is_same_order) = restore(space, &self.path, name)?;
-        self.writer.resume(sample, is_same_order).map(|()| field)
+        Ok(self.resume_fields(&[(name, space, 1)], sample)?.remove(0).remove(0))
     }
 }

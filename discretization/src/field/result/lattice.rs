@@ -1,12 +1,15 @@
 //! Fields in result files. Each cell is drawn as straight pieces between the nodes of H1.
 
+use std::borrow::Cow;
+
 use halogrid_comm::{Layout, Result, ensure_input};
 use halogrid_io::result::{Centre, FieldData, Tessellation};
 use halogrid_mesh::{Groups, Label, Mesh, Shape, cell_groups, cell_label};
 use rayon::prelude::*;
 
+use super::components::{COUNTS, interleave, padded};
 use super::pieces::{Piece, pieces};
-use super::restore::keys;
+use super::restore::{CELL_KEYS, FIRST_KEYS, keys, keys_of_order, owned_cell_keys};
 use crate::coefficient::{Data, Expected};
 use crate::element::{Element, Family, MAX_ORDER, Operator};
 use crate::field::Evaluator;
@@ -24,8 +27,10 @@ pub struct Lattice {
     piece_layout: Layout,
     /// For each piece, its cell and its number there. Empty at order 1, where it is the cell.
     origins: Vec<(u32, u16)>,
-    /// The order of the space whose fields can be restored, and the keys of its unknowns.
-    keys: Option<(usize, Vec<u64>)>,
+    /// The orders in H1 whose fields can be restored.
+    restorable: Vec<usize>,
+    /// The datasets by which they and the fields of other families are found again.
+    keys: Vec<(String, Vec<u64>)>,
 }
 
 enum Nodes {
@@ -60,7 +65,8 @@ impl Lattice {
             let points = space.nodes();
             (Nodes::Shared(space), points)
         };
-        Ok(Self { mesh: mesh.clone(), order, nodes, points, pieces: by_shape, piece_layout, origins, keys: None })
+        let (restorable, keys) = Default::default();
+        Ok(Self { mesh: mesh.clone(), order, nodes, points, pieces: by_shape, piece_layout, origins, restorable, keys })
     }
 
     /// Whether the points are the unknowns of a space.
@@ -68,9 +74,19 @@ impl Lattice {
         matches!(self.nodes, Nodes::Shared(_)) && (space.family(), space.order()) == (Family::H1, self.order)
     }
 
-    /// Stores keys with the mesh, so that [`restore`](super::restore()) can read the fields of `space`, if it is in H1.
-    pub fn restorable(self, space: &Space) -> Self {
-        Self { keys: (space.family() == Family::H1).then(|| (space.order(), keys(space))), ..self }
+    /// Stores keys with the mesh, so that [`restore`](super::restore()) can read the fields of `spaces`.
+    pub fn restorable(mut self, spaces: &[&Space]) -> Self {
+        for space in spaces.iter().filter(|space| space.family() == Family::H1) {
+            if !self.restorable.contains(&space.order()) {
+                let path = if self.restorable.is_empty() { FIRST_KEYS.into() } else { keys_of_order(space.order()) };
+                self.restorable.push(space.order());
+                self.keys.push((path, keys(space)));
+            }
+        }
+        if spaces.iter().any(|space| space.family() != Family::H1) {
+            self.keys.push((CELL_KEYS.into(), owned_cell_keys(&self.mesh)));
+        }
+        self
     }
 
     fn ensure_fits(&self, name: &str, space: &Space) -> Result<()> {
@@ -89,32 +105,52 @@ impl Lattice {
     }
 
     /// A field in H1 at the points; any other at the centres of the pieces and, to be exact, by its coefficients in
-    /// each cell.
-    pub fn field<'a>(&self, name: &str, field: &'a Field) -> Result<FieldData<'a>> {
-        let space = field.space();
-        self.ensure_fits(name, space)?;
+    /// each cell. Several `components` are those of a vector or a tensor.
+    pub fn field<'a>(&self, name: &str, components: &'a [Field]) -> Result<FieldData<'a>> {
+        let (space, count) = (self.common_space(name, components)?, components.len());
+        let width = if space.components() > 1 { 3 } else { padded(count) };
+        let rows = |width, of: &dyn Fn(&'a Field) -> Result<Cow<'a, [f64]>>| {
+            components.iter().map(of).collect::<Result<_>>().map(|components| interleave(components, width))
+        };
+        let unknowns = |width| rows(width, &|field| Ok(field.values().into()));
+        let mut data;
         if self.is_of(space) {
-            return Ok(FieldData::new(name, Centre::Point, 1, field.values()));
+            data = FieldData::new(name, Centre::Point, width, unknowns(width)?);
+        } else if space.family() == Family::H1 {
+            data = FieldData::new(name, Centre::Point, width, rows(width, &|field| Ok(self.at_points(field)?.into()))?);
+            data.unknowns = self.restorable.contains(&space.order()).then(|| unknowns(count)).transpose()?;
+        } else {
+            let own_width = if count > 1 { 1 } else { width };
+            let at_centres =
+                |field: &Field| field.tabulate(Operator::Value, None, own_width, |shape| self.centres(shape));
+            data = FieldData::new(name, Centre::Cell, width, rows(width, &|field| Ok(at_centres(field)?.into()))?);
+            let coefficients = rows(count, &|field| Ok(field.cell_coefficients().into()))?;
+            data.coefficients = Some((space.family().to_string(), space.order(), coefficients));
         }
-        if space.family() == Family::H1 {
-            let mut data = FieldData::new(name, Centre::Point, 1, self.at_points(field)?);
-            data.unknowns = self.keys.as_ref().filter(|(order, _)| *order == space.order()).map(|_| field.values());
-            return Ok(data);
-        }
-        let coefficients = space.runs().map(|cells| {
-            let (mut all, mut own) = (Vec::new(), Vec::new());
-            for cell in cells {
-                space.cell(cell).gather(field.slots(), &mut own);
-                all.extend(&own);
-            }
-            all
-        });
-        let coefficients = coefficients.collect::<Vec<Vec<f64>>>().concat();
-        let width = if space.components() > 1 { 3 } else { 1 };
-        let values = field.tabulate(Operator::Value, None, width, |shape| self.centres(shape))?;
-        let mut data = FieldData::new(name, Centre::Cell, width, values);
-        data.coefficients = Some((space.family().to_string(), space.order(), coefficients));
+        data.given = count;
         Ok(data)
+    }
+
+    fn common_space<'a>(&self, name: &str, components: &'a [Field]) -> Result<&'a Space> {
+        ensure_input!(
+            COUNTS.contains(&components.len()),
+            "the field `{name}` has {} components; give 1, 2 or 3 for a vector, or 4 or 9 for a tensor",
+            components.len()
+        );
+        let first = components[0].space();
+        for space in components.iter().map(Field::space) {
+            self.ensure_fits(name, space)?;
+            ensure_input!(
+                (space.family(), space.order()) == (first.family(), first.order()),
+                "the components of `{name}` lie in {first:?} and in {space:?}; give them one space, or names of their own"
+            );
+        }
+        ensure_input!(
+            components.len() == 1 || matches!(first.family(), Family::H1 | Family::L2),
+            "the components of `{name}` are vectors in {}; give scalars in H1 or L2, or each a name of its own",
+            first.family()
+        );
+        Ok(first)
     }
 
     /// −k ∇u at the centres of the pieces, for `u` in H1.
@@ -145,6 +181,19 @@ impl Lattice {
 }
 
 impl Field {
+    /// The coefficients of the reference basis in one owned cell after the other.
+    fn cell_coefficients(&self) -> Vec<f64> {
+        let parts = self.space.runs().map(|cells| {
+            let (mut all, mut own) = (Vec::new(), Vec::new());
+            for cell in cells {
+                self.space.cell(cell).gather(self.slots(), &mut own);
+                all.extend(&own);
+            }
+            all
+        });
+        parts.collect::<Vec<Vec<f64>>>().concat()
+    }
+
     /// For each owned cell, and each of the reference `points` of its shape: the first `width` components of `operator`
     /// applied to the field, times −k if given. Collective.
     fn tabulate(
@@ -203,8 +252,8 @@ impl Tessellation for Lattice {
         cell_groups(&self.mesh)
     }
 
-    fn keys(&self) -> Option<&[u64]> {
-        self.keys.as_ref().map(|(_, keys)| &keys[..])
+    fn keys(&self) -> &[(String, Vec<u64>)] {
+        &self.keys
     }
 
     fn order(&self) -> usize {

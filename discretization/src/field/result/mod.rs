@@ -1,5 +1,6 @@
 //! Fields on their way to a result file, and back from one.
 
+mod components;
 mod conductivity;
 mod lattice;
 mod pieces;

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 
 use self::root::RootState;
 use super::array::Array;
-use super::{Entry, ResultData, ResultPaths, Step, Table, store, xdmf};
+use super::{Entry, ResultData, ResultFile, ResultPaths, Step, Table, store, xdmf};
 
 /// A series of steps in the making. All its calls are collective.
 pub struct SeriesWriter {
@@ -65,6 +65,10 @@ impl SeriesWriter {
                 contents.arrays().into_iter().partition(|array| array.path.starts_with("mesh/"));
             let (mesh_entries, mut entries): (Vec<_>, Vec<_>) =
                 contents.entries.iter().cloned().partition(|(path, _)| path.starts_with("mesh/"));
+            if self.last.is_none() {
+                self.mesh =
+                    self.comm.broadcast(|| Ok(self.mesh.clone().filter(|file| self.has_all(file, &mesh_arrays))))?;
+            }
             let mesh = self.mesh.clone().unwrap_or_else(|| format!("{}/mesh.h5", self.folder));
             if self.mesh.replace(mesh.clone()).is_none() {
                 self.put(&mesh, &mesh_arrays, &mesh_entries)?;
@@ -73,10 +77,12 @@ impl SeriesWriter {
             let step = Step { number, time, file: format!("{}/step-{number:06}.h5", self.folder) };
             entries.extend([("step".into(), Entry::Integer(number as i64)), ("time".into(), Entry::Number(time))]);
             let groups = BTreeSet::from_iter(arrays.iter().filter_map(|array| array.path.split('/').next()));
-            let links = groups.into_iter().map(|group| (group.into(), Entry::Link(step.file.clone())));
+            let links = groups.iter().map(|&group| (group.into(), Entry::Link(step.file.clone())));
             let on_mesh =
                 [("mesh".into(), Entry::Link(mesh.clone())), ("steps/mesh".into(), Entry::Text(mesh.clone()))];
-            let for_index = entries.iter().cloned().chain(links).chain(on_mesh).collect();
+            let is_linked = |path: &str| path.split('/').next().is_some_and(|group| groups.contains(group));
+            let for_index =
+                entries.iter().filter(|(path, _)| !is_linked(path)).cloned().chain(links).chain(on_mesh).collect();
 
             let grid =
                 xdmf::grid(&contents, [&self.paths.reference(&mesh), &self.paths.reference(&step.file)], Some(time));
@@ -94,6 +100,14 @@ impl SeriesWriter {
     /// Completes the index, and deletes the results whose place this one took.
     pub fn finish(mut self) -> Result<()> {
         self.on_root(RootState::finish)
+    }
+
+    /// Whether an earlier run's file of the mesh has arrays of these sizes. With other fields, it may have other points
+    /// or keys.
+    fn has_all(&self, file: &str, arrays: &[&Array]) -> bool {
+        ResultFile::open(self.paths.path.with_file_name(file)).is_ok_and(|file| {
+            arrays.iter().all(|array| file.dimensions(&array.path).is_ok_and(|stored| stored == array.dimensions()))
+        })
     }
 
     fn put(&mut self, file: &str, arrays: &[&Array], entries: &[(String, Entry)]) -> Result<()> {
