@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use crate::distribute::distribute;
 use crate::groups::Side;
 use crate::mesh::Origin;
-use crate::{Mesh, mix};
+use crate::{BoundingBox, Mesh, mix};
 
 /// A new group for [`Mesh::with_groups`]: a name, and a condition on the centres of its members.
 pub struct Selection<'a> {
@@ -163,27 +163,13 @@ impl Mesh {
     }
 
     fn selects_nothing(&self, Selection { subject, members, .. }: &Selection) -> Error {
-        let (kind, centres): (_, Vec<_>) = match members {
-            Members::Cells => ("cells", (0..self.cells().slots()).map(|cell| centre(&self.geometry(cell))).collect()),
-            Members::OuterFaces => {
-                let outer = self.0.sides.iter().filter(|side| side.outer);
-                ("outer faces", outer.map(|side| self.side_centre(side)).collect())
-            }
-        };
-        if centres.is_empty() {
-            return Error::Input(format!("{subject} selects no {kind}, as the mesh has none; leave it out"));
-        }
-        let span = |(axis, name): (usize, &&str)| {
-            let along = || centres.iter().map(|centre| centre[axis]);
-            format!(
-                "{name} = {} to {}",
-                along().fold(f64::MAX, f64::min) as f32,
-                along().fold(f64::MIN, f64::max) as f32
-            )
-        };
-        let spans = Vec::from_iter(["x", "y", "z"][..self.space_dimension()].iter().enumerate().map(span)).join(", ");
+        let kind = if *members == Members::Cells { "cells" } else { "outer faces" };
+        let corners = (0..self.cells().slots()).flat_map(|cell| self.cell_points(cell).to_vec());
+        let BoundingBox { low, high } = BoundingBox::around(corners);
+        let span = |axis: usize| format!("{} = {} to {}", ["x", "y", "z"][axis], low[axis] as f32, high[axis] as f32);
         Error::Input(format!(
-            "{subject} selects no {kind}; give a condition that holds at some of their centres, which span {spans}"
+            "{subject} selects no {kind}; give a condition that holds at the centres of some in the mesh, which spans {}",
+            Vec::from_iter((0..self.space_dimension()).map(span)).join(", ")
         ))
     }
 

@@ -5,27 +5,31 @@ use std::collections::BTreeMap;
 use halogrid_mesh::{BoundingBox, quadrature};
 use rayon::prelude::*;
 
-use super::AXES;
 use super::grid::SavedGrid;
 use super::locate::{Locator, SLACK};
 use super::peaks::{self, Start};
 use super::snapshot::{Geometry, Snapshot};
+use super::{AXES, ENTRIES, unknown};
 use crate::io::{Sampler, StoredField, StoredMesh};
 use crate::{Point, Result, Shape, ensure_input};
 
 /// About how many points a thread takes at a time.
 const BATCH: usize = 1024;
 
-/// A field, or one component of it. A scalar is the first entry of a value, and the others are 0.
+/// The components of a field at a point, and then zeros.
+pub(super) type Value = [f64; 9];
+
+/// A field, or one component of it.
 pub(super) struct SavedField<'a> {
     pub(super) name: String,
-    /// 1 or 3.
+    /// 1, 3 or 9.
     pub(super) components: usize,
     /// Whether viewers show it at the points, or else at the centres of the pieces.
     pub(super) is_at_points: bool,
     snapshot: &'a Snapshot,
     dataset: String,
-    component: Option<usize>,
+    /// If it is one component: which, and of how many.
+    component: Option<(usize, usize)>,
     source: Source<'a>,
 }
 
@@ -37,7 +41,7 @@ enum Source<'a> {
 /// What there is at a point.
 #[derive(Clone, Copy)]
 pub(super) struct Reading {
-    pub(super) value: Point,
+    pub(super) value: Value,
     /// See [`StoredMesh::part`].
     pub(super) part: i32,
 }
@@ -52,7 +56,7 @@ pub(super) struct RulePoint {
 }
 
 impl<'a> SavedField<'a> {
-    pub(super) fn read(snapshot: &'a Snapshot, name: &str, component: Option<usize>) -> Result<Self> {
+    pub(super) fn read(snapshot: &'a Snapshot, name: &str, component: Option<&str>) -> Result<Self> {
         let (file, at_points) = (&snapshot.file, snapshot.file.find("point_fields", name));
         let (is_at_points, dataset) = (at_points.is_some(), at_points.or_else(|| file.find("cell_fields", name)));
         let dataset = dataset.ok_or_else(|| file.damaged(name, "it is missing"))?;
@@ -74,21 +78,26 @@ impl<'a> SavedField<'a> {
             }
         };
         ensure_input!(components > 1 || component.is_none(), "`{name}` has no components; give --field its name alone");
-        let (name, components) = component.map_or((name.into(), components), |c| (format!("{name}.{}", AXES[c]), 1));
-        Ok(Self { name, components, is_at_points, snapshot, dataset, component, source })
+        let whole = Self { name: name.into(), components, is_at_points, snapshot, dataset, component: None, source };
+        let Some(component) = component else { return Ok(whole) };
+        let (name, known) = (format!("{name}.{component}"), whole.columns());
+        let index = known.iter().position(|own| *own == name);
+        let index = index.ok_or_else(|| unknown(&snapshot.result, "component", &name, &known))?;
+        Ok(Self { name, components: 1, component: Some((index, components)), ..whole })
     }
 
     /// The name of each component.
     pub(super) fn columns(&self) -> Vec<String> {
         match self.components {
             1 => vec![self.name.clone()],
-            _ => AXES.map(|axis| format!("{}.{axis}", self.name)).into(),
+            3 => AXES.map(|axis| format!("{}.{axis}", self.name)).into(),
+            _ => ENTRIES.map(|entry| format!("{}.{entry}", self.name)).into(),
         }
     }
 
-    /// A scalar itself, or the length of a vector.
+    /// A scalar itself, the length of a vector, or the Frobenius norm of a tensor.
     pub(super) fn scalar(&self, value: &[f64]) -> f64 {
-        if self.components == 1 { value[0] } else { value.iter().map(|x| x * x).sum::<f64>().sqrt() }
+        if self.components == 1 { value[0] } else { value[..self.components].iter().map(|x| x * x).sum::<f64>().sqrt() }
     }
 
     /// The name of [`SavedField::scalar`].
@@ -105,7 +114,7 @@ impl<'a> SavedField<'a> {
             Source::SavedGrid(grid, _) => grid.len(),
         };
         let values = match self.component {
-            Some(component) => values.into_iter().skip(component).step_by(3).collect(),
+            Some((index, width)) => values.into_iter().skip(index).step_by(width).collect(),
             None => values,
         };
         let fits = values.len() == rows * self.components;
@@ -204,7 +213,7 @@ impl<'a> SavedField<'a> {
     /// The maximum of `quantity` of the value in some cells, from the highest node of each that
     /// [`SavedField::integrate`] gave with the lattice. At order 1 there is nothing to search for, as the extremes are
     /// at the corners.
-    pub(super) fn maximum(&self, starts: Vec<Start>, quantity: impl Fn(Point) -> f64) -> f64 {
+    pub(super) fn maximum(&self, starts: Vec<Start>, quantity: impl Fn(Value) -> f64) -> f64 {
         match &self.source {
             Source::Mesh(mesh, field) if mesh.order() > 1 => {
                 let values = |cell: usize, places: &[Point]| {
@@ -239,8 +248,9 @@ impl<'a> SavedField<'a> {
         self.reading(std::array::from_fn(|c| if c < width { sum(c) } else { 0.0 }), 0)
     }
 
-    fn reading(&self, value: Point, part: i32) -> Reading {
-        Reading { value: self.component.map_or(value, |c| [value[c], 0.0, 0.0]), part }
+    fn reading(&self, value: Value, part: i32) -> Reading {
+        let alone = |(index, _): (usize, usize)| std::array::from_fn(|c| if c == 0 { value[index] } else { 0.0 });
+        Reading { value: self.component.map_or(value, alone), part }
     }
 }
 

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
-use super::field::{RulePoint, SavedField};
+use super::field::{RulePoint, SavedField, Value};
 use super::peaks::Start;
 use super::sheet::{DIFFERENCES, INTEGRALS, Row, Sheet, shown};
 use super::snapshot::Snapshot;
-use crate::{Point, Result, ensure_input};
+use crate::{Result, ensure_input};
 
 /// Of a scalar u over some part of the domain.
 #[derive(Clone, Copy)]
@@ -46,18 +46,17 @@ fn add<const N: usize>(a: [Sums; N], b: [Sums; N]) -> [Sums; N] {
 
 impl Snapshot {
     /// The volume, the integral, the mean, the L2 norm and the extremes of each component, in each material and then
-    /// in all together, as `*`. A vector has the same for its length.
+    /// in all together, as `*`. A vector or a tensor has the same for its norm.
     pub fn integrals(&self, names: &[&str]) -> Result<Sheet> {
         let (materials, mut rows) = (self.material_parts()?, Vec::new());
         for field in self.fields(names)? {
             let parts = sums_by_part(&field);
-            let all = ("*".to_string(), parts.values().copied().fold([Sums::NONE; 4], add));
-            let total = |own: &BTreeSet<i32>| own.iter().map(|part| parts[part]).fold([Sums::NONE; 4], add);
-            let parts = Vec::from_iter(materials.iter().map(|(name, own)| (name.clone(), total(own))).chain([all]));
-            let length = (field.components > 1).then(|| field.scalar_name());
-            for (column, name) in field.columns().into_iter().chain(length).enumerate() {
-                rows.extend(parts.iter().map(|(material, sums)| {
-                    let Sums { volume, integral, square, low, high } = sums[column];
+            let all = ("*".to_string(), parts.keys().copied().collect::<BTreeSet<_>>());
+            let norm = (field.components > 1).then(|| field.scalar_name());
+            for (column, name) in field.columns().into_iter().chain(norm).enumerate() {
+                rows.extend(materials.iter().chain([&all]).map(|(material, own)| {
+                    let sums = own.iter().map(|part| parts[part][column]).fold(Sums::NONE, Sums::plus);
+                    let Sums { volume, integral, square, low, high } = sums;
                     let numbers = vec![volume, integral, integral / volume, square.sqrt(), low, high];
                     Row { names: vec![name.clone(), material.clone()], numbers }
                 }));
@@ -77,15 +76,17 @@ impl Snapshot {
         for (u, v) in self.fields(names)?.iter().zip(other.fields(names)?) {
             ensure_input!(
                 u.components == v.components,
-                "`{}` is a scalar in one result and a vector in the other; compare results of one kind",
-                u.name
+                "`{}` has {} components in one result and {} in the other; compare results of one kind",
+                u.name,
+                u.components,
+                v.components
             );
             let probe = v.probe(&self.bounds);
             let batches = u.integrate(u.order().max(v.order()), false, |nodes| {
                 let others = probe(&Vec::from_iter(nodes.iter().map(|node| node.point)));
                 let terms = nodes.iter().zip(others).map(|(RulePoint { weight, reading, .. }, found)| match found {
                     Some(found) => {
-                        let gap = [0, 1, 2].map(|c| reading.value[c] - found.value[c]);
+                        let gap: Value = std::array::from_fn(|c| reading.value[c] - found.value[c]);
                         [
                             Sums::of(u.scalar(&gap).abs(), *weight),
                             Sums::of(u.scalar(&reading.value), *weight),
@@ -111,61 +112,61 @@ impl Snapshot {
     }
 }
 
-/// The sums over the cells that have the same tags.
+/// The sums of one [`column`] over the cells that have the same tags.
+#[derive(Clone)]
 struct PartSums {
-    sums: [Sums; 4],
-    /// If extremes may lie between the nodes: for each cell and column, the highest node of its negative and of itself.
-    starts: Vec<[[Start; 2]; 4]>,
+    sums: Sums,
+    /// If extremes may lie between the nodes: for each cell, the highest node of the column's negative and of itself.
+    starts: Vec<[Start; 2]>,
 }
 
 /// For each part, the sums of the [columns](column) of a field.
-fn sums_by_part(field: &SavedField) -> BTreeMap<i32, [Sums; 4]> {
+fn sums_by_part(field: &SavedField) -> BTreeMap<i32, Vec<Sums>> {
+    let columns = if field.components > 1 { field.components + 1 } else { 1 };
+    let empty = || vec![PartSums { sums: Sums::NONE, starts: Vec::new() }; columns];
     let batches = field.integrate(field.order(), true, |nodes| {
         let mut parts = BTreeMap::new();
         for nodes in nodes.chunk_by(|a, b| a.cell == b.cell) {
-            let of =
-                |node: &RulePoint| [0, 1, 2, 3].map(|k| Sums::of(column(field, node.reading.value, k), node.weight));
-            let sums = nodes.iter().map(of).fold([Sums::NONE; 4], add);
-            let part = parts.entry(nodes[0].reading.part).or_insert(PartSums::NONE);
-            part.sums = add(part.sums, sums);
-            if field.order() > 1 {
-                part.starts.push([0, 1, 2, 3].map(|k| [-1.0, 1.0].map(|sign| highest(field, nodes, k, sign))));
+            for (k, part) in parts.entry(nodes[0].reading.part).or_insert_with(empty).iter_mut().enumerate() {
+                let terms = nodes.iter().map(|node| Sums::of(column(field, &node.reading.value, k), node.weight));
+                part.sums = part.sums.plus(terms.fold(Sums::NONE, Sums::plus));
+                if field.order() > 1 {
+                    part.starts.push([-1.0, 1.0].map(|sign| highest(field, nodes, k, sign)));
+                }
             }
         }
         parts
     });
     let mut parts = BTreeMap::new();
     for (number, batch) in batches.into_iter().flatten() {
-        let part = parts.entry(number).or_insert(PartSums::NONE);
-        part.sums = add(part.sums, batch.sums);
-        part.starts.extend(batch.starts);
+        for (part, batch) in parts.entry(number).or_insert_with(empty).iter_mut().zip(batch) {
+            part.sums = part.sums.plus(batch.sums);
+            part.starts.extend(batch.starts);
+        }
     }
-    parts.into_par_iter().map(|(number, part)| (number, part.with_extremes(field))).collect()
+    let finish =
+        |part: Vec<PartSums>| part.par_iter().enumerate().map(|(k, own)| own.with_extremes(field, k)).collect();
+    parts.into_par_iter().map(|(number, part)| (number, finish(part))).collect()
 }
 
 impl PartSums {
-    const NONE: Self = Self { sums: [Sums::NONE; 4], starts: Vec::new() };
-
-    /// Its sums, with the extremes between the samples.
-    fn with_extremes(mut self, field: &SavedField) -> [Sums; 4] {
-        let columns = if field.components > 1 { 4 } else { 1 };
-        self.sums[..columns].par_iter_mut().enumerate().for_each(|(k, sums)| {
-            let [lows, highs] = [0, 1].map(|end| self.starts.iter().map(|starts| starts[k][end]).collect());
-            sums.low = sums.low.min(-field.maximum(lows, |value| -column(field, value, k)));
-            sums.high = sums.high.max(field.maximum(highs, |value| column(field, value, k)));
-        });
-        self.sums
+    /// Its sums, with the extremes of column `k` between the samples.
+    fn with_extremes(&self, field: &SavedField, k: usize) -> Sums {
+        let [lows, highs] = [0, 1].map(|end| self.starts.iter().map(|starts| starts[end]).collect());
+        let low = self.sums.low.min(-field.maximum(lows, |value| -column(field, &value, k)));
+        let high = self.sums.high.max(field.maximum(highs, |value| column(field, &value, k)));
+        Sums { low, high, ..self.sums }
     }
 }
 
 /// The node of a cell at which column `k` times `sign` is highest.
 fn highest(field: &SavedField, nodes: &[RulePoint], k: usize, sign: f64) -> Start {
-    let values = nodes.iter().map(|node| sign * column(field, node.reading.value, k)).enumerate();
+    let values = nodes.iter().map(|node| sign * column(field, &node.reading.value, k)).enumerate();
     let (sample, value) = values.max_by(|a, b| a.1.total_cmp(&b.1)).expect("a cell has nodes");
     Start { cell: nodes[0].cell, sample, value }
 }
 
-/// One of the three components of a value, or as the fourth its length.
-fn column(field: &SavedField, value: Point, k: usize) -> f64 {
-    if k < 3 { value[k] } else { field.scalar(&value) }
+/// One of the components of a value, or after those its norm.
+fn column(field: &SavedField, value: &Value, k: usize) -> f64 {
+    if k < field.components { value[k] } else { field.scalar(value) }
 }

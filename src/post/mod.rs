@@ -13,8 +13,8 @@
 //! # Ok::<(), halogrid::Error>(())
 //! ```
 //!
-//! Where a method takes `names`, each is a field or one component, as in `flux.x`. No names stand for all fields.
-//! A file that is written may replace an earlier one of its kind, and no other.
+//! Where a method takes `names`, each is a field or one component, as in `flux.x` or `stress.xy`. No names stand for
+//! all fields. A file that is written may replace an earlier one of its kind, and no other.
 
 mod export;
 mod field;
@@ -43,6 +43,9 @@ use crate::{Error, Result};
 
 /// The names of the axes.
 pub const AXES: [&str; 3] = ["x", "y", "z"];
+
+/// The names of a tensor's components, row after row.
+const ENTRIES: [&str; 9] = ["xx", "xy", "xz", "yx", "yy", "yz", "zx", "zy", "zz"];
 
 /// Fails if a CSV, VTU or PNG file of `result` cannot be written at `path`, or if that would replace a file of
 /// another kind, the result, a file from which it was computed, or one of `other_inputs`. Ask before long work.

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use halogrid_io::{are_own_numbers, is_marked};
 
-use super::{AXES, Snapshot};
+use super::{AXES, ENTRIES, Snapshot};
 use crate::Result;
 use crate::io::{FileKind, Table, first_lines, replace_file};
 
@@ -105,7 +105,8 @@ pub(super) fn is_own_csv(path: &Path, fields: &[String]) -> bool {
     let columns = Table::csv_entries(header.strip_prefix("distance,").unwrap_or(header));
     let Some((place, values)) = columns.split_at_checked(AXES.len()) else { return false };
     let is_field = |column: &String| {
-        let whole = column.rsplit_once('.').filter(|(_, axis)| AXES.contains(axis)).map_or(&**column, |split| split.0);
+        let is_component = |(_, ending): &(&str, &str)| AXES.contains(ending) || ENTRIES.contains(ending);
+        let whole = column.rsplit_once('.').filter(is_component).map_or(&**column, |split| split.0);
         let mut known = fields.iter().map(String::as_str).chain(USUAL_FIELDS);
         known.any(|name| name == column || name == whole || Some(name) == whole.strip_prefix('\''))
     };

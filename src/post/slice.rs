@@ -24,7 +24,7 @@ pub struct Plane {
 }
 
 impl Snapshot {
-    /// Draws a scalar, or the length of a vector, with the borders between materials.
+    /// Draws a scalar, or the norm of a vector or a tensor, with the borders between materials.
     ///
     /// The `plane` is by default the one through the middle, across the shortest side. The `range` of the colour bar
     /// is by default that of the values in the picture.

@@ -83,11 +83,9 @@ impl Snapshot {
         if known.iter().any(|own| own == name) {
             return SavedField::read(self, name, None);
         }
-        let component = name.rsplit_once('.').and_then(|(whole, axis)| {
-            Some((known.iter().find(|name| *name == whole)?, AXES.iter().position(|name| *name == axis)?))
-        });
-        let (whole, axis) = component.ok_or_else(|| unknown(&self.result, "field", name, &known))?;
-        SavedField::read(self, whole, Some(axis))
+        let split = name.rsplit_once('.').filter(|(whole, _)| known.iter().any(|own| own == whole));
+        let (whole, component) = split.ok_or_else(|| unknown(&self.result, "field", name, &known))?;
+        SavedField::read(self, whole, Some(component))
     }
 
     /// Those with these names, once each, or all fields if there are no names.

@@ -39,7 +39,7 @@ impl Snapshot {
             outside = (0..points.len()).filter(|&point| readings[point].is_none()).collect();
             sheet.columns.extend(field.columns());
             for (row, reading) in sheet.rows.iter_mut().zip(readings) {
-                row.numbers.extend(&reading.map_or([f64::NAN; 3], |reading| reading.value)[..field.components]);
+                row.numbers.extend(&reading.map_or([f64::NAN; 9], |reading| reading.value)[..field.components]);
             }
         }
         Ok((sheet, outside))

@@ -4,7 +4,7 @@ use halogrid::io::{ResultFile, Series};
 use halogrid::{Comm, Field, Mesh, Output, Point, Result, Shape, Space};
 
 use crate::common::in_checkout;
-use crate::{on_ranks, refusal};
+use crate::{MakeMesh, on_ranks, refusal};
 
 /// Component `k` of a linear field.
 fn linear(k: usize, [x, y, z]: Point) -> f64 {
@@ -90,7 +90,7 @@ fn moment(field: &Field) -> Result<f64> {
 #[test]
 fn fields_of_all_families_are_resumed_on_other_ranks() {
     let curved = |name| in_checkout("data/curved").join(name);
-    let meshes: [&(dyn Fn(&Comm) -> Result<Mesh> + Sync); 4] = [
+    let meshes: [MakeMesh; 4] = [
         &|comm| Mesh::cuboid(comm, Shape::Tetrahedron, [2, 1, 1], [1.0; 3])?.with_shuffled_vertices(3),
         &|comm| Mesh::cuboid(comm, Shape::Pyramid, [1; 3], [1.0; 3])?.refined_where(|[x, _, _]| x < 0.3),
         &|comm| Mesh::read(comm, curved("hanging.mesh"))?.refined(1),

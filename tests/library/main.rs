@@ -22,7 +22,9 @@ mod solver;
 mod time;
 mod viewers;
 
-use halogrid::{Comm, Error, Launch, Result};
+use halogrid::{Comm, Error, Launch, Mesh, Result};
+
+type MakeMesh<'a> = &'a (dyn Fn(&Comm) -> Result<Mesh> + Sync);
 
 /// What `program` gives on rank 0.
 fn on_ranks<T: Send>(ranks: usize, program: impl Fn(&Comm) -> Result<T> + Sync) -> T {

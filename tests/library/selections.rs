@@ -1,10 +1,10 @@
 //! Groups that are made from conditions on centres.
 
 use halogrid::summary::Group;
-use halogrid::{Comm, Mesh, Result, Selection, Shape};
+use halogrid::{Comm, Mesh, Selection, Shape};
 
 use crate::common::in_checkout;
-use crate::{on_ranks, refusal};
+use crate::{MakeMesh, on_ranks, refusal};
 
 fn named<'a>(groups: &'a [Group], name: &str) -> &'a Group {
     groups.iter().find(|group| group.name.as_deref() == Some(name)).unwrap()
@@ -44,7 +44,7 @@ fn groups_take_the_refined_cells_and_keep_the_levels_that_they_fit() {
 #[test]
 fn curved_periodic_and_non_conforming_meshes_get_the_cells_that_are_counted() {
     let read = |comm: &Comm, name| Mesh::read(comm, in_checkout("data/curved").join(name));
-    let meshes: [&(dyn Fn(&Comm) -> Result<Mesh> + Sync); 3] =
+    let meshes: [MakeMesh; 3] =
         [&|comm| read(comm, "bent-p2-v22-binary.msh"), &|comm| read(comm, "channel-v41-ascii.msh"), &|comm| {
             Mesh::cuboid(comm, Shape::Pyramid, [2, 1, 1], [1.0; 3])?.refined_where(|[x, _, _]| x < 0.3)
         }];
@@ -78,5 +78,5 @@ fn a_group_needs_a_new_name_and_members() {
     assert!(refuse("xmin", 0.0).contains("has a boundary `xmin` already"));
     assert!(refuse("4", 0.0).contains("has a boundary `4` already"));
     assert!(refuse("a", 0.0).contains("given twice"));
-    assert!(refuse("b", 1.0).ends_with("which span x = 0 to 1, y = 0 to 1"));
+    assert!(refuse("b", 1.0).ends_with("which spans x = 0 to 1, y = 0 to 1"));
 }

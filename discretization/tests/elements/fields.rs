@@ -59,7 +59,7 @@ fn a_result_file_gives_back_the_fields() -> Result<()> {
                 let samples = samples.map(|(cell, &shape)| Sampler::new(&cells, &field, shape, &at).at(cell, 0));
                 Ok(samples.map(|sample| (sample.point, sample.value)).unzip())
             })?;
-            let stored = stored.iter().flat_map(|value: &Point| &value[..field.space().components()]);
+            let stored = stored.iter().flat_map(|value: &[f64; 9]| &value[..field.space().components()]);
             assert!(distance(comm, &field.at(&points)?, &Vec::from_iter(stored.copied()))? < 1e-9, "{case}: {name}");
         }
         Ok(())

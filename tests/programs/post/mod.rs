@@ -2,6 +2,7 @@
 
 mod files;
 mod numbers;
+mod tensors;
 mod tutorial;
 
 use std::fs;

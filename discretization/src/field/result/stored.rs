@@ -6,6 +6,7 @@ use halogrid_comm::{Result, ensure_input};
 use halogrid_io::result::ResultFile;
 use halogrid_mesh::Shape;
 
+use super::components::{COUNTS, columns, padded};
 use super::conductivity::Conductivity;
 use super::pieces::pieces;
 use crate::Formula;
@@ -28,7 +29,7 @@ pub struct StoredMesh {
 
 /// A field of a result.
 pub struct StoredField {
-    /// 1, or 3 for a vector.
+    /// 1, or 3 for a vector, or 9 for a tensor.
     pub components: usize,
     values: Vec<f64>,
     storage: Storage,
@@ -36,8 +37,14 @@ pub struct StoredField {
 
 enum Storage {
     AtPoints,
-    /// With where each cell's coefficients start.
-    Coefficients(Family, usize, Vec<usize>),
+    Coefficients {
+        family: Family,
+        order: usize,
+        /// The row at which each cell's coefficients start.
+        starts: Vec<usize>,
+        /// The number of fields in the space that it is made of, with a column each.
+        count: usize,
+    },
     /// Known at the centres of the pieces only; a point takes the nearest.
     InPieces,
     /// −k ∇u, where the values are those of u at the points.
@@ -65,8 +72,8 @@ pub struct Sample {
     pub tangents: [Point; 3],
     /// Their determinant.
     pub volume: f64,
-    /// A scalar is the first entry.
-    pub value: Point,
+    /// The field's components, and then zeros. A tensor's come row after row.
+    pub value: [f64; 9],
 }
 
 impl StoredMesh {
@@ -179,7 +186,8 @@ impl StoredMesh {
                     starts.push(total);
                     total += Element::get(family, shape, order).len();
                 }
-                (Some(format!("{group}/values")), Storage::Coefficients(family, order, starts), total)
+                let count = file.given_components(name)?;
+                (Some(format!("{group}/values")), Storage::Coefficients { family, order, starts, count }, total)
             }
             (None, Some(path)) => (Some(path), Storage::AtPoints, self.points.len()),
             (None, None) => (cell_path, Storage::InPieces, self.materials.len()),
@@ -187,10 +195,11 @@ impl StoredMesh {
         ensure_input!(path.is_some(), "{} has no field `{name}`; it has {:?}", file.path().display(), file.fields()?);
         let path = path.unwrap_or_default();
         let values = file.read::<f64>(&path)?;
-        let components = match (&storage, values.len() as f64 / rows as f64) {
-            (Storage::Coefficients(Family::Hcurl | Family::Hdiv, ..), 1.0)
-            | (Storage::AtPoints | Storage::InPieces, 3.0) => 3,
-            (_, 1.0) => 1,
+        let width = COUNTS.into_iter().find(|width| width * rows == values.len());
+        let components = match (&storage, width) {
+            (Storage::Coefficients { family: Family::Hcurl | Family::Hdiv, count: 1, .. }, Some(1)) => 3,
+            (&Storage::Coefficients { family: Family::L2, count, .. }, Some(width)) if width == count => padded(count),
+            (Storage::AtPoints | Storage::InPieces, Some(width @ (1 | 3 | 9))) => width,
             _ => return Err(file.damaged(&path, "it does not fit the mesh")),
         };
         Ok(StoredField { components, values, storage })
@@ -225,7 +234,7 @@ impl<'a> Sampler<'a> {
         let to_centre = points.iter().map(|at| centre(shape) - at).collect();
         let mut sampler = Self { mesh, field, geometry, basis: None, pieces: vec![0; points.len()], to_centre };
         match field.storage {
-            Storage::Coefficients(family, order, _) => sampler.basis = Some(basis(family, order, Operator::Value)),
+            Storage::Coefficients { family, order, .. } => sampler.basis = Some(basis(family, order, Operator::Value)),
             Storage::InPieces if mesh.order > 1 => {
                 let centres = Vec::from_iter(pieces(shape, mesh.order).iter().map(|piece| Vector::from(piece.centre)));
                 let nearest = |at: &Vector| {
@@ -243,24 +252,32 @@ impl<'a> Sampler<'a> {
     /// Point `q` of a cell, which must have the sampler's shape.
     pub fn at(&self, cell: usize, q: usize) -> Sample {
         let (Self { mesh, field, geometry: [weights, slopes], .. }, count) = (self, self.pieces.len());
-        let row = |row: usize| {
-            Vector::from_fn(|c, _| if c < field.components { field.values[row * field.components + c] } else { 0.0 })
-        };
-        let (mut point, mut jacobian, mut value) = (Vector::zeros(), Jacobian::zeros(), Vector::zeros());
+        let row = |row: usize| &field.values[row * field.components..][..field.components];
+        let (mut point, mut jacobian, mut value) = (Vector::zeros(), Jacobian::zeros(), [0.0; 9]);
         for ((&node, weight), slope) in mesh.nodes_of(cell).iter().zip(weights.functions()).zip(slopes.functions()) {
             let position = Vector::from(mesh.points[node]);
             point += position * weight[q];
             jacobian += position * slopes.read(slope, count, q).transpose();
             if let Storage::AtPoints = field.storage {
-                value += row(node) * weight[q];
+                value.iter_mut().zip(row(node)).for_each(|(sum, own)| *sum += own * weight[q]);
             }
         }
         let jacobian = with_normals(jacobian, slopes.components);
         match (&field.storage, &self.basis) {
-            (Storage::Coefficients(.., starts), Some(basis)) => {
-                let terms = basis.functions().zip(&field.values[starts[cell]..]);
-                value =
-                    basis.piola.matrix(&jacobian) * terms.map(|(f, &c)| basis.read(f, count, q) * c).sum::<Vector>();
+            (Storage::Coefficients { starts, count: width, .. }, Some(basis)) => {
+                let piola = basis.piola.matrix(&jacobian);
+                let given = |column: usize| {
+                    let terms =
+                        basis.functions().zip(field.values[starts[cell] * width + column..].iter().step_by(*width));
+                    piola * terms.map(|(f, &c)| basis.read(f, count, q) * c).sum::<Vector>()
+                };
+                if *width == 1 {
+                    value[..field.components].copy_from_slice(&given(0).as_slice()[..field.components]);
+                } else {
+                    for (column, &place) in columns(*width, field.components).iter().enumerate() {
+                        value[place] = given(column).x;
+                    }
+                }
             }
             (Storage::Flux(conductivity), _) => {
                 // Differences keep a large level of u out of the round-off.
@@ -268,11 +285,13 @@ impl<'a> Sampler<'a> {
                 let rises = nodes.iter().map(|&node| field.values[node] - field.values[nodes[0]]);
                 let slope: Vector = rises.zip(slopes.functions()).map(|(u, f)| slopes.read(f, count, q) * u).sum();
                 let k = conductivity.at(cell, point, jacobian * self.to_centre[q]);
-                value = -k * (slopes.piola.matrix(&jacobian) * slope);
+                value[..3].copy_from_slice((-k * (slopes.piola.matrix(&jacobian) * slope)).as_slice());
             }
-            (Storage::InPieces, _) => value = row(mesh.starts[cell][1] + self.pieces[q]),
+            (Storage::InPieces, _) => {
+                value[..field.components].copy_from_slice(row(mesh.starts[cell][1] + self.pieces[q]))
+            }
             _ => {}
         }
-        Sample { point: point.into(), tangents: jacobian.into(), volume: determinant(&jacobian), value: value.into() }
+        Sample { point: point.into(), tangents: jacobian.into(), volume: determinant(&jacobian), value }
     }
 }

@@ -19,7 +19,7 @@ pub(crate) struct Options {
     #[command(subcommand)]
     pub(super) action: Option<Action>,
 
-    /// A field, or one component as in flux.x; may be repeated [default: all; the first in a slice]
+    /// A field, or one component as in flux.x or stress.xy; may be repeated [default: all; the first in a slice]
     #[arg(long = "field", value_name = "NAME", global = true, allow_hyphen_values = true)]
     pub(super) fields: Vec<String>,
 
