@@ -81,8 +81,14 @@ impl Gpu {
             let branched = state.driver.branch(branching);
             state.deferring(branched)
         };
+        let forked = branch(Branching::Fork);
+        // A broken recording does not take in the second stream, which would then run its launches.
+        if self.state().capture.as_ref().is_some_and(|capture| capture.error.is_some()) {
+            set_forked(false);
+            return forked.and_then(|()| first()).and_then(|()| second());
+        }
         // Every step is taken even after an error, or the recording could not end.
-        let steps = [branch(Branching::Fork), first(), branch(Branching::Switch), second(), branch(Branching::Join)];
+        let steps = [forked, first(), branch(Branching::Switch), second(), branch(Branching::Join)];
         set_forked(false);
         steps.into_iter().collect()
     }

@@ -106,7 +106,8 @@ fn a_capture_that_is_broken_at_any_step_leaves_plain_launches_and_later_graphs_w
                 Some(recording) => recording.replay()?,
                 None => work(None)?,
             }
-            assert_eq!([x.download()?, y.download()?], [[2.0; COUNT], [1.0; COUNT]], "step {broken_at}");
+            let (x, y) = (x.download()?, y.download()?);
+            assert!(x == [2.0; COUNT] && y == [1.0; COUNT], "step {broken_at}: {} and {}", x[0], y[0]);
         }
         Ok(())
     })
