@@ -99,8 +99,10 @@ fn store(comm: &Comm, path: &Path, arrays: &[&Array], entries: &[(String, Entry)
 /// Makes an HDF5 file with the `entries` and with room for the `arrays`, and returns the offset of each.
 fn lay_out(path: &Path, arrays: &[&Array], entries: &[(String, Entry)]) -> hdf5::Result<Vec<u64>> {
     // The default driver would look for the file's name. Both write the same bytes. A sieve buffer would put
-    // off a small write until its dataset is dropped, where an error is lost.
-    let file = hdf5::File::with_options().with_fapl(|access| access.stdio().sieve_buf_size(0)).create(path)?;
+    // off a small write until its dataset is dropped, where an error is lost. Nobody else sees the file yet, and a
+    // process that another thread starts now would inherit a lock, and so keep readers out for as long as it runs.
+    let mut options = hdf5::File::with_options();
+    let file = options.with_fapl(|access| access.stdio().sieve_buf_size(0).file_locking(false)).create(path)?;
     Entry::Attribute(FORMAT_VERSION).write(&file, "format_version")?;
     entries.iter().try_for_each(|(path, entry)| entry.write(&file, path))?;
     let offsets = arrays.iter().map(|array| array.reserve(&file)).collect::<hdf5::Result<_>>()?;
