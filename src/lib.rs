@@ -30,6 +30,9 @@
 //! | Solution | [`Field`] | [`GridField`] |
 //! | Files | [`Output`], [`Glvis`], [`io`] | [`Output`], [`io`] |
 //!
+//! Any other equation, or a system of them, is a [`WeakForm`], which is typed as text. A [`Solver`] gives its
+//! [`Solution`] or its [`Mode`]s, and an [`Evolution`] steps it in time.
+//!
 //! [`time`] steps a problem in time, and [`post`] reads a result back. A matrix of your own is a
 //! [`SparseMatrix`], made from [`Arrays`] or from a [`MatrixFile`]; an operator of your own begins in [`linalg`].
 
@@ -47,11 +50,13 @@ mod setup;
 mod solver;
 mod sparse;
 pub mod time;
+mod weak;
 
 pub use halogrid_comm::{Cause, Comm, Error, Failure, Halo, Launch, Layout, Result, Traffic, ensure_input};
 pub use halogrid_discretization::{
-    AsSystem, Bounds, Cell, CellMatrix, CellSystem, Coefficient, Condensed, Derivative, Estimate, Field, Floating,
-    Form, Formula, GridField, GridSystem, Hybrid, Interval, Point, Solvable, Space, Stencil, Surface, System,
+    AsSystem, Bounds, Cell, CellMatrix, CellSystem, Coefficient, Condensed, Derivative, Estimate, Expression, Field,
+    Floating, Form, Formula, GridField, GridSystem, Hybrid, Interval, LookupTable, Monitor, Point, Solvable, Space,
+    Stencil, Surface, System, WeakForm,
 };
 pub use halogrid_linalg::backend::Choice;
 pub use halogrid_linalg::{Arrays, Device, Index, Method, Norm, Ordering, Preconditioner, Tolerance, Vector};
@@ -72,3 +77,4 @@ pub use self::report::{Report, Seconds};
 pub use self::setup::Setup;
 pub use self::solver::Solver;
 pub use self::sparse::{MatrixFile, SparseMatrix};
+pub use self::weak::{Evolution, Mode, Reading, Solution};

@@ -8,6 +8,7 @@
 //! | Solve with a product of your own | [`Operator`], [`MatrixFree`], [`SystemMatrix`] |
 //! | Bring a preconditioner, or use ours for your operator | [`Precondition`], [`Setup`](crate::Setup) |
 //! | Solve a system of equations | [`BlockOperator`], [`BlockPreconditioner`], [`PackedMatrix::blocked`] |
+//! | Get the residual and the Jacobian of a [`WeakForm`](crate::WeakForm) | [`Assembler`] |
 //! | Build a multigrid cycle | [`Transfer`], [`Level`], [`Chebyshev`], [`Correction`] |
 //! | Get a vector's ghosts | [`Halo`](crate::Halo), [`Exchange`] |
 //! | Run a kernel of your own | [`kernel`] |
@@ -15,7 +16,9 @@
 //! `examples/operator.rs` solves with an operator of its own.
 
 pub use halogrid_comm::{Brick, BrickLayout, Route, Scatter};
-pub use halogrid_discretization::{Knowledge, Levels, LinearSystem, Placement, Preparation};
+pub use halogrid_discretization::{
+    Assembler, Block, FieldStructure, Knowledge, Levels, LinearSystem, Placement, Preparation, State,
+};
 pub use halogrid_linalg::backend::{Buffer, Element, Exchange, Real, Scaling};
 pub use halogrid_linalg::multigrid::{
     Additive, Auxiliary, Chebyshev, Correction, Hierarchy, Jacobi, Level, NestedSpace, Splitting,

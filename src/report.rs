@@ -44,6 +44,9 @@ pub struct Report {
     pub reason: Option<String>,
     /// The number of iterations.
     pub iterations: usize,
+    /// Those of Newton's method, if the problem is nonlinear. Each has a linear solve, and `iterations` counts theirs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub newton_iterations: Option<usize>,
     /// `‖b − Ax‖ / ‖b‖`, recomputed in double precision from the solution.
     pub relative_residual: f64,
     /// An estimate of the solver's largest error in the solution, over the range of its values. It does not
@@ -169,6 +172,7 @@ impl Context {
             cause: failure.as_ref().map(|failure| failure.cause),
             reason: failure.map(|failure| failure.message),
             iterations: history.len(),
+            newton_iterations: None,
             relative_residual,
             error_estimate,
             contrast,
@@ -197,7 +201,8 @@ impl fmt::Display for Report {
         writeln!(f, "\nmethod     {}", self.method)?;
         self.notes.iter().try_for_each(|note| writeln!(f, "           {note}"))?;
         let (iterations, residual) = (self.iterations, self.relative_residual);
-        write!(f, "iterations {iterations}, to a relative residual of {residual:.1e}")?;
+        let steps = self.newton_iterations.map_or(String::new(), |steps| format!(" in {steps} of Newton's method"));
+        write!(f, "iterations {iterations}{steps}, to a relative residual of {residual:.1e}")?;
         if let Some(error) = self.error_estimate {
             write!(f, " and an estimated error of {error:.1e}")?;
         }

@@ -19,6 +19,7 @@ pub mod load;
 mod space;
 mod system;
 mod transfer;
+mod weak;
 
 pub use cellwise::CellSystem;
 pub use coefficient::Coefficient;
@@ -32,13 +33,18 @@ pub use form::{
     Cell, CellMatrix, Condensed, Floating, Forcing, Form, Gauge, Hybrid, Load, LoadFormula, PotentialSolver,
     SemiDiscrete, Signal, Surface, Transient,
 };
-pub use formula::{Bounds, Formula, Interval};
+pub use formula::{Bounds, Expression, Formula, Interval, LookupTable};
 pub use geometry::Point;
 use halogrid_mesh::quadrature;
 pub use space::Space;
 pub use system::{AsSystem, Knowledge, Levels, LinearSystem, Placement, Preparation, Solvable, System};
+pub use weak::{Assembler, Block, FieldStructure, Gradients, Model, Monitor, State, WeakForm};
 
 /// The sources of all kernels of this crate, in all their variants.
 pub fn kernel_sources() -> Vec<String> {
-    fluxes::kernel_sources().chain(cellwise::operator::kernel_sources()).chain([load::kernel_source()]).collect()
+    fluxes::kernel_sources()
+        .chain(cellwise::operator::kernel_sources())
+        .chain([load::kernel_source()])
+        .chain(weak::kernel_sources())
+        .collect()
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use halogrid_cell::{AffineMap, CellCurve, CellPoints, Curve, Geometry, Groups, Label, Midpoints};
-use halogrid_comm::{Comm, Halo};
+use halogrid_comm::{Comm, Halo, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::connectivity::Connectivity;
@@ -115,6 +115,13 @@ impl Mesh {
     /// The number of cells on all ranks.
     pub fn cell_count(&self) -> u64 {
         self.cells().layout().global_len()
+    }
+
+    /// The least and the greatest coordinate of any vertex along each axis. Collective.
+    pub fn bounding_box(&self) -> Result<[[f64; 2]; 3]> {
+        let join = |a: [[f64; 2]; 3], b: [[f64; 2]; 3]| [0, 1, 2].map(|i| [a[i][0].min(b[i][0]), a[i][1].max(b[i][1])]);
+        let corners = self.points().iter().map(|point| point.map(|x| [x, x]));
+        self.comm().all_reduce(corners.fold([[f64::MAX, f64::MIN]; 3], join), join)
     }
 
     /// How often the file's mesh was refined to give this one.

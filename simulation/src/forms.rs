@@ -47,7 +47,7 @@ impl Simulation<'_> {
         match self.case.physics {
             Physics::Heat => Space::h1(mesh, self.case.order),
             Physics::Darcy | Physics::GradDiv => Space::hdiv(mesh, self.case.order),
-            Physics::CurlCurl => Space::hcurl(mesh, self.case.order),
+            Physics::CurlCurl | Physics::Form => Space::hcurl(mesh, self.case.order),
         }
     }
 
@@ -58,7 +58,7 @@ impl Simulation<'_> {
             Physics::Darcy => return self.darcy(form),
             Physics::Heat => form.grad_grad(self.stiffness()),
             Physics::GradDiv => form.div_div(self.stiffness()),
-            Physics::CurlCurl => form.curl_curl(self.stiffness()),
+            Physics::CurlCurl | Physics::Form => form.curl_curl(self.stiffness()),
         };
         form = self.mass().into_iter().fold(form, Form::mass);
         form = self.source().into_iter().fold(form, Form::source);

@@ -11,6 +11,7 @@ mod simulation;
 mod steady;
 mod tables;
 mod transient;
+mod weak;
 
 pub use case::{Case, stored_conductivities};
 pub use outcome::Outcome;

@@ -1,9 +1,9 @@
 //! What is measured of a solution: probes, flows and the balance.
 
 use halogrid::io::Table;
-use halogrid::{Field, Mesh, Point, Report, Result, Space, Surface};
+use halogrid::{Field, Mesh, Point, Reading, Report, Result, Space, Surface};
 
-use crate::outcome::{Balance, Reading};
+use crate::outcome::Balance;
 use crate::{Outcome, Simulation};
 
 const PROBES: &str = "probes";
@@ -77,10 +77,7 @@ impl<'a> Measures<'a> {
             flows.map(|((name, flow), _)| (name.to_string(), flow)).collect()
         };
         let values = Vec::from_iter(last(PROBES).map(|(_, value)| value));
-        let readings = values.chunks(u.space().components()).map(|values| match values {
-            [value] => Reading::Scalar(*value),
-            _ => Reading::Vector(values.into()),
-        });
+        let readings = values.chunks(u.space().components()).map(|values| Reading::from(values.to_vec()));
         let probes = case.probes.iter().map(|probe| probe.name.clone()).zip(readings).collect();
 
         report.solution_norm2 = u.norm2()?;
@@ -93,16 +90,7 @@ impl<'a> Measures<'a> {
             balance = Some(Balance { generated: generated - reacted, stored: None });
         }
         let (boundary_flow, interface_flow) = (flows(false), flows(true));
-        Ok(Outcome {
-            report,
-            time: None,
-            steps: None,
-            boundary_flow,
-            interface_flow,
-            balance,
-            probes,
-            adapt: Vec::new(),
-        })
+        Ok(Outcome { boundary_flow, interface_flow, balance, probes, ..Outcome::new(report) })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use halogrid::{Cause, Report, Result, Solver};
+use halogrid::{Cause, Reading, Report, Result, Solver};
 use serde::Serialize;
 
 /// The results of a run, at its last time. Displayed, it is a summary; serialized, it is the JSON report.
@@ -24,6 +24,15 @@ pub struct Outcome {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) balance: Option<Balance>,
     pub(crate) probes: BTreeMap<String, Reading>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) monitors: BTreeMap<String, Reading>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) reactions: BTreeMap<String, Reading>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) eigenvalues: Vec<f64>,
+    /// √λ / 2π for each of those.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) frequencies: Vec<f64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) adapt: Vec<Cycle>,
 }
@@ -46,14 +55,25 @@ pub(crate) struct Balance {
     pub(crate) stored: Option<f64>,
 }
 
-#[derive(Serialize)]
-#[serde(untagged)]
-pub(crate) enum Reading {
-    Scalar(f64),
-    Vector(Vec<f64>),
-}
-
 impl Outcome {
+    /// With nothing measured.
+    pub(crate) fn new(report: Report) -> Self {
+        Self {
+            report,
+            time: None,
+            steps: None,
+            boundary_flow: BTreeMap::new(),
+            interface_flow: BTreeMap::new(),
+            balance: None,
+            probes: BTreeMap::new(),
+            monitors: BTreeMap::new(),
+            reactions: BTreeMap::new(),
+            eigenvalues: Vec::new(),
+            frequencies: Vec::new(),
+            adapt: Vec::new(),
+        }
+    }
+
     /// A small error in the field may be a large one in the flow through a good conductor, and then the flows do
     /// not balance. Surfaces that overlap do not balance either, so that counts only as far as the contrast allows.
     /// `rounding` is the error that the field has beside the solver's, over its range.
@@ -94,13 +114,17 @@ impl fmt::Display for Outcome {
             write!(f, "\nadapted    {count} times, from an estimated error of {before:.3e} to {after:.3e}")?;
         }
         let flows = [("flow out", &self.boundary_flow), ("across", &self.interface_flow)];
-        let flows =
-            flows.into_iter().flat_map(|(kind, flows)| flows.iter().map(move |(name, &x)| (kind, name, vec![x])));
-        let probes = self.probes.iter().map(|(name, reading)| match reading {
-            Reading::Scalar(value) => ("probe", name, vec![*value]),
-            Reading::Vector(values) => ("probe", name, values.clone()),
-        });
-        let (lines, mut last) = (Vec::from_iter(flows.chain(probes)), "");
+        let flows = flows
+            .into_iter()
+            .flat_map(|(kind, flows)| flows.iter().map(move |(name, &x)| (kind, name.clone(), vec![x])));
+        let readings = [("probe", &self.probes), ("monitor", &self.monitors), ("reaction", &self.reactions)];
+        let readings = readings
+            .into_iter()
+            .flat_map(|(kind, all)| all.iter().map(move |(name, own)| (kind, name.clone(), own.values())));
+        let modes = (1..).zip(self.eigenvalues.iter().zip(&self.frequencies));
+        let modes = modes
+            .map(|(number, (&eigenvalue, &frequency))| ("mode λ, f", format!("{number}"), vec![eigenvalue, frequency]));
+        let (lines, mut last) = (Vec::from_iter(flows.chain(modes).chain(readings)), "");
         let width = lines.iter().map(|(_, name, _)| name.chars().count()).max().unwrap_or(0);
         for (kind, name, values) in lines {
             write!(f, "\n{:11}{name:width$}", if std::mem::replace(&mut last, kind) == kind { "" } else { kind })?;

@@ -9,6 +9,7 @@ use halogrid::{Boundary, Footprint, Mesh, Region, Result, Solver, Space, Surface
 
 use crate::case::{Condition, Material, Named, REST};
 use crate::tables::{self, label};
+use crate::weak::Tied;
 use crate::{Case, Outcome, Progress, steady, transient};
 
 /// A [`Case`] that fits its mesh.
@@ -19,6 +20,8 @@ pub struct Simulation<'a> {
     pub(crate) conditions: Vec<(Boundary, &'a Condition)>,
     /// The surfaces whose flows are measured, and whether that is from one side to the other.
     pub(crate) surfaces: Vec<(String, Boundary, bool)>,
+    /// A form has these in place of the three above.
+    tied: Option<Tied<'a>>,
 }
 
 /// How to run a [`Simulation`].
@@ -42,10 +45,15 @@ impl<'a> Simulation<'a> {
             case.quantities()
                 .chain(&case.exact)
                 .try_for_each(|quantity| quantity.check_size(mesh.space_dimension()))?;
-            let [regions, boundaries] = mesh.groups()?;
+            let groups = mesh.groups()?;
+            if let Some(tables) = &case.form {
+                let tied = Some(Tied::new(case, tables, mesh, &groups)?);
+                return Ok(Self { case, materials: Vec::new(), conditions: Vec::new(), surfaces: Vec::new(), tied });
+            }
+            let [regions, boundaries] = groups;
             let materials = tables::materials(case, mesh, &regions)?;
             let conditions = tables::conditions(case, mesh, &boundaries)?;
-            let mut simulation = Self { case, materials, conditions, surfaces: Vec::new() };
+            let mut simulation = Self { case, materials, conditions, surfaces: Vec::new(), tied: None };
             if case.physics.is_scalar() {
                 simulation.find_surfaces(mesh, &boundaries)?;
             }
@@ -55,6 +63,9 @@ impl<'a> Simulation<'a> {
 
     /// What solving will take, given the unrefined mesh. A hybridized matrix counts as one in H1.
     pub fn footprint(&self, mesh: &Mesh) -> Result<Footprint> {
+        if let Some(tied) = &self.tied {
+            return Ok(Footprint::h1(mesh, self.case.refinements(), tied.order())?.matrix_free());
+        }
         let estimate = if self.case.physics.is_scalar() { Footprint::h1 } else { Footprint::hdiv };
         estimate(mesh, self.case.refinements(), self.case.order)
     }
@@ -68,9 +79,10 @@ impl<'a> Simulation<'a> {
         let rtol = self.case.rtol.filter(|_| run.solver.is_automatic());
         let solver = &rtol.into_iter().fold(run.solver.clone(), Solver::rtol);
         let run = &Run { solver, ..*run };
-        run.mesh.comm().together(|| match &self.case.time {
-            Some(time) => transient::run(self, time, run),
-            None => steady::run(self, run),
+        run.mesh.comm().together(|| match (&self.tied, &self.case.time) {
+            (Some(tied), _) => tied.run(self, run),
+            (None, Some(time)) => transient::run(self, time, run),
+            (None, None) => steady::run(self, run),
         })
     }
 

@@ -68,7 +68,7 @@ fn solve(simulation: &Simulation, mesh: &Mesh, solver: &Solver) -> Result<Solved
             let flows = measures.surfaces.iter().map(|surface| flux.flow_through(surface)).collect::<Result<_>>()?;
             ("pressure", pressure, Some(flux), flows, report, assembled)
         }
-        Physics::GradDiv | Physics::CurlCurl => {
+        _ => {
             let (system, assembled) = (form.assemble()?, start.elapsed());
             let (u, report) = solver.solve(&system)?;
             ("u", u, None, Vec::new(), report, assembled)

@@ -14,7 +14,10 @@ pub(crate) fn label(group: &Group) -> String {
 }
 
 /// The group that each of `entries` names, or `None` for the rest. A name comes before a tag.
-fn find<T, G>(entries: &[Named<T>], groups: &[Group]) -> Result<Vec<Option<G>>>
+pub(crate) fn find<'e, T: 'e, G>(
+    entries: impl IntoIterator<Item = &'e Named<T>>,
+    groups: &[Group],
+) -> Result<Vec<Option<G>>>
 where
     G: Clone + From<i32> + for<'a> From<&'a str>,
 {
@@ -31,7 +34,7 @@ where
             place.error(format!("is not in the mesh; {}", nearest(name, labels.iter().map(String::as_str))))
         })
     };
-    entries.iter().map(find_one).collect()
+    entries.into_iter().map(find_one).collect()
 }
 
 /// Each material with its region, the rest first. Every cell must get one, and each must get a cell.
@@ -74,26 +77,30 @@ pub(crate) fn materials<'a>(
     Ok(materials)
 }
 
-/// Each condition with its boundary, the rest first.
+/// Each of `entries` with its boundary, the rest first.
+pub(crate) fn with_boundaries<'a, T>(
+    entries: &'a [Named<T>],
+    groups: &[Group],
+) -> Result<Vec<(Boundary, &'a Named<T>)>> {
+    let found = find::<_, Boundary>(entries, groups)?;
+    let others = || Boundary::OuterExcept(found.iter().flatten().cloned().collect());
+    let mut all = Vec::from_iter(found.iter().map(|boundary| boundary.clone().unwrap_or_else(others)).zip(entries));
+    all.sort_by_key(|(_, entry)| entry.name != REST);
+    Ok(all)
+}
+
+/// The same for the conditions of a built-in kind, which are checked.
 pub(crate) fn conditions<'a>(case: &'a Case, mesh: &Mesh, groups: &[Group]) -> Result<Vec<(Boundary, &'a Condition)>> {
-    let (mut named, mut rest) = (Vec::new(), None);
-    for (boundary, entry) in find::<_, Boundary>(&case.conditions, groups)?.into_iter().zip(&case.conditions) {
-        match boundary {
-            Some(boundary) => named.push((boundary, entry)),
-            None => rest = Some(&entry.value),
-        }
-    }
-    named.iter().try_for_each(|(boundary, entry)| check_inside(case.physics, mesh, boundary, entry))?;
-    let given = Vec::from_iter(named.iter().filter(|(_, entry)| entry.value.quantities().next().is_some()).cloned());
+    let all = with_boundaries(&case.conditions, groups)?;
+    let named = || all.iter().filter(|(_, entry)| entry.name != REST);
+    named().try_for_each(|(boundary, entry)| check_inside(case.physics, mesh, boundary, entry))?;
+    let given = Vec::from_iter(named().filter(|(_, entry)| entry.value.quantities().next().is_some()).cloned());
     if case.physics == Physics::Darcy {
         check_disjoint(mesh, &given)?;
     } else {
         check_not_overridden(mesh, &given)?;
     }
-
-    let others = Boundary::OuterExcept(named.iter().map(|(boundary, _)| boundary.clone()).collect());
-    let named = named.into_iter().map(|(boundary, entry)| (boundary, &entry.value));
-    Ok(rest.map(|condition| (others, condition)).into_iter().chain(named).collect())
+    Ok(all.into_iter().map(|(boundary, entry)| (boundary, &entry.value)).collect())
 }
 
 /// Refuses a condition that this kind of physics cannot impose on faces inside the mesh, if it has such.
@@ -103,7 +110,7 @@ fn check_inside(kind: Physics, mesh: &Mesh, boundary: &Boundary, entry: &Named<C
     let fits_inside = match kind {
         Physics::Heat => true,
         Physics::Darcy => !has_flux && condition.value.is_none() && condition.convection.is_none(),
-        Physics::GradDiv | Physics::CurlCurl => condition.flux.is_none(),
+        _ => condition.flux.is_none(),
     };
     let surface = Surface::outward(mesh, boundary)?;
     if !fits_inside && surface.has_interior_faces(mesh)? {

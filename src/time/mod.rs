@@ -28,7 +28,7 @@ mod jump;
 mod predictor;
 mod range;
 mod stage;
-mod timeline;
+pub(crate) mod timeline;
 
 use halogrid_discretization::Transient;
 

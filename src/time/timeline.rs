@@ -24,30 +24,30 @@ const MAX_SPANS: usize = 10_000;
 
 /// A step, or a part of one.
 #[derive(Clone, Copy)]
-pub(super) struct Span {
+pub(crate) struct Span {
     /// The data are taken at these times and between them, and have no switch there.
-    pub(super) first: f64,
-    pub(super) last: f64,
+    pub(crate) first: f64,
+    pub(crate) last: f64,
     /// That is `last - first`, but for round-off.
-    pub(super) length: f64,
+    pub(crate) length: f64,
     /// Whether it begins at a switch, or at t = 0.
-    pub(super) follows_switch: bool,
+    pub(crate) follows_switch: bool,
 }
 
 impl Span {
     /// The time at a share of its length.
-    pub(super) fn at(&self, share: f64) -> f64 {
+    pub(crate) fn at(&self, share: f64) -> f64 {
         (1.0 - share) * self.first + share * self.last
     }
 
     /// One of `count` equal parts.
-    pub(super) fn part(self, index: usize, count: usize) -> Self {
+    pub(crate) fn part(self, index: usize, count: usize) -> Self {
         let [first, last] = [index, index + 1].map(|end| self.at(end as f64 / count as f64));
         Self { first, last, length: self.length / count as f64, follows_switch: self.follows_switch && index == 0 }
     }
 }
 
-pub(super) struct Timeline {
+pub(crate) struct Timeline {
     signals: Vec<Signal>,
     /// A box around the mesh.
     region: [Interval; 3],
@@ -57,11 +57,8 @@ pub(super) struct Timeline {
 
 impl Timeline {
     /// Collective.
-    pub(super) fn new(signals: Vec<Signal>, mesh: &Mesh) -> Result<Self> {
-        let join = |a: [[f64; 2]; 3], b: [[f64; 2]; 3]| [0, 1, 2].map(|i| [a[i][0].min(b[i][0]), a[i][1].max(b[i][1])]);
-        let corners = mesh.points().iter().map(|point| point.map(|x| [x, x]));
-        let corners = mesh.comm().all_reduce(corners.fold([[f64::MAX, f64::MIN]; 3], join), join)?;
-
+    pub(crate) fn new(signals: Vec<Signal>, mesh: &Mesh) -> Result<Self> {
+        let corners = mesh.bounding_box()?;
         let mut timeline =
             Self { signals, region: corners.map(|[low, high]| Interval { low, high }), has_switches: false };
         timeline.has_switches =
@@ -70,13 +67,13 @@ impl Timeline {
     }
 
     /// The bounds of a formula in the mesh, between two times.
-    pub(super) fn bounds(&self, formula: &Formula, from: f64, to: f64) -> Bounds {
+    pub(crate) fn bounds(&self, formula: &Formula, from: f64, to: f64) -> Bounds {
         let [x, y, z] = self.region;
         formula.bounds(&[x, y, z, Interval::new(from, to)], [0.0, 0.0, 0.0, to - from])
     }
 
     /// The time at which a step of `length` really ends: `end`, or a lone switch just before that.
-    pub(super) fn stop(&self, end: f64, length: f64) -> f64 {
+    pub(crate) fn stop(&self, end: f64, length: f64) -> f64 {
         let past_end = end * (1.0 + ROUND_OFF);
         match self.next_switch((end - SLACK * length).max(0.0), past_end) {
             Some((time, _)) if self.next_switch(time * (1.0 + ROUND_OFF), past_end).is_none() => time.min(end),
@@ -85,12 +82,12 @@ impl Timeline {
     }
 
     /// The time whose data hold at the end of a span that stops at `time`.
-    pub(super) fn before(&self, time: f64) -> f64 {
+    pub(crate) fn before(&self, time: f64) -> f64 {
         if self.has_switches { time * (1.0 - ROUND_OFF) } else { time }
     }
 
     /// The spans of a step of about `length` from `start` to `stop`.
-    pub(super) fn spans(&self, start: f64, stop: f64, length: f64) -> Result<Vec<Span>> {
+    pub(crate) fn spans(&self, start: f64, stop: f64, length: f64) -> Result<Vec<Span>> {
         let after = |time: f64| (time * (1.0 + ROUND_OFF)).max(ROUND_OFF * ROUND_OFF * stop);
         let (mut spans, mut from) = (Vec::new(), start);
         let mut follows_switch = start == 0.0 || self.next_switch(self.before(start), after(start)).is_some();

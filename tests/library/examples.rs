@@ -60,3 +60,27 @@ fn an_operator_of_ones_own_has_the_mean_that_sherman_and_morrison_give() {
         512.0 / std::f64::consts::PI.powi(8) * squares.map(|[i, j, k]| 1.0 / (i * j * k * (i + j + k))).sum::<f64>();
     assert_close(run_in(tempfile::tempdir().unwrap().path(), "operator"), mean / (1.0 + 50.0 * mean), 2e-3, "mean");
 }
+
+#[test]
+fn a_beam_sags_as_timoshenko_says() {
+    // q L⁴ / 8EI + q L² / 2κGA, for a square section of 0.1 and κ = 5/6.
+    let (load, young, inertia, area) = (7850.0 * 9.81 * 0.01, 210e9, 1e-4 / 12.0, 0.01);
+    let sag = load * 16.0 / (8.0 * young * inertia) + load * 4.0 / (2.0 * 5.0 / 6.0 * young / 2.6 * area);
+    assert_close(last_number("elasticity"), -sag, 1e-2, "the tip's deflection");
+}
+
+#[test]
+fn the_pressure_in_a_channel_falls_as_poiseuille_says() {
+    assert_close(last_number("stokes"), 8.0 * 1e-3 * 0.01 * 0.1 / 0.02f64.powi(2), 1e-7, "the inlet's pressure");
+}
+
+#[test]
+fn a_soap_film_between_two_rings_is_a_catenoid() {
+    assert!(last_number("soap_film") < 1e-5);
+}
+
+#[test]
+fn a_cavity_resonates_at_the_frequency_of_its_lowest_wave() {
+    let frequency = 0.5 * 299_792_458.0 * (0.3f64.powi(-2) + 0.2f64.powi(-2)).sqrt();
+    assert_close(last_number("cavity"), frequency, 2e-4, "frequency");
+}

@@ -19,7 +19,7 @@ pub(crate) enum Family {
 }
 
 /// A function itself, or its derivative in the complex: the gradient, curl or divergence.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Operator {
     Value,
     Derivative,

@@ -52,14 +52,19 @@ impl Field {
 }
 
 impl Space {
-    /// The (index, cell, reference point) of those `points` that lie in owned cells, once each.
-    fn locate(&self, points: &[Point]) -> Vec<(usize, usize, Vector)> {
+    /// The (index, cell, reference point) of `points` in each owned cell that has them.
+    pub(crate) fn hits(&self, points: &[Point]) -> Vec<(usize, usize, Vector)> {
         if points.is_empty() {
             return Vec::new();
         }
         let tree = PointTree::new(points);
         let in_cell = |cell| hits(self.mesh(), cell, points, &tree);
-        let mut hits: Vec<_> = self.runs().flat_map_iter(|cells| cells.flat_map(in_cell)).collect();
+        self.runs().flat_map_iter(|cells| cells.flat_map(in_cell)).collect()
+    }
+
+    /// The same, once for each point.
+    fn locate(&self, points: &[Point]) -> Vec<(usize, usize, Vector)> {
+        let mut hits = self.hits(points);
         hits.sort_by_key(|hit| hit.0);
         hits.dedup_by_key(|hit| hit.0);
         hits

@@ -1,5 +1,6 @@
 //! Where the unknowns of a space in H1 lie.
 
+use halogrid_comm::Result;
 use rayon::prelude::*;
 
 use crate::Space;
@@ -24,5 +25,14 @@ impl Space {
             self.dofs_owned_by(cell).map(move |dof| map.point(&dofs.element.samples[dofs.node_of(dof)].point).into())
         });
         nodes.collect()
+    }
+
+    /// The same from the middle of the mesh and in units of its size, so that rotations are as large as translations.
+    /// Collective.
+    pub(crate) fn centred_nodes(&self) -> Result<Vec<Point>> {
+        let bounds = self.mesh().bounding_box()?;
+        let size = bounds.iter().map(|[low, high]| high - low).fold(f64::MIN_POSITIVE, f64::max);
+        let centred = |node: Point| [0, 1, 2].map(|i| (node[i] - 0.5 * (bounds[i][0] + bounds[i][1])) / size);
+        Ok(self.nodes().into_iter().map(centred).collect())
     }
 }

@@ -30,7 +30,7 @@ pub struct Floating {
 
 impl Floating {
     /// Cells are connected by unknowns that are not fixed.
-    pub(super) fn find(essential: &Essential, is_anchored: impl Fn(usize) -> bool) -> Result<Self> {
+    pub(crate) fn find(essential: &Essential, is_anchored: impl Fn(usize) -> bool) -> Result<Self> {
         let (space, halo) = (&essential.space, essential.space.halo());
         let (cells, owned) = (0..space.mesh().cells().slots(), space.layout().owned_len());
         let free = |cell| space.cell(cell).slots.iter().copied().filter(|&slot| !essential.is_fixed[slot as usize]);
@@ -79,6 +79,11 @@ impl Floating {
     /// Whether the unknown with this id is the one that is pinned in its part.
     pub(super) fn is_pinned(&self, id: u64) -> bool {
         self.pins.binary_search(&id).is_ok()
+    }
+
+    /// The part of a local cell, unless that is anchored.
+    pub(crate) fn part_of(&self, cell: usize) -> Option<usize> {
+        self.of_cell.get(cell).filter(|&&part| part != NONE).map(|&part| part as usize)
     }
 
     /// The number of parts.

@@ -20,7 +20,7 @@ mod transient;
 use halogrid_comm::{Result, ensure_input};
 use halogrid_mesh::Boundary;
 
-pub(crate) use self::adaptive::{Adapted, Boxes};
+pub(crate) use self::adaptive::{Adapted, Boxes, RoughLoad};
 use self::cell::{Integrals, Term};
 pub use self::condense::Condensed;
 use self::facet::{FacetTerm, FacetTerms};

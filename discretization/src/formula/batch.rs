@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use halogrid_linalg::vectorized;
 
-use super::Formula;
 use super::graph::{Binary, Node, Unary, dependencies};
+use super::{Formula, LookupTable};
 use crate::geometry::Point;
 
 /// The points that share the cost of walking the nodes.
@@ -28,7 +28,7 @@ thread_local! {
 /// A formula's last batch. Where cells lie along the axes, the next shares most coordinates with it,
 /// and so the nodes that depend on those alone.
 struct Memory {
-    nodes: Arc<[Node]>,
+    formula: Formula,
     dependencies: Vec<u8>,
     coordinates: [Lanes; 3],
     values: Vec<Lanes>,
@@ -43,7 +43,7 @@ impl Formula {
     /// Sets one `component` of `results` to the values at `points`, with the bits of [`Self::at`].
     pub(crate) fn at_each(&self, points: &[Point], component: usize, results: &mut [Point]) {
         MEMORIES.with_borrow_mut(|memories| {
-            let known = memories.iter().position(|memory| Arc::ptr_eq(&memory.nodes, &self.nodes));
+            let known = memories.iter().position(|memory| Arc::ptr_eq(&memory.formula.nodes, &self.nodes));
             let place = known.unwrap_or_else(|| {
                 memories.truncate(REMEMBERED - 1);
                 memories.insert(0, Memory::new(self));
@@ -60,10 +60,10 @@ impl Formula {
 impl Memory {
     /// At the origin.
     fn new(formula: &Formula) -> Self {
-        let (nodes, coordinates) = (formula.nodes.clone(), [[0.0; BATCH]; 3]);
+        let (Formula { nodes, tables }, coordinates) = (formula, [[0.0; BATCH]; 3]);
         let (mut values, mut calls) = (Vec::new(), Calls(Box::new([(Unary::Abs, 0.0, 0.0); 1 << CALL_BITS])));
-        nodes.iter().for_each(|&node| values.push(evaluate(node, &coordinates, &values, &mut calls)));
-        Self { dependencies: dependencies(&nodes), nodes, coordinates, values, calls }
+        nodes.iter().for_each(|&node| values.push(evaluate(node, tables, &coordinates, &values, &mut calls)));
+        Self { dependencies: dependencies(nodes), formula: formula.clone(), coordinates, values, calls }
     }
 
     #[inline(always)]
@@ -84,17 +84,23 @@ impl Memory {
         };
         let moved = (0..3).fold(0, |moved, axis| moved | u8::from(has_moved(axis)) << axis);
         self.coordinates = coordinates;
-        for (id, (&node, dependencies)) in self.nodes.iter().zip(&self.dependencies).enumerate() {
+        for (id, (&node, dependencies)) in self.formula.nodes.iter().zip(&self.dependencies).enumerate() {
             if dependencies & moved != 0 {
-                self.values[id] = evaluate(node, &coordinates, &self.values, &mut self.calls);
+                self.values[id] = evaluate(node, &self.formula.tables, &coordinates, &self.values, &mut self.calls);
             }
         }
-        &self.values[self.nodes.len() - 1]
+        &self.values[self.values.len() - 1]
     }
 }
 
 #[inline(always)]
-fn evaluate(node: Node, coordinates: &[Lanes; 3], values: &[Lanes], calls: &mut Calls) -> Lanes {
+fn evaluate(
+    node: Node,
+    tables: &[LookupTable],
+    coordinates: &[Lanes; 3],
+    values: &[Lanes],
+    calls: &mut Calls,
+) -> Lanes {
     match node {
         // Spelled out, so that these loops are vectorized.
         Node::Variable(axis @ 0..3) => coordinates[axis],
@@ -102,7 +108,7 @@ fn evaluate(node: Node, coordinates: &[Lanes; 3], values: &[Lanes], calls: &mut 
         Node::Binary(Binary::Sub, a, b) => pairwise(values[a], values[b], f64::sub),
         Node::Binary(Binary::Mul, a, b) => pairwise(values[a], values[b], f64::mul),
         Node::Unary(function, a) => calls.apply(function, values[a]),
-        _ => from_fn(|lane| node.value(coordinates.map(|along| along[lane]), |operand| values[operand][lane])),
+        _ => from_fn(|lane| node.value(coordinates.map(|along| along[lane]), tables, |operand| values[operand][lane])),
     }
 }
 

@@ -8,9 +8,9 @@
 
 use std::f64::consts::{FRAC_PI_2, LN_10, PI};
 
-use super::Formula;
 use super::graph::{Binary, Id, Node, Unary};
 use super::interval::{Interval, times};
+use super::{Formula, LookupTable};
 
 /// Whole powers up to this count as polynomials.
 const POLYNOMIAL_DEGREE: f64 = 8.0;
@@ -36,10 +36,12 @@ impl Formula {
             let is_constant = |id: Id| known[id].range.width() == 0.0;
             let bounds = match node {
                 Node::Number(bits) => Bounds::constant(f64::from_bits(bits)),
+                Node::Input(_) => Bounds::smooth(Interval::ALL, f64::INFINITY),
                 Node::Variable(axis) => Bounds::smooth(region[axis], cell[axis]),
                 _ if node.operands().all(is_constant) => {
-                    Bounds::constant(node.value([0.0; 3], |id| known[id].range.low))
+                    Bounds::constant(node.value([0.0; 3], &self.tables, |id| known[id].range.low))
                 }
+                Node::Table(table, a) => known[a].lookup(&self.tables[table]),
                 Node::Unary(function, a) => known[a].unary(function),
                 Node::Binary(operator, a, b) => match self.as_power(node) {
                     Some(exponent) => known[b].power(exponent),
@@ -114,6 +116,18 @@ impl Bounds {
         Self { range, change: range.width(), roughness: f64::INFINITY, jumps: true }
     }
 
+    fn shifted(self, by: f64) -> Self {
+        self.binary(Binary::Add, Self::constant(by))
+    }
+
+    /// A kink counts as a jump, so that time steps end there.
+    fn lookup(self, table: &LookupTable) -> Self {
+        match table.image(self.range) {
+            (range, true) => self.switched(range),
+            (range, false) => self.chained(range, table.slopes().map_or(0.0, |own| own.at(self.range.low).abs()), 0.0),
+        }
+    }
+
     fn unary(self, function: Unary) -> Self {
         let a = self.range;
         let image = |a: Interval| a.map(|value| function.apply(value));
@@ -140,6 +154,7 @@ impl Bounds {
                 let (bend, scale) = (positive.mignitude().recip(), if function == Unary::Log { 1.0 } else { LN_10 });
                 self.chained(image(positive), bend / scale, bend)
             }
+            Unary::Log1p => Self { range: image(a.clamp(-1.0, f64::INFINITY)), ..self.shifted(1.0).unary(Unary::Log) },
             Unary::Sqrt => self.power(0.5),
             Unary::Abs => self.chained(a.abs(), 1.0, if a.low < 0.0 && 0.0 < a.high { f64::INFINITY } else { 0.0 }),
             // A value that is only touched does not count.

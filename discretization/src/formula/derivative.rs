@@ -2,6 +2,8 @@
 //!
 //! The slope is itself a formula, so it can be differentiated again and swept over a grid.
 
+use std::collections::HashMap;
+use std::convert::Infallible;
 use std::f64::consts::LN_10;
 
 use super::Formula;
@@ -12,28 +14,49 @@ use super::graph::{Graph, Id, Node, Unary};
 pub(super) fn of(formula: &Formula, variable: usize) -> Formula {
     let mut graph = Graph::default();
     let result = graph.import(formula);
-    let mut slopes: Vec<Id> = Vec::new();
-    for id in 0..=result {
-        let slope = match graph.nodes[id] {
-            Node::Number(_) => graph.number(0.0),
-            Node::Variable(own) => graph.number(f64::from(own == variable)),
-            Node::Unary(function, a) => {
-                let outer = graph.outer_slope(function, a, id);
-                graph.binary(Mul, outer, slopes[a])
-            }
-            Node::Binary(operator, a, b) => {
-                let [by_a, by_b] = graph.partial_slopes(operator, [a, b], id);
-                let (first, second) = (graph.binary(Mul, by_a, slopes[a]), graph.binary(Mul, by_b, slopes[b]));
-                graph.binary(Add, first, second)
-            }
-            Node::Select(test, a, b) => graph.select(test, slopes[a], slopes[b]),
-        };
-        slopes.push(slope);
-    }
-    graph.finish(slopes[result])
+    let slopes = graph.slopes(&[result], |graph, leaf| graph.number(f64::from(leaf == Node::Variable(variable))));
+    graph.finish(slopes[0])
 }
 
 impl Graph {
+    /// The slopes of `results`, given that of each variable and input.
+    pub(crate) fn slopes(&mut self, results: &[Id], mut of_leaf: impl FnMut(&mut Self, Node) -> Id) -> Vec<Id> {
+        let Ok(slopes) = self.derived::<Infallible>(results, |graph, leaf| Ok(of_leaf(graph, leaf)));
+        slopes
+    }
+
+    /// The same where a leaf may have none.
+    pub(super) fn derived<E>(
+        &mut self,
+        results: &[Id],
+        mut of_leaf: impl FnMut(&mut Self, Node) -> Result<Id, E>,
+    ) -> Result<Vec<Id>, E> {
+        let mut slopes = HashMap::<Id, Id>::new();
+        for id in self.needed(results) {
+            let slope = match self.nodes[id] {
+                leaf @ (Node::Variable(_) | Node::Input(_)) => of_leaf(self, leaf)?,
+                node if node.operands().all(|operand| self.is_zero(slopes[&operand])) => self.number(0.0),
+                Node::Unary(function, a) => {
+                    let outer = self.outer_slope(function, a, id);
+                    self.mul(outer, slopes[&a])
+                }
+                Node::Binary(Sub, a, b) => self.sub(slopes[&a], slopes[&b]),
+                Node::Binary(operator, a, b) => {
+                    let [by_a, by_b] = self.partial_slopes(operator, [a, b], id);
+                    self.sum_of_products([(by_a, slopes[&a]), (by_b, slopes[&b])])
+                }
+                Node::Select(test, a, b) => self.select(test, slopes[&a], slopes[&b]),
+                Node::Table(table, a) => {
+                    let outer = self.tables[table].slopes().cloned().map(|slopes| self.lookup(&slopes, a));
+                    self.sum_of_products(outer.map(|outer| (outer, slopes[&a])))
+                }
+                Node::Number(_) => self.number(0.0),
+            };
+            slopes.insert(id, slope);
+        }
+        Ok(results.iter().map(|id| slopes[id]).collect())
+    }
+
     /// `f′(a)`, given `value = f(a)`.
     fn outer_slope(&mut self, function: Unary, a: Id, value: Id) -> Id {
         match function {
@@ -58,6 +81,11 @@ impl Graph {
             Unary::Exp => value,
             Unary::Log => self.over(1.0, a),
             Unary::Log10 => self.over(1.0 / LN_10, a),
+            Unary::Log1p => {
+                let one = self.number(1.0);
+                let sum = self.add(one, a);
+                self.over(1.0, sum)
+            }
             Unary::Sqrt => self.over(0.5, value),
             Unary::Abs => self.unary(Unary::Sign, a),
             Unary::Sign | Unary::Floor | Unary::Ceil => self.number(0.0),
@@ -95,11 +123,5 @@ impl Graph {
     fn one_and_square(&mut self, operator: Binary, a: Id) -> Id {
         let (one, square) = (self.number(1.0), self.binary(Mul, a, a));
         self.binary(operator, one, square)
-    }
-
-    /// `numerator / a`.
-    fn over(&mut self, numerator: f64, a: Id) -> Id {
-        let numerator = self.number(numerator);
-        self.binary(Div, numerator, a)
     }
 }

@@ -1,13 +1,20 @@
-//! Users' formulas in x, y and z.
+//! Users' expressions: formulas in x, y and z, and those of forms, which also have fields, vectors and matrices.
 
 mod batch;
 mod bounds;
 mod derivative;
-mod graph;
+mod expression;
+mod functions;
+pub(crate) mod graph;
+pub(crate) mod input;
 mod interval;
 mod parse;
+pub(crate) mod routine;
+pub(crate) mod scope;
 mod snapshot;
 mod sweep;
+mod table;
+pub(crate) mod tensor;
 #[cfg(test)]
 mod tests;
 
@@ -19,15 +26,19 @@ use std::sync::Arc;
 use halogrid_comm::{Error, Result};
 
 pub use self::bounds::Bounds;
+pub use self::expression::Expression;
 use self::graph::{Binary, Graph, Node, dependencies};
 pub use self::interval::Interval;
+use self::routine::Routine;
+use self::scope::{Clock, Scope};
 pub(crate) use self::sweep::Sweep;
+pub use self::table::LookupTable;
 use crate::Coefficient;
 
 /// The variables, in the order of a point's coordinates.
 const VARIABLES: [&str; 3] = ["x", "y", "z"];
 /// The time's number as a variable. Until [`Formula::at_time`] fixes it, its value is not a number.
-const TIME: usize = VARIABLES.len();
+pub(crate) const TIME: usize = VARIABLES.len();
 
 /// A function of x, y and z, parsed from text. Cloning it is cheap.
 ///
@@ -43,7 +54,7 @@ const TIME: usize = VARIABLES.len();
 /// |---|---|
 /// | Operators, loosest first | `or`; `and`; `<` `<=` `>` `>=` `==` `!=`; `+` `-`; `*` `/`; a sign; `^` |
 /// | Constants | `pi`, `e` |
-/// | Functions | `sin` `cos` `tan` `asin` `acos` `atan` `sinh` `cosh` `tanh` `exp` `log` `ln` `log10` `sqrt` `abs` `sign` `floor` `ceil` |
+/// | Functions | `sin` `cos` `tan` `asin` `acos` `atan` `sinh` `cosh` `tanh` `exp` `log` `ln` `log10` `log1p` `sqrt` `abs` `sign` `floor` `ceil` |
 /// | Of several values | `atan2(y, x)`, `pow(a, b)`, `min(a, b)`, `max(a, b)`, `if(condition, a, b)` |
 ///
 /// `-x^2` is −(x²), and `2^3^2` is 2⁹. A comparison gives 1 or 0, and `0 < x < 1` means both.
@@ -52,6 +63,7 @@ const TIME: usize = VARIABLES.len();
 pub struct Formula {
     /// Operands come before their uses, and the result is last.
     nodes: Arc<[Node]>,
+    tables: Arc<[LookupTable]>,
 }
 
 impl Formula {
@@ -60,7 +72,7 @@ impl Formula {
         const ON_STACK: usize = 64;
         let run = |values: &mut [f64]| {
             for (id, node) in self.nodes.iter().enumerate() {
-                values[id] = node.value(point, |operand| values[operand]);
+                values[id] = node.value(point, &self.tables, |operand| values[operand]);
             }
             values[self.nodes.len() - 1]
         };
@@ -107,7 +119,16 @@ impl Formula {
     ///
     /// The names of parameters must match in letter case, unlike the built-in names, and take precedence over them.
     pub fn parse_with(text: &str, parameters: &[(String, Self)]) -> Result<Self> {
-        parse::formula(text, Some(parameters))
+        Self::parse_with_tables(text, parameters, &[])
+    }
+
+    /// The same with `tables`, which are called like functions.
+    pub fn parse_with_tables(
+        text: &str,
+        parameters: &[(String, Self)],
+        tables: &[(String, LookupTable)],
+    ) -> Result<Self> {
+        parse::formula(text, Scope { parameters, tables, clock: Clock::Running, ..Scope::default() })
     }
 
     /// Whether formulas could refer to a parameter of this name.
@@ -145,17 +166,11 @@ impl Formula {
 
     /// The formula in x, y and z that it is at one time.
     pub fn at_time(&self, time: f64) -> Self {
-        let (mut graph, mut ids) = (Graph::default(), Vec::new());
-        for &node in self.nodes.iter() {
-            ids.push(match node {
-                Node::Variable(TIME) => graph.number(time),
-                Node::Number(_) | Node::Variable(_) => graph.insert(node),
-                Node::Unary(function, a) => graph.unary(function, ids[a]),
-                Node::Binary(operator, a, b) => graph.binary(operator, ids[a], ids[b]),
-                Node::Select(test, a, b) => graph.select(ids[test], ids[a], ids[b]),
-            });
-        }
-        graph.finish(ids[ids.len() - 1])
+        let mut graph = Graph::default();
+        let result = graph.import(self);
+        let result =
+            graph.substituted(&[result], |graph, node| (node == Node::Variable(TIME)).then(|| graph.number(time)));
+        graph.finish(result[0])
     }
 }
 
@@ -163,13 +178,13 @@ impl FromStr for Formula {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        parse::formula(text, None)
+        parse::formula(text, Scope::default())
     }
 }
 
 impl From<f64> for Formula {
     fn from(value: f64) -> Self {
-        Self { nodes: [Node::Number(value.to_bits())].into() }
+        Self { nodes: [Node::Number(value.to_bits())].into(), tables: Arc::default() }
     }
 }
 

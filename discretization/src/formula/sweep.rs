@@ -1,12 +1,13 @@
 //! Evaluating a formula along many lines that are parallel to the x axis.
 
-use super::Formula;
 use super::graph::{Binary, Node, dependencies};
+use super::{Formula, LookupTable};
 
 /// Keeps every node's values along the last line, and redoes only those whose variables moved.
 /// In `exp(sin(x) * sin(y) * sin(z))` on a grid, no sine is left in the innermost loop.
 pub(crate) struct Sweep<'a> {
     nodes: &'a [Node],
+    tables: &'a [LookupTable],
     dependencies: Vec<u8>,
     columns: Vec<Vec<f64>>,
     line: (Vec<f64>, f64, f64),
@@ -15,9 +16,9 @@ pub(crate) struct Sweep<'a> {
 const X: u8 = 1;
 
 impl<'a> Sweep<'a> {
-    pub(crate) fn new(Formula { nodes }: &'a Formula) -> Self {
+    pub(crate) fn new(Formula { nodes, tables }: &'a Formula) -> Self {
         let (dependencies, columns) = (dependencies(nodes), vec![Vec::new(); nodes.len()]);
-        Self { nodes, dependencies, columns, line: (Vec::new(), f64::NAN, f64::NAN) }
+        Self { nodes, tables, dependencies, columns, line: (Vec::new(), f64::NAN, f64::NAN) }
     }
 
     /// The values at `[x, y, z]` for each x of `xs`, with the bits of [`Formula::at`].
@@ -34,7 +35,7 @@ impl<'a> Sweep<'a> {
             }
             column.clear();
             let pairs = |a: usize, b: usize| earlier[a].iter().zip(&earlier[b]);
-            let value = |i: usize| node.value([xs[i], y, z], |operand| earlier[operand][i]);
+            let value = |i: usize| node.value([xs[i], y, z], self.tables, |operand| earlier[operand][i]);
             match node {
                 _ if xs.is_empty() => {}
                 _ if dependencies & X == 0 => column.resize(xs.len(), value(0)),

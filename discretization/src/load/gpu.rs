@@ -8,6 +8,7 @@ use halogrid_linalg::backend::{Buffer, Memory};
 use halogrid_linalg::gpu::{reducing, team_shift};
 
 use super::{Function, LoadOps, Shares};
+use crate::formula::routine::LOOKUP;
 
 /// The kernels, with the statements of a user's function if they are to sample one.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -28,7 +29,8 @@ impl fmt::Debug for Program {
 #[allow(unsafe_code)]
 unsafe impl halogrid_gpu::Program for Program {
     fn source(&self) -> String {
-        with_constants(include_str!("../../kernels/load.cu"), &[("BODY", &self.0.as_deref().unwrap_or("return 0;"))])
+        let body = self.0.as_deref().unwrap_or("return 0;");
+        LOOKUP.to_owned() + &with_constants(include_str!("../../kernels/load.cu"), &[("BODY", &body)])
     }
 }
 

@@ -14,7 +14,7 @@ const RESULT_FILE: FileKind = FileKind { name: "result", is_own: &ResultFile::is
 const XDMF_FILE: FileKind = FileKind { name: "XDMF file", is_own: &xdmf::is_own };
 
 /// The tables that a simulation may have. It always has the last.
-const TABLES: [&str; 3] = ["probes", "flows", "solver"];
+const TABLES: [&str; 4] = ["probes", "monitors", "flows", "solver"];
 /// The rows by which a table is recognised.
 const FIRST_ROWS: usize = 100;
 

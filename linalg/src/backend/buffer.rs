@@ -179,6 +179,16 @@ impl<T: Element> Buffer<T> {
         Ok(joined)
     }
 
+    /// A copy of some elements.
+    ///
+    /// # Panics
+    ///
+    /// If it does not have them.
+    pub fn part(&self, range: Range<usize>) -> Result<Self> {
+        let mut part = self.device().unset(range.len())?;
+        part.copy_from(0, self, range).map(|()| part)
+    }
+
     /// A copy on the same device.
     pub fn try_clone(&self) -> Result<Self> {
         self.extended(self.len(), &[])
@@ -229,6 +239,12 @@ impl<T: Real> Vector<T> {
     pub fn weigh(&mut self, a: f64, weights: &Self, x: &Self, b: f64) -> Result<()> {
         self.ensure_alike(weights).and(self.ensure_alike(x))?;
         self.device().weigh(a, weights, x, b, self)
+    }
+
+    /// A new vector of the products `selfᵢ wᵢ`.
+    pub fn weighed(&self, weights: &Self) -> Result<Self> {
+        let mut products = self.device().unset(self.len())?;
+        products.weigh(1.0, weights, self, 0.0).map(|()| products)
     }
 
     /// `self ← factor · self`.

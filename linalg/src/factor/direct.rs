@@ -11,7 +11,7 @@ use halogrid_comm::{Cause, Error, Layout, Result};
 
 use crate::backend::prelude::*;
 use crate::backend::{Buffer, Device, SparseOps, VectorOps};
-use crate::{Cpu, Csr, Matrix};
+use crate::{Cpu, Csr, Matrix, Precondition};
 
 /// The limits that are checked before the matrix is gathered.
 const MAX_ROWS: u64 = 250_000;
@@ -53,9 +53,10 @@ impl Direct {
             comm.broadcast(|| Ok(Whole::new(rows, self.whole.take()).map(|whole| self.whole = Some(whole))))?
         })
     }
+}
 
-    /// `x ← A⁻¹ b`.
-    pub fn apply(&mut self, b: &Buffer<f64>, x: &mut Buffer<f64>) -> Result<()> {
+impl Precondition for Direct {
+    fn apply(&mut self, b: &Buffer<f64>, x: &mut Buffer<f64>) -> Result<()> {
         let comm = self.rows.comm();
         comm.together(|| {
             let parts = comm.exchange(vec![(0, b.download()?)])?;

@@ -5,7 +5,7 @@ use halogrid_comm::{Comm, Error, Launch, Layout, Result};
 use super::ordering::rows_and_columns;
 use super::{Direct, Ilu};
 use crate::backend::{Device, scramble};
-use crate::{Matrix, Ordering, Vector};
+use crate::{Matrix, Ordering, Precondition, Vector};
 
 const ORDERINGS: [Ordering; 3] = [Ordering::None, Ordering::Amd, Ordering::Rcm];
 

@@ -29,9 +29,10 @@ const JACOBI_WEIGHT: f64 = 0.8;
 const DEEPEST_TWICE: usize = 4;
 
 /// The matrices that AMG takes. All have a positive diagonal.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub enum AmgKind {
     /// Positive definite, and nearly zero on the constant.
+    #[default]
     Symmetric,
     /// M-matrices, and those near one. The cycle is linear, but not symmetric.
     Nonsymmetric,
@@ -227,8 +228,8 @@ pub(super) fn amg<T: Real>(level: &LevelMatrix, smoothing: Smoothing, depth: usi
 }
 
 /// The full cycle below nested spaces.
-pub(super) fn coarse_amg<T: Real>(level: &LevelMatrix, may_be_singular: bool) -> Result<Boxed<T>> {
-    Amg { may_be_singular, ..Amg::new(AmgKind::Symmetric, false) }.set_up(level)
+pub(super) fn coarse_amg<T: Real>(level: &LevelMatrix, kind: &AmgKind, may_be_singular: bool) -> Result<Boxed<T>> {
+    Amg { may_be_singular, ..Amg::new(kind.clone(), false) }.set_up(level)
 }
 
 /// A dense inverse.

@@ -8,7 +8,7 @@ use halogrid_comm::Result;
 use super::amg::{coarse_amg, exact};
 use super::auxiliary::{Potentials, auxiliary_space};
 use super::spectrum::preconditioned_spectrum;
-use super::{Agglomerated, Auxiliary, Boxed, Chebyshev, Level, LevelMatrix, Splitting};
+use super::{Agglomerated, AmgKind, Auxiliary, Boxed, Chebyshev, Level, LevelMatrix, Splitting};
 use crate::backend::{Real, Vector};
 use crate::{Matrix, Precision};
 
@@ -49,6 +49,8 @@ pub struct Hierarchy {
     /// The auxiliary spaces of the coarsest one, if so. They are not needed below a coarsening if it has no more than
     /// [`Hierarchy::DENSE_ROWS`] unknowns.
     pub coarsest: Option<Auxiliary>,
+    /// If not, what the matrix of the coarsest one is like.
+    pub amg: AmgKind,
 }
 
 impl Hierarchy {
@@ -57,7 +59,7 @@ impl Hierarchy {
 
     /// That of ADS or AMS alone, or else of AMG.
     pub fn algebraic(spaces: Option<Auxiliary>) -> Self {
-        Self { coarsenings: Vec::new(), has_potentials: spaces.is_some(), coarsest: spaces }
+        Self { has_potentials: spaces.is_some(), coarsest: spaces, ..Self::default() }
     }
 
     /// The preconditioner of `Â` in precision `T`. If that is too low, the error is `NotConverged`.
@@ -91,7 +93,11 @@ impl Hierarchy {
             return exact(fine);
         }
         let is_small = fine.matrix.comm().size() > 1 && depth > 0 && rows <= GATHERED_ROWS;
-        if is_small && let Some(rest) = self.gathered_from(depth)? {
+        // AMG gathers near-null vectors itself.
+        if is_small
+            && !matches!(self.amg, AmgKind::Blocks(_))
+            && let Some(rest) = self.gathered_from(depth)?
+        {
             return Ok(Box::new(Agglomerated::on_root(fine, |whole| rest.solver(whole, 0, may_be_singular))?));
         }
         match coarsening {
@@ -100,7 +106,7 @@ impl Hierarchy {
                 Ok(Box::new(T::coarsen(&**coarsening).level(fine, coarse_solver)?))
             }
             None if self.has_potentials => coarsest_solver(fine, self.coarsest.as_ref()),
-            None => coarse_amg(fine, may_be_singular),
+            None => coarse_amg(fine, &self.amg, may_be_singular),
         }
     }
 
@@ -109,7 +115,7 @@ impl Hierarchy {
         let gathered = self.coarsenings[depth..].iter().map(|coarsening| coarsening.gathered());
         let Some(coarsenings) = gathered.collect::<Result<_>>()? else { return Ok(None) };
         let coarsest = self.coarsest.as_ref().map(|spaces| spaces.map(Matrix::gathered)).transpose()?;
-        Ok(Some(Self { coarsenings, has_potentials: self.has_potentials, coarsest }))
+        Ok(Some(Self { coarsenings, coarsest, ..self.clone() }))
     }
 }
 

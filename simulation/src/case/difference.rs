@@ -46,8 +46,7 @@ impl Settings {
 
     /// The keys of a table such as `materials`, in their order.
     pub(crate) fn keys(&self, table: &str) -> Vec<&str> {
-        let table = self.0.entries().unwrap_or_default().iter().find(|entry| entry.is(table));
-        let entries = table.and_then(|table| table.entries().ok()).unwrap_or_default();
+        let entries = self.0.find(table).and_then(|table| table.entries().ok()).unwrap_or_default();
         entries.iter().map(|entry| entry.key.as_str()).collect()
     }
 }

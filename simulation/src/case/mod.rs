@@ -2,7 +2,10 @@
 
 mod adapt;
 mod difference;
+mod form;
+mod lookup;
 mod mesh;
+mod monitor;
 mod physics;
 mod quantity;
 mod result;
@@ -14,10 +17,12 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use halogrid::{Comm, Error, Formula, Mesh, Point, Result, Space, ensure_input};
+use halogrid::{Comm, Error, Formula, LookupTable, Mesh, Point, Result, Space, ensure_input};
 
 use self::adapt::Adapt;
 pub(crate) use self::difference::Settings;
+use self::form::NAME_RULE;
+pub(crate) use self::form::{BoundaryTable, FormTables, MaterialTable, Modes, Terms};
 use self::mesh::MeshTable;
 pub(crate) use self::physics::{Condition, Material, Named, Physics};
 pub(crate) use self::quantity::Quantity;
@@ -31,6 +36,21 @@ pub(crate) use self::tree::{joined, nearest};
 pub(crate) const REST: &str = "*";
 
 const VERSION: &str = "format_version";
+const TABLES: [&str; 13] = [
+    VERSION,
+    "mesh",
+    "physics",
+    "parameters",
+    "tables",
+    "fields",
+    "materials",
+    "boundaries",
+    "time",
+    "modes",
+    "adapt",
+    "solver",
+    "output",
+];
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_PARAMETERS: usize = 1000;
 
@@ -41,6 +61,9 @@ pub struct Case {
     pub(crate) overrides: Vec<String>,
     mesh: MeshTable,
     pub(crate) physics: Physics,
+    /// In the kind `form`, which has none of the tables from `order` to `conditions`, and no probes.
+    pub(crate) form: Option<FormTables>,
+    pub(crate) lookups: Vec<(String, LookupTable)>,
     pub(crate) order: usize,
     pub(crate) initial: Option<Quantity>,
     pub(crate) exact: Option<Quantity>,
@@ -67,35 +90,55 @@ impl Case {
         let text = text.trim_start_matches('\u{feff}');
         let root = Entry::parse(&name, text, overrides)?;
         check_version(&root)?;
-        let keys =
-            [VERSION, "mesh", "physics", "parameters", "materials", "boundaries", "time", "adapt", "solver", "output"];
-        let [_, mesh, physics, parameters, materials, boundaries, time, adapt, solver, output] = root.pick(keys)?;
-        let scope = scope(&root, parameters, time.is_some(), &Entry::parse(&name, text, &[])?)?;
-
+        let [_, mesh, physics, _, _, fields, materials, boundaries, time, modes, adapt, solver, output] =
+            root.pick(TABLES)?;
         let (mesh, physics) = (root.needs(mesh, "[mesh]")?, root.needs(physics, "[physics]")?);
-        let [kind, order, initial, exact] = physics.pick(["kind", "order", "initial", "exact"])?;
-        let [every, probes] = output.map_or(Ok([None; 2]), |output| output.pick(["every", "probes"]))?;
+        let kind = physics
+            .needs(physics.entries().map(|_| physics.find("kind"))?, "kind = \"heat\"")?
+            .one_of(&Physics::NAMES)?;
+        let scope = scope(&root, kind, &Entry::parse(&name, text, &[])?)?;
         let [rtol] = solver.map_or(Ok([None]), |solver| solver.pick(["rtol"]))?;
-        let kind = physics.needs(kind, "kind = \"heat\"")?.one_of(&Physics::NAMES)?;
-        if let Some(time) = time.filter(|_| kind != Physics::Heat) {
-            return Err(time.place().error("is for the kind `heat` alone; leave it out"));
+        let in_output = |key| output.and_then(|output| output.find(key));
+        let unfit = match kind {
+            Physics::Form => adapt.map(|own| (own, "the built-in kinds")),
+            Physics::Heat => fields.or(modes).or(in_output("monitors")).map(|own| (own, "the kind `form`")),
+            _ => time
+                .map(|own| (own, "the kinds `heat` and `form`"))
+                .or(fields.or(modes).or(in_output("monitors")).map(|own| (own, "the kind `form`"))),
+        };
+        if let Some((table, kinds)) = unfit {
+            return Err(table.place().error(format!("is for {kinds} alone; leave it out")));
         }
-        Ok(Self {
+        let mut case = Self {
             mesh: MeshTable::new(mesh, [materials, boundaries], path, &scope)?,
             physics: kind,
-            order: order.map_or(Ok(1), |order| scope.count(order, 1..=Space::MAX_ORDER as u32))?,
-            initial: scope.optional(initial, Expected::Scalar)?,
-            exact: scope.optional(exact, kind.solution_type())?,
-            materials: named(materials, |entry| Material::new(entry, kind, &scope))?,
-            conditions: named(boundaries, |entry| Condition::new(entry, kind, &scope))?,
-            time: time.map(|time| Time::new(time, every, &scope)).transpose()?,
+            form: None,
+            lookups: scope.tables.clone(),
+            order: 1,
+            initial: None,
+            exact: None,
+            materials: Vec::new(),
+            conditions: Vec::new(),
+            time: time.map(|time| Time::new(time, in_output("every"), kind == Physics::Form, &scope)).transpose()?,
             adapt: adapt.map(|adapt| Adapt::new(adapt, &scope)).transpose()?,
             rtol: rtol.map(|rtol| tolerance(rtol, &scope)).transpose()?,
-            probes: named(probes, |entry| probe(entry, &scope))?,
+            probes: Vec::new(),
             text: text.into(),
             overrides: overrides.into(),
             name,
-        })
+        };
+        if kind == Physics::Form {
+            return Ok(Self { form: Some(FormTables::new(&root, physics, &scope)?), ..case });
+        }
+        let [_, order, initial, exact] = physics.pick(["kind", "order", "initial", "exact"])?;
+        let [_, probes] = output.map_or(Ok([None; 2]), |output| output.pick(["every", "probes"]))?;
+        case.order = order.map_or(Ok(1), |order| scope.count(order, 1..=Space::MAX_ORDER as u32))?;
+        case.initial = scope.optional(initial, Expected::Scalar)?;
+        case.exact = scope.optional(exact, kind.solution_type())?;
+        case.materials = named(materials, |entry| Material::new(entry, kind, &scope))?;
+        case.conditions = named(boundaries, |entry| Condition::new(entry, kind, &scope))?;
+        case.probes = named(probes, |entry| probe(entry, &scope))?;
+        Ok(case)
     }
 
     /// Its mesh, scaled and with all its groups. It is refined already if the case has a `where`.
@@ -117,7 +160,7 @@ impl Case {
 
 /// This comes first, since a later version may have keys that are unknown here.
 fn check_version(root: &Entry) -> Result<()> {
-    match root.entries()?.iter().find(|entry| entry.is(VERSION)) {
+    match root.find(VERSION) {
         None | Some(Entry { value: Value::Number(1.0), .. }) => Ok(()),
         Some(entry) => Err(entry.place().error(format!(
             "is {}, and this Halogrid reads the number 1; write that, or use a newer one",
@@ -127,15 +170,17 @@ fn check_version(root: &Entry) -> Result<()> {
 }
 
 /// Each parameter may use those above it. One that only an override names is likely misspelt.
-fn scope(root: &Entry, parameters: Option<&Entry>, has_time: bool, in_file: &Entry) -> Result<Scope> {
-    let mut scope = Scope { has_time, ..Scope::default() };
+fn scope(root: &Entry, kind: Physics, in_file: &Entry) -> Result<Scope> {
+    let entries = |key| root.find(key).map_or(Ok(&[][..]), Entry::entries);
+    let tables = entries("tables")?.iter().map(lookup::table).collect::<Result<_>>()?;
+    let mut scope = Scope { has_time: root.find("time").is_some(), tables, ..Scope::default() };
     let (settings, declared) = (root.flattened(), in_file.flattened());
-    for entry in parameters.map_or(Ok(&[][..]), Entry::entries)? {
-        if !Formula::is_free_name(&entry.key) || scope.parameters.len() == MAX_PARAMETERS {
-            return Err(entry.place().error(format!(
-                "cannot be a parameter: a name is letters, digits and `_`, starts with a letter, and is not x, y, \
-                 z, t, pi, e or a function's; and there are at most {MAX_PARAMETERS}"
-            )));
+    let parameters = entries("parameters")?;
+    for (count, entry) in parameters.iter().enumerate() {
+        if !Formula::is_free_name(&entry.key) || count == MAX_PARAMETERS {
+            return Err(entry
+                .place()
+                .error(format!("cannot be a parameter: {NAME_RULE}; and there are at most {MAX_PARAMETERS}")));
         }
         let is_known = || {
             let mut words =
@@ -143,10 +188,14 @@ fn scope(root: &Entry, parameters: Option<&Entry>, has_time: bool, in_file: &Ent
             declared.iter().any(|(path, _)| *path == entry.path) || words.any(|word| word == entry.key)
         };
         if entry.origin == OVERRIDE && !is_known() {
-            let names = scope.parameters.iter().map(|(name, _)| name.as_str());
+            let names = parameters[..count].iter().map(|own| own.key.as_str());
             return Err(entry.place().error(format!("is no parameter of the case; {}", nearest(&entry.key, names))));
         }
-        scope.parameters.push((entry.key.clone(), scope.formula(entry, &entry.value)?));
+        match scope.formula(entry, &entry.value) {
+            // In a form it may be any expression, which the form checks.
+            Err(_) if kind == Physics::Form => {}
+            formula => scope.parameters.push((entry.key.clone(), formula?)),
+        }
     }
     Ok(scope)
 }

@@ -12,6 +12,8 @@ pub(crate) enum Physics {
     Darcy,
     GradDiv,
     CurlCurl,
+    /// The case has tables of its own for this kind.
+    Form,
 }
 
 /// A value under a name of the user's.
@@ -43,8 +45,13 @@ pub(crate) struct Condition {
 }
 
 impl Physics {
-    pub(super) const NAMES: [(&str, Self); 4] =
-        [("heat", Self::Heat), ("darcy", Self::Darcy), ("grad-div", Self::GradDiv), ("curl-curl", Self::CurlCurl)];
+    pub(super) const NAMES: [(&str, Self); 5] = [
+        ("heat", Self::Heat),
+        ("darcy", Self::Darcy),
+        ("grad-div", Self::GradDiv),
+        ("curl-curl", Self::CurlCurl),
+        ("form", Self::Form),
+    ];
 
     /// Whether the solution is a temperature or a pressure.
     pub(crate) fn is_scalar(self) -> bool {
@@ -64,7 +71,9 @@ impl Material {
             }
             Physics::Darcy => (["permeability", "", "", "source"], [Expected::Tensor; 2]),
             Physics::GradDiv => (["stiffness", "mass", "", "source"], [Expected::Positive, Expected::TensorOrZero]),
-            Physics::CurlCurl => (["stiffness", "mass", "", "source"], [Expected::Tensor, Expected::TensorOrZero]),
+            Physics::CurlCurl | Physics::Form => {
+                (["stiffness", "mass", "", "source"], [Expected::Tensor, Expected::TensorOrZero])
+            }
         };
         let [stiffness, mass, capacity, source, _] = entry.pick([keys[0], keys[1], keys[2], keys[3], WHERE])?;
         let material = Self {

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 use std::ops::RangeInclusive;
 
-use halogrid::{Coefficient, Formula, Result};
+use halogrid::{Coefficient, Formula, LookupTable, Result};
 
 use super::tree::{Entry, Place, Value};
 
@@ -33,6 +33,7 @@ pub(crate) struct Quantity {
 #[derive(Default)]
 pub(super) struct Scope {
     pub(super) parameters: Vec<(String, Formula)>,
+    pub(super) tables: Vec<(String, LookupTable)>,
     pub(super) has_time: bool,
 }
 
@@ -40,7 +41,7 @@ impl Scope {
     pub(super) fn formula(&self, entry: &Entry, value: &Value) -> Result<Formula> {
         let formula = match value {
             Value::Number(value) => Formula::from(*value),
-            Value::Text(text) => Formula::parse_with(text, &self.parameters)
+            Value::Text(text) => Formula::parse_with_tables(text, &self.parameters, &self.tables)
                 .map_err(|error| entry.place().error(format!("has a mistake in {error}")))?,
             _ => return Err(entry.place().error(format!("is {value}; give a number, or a formula in quotes"))),
         };

@@ -17,7 +17,13 @@ impl Case {
 
     /// The names of the tables that it writes beside its result.
     pub fn tables(&self) -> Vec<&'static str> {
-        let tables = [("probes", !self.probes.is_empty()), ("flows", self.physics.is_scalar()), ("solver", true)];
+        let has_monitors = self.form.as_ref().is_some_and(|form| !form.monitors.is_empty());
+        let tables = [
+            ("probes", !self.probes.is_empty()),
+            ("monitors", has_monitors),
+            ("flows", self.physics.is_scalar()),
+            ("solver", true),
+        ];
         tables.into_iter().filter_map(|(name, is_written)| is_written.then_some(name)).collect()
     }
 
@@ -80,9 +86,11 @@ pub fn stored_conductivities(result: &ResultFile, time: f64) -> Result<Conductiv
     }
     let name = result.path().display().to_string();
     let root = Entry::parse(&name, &result.text("case/text")?, &result.texts("case/overrides")?)?;
-    let tables = root.entries()?;
-    let table = |key| tables.iter().find(|entry| entry.is(key));
-    let scope = scope(&root, table("parameters"), table("time").is_some(), &root)?;
-    let materials = named(table("materials"), |entry| Material::new(entry, Physics::Heat, &scope))?;
+    let kind = root.find("physics").and_then(|physics| physics.find("kind")).map(|kind| kind.one_of(&Physics::NAMES));
+    if kind.transpose()? != Some(Physics::Heat) {
+        return Ok(Vec::new());
+    }
+    let scope = scope(&root, Physics::Heat, &root)?;
+    let materials = named(root.find("materials"), |entry| Material::new(entry, Physics::Heat, &scope))?;
     Ok(materials.into_iter().map(|material| (material.name, material.value.stiffness.tensor(time))).collect())
 }

@@ -18,6 +18,10 @@ pub(super) struct Entry {
 
 pub(super) const OVERRIDE: &str = "--set";
 
+/// The tables whose keys are the user's names, in which letter case counts.
+const WITH_NAMES: [&str; 8] =
+    ["parameters", "materials", "boundaries", "probes", "fields", "tables", "monitors", "value"];
+
 #[derive(Clone)]
 pub(super) enum Value {
     Number(f64),
@@ -103,8 +107,9 @@ impl Entry {
         for (depth, key) in keys.iter().enumerate() {
             let path = joined(&entry.path, key);
             let Value::Table(entries) = &mut entry.value else { return Err(refuse("a plain value has no keys")) };
-            let is_name = depth > 0 && ["parameters", "materials", "boundaries", "probes"].contains(&&*keys[depth - 1]);
-            let found = entries.iter().position(|own| own.key == *key || !is_name && own.is(key));
+            let is_name = depth > 0 && WITH_NAMES.contains(&&*keys[depth - 1]);
+            let exact = entries.iter().position(|own| own.key == *key);
+            let found = exact.or_else(|| entries.iter().position(|own| !is_name && own.is(key)));
             if text.is_empty() && depth + 1 == keys.len() {
                 return found.map(|at| _ = entries.remove(at)).ok_or_else(|| refuse("there is no such key to remove"));
             }
@@ -135,6 +140,11 @@ impl Entry {
             Value::Table(entries) => Ok(entries),
             _ => Err(self.place().error(format!("must be a table; write [{}] and its keys below that", self.path))),
         }
+    }
+
+    /// Its entry of a built-in key, if it is a table that has one.
+    pub(super) fn find(&self, key: &str) -> Option<&Self> {
+        self.entries().ok()?.iter().find(|entry| entry.is(key))
     }
 
     pub(super) fn flag(&self) -> Result<bool> {

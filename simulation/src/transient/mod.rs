@@ -5,12 +5,14 @@ mod store;
 
 use std::time::{Duration, Instant};
 
+use halogrid::io::Output;
 use halogrid::time::{Problem, Stepper};
 use halogrid::{Error, Field, Result};
 
-use self::store::Store;
+pub(crate) use self::store::Store;
 use crate::case::Time;
 use crate::measures::Measures;
+use crate::steady::{FLUX, TEMPERATURE};
 use crate::{Outcome, Run, Simulation};
 
 /// How far a run has come.
@@ -18,8 +20,8 @@ use crate::{Outcome, Run, Simulation};
 pub struct Progress {
     /// The step that has just been taken.
     pub step: u64,
-    /// The number of the last step of the run.
-    pub steps: u64,
+    /// The number of the last step of the run, unless the steps are chosen on the way.
+    pub steps: Option<u64>,
     /// The time at which the step ended.
     pub time: f64,
     /// How long the remaining steps will take, at the pace so far.
@@ -29,15 +31,23 @@ pub struct Progress {
 pub(crate) fn run(simulation: &Simulation, time: &Time, run: &Run) -> Result<Outcome> {
     let space = simulation.space(run.mesh)?;
     let measures = Measures::new(simulation, run.mesh)?;
-    let mut store = run.output.map(|path| Store::new(simulation, time, &space, path, run.resume)).transpose()?;
-    let saved = store.as_mut().filter(|_| run.resume).map(|store| store.resume(&measures)).transpose()?.flatten();
-    let (u, mut number, mut now, mut history) = match saved {
-        Some((u, step, history)) => (u, step.number, step.time, history),
+    let mut store = run.output.map(|path| Store::new(simulation, time, run.mesh, path, run.resume)).transpose()?;
+    let saved = store.as_mut().filter(|_| run.resume).map(Store::last_step).transpose()?.flatten();
+    let (u, mut number, mut now, mut history) = match saved.zip(store.as_mut()) {
+        Some(((step, history), store)) => {
+            let [probes, flows] = [measures.points.len(), measures.surfaces.len()].map(|count| vec![0.0; count]);
+            let u = store.series.resume(&space, TEMPERATURE, &measures.rows(0.0, &probes, &flows, 0, 0.0))?;
+            (u, step.number, step.time, history)
+        }
         None => {
             let initial =
                 simulation.case.initial.as_ref().map_or(0.0.into(), |initial| initial.coefficient().at_time(0.0));
             (space.interpolate(initial)?, 0, 0.0, Vec::new())
         }
+    };
+    let save = |store: &mut Store, u: &Field, number, time, data_time| {
+        let conductivity = simulation.stiffness().at_time(data_time);
+        store.save(Output::new(run.mesh).field(TEMPERATURE, u).flux(FLUX, u, &conductivity), number, time)
     };
     let steps = time.steps(now);
     let (first, last) = (number, number + steps.len() as u64);
@@ -47,7 +57,7 @@ pub(crate) fn run(simulation: &Simulation, time: &Time, run: &Run) -> Result<Out
     let mut stepper = Stepper::new(problem, run.solver, &u, now, length)?;
     if let Some(store) = store.as_mut().filter(|store| !store.is_resumed) {
         store.series.record(measures.probes(0.0, &u.at(&measures.points)?).as_slice())?;
-        store.save(&u, 0, 0.0, 0.0)?;
+        save(store, &u, 0, 0.0, 0.0)?;
     }
 
     // The pace is taken after the first step, which compiles kernels.
@@ -62,12 +72,12 @@ pub(crate) fn run(simulation: &Simulation, time: &Time, run: &Run) -> Result<Out
         if let Some(store) = &mut store {
             store.series.record(&history)?;
             if number % store.every == 0 || number == last {
-                store.save(&stepper.solution()?, number, now, stepper.data_time())?;
+                save(store, &stepper.solution()?, number, now, stepper.data_time())?;
             }
         }
         let pace = start.get_or_insert_with(Instant::now).elapsed().div_f64((number - first - 1).max(1) as f64);
         let left = (number > first + 1).then(|| pace.mul_f64((last - number) as f64));
-        (run.progress)(Progress { step: number, steps: last, time: now, left });
+        (run.progress)(Progress { step: number, steps: Some(last), time: now, left });
     }
 
     let (u, data_time) = (stepper.solution()?, stepper.data_time());

@@ -3,6 +3,7 @@
 mod boxes;
 mod contrast;
 mod flows;
+mod forms;
 mod inputs;
 mod meshes;
 mod physics;

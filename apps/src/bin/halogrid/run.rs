@@ -53,7 +53,8 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     let logged = Cell::new(Instant::now());
     let progress = |Progress { step, steps, time, left }| {
         let left = left.map_or(String::new(), |left| format!(", {} left", HumanDuration(left)));
-        let line = format!("step {step} of {steps}, t = {time}{left}");
+        let steps = steps.map_or(String::new(), |steps| format!(" of {steps}"));
+        let line = format!("step {step}{steps}, t = {time}{left}");
         if !console::progress(&line) && logged.get().elapsed() > LOG_PERIOD {
             logged.set(Instant::now());
             console::say(comm, line);

@@ -6,6 +6,7 @@
 //! rule, with which that rule gives the right integrals. All other parts are left as they are.
 
 mod bisect;
+mod difference;
 mod moments;
 mod patch;
 mod tree;
@@ -18,6 +19,7 @@ use halogrid_mesh::Shape;
 use rayon::prelude::*;
 
 use self::bisect::{Piece, Pieces, bisect, is_owned};
+pub(crate) use self::difference::RoughLoad;
 use self::moments::{Evaluate, GaussGrid, basis_matrix};
 pub(crate) use self::patch::Part;
 use self::patch::Patch;

@@ -1,0 +1,349 @@
+//! A form on a device: its residual, its Jacobian and the product with that.
+
+use std::cell::OnceCell;
+
+use halogrid_comm::{Layout, Result};
+use halogrid_linalg::backend::Memory;
+use halogrid_linalg::multigrid::Hierarchy;
+use halogrid_linalg::{Device, Matrix, Operator, Vector};
+use halogrid_mesh::Boundary;
+
+use super::bilinear::Bilinear;
+use super::cells::{Cells, Points};
+use super::conditions::Given;
+use super::integrand::Integrand;
+use super::kernel::{Entries, Kernel, Pattern, Target};
+use super::measure::{Measurement, Output};
+use super::restriction::Restriction;
+use super::sources::RoughSource;
+use super::structure::{FieldStructure, Structure};
+use super::{Language, Subdomain, WeakForm};
+use crate::formula::graph::Graph;
+use crate::formula::input::{Role, Uniform};
+use crate::formula::scope::Clock;
+use crate::geometry::{CellMap, Point, centre};
+use crate::space::Integrand as Integral;
+
+/// A [`WeakForm`] that has been checked and compiled for a device.
+///
+/// A rank's part of a vector is its part of the first field, followed by that of the second, and so on. Fixed and
+/// hanging unknowns keep their places. All ranks make the same calls, inside [`Comm::together`](halogrid_comm::Comm).
+pub struct Assembler {
+    pub(super) language: Language,
+    pub(super) cells: Cells,
+    pub(super) restrictions: Vec<Restriction>,
+    pub(super) conditions: Vec<(Boundary, Vec<Given>)>,
+    pub(super) integrands: Vec<Integrand>,
+    pub(super) structure: Structure,
+    /// That of the quadrature.
+    pub(super) degree: usize,
+    layout: Layout,
+    /// 1 for each free unknown, and else 0.
+    mask: Vector,
+    /// The kernels of each field's equations.
+    residual: Vec<Kernels>,
+    action: Vec<Kernels>,
+    jacobian: Vec<Bilinear>,
+    pub(super) rough_sources: Vec<RoughSource>,
+    pub(super) monitors: Vec<(String, Measurement)>,
+    pub(super) outputs: Vec<(String, Output)>,
+    /// For each field, its preconditioner's forms and spaces from their first use.
+    pub(super) models: Vec<[OnceCell<Bilinear>; 4]>,
+    pub(super) hierarchies: Vec<OnceCell<Hierarchy>>,
+}
+
+/// Kernels, each with the number of its integrand.
+pub(super) type Kernels = Vec<(usize, Kernel)>;
+
+/// Where a form is evaluated.
+#[derive(Clone, Copy)]
+pub struct State<'a> {
+    /// The unknowns.
+    pub u: &'a Vector,
+    /// Their derivatives in time, if those are not zero.
+    pub rate: Option<&'a Vector>,
+    /// The time.
+    pub time: f64,
+    /// `[α, γ]` in the Jacobian `α ∂F/∂u + γ ∂F/∂u̇` of a problem in time.
+    pub factors: [f64; 2],
+}
+
+impl<'a> State<'a> {
+    /// Without any change in time.
+    pub fn steady(u: &'a Vector) -> Self {
+        Self { u, rate: None, time: 0.0, factors: [1.0, 0.0] }
+    }
+}
+
+/// A state as kernels read it.
+pub(super) struct Gathered {
+    /// The cell vector of each field, in the roles of the state, its rate and the trial function.
+    pub(super) coefficients: [Vec<Vector>; 3],
+    pub(super) time: f64,
+    pub(super) factors: [f64; 2],
+    pub(super) sign: f64,
+    pub(super) shift: f64,
+}
+
+impl Gathered {
+    /// One that is the same in all batches.
+    pub(super) fn uniform(&self, uniform: Uniform) -> f64 {
+        match uniform {
+            Uniform::Stiffness => self.factors[0],
+            Uniform::Mass => self.factors[1],
+            Uniform::Sign => self.sign,
+            Uniform::Shift => self.shift,
+            Uniform::Normal(_) | Uniform::Share => f64::NAN,
+        }
+    }
+}
+
+/// The part of a Jacobian in the equations of one field and the unknowns of another.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Block {
+    /// The field of its rows.
+    pub row: usize,
+    /// The field of its columns.
+    pub column: usize,
+    /// Unknowns that are not free have the rows and columns of the identity.
+    pub matrix: Matrix,
+}
+
+impl Assembler {
+    /// Unless it `is_transient`, terms with `dt` drop out and `t` is refused. Collective.
+    pub fn new(form: &WeakForm, device: &Device, is_transient: bool) -> Result<Self> {
+        form.mesh.comm().together(|| {
+            let clock = if is_transient { Clock::Running } else { Clock::Steady };
+            let language = Language { form: form.clone(), symbols: form.symbols()?, clock };
+            language.check_definitions()?;
+            let (conditions, cells) = (language.essential_values()?, Cells::new(form, device)?);
+            let degree = form.fields.iter().map(|field| field.space.degree(Integral::Matrix)).max().unwrap_or(0);
+            let integrands = integrands(&language, &cells, degree)?;
+            let restrictions = restrictions(form, &conditions, &cells)?;
+            let ranges = restrictions.iter().map(|restriction| restriction.range.clone()).collect();
+            let mask =
+                Vec::from_iter(restrictions.iter().flat_map(|own| &own.is_free).map(|&is_free| f64::from(is_free)));
+            let mut assembler = Self {
+                structure: Structure::new(&language, &integrands, ranges)?,
+                language,
+                cells,
+                restrictions,
+                conditions,
+                integrands,
+                degree,
+                layout: Layout::new(form.mesh.comm(), mask.len())?,
+                mask: device.upload(&mask)?,
+                residual: Vec::new(),
+                action: Vec::new(),
+                jacobian: Vec::new(),
+                rough_sources: Vec::new(),
+                monitors: Vec::new(),
+                outputs: Vec::new(),
+                models: form.fields.iter().map(|_| Default::default()).collect(),
+                hierarchies: form.fields.iter().map(|_| OnceCell::new()).collect(),
+            };
+            assembler.compile().map(|()| assembler)
+        })
+    }
+
+    fn compile(&mut self) -> Result<()> {
+        let fields = 0..self.restrictions.len();
+        for field in fields.clone() {
+            self.residual.push(self.kernels(|integrand, _| integrand.residual(field))?);
+            self.action.push(self.kernels(|integrand, graph| integrand.action(graph, field))?);
+        }
+        // Even an empty block on the diagonal has the rows of the unknowns that are not free.
+        for [row, column] in &self.structure.blocks | &fields.map(|field| [field; 2]).collect() {
+            let entries = |integrand: &Integrand, _: &mut Graph| {
+                integrand.block(row, column).map(|(test, trial, entry)| ((test, Some(trial)), entry)).collect()
+            };
+            self.jacobian.push(Bilinear::new(self, [row, column], entries)?);
+        }
+        self.rough_sources = self.find_rough_sources();
+        self.monitors = self.compile_monitors(&self.language.form.monitors)?;
+        self.outputs = self.compile_outputs()?;
+        Ok(())
+    }
+
+    /// The kernels for the entries that `build` makes of each integrand.
+    pub(super) fn kernels(&self, build: impl Fn(&Integrand, &mut Graph) -> Entries) -> Result<Kernels> {
+        let mut kernels = Vec::new();
+        for (number, integrand) in self.integrands.iter().enumerate() {
+            kernels.extend(
+                integrand.kernel(&self.language, |graph| build(integrand, graph))?.map(|kernel| (number, kernel)),
+            );
+        }
+        Ok(kernels)
+    }
+
+    /// The form.
+    pub fn form(&self) -> &WeakForm {
+        &self.language.form
+    }
+
+    /// Where its vectors are.
+    pub fn device(&self) -> &Device {
+        &self.cells.device
+    }
+
+    /// Who owns which entries of a vector.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// Who owns which unknowns of one field.
+    pub fn layout_of(&self, field: usize) -> &Layout {
+        &self.restrictions[field].layout
+    }
+
+    /// What is known of each field.
+    pub fn structure(&self) -> &[FieldStructure] {
+        &self.structure.fields
+    }
+
+    /// Whether the Jacobian is the same for all values of the unknowns.
+    pub fn is_linear(&self) -> bool {
+        self.structure.is_linear
+    }
+
+    /// Whether it is also the same at all times.
+    pub fn has_constant_jacobian(&self) -> bool {
+        self.jacobian.iter().all(Bilinear::is_constant)
+    }
+
+    /// Whether the Jacobian is symmetric.
+    pub fn is_symmetric(&self) -> bool {
+        self.structure.is_symmetric
+    }
+
+    /// 1 for each unknown that neither is fixed nor hangs, and else 0.
+    pub fn mask(&self) -> &Vector {
+        &self.mask
+    }
+
+    /// The residual, also in the rows of fixed unknowns.
+    pub fn residual(&self, state: State) -> Result<Vector> {
+        let mut residual = self.loads(&self.residual, &self.gather(state, None)?)?;
+        self.add_rough_sources(state.time, &mut residual).map(|()| residual)
+    }
+
+    /// The product of the Jacobian with `direction`, without its matrix. It has the rows and columns of fixed unknowns too.
+    pub fn product(&self, state: State, direction: &Vector) -> Result<Vector> {
+        self.loads(&self.action, &self.gather(state, Some(direction))?)
+    }
+
+    /// The blocks of the Jacobian. One that never changes is assembled only once.
+    pub fn jacobian(&self, state: State) -> Result<Vec<Block>> {
+        let at = self.gather(state, None)?;
+        let block = |form: &Bilinear| Ok(Block { row: form.row, column: form.column, matrix: form.matrix(self, &at)? });
+        self.jacobian.iter().map(block).collect()
+    }
+
+    /// The field of an entry of this rank's vectors, and a point near its unknown.
+    pub fn place_of(&self, entry: usize) -> (&str, Point) {
+        let field = self.restrictions.partition_point(|restriction| restriction.range.end <= entry);
+        let unknown = &self.language.form.fields[field];
+        let cell = unknown.space.owning_cell(((entry - self.restrictions[field].range.start) / unknown.copies) as u32);
+        (&unknown.name, CellMap::of(&self.cells.mesh, cell).point(&centre(self.cells.mesh.shape(cell))).into())
+    }
+
+    pub(super) fn gather(&self, state: State, direction: Option<&Vector>) -> Result<Gathered> {
+        let device = self.device();
+        let gathered = |vector: Option<&Vector>, restriction: &Restriction| {
+            let mut coefficients = device.zeros(restriction.cells.len)?;
+            if let Some(vector) = vector {
+                restriction.gather.apply(&vector.part(restriction.range.clone())?, &mut coefficients)?;
+            }
+            Ok(coefficients)
+        };
+        let mut at = Gathered {
+            coefficients: Default::default(),
+            time: state.time,
+            factors: state.factors,
+            sign: 1.0,
+            shift: 0.0,
+        };
+        let has_rate = self.language.clock == Clock::Running;
+        let roles = [
+            (Role::State, Some(state.u), true),
+            (Role::Rate, state.rate, has_rate),
+            (Role::Trial, direction, direction.is_some()),
+        ];
+        for (role, vector, _) in roles.into_iter().filter(|role| role.2) {
+            at.coefficients[role as usize] =
+                self.restrictions.iter().map(|own| gathered(vector, own)).collect::<Result<_>>()?;
+        }
+        Ok(at)
+    }
+
+    /// The vector that the kernels of each field give.
+    fn loads(&self, kernels: &[Kernels], at: &Gathered) -> Result<Vector> {
+        let mut all = self.device().unset(self.layout.owned_len())?;
+        for (field, (kernels, restriction)) in kernels.iter().zip(&self.restrictions).enumerate() {
+            let mut values = self.device().zeros(restriction.cells.len)?;
+            for (integrand, kernel) in kernels {
+                self.add_loads(field, kernel, &self.integrands[*integrand].batches, at, &mut values)?;
+            }
+            all.copy_from(restriction.range.start, &self.scattered(field, &values)?, 0..restriction.range.len())?;
+        }
+        Ok(all)
+    }
+
+    /// Adds to the cell vector of a field.
+    pub(super) fn add_loads(
+        &self,
+        field: usize,
+        kernel: &Kernel,
+        batches: &[super::cells::Batch],
+        at: &Gathered,
+        values: &mut Vector,
+    ) -> Result<()> {
+        let layout = &self.restrictions[field].cells;
+        let pattern = &Pattern::column(layout.copies);
+        batches.iter().try_for_each(|batch| {
+            let (test, trial, start) =
+                (&batch.rule.fields[field], &batch.rule.one, layout.starts[batch.shape as usize]);
+            self.run(kernel, batch, at, Target { test, trial, pattern, start: Some(start) }, values)
+        })
+    }
+
+    /// `Rᵀ` times the cell vector of a field.
+    pub(super) fn scattered(&self, field: usize, values: &Vector) -> Result<Vector> {
+        let mut part = self.device().unset(self.restrictions[field].range.len())?;
+        self.restrictions[field].scatter.apply(values, &mut part).map(|()| part)
+    }
+}
+
+/// One for each term and each material that it meets on any rank. The terms over the whole mesh count as one, because the
+/// models of a preconditioner compare a pressure's terms with its partner's.
+fn integrands(language: &Language, cells: &Cells, degree: usize) -> Result<Vec<Integrand>> {
+    let mut integrands = Vec::new();
+    let (everywhere, others): (Vec<_>, Vec<_>) =
+        language.form.terms.iter().partition(|term| matches!(term.over, Subdomain::Mesh));
+    for terms in [&everywhere[..]].into_iter().chain(others.chunks(1)).filter(|terms| !terms.is_empty()) {
+        let selection = cells.select(&terms[0].over)?;
+        for (material, sides) in selection.by_material {
+            let (integrand, batches) = (
+                Integrand::new(language, terms, material, selection.has_normal)
+                    .map_err(|error| language.in_material(material, error))?,
+                cells.batches(&sides, Points::Quadrature(degree))?,
+            );
+            integrands.push(Integrand { sides, batches, ..integrand });
+        }
+    }
+    Ok(integrands)
+}
+
+fn restrictions(form: &WeakForm, conditions: &[(Boundary, Vec<Given>)], cells: &Cells) -> Result<Vec<Restriction>> {
+    let mut fixed_on = Vec::from_iter(form.fields.iter().map(|field| vec![Vec::new(); field.copies]));
+    for (boundary, all) in conditions {
+        all.iter().for_each(|given| fixed_on[given.field][given.copy].push(boundary.clone()));
+    }
+    let mut restrictions = Vec::<Restriction>::new();
+    for (field, boundaries) in form.fields.iter().zip(fixed_on) {
+        let start = restrictions.last().map_or(0, |last| last.range.end);
+        restrictions.push(Restriction::new(field, &boundaries, start, cells)?);
+    }
+    Ok(restrictions)
+}

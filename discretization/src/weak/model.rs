@@ -1,0 +1,222 @@
+//! The forms on which a field's preconditioner is built. They follow from the pointwise Jacobian, and are positive.
+
+use halogrid_comm::Result;
+use halogrid_linalg::multigrid::{AmgKind, Hierarchy};
+use halogrid_linalg::{Matrix, Symmetry, SystemMatrix};
+
+use super::assembler::Gathered;
+use super::bilinear::Bilinear;
+use super::integrand::Integrand;
+use super::kernel::Entries;
+use super::{Assembler, State};
+use crate::element::{Family, Operator};
+use crate::formula::graph::{Binary, Graph, Id, Unary};
+use crate::formula::input::{Input, Jet, Role, Uniform};
+use crate::formula::tensor::Tensor;
+use crate::system::{hierarchy, potentials, vector_hierarchy};
+use crate::transfer::derivative;
+
+/// A form in the space of one field.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Model {
+    /// Its own block, without a negative mass, and with enough diffusion for any transport.
+    Own,
+    /// For a pressure, that plus the mass that stands for the Schur complement of its partner's stiffness: 1/μ in Stokes
+    /// flow.
+    Schur,
+    /// The terms of its own block that have no derivative. With transport, only those in `dt` count.
+    Mass,
+    /// For a pressure in H1, the transport of its partner, over that one's stiffness and `Mass`. It is not positive.
+    Transport,
+}
+
+/// The gradients in a space of H(curl), or the curls in H(div) in the plane.
+#[non_exhaustive]
+pub struct Gradients {
+    /// From their potentials to the field. Its rows and columns of unknowns that are not free are empty.
+    pub matrix: Matrix,
+    /// That of the potentials.
+    pub hierarchy: Hierarchy,
+}
+
+impl Assembler {
+    /// The matrix of a `model` of a field, whose block of the Jacobian has this `sign`. It gets a further mass of `shift`
+    /// times its stiffness.
+    pub fn model(&self, model: Model, field: usize, state: State, [sign, shift]: [f64; 2]) -> Result<Matrix> {
+        let slot = &self.models[field][model as usize];
+        let form = match slot.get() {
+            Some(form) => form,
+            None => {
+                let build =
+                    |integrand: &Integrand, graph: &mut Graph| self.model_entries(model, field, integrand, graph);
+                let form = Bilinear::new(self, [field; 2], build)?;
+                slot.get_or_init(|| form)
+            }
+        };
+        form.matrix(self, &Gathered { sign, shift, ..self.gather(state, None)? })
+    }
+
+    /// A positive matrix in the space of a field, with what multigrid must know of that space.
+    pub fn with_hierarchy(&self, field: usize, matrix: Matrix, is_symmetric: bool) -> Result<SystemMatrix> {
+        let (structure, essential) = (&self.structure.fields[field], &self.restrictions[field].essential);
+        let spaces = match (self.hierarchies[field].get(), &essential[..]) {
+            (Some(known), _) => known.clone(),
+            _ if essential[0].space.family() == Family::L2 => Hierarchy::default(),
+            (None, [scalar]) => hierarchy(scalar, self.device())?,
+            (None, copies) => {
+                vector_hierarchy(copies, structure.is_symmetric && structure.couples_copies, self.device())?
+            }
+        };
+        let spaces = self.hierarchies[field].get_or_init(|| spaces).clone();
+        let matrix = SystemMatrix::from(matrix);
+        Ok(match (is_symmetric, &spaces.amg) {
+            (false, _) => matrix.hierarchy(Hierarchy { amg: AmgKind::Nonsymmetric, ..spaces }),
+            (true, AmgKind::Blocks(vectors)) if spaces.coarsenings.is_empty() => {
+                matrix.symmetry(Symmetry::Definite).near_null((**vectors).clone())
+            }
+            (true, _) => matrix.symmetry(Symmetry::Definite).hierarchy(spaces),
+        })
+    }
+
+    /// `None` unless a field's derivative has a kernel that potentials in H1 span.
+    pub fn gradients(&self, field: usize) -> Result<Option<Gradients>> {
+        let essential = &self.restrictions[field].essential[0];
+        let Some(potentials) = potentials(essential)?.filter(|own| own.space.family() == Family::H1) else {
+            return Ok(None);
+        };
+        let matrix = derivative(essential, &potentials)?.upload(self.device())?;
+        Ok(Some(Gradients { matrix, hierarchy: hierarchy(&potentials, self.device())? }))
+    }
+
+    fn model_entries(&self, model: Model, field: usize, integrand: &Integrand, graph: &mut Graph) -> Entries {
+        let (structure, symbol) = (&self.structure.fields[field], &self.language.symbols[field]);
+        if let (Model::Transport, Some(partner)) = (model, structure.partner) {
+            return self.transport_entries(field, partner, integrand, graph);
+        }
+        let (sign, zero) = (graph.input(Input::Uniform(Uniform::Sign)), graph.number(0.0));
+        // AMG takes a system only if that is symmetric.
+        let kept =
+            integrand.block(field, field).filter(|(test, trial, _)| structure.is_symmetric || test.copy == trial.copy);
+        let own = Vec::from_iter(kept.map(|(test, trial, entry)| (test, trial, graph.mul(sign, entry))));
+        let of = |test: Operator, trial: Operator| {
+            own.iter().copied().filter(move |own| (own.0.operator, own.1.operator) == (test, trial))
+        };
+        let (mut entries, masses) = (Entries::new(), of(Operator::Value, Operator::Value));
+
+        let trace = mean_diagonal(graph, masses.clone());
+        for (test, trial, mut entry) in masses {
+            if model == Model::Mass && !structure.is_symmetric && structure.has_stiffness {
+                entry = part_in_time(graph, entry);
+            }
+            let size = if structure.is_symmetric || structure.has_potentials { trace } else { entry };
+            let is_positive = graph.binary(Binary::Less, zero, size);
+            entries.insert((test, Some(trial)), graph.select(is_positive, entry, zero));
+        }
+        if !integrand.is_on_facets {
+            let mut stiffness = mean_diagonal(graph, of(Operator::Derivative, Operator::Derivative));
+            let mut terms = Vec::from_iter(of(Operator::Derivative, Operator::Derivative));
+            let transport =
+                Vec::from_iter(own.iter().copied().filter(|(test, trial, _)| test.operator != trial.operator));
+            if !structure.is_symmetric && symbol.family == Family::H1 && !transport.is_empty() {
+                // Artificial diffusion brings the Péclet number |b| h / 2k of the nodes' spacing down to 1.
+                let order = self.language.form.fields[field].space.order() as f64;
+                let speed = graph.norm(&Tensor::vector(transport.iter().map(|own| own.2).collect()));
+                let size = graph.input(Input::CellSize);
+                let product = graph.mul(speed, size);
+                let needed = graph.times(0.5 / order / (symbol.copies as f64).sqrt(), product);
+                let enough = graph.max(needed, stiffness);
+                let added = graph.sub(enough, stiffness);
+                terms.extend(transport);
+                terms.extend(self.diagonal(field, Operator::Derivative).map(|(test, trial)| (test, trial, added)));
+                stiffness = enough;
+            }
+            if model == Model::Mass {
+                terms.clear();
+            }
+            let (shift, size) = (graph.input(Input::Uniform(Uniform::Shift)), graph.unary(Unary::Abs, stiffness));
+            let mut mass = graph.mul(shift, size);
+            if let (Model::Schur, Some(partner)) = (model, structure.partner) {
+                let complement = schur_mass(integrand, graph, field, partner);
+                mass = graph.add(mass, complement);
+            }
+            terms.extend(self.diagonal(field, Operator::Value).map(|(test, trial)| (test, trial, mass)));
+            for (test, trial, entry) in terms {
+                entries.entry((test, Some(trial))).and_modify(|sum| *sum = graph.add(*sum, entry)).or_insert(entry);
+            }
+        }
+        entries.retain(|_, entry| !graph.is_zero(*entry));
+        entries
+    }
+
+    /// `−∫ p b · ∇q`, which has the Robin condition at inlets that Elman and Tuminaro found best (ETNA 35 (2009)).
+    fn transport_entries(&self, field: usize, partner: usize, integrand: &Integrand, graph: &mut Graph) -> Entries {
+        if integrand.is_on_facets {
+            return Entries::new();
+        }
+        let of_partner = self.model_entries(Model::Mass, partner, integrand, graph);
+        let mass = mean_diagonal(
+            graph,
+            of_partner.into_iter().filter_map(|((test, trial), entry)| Some((test, trial?, entry))),
+        );
+        let (complement, sign) =
+            (schur_mass(integrand, graph, field, partner), graph.input(Input::Uniform(Uniform::Sign)));
+        let (signed, zero) = (graph.mul(sign, complement), graph.number(0.0));
+        let quotient = graph.div(signed, mass);
+        let factor = graph.select(mass, quotient, zero);
+        let value = Jet { role: Role::Trial, field: field as u8, copy: 0, operator: Operator::Value, component: 0 };
+        let velocity =
+            integrand.block(partner, partner).filter(|(test, trial, _)| test.is_value() && !trial.is_value());
+        let entries = velocity.filter(|(test, trial, _)| (test.copy, trial.copy) == (0, 0)).map(|(_, trial, entry)| {
+            let test = Jet { role: Role::Test, operator: Operator::Derivative, component: trial.component, ..value };
+            let product = graph.mul(factor, entry);
+            ((test, Some(value)), graph.negated(product))
+        });
+        entries.collect()
+    }
+
+    /// The pairs of a test and a trial jet on the diagonal of a field's block.
+    pub(super) fn diagonal(&self, field: usize, operator: Operator) -> impl Iterator<Item = (Jet, Jet)> + use<> {
+        let symbol = &self.language.symbols[field];
+        let (field, components) = (field as u8, symbol.components[operator as usize] as u8);
+        let of_copy = move |copy| {
+            (0..components).map(move |component| Jet { role: Role::Test, field, copy, operator, component })
+        };
+        (0..symbol.copies as u8).flat_map(of_copy).map(|test| (test, test.with_role(Role::Trial)))
+    }
+}
+
+/// The part of an entry of the Jacobian that comes from `dt`.
+fn part_in_time(graph: &mut Graph, entry: Id) -> Id {
+    let factor = graph.input(Input::Uniform(Uniform::Mass));
+    let is_factor = |graph: &mut Graph, leaf| if leaf == graph.nodes[factor] { factor } else { graph.number(0.0) };
+    graph.slopes(&[entry], is_factor)[0]
+}
+
+/// The mean of the entries that lie on the diagonal, or zero.
+fn mean_diagonal(graph: &mut Graph, entries: impl Iterator<Item = (Jet, Jet, Id)>) -> Id {
+    let diagonal =
+        Vec::from_iter(entries.filter(|(test, trial, _)| test.with_role(Role::Trial) == *trial).map(|own| own.2));
+    let sum = graph.sum(diagonal.iter().copied());
+    graph.times(1.0 / diagonal.len().max(1) as f64, sum)
+}
+
+/// `|b c| / μ`, where `b` and `c` couple a pressure with the derivatives of its partner, and `μ` is the partner's stiffness
+/// in those derivatives (Silvester and Wathen, SINUM 31 (1994)).
+fn schur_mass(integrand: &Integrand, graph: &mut Graph, field: usize, partner: usize) -> Id {
+    let coupling =
+        |row, column| integrand.block(row, column).filter(|(test, trial, _)| test.operator != trial.operator);
+    let tied = Vec::from_iter(coupling(field, partner).map(|(_, trial, _)| trial).filter(|trial| !trial.is_value()));
+    let stiff = integrand
+        .block(partner, partner)
+        .filter(|(_, trial, _)| !trial.is_value() && (tied.is_empty() || tied.contains(trial)));
+    let stiffness = mean_diagonal(graph, stiff);
+    let [b, c] = [(field, partner), (partner, field)].map(|(row, column)| {
+        let entries = Vec::from_iter(coupling(row, column).map(|own| own.2));
+        let square = graph.sum_of_products(entries.iter().map(|&entry| (entry, entry)));
+        let mean = graph.times(1.0 / entries.len().max(1) as f64, square);
+        graph.unary(Unary::Sqrt, mean)
+    });
+    let (product, size, zero) = (graph.mul(b, c), graph.unary(Unary::Abs, stiffness), graph.number(0.0));
+    let quotient = graph.div(product, size);
+    graph.select(size, quotient, zero)
+}

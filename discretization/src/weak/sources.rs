@@ -1,0 +1,155 @@
+//! The data of a form that a fixed rule may miss: sources that are small beside a cell, and switches in time.
+
+use std::cell::RefCell;
+
+use halogrid_comm::Result;
+use halogrid_linalg::Vector;
+use halogrid_linalg::backend::Memory;
+
+use super::Assembler;
+use super::integrand::Integrand;
+use crate::Formula;
+use crate::dense::add_scaled;
+use crate::form::{RoughLoad, Signal};
+use crate::formula::graph::{Binary, Graph, Id, Node};
+
+/// A term of one copy's flux that depends on no field, and is no polynomial in space. Where the rule does not resolve
+/// it, the host adds the difference to adaptive quadrature.
+pub(super) struct RoughSource {
+    integrand: usize,
+    field: usize,
+    copy: usize,
+    /// One for each component of the copy's value.
+    formulas: Vec<Formula>,
+    load: RoughLoad,
+    /// The last time, and the differences then.
+    last: RefCell<Option<(f64, Differences)>>,
+}
+
+/// Each cell that has a difference, with that in its reference basis.
+type Differences = Vec<(u32, Vec<f64>)>;
+
+impl Assembler {
+    pub(super) fn find_rough_sources(&self) -> Vec<RoughSource> {
+        let mut sources = Vec::new();
+        for (number, integrand) in self.integrands.iter().enumerate().filter(|(_, own)| !has_rough_mass(own)) {
+            let mut graph = integrand.graph.clone();
+            for (field, symbol) in self.language.symbols.iter().enumerate() {
+                for copy in 0..symbol.copies {
+                    let mut formulas = vec![Formula::from(0.0); symbol.components[0]];
+                    for (test, &flux) in &integrand.fluxes {
+                        if test.is_value() && [test.field, test.copy].map(usize::from) == [field, copy] {
+                            let source = source_in(&mut graph, flux);
+                            formulas[usize::from(test.component)] = graph.finish(source);
+                        }
+                    }
+                    if !formulas.iter().all(Formula::is_polynomial_in_space) {
+                        let parts = integrand.sides.iter().map(|side| ((side.cell, side.facet), side.is_interior));
+                        let load = RoughLoad::new(&self.language.form.fields[field].space, self.degree, parts);
+                        sources.push(RoughSource {
+                            integrand: number,
+                            field,
+                            copy,
+                            formulas,
+                            load,
+                            last: RefCell::default(),
+                        });
+                    }
+                }
+            }
+        }
+        sources
+    }
+
+    pub(super) fn add_rough_sources(&self, time: f64, residual: &mut Vector) -> Result<()> {
+        for RoughSource { integrand, field, copy, formulas, load, last } in &self.rough_sources {
+            let time = if formulas.iter().any(Formula::is_time_dependent) { time } else { 0.0 };
+            let last = &mut *last.borrow_mut();
+            let (_, differences) = match last {
+                Some(known) if known.0 == time => known,
+                _ => {
+                    let name = format!("the source in {}", self.integrands[*integrand].expression.name());
+                    let at_time = Vec::from_iter(formulas.iter().map(|formula| formula.at_time(time)));
+                    last.insert((time, load.differences(&name, &at_time)?))
+                }
+            };
+            if self.layout().comm().all_reduce(differences.is_empty(), |a, b| a && b)? {
+                continue;
+            }
+            let restriction = &self.restrictions[*field];
+            let (mut values, mut all) = (vec![0.0; restriction.cells.len], self.device().zeros(residual.len())?);
+            for (cell, difference) in differences.iter().map(|(cell, difference)| (*cell as usize, difference)) {
+                let start = restriction.cells.start(self.cells.mesh.shape(cell), self.cells.places[cell], *copy);
+                add_scaled(&mut values[start..], 1.0, difference);
+            }
+            let part = self.scattered(*field, &self.device().upload(&values)?)?;
+            all.copy_from(restriction.range.start, &part, 0..part.len())?;
+            residual.axpby(1.0, &all, 1.0)?;
+        }
+        Ok(())
+    }
+
+    /// The parts of all expressions that time steps must resolve.
+    pub fn signals(&self) -> Vec<Signal> {
+        let mut signals = Vec::<Signal>::new();
+        let of_terms =
+            self.integrands.iter().map(|own| (&own.expression, data(&own.graph, own.fluxes.values().copied())));
+        let given = self.conditions.iter().flat_map(|(_, given)| given);
+        for (expression, formulas) in of_terms.chain(given.map(|given| (&given.expression, given.formulas.clone()))) {
+            for formula in formulas.iter().flat_map(Formula::signals) {
+                if signals.iter().all(|signal| signal.formula != formula) {
+                    let depends_on_space = (0..3).any(|axis| formula.depends_on(axis));
+                    signals.push(Signal { name: expression.name().into(), formula, depends_on_space });
+                }
+            }
+        }
+        signals
+    }
+}
+
+/// In `h u − h u∞` both terms must be integrated alike.
+fn has_rough_mass(integrand: &Integrand) -> bool {
+    let masses = integrand.jacobian.iter().filter(|((test, trial), _)| test.is_value() && trial.is_value());
+    !data(&integrand.graph, masses.map(|(_, &entry)| entry)).iter().all(Formula::is_polynomial_in_space)
+}
+
+/// For each node, whether it depends on x, y, z and t alone.
+fn is_data(graph: &Graph) -> Vec<bool> {
+    let mut is_data = Vec::with_capacity(graph.nodes.len());
+    for node in &graph.nodes {
+        is_data.push(!matches!(node, Node::Input(_)) && node.operands().all(|id| is_data[id]));
+    }
+    is_data
+}
+
+/// The largest parts of some results that depend on x, y, z and t alone.
+fn data(graph: &Graph, results: impl Iterator<Item = Id>) -> Vec<Formula> {
+    let (results, is_data) = (Vec::from_iter(results), is_data(graph));
+    let others = graph.needed(&results).into_iter().filter(|&id| !is_data[id]);
+    let mut parts =
+        Vec::from_iter(others.flat_map(|id| graph.nodes[id].operands()).chain(results).filter(|&id| is_data[id]));
+    parts.sort_unstable();
+    parts.dedup();
+    parts.into_iter().filter(|&id| graph.nodes[id].number().is_none()).map(|id| graph.finish(id)).collect()
+}
+
+/// The sum of the terms of a flux that depend on no field.
+fn source_in(graph: &mut Graph, flux: Id) -> Id {
+    let (is_data, zero) = (is_data(graph), graph.number(0.0));
+    let mut sources = vec![zero; flux + 1];
+    for id in graph.needed(&[flux]) {
+        let is_number = |id: Id| graph.nodes[id].number().is_some();
+        sources[id] = match graph.nodes[id] {
+            _ if is_data[id] => id,
+            Node::Binary(operator @ (Binary::Add | Binary::Sub), a, b) => {
+                graph.binary(operator, sources[a], sources[b])
+            }
+            Node::Binary(operator @ (Binary::Mul | Binary::Div), a, b) if is_number(b) => {
+                graph.binary(operator, sources[a], b)
+            }
+            Node::Binary(Binary::Mul, a, b) if is_number(a) => graph.mul(a, sources[b]),
+            _ => zero,
+        };
+    }
+    sources[flux]
+}

@@ -1,0 +1,267 @@
+//! Time stepping of any form, `F(t, u, u̇) = 0`.
+//!
+//! Both schemes are stiffly accurate: a step ends with its last stage, so constraints such as div u = 0 hold there, and a
+//! field without a derivative in time needs no initial value.
+
+use std::time::Instant;
+
+use halogrid_discretization::State;
+
+use super::Solution;
+use super::linear::recoverable;
+use super::newton::{Equation, Newton, span};
+use crate::time::Scheme;
+use crate::time::timeline::{Span, Timeline};
+use crate::{Cause, Field, Interval, Norm, Report, Result, Solver, Vector, WeakForm, ensure_input};
+
+/// The diagonal of Alexander's method.
+const GAMMA: f64 = 1.0 - std::f64::consts::FRAC_1_SQRT_2;
+/// After a switch, a fixed step is taken in this many parts if its two stages differ by this share of its change. Alexander's
+/// method would overshoot by a fifth.
+const PARTS: usize = 8;
+const ROUGH: f64 = 0.2;
+/// The first chosen step, as a share of the way to its limit.
+const FIRST_SHARE: f64 = 1e-4;
+/// The shortest one, as a share of the time.
+const LEAST_SHARE: f64 = 1e-12;
+/// The bounds on the factor from one chosen step to the next. A growth below the last is not worth a new set-up.
+const MOST_SHRINKING: f64 = 0.2;
+const MOST_GROWTH: f64 = 4.0;
+const LEAST_GROWTH: f64 = 1.4;
+
+/// The solution of a [`WeakForm`] that goes on in time. All ranks make the same calls.
+///
+/// A step ends at each switch of the data and at each break of a table, and is divided around a pulse that it would miss.
+pub struct Evolution {
+    newton: Newton,
+    timeline: Timeline,
+    scheme: Scheme,
+    u: Vector,
+    rate: Option<Vector>,
+    time: f64,
+    /// The time at which to take the data that go with the solution. If they switch now, it is just before.
+    data_time: f64,
+    /// The length to try next, or zero.
+    length: f64,
+    /// The values that each field has had.
+    ranges: Vec<Interval>,
+}
+
+/// The end of a span.
+struct Step {
+    u: Vector,
+    rate: Vector,
+    /// Its difference from a solution of first order.
+    difference: Vector,
+    /// ∂u̇/∂u in its stages.
+    factor: f64,
+}
+
+impl Evolution {
+    /// Starts from the form's initial values at t = 0.
+    pub fn new(form: &WeakForm, solver: &Solver) -> Result<Self> {
+        form.mesh().comm().together(|| {
+            let newton = solver.newton(form, true)?;
+            let (timeline, u) =
+                (Timeline::new(newton.assembler().signals(), form.mesh())?, newton.assembler().initial()?);
+            let ranges = newton.ranges(&u)?;
+            Ok(Self {
+                newton,
+                timeline,
+                scheme: Scheme::default(),
+                u,
+                rate: None,
+                time: 0.0,
+                data_time: 0.0,
+                length: 0.0,
+                ranges,
+            })
+        })
+    }
+
+    /// Takes this scheme in place of [`Scheme::Sdirk2`].
+    pub fn scheme(self, scheme: Scheme) -> Self {
+        Self { scheme, ..self }
+    }
+
+    /// The time at which the last step ended.
+    pub fn time(&self) -> f64 {
+        self.time
+    }
+
+    /// Takes a step of `length` that ends at `end`. The caller computes that, so that round-off does not add up.
+    pub fn step_to(&mut self, end: f64, length: f64) -> Result<()> {
+        let start = self.time;
+        ensure_input!(
+            end > start && end.is_finite() && length > 0.0,
+            "a step from t = {start} cannot end at {end}; give a later time"
+        );
+        self.together(|own| {
+            for whole in own.timeline.spans(start, own.timeline.stop(end, length), length)? {
+                let step = own.stages(whole, Newton::solve)?;
+                let mut change = step.u.try_clone()?;
+                change.axpby(-1.0, &own.u, 1.0)?;
+                let [difference, change] =
+                    [&step.difference, &change].map(|own_vector| own_vector.norm(Norm::Max, own.newton.comm()));
+                if whole.follows_switch && own.scheme == Scheme::Sdirk2 && difference? > ROUGH * change? {
+                    for part in (0..PARTS).map(|index| whole.part(index, PARTS)) {
+                        let step = own.stages(part, Newton::solve)?;
+                        own.accept(step, part)?;
+                    }
+                } else {
+                    own.accept(step, whole)?;
+                }
+            }
+            own.time = end;
+            Ok(())
+        })
+    }
+
+    /// Takes one step towards `limit`, as long as it can be with an error of `tolerance` times each field's range so far.
+    ///
+    /// The step's difference from one of first order is held to that, so the error of a solution that forgets its past stays
+    /// below it. That of an undamped wave adds up.
+    pub fn advance(&mut self, limit: f64, tolerance: f64) -> Result<()> {
+        let (start, rest) = (self.time, limit - self.time);
+        ensure_input!(
+            rest > 0.0 && rest.is_finite(),
+            "a step from t = {start} cannot end at {limit}; give a later time"
+        );
+        ensure_input!(
+            (1e-12..1.0).contains(&tolerance),
+            "the tolerance in time is {tolerance}; give one from 1e-12 to 1, such as 1e-3"
+        );
+        ensure_input!(
+            self.scheme == Scheme::Sdirk2,
+            "only `sdirk2` chooses its steps; take that scheme, or give a step"
+        );
+        self.together(|own| {
+            if own.length == 0.0 {
+                own.length = FIRST_SHARE * rest;
+            }
+            let mut cause = None;
+            while own.length >= LEAST_SHARE * limit {
+                // Equal steps to the limit can share a set-up.
+                let count = (rest / own.length - 1e-6).ceil().max(1.0);
+                let (length, end) = if count == 1.0 { (rest, limit) } else if count < 4.0 { (rest / count, start + rest / count) } else { (own.length, start + own.length) };
+                let spans = own.timeline.spans(start, own.timeline.stop(end, length), length)?;
+                let (first, end) = (spans[0], if spans.len() == 1 { end } else { start + spans[0].length });
+                let judged = own.stages(first, Newton::attempt).and_then(|step| Ok((own.error(&step, first)?, step)));
+                let ((error, is_from_rest), step) = match recoverable(judged)? {
+                    Ok(judged) => judged,
+                    Err(failure) => {
+                        (own.length, cause) = (MOST_SHRINKING * first.length, Some(failure));
+                        continue;
+                    }
+                };
+                let factor = (0.9 * (tolerance / error).sqrt()).clamp(MOST_SHRINKING, MOST_GROWTH);
+                // A solution that starts from rest has no range yet, beside which an error could be small.
+                if error <= tolerance || is_from_rest && first.length <= FIRST_SHARE * rest {
+                    if factor < 1.0 && error <= tolerance || factor * first.length > LEAST_GROWTH * own.length {
+                        own.length = factor * first.length;
+                    }
+                    own.time = end;
+                    return own.accept(step, first);
+                }
+                (own.length, cause) = (factor * first.length, None);
+            }
+            let cause = cause.map_or("the error stays above the tolerance".into(), |failure| failure.to_string());
+            Err(Cause::Breakdown.error(format!(
+                "the time step has fallen to {:.1e} at t = {start:.6e}: {cause}. Check that the solution does not blow up there",
+                own.length
+            )))
+        })
+    }
+
+    fn stages(&mut self, span: Span, solve: fn(&mut Newton, Equation, &mut Vector) -> Result<()>) -> Result<Step> {
+        let share = if self.scheme == Scheme::Sdirk2 { GAMMA } else { 1.0 };
+        let (factor, mut u) = (1.0 / (share * span.length), self.u.try_clone()?);
+        let mut stage = |share: f64, base: &Vector| {
+            let equation = Equation { time: span.at(share), rate: Some((factor, base)) };
+            solve(&mut self.newton, equation, &mut u)?;
+            Ok::<_, crate::Error>(equation.rate_of(&u)?.expect("the equation has a rate"))
+        };
+        let first = stage(share, &self.u)?;
+        let mut rate = first.try_clone()?;
+        if self.scheme == Scheme::Sdirk2 {
+            let mut base = self.u.try_clone()?;
+            base.axpby((1.0 - GAMMA) * span.length, &first, 1.0)?;
+            rate = stage(1.0, &base)?;
+        }
+        let mut difference = first;
+        difference.axpby(1.0 / factor, &rate, -1.0 / factor)?;
+        Ok(Step { u, rate, difference, factor })
+    }
+
+    /// A step's error over the ranges, and whether the step has made nearly all of the range of the field that has most.
+    ///
+    /// The difference is multiplied by `(M + γhK)⁻¹ M`, which leaves out the modes that the step damps anyway (Hairer and
+    /// Wanner, "Solving ordinary differential equations II", IV.8).
+    fn error(&mut self, step: &Step, span_of_step: Span) -> Result<(f64, bool)> {
+        let (start, assembler) = (Instant::now(), self.newton.assembler().clone());
+        let state = State { u: &step.u, rate: Some(&step.rate), time: span_of_step.last, factors: [1.0, step.factor] };
+        let weighted = assembler.product(State { factors: [0.0, step.factor], ..state }, &step.difference)?;
+        let error = self.newton.linear.solve(state, &weighted.weighed(assembler.mask())?, 1e-2)?;
+        let ranges = Vec::from_iter(
+            self.newton.ranges(&step.u)?.into_iter().zip(&self.ranges).map(|(new, old)| span(new.hull(*old))),
+        );
+        let scaling = self.newton.linear.prepare(state)?;
+        let changes = self.newton.changes(&error, &step.u, &ranges, &scaling)?;
+        let counted =
+            (0..ranges.len()).filter(|&field| assembler.structure()[field].has_rate && !changes[field].is_negligible);
+        let worst = counted.max_by(|&a, &b| changes[a].share.total_cmp(&changes[b].share));
+        self.newton.seconds += start.elapsed().as_secs_f64();
+        Ok(worst
+            .map_or((0.0, false), |field| (changes[field].share, self.ranges[field].width() <= 0.1 * ranges[field])))
+    }
+
+    fn accept(&mut self, step: Step, span: Span) -> Result<()> {
+        let ranges = self.newton.ranges(&step.u)?;
+        self.ranges.iter_mut().zip(ranges).for_each(|(old, new)| *old = old.hull(new));
+        (self.u, self.rate, self.data_time) = (step.u, Some(step.rate), span.last);
+        Ok(())
+    }
+
+    /// A copy of the present solution.
+    pub fn solution(&self) -> Result<Solution> {
+        let rate = self.rate.as_ref().map(Vector::try_clone).transpose()?;
+        Ok(Solution::new(&self.newton, self.u.try_clone()?, rate, self.data_time))
+    }
+
+    /// What [`Evolution::advance`] remembers of the past, by name, for [`Evolution::resume`].
+    pub fn memory(&self) -> Vec<(String, f64)> {
+        let fields = self.newton.assembler().structure().iter().zip(&self.ranges);
+        let ends = fields.flat_map(|(field, range)| {
+            [("min", range.low), ("max", range.high)].map(|(end, value)| (format!("{}.{end}", field.name), value))
+        });
+        [("next_step".to_string(), self.length)].into_iter().chain(ends).collect()
+    }
+
+    /// Goes on from the components of each field at `time`, with the values of its [memory](Evolution::memory) then.
+    pub fn resume(&mut self, fields: &[Vec<Field>], time: f64, memory: &[f64]) -> Result<()> {
+        let (assembler, count) = (self.newton.assembler(), self.ranges.len());
+        let fits = |((_, space, copies), given): ((_, &crate::Space, _), &Vec<Field>)| {
+            given.len() == copies && given.iter().all(|field| field.space().layout() == space.layout())
+        };
+        ensure_input!(
+            fields.len() == count && memory.len() == 1 + 2 * count && assembler.form().fields().zip(fields).all(fits),
+            "the state to resume from is not that of the form; give the components of each of its fields, and its memory"
+        );
+        (self.u, self.rate, self.time, self.data_time) =
+            (assembler.vector(fields)?, None, time, self.timeline.before(time));
+        self.ranges = memory[1..].chunks(2).map(|ends| Interval::new(ends[0], ends[1])).collect();
+        self.length = memory[0];
+        Ok(())
+    }
+
+    /// The report has the iterations and the seconds of all solves so far, and the largest residual of any.
+    pub fn report(&self) -> Result<Report> {
+        self.newton.comm().together(|| self.newton.report(&self.u))
+    }
+
+    #[track_caller]
+    fn together(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.newton.linear.record.history.clear();
+        self.newton.comm().clone().together(|| work(self))
+    }
+}

@@ -1,0 +1,417 @@
+//! Solves with the Jacobian of a form. The method follows from its structure, and a sturdier one takes over if it fails.
+//!
+//! The fields have units of their own, so the system is scaled on both sides to a diagonal of about one. Its null
+//! vectors are projected out.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Instant;
+
+use halogrid_discretization::{Assembler, Block, State};
+use halogrid_linalg::backend::SparseOps;
+use halogrid_linalg::factor::Direct;
+use halogrid_linalg::{
+    self as linalg, BlockOperator, Convergence, MatrixFree, Operator, Outcome, Precondition, Solve, Stop, Timings,
+};
+
+use super::blocks::{Jacobian, operator};
+use super::joined::joined;
+use crate::{Cause, Comm, Error, Method, Norm, Preconditioner, Result, Tolerance, Vector};
+
+/// The iterations after which exact factors are tried.
+const PATIENCE: usize = 300;
+const RESTART: usize = 100;
+/// A solve that round-off or a breakdown stops is of use to Newton's method if it has cut the residual by this factor.
+const USEFUL_REDUCTION: f64 = 0.1;
+/// From this contrast on, a matrix that looks singular may merely have lost a weak link.
+const EXTREME_CONTRAST: f64 = 1e12;
+/// A preconditioner is kept for new Jacobians until it takes this many times its first iterations for a digit.
+const STALE: f64 = 1.5;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Plan {
+    /// CG on one symmetric field.
+    Multigrid,
+    /// GMRES with a multigrid for each field.
+    Blocks,
+    Direct,
+    /// What the solver does with a matrix of which it knows nothing.
+    Algebraic,
+}
+
+pub(super) struct Linear {
+    pub(super) assembler: Rc<Assembler>,
+    options: Solve,
+    /// Each with its limit of iterations.
+    plans: Vec<(Plan, Option<usize>)>,
+    current: usize,
+    blocks: Vec<Block>,
+    factors: [f64; 2],
+    /// Each with its field.
+    pub(super) null: Vec<(usize, Vector)>,
+    /// For the present blocks, from the first solve with them.
+    engine: Option<linalg::Setup>,
+    inverse: Option<Inverse>,
+    scaling: Option<Rc<Scaling>>,
+    pub(super) record: Record,
+}
+
+/// A preconditioner for the unscaled system, which may outlive its Jacobian.
+struct Inverse {
+    preconditioner: Rc<RefCell<dyn Precondition>>,
+    /// The iterations for a digit in its first solve.
+    pace: Option<f64>,
+    is_fresh: bool,
+}
+
+/// What all solves so far have taken.
+#[derive(Default)]
+pub(super) struct Record {
+    pub(super) method: String,
+    pub(super) notes: Vec<String>,
+    /// The relative residual after each iteration of the last solves.
+    pub(super) history: Vec<f64>,
+    pub(super) iterations: usize,
+    pub(super) seconds: Timings,
+}
+
+/// `S = D^(−½)` and its inverse, with the null vectors of `S A S`, orthonormal.
+pub(super) struct Scaling {
+    pub(super) forward: Vector,
+    pub(super) backward: Vector,
+    null: Vec<Vector>,
+    /// The largest ratio of two entries of `D` in one field.
+    pub(super) contrast: f64,
+    comm: Comm,
+}
+
+/// An operator between two scalings by `S`, or a preconditioner between two by `S⁻¹`.
+struct Scaled<T>(T, Rc<Scaling>);
+
+impl Linear {
+    pub(super) fn new(assembler: Rc<Assembler>, options: &Solve) -> Self {
+        Self {
+            assembler,
+            options: options.clone(),
+            plans: Vec::new(),
+            current: 0,
+            blocks: Vec::new(),
+            factors: [0.0; 2],
+            null: Vec::new(),
+            engine: None,
+            inverse: None,
+            scaling: None,
+            record: Record::default(),
+        }
+    }
+
+    /// Takes the Jacobian at a state.
+    pub(super) fn update(&mut self, state: State) -> Result<()> {
+        let has_new_factors = std::mem::replace(&mut self.factors, state.factors) != state.factors;
+        if !has_new_factors && self.engine.is_some() && self.assembler.has_constant_jacobian() {
+            return Ok(());
+        }
+        let engine = self.engine.take().filter(|_| self.plan() == Plan::Multigrid);
+        self.blocks.clear();
+        self.blocks = self.assembler.jacobian(state)?;
+        if self.plans.is_empty() {
+            self.null = self.assembler.null_vectors(state)?;
+            self.plans = self.plans()?;
+        }
+        if has_new_factors {
+            self.scaling = None;
+        }
+        if has_new_factors || self.plan() != Plan::Blocks {
+            self.inverse = None;
+        }
+        self.inverse.iter_mut().for_each(|inverse| inverse.is_fresh = false);
+        if let Some(mut engine) = engine {
+            let start = Instant::now();
+            self.engine = recoverable(engine.update(&self.blocks[0].matrix.clone().into()))?.ok().map(|()| engine);
+            self.record.seconds.setup += start.elapsed().as_secs_f64();
+        }
+        Ok(())
+    }
+
+    fn plans(&self) -> Result<Vec<(Plan, Option<usize>)>> {
+        let (assembler, Solve { method, preconditioner, stop, .. }) = (&*self.assembler, &self.options);
+        let mut iterative = Vec::new();
+        if let ([field], true) = (assembler.structure(), assembler.is_symmetric() && self.null.is_empty()) {
+            let is_positive = self.diagonal()?.iter().all(|&entry| entry > 0.0);
+            let is_definite = assembler.layout().comm().all_reduce(is_positive, |a, b| a && b)?;
+            iterative.extend((is_definite && (field.has_mass || !field.has_potentials)).then_some(Plan::Multigrid));
+        }
+        iterative.extend(Jacobian::has_preconditioner(assembler.structure()).then_some(Plan::Blocks));
+        let plans = match (method, preconditioner) {
+            (Method::Auto, Preconditioner::Direct) => vec![Plan::Direct],
+            (Method::Auto, Preconditioner::Multigrid | Preconditioner::Amg) if !iterative.is_empty() => iterative,
+            (Method::Auto, Preconditioner::Auto) if stop.max_iterations.is_none() => {
+                let first = iterative.iter().map(|&plan| (plan, Some(PATIENCE)));
+                let later = [Plan::Direct].into_iter().chain(iterative.first().copied()).chain([Plan::Algebraic]);
+                return Ok(first.chain(later.map(|plan| (plan, None))).collect());
+            }
+            (Method::Auto, Preconditioner::Auto) => vec![iterative.first().copied().unwrap_or(Plan::Direct)],
+            _ => vec![Plan::Algebraic],
+        };
+        Ok(plans.into_iter().map(|plan| (plan, stop.max_iterations)).collect())
+    }
+
+    fn plan(&self) -> Plan {
+        self.plans[self.current].0
+    }
+
+    fn diagonal(&self) -> Result<Vec<f64>> {
+        self.assembler.device().summarize(self.blocks[0].matrix.local())?.diagonal.into_vec()
+    }
+
+    /// The product with the present Jacobian.
+    pub(super) fn operator(&self) -> Result<BlockOperator> {
+        operator(&self.assembler, &self.blocks)
+    }
+
+    /// The scaling, once a plan has been set up at the `state` of the last update.
+    pub(super) fn prepare(&mut self, state: State) -> Result<Rc<Scaling>> {
+        let start = Instant::now();
+        while self.engine.is_none() {
+            match recoverable(self.set_up(state))? {
+                Ok(engine) => self.engine = Some(engine),
+                Err(error) => self.give_up(error)?,
+            }
+        }
+        if self.scaling.is_none() {
+            self.scaling = Some(Scaling::new(self, self.diagonal()?)?);
+        }
+        self.record.seconds.setup += start.elapsed().as_secs_f64();
+        Ok(self.scaling.clone().expect("it has just been set"))
+    }
+
+    fn set_up(&mut self, state: State) -> Result<linalg::Setup> {
+        let (assembler, plan) = (self.assembler.clone(), self.plan());
+        if plan == Plan::Multigrid {
+            let matrix = assembler.with_hierarchy(0, self.blocks[0].matrix.clone(), true)?;
+            let expects_updates = !assembler.has_constant_jacobian();
+            return linalg::Setup::new(
+                &Solve { expects_updates, preconditioner: self.options.preconditioner, ..Solve::default() },
+                matrix,
+            );
+        }
+        let is_floating =
+            (0..assembler.structure().len()).map(|field| self.null.iter().any(|own| own.0 == field)).collect();
+        let jacobian = Jacobian { assembler: &assembler, state, blocks: &self.blocks, is_floating };
+        if plan != Plan::Blocks && self.scaling.is_none() {
+            self.scaling = Some(Scaling::new(self, jacobian.field_sizes()?)?);
+        }
+        if plan == Plan::Algebraic {
+            return linalg::Setup::new(
+                &self.options,
+                joined(&assembler, &self.blocks, &self.pins()?)?.upload(assembler.device())?.into(),
+            );
+        }
+        let operator = self.operator()?;
+        let preconditioner: Rc<RefCell<dyn Precondition>> = match &self.inverse {
+            Some(inverse) => inverse.preconditioner.clone(),
+            None if plan == Plan::Direct => {
+                let whole = joined(&assembler, &self.blocks, &self.pins()?)?.upload(assembler.device())?;
+                Rc::new(RefCell::new(Direct::new(&whole)?))
+            }
+            None => {
+                let (preconditioner, diagonal) = jacobian.preconditioner(&operator)?;
+                self.scaling = Some(Scaling::new(self, diagonal)?);
+                Rc::new(RefCell::new(preconditioner))
+            }
+        };
+        self.inverse.get_or_insert(Inverse { preconditioner: preconditioner.clone(), pace: None, is_fresh: true });
+        let scaling = self.scaling.clone().expect("a preconditioner comes with its scaling");
+        let scaled = MatrixFree::new(assembler.device(), assembler.layout(), Scaled(operator, scaling.clone()));
+        let solve = Solve { restart: RESTART, ..Solve::default() };
+        linalg::Setup::new(&solve, scaled.preconditioned_by(Scaled(preconditioner, scaling)).into())
+    }
+
+    /// For each null vector a row of this rank or of another, in which an addition to the diagonal takes that vector away.
+    fn pins(&self) -> Result<Vec<(usize, f64)>> {
+        let (layout, mut pins) = (self.assembler.layout(), Vec::new());
+        let mut vectors = self.null.iter().map(|(_, vector)| vector.download()).collect::<Result<Vec<_>>>()?;
+        let roots = self.scaling.as_ref().map_or(Ok(Vec::new()), |scaling| scaling.backward.download())?;
+        // Gaussian elimination with pivoting.
+        while let Some(vector) = vectors.pop() {
+            let largest = |a: (f64, u64), b: (f64, u64)| if b.0.abs() > a.0.abs() { b } else { a };
+            let (pivot, id) = layout
+                .comm()
+                .all_reduce(vector.iter().copied().zip(layout.owned()).fold((0.0, 0), largest), largest)?;
+            let row = layout.owned().contains(&id).then(|| (id - layout.owned().start) as usize);
+            pins.extend(row.map(|row| (row, roots[row].powi(2))));
+            for other in &mut vectors {
+                let factor = layout.comm().sum(row.map_or(0.0, |row| other[row]))? / pivot;
+                other.iter_mut().zip(&vector).for_each(|(entry, own)| *entry -= factor * own);
+            }
+        }
+        Ok(pins)
+    }
+
+    /// Goes on to the next plan. After the last it returns the error, and the next solve begins with the first.
+    fn give_up(&mut self, error: Error) -> Result<()> {
+        let (plan, is_last) = (self.plan(), self.current + 1 == self.plans.len());
+        (self.engine, self.inverse) = (None, None);
+        if is_last || plan == Plan::Direct && error.cause() != Cause::TooLarge {
+            self.current = 0;
+            return Err(match self.scaling.as_ref().map(|scaling| scaling.contrast) {
+                Some(contrast @ EXTREME_CONTRAST..) => Cause::Precision.error(format!(
+                    "double precision cannot resolve this problem, whose coefficients differ by about {contrast:.0e}; \
+                     lessen the contrast, or give a condition to each part that only weak links hold"
+                )),
+                _ => error,
+            });
+        }
+        self.current += 1;
+        let method = match plan {
+            Plan::Multigrid => "CG with multigrid",
+            Plan::Blocks => "GMRES with multigrid",
+            Plan::Direct | Plan::Algebraic => "the direct method",
+        };
+        let note = format!("gave up {method} ({})", error.to_string().split([';', '\n']).next().unwrap_or_default());
+        tracing::info!("{note}");
+        if self.record.notes.len() < self.plans.len() {
+            self.record.notes.push(note);
+        }
+        Ok(())
+    }
+
+    /// An `x` that leaves the share `reduction` of the residual `b`, for the Jacobian of the last update at this `state`.
+    pub(super) fn solve(&mut self, state: State, b: &Vector, reduction: f64) -> Result<Vector> {
+        loop {
+            let (scaling, (plan, max_iterations)) = (self.prepare(state)?, self.plans[self.current]);
+            let mut rhs = scaling.residual(b)?;
+            let is_scaled = matches!(plan, Plan::Blocks | Plan::Direct);
+            if !is_scaled {
+                rhs = rhs.weighed(&scaling.backward)?;
+            }
+            let size = rhs.norm(Norm::Max, &scaling.comm)?;
+            if size < f64::MIN_POSITIVE {
+                return rhs.rounded(0.0);
+            }
+            rhs.scale(1.0 / size)?;
+            let engine = self.engine.as_mut().expect("it has been prepared");
+            engine.stop_at(Stop { tolerance: Tolerance::Relative(reduction), norm: Norm::L2, max_iterations })?;
+            let Outcome { mut x, convergence, .. } = engine.solve(&rhs)?;
+            self.count(plan, &convergence);
+            let failure = convergence.failure.filter(|failure| {
+                failure.cause == Cause::IterationLimit
+                    || convergence.relative_residual > USEFUL_REDUCTION.max(reduction)
+            });
+            match failure {
+                None => {
+                    x.scale(size)?;
+                    return (if is_scaled { x.weighed(&scaling.forward)? } else { x }).weighed(self.assembler.mask());
+                }
+                Some(_) if self.inverse.as_ref().is_some_and(|inverse| !inverse.is_fresh) => {
+                    (self.engine, self.inverse) = (None, None)
+                }
+                Some(failure) => self.give_up(Error::NotConverged(failure))?,
+            }
+        }
+    }
+
+    /// One application of the preconditioner.
+    pub(super) fn precondition(&mut self, state: State, r: &Vector) -> Result<Vector> {
+        let (start, mut z) = (self.prepare(state).map(|_| Instant::now())?, r.try_clone()?);
+        match (&self.inverse, &mut self.engine) {
+            (Some(inverse), _) => inverse.preconditioner.borrow_mut().apply(r, &mut z)?,
+            (None, engine) => engine.iter_mut().try_for_each(|engine| engine.precondition(r, &mut z))?,
+        }
+        self.record.seconds.solve += start.elapsed().as_secs_f64();
+        z.weighed(self.assembler.mask())
+    }
+
+    /// Records a solve, and retires a preconditioner that has grown stale.
+    fn count(&mut self, plan: Plan, convergence: &Convergence) {
+        let (record, iterations) = (&mut self.record, convergence.history.len());
+        record.iterations += iterations;
+        record.history.extend(&convergence.history);
+        record.seconds.solve += convergence.seconds.solve;
+        record.method = match (plan, self.assembler.structure()) {
+            (Plan::Blocks, [_]) => "GMRES with multigrid".into(),
+            (Plan::Blocks, _) => "GMRES with a block-triangular preconditioner and multigrid".into(),
+            (Plan::Direct, _) => "sparse direct LU".into(),
+            (Plan::Multigrid | Plan::Algebraic, _) => convergence.method.clone(),
+        };
+        let pace = iterations as f64 / (-convergence.relative_residual.log10()).max(1.0);
+        self.inverse.take_if(|inverse| pace > STALE * *inverse.pace.get_or_insert(pace) && !inverse.is_fresh);
+    }
+}
+
+/// Sets a failure to converge apart from the errors that end a job.
+pub(super) fn recoverable<T>(result: Result<T>) -> Result<Result<T>> {
+    match result {
+        Ok(_) | Err(Error::NotConverged(_)) => Ok(result),
+        Err(error) => Err(error),
+    }
+}
+
+impl Scaling {
+    fn new(linear: &Linear, mut diagonal: Vec<f64>) -> Result<Rc<Self>> {
+        let (assembler, mut contrast) = (&*linear.assembler, 1.0f64);
+        let (comm, mask) = (assembler.layout().comm(), assembler.mask().download()?);
+        for range in assembler.structure().iter().map(|field| field.range.clone()) {
+            let is_usable = |row: &usize| mask[*row] != 0.0 && diagonal[*row].is_normal();
+            let (least, most) = range
+                .clone()
+                .filter(is_usable)
+                .map(|row| diagonal[row].abs())
+                .fold((f64::MAX, 0.0f64), |all, own| (all.0.min(own), all.1.max(own)));
+            let (least, most) = (-comm.max(-least)?, comm.max(most)?);
+            contrast = contrast.max(most / least);
+            for row in range.filter(|&row| mask[row] == 0.0 || !diagonal[row].is_normal()).collect::<Vec<_>>() {
+                diagonal[row] = if most > 0.0 { least } else { 1.0 };
+            }
+        }
+        let power = |exponent: f64| {
+            Vector::upload(assembler.device(), &Vec::from_iter(diagonal.iter().map(|own| own.abs().powf(exponent))))
+        };
+        let mut scaling =
+            Self { forward: power(-0.5)?, backward: power(0.5)?, null: Vec::new(), contrast, comm: comm.clone() };
+        for (_, vector) in &linear.null {
+            let mut unit = vector.weighed(&scaling.backward)?;
+            scaling.project(&mut unit)?;
+            unit.scale(1.0 / unit.norm(Norm::L2, comm)?)?;
+            scaling.null.push(unit);
+        }
+        Ok(Rc::new(scaling))
+    }
+
+    /// A residual of the scaled system, without what no correction can change.
+    pub(super) fn residual(&self, r: &Vector) -> Result<Vector> {
+        let mut scaled = r.weighed(&self.forward)?;
+        self.project(&mut scaled).map(|()| scaled)
+    }
+
+    fn project(&self, x: &mut Vector) -> Result<()> {
+        self.null.iter().try_for_each(|unit| x.axpby(-x.dot(unit, &self.comm)?, unit, 1.0))
+    }
+
+    /// `y ← W map(W x)`, without its parts along the null vectors.
+    fn around(
+        &self,
+        weights: &Vector,
+        x: &Vector,
+        y: &mut Vector,
+        map: impl FnOnce(&Vector, &mut Vector) -> Result<()>,
+    ) -> Result<()> {
+        let mut image = Vector::zeros(&x.device(), x.len())?;
+        y.weigh(1.0, weights, x, 0.0)?;
+        map(y, &mut image)?;
+        y.weigh(1.0, weights, &image, 0.0)?;
+        self.project(y)
+    }
+}
+
+impl Operator for Scaled<BlockOperator> {
+    fn apply(&self, x: &Vector, y: &mut Vector) -> Result<()> {
+        self.1.around(&self.1.forward, x, y, |x, y| self.0.apply(x, y))
+    }
+}
+
+impl Precondition for Scaled<Rc<RefCell<dyn Precondition>>> {
+    fn apply(&mut self, b: &Vector, x: &mut Vector) -> Result<()> {
+        self.1.around(&self.1.backward, b, x, |b, x| self.0.apply(b, x))
+    }
+}

@@ -1,0 +1,112 @@
+//! The solution of a form, and what can be read from it.
+
+use std::rc::Rc;
+
+use halogrid_discretization::{Assembler, State};
+use serde::Serialize;
+
+use super::newton::Newton;
+use crate::{Error, Field, Monitor, Result, Vector};
+
+/// The unknowns of a [`WeakForm`](crate::WeakForm) at one time, on their device. All ranks make the same calls.
+pub struct Solution {
+    assembler: Rc<Assembler>,
+    u: Vector,
+    rate: Option<Vector>,
+    time: f64,
+    last_step: Option<Rc<LastStep>>,
+}
+
+/// The last step of Newton's method. A reaction beside a good conductor is a difference of nearly equal numbers, and may
+/// lie wholly in the digits that adding the step to the unknowns rounds away.
+pub(super) struct LastStep {
+    pub(super) u: Vector,
+    pub(super) rate: Option<Vector>,
+    pub(super) factors: [f64; 2],
+    pub(super) step: Vector,
+}
+
+/// What a [`Monitor`] has measured. Serialized, it is a number, a list, or a list of rows.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Reading {
+    /// A number.
+    Scalar(f64),
+    /// Its components.
+    Vector(Vec<f64>),
+    /// Its rows.
+    Matrix(Vec<Vec<f64>>),
+}
+
+impl Reading {
+    /// All its numbers, row after row.
+    pub fn values(&self) -> Vec<f64> {
+        match self {
+            Self::Scalar(value) => vec![*value],
+            Self::Vector(values) => values.clone(),
+            Self::Matrix(rows) => rows.concat(),
+        }
+    }
+}
+
+/// A scalar, if there is one value.
+impl From<Vec<f64>> for Reading {
+    fn from(values: Vec<f64>) -> Self {
+        if let [value] = values[..] { Self::Scalar(value) } else { Self::Vector(values) }
+    }
+}
+
+impl Solution {
+    pub(super) fn new(newton: &Newton, u: Vector, rate: Option<Vector>, time: f64) -> Self {
+        Self { assembler: newton.assembler().clone(), u, rate, time, last_step: newton.last_step.clone() }
+    }
+
+    /// The components of one of the form's fields or outputs. A scalar has one, and so has a field in H(curl) or H(div).
+    pub fn field(&self, name: &str) -> Result<Vec<Field>> {
+        let found = self.fields()?.into_iter().find(|(own, _)| own == name).map(|(_, components)| components);
+        found.ok_or_else(|| Error::Input(format!("the form has no field or output `{name}`; give one of its names")))
+    }
+
+    /// The name and the components of each field, and then of each output.
+    pub fn fields(&self) -> Result<Vec<(String, Vec<Field>)>> {
+        self.together(|assembler, state| {
+            let names = assembler.form().fields().map(|(name, ..)| name);
+            let all = names.zip(assembler.fields(state.u)?).chain(assembler.outputs(state)?);
+            Ok(all.map(|(name, components)| (name.into(), components)).collect())
+        })
+    }
+
+    /// What each of the form's monitors measures.
+    pub fn monitors(&self) -> Result<Vec<(String, Reading)>> {
+        let reading = |(name, [_, columns], values): (&str, [usize; 2], Vec<f64>)| {
+            let rows = || Reading::Matrix(values.chunks(columns).map(Vec::from).collect());
+            (name.to_string(), if columns > 1 { rows() } else { values.into() })
+        };
+        self.together(|assembler, state| Ok(assembler.monitors(state)?.into_iter().map(reading).collect()))
+    }
+
+    /// The numbers that any other monitor measures, row after row.
+    pub fn measure(&self, monitor: Monitor) -> Result<Vec<f64>> {
+        self.together(|assembler, state| assembler.measure(monitor, state))
+    }
+
+    /// For each of the form's essential values in turn, the sum of the residual over the unknowns that it fixes: one for
+    /// each component of a field in H1, and none for any other. In elasticity it is the force that the support exerts.
+    pub fn reactions(&self) -> Result<Vec<Vec<f64>>> {
+        self.together(|assembler, state| {
+            let Some(LastStep { u, rate, factors, step }) = self.last_step.as_deref() else {
+                return assembler.reactions(&assembler.residual(state)?);
+            };
+            let before = State { u, rate: rate.as_ref(), factors: *factors, ..state };
+            let mut residual = assembler.residual(before)?;
+            residual.axpby(1.0, &assembler.product(before, step)?, 1.0)?;
+            assembler.reactions(&residual)
+        })
+    }
+
+    #[track_caller]
+    fn together<'a, T>(&'a self, work: impl FnOnce(&'a Assembler, State<'a>) -> Result<T>) -> Result<T> {
+        let state = State { rate: self.rate.as_ref(), time: self.time, ..State::steady(&self.u) };
+        self.assembler.layout().comm().together(|| work(&self.assembler, state))
+    }
+}

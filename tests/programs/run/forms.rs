@@ -1,0 +1,171 @@
+//! Cases of the kind `form`.
+
+use std::fs;
+
+use super::{case_in, errors, number, solve, solve_in};
+use crate::common::{assert_close, in_checkout};
+
+/// The text of a case in `data/benchmarks`, with the full path of its mesh.
+fn benchmark(name: &str) -> String {
+    let folder = in_checkout("data/benchmarks");
+    let text = fs::read_to_string(folder.join(format!("{name}.toml"))).unwrap();
+    text.replace("\"meshes/", &format!("\"{}/meshes/", folder.display()))
+}
+
+fn verify(names: &[&str], options: &str) {
+    let table = fs::read_to_string(in_checkout("data/benchmarks/expected.csv")).unwrap();
+    for name in names {
+        let report = solve(&benchmark(name), options);
+        let rows =
+            Vec::from_iter(table.lines().map(|line| Vec::from_iter(line.split(','))).filter(|row| row[0] == *name));
+        // Only the flow past the cylinder needs the direct solver.
+        assert!(!rows.is_empty() && (report.get("notes").is_none() || *name == "cylinder-flow"), "{name}: {report}");
+        for row in rows {
+            let [expected, tolerance] = [row[2], row[3]].map(|text| text.parse().unwrap());
+            assert_close(
+                number(&report, &row[1].replace('.', "/")),
+                expected,
+                tolerance,
+                &format!("{name} {} {options}", row[1]),
+            );
+        }
+    }
+}
+
+#[test]
+fn the_benchmarks_have_their_values_on_1_and_3_ranks() {
+    let table = fs::read_to_string(in_checkout("data/benchmarks/expected.csv")).unwrap();
+    let mut names = Vec::from_iter(table.lines().skip(1).filter_map(|line| line.split(',').next()));
+    names.dedup();
+    verify(&names, "--ranks 1");
+    verify(&names, "--ranks 3");
+}
+
+#[test]
+fn kernels_give_the_values_of_the_benchmarks() {
+    verify(&["neo-hookean", "mixed-poisson"], "--device opencl");
+}
+
+const BEAM: &str = r#"
+[mesh]
+box = { size = [2, 1], cells = [4, 2] }
+[physics]
+kind = "form"
+residual = "inner(stress, grad(test(u)))"
+[parameters]
+stress = "young*sym(grad(u))"
+[fields]
+u = { space = "H1", order = 2, components = 2 }
+[materials."*"]
+young = 100
+[materials.stiff]
+where = "x > 1"
+young = 400
+residual = "-3*test(u).x"
+[boundaries.xmin]
+value.u.x = 0
+[boundaries.ymin]
+value.u.y = 0
+[output.fields]
+sigma = "stress"
+[output.monitors]
+left = { mean = "stress", on = "xmin" }
+most = { max = "u.x", in = "stiff" }
+"#;
+
+#[test]
+fn materials_reactions_and_outputs_reach_the_report_and_the_result() {
+    let folder = tempfile::tempdir().unwrap();
+    let report = solve_in(folder.path(), BEAM, "--ranks 2");
+    assert_close(number(&report, "monitors/left/0/0"), 3.0, 1e-8, "the stress");
+    assert_close(number(&report, "monitors/most"), 3.0 / 100.0 + 1.5 / 400.0, 1e-8, "the displacement");
+    assert_close(number(&report, "reactions/xmin/0"), -3.0, 1e-8, "the support");
+    let table = fs::read_to_string(folder.path().join("case.monitors.csv")).unwrap();
+    assert!(table.starts_with("time,left.xx,left.xy,left.yx,left.yy,most\n"), "{table}");
+
+    let mut post =
+        crate::command("halogrid post case.h5 line --from 1.25,0.3 --to 1.5,0.3 --points 2 --field sigma.xx");
+    let output = post.current_dir(folder.path()).output().unwrap();
+    let text = String::from_utf8_lossy(&output.stdout).into_owned();
+    let last = text.trim().rsplit([',', ' ']).next().and_then(|word| word.parse().ok());
+    assert_close(last.unwrap_or_else(|| panic!("{text}{}", errors(&output))), 1.5, 1e-6, "the stored stress");
+}
+
+#[test]
+fn mistakes_name_their_line() {
+    for (from, to, expected) in [
+        (
+            "young*sym",
+            "yuong*sym",
+            "case.toml:8: parameters.stress has a mistake in column 1 of the formula: `yuong` is unknown; did you mean `young`?",
+        ),
+        ("young = 400", "Young = 400", "in the material `stiff`: case.toml:8: parameters.stress has a mistake"),
+        ("value.u.x", "value.v.x", "case.toml:18: boundaries.xmin.value.v is no field"),
+        (
+            "value.u.y = 0",
+            "value.u.z = 0",
+            "case.toml:20: boundaries.ymin.value.u.z is for `u.z`, but `u` has no such component",
+        ),
+        ("\"H1\"", "\"h2\"", "case.toml:10: fields.u.space is \"h2\", which is unknown"),
+        ("in = \"stiff\"", "in = \"soft\"", "case.toml:25: output.monitors.most.in is not in the mesh"),
+        ("max = ", "value = ", "case.toml:25: output.monitors.most needs one of"),
+        ("sigma =", "u =", "case.toml:22: output.fields.u has the name of a field"),
+        (
+            "[parameters]",
+            "[tables]\nf = { points = [[1, 2], [1, 3]] }\n[parameters]",
+            "case.toml:8: tables.f.points is refused: point 2",
+        ),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let output = case_in(folder.path(), &BEAM.replace(from, to), "--ranks 2").output().unwrap();
+        assert!(output.status.code() == Some(2) && errors(&output).contains(expected), "{to}: {}", errors(&output));
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+}
+
+/// Darcy flow with storage, which carries a tracer: fields in three families.
+const AQUIFER: &str = r#"
+[mesh]
+box = { size = [1, 1], cells = [4, 4], shape = "triangle" }
+[physics]
+kind = "form"
+residual = """
+dot(q, test(q)) - p*div(test(q)) + (dt(p) + div(q) - pump(t))*test(p)
++ (dt(c) + dot(q, grad(c)) - x)*test(c) + 0.1*dot(grad(c), grad(test(c)))"""
+[tables]
+pump = { points = [[0, 0], [0.13, 5], [0.31, 1]] }
+[fields]
+q = { space = "hdiv", order = 2 }
+p = { space = "l2", order = 2, initial = "x*y" }
+c = { space = "h1", order = 1, initial = 1 }
+[time]
+end = 0.4
+[output.monitors]
+tracer = { value = "c", at = [0.3, 0.4] }
+outflow = { integral = "dot(q, normal)", on = "*" }
+"#;
+
+#[test]
+fn a_run_that_is_resumed_on_other_ranks_ends_as_an_unbroken_one() {
+    for steps in ["--set time.step=0.02", "--set time.tolerance=1e-2 --set output.every=1"] {
+        let (folder, whole) = (tempfile::tempdir().unwrap(), solve(AQUIFER, steps));
+        solve_in(folder.path(), AQUIFER, &format!("{steps} --ranks 2 --set time.end=0.2"));
+        let resumed = solve_in(folder.path(), AQUIFER, &format!("{steps} --ranks 3 --resume"));
+        // Chosen steps land on twentieths of the run, so they differ with its end.
+        let tolerance = if steps.contains("step") { 1e-7 } else { 2e-3 };
+        for monitor in ["monitors/tracer", "monitors/outflow"] {
+            assert_close(number(&resumed, monitor), number(&whole, monitor), tolerance, steps);
+        }
+        let table = fs::read_to_string(folder.path().join("case.monitors.csv")).unwrap();
+        assert_eq!(table.lines().count() as f64, number(&resumed, "steps") + 2.0);
+        assert!(steps.contains("step") || table.contains("\n0.13,"), "{table}");
+    }
+}
+
+#[test]
+fn a_table_drives_a_built_in_kind_too() {
+    let case = "[mesh]\nbox = { size = [1], cells = [4] }\n[physics]\nkind = \"heat\"\n[time]\nstep = 0.5\nend = 1\n\
+                [tables]\npower = { points = [[0, 0], [0.1, 10], [0.3, 0]] }\n\
+                [materials.\"*\"]\nconductivity = 1\ncapacity = 1\nsource = \"power(t)\"";
+    assert_close(number(&solve(case, ""), "integral"), 1.5, 1e-8, "the energy");
+}
