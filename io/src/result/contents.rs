@@ -98,8 +98,12 @@ impl<'a> ResultData<'a> {
             contents.show(name, *centre, stored, view.map(|view| view.array(&format!("view/{path}"), width, fill)));
         }
         if let Topology::Cells(mesh) = self.topology {
-            let material =
-                move |piece, row: &mut [_]| row[0] = mesh.groups().lowest_tag(mesh.label(mesh.piece(piece).0));
+            let shown_tags = metadata.case.map_or(&[][..], |case| &case.shown_tags);
+            let material = move |piece, row: &mut [_]| {
+                let cell = mesh.piece(piece).0;
+                let shown = shown_tags.get(cell).copied().flatten();
+                row[0] = shown.unwrap_or_else(|| mesh.groups().lowest_tag(mesh.label(cell)));
+            };
             contents.add_mesh_attribute("material", Centre::Cell, self.rows(Centre::Cell), view, material);
             contents.add_tag_sets(mesh);
             if let Some(case) = metadata.case {

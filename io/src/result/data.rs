@@ -100,8 +100,10 @@ pub struct CaseRecord {
     pub overrides: Vec<String>,
     /// The names of its tables of materials.
     pub materials: Vec<String>,
-    /// For each of this rank's cells, the index of the table that counts there.
+    /// For each of this rank's cells, the index of the table that counts there, or −1.
     pub material_of_cell: Vec<i32>,
+    /// For each of them, the tag to show as its `material` in place of its lowest one. It may be empty.
+    pub shown_tags: Vec<Option<i32>>,
     /// In a series, the hashes of the mesh, which a run must compare with its own before it resumes.
     pub mesh_digests: Option<[i64; 3]>,
     /// In a series, the time steps between two that are saved.
