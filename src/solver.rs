@@ -139,7 +139,8 @@ impl Solver {
         self.solve.stop.tolerance == Tolerance::Automatic
     }
 
-    pub(crate) fn device(&self, comm: &Comm) -> Result<Device> {
+    /// The device that it was given, or else the best one. Collective.
+    pub fn device(&self, comm: &Comm) -> Result<Device> {
         self.device.clone().map_or_else(|| Device::best(comm), Ok)
     }
 

@@ -39,6 +39,11 @@ pub enum Reading {
 }
 
 impl Reading {
+    /// From its numbers, in rows of so many `columns`. A vector is one column.
+    pub fn new(columns: usize, values: Vec<f64>) -> Self {
+        if columns > 1 { Self::Matrix(values.chunks(columns).map(Vec::from).collect()) } else { values.into() }
+    }
+
     /// All its numbers, row after row.
     pub fn values(&self) -> Vec<f64> {
         match self {
@@ -78,10 +83,8 @@ impl Solution {
 
     /// What each of the form's monitors measures.
     pub fn monitors(&self) -> Result<Vec<(String, Reading)>> {
-        let reading = |(name, [_, columns], values): (&str, [usize; 2], Vec<f64>)| {
-            let rows = || Reading::Matrix(values.chunks(columns).map(Vec::from).collect());
-            (name.to_string(), if columns > 1 { rows() } else { values.into() })
-        };
+        let reading =
+            |(name, [_, columns], values): (&str, [usize; 2], _)| (name.into(), Reading::new(columns, values));
         self.together(|assembler, state| Ok(assembler.monitors(state)?.into_iter().map(reading).collect()))
     }
 
