@@ -1,17 +1,16 @@
 //! Halogrid's case files, and the simulations that they describe.
 //!
-//! A [`Case`] is a checked file. A [`Simulation`] ties its names to a mesh, and a [`Run`] of that
+//! A [`Case`] is a checked file. A [`Simulation`] finds its names in a mesh, and a [`Run`] of that
 //! gives an [`Outcome`].
 
+mod built_in;
 mod case;
-mod forms;
-mod measures;
+mod form;
+mod monitors;
 mod outcome;
 mod simulation;
-mod steady;
 mod tables;
 mod transient;
-mod weak;
 
 pub use case::{Case, stored_conductivities};
 pub use outcome::Outcome;

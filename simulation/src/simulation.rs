@@ -1,27 +1,27 @@
 //! A case whose names have been found in its mesh.
 
-use std::collections::HashSet;
 use std::path::Path;
+use std::time::Instant;
 
-use halogrid::io::CaseRecord;
+use halogrid::io::{CaseRecord, Output, Table};
 use halogrid::summary::Group;
-use halogrid::{Boundary, Footprint, Mesh, Region, Result, Solver, Space, Surface, ensure_input};
+use halogrid::{Boundary, Footprint, Mesh, Monitor, Region, Result, Solver, WeakForm, ensure_input};
 
-use crate::case::{Condition, Material, Named, REST};
-use crate::tables::{self, label};
-use crate::weak::Tied;
-use crate::{Case, Outcome, Progress, steady, transient};
+use crate::built_in::BuiltIn;
+use crate::case::Physics;
+use crate::form::FormProblem;
+use crate::{Case, Outcome, Progress, monitors, tables};
 
 /// A [`Case`] that fits its mesh.
 pub struct Simulation<'a> {
     pub(crate) case: &'a Case,
-    /// `None` is the whole mesh. Where they overlap, the later one counts.
-    pub(crate) materials: Vec<(Option<Region>, &'a Material)>,
-    pub(crate) conditions: Vec<(Boundary, &'a Condition)>,
-    /// The surfaces whose flows are measured, and whether that is from one side to the other.
-    pub(crate) surfaces: Vec<(String, Boundary, bool)>,
-    /// A form has these in place of the three above.
-    tied: Option<Tied<'a>>,
+    /// That of each material; `None` is the whole mesh. Where they overlap, the later one counts.
+    pub(crate) regions: Vec<Option<Region>>,
+    /// That of each of the case's tables of boundaries.
+    pub(crate) boundaries: Vec<Boundary>,
+    /// All groups of faces in the mesh.
+    pub(crate) surfaces: Vec<Group>,
+    monitors: Vec<Monitor>,
 }
 
 /// How to run a [`Simulation`].
@@ -42,32 +42,30 @@ impl<'a> Simulation<'a> {
     /// Checks a case against its unrefined mesh.
     pub fn new(case: &'a Case, mesh: &Mesh) -> Result<Self> {
         mesh.comm().together(|| {
-            case.quantities()
-                .chain(&case.exact)
-                .try_for_each(|quantity| quantity.check_size(mesh.space_dimension()))?;
-            let groups = mesh.groups()?;
-            if let Some(tables) = &case.form {
-                let tied = Some(Tied::new(case, tables, mesh, &groups)?);
-                return Ok(Self { case, materials: Vec::new(), conditions: Vec::new(), surfaces: Vec::new(), tied });
+            let (materials, effects) = (case.physics.materials(), case.physics.effects());
+            let [parts, surfaces] = mesh.groups()?;
+            let simulation = Self {
+                case,
+                regions: tables::find(&materials, &parts)?,
+                boundaries: tables::boundaries(&effects, &surfaces)?,
+                monitors: monitors::find(&case.monitors, mesh, &parts, &surfaces)?,
+                surfaces,
+            };
+            if let Physics::BuiltIn(tables) = &case.physics {
+                BuiltIn { simulation: &simulation, tables }.check(mesh, &parts)?;
             }
-            let [regions, boundaries] = groups;
-            let materials = tables::materials(case, mesh, &regions)?;
-            let conditions = tables::conditions(case, mesh, &boundaries)?;
-            let mut simulation = Self { case, materials, conditions, surfaces: Vec::new(), tied: None };
-            if case.physics.is_scalar() {
-                simulation.find_surfaces(mesh, &boundaries)?;
-            }
-            check_probes(case, mesh).map(|()| simulation)
+            tables::check_materials(mesh, &simulation.regions, &materials)?;
+            tables::check_boundaries(mesh, &simulation.boundaries, &effects)?;
+            Ok(simulation)
         })
     }
 
-    /// What solving will take, given the unrefined mesh. A hybridized matrix counts as one in H1.
+    /// What solving will take, given the unrefined mesh.
     pub fn footprint(&self, mesh: &Mesh) -> Result<Footprint> {
-        if let Some(tied) = &self.tied {
-            return Ok(Footprint::h1(mesh, self.case.refinements(), tied.order())?.matrix_free());
-        }
-        let estimate = if self.case.physics.is_scalar() { Footprint::h1 } else { Footprint::hdiv };
-        estimate(mesh, self.case.refinements(), self.case.order)
+        mesh.comm().together(|| match &self.case.physics {
+            Physics::BuiltIn(tables) => BuiltIn { simulation: self, tables }.footprint(mesh),
+            Physics::Form(tables) => FormProblem { simulation: self, tables }.footprint(mesh),
+        })
     }
 
     /// Solves, and writes the result.
@@ -79,61 +77,64 @@ impl<'a> Simulation<'a> {
         let rtol = self.case.rtol.filter(|_| run.solver.is_automatic());
         let solver = &rtol.into_iter().fold(run.solver.clone(), Solver::rtol);
         let run = &Run { solver, ..*run };
-        run.mesh.comm().together(|| match (&self.tied, &self.case.time) {
-            (Some(tied), _) => tied.run(self, run),
-            (None, Some(time)) => transient::run(self, time, run),
-            (None, None) => steady::run(self, run),
-        })
+        let outcome = run.mesh.comm().together(|| match &self.case.physics {
+            Physics::BuiltIn(tables) => BuiltIn { simulation: self, tables }.run(run),
+            Physics::Form(tables) => FormProblem { simulation: self, tables }.run(run),
+        })?;
+        monitors::warn_if_not_finite(&outcome.monitors);
+        Ok(outcome)
     }
 
-    /// The case as a result on `mesh` records it, with the material that counts in each cell.
+    /// A form with the case's tables, parameters and monitors, and no fields yet.
+    pub(crate) fn bare_form(&self, mesh: &Mesh) -> WeakForm {
+        let mut form = WeakForm::new(mesh);
+        for (name, table) in &self.case.lookups {
+            form = form.table(name, table);
+        }
+        for (name, value) in &self.case.parameters {
+            form = form.define(name, value.clone());
+        }
+        for (table, monitor) in self.case.monitors.iter().zip(&self.monitors) {
+            form = form.monitor(&table.name, monitor.clone());
+        }
+        form
+    }
+
+    /// Writes the steady result that has the fields of `output` on `mesh`, if the run has a place for it.
+    pub(crate) fn write(
+        &self,
+        run: &Run,
+        mesh: &Mesh,
+        output: Output<Mesh>,
+        rows: &[Table],
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        let start = Instant::now();
+        if let Some(path) = run.output {
+            let (record, inputs) = (self.record(mesh)?, self.case.inputs());
+            output.report(&outcome.report).tables(rows).case(&record).inputs(&inputs).write(path)?;
+        }
+        outcome.report.seconds.output = Some(start.elapsed().as_secs_f64());
+        Ok(())
+    }
+
+    /// The case as a result on `mesh` records it, with the material that counts in each cell. A material that a
+    /// `where` has made is shown by its own tag.
     pub(crate) fn record(&self, mesh: &Mesh) -> Result<CaseRecord> {
-        let with_regions =
-            (0..).zip(&self.materials).filter_map(|(index, (region, _))| Some((index, region.as_ref()?)));
-        let (indices, regions): (Vec<i32>, Vec<_>) = with_regions.unzip();
-        let last = mesh.last_regions(regions)?;
+        let materials = Vec::from_iter(self.case.physics.materials().into_iter().map(|material| material.name));
+        let of_cell = tables::materials_of_cells(mesh, &self.regions)?;
+        let new_tag = |name: &String| {
+            let mut named = mesh.region_names();
+            self.case.makes_region(name).then(|| named.find(|(own, _)| *own == name))?.map(|(_, tag)| tag)
+        };
+        let new_tags = Vec::from_iter(materials.iter().map(new_tag));
         Ok(CaseRecord {
             text: self.case.text.clone(),
             overrides: self.case.overrides.clone(),
-            materials: self.materials.iter().map(|(_, material)| material.name.clone()).collect(),
-            material_of_cell: last.iter().map(|region| region.map_or(0, |region| indices[region as usize])).collect(),
+            materials,
+            material_of_cell: of_cell.iter().map(|material| material.map_or(-1, |index| index as i32)).collect(),
+            shown_tags: of_cell.iter().map(|material| new_tags[(*material)? as usize]).collect(),
             ..CaseRecord::default()
         })
     }
-
-    /// All groups of faces, and the outer faces that are in none if they have a condition.
-    fn find_surfaces(&mut self, mesh: &Mesh, groups: &[Group]) -> Result<()> {
-        let boundary = |group: &Group| group.name.clone().map_or_else(|| group.tags[0].into(), Boundary::Named);
-        let groups = groups.iter().filter(|group| group.count > 0);
-        let exchanges_heat = |condition: &Condition| {
-            condition.value.is_some() || condition.quantities().any(|quantity| !quantity.is_zero())
-        };
-        let sinks = self.conditions.iter().filter(|(_, condition)| exchanges_heat(condition));
-        let sinks = HashSet::<&Boundary>::from_iter(sinks.map(|(boundary, _)| boundary));
-        for group in groups.clone() {
-            let is_sink =
-                sinks.contains(&boundary(group)) || group.tags.iter().any(|&tag| sinks.contains(&Boundary::Tag(tag)));
-            let surface = Surface::outward(mesh, &boundary(group))?;
-            let is_interior = surface.has_interior_faces(mesh)? && !surface.has_outer_faces(mesh)?;
-            let is_crossed = is_interior && !is_sink;
-            self.surfaces.push((label(group), boundary(group), is_crossed));
-        }
-        let rest = Boundary::OuterExcept(groups.map(boundary).collect());
-        if self.case.conditions.iter().any(|own| own.name == REST)
-            && Surface::outward(mesh, &rest)?.has_outer_faces(mesh)?
-        {
-            self.surfaces.push((REST.into(), rest, false));
-        }
-        Ok(())
-    }
-}
-
-fn check_probes(case: &Case, mesh: &Mesh) -> Result<()> {
-    if let Some(Named { place, .. }) = case.probes.iter().find(|probe| probe.value.1 < mesh.space_dimension()) {
-        return Err(place.error(format!("needs {} coordinates", mesh.space_dimension())));
-    }
-    let found = Space::l2(mesh, 1)?.contains(&Vec::from_iter(case.probes.iter().map(|probe| probe.value.0)))?;
-    found.iter().position(|is_inside| !is_inside).map_or(Ok(()), |index| {
-        Err(case.probes[index].place.error("lies outside the mesh; choose a point in it, in the units after `scale`"))
-    })
 }

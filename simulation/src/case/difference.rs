@@ -39,7 +39,9 @@ impl Settings {
             let path = path.to_lowercase();
             let is_below = |free: &&str| path.strip_prefix(free).is_some_and(|rest| rest.starts_with('.'));
             // A table without keys is listed by its own path.
-            ["output", "output.probes"].contains(&&*path) || FREE.contains(&&*path) || FREE.iter().any(is_below)
+            ["output", "output.probes", "output.monitors"].contains(&&*path)
+                || FREE.contains(&&*path)
+                || FREE.iter().any(is_below)
         };
         self.0.flattened().into_iter().filter(|(path, _)| !is_free(path)).collect()
     }

@@ -2,11 +2,10 @@
 
 use halogrid::{Expression, Formula, Mesh, Result, Space};
 
-use super::monitor::MonitorTable;
 use super::quantity::Scope;
 use super::selection::WHERE;
 use super::tree::{Entry, Value, nearest};
-use super::{Named, named};
+use super::{Effect, Named, named, of_groups};
 
 /// How a space of some order is made.
 type Family = fn(&Mesh, usize) -> Result<Space>;
@@ -19,10 +18,8 @@ pub(crate) struct FormTables {
     /// The degree of the quadrature, if the case gives one.
     pub(crate) quadrature: Option<usize>,
     pub(crate) fields: Vec<Named<FieldTable>>,
-    pub(crate) parameters: Vec<(String, Expression)>,
     pub(crate) materials: Vec<Named<MaterialTable>>,
     pub(crate) boundaries: Vec<Named<BoundaryTable>>,
-    pub(crate) monitors: Vec<Named<MonitorTable>>,
     pub(crate) outputs: Vec<Named<Expression>>,
     pub(crate) modes: Option<Modes>,
 }
@@ -45,9 +42,15 @@ pub(crate) struct MaterialTable {
 }
 
 pub(crate) struct BoundaryTable {
-    /// Each for a field, or for a component such as `u.x`.
-    pub(crate) values: Vec<(String, Expression)>,
+    pub(crate) values: Vec<Essential>,
     pub(crate) terms: Terms,
+}
+
+pub(crate) struct Essential {
+    pub(crate) field: usize,
+    /// The field's name, or that of a component such as `u.x`.
+    pub(crate) target: String,
+    pub(crate) expression: Expression,
 }
 
 #[derive(Clone, Copy)]
@@ -60,14 +63,16 @@ impl FormTables {
     /// From the whole case, whose tables are known ones.
     pub(super) fn new(root: &Entry, physics: &Entry, scope: &Scope) -> Result<Self> {
         let [_, residual, energy, quadrature] = physics.pick(["kind", "residual", "energy", "quadrature"])?;
-        let [_, monitors, outputs] =
+        let [_, _, outputs] =
             root.find("output").map_or(Ok([None; 3]), |own| own.pick(["every", "monitors", "fields"]))?;
         let fields = named(Some(root.needs(root.find("fields"), "[fields]")?), |entry| FieldTable::new(entry, scope))?;
         let outputs = named(outputs, Entry::expression)?;
         if let Some(output) = outputs.iter().find(|output| fields.iter().any(|field| field.name == output.name)) {
             return Err(output.place.error("has the name of a field, which the result holds anyway; choose another"));
         }
-        for Named { name, place, .. } in outputs.iter().map(Named::label).chain(fields.iter().map(Named::label)) {
+        for Named { name, place, .. } in
+            outputs.iter().map(|own| own.with(())).chain(fields.iter().map(|own| own.with(())))
+        {
             if !Formula::is_free_name(&name) || ["rank", "material"].contains(&&*name) {
                 return Err(place.error(format!("cannot be a field: {NAME_RULE}, and is not `rank` or `material`")));
             }
@@ -75,16 +80,13 @@ impl FormTables {
         let tables = Self {
             terms: Terms::new(residual, energy)?,
             quadrature: quadrature.map(|degree| scope.count(degree, 0..=40)).transpose()?,
-            parameters: definitions(root.find("parameters").map_or(Ok(&[][..]), Entry::entries)?)?,
-            materials: named(root.find("materials"), MaterialTable::new)?,
-            boundaries: named(root.find("boundaries"), |entry| BoundaryTable::new(entry, &fields))?,
-            monitors: named(monitors, |entry| MonitorTable::new(entry, scope))?,
+            materials: of_groups(root.find("materials"), MaterialTable::new)?,
+            boundaries: of_groups(root.find("boundaries"), |entry| BoundaryTable::new(entry, &fields))?,
             modes: root.find("modes").map(|entry| Modes::new(entry, scope)).transpose()?,
             fields,
             outputs,
         };
-        let has_terms = |terms: &Terms| terms.residual.is_some() || terms.energy.is_some();
-        if !has_terms(&tables.terms) && !tables.materials.iter().any(|material| has_terms(&material.value.terms)) {
+        if !tables.terms.is_given() && !tables.materials.iter().any(|material| material.value.terms.is_given()) {
             return Err(physics.place().error("needs `residual = \"…\"` or `energy = \"…\"`"));
         }
         Ok(tables)
@@ -94,18 +96,16 @@ impl FormTables {
 pub(super) const NAME_RULE: &str =
     "a name is letters, digits and `_`, starts with a letter, and is not x, y, z, t, pi, e or a function's";
 
-impl<T> Named<T> {
-    fn label(&self) -> Named<()> {
-        Named { name: self.name.clone(), place: self.place.clone(), value: () }
-    }
-}
-
 impl Terms {
     fn new(residual: Option<&Entry>, energy: Option<&Entry>) -> Result<Self> {
         Ok(Self {
             residual: residual.map(Entry::expression).transpose()?,
             energy: energy.map(Entry::expression).transpose()?,
         })
+    }
+
+    fn is_given(&self) -> bool {
+        self.residual.is_some() || self.energy.is_some()
     }
 }
 
@@ -127,34 +127,58 @@ impl MaterialTable {
         let terms = Terms::new(table.find("residual"), table.find("energy"))?;
         Ok(Self { definitions: definitions(table.entries()?.iter().filter(is_name))?, terms })
     }
+
+    pub(super) fn has_data(&self) -> bool {
+        !self.definitions.is_empty() || self.terms.is_given()
+    }
 }
 
 impl BoundaryTable {
     fn new(table: &Entry, fields: &[Named<FieldTable>]) -> Result<Self> {
         let [value, residual, energy, _] = table.pick(["value", "residual", "energy", WHERE])?;
         let mut values = Vec::new();
+        let mut add = |field: usize, target: String, entry: &Entry| {
+            entry.expression().map(|expression| values.push(Essential { field, target, expression }))
+        };
         match (value, fields) {
-            (Some(value @ Entry { value: Value::Table(_), .. }), _) => {
-                for entry in value.entries()? {
-                    if fields.iter().all(|field| field.name != entry.key) {
+            (Some(Entry { value: Value::Table(entries), .. }), _) => {
+                for entry in entries {
+                    let Some(field) = fields.iter().position(|field| field.name == entry.key) else {
                         let names = fields.iter().map(|field| field.name.as_str());
                         return Err(entry.place().error(format!("is no field; {}", nearest(&entry.key, names))));
-                    }
+                    };
                     match &entry.value {
                         Value::Table(components) => {
-                            for own in components {
-                                values.push((format!("{}.{}", entry.key, own.key), own.expression()?));
-                            }
+                            components
+                                .iter()
+                                .try_for_each(|own| add(field, format!("{}.{}", entry.key, own.key), own))?;
                         }
-                        _ => values.push((entry.key.clone(), entry.expression()?)),
+                        _ => add(field, entry.key.clone(), entry)?,
                     }
                 }
             }
-            (Some(value), [only]) => values.push((only.name.clone(), value.expression()?)),
+            (Some(value), [only]) => add(0, only.name.clone(), value)?,
             (Some(value), _) => return Err(value.place().error("must name its field; write it as `value.u = …`")),
             (None, _) => {}
         }
         Ok(Self { values, terms: Terms::new(residual, energy)? })
+    }
+
+    /// Its terms count as being in the equations of all `fields`.
+    pub(super) fn effect(&self, fields: &[Named<FieldTable>]) -> Effect {
+        let components = fields
+            .iter()
+            .flat_map(|field| ["x", "y", "z"][..field.value.components].iter().map(move |axis| (&field.name, *axis)));
+        let (mut fixed, mut loaded) = (Vec::new(), Vec::new());
+        for (component, (field, axis)) in components.enumerate() {
+            let is_for_it = |value: &Essential| match value.target.split_once('.') {
+                Some((name, letter)) => name == field && letter.eq_ignore_ascii_case(axis),
+                None => value.target == *field,
+            };
+            fixed.extend(self.values.iter().any(is_for_it).then_some(component));
+            loaded.extend(self.terms.is_given().then_some(component));
+        }
+        Effect { fixed, loaded }
     }
 }
 
@@ -169,7 +193,7 @@ impl Modes {
     }
 }
 
-fn definitions<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Result<Vec<(String, Expression)>> {
+pub(super) fn definitions<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Result<Vec<(String, Expression)>> {
     let definition = |entry: &Entry| {
         if !Formula::is_free_name(&entry.key) {
             return Err(entry.place().error(format!("cannot be defined: {NAME_RULE}")));

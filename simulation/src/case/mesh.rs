@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use halogrid::{Boundary, Comm, Error, Mesh, MeshBuilder, Periodic, Result, Shape, Touching};
+use halogrid::{Boundary, Comm, Mesh, MeshBuilder, Periodic, Result, Shape, Touching};
 
 use super::quantity::Scope;
 use super::selection::Where;
-use super::tree::{Entry, OVERRIDE, Place, Value};
+use super::tree::{Entry, OVERRIDE, Value};
 use super::{Named, REST};
 
 const TOUCHING: [(&str, Touching); 2] = [("merge", Touching::Merge), ("apart", Touching::Apart)];
@@ -18,7 +18,7 @@ pub(super) struct MeshTable {
     builder: MeshBuilder,
     periodic: Option<Named<bool>>,
     /// The groups that the case adds.
-    regions: Vec<Where>,
+    pub(super) regions: Vec<Where>,
     boundaries: Vec<Where>,
 }
 
@@ -88,17 +88,13 @@ impl MeshTable {
     }
 
     fn scaled(&self, comm: &Comm, builder: &MeshBuilder) -> Result<Mesh> {
-        let at = |place: &Place, error| match error {
-            Error::Input(message) => Error::Input(format!("{}: {message}", place.0)),
-            other => other,
-        };
         let mesh = match &self.source.value {
             Source::File(path) => builder.read(comm, path),
             &Source::Cuboid { shape, counts, size } => Mesh::cuboid(comm, shape, counts, size),
         };
-        let mesh = mesh.map_err(|error| at(&self.source.place, error))?;
+        let mesh = mesh.map_err(|error| self.source.place.before(error))?;
         let Some(Named { place, value, .. }) = &self.scale else { return Ok(mesh) };
-        mesh.scaled(*value).map_err(|error| at(place, error))
+        mesh.scaled(*value).map_err(|error| place.before(error))
     }
 
     /// Pairs are joined before a `where` can tell that they have a condition, which would then be lost.

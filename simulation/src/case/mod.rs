@@ -1,6 +1,7 @@
 //! A case file, checked as far as that needs no mesh.
 
 mod adapt;
+mod built_in;
 mod difference;
 mod form;
 mod lookup;
@@ -17,19 +18,21 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use halogrid::{Comm, Error, Formula, LookupTable, Mesh, Point, Result, Space, ensure_input};
+use halogrid::{Comm, Error, Expression, Formula, LookupTable, Mesh, Point, Result, ensure_input};
 
-use self::adapt::Adapt;
+pub(crate) use self::built_in::{BuiltInTables, Condition, Kind, Material};
 pub(crate) use self::difference::Settings;
-use self::form::NAME_RULE;
-pub(crate) use self::form::{BoundaryTable, FormTables, MaterialTable, Modes, Terms};
+pub(crate) use self::form::{FormTables, MaterialTable, Modes, Terms};
+use self::form::{NAME_RULE, definitions};
 use self::mesh::MeshTable;
-pub(crate) use self::physics::{Condition, Material, Named, Physics};
+pub(crate) use self::monitor::MonitorTable;
+use self::physics::kind_of;
+pub(crate) use self::physics::{Effect, Physics};
 pub(crate) use self::quantity::Quantity;
-use self::quantity::{Expected, Scope};
+use self::quantity::Scope;
 pub use self::result::stored_conductivities;
 pub(crate) use self::time::Time;
-use self::tree::{Entry, OVERRIDE, Value};
+use self::tree::{Entry, OVERRIDE, Place, Value};
 pub(crate) use self::tree::{joined, nearest};
 
 /// The name of all that has no entry of its own.
@@ -61,84 +64,43 @@ pub struct Case {
     pub(crate) overrides: Vec<String>,
     mesh: MeshTable,
     pub(crate) physics: Physics,
-    /// In the kind `form`, which has none of the tables from `order` to `conditions`, and no probes.
-    pub(crate) form: Option<FormTables>,
     pub(crate) lookups: Vec<(String, LookupTable)>,
-    pub(crate) order: usize,
-    pub(crate) initial: Option<Quantity>,
-    pub(crate) exact: Option<Quantity>,
-    pub(crate) materials: Vec<Named<Material>>,
-    pub(crate) conditions: Vec<Named<Condition>>,
+    pub(crate) parameters: Vec<(String, Expression)>,
     pub(crate) time: Option<Time>,
-    pub(crate) adapt: Option<Adapt>,
     pub(crate) rtol: Option<f64>,
-    /// With as many coordinates as were given.
-    pub(crate) probes: Vec<Named<(Point, usize)>>,
+    pub(crate) monitors: Vec<Named<MonitorTable>>,
+}
+
+/// A value under a name of the user's.
+pub(crate) struct Named<T> {
+    pub(crate) name: String,
+    pub(crate) place: Place,
+    pub(crate) value: T,
 }
 
 impl Case {
     /// Reads a file on rank 0, and applies each `KEY=VALUE` of `overrides`.
     pub fn read(comm: &Comm, path: &Path, overrides: &[String]) -> Result<Self> {
-        let name = path.display().to_string();
-        let text = comm.broadcast(|| {
-            let mut bytes = Vec::new();
-            let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-            read.map_err(|error| Error::Input(format!("{name} cannot be read: {error}; check the case's path")))?;
-            ensure_input!(bytes.len() as u64 <= MAX_BYTES, "{name} is larger than the limit of 1 MiB for a case file");
-            String::from_utf8(bytes).map_err(|_| Error::Input(format!("{name} is not UTF-8 text; save it as that")))
-        })?;
-        let text = text.trim_start_matches('\u{feff}');
-        let root = Entry::parse(&name, text, overrides)?;
+        let (name, text) = (path.display().to_string(), comm.broadcast(|| read_text(path))?);
+        let root = Entry::parse(&name, &text, overrides)?;
         check_version(&root)?;
-        let [_, mesh, physics, _, _, fields, materials, boundaries, time, modes, adapt, solver, output] =
-            root.pick(TABLES)?;
-        let (mesh, physics) = (root.needs(mesh, "[mesh]")?, root.needs(physics, "[physics]")?);
-        let kind = physics
-            .needs(physics.entries().map(|_| physics.find("kind"))?, "kind = \"heat\"")?
-            .one_of(&Physics::NAMES)?;
-        let scope = scope(&root, kind, &Entry::parse(&name, text, &[])?)?;
+        let [_, mesh, _, parameters, _, _, materials, boundaries, time, _, _, solver, output] = root.pick(TABLES)?;
+        let (mesh, kind) = (root.needs(mesh, "[mesh]")?, kind_of(&root)?);
+        let scope = scope(&root, kind, &Entry::parse(&name, &text, &[])?)?;
         let [rtol] = solver.map_or(Ok([None]), |solver| solver.pick(["rtol"]))?;
         let in_output = |key| output.and_then(|output| output.find(key));
-        let unfit = match kind {
-            Physics::Form => adapt.map(|own| (own, "the built-in kinds")),
-            Physics::Heat => fields.or(modes).or(in_output("monitors")).map(|own| (own, "the kind `form`")),
-            _ => time
-                .map(|own| (own, "the kinds `heat` and `form`"))
-                .or(fields.or(modes).or(in_output("monitors")).map(|own| (own, "the kind `form`"))),
-        };
-        if let Some((table, kinds)) = unfit {
-            return Err(table.place().error(format!("is for {kinds} alone; leave it out")));
-        }
-        let mut case = Self {
+        Ok(Self {
             mesh: MeshTable::new(mesh, [materials, boundaries], path, &scope)?,
-            physics: kind,
-            form: None,
-            lookups: scope.tables.clone(),
-            order: 1,
-            initial: None,
-            exact: None,
-            materials: Vec::new(),
-            conditions: Vec::new(),
-            time: time.map(|time| Time::new(time, in_output("every"), kind == Physics::Form, &scope)).transpose()?,
-            adapt: adapt.map(|adapt| Adapt::new(adapt, &scope)).transpose()?,
+            physics: Physics::new(&root, kind, &scope)?,
+            parameters: definitions(parameters.map_or(Ok(&[][..]), Entry::entries)?)?,
+            time: time.map(|time| Time::new(time, in_output("every"), kind.is_none(), &scope)).transpose()?,
             rtol: rtol.map(|rtol| tolerance(rtol, &scope)).transpose()?,
-            probes: Vec::new(),
-            text: text.into(),
+            monitors: named(in_output("monitors"), |entry| MonitorTable::new(entry, &scope))?,
+            lookups: scope.tables,
             overrides: overrides.into(),
             name,
-        };
-        if kind == Physics::Form {
-            return Ok(Self { form: Some(FormTables::new(&root, physics, &scope)?), ..case });
-        }
-        let [_, order, initial, exact] = physics.pick(["kind", "order", "initial", "exact"])?;
-        let [_, probes] = output.map_or(Ok([None; 2]), |output| output.pick(["every", "probes"]))?;
-        case.order = order.map_or(Ok(1), |order| scope.count(order, 1..=Space::MAX_ORDER as u32))?;
-        case.initial = scope.optional(initial, Expected::Scalar)?;
-        case.exact = scope.optional(exact, kind.solution_type())?;
-        case.materials = named(materials, |entry| Material::new(entry, kind, &scope))?;
-        case.conditions = named(boundaries, |entry| Condition::new(entry, kind, &scope))?;
-        case.probes = named(probes, |entry| probe(entry, &scope))?;
-        Ok(case)
+            text,
+        })
     }
 
     /// Its mesh, scaled and with all its groups. It is refined already if the case has a `where`.
@@ -151,11 +113,27 @@ impl Case {
         self.mesh.refinements_left()
     }
 
-    /// All but the initial and the exact solution.
-    pub(crate) fn quantities(&self) -> impl Iterator<Item = &Quantity> {
-        let of_materials = self.materials.iter().flat_map(|material| material.value.quantities());
-        of_materials.chain(self.conditions.iter().flat_map(|condition| condition.value.quantities()))
+    /// Whether the material `name` has a `where`.
+    pub(crate) fn makes_region(&self, name: &str) -> bool {
+        self.mesh.regions.iter().any(|region| region.name == name)
     }
+}
+
+impl<T> Named<T> {
+    /// Another value under the same name.
+    fn with<U>(&self, value: U) -> Named<U> {
+        Named { name: self.name.clone(), place: self.place.clone(), value }
+    }
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    let (name, mut bytes) = (path.display(), Vec::new());
+    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+    read.map_err(|error| Error::Input(format!("{name} cannot be read: {error}; check the case's path")))?;
+    ensure_input!(bytes.len() as u64 <= MAX_BYTES, "{name} is larger than the limit of 1 MiB for a case file");
+    let text =
+        str::from_utf8(&bytes).map_err(|_| Error::Input(format!("{name} is not UTF-8 text; save it as that")))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
 }
 
 /// This comes first, since a later version may have keys that are unknown here.
@@ -170,7 +148,7 @@ fn check_version(root: &Entry) -> Result<()> {
 }
 
 /// Each parameter may use those above it. One that only an override names is likely misspelt.
-fn scope(root: &Entry, kind: Physics, in_file: &Entry) -> Result<Scope> {
+fn scope(root: &Entry, kind: Option<Kind>, in_file: &Entry) -> Result<Scope> {
     let entries = |key| root.find(key).map_or(Ok(&[][..]), Entry::entries);
     let tables = entries("tables")?.iter().map(lookup::table).collect::<Result<_>>()?;
     let mut scope = Scope { has_time: root.find("time").is_some(), tables, ..Scope::default() };
@@ -193,7 +171,7 @@ fn scope(root: &Entry, kind: Physics, in_file: &Entry) -> Result<Scope> {
         }
         match scope.formula(entry, &entry.value) {
             // In a form it may be any expression, which the form checks.
-            Err(_) if kind == Physics::Form => {}
+            Err(_) if kind.is_none() => {}
             formula => scope.parameters.push((entry.key.clone(), formula?)),
         }
     }
@@ -221,6 +199,13 @@ fn probe(entry: &Entry, scope: &Scope) -> Result<(Point, usize)> {
 /// The entries of a table whose keys are the user's names.
 fn named<T>(table: Option<&Entry>, read: impl Fn(&Entry) -> Result<T>) -> Result<Vec<Named<T>>> {
     table.map_or(Ok(&[][..]), Entry::entries)?.iter().map(|entry| Ok(entry.named(read(entry)?))).collect()
+}
+
+/// The same for `[materials]` or `[boundaries]`, with the rest first, so that any other table overrides it.
+fn of_groups<T>(table: Option<&Entry>, read: impl Fn(&Entry) -> Result<T>) -> Result<Vec<Named<T>>> {
+    let mut tables = named(table, read)?;
+    tables.sort_by_key(|table| table.name != REST);
+    Ok(tables)
 }
 
 impl Entry {

@@ -7,7 +7,7 @@ use halogrid::post::Conductivities;
 use halogrid::{Error, Result, ensure_input};
 
 use super::tree::Entry;
-use super::{Case, Material, Physics, Settings, named, scope};
+use super::{Case, Kind, Material, Physics, Settings, kind_of, named, scope};
 
 impl Case {
     /// The case file, and that of the mesh if it has one.
@@ -17,11 +17,11 @@ impl Case {
 
     /// The names of the tables that it writes beside its result.
     pub fn tables(&self) -> Vec<&'static str> {
-        let has_monitors = self.form.as_ref().is_some_and(|form| !form.monitors.is_empty());
+        let built_in = if let Physics::BuiltIn(tables) = &self.physics { Some(tables) } else { None };
         let tables = [
-            ("probes", !self.probes.is_empty()),
-            ("monitors", has_monitors),
-            ("flows", self.physics.is_scalar()),
+            ("probes", built_in.is_some_and(|tables| !tables.probes.is_empty())),
+            ("monitors", !self.monitors.is_empty()),
+            ("flows", built_in.is_some_and(|tables| tables.kind.is_scalar())),
             ("solver", true),
         ];
         tables.into_iter().filter_map(|(name, is_written)| is_written.then_some(name)).collect()
@@ -86,11 +86,10 @@ pub fn stored_conductivities(result: &ResultFile, time: f64) -> Result<Conductiv
     }
     let name = result.path().display().to_string();
     let root = Entry::parse(&name, &result.text("case/text")?, &result.texts("case/overrides")?)?;
-    let kind = root.find("physics").and_then(|physics| physics.find("kind")).map(|kind| kind.one_of(&Physics::NAMES));
-    if kind.transpose()? != Some(Physics::Heat) {
+    if kind_of(&root)? != Some(Kind::Heat) {
         return Ok(Vec::new());
     }
-    let scope = scope(&root, Physics::Heat, &root)?;
-    let materials = named(root.find("materials"), |entry| Material::new(entry, Physics::Heat, &scope))?;
+    let scope = scope(&root, Some(Kind::Heat), &root)?;
+    let materials = named(root.find("materials"), |entry| Material::new(entry, Kind::Heat, &scope))?;
     Ok(materials.into_iter().map(|material| (material.name, material.value.stiffness.tensor(time))).collect())
 }

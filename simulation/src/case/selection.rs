@@ -10,7 +10,7 @@ pub(super) const WHERE: &str = "where";
 
 /// A condition on the centres of cells or of outer faces.
 pub(super) struct Where {
-    name: String,
+    pub(super) name: String,
     pub(super) place: Place,
     condition: Formula,
     /// Whether its table has further keys.

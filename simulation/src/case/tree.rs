@@ -226,6 +226,14 @@ impl Place {
     pub(crate) fn error(&self, message: impl Display) -> Error {
         Error::Input(format!("{} {message}", self.0))
     }
+
+    /// Puts it before the message of an error in the input.
+    pub(crate) fn before(&self, error: Error) -> Error {
+        match error {
+            Error::Input(message) => Error::Input(format!("{}: {message}", self.0)),
+            other => other,
+        }
+    }
 }
 
 impl Display for Value {

@@ -86,23 +86,28 @@ pub(super) fn ensure_same_precedence(path: &Path, simulation: &Simulation, mesh:
         Ok(["materials", "boundaries"].map(|table| settings.keys(table).into_iter().map(String::from).collect()))
     })?;
 
-    let regions = simulation.materials.iter().filter_map(|(region, own)| Some((&*own.name, region.as_ref()?)));
-    let regions = Vec::from_iter(regions);
+    let (tables, effects) = (simulation.case.physics.materials(), simulation.case.physics.effects());
+    let regions = tables.iter().zip(&simulation.regions);
+    let regions = Vec::from_iter(regions.filter_map(|(table, region)| Some((&*table.name, region.as_ref()?))));
     let of_materials = changed_precedence(&materials, &regions, |&region| {
         let inside = mesh.cells_of(region.clone())?;
         Ok((0..inside.len()).filter(|&cell| inside[cell]).collect())
     })?;
 
-    let values = simulation.conditions.iter().filter(|(_, own)| own.name != REST && own.value.is_some());
-    let values = Vec::from_iter(values.map(|(boundary, own)| (&*own.name, boundary)));
-    let of_boundaries = changed_precedence(&boundaries, &values, |&boundary| {
-        let mut vertices = Vec::new();
+    let values = effects.iter().zip(&simulation.boundaries).filter(|(table, _)| table.name != REST);
+    let values = values.filter(|(table, _)| !table.value.fixed.is_empty());
+    let values = Vec::from_iter(values.map(|(table, boundary)| (&*table.name, (boundary, &table.value.fixed))));
+    let components = effects.iter().flat_map(|table| &table.value.fixed).max().map_or(0, |last| last + 1);
+    let of_boundaries = changed_precedence(&boundaries, &values, |&(boundary, fixed)| {
+        let mut unknowns = Vec::new();
         for (cell, facet, _) in mesh.boundary_sides(boundary)? {
             let corners = mesh.shape(cell as usize).entities(mesh.dimension() - 1)[usize::from(facet)];
             let of_cell = mesh.cell_entities(cell as usize, 0);
-            vertices.extend(corners.iter().map(|&corner| of_cell[usize::from(corner)] as usize));
+            for vertex in corners.iter().map(|&corner| of_cell[usize::from(corner)] as usize) {
+                unknowns.extend(fixed.iter().map(|component| vertex * components + component));
+            }
         }
-        Ok(vertices)
+        Ok(unknowns)
     })?;
 
     let found = mesh.comm().all_reduce(of_materials.or(of_boundaries), Option::or)?;

@@ -3,32 +3,32 @@
 use std::path::Path;
 use std::time::Instant;
 
-use halogrid::io::{CaseRecord, Output, ResultFile, Series, Step, Table};
+use halogrid::io::{CaseRecord, ResultFile, Series, Step, Table};
 use halogrid::{Mesh, Result};
 
+use super::Transient;
 use super::resume::{ensure_same_mesh, ensure_same_precedence};
-use crate::Simulation;
 use crate::case::Time;
+use crate::{Simulation, monitors};
 
 /// The dataset with the time steps between two that are saved.
 const EVERY: &str = "case/every";
 
 /// The result of a run.
-pub(crate) struct Store<'a> {
+pub(super) struct Store<'a> {
     simulation: &'a Simulation<'a>,
     path: &'a Path,
-    pub(crate) series: Series,
+    pub(super) series: Series,
     mesh: Mesh,
     record: CaseRecord,
     digests: [i64; 3],
     /// The time steps between two that are saved.
-    pub(crate) every: u64,
-    pub(crate) is_resumed: bool,
-    pub(crate) seconds: f64,
+    pub(super) every: u64,
+    pub(super) seconds: f64,
 }
 
 impl<'a> Store<'a> {
-    pub(crate) fn new(
+    pub(super) fn new(
         simulation: &'a Simulation,
         time: &Time,
         mesh: &Mesh,
@@ -48,13 +48,12 @@ impl<'a> Store<'a> {
             record: CaseRecord { mesh_digests: Some(digests), ..simulation.record(mesh)? },
             digests,
             every: time.every,
-            is_resumed: false,
             seconds: start.elapsed().as_secs_f64(),
         })
     }
 
     /// The last saved step and the history up to it, if there is a result. The series is then to be resumed.
-    pub(crate) fn last_step(&mut self) -> Result<Option<(Step, Vec<Table>)>> {
+    pub(super) fn last_step(&mut self) -> Result<Option<(Step, Vec<Table>)>> {
         let (path, mesh) = (self.path, &self.mesh);
         let saved = mesh.comm().broadcast(|| {
             if !path.metadata().is_ok_and(|file| file.len() > 0) {
@@ -68,7 +67,7 @@ impl<'a> Store<'a> {
         let Some((step, history, every)) = saved else { return Ok(None) };
         ensure_same_mesh(path, mesh, &self.digests)?;
         ensure_same_precedence(path, self.simulation, mesh)?;
-        (self.every, self.is_resumed) = (every, true);
+        self.every = every;
         Ok(Some((step, history)))
     }
 
@@ -81,10 +80,18 @@ impl<'a> Store<'a> {
         Ok(stored.into_iter().find(|&steps| steps > 0).unwrap_or(self.every))
     }
 
-    pub(crate) fn save(&mut self, output: Output<Mesh>, number: u64, time: f64) -> Result<()> {
+    /// Adds the present rows to the tables.
+    pub(super) fn record(&mut self, solution: &impl Transient) -> Result<()> {
+        let mut rows = solution.rows()?;
+        rows.extend(monitors::row(solution.time(), &solution.readings()?));
+        self.series.record(&rows)
+    }
+
+    pub(super) fn save(&mut self, solution: &impl Transient, number: u64) -> Result<()> {
         let (start, inputs) = (Instant::now(), self.simulation.case.inputs());
         self.record.save_interval = Some(self.every);
-        self.series.save(&output.case(&self.record).inputs(&inputs), number, time)?;
+        solution
+            .save(|output| self.series.save(&output.case(&self.record).inputs(&inputs), number, solution.time()))?;
         self.seconds += start.elapsed().as_secs_f64();
         Ok(())
     }

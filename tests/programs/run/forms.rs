@@ -111,6 +111,21 @@ fn mistakes_name_their_line() {
         ("max = ", "value = ", "case.toml:25: output.monitors.most needs one of"),
         ("sigma =", "u =", "case.toml:22: output.fields.u has the name of a field"),
         (
+            "[output.fields]",
+            "[boundaries.left]\nwhere = \"x < 0.01\"\nvalue.u = 0\n[output.fields]",
+            "case.toml:17: boundaries.xmin has no effect, as the values of other boundaries such as `left`",
+        ),
+        (
+            "value.u.x = 0",
+            "value.u = 0\n[boundaries.load]\nwhere = \"x < 0.01\"\nresidual = \"test(u).y\"",
+            "case.toml:19: boundaries.load has no effect",
+        ),
+        (
+            "[boundaries.xmin]",
+            "[materials.most]\nwhere = \"x > 0.5\"\nyoung = 1\n[boundaries.xmin]",
+            "case.toml:13: materials.stiff has no effect, as later materials such as `most`",
+        ),
+        (
             "[parameters]",
             "[tables]\nf = { points = [[1, 2], [1, 3]] }\n[parameters]",
             "case.toml:8: tables.f.points is refused: point 2",
@@ -121,6 +136,31 @@ fn mistakes_name_their_line() {
         assert!(output.status.code() == Some(2) && errors(&output).contains(expected), "{to}: {}", errors(&output));
         assert_eq!(folder.path().read_dir().unwrap().count(), 1);
     }
+}
+
+#[test]
+fn tables_on_the_same_faces_may_act_on_different_components() {
+    let load = "[boundaries.shear]\nwhere = \"x < 0.01\"\nresidual = \"2*test(u).y\"\n[output.fields]";
+    let report = solve(&BEAM.replace("[output.fields]", load), "--ranks 3");
+    assert_close(number(&report, "reactions/ymin/1"), 2.0, 1e-8, "the support");
+}
+
+#[test]
+fn a_series_is_resumed_only_if_the_same_values_count() {
+    let tables =
+        ["[boundaries.xmin]\nvalue.u = 1\n", "[boundaries.ymin]\nvalue.u = 2\n", "[boundaries.ymax]\nvalue.v = 3\n"];
+    let case = |order: [usize; 3]| {
+        "[mesh]\nbox = { size = [1, 1], cells = [2, 2] }\n[time]\nstep = 1\nend = 1\n\
+         [fields]\nu = { space = \"h1\" }\nv = { space = \"h1\" }\n\
+         [physics]\nkind = \"form\"\nresidual = \"dt(u)*test(u) + (dt(v) - u)*test(v)\"\n"
+            .to_string()
+            + &order.map(|index| tables[index]).concat()
+    };
+    let folder = tempfile::tempdir().unwrap();
+    solve_in(folder.path(), &case([0, 1, 2]), "");
+    let output = case_in(folder.path(), &case([1, 0, 2]), "--resume --set time.end=2").output().unwrap();
+    assert!(output.status.code() == Some(2) && errors(&output).contains("`ymin` counted"), "{}", errors(&output));
+    assert_eq!(number(&solve_in(folder.path(), &case([2, 0, 1]), "--resume --set time.end=2"), "steps"), 2.0);
 }
 
 /// Darcy flow with storage, which carries a tracer: fields in three families.

@@ -6,6 +6,7 @@ mod flows;
 mod forms;
 mod inputs;
 mod meshes;
+mod monitors;
 mod physics;
 mod series;
 mod small_mass;
