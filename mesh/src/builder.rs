@@ -1,11 +1,15 @@
 //! The choices of which faces of a mesh are joined.
 
 use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::str::FromStr;
 
 use halogrid_cell::Element;
 use halogrid_comm::{Comm, Error, Result, ensure_input};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::distribute::distribute;
@@ -80,7 +84,7 @@ impl MeshBuilder {
     pub fn read(&self, comm: &Comm, path: impl AsRef<Path>) -> Result<Mesh> {
         let name = path.as_ref().display().to_string();
         distribute(comm, |root| {
-            let bytes = std::fs::read(&path)
+            let bytes = read_file(path.as_ref())
                 .map_err(|error| Error::Input(format!("{name} cannot be read: {error}; check the mesh's path")))?;
             let draft = Draft::parse(&name, &bytes)?;
             drop(bytes);
@@ -114,7 +118,7 @@ impl MeshBuilder {
                     "cell {number}, a {shape}, needs {needed} vertices below {limit}, not {vertices:?}"
                 );
                 let vertices = vertices.iter().map(|&vertex| vertex as u32);
-                draft.cells.list.push(Element::new(shape, vertices, label, number));
+                draft.cells.push(Element::new(shape, vertices, label, number));
                 ensure_input!(
                     shape.dimension() == draft.dimension(),
                     "cell {number} is a {shape} in a {}D mesh; give cells of one dimension",
@@ -124,6 +128,22 @@ impl MeshBuilder {
             draft.finish(root, "the given cells", self)
         })
     }
+}
+
+/// The contents of a file, which all threads read unless it is a stream.
+fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    const CHUNK: usize = 1 << 21;
+    let mut file = File::open(path)?;
+    let mut bytes = Vec::new();
+    match file.metadata()? {
+        about if about.is_file() && about.len() > CHUNK as u64 => {
+            bytes = vec![0; about.len() as usize];
+            let chunks = bytes.par_chunks_mut(CHUNK).enumerate();
+            chunks.try_for_each(|(index, chunk)| file.read_exact_at(chunk, (index * CHUNK) as u64))?;
+        }
+        _ => drop(file.read_to_end(&mut bytes)?),
+    }
+    Ok(bytes)
 }
 
 impl FromStr for Touching {

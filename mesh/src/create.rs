@@ -1,12 +1,16 @@
 //! The ways to get a mesh. Rank 0 makes it whole, and the others get only their parts.
 
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
-use halogrid_cell::Element;
+use halogrid_cell::arrays::tabulate;
+use halogrid_cell::{Element, Elements};
 use halogrid_comm::{Comm, Result, ensure_input};
+use rayon::prelude::*;
 
 use crate::distribute::distribute;
 use crate::draft::Draft;
+use crate::mesh::{MeshLevel, Origin};
 use crate::{Mesh, MeshBuilder, Periodic, Shape};
 
 impl Mesh {
@@ -44,12 +48,26 @@ impl Mesh {
     pub fn scaled(&self, factor: f64) -> Result<Self> {
         ensure_input!(self.refinements() == 0, "scale a mesh before refining it");
         ensure_input!((1e-20..=1e20).contains(&factor), "a mesh cannot be scaled by {factor}; give 1e-20 to 1e20");
-        distribute(self.comm(), |root| {
-            let mut draft = self.whole().draft();
-            draft.points.as_flattened_mut().iter_mut().for_each(|x| *x *= factor);
-            draft.cells.list.iter_mut().flat_map(|cell| &mut cell.curve).for_each(|curve| curve.scale([factor; 3]));
-            draft.connect(root)
-        })
+        Ok(self.times(factor))
+    }
+
+    /// It shares all large arrays with this mesh but those that hold coordinates.
+    fn times(&self, factor: f64) -> Self {
+        let (level, mut file) = (&*self.0, self.unrefined().clone());
+        file.curves.par_iter_mut().flatten_iter().for_each(|curve| curve.scale([factor; 3]));
+        file.whole = file.whole.map(|whole| whole.times(factor));
+        Self(Arc::new(MeshLevel {
+            halos: level.halos.clone(),
+            tables: level.tables.clone(),
+            numberings: Vec::new(),
+            shapes: level.shapes.clone(),
+            points: tabulate(level.points.len(), |vertex| level.points[vertex].map(|x| x * factor)),
+            sides: level.sides.clone(),
+            sides_by_label: OnceLock::new(),
+            hanging: level.hanging.clone(),
+            properties: level.properties,
+            origin: Origin::Unrefined(Box::new(file)),
+        }))
     }
 
     /// The same unrefined mesh with its vertices and cells in random order, and each cell's own
@@ -64,11 +82,13 @@ impl Mesh {
             let mut points = draft.points.clone();
             renumbered.iter().zip(&draft.points).for_each(|(&to, &point)| points[to as usize] = point);
             draft.renumber(points, &renumbered);
-            random.shuffle(&mut draft.cells.list);
-            for cell in &mut draft.cells.list {
+            let mut cells = draft.cells.take();
+            random.shuffle(&mut cells);
+            for mut cell in cells {
                 for rotation in rotations(cell.shape).iter().cycle().take(8) {
                     (0..random.u8(..12)).for_each(|_| cell.permute(rotation));
                 }
+                draft.cells.push(cell);
             }
             draft.connect(root)
         })
@@ -79,15 +99,16 @@ impl Mesh {
         let file = self.unrefined();
         let mut draft = Draft { points: self.points().to_vec(), properties: self.0.properties, ..Draft::default() };
         draft.midpoints = file.midpoints.clone();
-        draft.cells.groups = file.cell_groups.clone();
         draft.facets.groups = file.facet_groups.clone();
-        draft.cells.list.extend((0..self.cells().slots()).map(|cell| {
-            let vertices = self.cell_entities(cell, 0).iter().copied();
-            let mut element = Element::new(self.shape(cell), vertices, file.labels[cell], file.numbers[cell]);
-            element.curve = file.curves.get(cell).cloned().flatten();
-            element
-        }));
-        draft.facets.list.extend(
+        draft.cells = Elements {
+            shapes: self.0.shapes.clone(),
+            connectivity: self.connectivity(0).clone(),
+            labels: file.labels.to_vec(),
+            numbers: file.numbers.to_vec(),
+            curves: file.curves.clone(),
+            groups: file.cell_groups.clone(),
+        };
+        draft.facets.extend(
             self.0
                 .sides
                 .iter()

@@ -83,16 +83,16 @@ impl Draft {
                 (i + lattice[0] * (j + lattice[1] * k)) as u32
             };
             for piece in pieces {
-                let number = draft.cells.list.len() as u64 + 1;
+                let number = draft.cells.len() as u64 + 1;
                 let cell = Element::new(shape, piece.iter().map(vertex), label, number);
                 for &(_, _, wall, label) in walls.iter().filter(|wall| at[wall.0] == wall.1) {
                     for (i, facet) in shape.entities(dimension - 1).iter().enumerate() {
                         if facet.iter().all(|&corner| wall.contains(&piece[usize::from(corner)])) {
-                            draft.facets.list.push(cell.facet(i, label, 0));
+                            draft.facets.push(cell.facet(i, label, 0));
                         }
                     }
                 }
-                draft.cells.list.push(cell);
+                draft.cells.push(cell);
             }
         }
         Ok(draft)

@@ -5,13 +5,14 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use halogrid_cell::{Element, Groups, MAX_DEPTH, Midpoints, mean, sorted_key};
+use halogrid_cell::{Groups, MAX_DEPTH, Midpoints, mean, sorted_key};
 use nalgebra::Vector3;
 use serde::{Deserialize, Serialize};
 
-use crate::Mesh;
-use crate::connect::Incidences;
+use crate::draft::Draft;
 use crate::groups::Side;
+use crate::incidences::{Cells, Use};
+use crate::{Mesh, Shape};
 
 /// A cell's facet that lies inside the larger facet of a *master* cell.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -30,9 +31,9 @@ pub struct Hanging {
 
 impl Hanging {
     /// Whether it is a quadrilateral that was halved more often along one axis of its master than along the other.
-    pub(crate) fn is_anisotropic(&self, cell: &Element) -> bool {
+    pub(crate) fn is_anisotropic(&self, shape: Shape) -> bool {
         let length = |end: usize| (Vector3::from(self.corners[end]) - Vector3::from(self.corners[0])).amax();
-        cell.shape.entities(cell.shape.dimension() - 1)[usize::from(self.facet)].len() == 4 && length(1) != length(3)
+        shape.entities(shape.dimension() - 1)[usize::from(self.facet)].len() == 4 && length(1) != length(3)
     }
 }
 
@@ -55,9 +56,9 @@ pub(crate) type Corner = (u32, [f64; 3]);
 /// Covers a facet with smaller ones, by halving it wherever there are midpoints.
 struct Search<'a> {
     midpoints: &'a Midpoints,
-    /// The cell and the local number of each facet that has no twin.
-    lone: &'a HashMap<[u32; 4], (usize, usize)>,
-    found: Vec<((usize, usize), Vec<Corner>)>,
+    /// The use of each facet that has no twin.
+    lone: &'a HashMap<[u32; 4], Use>,
+    found: Vec<(Use, Vec<Corner>)>,
     /// Pieces that cannot be covered. Many orders of halving may lead to one.
     failed: HashSet<[u32; 4]>,
 }
@@ -108,28 +109,27 @@ pub(crate) fn cuts(
     }
 }
 
-/// The hanging facets of a whole mesh, ordered by cell.
-pub(crate) fn find(cells: &[Element], facets: &Incidences<4>, midpoints: &Midpoints) -> Vec<Hanging> {
-    if midpoints.is_empty() {
+/// The hanging facets of a whole mesh, ordered by cell. `lone` gives the facets that have no twin.
+pub(crate) fn find(draft: &Draft, lone: impl FnOnce() -> Vec<Use>) -> Vec<Hanging> {
+    if draft.midpoints.is_empty() {
         return Vec::new();
     }
-    let lone = facets.by_entity().filter(|uses| uses.len() == 1);
-    let lone: HashMap<_, _> = lone.map(|uses| (uses[0].0, facets.cell_and_local(uses[0].1))).collect();
-    let corners_of =
-        |(cell, facet): (usize, usize)| cells[cell].shape.entities(cells[cell].shape.dimension() - 1)[facet];
-    let mut search = Search { midpoints, lone: &lone, found: Vec::new(), failed: HashSet::new() };
+    let (cells, d) = (Cells::of(&draft.cells, draft.points.len()), draft.dimension() - 1);
+    let lone = HashMap::from_iter(lone().into_iter().map(|using| (sorted_key(cells.corners(using, d)), using)));
+    let mut search = Search { midpoints: &draft.midpoints, lone: &lone, found: Vec::new(), failed: HashSet::new() };
     let mut hanging = Vec::new();
-    for &(master, master_facet) in lone.values() {
-        let corner =
-            |&i: &u8| (cells[master].vertices()[usize::from(i)], cells[master].shape.vertices()[usize::from(i)]);
-        search.covers(&Vec::from_iter(corners_of((master, master_facet)).iter().map(corner)), 0);
-        for ((cell, facet), piece) in search.found.drain(..) {
+    for &whole in lone.values() {
+        let shape = cells.shapes[whole.cell()];
+        let places = shape.entities(d)[whole.local()].iter().map(|&i| shape.vertices()[usize::from(i)]);
+        search.covers(&Vec::from_iter(cells.corners(whole, d).zip(places)), 0);
+        for (part, piece) in search.found.drain(..) {
             let mut corners = [[0.0; 3]; 4];
-            for (corner, vertex) in corners.iter_mut().zip(cells[cell].select(corners_of((cell, facet)))) {
+            for (corner, vertex) in corners.iter_mut().zip(cells.corners(part, d)) {
                 *corner = piece.iter().find(|known| known.0 == vertex).map_or([0.0; 3], |known| known.1);
             }
-            let (cell, master) = (cell as u32, master as u32);
-            hanging.push(Hanging { cell, facet: facet as u8, master, master_facet: master_facet as u8, corners });
+            let [(cell, facet), (master, master_facet)] =
+                [part, whole].map(|using| (using.cell() as u32, using.local() as u8));
+            hanging.push(Hanging { cell, facet, master, master_facet, corners });
         }
     }
     hanging.sort_unstable_by_key(|hanging| (hanging.cell, hanging.facet));
@@ -144,6 +144,9 @@ pub(crate) fn mark_interior_sides(
     groups: &mut Groups,
     is_any_listed: bool,
 ) {
+    if hanging.is_empty() {
+        return;
+    }
     let whole_of = |hanging: &Hanging| {
         let whole = (hanging.master, hanging.master_facet);
         [((hanging.cell, hanging.facet), whole), (whole, whole)]

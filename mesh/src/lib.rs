@@ -1,10 +1,11 @@
 //! Halogrid's grids and meshes.
 //!
-//! Rank 0 reads a file into a `Draft`, checks it, and connects its cells into a whole [`Mesh`].
-//! METIS splits that, and from then on each rank refines its own part.
+//! Rank 0 reads a file into a `Draft`, checks it, and makes a whole [`Mesh`] of it, without edges or faces.
+//! That is split, and from then on each rank connects and refines its own part.
 //!
 //! The methods of [`Mesh`] are for users. What only our other crates need is a free function.
 
+mod buckets;
 mod builder;
 mod connect;
 mod connectivity;
@@ -18,6 +19,7 @@ mod grid;
 mod groups;
 mod hanging;
 mod hilbert;
+mod incidences;
 mod links;
 mod mesh;
 mod partition;

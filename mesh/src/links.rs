@@ -17,7 +17,7 @@ pub fn split_links(nodes: usize, links: impl Iterator<Item = [usize; 2]> + Clone
         ends[node] += 1;
     });
 
-    let (mut graph, mut start) = (Graph { starts: vec![0], neighbours: Vec::new() }, 0);
+    let (mut graph, mut start) = (Graph { starts: vec![0], ..Graph::default() }, 0);
     for &end in &ends[..nodes] {
         listed[start..end].sort_unstable();
         graph.neighbours.extend(listed[start..end].chunk_by(|a, b| a == b).map(|repeats| repeats[0]));

@@ -3,11 +3,10 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use halogrid_cell::{AffineMap, CellCurve, CellPoints, Curve, Geometry, Groups, Label, Midpoints};
+use halogrid_cell::{AffineMap, CellCurve, CellPoints, Connectivity, Curve, Geometry, Groups, Label, Midpoints};
 use halogrid_comm::{Comm, Halo, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::connectivity::Connectivity;
 use crate::groups::Side;
 use crate::hanging::Hanging;
 use crate::refine::{Numbering, Template};
@@ -22,10 +21,10 @@ use crate::{Joins, Shape};
 pub struct Mesh(pub(crate) Arc<MeshLevel>);
 
 pub(crate) struct MeshLevel {
-    /// The entities of each dimension, from vertices to cells.
-    pub(crate) halos: Vec<Halo>,
+    /// The entities of each dimension, from vertices to cells. A whole mesh finds its edges and faces on first use.
+    pub(crate) halos: Arc<[OnceLock<Halo>]>,
     /// The entities of each cell, for each dimension below the mesh's.
-    pub(crate) tables: Vec<OnceLock<Connectivity>>,
+    pub(crate) tables: Arc<[OnceLock<Connectivity>]>,
     /// What fills those tables on first use, if this rank refined its part itself.
     pub(crate) numberings: Vec<Numbering>,
     pub(crate) shapes: Vec<Shape>,
@@ -74,30 +73,29 @@ pub(crate) enum Origin {
 }
 
 /// What only the unrefined mesh stores.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 pub(crate) struct Unrefined {
     pub(crate) cell_groups: Groups,
     pub(crate) facet_groups: Groups,
-    pub(crate) labels: Vec<Label>,
+    pub(crate) labels: Arc<Vec<Label>>,
     /// For each cell if [`Properties::has_curves`], and else empty.
     pub(crate) curves: Vec<Option<Box<Curve>>>,
     /// The numbers by which the file knows the cells.
-    pub(crate) numbers: Vec<u64>,
+    pub(crate) numbers: Arc<Vec<u64>>,
     /// In a part, where each cell is in the whole mesh.
-    pub(crate) places: Vec<u32>,
+    pub(crate) places: Arc<Vec<u32>>,
     /// In the whole mesh, what local refinement goes on from.
     pub(crate) midpoints: Midpoints,
     /// On rank 0 of several, the mesh before it was split.
-    #[serde(skip)]
     pub(crate) whole: Option<Mesh>,
     /// In the whole mesh, the time that has gone into splitting it and sending out the parts.
-    pub(crate) partition_seconds: Mutex<f64>,
+    pub(crate) partition_seconds: Arc<Mutex<f64>>,
 }
 
 impl Mesh {
     /// The ranks that share the mesh.
     pub fn comm(&self) -> &Comm {
-        self.0.halos[0].layout().comm()
+        self.entities(0).layout().comm()
     }
 
     /// That of the cells: 1, 2 or 3.
@@ -149,7 +147,7 @@ impl Mesh {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn geometry(&self, cell: usize) -> Geometry<'_> {
         Geometry::new(self.shape(cell), self.curve(cell), self.points(), self.cell_entities(cell, 0))
     }
@@ -171,9 +169,11 @@ impl Mesh {
     }
 
     /// The local entities of dimension `d`, from 0 for vertices to the mesh's own for cells.
+    ///
+    /// Edges and faces may be worked out at the first call, without communication.
     #[inline]
     pub fn entities(&self, d: usize) -> &Halo {
-        &self.0.halos[d]
+        self.0.halos[d].get().unwrap_or_else(|| self.deferred_entities(d))
     }
 
     /// The local cells.
@@ -193,8 +193,7 @@ impl Mesh {
     /// Edges and faces may be worked out at the first call, without communication.
     #[inline]
     pub fn cell_entities(&self, cell: usize, d: usize) -> &[u32] {
-        let table = self.connectivity(d);
-        &table.slots[cell * table.stride..][..self.shape(cell).entities(d).len()]
+        self.connectivity(d).row(cell, self.shape(cell), d)
     }
 
     /// The positions of the local vertices; z = 0 in the plane. A periodic vertex has one of its own.

@@ -152,7 +152,9 @@ impl Mesh {
         let level = Arc::get_mut(&mut self.0).expect("a new mesh has no clones");
         let Origin::Unrefined(file) = &mut level.origin else { unreachable!("a draft gives an unrefined mesh") };
         let tags = name_tags(&mut file.cell_groups, selections, Members::Cells)?;
-        for (label, choices) in file.labels.iter_mut().zip(of_cells).filter(|(_, choices)| !choices.is_empty()) {
+        for (label, choices) in
+            Arc::make_mut(&mut file.labels).iter_mut().zip(of_cells).filter(|(_, choices)| !choices.is_empty())
+        {
             *label = with_tags(&mut file.cell_groups, Some(*label), choices.iter().map(|&index| tags[index]));
         }
         let tags = name_tags(&mut file.facet_groups, selections, Members::OuterFaces)?;

@@ -222,12 +222,11 @@ impl Mesh {
         // Parts beyond the number of cells are empty, and one stands for them all.
         let mut sizes = vec![0u64; parts.min(owners.len() + 1)];
         let mut cut = 0;
-        for (cell, (&owner, row)) in owners.iter().zip(graph.starts.windows(2)).enumerate() {
+        for (cell, &owner) in owners.iter().enumerate() {
             let usual = 1 << (dimension * later);
             sizes[owner as usize] +=
                 if mesh.shape(cell) == Shape::Pyramid { 2 * usual - 6u64.pow(later as u32) } else { usual };
-            let neighbours = graph.neighbours[row[0] as usize..row[1] as usize].iter();
-            cut += neighbours.filter(|&&other| owners[other as usize] < owner).count() as u64;
+            cut += graph.links(cell).filter(|&(other, _)| owners[other] < owner).count() as u64;
         }
         sizes.sort_unstable();
         let (smallest, largest) = (sizes[0], sizes[sizes.len() - 1]);

@@ -6,6 +6,7 @@
 use std::borrow::Borrow;
 use std::ops::Range;
 
+use halogrid_cell::arrays::{GRAIN, gather};
 use nalgebra::Vector3;
 use rayon::prelude::*;
 
@@ -27,17 +28,30 @@ impl BoundingBox {
     pub(crate) const EMPTY: Self = Self { low: [f64::INFINITY; 3], high: [f64::NEG_INFINITY; 3] };
 
     /// The smallest that holds these points.
+    #[inline]
     pub fn around(points: impl IntoIterator<Item = impl Borrow<[f64; 3]>>) -> Self {
         points.into_iter().map(|x| Self { low: *x.borrow(), high: *x.borrow() }).fold(Self::EMPTY, Self::union)
+    }
+
+    /// The same, by all threads.
+    pub(crate) fn around_many(points: &[[f64; 3]]) -> Self {
+        points.par_chunks(GRAIN).map(Self::around).reduce(|| Self::EMPTY, Self::union)
     }
 
     #[inline]
     pub(crate) fn union(mut self, other: Self) -> Self {
         for axis in 0..3 {
-            self.low[axis] = self.low[axis].min(other.low[axis]);
-            self.high[axis] = self.high[axis].max(other.high[axis]);
+            // Unlike `f64::min`, a comparison is one instruction.
+            self.low[axis] = if other.low[axis] < self.low[axis] { other.low[axis] } else { self.low[axis] };
+            self.high[axis] = if other.high[axis] > self.high[axis] { other.high[axis] } else { self.high[axis] };
         }
         self
+    }
+
+    /// The smallest that holds these boxes.
+    #[inline]
+    fn enclosing(boxes: &[Self]) -> Self {
+        boxes.iter().copied().fold(Self::EMPTY, Self::union)
     }
 
     /// With a margin on all sides.
@@ -58,7 +72,9 @@ impl BoundingBox {
     /// Whether the two have a point in common.
     #[inline]
     pub fn meets(&self, other: &Self) -> bool {
-        (0..3).all(|axis| self.low[axis] <= other.high[axis] && other.low[axis] <= self.high[axis])
+        (0..3).fold(true, |meets, axis| {
+            meets & (self.low[axis] <= other.high[axis]) & (other.low[axis] <= self.high[axis])
+        })
     }
 }
 
@@ -71,11 +87,10 @@ pub struct PointTree {
 impl PointTree {
     /// The tree of these points.
     pub fn new(points: &[[f64; 3]]) -> Self {
-        let mut indices = Vec::from_iter((0..points.len()).filter(|&i| points[i].iter().all(|x| x.is_finite())));
+        let indices = Vec::from_iter((0..points.len()).filter(|&i| points[i].iter().all(|x| x.is_finite())));
         let bounds_of = |&index: &usize| BoundingBox::around([points[index]]);
         let all = indices.iter().map(bounds_of).fold(BoundingBox::EMPTY, BoundingBox::union);
-        let in_unit_cube = |point: [f64; 3]| (Vector3::from(point) - Vector3::from(all.low)) / all.longest_side();
-        indices.par_sort_by_cached_key(|&index| hilbert::position(in_unit_cube(points[index]).into(), 3));
+        let indices = gather(&indices, &hilbert::order(indices.len(), 3, all, |i| points[indices[i]]));
         Self { tree: BoxTree::new(indices.iter().map(bounds_of).collect()), indices }
     }
 
@@ -96,14 +111,13 @@ impl BoxTree {
     pub fn new(items: Vec<BoundingBox>) -> Self {
         let mut levels = vec![items];
         while let Some(level) = levels.last().filter(|level| level.len() > FAN_OUT) {
-            let parent =
-                |children: &[BoundingBox]| children.iter().copied().fold(BoundingBox::EMPTY, BoundingBox::union);
-            levels.push(level.par_chunks(FAN_OUT).map(parent).collect());
+            levels.push(level.par_chunks(FAN_OUT).with_min_len(GRAIN).map(BoundingBox::enclosing).collect());
         }
         Self { levels }
     }
 
     /// The box of an item.
+    #[inline]
     pub fn item(&self, index: usize) -> &BoundingBox {
         &self.levels[0][index]
     }
@@ -113,6 +127,43 @@ impl BoxTree {
         let mut found = Vec::new();
         self.search(self.levels.len() - 1, 0..FAN_OUT, bounds, &mut found);
         found
+    }
+
+    /// The boxes of all items.
+    pub(crate) fn items(&self) -> &[BoundingBox] {
+        &self.levels[0]
+    }
+
+    /// Calls `visit(index, items)` for each of `boxes` that meets any items. It searches the tree once, and then shares
+    /// out what it has found among ever shorter runs of the boxes, which should lie near each other.
+    pub(crate) fn meeting_each(&self, boxes: &[BoundingBox], mut visit: impl FnMut(usize, &[usize])) {
+        self.share_out(boxes, 0, &mut self.meeting(&BoundingBox::enclosing(boxes)), &mut visit);
+    }
+
+    /// `boxes` begin at index `first`, and meet no items but `near`, which end up in any order.
+    fn share_out(
+        &self,
+        boxes: &[BoundingBox],
+        first: usize,
+        near: &mut [usize],
+        visit: &mut impl FnMut(usize, &[usize]),
+    ) {
+        if near.is_empty() {
+            return;
+        }
+        if boxes.len() == 1 {
+            return visit(first, near);
+        }
+        let length = boxes.len().div_ceil(4);
+        for (run, first) in boxes.chunks(length).zip((first..).step_by(length)) {
+            let (bounds, mut count) = (BoundingBox::enclosing(run), 0);
+            for i in 0..near.len() {
+                let meets = self.item(near[i]).meets(&bounds);
+                near.swap(count, i);
+                count += usize::from(meets);
+            }
+            self.share_out(run, first, &mut near[..count], visit);
+        }
     }
 
     fn search(&self, level: usize, nodes: Range<usize>, bounds: &BoundingBox, found: &mut Vec<usize>) {

@@ -1,6 +1,6 @@
 //! Elements that list all their nodes, as those of Gmsh and VTK do.
 
-use std::cell::OnceCell;
+use std::sync::OnceLock;
 
 use halogrid_cell::lattice::{Steps, evenly};
 use halogrid_cell::{Element, Interpolator, Label, Shape};
@@ -12,7 +12,7 @@ pub(super) struct ElementType {
     pub(super) nodes: Vec<Steps>,
     /// The place of each vertex among the nodes.
     corners: Vec<usize>,
-    interpolator: OnceCell<Interpolator>,
+    interpolator: OnceLock<Interpolator>,
 }
 
 impl ElementType {
@@ -23,11 +23,12 @@ impl ElementType {
             order,
             corners: shape.vertices().iter().filter_map(place).collect(),
             nodes,
-            interpolator: OnceCell::new(),
+            interpolator: OnceLock::new(),
         }
     }
 
     /// The element with these indices of `points` as its nodes.
+    #[inline]
     pub(super) fn element(&self, nodes: &[u32], points: &[[f64; 3]], label: Label, number: u64) -> Element {
         let mut element = Element::new(self.shape, self.corners.iter().map(|&corner| nodes[corner]), label, number);
         if self.order > 1 {

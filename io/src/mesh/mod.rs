@@ -47,7 +47,7 @@ pub struct Listing {
 
 impl Listing {
     fn of_highest_dimension(points: Vec<[f64; 3]>, mut by_dimension: [Elements; 4]) -> Self {
-        let dimension = by_dimension.iter().rposition(|elements| !elements.list.is_empty()).unwrap_or(0).max(1);
+        let dimension = by_dimension.iter().rposition(|elements| !elements.is_empty()).unwrap_or(0).max(1);
         let [cells, facets] = [dimension, dimension - 1].map(|d| std::mem::take(&mut by_dimension[d]));
         Self { points, cells, facets, ..Self::default() }
     }
@@ -66,7 +66,7 @@ impl MeshFile {
         } else if scanner.accept("MFEM") {
             return mfem::parse(&mut scanner);
         } else if scanner.accept("$MeshFormat") {
-            gmsh::parse(&mut scanner)
+            gmsh::parse(scanner)
         } else {
             Err(scanner.error(
                 "this is not a mesh in a known format; give a Gmsh file, which begins with \

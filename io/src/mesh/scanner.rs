@@ -2,12 +2,20 @@
 
 use std::fmt::Display;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use halogrid_comm::{Error, Result};
+use rayon::prelude::*;
 
+/// Lines are counted ahead in pages of this many bytes.
+const PAGE: usize = 1 << 12;
+
+#[derive(Clone)]
 pub(super) struct Scanner<'a> {
     name: &'a str,
     bytes: &'a [u8],
+    /// The number of lines that end before each page, and in the whole file.
+    lines_before: Arc<[usize]>,
     position: usize,
     /// Where the last item began.
     mark: usize,
@@ -19,13 +27,47 @@ fn ends_line(byte: u8) -> bool {
     matches!(byte, b'\n' | b'\r')
 }
 
+/// The sums of up to 255 bytes fit a byte, so the processor adds many at once.
+fn count_lines(bytes: &[u8]) -> usize {
+    bytes.chunks(128).map(|bytes| usize::from(bytes.iter().map(|&byte| u8::from(byte == b'\n')).sum::<u8>())).sum()
+}
+
 impl<'a> Scanner<'a> {
     pub(super) fn new(name: &'a str, bytes: &'a [u8]) -> Self {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        Self { name, bytes, position: 0, mark: 0, binary: false }
+        let mut lines: Vec<_> = bytes.par_chunks(PAGE).with_min_len(64).map(count_lines).chain([0]).collect();
+        lines.iter_mut().fold(0, |before, count| before + std::mem::replace(count, before));
+        Self { name, bytes, lines_before: lines.into(), position: 0, mark: 0, binary: false }
+    }
+
+    /// The line that holds a byte, counted from 0.
+    fn line_of(&self, byte: usize) -> usize {
+        self.lines_before[byte / PAGE] + count_lines(&self.bytes[byte / PAGE * PAGE..byte])
+    }
+
+    /// Passes `count` records, which have this many `bytes` in a binary file, and else a line each.
+    pub(super) fn skip_records(&mut self, count: usize, bytes: usize) {
+        if self.binary {
+            self.position = self.bytes.len().min(self.position.saturating_add(count.saturating_mul(bytes)));
+        } else if count > 0 {
+            self.skip_blanks();
+            let line = self.line_of(self.position) + count;
+            let page = self.lines_before.partition_point(|&lines| lines < line) - 1;
+            self.position = self.bytes.len().min(page * PAGE);
+            (self.lines_before[page]..line).for_each(|_| self.end_line());
+        }
+    }
+
+    /// Where the next item begins.
+    pub(super) fn next_item(&mut self) -> usize {
+        if !self.binary {
+            self.skip_blanks();
+        }
+        self.position
     }
 
     /// An error at the last item.
+    #[cold]
     pub(super) fn error(&self, message: impl Display) -> Error {
         self.error_at(self.mark, message)
     }
@@ -34,7 +76,7 @@ impl<'a> Scanner<'a> {
         let place = if self.binary {
             format!("byte {byte}")
         } else {
-            format!("line {}", self.bytes[..byte.min(self.bytes.len())].split(|&byte| byte == b'\n').count())
+            format!("line {}", 1 + self.line_of(byte.min(self.bytes.len())))
         };
         Error::Input(format!("{}, {place}: {message}", self.name))
     }
@@ -48,6 +90,7 @@ impl<'a> Scanner<'a> {
         tracing::warn!("{}: {message}", self.name);
     }
 
+    #[cold]
     pub(super) fn unexpected(&self, found: &[u8], wanted: &str) -> Error {
         if found.is_empty() {
             return self.error(format!("the file ends where {wanted} should be; copy or save it again"));
@@ -59,6 +102,7 @@ impl<'a> Scanner<'a> {
         ))
     }
 
+    #[inline]
     pub(super) fn rest(&self) -> &'a [u8] {
         &self.bytes[self.position..]
     }
@@ -169,12 +213,33 @@ impl<'a> Scanner<'a> {
         number.ok_or_else(|| self.unexpected(word, wanted))
     }
 
+    /// The same for a whole number, and much faster if that is plain digits between blanks.
+    #[inline(always)]
+    pub(super) fn whole<T: FromStr + TryFrom<u64>>(&mut self, wanted: &str) -> Result<T> {
+        const MAX_DIGITS: usize = 19;
+        self.take_while(|byte| byte.is_ascii_whitespace());
+        let (start, mut value) = (self.position, 0u64);
+        let mut end = start;
+        while let Some(digit @ b'0'..=b'9') = self.bytes.get(end) {
+            (value, end) = (value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0')), end + 1);
+        }
+        match T::try_from(value) {
+            Ok(value) if end - start <= MAX_DIGITS && self.bytes.get(end).is_some_and(u8::is_ascii_whitespace) => {
+                (self.mark, self.position) = (start, end);
+                Ok(value)
+            }
+            _ => self.number(wanted),
+        }
+    }
+
     /// `N` bytes of binary data.
+    #[inline]
     pub(super) fn raw<const N: usize>(&mut self, wanted: &str) -> Result<[u8; N]> {
         self.bytes(N, wanted).map(|bytes| std::array::from_fn(|i| bytes[i]))
     }
 
     /// `count` bytes of binary data.
+    #[inline]
     pub(super) fn bytes(&mut self, count: usize, wanted: &str) -> Result<&'a [u8]> {
         self.mark = self.position;
         let bytes = self.rest().get(..count).ok_or_else(|| self.unexpected(b"", wanted))?;

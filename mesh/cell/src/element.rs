@@ -2,9 +2,7 @@
 
 use std::collections::HashMap;
 
-use rayon::prelude::*;
-
-use crate::{AffineMap, Curve, Geometry, Groups, Label, Shape};
+use crate::{AffineMap, Curve, Geometry, Label, Shape};
 
 /// No facet is halved more often: its vertices would be the same numbers.
 pub const MAX_DEPTH: usize = 128;
@@ -16,10 +14,15 @@ pub type Midpoints = HashMap<[u32; 2], u32>;
 pub type Pairing = Vec<[u32; 2]>;
 
 /// Names a set of at most `N` vertices, whatever their order.
-pub fn sorted_key<const N: usize>(vertices: impl Iterator<Item = u32>) -> [u32; N] {
-    let mut key = [u32::MAX; N];
-    key.iter_mut().zip(vertices).for_each(|(entry, vertex)| *entry = vertex);
-    key.sort_unstable();
+#[inline(always)]
+pub fn sorted_key<const N: usize>(mut vertices: impl Iterator<Item = u32>) -> [u32; N] {
+    let mut key = std::array::from_fn(|_| vertices.next().unwrap_or(u32::MAX));
+    // An insertion sort that never stops early unrolls into code without branches.
+    for end in 1..N {
+        for i in (0..end).rev() {
+            (key[i], key[i + 1]) = (key[i].min(key[i + 1]), key[i].max(key[i + 1]));
+        }
+    }
     key
 }
 
@@ -28,23 +31,22 @@ pub fn sorted_key<const N: usize>(vertices: impl Iterator<Item = u32>) -> [u32; 
 pub struct Element {
     /// Its reference cell.
     pub shape: Shape,
-    /// Whether the file has it in the opposite orientation.
-    pub mirrored: bool,
     /// Its set of tags.
     pub label: Label,
     /// What the file and our messages call it.
     pub number: u64,
     /// Its map, unless the points of its vertices determine it.
     pub curve: Option<Box<Curve>>,
-    corners: [u32; Shape::MAX_VERTICES],
+    pub(crate) corners: [u32; Shape::MAX_VERTICES],
 }
 
 impl Element {
     /// A straight-sided element.
+    #[inline]
     pub fn new(shape: Shape, vertices: impl IntoIterator<Item = u32>, label: Label, number: u64) -> Self {
         let mut corners = [0; Shape::MAX_VERTICES];
         corners.iter_mut().zip(vertices).for_each(|(corner, vertex)| *corner = vertex);
-        Self { shape, mirrored: false, label, number, curve: None, corners }
+        Self { shape, label, number, curve: None, corners }
     }
 
     /// The indices of its vertices, in the order of its shape.
@@ -97,38 +99,5 @@ impl Element {
             Shape::Quadrilateral | Shape::Hexahedron | Shape::Pyramid => &[0, 3, 2, 1, 4, 7, 6, 5],
             _ => &[0, 2, 1, 3, 5, 4],
         });
-    }
-}
-
-/// The elements of one dimension.
-#[derive(Default)]
-pub struct Elements {
-    /// In the order of the file.
-    pub list: Vec<Element>,
-    /// What their labels stand for.
-    pub groups: Groups,
-}
-
-impl Elements {
-    /// Merges the elements that have the same vertices: Gmsh 2.2 lists an element once for each group.
-    pub fn merge_repeats(&mut self) {
-        let mut keys: Vec<_> = self.list.par_iter().map(Element::key::<8>).enumerate().collect();
-        keys.par_sort_unstable_by_key(|&(index, key)| (key, index));
-        let mut repeated = vec![false; keys.len()];
-        for same in keys.chunk_by(|a, b| a.1 == b.1).filter(|same| same.len() > 1) {
-            let labels = same.iter().map(|&(index, _)| self.list[index].label);
-            self.list[same[0].0].label = self.groups.union(labels);
-            same[1..].iter().for_each(|&(index, _)| repeated[index] = true);
-        }
-        let mut repeated = repeated.into_iter();
-        self.list.retain(|_| repeated.next() == Some(false));
-    }
-
-    /// Gives all elements the [default label](Groups::default_label) if none has a tag.
-    pub fn tag_if_untagged(&mut self) {
-        if self.groups.tags.iter().all(Vec::is_empty) {
-            let label = self.groups.default_label();
-            self.list.iter_mut().for_each(|element| element.label = label);
-        }
     }
 }

@@ -18,9 +18,12 @@ pub struct CellPoints {
 
 impl CellPoints {
     /// The `points` with these indices.
-    #[inline]
+    #[inline(always)]
     pub fn gather(points: &[[f64; 3]], vertices: &[u32]) -> Self {
-        vertices.iter().map(|&vertex| points[vertex as usize]).collect()
+        // With constant indices the points go straight to their final place.
+        let point = |i: usize| vertices.get(i).map_or([0.0; 3], |&vertex| points[vertex as usize]);
+        let points = [point(0), point(1), point(2), point(3), point(4), point(5), point(6), point(7)];
+        Self { points, len: vertices.len().min(Shape::MAX_VERTICES) }
     }
 
     /// The images of the vertices of `shape`.
@@ -59,13 +62,21 @@ pub struct Geometry<'a> {
 
 impl<'a> Geometry<'a> {
     /// The cell with this curve, or else the straight one between its `vertices`, which are indices of `points`.
-    #[inline]
+    #[inline(always)]
     pub fn new(shape: Shape, curve: Option<CellCurve<'a>>, points: &[[f64; 3]], vertices: &[u32]) -> Self {
-        let corners = curve.map_or_else(|| CellPoints::gather(points, vertices), |curve| CellPoints::on(&curve, shape));
-        Self { shape, corners, curve: curve.filter(|curve| !curve.is_linear()) }
+        match curve {
+            None => Self { shape, corners: CellPoints::gather(points, vertices), curve: None },
+            Some(curve) => Self::on(shape, curve),
+        }
+    }
+
+    #[inline(never)]
+    fn on(shape: Shape, curve: CellCurve<'a>) -> Self {
+        Self { shape, corners: CellPoints::on(&curve, shape), curve: (!curve.is_linear()).then_some(curve) }
     }
 
     /// Whether the map differs from the (multi)linear one between the corners.
+    #[inline]
     pub fn is_curved(&self) -> bool {
         self.curve.is_some()
     }
@@ -102,9 +113,10 @@ impl<'a> Geometry<'a> {
     pub fn facet(&self, facet: usize) -> Self {
         let d = self.shape.dimension() - 1;
         let (shape, corners) = (self.shape.entity_shape(d, facet), self.shape.entities(d)[facet]);
-        let embedding = AffineMap::onto(shape, |corner| self.shape.vertices()[usize::from(corners[corner])]);
+        let embedding = || AffineMap::onto(shape, |corner| self.shape.vertices()[usize::from(corners[corner])]);
+        let curve = self.curve.map(|curve| embedding().pull_back(curve));
         let corners = corners.iter().map(|&corner| self.corners[usize::from(corner)]).collect();
-        Self { shape, corners, curve: self.curve.map(|curve| embedding.pull_back(curve)) }
+        Self { shape, corners, curve }
     }
 
     /// The derivative at `x` of the map from the regular cell. Below three dimensions it is filled up

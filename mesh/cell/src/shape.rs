@@ -74,8 +74,21 @@ impl Shape {
     /// The vertices of each sub-entity of dimension `d`; there are none above the shape's own.
     /// Facets are cyclic, with their normal pointing outward.
     #[inline]
-    #[rustfmt::skip]
     pub const fn entities(self, d: usize) -> Entities {
+        // In a loop over cells, one load from a table is much cheaper than the branches of a `match`.
+        const TABLE: &[[Entities; 4]; 8] = &{
+            let (mut table, mut i) = ([[&[] as Entities; 4]; 8], 0);
+            while i < 8 * 4 {
+                table[i / 4][i % 4] = Shape::ALL[i / 4].list_entities(i % 4);
+                i += 1;
+            }
+            table
+        };
+        if d < 4 { TABLE[self as usize][d] } else { &[] }
+    }
+
+    #[rustfmt::skip]
+    const fn list_entities(self, d: usize) -> Entities {
         const VERTICES: Entities = &[&[0], &[1], &[2], &[3], &[4], &[5], &[6], &[7]];
         match (self, d) {
             (_, 0) => VERTICES.split_at(self.vertices().len()).0,

@@ -1,6 +1,8 @@
 //! An outer face as a flat polygon, a segment or a point, and how two such faces lie to each other.
 
-use halogrid_cell::{CellPoints, Geometry, mean};
+use std::ops::Deref;
+
+use halogrid_cell::{Geometry, mean};
 use nalgebra::Vector3;
 
 use super::ContactKind;
@@ -18,10 +20,44 @@ const CELL_SHARE: f64 = 1e-3;
 /// No tolerance is below this share of the coordinates.
 const ROUND_OFF: f64 = 1e-14;
 
+/// Up to four corners. The spare entries repeat the first.
+#[derive(Clone, Copy)]
+pub(super) struct Polygon {
+    corners: [[f64; 3]; 4],
+    len: usize,
+}
+
+impl Polygon {
+    #[inline]
+    fn new(corners: &[[f64; 3]]) -> Self {
+        Self { corners: std::array::from_fn(|i| corners.get(i).copied().unwrap_or(corners[0])), len: corners.len() }
+    }
+
+    /// The least and the greatest value of `direction` · (x − `origin`) at a corner x.
+    #[inline]
+    fn span(&self, direction: &Point, origin: &Point) -> [f64; 2] {
+        let values = self.corners.map(|x| direction.dot(&(Point::from(x) - origin)));
+        values.into_iter().fold([values[0]; 2], |[low, high], value| {
+            [if value < low { value } else { low }, if value > high { value } else { high }]
+        })
+    }
+}
+
+impl Deref for Polygon {
+    type Target = [[f64; 3]];
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        &self.corners[..self.len]
+    }
+}
+
 /// An outer face.
+#[derive(Clone, Copy)]
 pub(super) struct Face {
     pub(super) cell: usize,
     pub(super) facet: usize,
+    pub(super) corners: Polygon,
     /// The mean of its corners.
     pub(super) centre: Point,
     /// Outward, of length 1. On a surface or a curve it is tangent to that.
@@ -56,7 +92,8 @@ impl Face {
         let least_extent = edges.filter(|&length| length > 0.0).fold(depth, f64::min);
         let tolerance = (MESH_SHARE * mesh_size).min(CELL_SHARE * least_extent).max(ROUND_OFF * centre.amax());
         let warp = normal.dot(&(corner(0) - centre)).abs();
-        Self { cell, facet, centre, normal, depth, tolerance, bulge: warp + distance_from_straight(&geometry) }
+        let bulge = warp + distance_from_straight(&geometry);
+        Self { cell, facet, corners: Polygon::new(corners), centre, normal, depth, tolerance, bulge }
     }
 
     pub(super) fn geometry<'a>(&self, mesh: &'a Mesh) -> Geometry<'a> {
@@ -73,47 +110,69 @@ impl Face {
         self.local_corners(mesh).iter().map(|&corner| vertices[usize::from(corner)])
     }
 
-    /// Holds all that touches the face with these corners.
-    pub(super) fn bounds(&self, corners: &CellPoints) -> BoundingBox {
-        BoundingBox::around(corners.iter()).padded(self.tolerance + self.bulge)
+    /// Holds all that touches the face.
+    pub(super) fn bounds(&self) -> BoundingBox {
+        BoundingBox::around(self.corners.iter()).padded(self.tolerance + self.bulge)
+    }
+
+    /// For each edge, or each end of a segment, the unit vector that points from it into the face.
+    pub(super) fn rim(&self) -> Polygon {
+        let (corners, mut rim) = (&self.corners, self.corners);
+        for (i, &start) in corners.iter().enumerate() {
+            let edge = Point::from(*corners.get(i + 1).unwrap_or(&corners[0])) - Point::from(start);
+            let inward = if corners.len() == 2 { edge } else { self.normal.cross(&edge) };
+            rim.corners[i] =
+                (inward * (inward.dot(&(self.centre - Point::from(start))).signum() / inward.norm())).into();
+        }
+        // A point has no rim.
+        Polygon { len: if corners.len() == 1 { 0 } else { corners.len() }, ..rim }
     }
 
     /// Whether `other` lies flush on this face or passes through it, by more than an edge or a point.
     /// Faces that are not flat never count as flush, and must pass by more than their bulges.
-    pub(super) fn contact(&self, corners: &[[f64; 3]], other: &Self, polygon: &[[f64; 3]]) -> Option<ContactKind> {
+    #[inline]
+    pub(super) fn contact(&self, rim: &Polygon, other: &Self) -> Option<ContactKind> {
         let tolerance = self.tolerance.min(other.tolerance);
         let margin = tolerance + self.bulge + other.bulge;
-        let height = |point: &[f64; 3]| self.normal.dot(&(Point::from(*point) - self.centre));
-        let straddles = |polygon: &[[f64; 3]]| {
-            polygon.iter().any(|point| height(point) > margin) && polygon.iter().any(|point| height(point) < -margin)
-        };
+        let is_beyond =
+            |(&inward, &start): (&[f64; 3], &[f64; 3])| other.corners.span(&inward.into(), &start.into())[1] <= margin;
+        if rim.iter().zip(self.corners.iter()).fold(false, |any, edge| any | is_beyond(edge)) {
+            return None;
+        }
+        let [low, high] = other.corners.span(&self.normal, &self.centre);
         let are_flat = self.bulge.max(other.bulge) <= tolerance;
-        let is_coplanar = are_flat && polygon.iter().all(|point| height(point).abs() <= tolerance);
-        if !is_coplanar && !straddles(polygon) {
+        let is_coplanar = are_flat && -tolerance <= low && high <= tolerance;
+        if !(is_coplanar || low < -margin && margin < high) || self.is_beyond_an_edge_of(other, margin) {
             return None;
         }
 
-        let over_this = self.clip(corners, polygon, margin);
+        let over_this = self.clip(rim, &other.corners, margin);
         if is_coplanar && !over_this.is_empty() {
             let are_opposed = self.normal.dot(&other.normal) < 0.0;
             return Some(if are_opposed { ContactKind::Touch } else { ContactKind::Overlap });
         }
-        straddles(&over_this).then_some(ContactKind::Overlap)
+        let heights = || over_this.iter().map(|&point| self.normal.dot(&(Point::from(point) - self.centre)));
+        (heights().any(|height| height > margin) && heights().any(|height| height < -margin))
+            .then_some(ContactKind::Overlap)
+    }
+
+    /// Whether, seen along this face's normal, an edge of `other` parts the two, but for less than `margin`.
+    fn is_beyond_an_edge_of(&self, other: &Self, margin: f64) -> bool {
+        let parts = |i: usize| {
+            let [start, end] = [i, (i + 1) % 4].map(|i| Point::from(other.corners.corners[i]));
+            let across = self.normal.cross(&(end - start));
+            let [[low, high], [other_low, other_high]] = [self, other].map(|face| face.corners.span(&across, &start));
+            (high - other_low).min(other_high - low) < 0.5 * margin * across.norm()
+        };
+        self.corners.len() > 2 && (0..other.corners.len()).any(parts)
     }
 
     /// The part of `polygon` that lies over or under this face, at least `margin` inside its rim
     /// (Sutherland and Hodgman's algorithm).
-    fn clip(&self, corners: &[[f64; 3]], polygon: &[[f64; 3]], margin: f64) -> Vec<[f64; 3]> {
+    fn clip(&self, rim: &Polygon, polygon: &[[f64; 3]], margin: f64) -> Vec<[f64; 3]> {
         let mut polygon = polygon.to_vec();
-        for (i, &start) in corners.iter().enumerate() {
-            let edge = Point::from(corners[(i + 1) % corners.len()]) - Point::from(start);
-            let inward = match corners.len() {
-                1 => break,
-                2 => edge,
-                _ => self.normal.cross(&edge),
-            };
-            let inward = inward.normalize() * inward.dot(&(self.centre - Point::from(start))).signum();
-            let clearance = |point: Point| inward.dot(&(point - Point::from(start))) - margin;
+        for (&inward, &start) in rim.iter().zip(self.corners.iter()) {
+            let clearance = |point: Point| Point::from(inward).dot(&(point - Point::from(start))) - margin;
             let mut kept = Vec::new();
             for (j, &from) in polygon.iter().enumerate() {
                 let [from, to] = [from, polygon[(j + 1) % polygon.len()]].map(Point::from);

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::face::Face;
 use super::search::FaceContact;
 use crate::Mesh;
-use crate::draft::{Draft, joined_vertices};
+use crate::draft::{Draft, joined_vertices, merge_repeats};
 use crate::hanging::{self, Corner};
 use crate::tree::{BoundingBox, BoxTree};
 
@@ -55,7 +55,7 @@ pub(super) fn merged(mesh: &Mesh, contacts: &[FaceContact]) -> Result<Draft> {
     let midpoints: Vec<_> = faces.par_iter().flat_map_iter(|face| midpoints(mesh, face, &corners, &joined)).collect();
     draft.midpoints.extend(midpoints);
     draft.properties.joins.touching_faces = faces.len() as u64;
-    draft.facets.merge_repeats();
+    merge_repeats(&mut draft.facets);
     draft.number_vertices();
     draft.orient()?;
     Ok(draft)
@@ -88,12 +88,13 @@ fn midpoints(mesh: &Mesh, face: &Face, corners: &TouchingCorners, joined: &[u32]
 /// whose conditions are not meant for the inside. A group of joined faces alone stays, as an interface.
 fn regroup(draft: &mut Draft, mesh: &Mesh, faces: &[&Face]) {
     let joined = HashSet::<[u32; 4]>::from_iter(faces.iter().map(|face| sorted_key(face.vertices(mesh))));
+    let mut facets = draft.facets.take();
     let groups = &mut draft.facets.groups;
     let stay_outer =
         mesh.0.sides.iter().filter(|side| side.outer && !joined.contains(&sorted_key(mesh.side_vertices(side))));
     let outer_labels = BTreeSet::from_iter(stay_outer.filter_map(|side| side.label));
     let outer_tags = BTreeSet::from_iter(outer_labels.iter().flat_map(|&label| groups.tags[label as usize].clone()));
-    draft.facets.list.retain_mut(|facet| {
+    facets.retain_mut(|facet| {
         if !joined.contains(&facet.key()) {
             return true;
         }
@@ -103,4 +104,5 @@ fn regroup(draft: &mut Draft, mesh: &Mesh, faces: &[&Face]) {
         groups.merged_tags.extend(&tags);
         !tags.is_empty()
     });
+    draft.facets.extend(facets);
 }

@@ -3,11 +3,13 @@
 mod orient;
 mod pairs;
 mod periodic;
+mod repeats;
 
-use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
 
+use halogrid_cell::arrays::{GRAIN, gather, tabulate};
 use halogrid_cell::quadrature::rule;
-use halogrid_cell::{Element, Elements, Midpoints, Pairing, mean, sorted_key};
+use halogrid_cell::{Elements, Midpoints, Pairing, mean, sorted_key};
 use halogrid_comm::{Comm, Error, Result, ensure_input};
 use halogrid_io::mesh::{Listing, MeshFile};
 use nalgebra::Vector3;
@@ -15,6 +17,9 @@ use rayon::prelude::*;
 
 use self::orient::FLAT;
 pub(crate) use self::periodic::joined_vertices;
+pub(crate) use self::repeats::merge_repeats;
+use crate::buckets::{atomics, indices, into_plain, lower};
+use crate::incidences::{Bucket, Cells, Incidences};
 use crate::mesh::Properties;
 use crate::{BoundingBox, Mesh, MeshBuilder, Periodic, Shape, Touching, hilbert};
 
@@ -30,6 +35,8 @@ pub(crate) struct Draft {
     pub(crate) points: Vec<[f64; 3]>,
     pub(crate) cells: Elements,
     pub(crate) facets: Elements,
+    /// Once the cells are oriented, whether the file has each in mirror image.
+    pub(crate) mirrored: Vec<bool>,
     /// The surfaces that may be joined to make a periodic mesh.
     pub(crate) pairings: Vec<Pairing>,
     /// In a non-conforming mesh, how the vertices came about.
@@ -57,7 +64,7 @@ impl Draft {
             MeshFile::Listed(listing) => {
                 let Listing { points, cells, facets, pairings, midpoints, is_nurbs, is_anisotropic } = *listing;
                 let properties = Properties { is_nurbs, is_anisotropic, ..Properties::default() };
-                Ok(Self { points, cells, facets, pairings, midpoints, properties })
+                Ok(Self { points, cells, facets, mirrored: Vec::new(), pairings, midpoints, properties })
             }
             MeshFile::Cuboid { shape, counts, size } => {
                 Self::cuboid(shape, counts, size).map_err(|error| Error::Input(format!("{name}: {error}")))
@@ -76,7 +83,7 @@ impl Draft {
     pub(crate) fn into_mesh(mut self, comm: &Comm, name: &str, periodic: &Periodic) -> Result<Mesh> {
         let in_file = |error| Error::Input(format!("{name}: {error}"));
         self.prepare(periodic).map_err(in_file)?;
-        let mirrored = self.cells.list.iter().filter(|cell| cell.mirrored).count();
+        let mirrored = self.count_mirrored();
         let mesh = self.connect(comm).map_err(in_file)?;
         if mirrored > 0 {
             tracing::warn!("{name}: {mirrored} cells were listed in mirror image, and are reoriented");
@@ -85,12 +92,16 @@ impl Draft {
     }
 
     pub(crate) fn dimension(&self) -> usize {
-        self.cells.list[0].shape.dimension()
+        self.cells.shapes[0].dimension()
+    }
+
+    pub(crate) fn count_mirrored(&self) -> usize {
+        self.mirrored.par_iter().with_min_len(GRAIN).filter(|&&is_mirrored| is_mirrored).count()
     }
 
     fn prepare(&mut self, periodic: &Periodic) -> Result<()> {
-        let count = self.cells.list.len();
-        ensure_input!(count > 0, "there are no cells; mesh the geometry before saving it");
+        let count = self.cells.len().max(self.facets.len());
+        ensure_input!(!self.cells.is_empty(), "there are no cells; mesh the geometry before saving it");
         ensure_input!(
             count <= MAX_CELLS,
             "{count} cells are more than the limit of {MAX_CELLS}; start coarser and refine"
@@ -102,7 +113,7 @@ impl Draft {
             "its periodic faces are one in the file, and cannot be left apart; give a mesh that is not periodic"
         );
         if !self.properties.is_periodic {
-            self.cells.merge_repeats();
+            merge_repeats(&mut self.cells);
         }
         self.drop_untagged_interfaces();
         self.cells.tag_if_untagged();
@@ -116,19 +127,20 @@ impl Draft {
             self.ensure_periods_are_wide()?;
         } else {
             // The points of its vertices determine a straight cell.
-            for cell in &mut self.cells.list {
-                cell.curve.take_if(|curve| curve.order() == 1);
+            for curve in &mut self.cells.curves {
+                curve.take_if(|curve| curve.order() == 1);
             }
         }
         self.properties.order =
-            self.cells.list.iter().flat_map(|cell| &cell.curve).fold(1, |order, curve| curve.order().max(order));
-        self.properties.has_pyramids = self.cells.list.iter().any(|cell| cell.shape == Shape::Pyramid);
-        self.facets.merge_repeats();
+            self.cells.curves.par_iter().flatten_iter().map(|curve| curve.order()).reduce(|| 1, usize::max);
+        self.properties.has_pyramids =
+            self.cells.shapes.par_chunks(GRAIN).any(|shapes| shapes.contains(&Shape::Pyramid));
+        merge_repeats(&mut self.facets);
         let bounds = self.bounds();
         let size = bounds.longest_side();
         ensure_input!(size.is_finite(), "the coordinates are too large to compute with; scale the mesh");
         self.flatten(self.space_dimension(bounds));
-        self.order_along_curve(bounds.low.into(), size);
+        self.order_along_curve(bounds);
         self.number_vertices();
         self.orient()
     }
@@ -136,41 +148,52 @@ impl Draft {
     /// Gmsh saves all surfaces of a model that has no groups. Those between its volumes are no boundary.
     /// Converters to VTK give them a tag of 0 or −1.
     fn drop_untagged_interfaces(&mut self) {
-        let tags = &self.facets.groups.tags;
-        let is_untagged = |facet: &Element| tags[facet.label as usize].iter().all(|&tag| tag <= 0);
-        let untagged = Vec::from_iter(self.facets.list.iter().filter(|facet| is_untagged(facet)));
-        if untagged.is_empty() {
+        let is_untagged = Vec::from_iter(self.facets.groups.tags.iter().map(|tags| tags.iter().all(|&tag| tag <= 0)));
+        let is_untagged = |facet: usize| is_untagged[self.facets.labels[facet] as usize];
+        let mut is_on_untagged = vec![false; self.points.len()];
+        for facet in (0..self.facets.len()).filter(|&facet| is_untagged(facet)) {
+            self.facets.vertices(facet).iter().for_each(|&vertex| is_on_untagged[vertex as usize] = true);
+        }
+        if !is_on_untagged.contains(&true) {
             return;
         }
-        let uses = self.facets_among(untagged.into_iter().flat_map(Element::vertices).copied());
-        let is_interior = |facet: &Element| uses.get(&facet.key()).is_some_and(|uses| uses.len() > 1);
-        self.facets.list.retain(|facet| !(is_untagged(facet) && is_interior(facet)));
-    }
-
-    /// The facets that have only some of `vertices`, each with its uses as (cell, local facet).
-    fn facets_among(&self, vertices: impl Iterator<Item = u32>) -> HashMap<[u32; 4], Vec<(usize, usize)>> {
-        let mut is_among = vec![false; self.points.len()];
-        vertices.for_each(|vertex| is_among[vertex as usize] = true);
-        let (is_among, d) = (&is_among, self.dimension() - 1);
-        let found = self.cells.list.par_iter().enumerate().flat_map_iter(|(index, cell)| {
-            let facets = cell.shape.entities(d).iter().enumerate();
-            let facets = facets.filter(|(_, corners)| cell.select(corners).all(|vertex| is_among[vertex as usize]));
-            facets.map(move |(facet, corners)| (sorted_key(cell.select(corners)), (index, facet)))
-        });
-        let mut uses = HashMap::<_, Vec<_>>::new();
-        found.collect::<Vec<_>>().into_iter().for_each(|(key, using)| uses.entry(key).or_default().push(using));
-        uses
+        let cells = Cells::of(&self.cells, self.points.len());
+        let facets = Incidences::among(cells, self.dimension() - 1, |vertex| is_on_untagged[vertex as usize]);
+        let interfaces = |(facets, listed): (Bucket<4>, Bucket<4>)| {
+            let interior =
+                listed.uses().filter(|(_, listed)| facets.find(&listed.key).is_some_and(|facet| facet.uses > 1));
+            Vec::from_iter(interior.map(|(using, _)| using.cell() as u32).filter(|&facet| is_untagged(facet as usize)))
+        };
+        let dropped: Vec<_> =
+            facets.buckets().zip(self.listed_incidences().buckets()).flat_map_iter(interfaces).collect();
+        self.facets.remove(&dropped);
     }
 
     /// The box around the corners, and around enough points inside curved cells.
     fn bounds(&self) -> BoundingBox {
+        let all = BoundingBox::around_many(&self.points);
+        if self.cells.curves.is_empty() && self.reaches_all_sides_of(all) {
+            return all;
+        }
         let rules = Shape::ALL.map(|shape| rule(shape, 2 * self.properties.order));
-        let of_cell = |cell: &Element| {
-            let cell = cell.geometry(&self.points);
+        let of_cell = |cell| {
+            let cell = self.cells.geometry(cell, &self.points);
             let inner = if cell.is_curved() { &rules[cell.shape as usize][..] } else { &[] };
             BoundingBox::around(inner.iter().map(|&(x, _)| cell.map(x.into()).0).chain(cell.corners.iter().copied()))
         };
-        self.cells.list.par_iter().map(of_cell).reduce(|| BoundingBox::EMPTY, BoundingBox::union)
+        indices(self.cells.len()).map(of_cell).reduce(|| BoundingBox::EMPTY, BoundingBox::union)
+    }
+
+    /// Whether the cells have a vertex on each side of the box around all points, as they do unless the file has stray
+    /// points. A byte for each vertex misses the cache far less often than its point would.
+    fn reaches_all_sides_of(&self, all: BoundingBox) -> bool {
+        let sides = tabulate(self.points.len(), |vertex| {
+            let x = self.points[vertex];
+            (0..3).fold(0, |sides, i| sides << 2 | u8::from(x[i] == all.low[i]) << 1 | u8::from(x[i] == all.high[i]))
+        });
+        let of_cell =
+            |cell| self.cells.vertices(cell).iter().fold(0, |of_cell, &vertex| of_cell | sides[vertex as usize]);
+        indices(self.cells.len()).map(of_cell).reduce(|| 0, |a, b| a | b) == 0b11_11_11
     }
 
     /// The number of coordinates that vary within these bounds, or that come before one that does.
@@ -182,40 +205,48 @@ impl Draft {
     /// Keeps that many `axes`: it lays a mesh of constant z at z = 0, and a line of constant y on the x axis.
     fn flatten(&mut self, axes: usize) {
         self.properties.space_dimension = axes;
-        self.points.iter_mut().for_each(|point| point[axes..].fill(0.0));
-        self.cells
-            .list
-            .iter_mut()
-            .flat_map(|cell| &mut cell.curve)
-            .for_each(|curve| curve.scale([0, 1, 2].map(|axis| f64::from(axis < axes))));
+        if axes < 3 {
+            self.points.par_iter_mut().with_min_len(GRAIN).for_each(|point| point[axes..].fill(0.0));
+            let factors = [0, 1, 2].map(|axis| f64::from(axis < axes));
+            self.cells.curves.par_iter_mut().flatten_iter().for_each(|curve| curve.scale(factors));
+        }
     }
 
     /// Sorts the cells along a Hilbert curve.
-    fn order_along_curve(&mut self, low: Vector3<f64>, size: f64) {
-        self.cells.list.par_sort_by_cached_key(|cell| {
-            let centre = Vector3::from(mean(&cell.geometry(&self.points).corners));
-            hilbert::position(((centre - low) / size).into(), self.properties.space_dimension)
+    fn order_along_curve(&mut self, bounds: BoundingBox) {
+        let order = hilbert::order(self.cells.len(), self.properties.space_dimension, bounds, |cell| {
+            if self.cells.curve(cell).is_some() {
+                return mean(&self.cells.geometry(cell, &self.points).corners);
+            }
+            let corners = self.cells.vertices(cell).iter().map(|&vertex| Vector3::from(self.points[vertex as usize]));
+            (corners.clone().sum::<Vector3<f64>>() / corners.len() as f64).into()
         });
+        self.cells.select(&order);
     }
 
     /// Numbers the vertices as the cells first use them, which drops unused ones.
     pub(crate) fn number_vertices(&mut self) {
-        let (mut renumbered, mut points) = (vec![u32::MAX; self.points.len()], Vec::new());
-        for &vertex in self.cells.list.iter().flat_map(Element::vertices) {
-            if renumbered[vertex as usize] == u32::MAX {
-                renumbered[vertex as usize] = points.len() as u32;
-                points.push(self.points[vertex as usize]);
+        let first_uses = atomics(self.points.len(), u32::MAX);
+        indices(self.cells.len()).for_each(|cell| {
+            for (&vertex, place) in self.cells.vertices(cell).iter().zip(cell * Shape::MAX_VERTICES..) {
+                lower(&first_uses[vertex as usize], place as u32);
             }
-        }
-        self.renumber(points, &renumbered);
+        });
+        let mut used =
+            tabulate(self.points.len(), |vertex| u64::from(first_uses[vertex].load(Relaxed)) << 32 | vertex as u64);
+        used.par_sort_unstable();
+        let count = used.partition_point(|&key| key >> 32 < u32::MAX.into());
+        let used = tabulate(count, |new| used[new] as u32);
+        let renumbered = atomics(self.points.len(), u32::MAX);
+        indices(count).for_each(|new| renumbered[used[new] as usize].store(new as u32, Relaxed));
+        self.renumber(gather(&self.points, &used), &into_plain(renumbered));
     }
 
     /// Replaces the points; vertex `v` becomes `renumbered[v]`.
     pub(crate) fn renumber(&mut self, points: Vec<[f64; 3]>, renumbered: &[u32]) {
         self.points = points;
-        self.cells.list.par_iter_mut().chain(&mut self.facets.list).for_each(|element| {
-            element.vertices_mut().iter_mut().for_each(|vertex| *vertex = renumbered[*vertex as usize]);
-        });
+        self.cells.renumber(renumbered);
+        self.facets.renumber(renumbered);
         let kept = |vertex: u32| renumbered.get(vertex as usize).copied().filter(|&new| new != u32::MAX);
         let moved =
             |([a, b], middle): ([u32; 2], u32)| Some((sorted_key([kept(a)?, kept(b)?].into_iter()), kept(middle)?));

@@ -3,19 +3,17 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use halogrid_cell::{Element, sorted_key};
+use halogrid_cell::sorted_key;
 use halogrid_comm::{Result, ensure_input};
+use rayon::prelude::*;
 
 use super::{Draft, name_elements};
-use crate::connect::are_opposed;
+use crate::incidences::{Bucket, Cells, Incidences, Use, sense};
 use crate::{Boundary, Periodic};
 
 /// The cure for pairs that cannot be joined.
 pub(super) const NOT_PERIODIC: &str = "if paired faces are only to match, give them a condition, or set `mesh.periodic` \
                                        in a case file, and else the option `periodic`, to false";
-
-/// A cell and one of its facets.
-type Use = (usize, usize);
 
 /// An outer facet and its image.
 struct FacetPair {
@@ -33,10 +31,10 @@ impl Draft {
             Periodic::Joined => HashSet::new(),
             Periodic::JoinedExcept(boundaries) => self.facets_on(boundaries),
         };
-        let uses = self.facets_among(pairings.iter().flatten().flatten().copied());
-        let outer = |key: &[u32; 4]| uses.get(key).filter(|uses| uses.len() == 1).map(|uses| uses[0]);
+        let uses = self.outer_facets_from(pairings.iter().flatten().flatten().copied());
+        let outer = |key: &[u32; 4]| uses.get(key).copied();
         let mut outer_from = HashMap::<u32, Vec<_>>::new();
-        uses.keys().filter(|key| outer(key).is_some()).for_each(|key| outer_from.entry(key[0]).or_default().push(key));
+        uses.keys().for_each(|key| outer_from.entry(key[0]).or_default().push(key));
 
         let is_embedded = self.space_dimension(self.bounds()) > self.dimension();
         let (mut chosen, mut partners) = (Vec::new(), HashMap::new());
@@ -59,7 +57,7 @@ impl Draft {
                 let has_two_images = *partners.entry(a).or_insert(b) != b || *partners.entry(b).or_insert(a) != a;
                 // A surface may be joined with a twist, as the Möbius strip is.
                 if has_two_images || !(is_embedded || self.fit_together(pair, &images)) {
-                    misfits.extend(pair.uses.map(|(cell, _)| self.cells.list[cell].number));
+                    misfits.extend(pair.uses.map(|using| self.cells.numbers[using.cell()]));
                 }
             }
             ensure_input!(
@@ -72,6 +70,16 @@ impl Draft {
         }
         self.properties.joins.periodic_faces = partners.len() as u64;
         Ok(chosen)
+    }
+
+    /// The outer facets whose lowest vertex is one of `vertices`.
+    fn outer_facets_from(&self, vertices: impl Iterator<Item = u32>) -> HashMap<[u32; 4], Use> {
+        let mut is_wanted = vec![false; self.points.len()];
+        vertices.for_each(|vertex| is_wanted[vertex as usize] = true);
+        let cells = Cells::of(&self.cells, self.points.len());
+        let facets = Incidences::among(cells, self.dimension() - 1, |vertex| is_wanted[vertex as usize]);
+        let outer = |bucket: Bucket<4>| bucket.entities.into_iter().filter(|facet| facet.uses == 1);
+        facets.buckets().flat_map_iter(outer).map(|facet| (facet.key, facet.first)).collect()
     }
 
     /// The listed facets on any of `boundaries`. A name or a tag that the file lacks has none.
@@ -88,15 +96,17 @@ impl Draft {
             }
         }
         let labels = groups.labels_with(tags);
-        let facets = self.facets.list.iter().filter(|facet| labels.contains(&facet.label));
+        let facets = self.facets.iter().filter(|facet| labels.contains(&facet.label));
         facets.map(|facet| facet.key()).collect()
     }
 
     /// Whether the two cells would lie on opposite sides of their joined facets.
     fn fit_together(&self, pair: &FacetPair, images: &HashMap<u32, u32>) -> bool {
-        let [(a, i), (b, j)] = pair.uses.map(|(cell, facet)| (&self.cells.list[cell], facet));
-        let moved = a.vertices().iter().map(|vertex| *images.get(vertex).unwrap_or(vertex));
-        let are_listed_alike = a.geometry(&self.points).is_mirrored() == b.geometry(&self.points).is_mirrored();
-        are_opposed((&Element::new(a.shape, moved, a.label, a.number), i), (b, j)) == are_listed_alike
+        let ([a, b], d) = (pair.uses, self.dimension() - 1);
+        let cells = Cells::of(&self.cells, self.points.len());
+        let moved = cells.corners(a, d).map(|vertex| *images.get(&vertex).unwrap_or(&vertex));
+        let are_opposed = sense(a.local(), moved) == -sense(b.local(), cells.corners(b, d));
+        let is_mirrored = |using: Use| self.cells.geometry(using.cell(), &self.points).is_mirrored();
+        are_opposed == (is_mirrored(a) == is_mirrored(b))
     }
 }

@@ -1,12 +1,13 @@
 //! Periodic meshes: one vertex stands for several points, so each cell keeps a map of its own.
 
-use halogrid_cell::{CellPoints, Curve, Element, sorted_key};
+use halogrid_cell::{CellPoints, Curve, sorted_key};
 use halogrid_comm::{Error, Result};
 use nalgebra::Vector3;
 use rayon::prelude::*;
 
 use super::pairs::NOT_PERIODIC;
 use super::{Draft, name_elements};
+use crate::buckets::indices;
 
 /// A corner is not at its vertex if it is off by this share of the cell's size.
 const GAP: f64 = 1e-4;
@@ -14,12 +15,13 @@ const GAP: f64 = 1e-4;
 impl Draft {
     /// Whether some cell's map takes a corner elsewhere than to its vertex.
     pub(super) fn has_seams(&self) -> bool {
-        self.cells.list.par_iter().any(|cell| {
-            let Some(curve) = &cell.curve else { return false };
-            let corners = CellPoints::on(&curve.whole(), cell.shape);
+        self.cells.curves.par_iter().enumerate().any(|(cell, curve)| {
+            let Some(curve) = curve else { return false };
+            let corners = CellPoints::on(&curve.whole(), self.cells.shapes[cell]);
             let distance = |a: [f64; 3], b: [f64; 3]| (Vector3::from(a) - Vector3::from(b)).norm();
             let size = corners.iter().map(|&corner| distance(corner, corners[0])).fold(0.0, f64::max);
-            cell.vertices()
+            self.cells
+                .vertices(cell)
                 .iter()
                 .zip(corners.iter())
                 .any(|(&v, &corner)| distance(self.points[v as usize], corner) > GAP * size)
@@ -34,7 +36,7 @@ impl Draft {
 
         // An edge from a vertex off the seams has no image, so no other may get the same ends.
         let mut edges = Vec::new();
-        for cell in &self.cells.list {
+        for cell in self.cells.iter() {
             for ends in cell.shape.entities(1).iter().map(|ends| sorted_key::<2>(cell.select(ends))) {
                 if is_paired[ends[0] as usize] != is_paired[ends[1] as usize] {
                     edges.push((sorted_key::<2>(ends.iter().map(|&end| joined[end as usize])), ends, cell.number));
@@ -45,8 +47,11 @@ impl Draft {
         let clashes = edges.windows(2).filter(|pair| pair[0].0 == pair[1].0 && pair[0].1 != pair[1].1);
         ensure_none_too_wide(clashes.map(|pair| pair[0].2).collect())?;
 
-        self.cells.list.par_iter_mut().filter(|cell| cell.curve.is_none()).for_each(|cell| {
-            cell.curve = Some(Curve::straight(cell.shape, &CellPoints::gather(&self.points, cell.vertices())));
+        let cells = &mut self.cells;
+        cells.curves.resize(cells.len(), None);
+        cells.curves.par_iter_mut().zip(&cells.shapes).enumerate().for_each(|(cell, (curve, &shape))| {
+            let vertices = cells.connectivity.row(cell, shape, 0);
+            curve.get_or_insert_with(|| Curve::straight(shape, &CellPoints::gather(&self.points, vertices)));
         });
         let points = std::mem::take(&mut self.points);
         self.renumber(points, &joined);
@@ -55,8 +60,8 @@ impl Draft {
 
     /// Entities are known by their vertices, so no cell may meet itself, or have those of another.
     pub(super) fn ensure_periods_are_wide(&self) -> Result<()> {
-        let key = |cell: &Element| (cell.key::<8>(), cell.number);
-        let mut keys: Vec<_> = self.cells.list.par_iter().map(key).collect();
+        let key = |cell| (sorted_key::<8>(self.cells.vertices(cell).iter().copied()), self.cells.numbers[cell]);
+        let mut keys: Vec<_> = indices(self.cells.len()).map(key).collect();
         keys.par_sort_unstable();
         let meets_itself =
             keys.iter().filter(|(key, _)| key.windows(2).any(|ends| ends[0] == ends[1] && ends[0] != u32::MAX));

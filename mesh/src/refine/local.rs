@@ -7,10 +7,9 @@ use halogrid_comm::{Comm, Result, ensure_input};
 
 use super::template::{self, Template};
 use crate::Mesh;
-use crate::connect::Incidences;
 use crate::distribute::distribute;
 use crate::draft::{BYTES_PER_CELL, Draft, MAX_CELLS};
-use crate::hanging::{self};
+use crate::hanging;
 use crate::mesh::Origin;
 
 impl Mesh {
@@ -23,7 +22,7 @@ impl Mesh {
     /// The mesh with the marked cells refined once, and the larger ones on which they hang. Each rank
     /// marks the cells that it owns.
     ///
-    /// Rank 0 makes the whole new mesh, and METIS splits it. It counts as unrefined.
+    /// Rank 0 makes the whole new mesh, and splits it. It counts as unrefined.
     pub fn refined_at(&self, marks: &[bool]) -> Result<Self> {
         let (comm, owned) = (self.comm(), self.cells().layout().owned_len());
         comm.together(|| {
@@ -46,12 +45,12 @@ impl Mesh {
                 let mut draft = self.whole().draft();
                 let mut marked: Vec<_> = lineages.iter().map(|&(ancestor, _)| ancestor as usize).collect();
                 for level in 0..self.refinements() {
-                    let firsts = draft.refine(&vec![true; draft.cells.list.len()]);
+                    let firsts = draft.refine(&vec![true; draft.cells.len()]);
                     for (cell, (_, children)) in marked.iter_mut().zip(&lineages) {
                         *cell = firsts[*cell] + usize::from(children[level]);
                     }
                 }
-                let mut marks = vec![false; draft.cells.list.len()];
+                let mut marks = vec![false; draft.cells.len()];
                 marked.into_iter().for_each(|cell| marks[cell] = true);
                 draft.mark_masters(&mut marks);
                 draft.refine(&marks);
@@ -74,7 +73,7 @@ impl Mesh {
         ensure_input!(cells <= MAX_CELLS, "{cause}, and that is limited to {MAX_CELLS} refined cells; {cure}");
         Comm::alone().ensure_memory(cells as f64 * BYTES_PER_CELL, &format!("{cause}, so making {cells} on rank 0"))?;
         for _ in 0..times {
-            draft.refine(&vec![true; draft.cells.list.len()]);
+            draft.refine(&vec![true; draft.cells.len()]);
         }
         if !self.has_hanging_nodes() {
             draft.midpoints = Midpoints::new();
@@ -98,8 +97,7 @@ impl Mesh {
 impl Draft {
     /// Marks the cells on which marked ones hang, so that the steps in size do not grow.
     fn mark_masters(&self, marks: &mut [bool]) {
-        let cells = &self.cells.list;
-        let hanging = hanging::find(cells, &Incidences::new(cells, self.dimension() - 1), &self.midpoints);
+        let hanging = hanging::find(self, || self.facet_incidences().lone());
         let mut waiting = Vec::from_iter((0..marks.len() as u32).filter(|&cell| marks[cell as usize]));
         while let Some(cell) = waiting.pop() {
             let own = hanging[hanging.partition_point(|facet| facet.cell < cell)..].iter();
@@ -113,25 +111,25 @@ impl Draft {
 
     /// Replaces each marked cell by its children. Returns where each cell, or its first child, now is.
     fn refine(&mut self, marks: &[bool]) -> Vec<usize> {
-        let listed = std::mem::take(&mut self.facets.list).into_iter();
+        let listed = self.facets.take().into_iter();
         let labels: HashMap<_, _> = listed.map(|facet| (facet.key::<4>(), facet.label)).collect();
         let mut firsts = Vec::with_capacity(marks.len());
-        for (cell, &is_marked) in std::mem::take(&mut self.cells.list).into_iter().zip(marks) {
-            let (first, d) = (self.cells.list.len(), cell.shape.dimension() - 1);
+        for (cell, &is_marked) in self.cells.take().into_iter().zip(marks) {
+            let (first, d) = (self.cells.len(), cell.shape.dimension() - 1);
             firsts.push(first);
             let template = is_marked.then(|| self.push_children(&cell));
             for (facet, corners) in cell.shape.entities(d).iter().enumerate() {
                 let Some(&label) = labels.get(&sorted_key(cell.select(corners))) else { continue };
                 let Some(template) = template else {
-                    self.facets.list.push(cell.facet(facet, label, 0));
+                    self.facets.push(cell.facet(facet, label, 0));
                     continue;
                 };
                 for &(child, i) in &template.facets[facet] {
-                    self.facets.list.push(self.cells.list[first + usize::from(child)].facet(i.into(), label, 0));
+                    self.facets.push(self.cells.get(first + usize::from(child)).facet(i.into(), label, 0));
                 }
             }
             if !is_marked {
-                self.cells.list.push(cell);
+                self.cells.push(cell);
             }
         }
         firsts
@@ -169,15 +167,16 @@ impl Draft {
             if let Some(curve) = &mut element.curve {
                 curve.restrict(&AffineMap::onto(child.shape, |corner| child.vertices[corner]));
             }
-            self.cells.list.push(element);
+            self.cells.push(element);
         }
         template
     }
 
     /// Refuses cells so small that round-off in their coordinates would distort them.
     fn ensure_resolved(&self) -> Result<()> {
-        for cell in &self.cells.list {
-            let [a, b] = [0, 1].map(|corner| nalgebra::Vector3::from(self.points[cell.vertices()[corner] as usize]));
+        for cell in 0..self.cells.len() {
+            let [a, b] =
+                [0, 1].map(|corner| nalgebra::Vector3::from(self.points[self.cells.vertices(cell)[corner] as usize]));
             ensure_input!(
                 (a - b).norm() > 1e-12 * a.norm() && (a - b).norm() > 1e-18,
                 "the cells near {:?} are too small to refine again in double precision; stop earlier",

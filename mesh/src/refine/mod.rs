@@ -14,6 +14,7 @@ use rayon::prelude::*;
 pub(crate) use template::Template;
 pub use template::reference_children;
 
+use crate::connectivity::known_or_deferred;
 use crate::distribute::distribute;
 use crate::groups::Side;
 use crate::mesh::{MeshLevel, Origin};
@@ -194,11 +195,10 @@ fn refine(coarse: &Mesh) -> Result<Mesh> {
     let mut hanging: Vec<_> = hanging.into_iter().filter_map(placed).collect();
     hanging.sort_unstable_by_key(|hanging| (hanging.cell, hanging.facet));
 
-    let mut tables = vec![OnceLock::from(numberings[0].connectivity(coarse, &parents, &embeddings))];
-    tables.resize_with(dimension, OnceLock::new);
+    let tables = known_or_deferred([numberings[0].connectivity(coarse, &parents, &embeddings)], dimension);
     let origin = Origin::Refinement { coarser: coarse.clone(), parents, embeddings };
     Ok(Mesh(Arc::new(MeshLevel {
-        halos,
+        halos: known_or_deferred(halos, dimension + 1),
         tables,
         numberings,
         shapes,

@@ -6,11 +6,12 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use halogrid_cell::Connectivity;
 use halogrid_comm::{Halo, Layout, Result};
 use rayon::prelude::*;
 
 use super::template::{CornerSet, Host, MAX_ENTITIES, MAX_HOSTED, Template, entities_of};
-use crate::connectivity::Connectivity;
+use crate::buckets::{atomics, lower};
 use crate::{Mesh, Shape};
 
 /// Cells are counted and numbered in runs of this many.
@@ -22,23 +23,15 @@ fn slot_of(mesh: &Mesh, cell: usize, d: usize, index: usize) -> usize {
     if d == mesh.dimension() { cell } else { mesh.cell_entities(cell, d)[index] as usize }
 }
 
-fn filled(len: usize, value: u32) -> Vec<AtomicU32> {
-    (0..len).into_par_iter().map(|_| AtomicU32::new(value)).collect()
-}
-
 /// For each local cell, a set of its entities, as bits like [`Host::bit`]. For an owned cell, these are the entities
 /// that it *leads*, which this rank owns and no earlier cell contains. For a ghost cell, they are the entities that it
 /// shares with owned cells.
 pub(super) fn roles(mesh: &Mesh) -> Vec<u32> {
     let owned_cells = mesh.cells().layout().owned_len();
     let first_cells = |d| {
-        let first = filled(mesh.entities(d).slots(), u32::MAX);
+        let first = atomics(mesh.entities(d).slots(), u32::MAX);
         (0..owned_cells).into_par_iter().for_each(|cell| {
-            for &entity in mesh.cell_entities(cell, d) {
-                if first[entity as usize].load(Relaxed) > cell as u32 {
-                    first[entity as usize].fetch_min(cell as u32, Relaxed);
-                }
-            }
+            mesh.cell_entities(cell, d).iter().for_each(|&entity| lower(&first[entity as usize], cell as u32));
         });
         (first, mesh.entities(d).layout().owned_len())
     };
@@ -86,8 +79,8 @@ impl Numbering {
         let owned = starts.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
         let layout = Layout::new(coarse.comm(), owned)?;
 
-        let host_halos = &coarse.0.halos[d..];
-        let firsts: Vec<_> = host_halos.iter().map(|hosts| filled(hosts.slots(), 0)).collect();
+        let host_halos = Vec::from_iter((d..=coarse.dimension()).map(|d| coarse.entities(d)));
+        let firsts: Vec<_> = host_halos.iter().map(|hosts| atomics(hosts.slots(), 0)).collect();
         starts.into_par_iter().enumerate().for_each(|(run, start)| {
             led_in(run).fold(start, |next, (cell, host)| {
                 let slot = slot_of(coarse, cell, host.dimension, host.index);

@@ -3,6 +3,7 @@
 mod contacts;
 mod curved;
 mod grid;
+mod large;
 mod reading;
 mod refinement;
 mod topology;

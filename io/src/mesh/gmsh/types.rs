@@ -1,8 +1,15 @@
 //! Gmsh's element types, and the order of their nodes.
 
+use std::sync::OnceLock;
+
 use halogrid_cell::Shape::{self, Hexahedron, Point, Prism, Pyramid, Quadrilateral, Segment, Tetrahedron, Triangle};
 use halogrid_cell::lattice::{NodeOrder, Steps};
 use halogrid_cell::quadrature::product;
+
+use crate::mesh::element_type::ElementType;
+
+/// The highest number that Gmsh gives to a type.
+pub(super) const LAST_CODE: i32 = 140;
 
 /// The types with a full set of nodes, from order 1 up.
 const COMPLETE: [(Shape, &[i32]); 8] = [
@@ -45,8 +52,16 @@ fn interior(_: Shape, shape: Shape, order: usize) -> Vec<Steps> {
     }
 }
 
+/// The type with this number, if it is supported.
+#[inline]
+pub(super) fn of(code: i32) -> Option<&'static ElementType> {
+    static TYPES: [OnceLock<Option<ElementType>>; LAST_CODE as usize + 1] =
+        [const { OnceLock::new() }; LAST_CODE as usize + 1];
+    TYPES.get(usize::try_from(code).ok()?)?.get_or_init(|| describe(code).map(ElementType::new)).as_ref()
+}
+
 /// The shape, the order and the nodes of a type.
-pub(super) fn describe(code: i32) -> Option<(Shape, usize, Vec<Steps>)> {
+fn describe(code: i32) -> Option<(Shape, usize, Vec<Steps>)> {
     if let Some(&(shape, _)) = SERENDIPITY.iter().find(|(_, known)| *known == code) {
         return Some((shape, 2, GMSH.nodes(shape, 2)[..shape.vertices().len() + shape.entities(1).len()].into()));
     }

@@ -96,7 +96,7 @@ fn with_vertices(scanner: &mut Scanner, mut listing: Listing, dimension: usize) 
 /// Refuses elements with a vertex beyond `count`.
 fn ensure_vertices(scanner: &Scanner, listing: &Listing, count: usize) -> Result<()> {
     for (kind, elements) in [("element", &listing.cells), ("boundary element", &listing.facets)] {
-        for element in &elements.list {
+        for element in elements.iter() {
             if let Some(vertex) = element.vertices().iter().find(|&&vertex| vertex as usize >= count) {
                 return Err(scanner.error(format!(
                     "there are {count} vertices, but {kind} {} uses vertex {vertex}; count them from 0",
@@ -141,6 +141,6 @@ fn element(scanner: &mut Scanner, elements: &mut Elements, shape: Shape, attribu
     for vertex in element.vertices_mut() {
         *vertex = scanner.number("a vertex")?;
     }
-    elements.list.push(element);
+    elements.push(element);
     Ok(())
 }

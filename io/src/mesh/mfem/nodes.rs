@@ -153,17 +153,18 @@ pub(super) fn read(scanner: &mut Scanner, listing: &mut Listing, vertices: usize
             header.collection.escape_debug()
         )));
     };
-    let (cells, size) = (&mut listing.cells.list, [interval.len() - 1; 3]);
+    let size = [interval.len() - 1; 3];
     if is_continuous && size[0] == 1 {
         listing.points = header.points(scanner, vertices)?;
         return Ok(());
     }
+    let mut cells = listing.cells.take();
     if cells.iter().any(|cell| cell.shape == Shape::Pyramid) {
         return Err(
             scanner.error("pyramids with curved or discontinuous nodes are not supported in this format; use Gmsh's")
         );
     }
-    let numbering = is_continuous.then(|| NodeNumbering::new(cells, vertices, &[], |_| size));
+    let numbering = is_continuous.then(|| NodeNumbering::new(&cells, vertices, &[], |_| size));
     let in_cell = |cell: &Element| lattice::nodes(cell.shape, size, 0).count();
     let count = numbering.as_ref().map_or_else(|| cells.iter().map(in_cell).sum(), |numbering| numbering.count);
     let nodes = header.points(scanner, count)?;
@@ -192,6 +193,7 @@ pub(super) fn read(scanner: &mut Scanner, listing: &mut Listing, vertices: usize
         }
         cell.curve = Some(interpolator.through(own.into_iter().map(|node| nodes[node])));
     }
+    listing.cells.extend(cells);
     Ok(())
 }
 

@@ -57,7 +57,7 @@ pub(super) fn read(scanner: &mut Scanner, dimension: usize, is_scaled: bool) -> 
         });
     }
     super::ensure_vertices(scanner, &listing, points.len())?;
-    let mut used = listing.cells.list.iter().flat_map(|cell| cell.vertices());
+    let mut used = (0..listing.cells.len()).flat_map(|cell| listing.cells.vertices(cell));
     if let Some(vertex) = used.find(|&&vertex| points[vertex as usize].is_none()) {
         return Err(scanner.in_file(format!("vertex {vertex} has no position; check its line under `vertex_parents`")));
     }

@@ -25,9 +25,9 @@ type Edge = (usize, [u32; 2]);
 pub(super) fn read(scanner: &mut Scanner, outline: Listing, dimension: usize) -> Result<Listing> {
     if outline
         .cells
-        .list
+        .shapes
         .iter()
-        .any(|cell| !matches!(cell.shape, Shape::Segment | Shape::Quadrilateral | Shape::Hexahedron))
+        .any(|shape| !matches!(shape, Shape::Segment | Shape::Quadrilateral | Shape::Hexahedron))
     {
         return Err(scanner.error("a NURBS patch must be a segment, a quadrilateral or a hexahedron"));
     }
@@ -39,9 +39,9 @@ pub(super) fn read(scanner: &mut Scanner, outline: Listing, dimension: usize) ->
     let vertices = scanner.count("vertices")?;
     super::ensure_vertices(scanner, &outline, vertices)?;
     let patches = if scanner.accept("patches") {
-        outline.cells.list.iter().map(|_| Patch::read(scanner, dimension)).collect()
+        (0..outline.cells.len()).map(|_| Patch::read(scanner, dimension)).collect()
     } else {
-        shared_patches(scanner, &outline.cells.list, &edges, vertices, dimension)
+        shared_patches(scanner, &Vec::from_iter(outline.cells.iter()), &edges, vertices, dimension)
     };
     subdivide(scanner, outline, &patches?, vertices)
 }
@@ -178,7 +178,7 @@ impl Patch {
 
 /// Cuts the patches into their knot spans.
 fn subdivide(scanner: &Scanner, mut listing: Listing, patches: &[Patch], vertices: usize) -> Result<Listing> {
-    let (outlines, sides) = (std::mem::take(&mut listing.cells.list), std::mem::take(&mut listing.facets.list));
+    let (outlines, sides) = (listing.cells.take(), listing.facets.take());
     let Some(shape) = outlines.first().map(|cell| cell.shape) else { return Ok(listing) };
     let (size, d) = (|patch: usize| per_axis(&patches[patch].knots, |knots| knots.spans.len()), shape.dimension());
     let order = patches.iter().flat_map(|patch| &patch.knots).fold(2, |order, knots| knots.degree.max(order));
@@ -205,7 +205,7 @@ fn subdivide(scanner: &Scanner, mut listing: Listing, patches: &[Patch], vertice
             let corners: Vec<_> =
                 shape.vertices().iter().map(|x| [0, 1, 2].map(|axis| span[axis] + x[axis] as usize)).collect();
             let vertices = corners.iter().map(|&[i, j, k]| nodes[i + (size[0] + 1) * (j + (size[1] + 1) * k)] as u32);
-            let mut cell = Element::new(shape, vertices, outline.label, listing.cells.list.len() as u64 + 1);
+            let mut cell = Element::new(shape, vertices, outline.label, listing.cells.len() as u64 + 1);
             let curve = interpolator.rational(&patch.sample(span, order));
             for (&vertex, &point) in cell.vertices().iter().zip(CellPoints::on(&curve.whole(), shape).iter()) {
                 listing.points[vertex as usize] = point;
@@ -216,15 +216,15 @@ fn subdivide(scanner: &Scanner, mut listing: Listing, patches: &[Patch], vertice
                     facet.iter().all(|&corner| corners[usize::from(corner)][axis] == wall)
                 };
                 if let Some(side) = labels.get(&sorted_key(outline.select(facet))).filter(|_| (0..d).any(is_at_end)) {
-                    listing.facets.list.push(cell.facet(i, side.label, side.number));
+                    listing.facets.push(cell.facet(i, side.label, side.number));
                 }
             }
             cell.curve = Some(curve);
-            listing.cells.list.push(cell);
+            listing.cells.push(cell);
         }
     }
     // A boundary element that is no patch's face stays, and is refused with the other strays.
-    let placed: std::collections::HashSet<_> = listing.facets.list.iter().map(|facet| facet.number).collect();
-    listing.facets.list.extend(labels.into_values().filter(|side| !placed.contains(&side.number)).cloned());
+    let placed: std::collections::HashSet<_> = listing.facets.numbers.iter().copied().collect();
+    listing.facets.extend(labels.into_values().filter(|side| !placed.contains(&side.number)).cloned());
     Ok(listing)
 }

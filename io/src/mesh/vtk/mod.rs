@@ -121,7 +121,7 @@ impl UnstructuredGrid {
             if element.shape == Shape::Prism && element.geometry(points).is_mirrored() {
                 element.mirror();
             }
-            elements.list.push(element);
+            elements.push(element);
         }
         ensure_input!(
             shares_points || count < 2,
