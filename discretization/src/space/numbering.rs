@@ -78,7 +78,8 @@ impl Entities<'_> {
     /// The owning cell of each owned entity, and `u32::MAX` for ghosts.
     fn owning_cells(&self) -> ByEntity {
         let owning_cells = self.filled(u32::MAX);
-        let owned: Vec<_> = (0..=self.mesh.dimension()).map(|d| self.mesh.entities(d).layout().owned_len()).collect();
+        let mut owned = [0; 4];
+        self.dimensions.iter().for_each(|&d| owned[d] = self.mesh.entities(d).layout().owned_len());
         self.owned_cells().for_each(|cell| {
             self.of(cell, |d, entity, _| {
                 if entity < owned[d] && owning_cells[d][entity].load(Relaxed) > cell as u32 {
