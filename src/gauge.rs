@@ -3,12 +3,12 @@
 use std::time::Instant;
 
 use halogrid_comm::Result;
-use halogrid_discretization::{AsSystem, Gauge, LinearSystem, PotentialSolver, System};
+use halogrid_discretization::{AsSystem, Gauge, LinearSystem, PotentialSolver, Projections, System};
 use halogrid_linalg::{Convergence, Stop};
 
 use crate::semidefinite::Semidefinite;
 use crate::solver::Solved;
-use crate::{Norm, Solver, Tolerance};
+use crate::{Device, Norm, Solver, Tolerance};
 
 /// A solve on the potentials may stall this far above its tolerance, which is close to round-off.
 const STALL: f64 = 1e4;
@@ -16,8 +16,7 @@ const STALL: f64 = 1e4;
 /// Solves for the part of the right-hand side that is not in the kernel of the derivative, and gives the result its
 /// gauge. `solver` has its device.
 pub(crate) fn solve(solver: &Solver, system: &LinearSystem, gauge: &Gauge) -> Result<Solved> {
-    let (start, plain) = (Instant::now(), Solver::new().on(solver.device(system.layout.comm())?));
-    let mut projections = gauge.set_up(|potentials, is_singular| potential_solver(&plain, potentials, is_singular))?;
+    let (start, mut projections) = (Instant::now(), projections(gauge, solver.device(system.layout.comm())?)?);
     let b = projections.compatible(system.rhs)?;
 
     let mut fields = Semidefinite::new(solver, system)?;
@@ -29,7 +28,13 @@ pub(crate) fn solve(solver: &Solver, system: &LinearSystem, gauge: &Gauge) -> Re
     Ok(Solved { x, tail: None, convergence })
 }
 
-fn potential_solver<'a>(solver: &Solver, system: &'a System, is_singular: bool) -> Result<PotentialSolver<'a>> {
+/// Sets up the solvers on the potentials, and refuses a source that has no solution.
+pub(crate) fn projections(gauge: &Gauge, device: Device) -> Result<Projections> {
+    let solver = Solver::new().on(device);
+    gauge.set_up(|potentials, is_singular| potential_solver(&solver, potentials, is_singular))
+}
+
+fn potential_solver(solver: &Solver, system: &System, is_singular: bool) -> Result<PotentialSolver> {
     if is_singular {
         let mut potentials = Semidefinite::new(solver, &system.as_system())?;
         return Ok(Box::new(move |load, goal| {

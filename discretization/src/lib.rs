@@ -31,7 +31,7 @@ pub use field::result;
 pub use finite_difference::{GridField, GridSystem, Stencil};
 pub use form::{
     Cell, CellMatrix, Condensed, Floating, Forcing, Form, Gauge, Hybrid, Load, LoadFormula, PotentialSolver,
-    SemiDiscrete, Signal, Surface, Transient,
+    Projections, SemiDiscrete, Signal, Surface, Transient,
 };
 pub use formula::{Bounds, Expression, Formula, Interval, LookupTable};
 pub use geometry::Point;

@@ -83,7 +83,7 @@ impl<'a> Coefficient<'a> {
         match &self.definition {
             Definition::Scalar(values) | Definition::Vector(values) => vec![values.clone()],
             Definition::Tensor(rows) => rows.iter().flat_map(Self::rows).collect(),
-            Definition::Parts(_) => Vec::new(),
+            Definition::Parts(_) | Definition::Cells(..) => Vec::new(),
         }
     }
 }
@@ -136,6 +136,11 @@ impl<'a> Data<'a> {
             Definition::Vector(_) => ("vector", wants_vector),
             Definition::Tensor(_) => ("tensor", self.expected == Expected::Tensor),
             Definition::Parts(parts) => return self.add_parts(parts, name, mesh),
+            Definition::Cells(piece_of, pieces) => {
+                let choices = pieces.iter().map(|piece| self.add(piece, name, mesh)).collect::<Result<Vec<_>>>()?;
+                let chosen = piece_of.iter().enumerate().map(|(cell, &piece)| choices[piece as usize].at(cell));
+                return Ok(Choice::ByCell(chosen.collect()));
+            }
         };
         ensure_input!(!coefficient.is_time_dependent(), "{name} depends on t; fix the time with `at_time`");
         let mut piece =

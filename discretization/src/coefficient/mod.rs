@@ -36,6 +36,8 @@ enum Definition<'a> {
     Tensor(Box<[Coefficient<'a>; 3]>),
     /// Later parts take the place of earlier ones. `None` is the whole mesh.
     Parts(Vec<(Option<Region>, Coefficient<'a>)>),
+    /// The number of the piece of each local cell, and the pieces, which do not depend on time.
+    Cells(Vec<u32>, Vec<Coefficient<'a>>),
 }
 
 #[derive(Clone)]
@@ -119,6 +121,11 @@ impl<'a> Coefficient<'a> {
     /// The same, where `None` stands for the whole mesh. Put that first to give the value outside the other parts.
     pub fn of_parts(parts: impl IntoIterator<Item = (Option<Region>, Self)>) -> Self {
         Self::new(Definition::Parts(parts.into_iter().collect()))
+    }
+
+    /// See [`Definition::Cells`].
+    pub(crate) fn of_cells(piece_of: Vec<u32>, pieces: Vec<Self>) -> Self {
+        Self::new(Definition::Cells(piece_of, pieces))
     }
 
     /// Gives it the name by which messages call it.

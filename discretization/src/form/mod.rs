@@ -26,7 +26,7 @@ pub use self::condense::Condensed;
 use self::facet::{FacetTerm, FacetTerms};
 pub use self::floating::Floating;
 pub(crate) use self::flow::Functional;
-pub use self::gauge::{Gauge, PotentialSolver};
+pub use self::gauge::{Gauge, PotentialSolver, Projections};
 pub use self::hybrid::Hybrid;
 use self::kernel::Kernel;
 pub use self::kernel::{Cell, CellMatrix};

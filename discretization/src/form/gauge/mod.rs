@@ -19,10 +19,13 @@ mod masses;
 mod projection;
 mod source;
 
+use std::sync::Arc;
+
 use halogrid_comm::{Error, Result};
+use halogrid_mesh::Boundary;
 
 use self::kernel::Kernel;
-use self::masses::Masses;
+use self::masses::{Level, Masses, Weight};
 pub use self::projection::PotentialSolver;
 use self::projection::Projection;
 use self::source::Source;
@@ -42,14 +45,14 @@ const IMBALANCE: f64 = 1e-4;
 pub struct Gauge {
     /// The first is that of all cells with a small mass. Each further one is that of the cells whose mass is
     /// negligible in the one before.
-    kernels: Vec<Kernel>,
+    kernels: Vec<Arc<Kernel>>,
     source: Source,
 }
 
 /// A [`Gauge`] with its solvers set up.
-pub struct Projections<'a> {
+pub struct Projections {
     /// For each kernel its projection, and the solution's true part in it.
-    levels: Vec<(Projection<'a>, Vec<f64>)>,
+    levels: Vec<(Projection, Vec<f64>)>,
 }
 
 impl Gauge {
@@ -67,17 +70,33 @@ impl Gauge {
             }
         }
         let potentials = kernel::potentials(space)?;
-        let kernel = |level| Kernel::new(&level, form, essential, lift, &potentials, &held);
+        let kernel = |level| Kernel::new(&level, form, essential, lift, &potentials, &held).map(Arc::new);
         let kernels = masses.levels(space.comm())?.into_iter().map(kernel).collect::<Result<_>>()?;
         Ok(Some(Self { kernels, source: Source::new(form, integrals, essential, &potentials)? }))
     }
 
+    /// For the sources and the essential boundaries of `form`, where some local cells have no mass and the others enough.
+    /// A mass also acts on the `held` boundaries. `surface` is a further load with bounds on its errors. Collective.
+    pub(crate) fn without_mass(
+        form: &Form,
+        is_massless: impl Iterator<Item = bool>,
+        mut held: Vec<Boundary>,
+        [load, errors]: [Vec<f64>; 2],
+    ) -> Result<Self> {
+        let ((essential, lift), potentials) = (form.essential_values()?, kernel::potentials(&form.space)?);
+        held.extend_from_slice(&essential.boundaries);
+        let cells = is_massless.map(|is_massless| if is_massless { Weight::Negligible } else { Weight::Outside });
+        let level = Level { largest: 0.0, cells: cells.collect() };
+        let kernel = Kernel::new(&level, form, &essential, &lift, &potentials, &held)?;
+        let mut source = Source::new(form, &form.integrals()?, &essential, &potentials)?;
+        add_scaled(&mut source.load, 1.0, &load);
+        add_scaled(&mut source.errors, 1.0, &errors);
+        Ok(Self { kernels: vec![kernel.into()], source })
+    }
+
     /// Sets up `solver(system, whether it is singular)` for each system on the potentials, and refuses a source
     /// that has no solution. Collective.
-    pub fn set_up<'a>(
-        &'a self,
-        solver: impl Fn(&'a System, bool) -> Result<PotentialSolver<'a>>,
-    ) -> Result<Projections<'a>> {
+    pub fn set_up(&self, solver: impl Fn(&System, bool) -> Result<PotentialSolver>) -> Result<Projections> {
         let mut levels = Vec::new();
         for kernel in &self.kernels {
             let mut projection = Projection::new(kernel, solver(&kernel.system, kernel.has_singular_system())?)?;
@@ -121,10 +140,15 @@ impl Gauge {
     }
 }
 
-impl Projections<'_> {
+impl Projections {
     /// A right-hand side without its part in the kernel. Collective.
     pub fn compatible(&mut self, rhs: &[f64]) -> Result<Vec<f64>> {
         self.levels.iter_mut().try_fold(rhs.to_vec(), |rest, (projection, _)| projection.without_kernel(&rest))
+    }
+
+    /// The field in the first kernel whose product with the weights acts there like `load`. Collective.
+    pub fn field_for(&mut self, load: &[f64]) -> Result<Vec<f64>> {
+        self.levels[0].0.project(load).map(|(field, _)| field)
     }
 
     /// Gives the solution `x` for such a right-hand side its true part in the kernel. Collective.

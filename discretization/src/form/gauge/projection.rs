@@ -3,6 +3,8 @@
 //! The field in the kernel whose load W n acts there like a load r is n = G (GᵀWG)⁻¹ Gᵀ r + Σ h (h · r),
 //! where the *harmonic* fields h are orthonormal, and orthogonal to the derivatives of all potentials.
 
+use std::sync::Arc;
+
 use halogrid_comm::{Comm, Result};
 use halogrid_linalg::Matrix;
 use rayon::prelude::*;
@@ -12,7 +14,7 @@ use super::source::Source;
 use crate::dense::{add_scaled, dot, summed};
 
 /// Returns the potentials for a load, to a residual whose 2-norm is at most the second argument.
-pub type PotentialSolver<'a> = Box<dyn FnMut(&[f64], f64) -> Result<Vec<f64>> + 'a>;
+pub type PotentialSolver = Box<dyn FnMut(&[f64], f64) -> Result<Vec<f64>>>;
 
 /// One solve on the potentials lessens their load by this factor, unless it meets round-off first.
 const REDUCTION: f64 = 1e-9;
@@ -29,16 +31,16 @@ const DEPENDENT: f64 = 1e-9;
 /// A load of this many times its estimated error is true for certain.
 const CERTAIN: f64 = 3.0;
 
-pub(super) struct Projection<'a> {
-    kernel: &'a Kernel,
-    solver: PotentialSolver<'a>,
+pub(super) struct Projection {
+    kernel: Arc<Kernel>,
+    solver: PotentialSolver,
     harmonic: Vec<Vec<f64>>,
 }
 
-impl<'a> Projection<'a> {
+impl Projection {
     /// Takes two solves for each harmonic field. Collective, like all methods here.
-    pub(super) fn new(kernel: &'a Kernel, solver: PotentialSolver<'a>) -> Result<Self> {
-        let mut projection = Self { kernel, solver, harmonic: Vec::new() };
+    pub(super) fn new(kernel: &Arc<Kernel>, solver: PotentialSolver) -> Result<Self> {
+        let mut projection = Self { kernel: kernel.clone(), solver, harmonic: Vec::new() };
         for generator in &kernel.generators {
             let mut field = generator.clone();
             for _ in 0..2 {
@@ -76,7 +78,8 @@ impl<'a> Projection<'a> {
 
     /// The part of a source in the kernel, without what its errors explain.
     pub(super) fn true_part(&mut self, source: &Source) -> Result<Vec<f64>> {
-        let (kernel, comm) = (self.kernel, self.comm());
+        let kernel = self.kernel.clone();
+        let comm = kernel.space.comm();
         let mut loads = kernel.transposed.times(&source.load)?;
         let ratios = self.over_errors(&loads, source)?;
         let energy = |is_beyond: bool| {
@@ -104,7 +107,7 @@ impl<'a> Projection<'a> {
     /// Each potential's load over its error, or that of its neighbourhood if this is less. Where a source has a
     /// step inside the cells, one estimate alone may be far too small.
     fn over_errors(&self, loads: &[f64], source: &Source) -> Result<Vec<f64>> {
-        let (kernel, matrix) = (self.kernel, self.kernel.system.matrix());
+        let (kernel, matrix) = (&self.kernel, self.kernel.system.matrix());
         let sizes = Vec::from_iter(loads.iter().map(|load| load.abs()));
         let mut errors = kernel.sizes.times(&source.errors)?;
         add_scaled(&mut errors, 1.0, &source.faceting);
@@ -121,7 +124,7 @@ impl<'a> Projection<'a> {
     /// Whether a source's load on a harmonic field is more than its errors. Those of faceting cancel from one
     /// potential to the next, so they act like a load on the field's unknowns there.
     fn has_harmonic_part(&self, source: &Source) -> Result<bool> {
-        let (kernel, comm) = (self.kernel, self.comm());
+        let (kernel, comm) = (&self.kernel, self.comm());
         let squares = |row: usize| kernel.sizes.row(row).map(|(_, value)| value * value).sum::<f64>();
         for field in &self.harmonic {
             let sizes = Vec::from_iter(field.iter().map(|value| value.abs()));
@@ -136,7 +139,7 @@ impl<'a> Projection<'a> {
     }
 
     /// The field in the kernel that a load gives, and whether it is right to round-off.
-    fn project(&mut self, load: &[f64]) -> Result<(Vec<f64>, bool)> {
+    pub(super) fn project(&mut self, load: &[f64]) -> Result<(Vec<f64>, bool)> {
         let (loads, round_off) = (self.kernel.transposed.times(load)?, self.round_off(load)?);
         let mut part = self.derivative_for(&loads, round_off)?;
         self.add_harmonic(load, &mut part)?;
@@ -174,7 +177,7 @@ impl<'a> Projection<'a> {
         Ok(self.comm().sum(dot(vector, vector))?.sqrt())
     }
 
-    fn comm(&self) -> &'a Comm {
+    fn comm(&self) -> &Comm {
         self.kernel.space.comm()
     }
 }
