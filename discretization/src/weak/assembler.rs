@@ -9,7 +9,7 @@ use halogrid_linalg::{Device, Matrix, Operator, Vector};
 use halogrid_mesh::Boundary;
 
 use super::bilinear::Bilinear;
-use super::cells::{Cells, Points};
+use super::cells::{Cells, Points, Selection};
 use super::conditions::Given;
 use super::integrand::Integrand;
 use super::kernel::{Entries, Kernel, Pattern, Target};
@@ -315,22 +315,39 @@ impl Assembler {
     }
 }
 
-/// One for each term and each material that it meets on any rank. The terms over the whole mesh count as one, because the
-/// models of a preconditioner compare a pressure's terms with its partner's.
+/// One for each set of cells that have the same material and terms on any rank, so that a preconditioner sees all of a
+/// cell's terms together. Then one for each term on a boundary and each material that it meets.
 fn integrands(language: &Language, cells: &Cells, degree: usize) -> Result<Vec<Integrand>> {
-    let mut integrands = Vec::new();
-    let (everywhere, others): (Vec<_>, Vec<_>) =
-        language.form.terms.iter().partition(|term| matches!(term.over, Subdomain::Mesh));
-    for terms in [&everywhere[..]].into_iter().chain(others.chunks(1)).filter(|terms| !terms.is_empty()) {
-        let selection = cells.select(&terms[0].over)?;
-        for (material, sides) in selection.by_material {
-            let (integrand, batches) = (
-                Integrand::new(language, terms, material, selection.has_normal)
-                    .map_err(|error| language.in_material(material, error))?,
-                cells.batches(&sides, Points::Quadrature(degree))?,
-            );
-            integrands.push(Integrand { sides, batches, ..integrand });
+    let (terms, comm) = (&language.form.terms, cells.mesh.comm());
+    let by_material = cells.select(&Subdomain::Mesh)?.by_material.into_iter();
+    let mut groups = Vec::from_iter(by_material.map(|(material, sides)| (Vec::new(), material, false, sides)));
+    let mut on_facets = Vec::new();
+    for term in terms {
+        match &term.over {
+            Subdomain::Mesh => groups.iter_mut().for_each(|(terms, ..)| terms.push(term)),
+            Subdomain::Region(region) => {
+                let is_inside = cells.mesh.cells_of(region.clone())?;
+                for (terms, material, _, sides) in std::mem::take(&mut groups) {
+                    let (inside, outside): (Vec<_>, _) = sides.iter().partition(|side| is_inside[side.cell as usize]);
+                    for (terms, sides) in [([&terms[..], &[term]].concat(), inside), (terms, outside)] {
+                        if comm.all_reduce(!sides.is_empty(), |a, b| a || b)? {
+                            groups.push((terms, material, false, sides));
+                        }
+                    }
+                }
+            }
+            Subdomain::Boundary(_) => {
+                let Selection { by_material, has_normal, .. } = cells.select(&term.over)?;
+                on_facets
+                    .extend(by_material.into_iter().map(|(material, sides)| (vec![term], material, has_normal, sides)));
+            }
         }
+    }
+    let mut integrands = Vec::new();
+    for (terms, material, has_normal, sides) in groups.into_iter().chain(on_facets).filter(|own| !own.0.is_empty()) {
+        let integrand = Integrand::new(language, &terms, material, has_normal)
+            .map_err(|error| language.in_material(material, error))?;
+        integrands.push(Integrand { batches: cells.batches(&sides, Points::Quadrature(degree))?, sides, ..integrand });
     }
     Ok(integrands)
 }
