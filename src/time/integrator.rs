@@ -10,7 +10,7 @@
 //!
 //! A step depends on uₙ and the time alone, but for the guesses, so a resumed run equals an unbroken one.
 
-use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
+use std::f64::consts::SQRT_2;
 use std::mem::take;
 use std::time::Instant;
 
@@ -23,12 +23,8 @@ use super::jump::Jump;
 use super::predictor::Predictor;
 use super::range::{Limiter, range_of, reach_of_data, violation};
 use super::timeline::{Span, Timeline};
-use super::{Scheme, StepReport};
+use super::{GAMMA, PARTS, Scheme, StepReport};
 use crate::{Comm, Field, Interval, Report, Result, Solver};
-
-const GAMMA: f64 = 1.0 - FRAC_1_SQRT_2;
-/// The parts of a step with a sudden change.
-const PARTS: usize = 8;
 
 // These are shares of the spread of the temperature.
 /// An error estimate below this hides no overshoot that matters, as that is at most a fifth of it.
@@ -79,10 +75,7 @@ impl<'a> Integrator<'a> {
     ) -> Result<Self> {
         let (space, count, mut forcing) = (u.space(), u.values().len(), problem.forcing());
         let timeline = Timeline::new(take(&mut forcing.signals), space.mesh())?;
-        let gamma = match scheme {
-            Scheme::BackwardEuler => 1.0,
-            Scheme::Sdirk2 => GAMMA,
-        };
+        let gamma = scheme.diagonal();
         let tau = gamma * length;
         let implicit = Implicit::new(device, problem, solver, timeline.before(time + tau), tau)?;
         let limiter = (space.order() == 1).then(|| Limiter::new(device, count)).transpose()?;

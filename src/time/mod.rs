@@ -25,7 +25,7 @@
 mod implicit;
 mod integrator;
 mod jump;
-mod predictor;
+pub(crate) mod predictor;
 mod range;
 mod stage;
 pub(crate) mod timeline;
@@ -43,6 +43,21 @@ pub enum Scheme {
     /// Alexander's method of second order, with two solves of one matrix in each step.
     #[default]
     Sdirk2,
+}
+
+/// The diagonal of Alexander's method (SINUM 14 (1977)).
+const GAMMA: f64 = 1.0 - std::f64::consts::FRAC_1_SQRT_2;
+/// A step of that method over a sudden change is taken in this many parts, or it would overshoot by a fifth.
+pub(crate) const PARTS: usize = 8;
+
+impl Scheme {
+    /// The share of a step that each of its stages solves for, and at which the first one ends.
+    pub(crate) fn diagonal(self) -> f64 {
+        match self {
+            Self::BackwardEuler => 1.0,
+            Self::Sdirk2 => GAMMA,
+        }
+    }
 }
 
 /// A problem in time, its scheme, and what each step measures.

@@ -10,20 +10,20 @@ use crate::{Comm, Result};
 /// The highest degree of the polynomial that is extrapolated.
 const DEGREE: usize = 3;
 
-pub(super) struct Predictor {
+pub(crate) struct Predictor {
     /// x, ∇x, ∇²x and so on, at the last solution.
     differences: Vec<Vector>,
     spare: Vector,
 }
 
 impl Predictor {
-    pub(super) fn new(device: &Device, count: usize) -> Result<Self> {
+    pub(crate) fn new(device: &Device, count: usize) -> Result<Self> {
         Ok(Self { differences: Vec::new(), spare: device.zeros(count)? })
     }
 
     /// Sets `x` to the sum of the differences, as far as each is at most half the one before: beyond
     /// that they are a kink or the solver's noise. With no solution so far, `x` stays.
-    pub(super) fn guess(&self, device: &Device, comm: &Comm, x: &mut Vector) -> Result<()> {
+    pub(crate) fn guess(&self, device: &Device, comm: &Comm, x: &mut Vector) -> Result<()> {
         let mut bound = f64::INFINITY;
         for (degree, difference) in self.differences.iter().enumerate() {
             let norm = comm.sum(device.dot(None, difference, difference)?)?.sqrt();
@@ -36,12 +36,17 @@ impl Predictor {
         Ok(())
     }
 
+    /// Whether it knows more than the last solution.
+    pub(crate) fn extrapolates(&self) -> bool {
+        self.differences.len() > 1
+    }
+
     /// Forgets all solutions.
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.differences.clear();
     }
 
-    pub(super) fn push(&mut self, device: &Device, x: &Vector) -> Result<()> {
+    pub(crate) fn push(&mut self, device: &Device, x: &Vector) -> Result<()> {
         device.axpby(1.0, x, 0.0, &mut self.spare)?;
         for difference in &mut self.differences {
             device.axpby(1.0, &self.spare, -1.0, difference)?;
