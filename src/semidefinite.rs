@@ -13,10 +13,10 @@ use halogrid_linalg::{Convergence, Operator, Stop, Terms, Timings};
 use crate::{Norm, Setup, Solver, Tolerance, Vector};
 
 /// σ. It must stay well above the round-off in A, and below its smallest eigenvalue outside the kernel.
-const SHIFT: f64 = 2e-11;
+pub(crate) const SHIFT: f64 = 2e-11;
 
 /// The most that one correction is asked to cut the residual by. The shift would undo more.
-const DEEPEST_PASS: f64 = 1e-6;
+pub(crate) const DEEPEST_PASS: f64 = 1e-6;
 
 /// The residual and the error to reach by default, and the most of either that a stall may leave.
 const RESIDUAL: f64 = 1e-10;

@@ -1,68 +1,73 @@
 //! The block-triangular preconditioner of a form, with a multigrid for each field.
 //!
-//! A pressure gets its Schur complement `S = C + B A⁻¹ Bᵀ` in place of its own block `C`. Where `A` is a stiffness that is
-//! about a mass matrix, and where `A` is a mass with the diagonal `D`, it is `C + B D⁻¹ Bᵀ`. With both, as in a time step,
-//! their inverses are added (Cahouet and Chabard, IJNMF 8 (1988)). With transport, the second also takes the first's
-//! result times the transport of the pressure (Kay, Loghin and Wathen, SISC 24 (2002)).
+//! A pressure gets its Schur complement `S = C + B A⁻¹ Bᵀ` in place of its own block `C`. Let `D` be the diagonal of `A`.
+//!
+//! - Where `A` is a stiffness, `S` is about a mass matrix. But it is far less at a node beside which few unknowns of `A`
+//!   are free, as in a corner, so the mass is scaled by the diagonal of `B D⁻¹ Bᵀ`.
+//! - Where `A` is a mass, `S` is about `C + B D⁻¹ Bᵀ` itself.
+//! - With both, as in a time step, their inverses are added (Cahouet and Chabard, IJNMF 8 (1988)).
+//! - With transport, the second also takes the first's result times the transport of the pressure. That is pressure
+//!   convection-diffusion (Kay, Loghin and Wathen, SISC 24 (2002)).
 
 use halogrid_discretization::{Assembler, Block, FieldStructure, Model, State};
 use halogrid_linalg::backend::SparseOps;
-use halogrid_linalg::{
-    self as linalg, BlockOperator, BlockPreconditioner, Matrix, Operator, PackedMatrix, Precondition, Solve,
-};
+use halogrid_linalg::{BlockOperator, Matrix, Operator, PackedMatrix};
 
+use super::inverse::{Inverse, Transport};
 use super::joined::regular_sum;
-use crate::{Preconditioner, Result, Vector};
+use super::substitution::Substitution;
+use crate::{Norm, Result, Vector};
 
 /// The share of its diagonal that holds the level of a floating pressure in `C + B D⁻¹ Bᵀ`.
 const FLOATING_SHIFT: f64 = 1e-6;
+/// `B A⁻¹ Bᵀ` over `B D⁻¹ Bᵀ` on the diagonal, for a stiffness `A`. It was measured on Taylor-Hood elements.
+const SCHUR_OVER_JACOBI: f64 = 2.5;
 
-/// The blocks of a Jacobian, with their products.
+/// The blocks of a Jacobian, with their product.
 pub(super) struct Jacobian<'a> {
     pub(super) assembler: &'a Assembler,
     pub(super) state: State<'a>,
     pub(super) blocks: &'a [Block],
+    pub(super) operator: &'a BlockOperator,
     /// For each field, whether it has null vectors.
     pub(super) is_floating: Vec<bool>,
 }
 
-/// The approximate inverse of one field's block: a sum of those of positive matrices, with the block's sign.
-struct FieldInverse {
+/// A field's block of the preconditioner: 1 or −1 times a positive matrix.
+struct Diagonal {
     sign: f64,
-    parts: Vec<linalg::Setup>,
-    /// What takes the result of the first part to the right-hand side of the second.
-    transport: Option<PackedMatrix>,
-    /// The sum of the inverses of their diagonals.
-    inverse_diagonal: Vec<f64>,
+    inverse: Inverse,
 }
 
 impl Jacobian<'_> {
     /// Whether each field has a block to invert.
     pub(super) fn has_preconditioner(fields: &[FieldStructure]) -> bool {
-        fields.iter().all(|field| field.has_own_block || field.partner.is_some())
+        fields.iter().all(|field| field.has_own_block || field.primal.is_some())
     }
 
-    /// The preconditioner for its `operator`, and the diagonal that it stands for.
-    pub(super) fn preconditioner(&self, operator: &BlockOperator) -> Result<(BlockPreconditioner, Vec<f64>)> {
+    /// The preconditioner, and the diagonal that it stands for.
+    pub(super) fn preconditioner(&self) -> Result<(Substitution, Vec<f64>)> {
         let fields = self.assembler.structure();
-        let mut inverses = Vec::from_iter(fields.iter().map(|_| None));
-        for field in (0..fields.len()).filter(|&field| fields[field].partner.is_none()) {
-            inverses[field] = Some(self.own_inverse(field)?);
+        let mut blocks = Vec::from_iter(fields.iter().map(|_| None));
+        for field in (0..fields.len()).filter(|&field| fields[field].primal.is_none()) {
+            blocks[field] = Some(self.own_block(field)?);
         }
-        for (field, partner) in fields.iter().enumerate().filter_map(|(field, own)| Some((field, own.partner?))) {
-            let of_partner = inverses[partner].as_ref().expect("a vector has no partner itself");
-            inverses[field] = Some(self.schur_inverse(field, partner, of_partner)?);
+        for (field, primal) in fields.iter().enumerate().filter_map(|(field, own)| Some((field, own.primal?))) {
+            let of_primal = blocks[primal].as_ref().expect("a vector is no dual field");
+            blocks[field] = Some(self.schur_complement(field, primal, of_primal)?);
         }
-        let inverses = Vec::from_iter(inverses.into_iter().flatten());
-        let diagonal = inverses.iter().flat_map(|own| &own.inverse_diagonal).map(|inverse| 1.0 / inverse).collect();
-        let boxed = inverses.into_iter().map(|inverse| Box::new(inverse) as Box<dyn Precondition>).collect();
-        Ok((operator.triangular_preconditioner(boxed)?, diagonal))
+        let (mut inverses, mut diagonal) = (Vec::new(), Vec::new());
+        for Diagonal { sign, inverse } in blocks.into_iter().flatten() {
+            diagonal.extend(inverse.inverse_diagonal.download()?.into_iter().map(f64::recip));
+            inverses.push((sign, inverse.map));
+        }
+        Ok((Substitution::new(self.assembler, self.blocks, inverses)?, diagonal))
     }
 
     /// One size for all unknowns of each field, for a Jacobian that has no preconditioner of ours.
     pub(super) fn field_sizes(&self) -> Result<Vec<f64>> {
         let (fields, comm) = (self.assembler.structure(), self.assembler.layout().comm());
-        let size = |row, column| self.times(row, column, &self.noise(column)?)?.norm(crate::Norm::Max, comm);
+        let size = |row, column| self.times(row, column, &self.noise(column)?)?.norm(Norm::Max, comm);
         let own = (0..fields.len()).map(|field| size(field, field)).collect::<Result<Vec<_>>>()?;
         let mut sizes = Vec::new();
         for field in 0..fields.len() {
@@ -75,101 +80,125 @@ impl Jacobian<'_> {
         Ok(sizes)
     }
 
-    fn own_inverse(&self, field: usize) -> Result<FieldInverse> {
+    fn own_block(&self, field: usize) -> Result<Diagonal> {
         let (structure, noise) = (&self.assembler.structure()[field], self.noise(field)?);
-        let mut inverse = self.without_parts(field, &noise, &self.times(field, field, &noise)?)?;
-        let shift = if self.is_floating[field] || structure.has_potentials && !structure.has_mass {
-            self.shift()?
-        } else {
-            0.0
-        };
-        let matrix = self.assembler.model(Model::Own, field, self.state, [inverse.sign, shift])?;
-        self.add_part(&mut inverse, field, matrix, structure.has_stiffness || !structure.is_symmetric)?;
-        Ok(inverse)
+        let sign = self.sign(&noise, &self.times(field, field, &noise)?)?;
+        let shift = if self.is_floating[field] || structure.lacks_mass { self.shift()? } else { 0.0 };
+        let matrix = self.assembler.model(Model::Own, field, self.state, [sign, shift])?;
+        let inverse =
+            if is_mass(structure) { Inverse::of_mass(&matrix, None, noise) } else { self.multigrid(field, matrix) };
+        Ok(Diagonal { sign, inverse: inverse? })
     }
 
-    fn schur_inverse(&self, field: usize, partner: usize, of_partner: &FieldInverse) -> Result<FieldInverse> {
-        let (assembler, noise) = (self.assembler, self.noise(field)?);
-        let (own, other) = (&assembler.structure()[field], &assembler.structure()[partner]);
-        let (weights, mut moved) =
-            (Vector::upload(assembler.device(), &of_partner.inverse_diagonal)?, self.noise(partner)?);
-        moved.weigh(of_partner.sign, &weights, &self.times(partner, field, &noise)?, 0.0)?;
+    fn schur_complement(&self, field: usize, primal: usize, of_primal: &Diagonal) -> Result<Diagonal> {
+        let (assembler, noise, weights) = (self.assembler, self.noise(field)?, &of_primal.inverse.inverse_diagonal);
+        let (own, other) = (&assembler.structure()[field], &assembler.structure()[primal]);
         let mut image = self.times(field, field, &noise)?;
-        image.axpby(-1.0, &self.times(field, partner, &moved)?, 1.0)?;
-        let mut inverse = self.without_parts(field, &noise, &image)?;
+        let moved = self.times(primal, field, &noise)?.weighed(weights)?;
+        image.axpby(-of_primal.sign, &self.times(field, primal, &moved)?, 1.0)?;
+        let sign = self.sign(&noise, &image)?;
 
         let shift = if self.is_floating[field] { self.shift()? } else { 0.0 };
-        let model = |model| assembler.model(model, field, self.state, [inverse.sign, shift]);
-        // Newton's method gives steady transport a term without derivatives too, but that is no mass.
-        let has_mass = !other.has_stiffness
-            || own.has_transported_partner
-            || other.has_mass && (other.is_symmetric || other.has_rate);
-        let (by_stiffness, by_mass) =
-            (other.has_stiffness.then(|| model(Model::Schur)), has_mass.then(|| model(Model::Own)));
-        if let Some(matrix) = by_stiffness {
-            self.add_part(&mut inverse, field, matrix?, own.has_stiffness || !own.is_symmetric)?;
-        }
-        if let (Some(matrix), Some(left), Some(right)) =
-            (by_mass, self.block(field, partner), self.block(partner, field))
-        {
-            let mass = assembler.model(Model::Mass, partner, self.state, [of_partner.sign, self.shift()?])?;
-            let (layout, weights) =
-                (mass.row_layout(), assembler.device().summarize(mass.local())?.inverse.into_vec()?);
-            let weights = Matrix::from_fn(layout, layout, |row, entries| {
-                entries.push((layout.owned().start + row as u64, weights[row]))
-            })?;
-            let product = weights.upload(assembler.device())?.galerkin(left, right, 1)?;
-            let shift = if self.is_floating[field] { FLOATING_SHIFT } else { 0.0 };
-            let sum = regular_sum(&[(1.0, &matrix?), (-inverse.sign * of_partner.sign, &product)], shift)?;
-            self.add_part(&mut inverse, field, sum, true)?;
-        }
-        if own.has_transported_partner && inverse.parts.len() == 2 {
-            let transport = assembler.model(Model::Transport, field, self.state, [of_partner.sign, self.shift()?])?;
-            inverse.transport = Some(PackedMatrix::new(&transport)?);
-        }
-        Ok(inverse)
-    }
-
-    /// With the sign of `noiseᵀ image`.
-    fn without_parts(&self, field: usize, noise: &Vector, image: &Vector) -> Result<FieldInverse> {
-        let sign = if noise.dot(image, self.assembler.layout().comm())? < 0.0 { -1.0 } else { 1.0 };
-        Ok(FieldInverse {
-            sign,
-            parts: Vec::new(),
-            transport: None,
-            inverse_diagonal: vec![0.0; self.assembler.structure()[field].range.len()],
-        })
-    }
-
-    /// A mass matrix needs only a polynomial.
-    fn add_part(&self, inverse: &mut FieldInverse, field: usize, matrix: Matrix, needs_multigrid: bool) -> Result<()> {
-        let own = self.assembler.device().summarize(matrix.local())?.inverse.into_vec()?;
-        inverse.inverse_diagonal.iter_mut().zip(own).for_each(|(sum, own)| *sum += own);
-        let (preconditioner, matrix) = if needs_multigrid {
-            (
-                Preconditioner::Amg,
-                self.assembler.with_hierarchy(field, matrix, self.assembler.structure()[field].is_symmetric)?,
-            )
-        } else {
-            (Preconditioner::Chebyshev, linalg::SystemMatrix::from(matrix).symmetry(linalg::Symmetry::Definite))
+        let model = |model| assembler.model(model, field, self.state, [sign, shift]);
+        let like_primal = |model, field| assembler.model(model, field, self.state, [of_primal.sign, self.shift()?]);
+        let by_stiffness = |is_alone: bool| {
+            if !is_mass(own) {
+                return self.multigrid(field, model(Model::Schur)?);
+            }
+            let diagonal = is_alone.then(|| self.schur_diagonal(field, primal, weights)).transpose()?;
+            Inverse::of_mass(&model(Model::Schur)?, diagonal, self.noise(field)?)
         };
-        inverse.parts.push(linalg::Setup::new(&Solve { preconditioner, ..Solve::default() }, matrix)?);
-        Ok(())
+        let by_mass = || {
+            let product = self.schur_of_mass(field, primal, &like_primal(Model::Mass, primal)?)?;
+            let shift = if self.is_floating[field] { FLOATING_SHIFT } else { 0.0 };
+            self.multigrid(
+                field,
+                regular_sum(&[(1.0, &model(Model::Own)?), (-sign * of_primal.sign, &product)], shift)?,
+            )
+        };
+        // In H(curl) the dual field acts on the gradients, which have no stiffness.
+        let is_hcurl = other.lacks_mass;
+        // Newton's method gives steady transport a term without derivatives too, but that is no mass.
+        let has_mass = other.has_mass && (other.is_symmetric || other.has_rate);
+        let inverse = if !other.has_stiffness || is_hcurl {
+            by_mass()?
+        } else if has_mass || own.has_transported_primal {
+            let transport = own.has_transported_primal.then(|| Transport::new(&like_primal(Model::Transport, field)?));
+            by_stiffness(false)?.plus(by_mass()?, transport.transpose()?)?
+        } else {
+            // Over its diagonal, a smooth load on a stiffness looks smaller than it is, by the cells' size over the mesh's.
+            // The constraint is weighed down alike, or GMRES would spend its first iterations on that alone.
+            let (mut inverse, dimension) = (by_stiffness(true)?, assembler.form().mesh().dimension() as f64);
+            if is_mass(own) {
+                inverse
+                    .inverse_diagonal
+                    .scale((assembler.layout_of(field).global_len() as f64).powf(-2.0 / dimension))?;
+            }
+            inverse
+        };
+        Ok(Diagonal { sign, inverse })
+    }
+
+    /// `B D⁻¹ Bᵀ` for the diagonal `D` of a `mass`.
+    fn schur_of_mass(&self, field: usize, primal: usize, mass: &Matrix) -> Result<Matrix> {
+        let (device, layout) = (self.assembler.device(), mass.row_layout());
+        let weights = device.summarize(mass.local())?.inverse.into_vec()?;
+        let weights = Matrix::from_fn(layout, layout, |row, entries| {
+            entries.push((layout.owned().start + row as u64, weights[row]))
+        })?;
+        weights.upload(device)?.galerkin(self.block(field, primal), self.block(primal, field), 1)
+    }
+
+    /// About the size of the diagonal of `S`, from the `weights` D⁻¹. The two couplings may differ by a factor.
+    fn schur_diagonal(&self, field: usize, primal: usize, weights: &Vector) -> Result<Vec<f64>> {
+        let device = self.assembler.device();
+        let squares = |coupling: &Matrix| {
+            let (values, mut sums) = (&coupling.local().values, Vector::zeros(device, coupling.local().rows())?);
+            PackedMatrix::new(&coupling.with_values(values.weighed(values)?)?)?.apply(weights, &mut sums)?;
+            sums.into_vec()
+        };
+        let left = squares(self.block(field, primal))?;
+        let right = if self.assembler.is_symmetric() {
+            left.clone()
+        } else {
+            squares(&self.block(primal, field).transpose()?)?
+        };
+        let own = device.summarize(self.block(field, field).local())?.diagonal.into_vec()?;
+        Ok((0..own.len())
+            .map(|row| own[row].abs() + SCHUR_OVER_JACOBI * left[row].sqrt() * right[row].sqrt())
+            .collect())
+    }
+
+    fn multigrid(&self, field: usize, matrix: Matrix) -> Result<Inverse> {
+        let (fields, own) = (self.assembler.structure(), &self.assembler.structure()[field]);
+        // The error of a primal field's inverse slows the dual field too. With a mass, one cycle leaves little.
+        let is_primal = fields.iter().any(|other| other.primal == Some(field));
+        let cycles = if is_primal && own.is_symmetric && !own.has_mass { 2 } else { 1 };
+        Inverse::multigrid(matrix, cycles, |matrix| self.assembler.with_hierarchy(field, matrix, own.is_symmetric))
+    }
+
+    /// That of `noiseᵀ image`.
+    fn sign(&self, noise: &Vector, image: &Vector) -> Result<f64> {
+        Ok(if noise.dot(image, self.assembler.layout().comm())? < 0.0 { -1.0 } else { 1.0 })
     }
 
     /// A mass of this times a stiffness is as large as that on the smoothest function: one over the mesh's squared size.
     fn shift(&self) -> Result<f64> {
-        Ok(1.0
-            / self.assembler.form().mesh().bounding_box()?.map(|[low, high]| (high - low).powi(2)).iter().sum::<f64>())
+        let sides = self.assembler.form().mesh().bounding_box()?.map(|[low, high]| high - low);
+        Ok(1.0 / sides.iter().map(|side| side * side).sum::<f64>())
     }
 
-    fn block(&self, row: usize, column: usize) -> Option<&Matrix> {
-        self.blocks.iter().find(|block| (block.row, block.column) == (row, column)).map(|block| &block.matrix)
+    /// One on the diagonal, or between a dual field and its primal one.
+    fn block(&self, row: usize, column: usize) -> &Matrix {
+        &self.blocks.iter().find(|block| (block.row, block.column) == (row, column)).expect("it has entries").matrix
     }
 
+    /// The product with one block.
     fn times(&self, row: usize, column: usize, x: &Vector) -> Result<Vector> {
-        let mut y = Vector::zeros(self.assembler.device(), self.assembler.structure()[row].range.len())?;
-        self.block(row, column).map_or(Ok(()), |matrix| PackedMatrix::new(matrix)?.apply(x, &mut y)).map(|()| y)
+        let (fields, len) = (self.assembler.structure(), self.assembler.layout().owned_len());
+        let mut whole = Vector::zeros(self.assembler.device(), len)?;
+        whole.copy_from(fields[column].range.start, x, 0..x.len())?;
+        times(self.operator, &whole)?.part(fields[row].range.clone())
     }
 
     /// On the free unknowns of a field.
@@ -180,17 +209,14 @@ impl Jacobian<'_> {
     }
 }
 
-impl Precondition for FieldInverse {
-    fn apply(&mut self, b: &Vector, x: &mut Vector) -> Result<()> {
-        self.parts[0].precondition(b, x)?;
-        let Some(second) = self.parts.get_mut(1) else { return x.scale(self.sign) };
-        let (mut rhs, mut more) = (b.try_clone()?, b.try_clone()?);
-        self.transport
-            .iter()
-            .try_for_each(|transport| transport.apply_fused(x, &linalg::Terms::added(1.0), &mut rhs))?;
-        second.precondition(&rhs, &mut more)?;
-        x.axpby(self.sign, &more, self.sign)
-    }
+/// Whether a field's own block is at most a mass matrix, which needs no multigrid.
+fn is_mass(field: &FieldStructure) -> bool {
+    field.is_symmetric && !field.has_stiffness
+}
+
+pub(super) fn times(operator: &BlockOperator, x: &Vector) -> Result<Vector> {
+    let mut y = Vector::zeros(&x.device(), x.len())?;
+    operator.apply(x, &mut y).map(|()| y)
 }
 
 /// The product with some blocks.

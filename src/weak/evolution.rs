@@ -8,17 +8,15 @@ use std::time::Instant;
 use halogrid_discretization::State;
 
 use super::Solution;
+use super::change::{changes, ranges, span};
 use super::linear::recoverable;
-use super::newton::{Equation, Newton, span};
-use crate::time::Scheme;
+use super::newton::{Equation, Newton};
+use crate::time::predictor::Predictor;
 use crate::time::timeline::{Span, Timeline};
+use crate::time::{PARTS, Scheme};
 use crate::{Cause, Field, Interval, Norm, Report, Result, Solver, Vector, WeakForm, ensure_input};
 
-/// The diagonal of Alexander's method.
-const GAMMA: f64 = 1.0 - std::f64::consts::FRAC_1_SQRT_2;
-/// After a switch, a fixed step is taken in this many parts if its two stages differ by this share of its change. Alexander's
-/// method would overshoot by a fifth.
-const PARTS: usize = 8;
+/// After a switch, a fixed step is taken in parts if its two stages differ by this share of its change.
 const ROUGH: f64 = 0.2;
 /// The first chosen step, as a share of the way to its limit.
 const FIRST_SHARE: f64 = 1e-4;
@@ -45,10 +43,15 @@ pub struct Evolution {
     length: f64,
     /// The values that each field has had.
     ranges: Vec<Interval>,
+    /// For each stage, its solutions in the last steps, which all had one length.
+    predictors: [Predictor; 2],
+    predicted_length: f64,
 }
 
 /// The end of a span.
 struct Step {
+    /// The solution of each stage.
+    stages: Vec<Vector>,
     u: Vector,
     rate: Vector,
     /// Its difference from a solution of first order.
@@ -64,8 +67,11 @@ impl Evolution {
             let newton = solver.newton(form, true)?;
             let (timeline, u) =
                 (Timeline::new(newton.assembler().signals(), form.mesh())?, newton.assembler().initial()?);
-            let ranges = newton.ranges(&u)?;
+            let ranges = ranges(newton.assembler(), &u)?;
+            let predictor = || Predictor::new(&u.device(), u.len());
             Ok(Self {
+                predictors: [predictor()?, predictor()?],
+                predicted_length: 0.0,
                 newton,
                 timeline,
                 scheme: Scheme::default(),
@@ -135,62 +141,82 @@ impl Evolution {
             self.scheme == Scheme::Sdirk2,
             "only `sdirk2` chooses its steps; take that scheme, or give a step"
         );
-        self.together(|own| {
-            if own.length == 0.0 {
-                own.length = FIRST_SHARE * rest;
-            }
-            let mut cause = None;
-            while own.length >= LEAST_SHARE * limit {
-                // Equal steps to the limit can share a set-up.
-                let count = (rest / own.length - 1e-6).ceil().max(1.0);
-                let (length, end) = if count == 1.0 { (rest, limit) } else if count < 4.0 { (rest / count, start + rest / count) } else { (own.length, start + own.length) };
-                let spans = own.timeline.spans(start, own.timeline.stop(end, length), length)?;
-                let (first, end) = (spans[0], if spans.len() == 1 { end } else { start + spans[0].length });
-                let judged = own.stages(first, Newton::attempt).and_then(|step| Ok((own.error(&step, first)?, step)));
-                let ((error, is_from_rest), step) = match recoverable(judged)? {
-                    Ok(judged) => judged,
-                    Err(failure) => {
-                        (own.length, cause) = (MOST_SHRINKING * first.length, Some(failure));
-                        continue;
-                    }
-                };
-                let factor = (0.9 * (tolerance / error).sqrt()).clamp(MOST_SHRINKING, MOST_GROWTH);
-                // A solution that starts from rest has no range yet, beside which an error could be small.
-                if error <= tolerance || is_from_rest && first.length <= FIRST_SHARE * rest {
-                    if factor < 1.0 && error <= tolerance || factor * first.length > LEAST_GROWTH * own.length {
-                        own.length = factor * first.length;
-                    }
-                    own.time = end;
-                    return own.accept(step, first);
-                }
-                (own.length, cause) = (factor * first.length, None);
-            }
-            let cause = cause.map_or("the error stays above the tolerance".into(), |failure| failure.to_string());
-            Err(Cause::Breakdown.error(format!(
-                "the time step has fallen to {:.1e} at t = {start:.6e}: {cause}. Check that the solution does not blow up there",
-                own.length
-            )))
-        })
+        self.together(|own| own.choose_step(limit, tolerance))
     }
 
+    fn choose_step(&mut self, limit: f64, tolerance: f64) -> Result<()> {
+        let (rest, mut failure) = (limit - self.time, None);
+        if self.length == 0.0 {
+            self.length = FIRST_SHARE * rest;
+        }
+        while self.length >= LEAST_SHARE * limit {
+            let (span, end) = self.next_span(limit)?;
+            let judged = self.stages(span, Newton::attempt).and_then(|step| Ok((self.error(&step, span)?, step)));
+            let ((error, is_from_rest), step) = match recoverable(judged)? {
+                Ok(judged) => judged,
+                Err(cause) => {
+                    (self.length, failure) = (MOST_SHRINKING * span.length, Some(cause));
+                    continue;
+                }
+            };
+            let factor = (0.9 * (tolerance / error).sqrt()).clamp(MOST_SHRINKING, MOST_GROWTH);
+            // A solution that starts from rest has no range yet, beside which an error could be small.
+            if error <= tolerance || is_from_rest && span.length <= FIRST_SHARE * rest {
+                if factor < 1.0 && error <= tolerance || factor * span.length > LEAST_GROWTH * self.length {
+                    self.length = factor * span.length;
+                }
+                self.time = end;
+                return self.accept(step, span);
+            }
+            (self.length, failure) = (factor * span.length, None);
+        }
+        let cause = failure.map_or("the error stays above the tolerance".into(), |failure| failure.to_string());
+        Err(Cause::Breakdown.error(format!(
+            "the time step has fallen to {:.1e} at t = {:.6e}: {cause}. Check that the solution does not blow up there",
+            self.length, self.time
+        )))
+    }
+
+    /// The span to try on the way to `limit`, and its end. The last few are equal, so that they share a set-up.
+    fn next_span(&mut self, limit: f64) -> Result<(Span, f64)> {
+        let (start, rest) = (self.time, limit - self.time);
+        let count = (rest / self.length - 1e-6).ceil().max(1.0);
+        let length = if count < 4.0 { rest / count } else { self.length };
+        let end = if count == 1.0 { limit } else { start + length };
+        let spans = self.timeline.spans(start, self.timeline.stop(end, length), length)?;
+        Ok((spans[0], if spans.len() == 1 { end } else { start + spans[0].length }))
+    }
+
+    /// Each stage starts from an extrapolation of the last steps. If that fails, `solve` starts from the last solution.
     fn stages(&mut self, span: Span, solve: fn(&mut Newton, Equation, &mut Vector) -> Result<()>) -> Result<Step> {
-        let share = if self.scheme == Scheme::Sdirk2 { GAMMA } else { 1.0 };
-        let (factor, mut u) = (1.0 / (share * span.length), self.u.try_clone()?);
+        if span.follows_switch || span.length != self.predicted_length {
+            self.predictors.iter_mut().for_each(Predictor::clear);
+            self.predicted_length = span.length;
+        }
+        let (gamma, mut u, mut stages) = (self.scheme.diagonal(), self.u.try_clone()?, Vec::new());
+        let factor = 1.0 / (gamma * span.length);
         let mut stage = |share: f64, base: &Vector| {
             let equation = Equation { time: span.at(share), rate: Some((factor, base)) };
-            solve(&mut self.newton, equation, &mut u)?;
+            let (predictor, mut guess) = (&self.predictors[stages.len()], u.try_clone()?);
+            predictor.guess(&u.device(), self.newton.comm(), &mut guess)?;
+            if predictor.extrapolates() && recoverable(self.newton.attempt(equation, &mut guess))?.is_ok() {
+                u = guess;
+            } else {
+                solve(&mut self.newton, equation, &mut u)?;
+            }
+            stages.push(u.try_clone()?);
             Ok::<_, crate::Error>(equation.rate_of(&u)?.expect("the equation has a rate"))
         };
-        let first = stage(share, &self.u)?;
+        let first = stage(gamma, &self.u)?;
         let mut rate = first.try_clone()?;
-        if self.scheme == Scheme::Sdirk2 {
+        if gamma < 1.0 {
             let mut base = self.u.try_clone()?;
-            base.axpby((1.0 - GAMMA) * span.length, &first, 1.0)?;
+            base.axpby((1.0 - gamma) * span.length, &first, 1.0)?;
             rate = stage(1.0, &base)?;
         }
         let mut difference = first;
         difference.axpby(1.0 / factor, &rate, -1.0 / factor)?;
-        Ok(Step { u, rate, difference, factor })
+        Ok(Step { stages, u, rate, difference, factor })
     }
 
     /// A step's error over the ranges, and whether the step has made nearly all of the range of the field that has most.
@@ -203,10 +229,10 @@ impl Evolution {
         let weighted = assembler.product(State { factors: [0.0, step.factor], ..state }, &step.difference)?;
         let error = self.newton.linear.solve(state, &weighted.weighed(assembler.mask())?, 1e-2)?;
         let ranges = Vec::from_iter(
-            self.newton.ranges(&step.u)?.into_iter().zip(&self.ranges).map(|(new, old)| span(new.hull(*old))),
+            ranges(&assembler, &step.u)?.into_iter().zip(&self.ranges).map(|(new, old)| span(new.hull(*old))),
         );
         let scaling = self.newton.linear.prepare(state)?;
-        let changes = self.newton.changes(&error, &step.u, &ranges, &scaling)?;
+        let changes = changes(&assembler, &error, &step.u, &ranges, &scaling)?;
         let counted =
             (0..ranges.len()).filter(|&field| assembler.structure()[field].has_rate && !changes[field].is_negligible);
         let worst = counted.max_by(|&a, &b| changes[a].share.total_cmp(&changes[b].share));
@@ -216,7 +242,10 @@ impl Evolution {
     }
 
     fn accept(&mut self, step: Step, span: Span) -> Result<()> {
-        let ranges = self.newton.ranges(&step.u)?;
+        for (predictor, solution) in self.predictors.iter_mut().zip(&step.stages) {
+            predictor.push(&solution.device(), solution)?;
+        }
+        let ranges = ranges(self.newton.assembler(), &step.u)?;
         self.ranges.iter_mut().zip(ranges).for_each(|(old, new)| *old = old.hull(new));
         (self.u, self.rate, self.data_time) = (step.u, Some(step.rate), span.last);
         Ok(())
@@ -250,7 +279,7 @@ impl Evolution {
         (self.u, self.rate, self.time, self.data_time) =
             (assembler.vector(fields)?, None, time, self.timeline.before(time));
         self.ranges = memory[1..].chunks(2).map(|ends| Interval::new(ends[0], ends[1])).collect();
-        self.length = memory[0];
+        (self.length, self.predicted_length) = (memory[0], 0.0);
         Ok(())
     }
 

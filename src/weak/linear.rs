@@ -1,7 +1,4 @@
 //! Solves with the Jacobian of a form. The method follows from its structure, and a sturdier one takes over if it fails.
-//!
-//! The fields have units of their own, so the system is scaled on both sides to a diagonal of about one. Its null
-//! vectors are projected out.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -11,12 +8,15 @@ use halogrid_discretization::{Assembler, Block, State};
 use halogrid_linalg::backend::SparseOps;
 use halogrid_linalg::factor::Direct;
 use halogrid_linalg::{
-    self as linalg, BlockOperator, Convergence, MatrixFree, Operator, Outcome, Precondition, Solve, Stop, Timings,
+    self as linalg, BlockOperator, Convergence, Matrix, MatrixFree, Outcome, Precondition, Solve, Stop, Timings,
 };
 
 use super::blocks::{Jacobian, operator};
+use super::gauge::Gauges;
 use super::joined::joined;
-use crate::{Cause, Comm, Error, Method, Norm, Preconditioner, Result, Tolerance, Vector};
+use super::null::NullSpace;
+use super::scaling::{Scaled, Scaling};
+use crate::{Cause, Error, Method, Norm, Preconditioner, Result, Tolerance, Vector};
 
 /// The iterations after which exact factors are tried.
 const PATIENCE: usize = 300;
@@ -25,8 +25,10 @@ const RESTART: usize = 100;
 const USEFUL_REDUCTION: f64 = 0.1;
 /// From this contrast on, a matrix that looks singular may merely have lost a weak link.
 const EXTREME_CONTRAST: f64 = 1e12;
-/// A preconditioner is kept for new Jacobians until it takes this many times its first iterations for a digit.
+/// A preconditioner is kept for new Jacobians until it takes this many times its first iterations for a digit. A solve
+/// with it is broken off at the second factor.
 const STALE: f64 = 1.5;
+const USELESS: f64 = 2.0;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Plan {
@@ -47,21 +49,23 @@ pub(super) struct Linear {
     current: usize,
     blocks: Vec<Block>,
     factors: [f64; 2],
-    /// Each with its field.
-    pub(super) null: Vec<(usize, Vector)>,
+    pub(super) null: NullSpace,
+    pub(super) gauges: Gauges,
     /// For the present blocks, from the first solve with them.
     engine: Option<linalg::Setup>,
-    inverse: Option<Inverse>,
+    inverse: Option<Reusable>,
     scaling: Option<Rc<Scaling>>,
     pub(super) record: Record,
 }
 
 /// A preconditioner for the unscaled system, which may outlive its Jacobian.
-struct Inverse {
+struct Reusable {
     preconditioner: Rc<RefCell<dyn Precondition>>,
     /// The iterations for a digit in its first solve.
     pace: Option<f64>,
+    /// Whether it was made for the present Jacobian, and whether the next one gets another.
     is_fresh: bool,
+    is_stale: bool,
 }
 
 /// What all solves so far have taken.
@@ -75,19 +79,6 @@ pub(super) struct Record {
     pub(super) seconds: Timings,
 }
 
-/// `S = D^(−½)` and its inverse, with the null vectors of `S A S`, orthonormal.
-pub(super) struct Scaling {
-    pub(super) forward: Vector,
-    pub(super) backward: Vector,
-    null: Vec<Vector>,
-    /// The largest ratio of two entries of `D` in one field.
-    pub(super) contrast: f64,
-    comm: Comm,
-}
-
-/// An operator between two scalings by `S`, or a preconditioner between two by `S⁻¹`.
-struct Scaled<T>(T, Rc<Scaling>);
-
 impl Linear {
     pub(super) fn new(assembler: Rc<Assembler>, options: &Solve) -> Self {
         Self {
@@ -97,7 +88,8 @@ impl Linear {
             current: 0,
             blocks: Vec::new(),
             factors: [0.0; 2],
-            null: Vec::new(),
+            null: NullSpace::default(),
+            gauges: Gauges::default(),
             engine: None,
             inverse: None,
             scaling: None,
@@ -115,15 +107,14 @@ impl Linear {
         self.blocks.clear();
         self.blocks = self.assembler.jacobian(state)?;
         if self.plans.is_empty() {
-            self.null = self.assembler.null_vectors(state)?;
+            self.null = NullSpace::new(&self.assembler, state)?;
             self.plans = self.plans()?;
         }
         if has_new_factors {
             self.scaling = None;
         }
-        if has_new_factors || self.plan() != Plan::Blocks {
-            self.inverse = None;
-        }
+        let is_kept = !has_new_factors && self.plan() == Plan::Blocks;
+        self.inverse.take_if(|inverse| inverse.is_stale || !is_kept);
         self.inverse.iter_mut().for_each(|inverse| inverse.is_fresh = false);
         if let Some(mut engine) = engine {
             let start = Instant::now();
@@ -133,13 +124,18 @@ impl Linear {
         Ok(())
     }
 
+    /// Gives the next Jacobian a preconditioner of its own.
+    pub(super) fn retire_preconditioner(&mut self) {
+        self.inverse.iter_mut().for_each(|inverse| inverse.is_stale = true);
+    }
+
     fn plans(&self) -> Result<Vec<(Plan, Option<usize>)>> {
         let (assembler, Solve { method, preconditioner, stop, .. }) = (&*self.assembler, &self.options);
         let mut iterative = Vec::new();
-        if let ([field], true) = (assembler.structure(), assembler.is_symmetric() && self.null.is_empty()) {
+        if let ([field], true) = (assembler.structure(), assembler.is_symmetric() && !self.null.has_field(0)) {
             let is_positive = self.diagonal()?.iter().all(|&entry| entry > 0.0);
             let is_definite = assembler.layout().comm().all_reduce(is_positive, |a, b| a && b)?;
-            iterative.extend((is_definite && (field.has_mass || !field.has_potentials)).then_some(Plan::Multigrid));
+            iterative.extend((is_definite && !field.lacks_mass).then_some(Plan::Multigrid));
         }
         iterative.extend(Jacobian::has_preconditioner(assembler.structure()).then_some(Plan::Blocks));
         let plans = match (method, preconditioner) {
@@ -179,7 +175,7 @@ impl Linear {
             }
         }
         if self.scaling.is_none() {
-            self.scaling = Some(Scaling::new(self, self.diagonal()?)?);
+            self.scaling = Some(Scaling::new(&self.assembler, &self.null, self.diagonal()?)?);
         }
         self.record.seconds.setup += start.elapsed().as_secs_f64();
         Ok(self.scaling.clone().expect("it has just been set"))
@@ -195,57 +191,38 @@ impl Linear {
                 matrix,
             );
         }
-        let is_floating =
-            (0..assembler.structure().len()).map(|field| self.null.iter().any(|own| own.0 == field)).collect();
-        let jacobian = Jacobian { assembler: &assembler, state, blocks: &self.blocks, is_floating };
+        let is_floating = (0..assembler.structure().len()).map(|field| self.null.has_field(field)).collect();
+        let operator = self.operator()?;
+        let jacobian =
+            Jacobian { assembler: &assembler, state, blocks: &self.blocks, operator: &operator, is_floating };
         if plan != Plan::Blocks && self.scaling.is_none() {
-            self.scaling = Some(Scaling::new(self, jacobian.field_sizes()?)?);
+            self.scaling = Some(Scaling::new(&assembler, &self.null, jacobian.field_sizes()?)?);
         }
         if plan == Plan::Algebraic {
-            return linalg::Setup::new(
-                &self.options,
-                joined(&assembler, &self.blocks, &self.pins()?)?.upload(assembler.device())?.into(),
-            );
+            return linalg::Setup::new(&self.options, self.pinned()?.into());
         }
-        let operator = self.operator()?;
         let preconditioner: Rc<RefCell<dyn Precondition>> = match &self.inverse {
             Some(inverse) => inverse.preconditioner.clone(),
-            None if plan == Plan::Direct => {
-                let whole = joined(&assembler, &self.blocks, &self.pins()?)?.upload(assembler.device())?;
-                Rc::new(RefCell::new(Direct::new(&whole)?))
-            }
+            None if plan == Plan::Direct => Rc::new(RefCell::new(Direct::new(&self.pinned()?)?)),
             None => {
-                let (preconditioner, diagonal) = jacobian.preconditioner(&operator)?;
-                self.scaling = Some(Scaling::new(self, diagonal)?);
+                let (preconditioner, diagonal) = jacobian.preconditioner()?;
+                self.scaling = Some(Scaling::new(&assembler, &self.null, diagonal)?);
                 Rc::new(RefCell::new(preconditioner))
             }
         };
-        self.inverse.get_or_insert(Inverse { preconditioner: preconditioner.clone(), pace: None, is_fresh: true });
-        let scaling = self.scaling.clone().expect("a preconditioner comes with its scaling");
-        let scaled = MatrixFree::new(assembler.device(), assembler.layout(), Scaled(operator, scaling.clone()));
+        let fresh = Reusable { preconditioner: preconditioner.clone(), pace: None, is_fresh: true, is_stale: false };
+        self.inverse.get_or_insert(fresh);
+        let scaling = self.scaling.as_ref().expect("a preconditioner comes with its scaling");
+        let scaled = MatrixFree::new(assembler.device(), assembler.layout(), Scaled::new(operator, scaling)?);
         let solve = Solve { restart: RESTART, ..Solve::default() };
-        linalg::Setup::new(&solve, scaled.preconditioned_by(Scaled(preconditioner, scaling)).into())
+        linalg::Setup::new(&solve, scaled.preconditioned_by(Scaled::new(preconditioner, scaling)?).into())
     }
 
-    /// For each null vector a row of this rank or of another, in which an addition to the diagonal takes that vector away.
-    fn pins(&self) -> Result<Vec<(usize, f64)>> {
-        let (layout, mut pins) = (self.assembler.layout(), Vec::new());
-        let mut vectors = self.null.iter().map(|(_, vector)| vector.download()).collect::<Result<Vec<_>>>()?;
+    /// The Jacobian as one matrix without null vectors.
+    fn pinned(&self) -> Result<Matrix> {
         let roots = self.scaling.as_ref().map_or(Ok(Vec::new()), |scaling| scaling.backward.download())?;
-        // Gaussian elimination with pivoting.
-        while let Some(vector) = vectors.pop() {
-            let largest = |a: (f64, u64), b: (f64, u64)| if b.0.abs() > a.0.abs() { b } else { a };
-            let (pivot, id) = layout
-                .comm()
-                .all_reduce(vector.iter().copied().zip(layout.owned()).fold((0.0, 0), largest), largest)?;
-            let row = layout.owned().contains(&id).then(|| (id - layout.owned().start) as usize);
-            pins.extend(row.map(|row| (row, roots[row].powi(2))));
-            for other in &mut vectors {
-                let factor = layout.comm().sum(row.map_or(0.0, |row| other[row]))? / pivot;
-                other.iter_mut().zip(&vector).for_each(|(entry, own)| *entry -= factor * own);
-            }
-        }
-        Ok(pins)
+        let pins = Vec::from_iter(self.null.pins(&self.assembler)?.into_iter().map(|row| (row, roots[row].powi(2))));
+        joined(&self.assembler, &self.blocks, &pins)?.upload(self.assembler.device())
     }
 
     /// Goes on to the next plan. After the last it returns the error, and the next solve begins with the first.
@@ -278,14 +255,18 @@ impl Linear {
 
     /// An `x` that leaves the share `reduction` of the residual `b`, for the Jacobian of the last update at this `state`.
     pub(super) fn solve(&mut self, state: State, b: &Vector, reduction: f64) -> Result<Vector> {
+        let b = self.gauges.compatible(&self.assembler, b)?;
         loop {
-            let (scaling, (plan, max_iterations)) = (self.prepare(state)?, self.plans[self.current]);
-            let mut rhs = scaling.residual(b)?;
+            let (scaling, (plan, limit)) = (self.prepare(state)?, self.plans[self.current]);
+            let kept = self.inverse.as_ref().filter(|inverse| !inverse.is_fresh);
+            let useful = kept.and_then(|kept| kept.pace).map(|pace| (USELESS * pace * digits(reduction)) as usize + 1);
+            let (is_kept, max_iterations) = (kept.is_some(), limit.into_iter().chain(useful).min());
+            let mut rhs = scaling.residual(&b)?;
             let is_scaled = matches!(plan, Plan::Blocks | Plan::Direct);
             if !is_scaled {
                 rhs = rhs.weighed(&scaling.backward)?;
             }
-            let size = rhs.norm(Norm::Max, &scaling.comm)?;
+            let size = rhs.norm(Norm::Max, self.assembler.layout().comm())?;
             if size < f64::MIN_POSITIVE {
                 return rhs.rounded(0.0);
             }
@@ -303,9 +284,7 @@ impl Linear {
                     x.scale(size)?;
                     return (if is_scaled { x.weighed(&scaling.forward)? } else { x }).weighed(self.assembler.mask());
                 }
-                Some(_) if self.inverse.as_ref().is_some_and(|inverse| !inverse.is_fresh) => {
-                    (self.engine, self.inverse) = (None, None)
-                }
+                Some(_) if is_kept => (self.engine, self.inverse) = (None, None),
                 Some(failure) => self.give_up(Error::NotConverged(failure))?,
             }
         }
@@ -334,9 +313,16 @@ impl Linear {
             (Plan::Direct, _) => "sparse direct LU".into(),
             (Plan::Multigrid | Plan::Algebraic, _) => convergence.method.clone(),
         };
-        let pace = iterations as f64 / (-convergence.relative_residual.log10()).max(1.0);
-        self.inverse.take_if(|inverse| pace > STALE * *inverse.pace.get_or_insert(pace) && !inverse.is_fresh);
+        let pace = iterations as f64 / digits(convergence.relative_residual);
+        if let Some(inverse) = &mut self.inverse {
+            inverse.is_stale |= pace > STALE * *inverse.pace.get_or_insert(pace) && !inverse.is_fresh;
+        }
     }
+}
+
+/// Those that a reduction of the residual gains, and at least one.
+fn digits(reduction: f64) -> f64 {
+    (-reduction.log10()).max(1.0)
 }
 
 /// Sets a failure to converge apart from the errors that end a job.
@@ -344,74 +330,5 @@ pub(super) fn recoverable<T>(result: Result<T>) -> Result<Result<T>> {
     match result {
         Ok(_) | Err(Error::NotConverged(_)) => Ok(result),
         Err(error) => Err(error),
-    }
-}
-
-impl Scaling {
-    fn new(linear: &Linear, mut diagonal: Vec<f64>) -> Result<Rc<Self>> {
-        let (assembler, mut contrast) = (&*linear.assembler, 1.0f64);
-        let (comm, mask) = (assembler.layout().comm(), assembler.mask().download()?);
-        for range in assembler.structure().iter().map(|field| field.range.clone()) {
-            let is_usable = |row: &usize| mask[*row] != 0.0 && diagonal[*row].is_normal();
-            let (least, most) = range
-                .clone()
-                .filter(is_usable)
-                .map(|row| diagonal[row].abs())
-                .fold((f64::MAX, 0.0f64), |all, own| (all.0.min(own), all.1.max(own)));
-            let (least, most) = (-comm.max(-least)?, comm.max(most)?);
-            contrast = contrast.max(most / least);
-            for row in range.filter(|&row| mask[row] == 0.0 || !diagonal[row].is_normal()).collect::<Vec<_>>() {
-                diagonal[row] = if most > 0.0 { least } else { 1.0 };
-            }
-        }
-        let power = |exponent: f64| {
-            Vector::upload(assembler.device(), &Vec::from_iter(diagonal.iter().map(|own| own.abs().powf(exponent))))
-        };
-        let mut scaling =
-            Self { forward: power(-0.5)?, backward: power(0.5)?, null: Vec::new(), contrast, comm: comm.clone() };
-        for (_, vector) in &linear.null {
-            let mut unit = vector.weighed(&scaling.backward)?;
-            scaling.project(&mut unit)?;
-            unit.scale(1.0 / unit.norm(Norm::L2, comm)?)?;
-            scaling.null.push(unit);
-        }
-        Ok(Rc::new(scaling))
-    }
-
-    /// A residual of the scaled system, without what no correction can change.
-    pub(super) fn residual(&self, r: &Vector) -> Result<Vector> {
-        let mut scaled = r.weighed(&self.forward)?;
-        self.project(&mut scaled).map(|()| scaled)
-    }
-
-    fn project(&self, x: &mut Vector) -> Result<()> {
-        self.null.iter().try_for_each(|unit| x.axpby(-x.dot(unit, &self.comm)?, unit, 1.0))
-    }
-
-    /// `y ← W map(W x)`, without its parts along the null vectors.
-    fn around(
-        &self,
-        weights: &Vector,
-        x: &Vector,
-        y: &mut Vector,
-        map: impl FnOnce(&Vector, &mut Vector) -> Result<()>,
-    ) -> Result<()> {
-        let mut image = Vector::zeros(&x.device(), x.len())?;
-        y.weigh(1.0, weights, x, 0.0)?;
-        map(y, &mut image)?;
-        y.weigh(1.0, weights, &image, 0.0)?;
-        self.project(y)
-    }
-}
-
-impl Operator for Scaled<BlockOperator> {
-    fn apply(&self, x: &Vector, y: &mut Vector) -> Result<()> {
-        self.1.around(&self.1.forward, x, y, |x, y| self.0.apply(x, y))
-    }
-}
-
-impl Precondition for Scaled<Rc<RefCell<dyn Precondition>>> {
-    fn apply(&mut self, b: &Vector, x: &mut Vector) -> Result<()> {
-        self.1.around(&self.1.backward, b, x, |b, x| self.0.apply(b, x))
     }
 }

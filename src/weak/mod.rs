@@ -1,13 +1,19 @@
 //! Solving a [`WeakForm`]: steady by Newton's method, in time, and for its modes.
 
 mod blocks;
+mod change;
 mod evolution;
+mod gauge;
+mod inverse;
 mod joined;
 mod linear;
 mod modes;
 mod newton;
+mod null;
 mod projection;
+mod scaling;
 mod solution;
+mod substitution;
 
 use std::rc::Rc;
 use std::time::Instant;

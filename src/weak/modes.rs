@@ -11,7 +11,7 @@ use halogrid_linalg::{BlockOperator, Operator};
 use nalgebra::DMatrix;
 
 use super::Solution;
-use super::blocks::operator;
+use super::blocks::{operator, times};
 use super::newton::Newton;
 use super::projection::Projection;
 use crate::{Cause, Norm, Report, Result, Solver, Vector, WeakForm, ensure_input};
@@ -64,7 +64,7 @@ struct Basis {
 impl Solver {
     /// The `count` lowest modes of a symmetric form, or those whose eigenvalues are nearest to `near`, in ascending order.
     ///
-    /// The form is linearized at its initial values. In H(curl), the fields without a curl are left out.
+    /// The form is linearized at its initial values. In H(curl) and H(div), the fields without a derivative are left out.
     pub fn modes(&self, form: &WeakForm, count: usize, near: Option<f64>) -> Result<(Vec<Mode>, Report)> {
         ensure_input!((1..=MAX_MODES).contains(&count), "{count} modes cannot be computed; ask for 1 to {MAX_MODES}");
         ensure_input!(near.is_none_or(f64::is_finite), "the eigenvalues cannot be near {near:?}; give a finite number");
@@ -124,7 +124,8 @@ impl Pencil {
             projection.gradient.apply(&Vector::random(assembler.device(), 0, projection.potentials)?, &mut gradient)?;
             ensure_input!(
                 image([1.0, 0.0], &gradient)?.norm(Norm::Max, &comm)? <= 1e-9 * stiff.norm(Norm::Max, &comm)?,
-                "the modes in H(curl) need a K that has the field only in its curl; leave out its other terms without `dt`"
+                "the modes in H(curl) and H(div) need a K that has the field only in its curl or its divergence; leave out \
+                 its other terms without `dt`"
             );
         }
         // By Weyl's law, eigenvalue k grows like k to the power of 2 over the dimension.
@@ -292,11 +293,6 @@ fn window(values: &[f64], count: usize, near: Option<f64>) -> Option<usize> {
     let Some(near) = near else { return Some(0) };
     let first = (0..last).find(|&first| near - values[first] <= values[first + count] - near);
     first.or((near - values[last] <= values[values.len() - 1] - near).then_some(last))
-}
-
-fn times(operator: &BlockOperator, x: &Vector) -> Result<Vector> {
-    let mut y = Vector::zeros(&x.device(), x.len())?;
-    operator.apply(x, &mut y).map(|()| y)
 }
 
 fn combination(vectors: &[Vector], weights: &[f64]) -> Result<Vector> {

@@ -7,11 +7,11 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use halogrid_discretization::{Assembler, State};
-use halogrid_linalg::backend::VectorOps;
 use halogrid_linalg::{Convergence, Solve, Timings};
-use nalgebra::{DMatrix, DVector};
 
-use super::linear::{Linear, Record, Scaling, recoverable};
+use super::change::{Change, LEAST_RANGE, changes, ranges, span};
+use super::linear::{Linear, Record, recoverable};
+use super::scaling::Scaling;
 use super::solution::LastStep;
 use crate::report::Context;
 use crate::{Cause, Comm, Error, Interval, Norm, Report, Result, Tolerance, Vector};
@@ -22,19 +22,15 @@ const FIELD_ERROR: f64 = 1e-6;
 const PATH_ERROR: f64 = 1e-3;
 /// The one that is accepted when round-off allows no less.
 const TOLERABLE_ERROR: f64 = 3e-4;
-/// A range counts as no less than this share of the field's size.
-const LEAST_RANGE: f64 = 1e-6;
-/// A field that is this small beside all of them, when scaled, is round-off.
-const NEGLIGIBLE: f64 = 1e-8;
+/// After a correction of this share of a range, the Jacobian is too different for the last preconditioner.
+const LARGE_CORRECTION: f64 = 0.05;
 /// The bounds on the share of the residual that a linear solve leaves.
 const TIGHTEST: f64 = 1e-9;
 const LOOSEST: f64 = 1e-3;
 const MAX_ITERATIONS: usize = 40;
-/// The halvings of a step, and of the increment of the load.
-const MAX_HALVINGS: usize = 30;
+/// The least share of a step, and the least increment of the load.
+const LEAST_LENGTH: f64 = 1e-9;
 const LEAST_INCREMENT: f64 = 1.0 / 1024.0;
-/// The loads on a floating field balance if their sum is this share of their size, which leaves room for interpolation.
-const IMBALANCE: f64 = 1e-3;
 
 /// `F(t, u, u̇) = 0`.
 #[derive(Clone, Copy)]
@@ -58,14 +54,40 @@ struct Load {
     error: f64,
 }
 
+/// A solve under way.
+struct Progress<'a> {
+    equation: Equation<'a>,
+    now: Iterate,
+    /// What is taken from each residual.
+    offset: Option<Vector>,
+    /// The first residual, and the ranges of the fields at the start.
+    first: Vector,
+    floors: Vec<Interval>,
+    /// The relative residual after each iteration, beginning with 1.
+    norms: Vec<f64>,
+}
+
+/// A step that the line search has taken.
+struct Taken {
+    /// Where it started.
+    last: Iterate,
+    /// The share of the correction.
+    length: f64,
+    /// The factor by which it has cut the residual.
+    gain: f64,
+    /// The largest share of a range in the whole correction, and the same without the fields that are round-off.
+    size: f64,
+    error: f64,
+}
+
 pub(super) struct Newton {
     pub(super) linear: Linear,
     context: Context,
     rtol: Option<f64>,
     /// The essential values, if they are the same at all times.
     values: Option<Vector>,
-    /// For each null vector, the most that the loads along it have amounted to without their signs.
-    gross_loads: Vec<f64>,
+    /// The size of the first correction of the last solve. That of the next is likely to be similar.
+    first_size: f64,
     /// That of the last solve that has converged.
     pub(super) last_step: Option<Rc<LastStep>>,
     pub(super) iterations: usize,
@@ -74,14 +96,6 @@ pub(super) struct Newton {
     pub(super) error: f64,
     /// The seconds in all calls.
     pub(super) seconds: f64,
-}
-
-/// How large a change of one field is.
-pub(super) struct Change {
-    /// Its largest entry over the field's range.
-    pub(super) share: f64,
-    /// Whether the field itself is round-off.
-    pub(super) is_negligible: bool,
 }
 
 impl Equation<'_> {
@@ -120,7 +134,7 @@ impl Newton {
             linear: Linear::new(assembler, options),
             context,
             rtol,
-            gross_loads: Vec::new(),
+            first_size: 1.0,
             last_step: None,
             iterations: 0,
             residual: 0.0,
@@ -152,7 +166,7 @@ impl Newton {
             values.axpby(1.0 - share, &first.u, 1.0)?;
             let error = if share < 1.0 { PATH_ERROR } else { FIELD_ERROR };
             let load = Load { offset: Some(first.residual.rounded(1.0 - share)?), values, error };
-            match recoverable(self.iterate(equation, &load, u))? {
+            match recoverable(self.iterate(equation, load, u))? {
                 Ok(solution) => (*u, reached, increment) = (solution, share, 1.5 * increment),
                 Err(_) => increment = 0.5 * (share - reached),
             }
@@ -179,7 +193,7 @@ impl Newton {
     pub(super) fn attempt(&mut self, equation: Equation, u: &mut Vector) -> Result<()> {
         let start = Instant::now();
         let load = Load { offset: None, values: self.values_at(equation.time)?, error: FIELD_ERROR };
-        let outcome = self.iterate(equation, &load, u).map(|solution| *u = solution);
+        let outcome = self.iterate(equation, load, u).map(|solution| *u = solution);
         self.seconds += start.elapsed().as_secs_f64();
         outcome
     }
@@ -196,145 +210,140 @@ impl Newton {
         Ok(Iterate { u, rate, residual })
     }
 
-    fn iterate(&mut self, equation: Equation, load: &Load, start: &Vector) -> Result<Vector> {
-        let (assembler, comm) = (self.assembler().clone(), self.comm().clone());
-        let mut now = self.evaluate(equation, start.try_clone()?, load.offset.as_ref())?;
-        self.ensure_finite(&now.residual, "the residual at the start")?;
-        // The first step takes the fixed unknowns to their values, and the free ones with them.
-        let mut jump = load.values.try_clone()?;
-        jump.axpby(-1.0, start, 1.0)?;
-        jump.weigh(-1.0, assembler.mask(), &jump.try_clone()?, 1.0)?;
-        let has_jump = jump.norm(Norm::Max, &comm)? > 0.0;
-        let image = assembler.product(equation.state(start, now.rate.as_ref()), &jump)?;
-        self.ensure_finite(&image, "the Jacobian at the start")?;
-        now.residual.weigh(1.0, assembler.mask(), &image, 1.0)?;
-
-        let (first, floors) = (now.residual.try_clone()?, self.ranges(start)?);
-        let first_norm = first.norm(Norm::L2, &comm)?;
+    fn iterate(&mut self, equation: Equation, load: Load, start: &Vector) -> Result<Vector> {
+        let (comm, is_linear, tolerance) = (self.comm().clone(), self.assembler().is_linear(), load.error);
+        let (mut progress, mut jump) = self.begin(equation, load, start)?;
+        let first_norm = progress.first.norm(Norm::L2, &comm)?;
         // The last correction's size and the factor by which it cut the residual, and the steps that were cut very short.
-        let (mut last_size, mut last_gain, mut short_steps) = (1.0, 1.0, 0);
-        let mut norms = vec![1.0];
+        let (mut last_size, mut last_gain, mut short_steps) = (self.first_size.clamp(tolerance, 1.0), 1.0, 0);
         for iteration in 0..MAX_ITERATIONS {
-            let state = equation.state(&now.u, now.rate.as_ref());
-            let expected = last_size * last_gain;
-            if expected > load.error || self.rtol.is_some() {
+            let (state, expected) =
+                (equation.state(&progress.now.u, progress.now.rate.as_ref()), last_size * last_gain);
+            if iteration == 0 || expected > tolerance || self.rtol.is_some() {
                 self.linear.update(state)?;
             }
             let scaling = self.linear.prepare(state)?;
-            // Eisenstat and Walker's second choice, but no more digits than the end needs. Behind a weak link an error
-            // leaves a residual that is smaller by the contrast.
-            let wanted = if assembler.is_linear() { 0.0 } else { last_gain * last_gain };
-            let reduction = match self.rtol {
-                Some(rtol) => wanted.max(0.5 * rtol / norms[iteration]).min(LOOSEST.max(rtol)),
-                None => wanted
-                    .max(1e-4 * load.error / expected)
-                    .clamp(TIGHTEST, LOOSEST)
-                    .min(1e2 / scaling.contrast)
-                    .max(1e-14),
-            };
-            let mut step = self.linear.solve(state, &now.residual, reduction)?;
+            let reduction = self.forcing_term(last_gain, tolerance / expected, progress.norms[iteration], &scaling);
+            let mut step = self.linear.solve(state, &progress.now.residual, reduction)?;
+            step.scale(-1.0)?;
+            let has_jumped = jump.take().map(|jump| step.axpby(1.0, &jump, 1.0)).transpose()?.is_some();
             self.iterations += 1;
-            let is_first_jump = has_jump && iteration == 0;
-            step.axpby(f64::from(is_first_jump), &jump, -1.0)?;
+            let Taken { last, length, gain, size, error } =
+                self.line_search(&mut progress, &step, is_linear || has_jumped, &scaling)?;
 
-            let merit = |residual: &Vector| scaling.residual(residual)?.norm(Norm::L2, &comm);
-            let (before, floor) = (merit(&now.residual)?, 1e-12 * merit(&first)?);
-            let (mut length, mut halvings) = (1.0, 0);
-            let (last, changes, gain) = loop {
-                let mut u = now.u.try_clone()?;
-                u.axpby(length, &step, 1.0)?;
-                let ranges = Vec::from_iter(
-                    self.ranges(&u)?
-                        .into_iter()
-                        .zip(&floors)
-                        .map(|(own, floor)| span(own).max(LEAST_RANGE * floor.magnitude())),
-                );
-                let changes = self.changes(&step, &u, &ranges, &scaling)?;
-                let next = self.evaluate(equation, u, load.offset.as_ref())?;
-                let after = merit(&next.residual)?;
-                let is_small = changes.iter().all(|change| change.share <= TOLERABLE_ERROR || change.is_negligible);
-                let is_sure = assembler.is_linear() || is_first_jump || is_small && halvings == 0;
-                if after.is_finite() && (is_sure || after <= floor.max((1.0 - 1e-4 * length) * before)) {
-                    break (
-                        std::mem::replace(&mut now, next),
-                        changes,
-                        if before > 0.0 { after / before } else { 0.0 },
-                    );
-                }
-                if is_sure || halvings == MAX_HALVINGS {
-                    self.ensure_finite(&next.residual, "the residual after a step")?;
-                    return Err(stalled("no step along its direction lowers the residual", &norms));
-                }
-                (length, halvings) = (0.5 * length, halvings + 1);
-            };
-
-            let largest = |counts: fn(&&Change) -> bool| {
-                changes.iter().filter(counts).map(|change| change.share).fold(0.0, f64::max)
-            };
-            let (size, error) = (largest(|_| true), largest(|change| !change.is_negligible));
-            let residual = scaling.residual(&now.residual)?.weighed(&scaling.backward)?.norm(Norm::L2, &comm)?;
-            norms.push(if first_norm > 0.0 { residual / first_norm } else { 0.0 });
-            tracing::debug!(iteration, length, size, residual = norms[iteration + 1], "Newton");
+            let rest = scaling.residual(&progress.now.residual)?.weighed(&scaling.backward)?.norm(Norm::L2, &comm)?;
+            let residual = if first_norm > 0.0 { rest / first_norm } else { 0.0 };
+            progress.norms.push(residual);
+            tracing::debug!(iteration, length, size, residual, "Newton");
+            if iteration == 0 {
+                self.first_size = size;
+            }
             let has_stalled = iteration > 0 && gain > 0.3 && size > 0.3 * last_size;
             let is_done = match self.rtol {
-                Some(rtol) => norms[iteration + 1] <= rtol,
-                None => halvings == 0 && (size <= load.error || gain == 0.0 || has_stalled && error <= TOLERABLE_ERROR),
+                Some(rtol) => residual <= rtol,
+                None => length == 1.0 && (size <= tolerance || gain == 0.0 || has_stalled && error <= TOLERABLE_ERROR),
             };
             if is_done {
-                self.ensure_balance(&first, &now.residual)?;
-                self.residual = self.residual.max(norms[iteration + 1]);
+                self.residual = self.residual.max(residual);
                 self.error = self.error.max(error * gain.clamp(LOOSEST, 1.0));
                 let (factors, step) = (equation.state(&last.u, None).factors, step.rounded(length)?);
                 self.last_step = Some(Rc::new(LastStep { u: last.u, rate: last.rate, factors, step }));
-                return self.centred(now.u);
+                return self.finish(progress);
             }
-            if has_stalled && (assembler.is_linear() && iteration >= 4 || error <= FIELD_ERROR) {
+            if has_stalled && (is_linear && iteration >= 4 || error <= FIELD_ERROR) {
                 return Err(Cause::Precision.error(format!(
-                    "the corrections stay at {error:.1e} of the solution's range, and the residual at {:.1e}: double precision \
-                     cannot resolve this problem, or it has no unique solution; lessen the contrast, give a value or a mass \
-                     that holds every part, or ask for a larger `rtol`",
-                    norms[iteration + 1]
+                    "the corrections stay at {error:.1e} of the solution's range, and the residual at {residual:.1e}: double \
+                     precision cannot resolve this problem, or it has no unique solution; lessen the contrast, give a value or \
+                     a mass that holds every part, or ask for a larger `rtol`"
                 )));
             }
             short_steps = if length < 0.01 { short_steps + 1 } else { 0 };
             if short_steps == 4 {
-                return Err(stalled("its steps have become very short", &norms));
+                return Err(stalled("its steps have become very short", &progress.norms));
             }
-            (last_size, last_gain) =
-                (if halvings == 0 { size.min(1.0) } else { 1.0 }, gain.clamp(f64::MIN_POSITIVE, 1.0));
-            if is_first_jump && !assembler.is_linear() {
-                last_gain = last_gain.max(LOOSEST);
+            if !is_linear && length * error > LARGE_CORRECTION {
+                self.linear.retire_preconditioner();
             }
+            last_size = if length == 1.0 { size.min(1.0) } else { 1.0 };
+            last_gain = gain.clamp(if has_jumped && !is_linear { LOOSEST } else { f64::MIN_POSITIVE }, 1.0);
         }
-        Err(stalled(&format!("it has not converged in {MAX_ITERATIONS} iterations"), &norms))
+        Err(stalled(&format!("it has not converged in {MAX_ITERATIONS} iterations"), &progress.norms))
     }
 
-    /// The values of each field. Zero counts only where there is no other.
-    pub(super) fn ranges(&self, u: &Vector) -> Result<Vec<Interval>> {
-        let range = |field: &halogrid_discretization::FieldStructure| {
-            let own = self.assembler().device().extremes(&u.part(field.range.clone())?, 0.0)?;
-            let (low, high) = (-self.comm().max(-own.least)?, self.comm().max(own.most)?);
-            Ok(if low <= high { Interval { low, high } } else { Interval::point(0.0) })
-        };
-        self.assembler().structure().iter().map(range).collect()
+    /// Also returns the jump of the fixed unknowns to their values, if there is one. The first residual has its effect, so
+    /// that the first step moves the free unknowns with them.
+    fn begin<'a>(
+        &mut self,
+        equation: Equation<'a>,
+        load: Load,
+        start: &Vector,
+    ) -> Result<(Progress<'a>, Option<Vector>)> {
+        let (assembler, Load { mut offset, values: mut jump, .. }) = (self.assembler().clone(), load);
+        let mut now = self.evaluate(equation, start.try_clone()?, offset.as_ref())?;
+        self.ensure_finite(&now.residual, "the residual at the start")?;
+        jump.axpby(-1.0, start, 1.0)?;
+        jump.weigh(-1.0, assembler.mask(), &jump.try_clone()?, 1.0)?;
+        let has_jump = jump.norm(Norm::Max, self.comm())? > 0.0;
+        if has_jump || self.iterations == 0 {
+            let image = assembler.product(equation.state(start, now.rate.as_ref()), &jump)?;
+            self.ensure_finite(&image, "the Jacobian at the start")?;
+            now.residual.weigh(1.0, assembler.mask(), &image, 1.0)?;
+        }
+        if let Some(mut part) = self.linear.gauges.left_out(&assembler, equation.time, &now.residual)? {
+            now.residual.axpby(-1.0, &part, 1.0)?;
+            offset.iter().try_for_each(|offset| part.axpby(1.0, offset, 1.0))?;
+            offset = Some(part);
+        }
+        let (first, floors) = (now.residual.try_clone()?, ranges(&assembler, start)?);
+        Ok((Progress { equation, now, offset, first, floors, norms: vec![1.0] }, has_jump.then_some(jump)))
     }
 
-    /// How large `change` is in each field of `u`, beside these `ranges`.
-    pub(super) fn changes(
-        &self,
-        change: &Vector,
-        u: &Vector,
-        ranges: &[f64],
-        scaling: &Scaling,
-    ) -> Result<Vec<Change>> {
-        let (fields, comm, scaled) = (self.assembler().structure(), self.comm(), u.weighed(&scaling.backward)?);
-        let whole = scaled.norm(Norm::L2, comm)?;
-        let changes = fields.iter().zip(ranges).map(|(field, range)| {
-            let largest = change.part(field.range.clone())?.norm(Norm::Max, comm)?;
-            let is_negligible = scaled.part(field.range.clone())?.norm(Norm::L2, comm)? < NEGLIGIBLE * whole;
-            Ok(Change { share: if largest == 0.0 { 0.0 } else { largest / range }, is_negligible })
-        });
-        changes.collect()
+    /// The share of the `residual` that a linear solve may leave. It is the second choice of Eisenstat and Walker, SISC 17
+    /// (1996), but with no more digits than the end needs. `needed` is the tolerance over the expected correction.
+    fn forcing_term(&self, last_gain: f64, needed: f64, residual: f64, scaling: &Scaling) -> f64 {
+        let wanted = if self.assembler().is_linear() { 0.0 } else { last_gain * last_gain };
+        match self.rtol {
+            Some(rtol) => wanted.max(0.5 * rtol / residual).min(LOOSEST.max(rtol)),
+            // Behind a weak link an error leaves a residual that is smaller by the contrast.
+            None => wanted.max(1e-3 * needed).clamp(TIGHTEST, LOOSEST).min(1e2 / scaling.contrast).max(1e-14),
+        }
+    }
+
+    /// Halves a step until it lowers the residual by Armijo's rule, unless it `is_sure`, and takes it.
+    fn line_search(&self, progress: &mut Progress, step: &Vector, is_sure: bool, scaling: &Scaling) -> Result<Taken> {
+        let merit = |residual: &Vector| scaling.residual(residual)?.norm(Norm::L2, self.comm());
+        let (before, mut length) = (merit(&progress.now.residual)?, 1.0);
+        loop {
+            let mut u = progress.now.u.try_clone()?;
+            u.axpby(length, step, 1.0)?;
+            let ranges = ranges(self.assembler(), &u)?.into_iter().zip(&progress.floors);
+            let spans = Vec::from_iter(ranges.map(|(own, floor)| span(own).max(LEAST_RANGE * floor.magnitude())));
+            let changes = changes(self.assembler(), step, &u, &spans, scaling)?;
+            let largest =
+                |counts: fn(&&Change) -> bool| changes.iter().filter(counts).map(|own| own.share).fold(0.0, f64::max);
+            let (size, error) = (largest(|_| true), largest(|change| !change.is_negligible));
+
+            let next = self.evaluate(progress.equation, u, progress.offset.as_ref())?;
+            let (after, is_sure) = (merit(&next.residual)?, is_sure || error <= TOLERABLE_ERROR && length == 1.0);
+            let is_lower = after <= (1.0 - 1e-4 * length) * before;
+            if after.is_finite() && (is_sure || is_lower || after <= 1e-12 * merit(&progress.first)?) {
+                let gain = if before > 0.0 { after / before } else { 0.0 };
+                return Ok(Taken { last: std::mem::replace(&mut progress.now, next), length, gain, size, error });
+            }
+            if is_sure || length < LEAST_LENGTH {
+                self.ensure_finite(&next.residual, "the residual after a step")?;
+                return Err(stalled("no step along its direction lowers the residual", &progress.norms));
+            }
+            length *= 0.5;
+        }
+    }
+
+    /// The solution, without what nothing determines.
+    fn finish(&mut self, Progress { now: Iterate { mut u, residual, .. }, first, .. }: Progress) -> Result<Vector> {
+        let Linear { assembler, null, gauges, .. } = &mut self.linear;
+        null.ensure_balance(assembler, &first, &residual)?;
+        null.centre(&mut u, assembler.layout().comm())?;
+        gauges.fix(assembler, &mut u).map(|()| u)
     }
 
     fn ensure_finite(&self, vector: &Vector, what: &str) -> Result<()> {
@@ -348,45 +357,6 @@ impl Newton {
             "{what} is not finite in the equation of `{name}`, around ({x:.4}, {y:.4}, {z:.4}); look for a division by \
              zero, or the root or the logarithm of a negative number"
         )))
-    }
-
-    /// Refuses a `last` residual that has a part along a null vector, where no solution can take it away.
-    fn ensure_balance(&mut self, first: &Vector, last: &Vector) -> Result<()> {
-        let comm = &self.context.comm;
-        self.gross_loads.resize(self.linear.null.len(), 0.0);
-        for ((field, vector), gross) in self.linear.null.iter().zip(&mut self.gross_loads) {
-            *gross = gross.max(first.weighed(vector)?.norm(Norm::L1, comm)?);
-            let (net, name) = (vector.dot(last, comm)?, &self.linear.assembler.structure()[*field].name);
-            if net.abs()
-                > IMBALANCE * *gross
-                    + 1e-10 * first.weighed(vector)?.norm(Norm::L1, comm)?.max(first.norm(Norm::Max, comm)?)
-            {
-                return Err(Error::Input(format!(
-                    "there is no solution: nothing holds a constant or a rigid motion of `{name}`, and the loads on it do not \
-                     balance, by {:.1}% of their size; balance the sources and what the boundaries let in, or give a value \
-                     or an open boundary",
-                    100.0 * net.abs() / *gross
-                )));
-            }
-        }
-        Ok(())
-    }
-
-    /// `u` without its L2 projection on the null vectors, so that a floating field has a mean of zero.
-    fn centred(&self, mut u: Vector) -> Result<Vector> {
-        let (null, comm) = (&self.linear.null, self.comm());
-        let (mut gram, mut moments) = (DMatrix::zeros(null.len(), null.len()), DVector::zeros(null.len()));
-        for (i, (field, vector)) in null.iter().enumerate() {
-            let weights = self.assembler().mass_product(*field, vector)?;
-            moments[i] = weights.dot(&u, comm)?;
-            for (j, (_, other)) in null.iter().enumerate() {
-                gram[(i, j)] = weights.dot(other, comm)?;
-            }
-        }
-        if !null.is_empty() && gram.lu().solve_mut(&mut moments) {
-            null.iter().zip(&moments).try_for_each(|((_, vector), moment)| u.axpby(-moment, vector, 1.0))?;
-        }
-        Ok(u)
     }
 
     /// With the iterations and the seconds of all solves so far, and the largest residual and error of any.
@@ -408,11 +378,6 @@ impl Newton {
         let newton_iterations = (!self.assembler().is_linear()).then_some(self.iterations);
         Ok(Report { iterations: *iterations, newton_iterations, ..report })
     }
-}
-
-/// What an error is compared with.
-pub(super) fn span(range: Interval) -> f64 {
-    range.width().max(LEAST_RANGE * range.magnitude())
 }
 
 fn stalled(what: &str, norms: &[f64]) -> Error {

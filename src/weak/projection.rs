@@ -1,10 +1,10 @@
-//! Taking the gradients out of a field in H(curl).
+//! Taking the gradients out of a field in H(curl), or the curls out of one in H(div).
 
 use halogrid_discretization::{Assembler, Gradients};
 use halogrid_linalg::{self as linalg, Matrix, Operator, PackedMatrix, Solve, Symmetry, SystemMatrix};
 
 use super::joined::regular_sum;
-use crate::{Result, Vector};
+use crate::{Result, Vector, semidefinite};
 
 /// What is left of a gradient.
 const TOLERANCE: f64 = 1e-10;
@@ -17,6 +17,8 @@ pub(super) struct Projection {
     transposed: PackedMatrix,
     mass: PackedMatrix,
     poisson: linalg::Setup,
+    /// The solves that it takes.
+    passes: usize,
     /// On this rank.
     pub(super) potentials: usize,
 }
@@ -27,23 +29,33 @@ impl Projection {
         let gradients = if assembler.structure().len() == 1 { assembler.gradients(0)? } else { None };
         let Some(Gradients { matrix, hierarchy, .. }) = gradients else { return Ok(None) };
         let transposed = matrix.transpose()?;
-        let poisson = regular_sum(&[(1.0, &mass.galerkin(&transposed, &matrix, 1)?)], SHIFT)?;
+        // Potentials in H(curl) have a kernel of their own.
+        let (shift, tolerance, passes) = if hierarchy.has_potentials {
+            (semidefinite::SHIFT, semidefinite::DEEPEST_PASS, 2)
+        } else {
+            (SHIFT, TOLERANCE, 1)
+        };
+        let poisson = regular_sum(&[(1.0, &mass.galerkin(&transposed, &matrix, 1)?)], shift)?;
         let poisson = SystemMatrix::from(poisson).symmetry(Symmetry::Definite).hierarchy(hierarchy);
         Ok(Some(Self {
             potentials: matrix.column_layout().owned_len(),
             gradient: PackedMatrix::new(&matrix)?,
             transposed: PackedMatrix::new(&transposed)?,
             mass: PackedMatrix::new(mass)?,
-            poisson: linalg::Setup::new(&Solve::new(TOLERANCE), poisson)?,
+            poisson: linalg::Setup::new(&Solve::new(tolerance), poisson)?,
+            passes,
         }))
     }
 
     pub(super) fn apply(&mut self, x: &mut Vector) -> Result<()> {
         let (mut weighted, mut divergence) = (x.try_clone()?, Vector::zeros(&x.device(), self.potentials)?);
-        self.mass.apply(x, &mut weighted)?;
-        self.transposed.apply(&weighted, &mut divergence)?;
-        // Round-off may keep it from its tolerance if `x` has no gradients to begin with.
-        let potential = self.poisson.solve(&divergence)?.x;
-        self.gradient.apply_fused(&potential, &linalg::Terms::added(-1.0), x)
+        for _ in 0..self.passes {
+            self.mass.apply(x, &mut weighted)?;
+            self.transposed.apply(&weighted, &mut divergence)?;
+            // Round-off may keep it from its tolerance if `x` has no gradients to begin with.
+            let potential = self.poisson.solve(&divergence)?.x;
+            self.gradient.apply_fused(&potential, &linalg::Terms::added(-1.0), x)?;
+        }
+        Ok(())
     }
 }

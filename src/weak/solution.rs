@@ -68,7 +68,11 @@ impl Solution {
 
     /// The components of one of the form's fields or outputs. A scalar has one, and so has a field in H(curl) or H(div).
     pub fn field(&self, name: &str) -> Result<Vec<Field>> {
-        let found = self.fields()?.into_iter().find(|(own, _)| own == name).map(|(_, components)| components);
+        if let Some(field) = self.assembler.form().fields().position(|(own, ..)| own == name) {
+            return self.together(|assembler, state| Ok(assembler.fields(state.u)?.swap_remove(field)));
+        }
+        let outputs = self.together(|assembler, state| assembler.outputs(state))?;
+        let found = outputs.into_iter().find(|(own, _)| *own == name).map(|(_, components)| components);
         found.ok_or_else(|| Error::Input(format!("the form has no field or output `{name}`; give one of its names")))
     }
 

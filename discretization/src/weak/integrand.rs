@@ -24,6 +24,8 @@ pub(super) struct Integrand {
     /// The derivatives of those by each trial jet: `α ∂/∂u + γ ∂/∂u̇`, with uniform factors.
     pub(super) jacobian: BTreeMap<(Jet, Jet), Id>,
     pub(super) is_on_facets: bool,
+    /// That of its first term.
+    pub(super) over: super::Subdomain,
     pub(super) sides: Vec<Side>,
     pub(super) batches: Vec<Batch>,
 }
@@ -88,7 +90,16 @@ impl Integrand {
             jacobian.extend(entries.map(|(&test, entry)| ((test, trial), entry)));
         }
         let (expression, is_on_facets) = (expression.clone(), matches!(terms[0].over, super::Subdomain::Boundary(_)));
-        Ok(Self { expression, graph, fluxes, jacobian, is_on_facets, sides: Vec::new(), batches: Vec::new() })
+        Ok(Self {
+            expression,
+            graph,
+            fluxes,
+            jacobian,
+            is_on_facets,
+            over: terms[0].over.clone(),
+            sides: Vec::new(),
+            batches: Vec::new(),
+        })
     }
 
     /// The kernel for the entries that `build` makes in a copy of its graph, unless there are none.

@@ -9,6 +9,7 @@ mod assembler;
 mod bilinear;
 mod cells;
 mod conditions;
+mod gauge;
 mod gpu;
 mod host;
 mod integrand;

@@ -21,21 +21,21 @@ use crate::transfer::derivative;
 pub enum Model {
     /// Its own block, without a negative mass, and with enough diffusion for any transport.
     Own,
-    /// For a pressure, that plus the mass that stands for the Schur complement of its partner's stiffness: 1/μ in Stokes
+    /// For a pressure, that plus the mass that stands for the Schur complement of its primal field's stiffness: 1/μ in Stokes
     /// flow.
     Schur,
     /// The terms of its own block that have no derivative. With transport, only those in `dt` count.
     Mass,
-    /// For a pressure in H1, the transport of its partner, over that one's stiffness and `Mass`. It is not positive.
+    /// For a pressure in H1, the transport of its primal field, over that one's stiffness and `Mass`. It is not positive.
     Transport,
 }
 
-/// The gradients in a space of H(curl), or the curls in H(div) in the plane.
+/// The gradients in a space of H(curl), or the curls in H(div).
 #[non_exhaustive]
 pub struct Gradients {
     /// From their potentials to the field. Its rows and columns of unknowns that are not free are empty.
     pub matrix: Matrix,
-    /// That of the potentials.
+    /// That of the potentials. If they have potentials themselves, the matrix has a kernel.
     pub hierarchy: Hierarchy,
 }
 
@@ -78,10 +78,10 @@ impl Assembler {
         })
     }
 
-    /// `None` unless a field's derivative has a kernel that potentials in H1 span.
+    /// `None` unless a field's derivative has a kernel that potentials span.
     pub fn gradients(&self, field: usize) -> Result<Option<Gradients>> {
         let essential = &self.restrictions[field].essential[0];
-        let Some(potentials) = potentials(essential)?.filter(|own| own.space.family() == Family::H1) else {
+        let Some(potentials) = potentials(essential)? else {
             return Ok(None);
         };
         let matrix = derivative(essential, &potentials)?.upload(self.device())?;
@@ -90,8 +90,8 @@ impl Assembler {
 
     fn model_entries(&self, model: Model, field: usize, integrand: &Integrand, graph: &mut Graph) -> Entries {
         let (structure, symbol) = (&self.structure.fields[field], &self.language.symbols[field]);
-        if let (Model::Transport, Some(partner)) = (model, structure.partner) {
-            return self.transport_entries(field, partner, integrand, graph);
+        if let (Model::Transport, Some(primal)) = (model, structure.primal) {
+            return self.transport_entries(field, primal, integrand, graph);
         }
         let (sign, zero) = (graph.input(Input::Uniform(Uniform::Sign)), graph.number(0.0));
         // AMG takes a system only if that is symmetric.
@@ -135,8 +135,8 @@ impl Assembler {
             }
             let (shift, size) = (graph.input(Input::Uniform(Uniform::Shift)), graph.unary(Unary::Abs, stiffness));
             let mut mass = graph.mul(shift, size);
-            if let (Model::Schur, Some(partner)) = (model, structure.partner) {
-                let complement = schur_mass(integrand, graph, field, partner);
+            if let (Model::Schur, Some(primal)) = (model, structure.primal) {
+                let complement = schur_mass(integrand, graph, field, primal);
                 mass = graph.add(mass, complement);
             }
             terms.extend(self.diagonal(field, Operator::Value).map(|(test, trial)| (test, trial, mass)));
@@ -148,24 +148,24 @@ impl Assembler {
         entries
     }
 
-    /// `−∫ p b · ∇q`, which has the Robin condition at inlets that Elman and Tuminaro found best (ETNA 35 (2009)).
-    fn transport_entries(&self, field: usize, partner: usize, integrand: &Integrand, graph: &mut Graph) -> Entries {
+    /// `−∫ p b · ∇q`, which has the Robin condition at inlets of Elman and Tuminaro, ETNA 35 (2009). It lacks
+    /// the term `∫ p q b · n` of outlets.
+    fn transport_entries(&self, field: usize, primal: usize, integrand: &Integrand, graph: &mut Graph) -> Entries {
         if integrand.is_on_facets {
             return Entries::new();
         }
-        let of_partner = self.model_entries(Model::Mass, partner, integrand, graph);
+        let of_primal = self.model_entries(Model::Mass, primal, integrand, graph);
         let mass = mean_diagonal(
             graph,
-            of_partner.into_iter().filter_map(|((test, trial), entry)| Some((test, trial?, entry))),
+            of_primal.into_iter().filter_map(|((test, trial), entry)| Some((test, trial?, entry))),
         );
         let (complement, sign) =
-            (schur_mass(integrand, graph, field, partner), graph.input(Input::Uniform(Uniform::Sign)));
+            (schur_mass(integrand, graph, field, primal), graph.input(Input::Uniform(Uniform::Sign)));
         let (signed, zero) = (graph.mul(sign, complement), graph.number(0.0));
         let quotient = graph.div(signed, mass);
         let factor = graph.select(mass, quotient, zero);
         let value = Jet { role: Role::Trial, field: field as u8, copy: 0, operator: Operator::Value, component: 0 };
-        let velocity =
-            integrand.block(partner, partner).filter(|(test, trial, _)| test.is_value() && !trial.is_value());
+        let velocity = integrand.block(primal, primal).filter(|(test, trial, _)| test.is_value() && !trial.is_value());
         let entries = velocity.filter(|(test, trial, _)| (test.copy, trial.copy) == (0, 0)).map(|(_, trial, entry)| {
             let test = Jet { role: Role::Test, operator: Operator::Derivative, component: trial.component, ..value };
             let product = graph.mul(factor, entry);
@@ -200,17 +200,17 @@ fn mean_diagonal(graph: &mut Graph, entries: impl Iterator<Item = (Jet, Jet, Id)
     graph.times(1.0 / diagonal.len().max(1) as f64, sum)
 }
 
-/// `|b c| / μ`, where `b` and `c` couple a pressure with the derivatives of its partner, and `μ` is the partner's stiffness
+/// `|b c| / μ`, where `b` and `c` couple a pressure with the derivatives of its primal field, and `μ` is the primal field's stiffness
 /// in those derivatives (Silvester and Wathen, SINUM 31 (1994)).
-fn schur_mass(integrand: &Integrand, graph: &mut Graph, field: usize, partner: usize) -> Id {
+fn schur_mass(integrand: &Integrand, graph: &mut Graph, field: usize, primal: usize) -> Id {
     let coupling =
         |row, column| integrand.block(row, column).filter(|(test, trial, _)| test.operator != trial.operator);
-    let tied = Vec::from_iter(coupling(field, partner).map(|(_, trial, _)| trial).filter(|trial| !trial.is_value()));
+    let tied = Vec::from_iter(coupling(field, primal).map(|(_, trial, _)| trial).filter(|trial| !trial.is_value()));
     let stiff = integrand
-        .block(partner, partner)
+        .block(primal, primal)
         .filter(|(_, trial, _)| !trial.is_value() && (tied.is_empty() || tied.contains(trial)));
     let stiffness = mean_diagonal(graph, stiff);
-    let [b, c] = [(field, partner), (partner, field)].map(|(row, column)| {
+    let [b, c] = [(field, primal), (primal, field)].map(|(row, column)| {
         let entries = Vec::from_iter(coupling(row, column).map(|own| own.2));
         let square = graph.sum_of_products(entries.iter().map(|&entry| (entry, entry)));
         let mean = graph.times(1.0 / entries.len().max(1) as f64, square);

@@ -35,10 +35,12 @@ pub struct FieldStructure {
     pub is_symmetric: bool,
     /// Whether it has a large kernel that only a mass holds, as in H(curl) and H(div).
     pub has_potentials: bool,
-    /// For a scalar that acts as a pressure does, the vector whose divergence it is tied to.
-    pub partner: Option<usize>,
+    /// Whether some cells leave that kernel without a mass.
+    pub lacks_mass: bool,
+    /// For a scalar that is the dual field of a saddle point, as a pressure is, the vector whose divergence it is tied to.
+    pub primal: Option<usize>,
     /// Whether that vector is carried by a flow, and this field is in H1.
-    pub has_transported_partner: bool,
+    pub has_transported_primal: bool,
     /// Whether its own block does not change under a rotation of a vector, as in linear elasticity.
     pub(super) ignores_rotations: bool,
     pub(super) couples_copies: bool,
@@ -90,16 +92,21 @@ impl Structure {
             let has =
                 |operator: Operator| own().any(|(test, trial)| test.operator == operator && trial.operator == operator);
             let in_cells = || samples.iter().filter(|sampled| !sampled.is_on_facets);
-            let is_partner = |&other: &usize| {
+            let is_primal = |&other: &usize| {
                 let is_tied = has_derivative([field, other]) && has_derivative([other, field]);
                 !is_vector(field) && is_vector(other) && is_tied && blocks.contains(&[other, other])
             };
-            let partner = (0..language.symbols.len()).find(is_partner);
+            let primal = (0..language.symbols.len()).find(is_primal);
             let is_carried = |other: usize| {
                 let is_transport =
                     |pair: &(Jet, Jet)| is_block(pair, [other; 2]) && pair.0.is_value() && !pair.1.is_value();
                 let is_other = |jet: &Jet| usize::from(jet.field) == other;
                 anywhere.iter().any(is_transport) && !in_cells().all(|sampled| sampled.is_symmetric(is_other))
+            };
+            let has_potentials = matches!(symbol.family, Family::Hcurl | Family::Hdiv);
+            let lacks_mass = |integrand: &Integrand| {
+                let mut own = integrand.block(field, field);
+                !integrand.is_on_facets && !own.any(|(test, trial, _)| test.is_value() && trial.is_value())
             };
             fields.push(FieldStructure {
                 name: name.clone(),
@@ -109,9 +116,10 @@ impl Structure {
                 has_stiffness: has(Operator::Derivative),
                 has_mass: has(Operator::Value),
                 is_symmetric: in_cells().all(|sampled| sampled.is_symmetric(is_own)),
-                has_potentials: matches!(symbol.family, Family::Hcurl | Family::Hdiv),
-                partner,
-                has_transported_partner: symbol.family == Family::H1 && partner.is_some_and(is_carried),
+                has_potentials,
+                lacks_mass: has_potentials && integrands.iter().any(lacks_mass),
+                primal,
+                has_transported_primal: symbol.family == Family::H1 && primal.is_some_and(is_carried),
                 ignores_rotations: samples.iter().all(|sampled| sampled.ignores_rotations(field)),
                 couples_copies: own().any(|(test, trial)| test.copy != trial.copy),
             });

@@ -160,6 +160,6 @@ fn iterations_hardly_grow_with_refinement() {
     };
     for kind in ["elastic", "rubber", "stokes", "maxwell"] {
         let [coarse, fine] = [1, 2].map(|refinements| on_ranks(2, |comm| iterations(comm, kind, refinements)));
-        assert!(4 * fine <= 5 * coarse + 4 && fine < 90, "{kind}: {coarse} and {fine}");
+        assert!(4 * fine <= 5 * coarse + 4 && fine < 40, "{kind}: {coarse} and {fine}");
     }
 }

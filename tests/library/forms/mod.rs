@@ -1,6 +1,8 @@
 //! Weak forms that are typed as text.
 
 mod convergence;
+mod gauge;
+mod iterations;
 mod language;
 mod modes;
 mod random;

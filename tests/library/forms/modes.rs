@@ -73,6 +73,16 @@ fn no_field_without_a_curl_is_a_mode_of_a_cavity() {
 }
 
 #[test]
+fn no_flux_without_a_divergence_is_a_mode_of_a_room() {
+    let found = on_ranks(2, |comm| {
+        let mesh = unit(comm, Shape::Hexahedron, 3)?;
+        let form = WeakForm::new(&mesh).field("u", &Space::hdiv(&mesh, 3)?).essential(Boundary::All, "u", 0.0);
+        eigenvalues(&form.residual("div(u)*div(test(u))/pi^2 + dot(dt(u), test(u))"), 4, None)
+    });
+    assert_all_close(&found, &[1.0, 1.0, 1.0, 2.0], 1e-4);
+}
+
+#[test]
 fn the_modes_of_stokes_flow_keep_their_constraint() -> Result<()> {
     let mesh = unit(&Comm::alone(), Shape::Quadrilateral, 8)?;
     let form = WeakForm::new(&mesh)

@@ -18,8 +18,7 @@ fn verify(names: &[&str], options: &str) {
         let report = solve(&benchmark(name), options);
         let rows =
             Vec::from_iter(table.lines().map(|line| Vec::from_iter(line.split(','))).filter(|row| row[0] == *name));
-        // Only the flow past the cylinder needs the direct solver.
-        assert!(!rows.is_empty() && (report.get("notes").is_none() || *name == "cylinder-flow"), "{name}: {report}");
+        assert!(!rows.is_empty() && report.get("notes").is_none(), "{name}: {report}");
         for row in rows {
             let [expected, tolerance] = [row[2], row[3]].map(|text| text.parse().unwrap());
             assert_close(
