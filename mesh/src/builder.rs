@@ -12,7 +12,7 @@ use halogrid_comm::{Comm, Error, Result, ensure_input};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::distribute::distribute;
+use crate::distribute::{distribute, with_threads_of_node};
 use crate::draft::Draft;
 use crate::{Boundary, Mesh, Shape};
 
@@ -82,19 +82,20 @@ impl MeshBuilder {
 
     /// See [`Mesh::read`].
     pub fn read(&self, comm: &Comm, path: impl AsRef<Path>) -> Result<Mesh> {
-        let name = path.as_ref().display().to_string();
-        distribute(comm, |root| {
-            let bytes = read_file(path.as_ref())
+        let (path, name) = (path.as_ref(), path.as_ref().display().to_string());
+        let read = |root: &Comm| {
+            let bytes = read_file(path)
                 .map_err(|error| Error::Input(format!("{name} cannot be read: {error}; check the mesh's path")))?;
             let draft = Draft::parse(&name, &bytes)?;
             drop(bytes);
             draft.finish(root, &name, self)
-        })
+        };
+        distribute(comm, |root| with_threads_of_node(comm, || read(root)))
     }
 
     /// See [`Mesh::parse`].
     pub fn parse(&self, comm: &Comm, name: &str, bytes: &[u8]) -> Result<Mesh> {
-        distribute(comm, |root| Draft::parse(name, bytes)?.finish(root, name, self))
+        distribute(comm, |root| with_threads_of_node(comm, || Draft::parse(name, bytes)?.finish(root, name, self)))
     }
 
     /// See [`Mesh::from_cells`].

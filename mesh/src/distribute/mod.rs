@@ -4,9 +4,12 @@ mod part;
 mod split;
 
 use std::sync::{MutexGuard, PoisonError};
+use std::thread;
 use std::time::Instant;
 
 use halogrid_comm::{Comm, Result};
+use rayon::ThreadPoolBuilder;
+use tracing::dispatcher;
 
 use self::part::Part;
 use self::split::Split;
@@ -20,8 +23,11 @@ pub(crate) fn distribute(comm: &Comm, make: impl FnOnce(&Comm) -> Result<Mesh>) 
     comm.together(|| {
         let whole = comm.on_root(|| make(&Comm::alone())).transpose()?;
         let start = Instant::now();
-        let splits = whole.as_ref().map(|whole| Split::all_levels(whole, comm.size())).transpose()?;
-        let splits = splits.unwrap_or_default();
+        let ranks = comm.size();
+        let splits = match &whole {
+            Some(whole) => with_threads_of_node(comm, || Split::all_levels(whole, ranks))?,
+            None => Vec::new(),
+        };
         let levels = comm.broadcast(|| Ok(splits.len()))?;
         let part_of = |level: usize| -> Result<Part> {
             let Some(split) = splits.get(level) else { return Part::receive(comm) };
@@ -37,6 +43,20 @@ pub(crate) fn distribute(comm: &Comm, make: impl FnOnce(&Comm) -> Result<Mesh>) 
         *mesh.partition_clock() += start.elapsed().as_secs_f64();
         Ok(mesh)
     })
+}
+
+/// Runs `work` of rank 0, for which the other ranks wait, with the threads of all on its node. It takes no more than
+/// the cores to which it is bound.
+pub(crate) fn with_threads_of_node<T: Send>(comm: &Comm, work: impl FnOnce() -> T + Send) -> T {
+    let own = rayon::current_num_threads();
+    let threads = thread::available_parallelism().map_or(own, |cores| cores.get().min(own * comm.node_size()));
+    if threads <= own {
+        return work();
+    }
+    let Ok(pool) = ThreadPoolBuilder::new().num_threads(threads).build() else { return work() };
+    // The caller may listen to the warnings of its own thread alone.
+    let listener = dispatcher::get_default(Clone::clone);
+    pool.install(|| dispatcher::with_default(&listener, work))
 }
 
 impl Mesh {

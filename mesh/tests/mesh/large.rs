@@ -129,7 +129,9 @@ fn gmsh_file(mesh: &Mesh, format: Format, tags: &[u32], twice: &[usize]) -> Vec<
 }
 
 /// The points, and each cell's vertices and whether it is in group 2.
-fn contents(bytes: &[u8], threads: usize) -> (Vec<[f64; 3]>, Vec<(Vec<u32>, bool)>) {
+type Contents = (Vec<[f64; 3]>, Vec<(Vec<u32>, bool)>);
+
+fn contents(bytes: &[u8], threads: usize) -> Contents {
     let read = |comm: &Comm| {
         let mesh = Mesh::parse(comm, "large", bytes)?;
         assert!(!mesh.cells_of(1)?.contains(&false));
