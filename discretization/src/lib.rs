@@ -38,7 +38,7 @@ pub use geometry::Point;
 use halogrid_mesh::quadrature;
 pub use space::Space;
 pub use system::{AsSystem, Knowledge, Levels, LinearSystem, Placement, Preparation, Solvable, System};
-pub use weak::{Assembler, Block, FieldStructure, Gradients, Model, Monitor, State, WeakForm};
+pub use weak::{Assembler, Block, FieldStructure, Gradients, Monitor, PreconditionerForm, State, WeakForm};
 
 /// The sources of all kernels of this crate, in all their variants.
 pub fn kernel_sources() -> Vec<String> {

@@ -1,15 +1,16 @@
 //! The block-triangular preconditioner of a form, with a multigrid for each field.
 //!
-//! A pressure gets its Schur complement `S = C + B A⁻¹ Bᵀ` in place of its own block `C`. Let `D` be the diagonal of `A`.
+//! A pressure gets its Schur complement `S = C + B A⁻¹ Bᵀ` in place of its own block `C`. Let `D` be the diagonal of
+//! `A`.
 //!
-//! - Where `A` is a stiffness, `S` is about a mass matrix. But it is far less at a node beside which few unknowns of `A`
-//!   are free, as in a corner, so the mass is scaled by the diagonal of `B D⁻¹ Bᵀ`.
+//! - Where `A` is a stiffness, `S` is about a mass matrix. But it is far less at a node beside which few unknowns of
+//!   `A` are free, as in a corner, so the mass is scaled by the diagonal of `B D⁻¹ Bᵀ`.
 //! - Where `A` is a mass, `S` is about `C + B D⁻¹ Bᵀ` itself.
 //! - With both, as in a time step, their inverses are added (Cahouet and Chabard, IJNMF 8 (1988)).
 //! - With transport, the second also takes the first's result times the transport of the pressure. That is pressure
 //!   convection-diffusion (Kay, Loghin and Wathen, SISC 24 (2002)).
 
-use halogrid_discretization::{Assembler, Block, FieldStructure, Model, State};
+use halogrid_discretization::{Assembler, Block, FieldStructure, PreconditionerForm, State};
 use halogrid_linalg::backend::SparseOps;
 use halogrid_linalg::{BlockOperator, Matrix, Operator, PackedMatrix};
 
@@ -29,7 +30,7 @@ pub(super) struct Jacobian<'a> {
     pub(super) state: State<'a>,
     pub(super) blocks: &'a [Block],
     pub(super) operator: &'a BlockOperator,
-    /// For each field, whether it has null vectors.
+    /// For each field, whether it has null vectors or a gauge.
     pub(super) is_floating: Vec<bool>,
 }
 
@@ -84,7 +85,8 @@ impl Jacobian<'_> {
         let (structure, noise) = (&self.assembler.structure()[field], self.noise(field)?);
         let sign = self.sign(&noise, &self.times(field, field, &noise)?)?;
         let shift = if self.is_floating[field] || structure.lacks_mass { self.shift()? } else { 0.0 };
-        let matrix = self.assembler.model(Model::Own, field, self.state, [sign, shift])?;
+        let matrix =
+            self.assembler.preconditioner_matrix(PreconditionerForm::Block, field, self.state, [sign, shift])?;
         let inverse =
             if is_mass(structure) { Inverse::of_mass(&matrix, None, noise) } else { self.multigrid(field, matrix) };
         Ok(Diagonal { sign, inverse: inverse? })
@@ -99,35 +101,35 @@ impl Jacobian<'_> {
         let sign = self.sign(&noise, &image)?;
 
         let shift = if self.is_floating[field] { self.shift()? } else { 0.0 };
-        let model = |model| assembler.model(model, field, self.state, [sign, shift]);
-        let like_primal = |model, field| assembler.model(model, field, self.state, [of_primal.sign, self.shift()?]);
+        let matrix = |form| assembler.preconditioner_matrix(form, field, self.state, [sign, shift]);
+        let like_primal =
+            |form, field| assembler.preconditioner_matrix(form, field, self.state, [of_primal.sign, self.shift()?]);
         let by_stiffness = |is_alone: bool| {
             if !is_mass(own) {
-                return self.multigrid(field, model(Model::Schur)?);
+                return self.multigrid(field, matrix(PreconditionerForm::Schur)?);
             }
             let diagonal = is_alone.then(|| self.schur_diagonal(field, primal, weights)).transpose()?;
-            Inverse::of_mass(&model(Model::Schur)?, diagonal, self.noise(field)?)
+            Inverse::of_mass(&matrix(PreconditionerForm::Schur)?, diagonal, self.noise(field)?)
         };
         let by_mass = || {
-            let product = self.schur_of_mass(field, primal, &like_primal(Model::Mass, primal)?)?;
+            let product = self.schur_of_mass(field, primal, &like_primal(PreconditionerForm::Mass, primal)?)?;
             let shift = if self.is_floating[field] { FLOATING_SHIFT } else { 0.0 };
             self.multigrid(
                 field,
-                regular_sum(&[(1.0, &model(Model::Own)?), (-sign * of_primal.sign, &product)], shift)?,
+                regular_sum(&[(1.0, &matrix(PreconditionerForm::Block)?), (-sign * of_primal.sign, &product)], shift)?,
             )
         };
-        // In H(curl) the dual field acts on the gradients, which have no stiffness.
-        let is_hcurl = other.lacks_mass;
         // Newton's method gives steady transport a term without derivatives too, but that is no mass.
         let has_mass = other.has_mass && (other.is_symmetric || other.has_rate);
-        let inverse = if !other.has_stiffness || is_hcurl {
+        let inverse = if !own.has_stiff_primal {
             by_mass()?
         } else if has_mass || own.has_transported_primal {
-            let transport = own.has_transported_primal.then(|| Transport::new(&like_primal(Model::Transport, field)?));
+            let transport =
+                own.has_transported_primal.then(|| Transport::new(&like_primal(PreconditionerForm::Transport, field)?));
             by_stiffness(false)?.plus(by_mass()?, transport.transpose()?)?
         } else {
-            // Over its diagonal, a smooth load on a stiffness looks smaller than it is, by the cells' size over the mesh's.
-            // The constraint is weighed down alike, or GMRES would spend its first iterations on that alone.
+            // Over its diagonal, a smooth load on a stiffness looks smaller than it is, by the cells' size over the
+            // mesh's. The constraint is weighed down alike, or GMRES would spend its first iterations on that alone.
             let (mut inverse, dimension) = (by_stiffness(true)?, assembler.form().mesh().dimension() as f64);
             if is_mass(own) {
                 inverse
@@ -182,7 +184,8 @@ impl Jacobian<'_> {
         Ok(if noise.dot(image, self.assembler.layout().comm())? < 0.0 { -1.0 } else { 1.0 })
     }
 
-    /// A mass of this times a stiffness is as large as that on the smoothest function: one over the mesh's squared size.
+    /// A mass of this times a stiffness is as large as that on the smoothest function: one over the mesh's squared
+    /// size.
     fn shift(&self) -> Result<f64> {
         let sides = self.assembler.form().mesh().bounding_box()?.map(|[low, high]| high - low);
         Ok(1.0 / sides.iter().map(|side| side * side).sum::<f64>())

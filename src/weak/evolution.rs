@@ -1,7 +1,7 @@
 //! Time stepping of any form, `F(t, u, u̇) = 0`.
 //!
-//! Both schemes are stiffly accurate: a step ends with its last stage, so constraints such as div u = 0 hold there, and a
-//! field without a derivative in time needs no initial value.
+//! Both schemes are stiffly accurate: a step ends with its last stage, so constraints such as div u = 0 hold there, and
+//! a field without a derivative in time needs no initial value.
 
 use std::time::Instant;
 
@@ -29,7 +29,8 @@ const LEAST_GROWTH: f64 = 1.4;
 
 /// The solution of a [`WeakForm`] that goes on in time. All ranks make the same calls.
 ///
-/// A step ends at each switch of the data and at each break of a table, and is divided around a pulse that it would miss.
+/// A step ends at each switch of the data and at each break of a table, and is divided around a pulse that it would
+/// miss.
 pub struct Evolution {
     newton: Newton,
     timeline: Timeline,
@@ -123,10 +124,11 @@ impl Evolution {
         })
     }
 
-    /// Takes one step towards `limit`, as long as it can be with an error of `tolerance` times each field's range so far.
+    /// Takes one step towards `limit`, as long as it can be with an error of `tolerance` times each field's range so
+    /// far.
     ///
-    /// The step's difference from one of first order is held to that, so the error of a solution that forgets its past stays
-    /// below it. That of an undamped wave adds up.
+    /// The step's difference from one of first order is held to that, so the error of a solution that forgets its past
+    /// stays below it. That of an undamped wave adds up.
     pub fn advance(&mut self, limit: f64, tolerance: f64) -> Result<()> {
         let (start, rest) = (self.time, limit - self.time);
         ensure_input!(
@@ -219,10 +221,11 @@ impl Evolution {
         Ok(Step { stages, u, rate, difference, factor })
     }
 
-    /// A step's error over the ranges, and whether the step has made nearly all of the range of the field that has most.
+    /// A step's error over the ranges, and whether the step has made nearly all of the range of the field that has
+    /// most.
     ///
-    /// The difference is multiplied by `(M + γhK)⁻¹ M`, which leaves out the modes that the step damps anyway (Hairer and
-    /// Wanner, "Solving ordinary differential equations II", IV.8).
+    /// The difference is multiplied by `(M + γhK)⁻¹ M`, which leaves out the modes that the step damps anyway (Hairer
+    /// and Wanner, "Solving ordinary differential equations II", IV.8).
     fn error(&mut self, step: &Step, span_of_step: Span) -> Result<(f64, bool)> {
         let (start, assembler) = (Instant::now(), self.newton.assembler().clone());
         let state = State { u: &step.u, rate: Some(&step.rate), time: span_of_step.last, factors: [1.0, step.factor] };
@@ -274,7 +277,8 @@ impl Evolution {
         };
         ensure_input!(
             fields.len() == count && memory.len() == 1 + 2 * count && assembler.form().fields().zip(fields).all(fits),
-            "the state to resume from is not that of the form; give the components of each of its fields, and its memory"
+            "the state to resume from is not that of the form; give the components of each of its fields, and its \
+             memory"
         );
         (self.u, self.rate, self.time, self.data_time) =
             (assembler.vector(fields)?, None, time, self.timeline.before(time));

@@ -49,6 +49,10 @@ impl Gauges {
         Ok(())
     }
 
+    pub(super) fn has_field(&self, field: usize) -> bool {
+        self.fields.iter().any(|own| own.0 == field)
+    }
+
     /// A residual without that part.
     pub(super) fn compatible(&mut self, assembler: &Assembler, residual: &Vector) -> Result<Vector> {
         let mut rest = residual.try_clone()?;

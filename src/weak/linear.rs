@@ -1,4 +1,5 @@
-//! Solves with the Jacobian of a form. The method follows from its structure, and a sturdier one takes over if it fails.
+//! Solves with the Jacobian of a form. The method follows from its structure, and a sturdier one takes over if it
+//! fails.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -132,7 +133,7 @@ impl Linear {
     fn plans(&self) -> Result<Vec<(Plan, Option<usize>)>> {
         let (assembler, Solve { method, preconditioner, stop, .. }) = (&*self.assembler, &self.options);
         let mut iterative = Vec::new();
-        if let ([field], true) = (assembler.structure(), assembler.is_symmetric() && !self.null.has_field(0)) {
+        if let ([field], true) = (assembler.structure(), assembler.is_symmetric() && !self.is_floating(0)) {
             let is_positive = self.diagonal()?.iter().all(|&entry| entry > 0.0);
             let is_definite = assembler.layout().comm().all_reduce(is_positive, |a, b| a && b)?;
             iterative.extend((is_definite && !field.lacks_mass).then_some(Plan::Multigrid));
@@ -150,6 +151,10 @@ impl Linear {
             _ => vec![Plan::Algebraic],
         };
         Ok(plans.into_iter().map(|plan| (plan, stop.max_iterations)).collect())
+    }
+
+    fn is_floating(&self, field: usize) -> bool {
+        self.null.has_field(field) || self.gauges.has_field(field)
     }
 
     fn plan(&self) -> Plan {
@@ -191,7 +196,7 @@ impl Linear {
                 matrix,
             );
         }
-        let is_floating = (0..assembler.structure().len()).map(|field| self.null.has_field(field)).collect();
+        let is_floating = (0..assembler.structure().len()).map(|field| self.is_floating(field)).collect();
         let operator = self.operator()?;
         let jacobian =
             Jacobian { assembler: &assembler, state, blocks: &self.blocks, operator: &operator, is_floating };
@@ -253,7 +258,8 @@ impl Linear {
         Ok(())
     }
 
-    /// An `x` that leaves the share `reduction` of the residual `b`, for the Jacobian of the last update at this `state`.
+    /// An `x` that leaves the share `reduction` of the residual `b`, for the Jacobian of the last update at this
+    /// `state`.
     pub(super) fn solve(&mut self, state: State, b: &Vector, reduction: f64) -> Result<Vector> {
         let b = self.gauges.compatible(&self.assembler, b)?;
         loop {

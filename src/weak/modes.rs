@@ -1,7 +1,7 @@
 //! The modes of a form `K u + M u̇`, by LOBPCG (Knyazev, SISC 23 (2001)).
 //!
-//! It finds the largest `μ = 1 / (λ + σ)` of `M x = μ (K + σM) x`. The shift σ makes the right side definite also for a free
-//! body, and M may be singular. The basis is kept orthonormal in `K + σM`, so no Gram matrix is ill-conditioned.
+//! It finds the largest `μ = 1 / (λ + σ)` of `M x = μ (K + σM) x`. The shift σ makes the right side definite also for a
+//! free body, and M may be singular. The basis is kept orthonormal in `K + σM`, so no Gram matrix is ill-conditioned.
 
 use std::time::Instant;
 
@@ -62,9 +62,11 @@ struct Basis {
 }
 
 impl Solver {
-    /// The `count` lowest modes of a symmetric form, or those whose eigenvalues are nearest to `near`, in ascending order.
+    /// The `count` lowest modes of a symmetric form, or those whose eigenvalues are nearest to `near`, in ascending
+    /// order.
     ///
-    /// The form is linearized at its initial values. In H(curl) and H(div), the fields without a derivative are left out.
+    /// The form is linearized at its initial values. In H(curl) and H(div), the fields without a derivative are left
+    /// out.
     pub fn modes(&self, form: &WeakForm, count: usize, near: Option<f64>) -> Result<(Vec<Mode>, Report)> {
         ensure_input!((1..=MAX_MODES).contains(&count), "{count} modes cannot be computed; ask for 1 to {MAX_MODES}");
         ensure_input!(near.is_none_or(f64::is_finite), "the eigenvalues cannot be near {near:?}; give a finite number");
@@ -95,7 +97,8 @@ impl Pencil {
         let (assembler, comm) = (newton.assembler().clone(), newton.comm().clone());
         ensure_input!(
             assembler.structure().iter().any(|field| field.has_rate),
-            "the form has no mass; for its modes, write the residual as K u + M dt(u), with a term such as dt(u)*test(u)"
+            "the form has no mass; for its modes, write the residual as K u + M dt(u), with a term such as \
+             dt(u)*test(u)"
         );
         ensure_input!(
             assembler.is_symmetric(),
@@ -104,15 +107,13 @@ impl Pencil {
         let u = assembler.initial()?;
         let state = |factors| State { factors, ..State::steady(&u) };
         let image = |factors, x: &Vector| assembler.product(state(factors), x)?.weighed(assembler.mask());
-        let layout = assembler.layout();
-        let noise =
-            Vector::random(assembler.device(), layout.owned().start, layout.owned_len())?.weighed(assembler.mask())?;
+        let (layout, noise) = (assembler.layout(), assembler.noise()?.weighed(assembler.mask())?);
         let (stiff, heavy) = (image([1.0, 0.0], &noise)?, image([0.0, 1.0], &noise)?);
         let (stiffness, mass) = (noise.dot(&stiff, &comm)?, noise.dot(&heavy, &comm)?);
         ensure_input!(
             mass > 0.0 && (stiffness / mass).is_normal(),
-            "the form has no stiffness or no positive mass on its free unknowns; write the residual as K u + M dt(u), with \
-             positive K and M"
+            "the form has no stiffness or no positive mass on its free unknowns; write the residual as K u + M dt(u), \
+             with positive K and M"
         );
 
         let masses = assembler.jacobian(state([0.0, 1.0]))?;
@@ -124,8 +125,8 @@ impl Pencil {
             projection.gradient.apply(&Vector::random(assembler.device(), 0, projection.potentials)?, &mut gradient)?;
             ensure_input!(
                 image([1.0, 0.0], &gradient)?.norm(Norm::Max, &comm)? <= 1e-9 * stiff.norm(Norm::Max, &comm)?,
-                "the modes in H(curl) and H(div) need a K that has the field only in its curl or its divergence; leave out \
-                 its other terms without `dt`"
+                "the modes in H(curl) and H(div) need a K that has the field only in its curl or its divergence; leave \
+                 out its other terms without `dt`"
             );
         }
         // By Weyl's law, eigenvalue k grows like k to the power of 2 over the dimension.
@@ -210,7 +211,8 @@ impl Pencil {
             }
         }
         Err(Cause::Breakdown.error(format!(
-            "the modes have not converged in {MAX_ITERATIONS} iterations, with an error of {:.1e}; check that K and M are positive",
+            "the modes have not converged in {MAX_ITERATIONS} iterations, with an error of {:.1e}; check that K and M \
+             are positive",
             errors.last().unwrap_or(&1.0)
         )))
     }
@@ -236,7 +238,8 @@ impl Pencil {
         }
     }
 
-    /// Adds what is new in `vector`, by classical Gram-Schmidt done twice. Its gradients are taken out if it `has_gradients`.
+    /// Adds what is new in `vector`, by classical Gram-Schmidt done twice. Its gradients are taken out if it
+    /// `has_gradients`.
     fn extend(&mut self, basis: &mut Basis, mut vector: Vector, has_gradients: bool) -> Result<()> {
         let (comm, device) = (self.newton.comm().clone(), vector.device());
         let mut image = times(&self.shifted, &vector)?;

@@ -1,7 +1,8 @@
 //! Newton's method, with inexact linear solves, a line search and continuation.
 //!
-//! It stops when a correction is small beside the range of each field, as that correction is the error. A linear problem
-//! takes the same loop, where it is iterative refinement: the residual comes from the form, not from the rounded matrix.
+//! It stops when a correction is small beside the range of each field, as that correction is the error. A linear
+//! problem takes the same loop, where it is iterative refinement: the residual comes from the form, not from the
+//! rounded matrix.
 
 use std::rc::Rc;
 use std::time::Instant;
@@ -47,7 +48,8 @@ struct Iterate {
     residual: Vector,
 }
 
-/// The equations at a share `s` of the way from a start `u₀`: `F(u) = (1 − s) F(u₀)`, and essential values in proportion.
+/// The equations at a share `s` of the way from a start `u₀`: `F(u) = (1 − s) F(u₀)`, and essential values in
+/// proportion.
 struct Load {
     offset: Option<Vector>,
     values: Vector,
@@ -185,7 +187,8 @@ impl Newton {
             format!(". With the load in steps it got to {:.1}% of that", 100.0 * reached)
         };
         Err(failure.cause().error(format!(
-            "Newton's method failed: {failure}{path}. Check that a solution exists, or give initial values that are nearer to it"
+            "Newton's method failed: {failure}{path}. Check that a solution exists, or give initial values that are \
+             nearer to it"
         )))
     }
 
@@ -214,7 +217,8 @@ impl Newton {
         let (comm, is_linear, tolerance) = (self.comm().clone(), self.assembler().is_linear(), load.error);
         let (mut progress, mut jump) = self.begin(equation, load, start)?;
         let first_norm = progress.first.norm(Norm::L2, &comm)?;
-        // The last correction's size and the factor by which it cut the residual, and the steps that were cut very short.
+        // The last correction's size and the factor by which it cut the residual, and the steps that were cut very
+        // short.
         let (mut last_size, mut last_gain, mut short_steps) = (self.first_size.clamp(tolerance, 1.0), 1.0, 0);
         for iteration in 0..MAX_ITERATIONS {
             let (state, expected) =
@@ -252,9 +256,9 @@ impl Newton {
             }
             if has_stalled && (is_linear && iteration >= 4 || error <= FIELD_ERROR) {
                 return Err(Cause::Precision.error(format!(
-                    "the corrections stay at {error:.1e} of the solution's range, and the residual at {residual:.1e}: double \
-                     precision cannot resolve this problem, or it has no unique solution; lessen the contrast, give a value or \
-                     a mass that holds every part, or ask for a larger `rtol`"
+                    "the corrections stay at {error:.1e} of the solution's range, and the residual at {residual:.1e}: \
+                     double precision cannot resolve this problem, or it has no unique solution; lessen the contrast, \
+                     give a value or a mass that holds every part, or ask for a larger `rtol`"
                 )));
             }
             short_steps = if length < 0.01 { short_steps + 1 } else { 0 };
@@ -270,8 +274,8 @@ impl Newton {
         Err(stalled(&format!("it has not converged in {MAX_ITERATIONS} iterations"), &progress.norms))
     }
 
-    /// Also returns the jump of the fixed unknowns to their values, if there is one. The first residual has its effect, so
-    /// that the first step moves the free unknowns with them.
+    /// Also returns the jump of the fixed unknowns to their values, if there is one. The first residual has its effect,
+    /// so that the first step moves the free unknowns with them.
     fn begin<'a>(
         &mut self,
         equation: Equation<'a>,
@@ -298,8 +302,8 @@ impl Newton {
         Ok((Progress { equation, now, offset, first, floors, norms: vec![1.0] }, has_jump.then_some(jump)))
     }
 
-    /// The share of the `residual` that a linear solve may leave. It is the second choice of Eisenstat and Walker, SISC 17
-    /// (1996), but with no more digits than the end needs. `needed` is the tolerance over the expected correction.
+    /// The share of the `residual` that a linear solve may leave. It is the second choice of Eisenstat and Walker, SISC
+    /// 17 (1996), but with no more digits than the end needs. `needed` is the tolerance over the expected correction.
     fn forcing_term(&self, last_gain: f64, needed: f64, residual: f64, scaling: &Scaling) -> f64 {
         let wanted = if self.assembler().is_linear() { 0.0 } else { last_gain * last_gain };
         match self.rtol {

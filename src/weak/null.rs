@@ -43,7 +43,8 @@ impl NullSpace {
         self.motions.iter().any(|motion| motion.field == field)
     }
 
-    /// For each vector a row, in which an addition to the diagonal takes that vector away. Those of this rank are returned.
+    /// For each vector a row, in which an addition to the diagonal takes that vector away. Those of this rank are
+    /// returned.
     pub(super) fn pins(&self, assembler: &Assembler) -> Result<Vec<usize>> {
         let (layout, mut pins) = (assembler.layout(), Vec::new());
         let mut vectors = self.vectors().map(Vector::download).collect::<Result<Vec<_>>>()?;
@@ -70,9 +71,9 @@ impl NullSpace {
             *gross_load = gross_load.max(gross);
             if net > IMBALANCE * *gross_load + 1e-10 * gross.max(first.norm(Norm::Max, comm)?) {
                 return Err(Error::Input(format!(
-                    "there is no solution: nothing holds a constant or a rigid motion of `{}`, and the loads on it do not \
-                     balance, by {:.1}% of their size; balance the sources and what the boundaries let in, or give a value \
-                     or an open boundary",
+                    "there is no solution: nothing holds a constant or a rigid motion of `{}`, and the loads on it do \
+                     not balance, by {:.1}% of their size; balance the sources and what the boundaries let in, or give \
+                     a value or an open boundary",
                     assembler.structure()[*field].name,
                     100.0 * net / *gross_load
                 )));

@@ -17,8 +17,8 @@ pub struct Solution {
     last_step: Option<Rc<LastStep>>,
 }
 
-/// The last step of Newton's method. A reaction beside a good conductor is a difference of nearly equal numbers, and may
-/// lie wholly in the digits that adding the step to the unknowns rounds away.
+/// The last step of Newton's method. A reaction beside a good conductor is a difference of nearly equal numbers, and
+/// may lie wholly in the digits that adding the step to the unknowns rounds away.
 pub(super) struct LastStep {
     pub(super) u: Vector,
     pub(super) rate: Option<Vector>,
@@ -66,7 +66,8 @@ impl Solution {
         Self { assembler: newton.assembler().clone(), u, rate, time, last_step: newton.last_step.clone() }
     }
 
-    /// The components of one of the form's fields or outputs. A scalar has one, and so has a field in H(curl) or H(div).
+    /// The components of one of the form's fields or outputs. A scalar has one, and so has a field in H(curl) or
+    /// H(div).
     pub fn field(&self, name: &str) -> Result<Vec<Field>> {
         if let Some(field) = self.assembler.form().fields().position(|(own, ..)| own == name) {
             return self.together(|assembler, state| Ok(assembler.fields(state.u)?.swap_remove(field)));
@@ -97,8 +98,9 @@ impl Solution {
         self.together(|assembler, state| assembler.measure(monitor, state))
     }
 
-    /// For each of the form's essential values in turn, the sum of the residual over the unknowns that it fixes: one for
-    /// each component of a field in H1, and none for any other. In elasticity it is the force that the support exerts.
+    /// For each of the form's essential values in turn, the sum of the residual over the unknowns that it fixes: one
+    /// for each component of a field in H1, and none for any other. In elasticity it is the force that the support
+    /// exerts.
     pub fn reactions(&self) -> Result<Vec<Vec<f64>>> {
         self.together(|assembler, state| {
             let Some(LastStep { u, rate, factors, step }) = self.last_step.as_deref() else {

@@ -48,7 +48,7 @@ pub struct Assembler {
     pub(super) monitors: Vec<(String, Measurement)>,
     pub(super) outputs: Vec<(String, Output)>,
     /// For each field, its preconditioner's forms and spaces from their first use.
-    pub(super) models: Vec<[OnceCell<Bilinear>; 4]>,
+    pub(super) preconditioner_forms: Vec<[OnceCell<Bilinear>; 4]>,
     pub(super) hierarchies: Vec<OnceCell<Hierarchy>>,
 }
 
@@ -140,7 +140,7 @@ impl Assembler {
                 rough_sources: Vec::new(),
                 monitors: Vec::new(),
                 outputs: Vec::new(),
-                models: form.fields.iter().map(|_| Default::default()).collect(),
+                preconditioner_forms: form.fields.iter().map(|_| Default::default()).collect(),
                 hierarchies: form.fields.iter().map(|_| OnceCell::new()).collect(),
             };
             assembler.compile().map(|()| assembler)

@@ -5,9 +5,10 @@ use halogrid_linalg::backend::Memory;
 
 use super::cells::Points;
 use super::integrand::Integrand;
-use super::sources::is_data;
 use super::{Assembler, State, Subdomain};
-use crate::formula::input::Jet;
+use crate::formula::TIME;
+use crate::formula::graph::{Graph, Id, Node};
+use crate::formula::input::{Input, Jet};
 use crate::{Coefficient, Form, Formula, Gauge};
 
 /// The error of a load on a surface is bounded by the difference between rules of so many more degrees than the form's.
@@ -16,20 +17,22 @@ const MORE_DEGREES: [usize; 2] = [2, 4];
 impl Assembler {
     /// That of a field with its sources at `time`, or `None` if there are no such cells. Collective.
     pub fn gauge(&self, field: usize, time: f64) -> Result<Option<Gauge>> {
-        if !self.structure.fields[field].lacks_mass || self.cells.mesh.dimension() == 1 {
+        let structure = &self.structure.fields[field];
+        if !structure.has_potentials || !structure.has_stiffness || self.cells.mesh.dimension() == 1 {
             return Ok(None);
         }
         let (mut held, mut sources) = (Vec::new(), vec![Coefficient::from(0.0)]);
         let mut piece_of = vec![0; self.cells.places.len()];
         for integrand in &self.integrands {
             if let Subdomain::Boundary(boundary) = &integrand.over {
-                held.extend(has_values(integrand, field).then(|| boundary.clone()));
-            } else if let Some(source) = source_alone(integrand, field, time) {
-                integrand.sides.iter().for_each(|side| piece_of[side.cell as usize] = sources.len() as u32);
+                held.extend(masses(integrand, field).next().map(|_| boundary.clone()));
+            } else if let Some(source) = source(integrand, field, time) {
+                let cells = self.massless_cells(integrand, field)?;
+                cells.into_iter().for_each(|cell| piece_of[cell] = sources.len() as u32);
                 sources.push(source);
             }
         }
-        if sources.len() == 1 {
+        if !self.layout().comm().all_reduce(piece_of.iter().any(|&piece| piece > 0), |a, b| a || b)? {
             return Ok(None);
         }
         piece_of.extend(self.cells.mesh.cells().fetch(|cell| piece_of[cell])?);
@@ -43,12 +46,43 @@ impl Assembler {
         Gauge::without_mass(&form, piece_of.iter().map(|&piece| piece > 0), held, [load, errors]).map(Some)
     }
 
+    /// Those of an integrand in which all [`masses`] are always zero. A product with noise tells.
+    fn massless_cells(&self, integrand: &Integrand, field: usize) -> Result<Vec<usize>> {
+        let cells = integrand.sides.iter().map(|side| side.cell as usize);
+        let entries = Vec::from_iter(masses(integrand, field).map(|(_, entry)| entry));
+        if entries.is_empty() {
+            return Ok(cells.collect());
+        }
+        let depends_on = |is_wanted: fn(Node) -> bool| integrand.graph.depends_on(&entries, is_wanted);
+        let may_vanish = depends_on(|node| matches!(node, Node::Variable(0..3)))
+            && !depends_on(|node| matches!(node, Node::Variable(TIME) | Node::Input(Input::Field(_))));
+        if !may_vanish || masses(integrand, field).any(|(test, _)| !is_value(test, field)) {
+            return Ok(Vec::new());
+        }
+        let (layout, noise) = (&self.restrictions[field].cells, self.noise()?);
+        let at = self.gather(State { factors: [1.0; 2], ..State::steady(&noise) }, Some(&noise))?;
+        let of_values = |graph: &mut Graph| {
+            integrand.action(graph, field).into_iter().filter(|((test, _), _)| test.is_value()).collect()
+        };
+        let mut values = self.device().zeros(layout.len)?;
+        if let Some(kernel) = integrand.kernel(&self.language, of_values)? {
+            self.add_loads(field, &kernel, &integrand.batches, &at, &mut values)?;
+        }
+        let values = values.into_vec()?;
+        let is_zero = |&cell: &usize| {
+            let [start, end] =
+                [0, 1].map(|copy| layout.start(self.cells.mesh.shape(cell), self.cells.places[cell], copy));
+            values[start..end].iter().all(|&value| value == 0.0)
+        };
+        Ok(cells.filter(is_zero).collect())
+    }
+
     /// The residual in a field's free rows of the terms on boundaries that do not have its values.
     fn surface_load(&self, field: usize, time: f64, degree: usize) -> Result<Vec<f64>> {
         let (restriction, zero) = (&self.restrictions[field], self.device().zeros(self.layout().owned_len())?);
         let at = self.gather(State { time, ..State::steady(&zero) }, None)?;
         let mut values = self.device().zeros(restriction.cells.len)?;
-        for integrand in self.integrands.iter().filter(|own| own.is_on_facets && !has_values(own, field)) {
+        for integrand in self.integrands.iter().filter(|own| own.is_on_facets && masses(own, field).next().is_none()) {
             if let Some(kernel) = integrand.kernel(&self.language, |_| integrand.residual(field))? {
                 let batches = self.cells.batches(&integrand.sides, Points::Quadrature(degree))?;
                 self.add_loads(field, &kernel, &batches, &at, &mut values)?;
@@ -58,18 +92,27 @@ impl Assembler {
     }
 }
 
-/// Whether any entry of the Jacobian has the values of a field or of its test functions.
-fn has_values(integrand: &Integrand, field: usize) -> bool {
-    let is_value = |jet: &Jet| usize::from(jet.field) == field && jet.is_value();
-    integrand.jacobian.keys().any(|(test, trial)| is_value(test) || is_value(trial))
+fn is_value(jet: Jet, field: usize) -> bool {
+    usize::from(jet.field) == field && jet.is_value()
 }
 
-/// The factor of the values of a field's test functions, if that is given data, and no term has the field's own values.
-fn source_alone(integrand: &Integrand, field: usize, time: f64) -> Option<Coefficient<'static>> {
-    let (is_data, mut components) = (is_data(&integrand.graph), [0.0; 3].map(Formula::from));
-    for (test, &flux) in integrand.fluxes.iter().filter(|(test, _)| usize::from(test.field) == field && test.is_value())
-    {
-        components[usize::from(test.component)] = is_data[flux].then(|| integrand.graph.finish(flux))?.at_time(time);
+/// The entries of the Jacobian that have the values of a field or of its test functions, each with its test jet.
+fn masses(integrand: &Integrand, field: usize) -> impl Iterator<Item = (Jet, Id)> {
+    let entries = integrand.jacobian.iter().map(|(&(test, trial), &entry)| (test, trial, entry));
+    entries.filter(move |own| is_value(own.0, field) || is_value(own.1, field)).map(|(test, _, entry)| (test, entry))
+}
+
+/// The factor of the values of a field's test functions where all fields are zero, if it depends on x, y, z and t
+/// alone.
+fn source(integrand: &Integrand, field: usize, time: f64) -> Option<Coefficient<'static>> {
+    let (mut graph, mut components) = (integrand.graph.clone(), [0.0; 3].map(Formula::from));
+    for (test, &flux) in integrand.fluxes.iter().filter(|(test, _)| is_value(**test, field)) {
+        let zero = |graph: &mut Graph, node| matches!(node, Node::Input(Input::Field(_))).then(|| graph.number(0.0));
+        let flux = graph.substituted(&[flux], zero);
+        if graph.depends_on(&flux, |node| matches!(node, Node::Input(_))) {
+            return None;
+        }
+        components[usize::from(test.component)] = graph.finish(flux[0]).at_time(time);
     }
-    (!has_values(integrand, field)).then(|| components.into())
+    Some(components.into())
 }

@@ -29,7 +29,7 @@ impl Assembler {
     /// the velocity hold the pressure at an outlet.
     pub fn null_vectors(&self, state: State) -> Result<Vec<(usize, Vector)>> {
         let (comm, mut found) = (self.layout().comm(), Vec::new());
-        let noise = Vector::random(self.device(), self.layout().owned().start, self.layout().owned_len())?;
+        let noise = self.noise()?;
         let image = |x: &Vector| self.product(state, x)?.weighed(self.mask())?.norm(Norm::Max, comm);
         for field in (0..self.restrictions.len()).filter(|&field| !self.structure.fields[field].has_potentials) {
             let motions = self.motions(field)?;
@@ -42,8 +42,8 @@ impl Assembler {
                 }
                 ensure_input!(
                     found.len() <= MAX_VECTORS,
-                    "nothing determines more than {MAX_VECTORS} constants and rigid motions of `{}`; give a value on each \
-                     part of the mesh",
+                    "nothing determines more than {MAX_VECTORS} constants and rigid motions of `{}`; give a value on \
+                     each part of the mesh",
                     self.structure.fields[field].name
                 );
             }
@@ -51,7 +51,13 @@ impl Assembler {
         Ok(found)
     }
 
-    /// `∫ u · v` for the function `u` of a vector, and each basis function `v` of one field. The other fields get zeros.
+    /// The same random numbers at each call, for all unknowns.
+    pub fn noise(&self) -> Result<Vector> {
+        Vector::random(self.device(), self.layout().owned().start, self.layout().owned_len())
+    }
+
+    /// `∫ u · v` for the function `u` of a vector, and each basis function `v` of one field. The other fields get
+    /// zeros.
     pub fn mass_product(&self, field: usize, u: &Vector) -> Result<Vector> {
         let mut graph = Graph::default();
         let entries =

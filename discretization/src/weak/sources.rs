@@ -114,7 +114,7 @@ fn has_rough_mass(integrand: &Integrand) -> bool {
 }
 
 /// For each node, whether it depends on x, y, z and t alone.
-pub(super) fn is_data(graph: &Graph) -> Vec<bool> {
+fn is_data(graph: &Graph) -> Vec<bool> {
     let mut is_data = Vec::with_capacity(graph.nodes.len());
     for node in &graph.nodes {
         is_data.push(!matches!(node, Node::Input(_)) && node.operands().all(|id| is_data[id]));

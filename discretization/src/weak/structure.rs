@@ -37,8 +37,12 @@ pub struct FieldStructure {
     pub has_potentials: bool,
     /// Whether some cells leave that kernel without a mass.
     pub lacks_mass: bool,
-    /// For a scalar that is the dual field of a saddle point, as a pressure is, the vector whose divergence it is tied to.
+    /// For a scalar that is the dual field of a saddle point, as a pressure is, the vector whose divergence it is tied
+    /// to.
     pub primal: Option<usize>,
+    /// Whether that vector has a stiffness on what this field constrains. In H(curl) those are the gradients, which
+    /// have none.
+    pub has_stiff_primal: bool,
     /// Whether that vector is carried by a flow, and this field is in H1.
     pub has_transported_primal: bool,
     /// Whether its own block does not change under a rotation of a vector, as in linear elasticity.
@@ -80,12 +84,13 @@ impl Structure {
                 let is_it = |jet: &Jet| is_own(jet) && jet.copy == copy;
                 ensure_input!(
                     integrands.iter().any(|integrand| integrand.fluxes.keys().any(is_it)),
-                    "the form has no equation for `{name}{part}`; add a term with `test({name})`, or leave the field out"
+                    "the form has no equation for `{name}{part}`; add a term with `test({name})`, or leave the field \
+                     out"
                 );
                 ensure_input!(
                     anywhere.iter().any(|(_, trial)| is_it(trial)),
-                    "no equation of the form depends on `{name}{part}`, so nothing determines it; add a term with it, or \
-                     leave the field out"
+                    "no equation of the form depends on `{name}{part}`, so nothing determines it; add a term with it, \
+                     or leave the field out"
                 );
             }
             let own = || in_cells.iter().filter(|pair| is_block(pair, [field, field]));
@@ -103,6 +108,11 @@ impl Structure {
                 let is_other = |jet: &Jet| usize::from(jet.field) == other;
                 anywhere.iter().any(is_transport) && !in_cells().all(|sampled| sampled.is_symmetric(is_other))
             };
+            let is_stiff = |other: usize| {
+                let is_stiffness =
+                    |pair: &(Jet, Jet)| is_block(pair, [other; 2]) && !pair.0.is_value() && !pair.1.is_value();
+                language.symbols[other].family != Family::Hcurl && anywhere.iter().any(is_stiffness)
+            };
             let has_potentials = matches!(symbol.family, Family::Hcurl | Family::Hdiv);
             let lacks_mass = |integrand: &Integrand| {
                 let mut own = integrand.block(field, field);
@@ -119,6 +129,7 @@ impl Structure {
                 has_potentials,
                 lacks_mass: has_potentials && integrands.iter().any(lacks_mass),
                 primal,
+                has_stiff_primal: primal.is_some_and(is_stiff),
                 has_transported_primal: symbol.family == Family::H1 && primal.is_some_and(is_carried),
                 ignores_rotations: samples.iter().all(|sampled| sampled.ignores_rotations(field)),
                 couples_copies: own().any(|(test, trial)| test.copy != trial.copy),

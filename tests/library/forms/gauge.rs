@@ -40,6 +40,16 @@ fn a_current_that_does_not_return_is_refused() {
 }
 
 #[test]
+fn a_mass_that_a_formula_switches_off_counts_as_none() {
+    let error = on_ranks(2, |comm| {
+        let form =
+            magnetic(comm, "(4 + mass)*exact")?.define("mass", "if(x > 0.5, 3, 0)").residual("mass*dot(A, test(A))");
+        norm(&solve(&form.essential(Boundary::All, "A", "exact"))?.0, "curl(A) - curl(exact)")
+    });
+    assert!(error < 2e-2, "{error}");
+}
+
+#[test]
 fn a_flux_without_a_mass_needs_a_gradient_for_its_source() {
     let error = |comm: &Comm, source: &str| {
         let mesh = unit(comm, Shape::Hexahedron, 2)?;

@@ -18,15 +18,16 @@ use crate::transfer::derivative;
 
 /// A form in the space of one field.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Model {
+pub enum PreconditionerForm {
     /// Its own block, without a negative mass, and with enough diffusion for any transport.
-    Own,
-    /// For a pressure, that plus the mass that stands for the Schur complement of its primal field's stiffness: 1/μ in Stokes
-    /// flow.
+    Block,
+    /// For a pressure, that plus the mass that stands for the Schur complement of its primal field's stiffness: 1/μ in
+    /// Stokes flow.
     Schur,
     /// The terms of its own block that have no derivative. With transport, only those in `dt` count.
     Mass,
-    /// For a pressure in H1, the transport of its primal field, over that one's stiffness and `Mass`. It is not positive.
+    /// For a pressure in H1, the transport of its primal field, over that one's stiffness and `Mass`. It is not
+    /// positive.
     Transport,
 }
 
@@ -40,15 +41,22 @@ pub struct Gradients {
 }
 
 impl Assembler {
-    /// The matrix of a `model` of a field, whose block of the Jacobian has this `sign`. It gets a further mass of `shift`
-    /// times its stiffness.
-    pub fn model(&self, model: Model, field: usize, state: State, [sign, shift]: [f64; 2]) -> Result<Matrix> {
-        let slot = &self.models[field][model as usize];
+    /// The matrix of one `kind` for a field whose block of the Jacobian has this `sign`. It gets a further mass of
+    /// `shift` times its stiffness.
+    pub fn preconditioner_matrix(
+        &self,
+        kind: PreconditionerForm,
+        field: usize,
+        state: State,
+        [sign, shift]: [f64; 2],
+    ) -> Result<Matrix> {
+        let slot = &self.preconditioner_forms[field][kind as usize];
         let form = match slot.get() {
             Some(form) => form,
             None => {
-                let build =
-                    |integrand: &Integrand, graph: &mut Graph| self.model_entries(model, field, integrand, graph);
+                let build = |integrand: &Integrand, graph: &mut Graph| {
+                    self.preconditioner_entries(kind, field, integrand, graph)
+                };
                 let form = Bilinear::new(self, [field; 2], build)?;
                 slot.get_or_init(|| form)
             }
@@ -88,9 +96,15 @@ impl Assembler {
         Ok(Some(Gradients { matrix, hierarchy: hierarchy(&potentials, self.device())? }))
     }
 
-    fn model_entries(&self, model: Model, field: usize, integrand: &Integrand, graph: &mut Graph) -> Entries {
+    fn preconditioner_entries(
+        &self,
+        kind: PreconditionerForm,
+        field: usize,
+        integrand: &Integrand,
+        graph: &mut Graph,
+    ) -> Entries {
         let (structure, symbol) = (&self.structure.fields[field], &self.language.symbols[field]);
-        if let (Model::Transport, Some(primal)) = (model, structure.primal) {
+        if let (PreconditionerForm::Transport, Some(primal)) = (kind, structure.primal) {
             return self.transport_entries(field, primal, integrand, graph);
         }
         let (sign, zero) = (graph.input(Input::Uniform(Uniform::Sign)), graph.number(0.0));
@@ -105,7 +119,7 @@ impl Assembler {
 
         let trace = mean_diagonal(graph, masses.clone());
         for (test, trial, mut entry) in masses {
-            if model == Model::Mass && !structure.is_symmetric && structure.has_stiffness {
+            if kind == PreconditionerForm::Mass && !structure.is_symmetric && structure.has_stiffness {
                 entry = part_in_time(graph, entry);
             }
             let size = if structure.is_symmetric || structure.has_potentials { trace } else { entry };
@@ -130,12 +144,12 @@ impl Assembler {
                 terms.extend(self.diagonal(field, Operator::Derivative).map(|(test, trial)| (test, trial, added)));
                 stiffness = enough;
             }
-            if model == Model::Mass {
+            if kind == PreconditionerForm::Mass {
                 terms.clear();
             }
             let (shift, size) = (graph.input(Input::Uniform(Uniform::Shift)), graph.unary(Unary::Abs, stiffness));
             let mut mass = graph.mul(shift, size);
-            if let (Model::Schur, Some(primal)) = (model, structure.primal) {
+            if let (PreconditionerForm::Schur, Some(primal)) = (kind, structure.primal) {
                 let complement = schur_mass(integrand, graph, field, primal);
                 mass = graph.add(mass, complement);
             }
@@ -154,7 +168,7 @@ impl Assembler {
         if integrand.is_on_facets {
             return Entries::new();
         }
-        let of_primal = self.model_entries(Model::Mass, primal, integrand, graph);
+        let of_primal = self.preconditioner_entries(PreconditionerForm::Mass, primal, integrand, graph);
         let mass = mean_diagonal(
             graph,
             of_primal.into_iter().filter_map(|((test, trial), entry)| Some((test, trial?, entry))),
@@ -200,8 +214,8 @@ fn mean_diagonal(graph: &mut Graph, entries: impl Iterator<Item = (Jet, Jet, Id)
     graph.times(1.0 / diagonal.len().max(1) as f64, sum)
 }
 
-/// `|b c| / μ`, where `b` and `c` couple a pressure with the derivatives of its primal field, and `μ` is the primal field's stiffness
-/// in those derivatives (Silvester and Wathen, SINUM 31 (1994)).
+/// `|b c| / μ`, where `b` and `c` couple a pressure with the derivatives of its primal field, and `μ` is the primal
+/// field's stiffness in those derivatives (Silvester and Wathen, SINUM 31 (1994)).
 fn schur_mass(integrand: &Integrand, graph: &mut Graph, field: usize, primal: usize) -> Id {
     let coupling =
         |row, column| integrand.block(row, column).filter(|(test, trial, _)| test.operator != trial.operator);
