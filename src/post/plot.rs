@@ -15,11 +15,13 @@ pub enum History {
     Probes,
     /// The flows through the boundaries.
     Flows,
+    /// What the monitors have measured.
+    Monitors,
 }
 
 impl History {
     /// All of them.
-    pub const ALL: [Self; 3] = [Self::Convergence, Self::Probes, Self::Flows];
+    pub const ALL: [Self; 4] = [Self::Convergence, Self::Probes, Self::Flows, Self::Monitors];
 
     /// Its name, in lower case.
     pub fn name(self) -> &'static str {
@@ -27,6 +29,7 @@ impl History {
             Self::Convergence => "convergence",
             Self::Probes => "probes",
             Self::Flows => "flows",
+            Self::Monitors => "monitors",
         }
     }
 }

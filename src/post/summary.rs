@@ -22,7 +22,7 @@ impl Summary {
 }
 
 impl Snapshot {
-    /// What it holds, in lines of text: the domain, the times, the range of each field, the probes and the flows.
+    /// What it holds, in lines of text: the domain, the times, the range of each field, and what was measured.
     pub fn summary(&self, names: &[&str]) -> Result<String> {
         let (file, mut summary) = (&self.file, Summary::default());
         match &self.geometry {
@@ -58,7 +58,7 @@ impl Snapshot {
 
         let history = file.history()?;
         let last = |name| history.iter().filter(move |table| table.name == name).flat_map(Table::last);
-        for name in ["probes", "flows"] {
+        for name in ["probes", "monitors", "flows"] {
             summary.add_named(name, last(name).map(|(column, value)| (column.into(), shown(value, DIGITS))).collect());
         }
         let residuals = file.read::<f64>("residuals")?;

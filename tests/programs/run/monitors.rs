@@ -101,6 +101,9 @@ fn each_time_step_is_monitored_across_resumptions() {
         let row = Vec::from_iter(line.split(',').map(|word| word.parse::<f64>().unwrap()));
         assert!((row[1] - 20.0).abs() < 1e-6 && (row[2] - 2.0 * row[0]).abs() < 1e-6, "{table}");
     }
+    let mut plot = crate::command("halogrid post case.h5 plot monitors --column rate");
+    assert!(plot.current_dir(&folder).output().unwrap().status.success());
+    assert!(folder.path().join("case.monitors.png").exists());
     let output = case_in(folder.path(), &WARMING.replace("max =", "min ="), "--resume").output().unwrap();
     assert!(output.status.code() == Some(2) && errors(&output).contains("another case"), "{}", errors(&output));
 }

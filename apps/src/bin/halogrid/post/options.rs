@@ -77,7 +77,7 @@ pub(super) enum Action {
         #[arg(long, value_name = "LOW,HIGH", allow_hyphen_values = true, value_parser = range)]
         range: Option<[f64; 2]>,
     },
-    /// Plots the solver's convergence, or probes or flows over time [default: RESULT.HISTORY.png]
+    /// Plots the solver's convergence, or probes, flows or monitors over time [default: RESULT.HISTORY.png]
     Plot {
         /// What to plot
         #[arg(value_parser = history(), ignore_case = true)]
