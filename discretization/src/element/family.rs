@@ -30,7 +30,7 @@ type Components = [Jet; 3];
 
 impl Family {
     /// The dimension of the lowest entities with unknowns: the degree of its differential forms.
-    pub(super) fn form_degree(self, dimension: usize) -> usize {
+    pub(crate) fn form_degree(self, dimension: usize) -> usize {
         match self {
             Self::H1 => 0,
             Self::Hcurl => 1,

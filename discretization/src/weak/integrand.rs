@@ -32,7 +32,7 @@ pub(super) struct Integrand {
 
 impl Term {
     /// Its integrand, which is linear in the test functions. That of an energy is the first variation.
-    fn lowered<'a>(&'a self, language: &Language, scope: &mut Scope<'a>) -> Result<Id> {
+    pub(super) fn lowered<'a>(&'a self, language: &Language, scope: &mut Scope<'a>) -> Result<Id> {
         let expression = &self.expression;
         let mut value = scope.lower(expression)?;
         if !value.is_scalar() {

@@ -20,6 +20,7 @@ mod null;
 mod preconditioner;
 mod restriction;
 mod sources;
+mod sparsity;
 mod structure;
 
 use halogrid_comm::{Error, Result, ensure_input};
@@ -161,6 +162,11 @@ impl WeakForm {
     /// Adds the first variation of an integral over the mesh, so that this is made stationary.
     pub fn energy(self, density: impl Into<Expression>) -> Self {
         self.term(Subdomain::Mesh, density.into(), true)
+    }
+
+    /// The same over a region.
+    pub fn energy_in(self, region: impl Into<Region>, density: impl Into<Expression>) -> Self {
+        self.term(Subdomain::Region(region.into()), density.into(), true)
     }
 
     /// The same over a boundary.

@@ -6,6 +6,7 @@ mod iterations;
 mod language;
 mod modes;
 mod random;
+mod sparsity;
 mod steady;
 mod time;
 
