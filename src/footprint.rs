@@ -3,7 +3,7 @@
 use halogrid_comm::{Comm, Layout, Result, ensure_input};
 use halogrid_mesh::{Grid, Mesh, Shape};
 
-use crate::Device;
+use crate::{Device, WeakForm};
 
 /// A lower bound is this share of a measured peak. A job that fits must never be refused, and one
 /// that runs out of memory later still gets a clear error.
@@ -14,6 +14,10 @@ const ENTRY_BYTES: f64 = 12.0;
 
 /// What the vectors of any method take for each unknown, at the least.
 const VECTOR_BYTES: f64 = 48.0;
+
+/// What a typed form takes for each unknown, and for each entry of its Jacobian.
+const FORM_ROW_BYTES: f64 = 800.0;
+const FORM_ENTRY_BYTES: f64 = 34.0;
 
 /// A lower bound on the memory of a solve, by which a job that cannot fit is refused before it refines or assembles.
 ///
@@ -63,6 +67,14 @@ impl Footprint {
                 (density, [400.0, 1040.0].map(measured))
             }
         })
+    }
+
+    /// A typed form, after its mesh is refined `times` times. Collective.
+    pub fn form(form: &WeakForm, times: usize, is_transient: bool) -> Result<Self> {
+        let [rows, entries] = form.jacobian_size(is_transient)?;
+        let growth = ((times * form.mesh().dimension()) as f64).exp2();
+        let cost = measured(FORM_ROW_BYTES + FORM_ENTRY_BYTES * entries / rows);
+        Ok(Self { unknowns: growth * rows, costs: [cost; 2] })
     }
 
     /// The same problem without its matrix.

@@ -25,8 +25,8 @@ pub(crate) struct FormProblem<'a> {
 
 impl FormProblem<'_> {
     pub(crate) fn footprint(self, mesh: &Mesh) -> Result<Footprint> {
-        let order = self.tables.fields.iter().map(|field| field.value.order).fold(1, usize::max);
-        Ok(Footprint::h1(mesh, self.simulation.case.refinements(), order)?.matrix_free())
+        let case = self.simulation.case;
+        Footprint::form(&self.form(mesh)?, case.refinements(), case.is_transient())
     }
 
     pub(crate) fn run(self, run: &Run) -> Result<Outcome> {

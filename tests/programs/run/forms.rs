@@ -162,6 +162,16 @@ fn a_series_is_resumed_only_if_the_same_values_count() {
     assert_eq!(number(&solve_in(folder.path(), &case([2, 0, 1]), "--resume --set time.end=2"), "steps"), 2.0);
 }
 
+#[test]
+fn a_form_whose_matrix_cannot_fit_is_refused_before_the_mesh_is_refined() {
+    // 170 million unknowns, with 1,536 entries in a row.
+    let case = "[mesh]\nbox = { size = [1, 1, 1], cells = [1, 1, 1] }\nrefine = 6\n\
+                [fields]\nu = { space = \"h1\", order = 6, components = 3 }\n\
+                [physics]\nkind = \"form\"\nenergy = \"div(u)^2 + dot(u, u)\"";
+    let output = case_in(tempfile::tempdir().unwrap().path(), case, "").output().unwrap();
+    assert!(output.status.code() == Some(2) && errors(&output).contains("1.7e8 unknowns"), "{}", errors(&output));
+}
+
 /// Darcy flow with storage, which carries a tracer: fields in three families.
 const AQUIFER: &str = r#"
 [mesh]
