@@ -4,14 +4,18 @@
 >>> u, report = halogrid.poisson(halogrid.Mesh.read("part.msh"), source=1, essential=0)
 """
 
+from ._assembler import Assembler
 from ._elements import Field, Mesh, hdiv, poisson
 from ._errors import Error, InputError, MachineError, NotConvergedError
+from ._forms import Space, WeakForm
 from ._options import Options
 from ._report import Report
 from ._results import Result, load
 from ._setup import Setup, solve
+from ._solution import Solution
 
 __all__ = [
+    "Assembler",
     "Error",
     "Field",
     "InputError",
@@ -22,6 +26,9 @@ __all__ = [
     "Report",
     "Result",
     "Setup",
+    "Solution",
+    "Space",
+    "WeakForm",
     "hdiv",
     "load",
     "poisson",

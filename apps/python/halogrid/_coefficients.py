@@ -17,6 +17,13 @@ Value: TypeAlias = Scalar | Sequence[Scalar] | Sequence[Sequence[Scalar]] | NDAr
 Coefficient: TypeAlias = Value | Mapping[Any, Value]
 """One value for all, or one for each name or tag of a material or a boundary."""
 
+Group: TypeAlias = int | str
+"""A part or a surface of a mesh, by its tag or its name."""
+
+REST = "*"
+"""In a form, all that has no entry of its own."""
+
+Text: TypeAlias = tuple[str, str]
 Data: TypeAlias = tuple[str, list[tuple[int | str | None, list[Scalar]]]]
 
 
@@ -24,7 +31,7 @@ def by_material(name: str, given: Coefficient, dimension: int) -> Data:
     if not isinstance(given, Mapping):
         return name, [(None, _components(name, given, dimension))]
     return name, [
-        (_group(group), _components(f"{name}[{group!r}]", value, dimension))
+        (checked_group(group), _components(f"{name}[{group!r}]", value, dimension))
         for group, value in given.items()
     ]
 
@@ -37,7 +44,7 @@ def by_boundary(
         return []
     if isinstance(given, Mapping):
         return [
-            (_group(group), by_material(f"{name}[{group!r}]", value, dimension))
+            (checked_group(group), by_material(f"{name}[{group!r}]", value, dimension))
             for group, value in given.items()
         ]
     if other is not None and not isinstance(other, Mapping):
@@ -45,11 +52,28 @@ def by_boundary(
             "essential and natural both cover the whole boundary; "
             "give one of them as {boundary: value}"
         )
-    others = [_group(group) for group in other or ()]
+    others = [checked_group(group) for group in other or ()]
     return [(others, by_material(name, given, dimension))]
 
 
-def _group(group: object) -> int | str:
+def expression(name: str, value: Value) -> Text:
+    """A value in the language of forms, with its name in messages."""
+
+    def text(value: object) -> str:
+        if isinstance(value, np.ndarray):
+            return text(value.tolist())
+        if isinstance(value, str):
+            return value
+        if isinstance(value, Real):
+            return repr(float(value))
+        if isinstance(value, Sequence):
+            return f"[{', '.join(map(text, value))}]"
+        raise TypeError(f"{name} holds {value!r}; give numbers, or expressions as text")
+
+    return name, text(value)
+
+
+def checked_group(group: object) -> Group:
     if isinstance(group, str):
         return group
     if isinstance(group, Integral):

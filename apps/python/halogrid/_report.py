@@ -22,6 +22,7 @@ class Report:
     cause: str | None
     reason: str | None
     iterations: int
+    newton_iterations: int | None
     relative_residual: float
     error_estimate: float
     residual_history: list[float] = field(repr=False)
@@ -49,6 +50,7 @@ def parsed(told: tuple[str, str]) -> Report:
         cause=facts.get("cause"),
         reason=facts.get("reason"),
         iterations=facts["iterations"],
+        newton_iterations=facts.get("newton_iterations"),
         relative_residual=number(facts["relative_residual"]),
         error_estimate=number(facts.get("error_estimate")),
         residual_history=[number(value) for value in facts["residual_history"]],

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-import weakref
 from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
@@ -14,14 +12,13 @@ import numpy as np
 from . import _arrays, _native
 from ._arrays import Array, span
 from ._errors import InputError
+from ._handles import Handle
 from ._matrices import Matrix, compressed
 from ._options import Options, count, settings
 from ._report import Report, ensure_converged, parsed
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
-
-_KEYS = itertools.count()
 
 
 class Setup:
@@ -47,7 +44,7 @@ class Setup:
         csr = compressed(a)
         chosen = settings(options, csr.gpu)
         self.shape = (csr.size, csr.size)
-        self._key, self._gpu = next(_KEYS), csr.gpu
+        self._handle, self._gpu = Handle(), csr.gpu
         block_size = count("block_size", block_size, least=1)
         if csr.size % block_size:
             raise InputError(f"{csr.size} rows make no whole blocks of {block_size}")
@@ -55,9 +52,8 @@ class Setup:
         if len(vectors) and _arrays.gpu_of(vectors) is not None:
             raise InputError("near_null is on a GPU; give it on the host")
 
-        self._close = weakref.finalize(self, _native.close, self._key)
         spans = [span(vector) for vector in vectors]
-        self.device = _native.set_up(self._key, csr.spans(), block_size, spans, chosen)
+        self.device = _native.set_up(self._handle.key, csr.spans(), block_size, spans, chosen)
         self._cuda = chosen.device[1] if self.device.startswith("cuda") else None
 
     def solve(self, b: Array, x0: Array | None = None) -> tuple[Array, Report]:
@@ -74,7 +70,7 @@ class Setup:
         rows, reports = _arrays.empty_like(rights), []
         for k, (right, row) in enumerate(zip(rights, rows)):
             guess = None if guesses is None else span(guesses[k])
-            reports.append(parsed(_native.solve(self._key, span(right), guess, span(row))))
+            reports.append(parsed(_native.solve(self._handle.key, span(right), guess, span(row))))
         x = rows.T.reshape(b.shape)
         report = max(reports, key=lambda r: (not r.converged, r.relative_residual))
         if b.ndim == 2:
@@ -88,7 +84,7 @@ class Setup:
         residuals = self._rows("r", r)
         rows = _arrays.empty_like(residuals)
         for residual, row in zip(residuals, rows):
-            _native.precondition(self._key, span(residual), span(row))
+            _native.precondition(self._handle.key, span(residual), span(row))
         return rows.T.reshape(r.shape)
 
     def update(self, a: Matrix) -> None:
@@ -102,7 +98,7 @@ class Setup:
             raise InputError(
                 f"the matrix had {self.shape[0]} rows, and now has {csr.size}; make a new set-up"
             )
-        _native.update(self._key, csr.spans())
+        _native.update(self._handle.key, csr.spans())
 
     def as_preconditioner(self) -> Any:
         """`precondition` as a `LinearOperator`: CuPy's if the matrix came on a GPU, else SciPy's."""
@@ -114,7 +110,7 @@ class Setup:
 
     def close(self) -> None:
         """Frees the set-up's memory now."""
-        self._close()
+        self._handle.close()
 
     def __enter__(self) -> Self:
         return self

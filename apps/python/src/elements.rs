@@ -12,13 +12,13 @@ use crate::options::{ReportTexts, Settings, report_texts};
 use crate::worker::call;
 
 #[derive(FromPyObject)]
-enum Group {
+pub(crate) enum Group {
     Tag(i32),
     Name(String),
 }
 
 impl Group {
-    fn of<T: From<i32> + for<'a> From<&'a str>>(&self) -> T {
+    pub(crate) fn of<T: From<i32> + for<'a> From<&'a str>>(&self) -> T {
         match self {
             Self::Tag(tag) => T::from(*tag),
             Self::Name(name) => T::from(name.as_str()),
@@ -27,13 +27,13 @@ impl Group {
 }
 
 #[derive(FromPyObject)]
-enum Faces {
+pub(crate) enum Faces {
     Of(Group),
     Except(Vec<Group>),
 }
 
 impl Faces {
-    fn boundary(&self) -> Boundary {
+    pub(crate) fn boundary(&self) -> Boundary {
         match self {
             Self::Of(group) => group.of(),
             Self::Except(groups) if groups.is_empty() => Boundary::All,
@@ -115,7 +115,7 @@ impl Problem {
 }
 
 #[pyclass(frozen, module = "halogrid._native")]
-pub(crate) struct Mesh(halogrid::Mesh);
+pub(crate) struct Mesh(pub(crate) halogrid::Mesh);
 
 #[pymethods]
 impl Mesh {
@@ -178,17 +178,20 @@ impl Mesh {
         })
     }
 
-    fn write(&self, py: Python, path: PathBuf, fields: Vec<(String, Py<Field>)>) -> PyResult<()> {
+    /// Each field is given by its components.
+    fn write(&self, py: Python, path: PathBuf, fields: Vec<(String, Vec<Py<Field>>)>) -> PyResult<()> {
         let mesh = self.0.clone();
-        let fields = Vec::from_iter(fields.into_iter().map(|(name, field)| (name, field.get().0.clone())));
+        let copy = |component: &Py<Field>| halogrid::Field::clone(&component.get().0);
+        let fields =
+            Vec::from_iter(fields.into_iter().map(|(name, field)| (name, Vec::from_iter(field.iter().map(copy)))));
         call(py, move |_| {
-            fields.iter().fold(Output::new(&mesh), |output, (name, field)| output.field(name, field)).write(path)
+            fields.iter().fold(Output::new(&mesh), |output, (name, field)| output.components(name, field)).write(path)
         })
     }
 }
 
 #[pyclass(frozen, module = "halogrid._native")]
-pub(crate) struct Field(Arc<halogrid::Field>);
+pub(crate) struct Field(pub(crate) Arc<halogrid::Field>);
 
 #[pymethods]
 impl Field {

@@ -2,7 +2,9 @@
 //! converts and checks the arguments; `halogrid/_native.pyi` has the types of what is here.
 
 mod arrays;
+mod assembler;
 mod elements;
+mod forms;
 mod options;
 mod setup;
 mod worker;
@@ -12,7 +14,13 @@ use pyo3::prelude::*;
 #[pymodule(gil_used = true)]
 mod _native {
     #[pymodule_export]
+    use crate::assembler::{given, jacobian, residual, split};
+    #[pymodule_export]
     use crate::elements::{Field, Mesh};
     #[pymodule_export]
-    use crate::setup::{close, precondition, set_up, solve, update};
+    use crate::forms::{WeakForm, advance, fields, measure, reactions, snapshot, step_to};
+    #[pymodule_export]
+    use crate::setup::{precondition, set_up, solve, update};
+    #[pymodule_export]
+    use crate::worker::close;
 }

@@ -1,25 +1,17 @@
 //! Set-ups, which Python knows by their keys.
 
 use halogrid::linalg::{NearNull, Precondition};
-use halogrid::{Device, Error, Result, Setup, Vector};
+use halogrid::{Device, Result, Setup, Vector};
 use pyo3::prelude::*;
 
 use crate::arrays::{Csr, Span};
 use crate::options::{ReportTexts, Settings, report_texts};
-use crate::worker::{State, call};
+use crate::worker::call;
 
 /// A set-up with its device.
-pub(crate) struct OpenSetup {
+struct OpenSetup {
     setup: Setup,
     device: Device,
-}
-
-fn closed() -> Error {
-    Error::Input("the set-up is closed, or belongs to another process; make a new one".into())
-}
-
-fn find(state: &mut State, key: u64) -> Result<&mut OpenSetup> {
-    state.setups.get_mut(&key).ok_or_else(closed)
 }
 
 /// Returns the device's name.
@@ -41,7 +33,7 @@ pub(crate) fn set_up(
         } else if block_size > 1 {
             a = a.near_null(NearNull::constants(block_size));
         }
-        state.setups.insert(key, OpenSetup { setup: solver.set_up(&a)?, device: device.clone() });
+        state.keep(key, OpenSetup { setup: solver.set_up(&a)?, device: device.clone() });
         Ok(device.to_string())
     })
 }
@@ -50,7 +42,7 @@ pub(crate) fn set_up(
 #[pyfunction]
 pub(crate) fn solve(py: Python, key: u64, b: Span, guess: Option<Span>, x: Span) -> PyResult<ReportTexts> {
     call(py, move |state| {
-        let OpenSetup { setup, device } = find(state, key)?;
+        let OpenSetup { setup, device } = state.find(key)?;
         let b = b.import(device)?;
         let (solution, report) = match guess.map(|guess| guess.import(device)).transpose()? {
             Some(mut iterate) => setup.improve_on_device(&b, &mut iterate).map(|report| (iterate, report)),
@@ -64,7 +56,7 @@ pub(crate) fn solve(py: Python, key: u64, b: Span, guess: Option<Span>, x: Span)
 #[pyfunction]
 pub(crate) fn precondition(py: Python, key: u64, r: Span, z: Span) -> PyResult<()> {
     call(py, move |state| {
-        let OpenSetup { setup, device } = find(state, key)?;
+        let OpenSetup { setup, device } = state.find(key)?;
         let r = r.import(device)?;
         let mut result = Vector::zeros(device, r.len())?;
         setup.apply(&r, &mut result)?;
@@ -76,18 +68,10 @@ pub(crate) fn precondition(py: Python, key: u64, r: Span, z: Span) -> PyResult<(
 #[pyfunction]
 pub(crate) fn update(py: Python, key: u64, a: Csr) -> PyResult<()> {
     call(py, move |state| {
-        let a = a.import(&find(state, key)?.device)?;
-        let mut open = state.setups.remove(&key).ok_or_else(closed)?;
+        let a = a.import(&state.find::<OpenSetup>(key)?.device)?;
+        let mut open = state.take::<OpenSetup>(key)?;
         open.setup.update(&a)?;
-        state.setups.insert(key, open);
-        Ok(())
-    })
-}
-
-#[pyfunction]
-pub(crate) fn close(py: Python, key: u64) -> PyResult<()> {
-    call(py, move |state| {
-        state.setups.remove(&key);
+        state.keep(key, *open);
         Ok(())
     })
 }

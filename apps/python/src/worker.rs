@@ -3,6 +3,7 @@
 //! A set-up cannot change threads, a GPU cannot serve two at once, and opening one must not change
 //! the caller's current CUDA device. So this thread owns them all, and Python holds only numbers.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::fmt::Debug;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -19,8 +20,6 @@ use rayon::ThreadPoolBuilder;
 use tracing::field::Field;
 use tracing::{Event, Level};
 
-use crate::setup::OpenSetup;
-
 import_exception!(halogrid._errors, InputError);
 import_exception!(halogrid._errors, NotConvergedError);
 import_exception!(halogrid._errors, MachineError);
@@ -32,7 +31,34 @@ const STACK_BYTES: usize = 8 << 20;
 pub(crate) struct State {
     /// By kind and number.
     pub(crate) devices: HashMap<(String, usize), Device>,
-    pub(crate) setups: HashMap<u64, OpenSetup>,
+    /// Set-ups, solutions and the like, by the keys of `_handles.py`.
+    objects: HashMap<u64, Box<dyn Any>>,
+}
+
+impl State {
+    pub(crate) fn keep(&mut self, key: u64, object: impl Any) {
+        self.objects.insert(key, Box::new(object));
+    }
+
+    pub(crate) fn find<T: Any>(&mut self, key: u64) -> Result<&mut T> {
+        self.objects.get_mut(&key).and_then(|object| object.downcast_mut()).ok_or_else(closed)
+    }
+
+    pub(crate) fn take<T: Any>(&mut self, key: u64) -> Result<Box<T>> {
+        self.objects.remove(&key).and_then(|object| object.downcast().ok()).ok_or_else(closed)
+    }
+}
+
+fn closed() -> Error {
+    Error::Input("the object is closed, or belongs to another process; make a new one".into())
+}
+
+#[pyfunction]
+pub(crate) fn close(py: Python, key: u64) -> PyResult<()> {
+    call(py, move |state| {
+        state.objects.remove(&key);
+        Ok(())
+    })
 }
 
 type Job = Box<dyn FnOnce(&mut State) + Send>;
