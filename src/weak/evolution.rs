@@ -191,7 +191,8 @@ impl Evolution {
 
     /// Each stage starts from an extrapolation of the last steps. If that fails, `solve` starts from the last solution.
     fn stages(&mut self, span: Span, solve: fn(&mut Newton, Equation, &mut Vector) -> Result<()>) -> Result<Step> {
-        if span.follows_switch || span.length != self.predicted_length {
+        // A relative tolerance refers to the residual of the last solution.
+        if span.follows_switch || span.length != self.predicted_length || self.newton.rtol.is_some() {
             self.predictors.iter_mut().for_each(Predictor::clear);
             self.predicted_length = span.length;
         }

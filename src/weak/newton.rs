@@ -85,7 +85,7 @@ struct Taken {
 pub(super) struct Newton {
     pub(super) linear: Linear,
     context: Context,
-    rtol: Option<f64>,
+    pub(super) rtol: Option<f64>,
     /// The essential values, if they are the same at all times.
     values: Option<Vector>,
     /// The size of the first correction of the last solve. That of the next is likely to be similar.
@@ -93,7 +93,9 @@ pub(super) struct Newton {
     /// That of the last solve that has converged.
     pub(super) last_step: Option<Rc<LastStep>>,
     pub(super) iterations: usize,
-    /// The largest that any solve has left.
+    /// The largest residual at the start of a solve. After a good guess it would be no measure.
+    reference: f64,
+    /// The largest that any solve has left, over that.
     pub(super) residual: f64,
     pub(super) error: f64,
     /// The seconds in all calls.
@@ -139,6 +141,7 @@ impl Newton {
             first_size: 1.0,
             last_step: None,
             iterations: 0,
+            reference: f64::MIN_POSITIVE,
             residual: 0.0,
             error: 0.0,
             seconds: start.elapsed().as_secs_f64(),
@@ -248,7 +251,8 @@ impl Newton {
                 None => length == 1.0 && (size <= tolerance || gain == 0.0 || has_stalled && error <= TOLERABLE_ERROR),
             };
             if is_done {
-                self.residual = self.residual.max(residual);
+                self.reference = self.reference.max(first_norm);
+                self.residual = self.residual.max(rest / self.reference);
                 self.error = self.error.max(error * gain.clamp(LOOSEST, 1.0));
                 let (factors, step) = (equation.state(&last.u, None).factors, step.rounded(length)?);
                 self.last_step = Some(Rc::new(LastStep { u: last.u, rate: last.rate, factors, step }));
