@@ -14,10 +14,24 @@ FUNCTION double combination(IN(double) coefficients, u32 count, IN(double) basis
     return sum;
 }
 
+// A cell's map has `count` nodes, whose basis `shapes` has a row of values and then one for each reference axis.
 KERNEL evaluate(u32 cells, u32 points, u32 first, IN(u32) places LENGTH(first + cells), IN(double) weights LENGTH(points),
-                IN(double) numbers, SOURCES OUT(double) outputs LENGTH(cells * points)) {
+                IN(double) numbers, IN(double) positions, IN(u32) nodes, u32 count, u32 rows,
+                IN(double) shapes LENGTH(count * rows * points), SOURCES OUT(double) outputs LENGTH(cells * points)) {
     ITEM(item, cells * points);
     const u32 point = item % points;
     const u64 place = places[first + item / points];
+
+    // Each coordinate and its derivatives. Differences from the first node keep their digits far from the origin.
+    IN(double) origin = positions + 3 * (u64)nodes[place * count];
+    double map[3][4] = {{0}};
+    _Pragma("unroll 1") for (u32 k = 1; k < count; k++) {
+        IN(double) node = positions + 3 * (u64)nodes[place * count + k];
+        _Pragma("unroll") for (u32 row = 0; row < 4; row++) {
+            const double shape = row < rows ? shapes[(k * rows + row) * points + point] : 0;
+            _Pragma("unroll") for (u32 axis = 0; axis < 3; axis++) map[axis][row] += (node[axis] - origin[axis]) * shape;
+        }
+    }
+    _Pragma("unroll") for (u32 axis = 0; axis < 3; axis++) map[axis][0] += origin[axis];
     BODY
 }

@@ -15,8 +15,8 @@ mod fluxes;
 mod form;
 mod formula;
 mod geometry;
-pub mod load;
 mod space;
+pub mod stepping;
 mod system;
 mod transfer;
 mod weak;
@@ -30,21 +30,21 @@ pub use field::Field;
 pub use field::result;
 pub use finite_difference::{GridField, GridSystem, Stencil};
 pub use form::{
-    Cell, CellMatrix, Condensed, Floating, Forcing, Form, Gauge, Hybrid, Load, LoadFormula, PotentialSolver,
-    Projections, SemiDiscrete, Signal, Surface, Transient,
+    Cell, CellMatrix, Condensed, Floating, Forcing, Form, Gauge, Hybrid, MovingValues, PotentialSolver, Projections,
+    SemiDiscrete, Signal, Surface, Transient,
 };
 pub use formula::{Bounds, Expression, Formula, Interval, LookupTable};
 pub use geometry::Point;
 use halogrid_mesh::quadrature;
 pub use space::Space;
 pub use system::{AsSystem, Knowledge, Levels, LinearSystem, Placement, Preparation, Solvable, System};
-pub use weak::{Assembler, Block, FieldStructure, Gradients, Monitor, PreconditionerForm, State, WeakForm};
+pub use weak::{Assembler, Block, FieldStructure, Gradients, Loads, Monitor, PreconditionerForm, State, WeakForm};
 
 /// The sources of all kernels of this crate, in all their variants.
 pub fn kernel_sources() -> Vec<String> {
     fluxes::kernel_sources()
         .chain(cellwise::operator::kernel_sources())
-        .chain([load::kernel_source()])
+        .chain([stepping::kernel_source()])
         .chain(weak::kernel_sources())
         .collect()
 }

@@ -35,7 +35,7 @@ impl<'a> Implicit<'a> {
     /// Set up for a first stage.
     pub(super) fn new(device: &Device, problem: Transient<'a>, solver: Solver, time: f64, tau: f64) -> Result<Self> {
         let start = Instant::now();
-        let stage = Stage::new(device, problem.discretize(time)?)?;
+        let stage = Stage::new(device, problem.discretize(device, time)?)?;
         let system = problem.system(time, tau)?;
         let (assembling, mut setup) = (start.elapsed().as_secs_f64(), solver.set_up(&system)?);
         let rhs = device.zeros(stage.free.len())?;
@@ -53,7 +53,7 @@ impl<'a> Implicit<'a> {
     pub(super) fn set_time(&mut self, time: f64, tau: f64) -> Result<bool> {
         let (start, is_stale) = (Instant::now(), time != self.time && !self.problem.has_constant_matrices());
         if is_stale {
-            self.stage = Stage::new(&self.device, self.problem.discretize(time)?)?;
+            self.stage = Stage::new(&self.device, self.problem.discretize(&self.device, time)?)?;
         }
         let has_changed = is_stale || tau != self.tau;
         if has_changed {

@@ -5,7 +5,7 @@
 //! a shorter one it stays: a wall that drops to 20° would warm the nodes beside it. So there the
 //! fixed nodes jump alone before the step, as they would with a lumped mass.
 
-use halogrid_discretization::load::row_sums;
+use halogrid_discretization::stepping::row_sums;
 use halogrid_linalg::Matrix;
 
 use crate::Result;

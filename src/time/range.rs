@@ -8,7 +8,7 @@
 //! keeps the energy, but for what fixed nodes and convection give or take, which counts in the flows.
 
 use halogrid_discretization::Forcing;
-use halogrid_discretization::load::LoadOps;
+use halogrid_discretization::stepping::LimiterOps;
 use halogrid_linalg::backend::prelude::*;
 use halogrid_linalg::{Device, Terms, Vector};
 

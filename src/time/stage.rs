@@ -4,10 +4,10 @@
 //! tolerance is not spent on an offset. With the row sums s = K 1, and with d the boundary values
 //! less c on the fixed nodes, `(M / τ + K) x = M (w − c − d) / τ + b − c s − K d`.
 
-use halogrid_discretization::load::{LoadOps, Shares, Sums, row_sums};
-use halogrid_discretization::{Load, LoadFormula, SemiDiscrete};
+use halogrid_discretization::stepping::{Sums, row_sums};
+use halogrid_discretization::{Loads, MovingValues, SemiDiscrete};
+use halogrid_linalg::backend::Scaling;
 use halogrid_linalg::backend::prelude::*;
-use halogrid_linalg::backend::{Buffer, Scaling};
 use halogrid_linalg::{Device, Matrix, PackedMatrix, Terms, Vector};
 
 use super::jump::FixedNodes;
@@ -28,6 +28,8 @@ pub(super) struct Stage {
     /// b in the free rows and u in the fixed ones, at the time of the last right-hand side.
     pub(super) load: Data,
     pub(super) values: Data,
+    loads: Loads,
+    moving_values: Vec<MovingValues>,
     pub(super) fixed_nodes: FixedNodes,
     scratch: Vector,
     /// The flows and then the probes are these sums of u, plus those of its rate and of the loads.
@@ -41,59 +43,21 @@ pub(super) struct Stage {
     pub(super) films: Vec<f64>,
 }
 
-/// A vector that is a constant one plus some time-dependent loads.
+/// A vector that is a constant one plus some time-dependent parts.
 pub(super) struct Data {
     pub(super) now: Vector,
     constant: Vector,
-    loads: Vec<DeviceLoad>,
-}
-
-/// A [`Load`] on the device, with its samples at the last time.
-struct DeviceLoad {
-    formula: LoadFormula,
-    points: Buffer<[f64; 4]>,
-    shares: Shares,
-    flows: Sums,
-    samples: Vector,
 }
 
 impl Data {
-    fn new(device: &Device, values: &[f64], mask: &[f64], loads: Vec<Load>) -> Result<Self> {
+    fn new(device: &Device, values: &[f64], mask: &[f64]) -> Result<Self> {
         let constant = Vec::from_iter(values.iter().zip(mask).map(|(value, mask)| value * mask));
-        let upload = |Load { formula, points, shares, flows }| {
-            Ok(DeviceLoad {
-                formula,
-                points: device.upload(&points)?,
-                shares: shares.upload(device)?,
-                flows: Sums::new(device, flows.into_iter())?,
-                samples: device.zeros(points.len())?,
-            })
-        };
-        let loads = loads.into_iter().map(upload).collect::<Result<_>>()?;
-        Ok(Self { now: device.upload(&constant)?, constant: device.upload(&constant)?, loads })
+        Ok(Self { now: device.upload(&constant)?, constant: device.upload(&constant)? })
     }
 
-    /// Collective.
-    fn set_time(&mut self, device: &Device, time: f64) -> Result<()> {
-        if !self.loads.is_empty() {
-            device.axpby(1.0, &self.constant, 0.0, &mut self.now)?;
-        }
-        for load in &mut self.loads {
-            device.sample(&load.formula.at_time(time), &load.points, &mut load.samples)?;
-            let (points, samples) = load.formula.corrections(time)?;
-            if !points.is_empty() {
-                device.scatter(
-                    &device.upload(samples)?,
-                    None,
-                    Some(&device.upload(points)?),
-                    1,
-                    0.0,
-                    &mut load.samples,
-                )?;
-            }
-            device.add_shares(&load.shares, &load.samples, &mut self.now)?;
-        }
-        Ok(())
+    /// The constant vector, for the other parts to be added to.
+    fn restarted(&mut self) -> Result<&mut Vector> {
+        self.now.axpby(1.0, &self.constant, 0.0).map(|()| &mut self.now)
     }
 }
 
@@ -117,8 +81,10 @@ impl Stage {
             stiffness: free_rows(stiffness)?,
             capacities: device.upload(&row_sums(mass, free))?,
             sinks: device.upload(&row_sums(stiffness, free))?,
-            load: Data::new(device, problem.steady.rhs(), free, problem.loads)?,
-            values: Data::new(device, &problem.values, fixed, problem.value_loads)?,
+            load: Data::new(device, problem.steady.rhs(), free)?,
+            values: Data::new(device, &problem.values, fixed)?,
+            loads: problem.loads,
+            moving_values: problem.moving_values,
             fixed_nodes: FixedNodes::new(mass, stiffness, free, fixed)?,
             scratch: device.zeros(free.len())?,
             constants: problem.constants,
@@ -132,8 +98,14 @@ impl Stage {
 
     /// Takes the sources and the boundary data of a time.
     pub(super) fn set_time(&mut self, time: f64) -> Result<()> {
-        self.load.set_time(&self.device, time)?;
-        self.values.set_time(&self.device, time)
+        if !self.loads.is_empty() {
+            self.loads.add(time, self.load.restarted()?)?;
+        }
+        if !self.moving_values.is_empty() {
+            let values = self.values.restarted()?;
+            self.moving_values.iter().try_for_each(|own| own.add(time, values))?;
+        }
+        Ok(())
     }
 
     pub(super) fn set_rhs(&mut self, tau: f64, level: f64, w: &Vector, rhs: &mut Vector) -> Result<()> {
@@ -166,9 +138,7 @@ impl Stage {
         let mut measured = self.constants.clone();
         self.of_u.add(&self.device, u, &mut measured)?;
         self.of_rate.add(&self.device, rate, &mut measured)?;
-        for load in &self.load.loads {
-            load.flows.add(&self.device, &load.samples, &mut measured)?;
-        }
+        self.loads.add_flows(&mut measured)?;
         Ok(measured)
     }
 }

@@ -113,10 +113,12 @@ impl Batching {
         (parent as usize, vertices)
     }
 
-    /// Gives the cells of kind k `counts[k]` data, which `fill(work, kind, cell, data)` sets.
-    pub(crate) fn data<W: Default>(
+    /// Gives the cells of kind k `counts[k]` data, which `fill(work, kind, cell, data)` sets. A task makes its `work`
+    /// from its cells.
+    pub(crate) fn data<W>(
         &self,
         counts: &[usize],
+        new_work: impl Fn(Vec<usize>) -> W + Sync,
         fill: impl Fn(&mut W, usize, usize, &mut [f64]) -> Result<()> + Sync,
     ) -> Result<Batches> {
         let count_of = |batches: &[Batch]| batches.iter().map(|batch| counts[batch.kind]).sum::<usize>();
@@ -131,7 +133,7 @@ impl Batching {
         let tasks = self.runs.iter().map(|run| &self.batches[run.clone()]);
         let tasks = Vec::from_iter(tasks.map(|run| (run, rest.split_off_mut(..count_of(run)).unwrap_or_default())));
         in_order(tasks.into_par_iter().map(|(run, mut rest)| {
-            let (mut work, mut own) = (W::default(), Vec::new());
+            let (mut work, mut own) = (new_work(run.iter().flat_map(Batch::cells).collect()), Vec::new());
             for batch in run {
                 let data = rest.split_off_mut(..counts[batch.kind]).unwrap_or_default();
                 for (lane, cell) in batch.cells().enumerate() {

@@ -19,8 +19,8 @@ use self::functional::Interior;
 pub(crate) use self::functional::Sample;
 pub(crate) use self::orientation::{DofTransformation, Orientation};
 use self::orientation::{Oriented, Transformations, views};
+pub(crate) use self::table::Basis;
 use self::table::Cache;
-pub(crate) use self::table::{Basis, Tabulation};
 use crate::geometry::{CellMap, Piola, Vector};
 
 /// The highest order.

@@ -20,7 +20,7 @@ pub(super) struct Cache {
     /// For the cell, then for each facet.
     tables: Vec<ByDegree<Tabulation>>,
     interpolants: ByDegree<Interpolant>,
-    tensors: [OnceLock<Vec<Tensor>>; 2],
+    mass: OnceLock<DMatrix<f64>>,
     transfers: Mutex<HashMap<TransferKey, Arc<[Terms]>>>,
 }
 
@@ -39,12 +39,6 @@ pub(crate) struct Tabulation {
     bases: [OnceLock<Basis>; 2],
 }
 
-/// ∫ φᵢₐφⱼₐ if a = b, else ∫ φᵢₐφⱼᵦ + φᵢᵦφⱼₐ, over the reference cell.
-pub(crate) struct Tensor {
-    pub(crate) components: (usize, usize),
-    pub(crate) entries: DMatrix<f64>,
-}
-
 /// The unknowns of the commuting interpolant of a function are `weights` times its samples.
 pub(crate) struct Interpolant {
     pub(crate) points: Vec<Vector>,
@@ -58,7 +52,7 @@ impl Cache {
         Self {
             tables: places.map(|_| [const { OnceLock::new() }; MAX_DEGREE + 1]).collect(),
             interpolants: [const { OnceLock::new() }; MAX_DEGREE + 1],
-            tensors: Default::default(),
+            mass: OnceLock::new(),
             transfers: Mutex::default(),
         }
     }
@@ -83,14 +77,6 @@ impl Basis {
     pub(crate) fn read(&self, function: &[f64], points: usize, q: usize) -> Vector {
         let component = |c| if c < self.components { function[c * points + q] } else { 0.0 };
         Vector::new(function[q], component(1), component(2))
-    }
-
-    /// The counterpart of [`Basis::read`].
-    #[inline]
-    pub(crate) fn write(&self, function: &mut [f64], points: usize, q: usize, value: &Vector) {
-        for c in (0..3).filter(|&c| c < self.components) {
-            function[c * points + q] = value[c];
-        }
     }
 }
 
@@ -122,24 +108,14 @@ impl Element {
         table.bases[operator as usize].get_or_init(|| self.basis_at(operator, &table.points))
     }
 
-    /// The parts of which a cell's matrix for `operator` is made, if the cell is affine.
-    #[inline]
-    pub(crate) fn tensors(&self, operator: Operator) -> &[Tensor] {
-        self.cache.tensors[operator as usize].get_or_init(|| {
+    /// ∫ φᵢφⱼ over the reference cell, for scalar functions.
+    pub(crate) fn mass(&self) -> &DMatrix<f64> {
+        self.cache.mass.get_or_init(|| {
             let table = self.table(None, 2 * self.order);
-            let (basis, points) = (self.basis_in(table, operator), table.points.len());
-            let rooted = |c: usize| {
-                let weighted = |q: usize, j| basis.values[(c * points + q, j)] * table.weights[q].sqrt();
-                DMatrix::from_fn(points, self.len(), weighted)
-            };
-            let tensor = |(a, b)| {
-                let half = rooted(a).transpose() * rooted(b) * if a == b { 0.5 } else { 1.0 };
-                let entries = &half + half.transpose();
-                let noise = 1e-13 * entries.amax();
-                let entries = entries.map(|entry| if entry.abs() > noise { entry } else { 0.0 });
-                Tensor { components: (a, b), entries }
-            };
-            (0..basis.components).flat_map(|b| (0..=b).map(move |a| (a, b))).map(tensor).collect()
+            let values = &self.basis_in(table, Operator::Value).values;
+            let rooted =
+                DMatrix::from_fn(table.points.len(), self.len(), |q, j| values[(q, j)] * table.weights[q].sqrt());
+            rooted.tr_mul(&rooted)
         })
     }
 

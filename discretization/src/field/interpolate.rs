@@ -63,7 +63,7 @@ pub(crate) fn density_to_values(element: &Element, map: &CellMap, columns: &mut 
     map.for_each_point(&table.points, determinant, |q, volume| weights[q] *= volume);
     let mass =
         DMatrix::from_fn(n, n, |i, j| (0..weights.len()).map(|q| weights[q] * basis[i][q] * basis[j][q]).sum::<f64>());
-    let mut moments = &element.tensors(Operator::Value)[0].entries * &columns;
+    let mut moments = element.mass() * &columns;
     mass.lu().solve_mut(&mut moments);
     columns.copy_from(&moments);
 }

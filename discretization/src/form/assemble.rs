@@ -4,6 +4,7 @@
 //! ghost cells: those of later runs and of other ranks that touch these rows. Every entry is summed in the
 //! order of the cells, so the bits do not depend on how the runs are cut.
 
+use std::hint::black_box;
 use std::ops::{Range, RangeInclusive};
 
 use bytemuck::cast_slice;
@@ -20,6 +21,9 @@ use crate::space::{Essential, in_order, runs};
 /// smaller share of ghost cells.
 const RUN_ENTRIES: usize = 1 << 21;
 const RUN_CELLS: RangeInclusive<usize> = 8..=1 << 15;
+
+/// This many shares are read ahead in one short loop, so that their cache misses overlap.
+const FETCHED_SHARES: usize = 256;
 
 /// An entry of the matrix, and its share of the rows that are being joined.
 const ENTRY_BYTES: f64 = 16.0;
@@ -182,6 +186,7 @@ impl<'t> Task<'t> {
         values.clear();
 
         let (mut matrix, mut load) = (vec![0.0; largest * largest], vec![0.0; largest]);
+        work.expect(self.all_cells());
         for cell in self.all_cells() {
             let slots = space.cell(cell).slots;
             let n = slots.len();
@@ -216,17 +221,27 @@ impl<'t> Task<'t> {
     ) -> Rows<u32> {
         let most_entries = shares.len() * essential.space.largest_cell();
         let (mut block, mut entries, mut start) = (Rows::with_capacity(ends.len(), most_entries), Vec::new(), 0);
+        let row_of = |&(cell, i): &(u32, u32)| {
+            let (slots, matrix) = cells[cell as usize];
+            (slots, &values[matrix + i as usize * slots.len()..])
+        };
+        let mut fetched = 0;
         for ((row, totals), &end) in self.rows.clone().zip(&mut *self.totals).zip(&*ends) {
+            if end > fetched {
+                fetched = shares.len().min(end + FETCHED_SHARES);
+                black_box(shares[start..fetched].iter().fold(0, |bits, share| bits ^ row_of(share).1[0].to_bits()));
+            }
             let shares = &shares[std::mem::replace(&mut start, end)..end];
             if essential.is_fixed[row as usize] {
                 *totals = Totals::FIXED;
                 entries.push((row, 1.0));
             } else {
-                sums.add(shares.iter().map(|&(cell, i)| {
-                    let (slots, matrix) = cells[cell as usize];
-                    let row = &values[matrix + i as usize * slots.len()..];
-                    slots.iter().map(|&slot| slot as usize).zip(row.iter().copied())
-                }));
+                sums.add(
+                    shares
+                        .iter()
+                        .map(row_of)
+                        .map(|(slots, row)| slots.iter().map(|&slot| slot as usize).zip(row.iter().copied())),
+                );
                 for (slot, value) in sums.drain().filter(|&(_, value)| value != 0.0) {
                     if essential.is_fixed[slot as usize] {
                         totals.eliminate(value, lift[slot as usize]);

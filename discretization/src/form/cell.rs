@@ -1,20 +1,27 @@
 //! The matrix and the load of one cell.
+//!
+//! Each term is shorthand for an integrand of a weak form. Cells that are asked for one after the other are integrated
+//! together, as a tile.
 
-use std::ops::Mul;
+use std::collections::VecDeque;
 
 use halogrid_comm::Result;
 use nalgebra::Matrix3;
 
 use super::facet::FacetTerms;
 use super::kernel::{Cell, Kernel};
-use super::load::Loader;
 use super::sweep::Sweeps;
 use crate::Space;
 use crate::coefficient::Data;
-use crate::dense::{add_scaled, dot, zeroed};
-use crate::element::{Basis, Element, Family, Operator, Orientation};
-use crate::geometry::{CellMap, Jacobian, Point, Vector, determinant};
+use crate::dense::{add_scaled, zeroed};
+use crate::element::{Family, Operator, Orientation};
+use crate::geometry::{CellMap, Jacobian, Point};
 use crate::space::{CellDofs, combine};
+use crate::weak::{Integral, Integrator, Placed, Text};
+
+/// A tile has at most this many cells, and ends before its distinct matrices have more than this many entries.
+const TILE_CELLS: usize = 64;
+const TILE_ENTRIES: usize = 1 << 18;
 
 /// ∫ data · operator(u) · operator(v)
 pub(super) struct Term<'a> {
@@ -33,31 +40,65 @@ pub(super) struct Integrals<'a> {
     pub(super) load_degree: usize,
 }
 
-/// A thread's buffers.
+/// A thread's buffers, for the integrals of one form.
 #[derive(Default)]
 pub(super) struct Work {
+    /// The cells that will be asked for next.
+    ahead: VecDeque<usize>,
+    tile: Tile,
+    pub(super) integrator: Integrator,
     pub(super) term: Vec<f64>,
-    floors: Vec<f64>,
-    /// The last cell's matrix, in the reference basis.
-    reference: Vec<f64>,
-    /// In H1, the sums of its rows without conduction; empty if all are zero.
-    reference_sums: Vec<f64>,
-    /// The same in the basis of the space, for the cell that was integrated last.
+    /// In H1, the sums of the last cell's rows without conduction; empty if all are zero.
     pub(super) row_sums: Vec<f64>,
     /// The mean of that cell's diagonal, without the terms on its facets.
     pub(super) strength: f64,
     /// The share of that which its tensors leave in their weakest direction.
     pub(super) weakest_share: f64,
-    /// That cell and its Jacobian, if it is affine.
-    last_affine: Option<(usize, Jacobian)>,
     pub(super) points: Vec<Point>,
     pub(super) data: Vec<Point>,
     pub(super) roots: Vec<Matrix3<f64>>,
     pub(super) jacobians: Vec<Jacobian>,
     pub(super) mapped: Vec<f64>,
-    pub(super) loader: Loader,
     pub(super) sweeps: Sweeps,
     cell: Cell,
+}
+
+/// What a tile is integrated for.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Wanted {
+    #[default]
+    Both,
+    Matrices,
+    Loads,
+}
+
+/// Some cells of one shape, with their integrals in the reference basis.
+#[derive(Default)]
+struct Tile {
+    wanted: Wanted,
+    /// Each cell, and the number of its matrix.
+    cells: Vec<(usize, usize)>,
+    /// Which of them was asked for last.
+    current: usize,
+    loads: Vec<f64>,
+    matrices: Vec<f64>,
+    /// The row sums of each matrix; empty if all are zero.
+    row_sums: Vec<f64>,
+    weakest_shares: Vec<f64>,
+    floors: Vec<f64>,
+}
+
+impl Work {
+    /// New buffers that [expect](Self::expect) some cells.
+    pub(super) fn expecting(cells: Vec<usize>) -> Self {
+        Self { ahead: cells.into(), ..Self::default() }
+    }
+
+    /// Tells which cells will be asked for, in their order. That only makes them faster.
+    pub(super) fn expect(&mut self, cells: impl Iterator<Item = usize>) {
+        self.ahead.clear();
+        self.ahead.extend(cells);
+    }
 }
 
 impl Integrals<'_> {
@@ -78,213 +119,196 @@ impl Integrals<'_> {
         matrix: &mut [f64],
         load: &mut [f64],
     ) -> Result<()> {
-        let (dofs, map) = (self.space.cell(cell), CellMap::of(self.space.mesh(), cell));
-        let reference = self.reference_matrix(cell, dofs.element, &map, work)?;
+        let (dofs, n) = (self.space.cell(cell), load.len());
+        let (k, tile) = (self.find(cell, Wanted::Both, work)?, &work.tile);
+        let number = tile.cells[k].1;
+        let reference = &tile.matrices[number * n * n..][..n * n];
         if dofs.orientation == Orientation::default() {
             matrix.copy_from_slice(reference);
         } else {
             transform(&dofs, reference, matrix);
         }
-        work.strength = matrix.iter().step_by(load.len() + 1).sum::<f64>() / load.len() as f64;
-        let transformed_sum = |dof| combine(&dofs.transformation(dof).function, |other| work.reference_sums[other]);
+        work.strength = matrix.iter().step_by(n + 1).sum::<f64>() / n as f64;
+        work.weakest_share = tile.weakest_shares[number];
         work.row_sums.clear();
-        work.row_sums.extend((0..work.reference_sums.len()).map(transformed_sum));
+        if !tile.row_sums.is_empty() {
+            add_transformed(&dofs, &tile.row_sums[number * n..], zeroed(&mut work.row_sums, n));
+        }
         load.fill(0.0);
-        self.add_load(cell, &dofs, &map, work, load)
+        add_transformed(&dofs, &tile.loads[k * n..], load);
+        Ok(())
     }
 
     /// The matrix of the terms inside a cell, in the reference basis.
-    #[inline]
-    pub(super) fn reference_matrix<'w>(
-        &self,
-        cell: usize,
-        element: &Element,
-        map: &CellMap,
-        work: &'w mut Work,
-    ) -> Result<&'w [f64]> {
-        if !self.is_like_last(cell, map, work) {
-            self.set_reference_matrix(cell, element, map, work)?;
-        }
-        Ok(&work.reference)
+    pub(super) fn reference_matrix<'w>(&self, cell: usize, work: &'w mut Work) -> Result<&'w [f64]> {
+        let (k, entries) = (self.find(cell, Wanted::Matrices, work)?, self.space.cell(cell).element.len().pow(2));
+        Ok(&work.tile.matrices[work.tile.cells[k].1 * entries..][..entries])
     }
 
+    /// The load of its sources, likewise.
+    pub(super) fn reference_load<'w>(&self, cell: usize, work: &'w mut Work) -> Result<&'w [f64]> {
+        let (k, n) = (self.find(cell, Wanted::Loads, work)?, self.space.cell(cell).element.len());
+        Ok(&work.tile.loads[k * n..][..n])
+    }
+
+    /// The place of a cell in the tile, which is integrated anew if it does not have it.
     #[inline]
-    pub(super) fn add_load(
-        &self,
-        cell: usize,
-        dofs: &CellDofs,
-        map: &CellMap,
-        work: &mut Work,
-        load: &mut [f64],
-    ) -> Result<()> {
-        for source in &self.sources {
-            let table = dofs.element.table(None, self.load_degree);
-            work.loader.sample(source, (cell as u32, None), map, table)?;
-            work.loader.add(dofs, map, table, determinant, |&volume, f| f * volume, load);
+    fn find(&self, cell: usize, wanted: Wanted, work: &mut Work) -> Result<usize> {
+        let tile = &mut work.tile;
+        match tile.cells[tile.current..].iter().position(|own| own.0 == cell).filter(|_| tile.wanted == wanted) {
+            Some(step) => tile.current += step,
+            None => self.integrate_tile(cell, wanted, work).inspect_err(|_| work.tile.cells.clear())?,
+        }
+        Ok(work.tile.current)
+    }
+
+    fn integrate_tile(&self, first: usize, wanted: Wanted, work: &mut Work) -> Result<()> {
+        let (mesh, n, Work { ahead, tile, .. }) = (self.space.mesh(), self.space.cell(first).element.len(), &mut *work);
+        if ahead.front() != Some(&first) {
+            ahead.clear();
+            ahead.push_back(first);
+        }
+        (tile.wanted, tile.current) = (wanted, 0);
+        tile.cells.clear();
+        let (mut cells, mut count) = (Vec::<Placed>::with_capacity(ahead.len().min(TILE_CELLS)), 0);
+        for &cell in ahead.iter().take(TILE_CELLS).take_while(|&&cell| mesh.shape(cell) == mesh.shape(first)) {
+            let placed = Placed { cell, map: CellMap::of(mesh, cell) };
+            if !cells.last().is_some_and(|last| self.are_alike(&placed, last)) {
+                if count * n * n > TILE_ENTRIES {
+                    break;
+                }
+                count += 1;
+            }
+            tile.cells.push((cell, count - 1));
+            cells.push(placed);
+        }
+        ahead.drain(..cells.len());
+
+        if wanted != Wanted::Loads {
+            let is_new = |&k: &usize| k == 0 || work.tile.cells[k].1 != work.tile.cells[k - 1].1;
+            self.set_matrices(&Vec::from_iter((0..cells.len()).filter(is_new).map(|k| &cells[k])), work)?;
+        }
+        if wanted != Wanted::Matrices {
+            let loads = zeroed(&mut work.tile.loads, cells.len() * n);
+            for data in &self.sources {
+                source(self.space, data, self.load_degree).integrate(
+                    &Vec::from_iter(&cells),
+                    None,
+                    &mut work.integrator,
+                )?;
+                add_scaled(loads, 1.0, &work.integrator.values);
+            }
         }
         Ok(())
     }
 
-    /// Whether the cell is a translate of the last one with the same constant coefficients, as most
-    /// are in a refined mesh of parallelepipeds. Its matrix then has the same bits.
+    /// Whether a cell is a translate of another with the same constant coefficients, as most are in a refined mesh of
+    /// parallelepipeds. Their matrices then have the same bits.
     #[inline]
-    fn is_like_last(&self, cell: usize, map: &CellMap, work: &Work) -> bool {
-        let (mesh, Some((last, jacobian))) = (self.space.mesh(), &work.last_affine) else {
-            return false;
-        };
-        let is_same = |Term { data, .. }: &Term| data.is_same_constant(cell, *last);
-        map.affine() == Some(jacobian)
-            && mesh.shape(cell) == mesh.shape(*last)
+    fn are_alike(&self, a: &Placed, b: &Placed) -> bool {
+        a.map.affine().is_some_and(|jacobian| b.map.affine() == Some(jacobian))
             && self.kernels.is_empty()
-            && self.terms.iter().all(is_same)
+            && self.terms.iter().all(|term| term.data.is_same_constant(a.cell, b.cell))
     }
 
-    fn set_reference_matrix(&self, cell: usize, element: &Element, map: &CellMap, work: &mut Work) -> Result<()> {
-        let n = element.len();
-        work.last_affine = None;
-        zeroed(&mut work.reference, n * n);
-        work.reference_sums.clear();
-        work.weakest_share = 1.0;
-        let is_h1 = element.family == Family::H1;
-        for term in &self.terms {
-            match (map.affine(), term.data.constant(cell), term.data.constant_root(cell)) {
-                (_, Some(0.0), _) => continue,
-                (Some(jacobian), Some(constant), _) => {
-                    let piola = element.piola(term.operator).matrix(jacobian);
-                    from_tensors(element, term.operator, &piola, constant * determinant(jacobian), &mut work.term);
-                }
-                (Some(jacobian), _, Some(root)) => {
-                    let piola = root * element.piola(term.operator).matrix(jacobian);
-                    from_tensors(element, term.operator, &piola, determinant(jacobian), &mut work.term);
-                }
-                _ => self.by_quadrature(cell, element, map, term, work)?,
+    fn set_matrices(&self, cells: &[&Placed], Work { tile, integrator, term, cell, .. }: &mut Work) -> Result<()> {
+        let (space, element) = (self.space, self.space.cell(cells[0].cell).element);
+        let (n, is_h1) = (element.len(), element.family == Family::H1);
+        zeroed(&mut tile.matrices, cells.len() * n * n);
+        tile.row_sums.clear();
+        tile.weakest_shares.clear();
+        tile.weakest_shares.resize(cells.len(), 1.0);
+        for Term { operator, data } in &self.terms {
+            if cells.iter().all(|own| data.is_zero_in(own.cell)) {
+                continue;
             }
-            work.add_term(n);
-            if term.data.is_tensor(cell) {
-                let roots = term.data.constant_root(cell).map_or(&work.roots[..], std::slice::from_ref);
-                work.weakest_share = roots.iter().map(weakest_share).fold(work.weakest_share, f64::min);
-            }
-            if is_h1 && term.operator == Operator::Value {
-                work.add_row_sums(n);
+            let text = Text::Matrix(match (operator, element.family) {
+                (Operator::Value, _) => "inner(c*u, test(u))",
+                (_, Family::H1 | Family::L2) => "inner(c*grad(u), grad(test(u)))",
+                (_, Family::Hcurl) => "inner(c*curl(u), curl(test(u)))",
+                (_, Family::Hdiv) => "c*div(u)*div(test(u))",
+            });
+            Integral { space, text, data, degree: self.matrix_degree }.integrate(cells, None, integrator)?;
+            for (k, matrix) in integrator.values.chunks_exact(n * n).enumerate() {
+                tile.add_term(k, n, matrix, is_h1 && *operator == Operator::Value);
+                tile.weakest_shares[k] = tile.weakest_shares[k].min(integrator.weakest_shares[k]);
             }
         }
-        if !self.kernels.is_empty() {
-            work.cell.place(element, map, self.matrix_degree, self.space.mesh().material(cell));
-            work.cell.run(self.kernels, &mut work.term)?;
-            work.add_term(n);
-            if is_h1 {
-                work.add_row_sums(n);
-            }
+        for (k, own) in cells.iter().enumerate().filter(|_| !self.kernels.is_empty()) {
+            cell.place(element, &own.map, self.matrix_degree, space.mesh().material(own.cell));
+            cell.run(self.kernels, term)?;
+            tile.add_term(k, n, term, is_h1);
         }
-        work.last_affine = map.affine().map(|&jacobian| (cell, jacobian));
-        Ok(())
-    }
-
-    /// Sets `work.term` to BᵀB, where B holds the mapped basis times the roots of the weights.
-    fn by_quadrature(&self, cell: usize, element: &Element, map: &CellMap, term: &Term, work: &mut Work) -> Result<()> {
-        if let Some(mass) = term.data.adapted_mass((cell as u32, None)) {
-            work.term.clone_from(mass);
-            return Ok(());
-        }
-        let table = element.table(None, self.matrix_degree);
-        let basis = element.basis_in(table, term.operator);
-        map.place(&table.points, &mut work.points);
-        if term.data.is_tensor(cell) {
-            term.data.evaluate_roots(cell, &work.points, &mut work.roots)?;
-            let factor = |q: usize, _: &_, volume: f64| work.roots[q] * (volume * table.weights[q]).sqrt();
-            map_basis(basis, map, &table.points, factor, &mut work.mapped);
-        } else {
-            term.data.evaluate(cell, &work.points, &mut work.data)?;
-            let factor = |q: usize, _: &_, volume: f64| (volume * table.weights[q] * work.data[q][0]).sqrt();
-            map_basis(basis, map, &table.points, factor, &mut work.mapped);
-        }
-        work.multiply_mapped(element.len());
         Ok(())
     }
 }
 
-/// About the least eigenvalue of a tensor over its largest, from the pivots of its Cholesky factor. Zeros do not count.
-fn weakest_share(root: &Matrix3<f64>) -> f64 {
-    let pivots = (0..3).map(|k| root[(k, k)].powi(2)).filter(|&pivot| pivot > 0.0);
-    (pivots.fold(f64::INFINITY, f64::min) / root.amax().powi(2)).min(1.0)
+/// ∫ data · v
+pub(super) fn source<'a>(space: &'a Space, data: &'a Data, degree: usize) -> Integral<'a> {
+    let is_vector = space.piola(Operator::Value).is_vector();
+    let text = if is_vector { Text::VectorLoad("dot(c, test(u))") } else { Text::Load("c*test(u)") };
+    Integral { space, text, data, degree }
 }
 
-/// Sets `mapped` to the basis on a cell, at point q times `factor(q, J, |det J|)`: a number or a matrix.
-pub(super) fn map_basis<F: Mul<Matrix3<f64>, Output = Matrix3<f64>>>(
-    basis: &Basis,
-    map: &CellMap,
-    points: &[Vector],
-    factor: impl Fn(usize, &Jacobian, f64) -> F,
-    mapped: &mut Vec<f64>,
-) {
-    let (count, components) = (points.len(), map.components(basis.piola));
-    let length = count * components;
-    mapped.resize(length * basis.functions().len(), 0.0);
-    let derive = |jacobian: &Jacobian| (basis.piola.matrix(jacobian), *jacobian, determinant(jacobian).abs());
-    map.for_each_point(points, derive, |q, (piola, jacobian, volume)| {
-        let piola = factor(q, jacobian, *volume) * *piola;
-        for (function, image) in basis.functions().zip(mapped.chunks_exact_mut(length)) {
-            let value = piola * basis.read(function, count, q);
-            (0..3).filter(|&c| c < components).for_each(|c| image[c * count + q] = value[c]);
-        }
-    });
-}
-
-/// On an affine cell the matrix is Σ gₐᵦ Kₐᵦ: a metric of the cell times reference tensors.
-fn from_tensors(element: &Element, operator: Operator, piola: &Matrix3<f64>, scale: f64, matrix: &mut Vec<f64>) {
-    let metric = piola.tr_mul(piola);
-    let matrix = zeroed(matrix, element.len().pow(2));
-    for tensor in element.tensors(operator) {
-        let (a, b) = tensor.components;
-        let is_right_angle = metric[(a, b)].powi(2) < 1e-24 * metric[(a, a)] * metric[(b, b)];
-        if !is_right_angle {
-            add_scaled(matrix, scale * metric[(a, b)], tensor.entries.as_slice());
-        }
-    }
-}
-
-impl Work {
-    /// Sets `self.term` to the dot products of the `n` functions in `self.mapped`.
-    pub(super) fn multiply_mapped(&mut self, n: usize) {
-        let (matrix, length) = (zeroed(&mut self.term, n * n), self.mapped.len() / n);
-        for (i, left) in self.mapped.chunks_exact(length).enumerate() {
-            for (j, right) in self.mapped.chunks_exact(length).enumerate().take(i + 1) {
-                matrix[i * n + j] = dot(left, right);
-                matrix[j * n + i] = matrix[i * n + j];
+impl Tile {
+    /// Adds a `term` with `n` rows to matrix `k`, but for entries that are round-off beside its own diagonal. Each term
+    /// is judged alone, so a small one is not lost next to a large one.
+    #[inline]
+    fn add_term(&mut self, k: usize, n: usize, term: &[f64], has_row_sums: bool) {
+        self.floors.clear();
+        self.floors.extend((0..n).map(|i| 16.0 * f64::EPSILON * term[i * (n + 1)]));
+        for (i, &row_floor) in self.floors.iter().enumerate() {
+            let (sums, row) = (&mut self.matrices[(k * n + i) * n..][..n], &term[i * n..][..n]);
+            for ((sum, &entry), &floor) in sums.iter_mut().zip(row).zip(&self.floors) {
+                let is_noise = (entry.abs() < row_floor) & (entry.abs() < floor);
+                *sum += if is_noise { 0.0 } else { entry };
             }
         }
-    }
-
-    /// Adds the sums of the rows of `self.term`, but for those that are round-off, as of a kernel that conducts.
-    fn add_row_sums(&mut self, n: usize) {
-        self.reference_sums.resize(n, 0.0);
-        for (total, row) in self.reference_sums.iter_mut().zip(self.term.chunks_exact(n)) {
+        if !has_row_sums {
+            return;
+        }
+        self.row_sums.resize(self.weakest_shares.len() * n, 0.0);
+        for (total, row) in self.row_sums[k * n..].iter_mut().zip(term.chunks_exact(n)) {
+            // The sums of a kernel that conducts are round-off.
             let (sum, size) = row.iter().fold((0.0, 0.0), |(sum, size), entry| (sum + entry, size + entry.abs()));
             if sum.abs() > 64.0 * f64::EPSILON * size {
                 *total += sum;
             }
         }
     }
+}
 
-    /// Adds `self.term`, but for entries that are round-off beside its own diagonal. Each term is
-    /// judged alone, so a small one is not lost next to a large one.
-    #[inline]
-    fn add_term(&mut self, n: usize) {
-        self.floors.clear();
-        self.floors.extend((0..n).map(|i| 16.0 * f64::EPSILON * self.term[i * (n + 1)]));
-        for (i, &row_floor) in self.floors.iter().enumerate() {
-            let (sums, row) = (&mut self.reference[i * n..][..n], &self.term[i * n..][..n]);
-            for ((sum, &entry), &floor) in sums.iter_mut().zip(row).zip(&self.floors) {
-                let is_noise = (entry.abs() < row_floor) & (entry.abs() < floor);
-                *sum += if is_noise { 0.0 } else { entry };
-            }
-        }
+/// Adds a load in the reference basis to one in the space's.
+#[inline]
+pub(super) fn add_transformed(dofs: &CellDofs, reference: &[f64], load: &mut [f64]) {
+    if dofs.orientation == Orientation::default() {
+        return add_scaled(load, 1.0, reference);
+    }
+    for (dof, load) in load.iter_mut().enumerate() {
+        *load += combine(&dofs.transformation(dof).function, |other| reference[other]);
     }
 }
 
 /// Takes a matrix from the reference basis to the space's.
 pub(super) fn transform(dofs: &CellDofs, reference: &[f64], matrix: &mut [f64]) {
+    const MOST: usize = 64;
     let n = dofs.slots.len();
+    // Most transformations are signed permutations.
+    let mut moves = [(0, 0.0); MOST];
+    let is_moved = |(dof, own): (usize, &mut (usize, f64))| match dofs.transformation(dof).function[..] {
+        [single] => {
+            *own = single;
+            true
+        }
+        _ => false,
+    };
+    if n <= MOST && moves[..n].iter_mut().enumerate().all(is_moved) {
+        for (row, &(a, s)) in matrix.chunks_exact_mut(n).zip(&moves[..n]) {
+            let source = &reference[a * n..][..n];
+            row.iter_mut().zip(&moves).for_each(|(entry, &(b, t))| *entry = s * t * source[b]);
+        }
+        return;
+    }
     for i in 0..n {
         let left = &dofs.transformation(i).function;
         for j in 0..=i {

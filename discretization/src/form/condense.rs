@@ -99,6 +99,7 @@ impl Condensed<'_> {
             let known = self.skeleton.field(correction)?.with_tail(tail)?;
             let parts = in_order(space.runs().map_init(Work::default, |work, cells| {
                 let mut values = Vec::new();
+                work.expect(cells.clone());
                 for cell in cells {
                     let Swept { matrix, load, row_sums } = self.integrals.condensed(cell, work)?;
                     let rim = known.space().cell(cell).slots;

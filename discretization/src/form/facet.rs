@@ -2,15 +2,16 @@
 
 use halogrid_comm::{Result, ensure_input};
 use halogrid_mesh::Boundary;
-use nalgebra::{DMatrix, DVector, Matrix3};
+use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
-use super::cell::{Work, map_basis, transform};
+use super::cell::{Work, add_transformed, transform};
 use crate::coefficient::{Data, Expected};
-use crate::element::{Family, Operator};
-use crate::form::surface::normal;
-use crate::geometry::{CellMap, Jacobian, Vector, cofactors};
+use crate::dense::zeroed;
+use crate::element::Family;
+use crate::geometry::CellMap;
 use crate::space::{Integrand, in_order};
+use crate::weak::{Integral, Placed, Text};
 use crate::{Coefficient, Space};
 
 /// Data on the facets of a boundary.
@@ -27,6 +28,8 @@ pub(super) struct FacetTerms<'a> {
     terms: Vec<FacetTerm<'a>>,
     /// (cell, number of the term, facet), in ascending order.
     index: Vec<(u32, u32, u8)>,
+    /// Whether each cell has any, up to the last that does. It spares most cells the search.
+    has_terms: Vec<bool>,
 }
 
 impl<'a> FromIterator<FacetTerm<'a>> for FacetTerms<'a> {
@@ -36,7 +39,9 @@ impl<'a> FromIterator<FacetTerm<'a>> for FacetTerms<'a> {
             index.extend(term.facets.iter().map(|&(cell, facet)| (cell, number, facet)));
         }
         index.par_sort_unstable();
-        Self { terms, index }
+        let mut has_terms = vec![false; index.last().map_or(0, |&(cell, ..)| cell as usize + 1)];
+        index.iter().for_each(|&(cell, ..)| has_terms[cell as usize] = true);
+        Self { terms, index, has_terms }
     }
 }
 
@@ -49,7 +54,8 @@ impl<'a> FacetTerms<'a> {
     /// The terms on a cell, each with its facet.
     #[inline]
     pub(super) fn on_cell(&self, cell: usize) -> impl Iterator<Item = (&FacetTerm<'a>, usize)> {
-        let from = &self.index[self.index.partition_point(|&(other, ..)| (other as usize) < cell)..];
+        let index = if self.has_terms.get(cell) == Some(&true) { &self.index[..] } else { &[] };
+        let from = &index[index.partition_point(|&(other, ..)| (other as usize) < cell)..];
         let own = from.iter().take_while(move |&&(other, ..)| other as usize == cell);
         own.map(|&(_, number, facet)| (&self.terms[number as usize], facet.into()))
     }
@@ -109,52 +115,42 @@ impl<'a> FacetTerm<'a> {
 
     /// The same in the reference basis.
     pub(super) fn reference_matrix<'w>(&self, cell: usize, facet: usize, work: &'w mut Work) -> Result<&'w [f64]> {
-        if let Some(mass) = self.data.adapted_mass((cell as u32, Some(facet as u8))) {
-            work.term.clone_from(mass);
-            return Ok(&work.term);
-        }
-        let (mesh, dofs) = (self.space.mesh(), self.space.cell(cell));
-        let (element, map, normal) = (dofs.element, CellMap::of(mesh, cell), normal(mesh.shape(cell), facet));
-        let (table, n) = (element.table(Some(facet), self.degree), element.len());
-        map.place(&table.points, &mut work.points);
-        self.data.evaluate(cell, &work.points, &mut work.data)?;
-        let trace = |q: usize, jacobian: &Jacobian, _| {
-            let area = cofactors(jacobian) * normal;
-            let across = area * area.transpose() / area.norm_squared();
-            let trace = match element.family {
-                Family::Hdiv => across,
-                Family::Hcurl => Matrix3::identity() - across,
-                Family::H1 | Family::L2 => Matrix3::identity(),
-            };
-            trace * (area.norm() * table.weights[q] * work.data[q][0]).sqrt()
-        };
-        map_basis(element.basis_in(table, Operator::Value), &map, &table.points, trace, &mut work.mapped);
+        let text = Text::Matrix(match self.space.family() {
+            Family::Hdiv => "c*dot(u, normal)*dot(test(u), normal)",
+            Family::Hcurl => "c*(dot(u, test(u)) - dot(u, normal)*dot(test(u), normal))",
+            Family::H1 | Family::L2 => "c*u*test(u)",
+        });
+        self.integrate(text, cell, facet, work)?;
         // The traces of the other functions are round-off.
-        let length = work.mapped.len() / n;
-        for (dof, values) in work.mapped.chunks_mut(length).enumerate() {
-            if !element.facet_dofs[facet].contains(&dof) {
-                values.fill(0.0);
-            }
+        let element = self.space.cell(cell).element;
+        let (n, own) = (element.len(), &element.facet_dofs[facet]);
+        let matrix = zeroed(&mut work.term, n * n);
+        for (i, j) in own.iter().flat_map(|&i| own.iter().map(move |&j| (i, j))) {
+            matrix[i * n + j] = work.integrator.values[i.max(j) * n + i.min(j)];
         }
-        work.multiply_mapped(n);
-        Ok(&work.term)
+        Ok(matrix)
     }
 
     /// The natural term of a facet, for all basis functions of its cell.
     pub(super) fn load(&self, cell: usize, facet: usize, work: &mut Work) -> Result<Vec<f64>> {
         let (mesh, dofs) = (self.space.mesh(), self.space.cell(cell));
-        let (map, normal) = (CellMap::of(mesh, cell), normal(mesh.shape(cell), facet));
-        let integrand = |(area, up): &(Vector, Vector), g: Vector| match dofs.element.family {
-            Family::Hcurl if mesh.dimension() == 3 => g.cross(area),
-            Family::Hcurl => up.cross(area) * g.x,
-            Family::Hdiv => area * g.x,
-            Family::H1 | Family::L2 => g * area.norm(),
+        let text = match (self.space.family(), mesh.dimension(), mesh.space_dimension()) {
+            (Family::Hcurl, 3, _) => Text::VectorLoad("dot(cross(c, normal), test(u))"),
+            (Family::Hcurl, _, 3) => Text::NormalLoad("dot(cross(c, normal), test(u))"),
+            (Family::Hcurl, ..) => Text::Load("c*dot([-normal.y, normal.x], test(u))"),
+            (Family::Hdiv, ..) => Text::Load("c*dot(test(u), normal)"),
+            (Family::H1 | Family::L2, ..) => Text::Load("c*test(u)"),
         };
-        let (table, mut load) = (dofs.element.table(Some(facet), self.degree), vec![0.0; dofs.slots.len()]);
-        work.loader.sample(&self.data, (cell as u32, Some(facet as u8)), &map, table)?;
-        let measure = |jacobian: &Jacobian| (cofactors(jacobian) * normal, jacobian.column(2).into());
-        work.loader.add(&dofs, &map, table, measure, integrand, &mut load);
+        self.integrate(text, cell, facet, work)?;
+        let mut load = vec![0.0; dofs.slots.len()];
+        add_transformed(&dofs, &work.integrator.values, &mut load);
         Ok(load)
+    }
+
+    fn integrate(&self, text: Text, cell: usize, facet: usize, work: &mut Work) -> Result<()> {
+        let (Self { space, data, degree, .. }, map) = (self, CellMap::of(self.space.mesh(), cell));
+        let integral = Integral { space, text, data, degree: *degree };
+        integral.integrate(&[&Placed { cell, map }], Some(facet as u8), &mut work.integrator)
     }
 
     /// The natural term's share in each row.

@@ -3,10 +3,15 @@
 //! The matrix is singular there, so one diagonal entry of each part is doubled. If the sources
 //! balance, that picks the solution which is zero at this unknown, and changes nothing else.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use halogrid_comm::{Result, ensure_input};
+use rayon::prelude::*;
 
 use super::Totals;
 use super::cell::Work;
+use super::union_find::UnionFind;
 use crate::dense::{add_scaled, summed};
 use crate::element::Family;
 use crate::geometry::{CellMap, centre};
@@ -30,7 +35,7 @@ pub struct Floating {
 
 impl Floating {
     /// Cells are connected by unknowns that are not fixed.
-    pub(crate) fn find(essential: &Essential, is_anchored: impl Fn(usize) -> bool) -> Result<Self> {
+    pub(crate) fn find(essential: &Essential, is_anchored: impl Fn(usize) -> bool + Sync) -> Result<Self> {
         let (space, halo) = (&essential.space, essential.space.halo());
         let (cells, owned) = (0..space.mesh().cells().slots(), space.layout().owned_len());
         let free = |cell| space.cell(cell).slots.iter().copied().filter(|&slot| !essential.is_fixed[slot as usize]);
@@ -38,7 +43,9 @@ impl Floating {
             let masters = space.masters(slot as usize).iter().map(|&(master, _)| master);
             masters.filter(|&master| !essential.is_fixed[master as usize]).chain([slot])
         };
-        let roots = connect(halo.slots(), cells.clone().map(|cell| free(cell).flat_map(with_masters)));
+        let sets = UnionFind::new(halo.slots());
+        cells.clone().into_par_iter().for_each(|cell| sets.join(free(cell).flat_map(with_masters)));
+        let roots = sets.roots();
         let hangs = |slot: usize| !space.masters(slot).is_empty();
 
         // Each set takes the lowest id in its part, or `None`, which is lower still, if that is anchored.
@@ -47,12 +54,18 @@ impl Floating {
             let label = (!essential.is_fixed[slot]).then(|| halo.id(slot as u32));
             labels[root as usize] = labels[root as usize].min(label);
         }
-        for cell in cells.clone() {
-            let label = free(cell).next().map(|slot| &mut labels[roots[slot as usize] as usize]);
-            if let Some(label) = label.filter(|label| label.is_some() && is_anchored(cell)) {
-                *label = None;
+        let is_held = Vec::from_iter(labels.iter().map(|label| AtomicBool::new(label.is_none())));
+        cells.clone().into_par_iter().for_each(|cell| {
+            let is_held = free(cell).next().map(|slot| &is_held[roots[slot as usize] as usize]);
+            if let Some(is_held) = is_held.filter(|is_held| !is_held.load(Relaxed) && is_anchored(cell)) {
+                is_held.store(true, Relaxed);
             }
-        }
+        });
+        labels
+            .iter_mut()
+            .zip(is_held)
+            .filter(|(_, is_held)| is_held.load(Relaxed))
+            .for_each(|(label, _)| *label = None);
         let mut is_settled = false;
         while !is_settled {
             is_settled = true;
@@ -160,23 +173,4 @@ impl Floating {
         }
         Ok(summed(space.comm(), sums)?.as_chunks().0.to_vec())
     }
-}
-
-/// For each of `count` items, the lowest item that a chain of overlapping `groups` leads to.
-pub(super) fn connect(count: usize, groups: impl Iterator<Item = impl Iterator<Item = u32>>) -> Vec<u32> {
-    let mut parents = Vec::from_iter(0..count as u32);
-    for group in groups {
-        let mut joined = None;
-        for mut item in group {
-            while parents[item as usize] != item {
-                parents[item as usize] = parents[parents[item as usize] as usize];
-                item = parents[item as usize];
-            }
-            let other = joined.unwrap_or(item);
-            parents[item.max(other) as usize] = item.min(other);
-            joined = Some(item.min(other));
-        }
-    }
-    (0..count).for_each(|item| parents[item] = parents[parents[item] as usize]);
-    parents
 }

@@ -14,7 +14,7 @@ use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
 use super::assemble::assemble;
-use super::cell::{Integrals, Work};
+use super::cell::{Integrals, Work, source};
 use super::facet::FacetTerms;
 use super::sweep::{singular, swept};
 use super::{Floating, Form, Totals};
@@ -22,9 +22,10 @@ use crate::coefficient::{Data, Expected};
 use crate::dense::dot;
 use crate::element::{Element, Family, Operator};
 use crate::form::surface::normal;
-use crate::geometry::{CellMap, Vector, determinant};
+use crate::geometry::{CellMap, Vector};
 use crate::space::{Essential, combine, in_order, shapes};
 use crate::system::{AsSystem, LinearSystem, Solvable, lifted};
+use crate::weak::Placed;
 use crate::{Field, Space};
 
 /// A [`Form`] as a positive definite system for multipliers on the faces.
@@ -185,6 +186,7 @@ impl Hybrid<'_> {
             let multipliers = lifted(&self.cells.multipliers.space, multipliers, &self.given)?.with_tail(tail)?;
             let parts = in_order(space.runs().map_init(Work::default, |work, cells| {
                 let (mut us, mut ps) = (Vec::new(), Vec::<f64>::new());
+                work.expect(cells.clone());
                 for cell in cells {
                     let Solved { mut outflows, u, response, p, lifting } = self.cells.solve(cell, work)?;
                     let rim = multipliers.space().cell(cell).slots;
@@ -279,7 +281,7 @@ impl Cells<'_> {
     /// Essential unknowns are taken out of the cell's problem, so they need no multiplier.
     fn solve(&self, cell: usize, work: &mut Work) -> Result<Solved> {
         let (mesh, dofs) = (self.integrals.space.mesh(), self.integrals.space.cell(cell));
-        let (n, slot, map) = (dofs.slots.len(), |dof: usize| dofs.slots[dof] as usize, CellMap::of(mesh, cell));
+        let (n, slot) = (dofs.slots.len(), |dof: usize| dofs.slots[dof] as usize);
         let reference = self.reference(cell);
 
         let (mut a, mut load) = (DMatrix::zeros(n, n), DVector::zeros(n));
@@ -300,14 +302,13 @@ impl Cells<'_> {
         let rim = self.multipliers.space.cell(cell).slots;
         let outflows = DVector::from_fn(rim.len(), |dof, _| self.outflow(cell, dof));
         let on_rim = |matrix: DMatrix<f64>| matrix.remove_columns(rim.len(), n - rim.len());
-        let Some((l2, source)) = &self.constraint else {
+        let Some((l2, divergence)) = &self.constraint else {
             let (p, lifting) = (DVector::zeros(0), DMatrix::zeros(0, rim.len()));
             return Ok(Solved { outflows, u, response: on_rim(response), p, lifting });
         };
-        let tests = l2.cell(cell);
-        let (table, mut f) = (tests.element.table(None, self.integrals.load_degree), DVector::zeros(tests.slots.len()));
-        work.loader.sample(source, (cell as u32, None), &map, table)?;
-        work.loader.add(&tests, &map, table, determinant, |&volume, f| f * volume, f.as_mut_slice());
+        let placed = Placed { cell, map: CellMap::of(mesh, cell) };
+        source(l2, divergence, self.integrals.load_degree).integrate(&[&placed], None, &mut work.integrator)?;
+        let f = DVector::from_column_slice(&work.integrator.values);
         let b = DMatrix::from_fn(f.len(), n, |i, j| {
             combine(&dofs.transformation(j).function, |k| reference.divergences[(i, k)])
         });

@@ -4,10 +4,9 @@ use std::ops::{Index, IndexMut};
 
 use halogrid_comm::{Result, ensure_input};
 
-use super::cell::map_basis;
 use crate::dense::zeroed;
-use crate::element::{Element, Operator};
-use crate::geometry::{CellMap, Point, determinant};
+use crate::element::{Basis, Element, Operator};
+use crate::geometry::{CellMap, Point, Vector, determinant};
 
 pub(super) type Kernel<'a> = dyn Fn(&Cell, &mut CellMatrix) + Sync + 'a;
 
@@ -80,7 +79,7 @@ impl Cell {
             let basis = element.basis_in(table, operator);
             let (components, values) = &mut self.bases[operator as usize];
             *components = map.components(basis.piola);
-            map_basis(basis, map, &table.points, |_, _, _| 1.0, values);
+            map_basis(basis, map, &table.points, values);
         }
     }
 
@@ -102,6 +101,23 @@ impl Cell {
         }
         Ok(())
     }
+}
+
+/// Sets `mapped` to the basis on a cell.
+pub(super) fn map_basis(basis: &Basis, map: &CellMap, points: &[Vector], mapped: &mut Vec<f64>) {
+    let (count, components) = (points.len(), map.components(basis.piola));
+    let length = count * components;
+    mapped.resize(length * basis.functions().len(), 0.0);
+    map.for_each_point(
+        points,
+        |jacobian| basis.piola.matrix(jacobian),
+        |q, piola| {
+            for (function, image) in basis.functions().zip(mapped.chunks_exact_mut(length)) {
+                let value = piola * basis.read(function, count, q);
+                (0..3).filter(|&c| c < components).for_each(|c| image[c * count + q] = value[c]);
+            }
+        },
+    );
 }
 
 impl Index<(usize, usize)> for CellMatrix<'_> {

@@ -11,9 +11,9 @@ use super::{Form, Gauge, Totals};
 use crate::CellSystem;
 use crate::cellwise::{Batching, Factors, Storage, Terms, packed};
 use crate::dense::zeroed;
-use crate::element::{Element, Operator, Orientation};
+use crate::element::{Element, Operator};
 use crate::geometry::{CellMap, determinant};
-use crate::space::{CellDofs, Essential};
+use crate::space::Essential;
 
 impl Form<'_> {
     /// Builds the linear system without its matrix, which is applied by sum factorization on
@@ -57,13 +57,16 @@ impl Form<'_> {
                 factors.push(like.map_or_else(new, |(_, factors)| factors.clone()));
             }
             let counts = Vec::from_iter(factors.iter().map(|factors| factors.data));
-            let matrices = batching.data(&counts, |work, kind, cell, data| match batching.kinds[kind].storage {
-                Storage::Matrix => integrals.lower_triangle(cell, work, data),
-                storage => integrals.metrics(&terms, cell, storage, work, data),
+            let matrices = batching.data(&counts, Work::expecting, |work, kind, cell, data| {
+                match batching.kinds[kind].storage {
+                    Storage::Matrix => integrals.lower_triangle(cell, work, data),
+                    storage => integrals.metrics(&terms, cell, storage, work, data),
+                }
             })?;
             let counts = Vec::from_iter(factors.iter().map(|factors| factors.unknowns));
-            let loads =
-                batching.data(&counts, |work, _, cell, load| integrals.unturned_load(cell, &natural, work, load))?;
+            let loads = batching.data(&counts, Work::expecting, |work, _, cell, load| {
+                integrals.unturned_load(cell, &natural, work, load)
+            })?;
             let gauge = Gauge::new(self, &integrals, &essential, &lift)?;
             CellSystem::new(essential, lift, batching, factors, [matrices, loads], gauge)
         })
@@ -87,7 +90,7 @@ impl Integrals<'_> {
             let rows = matrix.chunks_exact(element.len()).enumerate();
             data.iter_mut().zip(rows.flat_map(|(i, row)| &row[..=i])).for_each(|(sum, entry)| *sum += entry);
         };
-        add(self.reference_matrix(cell, element, &CellMap::of(self.space.mesh(), cell), work)?);
+        add(self.reference_matrix(cell, work)?);
         for (term, facet) in self.robin.on_cell(cell) {
             add(term.reference_matrix(cell, facet, work)?);
         }
@@ -129,8 +132,8 @@ impl Integrals<'_> {
 
     /// An owned cell's load in the reference basis, with the `natural` load of the unknowns at home in it.
     fn unturned_load(&self, cell: usize, natural: &[f64], work: &mut Work, load: &mut [f64]) -> Result<()> {
-        let (dofs, map) = (self.space.cell(cell), CellMap::of(self.space.mesh(), cell));
-        self.add_load(cell, &CellDofs { orientation: Orientation::default(), ..dofs }, &map, work, load)?;
+        let dofs = self.space.cell(cell);
+        load.copy_from_slice(self.reference_load(cell, work)?);
         for dof in self.space.dofs_owned_by(cell) {
             let value = natural[dofs.slots[dof] as usize];
             if value != 0.0 {

@@ -38,6 +38,8 @@ pub(crate) enum Role {
     Test,
     /// The map of the cell, whose copies are the coordinates.
     Geometry,
+    /// A coefficient that the host samples, whose copies are its components.
+    Data,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -3,14 +3,13 @@
 //! What is the same at all points is worked out on the host, and reaches a kernel as an array of numbers. So the
 //! source does not change with the time or with the values of parameters, and one kernel serves a run and a sweep.
 
-use std::array::from_fn;
 use std::fmt::Write;
 
 use super::graph::{Binary, Graph, Id, Node, Unary};
-use super::input::{Input, Uniform};
+use super::input::{Input, Role, Uniform};
 use super::{LookupTable, TIME};
 
-/// The points that share the cost of walking the nodes.
+/// The cells that share the cost of walking the nodes.
 pub(crate) const LANES: usize = 16;
 
 pub(crate) type Lanes = [f64; LANES];
@@ -26,6 +25,8 @@ pub(crate) struct Routine {
     inputs: Vec<Id>,
     /// The operations that depend on those.
     steps: Vec<Id>,
+    /// The inputs and the steps that differ between the points of an affine cell, the former by their numbers.
+    pointwise: (Vec<usize>, Vec<Id>),
     /// The other nodes that steps or outputs use.
     uniforms: Vec<Id>,
     /// The tables that steps use.
@@ -55,7 +56,19 @@ impl Routine {
             list.sort_unstable();
             list.dedup();
         }
-        Self { nodes, tables: graph.tables.clone(), outputs, inputs, steps, uniforms, looked_up }
+        let mut is_pointwise = vec![false; nodes.len()];
+        for &id in inputs.iter().chain(&steps) {
+            is_pointwise[id] = match nodes[id] {
+                Node::Input(Input::Reference(jet)) => jet.role != Role::Geometry || jet.is_value(),
+                Node::Input(_) | Node::Variable(_) => true,
+                node => node.operands().any(|operand| is_pointwise[operand]),
+            };
+        }
+        let pointwise = (
+            (0..inputs.len()).filter(|&k| is_pointwise[inputs[k]]).collect(),
+            steps.iter().copied().filter(|&id| is_pointwise[id]).collect(),
+        );
+        Self { nodes, pointwise, tables: graph.tables.clone(), outputs, inputs, steps, uniforms, looked_up }
     }
 
     /// The leaves that must be given at each point.
@@ -95,12 +108,12 @@ impl Routine {
         numbers
     }
 
-    /// C statements, in which input k is `input(k)`, and `output(k, value)` is the statement that gives a result.
-    pub(crate) fn statements(&self, input: impl Fn(usize) -> String, output: impl Fn(usize, &str) -> String) -> String {
+    /// C statements, in which input k is `inputs[k]`, and `output(k, value)` is the statement that gives a result.
+    pub(crate) fn statements(&self, inputs: &[String], output: impl Fn(usize, &str) -> String) -> String {
         let name = |id: Id| self.uniforms.binary_search(&id).map_or(format!("v{id}"), |k| format!("numbers[{k}]"));
         let mut source = String::new();
-        for (k, id) in self.inputs.iter().enumerate() {
-            write!(source, "const double v{id} = {}; ", input(k)).ok();
+        for (id, input) in self.inputs.iter().zip(inputs) {
+            write!(source, "const double v{id} = {input}; ").ok();
         }
         for &id in &self.steps {
             let value = match self.nodes[id] {
@@ -121,42 +134,60 @@ impl Routine {
         source + &String::from_iter(self.outputs.iter().enumerate().map(|(k, &id)| output(k, &name(id))))
     }
 
-    /// The memory for [`Self::evaluate`], with the `numbers` in their places.
-    pub(crate) fn registers(&self, numbers: &[f64]) -> Vec<Lanes> {
-        let mut registers = vec![[0.0; LANES]; self.nodes.len()];
-        self.uniforms.iter().zip(numbers).for_each(|(&id, &number)| registers[id] = [number; LANES]);
-        registers
-    }
-
-    /// Sets `outputs` from `inputs`. Both hold one quantity after the other, each in this many `batches`.
+    /// Sets `outputs` from `inputs`. Both hold one quantity after the other, each at some `points`. In cells that
+    /// are affine, the Jacobian of the map is read at the first point alone.
     #[inline(always)]
-    pub(crate) fn evaluate(&self, registers: &mut [Lanes], batches: usize, inputs: &[Lanes], outputs: &mut [Lanes]) {
-        for batch in 0..batches {
-            for (k, &id) in self.inputs.iter().enumerate() {
-                registers[id] = inputs[k * batches + batch];
-            }
-            for &id in &self.steps {
-                registers[id] = match self.nodes[id] {
+    pub(crate) fn evaluate(
+        &self,
+        numbers: &[f64],
+        registers: &mut Vec<Lanes>,
+        (points, is_affine): (usize, bool),
+        inputs: &[Lanes],
+        outputs: &mut [Lanes],
+    ) {
+        registers.resize(registers.len().max(self.nodes.len()), [0.0; LANES]);
+        let registers = &mut registers[..];
+        self.uniforms.iter().zip(numbers).for_each(|(&id, &number)| registers[id] = [number; LANES]);
+        for q in 0..points {
+            let steps = if q > 0 && is_affine {
+                for &k in &self.pointwise.0 {
+                    registers[self.inputs[k]] = inputs[k * points + q];
+                }
+                &self.pointwise.1
+            } else {
+                for (k, &id) in self.inputs.iter().enumerate() {
+                    registers[id] = inputs[k * points + q];
+                }
+                &self.steps
+            };
+            for &id in steps {
+                let (known, rest) = registers.split_at_mut(id);
+                let result = &mut rest[0];
+                match self.nodes[id] {
                     // Spelled out, so that these loops are vectorized.
-                    Node::Binary(Binary::Add, a, b) => pairwise(&registers[a], &registers[b], |a, b| a + b),
-                    Node::Binary(Binary::Sub, a, b) => pairwise(&registers[a], &registers[b], |a, b| a - b),
-                    Node::Binary(Binary::Mul, a, b) => pairwise(&registers[a], &registers[b], |a, b| a * b),
-                    Node::Binary(Binary::Div, a, b) => pairwise(&registers[a], &registers[b], |a, b| a / b),
-                    node => from_fn(|lane| node.value([0.0; 3], &self.tables, |operand| registers[operand][lane])),
-                };
+                    Node::Binary(Binary::Add, a, b) => set(result, |k| known[a][k] + known[b][k]),
+                    Node::Binary(Binary::Sub, a, b) => set(result, |k| known[a][k] - known[b][k]),
+                    Node::Binary(Binary::Mul, a, b) => set(result, |k| known[a][k] * known[b][k]),
+                    Node::Binary(Binary::Div, a, b) => set(result, |k| known[a][k] / known[b][k]),
+                    Node::Unary(Unary::Sqrt, a) => set(result, |k| known[a][k].sqrt()),
+                    Node::Unary(function, a) => set(result, |k| function.apply(known[a][k])),
+                    node => set(result, |k| node.value([0.0; 3], &self.tables, |operand| known[operand][k])),
+                }
             }
             for (k, &id) in self.outputs.iter().enumerate() {
-                outputs[k * batches + batch] = registers[id];
+                outputs[k * points + q] = registers[id];
             }
         }
     }
 }
 
 #[inline(always)]
-fn pairwise(a: &Lanes, b: &Lanes, operation: impl Fn(f64, f64) -> f64) -> Lanes {
-    let mut result = *a;
-    result.iter_mut().zip(b).for_each(|(a, &b)| *a = operation(*a, b));
-    result
+fn set(lanes: &mut Lanes, value: impl Fn(usize) -> f64) {
+    let mut values = [0.0; LANES];
+    for (k, own) in values.iter_mut().enumerate() {
+        *own = value(k);
+    }
+    *lanes = values;
 }
 
 fn binary(operator: Binary, a: &str, b: &str) -> String {

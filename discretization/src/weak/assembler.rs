@@ -9,11 +9,12 @@ use halogrid_linalg::{Device, Matrix, Operator, Vector};
 use halogrid_mesh::Boundary;
 
 use super::bilinear::Bilinear;
-use super::cells::{Cells, Points, Selection};
+use super::cells::{Batch, Cells, Points, Selection};
 use super::conditions::Given;
 use super::integrand::Integrand;
-use super::kernel::{Entries, Kernel, Pattern, Target};
+use super::kernel::{Entries, Kernel};
 use super::measure::{Measurement, Output};
+use super::pass::{Destination, Pattern, Target};
 use super::restriction::Restriction;
 use super::sources::RoughSource;
 use super::structure::{FieldStructure, Structure};
@@ -117,7 +118,8 @@ impl Assembler {
             let clock = if is_transient { Clock::Running } else { Clock::Steady };
             let language = Language { form: form.clone(), symbols: form.symbols()?, clock };
             language.check_definitions()?;
-            let (conditions, cells) = (language.essential_values()?, Cells::new(form, device)?);
+            let conditions = language.essential_values()?;
+            let cells = Cells::new(form, device, form.mesh.cells().layout().owned_len())?;
             let degree = form.fields.iter().map(|field| field.space.degree(Integral::Matrix)).max().unwrap_or(0);
             let integrands = integrands(&language, &cells, degree)?;
             let restrictions = restrictions(form, &conditions, &cells)?;
@@ -155,10 +157,7 @@ impl Assembler {
         }
         // Even an empty block on the diagonal has the rows of the unknowns that are not free.
         for [row, column] in &self.structure.blocks | &fields.map(|field| [field; 2]).collect() {
-            let entries = |integrand: &Integrand, _: &mut Graph| {
-                integrand.block(row, column).map(|(test, trial, entry)| ((test, Some(trial)), entry)).collect()
-            };
-            self.jacobian.push(Bilinear::new(self, [row, column], entries)?);
+            self.jacobian.push(Bilinear::new(self, [row, column], |integrand, _| integrand.matrix(row, column))?);
         }
         self.rough_sources = self.find_rough_sources();
         self.monitors = self.compile_monitors(&self.language.form.monitors)?;
@@ -295,7 +294,7 @@ impl Assembler {
         &self,
         field: usize,
         kernel: &Kernel,
-        batches: &[super::cells::Batch],
+        batches: &[Batch],
         at: &Gathered,
         values: &mut Vector,
     ) -> Result<()> {
@@ -304,7 +303,7 @@ impl Assembler {
         batches.iter().try_for_each(|batch| {
             let (test, trial, start) =
                 (&batch.rule.fields[field], &batch.rule.one, layout.starts[batch.shape as usize]);
-            self.run(kernel, batch, at, Target { test, trial, pattern, start: Some(start) }, values)
+            self.run(kernel, batch, at, (Target { test, trial, pattern }, Destination::ByPlace(start)), values)
         })
     }
 
@@ -345,7 +344,7 @@ fn integrands(language: &Language, cells: &Cells, degree: usize) -> Result<Vec<I
     }
     let mut integrands = Vec::new();
     for (terms, material, has_normal, sides) in groups.into_iter().chain(on_facets).filter(|own| !own.0.is_empty()) {
-        let integrand = Integrand::new(language, &terms, material, has_normal)
+        let integrand = Integrand::new(language, &terms, language.scope(material, has_normal))
             .map_err(|error| language.in_material(material, error))?;
         integrands.push(Integrand { batches: cells.batches(&sides, Points::Quadrature(degree))?, sides, ..integrand });
     }

@@ -13,7 +13,8 @@ use super::Assembler;
 use super::assembler::{Gathered, Kernels};
 use super::cells::SHAPES;
 use super::integrand::Integrand;
-use super::kernel::{Entries, PassOps, Pattern, Target};
+use super::kernel::Entries;
+use super::pass::{Destination, PassOps, Pattern, Target};
 use crate::formula::TIME;
 use crate::formula::graph::{Graph, Node};
 use crate::formula::input::{Input, Role, Uniform};
@@ -80,8 +81,9 @@ impl Bilinear {
         for (integrand, kernel) in &self.kernels {
             for batch in &assembler.integrands[*integrand].batches {
                 let [test, trial] = [self.row, self.column].map(|field| &batch.rule.fields[field]);
-                let target = Target { test, trial, pattern: &self.pattern, start: Some(starts[batch.shape as usize]) };
-                assembler.run(kernel, batch, at, target, &mut local.values)?;
+                let target = Target { test, trial, pattern: &self.pattern };
+                let destination = Destination::ByPlace(starts[batch.shape as usize]);
+                assembler.run(kernel, batch, at, (target, destination), &mut local.values)?;
             }
         }
         let cells = Matrix::new(rows.free.row_layout(), Halo::covering(columns.free.row_layout(), [])?, local);

@@ -8,7 +8,7 @@ use halogrid_gpu::{Argument, Arguments, Gpu, launch, per_item, with_constants};
 use halogrid_linalg::Vector;
 use halogrid_linalg::backend::{Buffer, Memory};
 
-use super::kernel::{Pass, PassOps, Sample, Source};
+use super::pass::{Destination, Operands, Pass, PassOps, Source};
 use crate::formula::graph::Graph;
 use crate::formula::routine::{LOOKUP, Routine};
 use crate::{Formula, LookupTable};
@@ -26,12 +26,11 @@ pub(super) enum Program {
 }
 
 impl Program {
-    /// The kernel `evaluate` for a routine that reads these `samples` of some `sources`.
-    pub(super) fn generated(routine: &Routine, sources: usize, samples: &[Sample]) -> Self {
+    /// The kernel `evaluate` for a routine that reads these `inputs` from the map and from some `sources`.
+    pub(super) fn generated(routine: &Routine, sources: usize, inputs: &[String]) -> Self {
         let mut parameters = String::new();
         (0..sources).for_each(|source| _ = write!(parameters, "SOURCE(s{source}), "));
-        let input = |k: usize| format!("SAMPLE(s{}, {}, {})", samples[k].source, samples[k].copy, samples[k].row);
-        let body = routine.statements(input, |k, value| format!("RESULT({k}, {value}); "));
+        let body = routine.statements(inputs, |k, value| format!("RESULT({k}, {value}); "));
         let file = include_str!("../../kernels/point.cu").replace("SOURCES", &parameters).replace("BODY", &body);
         Self::Generated(format!("{LOOKUP}{file}").into())
     }
@@ -67,7 +66,7 @@ pub(crate) fn kernel_sources() -> [String; 2] {
     let table = LookupTable::steps(&[[0.0, 1.0]]).expect("the point is finite");
     let (formula, mut graph) = (Formula::parse_with_tables(ALL, &[], &[("table".into(), table)]), Graph::default());
     let result = graph.import(&formula.expect("the text is a formula"));
-    let generated = Program::generated(&Routine::new(&graph, &[result]), 1, &[Sample { source: 0, copy: 0, row: 0 }]);
+    let generated = Program::generated(&Routine::new(&graph, &[result]), 1, &["SAMPLE(s0, 0, 0)".into()]);
     [Program::Fixed, generated].map(|program| halogrid_gpu::Program::source(&program))
 }
 
@@ -85,8 +84,19 @@ impl Argument for Sources<'_> {
 }
 
 impl PassOps for Gpu {
-    fn add_cell_matrices(&self, pass: &Pass, values: &mut Vector) -> Result<()> {
-        let Pass { kernel, places, weights, target, stride, .. } = pass;
+    fn add_cell_matrices(
+        &self,
+        pass: &Pass,
+        Operands { places, positions, nodes, sources, .. }: &Operands,
+        destination: Destination,
+        values: &mut Vector,
+    ) -> Result<()> {
+        let (Pass { kernel, target, stride, .. }, weights) = (pass, &pass.rule.weights);
+        let shapes = pass.rule.geometry.as_ref().expect("a rule on a GPU has the basis of the maps");
+        let (start, by_place) = match destination {
+            Destination::ByPlace(start) => (start, Some(places)),
+            Destination::Consecutive(start) => (start, None),
+        };
         let (points, tests, trials) = (weights.len(), target.test.functions, target.trial.functions);
         let (per_cell, threads) = (kernel.routine.outputs() * points, tests.div_ceil(TILE_ROWS) * trials);
         let length = (WORKSPACE / per_cell.max(threads / 64)).clamp(1, places.len());
@@ -96,13 +106,14 @@ impl PassOps for Gpu {
         for first in (0..places.len()).step_by(length) {
             let cells = length.min(places.len() - first);
             launch!(self, kernel.program, per_item(cells * points); evaluate(
-                cells, points, first, places, weights, numbers, Sources(&pass.sources), &mut outputs,
+                cells, points, first, places, weights, numbers,
+                positions, nodes, shapes.functions, shapes.rows, shapes.by_function, Sources(sources), &mut outputs,
             ))?;
             for (sum, products) in pass.sums.iter().zip(&products) {
                 launch!(self, Program::Fixed, per_item(cells * threads); add_block(
-                    cells, points, first, target.start.map(|_| places), outputs, sum.products.len(), products,
+                    cells, points, first, by_place, outputs, sum.products.len(), products,
                     tests, target.test.by_point, trials, target.trial.by_point,
-                    (target.start.unwrap_or(0) + sum.offset) as u64, stride, sum.row_length, &mut *values,
+                    (start + sum.offset) as u64, stride, sum.row_length, &mut *values,
                 ))?;
             }
         }

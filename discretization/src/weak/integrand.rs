@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use halogrid_comm::Result;
 
 use super::cells::{Batch, Side};
-use super::kernel::{Entries, Kernel, Measure};
+use super::kernel::{Entries, Kernel, Measure, add_product};
 use super::{Language, Term};
 use crate::Expression;
 use crate::formula::TIME;
@@ -57,8 +57,8 @@ impl Term {
 
 impl Integrand {
     /// The sum of some `terms` over one subdomain. It has no sides yet.
-    pub(super) fn new(language: &Language, terms: &[&Term], material: usize, has_normal: bool) -> Result<Self> {
-        let (expression, mut scope) = (&terms[0].expression, language.scope(material, has_normal));
+    pub(super) fn new<'a>(language: &Language, terms: &[&'a Term], mut scope: Scope<'a>) -> Result<Self> {
+        let expression = &terms[0].expression;
         let values = terms.iter().map(|term| term.lowered(language, &mut scope)).collect::<Result<Vec<_>>>()?;
         let mut graph = scope.graph;
         let sum = [graph.sum(values)];
@@ -109,10 +109,19 @@ impl Integrand {
         build: impl FnOnce(&mut Graph) -> Entries,
     ) -> Result<Option<Kernel>> {
         let mut graph = self.graph.clone();
-        let (entries, measure) = (build(&mut graph), if self.is_on_facets { Measure::Facet } else { Measure::Cell });
+        let entries = build(&mut graph);
         (!entries.is_empty())
-            .then(|| Kernel::of_entries((language, &self.expression), graph, &entries, measure))
+            .then(|| Kernel::of_entries((language, &self.expression), graph, &entries, self.measure()))
             .transpose()
+    }
+
+    pub(super) fn measure(&self) -> Measure {
+        if self.is_on_facets { Measure::Facet } else { Measure::Cell }
+    }
+
+    /// The matrix of a [block](Self::block).
+    pub(super) fn matrix(&self, row: usize, column: usize) -> Entries {
+        self.block(row, column).map(|(test, trial, entry)| ((test, Some(trial)), entry)).collect()
     }
 
     /// The residual of a field.
@@ -126,8 +135,7 @@ impl Integrand {
         let mut entries = Entries::new();
         for (&(test, trial), &entry) in self.jacobian.iter().filter(|((test, _), _)| usize::from(test.field) == field) {
             let value = graph.input(Input::Field(trial));
-            let product = graph.mul(entry, value);
-            entries.entry((test, None)).and_modify(|sum| *sum = graph.add(*sum, product)).or_insert(product);
+            add_product(graph, &mut entries, (test, None), entry, value);
         }
         entries
     }

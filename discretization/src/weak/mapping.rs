@@ -80,16 +80,10 @@ impl<'a> Mapping<'a> {
         })
     }
 
-    /// The row of a reference jet in the [`Basis`](super::cells::Basis) of its field.
+    /// The row of a reference jet in the [`Basis`](super::rule::Basis) of its field.
     pub(super) fn row(&self, jet: Jet) -> usize {
-        let values = match jet.role {
-            _ if jet.is_value() => 0,
-            Role::Geometry => 1,
-            _ => {
-                let space = &self.language.form.fields[usize::from(jet.field)].space;
-                space.piola(Operator::Value).components(self.jacobian.columns)
-            }
-        };
+        let space = &self.language.form.fields[usize::from(jet.field)].space;
+        let values = if jet.is_value() { 0 } else { space.piola(Operator::Value).components(self.jacobian.columns) };
         values + usize::from(jet.component)
     }
 }

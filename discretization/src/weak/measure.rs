@@ -6,8 +6,11 @@ use halogrid_linalg::backend::{Memory, VectorOps};
 use halogrid_mesh::{Boundary, Region};
 
 use super::assembler::Gathered;
-use super::cells::{Basis, Batch, CellLayout, Points};
-use super::kernel::{Kernel, Measure, Pattern, Target};
+use super::cells::{Batch, CellLayout, Points};
+use super::kernel::{Kernel, Measure};
+use super::pass::{Destination, Pattern, Target};
+use super::rule::Basis;
+use super::sources::{RoughData, source_in};
 use super::{Assembler, State, Subdomain};
 use crate::dense::summed;
 use crate::element::{Family, MAX_ORDER};
@@ -86,6 +89,8 @@ pub(super) struct Evaluation {
     /// The rows and the columns of its value.
     shape: [usize; 2],
     parts: Vec<(Kernel, Vec<Batch>)>,
+    /// In an integral, the terms that the rule may miss, each with its entry of the value.
+    rough: Vec<(usize, RoughData)>,
 }
 
 /// A [`Monitor`] that has been compiled.
@@ -159,8 +164,9 @@ impl Assembler {
                 (Points::Quadrature(self.degree.max(2 * order + 3).min(MAX_DEGREE)), measure)
             }
         };
+        let mut linear = None;
         for (material, sides) in selection.by_material {
-            let batches = self.cells.batches(&sides, points)?;
+            let (batches, mut data) = (self.cells.batches(&sides, points)?, Vec::new());
             self.add_part(&mut evaluation, (material, selection.has_normal), measure, batches, |graph, value| {
                 match statistic {
                     Statistic::Min | Statistic::Max if !value.is_scalar() => {
@@ -171,9 +177,24 @@ impl Assembler {
                     Statistic::Min | Statistic::Max => {
                         Ok(vec![value.entries[0], graph.binary(Binary::Unequal, value.entries[0], value.entries[0])])
                     }
-                    _ => Ok([&value.entries[..], &[graph.number(1.0)]].concat()),
+                    _ => {
+                        for &entry in &value.entries {
+                            let source = source_in(graph, entry);
+                            data.push(graph.finish(source));
+                        }
+                        Ok([&value.entries[..], &[graph.number(1.0)]].concat())
+                    }
                 }
             })?;
+            let Points::Quadrature(degree) = points else { continue };
+            for (entry, formula) in data.into_iter().enumerate().filter(|(_, own)| !own.is_polynomial_in_space()) {
+                // These functions sum to 1, so their loads sum to the integral.
+                let space = match &mut linear {
+                    Some(space) => space,
+                    None => linear.insert(Space::h1(&self.cells.mesh, 1)?),
+                };
+                evaluation.rough.push((entry, RoughData::new(expression, vec![formula], (space, degree), &sides)));
+            }
         }
         Ok(evaluation)
     }
@@ -255,14 +276,9 @@ impl Assembler {
         for (kernel, batch) in evaluation.batches() {
             let (cells, pattern) = (batch.places.len(), &Pattern::column(count));
             let identity = is_extreme.then(|| Basis::identity(device, batch.rule.weights.len())).transpose()?;
-            let target = Target {
-                test: identity.as_ref().unwrap_or(&batch.rule.one),
-                trial: &batch.rule.one,
-                pattern,
-                start: None,
-            };
+            let target = Target { test: identity.as_ref().unwrap_or(&batch.rule.one), trial: &batch.rule.one, pattern };
             let (length, mut values) = (target.test.functions, device.zeros(cells * count * target.test.functions)?);
-            self.run(kernel, batch, at, target, &mut values)?;
+            self.run(kernel, batch, at, (target, Destination::Consecutive(0)), &mut values)?;
             if is_extreme {
                 let values = values.into_vec()?;
                 for (samples, flags) in values.chunks(2 * length).map(|cell| cell.split_at(length)) {
@@ -276,6 +292,9 @@ impl Assembler {
                     *sum += device.dot(None, &values.component(k, count)?, &ones)?;
                 }
             }
+        }
+        for (entry, data) in &evaluation.rough {
+            sums[*entry] += data.differences(at.time)?.iter().flat_map(|(_, loads)| loads).sum::<f64>();
         }
         let mut sums = summed(comm, sums)?;
         let last = sums.pop().unwrap_or_default();
@@ -302,7 +321,7 @@ impl Assembler {
                     kernel,
                     batch,
                     &at,
-                    Target { test, trial: &batch.rule.one, pattern, start: Some(start) },
+                    (Target { test, trial: &batch.rule.one, pattern }, Destination::ByPlace(start)),
                     &mut values,
                 )?;
             }
@@ -322,7 +341,7 @@ impl Assembler {
 
 impl Evaluation {
     fn new(expression: &Expression) -> Self {
-        Self { expression: expression.clone(), shape: [1, 1], parts: Vec::new() }
+        Self { expression: expression.clone(), shape: [1, 1], parts: Vec::new(), rough: Vec::new() }
     }
 
     fn batches(&self) -> impl Iterator<Item = (&Kernel, &Batch)> {

@@ -6,14 +6,15 @@
 use std::ops::Range;
 
 use halogrid_comm::{Halo, Layout, Result};
-use halogrid_linalg::{Matrix, PackedMatrix, Rows};
+use halogrid_linalg::backend::{Buffer, Memory, Order, SparseOps, VectorOps};
+use halogrid_linalg::{Cpu, Csr, Device, Matrix, PackedMatrix, Rows, checked_entries};
 use halogrid_mesh::Boundary;
 use rayon::prelude::*;
 
 use super::Unknown;
 use super::cells::{CellLayout, Cells};
+use super::pass::PassOps;
 use crate::Space;
-use crate::element::Orientation;
 use crate::space::{Essential, merged};
 
 /// The cells of a task.
@@ -49,17 +50,21 @@ impl Restriction {
             Vec::from_iter((0..layout.owned_len()).map(|k| !is_fixed(k) && space.masters(k / copies).is_empty()));
         let in_cells = CellLayout::new(&cells.by_shape, space.family(), space.order(), *copies);
 
-        let upload = |blocks, more: usize| {
-            Matrix::from_slots(&Layout::new(space.comm(), in_cells.len + more)?, &halo, blocks)?.upload(&cells.device)
+        let (device, rows) = (&cells.device, Layout::new(space.comm(), in_cells.len)?);
+        let is_plain = space.orientations().is_empty() && space.constraints().is_none();
+        let all = if space.comm().all_reduce(is_plain, |a, b| a && b)? {
+            Matrix::new(&rows, halo.clone(), selection(device, &columns(space, cells, &in_cells)?, halo.slots())?)
+        } else {
+            Matrix::from_slots(&rows, &halo, weighted_rows(space, *copies, cells))?.upload(device)?
         };
-        let all = upload(rows(space, *copies, cells, |_| true), 0)?;
-        let (mut blocks, mut identity) = (rows(space, *copies, cells, |column| !is_fixed(column)), Rows::default());
-        for column in (0..is_free.len()).filter(|&column| !is_free[column]) {
-            identity.push_distinct(&mut vec![(column as u32, 1.0)]);
-        }
-        let held = identity.entries();
-        blocks.push(identity);
-        let free = upload(blocks, held)?;
+
+        // A fixed unknown gets a column past the last, which the transpose leaves out.
+        let count = halo.slots();
+        let kept: Vec<_> = (0..count).into_par_iter().map(|k| if is_fixed(k) { count } else { k } as u32).collect();
+        let mask = device.transpose(&selection(device, &kept, count + 1)?, count)?;
+        let held = (0..is_free.len()).filter(|&column| !is_free[column]).map(|column| [(column as u32, 1.0)]);
+        let free = device.multiply(all.local(), &mask, 1, Order::Sorted)?.with_rows(&Csr::from_rows(held, count)?)?;
+        let free = Matrix::new(&Layout::new(space.comm(), free.rows())?, halo, free);
         Ok(Self {
             range: start..start + layout.owned_len(),
             layout,
@@ -74,30 +79,45 @@ impl Restriction {
     }
 }
 
-/// The rows of R, with the columns that are kept.
-fn rows(space: &Space, copies: usize, cells: &Cells, is_kept: impl Fn(usize) -> bool + Sync) -> Vec<Rows<u32>> {
+/// The matrix whose row k has a single 1, in `columns[k]`.
+pub(super) fn selection(device: &Device, columns: &[u32], column_count: usize) -> Result<Csr> {
+    let count = checked_entries(columns.len() as u64)?;
+    let (mut offsets, mut values) = (device.unset(count + 1)?, device.unset(count)?);
+    device.tile(&[0], count + 1, [0, 1], 0, &mut offsets)?;
+    device.scatter(&device.upload(&[1.0])?, Some(&device.zeros(count)?), None, 1, 0.0, &mut values)?;
+    Ok(Csr { offsets, columns: device.upload(columns)?, values, column_count })
+}
+
+/// The column of each row of R, if no unknown is transformed or hangs.
+fn columns(space: &Space, cells: &Cells, layout: &CellLayout) -> Result<Buffer<u32>> {
+    let (mut columns, copies) = (Cpu.zeros(layout.len)?, layout.copies);
+    for (shape, cells) in cells.by_shape.iter().enumerate().filter(|(_, cells)| !cells.is_empty()) {
+        let functions = layout.functions[shape];
+        columns[layout.starts[shape]..].par_chunks_mut(copies * functions).zip(cells).for_each(|(rows, &cell)| {
+            for (rows, copy) in rows.chunks_mut(functions).zip(0..) {
+                let slots = space.cell(cell as usize).slots;
+                rows.iter_mut().zip(slots).for_each(|(column, slot)| *column = slot * copies as u32 + copy);
+            }
+        });
+    }
+    Ok(columns)
+}
+
+/// The rows of R in general.
+fn weighted_rows(space: &Space, copies: usize, cells: &Cells) -> Vec<Rows<u32>> {
     let runs = Vec::from_iter(cells.by_shape.iter().flat_map(|cells| cells.chunks(RUN)));
     let blocks = runs.into_par_iter().map(|run| {
         let count = run.len() * copies * space.cell(run[0] as usize).slots.len();
         let (mut block, mut entries) = (Rows::with_capacity(count, count), Vec::new());
         for dofs in run.iter().map(|&cell| space.cell(cell as usize)) {
-            let is_plain = dofs.orientation == Orientation::default() && space.constraints().is_none();
             for (copy, dof) in (0..copies as u32).flat_map(|copy| (0..dofs.slots.len()).map(move |dof| (copy, dof))) {
-                if is_plain {
-                    entries.push((dofs.slots[dof], 1.0));
-                } else {
-                    for &(other, factor) in &dofs.transformation(dof).coefficient {
-                        let masters = space.masters_or_itself(dofs.slots[other]);
-                        entries.extend(masters.map(|(slot, weight)| (slot, factor * weight)));
-                    }
+                for &(other, factor) in &dofs.transformation(dof).coefficient {
+                    let masters = space.masters_or_itself(dofs.slots[other]);
+                    entries.extend(masters.map(|(slot, weight)| (slot * copies as u32 + copy, factor * weight)));
                 }
                 if entries.len() > 1 {
                     entries = merged(entries);
                 }
-                entries.retain_mut(|(slot, _)| {
-                    *slot = *slot * copies as u32 + copy;
-                    is_kept(*slot as usize)
-                });
                 block.push_distinct(&mut entries);
             }
         }

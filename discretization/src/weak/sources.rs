@@ -1,17 +1,19 @@
 //! The data of a form that a fixed rule may miss: sources that are small beside a cell, and switches in time.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
 use halogrid_comm::Result;
 use halogrid_linalg::Vector;
 use halogrid_linalg::backend::Memory;
 
 use super::Assembler;
+use super::cells::Side;
 use super::integrand::Integrand;
-use crate::Formula;
 use crate::dense::add_scaled;
 use crate::form::{RoughLoad, Signal};
 use crate::formula::graph::{Binary, Graph, Id, Node};
+use crate::{Expression, Formula, Space};
 
 /// A term of one copy's flux that depends on no field, and is no polynomial in space. Where the rule does not resolve
 /// it, the host adds the difference to adaptive quadrature.
@@ -19,15 +21,47 @@ pub(super) struct RoughSource {
     integrand: usize,
     field: usize,
     copy: usize,
-    /// One for each component of the copy's value.
+    data: RoughData,
+}
+
+/// The components of some data, with what a rule misses of their load.
+pub(super) struct RoughData {
+    name: String,
     formulas: Vec<Formula>,
     load: RoughLoad,
     /// The last time, and the differences then.
-    last: RefCell<Option<(f64, Differences)>>,
+    last: RefCell<Option<(f64, Rc<Differences>)>>,
 }
 
-/// Each cell that has a difference, with that in its reference basis.
-type Differences = Vec<(u32, Vec<f64>)>;
+/// The number of each side that has a difference, with that in the reference basis.
+type Differences = Vec<(usize, Vec<f64>)>;
+
+impl RoughData {
+    /// For the rule of a `degree` on some `sides`. Messages call it by the `expression`.
+    pub(super) fn new(
+        expression: &Expression,
+        formulas: Vec<Formula>,
+        (space, degree): (&Space, usize),
+        sides: &[Side],
+    ) -> Self {
+        let load = RoughLoad::new(space, degree, sides.iter().map(|side| ((side.cell, side.facet), side.is_interior)));
+        Self { name: format!("the source in {}", expression.name()), formulas, load, last: RefCell::default() }
+    }
+
+    /// Collective.
+    pub(super) fn differences(&self, time: f64) -> Result<Rc<Differences>> {
+        let time = if self.formulas.iter().any(Formula::is_time_dependent) { time } else { 0.0 };
+        let differences = match self.last.take() {
+            Some((earlier, known)) if earlier == time => known,
+            _ => {
+                let at_time = Vec::from_iter(self.formulas.iter().map(|formula| formula.at_time(time)));
+                self.load.differences(&self.name, &at_time)?.into()
+            }
+        };
+        self.last.replace(Some((time, differences.clone())));
+        Ok(differences)
+    }
+}
 
 impl Assembler {
     pub(super) fn find_rough_sources(&self) -> Vec<RoughSource> {
@@ -44,16 +78,9 @@ impl Assembler {
                         }
                     }
                     if !formulas.iter().all(Formula::is_polynomial_in_space) {
-                        let parts = integrand.sides.iter().map(|side| ((side.cell, side.facet), side.is_interior));
-                        let load = RoughLoad::new(&self.language.form.fields[field].space, self.degree, parts);
-                        sources.push(RoughSource {
-                            integrand: number,
-                            field,
-                            copy,
-                            formulas,
-                            load,
-                            last: RefCell::default(),
-                        });
+                        let rule = (&self.language.form.fields[field].space, self.degree);
+                        let data = RoughData::new(&integrand.expression, formulas, rule, &integrand.sides);
+                        sources.push(RoughSource { integrand: number, field, copy, data });
                     }
                 }
             }
@@ -62,23 +89,15 @@ impl Assembler {
     }
 
     pub(super) fn add_rough_sources(&self, time: f64, residual: &mut Vector) -> Result<()> {
-        for RoughSource { integrand, field, copy, formulas, load, last } in &self.rough_sources {
-            let time = if formulas.iter().any(Formula::is_time_dependent) { time } else { 0.0 };
-            let last = &mut *last.borrow_mut();
-            let (_, differences) = match last {
-                Some(known) if known.0 == time => known,
-                _ => {
-                    let name = format!("the source in {}", self.integrands[*integrand].expression.name());
-                    let at_time = Vec::from_iter(formulas.iter().map(|formula| formula.at_time(time)));
-                    last.insert((time, load.differences(&name, &at_time)?))
-                }
-            };
+        for RoughSource { integrand, field, copy, data } in &self.rough_sources {
+            let differences = data.differences(time)?;
             if self.layout().comm().all_reduce(differences.is_empty(), |a, b| a && b)? {
                 continue;
             }
             let restriction = &self.restrictions[*field];
             let (mut values, mut all) = (vec![0.0; restriction.cells.len], self.device().zeros(residual.len())?);
-            for (cell, difference) in differences.iter().map(|(cell, difference)| (*cell as usize, difference)) {
+            for (side, difference) in &*differences {
+                let cell = self.integrands[*integrand].sides[*side].cell as usize;
                 let start = restriction.cells.start(self.cells.mesh.shape(cell), self.cells.places[cell], *copy);
                 add_scaled(&mut values[start..], 1.0, difference);
             }
@@ -134,7 +153,7 @@ fn data(graph: &Graph, results: impl Iterator<Item = Id>) -> Vec<Formula> {
 }
 
 /// The sum of the terms of a flux that depend on no field.
-fn source_in(graph: &mut Graph, flux: Id) -> Id {
+pub(super) fn source_in(graph: &mut Graph, flux: Id) -> Id {
     let (is_data, zero) = (is_data(graph), graph.number(0.0));
     let mut sources = vec![zero; flux + 1];
     for id in graph.needed(&[flux]) {

@@ -31,11 +31,13 @@ fn a_source_that_is_small_beside_its_cell_is_not_lost() {
     for source in
         ["exp(-((x - 0.51)^2 + (y - 0.53)^2)/1e-7) / (pi*1e-7)", "if((x - 0.51)^2 + (y - 0.53)^2 < 1e-6, 1e6/pi, 0)"]
     {
-        let flow = on_ranks(2, |comm| {
+        let [flow, integral] = on_ranks(2, |comm| {
             let form =
                 scalar(&unit(comm, Shape::Triangle, 8)?, 1)?.define("f", source).essential(Boundary::All, "u", 0.0);
-            Ok(solve(&form.residual("dot(grad(u), grad(test(u))) + (1e-9*u^3 - f)*test(u)"))?.0.reactions()?[0][0])
+            let (solution, _) = solve(&form.residual("dot(grad(u), grad(test(u))) + (1e-9*u^3 - f)*test(u)"))?;
+            Ok([solution.reactions()?[0][0], solution.measure(Monitor::integral("2*f - 1e-9*u"))?[0]])
         });
+        assert_close(integral, 2.0, 1e-2, source);
         assert_close(flow, -1.0, 1e-2, source);
     }
 }

@@ -26,9 +26,9 @@ impl RoughLoad {
         Self { tree: PartTree::new(space.mesh(), parts), space, degree, is_interior }
     }
 
-    /// For each part in which the `components` are rough, its cell and the adaptive load less the rule's, in the reference
+    /// For each part in which the `components` are rough, its number and the adaptive load less the rule's, in the reference
     /// basis. Refuses what cannot be integrated, and calls it `name`. Collective.
-    pub(crate) fn differences(&self, name: &str, components: &[Formula]) -> Result<Vec<(u32, Vec<f64>)>> {
+    pub(crate) fn differences(&self, name: &str, components: &[Formula]) -> Result<Vec<(usize, Vec<f64>)>> {
         let evaluate = |_, points: &[Point], values: &mut Vec<Point>| {
             *values = vec![[0.0; 3]; points.len()];
             components.iter().enumerate().for_each(|(k, component)| component.at_each(points, k, values));
@@ -52,7 +52,7 @@ impl RoughLoad {
                     *load += missed.dot(&basis.read(function, table.points.len(), q));
                 }
             }
-            (cell, load)
+            (number, load)
         });
         Ok(differences.collect())
     }

@@ -25,7 +25,7 @@ pub(crate) use self::patch::Part;
 use self::patch::Patch;
 use self::tree::Batch;
 pub(crate) use self::tree::Boxes;
-pub(super) use self::tree::PartTree;
+use self::tree::PartTree;
 use crate::coefficient::Data;
 use crate::element::Family;
 use crate::formula::{Bounds, Interval};
@@ -188,7 +188,7 @@ impl<'a> Density<'a> {
 type EvaluateIn<'a> = dyn Fn(usize, &[Point], &mut Vec<Point>) -> Result<()> + Sync + 'a;
 
 /// The parts of a tree in which one formula is rough, cut into pieces.
-pub(super) struct Cut<'a> {
+struct Cut<'a> {
     space: &'a Space,
     tree: &'a PartTree,
     evaluate: &'a EvaluateIn<'a>,
@@ -199,7 +199,7 @@ pub(super) struct Cut<'a> {
 
 impl<'a> Cut<'a> {
     /// Refuses what cannot be integrated. Collective.
-    pub(super) fn new(
+    fn new(
         space: &'a Space,
         tree: &'a PartTree,
         (name, components): (&str, &[Formula]),
@@ -248,7 +248,7 @@ impl<'a> Cut<'a> {
     }
 
     /// For each part, the samples with which the rule of a load gives the integrals of the pieces.
-    pub(super) fn samples(&self) -> Result<Vec<(usize, Vec<Point>)>> {
+    fn samples(&self) -> Result<Vec<(usize, Vec<Point>)>> {
         let (space, degree) = (self.space, self.degree);
         if self.pieces.is_empty() {
             return Ok(Vec::new());

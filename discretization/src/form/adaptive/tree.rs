@@ -76,13 +76,13 @@ impl Boxes {
 }
 
 /// Some parts of a mesh, with the boxes around them.
-pub(in crate::form) struct PartTree {
+pub(super) struct PartTree {
     pub(super) parts: Vec<Part>,
     pub(super) boxes: Boxes,
 }
 
 impl PartTree {
-    pub(in crate::form) fn new(mesh: &Mesh, parts: Vec<Part>) -> Self {
+    pub(super) fn new(mesh: &Mesh, parts: Vec<Part>) -> Self {
         Self { boxes: Boxes::new(mesh, parts.len(), |number| parts[number].0 as usize), parts }
     }
 

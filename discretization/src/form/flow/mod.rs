@@ -15,16 +15,16 @@ use halogrid_linalg::Twofold;
 use halogrid_mesh::Boundary;
 
 pub(crate) use self::functional::Functional;
-pub(super) use self::test::FlowTest;
+pub(crate) use self::test::FlowTest;
 use super::Form;
-use super::cell::{Integrals, Work, map_basis};
+use super::cell::{Integrals, Term, Work, add_transformed};
 use super::facet::{FacetTerms, row_sums};
 use crate::Field;
 use crate::element::{Family, Operator};
 use crate::form::Surface;
-use crate::form::surface::normal;
-use crate::geometry::{CellMap, Jacobian, Vector, cofactors};
+use crate::geometry::CellMap;
 use crate::space::combine;
+use crate::weak::{Integral, Placed, Text};
 
 impl Form<'_> {
     /// The flow ∫ −k ∇u · n through a boundary, for the solution `u` of this form in H1.
@@ -96,23 +96,14 @@ impl Integrals<'_> {
 
     /// ∫ −k ∇φⱼ · n φ over a facet for each basis function φⱼ of its cell, where φ is that of `dof`.
     fn direct_flows(&self, cell: usize, facet: usize, dof: usize, work: &mut Work) -> Result<Vec<f64>> {
-        let (dofs, map) = (self.space.cell(cell), CellMap::of(self.space.mesh(), cell));
-        let (element, n) = (dofs.element, dofs.slots.len());
-        let (table, normal) = (element.table(Some(facet), self.matrix_degree), normal(element.shape, facet));
-        let [values, gradients] = [Operator::Value, Operator::Derivative].map(|op| element.basis_in(table, op));
-        let values = Vec::from_iter(values.functions());
-        let mut flows = vec![0.0; n];
-        map.place(&table.points, &mut work.points);
-        for term in self.terms.iter().filter(|term| term.operator == Operator::Derivative) {
-            term.data.evaluate_roots(cell, &work.points, &mut work.roots)?;
-            let onto_normal = |q: usize, jacobian: &Jacobian, _| {
-                let weight = -table.weights[q] * combine(&dofs.transformation(dof).function, |other| values[other][q]);
-                let conormal = work.roots[q].tr_mul(&(work.roots[q] * cofactors(jacobian) * normal));
-                Vector::x() * conormal.transpose() * weight
-            };
-            map_basis(gradients, &map, &table.points, onto_normal, &mut work.mapped);
-            let reference = Vec::from_iter(work.mapped.chunks(work.mapped.len() / n).map(|at| at.iter().sum::<f64>()));
-            (0..n).for_each(|j| flows[j] += combine(&dofs.transformation(j).function, |other| reference[other]));
+        let (space, dofs) = (self.space, self.space.cell(cell));
+        let (n, placed) = (dofs.slots.len(), Placed { cell, map: CellMap::of(space.mesh(), cell) });
+        let (text, mut flows) = (Text::Matrix("-inner(c*grad(u), normal)*test(u)"), vec![0.0; n]);
+        for Term { data, .. } in self.terms.iter().filter(|term| term.operator == Operator::Derivative) {
+            let integral = Integral { space, text, data, degree: self.matrix_degree };
+            integral.integrate(&[&placed], Some(facet as u8), &mut work.integrator)?;
+            let entry = |j| combine(&dofs.transformation(dof).function, |i| work.integrator.values[i * n + j]);
+            add_transformed(&dofs, &Vec::from_iter((0..n).map(entry)), &mut flows);
         }
         Ok(flows)
     }

@@ -13,7 +13,7 @@ use std::collections::HashMap;
 
 use super::roles::Role;
 use super::star::{Face, Member};
-use crate::form::floating::connect;
+use crate::form::union_find::UnionFind;
 
 /// A film, which is a Robin term, holds u like a fixed value if it is this much larger than the other terms of a row.
 const HOLDING_FILM: f64 = 100.0;
@@ -149,7 +149,9 @@ impl<'a> Star<'a> {
         by_cell.sort_unstable();
         by_face.sort_unstable();
         let links = [&by_cell, &by_face].into_iter().flat_map(|links| links.chunk_by(|a, b| a.0 == b.0));
-        let roots = connect(self.members.len(), links.map(|link| link.iter().map(|&(_, number)| number)));
+        let sets = UnionFind::new(self.members.len());
+        links.for_each(|link| sets.join(link.iter().map(|&(_, number)| number)));
+        let roots = sets.roots();
 
         let patch = |root: usize| {
             let members = Vec::from_iter((0..roots.len()).filter(|&member| roots[member] as usize == root));

@@ -9,7 +9,6 @@ use crate::form::Surface;
 use crate::form::cell::{Integrals, Work};
 use crate::form::facet::FacetTerm;
 use crate::form::surface::Side;
-use crate::geometry::CellMap;
 use crate::space::in_order;
 
 /// One thing that holds on a side. A side may have several roles.
@@ -81,8 +80,7 @@ fn films(integrals: &Integrals, term: &FacetTerm, sides: &[Side]) -> Result<Vec<
 impl Integrals<'_> {
     /// The largest diagonal entry of the terms inside a cell.
     pub(super) fn stiffness(&self, cell: usize, work: &mut Work) -> Result<f64> {
-        let (element, map) = (self.space.cell(cell).element, CellMap::of(self.space.mesh(), cell));
-        let diagonal = self.reference_matrix(cell, element, &map, work)?.iter().step_by(element.len() + 1);
+        let diagonal = self.reference_matrix(cell, work)?.iter().step_by(self.space.cell(cell).element.len() + 1);
         Ok(diagonal.copied().fold(0.0, f64::max))
     }
 }

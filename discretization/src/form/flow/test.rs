@@ -16,7 +16,7 @@ type Entry = (u32, u8, u16, f64);
 /// A function that may jump from cell to cell. Each rank has the part on its own unknowns.
 ///
 /// Its lists are ordered by cell, facet and unknown.
-pub(in crate::form) struct FlowTest<'a> {
+pub(crate) struct FlowTest<'a> {
     space: &'a Space,
     /// Its coefficients for the terms inside the cells.
     inside: Vec<Entry>,
@@ -76,12 +76,12 @@ impl<'a> FlowTest<'a> {
     }
 
     /// Its coefficients in a cell, unless all are zero.
-    pub(in crate::form) fn in_cell(&self, cell: u32) -> Option<Vec<f64>> {
+    pub(crate) fn in_cell(&self, cell: u32) -> Option<Vec<f64>> {
         self.coefficients(&self.inside, cell, 0)
     }
 
     /// The coefficients for the natural and Robin terms on a facet, unless all are zero.
-    pub(in crate::form) fn on_facet(&self, cell: u32, facet: u8) -> Option<Vec<f64>> {
+    pub(crate) fn on_facet(&self, cell: u32, facet: u8) -> Option<Vec<f64>> {
         self.coefficients(&self.on_facets, cell, facet)
     }
 

@@ -13,7 +13,8 @@ use rayon::prelude::*;
 use crate::Space;
 use crate::coefficient::Data;
 use crate::element::{Family, Operator};
-use crate::form::cell::{Integrals, Work, map_basis};
+use crate::form::cell::{Integrals, Work};
+use crate::form::kernel::map_basis;
 use crate::form::surface::{area, normal};
 use crate::geometry::{CellMap, Point, Vector, centre, cofactors};
 
@@ -147,7 +148,7 @@ impl Jump {
             return None;
         }
 
-        map_basis(dofs.element.basis_in(table, Operator::Value), &map, &table.points, |_, _, _| 1.0, &mut work.mapped);
+        map_basis(dofs.element.basis_in(table, Operator::Value), &map, &table.points, &mut work.mapped);
         let length = work.mapped.len() / dofs.slots.len();
         let integral = |function: usize| -> f64 {
             let components = &work.mapped[function * length..][..length];

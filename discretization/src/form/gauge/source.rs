@@ -8,9 +8,8 @@ use crate::Space;
 use crate::coefficient::Expected;
 use crate::dense::add_scaled;
 use crate::form::Form;
-use crate::form::cell::{Integrals, Work};
+use crate::form::cell::{Integrals, Work, add_transformed};
 use crate::form::facet::FacetTerms;
-use crate::geometry::CellMap;
 use crate::quadrature::MAX_DEGREE;
 use crate::space::{Essential, Integrand, in_order, to_owners};
 
@@ -36,13 +35,18 @@ impl Source {
         let (coarse, fine) = (Rule::new(&coarse_form, form)?, Rule::new(&fine_form, form)?);
 
         let parts = in_order(space.runs().map(|cells| {
-            let (mut work, mut loads, mut errors) = (Work::default(), Vec::new(), Vec::new());
-            for cell in cells.filter(|&cell| fine.has_load(cell)) {
-                // Where the form's own quadrature has adapted to a source, it is the better one.
-                let is_adapted = integrals.sources.iter().any(|source| source.is_adapted_in(cell));
-                let best = if is_adapted { integrals } else { &fine.integrals };
-                let load = cell_load(best, &fine.natural, cell, &mut work)?;
-                let other = cell_load(&coarse.integrals, &coarse.natural, cell, &mut work)?;
+            let (mut loads, mut errors) = (Vec::new(), Vec::new());
+            let [mut own_work, mut fine_work, mut coarse_work] = <[Work; 3]>::default();
+            let loaded = cells.filter(|&cell| fine.has_load(cell));
+            // Where the form's own quadrature has adapted to a source, it is the better one.
+            let is_adapted = |cell| integrals.sources.iter().any(|source| source.is_adapted_in(cell));
+            fine_work.expect(loaded.clone().filter(|&cell| !is_adapted(cell)));
+            coarse_work.expect(loaded.clone());
+            for cell in loaded {
+                let (best, work) =
+                    if is_adapted(cell) { (integrals, &mut own_work) } else { (&fine.integrals, &mut fine_work) };
+                let load = cell_load(best, &fine.natural, cell, work)?;
+                let other = cell_load(&coarse.integrals, &coarse.natural, cell, &mut coarse_work)?;
                 let largest = load.iter().map(|value| value.abs()).fold(0.0, f64::max);
                 let round_off = ROUND_OFF * space.order().pow(2) as f64 * largest;
                 for ((&slot, load), other) in space.cell(cell).slots.iter().zip(load).zip(other) {
@@ -92,7 +96,7 @@ impl<'a> Rule<'a> {
 fn cell_load(integrals: &Integrals, natural: &FacetTerms, cell: usize, work: &mut Work) -> Result<Vec<f64>> {
     let dofs = integrals.space.cell(cell);
     let mut load = vec![0.0; dofs.slots.len()];
-    integrals.add_load(cell, &dofs, &CellMap::of(integrals.space.mesh(), cell), work, &mut load)?;
+    add_transformed(&dofs, integrals.reference_load(cell, work)?, &mut load);
     for (term, facet) in natural.on_cell(cell) {
         add_scaled(&mut load, 1.0, &term.load(cell, facet, work)?);
     }

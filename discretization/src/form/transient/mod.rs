@@ -1,21 +1,22 @@
 //! The problem `∫ c ∂u/∂t v + a(u, v) = l(v)` in H1, discretized in space: `M du/dt + K u = b(t)`.
 //!
-//! What does not depend on the time is assembled once, and each source or boundary value that does becomes a
-//! [`Load`], which a device samples. If a coefficient of M or K depends on the time, or anything does on a mesh
+//! What does not depend on the time is assembled once, and each source that does is integrated on the
+//! device at each time. If a coefficient of M or K depends on the time, or anything does on a mesh
 //! with hanging nodes, the problem is assembled anew for each time.
 
 mod forcing;
 mod load;
 
 use halogrid_comm::{Result, ensure_input};
+use halogrid_linalg::Device;
 
 pub use self::forcing::{Forcing, Signal};
-pub use self::load::{Load, LoadFormula};
+pub use self::load::MovingValues;
 use super::flow::Functional;
 use super::{Fixed, Form, Surface};
 use crate::element::Family;
 use crate::space::Essential;
-use crate::{Coefficient, Field, Point, Space, System};
+use crate::{Coefficient, Field, Loads, Point, Space, System};
 
 /// The (owned unknown, weight) of each of some linear functionals.
 type Weights = Vec<Vec<(u32, f64)>>;
@@ -39,12 +40,12 @@ pub struct SemiDiscrete {
     pub free: Vec<f64>,
     /// 1 for each fixed unknown, and else 0.
     pub fixed: Vec<f64>,
-    /// The values of the fixed unknowns, except those in `value_loads`.
+    /// The values of the fixed unknowns, except those in `moving_values`.
     pub values: Vec<f64>,
     /// The time-dependent parts of b.
-    pub loads: Vec<Load>,
+    pub loads: Loads,
     /// The time-dependent values.
-    pub value_loads: Vec<Load>,
+    pub moving_values: Vec<MovingValues>,
     /// The flows, and then the probes, are these constants plus functionals of u, of du/dt and of the loads.
     pub constants: Vec<f64>,
     /// The functionals of u.
@@ -98,7 +99,7 @@ impl<'a> Transient<'a> {
     }
 
     /// Assembles the problem at a time. Collective.
-    pub fn discretize(&self, time: f64) -> Result<SemiDiscrete> {
+    pub fn discretize(&self, device: &Device, time: f64) -> Result<SemiDiscrete> {
         let (form, inertia) = (self.assembled_part(time), Form::new(self.space()).mass(self.capacity.at_time(time)));
         let mass = inertia.assemble()?;
         let steady = Form { essential: Vec::new(), ..self.assembled_part(time) }.assemble()?;
@@ -111,10 +112,10 @@ impl<'a> Transient<'a> {
             ensure_input!(probe.is_some(), "the probe at {point:?} lies outside the mesh; choose a point in it");
             of_u.extend(probe);
         }
-        let (mut loads, mut value_loads) = (Vec::new(), Vec::new());
+        let (mut loads, mut moving_values) = (Loads::new(self.space(), device), Vec::new());
         if self.has_constant_matrices {
-            loads = self.form.time_dependent_loads(&free, &tests)?;
-            value_loads = self.form.time_dependent_values()?;
+            loads = self.form.time_dependent_loads(device, &free, &tests)?;
+            moving_values = self.form.time_dependent_values(device)?;
         }
         let [fixed_flows, convective_flows] = self.flows_outside_stages(&form, &inertia)?;
         Ok(SemiDiscrete {
@@ -124,7 +125,7 @@ impl<'a> Transient<'a> {
             fixed,
             values: form.boundary_values()?,
             loads,
-            value_loads,
+            moving_values,
             constants: of_u.iter().map(|functional| functional.constant.rounded()).collect(),
             of_u: weights(of_u),
             of_rate: weights(inertia.tested(&tests)?),
@@ -149,7 +150,7 @@ impl<'a> Transient<'a> {
         self.form.at_time(time, |data| data.at_time(time)).assemble().map(drop)
     }
 
-    /// The form at a time, with zero for the data that become [`Load`]s.
+    /// The form at a time, with zero for the data that are taken at each time.
     fn assembled_part(&self, time: f64) -> Form<'a> {
         self.form.at_time(time, |data| match self.has_constant_matrices {
             true => data.map(&mut |piece| if piece.is_time_dependent() { 0.0.into() } else { piece.clone() }),
