@@ -1,7 +1,5 @@
 //! The inner loops over a cell's small arrays.
 
-use halogrid_comm::{Comm, Result};
-
 /// Σ aᵢbᵢ, in four independent sums so that it vectorizes.
 #[inline(always)]
 pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
@@ -20,11 +18,6 @@ pub(crate) fn add_scaled(y: &mut [f64], a: f64, x: &[f64]) {
     for (y, x) in y.iter_mut().zip(x) {
         *y += a * x;
     }
-}
-
-/// The sums of the ranks' `values`, entry by entry.
-pub(crate) fn summed(comm: &Comm, values: Vec<f64>) -> Result<Vec<f64>> {
-    comm.all_reduce(values, |a, b| a.iter().zip(b).map(|(a, b)| a + b).collect())
 }
 
 /// Makes `buffer` hold `len` zeros.

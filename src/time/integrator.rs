@@ -115,8 +115,7 @@ impl<'a> Integrator<'a> {
         }
         self.now = stop;
 
-        let add = |a: Vec<f64>, b: Vec<f64>| a.iter().zip(b).map(|(a, b)| a + b).collect();
-        let mut flows = self.comm().all_reduce(measured, add)?;
+        let mut flows = self.comm().sums(measured)?;
         let probes = flows.split_off(self.implicit.problem.flow_count());
         let Implicit { report, residual, .. } = &mut self.implicit;
         let others =

@@ -246,7 +246,7 @@ impl Pencil {
         let before = vector.dot(&image, &comm)?;
         for pass in 0..2 {
             if !basis.vectors.is_empty() {
-                let parts = sums(&comm, device.dots(&basis.vectors, &image)?)?;
+                let parts = comm.sums(device.dots(&basis.vectors, &image)?)?;
                 device.combine(&Vec::from_iter(parts.iter().map(|part| -part).zip(&basis.vectors)), &mut vector)?;
             }
             if let (Some(projection), true) = (&mut self.projection, has_gradients && pass == 0) {
@@ -271,7 +271,7 @@ impl Pencil {
         if basis.is_empty() {
             return Ok(Default::default());
         }
-        let gram = DMatrix::from_vec(basis.len(), basis.len(), sums(self.newton.comm(), entries)?);
+        let gram = DMatrix::from_vec(basis.len(), basis.len(), self.newton.comm().sums(entries)?);
         let eigen = ((&gram + gram.transpose()) * 0.5).symmetric_eigen();
         let mut order =
             Vec::from_iter((0..basis.len()).filter(|&k| eigen.eigenvalues[k] > 1e-13 * eigen.eigenvalues.max()));
@@ -301,8 +301,4 @@ fn window(values: &[f64], count: usize, near: Option<f64>) -> Option<usize> {
 fn combination(vectors: &[Vector], weights: &[f64]) -> Result<Vector> {
     let mut sum = Vector::zeros(&vectors[0].device(), vectors[0].len())?;
     sum.device().combine(&Vec::from_iter(weights.iter().copied().zip(vectors)), &mut sum).map(|_| sum)
-}
-
-fn sums(comm: &crate::Comm, parts: Vec<f64>) -> Result<Vec<f64>> {
-    comm.all_reduce(parts, |one, other| one.iter().zip(other).map(|(a, b)| a + b).collect())
 }

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use super::Totals;
 use super::cell::Work;
 use super::union_find::UnionFind;
-use crate::dense::{add_scaled, summed};
+use crate::dense::add_scaled;
 use crate::element::Family;
 use crate::geometry::{CellMap, centre};
 use crate::space::Essential;
@@ -171,6 +171,6 @@ impl Floating {
         for (part, terms) in terms.filter(|&(part, _)| part != NONE) {
             add_scaled(&mut sums[N * part as usize..], 1.0, &terms);
         }
-        Ok(summed(space.comm(), sums)?.as_chunks().0.to_vec())
+        Ok(space.comm().sums(sums)?.as_chunks().0.to_vec())
     }
 }

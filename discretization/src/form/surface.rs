@@ -5,7 +5,6 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use halogrid_comm::{Error, Result};
 use halogrid_mesh::{Boundary, Mesh, Shape};
 
-use crate::dense::summed;
 use crate::geometry::{CellMap, Vector, centre, cofactors};
 
 /// A facet as one of its cells sees it.
@@ -75,7 +74,7 @@ impl Surface {
             Some(&tag) => sides.iter().map(|side| material(side) == tag).collect(),
             None => {
                 let shadows: Vector = sides.iter().filter(is_owned).map(|side| side.area(mesh).abs()).sum();
-                let shadows = Vector::from_vec(summed(comm, shadows.as_slice().into())?);
+                let shadows = Vector::from_vec(comm.sums(shadows.as_slice().into())?);
                 let axis = shadows.iter().position(|&shadow| shadow > 0.999_999 * shadows.max()).unwrap_or(0);
                 // The slight tilt decides for faces that lie along the axis.
                 let direction = Vector::from_fn(|i, _| 1e-3f64.powi((i + 3 - axis) as i32 % 3));

@@ -12,7 +12,6 @@ use super::pass::{Destination, Pattern, Target};
 use super::rule::Basis;
 use super::sources::{RoughData, source_in};
 use super::{Assembler, State, Subdomain};
-use crate::dense::summed;
 use crate::element::{Family, MAX_ORDER};
 use crate::formula::graph::{Binary, Graph, Id};
 use crate::formula::tensor::Tensor;
@@ -296,7 +295,7 @@ impl Assembler {
         for (entry, data) in &evaluation.rough {
             sums[*entry] += data.differences(at.time)?.iter().flat_map(|(_, loads)| loads).sum::<f64>();
         }
-        let mut sums = summed(comm, sums)?;
+        let mut sums = comm.sums(sums)?;
         let last = sums.pop().unwrap_or_default();
         Ok(match statistic {
             Statistic::Integral => sums,

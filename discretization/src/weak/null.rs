@@ -8,7 +8,6 @@ use nalgebra::{DMatrix, DVector};
 use super::cells::Points;
 use super::kernel::{Kernel, Measure};
 use super::{Assembler, State, Subdomain};
-use crate::dense::summed;
 use crate::element::{Family, Operator};
 use crate::formula::graph::Graph;
 use crate::formula::input::Input;
@@ -114,7 +113,7 @@ impl Assembler {
             let gram = grams[part * count * count..][..count * count].iter_mut().enumerate();
             gram.for_each(|(k, entry)| *entry += motions.value(row, k / count) * motions.value(row, k % count));
         }
-        for (part, gram) in summed(mesh.comm(), grams)?.chunks(count * count).enumerate() {
+        for (part, gram) in mesh.comm().sums(grams)?.chunks(count * count).enumerate() {
             let eigen = DMatrix::from_column_slice(count, count, gram).symmetric_eigen();
             let free = (0..count).filter(|&k| eigen.eigenvalues[k] <= 1e-13 * eigen.eigenvalues.max());
             motions.free.extend(free.map(|k| (part, eigen.eigenvectors.column(k).into_owned())));

@@ -101,6 +101,12 @@ impl Comm {
         self.all_reduce(value, |a, b| a + b)
     }
 
+    /// The sums of the ranks' `values`, entry by entry.
+    #[track_caller]
+    pub fn sums(&self, values: Vec<f64>) -> Result<Vec<f64>> {
+        self.all_reduce(values, |a, b| a.iter().zip(b).map(|(a, b)| a + b).collect())
+    }
+
     /// The largest `value` of any rank.
     #[track_caller]
     pub fn max(&self, value: f64) -> Result<f64> {

@@ -61,7 +61,7 @@ impl Iteration for Gmres {
 /// This is classical Gram-Schmidt, whose inner products share one reduction.
 pub(crate) fn orthogonalize(space: &Space, basis: &[Vector], w: &mut Vector) -> Result<(Vec<f64>, f64)> {
     let mut pass = || {
-        let parts = space.sums(space.device.dots(basis, w)?)?;
+        let parts = space.comm.sums(space.device.dots(basis, w)?)?;
         let terms = Vec::from_iter(parts.iter().map(|part| -part).zip(basis));
         space.combine(&terms, w).map(|rest| (parts, rest))
     };

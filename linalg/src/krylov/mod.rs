@@ -54,11 +54,6 @@ impl Space {
         Ok(vectors.try_into().ok().expect("there are as many as were made"))
     }
 
-    /// Adds up the ranks' lists, place by place.
-    pub(crate) fn sums(&self, parts: Vec<f64>) -> Result<Vec<f64>> {
-        self.comm.all_reduce(parts, |one, other| one.iter().zip(other).map(|(a, b)| a + b).collect())
-    }
-
     /// `w ← w + Σ cₖ vₖ`, and its 2-norm.
     pub(crate) fn combine(&self, terms: &[(f64, &Vector)], w: &mut Vector) -> Result<f64> {
         if terms.is_empty() {

@@ -89,7 +89,7 @@ impl NullSpace {
     pub(super) fn take_imbalance(&mut self, r: &mut Vector) -> Result<u64> {
         let (spread, mut at_pins) = (self.left.remove(r)?, vec![0.0; self.names.len()]);
         self.pinned_pieces.iter().zip(self.clear_pins(r)?).for_each(|(&piece, value)| at_pins[piece] = value);
-        let sizes = spread.into_iter().zip(self.space.sums(at_pins)?).map(|(spread, at_pin)| spread.hypot(at_pin));
+        let sizes = spread.into_iter().zip(self.space.comm.sums(at_pins)?).map(|(spread, at_pin)| spread.hypot(at_pin));
         Ok(sizes.zip(&self.names).max_by(|a, b| a.0.total_cmp(&b.0)).map_or(0, |(_, &name)| name))
     }
 }
@@ -112,7 +112,7 @@ impl Directions {
         rows.sort_by_key(|&row| of_row[row]);
         let mut squares = vec![0.0; count];
         rows.iter().for_each(|&row| squares[of_row[row] as usize] += values[row] * values[row]);
-        let squares = space.sums(squares)?;
+        let squares = space.comm.sums(squares)?;
         let unit = |row: usize| values[row] / squares[of_row[row] as usize].sqrt();
 
         let runs = || rows.chunk_by(|&one, &other| of_row[one] == of_row[other]).flat_map(|piece| piece.chunks(RUN));
@@ -135,7 +135,7 @@ impl Directions {
         let (device, mut parts) = (&self.space.device, vec![0.0; self.count]);
         self.runs.product(x, 1, &Terms::product(1.0), &mut self.sums)?;
         self.piece_of_run.iter().zip(self.sums.download()?).for_each(|(&piece, sum)| parts[piece as usize] += sum);
-        let parts = self.space.sums(parts)?;
+        let parts = self.space.comm.sums(parts)?;
         self.columns.product(&device.upload(&parts)?, 1, &Terms { y: 1.0, ..Terms::product(-1.0) }, x)?;
         Ok(parts)
     }

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::kernel::{Kernel, diagonal};
 use super::source::Source;
-use crate::dense::{add_scaled, dot, summed};
+use crate::dense::{add_scaled, dot};
 
 /// Returns the potentials for a load, to a residual whose 2-norm is at most the second argument.
 pub type PotentialSolver = Box<dyn FnMut(&[f64], f64) -> Result<Vec<f64>>>;
@@ -157,7 +157,7 @@ impl Projection {
 
     fn add_harmonic(&self, load: &[f64], part: &mut [f64]) -> Result<()> {
         let own = self.harmonic.iter().map(|field| dot(field, load)).collect();
-        for (field, factor) in self.harmonic.iter().zip(summed(self.comm(), own)?) {
+        for (field, factor) in self.harmonic.iter().zip(self.comm().sums(own)?) {
             add_scaled(part, factor, field);
         }
         Ok(())
