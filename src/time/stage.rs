@@ -64,7 +64,7 @@ impl Data {
 impl Stage {
     /// Collective.
     pub(super) fn new(device: &Device, problem: SemiDiscrete) -> Result<Self> {
-        let (mass, stiffness) = (problem.mass.matrix(), problem.steady.matrix());
+        let (mass, stiffness) = (&problem.mass, problem.steady.matrix());
         let (free, fixed) = (&problem.free, &problem.fixed);
         let mask = device.upload(free)?;
         let free_rows = |matrix: &Matrix| PackedMatrix::scaled(&matrix.upload(device)?, &Scaling::of_rows(&mask));

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use halogrid_comm::{Error, Result, ensure_input};
 use halogrid_mesh::{Mesh, Region};
 use nalgebra::Matrix3;
+use rayon::iter::repeat_n;
+use rayon::prelude::*;
 
 use super::{Coefficient, Definition, Values};
 use crate::Formula;
@@ -70,7 +72,7 @@ impl<'a> Coefficient<'a> {
         if let Choice::ByCell(piece_of) = data.add(self, &name.into(), mesh)? {
             data.piece_of = piece_of;
         }
-        match data.piece_of.iter().position(|&piece| piece == NONE) {
+        match data.piece_of.par_iter().position_first(|&piece| piece == NONE) {
             None => Ok(data),
             Some(cell) => Err(Error::Input(format!(
                 "{name} has no value in the material with tag {}; give one for every material",
@@ -108,22 +110,23 @@ impl<'a> Data<'a> {
         name: &Arc<str>,
         mesh: &Mesh,
     ) -> Result<Choice> {
-        let mut piece_of = vec![NONE; mesh.cells().slots()];
+        let mut piece_of: Vec<_> = repeat_n(NONE, mesh.cells().slots()).collect();
         let is_plain = |(region, part): &(Option<Region>, Coefficient)| {
             region.is_some() && !matches!(part.definition, Definition::Parts(_))
         };
         for run in parts.chunk_by(|a, b| is_plain(a) && is_plain(b)) {
             let choices = run.iter().map(|(_, part)| self.add(part, name, mesh)).collect::<Result<Vec<_>>>()?;
             let part_of = match run {
-                [(None, _)] => vec![Some(0); piece_of.len()],
-                _ => mesh.last_regions(run.iter().filter_map(|(region, _)| region.as_ref()))?,
+                [(None, _)] => None,
+                _ => Some(mesh.last_regions(run.iter().filter_map(|(region, _)| region.as_ref()))?),
             };
-            for (cell, part) in part_of.into_iter().enumerate() {
+            piece_of.par_iter_mut().enumerate().for_each(|(cell, own)| {
+                let part = part_of.as_ref().map_or(Some(0), |part_of| part_of[cell]);
                 let piece = part.map_or(NONE, |part| choices[part as usize].at(cell));
                 if piece != NONE {
-                    piece_of[cell] = piece;
+                    *own = piece;
                 }
-            }
+            });
         }
         Ok(Choice::ByCell(piece_of))
     }

@@ -19,6 +19,7 @@ mod union_find;
 
 use halogrid_comm::{Result, ensure_input};
 use halogrid_mesh::Boundary;
+use rayon::iter::{ParallelIterator, repeat_n};
 
 pub(crate) use self::adaptive::{Adapted, Boxes, Part, RoughLoad};
 use self::cell::{Integrals, Term};
@@ -252,7 +253,7 @@ impl<'a> Form<'a> {
 
     /// The shares of the boundary terms in the owned rows.
     fn boundary_totals(&self, integrals: &Integrals) -> Result<Vec<Totals>> {
-        let mut totals = vec![Totals::default(); self.space.layout().owned_len()];
+        let mut totals: Vec<_> = repeat_n(Totals::default(), self.space.layout().owned_len()).collect();
         let is_owned = |&(slot, _): &(u32, f64)| (slot as usize) < self.space.layout().owned_len();
         for term in self.natural_terms()?.terms() {
             term.loads()?.into_iter().filter(is_owned).for_each(|(slot, load)| totals[slot as usize].load += load);

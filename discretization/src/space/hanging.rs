@@ -111,13 +111,14 @@ impl Constraints {
 /// Sends each item to the owner of its id. Returns those that came, with their slots, by sender.
 pub(crate) fn to_owners<T: Serialize + DeserializeOwned>(
     layout: &Layout,
-    items: Vec<(u64, T)>,
+    mut items: Vec<(u64, T)>,
 ) -> Result<Vec<(usize, T)>> {
     let mut outgoing = BTreeMap::<usize, Vec<_>>::new();
-    items.into_iter().for_each(|item| outgoing.entry(layout.owner(item.0)).or_default().push(item));
-    let mut incoming = outgoing.remove(&layout.comm().rank()).unwrap_or_default();
-    incoming.extend(layout.comm().exchange(outgoing.into_iter().collect())?.into_iter().flat_map(|(_, items)| items));
-    Ok(incoming.into_iter().map(|(id, item)| ((id - layout.owned().start) as usize, item)).collect())
+    for item in items.extract_if(.., |item| !layout.owned().contains(&item.0)) {
+        outgoing.entry(layout.owner(item.0)).or_default().push(item);
+    }
+    items.extend(layout.comm().exchange(outgoing.into_iter().collect())?.into_iter().flat_map(|(_, items)| items));
+    Ok(items.into_iter().map(|(id, item)| ((id - layout.owned().start) as usize, item)).collect())
 }
 
 /// Sums the repeats, and drops the sums that are round-off beside their own terms.

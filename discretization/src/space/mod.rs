@@ -235,6 +235,11 @@ impl Space {
         CellDofs { element, slots: &slots[cell * stride..][..lengths[shape as usize]], orientation }
     }
 
+    /// The slots of one local cell after the other, in rows as long as the [largest](Self::largest_cell).
+    pub(crate) fn cell_slots(&self) -> &[u32] {
+        &self.numbering.slots
+    }
+
     /// For each local cell; empty if no element needs them.
     pub(crate) fn orientations(&self) -> &[Orientation] {
         &self.numbering.orientations

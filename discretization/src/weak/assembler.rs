@@ -7,6 +7,7 @@ use halogrid_linalg::backend::Memory;
 use halogrid_linalg::multigrid::Hierarchy;
 use halogrid_linalg::{Device, Matrix, Operator, Vector};
 use halogrid_mesh::Boundary;
+use rayon::prelude::*;
 
 use super::bilinear::Bilinear;
 use super::cells::{Batch, Cells, Points, Selection};
@@ -124,8 +125,10 @@ impl Assembler {
             let integrands = integrands(&language, &cells, degree)?;
             let restrictions = restrictions(form, &conditions, &cells)?;
             let ranges = restrictions.iter().map(|restriction| restriction.range.clone()).collect();
-            let mask =
-                Vec::from_iter(restrictions.iter().flat_map(|own| &own.is_free).map(|&is_free| f64::from(is_free)));
+            let mut mask = Vec::new();
+            restrictions
+                .iter()
+                .for_each(|own| mask.par_extend(own.is_free.par_iter().map(|&is_free| f64::from(is_free))));
             let mut assembler = Self {
                 structure: Structure::new(&language, &integrands, ranges)?,
                 language,

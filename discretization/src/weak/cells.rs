@@ -1,18 +1,20 @@
 //! A rank's cells on a device, in batches that share a shape and a set of points.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use halogrid_comm::Result;
 use halogrid_linalg::backend::{Buffer, Memory};
-use halogrid_linalg::{Cpu, Device, Vector};
+use halogrid_linalg::{Device, Vector};
 use halogrid_mesh::{Mesh, Shape};
 use rayon::prelude::*;
 
 use super::rule::{Basis, Rule};
 use super::{Subdomain, WeakForm};
 use crate::Space;
+use crate::dense::in_rows;
 use crate::element::{Element, Family, MAX_ORDER};
 use crate::geometry::{self, CellMap, Point};
 
@@ -102,14 +104,14 @@ impl Cells {
     /// The first `count` local cells: the owned ones, or the ghosts too.
     pub(super) fn new(form: &WeakForm, device: &Device, count: usize) -> Result<Self> {
         let (mesh, mut by_shape) = (&form.mesh, [const { Vec::new() }; SHAPES]);
-        let mut places: Vec<u32> = (0..count as u32).into_par_iter().collect();
-        let groups = grouped(places.par_iter().copied().collect(), |&cell| mesh.shape(cell as usize));
+        let all = || (0..count as u32).into_par_iter().collect::<Vec<_>>();
+        let (mut places, groups) = (all(), grouped(all().into(), |&cell| mesh.shape(cell as usize)));
         let is_mixed = groups.len() > 1;
         for (shape, cells) in groups {
             if is_mixed {
                 cells.iter().zip(0..).for_each(|(&cell, place)| places[cell as usize] = place);
             }
-            by_shape[shape as usize] = cells;
+            by_shape[shape as usize] = cells.into_owned();
         }
         Ok(Self {
             mesh: mesh.clone(),
@@ -138,7 +140,8 @@ impl Cells {
             }
         };
         let (has_interior, materials) = (sides.par_iter().any(|side| side.is_interior), &self.materials);
-        let mut by_material = grouped(sides, |side| materials[side.cell as usize] as usize);
+        let groups = grouped(sides.into(), |side| materials[side.cell as usize] as usize).into_iter();
+        let mut by_material = BTreeMap::from_iter(groups.map(|(material, sides)| (material, sides.into_owned())));
         let here = (BTreeSet::from_iter(by_material.keys().copied()), has_interior);
         let (anywhere, has_interior) = self.mesh.comm().all_reduce(here, |a, b| (&a.0 | &b.0, a.1 || b.1))?;
         anywhere.into_iter().for_each(|material| _ = by_material.entry(material).or_default());
@@ -149,12 +152,12 @@ impl Cells {
     /// For `sides` whose cells ascend within each kind. The batches are ordered by kind.
     pub(super) fn batches(&self, sides: &[Side], points: Points) -> Result<Vec<Batch>> {
         let (mesh, places) = (&self.mesh, &self.places);
-        let batch = |((shape, facet, is_interior), sides): (_, Vec<Side>)| {
+        let batch = |((shape, facet, is_interior), sides): (_, Cow<[Side]>)| {
             let places: Vec<u32> = sides.par_iter().map(|side| places[side.cell as usize]).collect();
             let share = if is_interior { 0.5 } else { 1.0 };
             Ok(Batch { shape, rule: self.rule(shape, facet, points)?, share, places: self.device.upload(&places)? })
         };
-        grouped(sides.par_iter().copied().collect(), |side| side.kind(mesh)).into_iter().map(batch).collect()
+        grouped(sides.into(), |side| side.kind(mesh)).into_iter().map(batch).collect()
     }
 
     /// For one point of one cell.
@@ -200,13 +203,14 @@ impl Cells {
 }
 
 /// The `items` of each key, in their order.
-fn grouped<T: Copy + Sync, K: Ord + Sync>(items: Vec<T>, key: impl Fn(&T) -> K + Sync) -> BTreeMap<K, Vec<T>> {
-    let mut groups = BTreeMap::<K, Vec<T>>::new();
-    match items.first().map(&key) {
-        Some(first) if items.par_iter().all(|item| key(item) == first) => _ = groups.insert(first, items),
-        _ => {
-            items.chunk_by(|a, b| key(a) == key(b)).for_each(|run| groups.entry(key(&run[0])).or_default().extend(run))
-        }
+fn grouped<T: Copy + Sync, K: Ord + Sync>(items: Cow<[T]>, key: impl Fn(&T) -> K + Sync) -> BTreeMap<K, Cow<[T]>> {
+    let first = items.first().map(&key);
+    if items.par_iter().all(|item| Some(key(item)) == first) {
+        return first.map(|first| (first, items)).into_iter().collect();
+    }
+    let mut groups = BTreeMap::<K, Cow<[T]>>::new();
+    for run in items.chunk_by(|a, b| key(a) == key(b)) {
+        groups.entry(key(&run[0])).or_default().to_mut().extend(run);
     }
     groups
 }
@@ -218,7 +222,11 @@ fn materials(form: &WeakForm, count: usize) -> Result<Vec<u32>> {
     let later = numbered.filter(|&(number, _)| whole < Some(number));
     let (numbers, regions): (Vec<u32>, Vec<_>) =
         later.filter_map(|(k, (region, _))| Some((k, region.as_ref()?))).unzip();
-    let (rest, last) = (whole.unwrap_or(form.materials.len() as u32), form.mesh.last_regions(regions)?);
+    let rest = whole.unwrap_or(form.materials.len() as u32);
+    if regions.is_empty() {
+        return Ok(rayon::iter::repeat_n(rest, count).collect());
+    }
+    let last = form.mesh.last_regions(regions)?;
     Ok(last[..count].par_iter().map(|region| region.map_or(rest, |region| numbers[region as usize])).collect())
 }
 
@@ -227,21 +235,24 @@ impl Nodes {
     fn new(mesh: &Mesh, by_shape: &[Vec<u32>; SHAPES], device: &Device) -> Result<Self> {
         // A rational map is approximated by a polynomial of higher degree.
         let order = (mesh.geometry_order() + 2 * usize::from(mesh.is_nurbs())).clamp(1, MAX_ORDER);
-        let is_straight = order == 1 && by_shape.par_iter().flatten().all(|&cell| mesh.curve(cell as usize).is_none());
+        let are_straight = |cells: &Vec<u32>| cells.par_iter().all(|&cell| mesh.curve(cell as usize).is_none());
+        let is_straight = order == 1 && by_shape.iter().all(are_straight);
         let (mut own, mut of_cells) = (Vec::<Point>::new(), <[Buffer<u32>; SHAPES]>::default());
         for (shape, cells) in Shape::ALL.into_iter().zip(by_shape).filter(|(_, cells)| !cells.is_empty()) {
             let samples = &Element::get(Family::H1, shape, order).samples;
-            let mut nodes = Cpu.zeros::<u32>(cells.len() * samples.len())?;
-            if is_straight {
-                let rows = nodes.par_chunks_mut(samples.len()).zip(cells);
-                rows.for_each(|(row, &cell)| row.copy_from_slice(mesh.cell_entities(cell as usize, 0)));
+            let nodes: Vec<u32> = if is_straight {
+                in_rows(
+                    cells.par_iter().map(|&cell| mesh.cell_entities(cell as usize, 0).iter().copied()),
+                    samples.len(),
+                )
             } else {
-                nodes.par_iter_mut().enumerate().for_each(|(k, node)| *node = (own.len() + k) as u32);
+                let first = own.len() as u32;
                 own.par_extend(cells.par_iter().flat_map_iter(|&cell| {
                     let map = CellMap::of(mesh, cell as usize);
                     samples.iter().map(move |sample| Point::from(map.point(&sample.point)))
                 }));
-            }
+                (first..own.len() as u32).into_par_iter().collect()
+            };
             of_cells[shape as usize] = device.upload(&nodes)?;
         }
         let positions = if is_straight { mesh.points() } else { &own };

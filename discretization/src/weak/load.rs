@@ -11,11 +11,15 @@ use super::integral::compile;
 use super::kernel::Kernel;
 use super::pass::{Destination, Pass, PassOps, Pattern, Target};
 use super::restriction::selection;
+use crate::dense::concatenated;
 use crate::form::{FlowTest, Part, RoughLoad};
 use crate::formula::tensor::Tensor;
 use crate::space::{Integrand, combine};
 use crate::stepping::Sums;
 use crate::{Formula, Space};
+
+/// The sides that a task takes.
+const RUN: usize = 4096;
 
 /// The loads of a problem. A rank integrates its ghost cells too, since its flows are tested there.
 pub struct Loads {
@@ -54,7 +58,7 @@ impl Loads {
     pub(crate) fn push(
         &mut self,
         (name, formula): (&str, Formula),
-        parts: impl Iterator<Item = Part>,
+        parts: impl ParallelIterator<Item = Part>,
         free: &[f64],
         tests: &[FlowTest],
     ) -> Result<()> {
@@ -67,7 +71,7 @@ impl Loads {
                 self.cells.insert(Cells::new(&form, device, mesh.cells().slots())?)
             }
         };
-        let mut sides = Vec::from_iter(parts.map(|(cell, facet)| Side { cell, facet, is_interior: false }));
+        let mut sides: Vec<_> = parts.map(|(cell, facet)| Side { cell, facet, is_interior: false }).collect();
         sides.par_sort_by_key(|side| side.kind(mesh));
         let (mut starts, mut count) = (Vec::with_capacity(sides.len()), 0);
         for side in &sides {
@@ -78,19 +82,19 @@ impl Loads {
         space.comm().ensure_memory(32.0 * count as f64, "a time-dependent source")?;
 
         // The unknowns that take no load get a column past the last, which the transpose leaves out.
-        let mut rows = vec![free.len() as u32; count];
-        for (side, &start) in sides.iter().zip(&starts) {
-            let dofs = space.cell(side.cell as usize);
-            for (dof, &slot) in
-                dofs.slots.iter().enumerate().filter(|&(_, &slot)| free.get(slot as usize) == Some(&1.0))
-            {
-                rows[start as usize + dofs.node_of(dof)] = slot;
-            }
-        }
+        let row = |slot: u32| if free.get(slot as usize) == Some(&1.0) { slot } else { free.len() as u32 };
+        let rows = sides.par_chunks(RUN).map(|sides| {
+            let of_side = |side: &Side| {
+                let dofs = space.cell(side.cell as usize);
+                (0..dofs.slots.len()).map(move |node| row(dofs.slots[dofs.transformation(node).coefficient[0].0]))
+            };
+            sides.iter().flat_map(of_side).collect()
+        });
+        let rows = concatenated(&rows.collect::<Vec<_>>());
         let scatter = device.transpose(&selection(device, &rows, free.len() + 1)?, free.len())?;
 
         let is_on_facets = sides.first().is_some_and(|side| side.facet.is_some());
-        let parts = sides.iter().map(|side| ((side.cell, side.facet), false));
+        let parts = sides.par_iter().map(|side| ((side.cell, side.facet), false));
         let load = Load {
             name: name.into(),
             kernel: compile(space, "c*test(u)", is_on_facets, |graph| Tensor::scalar(graph.import(&formula)))?,

@@ -3,11 +3,12 @@
 //! It holds the DOF transformations and the constraints of hanging nodes, so a load is `Rᵀb` and a matrix `RᵀKR` on any
 //! mesh and any ranks. The copies of an unknown follow each other, as AMG needs them.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use halogrid_comm::{Halo, Layout, Result};
-use halogrid_linalg::backend::{Buffer, Memory, Order, SparseOps, VectorOps};
-use halogrid_linalg::{Cpu, Csr, Device, Matrix, PackedMatrix, Rows, checked_entries};
+use halogrid_linalg::backend::{Memory, Order, SparseOps, VectorOps};
+use halogrid_linalg::{Csr, Device, Matrix, PackedMatrix, Rows, checked_entries};
 use halogrid_mesh::Boundary;
 use rayon::prelude::*;
 
@@ -46,14 +47,14 @@ impl Restriction {
         let width = *copies as u64;
         let halo = Halo::covering(&layout, space.halo().ghosts().iter().flat_map(|id| width * id..width * (id + 1)))?;
         let is_fixed = |column: usize| essential[column % copies].is_fixed[column / copies];
-        let is_free =
-            Vec::from_iter((0..layout.owned_len()).map(|k| !is_fixed(k) && space.masters(k / copies).is_empty()));
+        let owned = (0..layout.owned_len()).into_par_iter();
+        let is_free: Vec<_> = owned.map(|k| !is_fixed(k) && space.masters(k / copies).is_empty()).collect();
         let in_cells = CellLayout::new(&cells.by_shape, space.family(), space.order(), *copies);
 
         let (device, rows) = (&cells.device, Layout::new(space.comm(), in_cells.len)?);
         let is_plain = space.orientations().is_empty() && space.constraints().is_none();
         let all = if space.comm().all_reduce(is_plain, |a, b| a && b)? {
-            Matrix::new(&rows, halo.clone(), selection(device, &columns(space, cells, &in_cells)?, halo.slots())?)
+            Matrix::new(&rows, halo.clone(), selection(device, &columns(space, cells, &in_cells), halo.slots())?)
         } else {
             Matrix::from_slots(&rows, &halo, weighted_rows(space, *copies, cells))?.upload(device)?
         };
@@ -89,8 +90,15 @@ pub(super) fn selection(device: &Device, columns: &[u32], column_count: usize) -
 }
 
 /// The column of each row of R, if no unknown is transformed or hangs.
-fn columns(space: &Space, cells: &Cells, layout: &CellLayout) -> Result<Buffer<u32>> {
-    let (mut columns, copies) = (Cpu.zeros(layout.len)?, layout.copies);
+fn columns<'a>(space: &'a Space, cells: &Cells, layout: &CellLayout) -> Cow<'a, [u32]> {
+    let copies = layout.copies;
+    if copies == 1
+        && cells.by_shape.iter().filter(|own| !own.is_empty()).count() == 1
+        && layout.functions.contains(&space.largest_cell())
+    {
+        return space.cell_slots()[..layout.len].into();
+    }
+    let mut columns: Vec<_> = rayon::iter::repeat_n(0, layout.len).collect();
     for (shape, cells) in cells.by_shape.iter().enumerate().filter(|(_, cells)| !cells.is_empty()) {
         let functions = layout.functions[shape];
         columns[layout.starts[shape]..].par_chunks_mut(copies * functions).zip(cells).for_each(|(rows, &cell)| {
@@ -100,7 +108,7 @@ fn columns(space: &Space, cells: &Cells, layout: &CellLayout) -> Result<Buffer<u
             }
         });
     }
-    Ok(columns)
+    columns.into()
 }
 
 /// The rows of R in general.

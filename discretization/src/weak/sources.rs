@@ -6,6 +6,7 @@ use std::rc::Rc;
 use halogrid_comm::Result;
 use halogrid_linalg::Vector;
 use halogrid_linalg::backend::Memory;
+use rayon::prelude::*;
 
 use super::Assembler;
 use super::cells::Side;
@@ -44,7 +45,8 @@ impl RoughData {
         (space, degree): (&Space, usize),
         sides: &[Side],
     ) -> Self {
-        let load = RoughLoad::new(space, degree, sides.iter().map(|side| ((side.cell, side.facet), side.is_interior)));
+        let load =
+            RoughLoad::new(space, degree, sides.par_iter().map(|side| ((side.cell, side.facet), side.is_interior)));
         Self { name: format!("the source in {}", expression.name()), formulas, load, last: RefCell::default() }
     }
 

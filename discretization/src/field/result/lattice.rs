@@ -11,6 +11,7 @@ use super::components::{COUNTS, interleave, padded};
 use super::pieces::{Piece, pieces};
 use super::restore::{CELL_KEYS, FIRST_KEYS, keys, keys_of_order, owned_cell_keys};
 use crate::coefficient::{Data, Expected};
+use crate::dense::concatenated;
 use crate::element::{Element, Family, MAX_ORDER, Operator};
 use crate::field::Evaluator;
 use crate::geometry::{CellMap, Point, Vector};
@@ -191,7 +192,7 @@ impl Field {
             }
             all
         });
-        parts.collect::<Vec<Vec<f64>>>().concat()
+        concatenated(&parts.collect::<Vec<Vec<f64>>>())
     }
 
     /// For each owned cell, and each of the reference `points` of its shape: the first `width` components of `operator`
@@ -227,7 +228,7 @@ impl Field {
             }
             Ok::<Vec<f64>, _>(values)
         }))?;
-        Ok(parts.concat())
+        Ok(concatenated(&parts))
     }
 }
 

@@ -20,7 +20,7 @@ pub(crate) struct RoughLoad {
 
 impl RoughLoad {
     /// For the rule of a `degree`.
-    pub(crate) fn new(space: &Space, degree: usize, parts: impl Iterator<Item = (Part, bool)>) -> Self {
+    pub(crate) fn new(space: &Space, degree: usize, parts: impl ParallelIterator<Item = (Part, bool)>) -> Self {
         let (parts, is_interior) = parts.unzip();
         let space = space.clone().with_quadrature_degree(degree).expect("the degree is that of a rule");
         Self { tree: PartTree::new(space.mesh(), parts), space, degree, is_interior }

@@ -13,7 +13,7 @@ use crate::space::{in_order, to_owners};
 use crate::{Field, Space};
 
 /// `constant + Σ weight · u[slot]` over a rank's own unknowns, summed over the ranks.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Functional {
     /// (slot, weight). A slot may occur more than once.
     pub(crate) terms: Vec<(u32, f64)>,
@@ -46,7 +46,7 @@ impl Functional {
             all.terms.extend(part.terms);
             Self { constant: all.constant + part.constant, ..all }
         });
-        terms.sort_by_key(|&(slot, _)| slot);
+        terms.par_sort_by_key(|&(slot, _)| slot);
         let sums = terms.chunk_by(|a, b| a.0 == b.0).flat_map(|run| {
             let Twofold { head, tail } = run.iter().map(|term| term.1).sum();
             [(run[0].0, head), (run[0].0, tail)]

@@ -66,6 +66,7 @@ impl Roles {
 fn films(integrals: &Integrals, term: &FacetTerm, sides: &[Side]) -> Result<Vec<SideRole>> {
     let parts = sides.par_chunks(512).map(|sides| {
         let (mut work, mut films) = (Work::default(), Vec::new());
+        work.expect(sides.chunk_by(|a, b| a.cell == b.cell).map(|own| own[0].cell as usize));
         for &side in sides {
             let h = term.largest(side.cell as usize, side.facet.into(), &mut work)?;
             if h * side.area(integrals.space.mesh()).norm() > integrals.stiffness(side.cell as usize, &mut work)? {

@@ -39,13 +39,14 @@ impl Form<'_> {
         let terms = sources.chain(self.natural.iter().map(|(boundary, g)| (Some(boundary), g)));
         for (boundary, data) in terms.filter(|(_, data)| data.is_time_dependent()) {
             let parts: Vec<_> = match boundary {
-                None => (0..mesh.cells().slots() as u32).map(|cell| (cell, None)).collect(),
+                None => (0..mesh.cells().slots() as u32).into_par_iter().map(|cell| (cell, None)).collect(),
                 Some(on) => mesh.boundary_facets(on)?.into_iter().map(|(cell, facet)| (cell, Some(facet))).collect(),
             };
             let mut formulas = Vec::new();
             let numbers = numbered(&self.space, data, &mut formulas)?;
             for (number, (name, formula)) in (1..).zip(formulas) {
-                let own = parts.iter().filter(|(cell, _)| numbers.constant(*cell as usize) == Some(f64::from(number)));
+                let own =
+                    parts.par_iter().filter(|(cell, _)| numbers.constant(*cell as usize) == Some(f64::from(number)));
                 loads.push((&name, formula), own.copied(), free, tests)?;
             }
         }

@@ -7,8 +7,10 @@
 mod forcing;
 mod load;
 
-use halogrid_comm::{Result, ensure_input};
-use halogrid_linalg::Device;
+use std::sync::OnceLock;
+
+use halogrid_comm::{Error, Result, ensure_input};
+use halogrid_linalg::{Device, Matrix};
 
 pub use self::forcing::{Forcing, Signal};
 pub use self::load::MovingValues;
@@ -26,14 +28,16 @@ pub struct Transient<'a> {
     form: Form<'a>,
     capacity: Coefficient<'a>,
     surfaces: Vec<Surface>,
-    probes: Vec<Point>,
+    probes: Vec<Functional>,
     has_constant_matrices: bool,
+    /// M from its first use, if the capacity is the same at all times.
+    constant_mass: OnceLock<Matrix>,
 }
 
 /// This rank's rows of a [`Transient`] at one time, with no unknown eliminated.
 pub struct SemiDiscrete {
     /// M.
-    pub mass: System,
+    pub mass: Matrix,
     /// K, and the part of b that is not in `loads`.
     pub steady: System,
     /// 1 for each free unknown, and else 0. A hanging one is neither free nor fixed.
@@ -59,7 +63,7 @@ pub struct SemiDiscrete {
 }
 
 impl<'a> Transient<'a> {
-    /// The flows through `surfaces` and the values at `probes` will be measured, starting from `initial`.
+    /// The flows through `surfaces` and the values at `probes` will be measured, starting from `initial`. Collective.
     pub fn new(
         mut form: Form<'a>,
         capacity: Coefficient<'a>,
@@ -80,7 +84,13 @@ impl<'a> Transient<'a> {
             form.space = form.space.with_cheap_loads();
         }
         let has_constant_matrices = !(matrices_vary || data_vary && form.space.mesh().has_hanging_nodes());
-        Ok(Self { form, capacity, surfaces, probes, has_constant_matrices })
+        let found = |(probe, point): (Option<Functional>, &Point)| {
+            probe.ok_or_else(|| {
+                Error::Input(format!("the probe at {point:?} lies outside the mesh; choose a point in it"))
+            })
+        };
+        let probes = form.space.probes(&probes)?.into_iter().zip(&probes).map(found).collect::<Result<_>>()?;
+        Ok(Self { form, capacity, surfaces, probes, has_constant_matrices, constant_mass: OnceLock::new() })
     }
 
     /// The space of u.
@@ -101,17 +111,20 @@ impl<'a> Transient<'a> {
     /// Assembles the problem at a time. Collective.
     pub fn discretize(&self, device: &Device, time: f64) -> Result<SemiDiscrete> {
         let (form, inertia) = (self.assembled_part(time), Form::new(self.space()).mass(self.capacity.at_time(time)));
-        let mass = inertia.assemble()?;
+        let mass = match self.constant_mass.get() {
+            Some(mass) => mass.clone(),
+            None => inertia.assemble()?.matrix,
+        };
+        if !self.capacity.is_time_dependent() {
+            self.constant_mass.get_or_init(|| mass.clone());
+        }
         let steady = Form { essential: Vec::new(), ..self.assembled_part(time) }.assemble()?;
         let free = form.free_unknowns()?;
         let fixed = inertia.free_unknowns()?.iter().zip(&free).map(|(either, free)| either - free).collect();
 
         let tests = form.flow_tests(&self.surfaces)?;
         let mut of_u = form.tested(&tests)?;
-        for (probe, point) in self.space().probes(&self.probes)?.into_iter().zip(&self.probes) {
-            ensure_input!(probe.is_some(), "the probe at {point:?} lies outside the mesh; choose a point in it");
-            of_u.extend(probe);
-        }
+        of_u.extend(self.probes.iter().cloned());
         let (mut loads, mut moving_values) = (Loads::new(self.space(), device), Vec::new());
         if self.has_constant_matrices {
             loads = self.form.time_dependent_loads(device, &free, &tests)?;
