@@ -106,7 +106,7 @@ impl Integrals<'_> {
     pub(super) fn integrate(&self, cell: usize, work: &mut Work, matrix: &mut [f64], load: &mut [f64]) -> Result<()> {
         self.integrate_inside(cell, work, matrix, load)?;
         for (term, facet) in self.robin.on_cell(cell) {
-            add_scaled(matrix, 1.0, &term.matrix(cell, facet, work)?);
+            add_scaled(matrix, 1.0, &term.matrix(cell, facet));
         }
         Ok(())
     }

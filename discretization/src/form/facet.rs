@@ -1,5 +1,8 @@
 //! The terms of a form on facets.
 
+use std::iter::Flatten;
+use std::vec::IntoIter;
+
 use halogrid_comm::{Result, ensure_input};
 use halogrid_mesh::Boundary;
 use nalgebra::{DMatrix, DVector};
@@ -7,20 +10,32 @@ use rayon::prelude::*;
 
 use super::cell::{Work, add_transformed, transform};
 use crate::coefficient::{Data, Expected};
-use crate::dense::zeroed;
-use crate::element::Family;
+use crate::element::{Family, Orientation};
+use crate::formula::routine::LANES;
 use crate::geometry::CellMap;
 use crate::space::{Integrand, in_order};
-use crate::weak::{Integral, Placed, Text};
+use crate::weak::{Integral, Integrator, Placed, Text};
 use crate::{Coefficient, Space};
 
-/// Data on the facets of a boundary.
+/// The facets that a task takes.
+const RUN: usize = 512;
+
+/// Data on the facets of a boundary, with its integrals.
 pub(super) struct FacetTerm<'a> {
     space: &'a Space,
-    /// Ordered by cell.
+    /// Ascending.
     facets: Vec<(u32, u8)>,
     pub(super) data: Data<'a>,
     degree: usize,
+    /// For each run of facets, their matrices or loads in the reference basis. They have the functions of the facet alone,
+    /// as the traces of the others are round-off.
+    runs: Vec<Run>,
+}
+
+/// The integrals of some facets, and where those of each start.
+struct Run {
+    starts: Vec<usize>,
+    values: Vec<f64>,
 }
 
 /// Several terms, which are found by their facets.
@@ -84,14 +99,40 @@ impl<'a> FacetTerm<'a> {
         let h = h.on(space.mesh(), "the coefficient of `robin`", Expected::NonNegative)?;
         let facets = space.mesh().boundary_facets(boundary)?;
         let data = h.adapted_as_mass(space, Some(&facets))?;
-        Ok(Self { space, data, facets, degree: space.degree(Integrand::Load) })
+        let text = Text::Matrix(match space.family() {
+            Family::Hdiv => "c*dot(u, normal)*dot(test(u), normal)",
+            Family::Hcurl => "c*(dot(u, test(u)) - dot(u, normal)*dot(test(u), normal))",
+            Family::H1 | Family::L2 => "c*u*test(u)",
+        });
+        Self::integrated(space, facets, data, text)
     }
 
     /// A term of the load.
     fn new(space: &'a Space, boundary: &Boundary, g: Data<'a>) -> Result<Self> {
         let facets = space.mesh().boundary_facets(boundary)?;
         let data = g.adapted_as_load(space, Some(&facets))?;
-        Ok(Self { space, data, facets, degree: space.degree(Integrand::Load) })
+        let text = match (space.family(), space.mesh().dimension(), space.mesh().space_dimension()) {
+            (Family::Hcurl, 3, _) => Text::VectorLoad("dot(cross(c, normal), test(u))"),
+            (Family::Hcurl, _, 3) => Text::NormalLoad("dot(cross(c, normal), test(u))"),
+            (Family::Hcurl, ..) => Text::Load("c*dot([-normal.y, normal.x], test(u))"),
+            (Family::Hdiv, ..) => Text::Load("c*dot(test(u), normal)"),
+            (Family::H1 | Family::L2, ..) => Text::Load("c*test(u)"),
+        };
+        Self::integrated(space, facets, data, text)
+    }
+
+    fn integrated(space: &'a Space, mut facets: Vec<(u32, u8)>, data: Data<'a>, text: Text) -> Result<Self> {
+        facets.par_sort_unstable();
+        let integral = Integral { space, text, data: &data, degree: space.degree(Integrand::Load) };
+        let runs = facets.par_chunks(RUN).map_init(Integrator::default, |work, run| Run::new(&integral, run, work));
+        Ok(Self { space, degree: integral.degree, runs: in_order(runs)?, facets, data })
+    }
+
+    /// The integrals of one of its facets, and some more.
+    fn stored(&self, cell: usize, facet: usize) -> &[f64] {
+        let k = self.facets.partition_point(|&other| other < (cell as u32, facet as u8));
+        let Run { starts, values } = &self.runs[k / RUN];
+        &values[starts[k % RUN]..]
     }
 
     /// The largest value of scalar data at the quadrature points of a facet.
@@ -106,78 +147,89 @@ impl<'a> FacetTerm<'a> {
     }
 
     /// ∫ data · u · v over a facet, for the traces of all basis functions of its cell.
-    pub(super) fn matrix(&self, cell: usize, facet: usize, work: &mut Work) -> Result<Vec<f64>> {
-        let reference = self.reference_matrix(cell, facet, work)?;
+    pub(super) fn matrix(&self, cell: usize, facet: usize) -> Vec<f64> {
+        let (dofs, reference) = (self.space.cell(cell), self.reference_matrix(cell, facet));
+        if dofs.orientation == Orientation::default() {
+            return reference;
+        }
         let mut matrix = vec![0.0; reference.len()];
-        transform(&self.space.cell(cell), reference, &mut matrix);
-        Ok(matrix)
+        transform(&dofs, &reference, &mut matrix);
+        matrix
     }
 
     /// The same in the reference basis.
-    pub(super) fn reference_matrix<'w>(&self, cell: usize, facet: usize, work: &'w mut Work) -> Result<&'w [f64]> {
-        let text = Text::Matrix(match self.space.family() {
-            Family::Hdiv => "c*dot(u, normal)*dot(test(u), normal)",
-            Family::Hcurl => "c*(dot(u, test(u)) - dot(u, normal)*dot(test(u), normal))",
-            Family::H1 | Family::L2 => "c*u*test(u)",
-        });
-        self.integrate(text, cell, facet, work)?;
-        // The traces of the other functions are round-off.
+    pub(super) fn reference_matrix(&self, cell: usize, facet: usize) -> Vec<f64> {
         let element = self.space.cell(cell).element;
         let (n, own) = (element.len(), &element.facet_dofs[facet]);
-        let matrix = zeroed(&mut work.term, n * n);
-        for (i, j) in own.iter().flat_map(|&i| own.iter().map(move |&j| (i, j))) {
-            matrix[i * n + j] = work.integrator.values[i.max(j) * n + i.min(j)];
+        let mut matrix = vec![0.0; n * n];
+        for (&i, row) in own.iter().zip(self.stored(cell, facet).chunks(own.len().max(1))) {
+            own.iter().zip(row).for_each(|(&j, &entry)| matrix[i * n + j] = entry);
         }
-        Ok(matrix)
+        matrix
     }
 
     /// The natural term of a facet, for all basis functions of its cell.
-    pub(super) fn load(&self, cell: usize, facet: usize, work: &mut Work) -> Result<Vec<f64>> {
-        let (mesh, dofs) = (self.space.mesh(), self.space.cell(cell));
-        let text = match (self.space.family(), mesh.dimension(), mesh.space_dimension()) {
-            (Family::Hcurl, 3, _) => Text::VectorLoad("dot(cross(c, normal), test(u))"),
-            (Family::Hcurl, _, 3) => Text::NormalLoad("dot(cross(c, normal), test(u))"),
-            (Family::Hcurl, ..) => Text::Load("c*dot([-normal.y, normal.x], test(u))"),
-            (Family::Hdiv, ..) => Text::Load("c*dot(test(u), normal)"),
-            (Family::H1 | Family::L2, ..) => Text::Load("c*test(u)"),
-        };
-        self.integrate(text, cell, facet, work)?;
-        let mut load = vec![0.0; dofs.slots.len()];
-        add_transformed(&dofs, &work.integrator.values, &mut load);
-        Ok(load)
-    }
-
-    fn integrate(&self, text: Text, cell: usize, facet: usize, work: &mut Work) -> Result<()> {
-        let (Self { space, data, degree, .. }, map) = (self, CellMap::of(self.space.mesh(), cell));
-        let integral = Integral { space, text, data, degree: *degree };
-        integral.integrate(&[&Placed { cell, map }], Some(facet as u8), &mut work.integrator)
+    pub(super) fn load(&self, cell: usize, facet: usize) -> Vec<f64> {
+        let dofs = self.space.cell(cell);
+        let mut reference = vec![0.0; dofs.slots.len()];
+        dofs.element.facet_dofs[facet].iter().zip(self.stored(cell, facet)).for_each(|(&i, &load)| reference[i] = load);
+        if dofs.orientation == Orientation::default() {
+            return reference;
+        }
+        let mut load = vec![0.0; reference.len()];
+        add_transformed(&dofs, &reference, &mut load);
+        load
     }
 
     /// The natural term's share in each row.
-    pub(super) fn loads(&self) -> Result<Vec<(u32, f64)>> {
-        self.on_facets(|cell, facet, work| self.load(cell, facet, work))
+    pub(super) fn loads(&self) -> impl Iterator<Item = (u32, f64)> {
+        self.on_facets(|cell, facet| self.load(cell, facet))
     }
 
     /// The Robin term's share in the sum of each row.
-    pub(super) fn row_sums(&self) -> Result<Vec<(u32, f64)>> {
-        self.on_facets(|cell, facet, work| Ok(row_sums(&self.matrix(cell, facet, work)?)))
+    pub(super) fn row_sums(&self) -> impl Iterator<Item = (u32, f64)> {
+        self.on_facets(|cell, facet| row_sums(&self.matrix(cell, facet)))
     }
 
-    /// The (slot, value) of each facet's unknowns, from `values(cell, facet, work)` for its cell.
-    fn on_facets(
-        &self,
-        values: impl Fn(usize, usize, &mut Work) -> Result<Vec<f64>> + Sync,
-    ) -> Result<Vec<(u32, f64)>> {
-        let chunks = self.facets.par_chunks(256).map(|facets| {
-            let (mut found, mut work) = (Vec::new(), Work::default());
+    /// The (slot, value) of each facet's unknowns, from `values(cell, facet)` for its cell.
+    fn on_facets(&self, values: impl Fn(usize, usize) -> Vec<f64> + Sync) -> Flatten<IntoIter<Vec<(u32, f64)>>> {
+        let runs = self.facets.par_chunks(RUN).map(|facets| {
+            let mut found = Vec::new();
             for &(cell, facet) in facets {
-                let (dofs, values) = (self.space.cell(cell as usize), values(cell as usize, facet.into(), &mut work)?);
+                let (dofs, values) = (self.space.cell(cell as usize), values(cell as usize, facet.into()));
                 let on_facet = &dofs.element.facet_dofs[usize::from(facet)];
                 found.extend(on_facet.iter().map(|&dof| (dofs.slots[dof], values[dof])));
             }
-            Ok(found)
+            found
         });
-        Ok(in_order(chunks)?.concat())
+        runs.collect::<Vec<_>>().into_iter().flatten()
+    }
+}
+
+impl Run {
+    /// Facets with the same shape of cell and the same number in it are integrated together.
+    fn new(integral: &Integral, facets: &[(u32, u8)], work: &mut Integrator) -> Result<Self> {
+        let (mesh, mut run) = (integral.space.mesh(), Self { starts: vec![0; facets.len()], values: Vec::new() });
+        let kind = |k: usize| (mesh.shape(facets[k].0 as usize), facets[k].1);
+        let mut order = Vec::from_iter(0..facets.len());
+        order.sort_by_key(|&k| kind(k));
+        for tile in order.chunk_by(|&a, &b| kind(a) == kind(b)).flat_map(|same| same.chunks(LANES)) {
+            let cells = tile.iter().map(|&k| facets[k].0 as usize);
+            let cells = Vec::from_iter(cells.map(|cell| Placed { cell, map: CellMap::of(mesh, cell) }));
+            let (element, facet) = (integral.space.cell(cells[0].cell).element, facets[tile[0]].1);
+            integral.integrate(&Vec::from_iter(&cells), Some(facet), work)?;
+            let (n, own) = (element.len(), &element.facet_dofs[usize::from(facet)]);
+            for (&k, values) in tile.iter().zip(work.values.chunks(work.values.len() / tile.len())) {
+                run.starts[k] = run.values.len();
+                for &i in own {
+                    match integral.text {
+                        Text::Matrix(_) => run.values.extend(own.iter().map(|&j| values[i.max(j) * n + i.min(j)])),
+                        _ => run.values.push(values[i]),
+                    }
+                }
+            }
+        }
+        Ok(run)
     }
 }
 
@@ -197,14 +249,14 @@ pub(super) fn project_outflow(space: &Space, boundary: &Boundary, g: &Coefficien
         "the boundary {boundary:?} has faces inside the mesh, which have no outward normal; their `outflow` must be 0"
     );
     let unit = FacetTerm::robin(space, boundary, &1.0.into())?;
-    let projected = given.on_facets(|cell, facet, work| {
-        let (matrix, mut load) = (unit.matrix(cell, facet, work)?, given.load(cell, facet, work)?);
+    let projected = given.on_facets(|cell, facet| {
+        let (matrix, mut load) = (unit.matrix(cell, facet), given.load(cell, facet));
         let (own, n) = (&space.cell(cell).element.facet_dofs[facet], load.len());
         let mut moments = DVector::from_fn(own.len(), |i, _| load[own[i]]);
         DMatrix::from_fn(own.len(), own.len(), |i, j| matrix[own[i] * n + own[j]]).lu().solve_mut(&mut moments);
         own.iter().zip(&moments).for_each(|(&dof, &value)| load[dof] = value);
-        Ok(load)
-    })?;
-    projected.into_iter().for_each(|(slot, value)| values[slot as usize] = value);
+        load
+    });
+    projected.for_each(|(slot, value)| values[slot as usize] = value);
     Ok(())
 }

@@ -110,7 +110,7 @@ impl Form<'_> {
 
             let constraint = constraint.transpose()?;
             let cells = Cells { integrals, constraint, references, essential, lift, multipliers };
-            let given = cells.given_multipliers(&self.natural_terms()?)?;
+            let given = cells.given_multipliers(&self.natural_terms()?);
             let integrate = |cell, work: &mut Work, matrix: &mut [f64], load: &mut [f64]| {
                 let Solved { outflows, u, response, .. } = cells.solve(cell, work)?;
                 for (i, row) in matrix.chunks_exact_mut(load.len()).enumerate() {
@@ -260,12 +260,12 @@ impl Cells<'_> {
     }
 
     /// A constant pressure is taken as it is, since round-off in it would drive a flow through a good conductor.
-    fn given_multipliers(&self, natural: &FacetTerms) -> Result<Vec<f64>> {
-        let (space, mut work) = (self.integrals.space, Work::default());
+    fn given_multipliers(&self, natural: &FacetTerms) -> Vec<f64> {
+        let space = self.integrals.space;
         let mut given = vec![0.0; self.multipliers.is_fixed.len()];
         for cell in 0..space.mesh().cells().slots() {
             for (term, facet) in natural.on_cell(cell) {
-                let (load, rim) = (term.load(cell, facet, &mut work)?, self.multipliers.space.cell(cell).slots);
+                let (load, rim) = (term.load(cell, facet), self.multipliers.space.cell(cell).slots);
                 let constant = term.data.constant(cell).filter(|_| space.family() == Family::Hdiv);
                 for &dof in &space.cell(cell).element.facet_dofs[facet] {
                     let outflow = self.outflow(cell, dof);
@@ -275,7 +275,7 @@ impl Cells<'_> {
                 }
             }
         }
-        Ok(given)
+        given
     }
 
     /// Essential unknowns are taken out of the cell's problem, so they need no multiplier.

@@ -256,10 +256,10 @@ impl<'a> Form<'a> {
         let mut totals: Vec<_> = repeat_n(Totals::default(), self.space.layout().owned_len()).collect();
         let is_owned = |&(slot, _): &(u32, f64)| (slot as usize) < self.space.layout().owned_len();
         for term in self.natural_terms()?.terms() {
-            term.loads()?.into_iter().filter(is_owned).for_each(|(slot, load)| totals[slot as usize].load += load);
+            term.loads().filter(is_owned).for_each(|(slot, load)| totals[slot as usize].load += load);
         }
         for term in integrals.robin.terms().iter().filter(|_| self.space.family() == Family::H1) {
-            term.row_sums()?.into_iter().filter(is_owned).for_each(|(slot, sum)| totals[slot as usize].sum += sum);
+            term.row_sums().filter(is_owned).for_each(|(slot, sum)| totals[slot as usize].sum += sum);
         }
         Ok(totals)
     }

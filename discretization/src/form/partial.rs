@@ -92,7 +92,7 @@ impl Integrals<'_> {
         };
         add(self.reference_matrix(cell, work)?);
         for (term, facet) in self.robin.on_cell(cell) {
-            add(term.reference_matrix(cell, facet, work)?);
+            add(&term.reference_matrix(cell, facet));
         }
         Ok(())
     }

@@ -74,14 +74,14 @@ impl Integrals<'_> {
             sum.add_load(&load, &test);
             Ok(())
         })?];
-        parts.push(Functional::sum(&test.facets(), |&(cell, facet), work, sum| {
+        parts.push(Functional::sum(&test.facets(), |&(cell, facet), _, sum| {
             let test = test.on_facet(cell, facet).unwrap_or_default();
             for term in self.robin.on_facet(cell as usize, facet.into()) {
-                let matrix = term.matrix(cell as usize, facet.into(), work)?;
+                let matrix = term.matrix(cell as usize, facet.into());
                 sum.subtract(slots(cell), &matrix, &row_sums(&matrix), &test);
             }
             for term in natural.on_facet(cell as usize, facet.into()) {
-                sum.add_load(&term.load(cell as usize, facet.into(), work)?, &test);
+                sum.add_load(&term.load(cell as usize, facet.into()), &test);
             }
             Ok(())
         })?);

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::of_cell;
 use super::patch::Star;
-use super::roles::{Role, Roles};
+use super::roles::{Role, Roles, SideRole};
 use super::star::{Member, Stars};
 use crate::form::Surface;
 use crate::{Form, Space};
@@ -50,7 +50,8 @@ impl<'a> FlowTest<'a> {
             entries
         });
         let mut parts: Vec<_> = parts.collect();
-        parts.push(Entries::without_stars(space, &roles, &stars.has_star));
+        let by_side = Vec::from_iter(roles.by_side());
+        parts.par_extend(by_side.par_chunks(1024).map(|sides| Entries::without_stars(space, sides, &stars.has_star)));
 
         let empty = || Self { space, inside: Vec::new(), on_facets: Vec::new(), corrections: Vec::new() };
         let mut tests = Vec::from_iter(surfaces.iter().map(|_| empty()));
@@ -116,9 +117,9 @@ impl Entries {
     }
 
     /// At an unknown without a star, the flow is the natural and Robin terms themselves.
-    fn without_stars(space: &Space, roles: &Roles, has_star: &[bool]) -> Self {
+    fn without_stars(space: &Space, sides: &[&[SideRole]], has_star: &[bool]) -> Self {
         let (mut entries, owned) = (Self::default(), space.layout().owned_len());
-        let loaded = roles.by_side().filter(|roles| roles.iter().any(|(_, role)| matches!(role, Role::Loaded)));
+        let loaded = sides.iter().copied().filter(|roles| roles.iter().any(|(_, role)| matches!(role, Role::Loaded)));
         for &(side, role) in loaded.flatten() {
             let Role::On { surface, sign } = role else { continue };
             let dofs = space.cell(side.cell as usize);

@@ -98,7 +98,7 @@ fn cell_load(integrals: &Integrals, natural: &FacetTerms, cell: usize, work: &mu
     let mut load = vec![0.0; dofs.slots.len()];
     add_transformed(&dofs, integrals.reference_load(cell, work)?, &mut load);
     for (term, facet) in natural.on_cell(cell) {
-        add_scaled(&mut load, 1.0, &term.load(cell, facet, work)?);
+        add_scaled(&mut load, 1.0, &term.load(cell, facet));
     }
     Ok(load)
 }
