@@ -1,7 +1,4 @@
-//! The inner loops over a cell's small arrays, and the joining of those.
-
-use rayon::iter::repeat_n;
-use rayon::prelude::*;
+//! The inner loops over a cell's small arrays.
 
 /// Σ aᵢbᵢ, in four independent sums so that it vectorizes.
 #[inline(always)]
@@ -43,25 +40,4 @@ pub(crate) fn snapped(value: f64) -> f64 {
 /// The entries that are not zero once [`snapped`], numbered from `first`.
 pub(crate) fn sparse<'a>(first: usize, values: impl IntoIterator<Item = &'a f64>) -> Terms {
     (first..).zip(values.into_iter().map(|&value| snapped(value))).filter(|t| t.1 != 0.0).collect()
-}
-
-/// Joins `rows` of one `width`. It runs on all threads.
-pub(crate) fn in_rows<T: Default + Copy + Send>(
-    rows: impl IndexedParallelIterator<Item = impl Iterator<Item = T>>,
-    width: usize,
-) -> Vec<T> {
-    let mut all: Vec<T> = repeat_n(T::default(), rows.len() * width).collect();
-    all.par_chunks_mut(width)
-        .zip(rows)
-        .for_each(|(row, values)| row.iter_mut().zip(values).for_each(|(to, from)| *to = from));
-    all
-}
-
-/// Joins parts of any lengths in the same way.
-pub(crate) fn concatenated<T: Default + Copy + Send + Sync>(parts: &[Vec<T>]) -> Vec<T> {
-    let mut all: Vec<T> = repeat_n(T::default(), parts.iter().map(Vec::len).sum()).collect();
-    let mut rest = &mut all[..];
-    let pieces = Vec::from_iter(parts.iter().map(|part| rest.split_off_mut(..part.len()).unwrap_or_default()));
-    pieces.into_par_iter().zip(parts).for_each(|(piece, part)| piece.copy_from_slice(part));
-    all
 }

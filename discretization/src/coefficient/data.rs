@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use halogrid_cell::arrays::tabulate;
 use halogrid_comm::{Error, Result, ensure_input};
 use halogrid_mesh::{Mesh, Region};
 use nalgebra::Matrix3;
-use rayon::iter::repeat_n;
 use rayon::prelude::*;
 
 use super::{Coefficient, Definition, Values};
@@ -110,7 +110,7 @@ impl<'a> Data<'a> {
         name: &Arc<str>,
         mesh: &Mesh,
     ) -> Result<Choice> {
-        let mut piece_of: Vec<_> = repeat_n(NONE, mesh.cells().slots()).collect();
+        let mut piece_of = tabulate(mesh.cells().slots(), |_| NONE);
         let is_plain = |(region, part): &(Option<Region>, Coefficient)| {
             region.is_some() && !matches!(part.definition, Definition::Parts(_))
         };

@@ -17,9 +17,9 @@ mod totals;
 mod transient;
 mod union_find;
 
+use halogrid_cell::arrays::tabulate;
 use halogrid_comm::{Result, ensure_input};
 use halogrid_mesh::Boundary;
-use rayon::iter::{ParallelIterator, repeat_n};
 
 pub(crate) use self::adaptive::{Adapted, Boxes, Part, RoughLoad};
 use self::cell::{Integrals, Term};
@@ -253,7 +253,7 @@ impl<'a> Form<'a> {
 
     /// The shares of the boundary terms in the owned rows.
     fn boundary_totals(&self, integrals: &Integrals) -> Result<Vec<Totals>> {
-        let mut totals: Vec<_> = repeat_n(Totals::default(), self.space.layout().owned_len()).collect();
+        let mut totals = tabulate(self.space.layout().owned_len(), |_| Totals::default());
         let is_owned = |&(slot, _): &(u32, f64)| (slot as usize) < self.space.layout().owned_len();
         for term in self.natural_terms()?.terms() {
             term.loads().filter(is_owned).for_each(|(slot, load)| totals[slot as usize].load += load);

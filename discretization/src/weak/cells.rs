@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
+use halogrid_cell::arrays::tabulate;
 use halogrid_comm::Result;
 use halogrid_linalg::backend::{Buffer, Memory};
 use halogrid_linalg::{Device, Vector};
@@ -14,7 +15,6 @@ use rayon::prelude::*;
 use super::rule::{Basis, Rule};
 use super::{Subdomain, WeakForm};
 use crate::Space;
-use crate::dense::in_rows;
 use crate::element::{Element, Family, MAX_ORDER};
 use crate::geometry::{self, CellMap, Point};
 
@@ -104,7 +104,7 @@ impl Cells {
     /// The first `count` local cells: the owned ones, or the ghosts too.
     pub(super) fn new(form: &WeakForm, device: &Device, count: usize) -> Result<Self> {
         let (mesh, mut by_shape) = (&form.mesh, [const { Vec::new() }; SHAPES]);
-        let all = || (0..count as u32).into_par_iter().collect::<Vec<_>>();
+        let all = || tabulate(count, |cell| cell as u32);
         let (mut places, groups) = (all(), grouped(all().into(), |&cell| mesh.shape(cell as usize)));
         let is_mixed = groups.len() > 1;
         for (shape, cells) in groups {
@@ -224,7 +224,7 @@ fn materials(form: &WeakForm, count: usize) -> Result<Vec<u32>> {
         later.filter_map(|(k, (region, _))| Some((k, region.as_ref()?))).unzip();
     let rest = whole.unwrap_or(form.materials.len() as u32);
     if regions.is_empty() {
-        return Ok(rayon::iter::repeat_n(rest, count).collect());
+        return Ok(tabulate(count, |_| rest));
     }
     let last = form.mesh.last_regions(regions)?;
     Ok(last[..count].par_iter().map(|region| region.map_or(rest, |region| numbers[region as usize])).collect())
@@ -241,10 +241,10 @@ impl Nodes {
         for (shape, cells) in Shape::ALL.into_iter().zip(by_shape).filter(|(_, cells)| !cells.is_empty()) {
             let samples = &Element::get(Family::H1, shape, order).samples;
             let nodes: Vec<u32> = if is_straight {
-                in_rows(
-                    cells.par_iter().map(|&cell| mesh.cell_entities(cell as usize, 0).iter().copied()),
-                    samples.len(),
-                )
+                let mut nodes = tabulate(cells.len() * samples.len(), |_| 0);
+                let rows = nodes.par_chunks_mut(samples.len()).zip(cells);
+                rows.for_each(|(row, &cell)| row.copy_from_slice(mesh.cell_entities(cell as usize, 0)));
+                nodes
             } else {
                 let first = own.len() as u32;
                 own.par_extend(cells.par_iter().flat_map_iter(|&cell| {

@@ -1,5 +1,6 @@
 //! A load in H1 that changes in time, for a problem whose matrices do not. It is for meshes without hanging nodes.
 
+use halogrid_cell::arrays::concatenate;
 use halogrid_comm::{Result, ensure_input};
 use halogrid_linalg::backend::{Buffer, Memory, Packed, Scaling, SparseOps, VectorOps};
 use halogrid_linalg::{Device, Terms, Vector};
@@ -11,7 +12,6 @@ use super::integral::compile;
 use super::kernel::Kernel;
 use super::pass::{Destination, Pass, PassOps, Pattern, Target};
 use super::restriction::selection;
-use crate::dense::concatenated;
 use crate::form::{FlowTest, Part, RoughLoad};
 use crate::formula::tensor::Tensor;
 use crate::space::{Integrand, combine};
@@ -88,9 +88,9 @@ impl Loads {
                 let dofs = space.cell(side.cell as usize);
                 (0..dofs.slots.len()).map(move |node| row(dofs.slots[dofs.transformation(node).coefficient[0].0]))
             };
-            sides.iter().flat_map(of_side).collect()
+            Vec::from_iter(sides.iter().flat_map(of_side))
         });
-        let rows = concatenated(&rows.collect::<Vec<_>>());
+        let rows = concatenate(&rows.collect::<Vec<_>>());
         let scatter = device.transpose(&selection(device, &rows, free.len() + 1)?, free.len())?;
 
         let is_on_facets = sides.first().is_some_and(|side| side.facet.is_some());

@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use halogrid_cell::arrays::tabulate;
 use halogrid_comm::{Halo, Layout, Result};
 use halogrid_linalg::backend::{Memory, Order, SparseOps, VectorOps};
 use halogrid_linalg::{Csr, Device, Matrix, PackedMatrix, Rows, checked_entries};
@@ -98,7 +99,7 @@ fn columns<'a>(space: &'a Space, cells: &Cells, layout: &CellLayout) -> Cow<'a, 
     {
         return space.cell_slots()[..layout.len].into();
     }
-    let mut columns: Vec<_> = rayon::iter::repeat_n(0, layout.len).collect();
+    let mut columns = tabulate(layout.len, |_| 0);
     for (shape, cells) in cells.by_shape.iter().enumerate().filter(|(_, cells)| !cells.is_empty()) {
         let functions = layout.functions[shape];
         columns[layout.starts[shape]..].par_chunks_mut(copies * functions).zip(cells).for_each(|(rows, &cell)| {

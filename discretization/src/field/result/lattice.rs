@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use halogrid_cell::arrays::concatenate;
 use halogrid_comm::{Layout, Result, ensure_input};
 use halogrid_io::result::{Centre, FieldData, Tessellation};
 use halogrid_mesh::{Groups, Label, Mesh, Shape, cell_groups, cell_label};
@@ -11,7 +12,6 @@ use super::components::{COUNTS, interleave, padded};
 use super::pieces::{Piece, pieces};
 use super::restore::{CELL_KEYS, FIRST_KEYS, keys, keys_of_order, owned_cell_keys};
 use crate::coefficient::{Data, Expected};
-use crate::dense::concatenated;
 use crate::element::{Element, Family, MAX_ORDER, Operator};
 use crate::field::Evaluator;
 use crate::geometry::{CellMap, Point, Vector};
@@ -192,7 +192,7 @@ impl Field {
             }
             all
         });
-        concatenated(&parts.collect::<Vec<Vec<f64>>>())
+        concatenate(&parts.collect::<Vec<Vec<f64>>>())
     }
 
     /// For each owned cell, and each of the reference `points` of its shape: the first `width` components of `operator`
@@ -228,7 +228,7 @@ impl Field {
             }
             Ok::<Vec<f64>, _>(values)
         }))?;
-        Ok(concatenated(&parts))
+        Ok(concatenate(&parts))
     }
 }
 
