@@ -27,6 +27,7 @@ pub use arrays::{Arrays, Index};
 pub use backend::{Device, Vector};
 pub use cpu::accumulator::Accumulator;
 pub use cpu::blocks::Scratch;
+pub use cpu::union_find::UnionFind;
 pub use cpu::{Cpu, vectorized};
 pub use csr::{Csr, checked_entries};
 pub use matrix::{Matrix, Rows};

@@ -7,11 +7,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use halogrid_comm::{Result, ensure_input};
+use halogrid_linalg::UnionFind;
 use rayon::prelude::*;
 
 use super::Totals;
 use super::cell::Work;
-use super::union_find::UnionFind;
 use crate::dense::add_scaled;
 use crate::element::Family;
 use crate::geometry::{CellMap, centre};

@@ -15,7 +15,6 @@ pub(crate) mod surface;
 mod sweep;
 mod totals;
 mod transient;
-mod union_find;
 
 use halogrid_cell::arrays::tabulate;
 use halogrid_comm::{Result, ensure_input};

@@ -1,12 +1,14 @@
 //! Looking at a matrix on the host.
 
+use std::iter::once;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use halogrid_comm::Result;
 use rayon::prelude::*;
 
 use super::blocks::{fill_blocks, join};
+use super::union_find::UnionFind;
 use super::{CHUNK, Cpu, tabulate};
 use crate::Csr;
 use crate::aggregation::NONE;
@@ -72,13 +74,12 @@ impl ClassifyOps for Cpu {
 
     fn balanced_pieces(&self, a: &Csr, kinds: &Buffer<u32>) -> Result<Vec<u32>> {
         let rows = a.rows();
-        let parents = tabulate(rows, |row| AtomicU32::new(row as u32));
+        let pieces = UnionFind::new(rows);
         (0..rows).into_par_iter().with_min_len(CHUNK).for_each(|row| {
             let links = a.row(row).filter(|&(column, value)| column < rows && value != 0.0);
-            links.fold(row as u32, |own, (column, _)| unite(&parents, own, column as u32));
+            pieces.join(once(row as u32).chain(links.map(|(column, _)| column as u32)));
         });
-        let (roots, is_held) =
-            (tabulate(rows, |row| root(&parents, row as u32)), tabulate(rows, |_| AtomicBool::new(false)));
+        let (roots, is_held) = (pieces.roots(), tabulate(rows, |_| AtomicBool::new(false)));
         let holders = roots.par_iter().zip(kinds).filter(|(_, kind)| *kind & BALANCED == 0);
         holders.for_each(|(&root, _)| is_held[root as usize].store(true, Relaxed));
         let labels = tabulate(rows, |row| if is_held[roots[row] as usize].load(Relaxed) { NONE } else { roots[row] });
@@ -133,29 +134,4 @@ fn look_at(
         _ => size,
     };
     (flags.into_iter().fold(main, |kind, (bit, holds)| kind | (bit * u32::from(holds))), size, skew)
-}
-
-/// Follows the parents, which are ever smaller, and halves the path on the way.
-fn root(parents: &[AtomicU32], mut row: u32) -> u32 {
-    loop {
-        let parent = parents[row as usize].load(Relaxed);
-        let grandparent = parents[parent as usize].load(Relaxed);
-        if parent == grandparent {
-            return parent;
-        }
-        parents[row as usize].store(grandparent, Relaxed);
-        row = grandparent;
-    }
-}
-
-/// Hangs the larger root under the smaller, which it returns. So a piece ends up under its first
-/// row, in whatever order the threads run.
-fn unite(parents: &[AtomicU32], mut one: u32, mut other: u32) -> u32 {
-    loop {
-        (one, other) = (root(parents, one), root(parents, other));
-        let (low, high) = (one.min(other), one.max(other));
-        if low == high || parents[high as usize].compare_exchange(high, low, Relaxed, Relaxed).is_ok() {
-            return low;
-        }
-    }
 }

@@ -10,6 +10,7 @@ pub(crate) mod operand;
 mod packed;
 mod sparse;
 mod stencil;
+pub(crate) mod union_find;
 mod vector;
 
 use multiversion::multiversion;

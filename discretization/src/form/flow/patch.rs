@@ -11,9 +11,10 @@
 
 use std::collections::HashMap;
 
+use halogrid_linalg::UnionFind;
+
 use super::roles::Role;
 use super::star::{Face, Member};
-use crate::form::union_find::UnionFind;
 
 /// A film, which is a Robin term, holds u like a fixed value if it is this much larger than the other terms of a row.
 const HOLDING_FILM: f64 = 100.0;

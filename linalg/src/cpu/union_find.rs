@@ -3,18 +3,20 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::tabulate;
+
 /// The parent of each item. It is lower than its child, so a set's root is its lowest item, whichever threads joined it.
-pub(super) struct UnionFind(Vec<AtomicU32>);
+pub struct UnionFind(Vec<AtomicU32>);
 
 impl UnionFind {
     /// Each of `count` items is alone.
-    pub(super) fn new(count: usize) -> Self {
-        Self((0..count as u32).map(AtomicU32::new).collect())
+    pub fn new(count: usize) -> Self {
+        Self(tabulate(count, |item| AtomicU32::new(item as u32)))
     }
 
     /// Joins the sets of some items.
     #[inline]
-    pub(super) fn join(&self, items: impl Iterator<Item = u32>) {
+    pub fn join(&self, items: impl Iterator<Item = u32>) {
         items.reduce(|mut a, mut b| {
             loop {
                 (a, b) = (self.root(a), self.root(b));
@@ -27,8 +29,8 @@ impl UnionFind {
     }
 
     /// The root of each item.
-    pub(super) fn roots(self) -> Vec<u32> {
-        (0..self.0.len() as u32).map(|item| self.root(item)).collect()
+    pub fn roots(self) -> Vec<u32> {
+        tabulate(self.0.len(), |item| self.root(item as u32))
     }
 
     /// It halves the path that it walks.
