@@ -82,7 +82,8 @@ impl Assembler {
         let (restriction, zero) = (&self.restrictions[field], self.device().zeros(self.layout().owned_len())?);
         let at = self.gather(State { time, ..State::steady(&zero) }, None)?;
         let mut values = self.device().zeros(restriction.cells.len)?;
-        for integrand in self.integrands.iter().filter(|own| own.is_on_facets && masses(own, field).next().is_none()) {
+        for integrand in self.integrands.iter().filter(|own| own.is_on_facets() && masses(own, field).next().is_none())
+        {
             if let Some(kernel) = integrand.kernel(&self.language, |_| integrand.residual(field))? {
                 let batches = self.cells.batches(&integrand.sides, Points::Quadrature(degree))?;
                 self.add_loads(field, &kernel, &batches, &at, &mut values)?;

@@ -9,7 +9,7 @@ use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
 use halogrid_comm::Result;
 use halogrid_linalg::{Device, vectorized};
-use halogrid_mesh::Shape;
+use halogrid_mesh::{Boundary, Shape};
 use nalgebra::Matrix3;
 
 use super::integrand::Integrand;
@@ -248,10 +248,11 @@ pub(super) fn compile(
 ) -> Result<Kernel> {
     let form = WeakForm::new(space.mesh()).field("u", space);
     let language = Language { symbols: form.symbols()?, form, clock: Clock::Running };
-    let term = Term { over: Subdomain::Mesh, expression: text.into(), is_energy: false };
+    let over = if is_on_facets { Subdomain::Boundary(Boundary::All) } else { Subdomain::Mesh };
+    let term = Term { over, expression: text.into(), is_energy: false };
     let mut scope = language.scope(0, is_on_facets);
     scope.values.insert("c", c(&mut scope.graph));
-    let integrand = Integrand { is_on_facets, ..Integrand::new(&language, &[&term], scope)? };
+    let integrand = Integrand::new(&language, &[&term], scope)?;
     let entries = if integrand.jacobian.is_empty() { integrand.residual(0) } else { integrand.matrix(0, 0) };
     Kernel::of_entries((&language, &term.expression), integrand.graph.clone(), &entries, integrand.measure())
 }

@@ -6,7 +6,7 @@ use halogrid_comm::Result;
 
 use super::cells::{Batch, Side};
 use super::kernel::{Entries, Kernel, Measure, add_product};
-use super::{Language, Term};
+use super::{Language, Subdomain, Term};
 use crate::Expression;
 use crate::formula::TIME;
 use crate::formula::graph::{Graph, Id, Node};
@@ -23,9 +23,8 @@ pub(super) struct Integrand {
     pub(super) fluxes: BTreeMap<Jet, Id>,
     /// The derivatives of those by each trial jet: `α ∂/∂u + γ ∂/∂u̇`, with uniform factors.
     pub(super) jacobian: BTreeMap<(Jet, Jet), Id>,
-    pub(super) is_on_facets: bool,
     /// That of its first term.
-    pub(super) over: super::Subdomain,
+    pub(super) over: Subdomain,
     pub(super) sides: Vec<Side>,
     pub(super) batches: Vec<Batch>,
 }
@@ -89,13 +88,12 @@ impl Integrand {
             let entries = fluxes.keys().zip(column).filter(|&(_, entry)| !graph.is_zero(entry));
             jacobian.extend(entries.map(|(&test, entry)| ((test, trial), entry)));
         }
-        let (expression, is_on_facets) = (expression.clone(), matches!(terms[0].over, super::Subdomain::Boundary(_)));
+        let expression = expression.clone();
         Ok(Self {
             expression,
             graph,
             fluxes,
             jacobian,
-            is_on_facets,
             over: terms[0].over.clone(),
             sides: Vec::new(),
             batches: Vec::new(),
@@ -115,8 +113,12 @@ impl Integrand {
             .transpose()
     }
 
+    pub(super) fn is_on_facets(&self) -> bool {
+        matches!(self.over, Subdomain::Boundary(_))
+    }
+
     pub(super) fn measure(&self) -> Measure {
-        if self.is_on_facets { Measure::Facet } else { Measure::Cell }
+        if self.is_on_facets() { Measure::Facet } else { Measure::Cell }
     }
 
     /// The matrix of a [block](Self::block).

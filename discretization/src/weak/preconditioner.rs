@@ -126,7 +126,7 @@ impl Assembler {
             let is_positive = graph.binary(Binary::Less, zero, size);
             entries.insert((test, Some(trial)), graph.select(is_positive, entry, zero));
         }
-        if !integrand.is_on_facets {
+        if !integrand.is_on_facets() {
             let mut stiffness = mean_diagonal(graph, of(Operator::Derivative, Operator::Derivative));
             let mut terms = Vec::from_iter(of(Operator::Derivative, Operator::Derivative));
             let transport =
@@ -165,7 +165,7 @@ impl Assembler {
     /// `−∫ p b · ∇q`, which has the Robin condition at inlets of Elman and Tuminaro, ETNA 35 (2009). It lacks
     /// the term `∫ p q b · n` of outlets.
     fn transport_entries(&self, field: usize, primal: usize, integrand: &Integrand, graph: &mut Graph) -> Entries {
-        if integrand.is_on_facets {
+        if integrand.is_on_facets() {
             return Entries::new();
         }
         let of_primal = self.preconditioner_entries(PreconditionerForm::Mass, primal, integrand, graph);

@@ -61,7 +61,7 @@ pub(super) struct Structure {
 impl Structure {
     pub(super) fn new(language: &Language, integrands: &[Integrand], ranges: Vec<Range<usize>>) -> Result<Self> {
         let couplings = |in_cells_only: bool| {
-            let chosen = integrands.iter().filter(|integrand| !(in_cells_only && integrand.is_on_facets));
+            let chosen = integrands.iter().filter(|integrand| !(in_cells_only && integrand.is_on_facets()));
             BTreeSet::from_iter(chosen.flat_map(|integrand| integrand.jacobian.keys().copied()))
         };
         let (anywhere, in_cells) = (couplings(false), couplings(true));
@@ -116,7 +116,7 @@ impl Structure {
             let has_potentials = matches!(symbol.family, Family::Hcurl | Family::Hdiv);
             let lacks_mass = |integrand: &Integrand| {
                 let mut own = integrand.block(field, field);
-                !integrand.is_on_facets && !own.any(|(test, trial, _)| test.is_value() && trial.is_value())
+                !integrand.is_on_facets() && !own.any(|(test, trial, _)| test.is_value() && trial.is_value())
             };
             fields.push(FieldStructure {
                 name: name.clone(),
@@ -163,7 +163,7 @@ impl Sampled {
             let size = sizes.entry(Self::block(pair)).or_default();
             *size = size.max(f64::abs(*entry));
         }
-        Self { entries, sizes, is_on_facets: integrand.is_on_facets }
+        Self { entries, sizes, is_on_facets: integrand.is_on_facets() }
     }
 
     fn block((test, trial): (Jet, Jet)) -> [(u8, Operator); 2] {
