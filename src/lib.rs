@@ -61,7 +61,8 @@ pub use halogrid_discretization::{
 pub use halogrid_linalg::backend::Choice;
 pub use halogrid_linalg::{Arrays, Device, Index, Method, Norm, Ordering, Preconditioner, Tolerance, Vector};
 pub use halogrid_mesh::{
-    Boundary, CellCurve, CellPoints, Grid, Hanging, Mesh, MeshBuilder, Periodic, Region, Selection, Shape, Touching,
+    Boundary, CellCurve, CellEntity, CellPoints, DataArray, Grid, Hanging, Mesh, MeshBuilder, Periodic, Region,
+    Selection, Shape, Touching,
 };
 
 /// What [`Mesh::summary`] tells.

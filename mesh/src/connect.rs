@@ -34,7 +34,7 @@ impl Draft {
         self.properties.is_anisotropic |=
             hanging.iter().any(|part| part.is_anisotropic(self.cells.shapes[part.cell as usize]));
 
-        let dimension = self.dimension();
+        let (dimension, marks) = (self.dimension(), self.take_marks());
         let mut cells = self.cells;
         cells.curves.resize(if self.properties.has_curves() { cells.len() } else { 0 }, None);
         let halo = |count| Halo::with_ghosts(&Layout::new(comm, count)?, Vec::new());
@@ -56,6 +56,8 @@ impl Draft {
                 labels: cells.labels.into(),
                 curves: cells.curves,
                 numbers: cells.numbers.into(),
+                marks,
+                data: self.data.into(),
                 midpoints: self.midpoints,
                 ..Unrefined::default()
             })),

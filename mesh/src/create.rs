@@ -8,6 +8,7 @@ use halogrid_cell::{Element, Elements};
 use halogrid_comm::{Comm, Result, ensure_input};
 use rayon::prelude::*;
 
+use crate::data::FileData;
 use crate::distribute::distribute;
 use crate::draft::Draft;
 use crate::mesh::{MeshLevel, Origin};
@@ -82,9 +83,10 @@ impl Mesh {
             let mut points = draft.points.clone();
             renumbered.iter().zip(&draft.points).for_each(|(&to, &point)| points[to as usize] = point);
             draft.renumber(points, &renumbered);
-            let mut cells = draft.cells.take();
+            let mut cells = Vec::from_iter(draft.cells.take().into_iter().zip(std::mem::take(&mut draft.data.indices)));
             random.shuffle(&mut cells);
-            for mut cell in cells {
+            for (mut cell, index) in cells {
+                draft.data.indices.push(index);
                 for rotation in rotations(cell.shape).iter().cycle().take(8) {
                     (0..random.u8(..12)).for_each(|_| cell.permute(rotation));
                 }
@@ -108,6 +110,8 @@ impl Mesh {
             curves: file.curves.clone(),
             groups: file.cell_groups.clone(),
         };
+        draft.data = FileData::clone(&file.data);
+        draft.marked = file.marks.elements(&draft.cells);
         draft.facets.extend(
             self.0
                 .sides

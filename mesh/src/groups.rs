@@ -34,6 +34,17 @@ pub enum Region {
     Tag(i32),
 }
 
+impl Boundary {
+    /// A name or a tag, as messages show it.
+    pub(crate) fn quoted(&self) -> String {
+        match self {
+            Self::Named(name) => format!("`{name}`"),
+            Self::Tag(tag) => tag.to_string(),
+            other => format!("{other:?}"),
+        }
+    }
+}
+
 impl From<&str> for Boundary {
     fn from(name: &str) -> Self {
         Self::Named(name.into())
@@ -175,6 +186,11 @@ impl Mesh {
     /// The sides that lie on `boundary`, ascending. A group takes time in proportion to its own size.
     fn side_indices(&self, boundary: &Boundary) -> Result<Vec<usize>> {
         let (groups, sides) = (&self.unrefined().facet_groups, &self.0.sides);
+        ensure_input!(
+            !self.is_point_or_curve(boundary),
+            "{} is a group of points or curves, which takes only a value; for anything else, give a boundary",
+            boundary.quoted()
+        );
         let labels = match boundary {
             Boundary::All => {
                 let merged = groups.labels_with(&groups.merged_tags);
@@ -184,7 +200,7 @@ impl Mesh {
             Boundary::Tag(tag) => labels_tagged(groups, "boundary", *tag)?,
             Boundary::OuterExcept(others) => {
                 let mut is_left = Vec::from_iter(sides.iter().map(|side| side.outer));
-                for other in others {
+                for other in others.iter().filter(|other| !self.is_point_or_curve(other)) {
                     self.side_indices(other)?.into_iter().for_each(|index| is_left[index] = false);
                 }
                 return Ok((0..sides.len()).filter(|&index| is_left[index]).collect());

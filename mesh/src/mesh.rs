@@ -7,8 +7,10 @@ use halogrid_cell::{AffineMap, CellCurve, CellPoints, Connectivity, Curve, Geome
 use halogrid_comm::{Comm, Halo, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::data::FileData;
 use crate::groups::Side;
 use crate::hanging::Hanging;
+use crate::marks::Marks;
 use crate::refine::{Numbering, Template};
 use crate::{Joins, Shape};
 
@@ -43,6 +45,8 @@ pub(crate) struct MeshLevel {
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Properties {
     pub(crate) space_dimension: usize,
+    /// The number of cells in the file.
+    pub(crate) file_cells: usize,
     /// The highest degree of a cell's map.
     pub(crate) order: usize,
     pub(crate) is_periodic: bool,
@@ -77,11 +81,14 @@ pub(crate) enum Origin {
 pub(crate) struct Unrefined {
     pub(crate) cell_groups: Groups,
     pub(crate) facet_groups: Groups,
+    pub(crate) marks: Marks,
     pub(crate) labels: Arc<Vec<Label>>,
     /// For each cell if [`Properties::has_curves`], and else empty.
     pub(crate) curves: Vec<Option<Box<Curve>>>,
     /// The numbers by which the file knows the cells.
     pub(crate) numbers: Arc<Vec<u64>>,
+    /// In the whole mesh, the order and the arrays of the file.
+    pub(crate) data: Arc<FileData>,
     /// In a part, where each cell is in the whole mesh.
     pub(crate) places: Arc<Vec<u32>>,
     /// In the whole mesh, what local refinement goes on from.

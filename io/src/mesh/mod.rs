@@ -1,5 +1,6 @@
 //! Mesh files. The first word tells the format, whatever the file is called.
 
+mod data;
 mod element_type;
 mod gmsh;
 mod mfem;
@@ -9,6 +10,7 @@ mod vtk;
 use halogrid_cell::{Elements, Midpoints, Pairing, Shape};
 use halogrid_comm::Result;
 
+pub use self::data::DataArray;
 use self::scanner::Scanner;
 
 /// What a mesh file holds.
@@ -35,6 +37,12 @@ pub struct Listing {
     pub cells: Elements,
     /// Those of one dimension less.
     pub facets: Elements,
+    /// The points and the segments that are neither cells nor facets.
+    pub marked: [Elements; 2],
+    /// With an item for each cell.
+    pub cell_arrays: Vec<DataArray>,
+    /// With an item for each point.
+    pub point_arrays: Vec<DataArray>,
     /// The surfaces that may be joined to make a periodic mesh.
     pub pairings: Vec<Pairing>,
     /// In a non-conforming mesh, the vertices that halve edges.
@@ -49,7 +57,8 @@ impl Listing {
     fn of_highest_dimension(points: Vec<[f64; 3]>, mut by_dimension: [Elements; 4]) -> Self {
         let dimension = by_dimension.iter().rposition(|elements| !elements.is_empty()).unwrap_or(0).max(1);
         let [cells, facets] = [dimension, dimension - 1].map(|d| std::mem::take(&mut by_dimension[d]));
-        Self { points, cells, facets, ..Self::default() }
+        let [vertices, segments, ..] = by_dimension;
+        Self { points, cells, facets, marked: [vertices, segments], ..Self::default() }
     }
 }
 

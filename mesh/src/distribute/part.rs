@@ -12,6 +12,7 @@ use crate::buckets::RankedSet;
 use crate::connectivity::known_or_deferred;
 use crate::groups::Side;
 use crate::incidences::Cells;
+use crate::marks::Marks;
 use crate::mesh::{Mesh, MeshLevel, Origin, Properties, Unrefined};
 use crate::{Hanging, Shape};
 
@@ -45,6 +46,7 @@ pub(super) enum PartOrigin {
     /// With the groups of the cells and of the facets.
     Unrefined {
         groups: Box<[Groups; 2]>,
+        marks: Box<Marks>,
         curves: Vec<Option<Box<Curve>>>,
     },
     Refinement {
@@ -91,11 +93,11 @@ impl Part {
             [*cell, *master] = [*cell, *master].map(|id| slot(&cell_halo, id));
         }
         let origin = match self.origin {
-            PartOrigin::Unrefined { groups, curves } => {
+            PartOrigin::Unrefined { groups, marks, curves } => {
                 let [cell_groups, facet_groups] = *groups;
                 let (labels, places) = (self.labels.into(), self.places.into());
                 let file = Unrefined { cell_groups, facet_groups, labels, curves, places, ..Unrefined::default() };
-                Origin::Unrefined(Box::new(Unrefined { whole: source, ..file }))
+                Origin::Unrefined(Box::new(Unrefined { marks: *marks, whole: source, ..file }))
             }
             PartOrigin::Refinement { parents, embeddings } => {
                 let coarser = source.expect("the coarser level comes first");

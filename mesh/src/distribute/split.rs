@@ -126,6 +126,7 @@ impl<'a> Split<'a> {
                 let file = mesh.unrefined();
                 PartOrigin::Unrefined {
                     groups: Box::new([file.cell_groups.clone(), file.facet_groups.clone()]),
+                    marks: Box::new(file.marks.of_part(&held)),
                     curves: if file.curves.is_empty() { Vec::new() } else { gather(&file.curves, &held) },
                 }
             }

@@ -11,7 +11,7 @@ use halogrid_cell::arrays::{GRAIN, gather, tabulate};
 use halogrid_cell::quadrature::rule;
 use halogrid_cell::{Elements, Midpoints, Pairing, mean, sorted_key};
 use halogrid_comm::{Comm, Error, Result, ensure_input};
-use halogrid_io::mesh::{Listing, MeshFile};
+use halogrid_io::mesh::MeshFile;
 use nalgebra::Vector3;
 use rayon::prelude::*;
 
@@ -19,7 +19,9 @@ use self::orient::FLAT;
 pub(crate) use self::periodic::joined_vertices;
 pub(crate) use self::repeats::merge_repeats;
 use crate::buckets::{atomics, indices, into_plain, lower};
+use crate::data::FileData;
 use crate::incidences::{Bucket, Cells, Incidences};
+use crate::marks::MarkedElements;
 use crate::mesh::Properties;
 use crate::{BoundingBox, Mesh, MeshBuilder, Periodic, Shape, Touching, hilbert};
 
@@ -35,6 +37,8 @@ pub(crate) struct Draft {
     pub(crate) points: Vec<[f64; 3]>,
     pub(crate) cells: Elements,
     pub(crate) facets: Elements,
+    pub(crate) marked: MarkedElements,
+    pub(crate) data: FileData,
     /// Once the cells are oriented, whether the file has each in mirror image.
     pub(crate) mirrored: Vec<bool>,
     /// The surfaces that may be joined to make a periodic mesh.
@@ -61,11 +65,21 @@ impl Draft {
     /// Reads the contents of a mesh file. Messages call it `name`.
     pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<Self> {
         match MeshFile::parse(name, bytes)? {
-            MeshFile::Listed(listing) => {
-                let Listing { points, cells, facets, pairings, midpoints, is_nurbs, is_anisotropic } = *listing;
-                let properties = Properties { is_nurbs, is_anisotropic, ..Properties::default() };
-                Ok(Self { points, cells, facets, mirrored: Vec::new(), pairings, midpoints, properties })
-            }
+            MeshFile::Listed(file) => Ok(Self {
+                points: file.points,
+                cells: file.cells,
+                facets: file.facets,
+                marked: MarkedElements::new(file.marked),
+                data: FileData { indices: Vec::new(), cell_arrays: file.cell_arrays, point_arrays: file.point_arrays },
+                mirrored: Vec::new(),
+                pairings: file.pairings,
+                midpoints: file.midpoints,
+                properties: Properties {
+                    is_nurbs: file.is_nurbs,
+                    is_anisotropic: file.is_anisotropic,
+                    ..Properties::default()
+                },
+            }),
             MeshFile::Cuboid { shape, counts, size } => {
                 Self::cuboid(shape, counts, size).map_err(|error| Error::Input(format!("{name}: {error}")))
             }
@@ -113,8 +127,10 @@ impl Draft {
             "its periodic faces are one in the file, and cannot be left apart; give a mesh that is not periodic"
         );
         if !self.properties.is_periodic {
-            merge_repeats(&mut self.cells);
+            let (count, repeats) = (self.cells.len(), merge_repeats(&mut self.cells));
+            self.data.drop_repeats(count, &repeats);
         }
+        self.properties.file_cells = self.cells.len();
         self.drop_untagged_interfaces();
         self.cells.tag_if_untagged();
         self.facets.tag_if_untagged();
@@ -222,6 +238,7 @@ impl Draft {
             (corners.clone().sum::<Vector3<f64>>() / corners.len() as f64).into()
         });
         self.cells.select(&order);
+        self.data.indices = order;
     }
 
     /// Numbers the vertices as the cells first use them, which drops unused ones.
@@ -247,6 +264,8 @@ impl Draft {
         self.points = points;
         self.cells.renumber(renumbered);
         self.facets.renumber(renumbered);
+        self.marked.by_dimension.iter_mut().for_each(|elements| elements.renumber(renumbered));
+        self.data.renumber_vertices(self.points.len(), renumbered);
         let kept = |vertex: u32| renumbered.get(vertex as usize).copied().filter(|&new| new != u32::MAX);
         let moved =
             |([a, b], middle): ([u32; 2], u32)| Some((sorted_key([kept(a)?, kept(b)?].into_iter()), kept(middle)?));

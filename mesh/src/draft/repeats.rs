@@ -10,8 +10,8 @@ use crate::mix;
 
 const ELEMENTS_PER_BUCKET: usize = 1 << 13;
 
-/// Keeps the first of each set of such elements, with the tags of all.
-pub(crate) fn merge_repeats(elements: &mut Elements) {
+/// Keeps the first of each set of such elements, with the tags of all. Returns the others, each as [the first, itself].
+pub(crate) fn merge_repeats(elements: &mut Elements) -> Vec<[u32; 2]> {
     let repeats = find_repeats(elements);
     let mut unions = HashMap::new();
     for same in repeats.chunk_by(|a, b| a[0] == b[0]) {
@@ -22,6 +22,7 @@ pub(crate) fn merge_repeats(elements: &mut Elements) {
         elements.labels[first] = *union;
     }
     elements.remove(&Vec::from_iter(repeats.iter().map(|&[_, other]| other)));
+    repeats
 }
 
 /// Each element that repeats an earlier one, as [the first, itself], ascending. Only those with the same hash of their

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use halogrid_cell::arrays::tabulate;
 use halogrid_cell::{AffineMap, Element, Midpoints, sorted_key};
 use halogrid_comm::{Comm, Result, ensure_input};
 
@@ -132,6 +133,9 @@ impl Draft {
                 self.cells.push(cell);
             }
         }
+        let parent = |cell: usize| firsts.partition_point(|&first| first <= cell) - 1;
+        self.data.indices = tabulate(self.cells.len(), |cell| self.data.indices[parent(cell)]);
+        self.halve_marked_segments();
         firsts
     }
 
@@ -154,6 +158,7 @@ impl Draft {
             let names: Vec<[u32; 2]> = names.into_iter().map(|ends| sorted_key(ends.into_iter())).collect();
             let vertex = names.iter().find_map(|name| self.midpoints.get(name).copied()).unwrap_or_else(|| {
                 self.points.push(geometry.map(centre).0);
+                self.data.push_vertex(&around);
                 self.midpoints.extend(names.first().map(|&name| (name, self.points.len() as u32 - 1)));
                 self.points.len() as u32 - 1
             });

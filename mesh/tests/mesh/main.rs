@@ -2,6 +2,7 @@
 
 mod contacts;
 mod curved;
+mod data;
 mod grid;
 mod large;
 mod reading;

@@ -1,5 +1,6 @@
 //! Gmsh's MSH formats 2.2 and 4.1, in text and in binary.
 
+mod data;
 mod elements;
 mod input;
 mod tags;
@@ -28,6 +29,8 @@ struct Reader<'a> {
     by_dimension: [Elements; 4],
     /// The links of `$Periodic`, each with the dimension of its entities.
     links: Vec<(usize, Pairing)>,
+    node_data: Vec<data::Section>,
+    element_data: Vec<data::Section>,
 }
 
 /// Reads what follows the word `$MeshFormat`.
@@ -39,11 +42,22 @@ pub(super) fn parse(mut scanner: Scanner) -> Result<Listing> {
         entities: HashMap::new(),
         by_dimension: Default::default(),
         links: Vec::new(),
+        node_data: Vec::new(),
+        element_data: Vec::new(),
     };
     while reader.section()? {}
     let mut listing = Listing::of_highest_dimension(reader.points, reader.by_dimension);
     if let Some(shape) = listing.cells.shapes.first() {
         listing.pairings = pairings(reader.links, shape.dimension());
+    }
+    listing.point_arrays = data::arrays(&reader.input.scanner, reader.node_data, &reader.nodes);
+    if !reader.element_data.is_empty() {
+        let mut cells = NodeIndices::default();
+        cells.tags = listing.cells.numbers.clone();
+        match cells.build() {
+            None => listing.cell_arrays = data::arrays(&reader.input.scanner, reader.element_data, &cells),
+            Some(tag) => reader.input.scanner.warn(&format!("`$ElementData` is left out, as two elements are {tag}")),
+        }
     }
     Ok(listing)
 }
@@ -98,6 +112,18 @@ impl Reader<'_> {
             ("nodes", _) => Self::nodes,
             ("elements", _) => Self::elements,
             ("periodic", _) => Self::periodic,
+            (kind @ ("nodedata" | "elementdata"), _) => {
+                // A mesh is of use without its data.
+                let mut input = self.input.clone();
+                match data::Section::read(&mut input) {
+                    Ok(section) => {
+                        self.input = input;
+                        if kind == "nodedata" { &mut self.node_data } else { &mut self.element_data }.push(section);
+                    }
+                    Err(error) => tracing::warn!("{error}; this `${name}` is left out"),
+                }
+                return self.input.scanner.skip_past(end.as_bytes()).map(|()| true);
+            }
             ("partitionedentities" | "parametricnodes", _) => {
                 let cure = "save the mesh without partitions and parametric coordinates";
                 return Err(scanner.error(format!("${name} is not supported; {cure}")));

@@ -61,7 +61,7 @@ impl NodeIndices {
     }
 
     #[inline]
-    fn index(&self, tag: u64) -> Option<u32> {
+    pub(super) fn index(&self, tag: u64) -> Option<u32> {
         let mut slot = self.first_slot(tag);
         if slot < self.counted {
             return Some(slot as u32);

@@ -2,15 +2,12 @@
 
 use halogrid_comm::Result;
 
-use super::tags::{self, CellArray};
 use super::{NumberType, UnstructuredGrid};
-use crate::mesh::{Listing, Scanner};
+use crate::mesh::{DataArray, Listing, Scanner};
 
 struct Reader<'a, 'b> {
     scanner: &'b mut Scanner<'a>,
     arrays: UnstructuredGrid,
-    /// Those that may hold tags.
-    cell_arrays: Vec<CellArray<Vec<f64>>>,
     /// How many points or cells the present data are for, and whether they are cells.
     data: (usize, bool),
 }
@@ -28,9 +25,8 @@ pub(in crate::mesh) fn parse(scanner: &mut Scanner) -> Result<Listing> {
     if !scanner.accept("UNSTRUCTURED_GRID") {
         return Err(scanner.error("this VTK dataset is not supported; save it as an unstructured grid"));
     }
-    let mut reader = Reader { scanner, arrays: UnstructuredGrid::default(), cell_arrays: Vec::new(), data: (0, false) };
+    let mut reader = Reader { scanner, arrays: UnstructuredGrid::default(), data: (0, false) };
     while reader.section()? {}
-    reader.arrays.tags = tags::choose(reader.cell_arrays).unwrap_or_default();
     reader.arrays.into_listing().map_err(|error| scanner.in_file(error))
 }
 
@@ -59,21 +55,19 @@ impl Reader<'_, '_> {
                     self.scanner.expect("LOOKUP_TABLE")?;
                 }
                 self.scanner.name();
-                let values = self.values(number, components * self.data.0)?;
-                self.keep_if_tags(name, number, values);
+                self.array(name, number, components, self.data.0)?;
             }
-            b"VECTORS" | b"NORMALS" => self.skip_attribute(3)?,
-            b"TENSORS" => self.skip_attribute(9)?,
-            b"TENSORS6" => self.skip_attribute(6)?,
-            b"GLOBAL_IDS" | b"PEDIGREE_IDS" => self.skip_attribute(1)?,
+            b"VECTORS" | b"NORMALS" => self.attribute(3)?,
+            b"TENSORS" => self.attribute(9)?,
+            b"TENSORS6" => self.attribute(6)?,
+            b"GLOBAL_IDS" | b"PEDIGREE_IDS" => self.attribute(1)?,
             b"FIELD" => {
                 self.scanner.name();
                 for _ in 0..self.scanner.count("arrays")? {
                     let name = self.scanner.name();
-                    let count = self.scanner.count("components")? * self.scanner.count("values")?;
+                    let (components, count) = (self.scanner.count("components")?, self.scanner.count("values")?);
                     let number = self.number_type()?;
-                    let values = self.values(number, count)?;
-                    self.keep_if_tags(name, number, values);
+                    self.array(name, number, components, count)?;
                 }
             }
             _ => return Err(self.scanner.unexpected(word, "a section such as `POINTS`, `CELLS` or `SCALARS`")),
@@ -81,16 +75,20 @@ impl Reader<'_, '_> {
         Ok(true)
     }
 
-    fn keep_if_tags(&mut self, name: &[u8], number: NumberType, values: Vec<f64>) {
-        let (count, are_cells) = self.data;
-        if are_cells && values.len() == count {
-            self.cell_arrays.extend(CellArray::if_tags(name, number, values));
+    /// Reads `count` items, and keeps them if there is one for each of the present points or cells.
+    fn array(&mut self, name: &[u8], number: NumberType, components: usize, count: usize) -> Result<()> {
+        let values = self.values(number, components * count)?;
+        if count == self.data.0 {
+            let name = String::from_utf8_lossy(name).replace("%20", " ");
+            self.arrays.add_array(self.data.1, number, DataArray { name, components, values });
         }
+        Ok(())
     }
 
-    fn skip_attribute(&mut self, components: usize) -> Result<()> {
-        self.scanner.name();
-        self.typed(components * self.data.0).map(drop)
+    /// A name, a type, and the values.
+    fn attribute(&mut self, components: usize) -> Result<()> {
+        let (name, number) = (self.scanner.name(), self.number_type()?);
+        self.array(name, number, components, self.data.0)
     }
 
     /// Version 5 has two arrays. Before that, each cell's points follow their count.

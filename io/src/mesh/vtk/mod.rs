@@ -13,7 +13,7 @@ use halogrid_comm::{Error, Result, ensure_input};
 use nalgebra::Vector3;
 
 use super::element_type::ElementType;
-use crate::mesh::Listing;
+use crate::mesh::{DataArray, Listing};
 
 /// A type of binary numbers.
 #[derive(Clone, Copy)]
@@ -71,22 +71,37 @@ struct UnstructuredGrid {
     /// Where each cell ends in `connectivity`.
     ends: Vec<f64>,
     types: Vec<f64>,
-    /// Empty if the file has none.
-    tags: Vec<f64>,
+    cell_arrays: Vec<CellArray>,
+    point_arrays: Vec<DataArray>,
+}
+
+/// An array with an item for each element, of any dimension.
+struct CellArray {
+    array: DataArray,
+    is_integer: bool,
 }
 
 impl UnstructuredGrid {
+    fn add_array(&mut self, is_for_cells: bool, number: NumberType, array: DataArray) {
+        if is_for_cells {
+            self.cell_arrays.push(CellArray { array, is_integer: !matches!(number, NumberType::Float(_)) });
+        } else {
+            self.point_arrays.push(array);
+        }
+    }
+
     /// Cells one dimension below the highest are the boundary. Messages count from 0, as VTK does.
     fn into_listing(self) -> Result<Listing> {
         let (points, count) = (self.coordinates.as_chunks::<3>().0, self.types.len());
         if let Some(point) = points.iter().position(|x| !x.iter().all(|x| x.is_finite())) {
             return Err(Error::Input(format!("point {point} is not finite; correct it")));
         }
+        let tags = tags::choose(&self.cell_arrays).unwrap_or_default();
         ensure_input!(
-            self.ends.len() == count && [0, count].contains(&self.tags.len()),
+            self.ends.len() == count && [0, count].contains(&tags.len()),
             "there are {} cells, {count} types and {} tags; save the file again",
             self.ends.len(),
-            self.tags.len()
+            tags.len()
         );
         let (mut element_types, mut by_dimension, mut start) = (HashMap::new(), <[Elements; 4]>::default(), 0);
         let (mut is_used, mut shares_points) = (vec![false; points.len()], false);
@@ -114,7 +129,7 @@ impl UnstructuredGrid {
             }
             nodes.iter().for_each(|&node| shares_points |= std::mem::replace(&mut is_used[node as usize], true));
             let elements = &mut by_dimension[element_type.shape.dimension()];
-            let tag = self.tags.get(number).map(|&tag| tag as i32);
+            let tag = tags.get(number).map(|&tag| tag as i32);
             let mut element =
                 element_type.element(&nodes, points, elements.groups.label(tag.as_slice()), number as u64);
             // VTK's versions and writers disagree on which way a wedge turns.
@@ -127,7 +142,12 @@ impl UnstructuredGrid {
             shares_points || count < 2,
             "no two cells share a point, as in a file made for viewing; merge the points (in ParaView, with Clean to Grid)"
         );
-        Ok(Listing::of_highest_dimension(points.into(), by_dimension))
+        let mut listing = Listing::of_highest_dimension(points.into(), by_dimension);
+        let numbers = &listing.cells.numbers;
+        let whole = self.cell_arrays.into_iter().map(|own| own.array).filter(|array| array.has_items(count));
+        listing.cell_arrays = whole.map(|array| array.gather(numbers.len(), |cell| numbers[cell] as usize)).collect();
+        listing.point_arrays = self.point_arrays.into_iter().filter(|array| array.has_items(points.len())).collect();
+        Ok(listing)
     }
 }
 

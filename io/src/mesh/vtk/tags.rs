@@ -1,6 +1,6 @@
 //! Which cell array of a VTK file holds the tags. The format has no name for it.
 
-use super::NumberType;
+use super::CellArray;
 
 /// The names under which MFEM, meshio, Gmsh and OpenGeoSys store the tags of cells.
 const KNOWN_NAMES: [&str; 5] = ["material", "attribute", "gmsh:physical", "cellentityids", "materialids"];
@@ -12,38 +12,30 @@ const INTERNAL_PREFIXES: [&str; 4] = ["vtkoriginal", "vtkghost", "vtkprocess", "
 const TELLING_WORDS: [&str; 10] =
     ["mat", "region", "physical", "domain", "tag", "marker", "ref", "block", "zone", "group"];
 
-/// An array with one value for each cell, which may be its tag.
-pub(super) struct CellArray<T> {
-    name: String,
-    pub(super) data: T,
-}
-
-impl<T> CellArray<T> {
-    /// `None` unless it has a known name or holds integers.
-    pub(super) fn if_tags(name: &[u8], number: NumberType, data: T) -> Option<Self> {
-        let array = Self { name: String::from_utf8_lossy(name).into(), data };
-        let is_internal = INTERNAL_PREFIXES.iter().any(|prefix| array.name.to_lowercase().starts_with(prefix));
-        let is_integer = !matches!(number, NumberType::Float(_));
-        (array.is_known() || is_integer && !is_internal).then_some(array)
-    }
-
+impl CellArray {
     fn is_known(&self) -> bool {
-        KNOWN_NAMES.contains(&&*self.name.to_lowercase())
+        KNOWN_NAMES.contains(&&*self.array.name.to_lowercase())
     }
 
     fn is_telling(&self) -> bool {
-        TELLING_WORDS.iter().any(|word| self.name.to_lowercase().contains(word))
+        TELLING_WORDS.iter().any(|word| self.array.name.to_lowercase().contains(word))
+    }
+
+    fn may_hold_tags(&self) -> bool {
+        let is_internal = INTERNAL_PREFIXES.iter().any(|prefix| self.array.name.to_lowercase().starts_with(prefix));
+        self.array.components == 1 && (self.is_known() || self.is_integer && !is_internal)
     }
 }
 
-/// The last array with a known name, or else the only array, or else the only one with a telling name.
-pub(super) fn choose<T>(mut arrays: Vec<CellArray<T>>) -> Option<T> {
-    let telling = Vec::from_iter((0..arrays.len()).filter(|&index| arrays[index].is_telling()));
-    let index = match (arrays.iter().rposition(CellArray::is_known), &telling[..]) {
-        (Some(index), _) | (None, &[index]) => index,
-        _ if arrays.len() <= 1 => return arrays.pop().map(|array| array.data),
+/// The last array with a known name, or else the only one of integers, or else the only such with a telling name.
+pub(super) fn choose(arrays: &[CellArray]) -> Option<&[f64]> {
+    let arrays = Vec::from_iter(arrays.iter().filter(|array| array.may_hold_tags()));
+    let telling = Vec::from_iter(arrays.iter().filter(|array| array.is_telling()));
+    let chosen = match (arrays.iter().rfind(|array| array.is_known()), &telling[..]) {
+        (Some(array), _) | (None, &[array]) => array,
+        _ if arrays.len() <= 1 => arrays.first()?,
         _ => {
-            let names = Vec::from_iter(arrays.iter().map(|array| format!("`{}`", array.name))).join(", ");
+            let names = Vec::from_iter(arrays.iter().map(|own| format!("`{}`", own.array.name))).join(", ");
             tracing::warn!(
                 "the mesh is taken as one region, as any of the cell arrays {names} might hold its tags; name \
                  the right one `material`"
@@ -51,5 +43,5 @@ pub(super) fn choose<T>(mut arrays: Vec<CellArray<T>>) -> Option<T> {
             return None;
         }
     };
-    Some(arrays.swap_remove(index).data)
+    Some(&chosen.array.values)
 }

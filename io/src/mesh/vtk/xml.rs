@@ -1,6 +1,6 @@
 //! VTU: arrays in text, in base64 or appended, compressed with zlib or not.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -8,9 +8,8 @@ use flate2::read::ZlibDecoder;
 use halogrid_comm::{Comm, Error, Result, ensure_input};
 use quick_xml::events::{BytesStart, Event};
 
-use super::tags::{self, CellArray};
 use super::{NumberType, UnstructuredGrid};
-use crate::mesh::{Listing, Scanner};
+use crate::mesh::{DataArray, Listing, Scanner};
 
 /// The attributes of an XML element.
 #[derive(Default)]
@@ -30,11 +29,11 @@ impl Attributes {
     }
 }
 
-struct DataArray {
+struct Array {
     /// Its place in the file.
     byte: usize,
-    /// Which array of the grid it is.
-    target: fn(&mut UnstructuredGrid) -> &mut Vec<f64>,
+    /// The name of the element that holds it.
+    section: Vec<u8>,
     attributes: Attributes,
     text: Vec<u8>,
 }
@@ -43,21 +42,33 @@ struct DataArray {
 struct Document<'a> {
     file: Attributes,
     pieces: Vec<Attributes>,
-    arrays: Vec<DataArray>,
-    /// Those that may hold tags, by their indices in `arrays`.
-    cell_arrays: Vec<CellArray<usize>>,
+    arrays: Vec<Array>,
+    /// Where the appended arrays begin, ascending.
+    offsets: Vec<usize>,
     /// What follows the `_` of the appended data, which is not XML, and whether it is in base64.
     appended: (&'a [u8], bool),
 }
 
 pub(in crate::mesh) fn parse(scanner: &Scanner) -> Result<Listing> {
     let mut document = Document::read(scanner)?;
-    let candidates = HashSet::<usize>::from_iter(document.cell_arrays.iter().map(|array| array.data));
-    let tags = tags::choose(std::mem::take(&mut document.cell_arrays));
-    let is_used = |index: &usize| Some(*index) == tags || !candidates.contains(index);
+    document.offsets = document.arrays.iter().filter_map(|array| array.attributes.count("offset")).collect();
+    document.offsets.sort_unstable();
     let mut arrays = UnstructuredGrid::default();
-    for array in (0..document.arrays.len()).filter(is_used).map(|index| &document.arrays[index]) {
-        *(array.target)(&mut arrays) = document.values(array).map_err(|error| scanner.error_at(array.byte, error))?;
+    for array in &document.arrays {
+        let values = || document.values(array).map_err(|error| scanner.error_at(array.byte, error));
+        match (&array.section[..], array.attributes.get("Name")) {
+            (b"Points", _) => arrays.coordinates = values()?,
+            (b"Cells", b"connectivity") => arrays.connectivity = values()?,
+            (b"Cells", b"offsets") => arrays.ends = values()?,
+            (b"Cells", b"types") => arrays.types = values()?,
+            (section @ (b"CellData" | b"PointData"), name) => {
+                let Some(number) = NumberType::named(array.attributes.get("type")) else { continue };
+                let components = array.attributes.count("NumberOfComponents").unwrap_or(1);
+                let array = DataArray { name: String::from_utf8_lossy(name).into(), components, values: values()? };
+                arrays.add_array(section == b"CellData", number, array);
+            }
+            _ => {}
+        }
     }
     let check = || {
         let [piece] = &document.pieces[..] else {
@@ -110,27 +121,7 @@ impl<'a> Document<'a> {
                     return Ok(document);
                 }
                 b"DataArray" => {
-                    let target: fn(&mut UnstructuredGrid) -> &mut Vec<f64> =
-                        match (&section[..], attributes.get("Name")) {
-                            (b"Points", _) => |arrays| &mut arrays.coordinates,
-                            (b"Cells", b"connectivity") => |arrays| &mut arrays.connectivity,
-                            (b"Cells", b"offsets") => |arrays| &mut arrays.ends,
-                            (b"Cells", b"types") => |arrays| &mut arrays.types,
-                            (b"CellData", name) if attributes.count("NumberOfComponents").unwrap_or(1) == 1 => {
-                                let Some(number) = NumberType::named(attributes.get("type")) else { continue };
-                                let Some(array) = CellArray::if_tags(name, number, document.arrays.len()) else {
-                                    continue;
-                                };
-                                document.cell_arrays.push(array);
-                                |arrays| &mut arrays.tags
-                            }
-                            _ => continue,
-                        };
-                    // Four arrays make a piece, beside those that may hold tags.
-                    if document.arrays.len() > document.cell_arrays.len() + 16 {
-                        return Err(scanner.error_at(byte, "the grid repeats its arrays; save it as one piece"));
-                    }
-                    document.arrays.push(DataArray { byte, target, attributes, text: Vec::new() });
+                    document.arrays.push(Array { byte, section: section.clone(), attributes, text: Vec::new() });
                     is_in_array = true;
                 }
                 name @ (b"Points" | b"Cells" | b"CellData" | b"PointData" | b"FieldData") => section = name.into(),
@@ -139,12 +130,15 @@ impl<'a> Document<'a> {
         }
     }
 
-    fn values(&self, DataArray { attributes, text, .. }: &DataArray) -> Result<Vec<f64>> {
+    fn values(&self, Array { attributes, text, .. }: &Array) -> Result<Vec<f64>> {
         let number = NumberType::named(attributes.get("type")).ok_or_else(damaged)?;
         let bytes = match attributes.get("format") {
             b"binary" => self.unpack(&from_base64(text)?)?,
             b"appended" => {
-                let data = attributes.count("offset").and_then(|offset| self.appended.0.get(offset..));
+                // Each array ends where the next begins, so no byte is decoded twice.
+                let start = attributes.count("offset").ok_or_else(damaged)?;
+                let next = self.offsets.get(self.offsets.partition_point(|&offset| offset < start) + 1);
+                let data = self.appended.0.get(start..next.copied().unwrap_or(self.appended.0.len()));
                 let data = data.ok_or_else(damaged)?;
                 if self.appended.1 { self.unpack(&from_base64(data)?)? } else { self.unpack(data)? }
             }
