@@ -1,5 +1,6 @@
 //! `halogrid post`.
 
+mod examples;
 mod files;
 mod numbers;
 mod tensors;

@@ -1,4 +1,4 @@
-//! The tutorial's commands print what it shows.
+//! The commands of the guide's pages print what those show.
 
 use std::fs;
 use std::path::Path;
@@ -16,21 +16,23 @@ fn is_as_shown(line: &str, shown: &str) -> bool {
     words.len() == expected.len() && words.iter().zip(&expected).all(is_same)
 }
 
-#[test]
-fn its_commands_print_what_it_shows() {
-    let (folder, page) =
-        (tempfile::tempdir().unwrap(), fs::read_to_string(in_checkout("docs/guide/heat-sink.md")).unwrap());
-    for (name, language) in [("sink.geo", Some("cpp")), ("sink.toml", Some("toml")), ("sink.msh", None)] {
-        let text = fs::read_to_string(in_checkout("data/heat-sink").join(name)).unwrap();
-        assert!(language.is_none_or(|language| page.contains(&format!("```{language}\n{text}```"))), "{name} differs");
-        fs::write(folder.path().join(name), text).unwrap();
-    }
-    let programs = Path::new(env!("CARGO_BIN_EXE_halogrid")).parent().unwrap();
-    let blocks = page.split("```console").skip(1).map(|block| block.split("```").next().unwrap());
-    let sessions = Vec::from_iter(blocks.flat_map(|block| block.split("\n$ ").skip(1)));
-    assert!(sessions.len() >= 10);
-    for session in sessions {
-        let (line, shown) = session.split_once('\n').unwrap_or((session, ""));
+/// Runs the commands of a page in an empty folder, and checks that it quotes its example's files as they are.
+fn follow(name: &str) {
+    let page = fs::read_to_string(in_checkout(&format!("docs/guide/{name}.md"))).unwrap();
+    let blocks = |language: &str| {
+        let starts = page.split("```").skip(1).step_by(2);
+        Vec::from_iter(starts.filter_map(|block| block.strip_prefix(language)))
+    };
+    let (temporary, programs) =
+        (tempfile::tempdir().unwrap(), Path::new(env!("CARGO_BIN_EXE_halogrid")).parent().unwrap());
+    let mut folder = temporary.path().to_path_buf();
+    for session in blocks("console").iter().flat_map(|block| block.split("\n$ ").skip(1)) {
+        let session = session.replace("\\\n", "");
+        let (line, shown) = session.split_once('\n').unwrap_or((&session, ""));
+        if let Some(name) = line.strip_prefix("cd ") {
+            folder.push(name);
+            continue;
+        }
         let mut shell = Command::new("sh");
         shell.args(["-c", &format!("PATH=\"$0:$PATH\"; {line}")]).arg(programs).current_dir(&folder);
         let output = shell.output().unwrap();
@@ -40,7 +42,19 @@ fn its_commands_print_what_it_shows() {
             assert!(printed.lines().any(|line| is_as_shown(line, shown)), "{line} lacks\n{shown}\nin\n{printed}");
         }
     }
-    for picture in ["sink.png", "warming.probes.png"] {
-        assert!(fs::read(folder.path().join(picture)).unwrap().starts_with(b"\x89PNG"));
+    let files = Vec::from_iter(fs::read_dir(&folder).unwrap().flat_map(|entry| fs::read(entry.unwrap().path())));
+    for quote in [blocks("toml\n").first(), blocks("cpp\n").first()].into_iter().flatten() {
+        assert!(files.iter().any(|file| file == quote.as_bytes()), "no file of the example is\n{quote}");
     }
+    assert!(files.iter().filter(|file| file.starts_with(b"\x89PNG")).count() >= page.matches("![").count());
+}
+
+#[test]
+fn the_heat_sink() {
+    follow("heat-sink");
+}
+
+#[test]
+fn an_equation() {
+    follow("equation");
 }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod doctor;
+mod example;
 mod post;
 mod run;
 mod solve;
@@ -18,6 +19,8 @@ use halogrid_apps::{Joining, Ranks, ReportFile, positive, read_mesh};
 #[derive(Parser)]
 #[command(name = "halogrid", version)]
 enum Command {
+    /// Lists the built-in cases, or writes one with its mesh into a folder
+    Example(example::Options),
     /// Tells a mesh's counts, volume, groups and worst cells, and how well it splits
     Mesh(MeshOptions),
     /// Runs the simulation that a case file describes
@@ -63,12 +66,13 @@ fn main() -> ExitCode {
         |command| match command {
             Command::Mesh(options) => options.ranks.launch(),
             Command::Run(options) => options.solving.ranks.launch(),
-            Command::Post(_) => Launch::new(),
+            Command::Example(_) | Command::Post(_) => Launch::new(),
             Command::Solve(options) => options.solving.ranks.launch(),
             Command::Doctor(options) => options.ranks.launch(),
             Command::Bench(options) => options.launch(),
         },
         |comm, command| match command {
+            Command::Example(options) => example::run(comm, options),
             Command::Mesh(options) => describe_mesh(comm, options),
             Command::Run(options) => run::run(comm, options),
             Command::Post(options) => post::run(comm, options),
