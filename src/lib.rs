@@ -31,7 +31,8 @@
 //! | Files | [`Output`], [`Glvis`], [`io`] | [`Output`], [`io`] |
 //!
 //! Any other equation, or a system of them, is a [`WeakForm`], which is typed as text. A [`Solver`] gives its
-//! [`Solution`] or its [`Mode`]s, and an [`Evolution`] steps it in time.
+//! [`Solution`] or its [`Mode`]s, a [`Steady`] solves it for one set of data after the other, and an [`Evolution`]
+//! steps it in time.
 //!
 //! [`time`] steps a problem in time, and [`post`] reads a result back. A matrix of your own is a
 //! [`SparseMatrix`], made from [`Arrays`] or from a [`MatrixFile`]; an operator of your own begins in [`linalg`].
@@ -78,4 +79,4 @@ pub use self::report::{Report, Seconds};
 pub use self::setup::Setup;
 pub use self::solver::Solver;
 pub use self::sparse::{MatrixFile, SparseMatrix};
-pub use self::weak::{Evolution, Mode, Reading, Solution};
+pub use self::weak::{Evolution, Mode, Reading, Solution, Steady};

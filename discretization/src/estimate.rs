@@ -10,9 +10,9 @@ use halogrid_mesh::{Mesh, Shape};
 use rayon::prelude::*;
 
 use crate::coefficient::{Data, Expected};
-use crate::element::{Basis, Element, Family, Operator};
-use crate::geometry::{CellMap, Point, Vector, determinant};
-use crate::space::{combine, in_order, runs, shapes};
+use crate::element::{Element, Family, Operator};
+use crate::geometry::{CellMap, Point, determinant};
+use crate::space::{Sampler, combine, in_order, runs, shapes};
 use crate::{Coefficient, Field, Space};
 
 /// An estimate of a solution's error, cell by cell.
@@ -20,33 +20,8 @@ pub struct Estimate {
     mesh: Mesh,
     squares: Vec<f64>,
     total: f64,
-}
-
-/// A field's values or derivatives in one cell after another.
-struct Sampler<'a> {
-    field: &'a Field,
-    coefficients: Vec<f64>,
-    unmapped: Vec<f64>,
-    values: Vec<Vector>,
-}
-
-impl<'a> Sampler<'a> {
-    fn new(field: &'a Field) -> Self {
-        Self { field, coefficients: Vec::new(), unmapped: Vec::new(), values: Vec::new() }
-    }
-
-    /// At the `points` at which `basis` was taken. On a line, a vector counts as its signed length.
-    fn at(&mut self, cell: usize, map: &CellMap, basis: &Basis, points: &[Vector]) -> &[Vector] {
-        self.field.space().cell(cell).gather(self.field.slots(), &mut self.coefficients);
-        basis.combine(&self.coefficients, &mut self.unmapped);
-        let is_slope = basis.piola.is_vector() && basis.components == 1;
-        self.values.clear();
-        self.values.extend(points.iter().enumerate().map(|(q, at)| {
-            let (jacobian, value) = (map.jacobian(at), basis.read(&self.unmapped, points.len(), q));
-            if is_slope { value / determinant(&jacobian) } else { basis.piola.matrix(&jacobian) * value }
-        }));
-        &self.values
-    }
+    /// The solution's own norm.
+    size: f64,
 }
 
 impl Field {
@@ -70,18 +45,19 @@ impl Field {
                     a.evaluate(cell, &points, &mut given)?;
                     let slopes = own.at(cell, &map, element.basis_in(table, operator), &table.points);
                     let fluxes = better.at(cell, &map, other.basis_in(same, Operator::Value), &table.points);
-                    let mut sum = 0.0;
+                    let (mut sum, mut energy) = (0.0, 0.0);
                     map.for_each_point(&table.points, determinant, |q, volume| {
                         let (a, weight) = (given[q][0], table.weights[q] * volume);
                         sum += if a > 0.0 { weight * (fluxes[q] - slopes[q] * a).norm_squared() / a } else { 0.0 };
+                        energy += weight * a * slopes[q].norm_squared();
                     });
-                    Ok(sum)
+                    Ok([sum, energy])
                 };
-                cells.map(square).collect::<Result<Vec<f64>>>()
+                cells.map(square).collect::<Result<Vec<_>>>()
             }))?
             .concat();
-            let total = mesh.comm().sum(squares.iter().sum())?.sqrt();
-            Ok(Estimate { mesh: mesh.clone(), squares, total })
+            let energy = mesh.comm().sum(squares.iter().map(|[_, energy]| energy).sum())?;
+            Estimate::new(mesh, squares.iter().map(|&[square, _]| square).collect(), energy)
         })
     }
 
@@ -138,6 +114,17 @@ impl Field {
 }
 
 impl Estimate {
+    /// From the square in each owned cell, and that of the solution's norm. Collective.
+    pub(crate) fn new(mesh: &Mesh, squares: Vec<f64>, energy: f64) -> Result<Self> {
+        let total = mesh.comm().sum(squares.iter().sum())?.sqrt();
+        Ok(Self { mesh: mesh.clone(), squares, total, size: energy.sqrt() })
+    }
+
+    /// The estimate for the whole mesh, over the same norm of the solution.
+    pub fn relative(&self) -> f64 {
+        if self.total == 0.0 { 0.0 } else { self.total / self.size }
+    }
+
     /// The estimate for the whole mesh.
     pub fn total(&self) -> f64 {
         self.total

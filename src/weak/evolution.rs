@@ -47,12 +47,14 @@ pub struct Evolution {
     /// For each stage, its solutions in the last steps, which all had one length.
     predictors: [Predictor; 2],
     predicted_length: f64,
+    /// Those of the last call, with their weights.
+    stages: Vec<(f64, Solution)>,
 }
 
 /// The end of a span.
 struct Step {
-    /// The solution of each stage.
-    stages: Vec<Vector>,
+    /// The weight and the solution of each stage.
+    stages: Vec<(f64, Solution)>,
     u: Vector,
     rate: Vector,
     /// Its difference from a solution of first order.
@@ -73,6 +75,7 @@ impl Evolution {
             Ok(Self {
                 predictors: [predictor()?, predictor()?],
                 predicted_length: 0.0,
+                stages: Vec::new(),
                 newton,
                 timeline,
                 scheme: Scheme::default(),
@@ -105,14 +108,14 @@ impl Evolution {
         );
         self.together(|own| {
             for whole in own.timeline.spans(start, own.timeline.stop(end, length), length)? {
-                let step = own.stages(whole, Newton::solve)?;
+                let step = own.attempt(whole, Newton::solve)?;
                 let mut change = step.u.try_clone()?;
                 change.axpby(-1.0, &own.u, 1.0)?;
                 let [difference, change] =
                     [&step.difference, &change].map(|own_vector| own_vector.norm(Norm::Max, own.newton.comm()));
                 if whole.follows_switch && own.scheme == Scheme::Sdirk2 && difference? > ROUGH * change? {
                     for part in (0..PARTS).map(|index| whole.part(index, PARTS)) {
-                        let step = own.stages(part, Newton::solve)?;
+                        let step = own.attempt(part, Newton::solve)?;
                         own.accept(step, part)?;
                     }
                 } else {
@@ -153,7 +156,7 @@ impl Evolution {
         }
         while self.length >= LEAST_SHARE * limit {
             let (span, end) = self.next_span(limit)?;
-            let judged = self.stages(span, Newton::attempt).and_then(|step| Ok((self.error(&step, span)?, step)));
+            let judged = self.attempt(span, Newton::attempt).and_then(|step| Ok((self.error(&step, span)?, step)));
             let ((error, is_from_rest), step) = match recoverable(judged)? {
                 Ok(judged) => judged,
                 Err(cause) => {
@@ -190,7 +193,7 @@ impl Evolution {
     }
 
     /// Each stage starts from an extrapolation of the last steps. If that fails, `solve` starts from the last solution.
-    fn stages(&mut self, span: Span, solve: fn(&mut Newton, Equation, &mut Vector) -> Result<()>) -> Result<Step> {
+    fn attempt(&mut self, span: Span, solve: fn(&mut Newton, Equation, &mut Vector) -> Result<()>) -> Result<Step> {
         // A relative tolerance refers to the residual of the last solution.
         if span.follows_switch || span.length != self.predicted_length || self.newton.rtol.is_some() {
             self.predictors.iter_mut().for_each(Predictor::clear);
@@ -198,7 +201,7 @@ impl Evolution {
         }
         let (gamma, mut u, mut stages) = (self.scheme.diagonal(), self.u.try_clone()?, Vec::new());
         let factor = 1.0 / (gamma * span.length);
-        let mut stage = |share: f64, base: &Vector| {
+        let mut stage = |share: f64, weight: f64, base: &Vector| {
             let equation = Equation { time: span.at(share), rate: Some((factor, base)) };
             let (predictor, mut guess) = (&self.predictors[stages.len()], u.try_clone()?);
             predictor.guess(&u.device(), self.newton.comm(), &mut guess)?;
@@ -207,15 +210,16 @@ impl Evolution {
             } else {
                 solve(&mut self.newton, equation, &mut u)?;
             }
-            stages.push(u.try_clone()?);
+            let solution = Solution::new(&self.newton, u.try_clone()?, equation.rate_of(&u)?, equation.time);
+            stages.push((weight * span.length, solution));
             Ok::<_, crate::Error>(equation.rate_of(&u)?.expect("the equation has a rate"))
         };
-        let first = stage(gamma, &self.u)?;
+        let first = stage(gamma, if gamma < 1.0 { 1.0 - gamma } else { 1.0 }, &self.u)?;
         let mut rate = first.try_clone()?;
         if gamma < 1.0 {
             let mut base = self.u.try_clone()?;
             base.axpby((1.0 - gamma) * span.length, &first, 1.0)?;
-            rate = stage(1.0, &base)?;
+            rate = stage(1.0, gamma, &base)?;
         }
         let mut difference = first;
         difference.axpby(1.0 / factor, &rate, -1.0 / factor)?;
@@ -246,9 +250,10 @@ impl Evolution {
     }
 
     fn accept(&mut self, step: Step, span: Span) -> Result<()> {
-        for (predictor, solution) in self.predictors.iter_mut().zip(&step.stages) {
-            predictor.push(&solution.device(), solution)?;
+        for (predictor, (_, solution)) in self.predictors.iter_mut().zip(&step.stages) {
+            predictor.push(&solution.u.device(), &solution.u)?;
         }
+        self.stages.extend(step.stages);
         let ranges = ranges(self.newton.assembler(), &step.u)?;
         self.ranges.iter_mut().zip(ranges).for_each(|(old, new)| *old = old.hull(new));
         (self.u, self.rate, self.data_time) = (step.u, Some(step.rate), span.last);
@@ -259,6 +264,22 @@ impl Evolution {
     pub fn solution(&self) -> Result<Solution> {
         let rate = self.rate.as_ref().map(Vector::try_clone).transpose()?;
         Ok(Solution::new(&self.newton, self.u.try_clone()?, rate, self.data_time))
+    }
+
+    /// The stages of the last call of [`Evolution::step_to`] or [`Evolution::advance`], each with its weight. The weights
+    /// sum to the time that has passed. They integrate flows and reactions in time so that balances close.
+    pub fn stages(&self) -> &[(f64, Solution)] {
+        &self.stages
+    }
+
+    /// Replaces a field that the form was [given](WeakForm::data), by one of the same family and order.
+    pub fn set_data(&mut self, name: &str, components: &[Field]) -> Result<()> {
+        self.newton.change(|assembler| assembler.set_data(name, components)).map(drop)
+    }
+
+    /// Changes one of the form's [variables](WeakForm::variable).
+    pub fn set_variable(&mut self, name: &str, value: f64) -> Result<()> {
+        self.newton.change(|assembler| assembler.set_variable(name, value)).map(drop)
     }
 
     /// What [`Evolution::advance`] remembers of the past, by name, for [`Evolution::resume`].
@@ -296,6 +317,7 @@ impl Evolution {
     #[track_caller]
     fn together(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.newton.linear.record.history.clear();
+        self.stages.clear();
         self.newton.comm().clone().together(|| work(self))
     }
 }

@@ -21,7 +21,7 @@ use crate::{Cause, Error, Method, Norm, Preconditioner, Result, Tolerance, Vecto
 
 /// The iterations after which exact factors are tried.
 const PATIENCE: usize = 300;
-const RESTART: usize = 100;
+pub(super) const RESTART: usize = 100;
 /// A solve that round-off or a breakdown stops is of use to Newton's method if it has cut the residual by this factor.
 const USEFUL_REDUCTION: f64 = 0.1;
 /// From this contrast on, a matrix that looks singular may merely have lost a weak link.
@@ -50,6 +50,8 @@ pub(super) struct Linear {
     current: usize,
     blocks: Vec<Block>,
     factors: [f64; 2],
+    /// Whether data on which the blocks depend have been replaced.
+    pub(super) is_outdated: bool,
     pub(super) null: NullSpace,
     pub(super) gauges: Gauges,
     /// For the present blocks, from the first solve with them.
@@ -80,6 +82,15 @@ pub(super) struct Record {
     pub(super) seconds: Timings,
 }
 
+impl Record {
+    pub(super) fn add(&mut self, convergence: &Convergence, method: String) {
+        self.iterations += convergence.history.len();
+        self.history.extend(&convergence.history);
+        self.seconds.solve += convergence.seconds.solve;
+        self.method = method;
+    }
+}
+
 impl Linear {
     pub(super) fn new(assembler: Rc<Assembler>, options: &Solve) -> Self {
         Self {
@@ -89,6 +100,7 @@ impl Linear {
             current: 0,
             blocks: Vec::new(),
             factors: [0.0; 2],
+            is_outdated: false,
             null: NullSpace::default(),
             gauges: Gauges::default(),
             engine: None,
@@ -101,7 +113,8 @@ impl Linear {
     /// Takes the Jacobian at a state.
     pub(super) fn update(&mut self, state: State) -> Result<()> {
         let has_new_factors = std::mem::replace(&mut self.factors, state.factors) != state.factors;
-        if !has_new_factors && self.engine.is_some() && self.assembler.has_constant_jacobian() {
+        let is_outdated = std::mem::take(&mut self.is_outdated);
+        if !has_new_factors && !is_outdated && self.engine.is_some() && self.assembler.has_constant_jacobian() {
             return Ok(());
         }
         let engine = self.engine.take().filter(|_| self.plan() == Plan::Multigrid);
@@ -309,17 +322,14 @@ impl Linear {
 
     /// Records a solve, and retires a preconditioner that has grown stale.
     fn count(&mut self, plan: Plan, convergence: &Convergence) {
-        let (record, iterations) = (&mut self.record, convergence.history.len());
-        record.iterations += iterations;
-        record.history.extend(&convergence.history);
-        record.seconds.solve += convergence.seconds.solve;
-        record.method = match (plan, self.assembler.structure()) {
+        let method = match (plan, self.assembler.structure()) {
             (Plan::Blocks, [_]) => "GMRES with multigrid".into(),
             (Plan::Blocks, _) => "GMRES with a block-triangular preconditioner and multigrid".into(),
             (Plan::Direct, _) => "sparse direct LU".into(),
             (Plan::Multigrid | Plan::Algebraic, _) => convergence.method.clone(),
         };
-        let pace = iterations as f64 / digits(convergence.relative_residual);
+        self.record.add(convergence, method);
+        let pace = convergence.history.len() as f64 / digits(convergence.relative_residual);
         if let Some(inverse) = &mut self.inverse {
             inverse.is_stale |= pace > STALE * *inverse.pace.get_or_insert(pace) && !inverse.is_fresh;
         }

@@ -4,6 +4,7 @@ mod blocks;
 mod change;
 mod evolution;
 mod gauge;
+mod harmonic;
 mod inverse;
 mod joined;
 mod linear;
@@ -13,6 +14,7 @@ mod null;
 mod projection;
 mod scaling;
 mod solution;
+mod steady;
 mod substitution;
 
 use std::rc::Rc;
@@ -22,20 +24,17 @@ use halogrid_discretization::Assembler;
 
 pub use self::evolution::Evolution;
 pub use self::modes::Mode;
-use self::newton::{Equation, Newton};
+use self::newton::Newton;
 pub use self::solution::{Reading, Solution};
+pub use self::steady::Steady;
 use crate::{Report, Result, Solver, WeakForm};
 
 impl Solver {
     /// Solves a form without its terms in `dt`. If it is nonlinear, Newton's method starts from its initial values.
+    ///
+    /// A [harmonic](WeakForm::harmonic) form keeps those terms.
     pub fn solve_form(&self, form: &WeakForm) -> Result<(Solution, Report)> {
-        form.mesh().comm().together(|| {
-            let mut newton = self.newton(form, false)?;
-            let mut u = newton.assembler().initial()?;
-            newton.solve(Equation::STEADY, &mut u)?;
-            let report = newton.report(&u)?;
-            Ok((Solution::new(&newton, u, None, 0.0), report))
-        })
+        Steady::new(form, self)?.solve()
     }
 
     fn newton(&self, form: &WeakForm, is_transient: bool) -> Result<Newton> {

@@ -18,16 +18,16 @@ use crate::report::Context;
 use crate::{Cause, Comm, Error, Interval, Norm, Report, Result, Tolerance, Vector};
 
 /// The last correction, as a share of its field's range.
-const FIELD_ERROR: f64 = 1e-6;
+pub(super) const FIELD_ERROR: f64 = 1e-6;
 /// The same on the way to the full load.
 const PATH_ERROR: f64 = 1e-3;
 /// The one that is accepted when round-off allows no less.
-const TOLERABLE_ERROR: f64 = 3e-4;
+pub(super) const TOLERABLE_ERROR: f64 = 3e-4;
 /// After a correction of this share of a range, the Jacobian is too different for the last preconditioner.
 const LARGE_CORRECTION: f64 = 0.05;
 /// The bounds on the share of the residual that a linear solve leaves.
-const TIGHTEST: f64 = 1e-9;
-const LOOSEST: f64 = 1e-3;
+pub(super) const TIGHTEST: f64 = 1e-9;
+pub(super) const LOOSEST: f64 = 1e-3;
 const MAX_ITERATIONS: usize = 40;
 /// The least share of a step, and the least increment of the load.
 const LEAST_LENGTH: f64 = 1e-9;
@@ -103,8 +103,6 @@ pub(super) struct Newton {
 }
 
 impl Equation<'_> {
-    pub(super) const STEADY: Self = Self { time: 0.0, rate: None };
-
     pub(super) fn rate_of(&self, u: &Vector) -> Result<Option<Vector>> {
         let Some((factor, base)) = self.rate else { return Ok(None) };
         let mut rate = u.try_clone()?;
@@ -154,6 +152,13 @@ impl Newton {
 
     pub(super) fn comm(&self) -> &Comm {
         &self.context.comm
+    }
+
+    /// Lets `change` replace some data, and passes on whether the Jacobian depends on them.
+    pub(super) fn change(&mut self, change: impl FnOnce(&Assembler) -> Result<bool>) -> Result<bool> {
+        let has_new_jacobian = self.comm().together(|| change(self.assembler()))?;
+        self.linear.is_outdated |= has_new_jacobian;
+        Ok(has_new_jacobian)
     }
 
     /// Solves from the guess in `u`. If that fails, the load is applied in steps.

@@ -6,12 +6,12 @@ use halogrid_discretization::{Assembler, State};
 use serde::Serialize;
 
 use super::newton::Newton;
-use crate::{Error, Field, Monitor, Result, Vector};
+use crate::{Error, Estimate, Field, Monitor, Result, Vector};
 
 /// The unknowns of a [`WeakForm`](crate::WeakForm) at one time, on their device. All ranks make the same calls.
 pub struct Solution {
     assembler: Rc<Assembler>,
-    u: Vector,
+    pub(super) u: Vector,
     rate: Option<Vector>,
     time: f64,
     last_step: Option<Rc<LastStep>>,
@@ -69,20 +69,27 @@ impl Solution {
     /// The components of one of the form's fields or outputs. A scalar has one, and so has a field in H(curl) or
     /// H(div).
     pub fn field(&self, name: &str) -> Result<Vec<Field>> {
-        if let Some(field) = self.assembler.form().fields().position(|(own, ..)| own == name) {
-            return self.together(|assembler, state| Ok(assembler.fields(state.u)?.swap_remove(field)));
-        }
-        let outputs = self.together(|assembler, state| assembler.outputs(state))?;
-        let found = outputs.into_iter().find(|(own, _)| *own == name).map(|(_, components)| components);
+        let find = |all: Named| all.into_iter().find(|(own, _)| own == name).map(|(_, components)| components);
+        let found = match find(self.together(unknowns)?) {
+            None => find(self.together(Assembler::outputs)?),
+            found => found,
+        };
         found.ok_or_else(|| Error::Input(format!("the form has no field or output `{name}`; give one of its names")))
     }
 
-    /// The name and the components of each field, and then of each output.
+    /// The name and the components of each field, and then of each output. A complex one comes as `NAME_real` and
+    /// `NAME_imag`.
     pub fn fields(&self) -> Result<Vec<(String, Vec<Field>)>> {
         self.together(|assembler, state| {
-            let names = assembler.form().fields().map(|(name, ..)| name);
-            let all = names.zip(assembler.fields(state.u)?).chain(assembler.outputs(state)?);
-            Ok(all.map(|(name, components)| (name.into(), components)).collect())
+            Ok(unknowns(assembler, state)?.into_iter().chain(assembler.outputs(state)?).collect())
+        })
+    }
+
+    /// An estimate of the error in the energy, from how much the fluxes jump within each material.
+    pub fn estimate(&self) -> Result<Estimate> {
+        self.together(|assembler, state| {
+            let Some(imag) = imaginary_part(assembler, state)? else { return assembler.estimate(&[state]) };
+            assembler.estimate(&[state, State::steady(&imag)])
         })
     }
 
@@ -100,7 +107,8 @@ impl Solution {
 
     /// For each of the form's essential values in turn, the sum of the residual over the unknowns that it fixes: one
     /// for each component of a field in H1, and none for any other. In elasticity it is the force that the support
-    /// exerts.
+    /// exerts. The forces of the boundaries that [slide](crate::WeakForm::slide) follow. In a harmonic form they are the
+    /// real parts.
     pub fn reactions(&self) -> Result<Vec<Vec<f64>>> {
         self.together(|assembler, state| {
             let Some(LastStep { u, rate, factors, step }) = self.last_step.as_deref() else {
@@ -118,4 +126,22 @@ impl Solution {
         let state = State { rate: self.rate.as_ref(), time: self.time, ..State::steady(&self.u) };
         self.assembler.layout().comm().together(|| work(&self.assembler, state))
     }
+}
+
+/// Fields by their names and components.
+type Named = Vec<(String, Vec<Field>)>;
+
+fn unknowns(assembler: &Assembler, state: State) -> Result<Named> {
+    let names = assembler.form().fields().map(|(name, ..)| name);
+    let fields = names.zip(assembler.fields(state.u)?);
+    let Some(imag) = imaginary_part(assembler, state)? else {
+        return Ok(fields.map(|(name, components)| (name.into(), components)).collect());
+    };
+    let both = fields.zip(assembler.fields(&imag)?);
+    Ok(both.flat_map(|((name, real), imag)| [(format!("{name}_real"), real), (format!("{name}_imag"), imag)]).collect())
+}
+
+/// A complex amplitude is kept as the state at t = 0, so it is `u − i u̇ / ω`.
+fn imaginary_part(assembler: &Assembler, state: State) -> Result<Option<Vector>> {
+    assembler.form().angular_frequency().zip(state.rate).map(|(omega, rate)| rate.rounded(-1.0 / omega)).transpose()
 }

@@ -92,12 +92,24 @@ impl<'a> Coefficient<'a> {
 
 impl Values<'_> {
     #[inline]
-    fn evaluate(&self, points: &[Point], values: &mut Vec<Point>) {
+    fn evaluate(&self, cell: usize, points: &[Point], values: &mut Vec<Point>) {
         values.clear();
         values.resize(points.len(), [0.0; 3]);
         match self {
             Self::Constant(value) => values.fill(*value),
             Self::Function(function) => function(points, values),
+            Self::ByCell(by_cell) => values.fill(by_cell[cell]),
+            Self::InCell(function) => function(cell, points, values),
+        }
+    }
+
+    /// The value in a cell, if it is known to be constant there.
+    #[inline]
+    fn constant(&self, cell: usize) -> Option<Point> {
+        match self {
+            Self::Constant(value) => Some(*value),
+            Self::ByCell(by_cell) => Some(by_cell[cell]),
+            Self::Function(_) | Self::InCell(_) => None,
         }
     }
 }
@@ -195,13 +207,9 @@ impl<'a> Data<'a> {
     /// The scalar value in a cell, if it is known to be constant there.
     #[inline]
     pub(crate) fn constant(&self, cell: usize) -> Option<f64> {
-        if let [Values::Constant(value)] = self.piece(cell).rows[..] { Some(value[0]) } else { None }
-    }
-
-    /// In a cell where it is a constant tensor, an R for which that is RᵀR.
-    #[inline]
-    pub(crate) fn constant_root(&self, cell: usize) -> Option<&Matrix3<f64>> {
-        self.piece(cell).root.as_ref()
+        let [row] = &self.piece(cell).rows[..] else { return None };
+        // A value that is not admitted is refused where it is evaluated.
+        row.constant(cell).filter(|value| self.admits(value)).map(|value| value[0])
     }
 
     /// Whether it is known to be zero in a cell.
@@ -237,7 +245,12 @@ impl<'a> Data<'a> {
     /// Whether it is one constant in both cells.
     #[inline]
     pub(crate) fn is_same_constant(&self, cell: usize, other: usize) -> bool {
-        self.is_same_piece(cell, other) && (self.constant(cell).is_some() || self.constant_root(cell).is_some())
+        let is_same = |row: &Values| row.constant(cell).is_some_and(|value| row.constant(other) == Some(value));
+        self.is_same_piece(cell, other) && self.piece(cell).rows.iter().all(is_same)
+    }
+
+    pub(crate) fn is_vector(&self) -> bool {
+        self.expected == Expected::Vector
     }
 
     #[inline]
@@ -249,8 +262,8 @@ impl<'a> Data<'a> {
     #[inline]
     pub(crate) fn evaluate(&self, cell: usize, points: &[Point], values: &mut Vec<Point>) -> Result<()> {
         let piece = self.piece(cell);
-        piece.rows[0].evaluate(points, values);
-        if let Values::Function(_) = piece.rows[0]
+        piece.rows[0].evaluate(cell, points, values);
+        if !matches!(piece.rows[0], Values::Constant(_))
             && let Some(q) = values.iter().position(|value| !self.admits(value))
         {
             return Err(self.refusal(piece, &values[q], &format!(" at {:?}", points[q])));
@@ -265,8 +278,12 @@ impl<'a> Data<'a> {
         roots.clear();
         if let Some(root) = piece.root.or(self.constant(cell).map(scalar)) {
             roots.resize(points.len(), root);
+        } else if let [x, y, z] = &piece.rows[..]
+            && let [Some(x), Some(y), Some(z)] = [x, y, z].map(|row| row.constant(cell))
+        {
+            roots.resize(points.len(), piece.root_of([x, y, z], points.first())?);
         } else if self.is_tensor(cell) {
-            piece.rows.iter().zip(&mut rows).for_each(|(row, values)| row.evaluate(points, values));
+            piece.rows.iter().zip(&mut rows).for_each(|(row, values)| row.evaluate(cell, points, values));
             for (q, point) in points.iter().enumerate() {
                 roots.push(piece.root_of(rows.each_ref().map(|row| row[q]), Some(point))?);
             }

@@ -28,6 +28,9 @@ pub struct Coefficient<'a> {
 /// Sets its second argument, all zeros, to the values at a cell's points; a scalar is the first entry.
 type Function<'a> = dyn Fn(&[Point], &mut [Point]) + Send + Sync + 'a;
 
+/// The same, given the local cell too.
+type CellFunction<'a> = dyn Fn(usize, &[Point], &mut [Point]) + Send + Sync + 'a;
+
 #[derive(Clone)]
 enum Definition<'a> {
     Scalar(Values<'a>),
@@ -44,6 +47,9 @@ enum Definition<'a> {
 enum Values<'a> {
     Constant(Point),
     Function(Arc<Function<'a>>),
+    /// For each local cell.
+    ByCell(Arc<Vec<Point>>),
+    InCell(Arc<CellFunction<'a>>),
 }
 
 mod sealed {
@@ -148,7 +154,23 @@ impl<'a> Coefficient<'a> {
 
     /// From a [`Function`].
     pub(crate) fn of_points(is_vector: bool, function: impl Fn(&[Point], &mut [Point]) + Send + Sync + 'a) -> Self {
-        let values = Values::Function(Arc::new(function));
+        Self::of_values(is_vector, Values::Function(Arc::new(function)))
+    }
+
+    /// From a [`CellFunction`].
+    pub(crate) fn in_cells(
+        is_vector: bool,
+        function: impl Fn(usize, &[Point], &mut [Point]) + Send + Sync + 'a,
+    ) -> Self {
+        Self::of_values(is_vector, Values::InCell(Arc::new(function)))
+    }
+
+    /// From its value in each local cell.
+    pub(crate) fn by_cell(is_vector: bool, values: Vec<Point>) -> Self {
+        Self::of_values(is_vector, Values::ByCell(values.into()))
+    }
+
+    fn of_values(is_vector: bool, values: Values<'a>) -> Self {
         Self::new(if is_vector { Definition::Vector(values) } else { Definition::Scalar(values) })
     }
 

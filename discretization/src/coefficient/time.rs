@@ -55,6 +55,15 @@ impl Coefficient<'_> {
                     function(at, values);
                     values.iter_mut().for_each(|value| value[0] *= factor);
                 }),
+                (None, Definition::Scalar(Values::ByCell(values))) => {
+                    Self::by_cell(false, values.iter().map(|value| value.map(|own| own * factor)).collect())
+                }
+                (None, Definition::Scalar(Values::InCell(function))) => {
+                    Self::in_cells(false, move |cell, at, values| {
+                        function(cell, at, values);
+                        values.iter_mut().for_each(|value| value[0] *= factor);
+                    })
+                }
                 _ => piece.clone(),
             };
             Self { name: piece.name.clone(), ..scaled }

@@ -11,7 +11,7 @@ mod table;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use halogrid_mesh::Shape;
+use halogrid_mesh::{CellEntity, Shape};
 use nalgebra::DMatrix;
 
 pub(crate) use self::family::{Family, Operator};
@@ -36,6 +36,8 @@ pub(crate) struct Element {
     pub(crate) entity_dofs: Vec<Vec<Range<usize>>>,
     /// For each facet, the unknowns in its closure.
     pub(crate) facet_dofs: Vec<Vec<usize>>,
+    /// The same for the entities of each lower dimension.
+    closures: Vec<Vec<Vec<usize>>>,
     /// Column j holds basis function j in terms of the span.
     basis: DMatrix<f64>,
     oriented: Vec<Oriented>,
@@ -60,6 +62,7 @@ impl Element {
             samples: Vec::new(),
             entity_dofs: vec![Vec::new(); shape.dimension() + 1],
             facet_dofs: Vec::new(),
+            closures: Vec::new(),
             basis: DMatrix::default(),
             oriented: Vec::new(),
             transformations: Vec::new(),
@@ -75,7 +78,8 @@ impl Element {
             let on_facet = entities(shape).filter(|e| e.2.iter().all(|corner| facet.contains(corner)));
             on_facet.flat_map(|(d, i, _)| element.entity_dofs[d][i].clone()).collect()
         };
-        element.facet_dofs = shape.entities(shape.dimension() - 1).iter().map(closure).collect();
+        element.closures = (0..shape.dimension()).map(|d| shape.entities(d).iter().map(closure).collect()).collect();
+        element.facet_dofs = element.closures.pop().unwrap_or_default();
         element.orient_entities();
         element
     }
@@ -111,6 +115,11 @@ impl Element {
     #[inline]
     pub(crate) fn len(&self) -> usize {
         self.samples.len()
+    }
+
+    /// The unknowns on a facet, an edge or a vertex, with those on its own boundary.
+    pub(crate) fn closure(&self, entity: CellEntity) -> &[usize] {
+        &self.closures.get(usize::from(entity.dimension)).unwrap_or(&self.facet_dofs)[usize::from(entity.index)]
     }
 
     /// The number of unknowns on its boundary, which come before those inside it.

@@ -25,6 +25,9 @@ pub(super) enum Function {
     Det,
     Inv,
     Norm,
+    Real,
+    Imag,
+    Conj,
     Grad,
     Div,
     Curl,
@@ -60,7 +63,7 @@ pub(super) const RESERVED: [(&str, Function); 23] = [
 ];
 
 /// These also make good names for parameters, such as `dt` and `inner`. The parenthesis tells the two apart.
-pub(super) const OTHERS: [(&str, Function); 16] = [
+pub(super) const OTHERS: [(&str, Function); 19] = [
     ("log1p", Function::Unary(Unary::Log1p)),
     ("dot", Function::Dot),
     ("inner", Function::Inner),
@@ -72,6 +75,9 @@ pub(super) const OTHERS: [(&str, Function); 16] = [
     ("det", Function::Det),
     ("inv", Function::Inv),
     ("norm", Function::Norm),
+    ("real", Function::Real),
+    ("imag", Function::Imag),
+    ("conj", Function::Conj),
     ("grad", Function::Grad),
     ("div", Function::Div),
     ("curl", Function::Curl),
@@ -93,12 +99,15 @@ impl Function {
 
     /// Its value for the right number of `arguments`. Messages call it `name`.
     pub(super) fn call(self, name: &str, arguments: &[Tensor], scope: &mut Scope) -> Checked<Tensor> {
-        let (a, b, graph) = (&arguments[0], &arguments[arguments.len() - 1], &mut scope.graph);
+        let (a, b) = (&arguments[0], &arguments[arguments.len() - 1]);
+        let (a, b, graph) = (&scope.fitted(a, b), &scope.fitted(b, a), &mut scope.graph);
         let is_tested = match self {
             Self::Dot | Self::Inner | Self::Cross | Self::Outer => is_product_tested(a, b)?,
             Self::Transpose | Self::Sym | Self::Trace | Self::Grad | Self::Div | Self::Curl | Self::Dt => a.is_tested,
             Self::If => ensure_scalars(name, &[a]).and_then(|()| is_sum_tested(graph, &arguments[1], b))?,
-            Self::Det | Self::Inv | Self::Norm => ensure_untested(name, a).map(|()| false)?,
+            Self::Det | Self::Inv | Self::Norm | Self::Real | Self::Imag | Self::Conj => {
+                ensure_untested(name, a).map(|()| false)?
+            }
             Self::Test => ensure_untested(name, a).map(|()| true)?,
             Self::Unary(_) | Self::Binary(_) | Self::Min | Self::Max => {
                 ensure_scalars(name, &[a, b]).map(|()| false)?
@@ -106,6 +115,7 @@ impl Function {
         };
         let (first, last, is_square) = (a.entries[0], b.entries[0], a.rows == a.columns);
         let result = match self {
+            Self::Norm | Self::Unary(Unary::Abs) => Some(scope.modulus(a)?),
             Self::Unary(function) => Some(Tensor::scalar(graph.unary(function, first))),
             Self::Binary(operator) => Some(Tensor::scalar(graph.binary(operator, first, last))),
             Self::Min => Some(Tensor::scalar(graph.min(first, last))),
@@ -113,7 +123,7 @@ impl Function {
             Self::If => arguments[1].has_shape_of(b).then(|| arguments[1].zip(b, |a, b| graph.select(first, a, b))),
             Self::Dot => graph.contracted(a, b),
             Self::Inner => graph.inner(a, b).map(Tensor::scalar),
-            Self::Cross => graph.cross(a, b),
+            Self::Cross => graph.cross(a, b).map(|product| scope.handed(product)),
             Self::Outer => (!a.is_matrix() && !b.is_matrix())
                 .then(|| Tensor::from_fn(a.rows, b.rows, |i, j| graph.mul(a.entries[i], b.entries[j]))),
             Self::Transpose => (a.is_matrix() || a.is_scalar()).then(|| a.transposed()),
@@ -121,7 +131,9 @@ impl Function {
             Self::Trace => is_square.then(|| Tensor::scalar(graph.sum((0..a.rows).map(|i| a.at(i, i))))),
             Self::Det => graph.cofactors(a).map(|(_, determinant)| Tensor::scalar(determinant)),
             Self::Inv => graph.inverse(a),
-            Self::Norm => Some(Tensor::scalar(graph.norm(a))),
+            Self::Real => Some(scope.parts(a)?[0].clone()),
+            Self::Imag => Some(scope.parts(a)?[1].clone()),
+            Self::Conj => Some(scope.conjugate(a)?),
             Self::Grad => scope.gradient(a)?,
             Self::Div => scope.divergence(a)?,
             Self::Curl => scope.curl(a)?,

@@ -136,7 +136,7 @@ impl Node {
         ids.into_iter().take(count)
     }
 
-    fn renumbered(self, id: impl Fn(Id) -> Id) -> Self {
+    pub(super) fn renumbered(self, id: impl Fn(Id) -> Id) -> Self {
         match self {
             Self::Number(_) | Self::Variable(_) | Self::Input(_) => self,
             Self::Table(table, a) => Self::Table(table, id(a)),
@@ -230,7 +230,7 @@ impl Graph {
     }
 
     /// Adds a node whose operands are in this graph and whose table is among `tables`, and folds it.
-    fn folded(&mut self, node: Node, tables: &[LookupTable]) -> Id {
+    pub(super) fn folded(&mut self, node: Node, tables: &[LookupTable]) -> Id {
         match node {
             Node::Number(_) | Node::Variable(_) | Node::Input(_) => self.insert(node),
             Node::Table(table, a) => self.lookup(&tables[table], a),

@@ -2,6 +2,7 @@
 
 mod batch;
 mod bounds;
+mod complex;
 mod derivative;
 mod expression;
 mod functions;
@@ -9,6 +10,7 @@ pub(crate) mod graph;
 pub(crate) mod input;
 mod interval;
 mod parse;
+mod revolution;
 pub(crate) mod routine;
 pub(crate) mod scope;
 mod sweep;

@@ -133,7 +133,8 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn operate(&mut self, at: &str, name: &str, operator: Binary, a: &Tensor, b: &Tensor) -> Result<Tensor> {
-        let result = functions::operate(&mut self.scope.graph, name, operator, a, b);
+        let (a, b) = (self.scope.fitted(a, b), self.scope.fitted(b, a));
+        let result = functions::operate(&mut self.scope.graph, name, operator, &a, &b);
         self.placed(at, result)
     }
 
@@ -327,7 +328,8 @@ impl<'a> Parser<'a, '_> {
 /// The nearest known name, if one is near.
 fn advice(unknown: &str, scope: &Scope) -> String {
     const MOST_LISTED: usize = 30;
-    let built_in = reserved().chain(OTHERS.map(|entry| entry.0)).chain(["identity", "normal", "cell_size"]);
+    let built_in =
+        reserved().chain(OTHERS.map(|entry| entry.0)).chain(["identity", "normal", "cell_size", "cell_metric"]);
     let tables = scope.tables.iter().map(|(name, _)| name.as_str());
     let names = scope.names().chain(tables).chain(built_in.map(|name| name as &str));
     let distances = names.map(|name| (strsim::osa_distance(unknown, &name.to_ascii_lowercase()), name));

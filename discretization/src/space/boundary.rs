@@ -1,14 +1,15 @@
 //! The unknowns on a boundary, and their values.
 
 use halogrid_comm::Result;
-use halogrid_mesh::Boundary;
+use halogrid_mesh::{Boundary, CellEntity};
 use rayon::prelude::*;
 
 use super::{Space, combine, in_order, to_owners};
 use crate::coefficient::Data;
 use crate::dense::zeroed;
-use crate::element::Operator;
-use crate::geometry::{CellMap, Point, Vector};
+use crate::element::{Family, Operator};
+use crate::form::surface::normal;
+use crate::geometry::{CellMap, Point, Vector, cofactors};
 
 /// A space in which the unknowns on some boundaries are fixed.
 #[derive(Clone)]
@@ -37,11 +38,8 @@ impl Essential {
             space.cell(cell).slots.iter().for_each(|&slot| is_fixed[slot as usize] = true);
         }
         for boundary in boundaries {
-            for (cell, facet) in space.mesh.boundary_facets(boundary)? {
-                let dofs = space.cell(cell as usize);
-                for &dof in &dofs.element.facet_dofs[usize::from(facet)] {
-                    is_fixed[dofs.slots[dof] as usize] = true;
-                }
+            for entity in space.mesh.boundary_entities(boundary)? {
+                space.slots_on(entity).for_each(|slot| is_fixed[slot as usize] = true);
             }
         }
         if let Some(constraints) = space.constraints() {
@@ -55,36 +53,50 @@ impl Essential {
 }
 
 impl Space {
-    /// Sets the `values` of the slots on `boundary` to point samples of `data`.
+    /// The slots on a facet, an edge or a vertex of a cell, with those on its own boundary.
+    pub(crate) fn slots_on(&self, entity: CellEntity) -> impl Iterator<Item = u32> {
+        let dofs = self.cell(entity.cell as usize);
+        dofs.element.closure(entity).iter().map(move |&dof| dofs.slots[dof])
+    }
+
+    /// Sets the `values` of the slots on `boundary` to point samples of `data`. In H(div) a scalar is the outward
+    /// normal part.
     pub(crate) fn sample_boundary(&self, boundary: &Boundary, data: &Data, values: &mut [f64]) -> Result<()> {
-        let piola = self.piola(Operator::Value);
-        let sample = |facets: &[(u32, u8)]| {
+        let (piola, is_normal) = (self.piola(Operator::Value), self.family == Family::Hdiv && !data.is_vector());
+        let sample = |entities: &[CellEntity]| {
             let (mut found, mut points, mut given, mut own) = (vec![], vec![], vec![], vec![]);
-            for &(cell, facet) in facets {
-                let (dofs, map) = (self.cell(cell as usize), CellMap::of(&self.mesh, cell as usize));
-                let (samples, on_facet) = (&dofs.element.samples, &dofs.element.facet_dofs[usize::from(facet)]);
+            for &entity in entities {
+                let cell = entity.cell as usize;
+                let (dofs, map) = (self.cell(cell), CellMap::of(&self.mesh, cell));
+                let (samples, on_entity) = (&dofs.element.samples, dofs.element.closure(entity));
                 points.clear();
-                points.extend(on_facet.iter().map(|&dof| Point::from(map.point(&samples[dof].point))));
-                data.evaluate(cell as usize, &points, &mut given)?;
+                points.extend(on_entity.iter().map(|&dof| Point::from(map.point(&samples[dof].point))));
+                data.evaluate(cell, &points, &mut given)?;
                 let own = zeroed(&mut own, samples.len());
-                for (&dof, &value) in on_facet.iter().zip(&given) {
-                    let jacobian = map.jacobian(&samples[dof].point);
-                    own[dof] = piola.direction(&jacobian, &samples[dof].direction).dot(&Vector::from(value));
+                for (&dof, &value) in on_entity.iter().zip(&given) {
+                    let (jacobian, mut value) = (map.jacobian(&samples[dof].point), Vector::from(value));
+                    if is_normal {
+                        value = value.x
+                            * (cofactors(&jacobian) * normal(dofs.element.shape, entity.index.into())).normalize();
+                    }
+                    own[dof] = piola.direction(&jacobian, &samples[dof].direction).dot(&value);
                 }
                 let shared = |dof| combine(&dofs.transformation(dof).functional, |other| own[other]);
-                found.extend(on_facet.iter().map(|&dof| (dofs.slots[dof], shared(dof))));
+                found.extend(on_entity.iter().map(|&dof| (dofs.slots[dof], shared(dof))));
             }
             Ok(found)
         };
-        let mut facets = self.mesh.boundary_facets(boundary)?;
-        let wanted = self.constraints().map(|_| self.with_masters(&facets)).transpose()?;
+        let mut entities = self.mesh.boundary_entities(boundary)?;
+        let wanted = self.constraints().map(|_| self.with_masters(&entities)).transpose()?;
         if let Some(wanted) = &wanted {
             // A master's own cells may have no face on the boundary.
-            facets = wanted.iter().filter_map(|&slot| self.facet_in_owning_cell(slot)).collect();
+            let mut facets = Vec::from_iter(wanted.iter().filter_map(|&slot| self.facet_in_owning_cell(slot)));
             facets.sort_unstable();
             facets.dedup();
+            let dimension = self.mesh.dimension() as u8 - 1;
+            entities = facets.into_iter().map(|(cell, index)| CellEntity { cell, dimension, index }).collect();
         }
-        for (slot, value) in in_order(facets.par_chunks(256).map(sample))?.into_iter().flatten() {
+        for (slot, value) in in_order(entities.par_chunks(256).map(sample))?.into_iter().flatten() {
             if wanted.as_ref().is_none_or(|wanted| wanted.binary_search(&slot).is_ok()) {
                 values[slot as usize] = value;
             }
@@ -92,13 +104,11 @@ impl Space {
         Ok(())
     }
 
-    /// The owned slots that lie on any rank's `facets` or are masters of such, in ascending order.
-    fn with_masters(&self, facets: &[(u32, u8)]) -> Result<Vec<u32>> {
+    /// The owned slots that lie on any rank's `entities` or are masters of such, in ascending order.
+    fn with_masters(&self, entities: &[CellEntity]) -> Result<Vec<u32>> {
         let mut ids = Vec::new();
-        for &(cell, facet) in facets {
-            let dofs = self.cell(cell as usize);
-            let slots = dofs.element.facet_dofs[usize::from(facet)].iter().map(|&dof| dofs.slots[dof]);
-            for slot in slots.filter(|&slot| (slot as usize) < self.layout().owned_len()) {
+        for slot in entities.iter().flat_map(|&entity| self.slots_on(entity)) {
+            if (slot as usize) < self.layout().owned_len() {
                 let masters = self.masters(slot as usize).iter().map(|&(master, _)| master);
                 ids.extend(masters.chain([slot]).map(|slot| (self.halo().id(slot), ())));
             }

@@ -137,7 +137,8 @@ pub(crate) fn merged<I: Copy + Ord>(terms: impl IntoIterator<Item = (I, f64)>) -
 fn direct_rows(space: &Space, facets: &[Hanging]) -> Vec<(u64, Combination)> {
     let mut known = HashMap::<([Shape; 2], [u8; 2], [[u64; 3]; 4]), Vec<Terms>>::new();
     let (halo, mut seen, mut rows) = (space.halo(), HashSet::new(), Vec::new());
-    for hanging in facets {
+    let is_joined = |own: &&Hanging| space.seams.as_ref().is_none_or(|seams| seams.is_one_part(own.cell, own.master));
+    for hanging in facets.iter().filter(is_joined) {
         let (to, from) = (space.cell(hanging.cell as usize), space.cell(hanging.master as usize));
         let (facet, master_facet) = (hanging.facet, hanging.master_facet);
         let key = (

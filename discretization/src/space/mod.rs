@@ -2,8 +2,10 @@
 
 mod boundary;
 mod constrain;
+mod cut;
 mod hanging;
 mod numbering;
+mod probe;
 mod skeleton;
 
 use std::fmt;
@@ -15,10 +17,12 @@ use halogrid_mesh::Mesh;
 use rayon::prelude::*;
 
 pub(crate) use self::boundary::Essential;
+pub(crate) use self::cut::Seams;
 use self::hanging::Constraints;
 pub(crate) use self::hanging::{merged, to_owners};
 use self::numbering::Numbering;
 pub(crate) use self::numbering::shapes;
+pub(crate) use self::probe::{Probe, Sampler};
 use crate::element::{DofTransformation, Element, Family, MAX_ORDER, Operator, Orientation};
 use crate::form::Boxes;
 use crate::geometry::Piola;
@@ -36,6 +40,8 @@ pub struct Space {
     has_cheap_loads: bool,
     /// Whether the unknowns inside the cells are left out.
     is_skeleton: bool,
+    /// Where its functions may jump, if it is in H1 and has been cut.
+    seams: Option<Arc<Seams>>,
     numbering: Arc<Numbering>,
     boxes: Arc<OnceLock<Boxes>>,
 }
@@ -111,6 +117,7 @@ impl Space {
             quadrature_degree: None,
             has_cheap_loads: false,
             is_skeleton,
+            seams: None,
             numbering,
             boxes: Arc::default(),
         })

@@ -14,8 +14,11 @@ impl Space {
         Self::unconstrained(&self.mesh, self.family, self.order, true)?.with_hanging_constraints()
     }
 
-    /// Another space, or its skeleton if this is one.
+    /// Another space, or its skeleton if this is one. In H1 on the same mesh it has the same seams.
     pub(crate) fn related(&self, mesh: &Mesh, family: Family, order: usize) -> Result<Self> {
+        if let Some(seams) = self.seams.as_ref().filter(|_| family == Family::H1 && mesh.is(&self.mesh)) {
+            return Self::with_seams(mesh, order, seams);
+        }
         Self::unconstrained(mesh, family, order, self.is_skeleton)?.with_hanging_constraints()
     }
 

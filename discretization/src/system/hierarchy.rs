@@ -3,9 +3,9 @@
 use std::iter::successors;
 use std::rc::Rc;
 
-use halogrid_comm::{Layout, Result};
+use halogrid_comm::Result;
+use halogrid_linalg::Device;
 use halogrid_linalg::multigrid::{AmgKind, Auxiliary, Coarsening, Hierarchy, NestedSpace};
-use halogrid_linalg::{Device, Matrix, NearNull};
 use halogrid_mesh::Mesh;
 
 use crate::element::Family;
@@ -61,37 +61,6 @@ pub(crate) fn hierarchy(finest: &Essential, device: &Device) -> Result<Hierarchy
             });
         }
     }
-}
-
-/// For a vector in H1, whose `copies` of one space are interleaved. The order is halved until it is 1. If the copies are
-/// `coupled`, AMG then takes whole nodes, with their rigid motions if there is a copy for each coordinate.
-pub(crate) fn vector_hierarchy(copies: &[Essential], are_coupled: bool, device: &Device) -> Result<Hierarchy> {
-    let (mut hierarchy, mut fine, count) = (Hierarchy::default(), copies.to_vec(), copies.len());
-    while fine[0].space.order() > 1 {
-        let space = fine[0].space.related(fine[0].space.mesh(), Family::H1, fine[0].space.order().div_ceil(2))?;
-        let coarse = fine.iter().map(|own| Essential::new(&space, &own.boundaries)).collect::<Result<Vec<_>>>()?;
-        let scalars =
-            fine.iter().zip(&coarse).map(|(fine, coarse)| embedding(fine, coarse)).collect::<Result<Vec<_>>>()?;
-        let widened = |space: &Space| Layout::new(space.comm(), count * space.layout().owned_len());
-        let prolongation = Matrix::from_fn(&widened(&fine[0].space)?, &widened(&space)?, |row, entries| {
-            let (node, copy) = (row / count, row % count);
-            entries.extend(scalars[copy].row(node).map(|(id, value)| (count as u64 * id + copy as u64, value)));
-        })?;
-        hierarchy.coarsenings.push(Rc::new(NestedSpace {
-            prolongation: prolongation.upload(device)?,
-            potential: None,
-            degree: DEGREE,
-        }));
-        fine = coarse;
-    }
-    if are_coupled && count == fine[0].space.mesh().space_dimension() {
-        let coordinates =
-            Vec::from_iter(fine[0].space.centred_nodes()?.iter().flat_map(|node| &node[..count]).copied());
-        hierarchy.amg = AmgKind::Blocks(NearNull::rigid_body(count, &coordinates).into());
-    } else if are_coupled {
-        hierarchy.amg = AmgKind::Blocks(NearNull::constants(count).into());
-    }
-    Ok(hierarchy)
 }
 
 /// In H1 of order 1, the steps on the host that undo the mesh's refinements, down to where AMG costs little.

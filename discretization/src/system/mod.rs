@@ -9,7 +9,7 @@ use halogrid_linalg::{Device, Matrix, Symmetry, SystemMatrix};
 use rayon::prelude::*;
 
 pub use self::hierarchy::Levels;
-pub(crate) use self::hierarchy::{hierarchy, potentials, related, vector_hierarchy};
+pub(crate) use self::hierarchy::{hierarchy, potentials, related};
 pub use self::linear::{AsSystem, Knowledge, LinearSystem, Placement, Preparation, Solvable};
 pub(crate) use self::linear::{deferred, ready};
 use crate::space::Essential;

@@ -1,25 +1,30 @@
 //! A form on a device: its residual, its Jacobian and the product with that.
 
 use std::cell::OnceCell;
+use std::rc::Rc;
 
 use halogrid_comm::{Layout, Result};
 use halogrid_linalg::backend::Memory;
 use halogrid_linalg::multigrid::Hierarchy;
-use halogrid_linalg::{Device, Matrix, Operator, Vector};
+use halogrid_linalg::{Device, Matrix, Vector};
 use halogrid_mesh::Boundary;
 use rayon::prelude::*;
 
 use super::bilinear::Bilinear;
 use super::cells::{Batch, Cells, Points, Selection};
 use super::conditions::Given;
+use super::constraints::{Conditions, Constraints};
+use super::contact::Contact;
+use super::incidence::CellVector;
 use super::integrand::Integrand;
 use super::kernel::{Entries, Kernel};
-use super::measure::{Measurement, Output};
+use super::measure::Measurement;
+use super::outputs::Outputs;
 use super::pass::{Destination, Pattern, Target};
 use super::restriction::Restriction;
 use super::sources::RoughSource;
 use super::structure::{FieldStructure, Structure};
-use super::{Language, Subdomain, WeakForm};
+use super::{Language, Subdomain, Term, WeakForm};
 use crate::formula::graph::Graph;
 use crate::formula::input::{Role, Uniform};
 use crate::formula::scope::Clock;
@@ -36,6 +41,8 @@ pub struct Assembler {
     pub(super) restrictions: Vec<Restriction>,
     pub(super) conditions: Vec<(Boundary, Vec<Given>)>,
     pub(super) integrands: Vec<Integrand>,
+    /// For each field.
+    pub(super) contacts: Vec<Option<Contact>>,
     pub(super) structure: Structure,
     /// That of the quadrature.
     pub(super) degree: usize,
@@ -45,10 +52,10 @@ pub struct Assembler {
     /// The kernels of each field's equations.
     residual: Vec<Kernels>,
     action: Vec<Kernels>,
-    jacobian: Vec<Bilinear>,
+    pub(super) jacobian: Vec<Bilinear>,
     pub(super) rough_sources: Vec<RoughSource>,
     pub(super) monitors: Vec<(String, Measurement)>,
-    pub(super) outputs: Vec<(String, Output)>,
+    pub(super) outputs: Outputs,
     /// For each field, its preconditioner's forms and spaces from their first use.
     pub(super) preconditioner_forms: Vec<[OnceCell<Bilinear>; 4]>,
     pub(super) hierarchies: Vec<OnceCell<Hierarchy>>,
@@ -81,6 +88,9 @@ impl<'a> State<'a> {
 pub(super) struct Gathered {
     /// The cell vector of each field, in the roles of the state, its rate and the trial function.
     pub(super) coefficients: [Vec<Vector>; 3],
+    /// That of each given field, and of each averaged one that has been worked out.
+    pub(super) data: Vec<Option<Rc<CellVector>>>,
+    variables: Vec<f64>,
     pub(super) time: f64,
     pub(super) factors: [f64; 2],
     pub(super) sign: f64,
@@ -95,6 +105,7 @@ impl Gathered {
             Uniform::Mass => self.factors[1],
             Uniform::Sign => self.sign,
             Uniform::Shift => self.shift,
+            Uniform::Variable(variable) => self.variables[variable],
             Uniform::Normal(_) | Uniform::Share => f64::NAN,
         }
     }
@@ -116,19 +127,17 @@ impl Assembler {
     /// Unless it `is_transient`, terms with `dt` drop out and `t` is refused. Collective.
     pub fn new(form: &WeakForm, device: &Device, is_transient: bool) -> Result<Self> {
         form.mesh.comm().together(|| {
-            let clock = if is_transient { Clock::Running } else { Clock::Steady };
-            let language = Language { form: form.clone(), symbols: form.symbols()?, clock };
+            let language = Language::of_problem(form, is_transient)?;
             language.check_definitions()?;
             let conditions = language.essential_values()?;
-            let cells = Cells::new(form, device, form.mesh.cells().layout().owned_len())?;
+            let mut cells = Cells::new(form, device, form.mesh.cells().layout().owned_len())?;
+            cells.data_elements = language.data_elements()?;
             let degree = form.fields.iter().map(|field| field.space.degree(Integral::Matrix)).max().unwrap_or(0);
             let integrands = integrands(&language, &cells, degree)?;
             let restrictions = restrictions(form, &conditions, &cells)?;
             let ranges = restrictions.iter().map(|restriction| restriction.range.clone()).collect();
             let mut mask = Vec::new();
-            restrictions
-                .iter()
-                .for_each(|own| mask.par_extend(own.is_free.par_iter().map(|&is_free| f64::from(is_free))));
+            restrictions.iter().for_each(|own| mask.par_extend(own.constraints.mask()));
             let mut assembler = Self {
                 structure: Structure::new(&language, &integrands, ranges)?,
                 language,
@@ -136,6 +145,7 @@ impl Assembler {
                 restrictions,
                 conditions,
                 integrands,
+                contacts: Vec::new(),
                 degree,
                 layout: Layout::new(form.mesh.comm(), mask.len())?,
                 mask: device.upload(&mask)?,
@@ -144,7 +154,7 @@ impl Assembler {
                 jacobian: Vec::new(),
                 rough_sources: Vec::new(),
                 monitors: Vec::new(),
-                outputs: Vec::new(),
+                outputs: Outputs::default(),
                 preconditioner_forms: form.fields.iter().map(|_| Default::default()).collect(),
                 hierarchies: form.fields.iter().map(|_| OnceCell::new()).collect(),
             };
@@ -155,16 +165,19 @@ impl Assembler {
     fn compile(&mut self) -> Result<()> {
         let fields = 0..self.restrictions.len();
         for field in fields.clone() {
+            self.contacts.push(Contact::new(self, field)?);
             self.residual.push(self.kernels(|integrand, _| integrand.residual(field))?);
             self.action.push(self.kernels(|integrand, graph| integrand.action(graph, field))?);
         }
+        self.structure.is_linear &= self.contacts.iter().flatten().all(Contact::is_linear);
         // Even an empty block on the diagonal has the rows of the unknowns that are not free.
         for [row, column] in &self.structure.blocks | &fields.map(|field| [field; 2]).collect() {
-            self.jacobian.push(Bilinear::new(self, [row, column], |integrand, _| integrand.matrix(row, column))?);
+            self.jacobian
+                .push(Bilinear::new(self, [row, column], row == column, |integrand, _| integrand.matrix(row, column))?);
         }
         self.rough_sources = self.find_rough_sources();
+        self.compile_outputs()?;
         self.monitors = self.compile_monitors(&self.language.form.monitors)?;
-        self.outputs = self.compile_outputs()?;
         Ok(())
     }
 
@@ -196,7 +209,7 @@ impl Assembler {
 
     /// Who owns which unknowns of one field.
     pub fn layout_of(&self, field: usize) -> &Layout {
-        &self.restrictions[field].layout
+        &self.restrictions[field].constraints.layout
     }
 
     /// What is known of each field.
@@ -219,20 +232,21 @@ impl Assembler {
         self.structure.is_symmetric
     }
 
-    /// 1 for each unknown that neither is fixed nor hangs, and else 0.
+    /// 1 for each unknown that is not fixed or tied and does not hang, and else 0.
     pub fn mask(&self) -> &Vector {
         &self.mask
     }
 
     /// The residual, also in the rows of fixed unknowns.
     pub fn residual(&self, state: State) -> Result<Vector> {
-        let mut residual = self.loads(&self.residual, &self.gather(state, None)?)?;
+        let mut residual =
+            self.loads(&self.residual, &self.gather(State { factors: [1.0, 0.0], ..state }, None)?, state.u)?;
         self.add_rough_sources(state.time, &mut residual).map(|()| residual)
     }
 
     /// The product of the Jacobian with `direction`, without its matrix. It has the rows and columns of fixed unknowns too.
     pub fn product(&self, state: State, direction: &Vector) -> Result<Vector> {
-        self.loads(&self.action, &self.gather(state, Some(direction))?)
+        self.loads(&self.action, &self.gather(state, Some(direction))?, direction)
     }
 
     /// The blocks of the Jacobian. One that never changes is assembled only once.
@@ -251,16 +265,14 @@ impl Assembler {
     }
 
     pub(super) fn gather(&self, state: State, direction: Option<&Vector>) -> Result<Gathered> {
-        let device = self.device();
-        let gathered = |vector: Option<&Vector>, restriction: &Restriction| {
-            let mut coefficients = device.zeros(restriction.cells.len)?;
-            if let Some(vector) = vector {
-                restriction.gather.apply(&vector.part(restriction.range.clone())?, &mut coefficients)?;
-            }
-            Ok(coefficients)
+        let gathered = |vector: Option<&Vector>, restriction: &Restriction| match vector {
+            Some(vector) => restriction.gather(vector),
+            None => self.device().zeros(restriction.cells.len),
         };
         let mut at = Gathered {
             coefficients: Default::default(),
+            data: self.gather_data(state.time)?,
+            variables: self.language.variables.borrow().clone(),
             time: state.time,
             factors: state.factors,
             sign: 1.0,
@@ -279,15 +291,19 @@ impl Assembler {
         Ok(at)
     }
 
-    /// The vector that the kernels of each field give.
-    fn loads(&self, kernels: &[Kernels], at: &Gathered) -> Result<Vector> {
+    /// The vector that the kernels of each field give, plus the product of the contacts with `u`.
+    fn loads(&self, kernels: &[Kernels], at: &Gathered, u: &Vector) -> Result<Vector> {
         let mut all = self.device().unset(self.layout.owned_len())?;
         for (field, (kernels, restriction)) in kernels.iter().zip(&self.restrictions).enumerate() {
             let mut values = self.device().zeros(restriction.cells.len)?;
             for (integrand, kernel) in kernels {
                 self.add_loads(field, kernel, &self.integrands[*integrand].batches, at, &mut values)?;
             }
-            all.copy_from(restriction.range.start, &self.scattered(field, &values)?, 0..restriction.range.len())?;
+            let mut own = restriction.scatter(&values)?;
+            if let Some(contact) = &self.contacts[field] {
+                own.axpby(1.0, &contact.times(self, at, u)?, 1.0)?;
+            }
+            all.copy_from(restriction.range.start, &own, 0..own.len())?;
         }
         Ok(all)
     }
@@ -309,21 +325,19 @@ impl Assembler {
             self.run(kernel, batch, at, (Target { test, trial, pattern }, Destination::ByPlace(start)), values)
         })
     }
-
-    /// `Rᵀ` times the cell vector of a field.
-    pub(super) fn scattered(&self, field: usize, values: &Vector) -> Result<Vector> {
-        let mut part = self.device().unset(self.restrictions[field].range.len())?;
-        self.restrictions[field].scatter.apply(values, &mut part).map(|()| part)
-    }
 }
 
 /// One for each set of cells that have the same material and terms on any rank, so that a preconditioner sees all of a
-/// cell's terms together. Then one for each term on a boundary and each material that it meets.
+/// cell's terms together. Then one for each term on a boundary or a line, and each material that it meets.
 fn integrands(language: &Language, cells: &Cells, degree: usize) -> Result<Vec<Integrand>> {
     let (terms, comm) = (&language.form.terms, cells.mesh.comm());
     let by_material = cells.select(&Subdomain::Mesh)?.by_material.into_iter();
     let mut groups = Vec::from_iter(by_material.map(|(material, sides)| (Vec::new(), material, false, sides)));
-    let mut on_facets = Vec::new();
+    let (mut on_facets, mut on_lines) = (Vec::new(), Vec::new());
+    let integrand = |terms: &[&Term], material, has_normal| {
+        Integrand::new(language, terms, language.scope(material, has_normal))
+            .map_err(|error| language.in_material(material, error))
+    };
     for term in terms {
         match &term.over {
             Subdomain::Mesh => groups.iter_mut().for_each(|(terms, ..)| terms.push(term)),
@@ -338,6 +352,13 @@ fn integrands(language: &Language, cells: &Cells, degree: usize) -> Result<Vec<I
                     }
                 }
             }
+            Subdomain::Line(ends) => {
+                let finest = language.form.fields.iter().map(|field| &field.space).max_by_key(|space| space.order());
+                let finest = finest.expect("a problem has a field");
+                for (material, (sides, batches)) in cells.along(*ends, finest, &term.expression)? {
+                    on_lines.push(Integrand { sides, batches, ..integrand(&[term], material, false)? });
+                }
+            }
             Subdomain::Boundary(_) => {
                 let Selection { by_material, has_normal, .. } = cells.select(&term.over)?;
                 on_facets
@@ -347,22 +368,32 @@ fn integrands(language: &Language, cells: &Cells, degree: usize) -> Result<Vec<I
     }
     let mut integrands = Vec::new();
     for (terms, material, has_normal, sides) in groups.into_iter().chain(on_facets).filter(|own| !own.0.is_empty()) {
-        let integrand = Integrand::new(language, &terms, language.scope(material, has_normal))
-            .map_err(|error| language.in_material(material, error))?;
-        integrands.push(Integrand { batches: cells.batches(&sides, Points::Quadrature(degree))?, sides, ..integrand });
+        let batches = cells.batches(&sides, Points::Quadrature(degree))?;
+        integrands.push(Integrand { batches, sides, ..integrand(&terms, material, has_normal)? });
     }
+    integrands.extend(on_lines);
     Ok(integrands)
 }
 
 fn restrictions(form: &WeakForm, conditions: &[(Boundary, Vec<Given>)], cells: &Cells) -> Result<Vec<Restriction>> {
-    let mut fixed_on = Vec::from_iter(form.fields.iter().map(|field| vec![Vec::new(); field.copies]));
+    let mut of_fields = Vec::from_iter(form.fields.iter().map(|field| Conditions {
+        name: field.name.clone(),
+        fixed_on: vec![Vec::new(); field.copies],
+        ties: Vec::new(),
+    }));
     for (boundary, all) in conditions {
-        all.iter().for_each(|given| fixed_on[given.field][given.copy].push(boundary.clone()));
+        all.iter().for_each(|given| of_fields[given.field].fixed_on[given.copy].push(boundary.clone()));
+    }
+    for (number, (boundary, name, tying)) in form.ties.iter().enumerate() {
+        of_fields[form.field_index(name)?].ties.push((number, boundary.clone(), *tying));
+    }
+    for name in form.contacts.iter().map(|contact| &contact.1).chain(&form.held) {
+        form.field_index(name)?;
     }
     let mut restrictions = Vec::<Restriction>::new();
-    for (field, boundaries) in form.fields.iter().zip(fixed_on) {
+    for (field, conditions) in form.fields.iter().zip(of_fields) {
         let start = restrictions.last().map_or(0, |last| last.range.end);
-        restrictions.push(Restriction::new(field, &boundaries, start, cells)?);
+        restrictions.push(Restriction::new(Constraints::new(&field.space, &conditions)?, start, cells)?);
     }
     Ok(restrictions)
 }

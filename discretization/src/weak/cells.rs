@@ -32,6 +32,8 @@ pub(super) struct Cells {
     /// The number of each cell's material.
     pub(super) materials: Vec<u32>,
     spaces: Vec<Space>,
+    /// The family and the order of each given field.
+    pub(super) data_elements: Vec<(Family, usize)>,
     pub(super) nodes: Nodes,
     rules: RefCell<HashMap<RuleKey, Rc<Rule>>>,
 }
@@ -121,6 +123,7 @@ impl Cells {
             places,
             materials: materials(form, count)?,
             spaces: form.fields.iter().map(|field| field.space.clone()).collect(),
+            data_elements: Vec::new(),
             rules: RefCell::default(),
         })
     }
@@ -134,6 +137,7 @@ impl Cells {
                 let is_inside = self.mesh.cells_of(region.clone())?;
                 (0..count).into_par_iter().filter(|&cell| is_inside[cell as usize]).map(whole).collect()
             }
+            Subdomain::Line(_) => unreachable!("a line has points of its own"),
             Subdomain::Boundary(boundary) => {
                 let sides = self.mesh.boundary_sides(boundary)?.into_iter().filter(|side| side.0 < count);
                 sides.map(|(cell, facet, is_outer)| Side { cell, facet: Some(facet), is_interior: !is_outer }).collect()
@@ -160,10 +164,11 @@ impl Cells {
         grouped(sides.into(), |side| side.kind(mesh)).into_iter().map(batch).collect()
     }
 
-    /// For one point of one cell.
-    pub(super) fn point(&self, cell: usize, at: geometry::Vector) -> Result<Batch> {
-        let (shape, places) = (self.mesh.shape(cell), self.device.upload(&[self.places[cell]])?);
-        Ok(Batch { shape, rule: Rc::new(self.new_rule(shape, None, &[at], &[1.0])?), share: 1.0, places })
+    /// For one point in some ascending cells of one shape, with a weight.
+    pub(super) fn point(&self, cells: &[usize], at: geometry::Vector, share: f64) -> Result<Batch> {
+        let places = self.device.upload(&Vec::from_iter(cells.iter().map(|&cell| self.places[cell])))?;
+        let shape = self.mesh.shape(cells[0]);
+        Ok(Batch { shape, rule: Rc::new(self.new_rule(shape, None, &[at], &[1.0])?), share, places })
     }
 
     fn rule(&self, shape: Shape, facet: Option<u8>, kind: Points) -> Result<Rc<Rule>> {
@@ -196,6 +201,7 @@ impl Cells {
         let basis = |family, order| Basis::at(&self.device, Element::get(family, shape, order), facet, points);
         Ok(Rule {
             fields: self.spaces.iter().map(|space| basis(space.family(), space.order())).collect::<Result<_>>()?,
+            data: self.data_elements.iter().map(|&(family, order)| basis(family, order)).collect::<Result<_>>()?,
             geometry: self.device.gpu().map(|_| basis(Family::H1, self.nodes.order)).transpose()?,
             ..Rule::new(&self.device, (shape, facet), points, weights)?
         })
@@ -216,7 +222,7 @@ fn grouped<T: Copy + Sync, K: Ord + Sync>(items: Cow<[T]>, key: impl Fn(&T) -> K
 }
 
 /// For each of the first `count` cells, the last material that has it, or else the number of materials.
-fn materials(form: &WeakForm, count: usize) -> Result<Vec<u32>> {
+pub(super) fn materials(form: &WeakForm, count: usize) -> Result<Vec<u32>> {
     let numbered = (0..).zip(&form.materials);
     let whole = numbered.clone().filter(|(_, (region, _))| region.is_none()).map(|(number, _)| number).last();
     let later = numbered.filter(|&(number, _)| whole < Some(number));

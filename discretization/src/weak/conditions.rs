@@ -1,28 +1,35 @@
 //! What is given of the fields as functions of space and time: their essential and their initial values.
 
+use halogrid_cell::arrays::tabulate;
 use halogrid_comm::Result;
 use halogrid_linalg::Vector;
 use halogrid_linalg::backend::Memory;
 use halogrid_mesh::Boundary;
+use rayon::prelude::*;
 
+use super::constraints::Tying;
+use super::sampled::is_known;
 use super::{Assembler, Language};
 use crate::coefficient::Expected;
 use crate::element::Family;
-use crate::formula::graph::Node;
-use crate::{Coefficient, Expression, Field, Formula};
+use crate::formula::TIME;
+use crate::formula::graph::{Graph, Id, Node};
+use crate::{Coefficient, Expression, Field};
 
 /// The value of one copy of a field.
 pub(super) struct Given {
     pub(super) field: usize,
     pub(super) copy: usize,
     pub(super) expression: Expression,
-    /// One, or three in H(curl) and H(div).
-    pub(super) formulas: Vec<Formula>,
+    pub(super) graph: Graph,
+    /// One, or three for a vector in H(curl) and H(div).
+    pub(super) results: Vec<Id>,
 }
 
 impl Language {
-    /// The values of the copies that `target` names, which is a field or one of its components.
-    pub(super) fn given(&self, target: &str, expression: &Expression) -> Result<Vec<Given>> {
+    /// The values of the copies that `target` names, which is a field or one of its components. They are those in
+    /// a `material`, or else on a boundary.
+    fn given(&self, target: &str, expression: &Expression, material: Option<usize>) -> Result<Vec<Given>> {
         let (name, component) = target.split_once('.').map_or((target, None), |(name, letter)| (name, Some(letter)));
         let field = self.form.field_index(name).map_err(|error| expression.error(format!("is given, but {error}")))?;
         let symbol = &self.symbols[field];
@@ -37,11 +44,15 @@ impl Language {
                 }
             };
 
-        let mut scope = self.scope(usize::MAX, false);
-        let (value, length) = (scope.lower(expression)?, copies.len() * symbol.components[0]);
-        let graph = &mut scope.graph;
-        if graph.depends_on(&value.entries, |node| matches!(node, Node::Input(_))) {
-            return Err(expression.error("may depend on x, y, z and t only; put a condition on fields into a residual"));
+        let mut scope = self.scope(material.unwrap_or(usize::MAX), false);
+        let value = scope.lower(expression)?;
+        let is_normal = material.is_none() && symbol.family == Family::Hdiv && value.is_scalar();
+        let (graph, components) = (&mut scope.graph, if is_normal { 1 } else { symbol.components[0] });
+        let (length, zero) = (copies.len() * components, graph.number(0.0));
+        if !is_known(graph, &value.entries) {
+            return Err(expression.error(
+                "may depend on x, y, z and t only, and on given data; put a condition on fields into a residual",
+            ));
         }
         self.ensure_steady_or_running(graph, &value.entries, expression)?;
         // Zero stands for any vector, and a vector in the plane may have a third entry of zero.
@@ -51,13 +62,14 @@ impl Language {
             let needed = if length == 1 { "a scalar".into() } else { format!("a vector of {length}") };
             return Err(expression.error(format!("is {value}, but `{target}` is {needed}")));
         }
-        let formula = |k: usize| value.entries.get(k).map_or(0.0.into(), |&entry| graph.finish(entry));
-        let per_copy = if symbol.components[0] > 1 { 3 } else { 1 };
+        let entry = |k: usize| value.entries.get(k).copied().unwrap_or(zero);
+        let per_copy = if components > 1 { 3 } else { 1 };
         let given = copies.enumerate().map(|(k, copy)| Given {
             field,
             copy,
             expression: expression.clone(),
-            formulas: (k..k + per_copy).map(formula).collect(),
+            graph: graph.clone(),
+            results: (k..k + per_copy).map(entry).collect(),
         });
         Ok(given.collect())
     }
@@ -65,7 +77,7 @@ impl Language {
     /// For each of the form's essential values, those of the copies that it fixes.
     pub(super) fn essential_values(&self) -> Result<Vec<(Boundary, Vec<Given>)>> {
         let lower = |(boundary, target, expression): &(Boundary, String, Expression)| {
-            let given = self.given(target, expression)?;
+            let given = self.given(target, expression, None)?;
             if self.symbols[given[0].field].family == Family::L2 {
                 return Err(
                     expression.error("is for a field in L2, which has no values on a boundary; give a residual there")
@@ -78,37 +90,65 @@ impl Language {
 }
 
 impl Given {
-    fn coefficient(&self, time: f64) -> Coefficient<'static> {
-        let at_time = |k: usize| self.formulas[k].at_time(time);
-        let coefficient =
-            if self.formulas.len() == 1 { at_time(0).into() } else { Coefficient::from([0, 1, 2].map(at_time)) };
-        coefficient.named(self.expression.name())
+    fn coefficient(&self, language: &Language, time: f64) -> Coefficient<'static> {
+        language.coefficient(&self.graph, &self.results, Some(time)).named(self.expression.name())
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        self.graph.extracted(&self.results) == other.graph.extracted(&other.results)
+            && self.graph.tables == other.graph.tables
     }
 }
 
 impl Assembler {
     /// The vector of the initial values.
     pub fn initial(&self) -> Result<Vector> {
-        let mut values = vec![0.0; self.layout().owned_len()];
-        for (name, expression) in &self.language.form.initial {
-            for given in self.language.given(name, expression)? {
-                let field = self.language.form.fields[given.field].space.interpolate(given.coefficient(0.0))?;
-                self.put(given.field, given.copy, field.values(), &mut values);
+        let language = &self.language;
+        if language.form.initial.is_empty() {
+            return self.device().zeros(self.layout().owned_len());
+        }
+        language.move_to(0.0)?;
+        let (mut values, (materials, present)) =
+            (vec![0.0; self.layout().owned_len()], language.form.cell_materials()?);
+        for (name, expression) in &language.form.initial {
+            let mut known = Vec::<(Given, Field)>::new();
+            for &material in &present {
+                let all = language.given(name, expression, Some(material));
+                for given in all.map_err(|error| language.in_material(material, error))? {
+                    let (space, restriction) =
+                        (&language.form.fields[given.field].space, &self.restrictions[given.field]);
+                    let (start, copies) = (restriction.range.start + given.copy, restriction.cells.copies);
+                    let index = known.iter().position(|(own, _)| own.is_same(&given)).unwrap_or(known.len());
+                    if index == known.len() {
+                        let field = space.interpolate(given.coefficient(language, 0.0))?;
+                        known.push((given, field));
+                    }
+                    let own = known[index].1.values();
+                    for cell in (0..materials.len()).filter(|&cell| materials[cell] as usize == material) {
+                        for slot in
+                            space.cell(cell).slots.iter().map(|&slot| slot as usize).filter(|&slot| slot < own.len())
+                        {
+                            values[start + slot * copies] = own[slot];
+                        }
+                    }
+                }
             }
         }
-        self.cells.device.upload(&values)
+        self.without_gaps(values)
     }
 
     /// The vector that has the essential values at a time, and zeros elsewhere.
     pub fn essential_values(&self, time: f64) -> Result<Vector> {
-        let mut values = vec![0.0; self.layout().owned_len()];
+        self.language.move_to(time)?;
+        let mut values = tabulate(self.layout().owned_len(), |_| 0.0);
         for (field, unknown) in self.language.form.fields.iter().enumerate() {
             for copy in 0..unknown.copies {
                 let (space, mut slots) = (&unknown.space, vec![0.0; unknown.space.halo().slots()]);
                 for (boundary, all) in &self.conditions {
                     for given in all.iter().filter(|given| (given.field, given.copy) == (field, copy)) {
-                        let expected = Expected::vector_if(given.formulas.len() > 1);
-                        let data = given.coefficient(time).on(space.mesh(), "the essential value", expected)?;
+                        let (coefficient, expected) =
+                            (given.coefficient(&self.language, time), Expected::vector_if(given.results.len() > 1));
+                        let data = coefficient.on(space.mesh(), "the essential value", expected)?;
                         space.sample_boundary(boundary, &data, &mut slots)?;
                     }
                 }
@@ -118,46 +158,58 @@ impl Assembler {
         self.cells.device.upload(&values)
     }
 
-    /// Whether any essential value depends on the time.
+    /// Whether any essential value depends on the time, or on data that may be replaced.
     pub fn has_moving_values(&self) -> bool {
-        let given = self.conditions.iter().flat_map(|(_, given)| given);
-        given.flat_map(|given| &given.formulas).any(Formula::is_time_dependent)
+        let moves = |node| matches!(node, Node::Variable(TIME) | Node::Input(_));
+        self.conditions.iter().flat_map(|(_, given)| given).any(|given| given.graph.depends_on(&given.results, moves))
     }
 
     /// For each of the form's essential values in turn, the sum of a `residual` over the unknowns that it fixes: one for
-    /// each component of a field in H1, and none for any other. In elasticity it is the force of the support.
+    /// each component of a field in H1, and none for any other. In elasticity it is the force of the support. The forces
+    /// of the boundaries that slide follow.
     pub fn reactions(&self, residual: &Vector) -> Result<Vec<Vec<f64>>> {
-        let (residual, fields) = (residual.download()?, &self.language.form.fields);
+        let (residual, form) = (residual.download()?, &self.language.form);
         let (mut is_counted, mut reactions) = (vec![false; residual.len()], Vec::new());
         for (boundary, all) in self.conditions.iter().rev() {
-            let (unknown, range) = (&fields[all[0].field], &self.restrictions[all[0].field].range);
+            let (unknown, range) = (&form.fields[all[0].field], &self.restrictions[all[0].field].range);
             let (space, mut sums) = (&unknown.space, vec![0.0; unknown.copies]);
-            for (cell, facet) in space.mesh().boundary_facets(boundary)? {
-                let dofs = space.cell(cell as usize);
-                let slots = dofs.element.facet_dofs[usize::from(facet)].iter().map(|&dof| dofs.slots[dof]);
-                for (slot, _) in slots.flat_map(|slot| space.masters_or_itself(slot)) {
-                    for (copy, row) in
-                        all.iter().map(|own| (own.copy, range.start + slot as usize * unknown.copies + own.copy))
-                    {
-                        if row < range.end && !std::mem::replace(&mut is_counted[row], true) {
-                            sums[copy] += residual[row];
-                        }
+            let slots = space.mesh().boundary_entities(boundary)?.into_iter().flat_map(|entity| space.slots_on(entity));
+            for (slot, _) in slots.flat_map(|slot| space.masters_or_itself(slot)) {
+                for (copy, row) in
+                    all.iter().map(|own| (own.copy, range.start + slot as usize * unknown.copies + own.copy))
+                {
+                    if row < range.end && !std::mem::replace(&mut is_counted[row], true) {
+                        sums[copy] += residual[row];
                     }
                 }
             }
             reactions.push(if space.family() == Family::H1 { sums } else { Vec::new() });
         }
         reactions.reverse();
+
+        let mut of_ties = vec![Vec::new(); form.ties.len()];
+        for restriction in &self.restrictions {
+            let constraints = &restriction.constraints;
+            constraints.conditions.ties.iter().for_each(|&(tie, ..)| of_ties[tie] = vec![0.0; constraints.copies()]);
+            for slide in &constraints.slides {
+                let multiplier = residual[restriction.range.start + slide.place];
+                for (tie, force) in &slide.forces {
+                    of_ties[*tie].iter_mut().zip(force).for_each(|(sum, own)| *sum += multiplier * own);
+                }
+            }
+        }
+        reactions
+            .extend(of_ties.into_iter().zip(&form.ties).filter(|(_, tie)| tie.2 == Tying::Slide).map(|(sums, _)| sums));
         let add = |a: Vec<f64>, b: Vec<f64>| a.iter().zip(b).map(|(a, b)| a + b).collect();
         self.layout().comm().all_reduce(reactions, |a, b| a.into_iter().zip(b).map(|(a, b)| add(a, b)).collect())
     }
 
     /// The components of each field in a vector.
     pub fn fields(&self, u: &Vector) -> Result<Vec<Vec<Field>>> {
-        let values = u.download()?;
         let fields = self.language.form.fields.iter().zip(&self.restrictions).map(|(unknown, restriction)| {
-            let of_copy = |copy| values[restriction.range.clone()].iter().skip(copy).step_by(unknown.copies).copied();
-            (0..unknown.copies).map(|copy| Field::new(&unknown.space, of_copy(copy).collect())).collect()
+            let (values, space, copies) = (restriction.in_slots(u)?.into_vec()?, &unknown.space, unknown.copies);
+            let of_copy = |copy| tabulate(space.layout().owned_len(), |slot| values[slot * copies + copy]);
+            (0..copies).map(|copy| Field::new(space, of_copy(copy))).collect()
         });
         fields.collect()
     }
@@ -168,13 +220,21 @@ impl Assembler {
         for (field, components) in fields.iter().enumerate() {
             (0..).zip(components).for_each(|(copy, component)| self.put(field, copy, component.values(), &mut values));
         }
-        self.cells.device.upload(&values)
+        self.without_gaps(values)
+    }
+
+    /// The vector with these values, in which the tied ones follow their masters.
+    fn without_gaps(&self, mut values: Vec<f64>) -> Result<Vector> {
+        for restriction in &self.restrictions {
+            restriction.constraints.tied().for_each(|place| values[restriction.range.start + place] = 0.0);
+        }
+        self.device().upload(&values)
     }
 
     /// Sets one copy of a field in a vector of all fields.
     fn put(&self, field: usize, copy: usize, own: &[f64], values: &mut [f64]) {
         let restriction = &self.restrictions[field];
-        let places = values[restriction.range.clone()].iter_mut().skip(copy).step_by(restriction.cells.copies);
-        places.zip(own).for_each(|(place, value)| *place = *value);
+        let nodes = values[restriction.range.clone()].par_chunks_mut(restriction.cells.copies);
+        nodes.zip(own).with_min_len(4096).for_each(|(node, value)| node[copy] = *value);
     }
 }

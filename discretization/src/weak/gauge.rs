@@ -5,11 +5,12 @@ use halogrid_linalg::backend::Memory;
 
 use super::cells::Points;
 use super::integrand::Integrand;
-use super::{Assembler, State, Subdomain};
+use super::sampled::is_known;
+use super::{Assembler, Language, State, Subdomain};
 use crate::formula::TIME;
 use crate::formula::graph::{Graph, Id, Node};
 use crate::formula::input::{Input, Jet};
-use crate::{Coefficient, Form, Formula, Gauge};
+use crate::{Coefficient, Form, Gauge};
 
 /// The error of a load on a surface is bounded by the difference between rules of so many more degrees than the form's.
 const MORE_DEGREES: [usize; 2] = [2, 4];
@@ -21,12 +22,15 @@ impl Assembler {
         if !structure.has_potentials || !structure.has_stiffness || self.cells.mesh.dimension() == 1 {
             return Ok(None);
         }
+        self.language.move_to(time)?;
         let (mut held, mut sources) = (Vec::new(), vec![Coefficient::from(0.0)]);
         let mut piece_of = vec![0; self.cells.places.len()];
         for integrand in &self.integrands {
             if let Subdomain::Boundary(boundary) = &integrand.over {
                 held.extend(masses(integrand, field).next().map(|_| boundary.clone()));
-            } else if let Some(source) = source(integrand, field, time) {
+            } else if !integrand.is_on_facets()
+                && let Some(source) = source(&self.language, integrand, field, time)
+            {
                 let cells = self.massless_cells(integrand, field)?;
                 cells.into_iter().for_each(|cell| piece_of[cell] = sources.len() as u32);
                 sources.push(source);
@@ -37,7 +41,7 @@ impl Assembler {
         }
         piece_of.extend(self.cells.mesh.cells().fetch(|cell| piece_of[cell])?);
 
-        let essential = &self.restrictions[field].essential[0];
+        let essential = &self.restrictions[field].constraints.essential[0];
         let form = Form::new(&essential.space).mass(0.0).source(Coefficient::of_cells(piece_of.clone(), sources));
         let form = essential.boundaries.iter().fold(form, |form, boundary| form.essential(boundary.clone(), 0.0));
         let [coarse, load] = MORE_DEGREES.map(|more| self.surface_load(field, time, self.degree + more));
@@ -54,7 +58,7 @@ impl Assembler {
             return Ok(cells.collect());
         }
         let depends_on = |is_wanted: fn(Node) -> bool| integrand.graph.depends_on(&entries, is_wanted);
-        let may_vanish = depends_on(|node| matches!(node, Node::Variable(0..3)))
+        let may_vanish = depends_on(|node| matches!(node, Node::Variable(0..3) | Node::Input(Input::Data(_))))
             && !depends_on(|node| matches!(node, Node::Variable(TIME) | Node::Input(Input::Field(_))));
         if !may_vanish || masses(integrand, field).any(|(test, _)| !is_value(test, field)) {
             return Ok(Vec::new());
@@ -82,14 +86,14 @@ impl Assembler {
         let (restriction, zero) = (&self.restrictions[field], self.device().zeros(self.layout().owned_len())?);
         let at = self.gather(State { time, ..State::steady(&zero) }, None)?;
         let mut values = self.device().zeros(restriction.cells.len)?;
-        for integrand in self.integrands.iter().filter(|own| own.is_on_facets() && masses(own, field).next().is_none())
-        {
+        let on_boundaries = self.integrands.iter().filter(|own| matches!(own.over, Subdomain::Boundary(_)));
+        for integrand in on_boundaries.filter(|own| masses(own, field).next().is_none()) {
             if let Some(kernel) = integrand.kernel(&self.language, |_| integrand.residual(field))? {
                 let batches = self.cells.batches(&integrand.sides, Points::Quadrature(degree))?;
                 self.add_loads(field, &kernel, &batches, &at, &mut values)?;
             }
         }
-        self.scattered(field, &values)?.weighed(&self.mask().part(restriction.range.clone())?)?.into_vec()
+        restriction.scatter(&values)?.weighed(&self.mask().part(restriction.range.clone())?)?.into_vec()
     }
 }
 
@@ -103,17 +107,14 @@ fn masses(integrand: &Integrand, field: usize) -> impl Iterator<Item = (Jet, Id)
     entries.filter(move |own| is_value(own.0, field) || is_value(own.1, field)).map(|(test, _, entry)| (test, entry))
 }
 
-/// The factor of the values of a field's test functions where all fields are zero, if it depends on x, y, z and t
-/// alone.
-fn source(integrand: &Integrand, field: usize, time: f64) -> Option<Coefficient<'static>> {
-    let (mut graph, mut components) = (integrand.graph.clone(), [0.0; 3].map(Formula::from));
+/// The factor of the values of a field's test functions where all fields are zero, if it is known then.
+fn source(language: &Language, integrand: &Integrand, field: usize, time: f64) -> Option<Coefficient<'static>> {
+    let mut graph = integrand.graph.clone();
+    let mut components = [graph.number(0.0); 3];
     for (test, &flux) in integrand.fluxes.iter().filter(|(test, _)| is_value(**test, field)) {
         let zero = |graph: &mut Graph, node| matches!(node, Node::Input(Input::Field(_))).then(|| graph.number(0.0));
-        let flux = graph.substituted(&[flux], zero);
-        if graph.depends_on(&flux, |node| matches!(node, Node::Input(_))) {
-            return None;
-        }
-        components[usize::from(test.component)] = graph.finish(flux[0]).at_time(time);
+        let flux = graph.substituted(&[flux], zero)[0];
+        components[usize::from(test.component)] = language.revolved(&mut graph, flux);
     }
-    Some(components.into())
+    is_known(&graph, &components).then(|| language.coefficient(&graph, &components, Some(time)))
 }

@@ -93,9 +93,10 @@ impl PassOps for Gpu {
     ) -> Result<()> {
         let (Pass { kernel, target, stride, .. }, weights) = (pass, &pass.rule.weights);
         let shapes = pass.rule.geometry.as_ref().expect("a rule on a GPU has the basis of the maps");
-        let (start, by_place) = match destination {
-            Destination::ByPlace(start) => (start, Some(places)),
-            Destination::Consecutive(start) => (start, None),
+        let (start, first_place, by_place) = match destination {
+            Destination::ByPlace(start) => (start, 0, Some(places)),
+            Destination::FromPlace(place) => (0, place, Some(places)),
+            Destination::Consecutive(start) => (start, 0, None),
         };
         let (points, tests, trials) = (weights.len(), target.test.functions, target.trial.functions);
         let (per_cell, threads) = (kernel.routine.outputs() * points, tests.div_ceil(TILE_ROWS) * trials);
@@ -111,7 +112,7 @@ impl PassOps for Gpu {
             ))?;
             for (sum, products) in pass.sums.iter().zip(&products) {
                 launch!(self, Program::Fixed, per_item(cells * threads); add_block(
-                    cells, points, first, by_place, outputs, sum.products.len(), products,
+                    cells, points, first, by_place, first_place, outputs, sum.products.len(), products,
                     tests, target.test.by_point, trials, target.trial.by_point,
                     (start + sum.offset) as u64, stride, sum.row_length, &mut *values,
                 ))?;

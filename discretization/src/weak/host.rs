@@ -27,8 +27,12 @@ impl PassOps for Cpu {
     ) -> Result<()> {
         let (length, stride, places) =
             (LANES * TASK_POINTS.div_ceil(LANES * pass.rule.points.len()), pass.stride, &operands.places[..]);
-        let position = |k: usize| if let Destination::ByPlace(_) = destination { places[k] as usize } else { k };
-        let (Destination::ByPlace(first) | Destination::Consecutive(first)) = destination;
+        let (first, first_place) = match destination {
+            Destination::ByPlace(start) => (start, Some(0)),
+            Destination::FromPlace(place) => (0, Some(place)),
+            Destination::Consecutive(start) => (start, None),
+        };
+        let position = |k: usize| first_place.map_or(k, |first| places[k] as usize - first);
         // The places ascend, so each task gets a piece of its own.
         let (mut rest, mut done) = (&mut values[first..], 0);
         let tasks = Vec::from_iter((0..places.len()).step_by(length).map(|first| {
@@ -77,7 +81,8 @@ impl PassOps for Cpu {
 fn gather(pass: &Pass, operands: &Operands, places: &[u32], tile: &mut Tile, gathered: &mut Vec<Lanes>) {
     let Operands { mesh, cells, sources, .. } = operands;
     let maps = Vec::from_iter(places.iter().map(|&place| CellMap::of(mesh, cells[place as usize] as usize)));
-    let points = tile.place(pass, maps.iter(), sources.is_empty());
+    let (points, are_constant) = (pass.rule.points.len(), sources.iter().all(|source| source.basis.functions == 1));
+    tile.place(pass, maps.iter(), are_constant);
     for samples in pass.kernel.samples.chunk_by(|a, b| (a.source, a.copy) == (b.source, b.copy)) {
         let Source { coefficients, start, copies, basis } = sources[samples[0].source];
         gathered.resize(basis.functions, [0.0; LANES]);

@@ -247,7 +247,7 @@ pub(super) fn compile(
     c: impl FnOnce(&mut Graph) -> Tensor,
 ) -> Result<Kernel> {
     let form = WeakForm::new(space.mesh()).field("u", space);
-    let language = Language { symbols: form.symbols()?, form, clock: Clock::Running };
+    let language = Language::new(&form, Clock::Running)?;
     let over = if is_on_facets { Subdomain::Boundary(Boundary::All) } else { Subdomain::Mesh };
     let term = Term { over, expression: text.into(), is_energy: false };
     let mut scope = language.scope(0, is_on_facets);

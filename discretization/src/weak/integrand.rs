@@ -50,6 +50,12 @@ impl Term {
             value = variation.ok_or_else(|| expression.error(cause))?;
         }
         language.ensure_steady_or_running(&scope.graph, &value.entries, expression)?;
+        if jets(&scope.graph, &value.entries).iter().any(|jet| matches!(jet.role, Role::Real | Role::Imaginary)) {
+            return Err(expression.error(
+                "takes a part or the size of a complex field, but a harmonic form must be linear; leave that out, or \
+                 step it in time",
+            ));
+        }
         Ok(value.entries[0])
     }
 }
@@ -113,12 +119,17 @@ impl Integrand {
             .transpose()
     }
 
+    /// Whether it is on facets or at points.
     pub(super) fn is_on_facets(&self) -> bool {
-        matches!(self.over, Subdomain::Boundary(_))
+        matches!(self.over, Subdomain::Boundary(_) | Subdomain::Line(_))
     }
 
     pub(super) fn measure(&self) -> Measure {
-        if self.is_on_facets() { Measure::Facet } else { Measure::Cell }
+        match self.over {
+            Subdomain::Mesh | Subdomain::Region(_) => Measure::Cell,
+            Subdomain::Boundary(_) => Measure::Facet,
+            Subdomain::Line(_) => Measure::Point,
+        }
     }
 
     /// The matrix of a [block](Self::block).
@@ -163,7 +174,8 @@ impl Language {
         results: &[Id],
         expression: &Expression,
     ) -> Result<()> {
-        if self.clock == Clock::Steady && graph.depends_on(results, |node| node == Node::Variable(TIME)) {
+        let is_steady = self.clock == Clock::Steady || self.form.omega.is_some();
+        if is_steady && graph.depends_on(results, |node| node == Node::Variable(TIME)) {
             return Err(expression.error("depends on t, but the problem is steady; step it in time, or leave t out"));
         }
         Ok(())

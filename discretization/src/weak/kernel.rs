@@ -50,6 +50,8 @@ pub(super) struct Sample {
 pub(super) enum Measure {
     Cell,
     Facet,
+    /// The weight of a lone point.
+    Point,
     None,
 }
 
@@ -147,16 +149,6 @@ impl Kernel {
         samples.sort_by_key(|sample: &Sample| (sample.source, sample.copy));
         let program = Program::generated(&routine, sources.len(), &reads);
         Ok(Self { routine, sources, position_inputs, jacobian_inputs, samples, sums, is_symmetric: false, program })
-    }
-}
-
-impl Mapping<'_> {
-    fn measured(&self, graph: &mut Graph, value: Id, measure: Measure) -> Id {
-        match measure {
-            Measure::Cell => graph.mul(value, self.volume),
-            Measure::Facet => graph.mul(value, self.area),
-            Measure::None => value,
-        }
     }
 }
 

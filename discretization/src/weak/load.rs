@@ -8,10 +8,10 @@ use rayon::prelude::*;
 
 use super::WeakForm;
 use super::cells::{Batch, Cells, Points, Side};
+use super::incidence::selection;
 use super::integral::compile;
 use super::kernel::Kernel;
 use super::pass::{Destination, Pass, PassOps, Pattern, Target};
-use super::restriction::selection;
 use crate::form::{FlowTest, Part, RoughLoad};
 use crate::formula::tensor::Tensor;
 use crate::space::{Integrand, combine};

@@ -1,9 +1,10 @@
 //! The map of a cell as nodes of a graph, which take a function of one point to the reference cell.
 
 use super::Language;
+use super::kernel::Measure;
 use crate::element::Operator;
 use crate::formula::graph::{Binary, Graph, Id, Node, Unary};
-use crate::formula::input::{Input, Jet, Role, Uniform};
+use crate::formula::input::{HOOP, Input, Jet, Role, Uniform};
 use crate::formula::tensor::Tensor;
 use crate::geometry::Piola;
 
@@ -14,9 +15,9 @@ pub(super) struct Mapping<'a> {
     /// Its inverse transposed, or on a surface or a curve its pseudo-inverse.
     covariant: Tensor,
     /// A cell's measure over that of the reference cell.
-    pub(super) volume: Id,
+    volume: Id,
     /// The same for a facet.
-    pub(super) area: Id,
+    area: Id,
     normal: Tensor,
 }
 
@@ -47,7 +48,10 @@ impl<'a> Mapping<'a> {
 
     /// A jet on the cell as a combination of jets on the reference cell.
     pub(super) fn terms(&self, graph: &mut Graph, jet: Jet) -> Vec<(Jet, Id)> {
-        let piola = self.language.form.fields[usize::from(jet.field)].space.piola(jet.operator);
+        if let Some(axis) = self.language.axis.filter(|_| jet.component == HOOP) {
+            return self.hoop_terms(graph, jet, axis);
+        }
+        let piola = self.language.symbol(jet).family.piola(jet.operator, self.jacobian.columns);
         let (i, density) = (usize::from(jet.component), graph.over(1.0, self.volume));
         let term = |j: usize| {
             let factor = match piola {
@@ -61,6 +65,29 @@ impl<'a> Mapping<'a> {
         (0..piola.components(self.jacobian.columns)).map(term).collect()
     }
 
+    /// u/x, and on the axis ∂u/∂x.
+    fn hoop_terms(&self, graph: &mut Graph, jet: Jet, axis: f64) -> Vec<(Jet, Id)> {
+        let (x, zero) = (coordinate(graph, 0, Operator::Value, 0), graph.number(0.0));
+        let (reciprocal, mut terms) = (graph.over(1.0, x), self.terms(graph, Jet { component: 0, ..jet }));
+        terms.iter_mut().for_each(|(_, factor)| *factor = graph.off_axis(axis, x, [zero, *factor]));
+        terms.push((
+            Jet { operator: Operator::Value, component: 0, ..jet },
+            graph.off_axis(axis, x, [reciprocal, zero]),
+        ));
+        terms
+    }
+
+    /// A `value` times a measure.
+    pub(super) fn measured(&self, graph: &mut Graph, value: Id, measure: Measure) -> Id {
+        let factor = match measure {
+            Measure::Cell => self.language.revolved(graph, self.volume),
+            Measure::Facet => self.language.revolved(graph, self.area),
+            Measure::Point => graph.input(Input::Uniform(Uniform::Share)),
+            Measure::None => return value,
+        };
+        graph.mul(value, factor)
+    }
+
     /// Some results in terms of reference jets alone.
     pub(super) fn pulled_back(&self, graph: &mut Graph, results: &[Id]) -> Vec<Id> {
         graph.substituted(results, |graph, node| match node {
@@ -71,7 +98,11 @@ impl<'a> Mapping<'a> {
                 let exponent = graph.number(1.0 / self.jacobian.columns as f64);
                 Some(graph.binary(Binary::Pow, self.volume, exponent))
             }
-            Node::Input(Input::Field(jet)) => {
+            Node::Input(Input::Metric(i, j)) => {
+                let row = |i: u8| (0..self.jacobian.columns).map(move |k| self.covariant.at(i.into(), k));
+                Some(graph.sum_of_products(row(i).zip(row(j))))
+            }
+            Node::Input(Input::Field(jet) | Input::Data(jet)) => {
                 let terms = self.terms(graph, jet).into_iter();
                 let pairs = Vec::from_iter(terms.map(|(jet, factor)| (factor, graph.input(Input::Reference(jet)))));
                 Some(graph.sum_of_products(pairs))
@@ -82,8 +113,9 @@ impl<'a> Mapping<'a> {
 
     /// The row of a reference jet in the [`Basis`](super::rule::Basis) of its field.
     pub(super) fn row(&self, jet: Jet) -> usize {
-        let space = &self.language.form.fields[usize::from(jet.field)].space;
-        let values = if jet.is_value() { 0 } else { space.piola(Operator::Value).components(self.jacobian.columns) };
+        let dimension = self.jacobian.columns;
+        let piola = || self.language.symbol(jet).family.piola(Operator::Value, dimension);
+        let values = if jet.is_value() { 0 } else { piola().components(dimension) };
         values + usize::from(jet.component)
     }
 }

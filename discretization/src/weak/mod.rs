@@ -9,41 +9,54 @@ mod assembler;
 mod bilinear;
 mod cells;
 mod conditions;
+mod constraints;
+mod contact;
 mod contraction;
+mod data;
+mod estimate;
 mod gauge;
 mod gpu;
+mod hierarchy;
 mod host;
+mod incidence;
 mod integral;
 mod integrand;
 mod kernel;
+mod language;
 mod load;
 mod mapping;
 mod measure;
 mod null;
+mod outputs;
 mod pass;
+mod points;
 mod preconditioner;
 mod restriction;
+mod rows;
 mod rule;
+mod sampled;
 mod sources;
 mod sparsity;
 mod structure;
 mod tile;
 
-use halogrid_comm::{Error, Result, ensure_input};
+use std::f64::consts::TAU;
+
+use halogrid_comm::{Error, Result};
 use halogrid_mesh::{Boundary, Mesh, Region};
 
 pub use self::assembler::{Assembler, Block, State};
+use self::constraints::Tying;
+use self::data::Source;
 pub(crate) use self::gpu::kernel_sources;
 pub(crate) use self::integral::{Integral, Integrator, Placed, Text};
+use self::language::Language;
 pub use self::load::Loads;
 pub use self::measure::Monitor;
 pub use self::preconditioner::{Gradients, PreconditionerForm};
 pub use self::structure::FieldStructure;
-use crate::element::{Family, Operator};
-use crate::formula::scope::{Clock, Definitions, FieldSymbol, Scope};
-use crate::{Expression, Formula, LookupTable, Space};
-
-const MAX_FIELDS: usize = 32;
+use crate::formula::scope::Definitions;
+use crate::{Expression, LookupTable, Point, Space};
 
 /// A problem in one or several fields, stated by a residual that is zero for every test function.
 ///
@@ -53,7 +66,12 @@ const MAX_FIELDS: usize = 32;
 #[must_use = "a form does nothing until it is solved"]
 pub struct WeakForm {
     mesh: Mesh,
+    is_axisymmetric: bool,
+    /// The angular frequency, if it is harmonic in time.
+    omega: Option<f64>,
     fields: Vec<Unknown>,
+    data: Vec<(String, Source)>,
+    variables: Vec<(String, f64)>,
     definitions: Definitions,
     /// `None` is the whole mesh. Where they overlap, the later one counts.
     materials: Vec<(Option<Region>, Definitions)>,
@@ -61,9 +79,17 @@ pub struct WeakForm {
     terms: Vec<Term>,
     /// Each with the field or the component that it fixes.
     values: Vec<(Boundary, String, Expression)>,
+    /// Each with the field whose unknowns it ties to each other.
+    ties: Vec<(Boundary, String, Tying)>,
+    /// Each with its field and its conductance.
+    contacts: Vec<(Boundary, String, Expression)>,
+    /// The fields that must have no free motion.
+    held: Vec<String>,
     initial: Vec<(String, Expression)>,
     monitors: Vec<(String, Monitor)>,
     outputs: Vec<(String, Expression)>,
+    /// The definitions that are averaged at the nodes.
+    smooth: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -86,6 +112,8 @@ enum Subdomain {
     Mesh,
     Region(Region),
     Boundary(Boundary),
+    /// The mean between two points, which may be the same.
+    Line([Point; 2]),
 }
 
 impl WeakForm {
@@ -93,16 +121,43 @@ impl WeakForm {
     pub fn new(mesh: &Mesh) -> Self {
         Self {
             mesh: mesh.clone(),
+            is_axisymmetric: false,
+            omega: None,
             fields: Vec::new(),
+            data: Vec::new(),
+            variables: Vec::new(),
             definitions: Definitions::new(),
             materials: Vec::new(),
             tables: Vec::new(),
             terms: Vec::new(),
             values: Vec::new(),
+            ties: Vec::new(),
+            contacts: Vec::new(),
+            held: Vec::new(),
             initial: Vec::new(),
             monitors: Vec::new(),
             outputs: Vec::new(),
+            smooth: Vec::new(),
         }
+    }
+
+    /// Takes a 2D mesh for the section of a body of revolution, with x as the radius. Integrals are over the whole body.
+    ///
+    /// The gradient of a vector and `identity` are then 3×3, with the hoop part in `zz`. A scalar whose `curl` is taken
+    /// is an azimuthal component.
+    pub fn axisymmetric(self) -> Self {
+        Self { is_axisymmetric: true, ..self }
+    }
+
+    /// Takes the fields for complex amplitudes with the time factor exp(iωt), at a `frequency` in cycles, so that `dt`
+    /// is iω. The form must be linear. Its loads and its essential values are real.
+    pub fn harmonic(self, frequency: f64) -> Self {
+        Self { omega: Some(TAU * frequency), ..self }
+    }
+
+    /// ω, if it is [harmonic](Self::harmonic).
+    pub fn angular_frequency(&self) -> Option<f64> {
+        self.omega
     }
 
     /// Adds an unknown function in `space`.
@@ -167,6 +222,16 @@ impl WeakForm {
         self.term(Subdomain::Boundary(boundary.into()), integrand.into(), false)
     }
 
+    /// Adds the value of a scalar at a point, as for a well. Where cells meet, it is the mean of their values.
+    pub fn residual_at(self, point: Point, value: impl Into<Expression>) -> Self {
+        self.residual_along(point, point, value)
+    }
+
+    /// The same for its mean along a straight line.
+    pub fn residual_along(self, from: Point, to: Point, value: impl Into<Expression>) -> Self {
+        self.term(Subdomain::Line([from, to]), value.into(), false)
+    }
+
     /// Adds the first variation of an integral over the mesh, so that this is made stationary.
     pub fn energy(self, density: impl Into<Expression>) -> Self {
         self.term(Subdomain::Mesh, density.into(), true)
@@ -189,15 +254,43 @@ impl WeakForm {
     }
 
     /// Fixes a field such as `"u"`, or one component such as `"u.x"`, on a boundary: its tangential part in H(curl), and
-    /// its normal part in H(div). Where boundaries meet, the later call counts.
+    /// its normal part in H(div), where a scalar is the outward one. Where boundaries meet, the later call counts. A
+    /// named point or curve serves as a boundary too.
     pub fn essential(mut self, boundary: impl Into<Boundary>, field: &str, value: impl Into<Expression>) -> Self {
         let value = value.into().or_named(&format!("the essential value of `{field}`"));
         self.values.push((boundary.into(), field.into(), value));
         self
     }
 
+    /// Lets a vector in H1 slide along a boundary: its normal part is zero there. At a corner both normals count, and
+    /// an essential value goes before either.
+    pub fn slide(mut self, boundary: impl Into<Boundary>, field: &str) -> Self {
+        self.ties.push((boundary.into(), field.into(), Tying::Slide));
+        self
+    }
+
+    /// Gives a field in H1 one unknown value on all of a boundary, as on a conductor that is connected to nothing. The
+    /// net flux there is that of the form's terms on it.
+    pub fn floating(mut self, boundary: impl Into<Boundary>, field: &str) -> Self {
+        self.ties.push((boundary.into(), field.into(), Tying::Float));
+        self
+    }
+
+    /// Lets a flux of `conductance` times the jump of a scalar field cross some faces inside the mesh. The field's space
+    /// must be [cut](Space::cut) there.
+    pub fn contact(mut self, faces: impl Into<Boundary>, field: &str, conductance: impl Into<Expression>) -> Self {
+        self.contacts.push((faces.into(), field.into(), conductance.into().or_named("the conductance of a contact")));
+        self
+    }
+
+    /// Refuses the problem if nothing determines a rigid motion or the level of this field, even if the loads balance.
+    pub fn held(mut self, field: &str) -> Self {
+        self.held.push(field.into());
+        self
+    }
+
     /// Gives a field its value at t = 0, or in a steady problem the guess from which Newton's method starts. The default
-    /// is zero.
+    /// is zero. It may use the definitions of materials, of which the later one counts at a node between them.
     pub fn initial(mut self, field: &str, value: impl Into<Expression>) -> Self {
         self.initial.push((field.into(), value.into().or_named(&format!("the initial value of `{field}`"))));
         self
@@ -215,6 +308,14 @@ impl WeakForm {
         self
     }
 
+    /// Adds a name that has been defined to the outputs, as a field that is continuous within each material: the mean
+    /// at each node of what the cells around it give. Values at points, extremes and later outputs see that field.
+    /// Integrals see the definition itself.
+    pub fn smooth(mut self, name: &str) -> Self {
+        self.smooth.push(name.into());
+        self
+    }
+
     /// The mesh.
     pub fn mesh(&self) -> &Mesh {
         &self.mesh
@@ -225,88 +326,10 @@ impl WeakForm {
         self.fields.iter().map(|field| (&*field.name, &field.space, field.copies))
     }
 
-    /// Checks the fields, and tells what expressions must know of them.
-    fn symbols(&self) -> Result<Vec<FieldSymbol>> {
-        let count = self.fields.len();
-        ensure_input!((1..=MAX_FIELDS).contains(&count), "the form has {count} fields; give it 1 to {MAX_FIELDS}");
-        let symbol = |(index, Unknown { name, space, copies }): (usize, &Unknown)| {
-            let family = space.family();
-            ensure_input!(
-                Formula::is_free_name(name) && self.field_index(name)? == index,
-                "a field cannot be called `{name}`: give each a name of its own, of letters, digits and `_`, which is \
-                 not x, y, z, t, pi, e or a function's"
-            );
-            ensure_input!(space.mesh().is(&self.mesh), "the field `{name}` is on another mesh than its form");
-            let most = if matches!(family, Family::H1 | Family::L2) { 3 } else { 1 };
-            ensure_input!(
-                (1..=most).contains(copies),
-                "the field `{name}` in {family} cannot have {copies} components; give 1 to 3 in H1 and L2, and none in \
-                 H(curl) and H(div), which hold vectors already"
-            );
-            let components = [Operator::Value, Operator::Derivative]
-                .map(|operator| space.piola(operator).components(self.mesh.space_dimension()));
-            Ok(FieldSymbol { name: name.clone(), family, copies: *copies, components })
-        };
-        self.fields.iter().enumerate().map(symbol).collect()
-    }
-
     fn field_index(&self, name: &str) -> Result<usize> {
         self.fields.iter().position(|field| field.name == name).ok_or_else(|| {
             let names = Vec::from_iter(self.fields.iter().map(|field| format!("`{}`", field.name)));
             Error::Input(format!("there is no field `{name}`; the fields are {}", names.join(", ")))
         })
-    }
-}
-
-/// A form with what the names in its expressions mean.
-struct Language {
-    form: WeakForm,
-    symbols: Vec<FieldSymbol>,
-    clock: Clock,
-}
-
-impl Language {
-    /// An empty graph for the cells of a material. A number past the last stands for the cells in none.
-    fn scope(&self, material: usize, has_normal: bool) -> Scope<'_> {
-        let Self { form, symbols, clock } = self;
-        let own = form.materials.get(material).map(|(_, definitions)| definitions);
-        Scope {
-            dimension: form.mesh.space_dimension(),
-            clock: *clock,
-            tables: &form.tables,
-            definitions: own.into_iter().chain([&form.definitions]).collect(),
-            fields: symbols,
-            is_on_mesh: true,
-            has_normal,
-            ..Scope::default()
-        }
-    }
-
-    /// Adds to a mistake the material in which it arose, if there are any.
-    fn in_material(&self, material: usize, error: Error) -> Error {
-        let place = match self.form.materials.get(material) {
-            Some((Some(Region::Named(name)), _)) => format!("in the material `{name}`"),
-            Some((Some(Region::Tag(tag)), _)) => format!("in the material {tag}"),
-            None if !self.form.materials.is_empty() => "in cells that have no material".into(),
-            _ => return error,
-        };
-        Error::Input(format!("{place}: {error}"))
-    }
-
-    /// Finds the mistakes in definitions that nothing uses. One outside the materials must hold in some material.
-    fn check_definitions(&self) -> Result<()> {
-        let mut unproven = Vec::from_iter(self.form.definitions.values().map(|definition| (definition, Ok(()))));
-        for material in 0..self.form.materials.len().max(1) {
-            let mut scope = self.scope(material, true);
-            let own = self.form.materials.get(material).into_iter().flat_map(|(_, definitions)| definitions.values());
-            for definition in own {
-                scope.lower(definition)?;
-            }
-            unproven.retain_mut(|(definition, outcome)| {
-                *outcome = scope.lower(definition).map(drop);
-                outcome.is_err()
-            });
-        }
-        unproven.into_iter().try_for_each(|(_, outcome)| outcome)
     }
 }

@@ -1,13 +1,14 @@
 //! The constants and rigid motions that nothing in a problem determines.
 
-use halogrid_comm::{Result, ensure_input};
+use halogrid_comm::{Error, Result, ensure_input};
 use halogrid_linalg::backend::Memory;
 use halogrid_linalg::{Norm, Vector};
 use nalgebra::{DMatrix, DVector};
+use rayon::prelude::*;
 
 use super::cells::Points;
 use super::kernel::{Kernel, Measure};
-use super::{Assembler, State, Subdomain};
+use super::{Assembler, FieldStructure, State, Subdomain};
 use crate::element::{Family, Operator};
 use crate::formula::graph::Graph;
 use crate::formula::input::Input;
@@ -31,13 +32,18 @@ impl Assembler {
         let noise = self.noise()?;
         let image = |x: &Vector| self.product(state, x)?.weighed(self.mask())?.norm(Norm::Max, comm);
         for field in (0..self.restrictions.len()).filter(|&field| !self.structure.fields[field].has_potentials) {
-            let motions = self.motions(field)?;
+            let (motions, mut free) = (self.motions(field)?, Vec::new());
+            let is_held = self.language.form.held.contains(&self.structure.fields[field].name);
             for (part, weights) in &motions.free {
+                if is_held && free.first().is_some_and(|(first, _)| first != part) {
+                    break;
+                }
                 let mut values = vec![0.0; self.layout().owned_len()];
                 motions.fill(*part, weights, &mut values[self.restrictions[field].range.clone()]);
                 let vector = self.device().upload(&values)?.weighed(self.mask())?;
                 if image(&vector)? <= ROUND_OFF * image(&vector.weighed(&noise)?)? {
                     found.push((field, vector));
+                    free.push((*part, weights));
                 }
                 ensure_input!(
                     found.len() <= MAX_VECTORS,
@@ -46,8 +52,55 @@ impl Assembler {
                     self.structure.fields[field].name
                 );
             }
+            if let (true, Some(&(part, _))) = (is_held, free.first()) {
+                return Err(self.not_held(field, &motions, part, free.into_iter().map(|(_, weights)| weights))?);
+            }
         }
         Ok(found)
+    }
+
+    /// The error that names the `free` motions of one part. Collective.
+    fn not_held<'a>(
+        &self,
+        field: usize,
+        motions: &Motions,
+        part: usize,
+        free: impl Iterator<Item = &'a DVector<f64>>,
+    ) -> Result<Error> {
+        let (mesh, FieldStructure { name, range, .. }) = (&self.cells.mesh, &self.structure.fields[field]);
+        let node = motions.parts.iter().position(|&own| own == Some(part));
+        let point = node.map(|node| self.place_of(range.start + node * motions.copies).1);
+        let (point, bounds) = (mesh.comm().all_reduce(point, Option::or)?.unwrap_or_default(), mesh.bounding_box()?);
+        let size = bounds.iter().map(|[low, high]| high - low).fold(0.0, f64::max);
+        let middle = geometry::Vector::from(bounds.map(|[low, high]| 0.5 * (low + high)));
+        let shown = |vector: geometry::Vector, scale: f64| {
+            let rounded = |&entry: &f64| {
+                if entry.abs() < 1e-6 * scale { 0.0 } else { format!("{entry:.3e}").parse().unwrap_or(entry) }
+            };
+            format!(
+                "({})",
+                Vec::from_iter(vector.iter().take(mesh.space_dimension()).map(|own| rounded(own).to_string()))
+                    .join(", ")
+            )
+        };
+        let named = free.map(|weights| {
+            let weight = |k: usize| weights.get(k).copied().unwrap_or(0.0);
+            let shift = geometry::Vector::from_fn(|k, _| if k < motions.copies { weight(k) } else { 0.0 });
+            let turn = geometry::Vector::from_fn(|k, _| weight(motions.copies + 2 - k));
+            let through = shown(middle + turn.cross(&shift) * (size / turn.norm_squared()), size);
+            match motions.copies {
+                1 => "a change of its level".into(),
+                _ if turn.norm() < 1e-6 => format!("a translation along {}", shown(shift.normalize(), 1.0)),
+                2 => format!("a rotation about the point {through}"),
+                _ => format!("a rotation about the axis along {} through {through}", shown(turn.normalize(), 1.0)),
+            }
+        });
+        Ok(Error::Input(format!(
+            "the part of the mesh around {} is not held: nothing keeps `{name}` from {}; give it a value or a support \
+             that does",
+            shown(point.into(), size),
+            Vec::from_iter(named).join(", or ")
+        )))
     }
 
     /// The same random numbers at each call, for all unknowns.
@@ -74,7 +127,7 @@ impl Assembler {
                 &mut values,
             )?;
         }
-        all.copy_from(restriction.range.start, &self.scattered(field, &values)?, 0..restriction.range.len())?;
+        all.copy_from(restriction.range.start, &restriction.scatter(&values)?, 0..restriction.range.len())?;
         Ok(all)
     }
 
@@ -92,12 +145,12 @@ impl Assembler {
             return Ok(motions);
         }
         is_anchored.extend(mesh.cells().fetch(|cell| is_anchored[cell])?);
-        let vertices =
-            if (space.family(), space.order()) == (Family::H1, 1) { space.clone() } else { Space::h1(mesh, 1)? };
+        let is_lowest = (space.family(), space.order()) == (Family::H1, 1) && !space.is_cut();
+        let vertices = if is_lowest { space.clone() } else { Space::h1(mesh, 1)? };
         let floating = Floating::find(&Essential::none(&vertices), |cell| is_anchored[cell])?;
-        let cells = 0..self.cells.places.len();
-        motions.parts = cells
-            .flat_map(|cell| space.dofs_owned_by(cell).map(move |_| cell))
+        motions.parts = space
+            .runs()
+            .flat_map_iter(|cells| cells.flat_map(|cell| space.slots_owned_by(cell..cell + 1).map(move |_| cell)))
             .map(|cell| floating.part_of(cell))
             .collect();
         let is_body = copies > 1 && copies == mesh.space_dimension() && space.family() == Family::H1;
@@ -105,21 +158,43 @@ impl Assembler {
             (motions.count, motions.points) = (3 * (copies - 1), space.centred_nodes()?);
         }
 
-        // The motions that vanish on the fixed unknowns are the null vectors of their Gram matrix there.
-        let (count, essential) = (motions.count, &self.restrictions[field].essential);
+        // The motions that keep the fixed unknowns and the gaps at zero are the null vectors of their Gram matrix there.
+        let (count, constraints) = (motions.count, &self.restrictions[field].constraints);
         let mut grams = vec![0.0; floating.parts() * count * count];
-        for row in (0..motions.parts.len() * copies).filter(|row| essential[row % copies].is_fixed[row / copies]) {
-            let Some(part) = motions.parts[row / copies] else { continue };
+        let fixed = (0..motions.parts.len() * copies).into_par_iter().filter(|&row| constraints.is_fixed(row));
+        let fixed: Vec<_> = fixed.map(|row| (row / copies, geometry::Vector::ith(row % copies, 1.0))).collect();
+        for (node, across) in
+            fixed.into_iter().chain(constraints.slides.iter().map(|own| (own.place / copies, own.across)))
+        {
+            let Some(part) = motions.parts[node] else { continue };
+            let gap = |motion| (0..copies).map(|copy| across[copy] * motions.value(node * copies + copy, motion)).sum();
+            let gaps: Vec<f64> = (0..count).map(gap).collect();
             let gram = grams[part * count * count..][..count * count].iter_mut().enumerate();
-            gram.for_each(|(k, entry)| *entry += motions.value(row, k / count) * motions.value(row, k % count));
+            gram.for_each(|(k, entry)| *entry += gaps[k / count] * gaps[k % count]);
         }
         for (part, gram) in mesh.comm().sums(grams)?.chunks(count * count).enumerate() {
             let eigen = DMatrix::from_column_slice(count, count, gram).symmetric_eigen();
             let free = (0..count).filter(|&k| eigen.eigenvalues[k] <= 1e-13 * eigen.eigenvalues.max());
-            motions.free.extend(free.map(|k| (part, eigen.eigenvectors.column(k).into_owned())));
+            let free = plainest(free.map(|k| eigen.eigenvectors.column(k).into_owned()).collect());
+            motions.free.extend(free.into_iter().map(|weights| (part, weights)));
         }
         Ok(motions)
     }
+}
+
+/// A basis of the same span by Gauss-Jordan elimination from the last entry to the first, in ascending order of the
+/// pivots. So pure translations come first, and motions lie along the axes where they can.
+fn plainest(mut rest: Vec<DVector<f64>>) -> Vec<DVector<f64>> {
+    let mut basis = Vec::<DVector<f64>>::new();
+    for k in (0..rest.first().map_or(0, DVector::len)).rev() {
+        let largest = (0..rest.len()).max_by(|&a, &b| rest[a][k].abs().total_cmp(&rest[b][k].abs()));
+        let Some(index) = largest.filter(|&index| rest[index][k].abs() > 1e-4) else { continue };
+        let pivot = rest.swap_remove(index);
+        let pivot = &pivot / pivot[k];
+        rest.iter_mut().chain(&mut basis).for_each(|other| *other -= &pivot * other[k]);
+        basis.insert(0, pivot);
+    }
+    basis
 }
 
 /// The translations of a field's copies, and perhaps their rotations, in each floating part of the mesh.

@@ -50,6 +50,8 @@ pub(super) struct Target<'a> {
 pub(super) enum Destination {
     /// Among those of all cells of its shape, which start here.
     ByPlace(usize),
+    /// Among those of the cells of its shape from this place on, which start the vector.
+    FromPlace(usize),
     /// One after the other, from here.
     Consecutive(usize),
 }
@@ -177,13 +179,13 @@ impl Assembler {
     ) -> Result<()> {
         let uniform = |own| if own == Uniform::Share { batch.share } else { at.uniform(own) };
         let source = |&(role, field): &(Role, usize)| {
-            let layout = &self.restrictions[field].cells;
-            Source {
-                coefficients: &at.coefficients[role as usize][field],
-                start: layout.starts[batch.shape as usize],
-                copies: layout.copies,
-                basis: &batch.rule.fields[field],
-            }
+            let (coefficients, layout, basis) = if role == Role::Data {
+                let given = at.data[field].as_ref().expect("what a kernel reads has been gathered");
+                (&given.values, &given.layout, &batch.rule.data[field])
+            } else {
+                (&at.coefficients[role as usize][field], &self.restrictions[field].cells, &batch.rule.fields[field])
+            };
+            Source { coefficients, start: layout.starts[batch.shape as usize], copies: layout.copies, basis }
         };
         let operands = Operands { sources: kernel.sources.iter().map(source).collect(), ..self.cells.operands(batch) };
         let pass = Pass::new(kernel, &batch.rule, target, at.time, uniform);

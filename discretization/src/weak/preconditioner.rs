@@ -4,8 +4,8 @@ use halogrid_comm::Result;
 use halogrid_linalg::multigrid::{AmgKind, Hierarchy};
 use halogrid_linalg::{Matrix, Symmetry, SystemMatrix};
 
-use super::assembler::Gathered;
 use super::bilinear::Bilinear;
+use super::hierarchy::nodal_hierarchy;
 use super::integrand::Integrand;
 use super::kernel::Entries;
 use super::{Assembler, State};
@@ -13,7 +13,7 @@ use crate::element::{Family, Operator};
 use crate::formula::graph::{Binary, Graph, Id, Unary};
 use crate::formula::input::{Input, Jet, Role, Uniform};
 use crate::formula::tensor::Tensor;
-use crate::system::{hierarchy, potentials, vector_hierarchy};
+use crate::system::{hierarchy, potentials};
 use crate::transfer::derivative;
 
 /// A form in the space of one field.
@@ -57,23 +57,24 @@ impl Assembler {
                 let build = |integrand: &Integrand, graph: &mut Graph| {
                     self.preconditioner_entries(kind, field, integrand, graph)
                 };
-                let form = Bilinear::new(self, [field; 2], build)?;
+                let has_contacts = matches!(kind, PreconditionerForm::Block | PreconditionerForm::Schur);
+                let form = Bilinear::new(self, [field; 2], has_contacts, build)?;
                 slot.get_or_init(|| form)
             }
         };
-        form.matrix(self, &Gathered { sign, shift, ..self.gather(state, None)? })
+        let mut at = self.gather(state, None)?;
+        (at.sign, at.shift) = (sign, shift);
+        form.matrix(self, &at)
     }
 
     /// A positive matrix in the space of a field, with what multigrid must know of that space.
     pub fn with_hierarchy(&self, field: usize, matrix: Matrix, is_symmetric: bool) -> Result<SystemMatrix> {
-        let (structure, essential) = (&self.structure.fields[field], &self.restrictions[field].essential);
-        let spaces = match (self.hierarchies[field].get(), &essential[..]) {
+        let (structure, constraints) = (&self.structure.fields[field], &self.restrictions[field].constraints);
+        let spaces = match (self.hierarchies[field].get(), &constraints.essential[..]) {
             (Some(known), _) => known.clone(),
-            _ if essential[0].space.family() == Family::L2 => Hierarchy::default(),
-            (None, [scalar]) => hierarchy(scalar, self.device())?,
-            (None, copies) => {
-                vector_hierarchy(copies, structure.is_symmetric && structure.couples_copies, self.device())?
-            }
+            _ if constraints.space().family() == Family::L2 => Hierarchy::default(),
+            (None, [scalar]) if constraints.conditions.ties.is_empty() => hierarchy(scalar, self.device())?,
+            _ => nodal_hierarchy(constraints, structure.is_symmetric && structure.couples_copies, self.device())?,
         };
         let spaces = self.hierarchies[field].get_or_init(|| spaces).clone();
         let matrix = SystemMatrix::from(matrix);
@@ -88,7 +89,7 @@ impl Assembler {
 
     /// `None` unless a field's derivative has a kernel that potentials span.
     pub fn gradients(&self, field: usize) -> Result<Option<Gradients>> {
-        let essential = &self.restrictions[field].essential[0];
+        let essential = &self.restrictions[field].constraints.essential[0];
         let Some(potentials) = potentials(essential)? else {
             return Ok(None);
         };
@@ -207,7 +208,7 @@ fn part_in_time(graph: &mut Graph, entry: Id) -> Id {
 }
 
 /// The mean of the entries that lie on the diagonal, or zero.
-fn mean_diagonal(graph: &mut Graph, entries: impl Iterator<Item = (Jet, Jet, Id)>) -> Id {
+pub(super) fn mean_diagonal(graph: &mut Graph, entries: impl Iterator<Item = (Jet, Jet, Id)>) -> Id {
     let diagonal =
         Vec::from_iter(entries.filter(|(test, trial, _)| test.with_role(Role::Trial) == *trial).map(|own| own.2));
     let sum = graph.sum(diagonal.iter().copied());

@@ -1,136 +1,143 @@
-//! The element restriction of a field: the matrix R that takes its unknowns to a cell vector.
+//! The element restriction of a field: the matrix R = LQ that takes its unknowns to a cell vector.
 //!
-//! It holds the DOF transformations and the constraints of hanging nodes, so a load is `Rᵀb` and a matrix `RᵀKR` on any
-//! mesh and any ranks. The copies of an unknown follow each other, as AMG needs them.
+//! Q gives the values in a rank's slots, with the ghosts and all that hangs or is tied, and L is the [`Incidence`]. So a
+//! load is `Rᵀb` and a matrix `RᵀKR` on any mesh and any ranks. The copies of an unknown follow each other, as AMG needs
+//! them.
 
-use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::ops::Range;
 
-use halogrid_cell::arrays::tabulate;
-use halogrid_comm::{Halo, Layout, Result};
-use halogrid_linalg::backend::{Memory, Order, SparseOps, VectorOps};
-use halogrid_linalg::{Csr, Device, Matrix, PackedMatrix, Rows, checked_entries};
-use halogrid_mesh::Boundary;
-use rayon::prelude::*;
+use halogrid_comm::{Layout, Result};
+use halogrid_linalg::backend::Memory;
+use halogrid_linalg::{Device, Matrix, Operator, PackedMatrix, Vector};
 
-use super::Unknown;
 use super::cells::{CellLayout, Cells};
-use super::pass::PassOps;
-use crate::Space;
-use crate::space::{Essential, merged};
+use super::constraints::Constraints;
+use super::incidence::Incidence;
 
-/// The cells of a task.
-const RUN: usize = 2048;
+/// A combination of the values in some places.
+pub(super) type Combination = Vec<(usize, f64)>;
 
 pub(super) struct Restriction {
-    pub(super) layout: Layout,
     /// Where this rank's unknowns are among those of all fields.
     pub(super) range: Range<usize>,
     pub(super) cells: CellLayout,
-    /// For each copy.
-    pub(super) essential: Vec<Essential>,
-    /// For each owned unknown, whether it neither is fixed nor hangs.
-    pub(super) is_free: Vec<bool>,
-    pub(super) gather: PackedMatrix,
-    pub(super) scatter: PackedMatrix,
-    /// R without the columns that are not free. Below it is a row of the identity for each of those that this rank owns,
-    /// through which a matrix gets their diagonal.
-    pub(super) free: Matrix,
-    pub(super) free_transposed: Matrix,
+    pub(super) constraints: Constraints,
+    pub(super) incidence: Incidence,
+    /// Q, unless it is the identity.
+    to_slots: Option<Transposable>,
+    /// From its first use: see [`Restriction::free`].
+    free: OnceCell<[Matrix; 2]>,
+}
+
+/// A matrix for products with itself and with its transpose.
+pub(super) struct Transposable {
+    matrices: [PackedMatrix; 2],
+    /// This rank's rows in each.
+    rows: [usize; 2],
 }
 
 impl Restriction {
-    /// For a field whose unknowns come after `start` others, with the boundaries on which each copy is fixed. Collective.
-    pub(super) fn new(field: &Unknown, fixed_on: &[Vec<Boundary>], start: usize, cells: &Cells) -> Result<Self> {
-        let Unknown { space, copies, .. } = field;
-        let essential = fixed_on.iter().map(|own| Essential::new(space, own)).collect::<Result<Vec<_>>>()?;
-        let layout = Layout::new(space.comm(), copies * space.layout().owned_len())?;
-        let width = *copies as u64;
-        let halo = Halo::covering(&layout, space.halo().ghosts().iter().flat_map(|id| width * id..width * (id + 1)))?;
-        let is_fixed = |column: usize| essential[column % copies].is_fixed[column / copies];
-        let owned = (0..layout.owned_len()).into_par_iter();
-        let is_free: Vec<_> = owned.map(|k| !is_fixed(k) && space.masters(k / copies).is_empty()).collect();
-        let in_cells = CellLayout::new(&cells.by_shape, space.family(), space.order(), *copies);
-
-        let (device, rows) = (&cells.device, Layout::new(space.comm(), in_cells.len)?);
-        let is_plain = space.orientations().is_empty() && space.constraints().is_none();
-        let all = if space.comm().all_reduce(is_plain, |a, b| a && b)? {
-            Matrix::new(&rows, halo.clone(), selection(device, &columns(space, cells, &in_cells), halo.slots())?)
-        } else {
-            Matrix::from_slots(&rows, &halo, weighted_rows(space, *copies, cells))?.upload(device)?
-        };
-
-        // A fixed unknown gets a column past the last, which the transpose leaves out.
-        let count = halo.slots();
-        let kept: Vec<_> = (0..count).into_par_iter().map(|k| if is_fixed(k) { count } else { k } as u32).collect();
-        let mask = device.transpose(&selection(device, &kept, count + 1)?, count)?;
-        let held = (0..is_free.len()).filter(|&column| !is_free[column]).map(|column| [(column as u32, 1.0)]);
-        let free = device.multiply(all.local(), &mask, 1, Order::Sorted)?.with_rows(&Csr::from_rows(held, count)?)?;
-        let free = Matrix::new(&Layout::new(space.comm(), free.rows())?, halo, free);
+    /// For a field whose unknowns come after `start` others. Collective.
+    pub(super) fn new(constraints: Constraints, start: usize, cells: &Cells) -> Result<Self> {
+        let (space, copies) = (constraints.space(), constraints.copies());
+        let mut to_slots = None;
+        if space.comm().size() > 1 || constraints.has_masters() {
+            let places = copies * space.halo().slots();
+            let matrix =
+                Matrix::from_fn(&Layout::new(space.comm(), places)?, &constraints.layout, |place, entries| {
+                    entries.extend(constraints.terms(place).map(|(id, weight, _)| (id, weight)));
+                })?;
+            to_slots = Some(Transposable::new(&matrix, &cells.device)?);
+        }
         Ok(Self {
-            range: start..start + layout.owned_len(),
-            layout,
-            cells: in_cells,
-            essential,
-            is_free,
-            gather: PackedMatrix::new(&all)?,
-            scatter: PackedMatrix::new(&all.transpose()?)?,
-            free_transposed: free.transpose()?,
-            free,
+            range: start..start + constraints.layout.owned_len(),
+            cells: CellLayout::new(&cells.by_shape, space.family(), space.order(), copies),
+            incidence: Incidence::new(space, cells)?,
+            constraints,
+            to_slots,
+            free: OnceCell::new(),
         })
     }
-}
 
-/// The matrix whose row k has a single 1, in `columns[k]`.
-pub(super) fn selection(device: &Device, columns: &[u32], column_count: usize) -> Result<Csr> {
-    let count = checked_entries(columns.len() as u64)?;
-    let (mut offsets, mut values) = (device.unset(count + 1)?, device.unset(count)?);
-    device.tile(&[0], count + 1, [0, 1], 0, &mut offsets)?;
-    device.scatter(&device.upload(&[1.0])?, Some(&device.zeros(count)?), None, 1, 0.0, &mut values)?;
-    Ok(Csr { offsets, columns: device.upload(columns)?, values, column_count })
-}
-
-/// The column of each row of R, if no unknown is transformed or hangs.
-fn columns<'a>(space: &'a Space, cells: &Cells, layout: &CellLayout) -> Cow<'a, [u32]> {
-    let copies = layout.copies;
-    if copies == 1
-        && cells.by_shape.iter().filter(|own| !own.is_empty()).count() == 1
-        && layout.functions.contains(&space.largest_cell())
-    {
-        return space.cell_slots()[..layout.len].into();
+    /// Whether the slots are the unknowns.
+    pub(super) fn is_local(&self) -> bool {
+        self.to_slots.is_none()
     }
-    let mut columns = tabulate(layout.len, |_| 0);
-    for (shape, cells) in cells.by_shape.iter().enumerate().filter(|(_, cells)| !cells.is_empty()) {
-        let functions = layout.functions[shape];
-        columns[layout.starts[shape]..].par_chunks_mut(copies * functions).zip(cells).for_each(|(rows, &cell)| {
-            for (rows, copy) in rows.chunks_mut(functions).zip(0..) {
-                let slots = space.cell(cell as usize).slots;
-                rows.iter_mut().zip(slots).for_each(|(column, slot)| *column = slot * copies as u32 + copy);
-            }
-        });
-    }
-    columns.into()
-}
 
-/// The rows of R in general.
-fn weighted_rows(space: &Space, copies: usize, cells: &Cells) -> Vec<Rows<u32>> {
-    let runs = Vec::from_iter(cells.by_shape.iter().flat_map(|cells| cells.chunks(RUN)));
-    let blocks = runs.into_par_iter().map(|run| {
-        let count = run.len() * copies * space.cell(run[0] as usize).slots.len();
-        let (mut block, mut entries) = (Rows::with_capacity(count, count), Vec::new());
-        for dofs in run.iter().map(|&cell| space.cell(cell as usize)) {
-            for (copy, dof) in (0..copies as u32).flat_map(|copy| (0..dofs.slots.len()).map(move |dof| (copy, dof))) {
-                for &(other, factor) in &dofs.transformation(dof).coefficient {
-                    let masters = space.masters_or_itself(dofs.slots[other]);
-                    entries.extend(masters.map(|(slot, weight)| (slot * copies as u32 + copy, factor * weight)));
-                }
-                if entries.len() > 1 {
-                    entries = merged(entries);
-                }
-                block.push_distinct(&mut entries);
-            }
+    /// Q times this field's part of a vector of all fields.
+    pub(super) fn in_slots(&self, all: &Vector) -> Result<Vector> {
+        let own = all.part(self.range.clone())?;
+        match &self.to_slots {
+            Some(matrix) => matrix.times(&own),
+            None => Ok(own),
         }
-        block
-    });
-    blocks.collect()
+    }
+
+    /// R times that part.
+    pub(super) fn gather(&self, all: &Vector) -> Result<Vector> {
+        self.incidence.gather(&self.in_slots(all)?, self.cells.copies)
+    }
+
+    /// Rᵀ times a cell vector.
+    pub(super) fn scatter(&self, values: &Vector) -> Result<Vector> {
+        let slots = self.incidence.scatter(values, self.cells.copies)?;
+        match &self.to_slots {
+            Some(matrix) => matrix.transposed_times(&slots),
+            None => Ok(slots),
+        }
+    }
+
+    /// Q without the columns that are not free, and its transpose. Below it are the rows of the field's `jumps`, and then
+    /// a row of the identity for each owned unknown that is not free, through which a matrix gets its diagonal. Collective.
+    pub(super) fn free(&self, jumps: &[Combination], device: &Device) -> Result<&[Matrix; 2]> {
+        if let Some(known) = self.free.get() {
+            return Ok(known);
+        }
+        let (constraints, layout) = (&self.constraints, &self.constraints.layout);
+        let held = Vec::from_iter((0..layout.owned_len()).filter(|&place| !constraints.is_free(place)));
+        let places = constraints.copies() * constraints.space().halo().slots();
+        let rows = Layout::new(layout.comm(), places + jumps.len() + held.len())?;
+        let matrix = Matrix::from_fn(&rows, layout, |row, entries| {
+            let mut add = |(place, factor): (usize, f64)| {
+                entries.extend(
+                    constraints.terms(place).filter(|term| term.2).map(|(id, weight, _)| (id, factor * weight)),
+                );
+            };
+            if row < places {
+                add((row, 1.0));
+            } else if let Some(jump) = jumps.get(row - places) {
+                jump.iter().copied().for_each(add);
+            } else {
+                entries.push((layout.owned().start + held[row - places - jumps.len()] as u64, 1.0));
+            }
+        })?;
+        let matrix = matrix.upload(device)?;
+        let transposed = matrix.transpose()?;
+        Ok(self.free.get_or_init(|| [matrix, transposed]))
+    }
+}
+
+impl Transposable {
+    /// Collective.
+    pub(super) fn new(matrix: &Matrix, device: &Device) -> Result<Self> {
+        let matrix = matrix.upload(device)?;
+        Ok(Self {
+            matrices: [PackedMatrix::new(&matrix)?, PackedMatrix::new(&matrix.transpose()?)?],
+            rows: [matrix.row_layout(), matrix.column_layout()].map(Layout::owned_len),
+        })
+    }
+
+    pub(super) fn times(&self, x: &Vector) -> Result<Vector> {
+        self.product(0, x)
+    }
+
+    pub(super) fn transposed_times(&self, x: &Vector) -> Result<Vector> {
+        self.product(1, x)
+    }
+
+    fn product(&self, which: usize, x: &Vector) -> Result<Vector> {
+        let mut y = x.device().unset(self.rows[which])?;
+        self.matrices[which].apply(x, &mut y).map(|()| y)
+    }
 }

@@ -12,7 +12,9 @@ use crate::geometry;
 pub(super) struct Rule {
     pub(super) points: Vec<geometry::Vector>,
     pub(super) weights: Vector,
+    /// Those of the unknown fields, and of the given ones.
     pub(super) fields: Vec<Basis>,
+    pub(super) data: Vec<Basis>,
     /// On a GPU, the basis of the cells' maps.
     pub(super) geometry: Option<Basis>,
     /// The one function 1.
@@ -48,6 +50,7 @@ impl Rule {
             points: points.to_vec(),
             weights: moved(device, weights.to_vec())?,
             fields: Vec::new(),
+            data: Vec::new(),
             geometry: None,
             one: Basis::new(device, 1, 1, vec![1.0; points.len()])?,
             normal: facet.map_or([0.0; 3], |facet| normal(shape, facet).into()),

@@ -8,9 +8,9 @@ use halogrid_linalg::Vector;
 use halogrid_linalg::backend::Memory;
 use rayon::prelude::*;
 
-use super::Assembler;
 use super::cells::Side;
 use super::integrand::Integrand;
+use super::{Assembler, Subdomain};
 use crate::dense::add_scaled;
 use crate::form::{RoughLoad, Signal};
 use crate::formula::graph::{Binary, Graph, Id, Node};
@@ -68,7 +68,8 @@ impl RoughData {
 impl Assembler {
     pub(super) fn find_rough_sources(&self) -> Vec<RoughSource> {
         let mut sources = Vec::new();
-        for (number, integrand) in self.integrands.iter().enumerate().filter(|(_, own)| !has_rough_mass(own)) {
+        let is_wanted = |own: &Integrand| !matches!(own.over, Subdomain::Line(_)) && !has_rough_mass(own);
+        for (number, integrand) in self.integrands.iter().enumerate().filter(|(_, own)| is_wanted(own)) {
             let mut graph = integrand.graph.clone();
             for (field, symbol) in self.language.symbols.iter().enumerate() {
                 for copy in 0..symbol.copies {
@@ -76,6 +77,7 @@ impl Assembler {
                     for (test, &flux) in &integrand.fluxes {
                         if test.is_value() && [test.field, test.copy].map(usize::from) == [field, copy] {
                             let source = source_in(&mut graph, flux);
+                            let source = self.language.revolved(&mut graph, source);
                             formulas[usize::from(test.component)] = graph.finish(source);
                         }
                     }
@@ -103,7 +105,7 @@ impl Assembler {
                 let start = restriction.cells.start(self.cells.mesh.shape(cell), self.cells.places[cell], *copy);
                 add_scaled(&mut values[start..], 1.0, difference);
             }
-            let part = self.scattered(*field, &self.device().upload(&values)?)?;
+            let part = restriction.scatter(&self.device().upload(&values)?)?;
             all.copy_from(restriction.range.start, &part, 0..part.len())?;
             residual.axpby(1.0, &all, 1.0)?;
         }
@@ -116,7 +118,9 @@ impl Assembler {
         let of_terms =
             self.integrands.iter().map(|own| (&own.expression, data(&own.graph, own.fluxes.values().copied())));
         let given = self.conditions.iter().flat_map(|(_, given)| given);
-        for (expression, formulas) in of_terms.chain(given.map(|given| (&given.expression, given.formulas.clone()))) {
+        for (expression, formulas) in
+            of_terms.chain(given.map(|given| (&given.expression, data(&given.graph, given.results.iter().copied()))))
+        {
             for formula in formulas.iter().flat_map(Formula::signals) {
                 if signals.iter().all(|signal| signal.formula != formula) {
                     let depends_on_space = (0..3).any(|axis| formula.depends_on(axis));

@@ -10,7 +10,6 @@ use super::{Language, Subdomain, WeakForm};
 use crate::Space;
 use crate::formula::graph::Node;
 use crate::formula::input::{Input, Role};
-use crate::formula::scope::Clock;
 
 impl WeakForm {
     /// The rows and the entries of its Jacobian, as if the mesh had no boundary. Both grow in proportion to the cells
@@ -31,8 +30,7 @@ impl WeakForm {
 
     /// The pairs of a field's copy in the rows and one in the columns that the terms over the mesh couple.
     fn couplings(&self, is_transient: bool) -> Result<BTreeSet<[(u8, u8); 2]>> {
-        let clock = if is_transient { Clock::Running } else { Clock::Steady };
-        let language = Language { form: self.clone(), symbols: self.symbols()?, clock };
+        let language = Language::of_problem(self, is_transient)?;
         let mut couplings = BTreeSet::new();
         for material in 0..self.materials.len().max(1) {
             let mut scope = language.scope(material, false);

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::components::{COUNTS, interleave, padded};
 use super::pieces::{Piece, pieces};
-use super::restore::{CELL_KEYS, FIRST_KEYS, keys, keys_of_order, owned_cell_keys};
+use super::restore::{CELL_KEYS, FIRST_KEYS, keys, own_keys, owned_cell_keys};
 use crate::coefficient::{Data, Expected};
 use crate::element::{Element, Family, MAX_ORDER, Operator};
 use crate::field::Evaluator;
@@ -28,8 +28,8 @@ pub struct Lattice {
     piece_layout: Layout,
     /// For each piece, its cell and its number there. Empty at order 1, where it is the cell.
     origins: Vec<(u32, u16)>,
-    /// The orders in H1 whose fields can be restored.
-    restorable: Vec<usize>,
+    /// The spaces in H1 whose fields can be restored, by the [paths of their keys](own_keys).
+    restorable: Vec<String>,
     /// The datasets by which they and the fields of other families are found again.
     keys: Vec<(String, Vec<u64>)>,
 }
@@ -61,8 +61,7 @@ impl Lattice {
             }
             (Nodes::Apart(Layout::new(mesh.comm(), points.len())?, starts), points)
         } else {
-            let given = spaces.iter().find(|space| (space.family(), space.order()) == (Family::H1, order));
-            let space = given.map_or_else(|| Space::h1(mesh, order), |&space| Ok(space.clone()))?;
+            let space = Space::h1_holding(mesh, order, spaces)?;
             let points = space.nodes();
             (Nodes::Shared(space), points)
         };
@@ -72,15 +71,17 @@ impl Lattice {
 
     /// Whether the points are the unknowns of a space.
     fn is_of(&self, space: &Space) -> bool {
-        matches!(self.nodes, Nodes::Shared(_)) && (space.family(), space.order()) == (Family::H1, self.order)
+        matches!(&self.nodes, Nodes::Shared(own) if own.unknowns() == space.unknowns())
+            && (space.family(), space.order()) == (Family::H1, self.order)
     }
 
     /// Stores keys with the mesh, so that [`restore`](super::restore()) can read the fields of `spaces`.
     pub fn restorable(mut self, spaces: &[&Space]) -> Self {
         for space in spaces.iter().filter(|space| space.family() == Family::H1) {
-            if !self.restorable.contains(&space.order()) {
-                let path = if self.restorable.is_empty() { FIRST_KEYS.into() } else { keys_of_order(space.order()) };
-                self.restorable.push(space.order());
+            if !self.restorable.contains(&own_keys(space)) {
+                let is_first = !space.is_cut() && self.keys.iter().all(|(path, _)| path != FIRST_KEYS);
+                let path = if is_first { FIRST_KEYS.into() } else { own_keys(space) };
+                self.restorable.push(own_keys(space));
                 self.keys.push((path, keys(space)));
             }
         }
@@ -119,7 +120,7 @@ impl Lattice {
             data = FieldData::new(name, Centre::Point, width, unknowns(width)?);
         } else if space.family() == Family::H1 {
             data = FieldData::new(name, Centre::Point, width, rows(width, &|field| Ok(self.at_points(field)?.into()))?);
-            data.unknowns = self.restorable.contains(&space.order()).then(|| unknowns(count)).transpose()?;
+            data.unknowns = self.restorable.contains(&own_keys(space)).then(|| unknowns(count)).transpose()?;
         } else {
             let own_width = if count > 1 { 1 } else { width };
             let at_centres =

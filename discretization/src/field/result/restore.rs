@@ -25,9 +25,10 @@ const WINDOW: usize = 1 << 20;
 pub(super) const FIRST_KEYS: &str = "mesh/keys";
 pub(super) const CELL_KEYS: &str = "mesh/cell_keys";
 
-/// The dataset with the keys of any other order in H1.
-pub(super) fn keys_of_order(order: usize) -> String {
-    format!("mesh/keys_of_order_{order}")
+/// The dataset with the keys of any other space in H1. Those that are cut differ in their numbers of unknowns.
+pub(super) fn own_keys(space: &Space) -> String {
+    let cut = if space.is_cut() { format!("_cut_to_{}", space.unknowns()) } else { String::new() };
+    format!("mesh/keys_of_order_{}{cut}", space.order())
 }
 
 /// A number for each owned unknown that is the same on any ranks: the sum of hashes of its
@@ -181,7 +182,7 @@ fn find(file: &ResultFile, name: &str, space: &Space, count: usize) -> Result<(S
             (format!("{family} of order {order}"), CELL_KEYS.into(), format!("{group}/values"))
         }
         (None, Some(at_points)) => {
-            let keys = Some(keys_of_order(space.order())).filter(|keys| file.has(keys)).unwrap_or(FIRST_KEYS.into());
+            let keys = Some(own_keys(space)).filter(|keys| file.has(keys)).unwrap_or(FIRST_KEYS.into());
             (Family::H1.to_string(), keys, file.find("unknowns", name).unwrap_or(at_points))
         }
         (None, None) => {

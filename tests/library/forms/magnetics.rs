@@ -1,0 +1,38 @@
+//! Eddy currents, and iron.
+
+use std::f64::consts::PI;
+
+use halogrid::{Boundary, Mesh, Monitor, Shape, Space, WeakForm};
+
+use super::{assert_near, halved, on_one_and_three, refusal, solve};
+
+#[test]
+fn a_field_decays_and_lags_in_a_slab() {
+    on_one_and_three(|comm| {
+        // Air lies left of x = ½. Right of it A = c sinh(k (1 − x)), with k² = iωσ = 2i.
+        let mesh = Mesh::cuboid(comm, Shape::Hexahedron, [6, 1, 1], [1.0; 3])?;
+        let form = WeakForm::new(&halved(mesh)?);
+        let space = Space::hcurl(form.mesh(), 3)?;
+        let form = form.field("A", &space).harmonic(1.0 / PI).define("sigma", 0.0).material("right", [("sigma", 1.0)]);
+        let form = form.residual("dot(curl(A), curl(test(A))) + sigma*dot(dt(A), test(A))").define("B", "curl(A)");
+        let walls = Boundary::OuterExcept(vec!["xmin".into(), "zmin".into(), "zmax".into()]);
+        let form = form.essential(walls, "A", 0.0).residual_on("xmin", "test(A).y").smooth("B");
+        let solution = solve(&form)?.0;
+
+        // B = cosh(k (1 − x)) / cosh(k / 2), where cosh(k / 2) = a + ib.
+        let (a, b) = (0.5f64.cosh() * 0.5f64.cos(), 0.5f64.sinh() * 0.5f64.sin());
+        let at_end = |of: &str| Ok::<_, halogrid::Error>(solution.measure(Monitor::value(of, [1.0, 0.5, 0.5]))?[0]);
+        assert_near(at_end("real(B.z)")?, a / (a * a + b * b), 1e-3);
+        assert_near(at_end("imag(conj(B)).z")?, b / (a * a + b * b), 1e-3);
+        assert_near(at_end("real(1/B.z)")?, a, 1e-3);
+        assert_near(at_end("abs(B.z)")?, 1.0 / a.hypot(b), 1e-3);
+        // The loss is the power that enters.
+        let loss = solution.measure(Monitor::integral("sigma*norm(dt(A))^2/2"))?[0];
+        assert_near(loss, solution.measure(Monitor::integral("-real(dt(A.y))/2").on("xmin"))?[0], 1e-7);
+        let names = Vec::from_iter(solution.fields()?.into_iter().map(|(name, _)| name));
+        assert_eq!(names, ["A_real", "A_imag", "B_real", "B_imag"]);
+        assert!(refusal(&form.clone().monitor("m", Monitor::mean("B"))).contains("is complex"));
+        assert!(refusal(&form.residual("norm(A)*test(A).x")).contains("must be linear"));
+        Ok(())
+    });
+}
