@@ -124,7 +124,8 @@ impl WeakForm {
         let expression = expression.into();
         self.mesh.comm().together(|| {
             let (language, mut parts) = (Language::new(self, Clock::Running)?, Vec::new());
-            for material in self.cell_materials()?.1 {
+            let present = if self.materials.is_empty() { [0].into() } else { self.cell_materials()?.1 };
+            for material in present {
                 let mut scope = language.scope(material, false);
                 let value = scope.lower(&expression).map_err(|error| language.in_material(material, error))?;
                 let (zero, graph) = (scope.graph.number(0.0), &scope.graph);
