@@ -148,7 +148,7 @@ fn direct_rows(space: &Space, facets: &[Hanging]) -> Vec<(u64, Combination)> {
         );
         let local = known.entry(key).or_insert_with(|| to.element.trace(from.element, hanging));
         for &dof in &to.element.facet_dofs[usize::from(facet)] {
-            if from.slots.contains(&to.slots[dof]) || !seen.insert(to.slots[dof]) {
+            if seen.contains(&to.slots[dof]) {
                 continue;
             }
             let mut terms = Vec::new();
@@ -158,7 +158,12 @@ fn direct_rows(space: &Space, facets: &[Hanging]) -> Vec<(u64, Combination)> {
                     terms.extend(shared.map(|&(other, right)| (halo.id(from.slots[other]), left * value * right)));
                 }
             }
-            rows.push((halo.id(to.slots[dof]), merged(terms)));
+            // A periodic master may have the unknown elsewhere, so only its weight tells that it is shared.
+            let (own, row) = (halo.id(to.slots[dof]), merged(terms));
+            if !row.iter().any(|&(id, weight)| id == own && weight > 0.5) {
+                seen.insert(to.slots[dof]);
+                rows.push((own, row));
+            }
         }
     }
     rows
