@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use halogrid_cell::arrays::{GRAIN, gather, tabulate};
 use halogrid_cell::{Groups, Label, sorted_key};
 use halogrid_comm::{Error, Result, ensure_input};
 use rayon::prelude::*;
@@ -110,10 +111,13 @@ pub fn cell_groups(mesh: &Mesh) -> &Groups {
 }
 
 /// Which set of tags among the [`cell_groups`] a cell has.
-pub fn cell_label(mesh: &Mesh, cell: usize) -> Label {
-    match &mesh.0.origin {
-        Origin::Unrefined(file) => file.labels[cell],
-        Origin::Refinement { coarser, parents, .. } => cell_label(coarser, parents[cell] as usize),
+#[inline]
+pub fn cell_label(mut mesh: &Mesh, mut cell: usize) -> Label {
+    loop {
+        match &mesh.0.origin {
+            Origin::Unrefined(file) => return file.labels[cell],
+            Origin::Refinement { coarser, parents, .. } => (mesh, cell) = (coarser, parents[cell] as usize),
+        }
     }
 }
 
@@ -128,17 +132,18 @@ impl Mesh {
     /// The facets of local cells that lie on `boundary`, as (cell, local facet), ordered by cell.
     /// An interior facet comes once, with the first of its cells or with its master.
     pub fn boundary_facets(&self, boundary: &Boundary) -> Result<Vec<(u32, u8)>> {
-        let mut seen = HashSet::new();
-        let sides = self.sides_on(boundary)?;
-        let sides =
-            sides.filter(|side| side.outer || !side.hangs && seen.insert(sorted_key::<4>(self.side_vertices(side))));
-        Ok(sides.map(|side| (side.cell, side.facet)).collect())
+        let (mut sides, mut seen) = (self.sides_on(boundary)?, HashSet::new());
+        if sides.par_iter().with_min_len(GRAIN).any(|side| !side.outer) {
+            sides.retain(|side| side.outer || !side.hangs && seen.insert(sorted_key::<4>(self.side_vertices(side))));
+        }
+        Ok(tabulate(sides.len(), |k| (sides[k].cell, sides[k].facet)))
     }
 
     /// The same as (cell, local facet, whether it is outer), with an interior facet once for each
     /// of its local cells.
     pub fn boundary_sides(&self, boundary: &Boundary) -> Result<Vec<(u32, u8, bool)>> {
-        Ok(self.sides_on(boundary)?.map(|side| (side.cell, side.facet, side.outer)).collect())
+        let sides = self.sides_on(boundary)?;
+        Ok(tabulate(sides.len(), |k| (sides[k].cell, sides[k].facet, sides[k].outer)))
     }
 
     /// How many outer facets [`Boundary::All`] leaves out, on all ranks. Collective.
@@ -159,13 +164,21 @@ impl Mesh {
 
     /// For each local cell, whether it lies in `region`.
     pub fn cells_of(&self, region: impl Into<Region>) -> Result<Vec<bool>> {
-        let regions = self.last_regions([&region.into()])?;
-        Ok(regions.iter().map(Option::is_some).collect())
+        self.map_last_regions([&region.into()], |_, last| last.is_some())
     }
 
     /// For each local cell, the index of the last of `regions` in which it lies. The cells are
     /// visited once, however many regions there are.
     pub fn last_regions<'a>(&self, regions: impl IntoIterator<Item = &'a Region>) -> Result<Vec<Option<u32>>> {
+        self.map_last_regions(regions, |_, last| last)
+    }
+
+    /// What `map` makes of each local cell and that index.
+    pub fn map_last_regions<'a, T: Send>(
+        &self,
+        regions: impl IntoIterator<Item = &'a Region>,
+        map: impl Fn(usize, Option<u32>) -> T + Sync,
+    ) -> Result<Vec<T>> {
         let groups = &self.unrefined().cell_groups;
         let mut last_of_label = vec![None; groups.tags.len()];
         for (index, region) in (0..).zip(regions) {
@@ -175,16 +188,15 @@ impl Mesh {
             };
             labels.into_iter().for_each(|label| last_of_label[label as usize] = Some(index));
         }
-        let cells = (0..self.cells().slots()).into_par_iter();
-        Ok(cells.map(|cell| last_of_label[cell_label(self, cell) as usize]).collect())
+        Ok(tabulate(self.cells().slots(), |cell| map(cell, last_of_label[cell_label(self, cell) as usize])))
     }
 
-    fn sides_on(&self, boundary: &Boundary) -> Result<impl Iterator<Item = &Side>> {
-        Ok(self.side_indices(boundary)?.into_iter().map(|index| &self.0.sides[index]))
+    fn sides_on(&self, boundary: &Boundary) -> Result<Vec<Side>> {
+        Ok(gather(&self.0.sides, &self.side_indices(boundary)?))
     }
 
     /// The sides that lie on `boundary`, ascending. A group takes time in proportion to its own size.
-    fn side_indices(&self, boundary: &Boundary) -> Result<Vec<usize>> {
+    fn side_indices(&self, boundary: &Boundary) -> Result<Vec<u32>> {
         let (groups, sides) = (&self.unrefined().facet_groups, &self.0.sides);
         ensure_input!(
             !self.is_point_or_curve(boundary),
@@ -199,11 +211,11 @@ impl Mesh {
             Boundary::Named(name) => labels_named(groups, "boundary", name)?,
             Boundary::Tag(tag) => labels_tagged(groups, "boundary", *tag)?,
             Boundary::OuterExcept(others) => {
-                let mut is_left = Vec::from_iter(sides.iter().map(|side| side.outer));
+                let mut is_left = tabulate(sides.len(), |index| sides[index].outer);
                 for other in others.iter().filter(|other| !self.is_point_or_curve(other)) {
-                    self.side_indices(other)?.into_iter().for_each(|index| is_left[index] = false);
+                    self.side_indices(other)?.into_iter().for_each(|index| is_left[index as usize] = false);
                 }
-                return Ok((0..sides.len()).filter(|&index| is_left[index]).collect());
+                return Ok((0..sides.len() as u32).filter(|&index| is_left[index as usize]).collect());
             }
         };
         let by_label = self.sides_by_label();
@@ -212,10 +224,10 @@ impl Mesh {
         Ok(indices)
     }
 
-    fn sides_by_label(&self) -> &[Vec<usize>] {
+    fn sides_by_label(&self) -> &[Vec<u32>] {
         self.0.sides_by_label.get_or_init(|| {
             let mut by_label = vec![Vec::new(); self.unrefined().facet_groups.tags.len()];
-            for (index, side) in self.0.sides.iter().enumerate() {
+            for (index, side) in (0..).zip(&self.0.sides) {
                 if let Some(label) = side.label {
                     by_label[label as usize].push(index);
                 }

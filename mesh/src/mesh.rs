@@ -34,7 +34,7 @@ pub(crate) struct MeshLevel {
     /// Ordered by cell.
     pub(crate) sides: Vec<Side>,
     /// The indices of the sides with each label, from their first use.
-    pub(crate) sides_by_label: OnceLock<Vec<Vec<usize>>>,
+    pub(crate) sides_by_label: OnceLock<Vec<Vec<u32>>>,
     /// Those of the owned cells.
     pub(crate) hanging: Vec<Hanging>,
     pub(crate) properties: Properties,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use halogrid_cell::arrays::GRAIN;
 use halogrid_cell::quadrature::{MAX_DEGREE, rule};
 use halogrid_cell::{Geometry, Groups, Label};
 use halogrid_comm::{Result, ensure_input};
@@ -100,6 +101,9 @@ pub struct Partition {
     pub cut: u64,
 }
 
+/// A partial sum is looked for among this many.
+const RECENT_LABELS: usize = 8;
+
 /// A count and a measure. Both are fractions while an interior facet has been seen from one side.
 type Total = [f64; 2];
 
@@ -187,14 +191,17 @@ impl Mesh {
         items: usize,
         item: impl Fn(usize) -> Option<(Label, Total)> + Sync,
     ) -> Result<Vec<Total>> {
-        let accumulate = |mut sums: BTreeMap<Label, Total>, i| {
-            if let Some((label, total)) = item(i) {
-                let sum = sums.entry(label).or_default();
-                *sum = add(*sum, total);
+        let sums_from = |first: usize| {
+            let mut sums = Vec::<(Label, Total)>::new();
+            for (label, total) in (first..items.min(first + GRAIN)).filter_map(&item) {
+                match sums.iter_mut().rev().take(RECENT_LABELS).find(|(own, _)| *own == label) {
+                    Some((_, sum)) => *sum = add(*sum, total),
+                    None => sums.push((label, total)),
+                }
             }
             sums
         };
-        let partial: Vec<_> = (0..items).into_par_iter().fold_chunks(1 << 12, BTreeMap::new, accumulate).collect();
+        let partial: Vec<_> = (0..items).into_par_iter().step_by(GRAIN).map(sums_from).collect();
         let mut totals = vec![Total::default(); groups.tags.len()];
         for (label, total) in partial.into_iter().flatten() {
             totals[label as usize] = add(totals[label as usize], total);

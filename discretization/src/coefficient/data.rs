@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use halogrid_cell::arrays::tabulate;
+use halogrid_cell::arrays::GRAIN;
 use halogrid_comm::{Error, Result, ensure_input};
 use halogrid_mesh::{Mesh, Region};
 use nalgebra::Matrix3;
@@ -58,6 +58,7 @@ enum Choice {
 const NONE: u32 = u32::MAX;
 
 impl Choice {
+    #[inline]
     fn at(&self, cell: usize) -> u32 {
         match self {
             Self::Everywhere(piece) => *piece,
@@ -72,7 +73,7 @@ impl<'a> Coefficient<'a> {
         if let Choice::ByCell(piece_of) = data.add(self, &name.into(), mesh)? {
             data.piece_of = piece_of;
         }
-        match data.piece_of.par_iter().position_first(|&piece| piece == NONE) {
+        match data.piece_of.par_iter().with_min_len(GRAIN).position_first(|&piece| piece == NONE) {
             None => Ok(data),
             Some(cell) => Err(Error::Input(format!(
                 "{name} has no value in the material with tag {}; give one for every material",
@@ -122,25 +123,21 @@ impl<'a> Data<'a> {
         name: &Arc<str>,
         mesh: &Mesh,
     ) -> Result<Choice> {
-        let mut piece_of = tabulate(mesh.cells().slots(), |_| NONE);
+        let mut piece_of = Choice::Everywhere(NONE);
         let is_plain = |(region, part): &(Option<Region>, Coefficient)| {
             region.is_some() && !matches!(part.definition, Definition::Parts(_))
         };
         for run in parts.chunk_by(|a, b| is_plain(a) && is_plain(b)) {
             let choices = run.iter().map(|(_, part)| self.add(part, name, mesh)).collect::<Result<Vec<_>>>()?;
-            let part_of = match run {
-                [(None, _)] => None,
-                _ => Some(mesh.last_regions(run.iter().filter_map(|(region, _)| region.as_ref()))?),
-            };
-            piece_of.par_iter_mut().enumerate().for_each(|(cell, own)| {
-                let part = part_of.as_ref().map_or(Some(0), |part_of| part_of[cell]);
+            let piece = |cell, last: Option<u32>| {
+                let part = if run[0].0.is_none() { Some(0) } else { last };
                 let piece = part.map_or(NONE, |part| choices[part as usize].at(cell));
-                if piece != NONE {
-                    *own = piece;
-                }
-            });
+                if piece == NONE { piece_of.at(cell) } else { piece }
+            };
+            let regions = run.iter().filter_map(|(region, _)| region.as_ref());
+            piece_of = Choice::ByCell(mesh.map_last_regions(regions, piece)?);
         }
-        Ok(Choice::ByCell(piece_of))
+        Ok(if parts.is_empty() { Choice::ByCell(vec![NONE; mesh.cells().slots()]) } else { piece_of })
     }
 
     /// Adds the pieces of a coefficient.

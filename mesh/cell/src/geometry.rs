@@ -122,6 +122,7 @@ impl<'a> Geometry<'a> {
     /// The derivative at `x` of the map from the regular cell. Below three dimensions it is filled up
     /// with normals of the cell's size, which keeps the condition number, and the orientation in the
     /// xy plane or on the x axis.
+    #[inline]
     pub fn jacobian(&self, x: [f64; 3]) -> Matrix3<f64> {
         let mut jacobian = Matrix3::from(self.map(x).1) * from_regular(self.shape);
         match self.shape.dimension() {
@@ -148,6 +149,7 @@ impl<'a> Geometry<'a> {
     }
 
     /// A length, an area or a volume; 1 for a point.
+    #[inline]
     pub fn measure(&self, rule: &Rule) -> f64 {
         let density = |x: &Vector3<f64>| {
             let [u, v, w] = self.map((*x).into()).1.map(Vector3::from);
@@ -163,6 +165,7 @@ impl<'a> Geometry<'a> {
 }
 
 /// The linear map from the cell with unit edges and equal angles onto the reference cell.
+#[inline]
 pub fn from_regular(shape: Shape) -> Matrix3<f64> {
     let (a, b) = (3f64.sqrt().recip(), 6f64.sqrt().recip());
     match shape.simplex_axes() {

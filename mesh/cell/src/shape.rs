@@ -229,7 +229,10 @@ impl Shape {
         match self {
             Triangle => Triangle.map_inline(points, x),
             Quadrilateral => Quadrilateral.map_inline(points, x),
-            Tetrahedron => Tetrahedron.map_inline(points, x),
+            Tetrahedron => {
+                let edges = [1, 2, 3].map(|vertex| [0, 1, 2].map(|i| points[vertex][i] - points[0][i]));
+                (Tetrahedron.map_inline(points, x).0, edges)
+            }
             Hexahedron => Hexahedron.map_inline(points, x),
             Prism => Prism.map_inline(points, x),
             Point | Segment | Pyramid => self.map_inline(points, x),
