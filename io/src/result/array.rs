@@ -1,9 +1,10 @@
 //! Arrays whose rows are spread over the ranks, and how rank 0 collects them a window at a time.
 
 use std::collections::BTreeMap;
+use std::mem::swap;
 use std::ops::Range;
 
-use bytemuck::Pod;
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use halogrid_comm::{Comm, Layout, Result};
 use hdf5::H5Type;
 use hdf5::dataset::{AllocTime, FillTime};
@@ -54,8 +55,28 @@ impl RowOrder<'_> {
     }
 }
 
-/// Appends the bytes of some owned rows.
-type Source<'a> = Box<dyn Fn(Range<usize>, &mut Vec<u8>) + 'a>;
+/// Sets the bytes of some owned rows, which are aligned for their numbers.
+type Source<'a> = Box<dyn Fn(Range<usize>, &mut [u8]) + 'a>;
+
+/// Bytes that are aligned for any number.
+#[derive(Default)]
+struct Window {
+    words: Vec<u64>,
+    len: usize,
+}
+
+impl Window {
+    /// Gives it a length, and keeps what it held.
+    fn resize(&mut self, len: usize) -> &mut [u8] {
+        self.words.resize(self.words.len().max(len.div_ceil(size_of::<u64>())), 0);
+        self.len = len;
+        &mut cast_slice_mut(&mut self.words)[..len]
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &cast_slice(&self.words)[..self.len]
+    }
+}
 
 /// A dataset of the file.
 pub(super) struct Array<'a> {
@@ -75,8 +96,8 @@ impl<'a> Array<'a> {
         width: usize,
         values: impl AsRef<[T]> + 'a,
     ) -> Self {
-        let source = Box::new(move |slots: Range<usize>, bytes: &mut Vec<u8>| {
-            bytes.extend_from_slice(bytemuck::cast_slice(&values.as_ref()[slots.start * width..slots.end * width]));
+        let source = Box::new(move |slots: Range<usize>, bytes: &mut [u8]| {
+            bytes.copy_from_slice(cast_slice(&values.as_ref()[slots.start * width..slots.end * width]));
         });
         Self { path: path.into(), number: T::type_descriptor(), width, rows, source }
     }
@@ -88,13 +109,16 @@ impl<'a> Array<'a> {
         width: usize,
         fill: impl Fn(usize, &mut [T]) + Sync + 'a,
     ) -> Self {
-        let source = Box::new(move |slots: Range<usize>, bytes: &mut Vec<u8>| {
-            let mut values = vec![T::zeroed(); slots.len() * width];
-            let rows = values.par_chunks_mut(width).zip(slots).with_min_len(1 << 12);
+        let source = Box::new(move |slots: Range<usize>, bytes: &mut [u8]| {
+            bytes.fill(0);
+            let rows = cast_slice_mut(bytes).par_chunks_mut(width).zip(slots).with_min_len(1 << 11);
             rows.for_each(|(row, slot)| fill(slot, row));
-            bytes.extend_from_slice(bytemuck::cast_slice(&values));
         });
         Self { path: path.into(), number: T::type_descriptor(), width, rows, source }
+    }
+
+    fn row_bytes(&self) -> usize {
+        self.width * self.number.size()
     }
 
     /// Slowest first.
@@ -120,48 +144,69 @@ type Request = Option<(usize, Vec<Range<usize>>)>;
 
 /// On the other ranks: answers the requests of [`collect`].
 pub(super) fn serve(comm: &Comm, arrays: &[&Array]) -> Result<()> {
-    let mut bytes = Vec::new();
+    let mut window = Window::default();
     while let Some((index, runs)) = comm.receive::<Request>(0)? {
-        bytes.clear();
-        runs.into_iter().for_each(|slots| (arrays[index].source)(slots, &mut bytes));
-        comm.send_slice(0, &bytes)?;
+        let array = arrays[index];
+        let mut rest = window.resize(array.row_bytes() * runs.iter().map(Range::len).sum::<usize>());
+        for slots in runs {
+            let bytes = rest.split_off_mut(..slots.len() * array.row_bytes()).unwrap_or_default();
+            (array.source)(slots, bytes);
+        }
+        comm.send_slice(0, window.bytes())?;
     }
     Ok(())
 }
 
-/// On rank 0: passes each window to `write`, with its array's index and its offset in that array.
+/// On rank 0: passes each window to `write`, with its array's index and its offset in that array. One window is written
+/// while the next is made.
 pub(super) fn collect(
     comm: &Comm,
     arrays: &[&Array],
-    mut write: impl FnMut(usize, u64, &[u8]) -> Result<()>,
+    mut write: impl FnMut(usize, u64, &[u8]) -> Result<()> + Send,
 ) -> Result<()> {
-    let mut window = Vec::new();
+    let (mut window, mut last, mut last_place) = (Window::default(), Window::default(), None);
     for (index, array) in arrays.iter().enumerate() {
-        let (row_bytes, rows) = (array.width * array.number.size(), array.rows.layout().global_len());
-        let step = (WINDOW_BYTES / row_bytes).max(1);
+        let (rows, step) = (array.rows.layout().global_len(), (WINDOW_BYTES / array.row_bytes()).max(1));
         for start in (0..rows).step_by(step) {
-            let runs = array.rows.runs(start..rows.min(start + step as u64));
-            let mut requests = BTreeMap::<usize, Vec<_>>::new();
-            for (rank, slots) in runs.iter().filter(|(rank, _)| *rank != 0) {
-                requests.entry(*rank).or_default().push(slots.clone());
-            }
-            for (&rank, runs) in &requests {
-                comm.send(rank, &Some((index, runs)))?;
-            }
-            let reply = |rank| Ok((rank, (comm.receive_vec::<u8>(rank)?, 0)));
-            let mut replies = requests.into_keys().map(reply).collect::<Result<BTreeMap<_, _>>>()?;
-
-            window.clear();
-            for (rank, slots) in runs {
-                if let Some((bytes, used)) = replies.get_mut(&rank) {
-                    window.extend_from_slice(&bytes[*used..][..slots.len() * row_bytes]);
-                    *used += slots.len() * row_bytes;
-                } else {
-                    (array.source)(slots, &mut window);
+            let mut written = Ok(());
+            rayon::in_place_scope(|scope| {
+                if let Some((index, offset)) = last_place {
+                    let (write, written, bytes) = (&mut write, &mut written, last.bytes());
+                    scope.spawn(move |_| *written = write(index, offset, bytes));
                 }
-            }
-            write(index, start * row_bytes as u64, &window)?;
+                gather(comm, (index, array), start..rows.min(start + step as u64), &mut window)
+            })?;
+            written?;
+            swap(&mut window, &mut last);
+            last_place = Some((index, start * array.row_bytes() as u64));
         }
     }
+    last_place.map_or(Ok(()), |(index, offset)| write(index, offset, last.bytes()))?;
     (1..comm.size()).try_for_each(|rank| comm.send(rank, &Request::None))
+}
+
+/// Sets a window to some rows of the array with this index.
+fn gather(comm: &Comm, (index, array): (usize, &Array), rows: Range<u64>, window: &mut Window) -> Result<()> {
+    let mut rest = window.resize((rows.end - rows.start) as usize * array.row_bytes());
+    let runs = array.rows.runs(rows);
+    let mut requests = BTreeMap::<usize, Vec<_>>::new();
+    for (rank, slots) in runs.iter().filter(|(rank, _)| *rank != 0) {
+        requests.entry(*rank).or_default().push(slots.clone());
+    }
+    for (&rank, runs) in &requests {
+        comm.send(rank, &Some((index, runs)))?;
+    }
+    let reply = |rank| Ok((rank, (comm.receive_vec::<u8>(rank)?, 0)));
+    let mut replies = requests.into_keys().map(reply).collect::<Result<BTreeMap<_, _>>>()?;
+
+    for (rank, slots) in runs {
+        let bytes = rest.split_off_mut(..slots.len() * array.row_bytes()).unwrap_or_default();
+        if let Some((reply, used)) = replies.get_mut(&rank) {
+            bytes.copy_from_slice(&reply[*used..][..bytes.len()]);
+            *used += bytes.len();
+        } else {
+            (array.source)(slots, bytes);
+        }
+    }
+    Ok(())
 }

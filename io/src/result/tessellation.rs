@@ -1,9 +1,11 @@
 //! The cells of a result file, in XDMF's conventions.
 
 use bytemuck::Pod;
+use halogrid_cell::arrays::{GRAIN, concatenate};
 use halogrid_cell::{Groups, Label, Shape};
 use halogrid_comm::{Layout, Result};
 use hdf5::H5Type;
+use rayon::prelude::*;
 
 use super::array::{Array, RowOrder};
 
@@ -56,7 +58,8 @@ pub(super) fn xdmf_type(shape: Shape) -> (&'static str, u64) {
 /// The shapes of all cells and pieces. Collective.
 pub(super) fn shapes(mesh: &dyn Tessellation) -> Result<Vec<Shape>> {
     let (cells, bit) = (mesh.cell_layout(), |shape: Shape| 1u8 << shape as u8);
-    let owned = (0..cells.owned_len()).fold(0, |set, cell| set | bit(mesh.shape(cell)));
+    let owned = (0..cells.owned_len()).into_par_iter().with_min_len(GRAIN);
+    let owned = owned.map(|cell| bit(mesh.shape(cell))).reduce(|| 0, |a, b| a | b);
     let mut all = cells.comm().all_reduce(owned, |a, b| a | b)?;
     if all & bit(Shape::Pyramid) != 0 && mesh.order() > 1 {
         all |= bit(Shape::Tetrahedron);
@@ -102,7 +105,7 @@ pub(super) fn indices<'a, I: Iterator<Item = u64>>(
     }
 }
 
-fn ragged<'a, T: Pod + H5Type + Send, I: Iterator<Item = T>>(
+fn ragged<'a, T: Pod + H5Type + Send + Sync, I: Iterator<Item = T>>(
     path: &str,
     layout: &Layout,
     width: Option<usize>,
@@ -112,6 +115,7 @@ fn ragged<'a, T: Pod + H5Type + Send, I: Iterator<Item = T>>(
         let fill = move |slot, entries: &mut [T]| entries.iter_mut().zip(row(slot)).for_each(|(entry, id)| *entry = id);
         return Ok(Array::computed(path, RowOrder::ByOwner(layout.clone()), width, fill));
     }
-    let list: Vec<_> = (0..layout.owned_len()).flat_map(row).collect();
+    let run = |first: usize| Vec::from_iter((first..layout.owned_len().min(first + GRAIN)).flat_map(&row));
+    let list = concatenate(&(0..layout.owned_len()).into_par_iter().step_by(GRAIN).map(run).collect::<Vec<_>>());
     Ok(Array::stored(path, RowOrder::ByOwner(Layout::new(layout.comm(), list.len())?), 1, list))
 }
