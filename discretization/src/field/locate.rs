@@ -1,8 +1,10 @@
-//! Values at given points. The points are put in a tree, which each cell asks for those in its
-//! bounding box.
+//! Values at given points. The points are put in a tree, which each run of cells asks for those in its bounding box,
+//! and then each cell of a run that has some.
+
+use std::ops::Range;
 
 use halogrid_comm::{Error, Result, ensure_input};
-use halogrid_mesh::{Mesh, PointTree, hash_points};
+use halogrid_mesh::{BoundingBox, Mesh, PointTree, hash_points};
 use rayon::prelude::*;
 
 use super::{Evaluator, Field};
@@ -10,10 +12,13 @@ use crate::Space;
 use crate::element::Operator;
 use crate::form::Functional;
 use crate::geometry::{CellMap, Point, Vector, bounds, centre};
-use crate::space::combine;
+use crate::space::{combine, runs};
 
 /// How far outside a cell a point may lie, as a share of the cell's size.
 const SLACK: f64 = 1e-8;
+
+/// The cells that share a first search.
+const RUN: usize = 256;
 
 impl Field {
     /// The [components](crate::Space::components) at each of `points`, one point after the other.
@@ -59,7 +64,9 @@ impl Space {
         }
         let tree = PointTree::new(points);
         let in_cell = |cell| hits(self.mesh(), cell, points, &tree);
-        self.runs().flat_map_iter(|cells| cells.flat_map(in_cell)).collect()
+        let runs = runs(self.mesh().cells().layout().owned_len(), RUN);
+        let near = runs.filter(|cells| near(&tree, bounds_of_run(self.mesh(), cells.clone())).next().is_some());
+        near.flat_map_iter(|cells| cells.flat_map(in_cell)).collect()
     }
 
     /// The same, once for each point.
@@ -97,10 +104,26 @@ impl Space {
 
 /// The (index, cell, reference point) of those `points` that lie in a cell.
 fn hits(mesh: &Mesh, cell: usize, points: &[Point], tree: &PointTree) -> impl Iterator<Item = (usize, usize, Vector)> {
-    let (shape, [low, high]) = (mesh.shape(cell), bounds(mesh, cell));
-    let slack = SLACK * (high - low).sum();
-    tree.within(low.add_scalar(-slack).into(), high.add_scalar(slack).into()).filter_map(move |index| {
+    let shape = mesh.shape(cell);
+    near(tree, bounds(mesh, cell)).filter_map(move |index| {
         let at = CellMap::of(mesh, cell).invert(&points[index].into(), centre(shape))?;
         shape.contains(at.into(), SLACK).then_some((index, cell, at))
     })
+}
+
+/// The indices of the points in a box, or just outside it.
+fn near(tree: &PointTree, [low, high]: [Vector; 2]) -> impl Iterator<Item = usize> {
+    let slack = SLACK * (high - low).sum();
+    tree.within(low.add_scalar(-slack).into(), high.add_scalar(slack).into())
+}
+
+/// A box around those of some cells.
+fn bounds_of_run(mesh: &Mesh, cells: Range<usize>) -> [Vector; 2] {
+    let BoundingBox { low, high } = if mesh.geometry_order() > 1 || mesh.is_periodic() {
+        BoundingBox::around(cells.flat_map(|cell| bounds(mesh, cell).map(Point::from)))
+    } else {
+        let vertices = cells.flat_map(|cell| mesh.cell_entities(cell, 0));
+        BoundingBox::around(vertices.map(|&vertex| mesh.points()[vertex as usize]))
+    };
+    [low.into(), high.into()]
 }

@@ -1,6 +1,7 @@
 //! Functions in a finite element space.
 
 mod flow;
+mod integrals;
 mod interpolate;
 mod locate;
 mod mfem;
@@ -13,12 +14,10 @@ use halogrid_linalg::Twofold;
 use rayon::prelude::*;
 
 pub(crate) use self::interpolate::density_to_values;
-use crate::coefficient::Expected;
+use crate::Space;
 use crate::dense::dot;
-use crate::element::{Basis, Operator};
+use crate::element::Basis;
 use crate::geometry::{CellMap, Jacobian, Vector, determinant};
-use crate::space::{Integrand, in_order};
-use crate::{Coefficient, Space};
 
 /// A function in a [`Space`].
 #[derive(Clone)]
@@ -56,6 +55,12 @@ impl Evaluator {
             let level = self.coefficients[0];
             self.coefficients.iter_mut().zip(&self.unmapped).for_each(|(value, tail)| *value = (*value - level) + tail);
         }
+        if let [at] = points {
+            let terms = basis.functions().zip(&self.coefficients);
+            let unmapped = terms.fold(Vector::zeros(), |sum, (function, &own)| sum + basis.read(function, 1, 0) * own);
+            let jacobian = map.jacobian(at);
+            return visit(0, basis.piola.matrix(&jacobian) * unmapped, determinant(&jacobian));
+        }
         basis.combine(&self.coefficients, &mut self.unmapped);
         let derive = |jacobian: &Jacobian| (basis.piola.matrix(jacobian), determinant(jacobian));
         map.for_each_point(points, derive, |q, (piola, volume)| {
@@ -92,6 +97,7 @@ impl Field {
     }
 
     /// The value in a slot, with its tail.
+    #[inline]
     pub(crate) fn twofold(&self, slot: usize) -> Twofold {
         Twofold { head: self.values[slot], tail: self.tail.get(slot).copied().unwrap_or(0.0) }
     }
@@ -115,60 +121,5 @@ impl Field {
     pub fn norm2(&self) -> Result<f64> {
         let parts: Vec<_> = self.values().par_chunks(1 << 14).map(|part| dot(part, part)).collect();
         Ok(self.space.comm().sum(parts.iter().sum())?.sqrt())
-    }
-
-    /// (∫ |u − exact|²)^½. With 0 for `exact`, this is the L2 norm.
-    pub fn l2_error<'a>(&self, exact: impl Into<Coefficient<'a>>) -> Result<f64> {
-        let square = |u: Vector, exact: Vector| (u - exact).norm_squared();
-        Ok(self.integrate(&exact.into(), "the exact solution", Integrand::Error, square)?.sqrt())
-    }
-
-    /// ∫ u · g
-    pub fn inner_product<'a>(&self, g: impl Into<Coefficient<'a>>) -> Result<f64> {
-        self.integrate(&g.into(), "the factor of `inner_product`", Integrand::Load, |u, g| u.dot(&g))
-    }
-
-    /// ∫ u, of a scalar field.
-    pub fn integral(&self) -> Result<f64> {
-        ensure_input!(
-            self.space.components() == 1,
-            "`integral` needs a scalar field; for a component, take `inner_product([1.0, 0.0, 0.0])`"
-        );
-        self.inner_product(1.0)
-    }
-
-    /// ∫ integrand(u, data)
-    fn integrate(
-        &self,
-        data: &Coefficient,
-        name: &'static str,
-        kind: Integrand,
-        integrand: impl Fn(Vector, Vector) -> f64 + Sync,
-    ) -> Result<f64> {
-        let (space, mesh, degree) = (&self.space, self.space.mesh(), self.space.degree(kind));
-        let in_space = Vector::from_fn(|axis, _| f64::from(axis < mesh.space_dimension()));
-        space.comm().together(|| {
-            let mut data = data.on(mesh, name, Expected::vector_if(space.components() > 1))?;
-            if let Integrand::Load = kind {
-                data = data.adapted_as_load(space, None)?;
-            }
-            let parts = in_order(space.runs().map(|cells| {
-                let (mut evaluator, mut points, mut given) = (Evaluator::default(), vec![], vec![]);
-                let mut sum = 0.0;
-                for cell in cells {
-                    let (element, map) = (space.cell(cell).element, CellMap::of(mesh, cell));
-                    let table = element.table(None, degree);
-                    let basis = (element.basis_in(table, Operator::Value), &table.points[..]);
-                    map.place(&table.points, &mut points);
-                    data.sample((cell as u32, None), &points, &mut given)?;
-                    evaluator.for_each_value(self, (cell, &map), basis, |q, u, volume| {
-                        let given = Vector::from(given[q]).component_mul(&in_space);
-                        sum += table.weights[q] * volume * integrand(u, given);
-                    });
-                }
-                Ok(sum)
-            }))?;
-            space.comm().sum(parts.iter().sum())
-        })
     }
 }

@@ -1,5 +1,6 @@
 //! Where the unknowns of a space in H1 lie.
 
+use halogrid_cell::arrays::concatenate;
 use halogrid_comm::Result;
 use rayon::prelude::*;
 
@@ -18,13 +19,16 @@ impl CellDofs<'_> {
 impl Space {
     /// In H1, where each owned unknown lies.
     pub(crate) fn nodes(&self) -> Vec<Point> {
-        let owners =
-            self.runs().flat_map_iter(|cells| cells.filter(|&cell| !self.slots_owned_by(cell..cell + 1).is_empty()));
-        let nodes = owners.flat_map_iter(|cell| {
-            let (dofs, map) = (self.cell(cell), CellMap::of(self.mesh(), cell));
-            self.dofs_owned_by(cell).map(move |dof| map.point(&dofs.element.samples[dofs.node_of(dof)].point).into())
+        let parts = self.runs().map(|cells| {
+            let mut nodes = Vec::<Point>::with_capacity(self.slots_owned_by(cells.clone()).len());
+            for cell in cells.filter(|&cell| !self.slots_owned_by(cell..cell + 1).is_empty()) {
+                let (dofs, map) = (self.cell(cell), CellMap::of(self.mesh(), cell));
+                let node = |dof| Point::from(map.point(&dofs.element.samples[dofs.node_of(dof)].point));
+                nodes.extend(self.dofs_owned_by(cell).map(node));
+            }
+            nodes
         });
-        nodes.collect()
+        concatenate(&parts.collect::<Vec<_>>())
     }
 
     /// The same from the middle of the mesh and in units of its size, so that rotations are as large as translations.

@@ -7,7 +7,6 @@
 use std::hint::black_box;
 use std::ops::{Range, RangeInclusive};
 
-use bytemuck::cast_slice;
 use halogrid_comm::Result;
 use halogrid_linalg::{Accumulator, Matrix, Rows, Scratch, checked_entries};
 use rayon::prelude::*;
@@ -15,12 +14,19 @@ use rayon::prelude::*;
 use super::cell::Work;
 use super::totals::{Assembled, Strengths, Totals};
 use crate::Space;
+use crate::dense::unrolled;
 use crate::space::{Essential, in_order, runs};
 
 /// A run is as long as it can be with this many entries in its cell matrices. Longer runs have a
 /// smaller share of ghost cells.
 const RUN_ENTRIES: usize = 1 << 21;
 const RUN_CELLS: RangeInclusive<usize> = 8..=1 << 15;
+
+/// Each thread sums about this many entries before the rows of all threads are joined.
+const WAVE_ENTRIES: usize = 2 * RUN_ENTRIES;
+
+/// The buffer of the cells' matrices grows by this many at a time.
+const GROWTH: usize = 8;
 
 /// This many shares are read ahead in one short loop, so that their cache misses overlap.
 const FETCHED_SHARES: usize = 256;
@@ -63,8 +69,8 @@ pub(super) fn assemble(
             },
         )
     };
-    let waves =
-        tasks.chunks_mut(2 * rayon::current_num_threads()).map(|wave| in_order(wave.par_iter_mut().map(rows_of)));
+    let wave_length = rayon::current_num_threads() * (WAVE_ENTRIES / (length * space.largest_cell().pow(2))).max(2);
+    let waves = tasks.chunks_mut(wave_length).map(|wave| in_order(wave.par_iter_mut().map(rows_of)));
     let matrix = Matrix::from_waves(space.layout(), space.halo(), waves)?;
     let strengths = tasks.iter().map(|task| task.strengths).fold(Strengths::NONE, Strengths::joined);
     Ok(Assembled { matrix: essential.constrain_system(matrix, lift, &mut totals)?, totals, strengths })
@@ -113,7 +119,7 @@ fn ghost_cells(space: &Space, own: &[Range<usize>], length: usize) -> Vec<Vec<u3
             // The slots of an owned cell below this bound are owned by earlier runs.
             let earlier = if cell < owned_cells { &ends[..run] } else { &ends };
             let (bound, known) = (earlier.last().copied().unwrap_or(0), visits.len());
-            for &slot in space.cell(cell).slots.iter().filter(|&&slot| slot < bound) {
+            for &slot in space.slots_of(cell).iter().filter(|&&slot| slot < bound) {
                 let visit = (earlier.partition_point(|&end| end <= slot), cell as u32);
                 if !visits[known..].contains(&visit) {
                     visits.push(visit);
@@ -150,12 +156,22 @@ struct Buffers<'a> {
     /// Where each row's shares end.
     ends: Vec<usize>,
     sums: Accumulator,
+    /// The entries in the rows of the last task.
+    last_entries: Option<usize>,
 }
 
 impl Buffers<'_> {
     fn new(space: &Space) -> Self {
         let (work, sums) = (Work::default(), Accumulator::new(space.halo().slots()));
-        Self { work, cells: Vec::new(), values: Vec::new(), shares: Vec::new(), ends: Vec::new(), sums }
+        Self {
+            work,
+            cells: Vec::new(),
+            values: Vec::new(),
+            shares: Vec::new(),
+            ends: Vec::new(),
+            sums,
+            last_entries: None,
+        }
     }
 }
 
@@ -174,7 +190,7 @@ impl<'t> Task<'t> {
         let row_of = |slot: u32| slot.wrapping_sub(self.rows.start) as usize;
         ends.clear();
         ends.resize(self.rows.len(), 0);
-        self.all_cells().flat_map(|cell| space.cell(cell).slots).for_each(|&slot| {
+        self.all_cells().flat_map(|cell| space.slots_of(cell)).for_each(|&slot| {
             if let Some(count) = ends.get_mut(row_of(slot)) {
                 *count += 1;
             }
@@ -183,31 +199,38 @@ impl<'t> Task<'t> {
         let largest = space.largest_cell();
         shares.resize(total, (0, 0));
         cells.clear();
-        values.clear();
-
-        let (mut matrix, mut load) = (vec![0.0; largest * largest], vec![0.0; largest]);
+        let (mut load, mut stored) = (vec![0.0; largest], 0);
         work.expect(self.all_cells());
         for cell in self.all_cells() {
-            let slots = space.cell(cell).slots;
-            let n = slots.len();
-            let matrix = &mut matrix[..n * n];
-            integrals(cell, work, matrix, &mut load[..n])?;
+            let slots = space.slots_of(cell);
+            if values.len() < stored + slots.len().pow(2) {
+                values.resize(stored + GROWTH * slots.len().pow(2), 0.0);
+            }
+            let (earlier, matrix) = values[..stored + slots.len().pow(2)].split_at_mut(stored);
+            integrals(cell, work, matrix, &mut load[..slots.len()])?;
             self.strengths = self.strengths.with(work.strength).with(work.strength * work.weakest_share);
-            if !cast_slice::<_, u8>(values).ends_with(cast_slice(matrix)) {
-                values.extend_from_slice(matrix);
+            let is_same = |(new, old): (&f64, &f64)| new.to_bits() == old.to_bits();
+            if stored < matrix.len() || !matrix.iter().zip(&earlier[stored - matrix.len()..]).all(is_same) {
+                stored += matrix.len();
             }
-            for (i, (&slot, &load)) in slots.iter().zip(&load).enumerate() {
-                if let Some(end) = ends.get_mut(row_of(slot)) {
-                    shares[*end] = (cells.len() as u32, i as u32);
-                    *end += 1;
-                    let totals = &mut self.totals[row_of(slot)];
-                    totals.load += load;
-                    if let Some(&sum) = work.row_sums.get(i) {
-                        totals.sum += sum;
+            unrolled(
+                slots.len(),
+                #[inline(always)]
+                |n| {
+                    for (i, (&slot, &load)) in slots[..n].iter().zip(&load[..n]).enumerate() {
+                        let Some(end) = ends.get_mut(row_of(slot)) else { continue };
+                        shares[*end] = (cells.len() as u32, i as u32);
+                        *end += 1;
+                        if load != 0.0 {
+                            self.totals[row_of(slot)].load += load;
+                        }
+                        if let Some(&sum) = work.row_sums.get(i) {
+                            self.totals[row_of(slot)].sum += sum;
+                        }
                     }
-                }
-            }
-            cells.push((slots, values.len() - n * n));
+                },
+            );
+            cells.push((slots, stored - matrix.len()));
         }
         Ok(())
     }
@@ -217,10 +240,11 @@ impl<'t> Task<'t> {
         &mut self,
         essential: &Essential,
         lift: &[f64],
-        Buffers { cells, values, shares, ends, sums, .. }: &mut Buffers,
+        Buffers { cells, values, shares, ends, sums, last_entries, .. }: &mut Buffers,
     ) -> Rows<u32> {
         let most_entries = shares.len() * essential.space.largest_cell();
-        let (mut block, mut entries, mut start) = (Rows::with_capacity(ends.len(), most_entries), Vec::new(), 0);
+        let room = last_entries.map_or(most_entries, |last| most_entries.min(last + last / 2));
+        let (mut block, mut entries, mut start) = (Rows::with_capacity(ends.len(), room), Vec::new(), 0);
         let row_of = |&(cell, i): &(u32, u32)| {
             let (slots, matrix) = cells[cell as usize];
             (slots, &values[matrix + i as usize * slots.len()..])
@@ -252,6 +276,7 @@ impl<'t> Task<'t> {
             }
             block.push_distinct(&mut entries);
         }
+        *last_entries = Some(block.entries());
         block
     }
 }

@@ -13,7 +13,7 @@ use super::kernel::{Cell, Kernel};
 use super::sweep::Sweeps;
 use crate::Space;
 use crate::coefficient::Data;
-use crate::dense::{add_scaled, zeroed};
+use crate::dense::{add_scaled, unrolled, zeroed};
 use crate::element::{Family, Operator, Orientation};
 use crate::geometry::{CellMap, Jacobian, Point};
 use crate::space::{CellDofs, combine};
@@ -81,6 +81,8 @@ struct Tile {
     /// Which of them was asked for last.
     current: usize,
     loads: Vec<f64>,
+    /// Whether any of those may differ from zero.
+    has_loads: bool,
     matrices: Vec<f64>,
     /// The row sums of each matrix; empty if all are zero.
     row_sums: Vec<f64>,
@@ -103,11 +105,10 @@ impl Work {
 
 impl Integrals<'_> {
     /// Sets a cell's `matrix`, which is symmetric to the last bit, and its `load`.
+    #[inline]
     pub(super) fn integrate(&self, cell: usize, work: &mut Work, matrix: &mut [f64], load: &mut [f64]) -> Result<()> {
         self.integrate_inside(cell, work, matrix, load)?;
-        for (term, facet) in self.robin.on_cell(cell) {
-            add_scaled(matrix, 1.0, &term.matrix(cell, facet));
-        }
+        self.robin.on_cell(cell).for_each(|facet| facet.add_matrix(matrix));
         Ok(())
     }
 
@@ -119,23 +120,32 @@ impl Integrals<'_> {
         matrix: &mut [f64],
         load: &mut [f64],
     ) -> Result<()> {
-        let (dofs, n) = (self.space.cell(cell), load.len());
-        let (k, tile) = (self.find(cell, Wanted::Both, work)?, &work.tile);
+        let (k, dofs) = (self.find(cell, Wanted::Both, work)?, self.space.cell(cell));
+        let Work { tile, strength, weakest_share, row_sums, .. } = work;
         let number = tile.cells[k].1;
-        let reference = &tile.matrices[number * n * n..][..n * n];
-        if dofs.orientation == Orientation::default() {
-            matrix.copy_from_slice(reference);
-        } else {
-            transform(&dofs, reference, matrix);
-        }
-        work.strength = matrix.iter().step_by(n + 1).sum::<f64>() / n as f64;
-        work.weakest_share = tile.weakest_shares[number];
-        work.row_sums.clear();
-        if !tile.row_sums.is_empty() {
-            add_transformed(&dofs, &tile.row_sums[number * n..], zeroed(&mut work.row_sums, n));
-        }
-        load.fill(0.0);
-        add_transformed(&dofs, &tile.loads[k * n..], load);
+        *weakest_share = tile.weakest_shares[number];
+        row_sums.clear();
+        unrolled(
+            load.len(),
+            #[inline(always)]
+            |n| {
+                let (matrix, load) = (&mut matrix[..n * n], &mut load[..n]);
+                let reference = &tile.matrices[number * n * n..][..n * n];
+                if dofs.orientation == Orientation::default() {
+                    matrix.copy_from_slice(reference);
+                } else {
+                    transform(&dofs, reference, matrix);
+                }
+                *strength = (0..n).map(|i| matrix[i * (n + 1)]).sum::<f64>() / n as f64;
+                if !tile.row_sums.is_empty() {
+                    add_transformed(&dofs, &tile.row_sums[number * n..], zeroed(row_sums, n));
+                }
+                load.fill(0.0);
+                if tile.has_loads {
+                    add_transformed(&dofs, &tile.loads[k * n..], load);
+                }
+            },
+        );
         Ok(())
     }
 
@@ -162,6 +172,7 @@ impl Integrals<'_> {
         Ok(work.tile.current)
     }
 
+    #[inline(never)]
     fn integrate_tile(&self, first: usize, wanted: Wanted, work: &mut Work) -> Result<()> {
         let (mesh, n, Work { ahead, tile, .. }) = (self.space.mesh(), self.space.cell(first).element.len(), &mut *work);
         if ahead.front() != Some(&first) {
@@ -190,7 +201,9 @@ impl Integrals<'_> {
         }
         if wanted != Wanted::Matrices {
             let loads = zeroed(&mut work.tile.loads, cells.len() * n);
-            for data in &self.sources {
+            work.tile.has_loads = false;
+            for data in self.sources.iter().filter(|data| !cells.iter().all(|own| data.is_zero_in(own.cell))) {
+                work.tile.has_loads = true;
                 source(self.space, data, self.load_degree).integrate(
                     &Vec::from_iter(&cells),
                     None,
@@ -229,10 +242,16 @@ impl Integrals<'_> {
                 (_, Family::Hdiv) => "c*div(u)*div(test(u))",
             });
             Integral { space, text, data, degree: self.matrix_degree }.integrate(cells, None, integrator)?;
-            for (k, matrix) in integrator.values.chunks_exact(n * n).enumerate() {
-                tile.add_term(k, n, matrix, is_h1 && *operator == Operator::Value);
-                tile.weakest_shares[k] = tile.weakest_shares[k].min(integrator.weakest_shares[k]);
-            }
+            unrolled(
+                n,
+                #[inline(always)]
+                |n| {
+                    for (k, matrix) in integrator.values.chunks_exact(n * n).enumerate() {
+                        tile.add_term(k, n, matrix, is_h1 && *operator == Operator::Value);
+                        tile.weakest_shares[k] = tile.weakest_shares[k].min(integrator.weakest_shares[k]);
+                    }
+                },
+            );
         }
         for (k, own) in cells.iter().enumerate().filter(|_| !self.kernels.is_empty()) {
             cell.place(element, &own.map, self.matrix_degree, space.mesh().material(own.cell));
@@ -253,13 +272,14 @@ pub(super) fn source<'a>(space: &'a Space, data: &'a Data, degree: usize) -> Int
 impl Tile {
     /// Adds a `term` with `n` rows to matrix `k`, but for entries that are round-off beside its own diagonal. Each term
     /// is judged alone, so a small one is not lost next to a large one.
-    #[inline]
+    #[inline(always)]
     fn add_term(&mut self, k: usize, n: usize, term: &[f64], has_row_sums: bool) {
-        self.floors.clear();
-        self.floors.extend((0..n).map(|i| 16.0 * f64::EPSILON * term[i * (n + 1)]));
-        for (i, &row_floor) in self.floors.iter().enumerate() {
-            let (sums, row) = (&mut self.matrices[(k * n + i) * n..][..n], &term[i * n..][..n]);
-            for ((sum, &entry), &floor) in sums.iter_mut().zip(row).zip(&self.floors) {
+        let (matrix, term) = (&mut self.matrices[k * n * n..][..n * n], &term[..n * n]);
+        self.floors.resize(self.floors.len().max(n), 0.0);
+        let floors = &mut self.floors[..n];
+        floors.iter_mut().enumerate().for_each(|(i, floor)| *floor = 16.0 * f64::EPSILON * term[i * (n + 1)]);
+        for ((sums, row), &row_floor) in matrix.chunks_exact_mut(n).zip(term.chunks_exact(n)).zip(&*floors) {
+            for ((sum, &entry), &floor) in sums.iter_mut().zip(row).zip(&*floors) {
                 let is_noise = (entry.abs() < row_floor) & (entry.abs() < floor);
                 *sum += if is_noise { 0.0 } else { entry };
             }

@@ -1,19 +1,22 @@
 //! The terms of a form on facets.
 
+use std::borrow::Cow;
 use std::iter::Flatten;
 use std::vec::IntoIter;
 
+use halogrid_cell::arrays::{concatenate, tabulate};
 use halogrid_comm::{Result, ensure_input};
 use halogrid_mesh::Boundary;
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
+use super::by_cell::{ByCell, InCell};
 use super::cell::{Work, add_transformed, transform};
 use crate::coefficient::{Data, Expected};
 use crate::element::{Family, Orientation};
 use crate::formula::routine::LANES;
 use crate::geometry::CellMap;
-use crate::space::{Integrand, in_order};
+use crate::space::{CellDofs, Integrand, in_order, runs};
 use crate::weak::{Integral, Integrator, Placed, Text};
 use crate::{Coefficient, Space};
 
@@ -38,25 +41,47 @@ struct Run {
     values: Vec<f64>,
 }
 
+/// A term on one facet.
+pub(super) struct Facet<'t, 'a> {
+    pub(super) term: &'t FacetTerm<'a>,
+    /// Its number in its cell.
+    pub(super) index: usize,
+    dofs: CellDofs<'a>,
+    /// Its integrals, and those that follow.
+    stored: &'t [f64],
+}
+
 /// Several terms, which are found by their facets.
 pub(super) struct FacetTerms<'a> {
     terms: Vec<FacetTerm<'a>>,
-    /// (cell, number of the term, facet), in ascending order.
-    index: Vec<(u32, u32, u8)>,
-    /// Whether each cell has any, up to the last that does. It spares most cells the search.
-    has_terms: Vec<bool>,
+    places: ByCell<Place>,
+}
+
+/// Where the integrals of a facet are.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    cell: u32,
+    term: u32,
+    /// Among the facets of that term.
+    position: u32,
+}
+
+impl InCell for Place {
+    #[inline]
+    fn cell(&self) -> u32 {
+        self.cell
+    }
 }
 
 impl<'a> FromIterator<FacetTerm<'a>> for FacetTerms<'a> {
     fn from_iter<I: IntoIterator<Item = FacetTerm<'a>>>(terms: I) -> Self {
-        let (terms, mut index) = (Vec::from_iter(terms), Vec::new());
-        for (number, term) in (0..).zip(&terms) {
-            index.extend(term.facets.iter().map(|&(cell, facet)| (cell, number, facet)));
-        }
-        index.par_sort_unstable();
-        let mut has_terms = vec![false; index.last().map_or(0, |&(cell, ..)| cell as usize + 1)];
-        index.iter().for_each(|&(cell, ..)| has_terms[cell as usize] = true);
-        Self { terms, index, has_terms }
+        let terms = Vec::from_iter(terms);
+        let of_term = |(term, FacetTerm { facets, .. }): (u32, &FacetTerm)| {
+            tabulate(facets.len(), |position| Place { cell: facets[position].0, term, position: position as u32 })
+        };
+        let mut places = concatenate(&Vec::from_iter((0..).zip(&terms).map(of_term)));
+        places.par_sort();
+        Self { terms, places: ByCell::new(places) }
     }
 }
 
@@ -66,18 +91,16 @@ impl<'a> FacetTerms<'a> {
         &self.terms
     }
 
-    /// The terms on a cell, each with its facet.
+    /// The terms on the facets of a cell.
     #[inline]
-    pub(super) fn on_cell(&self, cell: usize) -> impl Iterator<Item = (&FacetTerm<'a>, usize)> {
-        let index = if self.has_terms.get(cell) == Some(&true) { &self.index[..] } else { &[] };
-        let from = &index[index.partition_point(|&(other, ..)| (other as usize) < cell)..];
-        let own = from.iter().take_while(move |&&(other, ..)| other as usize == cell);
-        own.map(|&(_, number, facet)| (&self.terms[number as usize], facet.into()))
+    pub(super) fn on_cell(&self, cell: usize) -> impl Iterator<Item = Facet<'_, 'a>> {
+        self.places.of(cell as u32).iter().map(|place| self.terms[place.term as usize].facet(place.position as usize))
     }
 
     /// The terms on one facet of a cell.
-    pub(super) fn on_facet(&self, cell: usize, facet: usize) -> impl Iterator<Item = &FacetTerm<'a>> {
-        self.on_cell(cell).filter_map(move |(term, own)| (own == facet).then_some(term))
+    #[inline]
+    pub(super) fn on_facet(&self, cell: usize, index: usize) -> impl Iterator<Item = Facet<'_, 'a>> {
+        self.on_cell(cell).filter(move |facet| facet.index == index)
     }
 }
 
@@ -122,17 +145,17 @@ impl<'a> FacetTerm<'a> {
     }
 
     fn integrated(space: &'a Space, mut facets: Vec<(u32, u8)>, data: Data<'a>, text: Text) -> Result<Self> {
-        facets.par_sort_unstable();
+        facets.par_sort();
         let integral = Integral { space, text, data: &data, degree: space.degree(Integrand::Load) };
         let runs = facets.par_chunks(RUN).map_init(Integrator::default, |work, run| Run::new(&integral, run, work));
         Ok(Self { space, degree: integral.degree, runs: in_order(runs)?, facets, data })
     }
 
-    /// The integrals of one of its facets, and some more.
-    fn stored(&self, cell: usize, facet: usize) -> &[f64] {
-        let k = self.facets.partition_point(|&other| other < (cell as u32, facet as u8));
-        let Run { starts, values } = &self.runs[k / RUN];
-        &values[starts[k % RUN]..]
+    #[inline]
+    fn facet(&self, position: usize) -> Facet<'_, 'a> {
+        let ((cell, index), Run { starts, values }) = (self.facets[position], &self.runs[position / RUN]);
+        let (dofs, stored) = (self.space.cell(cell as usize), &values[starts[position % RUN]..]);
+        Facet { term: self, index: index.into(), dofs, stored }
     }
 
     /// The largest value of scalar data at the quadrature points of a facet.
@@ -146,63 +169,90 @@ impl<'a> FacetTerm<'a> {
         Ok(work.data.iter().map(|value| value[0]).fold(f64::MIN, f64::max))
     }
 
-    /// ∫ data · u · v over a facet, for the traces of all basis functions of its cell.
-    pub(super) fn matrix(&self, cell: usize, facet: usize) -> Vec<f64> {
-        let (dofs, reference) = (self.space.cell(cell), self.reference_matrix(cell, facet));
-        if dofs.orientation == Orientation::default() {
-            return reference;
-        }
-        let mut matrix = vec![0.0; reference.len()];
-        transform(&dofs, &reference, &mut matrix);
-        matrix
-    }
-
-    /// The same in the reference basis.
-    pub(super) fn reference_matrix(&self, cell: usize, facet: usize) -> Vec<f64> {
-        let element = self.space.cell(cell).element;
-        let (n, own) = (element.len(), &element.facet_dofs[facet]);
-        let mut matrix = vec![0.0; n * n];
-        for (&i, row) in own.iter().zip(self.stored(cell, facet).chunks(own.len().max(1))) {
-            own.iter().zip(row).for_each(|(&j, &entry)| matrix[i * n + j] = entry);
-        }
-        matrix
-    }
-
-    /// The natural term of a facet, for all basis functions of its cell.
-    pub(super) fn load(&self, cell: usize, facet: usize) -> Vec<f64> {
-        let dofs = self.space.cell(cell);
-        let mut reference = vec![0.0; dofs.slots.len()];
-        dofs.element.facet_dofs[facet].iter().zip(self.stored(cell, facet)).for_each(|(&i, &load)| reference[i] = load);
-        if dofs.orientation == Orientation::default() {
-            return reference;
-        }
-        let mut load = vec![0.0; reference.len()];
-        add_transformed(&dofs, &reference, &mut load);
-        load
-    }
-
     /// The natural term's share in each row.
     pub(super) fn loads(&self) -> impl Iterator<Item = (u32, f64)> {
-        self.on_facets(|cell, facet| self.load(cell, facet))
+        self.on_facets(|_, facet, found| found.extend(facet.slots().zip(facet.load().iter().copied())))
     }
 
     /// The Robin term's share in the sum of each row.
     pub(super) fn row_sums(&self) -> impl Iterator<Item = (u32, f64)> {
-        self.on_facets(|cell, facet| row_sums(&self.matrix(cell, facet)))
+        self.on_facets(|_, facet, found| found.extend(facet.slots().zip(facet.row_sums(&facet.matrix()))))
     }
 
-    /// The (slot, value) of each facet's unknowns, from `values(cell, facet)` for its cell.
-    fn on_facets(&self, values: impl Fn(usize, usize) -> Vec<f64> + Sync) -> Flatten<IntoIter<Vec<(u32, f64)>>> {
-        let runs = self.facets.par_chunks(RUN).map(|facets| {
-            let mut found = Vec::new();
-            for &(cell, facet) in facets {
-                let (dofs, values) = (self.space.cell(cell as usize), values(cell as usize, facet.into()));
-                let on_facet = &dofs.element.facet_dofs[usize::from(facet)];
-                found.extend(on_facet.iter().map(|&dof| (dofs.slots[dof], values[dof])));
-            }
+    /// The (slot, value) that `add(position, facet, found)` finds on all facets.
+    fn on_facets(&self, add: impl Fn(usize, Facet, &mut Vec<(u32, f64)>) + Sync) -> Flatten<IntoIter<Vec<(u32, f64)>>> {
+        let lists = runs(self.facets.len(), RUN).map(|positions| {
+            let mut found = Vec::with_capacity(positions.len() * self.facet(positions.start).dofs().len());
+            positions.for_each(|position| add(position, self.facet(position), &mut found));
             found
         });
-        runs.collect::<Vec<_>>().into_iter().flatten()
+        lists.collect::<Vec<_>>().into_iter().flatten()
+    }
+}
+
+impl<'t> Facet<'t, '_> {
+    /// The unknowns of its cell whose functions have a trace on it.
+    #[inline]
+    pub(super) fn dofs(&self) -> &'static [usize] {
+        &self.dofs.element.facet_dofs[self.index]
+    }
+
+    /// Their slots.
+    #[inline]
+    pub(super) fn slots(&self) -> impl Iterator<Item = u32> {
+        self.dofs().iter().map(|&dof| self.dofs.slots[dof])
+    }
+
+    /// ∫ data · u · v between those functions.
+    #[inline]
+    pub(super) fn matrix(&self) -> Cow<'t, [f64]> {
+        let (own, n) = (self.dofs(), self.dofs.slots.len());
+        if self.dofs.orientation == Orientation::default() {
+            return self.stored[..own.len().pow(2)].into();
+        }
+        let mut matrix = vec![0.0; n * n];
+        transform(&self.dofs, &self.reference_matrix(), &mut matrix);
+        own.iter().flat_map(|i| own.iter().map(move |j| i * n + j)).map(|entry| matrix[entry]).collect()
+    }
+
+    /// The row sums of its [`matrix`](Self::matrix).
+    #[inline]
+    pub(super) fn row_sums(&self, matrix: &[f64]) -> impl Iterator<Item = f64> {
+        matrix.chunks_exact(self.dofs().len().max(1)).map(|row| row.iter().sum())
+    }
+
+    /// Adds that matrix to its cell's.
+    #[inline]
+    pub(super) fn add_matrix(&self, matrix: &mut [f64]) {
+        self.add_entries(&self.matrix(), matrix);
+    }
+
+    /// Its matrix between all functions of the reference cell.
+    pub(super) fn reference_matrix(&self) -> Vec<f64> {
+        let mut matrix = vec![0.0; self.dofs.element.len().pow(2)];
+        self.add_entries(self.stored, &mut matrix);
+        matrix
+    }
+
+    #[inline]
+    fn add_entries(&self, entries: &[f64], matrix: &mut [f64]) {
+        let (own, n) = (self.dofs(), self.dofs.element.len());
+        for (&i, row) in own.iter().zip(entries.chunks(own.len().max(1))) {
+            own.iter().zip(row).for_each(|(&j, &entry)| matrix[i * n + j] += entry);
+        }
+    }
+
+    /// The natural term for the functions of its [`dofs`](Self::dofs).
+    #[inline]
+    pub(super) fn load(&self) -> Cow<'t, [f64]> {
+        let (own, n) = (self.dofs(), self.dofs.slots.len());
+        if self.dofs.orientation == Orientation::default() {
+            return self.stored[..own.len()].into();
+        }
+        let (mut reference, mut load) = (vec![0.0; n], vec![0.0; n]);
+        own.iter().zip(self.stored).for_each(|(&dof, &value)| reference[dof] = value);
+        add_transformed(&self.dofs, &reference, &mut load);
+        own.iter().map(|&dof| load[dof]).collect()
     }
 }
 
@@ -233,11 +283,6 @@ impl Run {
     }
 }
 
-/// The row sums of a square matrix.
-pub(super) fn row_sums(matrix: &[f64]) -> Vec<f64> {
-    matrix.chunks_exact(matrix.len().isqrt()).map(|row| row.iter().sum()).collect()
-}
-
 /// Sets the `values` of the slots on `boundary` as [`Form::outflow`](super::Form::outflow) says.
 pub(super) fn project_outflow(space: &Space, boundary: &Boundary, g: &Coefficient, values: &mut [f64]) -> Result<()> {
     let (mesh, family) = (space.mesh(), space.family());
@@ -249,13 +294,10 @@ pub(super) fn project_outflow(space: &Space, boundary: &Boundary, g: &Coefficien
         "the boundary {boundary:?} has faces inside the mesh, which have no outward normal; their `outflow` must be 0"
     );
     let unit = FacetTerm::robin(space, boundary, &1.0.into())?;
-    let projected = given.on_facets(|cell, facet| {
-        let (matrix, mut load) = (unit.matrix(cell, facet), given.load(cell, facet));
-        let (own, n) = (&space.cell(cell).element.facet_dofs[facet], load.len());
-        let mut moments = DVector::from_fn(own.len(), |i, _| load[own[i]]);
-        DMatrix::from_fn(own.len(), own.len(), |i, j| matrix[own[i] * n + own[j]]).lu().solve_mut(&mut moments);
-        own.iter().zip(&moments).for_each(|(&dof, &value)| load[dof] = value);
-        load
+    let projected = given.on_facets(|position, facet, found| {
+        let (matrix, mut moments) = (unit.facet(position).matrix(), DVector::from_row_slice(&facet.load()));
+        DMatrix::from_row_slice(moments.len(), moments.len(), &matrix).lu().solve_mut(&mut moments);
+        found.extend(facet.slots().zip(moments.iter().copied()));
     });
     projected.for_each(|(slot, value)| values[slot as usize] = value);
     Ok(())

@@ -3,9 +3,10 @@
 //! The matrix is singular there, so one diagonal entry of each part is doubled. If the sources
 //! balance, that picks the solution which is zero at this unknown, and changes nothing else.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use halogrid_cell::arrays::{GRAIN, tabulate};
 use halogrid_comm::{Result, ensure_input};
 use halogrid_linalg::UnionFind;
 use rayon::prelude::*;
@@ -38,34 +39,38 @@ impl Floating {
     pub(crate) fn find(essential: &Essential, is_anchored: impl Fn(usize) -> bool + Sync) -> Result<Self> {
         let (space, halo) = (&essential.space, essential.space.halo());
         let (cells, owned) = (0..space.mesh().cells().slots(), space.layout().owned_len());
-        let free = |cell| space.cell(cell).slots.iter().copied().filter(|&slot| !essential.is_fixed[slot as usize]);
+        let free = |cell| space.slots_of(cell).iter().copied().filter(|&slot| !essential.is_fixed[slot as usize]);
         let with_masters = |slot: u32| {
             let masters = space.masters(slot as usize).iter().map(|&(master, _)| master);
             masters.filter(|&master| !essential.is_fixed[master as usize]).chain([slot])
         };
         let sets = UnionFind::new(halo.slots());
-        cells.clone().into_par_iter().for_each(|cell| sets.join(free(cell).flat_map(with_masters)));
+        let in_tasks = || cells.clone().into_par_iter().with_min_len(GRAIN);
+        match space.constraints() {
+            None => in_tasks().for_each(|cell| sets.join(free(cell))),
+            Some(_) => in_tasks().for_each(|cell| sets.join(free(cell).flat_map(with_masters))),
+        }
         let roots = sets.roots();
         let hangs = |slot: usize| !space.masters(slot).is_empty();
 
-        // Each set takes the lowest id in its part, or `None`, which is lower still, if that is anchored.
-        let mut labels = vec![Some(u64::MAX); halo.slots()];
-        for (slot, &root) in roots.iter().enumerate().filter(|&(slot, _)| !hangs(slot)) {
-            let label = (!essential.is_fixed[slot]).then(|| halo.id(slot as u32));
-            labels[root as usize] = labels[root as usize].min(label);
-        }
-        let is_held = Vec::from_iter(labels.iter().map(|label| AtomicBool::new(label.is_none())));
-        cells.clone().into_par_iter().for_each(|cell| {
+        // The search for anchors ends as soon as each set has one.
+        let is_held = tabulate(roots.len(), |slot| AtomicBool::new(essential.is_fixed[slot]));
+        let is_loose = |&slot: &usize| roots[slot] as usize == slot && !essential.is_fixed[slot];
+        let loose = AtomicUsize::new((0..roots.len()).into_par_iter().with_min_len(GRAIN).filter(is_loose).count());
+        let are_all_held = in_tasks().any(|cell| {
             let is_held = free(cell).next().map(|slot| &is_held[roots[slot as usize] as usize]);
-            if let Some(is_held) = is_held.filter(|is_held| !is_held.load(Relaxed) && is_anchored(cell)) {
-                is_held.store(true, Relaxed);
-            }
+            let is_new = is_held.is_some_and(|is| !is.load(Relaxed) && is_anchored(cell) && !is.swap(true, Relaxed));
+            is_new && loose.fetch_sub(1, Relaxed) == 1
         });
-        labels
-            .iter_mut()
-            .zip(is_held)
-            .filter(|(_, is_held)| is_held.load(Relaxed))
-            .for_each(|(label, _)| *label = None);
+        if space.comm().all_reduce(are_all_held, |a, b| a && b)? {
+            return Ok(Self::default());
+        }
+
+        // Each set takes the lowest id in its part, or `None`, which is lower still, if that is anchored.
+        let mut labels = tabulate(roots.len(), |slot| (!is_held[slot].load(Relaxed)).then_some(u64::MAX));
+        for (slot, &root) in roots.iter().enumerate().filter(|&(slot, _)| !hangs(slot)) {
+            labels[root as usize] = labels[root as usize].min(Some(halo.id(slot as u32)));
+        }
         let mut is_settled = false;
         while !is_settled {
             is_settled = true;

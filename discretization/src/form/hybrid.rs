@@ -264,13 +264,13 @@ impl Cells<'_> {
         let space = self.integrals.space;
         let mut given = vec![0.0; self.multipliers.is_fixed.len()];
         for cell in 0..space.mesh().cells().slots() {
-            for (term, facet) in natural.on_cell(cell) {
-                let (load, rim) = (term.load(cell, facet), self.multipliers.space.cell(cell).slots);
-                let constant = term.data.constant(cell).filter(|_| space.family() == Family::Hdiv);
-                for &dof in &space.cell(cell).element.facet_dofs[facet] {
+            for facet in natural.on_cell(cell) {
+                let rim = self.multipliers.space.slots_of(cell);
+                let constant = facet.term.data.constant(cell).filter(|_| space.family() == Family::Hdiv);
+                for (&dof, load) in facet.dofs().iter().zip(facet.load().iter()) {
                     let outflow = self.outflow(cell, dof);
                     if outflow != 0.0 {
-                        given[rim[dof] as usize] -= constant.unwrap_or(load[dof] / outflow);
+                        given[rim[dof] as usize] -= constant.unwrap_or(load / outflow);
                     }
                 }
             }

@@ -2,6 +2,7 @@
 
 mod adaptive;
 mod assemble;
+mod by_cell;
 mod cell;
 mod condense;
 mod facet;
@@ -187,9 +188,9 @@ impl<'a> Form<'a> {
             let Integrals { terms, robin, kernels, .. } = integrals;
             Floating::find(essential, |cell| {
                 let masses = terms.iter().filter(|term| term.operator == Operator::Value).map(|term| &term.data);
-                let films = robin.on_cell(cell).map(|(term, _)| &term.data);
+                let films = robin.on_cell(cell).map(|facet| &facet.term.data);
                 masses.chain(films).any(|data| data.constant(cell) != Some(0.0))
-                    || self.space.cell(cell).slots.iter().any(|&slot| essential.is_fixed[slot as usize])
+                    || self.space.slots_of(cell).iter().any(|&slot| essential.is_fixed[slot as usize])
                     || !kernels.is_empty()
             })
         })

@@ -91,8 +91,8 @@ impl Integrals<'_> {
             data.iter_mut().zip(rows.flat_map(|(i, row)| &row[..=i])).for_each(|(sum, entry)| *sum += entry);
         };
         add(self.reference_matrix(cell, work)?);
-        for (term, facet) in self.robin.on_cell(cell) {
-            add(&term.reference_matrix(cell, facet));
+        for facet in self.robin.on_cell(cell) {
+            add(&facet.reference_matrix());
         }
         Ok(())
     }

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use halogrid_cell::arrays::GRAIN;
 use halogrid_comm::{Error, Result};
 use halogrid_mesh::{Boundary, Mesh, Shape};
+use rayon::prelude::*;
 
 use crate::geometry::{CellMap, Vector, centre, cofactors};
 
@@ -33,9 +35,10 @@ impl Surface {
 
     /// Flows count out of the cells. For an interior face, that is what it takes up from both sides.
     pub fn outward(mesh: &Mesh, boundary: &Boundary) -> Result<Self> {
-        let sides = mesh.boundary_sides(boundary)?.into_iter();
-        let mut sides = Vec::from_iter(sides.map(|(cell, facet, is_outer)| Side { cell, facet, is_outer, sign: 1.0 }));
-        sides.sort_unstable_by_key(|side| (side.cell, side.facet));
+        let sides = mesh.boundary_sides(boundary)?.into_par_iter().with_min_len(GRAIN);
+        let mut sides: Vec<_> =
+            sides.map(|(cell, facet, is_outer)| Side { cell, facet, is_outer, sign: 1.0 }).collect();
+        sides.par_sort_by_key(|side| (side.cell, side.facet));
         Ok(Self { sides, is_crossed: false })
     }
 

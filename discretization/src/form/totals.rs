@@ -68,7 +68,8 @@ impl Strengths {
     /// Zero does not count.
     #[inline]
     pub(crate) fn with(self, strength: f64) -> Self {
-        if strength > 0.0 { self.joined(Self { least: strength, most: strength }) } else { self }
+        let is_new = strength < self.least || strength > self.most;
+        if is_new && strength > 0.0 { self.joined(Self { least: strength, most: strength }) } else { self }
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 //! The *owning cell* of an entity is the first owned cell that contains it. Unknowns are numbered in the order of
 //! their owning cells, so they are as local as the cells are, and a run of cells owns a run of rows.
 
+use std::mem::replace;
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,6 +14,7 @@ use halogrid_linalg::backend::Memory;
 use halogrid_mesh::{Mesh, Shape};
 use rayon::prelude::*;
 
+use super::Space;
 use super::hanging::Constraints;
 use crate::element::{Element, Family, Orientation};
 
@@ -139,10 +141,7 @@ impl Numbering {
             count as u32
         });
         let mut starts: Vec<u32> = counts.chain([0]).collect();
-        let mut owned = 0;
-        for start in &mut starts {
-            owned += std::mem::replace(start, owned as u32) as usize;
-        }
+        let owned = accumulate(&mut starts);
         let layout = Layout::new(mesh.comm(), owned)?;
 
         let firsts = entities.filled(0);
@@ -175,6 +174,27 @@ impl Numbering {
         let orientations = if is_oriented { entities.orientations() } else { Vec::new() };
         Ok(Self { halo, starts, slots, stride, lengths, orientations, constraints: None })
     }
+}
+
+impl Space {
+    /// The slots of a local cell's unknowns.
+    #[inline]
+    pub(crate) fn slots_of(&self, cell: usize) -> &[u32] {
+        let Numbering { slots, stride, lengths, .. } = &*self.numbering;
+        &slots[cell * stride..][..lengths[self.mesh.shape(cell) as usize]]
+    }
+}
+
+/// Replaces each count by the sum of those before it, and returns the sum of all.
+fn accumulate(counts: &mut [u32]) -> usize {
+    const CHUNK: usize = 1 << 16;
+    let sum = |counts: &[u32]| counts.iter().map(|&count| count as usize).sum();
+    let mut firsts: Vec<usize> = counts.par_chunks(CHUNK).map(sum).collect();
+    let total = firsts.iter_mut().fold(0, |first, sum| first + replace(sum, first));
+    counts.par_chunks_mut(CHUNK).zip(firsts).for_each(|(counts, first)| {
+        counts.iter_mut().fold(first, |start, count| start + replace(count, start as u32) as usize);
+    });
+    total
 }
 
 /// The shapes of the cells on any rank.

@@ -120,7 +120,9 @@ impl Integral<'_> {
             let key = Key { facet, degree, shape, is_tensor, family, order, space_dimension, text: self.text };
             let pass = work.pass(key, self.space);
             let others = cells[first + 1..].iter().take(LANES - 1);
-            let count = 1 + others.take_while(|cell| self.method(cell, facet) == method).count();
+            let is_like_next =
+                |own: &Placed| is_uniform && own.map.affine().is_some() && self.data.is_same_piece(own.cell, next.cell);
+            let count = 1 + others.take_while(|cell| is_like_next(cell) || self.method(cell, facet) == method).count();
             vectorized(
                 #[inline(always)]
                 || self.run(pass, (key, is_uniform), (first, &cells[first..][..count]), work),

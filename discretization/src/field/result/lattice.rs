@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use halogrid_cell::arrays::concatenate;
+use halogrid_cell::arrays::{GRAIN, concatenate, tabulate};
 use halogrid_comm::{Layout, Result, ensure_input};
 use halogrid_io::result::{Centre, FieldData, Tessellation};
 use halogrid_mesh::{Groups, Label, Mesh, Shape, cell_groups, cell_label};
@@ -15,7 +15,7 @@ use crate::coefficient::{Data, Expected};
 use crate::element::{Element, Family, MAX_ORDER, Operator};
 use crate::field::Evaluator;
 use crate::geometry::{CellMap, Point, Vector};
-use crate::space::{in_order, shapes};
+use crate::space::{in_order, runs, shapes};
 use crate::{Coefficient, Field, Space};
 
 /// The nodes of elements in H1, as the points of a result.
@@ -50,7 +50,8 @@ impl Lattice {
         shapes(mesh)?.for_each(|shape| by_shape[shape as usize] = pieces(shape, order));
         let cells = mesh.cells().layout().owned_len();
         let of_cell = |cell| (0..by_shape[mesh.shape(cell) as usize].len() as u16).map(move |k| (cell as u32, k));
-        let origins = if order > 1 { (0..cells).flat_map(of_cell).collect() } else { Vec::new() };
+        let divided = runs(if order > 1 { cells } else { 0 }, GRAIN);
+        let origins = concatenate(&divided.map(|cells| Vec::from_iter(cells.flat_map(of_cell))).collect::<Vec<_>>());
         let piece_layout = Layout::new(mesh.comm(), origins.len().max(cells))?;
 
         let (nodes, points) = if mesh.is_periodic() {
@@ -212,24 +213,30 @@ impl Field {
             let element = Element::get(space.family(), shape, space.order());
             tables[shape as usize] = (!points.is_empty()).then(|| (element.basis_at(operator, &points), points));
         }
-        let parts = in_order(space.runs().map(|cells| {
-            let (mut evaluator, mut values, mut placed, mut roots) = (Evaluator::default(), vec![], vec![], vec![]);
+        let count = |cell| tables[mesh.shape(cell) as usize].as_ref().map_or(0, |(_, points)| width * points.len());
+        let lengths: Vec<usize> = space.runs().map(|cells| cells.map(count).sum()).collect();
+        let mut values = tabulate(lengths.iter().sum(), |_| 0.0);
+        let mut rest = &mut values[..];
+        let parts = Vec::from_iter(lengths.iter().map(|&length| rest.split_off_mut(..length).unwrap_or_default()));
+        in_order(space.runs().zip(parts).map(|(cells, part)| {
+            let (mut evaluator, mut placed, mut roots) = (Evaluator::default(), vec![], vec![]);
             evaluator.takes_differences = (space.family(), operator) == (Family::H1, Operator::Derivative);
+            let mut rows = part.chunks_exact_mut(width);
             for cell in cells {
                 let Some((basis, points)) = &tables[mesh.shape(cell) as usize] else { continue };
-                let map = CellMap::of(mesh, cell);
-                if let Some(k) = k {
+                let (map, factor) = (CellMap::of(mesh, cell), k.map_or(Some(1.0), |k| k.constant(cell).map(|k| -k)));
+                if let (Some(k), None) = (k, factor) {
                     map.place(points, &mut placed);
                     k.evaluate_roots(cell, &placed, &mut roots)?;
                 }
                 evaluator.for_each_value(self, (cell, &map), (basis, points), |q, u, _| {
-                    let u = roots.get(q).map_or(u, |root| -root.tr_mul(&(root * u)));
-                    values.extend(&u.as_slice()[..width]);
+                    let u = factor.map_or_else(|| -roots[q].tr_mul(&(roots[q] * u)), |factor| u * factor);
+                    rows.next().into_iter().flatten().zip(&u).for_each(|(entry, value)| *entry = *value);
                 });
             }
-            Ok::<Vec<f64>, _>(values)
+            Ok(())
         }))?;
-        Ok(concatenate(&parts))
+        Ok(values)
     }
 }
 

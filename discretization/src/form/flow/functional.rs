@@ -3,16 +3,16 @@
 //! The weights of a flow are large and nearly cancel, since a constant conducts nothing. So all sums keep their
 //! rounding errors, as further terms, and an offset in the field does no harm.
 
+use halogrid_cell::arrays::concatenate;
 use halogrid_comm::Result;
 use halogrid_linalg::Twofold;
 use rayon::prelude::*;
 
 use crate::dense::dot;
-use crate::form::cell::Work;
-use crate::space::{in_order, to_owners};
+use crate::space::to_owners;
 use crate::{Field, Space};
 
-/// `constant + Σ weight · u[slot]` over a rank's own unknowns, summed over the ranks.
+/// `constant + Σ weight · u[slot]` over some slots of a rank, summed over the ranks.
 #[derive(Clone, Default)]
 pub(crate) struct Functional {
     /// (slot, weight). A slot may occur more than once.
@@ -22,36 +22,25 @@ pub(crate) struct Functional {
 }
 
 impl Functional {
-    /// Its value for a field. Collective.
-    pub(super) fn of(&self, u: &Field) -> Result<f64> {
-        let sum: Twofold = self.terms.iter().map(|&(slot, weight)| u.twofold(slot as usize).times(weight)).sum();
-        Ok((sum + self.constant).summed(u.space().comm())?.rounded())
+    /// This rank's share of its value for a field.
+    pub(super) fn of(&self, u: &Field) -> Twofold {
+        self.terms.iter().map(|&(slot, weight)| u.twofold(slot as usize).times(weight)).sum::<Twofold>() + self.constant
     }
 
-    /// The sum of what `add` makes of all `items`.
-    pub(super) fn sum<T: Sync>(
-        items: &[T],
-        add: impl Fn(&T, &mut Work, &mut Self) -> Result<()> + Sync,
-    ) -> Result<Self> {
-        let parts = in_order(items.par_chunks(512).map(|items| {
-            let (mut work, mut part) = (Work::default(), Self::default());
-            items.iter().try_for_each(|item| add(item, &mut work, &mut part)).map(|()| Self::joined([part]))
-        }))?;
-        Ok(Self::joined(parts))
+    /// The sum of some parts, [merged](Self::merged).
+    pub(super) fn joined(parts: Vec<Self>) -> Self {
+        let terms = concatenate(&Vec::from_iter(parts.iter().map(|part| &part.terms)));
+        Self { terms, constant: parts.iter().map(|part| part.constant).sum() }.merged()
     }
 
-    /// Their sum, with at most two terms for each slot.
-    pub(super) fn joined(parts: impl IntoIterator<Item = Self>) -> Self {
-        let Self { mut terms, constant } = parts.into_iter().fold(Self::default(), |mut all, part| {
-            all.terms.extend(part.terms);
-            Self { constant: all.constant + part.constant, ..all }
-        });
-        terms.par_sort_by_key(|&(slot, _)| slot);
-        let sums = terms.chunk_by(|a, b| a.0 == b.0).flat_map(|run| {
+    /// The same with at most two terms for each slot.
+    pub(super) fn merged(mut self) -> Self {
+        self.terms.par_sort_by_key(|&(slot, _)| slot);
+        let sums = self.terms.chunk_by(|a, b| a.0 == b.0).flat_map(|run| {
             let Twofold { head, tail } = run.iter().map(|term| term.1).sum();
             [(run[0].0, head), (run[0].0, tail)]
         });
-        Self { terms: sums.filter(|&(_, weight)| weight != 0.0).collect(), constant }
+        Self { terms: sums.filter(|&(_, weight)| weight != 0.0).collect(), ..self }
     }
 
     /// Passes the terms of hanging unknowns to their masters, and those of ghosts to their owners.
@@ -68,12 +57,19 @@ impl Functional {
 
     /// Adds testᵀ · load.
     pub(super) fn add_load(&mut self, load: &[f64], test: &[f64]) {
-        self.constant += precise_dot(load, test);
+        self.constant += precise_dot(load.iter().copied(), test);
     }
 
     /// Subtracts testᵀ · matrix · u, for a cell's symmetric matrix with these exact row sums. Missing ones are zero.
-    pub(super) fn subtract(&mut self, slots: &[u32], matrix: &[f64], row_sums: &[f64], test: &[f64]) {
-        let terms = slots.iter().zip(matrix.chunks_exact(slots.len())).map(|(&slot, row)| (slot, -dot(row, test)));
+    #[inline]
+    pub(super) fn subtract(
+        &mut self,
+        slots: impl Iterator<Item = u32>,
+        matrix: &[f64],
+        row_sums: impl Iterator<Item = f64>,
+        test: &[f64],
+    ) {
+        let terms = slots.zip(matrix.chunks_exact(test.len())).map(|(slot, row)| (slot, -dot(row, test)));
         self.add_terms(terms, precise_dot(row_sums, test).times(-1.0));
     }
 
@@ -88,6 +84,7 @@ impl Functional {
     }
 }
 
-fn precise_dot(x: &[f64], y: &[f64]) -> Twofold {
-    x.iter().zip(y).map(|(&x, &y)| Twofold::product(x, y)).sum()
+#[inline]
+fn precise_dot(x: impl Iterator<Item = f64>, y: &[f64]) -> Twofold {
+    x.zip(y).map(|(x, &y)| Twofold::product(x, y)).sum()
 }

@@ -13,18 +13,22 @@ mod test;
 use halogrid_comm::{Result, ensure_input};
 use halogrid_linalg::Twofold;
 use halogrid_mesh::Boundary;
+use rayon::prelude::*;
 
 pub(crate) use self::functional::Functional;
 pub(crate) use self::test::FlowTest;
 use super::Form;
 use super::cell::{Integrals, Term, Work, add_transformed};
-use super::facet::{FacetTerms, row_sums};
+use super::facet::FacetTerms;
 use crate::Field;
 use crate::element::{Family, Operator};
 use crate::form::Surface;
 use crate::geometry::CellMap;
-use crate::space::combine;
+use crate::space::{combine, in_order};
 use crate::weak::{Integral, Placed, Text};
+
+/// The cells or facets that a task takes.
+const RUN: usize = 512;
 
 impl Form<'_> {
     /// The flow ∫ −k ∇u · n through a boundary, for the solution `u` of this form in H1.
@@ -43,55 +47,72 @@ impl Form<'_> {
     pub fn flows(&self, u: &Field, surfaces: &[Surface]) -> Result<Vec<f64>> {
         self.space.comm().together(|| {
             self.ensure_in_space(u)?;
-            self.tested(&self.flow_tests(surfaces)?)?.iter().map(|flow| flow.of(u)).collect()
+            let family = self.space.family();
+            ensure_input!(family == Family::H1, "a form in {family} has no flows; in H(div), take `Field::flow`");
+            let (integrals, natural) = (self.integrals()?, self.natural_terms()?);
+            let tests = FlowTest::all(self, &integrals, surfaces)?;
+            let shares = in_order(tests.par_iter().map(|test| integrals.tested(&natural, test, |part| part.of(u))))?;
+            let total = |shares: Vec<Twofold>| shares.into_iter().sum::<Twofold>().summed(self.space.comm());
+            shares.into_iter().map(|shares| total(shares).map(Twofold::rounded)).collect()
         })
     }
 
     /// The test functions of the flows through some surfaces.
     pub(super) fn flow_tests(&self, surfaces: &[Surface]) -> Result<Vec<FlowTest<'_>>> {
-        let family = self.space.family();
-        ensure_input!(family == Family::H1, "a form in {family} has no flows; in H(div), take `Field::flow`");
-        FlowTest::all(self, surfaces)
+        FlowTest::all(self, &self.matrix_integrals()?, surfaces)
     }
 
     /// l(v) − a(u, v) for the function v of each test, with its corrections, for any u.
     pub(super) fn tested(&self, tests: &[FlowTest]) -> Result<Vec<Functional>> {
         let (integrals, natural) = (self.integrals()?, self.natural_terms()?);
-        tests.iter().map(|test| integrals.tested(&natural, test)).collect()
+        let parts = in_order(tests.par_iter().map(|test| integrals.tested(&natural, test, Functional::merged)))?;
+        parts.into_iter().map(|parts| Functional::joined(parts).on_owners(&self.space)).collect()
     }
 }
 
 impl Integrals<'_> {
-    fn tested(&self, natural: &FacetTerms, test: &FlowTest) -> Result<Functional> {
-        let space = self.space;
-        let slots = |cell: u32| space.cell(cell as usize).slots;
+    /// What `finish` makes of the parts of l(v) − a(u, v), which are functionals of all slots.
+    fn tested<T: Send>(
+        &self,
+        natural: &FacetTerms,
+        test: &FlowTest,
+        finish: impl Fn(Functional) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let slots = |cell: u32| self.space.slots_of(cell as usize).iter().copied();
 
-        let mut parts = vec![Functional::sum(&test.cells(), |&cell, work, sum| {
-            let test = test.in_cell(cell).unwrap_or_default();
-            let (mut matrix, mut load) = (vec![0.0; test.len().pow(2)], vec![0.0; test.len()]);
-            self.integrate_inside(cell as usize, work, &mut matrix, &mut load)?;
-            sum.subtract(slots(cell), &matrix, &work.row_sums, &test);
-            sum.add_load(&load, &test);
-            Ok(())
-        })?];
-        parts.push(Functional::sum(&test.facets(), |&(cell, facet), _, sum| {
-            let test = test.on_facet(cell, facet).unwrap_or_default();
-            for term in self.robin.on_facet(cell as usize, facet.into()) {
-                let matrix = term.matrix(cell as usize, facet.into());
-                sum.subtract(slots(cell), &matrix, &row_sums(&matrix), &test);
+        let mut parts = in_order(test.cells().par_chunks(RUN).map(|cells| {
+            let mut work = Work::expecting(cells.iter().map(|&cell| cell as usize).collect());
+            let mut sum = Functional::default();
+            for &cell in cells {
+                let test = test.in_cell(cell).unwrap_or_default();
+                let (mut matrix, mut load) = (vec![0.0; test.len().pow(2)], vec![0.0; test.len()]);
+                self.integrate_inside(cell as usize, &mut work, &mut matrix, &mut load)?;
+                sum.subtract(slots(cell), &matrix, work.row_sums.iter().copied(), &test);
+                sum.add_load(&load, &test);
             }
-            for term in natural.on_facet(cell as usize, facet.into()) {
-                sum.add_load(&term.load(cell as usize, facet.into()), &test);
+            Ok(finish(sum))
+        }))?;
+        parts.par_extend(test.facets().par_chunks(RUN).map(|facets| {
+            let (mut sum, mut own) = (Functional::default(), Vec::new());
+            for &(cell, index) in facets {
+                test.on_facet_dofs(cell, index, &mut own);
+                for facet in self.robin.on_facet(cell as usize, index.into()) {
+                    let matrix = facet.matrix();
+                    sum.subtract(facet.slots(), &matrix, facet.row_sums(&matrix), &own);
+                }
+                natural.on_facet(cell as usize, index.into()).for_each(|facet| sum.add_load(&facet.load(), &own));
             }
-            Ok(())
-        })?);
-        parts.push(Functional::sum(&test.corrections, |&(cell, facet, dof, weight), work, sum| {
-            let flows = self.direct_flows(cell as usize, facet.into(), dof.into(), work)?;
-            let terms = slots(cell).iter().zip(flows).map(|(&slot, flow)| (slot, weight * flow));
-            sum.add_terms(terms, Twofold::default());
-            Ok(())
-        })?);
-        Functional::joined(parts).on_owners(space)
+            finish(sum)
+        }));
+        parts.extend(in_order(test.corrections.par_chunks(RUN).map(|corrections| {
+            let (mut sum, mut work) = (Functional::default(), Work::default());
+            for &(cell, facet, dof, weight) in corrections {
+                let flows = self.direct_flows(cell as usize, facet.into(), dof.into(), &mut work)?;
+                sum.add_terms(slots(cell).zip(flows).map(|(slot, flow)| (slot, weight * flow)), Twofold::default());
+            }
+            Ok(finish(sum))
+        }))?);
+        Ok(parts)
     }
 
     /// ∫ −k ∇φⱼ · n φ over a facet for each basis function φⱼ of its cell, where φ is that of `dof`.
@@ -107,10 +128,4 @@ impl Integrals<'_> {
         }
         Ok(flows)
     }
-}
-
-/// The run of a cell in a list that is ordered by cell.
-fn of_cell<T>(list: &[T], cell: u32, key: impl Fn(&T) -> u32) -> &[T] {
-    let from = &list[list.partition_point(|entry| key(entry) < cell)..];
-    &from[..from.iter().take_while(|entry| key(entry) == cell).count()]
 }

@@ -1,11 +1,13 @@
 //! What the sides of cells mean for flows: their conditions, and the surfaces that they lie on.
 
+use halogrid_cell::arrays::{concatenate, tabulate};
 use halogrid_comm::Result;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::Form;
 use crate::form::Surface;
+use crate::form::by_cell::{ByCell, InCell};
 use crate::form::cell::{Integrals, Work};
 use crate::form::facet::FacetTerm;
 use crate::form::surface::Side;
@@ -27,38 +29,49 @@ pub(super) enum Role {
 /// A role of a cell's facet.
 pub(super) type SideRole = (Side, Role);
 
+impl InCell for SideRole {
+    #[inline]
+    fn cell(&self) -> u32 {
+        self.0.cell
+    }
+}
+
 /// The roles of all local sides, ordered by cell and facet.
-pub(super) struct Roles(Vec<SideRole>);
+pub(super) struct Roles(ByCell<SideRole>);
 
 impl Roles {
     pub(super) fn new(form: &Form, integrals: &Integrals, surfaces: &[Surface]) -> Result<Self> {
         let sides = |boundary| Surface::outward(form.space.mesh(), boundary).map(|surface| surface.sides);
-        let mut roles = Vec::new();
+        let with_role = |sides: &[Side], role: &(dyn Fn(Side) -> Role + Sync)| {
+            tabulate(sides.len(), |k| (sides[k], role(sides[k])))
+        };
+        let mut lists = Vec::new();
         for (boundary, _) in &form.essential {
-            roles.extend(sides(boundary)?.into_iter().map(|side| (side, Role::Fixed)));
+            lists.push(with_role(&sides(boundary)?, &|_| Role::Fixed));
         }
         // Every Robin term comes with a natural one.
         for (boundary, _) in &form.natural {
-            roles.extend(sides(boundary)?.into_iter().map(|side| (side, Role::Loaded)));
+            lists.push(with_role(&sides(boundary)?, &|_| Role::Loaded));
         }
         for ((boundary, _), term) in form.robin.iter().zip(integrals.robin.terms()) {
-            roles.extend(films(integrals, term, &sides(boundary)?)?);
+            lists.push(films(integrals, term, &sides(boundary)?)?);
         }
         for (surface, Surface { sides, .. }) in (0..).zip(surfaces) {
-            roles.extend(sides.iter().map(|&side| (side, Role::On { surface, sign: side.sign })));
+            lists.push(with_role(sides, &|side| Role::On { surface, sign: side.sign }));
         }
+        let mut roles = concatenate(&lists);
         roles.par_sort_by_key(|(side, _)| (side.cell, side.facet));
-        Ok(Self(roles))
+        Ok(Self(ByCell::new(roles)))
     }
 
     /// The roles of each side that has some.
-    pub(super) fn by_side(&self) -> impl Iterator<Item = &[SideRole]> {
-        self.0.chunk_by(|(a, _), (b, _)| (a.cell, a.facet) == (b.cell, b.facet))
+    pub(super) fn by_side(&self) -> impl ParallelIterator<Item = &[SideRole]> {
+        self.0.all().par_chunk_by(|(a, _), (b, _)| (a.cell, a.facet) == (b.cell, b.facet))
     }
 
     /// The roles of a cell's sides.
     pub(super) fn of_cell(&self, cell: u32) -> &[SideRole] {
-        super::of_cell(&self.0, cell, |(side, _)| side.cell)
+        self.0.of(cell)
     }
 }
 

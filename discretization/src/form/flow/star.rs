@@ -73,7 +73,8 @@ impl Stars {
         let has_star = with_stars(space, roles, is_crossed)?;
         let face_ids = is_crossed.contains(&true).then(|| face_ids(space.mesh())).transpose()?;
         let builder = Builder { integrals, roles, has_star: &has_star, face_ids };
-        let parts = runs(space.mesh().cells().slots(), 2048).map(|cells| {
+        let searched = if has_star.contains(&true) { space.mesh().cells().slots() } else { 0 };
+        let parts = runs(searched, 2048).map(|cells| {
             let (mut work, mut members) = (Work::default(), Vec::new());
             for cell in cells {
                 builder.add_members(cell, &mut work, &mut members)?;
@@ -106,7 +107,7 @@ fn with_stars(space: &Space, roles: &Roles, is_crossed: &[bool]) -> Result<Vec<b
             .any(|(_, role)| matches!(*role, Role::On { surface, .. } if is_held || is_crossed[surface as usize]))
     };
     let mut ids = Vec::new();
-    for (side, _) in roles.by_side().filter(needs_residual).map(|roles| roles[0]) {
+    for side in roles.by_side().filter(needs_residual).map(|roles| roles[0].0).collect::<Vec<_>>() {
         let dofs = space.cell(side.cell as usize);
         let slots = dofs.element.facet_dofs[usize::from(side.facet)].iter().map(|&dof| dofs.slots[dof]);
         for slot in slots.filter(|&slot| (slot as usize) < owned) {

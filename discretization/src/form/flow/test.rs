@@ -1,17 +1,28 @@
 //! The test function of a flow.
 
+use std::sync::Arc;
+
 use halogrid_comm::Result;
 use rayon::prelude::*;
 
-use super::of_cell;
 use super::patch::Star;
 use super::roles::{Role, Roles, SideRole};
 use super::star::{Member, Stars};
 use crate::form::Surface;
+use crate::form::by_cell::{ByCell, InCell};
+use crate::form::cell::Integrals;
+use crate::form::surface::Side;
 use crate::{Form, Space};
 
-/// (cell, facet, unknown, factor). The facet is 0 where it has no meaning.
+/// (cell, facet, unknown, factor). The facet is 0 where it has no meaning, and so is the unknown.
 type Entry = (u32, u8, u16, f64);
+
+impl InCell for Entry {
+    #[inline]
+    fn cell(&self) -> u32 {
+        self.0
+    }
+}
 
 /// A function that may jump from cell to cell. Each rank has the part on its own unknowns.
 ///
@@ -19,9 +30,13 @@ type Entry = (u32, u8, u16, f64);
 pub(crate) struct FlowTest<'a> {
     space: &'a Space,
     /// Its coefficients for the terms inside the cells.
-    inside: Vec<Entry>,
-    /// Its coefficients for the natural and Robin terms.
-    on_facets: Vec<Entry>,
+    inside: ByCell<Entry>,
+    /// Its coefficients for the natural and Robin terms, at the unknowns that have a star.
+    on_facets: ByCell<Entry>,
+    /// At the others the flow is those terms themselves, with one factor for each facet.
+    plain: ByCell<Entry>,
+    /// For each slot.
+    has_star: Arc<Vec<bool>>,
     /// The factors of the terms ∫ −k ∇u · n φ.
     pub(super) corrections: Vec<Entry>,
 }
@@ -31,68 +46,93 @@ pub(crate) struct FlowTest<'a> {
 struct Entries {
     inside: Vec<(u32, Entry)>,
     on_facets: Vec<(u32, Entry)>,
+    plain: Vec<(u32, Entry)>,
     corrections: Vec<(u32, Entry)>,
 }
 
 impl<'a> FlowTest<'a> {
     /// The tests of some surfaces, in a time that does not grow with their number. Collective.
-    pub(super) fn all(form: &'a Form, surfaces: &[Surface]) -> Result<Vec<Self>> {
-        let (space, integrals) = (&form.space, form.matrix_integrals()?);
+    pub(super) fn all(form: &'a Form, integrals: &Integrals, surfaces: &[Surface]) -> Result<Vec<Self>> {
         let is_crossed = Vec::from_iter(surfaces.iter().map(|surface| surface.is_crossed));
-        let roles = Roles::new(form, &integrals, surfaces)?;
-        let stars = Stars::new(&integrals, &roles, &is_crossed)?;
+        let roles = Roles::new(form, integrals, surfaces)?;
+        let Stars { members, has_star } = Stars::new(integrals, &roles, &is_crossed)?;
 
-        let rank = space.comm().rank() as u32;
-        let by_star = Vec::from_iter(stars.members.chunk_by(|a, b| a.0 == b.0));
+        let (space, has_star) = (&form.space, Arc::new(has_star));
+        let by_star = Vec::from_iter(members.chunk_by(|a, b| a.0 == b.0));
         let parts = by_star.par_chunks(256).map(|stars| {
             let mut entries = Entries::default();
-            stars.iter().for_each(|star| entries.add_star(star, &is_crossed, rank));
+            stars.iter().for_each(|star| entries.add_star(star, &is_crossed, space.comm().rank() as u32));
             entries
         });
         let mut parts: Vec<_> = parts.collect();
-        let by_side = Vec::from_iter(roles.by_side());
-        parts.par_extend(by_side.par_chunks(1024).map(|sides| Entries::without_stars(space, sides, &stars.has_star)));
+        parts.par_extend(roles.by_side().fold(Entries::default, Entries::with_side));
 
-        let empty = || Self { space, inside: Vec::new(), on_facets: Vec::new(), corrections: Vec::new() };
-        let mut tests = Vec::from_iter(surfaces.iter().map(|_| empty()));
-        for Entries { inside, on_facets, corrections } in parts {
-            inside.into_iter().for_each(|(surface, entry)| tests[surface as usize].inside.push(entry));
-            on_facets.into_iter().for_each(|(surface, entry)| tests[surface as usize].on_facets.push(entry));
-            corrections.into_iter().for_each(|(surface, entry)| tests[surface as usize].corrections.push(entry));
+        let mut lists = vec![<[Vec<Entry>; 4]>::default(); surfaces.len()];
+        for Entries { inside, on_facets, plain, corrections } in parts {
+            for (kind, entries) in [inside, on_facets, plain, corrections].into_iter().enumerate() {
+                entries.into_iter().for_each(|(surface, entry)| lists[surface as usize][kind].push(entry));
+            }
         }
-        tests.par_iter_mut().for_each(|test| {
-            [&mut test.inside, &mut test.on_facets, &mut test.corrections].into_iter().for_each(sum_repeats);
+        let tests = lists.into_par_iter().map(|mut lists| {
+            lists.iter_mut().for_each(sum_repeats);
+            let [inside, on_facets, plain, corrections] = lists;
+            let [inside, on_facets, plain] = [inside, on_facets, plain].map(ByCell::new);
+            Self { space, inside, on_facets, plain, has_star: has_star.clone(), corrections }
         });
-        Ok(tests)
+        Ok(tests.collect())
     }
 
     /// The cells in which it is not zero.
     pub(super) fn cells(&self) -> Vec<u32> {
-        self.inside.chunk_by(|a, b| a.0 == b.0).map(|run| run[0].0).collect()
+        self.inside.all().chunk_by(|a, b| a.0 == b.0).map(|run| run[0].0).collect()
     }
 
     /// The (cell, facet) whose natural and Robin terms count.
     pub(super) fn facets(&self) -> Vec<(u32, u8)> {
-        self.on_facets.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).map(|run| (run[0].0, run[0].1)).collect()
+        let by_facet = self.on_facets.all().chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).map(|run| &run[0]);
+        let others = by_facet.filter(|entry| on(&self.plain, entry.0, entry.1).next().is_none());
+        self.plain.all().iter().chain(others).map(|&(cell, facet, ..)| (cell, facet)).collect()
     }
 
     /// Its coefficients in a cell, unless all are zero.
     pub(crate) fn in_cell(&self, cell: u32) -> Option<Vec<f64>> {
-        self.coefficients(&self.inside, cell, 0)
+        let own = Some(self.inside.of(cell)).filter(|own| !own.is_empty())?;
+        let mut values = vec![0.0; self.space.slots_of(cell as usize).len()];
+        own.iter().for_each(|&(_, _, dof, value)| values[usize::from(dof)] = value);
+        Some(values)
     }
 
     /// The coefficients for the natural and Robin terms on a facet, unless all are zero.
     pub(crate) fn on_facet(&self, cell: u32, facet: u8) -> Option<Vec<f64>> {
-        self.coefficients(&self.on_facets, cell, facet)
-    }
-
-    fn coefficients(&self, list: &[Entry], cell: u32, facet: u8) -> Option<Vec<f64>> {
-        let mut own = of_cell(list, cell, |entry| entry.0).iter().filter(|entry| entry.1 == facet).peekable();
-        own.peek()?;
-        let mut values = vec![0.0; self.space.cell(cell as usize).slots.len()];
-        own.for_each(|&(_, _, dof, value)| values[usize::from(dof)] = value);
+        on(&self.plain, cell, facet).chain(on(&self.on_facets, cell, facet)).next()?;
+        let (dofs, mut own) = (self.space.cell(cell as usize), Vec::new());
+        self.on_facet_dofs(cell, facet, &mut own);
+        let mut values = vec![0.0; dofs.slots.len()];
+        dofs.element.facet_dofs[usize::from(facet)].iter().zip(own).for_each(|(&dof, value)| values[dof] = value);
         Some(values)
     }
+
+    /// Sets `values` to those coefficients for the unknowns on the facet.
+    pub(super) fn on_facet_dofs(&self, cell: u32, facet: u8, values: &mut Vec<f64>) {
+        let (space, dofs) = (self.space, self.space.cell(cell as usize));
+        let (own, owned) = (&dofs.element.facet_dofs[usize::from(facet)], space.layout().owned_len());
+        let factor: f64 = on(&self.plain, cell, facet).map(|entry| entry.3).sum();
+        let plain = |slot: u32| -> f64 {
+            let masters = space.masters_or_itself(slot).filter(|&(master, _)| !self.has_star[master as usize]);
+            if (slot as usize) < owned { masters.map(|(_, share)| factor * share).sum() } else { 0.0 }
+        };
+        values.clear();
+        values.extend(own.iter().map(|&dof| plain(dofs.slots[dof])));
+        for &(_, _, dof, value) in on(&self.on_facets, cell, facet) {
+            values.iter_mut().zip(own).filter(|(_, own)| **own == usize::from(dof)).for_each(|(sum, _)| *sum += value);
+        }
+    }
+}
+
+/// The entries of one facet.
+#[inline]
+fn on(list: &ByCell<Entry>, cell: u32, facet: u8) -> impl Iterator<Item = &Entry> {
+    list.of(cell).iter().filter(move |entry| entry.1 == facet)
 }
 
 impl Entries {
@@ -116,22 +156,16 @@ impl Entries {
         }
     }
 
-    /// At an unknown without a star, the flow is the natural and Robin terms themselves.
-    fn without_stars(space: &Space, sides: &[&[SideRole]], has_star: &[bool]) -> Self {
-        let (mut entries, owned) = (Self::default(), space.layout().owned_len());
-        let loaded = sides.iter().copied().filter(|roles| roles.iter().any(|(_, role)| matches!(role, Role::Loaded)));
-        for &(side, role) in loaded.flatten() {
-            let Role::On { surface, sign } = role else { continue };
-            let dofs = space.cell(side.cell as usize);
-            let on_facet = dofs.element.facet_dofs[usize::from(side.facet)].iter();
-            for &dof in on_facet.filter(|&&dof| (dofs.slots[dof] as usize) < owned) {
-                let masters = space.masters_or_itself(dofs.slots[dof]);
-                for (_, share) in masters.filter(|&(master, _)| !has_star[master as usize]) {
-                    entries.on_facets.push((surface, (side.cell, side.facet, dof as u16, -sign * share)));
+    /// Adds the plain factors of a side that has these `roles`.
+    fn with_side(mut self, roles: &[SideRole]) -> Self {
+        if roles.iter().any(|(_, role)| matches!(role, Role::Loaded)) {
+            for &(Side { cell, facet, .. }, role) in roles {
+                if let Role::On { surface, sign } = role {
+                    self.plain.push((surface, (cell, facet, 0, -sign)));
                 }
             }
         }
-        entries
+        self
     }
 }
 

@@ -6,7 +6,6 @@ use rayon::prelude::*;
 use super::faceting::faceting;
 use crate::Space;
 use crate::coefficient::Expected;
-use crate::dense::add_scaled;
 use crate::form::Form;
 use crate::form::cell::{Integrals, Work, add_transformed};
 use crate::form::facet::FacetTerms;
@@ -97,8 +96,8 @@ fn cell_load(integrals: &Integrals, natural: &FacetTerms, cell: usize, work: &mu
     let dofs = integrals.space.cell(cell);
     let mut load = vec![0.0; dofs.slots.len()];
     add_transformed(&dofs, integrals.reference_load(cell, work)?, &mut load);
-    for (term, facet) in natural.on_cell(cell) {
-        add_scaled(&mut load, 1.0, &term.load(cell, facet));
+    for facet in natural.on_cell(cell) {
+        facet.dofs().iter().zip(facet.load().iter()).for_each(|(&dof, value)| load[dof] += value);
     }
     Ok(load)
 }
