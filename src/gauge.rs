@@ -8,7 +8,7 @@ use halogrid_linalg::{Convergence, Stop};
 
 use crate::semidefinite::Semidefinite;
 use crate::solver::Solved;
-use crate::{Device, Norm, Solver, Tolerance};
+use crate::{Device, Norm, Solver, Tolerance, Vector};
 
 /// A solve on the potentials may stall this far above its tolerance, which is close to round-off.
 const STALL: f64 = 1e4;
@@ -16,8 +16,9 @@ const STALL: f64 = 1e4;
 /// Solves for the part of the right-hand side that is not in the kernel of the derivative, and gives the result its
 /// gauge. `solver` has its device.
 pub(crate) fn solve(solver: &Solver, system: &LinearSystem, gauge: &Gauge) -> Result<Solved> {
-    let (start, mut projections) = (Instant::now(), projections(gauge, solver.device(system.layout.comm())?)?);
-    let b = projections.compatible(system.rhs)?;
+    let (start, device) = (Instant::now(), solver.device(system.layout.comm())?);
+    let mut projections = projections(gauge, device.clone())?;
+    let b = projections.compatible(Vector::upload(&device, system.rhs)?)?;
 
     let mut fields = Semidefinite::new(solver, system)?;
     let (mut x, mut convergence) = fields.solve(&b, solver.solve.stop, |r| projections.compatible(r))?;
@@ -25,13 +26,13 @@ pub(crate) fn solve(solver: &Solver, system: &LinearSystem, gauge: &Gauge) -> Re
     let seconds = &mut convergence.seconds;
     seconds.solve = start.elapsed().as_secs_f64() - seconds.setup - seconds.assemble;
     convergence.notes.push("the mass is zero or small, so the gauge comes from projections on the potentials".into());
-    Ok(Solved { x, tail: None, convergence })
+    Ok(Solved { x: x.into_vec()?, tail: None, convergence })
 }
 
 /// Sets up the solvers on the potentials, and refuses a source that has no solution.
 pub(crate) fn projections(gauge: &Gauge, device: Device) -> Result<Projections> {
-    let solver = Solver::new().on(device);
-    gauge.set_up(|potentials, is_singular| potential_solver(&solver, potentials, is_singular))
+    let solver = Solver::new().on(device.clone());
+    gauge.set_up(&device, |potentials, is_singular| potential_solver(&solver, potentials, is_singular))
 }
 
 fn potential_solver(solver: &Solver, system: &System, is_singular: bool) -> Result<PotentialSolver> {
@@ -39,7 +40,7 @@ fn potential_solver(solver: &Solver, system: &System, is_singular: bool) -> Resu
         let mut potentials = Semidefinite::new(solver, &system.as_system())?;
         return Ok(Box::new(move |load, goal| {
             let stop = Stop { tolerance: Tolerance::Absolute(goal), norm: Norm::L2, max_iterations: None };
-            accepted(potentials.solve(load, stop, |r| Ok(r.to_vec()))?, goal)
+            accepted(potentials.solve(load, stop, Ok)?, goal)
         }));
     }
     let (solver, mut setup) = (solver.clone(), solver.set_up(system)?);
@@ -50,7 +51,7 @@ fn potential_solver(solver: &Solver, system: &System, is_singular: bool) -> Resu
 }
 
 /// The potentials, unless their residual is far from the goal.
-fn accepted((potentials, convergence): (Vec<f64>, Convergence), goal: f64) -> Result<Vec<f64>> {
+fn accepted((potentials, convergence): (Vector, Convergence), goal: f64) -> Result<Vector> {
     let is_close = convergence.norms.last().is_some_and(|&residual| residual <= STALL * goal);
     match convergence.failure {
         Some(reason) if !is_close => Err(reason.cause.error(format!("in the projection on the potentials, {reason}"))),

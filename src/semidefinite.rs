@@ -45,19 +45,19 @@ impl Semidefinite {
     /// A residual counts only with its `compatible` part. The rest is left to the gauge.
     pub(crate) fn solve(
         &mut self,
-        b: &[f64],
+        b: &Vector,
         stop: Stop,
-        mut compatible: impl FnMut(&[f64]) -> Result<Vec<f64>>,
-    ) -> Result<(Vec<f64>, Convergence)> {
+        mut compatible: impl FnMut(Vector) -> Result<Vector>,
+    ) -> Result<(Vector, Convergence)> {
         let (comm, is_automatic) = (&self.setup.context.comm.clone(), stop.tolerance == Tolerance::Automatic);
-        let norm = |vector: &[f64], norm| Vector::from(vector.to_vec()).norm(norm, comm);
+        let norm = |vector: &Vector, norm| vector.norm(norm, comm);
         let first = norm(b, stop.norm)?;
         let (goal, reference) = match stop.tolerance {
             Tolerance::Absolute(goal) => (goal, 1.0),
             Tolerance::Relative(share) | Tolerance::RelativeToInitial(share) => (share * first, first),
             _ => (RESIDUAL * first, first),
         };
-        let (mut x, mut r, mut residual) = (vec![0.0; b.len()], b.to_vec(), first);
+        let (mut x, mut r, mut residual) = (Vector::zeros(&b.device(), b.len())?, b.try_clone()?, first);
         let (mut norms, mut seconds) = (vec![first], Timings::default());
         loop {
             let reduction = if residual > 0.0 { (0.5 * goal / residual).clamp(DEEPEST_PASS, 0.1) } else { 0.1 };
@@ -71,8 +71,10 @@ impl Semidefinite {
             seconds.setup += pass.seconds.setup;
             seconds.solve += pass.seconds.solve;
 
-            x.iter_mut().zip(&step).for_each(|(x, step)| *x += step);
-            r = compatible(&self.residual(b, &x)?)?;
+            x.axpby(1.0, &step, 1.0)?;
+            r.axpby(1.0, b, 0.0)?;
+            self.a.apply_fused(&x, &Terms::added(-1.0), &mut r)?;
+            r = compatible(r)?;
             let before = std::mem::replace(&mut residual, norm(&r, stop.norm)?);
             if let [_, .., last] = &mut norms[..] {
                 *last = residual;
@@ -116,14 +118,6 @@ impl Semidefinite {
             };
             return Ok((x, convergence));
         }
-    }
-
-    /// b − Ax
-    fn residual(&self, b: &[f64], x: &[f64]) -> Result<Vec<f64>> {
-        let device = &self.setup.context.device;
-        let mut r = Vector::upload(device, b)?;
-        self.a.apply_fused(&Vector::upload(device, x)?, &Terms::added(-1.0), &mut r)?;
-        r.into_vec()
     }
 }
 

@@ -113,10 +113,10 @@ impl Setup {
     }
 
     /// Solves from zero as a step of a larger solve, which judges the result.
-    pub(crate) fn attempt(&mut self, b: &[f64]) -> Result<(Vec<f64>, Convergence)> {
+    pub(crate) fn attempt(&mut self, b: &Vector) -> Result<(Vector, Convergence)> {
         self.together(|setup| {
-            let Outcome { x, convergence, .. } = setup.engine.solve(&setup.uploaded(RHS, b)?)?;
-            Ok((setup.returned(x)?, convergence))
+            let Outcome { x, convergence, .. } = setup.engine.solve(setup.moved(RHS, b)?.as_ref().unwrap_or(b))?;
+            Ok((setup.moved_back(x)?, convergence))
         })
     }
 

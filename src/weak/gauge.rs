@@ -58,8 +58,8 @@ impl Gauges {
         let mut rest = residual.try_clone()?;
         for (field, projections) in &mut self.fields {
             let range = assembler.structure()[*field].range.clone();
-            let own = projections.compatible(&residual.part(range.clone())?.into_vec()?)?;
-            rest.copy_from(range.start, &Vector::upload(assembler.device(), &own)?, 0..own.len())?;
+            let own = projections.compatible(residual.part(range.clone())?)?;
+            rest.copy_from(range.start, &own, 0..own.len())?;
         }
         Ok(rest)
     }
@@ -68,9 +68,9 @@ impl Gauges {
     pub(super) fn fix(&mut self, assembler: &Assembler, u: &mut Vector) -> Result<()> {
         for (field, projections) in &mut self.fields {
             let range = assembler.structure()[*field].range.clone();
-            let load = assembler.mass_product(*field, u)?.part(range.clone())?.into_vec()?;
+            let load = assembler.mass_product(*field, u)?.part(range.clone())?;
             let mut own = u.part(range.clone())?;
-            own.axpby(-1.0, &Vector::upload(assembler.device(), &projections.field_for(&load)?)?, 1.0)?;
+            own.axpby(-1.0, &projections.field_for(&load)?, 1.0)?;
             u.copy_from(range.start, &own, 0..own.len())?;
         }
         Ok(())

@@ -6,12 +6,14 @@
 //! does the same for the faces. In the derivative of the fields themselves, it gives one unknown after the other
 //! its value. Whenever that comes to a halt, an unknown becomes a free parameter.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-use halogrid_comm::Result;
-use halogrid_linalg::Matrix;
+use halogrid_cell::arrays::tabulate;
+use halogrid_comm::{Result, ensure_input};
+use halogrid_linalg::backend::SparseOps;
+use halogrid_linalg::{Cpu, Csr, Matrix, checked_entries};
 use nalgebra::DMatrix;
-use serde::{Deserialize, Serialize};
+use rayon::prelude::*;
 
 use crate::Space;
 use crate::element::Family;
@@ -21,17 +23,26 @@ use crate::transfer::{derivative, embedding};
 /// (parameter, factor)
 type Combination = Vec<(u32, f64)>;
 
+/// (global id, value)
+type Values = Vec<(u64, Combination)>;
+
 /// Fields without a derivative that, with the derivatives of the potentials, span all such `fields`. Some may have
 /// potentials. `confined` fixes the unknowns of any space as they are fixed in `fields`. Collective.
-pub(super) fn generators(fields: &Essential, confined: impl Fn(&Space) -> Result<Essential>) -> Result<Vec<Vec<f64>>> {
+pub(super) fn generators(
+    [potentials, fields]: [&Essential; 2],
+    confined: impl Fn(&Space) -> Result<Essential>,
+) -> Result<Vec<Vec<f64>>> {
     let (space, mesh) = (&fields.space, fields.space.mesh());
     let families: &[Family] = match (space.family(), mesh.dimension()) {
         (Family::Hdiv, 2) => &[Family::H1, Family::Hdiv],
         (Family::Hdiv, _) => &[Family::H1, Family::Hcurl, Family::Hdiv],
         _ => &[Family::H1, Family::Hcurl],
     };
-    let spaces = families.iter().map(|&family| confined(&space.related(mesh, family, 1)?));
-    let spaces = spaces.collect::<Result<Vec<_>>>()?;
+    let lowest = |&family: &Family| {
+        let known = [potentials, fields].into_iter().find(|own| (own.space.family(), own.space.order()) == (family, 1));
+        known.map_or_else(|| confined(&space.related(mesh, family, 1)?), |known| Ok(known.clone()))
+    };
+    let spaces = families.iter().map(lowest).collect::<Result<Vec<_>>>()?;
     let lowest = &spaces[spaces.len() - 1];
 
     let mut complex = Vec::new();
@@ -42,7 +53,7 @@ pub(super) fn generators(fields: &Essential, confined: impl Fn(&Space) -> Result
     let last = Essential::none(last.target()).constrain_transfer(last.matrix().clone(), 1, lowest)?;
     complex.push(Incidence::gathered(&last, lowest)?);
 
-    let (values, basis) = solve(complex);
+    let (values, basis) = solve(complex)?;
     let basis: Vec<Vec<f64>> = space.comm().broadcast(|| Ok(basis))?;
     let values = to_owners(lowest.space.layout(), values)?;
     let into_fields = (space.order() > 1 && !basis.is_empty()).then(|| embedding(fields, lowest)).transpose()?;
@@ -58,32 +69,44 @@ pub(super) fn generators(fields: &Essential, confined: impl Fn(&Space) -> Result
 
 /// Returns the unknowns of the last space that are not zero, as combinations of parameters, and a basis of the
 /// parameters that give no derivative.
-fn solve(mut complex: Vec<Incidence>) -> (Vec<(u64, Combination)>, Vec<Vec<f64>>) {
+fn solve(mut complex: Vec<Incidence>) -> Result<(Values, Vec<Vec<f64>>)> {
     let last = complex.pop().expect("the fields have a derivative");
     let mut is_gauged = vec![false; complex[0].is_free.len()];
     for derivative in complex {
-        let mut is_deciding = vec![false; derivative.rows()];
-        derivative.peel(&is_gauged, |_, row| row.into_iter().for_each(|row| is_deciding[row] = true));
+        let mut is_deciding = vec![false; derivative.rows.rows()];
+        derivative.peel(&is_gauged, |_, row, _| row.into_iter().for_each(|row| is_deciding[row] = true))?;
         is_gauged = is_deciding;
     }
 
-    let (mut values, mut parameters) = (vec![Combination::new(); last.is_free.len()], 0);
-    last.peel(&is_gauged, |column, row| {
-        let Some(row) = row else {
-            values[column] = vec![(parameters, 1.0)];
-            parameters += 1;
-            return;
+    // Few unknowns are not zero, so only the rows that have one of those are ever read.
+    let (mut values, mut parameters) = (BTreeMap::<usize, Combination>::new(), 0);
+    let mut has_value = vec![false; last.rows.rows()];
+    last.peel(&is_gauged, |column, row, rows_of_column| {
+        let value = match row {
+            None => {
+                parameters += 1;
+                vec![(parameters - 1, 1.0)]
+            }
+            Some(row) if has_value[row] => {
+                let pivot: f64 = last.row(row).filter(|entry| entry.0 == column).map(|entry| entry.1).sum();
+                last.product(row, &values).into_iter().map(|(own, factor)| (own, -factor / pivot)).collect()
+            }
+            Some(_) => return,
         };
-        let pivot: f64 = last.row(row).iter().filter(|entry| entry.0 as usize == column).map(|entry| entry.1).sum();
-        values[column] = last.product(row, &values).into_iter().map(|(own, factor)| (own, -factor / pivot)).collect();
-    });
+        if !value.is_empty() {
+            rows_of_column.iter().for_each(|&row| has_value[row as usize] = true);
+            values.insert(column, value);
+        }
+    })?;
     if parameters == 0 {
-        return Default::default();
+        return Ok(Default::default());
     }
 
     // The rows that decided nothing may tie the parameters to each other.
     let mut gram = DMatrix::<f64>::zeros(parameters as usize, parameters as usize);
-    for tie in (0..last.rows()).map(|row| last.product(row, &values)) {
+    let touched = (0..has_value.len()).into_par_iter().filter(|&row| has_value[row]);
+    let ties: Vec<_> = touched.map(|row| last.product(row, &values)).filter(|tie| !tie.is_empty()).collect();
+    for tie in ties {
         for (&(i, left), &(j, right)) in tie.iter().flat_map(|a| tie.iter().map(move |b| (a, b))) {
             gram[(i as usize, j as usize)] += left * right;
         }
@@ -91,98 +114,103 @@ fn solve(mut complex: Vec<Incidence>) -> (Vec<(u64, Combination)>, Vec<Vec<f64>>
     let eigen = gram.symmetric_eigen();
     let untied = eigen.eigenvectors.column_iter().zip(&eigen.eigenvalues).filter(|&(_, &value)| value < 1e-8);
     let basis = untied.map(|(vector, _)| vector.iter().copied().collect()).collect();
-    ((0..).zip(values).filter(|(_, value)| !value.is_empty()).collect(), basis)
+    Ok((values.into_iter().map(|(column, value)| (column as u64, value)).collect(), basis))
 }
 
-/// The free columns of a derivative, with the largest entry of each row scaled to 1.
-#[derive(Default, Serialize, Deserialize)]
+/// A derivative with global columns.
 struct Incidence {
-    /// Where the entries of each row end.
-    ends: Vec<usize>,
-    entries: Vec<(u64, f64)>,
+    rows: Csr,
     /// For each column.
     is_free: Vec<bool>,
+}
+
+/// The columns of a row that are still to be decided.
+#[derive(Clone, Copy, Default)]
+struct Open {
+    count: u32,
+    /// Their sum modulo 2³², which is the last of them once there is only one.
+    sum: u32,
 }
 
 impl Incidence {
     /// All rows on rank 0, and none on the others. Collective.
     fn gathered(matrix: &Matrix, source: &Essential) -> Result<Self> {
-        let (space, comm, mut own) = (&source.space, source.space.comm(), Self::default());
-        let is_free = |slot: usize| !source.is_fixed[slot] && space.masters(slot).is_empty();
-        own.is_free = (0..space.layout().owned_len()).map(is_free).collect();
-        for row in 0..matrix.row_layout().owned_len() {
-            let largest = matrix.row(row).map(|(_, value)| value.abs()).fold(0.0, f64::max);
-            own.entries.extend(matrix.row(row).map(|(column, value)| (column, value / largest)));
-            own.ends.push(own.entries.len());
-        }
+        let (space, comm, local) = (&source.space, source.space.comm(), matrix.local());
+        let column_count = space.layout().global_len() as usize;
+        ensure_input!(
+            u32::try_from(matrix.row_layout().global_len().max(column_count as u64)).is_ok(),
+            "a gauge is found for at most 2³² edges or faces; give a larger mass, or a coarser mesh"
+        );
+        let mut is_free =
+            tabulate(space.layout().owned_len(), |slot| !source.is_fixed[slot] && space.masters(slot).is_empty());
+        let mut offsets = local.offsets.download()?;
+        let mut columns = tabulate(local.entries(), |entry| matrix.halo().id(local.columns[entry]) as u32);
+        let mut values = tabulate(local.entries(), |entry| local.values[entry]);
         comm.together(|| {
             if comm.rank() > 0 {
-                return comm.send(0, &own).map(|()| Self::default());
+                comm.send(0, &(offsets, columns, values, is_free))?;
+                return Ok(Self { rows: Csr::from_rows::<[_; 0]>([], 0)?, is_free: Vec::new() });
             }
             for rank in 1..comm.size() {
-                let (part, start) = (comm.receive::<Self>(rank)?, own.entries.len());
-                own.ends.extend(part.ends.iter().map(|end| start + end));
-                own.entries.extend(part.entries);
-                own.is_free.extend(part.is_free);
+                let (more_offsets, more_columns, more_values, more_free): (Vec<u32>, Vec<u32>, Vec<f64>, Vec<bool>) =
+                    comm.receive(rank)?;
+                checked_entries((values.len() + more_values.len()) as u64)?;
+                offsets.extend(more_offsets[1..].iter().map(|offset| values.len() as u32 + offset));
+                columns.extend(more_columns);
+                values.extend(more_values);
+                is_free.extend(more_free);
             }
-            Ok(own)
+            let rows = Csr { offsets: offsets.into(), columns: columns.into(), values: values.into(), column_count };
+            Ok(Self { rows, is_free })
         })
     }
 
-    fn rows(&self) -> usize {
-        self.ends.len()
-    }
-
-    fn row(&self, row: usize) -> &[(u64, f64)] {
-        &self.entries[if row == 0 { 0 } else { self.ends[row - 1] }..self.ends[row]]
+    /// The (column, entry) of a row, with the largest scaled to 1.
+    fn row(&self, row: usize) -> impl Iterator<Item = (usize, f64)> {
+        let largest = self.rows.row(row).map(|(_, entry)| entry.abs()).fold(0.0, f64::max);
+        self.rows.row(row).map(move |(column, entry)| (column, entry / largest))
     }
 
     /// A row times the `values` of the columns.
-    fn product(&self, row: usize, values: &[Combination]) -> Combination {
-        let terms = self.row(row).iter().flat_map(|&(column, entry)| {
-            values[column as usize].iter().map(move |&(parameter, factor)| (parameter, entry * factor))
+    fn product(&self, row: usize, values: &BTreeMap<usize, Combination>) -> Combination {
+        let terms = self.row(row).flat_map(|(column, entry)| {
+            values.get(&column).into_iter().flatten().map(move |&(parameter, factor)| (parameter, entry * factor))
         });
         merged(terms)
     }
 
-    /// Calls `decide(column, row)` once for each free column that is not gauged: with a row whose other columns are
-    /// all decided, or else with none. It goes breadth first, since a winding front would get stuck in knots.
-    fn peel(&self, is_gauged: &[bool], mut decide: impl FnMut(usize, Option<usize>)) {
-        let mut is_open =
-            Vec::from_iter(self.is_free.iter().zip(is_gauged).map(|(is_free, is_gauged)| is_free & !is_gauged));
-        let (mut open_counts, mut starts) = (vec![0u32; self.rows()], vec![0; is_open.len() + 1]);
-        let open_entries =
-            (0..self.rows()).flat_map(|row| self.row(row).iter().map(move |entry| (row, entry.0 as usize)));
-        let open_entries = open_entries.filter(|&(_, column)| is_open[column]);
-        open_entries.clone().for_each(|(_, column)| starts[column] += 1);
-        (1..starts.len()).for_each(|column| starts[column] += starts[column - 1]);
-        let mut rows_by_column = vec![0; starts[is_open.len()]];
-        for (row, column) in open_entries {
-            starts[column] -= 1;
-            rows_by_column[starts[column]] = row;
-            open_counts[row] += 1;
-        }
+    /// Calls `decide(column, row, all rows of the column)` once for each free column that is not gauged: with a row whose
+    /// other columns are all decided, or else with none. It goes breadth first, since a winding front would get stuck in
+    /// knots.
+    fn peel(&self, is_gauged: &[bool], mut decide: impl FnMut(usize, Option<usize>, &[u32])) -> Result<()> {
+        let mut is_open = tabulate(is_gauged.len(), |column| self.is_free[column] && !is_gauged[column]);
+        let (offsets, columns) = (&self.rows.offsets[..], &self.rows.columns[..]);
+        let mut open = tabulate(self.rows.rows(), |row| {
+            let own = columns[offsets[row] as usize..offsets[row + 1] as usize].iter();
+            let add = |Open { count, sum }, &column| Open { count: count + 1, sum: sum.wrapping_add(column) };
+            own.filter(|&&column| is_open[column as usize]).fold(Open::default(), add)
+        });
+        let transposed = Cpu.transpose(&self.rows, is_open.len())?;
+        let (starts, rows) = (&transposed.offsets[..], &transposed.columns[..]);
 
-        let mut ready = VecDeque::from_iter((0..self.rows()).filter(|&row| open_counts[row] == 1));
+        let mut ready = VecDeque::from_iter((0..open.len() as u32).filter(|&row| open[row as usize].count == 1));
         let mut unvisited = 0..is_open.len();
         loop {
-            let row = ready.pop_front();
+            let row = ready.pop_front().map(|row| row as usize);
             let column = match row {
-                Some(row) => self.row(row).iter().map(|entry| entry.0 as usize).find(|&column| is_open[column]),
+                Some(row) if open[row].count == 0 => continue,
+                Some(row) => Some(open[row].sum as usize),
                 None => unvisited.find(|&column| is_open[column]),
             };
-            match (column, row) {
-                (None, None) => return,
-                (None, Some(_)) => {}
-                (Some(column), _) => {
-                    decide(column, row);
-                    is_open[column] = false;
-                    for &other in &rows_by_column[starts[column]..starts[column + 1]] {
-                        open_counts[other] -= 1;
-                        if open_counts[other] == 1 {
-                            ready.push_back(other);
-                        }
-                    }
+            let Some(column) = column else { return Ok(()) };
+            let own = &rows[starts[column] as usize..starts[column + 1] as usize];
+            decide(column, row, own);
+            is_open[column] = false;
+            for &other in own {
+                let Open { count, sum } = &mut open[other as usize];
+                (*count, *sum) = (*count - 1, sum.wrapping_sub(column as u32));
+                if *count == 1 {
+                    ready.push_back(other);
                 }
             }
         }

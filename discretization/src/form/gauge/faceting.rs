@@ -5,7 +5,10 @@
 //! is a part of a curved surface, and the jump is tangential to within that angle. In H(div) it must be normal.
 
 use std::collections::HashSet;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
+use halogrid_cell::arrays::{GRAIN, tabulate};
 use halogrid_comm::Result;
 use halogrid_mesh::{Boundary, Mesh};
 use rayon::prelude::*;
@@ -65,17 +68,29 @@ fn jumps(mesh: &Mesh, sources: &[Data]) -> Result<Vec<Jump>> {
         let (cell, master) = (hanging.cell as usize, hanging.master as usize);
         jumps.push(Jump { cell, facet: hanging.facet.into(), neighbour: Some(master) });
     }
-    let mut first_sides = vec![None::<(u32, u8)>; mesh.entities(d).slots()];
-    for cell in 0..cells.slots() {
-        for (facet, &face) in (0..).zip(mesh.cell_entities(cell, d)) {
-            let side = (cell as u32, facet);
-            let Some(other) = first_sides[face as usize].replace(side) else { continue };
-            if differ(cell, other.0 as usize) {
-                let (own, other) = if cells.id(side.0) < cells.id(other.0) { (side, other) } else { (other, side) };
-                jumps.push(Jump { cell: own.0 as usize, facet: own.1.into(), neighbour: Some(other.0 as usize) });
+    let first_cells = tabulate(mesh.entities(d).slots(), |_| AtomicU32::new(u32::MAX));
+    let all_cells = || (0..cells.slots()).into_par_iter().with_min_len(GRAIN);
+    all_cells().for_each(|cell| {
+        mesh.cell_entities(cell, d)
+            .iter()
+            .for_each(|&face| _ = first_cells[face as usize].fetch_min(cell as u32, Relaxed));
+    });
+    jumps.par_extend(all_cells().flat_map_iter(|cell| {
+        let jump = |face: u32, cell: usize, other: usize| {
+            let facet = mesh.cell_entities(cell, d).iter().position(|&own| own == face)?;
+            Some(Jump { cell, facet, neighbour: Some(other) })
+        };
+        let (first_cells, differ) = (&first_cells, &differ);
+        mesh.cell_entities(cell, d).iter().filter_map(move |&face| {
+            let other = Some(first_cells[face as usize].load(Relaxed) as usize);
+            let other = other.filter(|&other| other != cell && differ(cell, other))?;
+            if cells.id(cell as u32) < cells.id(other as u32) {
+                jump(face, cell, other)
+            } else {
+                jump(face, other, cell)
             }
-        }
-    }
+        })
+    }));
     jumps.retain(|jump| has_source(jump.cell) || jump.neighbour.is_some_and(has_source));
     Ok(jumps)
 }
@@ -90,18 +105,19 @@ fn curved_normals(mesh: &Mesh, jumps: &[Jump]) -> Result<(HashSet<[i32; 3]>, f64
         corners.extend(own.iter().map(|&corner| (vertices[usize::from(corner)], normal)));
     }
     corners.par_sort_unstable_by_key(|&(vertex, _)| vertex);
-    let (mut keys, mut largest) = (HashSet::new(), 0.0);
-    for around in corners.chunk_by(|a, b| a.0 == b.0) {
-        for &(_, normal) in around {
+    let curved = corners.par_chunk_by(|a, b| a.0 == b.0).flat_map_iter(|around| {
+        around.iter().filter_map(|&(_, normal)| {
             let angles = around.iter().map(|(_, other)| normal.cross(other).norm().min(1.0).asin());
-            if let Some(angle) = angles.filter(|angle| CURVED_ANGLES.contains(angle)).reduce(f64::max) {
-                keys.extend([key(normal), key(-normal)]);
-                largest = angle.max(largest);
-            }
-        }
-    }
+            Some((key(normal), angles.filter(|angle| CURVED_ANGLES.contains(angle)).reduce(f64::max)?))
+        })
+    });
+    let (mut keys, angles): (Vec<_>, Vec<_>) = curved.unzip();
+    keys.par_sort_unstable();
+    keys.dedup();
+    let largest = angles.into_iter().fold(0.0, f64::max);
     let comm = mesh.comm();
-    Ok((comm.all_gather(Vec::from_iter(keys))?.into_iter().collect(), comm.max(largest)?))
+    let both_ways = comm.all_gather(keys)?.into_iter().flat_map(|key| [key, key.map(|component| -component)]);
+    Ok((both_ways.collect(), comm.max(largest)?))
 }
 
 /// The same for unit vectors that differ by round-off.

@@ -3,6 +3,7 @@
 //! They are the derivatives G ψ of potentials, and a few more if the set has holes. Their inner product
 //! is that of the weights W: the mass, or 1 if that is zero in all the cells.
 
+use halogrid_cell::arrays::tabulate;
 use halogrid_comm::Result;
 use halogrid_linalg::Matrix;
 use halogrid_mesh::Boundary;
@@ -57,16 +58,16 @@ impl Kernel {
         held: &[Boundary],
     ) -> Result<Self> {
         let space = &essential.space;
-        let is_outside = Vec::from_iter(level.cells.iter().map(|&weight| weight == Weight::Outside));
+        let is_outside = tabulate(level.cells.len(), |cell| level.cells[cell] == Weight::Outside);
         let confined = |space: &Space| Essential::with_cells(space, held, &is_outside);
         let (fields, potentials) = (confined(space)?, confined(potentials)?);
         let (weights, lifted) = weights(level, form, essential, lift)?;
         let derivative = derivative(&fields, &potentials)?;
         let transposed = derivative.transpose()?;
-        let sizes = Matrix::from_fn(transposed.row_layout(), space.layout(), |row, entries| {
-            entries.extend(transposed.row(row).map(|(column, value)| (column, value.abs())));
-        })?;
+        let values = &transposed.local().values;
+        let sizes = transposed.with_values(tabulate(values.len(), |entry| values[entry].abs()).into())?;
         let matrix = regular(&weights.galerkin(&transposed, &derivative, 1)?, &potentials)?;
+        let generators = generators([&potentials, &fields], confined)?;
         Ok(Self {
             space: space.clone(),
             is_massless: level.largest == 0.0,
@@ -76,7 +77,7 @@ impl Kernel {
             transposed,
             sizes,
             system: System::without_load(potentials, matrix),
-            generators: generators(&fields, confined)?,
+            generators,
         })
     }
 
@@ -112,7 +113,7 @@ fn weights(level: &Level, form: &Form, essential: &Essential, lift: &[f64]) -> R
 
     let integrate =
         |cell, work: &mut _, matrix: &mut _, load: &mut _| integrals.integrate_inside(cell, work, matrix, load);
-    let totals = vec![Totals::default(); space.layout().owned_len()];
+    let totals = tabulate(space.layout().owned_len(), |_| Totals::default());
     let (matrix, lifted, _) = assemble(&integrate, essential, lift, totals)?.finish(false)?;
     Ok((matrix, lifted))
 }
@@ -120,7 +121,7 @@ fn weights(level: &Level, form: &Form, essential: &Essential, lift: &[f64]) -> R
 /// Gives the unknowns that are not free rows of the identity, and in H1 pins the parts whose level is free.
 fn regular(matrix: &Matrix, potentials: &Essential) -> Result<Matrix> {
     let (space, layout) = (&potentials.space, potentials.space.layout());
-    let is_anchored = |cell: usize| space.cell(cell).slots.iter().any(|&slot| potentials.is_fixed[slot as usize]);
+    let is_anchored = |cell: usize| space.slots_of(cell).iter().any(|&slot| potentials.is_fixed[slot as usize]);
     let floating =
         if space.family() == Family::H1 { Floating::find(potentials, is_anchored)? } else { Floating::default() };
     Matrix::from_fn(layout, layout, |row, entries| {

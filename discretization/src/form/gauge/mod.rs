@@ -22,6 +22,7 @@ mod source;
 use std::sync::Arc;
 
 use halogrid_comm::{Error, Result};
+use halogrid_linalg::{Device, Vector};
 use halogrid_mesh::Boundary;
 
 use self::kernel::Kernel;
@@ -49,10 +50,10 @@ pub struct Gauge {
     source: Source,
 }
 
-/// A [`Gauge`] with its solvers set up.
+/// A [`Gauge`] with its solvers set up on a device.
 pub struct Projections {
     /// For each kernel its projection, and the solution's true part in it.
-    levels: Vec<(Projection, Vec<f64>)>,
+    levels: Vec<(Projection, Vector)>,
 }
 
 impl Gauge {
@@ -96,25 +97,29 @@ impl Gauge {
 
     /// Sets up `solver(system, whether it is singular)` for each system on the potentials, and refuses a source
     /// that has no solution. Collective.
-    pub fn set_up(&self, solver: impl Fn(&System, bool) -> Result<PotentialSolver>) -> Result<Projections> {
+    pub fn set_up(
+        &self,
+        device: &Device,
+        solver: impl Fn(&System, bool) -> Result<PotentialSolver>,
+    ) -> Result<Projections> {
         let mut levels = Vec::new();
         for kernel in &self.kernels {
-            let mut projection = Projection::new(kernel, solver(&kernel.system, kernel.has_singular_system())?)?;
+            let solver = solver(&kernel.system, kernel.has_singular_system())?;
+            let mut projection = Projection::new(kernel, device, solver)?;
             let mut part = projection.true_part(&self.source)?;
             if kernel.is_massless {
-                self.ensure_solvable(kernel, &part)?;
-                part.fill(0.0);
+                self.ensure_solvable(kernel, &part.download()?, &projection.load_of(&part)?.into_vec()?)?;
+                part.scale(0.0)?;
             }
             levels.push((projection, part));
         }
         Ok(Projections { levels })
     }
 
-    /// Refuses a source whose true `part` in a kernel without mass is not negligible.
-    fn ensure_solvable(&self, kernel: &Kernel, part: &[f64]) -> Result<()> {
+    /// Refuses a source whose true `part` in a kernel without mass is not negligible. `load` is W times it.
+    fn ensure_solvable(&self, kernel: &Kernel, part: &[f64], load: &[f64]) -> Result<()> {
         let (space, comm) = (&kernel.space, kernel.space.comm());
-        let load = kernel.weights.times(part)?;
-        let squared = comm.sum(part.iter().zip(&load).map(|(value, load)| value * load).sum())?;
+        let squared = comm.sum(part.iter().zip(load).map(|(value, load)| value * load).sum())?;
         let whole = kernel.squared_size(&self.source.load)?;
         if squared <= IMBALANCE.powi(2) * whole {
             return Ok(());
@@ -142,20 +147,20 @@ impl Gauge {
 
 impl Projections {
     /// A right-hand side without its part in the kernel. Collective.
-    pub fn compatible(&mut self, rhs: &[f64]) -> Result<Vec<f64>> {
-        self.levels.iter_mut().try_fold(rhs.to_vec(), |rest, (projection, _)| projection.without_kernel(&rest))
+    pub fn compatible(&mut self, mut rhs: Vector) -> Result<Vector> {
+        self.levels.iter_mut().try_for_each(|(projection, _)| projection.remove_kernel(&mut rhs)).map(|()| rhs)
     }
 
     /// The field in the first kernel whose product with the weights acts there like `load`. Collective.
-    pub fn field_for(&mut self, load: &[f64]) -> Result<Vec<f64>> {
+    pub fn field_for(&mut self, load: &Vector) -> Result<Vector> {
         self.levels[0].0.project(load).map(|(field, _)| field)
     }
 
     /// Gives the solution `x` for such a right-hand side its true part in the kernel. Collective.
-    pub fn correct(&mut self, x: &mut [f64]) -> Result<()> {
+    pub fn correct(&mut self, x: &mut Vector) -> Result<()> {
         for (projection, part) in &mut self.levels {
             projection.orthogonalize(x)?;
-            add_scaled(x, 1.0, part);
+            x.axpby(1.0, part, 1.0)?;
         }
         Ok(())
     }

@@ -5,16 +5,19 @@
 
 use std::sync::Arc;
 
+use halogrid_cell::arrays::tabulate;
 use halogrid_comm::{Comm, Result};
-use halogrid_linalg::Matrix;
+use halogrid_linalg::backend::Memory;
+use halogrid_linalg::{Device, Matrix, Norm, Operator, PackedMatrix, Terms, Vector};
 use rayon::prelude::*;
 
 use super::kernel::{Kernel, diagonal};
 use super::source::Source;
 use crate::dense::{add_scaled, dot};
+use crate::stepping::LimiterOps;
 
 /// Returns the potentials for a load, to a residual whose 2-norm is at most the second argument.
-pub type PotentialSolver = Box<dyn FnMut(&[f64], f64) -> Result<Vec<f64>>>;
+pub type PotentialSolver = Box<dyn FnMut(&Vector, f64) -> Result<Vector>>;
 
 /// One solve on the potentials lessens their load by this factor, unless it meets round-off first.
 const REDUCTION: f64 = 1e-9;
@@ -31,56 +34,75 @@ const DEPENDENT: f64 = 1e-9;
 /// A load of this many times its estimated error is true for certain.
 const CERTAIN: f64 = 3.0;
 
+/// Its vectors and matrices are on a device.
 pub(super) struct Projection {
     kernel: Arc<Kernel>,
+    /// W, G, Gᵀ and |Gᵀ|, as in the kernel.
+    weights: PackedMatrix,
+    derivative: PackedMatrix,
+    transposed: PackedMatrix,
+    sizes: PackedMatrix,
+    lifted: Vector,
+    ones: Vector,
     solver: PotentialSolver,
-    harmonic: Vec<Vec<f64>>,
+    harmonic: Vec<Vector>,
 }
 
 impl Projection {
     /// Takes two solves for each harmonic field. Collective, like all methods here.
-    pub(super) fn new(kernel: &Arc<Kernel>, solver: PotentialSolver) -> Result<Self> {
-        let mut projection = Self { kernel: kernel.clone(), solver, harmonic: Vec::new() };
+    pub(super) fn new(kernel: &Arc<Kernel>, device: &Device, solver: PotentialSolver) -> Result<Self> {
+        let packed = |matrix: &Matrix| PackedMatrix::new(&matrix.upload(device)?);
+        let mut projection = Self {
+            kernel: kernel.clone(),
+            weights: packed(&kernel.weights)?,
+            derivative: packed(&kernel.derivative)?,
+            transposed: packed(&kernel.transposed)?,
+            sizes: packed(&kernel.sizes)?,
+            lifted: device.upload(&kernel.lifted)?,
+            ones: device.upload(&tabulate(kernel.lifted.len(), |_| 1.0))?,
+            solver,
+            harmonic: Vec::new(),
+        };
         for generator in &kernel.generators {
-            let mut field = generator.clone();
+            let mut field = device.upload(generator)?;
+            let whole = projection.norm(&field)?;
             for _ in 0..2 {
-                let (part, _) = projection.project(&kernel.weights.times(&field)?)?;
-                add_scaled(&mut field, -1.0, &part);
+                let (part, _) = projection.project(&projection.load_of(&field)?)?;
+                field.axpby(-1.0, &part, 1.0)?;
             }
             let norm = projection.norm(&field)?;
-            if norm > DEPENDENT * projection.norm(generator)? {
-                projection.harmonic.push(field.iter().map(|value| value / norm).collect());
+            if norm > DEPENDENT * whole {
+                field.scale(norm.recip())?;
+                projection.harmonic.push(field);
             }
         }
         Ok(projection)
     }
 
-    /// A load less the load of its part in the kernel.
-    pub(super) fn without_kernel(&mut self, load: &[f64]) -> Result<Vec<f64>> {
-        let mut rest = load.to_vec();
+    /// Takes from a load that of its part in the kernel.
+    pub(super) fn remove_kernel(&mut self, load: &mut Vector) -> Result<()> {
         for _ in 0..PASSES {
-            let (part, is_round_off) = self.project(&rest)?;
-            add_scaled(&mut rest, -1.0, &self.kernel.weights.times(&part)?);
+            let (part, is_round_off) = self.project(load)?;
+            self.weights.product(&part, &Terms::added(-1.0), load)?;
             if is_round_off {
                 break;
             }
         }
-        Ok(rest)
-    }
-
-    /// Makes the sum of `x` and the essential values orthogonal to the kernel.
-    pub(super) fn orthogonalize(&mut self, x: &mut [f64]) -> Result<()> {
-        let mut load = self.kernel.weights.times(x)?;
-        add_scaled(&mut load, -1.0, &self.kernel.lifted);
-        add_scaled(x, -1.0, &self.project(&load)?.0);
         Ok(())
     }
 
+    /// Makes the sum of `x` and the essential values orthogonal to the kernel.
+    pub(super) fn orthogonalize(&mut self, x: &mut Vector) -> Result<()> {
+        let mut load = self.load_of(x)?;
+        load.axpby(-1.0, &self.lifted, 1.0)?;
+        x.axpby(-1.0, &self.project(&load)?.0, 1.0)
+    }
+
     /// The part of a source in the kernel, without what its errors explain.
-    pub(super) fn true_part(&mut self, source: &Source) -> Result<Vec<f64>> {
-        let kernel = self.kernel.clone();
-        let comm = kernel.space.comm();
-        let mut loads = kernel.transposed.times(&source.load)?;
+    pub(super) fn true_part(&mut self, source: &Source) -> Result<Vector> {
+        let (kernel, device) = (self.kernel.clone(), self.lifted.device());
+        let (comm, load) = (kernel.space.comm(), device.upload(&source.load)?);
+        let mut loads = self.on_potentials(&self.transposed, &load)?.into_vec()?;
         let ratios = self.over_errors(&loads, source)?;
         let energy = |is_beyond: bool| {
             let rows = (0..loads.len()).into_par_iter().filter(|&row| (ratios[row] > 1.0) == is_beyond);
@@ -97,9 +119,9 @@ impl Projection {
                 *load = 0.0;
             }
         }
-        let mut part = self.derivative_for(&loads, self.round_off(&source.load)?)?;
+        let mut part = self.derivative_for(&device.upload(&loads)?, self.round_off(&load)?)?;
         if is_all_true || self.has_harmonic_part(source)? {
-            self.add_harmonic(&source.load, &mut part)?;
+            self.add_harmonic(&load, &mut part)?;
         }
         Ok(part)
     }
@@ -107,13 +129,11 @@ impl Projection {
     /// Each potential's load over its error, or that of its neighbourhood if this is less. Where a source has a
     /// step inside the cells, one estimate alone may be far too small.
     fn over_errors(&self, loads: &[f64], source: &Source) -> Result<Vec<f64>> {
-        let (kernel, matrix) = (&self.kernel, self.kernel.system.matrix());
+        let matrix = self.kernel.system.matrix();
         let sizes = Vec::from_iter(loads.iter().map(|load| load.abs()));
-        let mut errors = kernel.sizes.times(&source.errors)?;
+        let mut errors = self.around(&source.errors)?;
         add_scaled(&mut errors, 1.0, &source.faceting);
-        let neighbours = Matrix::from_fn(matrix.row_layout(), matrix.row_layout(), |row, entries| {
-            entries.extend(matrix.row(row).map(|(column, _)| (column, 1.0)));
-        })?;
+        let neighbours = matrix.with_values(tabulate(matrix.local_entries(), |_| 1.0).into())?;
         let (sizes_around, errors_around) = (neighbours.times(&sizes)?, neighbours.times(&errors)?);
         let ratio = |row: usize| {
             if sizes[row] == 0.0 { 0.0 } else { (sizes[row] / errors[row]).min(sizes_around[row] / errors_around[row]) }
@@ -127,8 +147,9 @@ impl Projection {
         let (kernel, comm) = (&self.kernel, self.comm());
         let squares = |row: usize| kernel.sizes.row(row).map(|(_, value)| value * value).sum::<f64>();
         for field in &self.harmonic {
-            let sizes = Vec::from_iter(field.iter().map(|value| value.abs()));
-            let around = kernel.sizes.times(&sizes)?;
+            let field = &field.download()?;
+            let sizes = tabulate(field.len(), |row| field[row].abs());
+            let around = self.around(&sizes)?;
             let rows = (0..around.len()).filter(|&row| around[row] > 0.0 && source.faceting[row] > 0.0);
             let faceting: f64 = rows.map(|row| source.faceting[row] * around[row] / squares(row)).sum();
             if comm.sum(dot(field, &source.load))?.abs() > comm.sum(faceting + dot(&sizes, &source.errors))? {
@@ -138,43 +159,55 @@ impl Projection {
         Ok(false)
     }
 
+    /// |Gᵀ| `sizes`, on the host.
+    fn around(&self, sizes: &[f64]) -> Result<Vec<f64>> {
+        self.on_potentials(&self.sizes, &self.lifted.device().upload(sizes)?)?.into_vec()
+    }
+
     /// The field in the kernel that a load gives, and whether it is right to round-off.
-    pub(super) fn project(&mut self, load: &[f64]) -> Result<(Vec<f64>, bool)> {
-        let (loads, round_off) = (self.kernel.transposed.times(load)?, self.round_off(load)?);
+    pub(super) fn project(&mut self, load: &Vector) -> Result<(Vector, bool)> {
+        let (loads, round_off) = (self.on_potentials(&self.transposed, load)?, self.round_off(load)?);
         let mut part = self.derivative_for(&loads, round_off)?;
         self.add_harmonic(load, &mut part)?;
-        Ok((part, self.length(&loads)? <= 100.0 * round_off))
+        Ok((part, loads.norm(Norm::L2, self.comm())? <= 100.0 * round_off))
     }
 
     /// G (GᵀWG)⁻¹ `loads`.
-    fn derivative_for(&mut self, loads: &[f64], round_off: f64) -> Result<Vec<f64>> {
-        let length = self.length(loads)?;
-        if length <= round_off {
-            return Ok(vec![0.0; self.kernel.lifted.len()]);
+    fn derivative_for(&mut self, loads: &Vector, round_off: f64) -> Result<Vector> {
+        let (length, mut field) = (loads.norm(Norm::L2, self.comm())?, loads.device().zeros(self.lifted.len())?);
+        if length > round_off {
+            self.derivative.apply(&(self.solver)(loads, round_off.max(REDUCTION * length))?, &mut field)?;
         }
-        self.kernel.derivative.times(&(self.solver)(loads, round_off.max(REDUCTION * length))?)
+        Ok(field)
     }
 
-    fn add_harmonic(&self, load: &[f64], part: &mut [f64]) -> Result<()> {
-        let own = self.harmonic.iter().map(|field| dot(field, load)).collect();
-        for (field, factor) in self.harmonic.iter().zip(self.comm().sums(own)?) {
-            add_scaled(part, factor, field);
-        }
-        Ok(())
+    fn add_harmonic(&self, load: &Vector, part: &mut Vector) -> Result<()> {
+        self.harmonic.iter().try_for_each(|field| part.axpby(field.dot(load, self.comm())?, field, 1.0))
     }
 
     /// The length of the round-off in Gᵀ `load`.
-    fn round_off(&self, load: &[f64]) -> Result<f64> {
-        let terms = self.kernel.sizes.times(&Vec::from_iter(load.iter().map(|value| value.abs())))?;
-        Ok(ROUND_OFF * self.length(&terms)?)
+    fn round_off(&self, load: &Vector) -> Result<f64> {
+        // |x| = x − 2 min(x, 0)
+        let (device, mut sizes) = (load.device(), load.device().unset(load.len())?);
+        device.excess(&self.ones, load, [0.0, f64::MAX], &mut sizes)?;
+        sizes.axpby(1.0, load, -2.0)?;
+        Ok(ROUND_OFF * self.on_potentials(&self.sizes, &sizes)?.norm(Norm::L2, self.comm())?)
     }
 
-    fn norm(&self, field: &[f64]) -> Result<f64> {
-        Ok(self.comm().sum(dot(field, &self.kernel.weights.times(field)?))?.sqrt())
+    fn norm(&self, field: &Vector) -> Result<f64> {
+        Ok(field.dot(&self.load_of(field)?, self.comm())?.sqrt())
     }
 
-    fn length(&self, vector: &[f64]) -> Result<f64> {
-        Ok(self.comm().sum(dot(vector, vector))?.sqrt())
+    /// W `field`
+    pub(super) fn load_of(&self, field: &Vector) -> Result<Vector> {
+        let mut load = field.device().unset(field.len())?;
+        self.weights.apply(field, &mut load).map(|()| load)
+    }
+
+    /// The product with a matrix that has a row for each potential.
+    fn on_potentials(&self, matrix: &PackedMatrix, x: &Vector) -> Result<Vector> {
+        let mut y = x.device().unset(self.kernel.transposed.row_layout().owned_len())?;
+        matrix.apply(x, &mut y).map(|()| y)
     }
 
     fn comm(&self) -> &Comm {
