@@ -31,7 +31,7 @@ pub use field::result;
 pub use finite_difference::{GridField, GridSystem, Stencil};
 pub use form::{
     Cell, CellMatrix, Condensed, Floating, Forcing, Form, Gauge, Hybrid, MovingValues, PotentialSolver, Projections,
-    SemiDiscrete, Signal, Surface, Transient,
+    SemiDiscrete, Signal, Surface, Systems, Transient,
 };
 pub use formula::{Bounds, Expression, Formula, Interval, LookupTable};
 pub use geometry::Point;

@@ -3,7 +3,7 @@
 use std::mem::replace;
 use std::time::Instant;
 
-use halogrid_discretization::Transient;
+use halogrid_discretization::{Systems, Transient};
 use halogrid_linalg::backend::prelude::*;
 use halogrid_linalg::{Device, Terms, Vector};
 
@@ -20,6 +20,7 @@ pub(super) struct Implicit<'a> {
     pub(super) problem: Transient<'a>,
     solver: Solver,
     pub(super) stage: Stage,
+    systems: Systems,
     time: f64,
     tau: f64,
     setup: Setup,
@@ -35,14 +36,17 @@ impl<'a> Implicit<'a> {
     /// Set up for a first stage.
     pub(super) fn new(device: &Device, problem: Transient<'a>, solver: Solver, time: f64, tau: f64) -> Result<Self> {
         let start = Instant::now();
-        let stage = Stage::new(device, problem.discretize(device, time)?)?;
-        let system = problem.system(time, tau)?;
+        let mut stage = Stage::new(device, problem.discretize(device, time)?)?;
+        stage.set_deviations(problem.deviations(time))?;
+        let mut systems = problem.systems(device, time, tau)?;
+        let system = systems.at(&stage.deviations)?;
         let (assembling, mut setup) = (start.elapsed().as_secs_f64(), solver.set_up(&system)?);
         let rhs = device.zeros(stage.free.len())?;
         // Solving for zero takes no iteration, and reports the set-up.
         let (x, mut report) = setup.solve_on_device(&rhs)?;
         report.seconds.assemble += assembling;
-        Ok(Self { device: device.clone(), problem, solver, stage, time, tau, setup, rhs, x, report, residual: 0.0 })
+        let device = device.clone();
+        Ok(Self { device, problem, solver, stage, systems, time, tau, setup, rhs, x, report, residual: 0.0 })
     }
 
     pub(super) fn comm(&self) -> &Comm {
@@ -51,16 +55,20 @@ impl<'a> Implicit<'a> {
 
     /// Takes the data of a time, and returns whether that, or a new τ, has changed the matrix.
     pub(super) fn set_time(&mut self, time: f64, tau: f64) -> Result<bool> {
-        let (start, is_stale) = (Instant::now(), time != self.time && !self.problem.has_constant_matrices());
+        let (start, is_stale) = (Instant::now(), !self.problem.is_alike_at(time, self.time));
         if is_stale {
             self.stage = Stage::new(&self.device, self.problem.discretize(&self.device, time)?)?;
         }
-        let has_changed = is_stale || tau != self.tau;
+        let (is_assembled, deviations) = (is_stale || tau != self.tau, self.problem.deviations(time));
+        if is_assembled {
+            (self.systems, self.tau) = (self.problem.systems(&self.device, time, tau)?, tau);
+        }
+        let has_changed = is_assembled || deviations != self.stage.deviations;
         if has_changed {
-            let system = self.problem.system(time, tau)?;
+            let system = self.systems.at(&deviations)?;
+            self.stage.set_deviations(deviations)?;
             self.report.seconds.assemble += start.elapsed().as_secs_f64();
             self.setup.update(&system)?;
-            self.tau = tau;
         }
         self.time = time;
         self.stage.set_time(time).map(|()| has_changed)

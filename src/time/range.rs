@@ -64,7 +64,7 @@ impl Limiter {
     /// A node of capacity m with the sink s gains at most 1 / max(m / Δt, s): as much as if it
     /// were insulated, or as takes it to its equilibrium.
     pub(super) fn prepare(&mut self, device: &Device, stage: &Stage, length: f64) -> Result<()> {
-        let (capacities, sinks) = (stage.capacities.download()?, stage.sinks.download()?);
+        let (capacities, sinks) = (stage.capacities.download()?, stage.sinks.now.download()?);
         let inverse = |value: f64| if value > 0.0 { value.recip() } else { 0.0 };
         let gains = capacities.iter().zip(sinks).map(|(capacity, sink)| inverse(sink.max(capacity / length)));
         self.length = length;
@@ -80,7 +80,7 @@ impl Limiter {
     /// takes in b − s U. The first pass reaches the ambient values, and the second adds the sources to that.
     pub(super) fn widened(&self, device: &Device, comm: &Comm, stage: &Stage, mut range: Interval) -> Result<Interval> {
         for _ in 0..2 {
-            let sinks = Some((&stage.sinks, [range.low, range.high]));
+            let sinks = Some((&stage.sinks.now, [range.low, range.high]));
             let change = on_all_ranks(comm, device.weighted_extremes(&self.gains, &stage.load.now, sinks)?)?;
             range = Interval { low: range.low + change.low.min(0.0), high: range.high + change.high.max(0.0) };
         }

@@ -24,7 +24,10 @@ pub(super) struct Stage {
     stiffness: PackedMatrix,
     /// The sums of those rows: each node's capacity, and what reaction and convection take from it for each degree.
     pub(super) capacities: Vector,
-    pub(super) sinks: Vector,
+    pub(super) sinks: Data,
+    /// What each coefficient in t adds to K for a unit of its deviation, and those deviations at present.
+    variations: Vec<Variation>,
+    pub(super) deviations: Vec<f64>,
     /// b in the free rows and u in the fixed ones, at the time of the last right-hand side.
     pub(super) load: Data,
     pub(super) values: Data,
@@ -41,6 +44,13 @@ pub(super) struct Stage {
     pub(super) convective_flows: Sums,
     /// What convection takes from each node for a degree, through all measured boundaries.
     pub(super) films: Vec<f64>,
+}
+
+/// A part of K, with its row sums and its share in the flows.
+struct Variation {
+    stiffness: PackedMatrix,
+    sinks: Vector,
+    of_u: Sums,
 }
 
 /// A vector that is a constant one plus some time-dependent parts.
@@ -72,6 +82,10 @@ impl Stage {
         for &(node, weight) in problem.convective_flows.iter().flatten() {
             films[node as usize] += weight;
         }
+        let variation = |(stiffness, of_u): (Matrix, Vec<_>)| {
+            let (sinks, of_u) = (device.upload(&row_sums(&stiffness, free))?, Sums::new(device, of_u.into_iter())?);
+            Ok(Variation { stiffness: free_rows(&stiffness)?, sinks, of_u })
+        };
         Ok(Self {
             device: device.clone(),
             free: device.upload(free)?,
@@ -80,7 +94,9 @@ impl Stage {
             mass: free_rows(mass)?,
             stiffness: free_rows(stiffness)?,
             capacities: device.upload(&row_sums(mass, free))?,
-            sinks: device.upload(&row_sums(stiffness, free))?,
+            sinks: Data::new(device, &row_sums(stiffness, free), free)?,
+            variations: problem.variations.into_iter().map(variation).collect::<Result<_>>()?,
+            deviations: Vec::new(),
             load: Data::new(device, problem.steady.rhs(), free)?,
             values: Data::new(device, &problem.values, fixed)?,
             loads: problem.loads,
@@ -94,6 +110,16 @@ impl Stage {
             convective_flows: Sums::new(device, problem.convective_flows.into_iter())?,
             films,
         })
+    }
+
+    /// Takes the coefficients of K at a time.
+    pub(super) fn set_deviations(&mut self, deviations: Vec<f64>) -> Result<()> {
+        let sinks = self.sinks.restarted()?;
+        for (variation, &deviation) in self.variations.iter().zip(&deviations) {
+            sinks.axpby(deviation, &variation.sinks, 1.0)?;
+        }
+        self.deviations = deviations;
+        Ok(())
     }
 
     /// Takes the sources and the boundary data of a time.
@@ -111,10 +137,13 @@ impl Stage {
     pub(super) fn set_rhs(&mut self, tau: f64, level: f64, w: &Vector, rhs: &mut Vector) -> Result<()> {
         let (device, scratch) = (&self.device, &mut self.scratch);
         device.axpby(1.0, &self.load.now, 0.0, rhs)?;
-        device.axpby(-level, &self.sinks, 1.0, rhs)?;
+        device.axpby(-level, &self.sinks.now, 1.0, rhs)?;
         device.axpby(1.0, &self.values.now, 0.0, scratch)?;
         device.axpby(-level, &self.fixed, 1.0, scratch)?;
         self.stiffness.product(scratch, &Terms::added(-1.0), rhs)?;
+        for (variation, deviation) in self.variations.iter().zip(&self.deviations) {
+            variation.stiffness.product(scratch, &Terms::added(-deviation), rhs)?;
+        }
         device.axpby(level, &self.free_or_fixed, 1.0, scratch)?;
         device.axpby(1.0, w, -1.0, scratch)?;
         self.mass.product(scratch, &Terms::added(tau.recip()), rhs)
@@ -137,6 +166,11 @@ impl Stage {
     pub(super) fn measure(&self, u: &Vector, rate: &Vector) -> Result<Vec<f64>> {
         let mut measured = self.constants.clone();
         self.of_u.add(&self.device, u, &mut measured)?;
+        for (variation, &deviation) in self.variations.iter().zip(&self.deviations) {
+            let mut shares = vec![0.0; measured.len()];
+            variation.of_u.add(&self.device, u, &mut shares)?;
+            measured.iter_mut().zip(shares).for_each(|(total, share)| *total += deviation * share);
+        }
         self.of_rate.add(&self.device, rate, &mut measured)?;
         self.loads.add_flows(&mut measured)?;
         Ok(measured)

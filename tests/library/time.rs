@@ -58,3 +58,27 @@ fn mistakes_are_refused_on_all_ranks() {
     let assemble = |space: &Space| Form::new(space).mass(Formula::parse_with("t", &[])?).assemble().map(drop);
     assert!(refused(assemble).contains("depends on t"));
 }
+
+#[test]
+fn coefficients_in_the_time_alone_act_as_those_that_are_assembled_anew() {
+    // The film's coefficient starts from zero and passes several levels. A factor that rounds to 1 makes it depend on x.
+    let run = |ranks, order, factor: &'static str| {
+        on_ranks(ranks, move |comm| {
+            let (mesh, formula) = (cube(comm)?, |text| Formula::parse_with(&format!("({text}) * {factor}"), &[]));
+            let space = Space::h1(&mesh, order)?;
+            let form = Form::new(&space).grad_grad(formula("1 + t")?).mass(formula("2 - t")?).source(1.0);
+            let form = form.essential("xmin", 3.0).robin("xmax", formula("10 * t^2")?, formula("50 * t^2")?);
+            let surfaces = [Surface::new(&mesh, &"xmin".into())?, Surface::new(&mesh, &"xmax".into())?];
+            let problem = Problem::new(form, 3.0).flows(surfaces).probes([[0.9, 0.5, 0.5]]);
+            let solver = Solver::new().on(Device::cpu());
+            let mut stepper = Stepper::new(problem, &solver, &space.interpolate(3.0)?, 0.0, 0.25)?;
+            let steps = (0..4).map(|_| stepper.step(0.25).map(|step| [step.flows, step.probes].concat()));
+            Ok(steps.collect::<Result<Vec<_>>>()?.concat())
+        })
+    };
+    for (ranks, order) in [(1, 1), (3, 2)] {
+        for (found, expected) in run(ranks, order, "1").into_iter().zip(run(1, order, "(1 + 1e-30 * x)")) {
+            assert_close(found, expected, 1e-6, "a flow or the probe");
+        }
+    }
+}

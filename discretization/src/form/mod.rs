@@ -34,7 +34,7 @@ pub use self::kernel::{Cell, CellMatrix};
 pub(crate) use self::partial::from_cell_matrices;
 pub use self::surface::Surface;
 pub(crate) use self::totals::{Strengths, Totals};
-pub use self::transient::{Forcing, MovingValues, SemiDiscrete, Signal, Transient};
+pub use self::transient::{Forcing, MovingValues, SemiDiscrete, Signal, Systems, Transient};
 use crate::coefficient::Expected;
 use crate::element::{Family, Operator};
 use crate::space::{Essential, Integrand};

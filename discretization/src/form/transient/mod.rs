@@ -1,9 +1,10 @@
 //! The problem `∫ c ∂u/∂t v + a(u, v) = l(v)` in H1, discretized in space: `M du/dt + K u = b(t)`.
 //!
-//! What does not depend on the time is assembled once, and each source that does is integrated on the
-//! device at each time. If a coefficient of M or K depends on the time, or anything does on a mesh
-//! with hanging nodes, the problem is assembled anew for each time.
+//! What does not depend on the time is assembled once, as are the terms of K whose coefficients are [`factors`] in t
+//! alone. Each source that depends on the time is integrated on the device at each time. If M or K depends on the time in any other
+//! way, or anything does on a mesh with hanging nodes, the problem is assembled anew for each time.
 
+mod factors;
 mod forcing;
 mod load;
 
@@ -12,6 +13,8 @@ use std::sync::OnceLock;
 use halogrid_comm::{Error, Result, ensure_input};
 use halogrid_linalg::{Device, Matrix};
 
+pub use self::factors::Systems;
+use self::factors::{Factor, at_levels};
 pub use self::forcing::{Forcing, Signal};
 pub use self::load::MovingValues;
 use super::flow::Functional;
@@ -29,7 +32,8 @@ pub struct Transient<'a> {
     capacity: Coefficient<'a>,
     surfaces: Vec<Surface>,
     probes: Vec<Functional>,
-    has_constant_matrices: bool,
+    /// `None` if it is assembled anew for each time.
+    factors: Option<Vec<Factor>>,
     /// M from its first use, if the capacity is the same at all times.
     constant_mass: OnceLock<Matrix>,
 }
@@ -40,6 +44,8 @@ pub struct SemiDiscrete {
     pub mass: Matrix,
     /// K, and the part of b that is not in `loads`.
     pub steady: System,
+    /// For each factor in t, what a unit of its [deviation](Transient::deviations) adds to K and to `of_u`.
+    pub variations: Vec<(Matrix, Weights)>,
     /// 1 for each free unknown, and else 0. A hanging one is neither free nor fixed.
     pub free: Vec<f64>,
     /// 1 for each fixed unknown, and else 0.
@@ -83,14 +89,15 @@ impl<'a> Transient<'a> {
         if matrices_vary || data_vary {
             form.space = form.space.with_cheap_loads();
         }
-        let has_constant_matrices = !(matrices_vary || data_vary && form.space.mesh().has_hanging_nodes());
+        let is_constrained = (matrices_vary || data_vary) && form.space.mesh().has_hanging_nodes();
+        let factors = if is_constrained || capacity.is_time_dependent() { None } else { Factor::all(&form)? };
         let found = |(probe, point): (Option<Functional>, &Point)| {
             probe.ok_or_else(|| {
                 Error::Input(format!("the probe at {point:?} lies outside the mesh; choose a point in it"))
             })
         };
         let probes = form.space.probes(&probes)?.into_iter().zip(&probes).map(found).collect::<Result<_>>()?;
-        Ok(Self { form, capacity, surfaces, probes, has_constant_matrices, constant_mass: OnceLock::new() })
+        Ok(Self { form, capacity, surfaces, probes, factors, constant_mass: OnceLock::new() })
     }
 
     /// The space of u.
@@ -103,9 +110,19 @@ impl<'a> Transient<'a> {
         self.surfaces.len()
     }
 
-    /// Whether one [`SemiDiscrete`] serves at all times.
-    pub fn has_constant_matrices(&self) -> bool {
-        self.has_constant_matrices
+    /// Whether one [`SemiDiscrete`] serves at both times, and likewise one of its [`Systems`].
+    pub fn is_alike_at(&self, time: f64, other: f64) -> bool {
+        let keeps_level = |factor: &Factor| factor.level(time) == factor.level(other);
+        time == other || self.factors.as_ref().is_some_and(|factors| factors.iter().all(keeps_level))
+    }
+
+    /// How far each coefficient of K that depends on t alone is from the value with which it is assembled at a time.
+    pub fn deviations(&self, time: f64) -> Vec<f64> {
+        self.factors().iter().map(|factor| factor.deviation(time)).collect()
+    }
+
+    fn factors(&self) -> &[Factor] {
+        self.factors.as_deref().unwrap_or_default()
     }
 
     /// Assembles the problem at a time. Collective.
@@ -126,14 +143,18 @@ impl<'a> Transient<'a> {
         let mut of_u = form.tested(&tests)?;
         of_u.extend(self.probes.iter().cloned());
         let (mut loads, mut moving_values) = (Loads::new(self.space(), device), Vec::new());
-        if self.has_constant_matrices {
+        if self.factors.is_some() {
             loads = self.form.time_dependent_loads(device, &free, &tests)?;
             moving_values = self.form.time_dependent_values(device)?;
         }
+        let variation =
+            |factor: &Factor| Ok((factor.stiffness.clone(), weights(factor.terms(&self.form).tested(&tests)?)));
+        let variations = self.factors().iter().map(variation).collect::<Result<_>>()?;
         let [fixed_flows, convective_flows] = self.flows_outside_stages(&form, &inertia)?;
         Ok(SemiDiscrete {
             mass,
             steady,
+            variations,
             free,
             fixed,
             values: form.boundary_values()?,
@@ -147,28 +168,32 @@ impl<'a> Transient<'a> {
         })
     }
 
-    /// The system of M / τ + K at a time, with no load. Collective.
-    pub fn system(&self, time: f64, tau: f64) -> Result<System> {
+    /// The systems of M / τ + K at a time, and at those that are [alike](Self::is_alike_at). Collective.
+    pub fn systems(&self, device: &Device, time: f64, tau: f64) -> Result<Systems> {
         let form = Form { sources: Vec::new(), natural: Vec::new(), ..self.assembled_part(time) };
-        form.mass(self.capacity.scaled(tau.recip()).at_time(time)).assemble()
+        let base = form.mass(self.capacity.scaled(tau.recip()).at_time(time)).assemble()?;
+        Systems::new(device, base, self.factors())
     }
 
     /// The value of each owned unknown that is fixed, at a time. Collective.
     pub fn boundary_values(&self, time: f64) -> Result<Vec<f64>> {
-        self.form.at_time(time, |data| data.at_time(time)).boundary_values()
+        self.form.at_time(time).boundary_values()
     }
 
     /// Fails with the name and the place of any data that are not finite at a time. Collective.
     pub fn check_data(&self, time: f64) -> Result<()> {
-        self.form.at_time(time, |data| data.at_time(time)).assemble().map(drop)
+        self.form.at_time(time).assemble().map(drop)
     }
 
-    /// The form at a time, with zero for the data that are taken at each time.
+    /// The form at a time, with its factors at their levels, and with zero for the data that are taken at each time.
     fn assembled_part(&self, time: f64) -> Form<'a> {
-        self.form.at_time(time, |data| match self.has_constant_matrices {
-            true => data.map(&mut |piece| if piece.is_time_dependent() { 0.0.into() } else { piece.clone() }),
-            false => data.at_time(time),
-        })
+        if self.factors.is_none() {
+            return self.form.at_time(time);
+        }
+        let constant_part = |data: &Coefficient<'a>| {
+            data.map(&mut |piece| if piece.is_time_dependent() { 0.0.into() } else { piece.clone() })
+        };
+        self.form.mapped(|coefficient| at_levels(coefficient, time), constant_part)
     }
 
     /// A jump of the boundary values and the range limiter change u outside of the stages. These are the
@@ -208,15 +233,23 @@ impl<'a> Form<'a> {
         self.sources.iter().chain(values).chain(self.natural.iter().map(|(_, g)| g))
     }
 
-    /// The form with a(u, v) at a time, and with `replace` applied to its [data](Self::data).
-    fn at_time(&self, time: f64, replace: impl Fn(&Coefficient<'a>) -> Coefficient<'a>) -> Self {
+    fn at_time(&self, time: f64) -> Self {
+        self.mapped(|coefficient| coefficient.at_time(time), |data| data.at_time(time))
+    }
+
+    /// The form with other [coefficients](Self::matrix_coefficients), and with `replace` applied to its [data](Self::data).
+    fn mapped(
+        &self,
+        coefficient: impl Fn(&Coefficient<'a>) -> Coefficient<'a>,
+        replace: impl Fn(&Coefficient<'a>) -> Coefficient<'a>,
+    ) -> Self {
         let fixed = |fixed: &Fixed<'a>| match fixed {
             Fixed::Value(value) => Fixed::Value(replace(value)),
             Fixed::Outflow(g) => Fixed::Outflow(replace(g)),
         };
         Self {
-            terms: self.terms.iter().map(|(product, c)| (*product, c.at_time(time))).collect(),
-            robin: self.robin.iter().map(|(boundary, h)| (boundary.clone(), h.at_time(time))).collect(),
+            terms: self.terms.iter().map(|(product, c)| (*product, coefficient(c))).collect(),
+            robin: self.robin.iter().map(|(boundary, h)| (boundary.clone(), coefficient(h))).collect(),
             sources: self.sources.iter().map(&replace).collect(),
             essential: self.essential.iter().map(|(boundary, own)| (boundary.clone(), fixed(own))).collect(),
             natural: self.natural.iter().map(|(boundary, g)| (boundary.clone(), replace(g))).collect(),
