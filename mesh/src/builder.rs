@@ -1,15 +1,12 @@
 //! The choices of which faces of a mesh are joined.
 
 use std::fmt;
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::str::FromStr;
 
 use halogrid_cell::Element;
 use halogrid_comm::{Comm, Error, Result, ensure_input};
-use rayon::prelude::*;
+use halogrid_io::mesh::MeshFile;
 use serde::{Deserialize, Serialize};
 
 use crate::distribute::{distribute, with_threads_of_node};
@@ -29,6 +26,7 @@ use crate::{Boundary, Mesh, Shape};
 pub struct MeshBuilder {
     pub(crate) touching: Option<Touching>,
     pub(crate) periodic: Periodic,
+    size: Option<f64>,
 }
 
 /// What becomes of parts that touch without sharing faces.
@@ -80,22 +78,22 @@ impl MeshBuilder {
         Self { periodic: periodic.into(), ..self }
     }
 
+    /// The largest size of the cells that Gmsh makes of a `.geo` or CAD file. Other files refuse one.
+    pub fn size(self, size: impl Into<Option<f64>>) -> Self {
+        Self { size: size.into(), ..self }
+    }
+
     /// See [`Mesh::read`].
     pub fn read(&self, comm: &Comm, path: impl AsRef<Path>) -> Result<Mesh> {
         let (path, name) = (path.as_ref(), path.as_ref().display().to_string());
-        let read = |root: &Comm| {
-            let bytes = read_file(path)
-                .map_err(|error| Error::Input(format!("{name} cannot be read: {error}; check the mesh's path")))?;
-            let draft = Draft::parse(&name, &bytes)?;
-            drop(bytes);
-            draft.finish(root, &name, self)
-        };
+        let read = |root: &Comm| Draft::new(MeshFile::read(path, self.size)?, &name)?.finish(root, &name, self);
         distribute(comm, |root| with_threads_of_node(comm, || read(root)))
     }
 
     /// See [`Mesh::parse`].
     pub fn parse(&self, comm: &Comm, name: &str, bytes: &[u8]) -> Result<Mesh> {
-        distribute(comm, |root| with_threads_of_node(comm, || Draft::parse(name, bytes)?.finish(root, name, self)))
+        let parse = |root: &Comm| Draft::new(MeshFile::parse(name, bytes)?, name)?.finish(root, name, self);
+        distribute(comm, |root| with_threads_of_node(comm, || parse(root)))
     }
 
     /// See [`Mesh::from_cells`].
@@ -129,22 +127,6 @@ impl MeshBuilder {
             draft.finish(root, "the given cells", self)
         })
     }
-}
-
-/// The contents of a file, which all threads read unless it is a stream.
-fn read_file(path: &Path) -> io::Result<Vec<u8>> {
-    const CHUNK: usize = 1 << 21;
-    let mut file = File::open(path)?;
-    let mut bytes = Vec::new();
-    match file.metadata()? {
-        about if about.is_file() && about.len() > CHUNK as u64 => {
-            bytes = vec![0; about.len() as usize];
-            let chunks = bytes.par_chunks_mut(CHUNK).enumerate();
-            chunks.try_for_each(|(index, chunk)| file.read_exact_at(chunk, (index * CHUNK) as u64))?;
-        }
-        _ => drop(file.read_to_end(&mut bytes)?),
-    }
-    Ok(bytes)
 }
 
 impl FromStr for Touching {

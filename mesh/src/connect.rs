@@ -59,6 +59,7 @@ impl Draft {
                 marks,
                 data: self.data.into(),
                 midpoints: self.midpoints,
+                ties: self.ties,
                 ..Unrefined::default()
             })),
         })))

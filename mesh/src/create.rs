@@ -15,7 +15,8 @@ use crate::mesh::{MeshLevel, Origin};
 use crate::{Mesh, MeshBuilder, Periodic, Shape};
 
 impl Mesh {
-    /// Reads a Gmsh, MFEM, VTK or VTU file. Only rank 0 opens it.
+    /// Reads a Gmsh, MFEM, VTK, VTU, XDMF, Exodus II, Abaqus, Nastran or Medit file, or has the program `gmsh` mesh a
+    /// `.geo` or STEP file. Only rank 0 opens it.
     ///
     /// Parts that touch or overlap without sharing faces are refused, and faces that the file pairs as
     /// periodic are joined. A [`MeshBuilder`] has other choices.
@@ -23,7 +24,7 @@ impl Mesh {
         MeshBuilder::new().read(comm, path)
     }
 
-    /// Like [`Mesh::read`], from the contents of a file. Messages call it `name`.
+    /// Like [`Mesh::read`], from the contents of a mesh file that refers to no others. Messages call it `name`.
     pub fn parse(comm: &Comm, name: &str, bytes: &[u8]) -> Result<Self> {
         MeshBuilder::new().parse(comm, name, bytes)
     }
@@ -100,7 +101,7 @@ impl Mesh {
     pub(crate) fn draft(&self) -> Draft {
         let file = self.unrefined();
         let mut draft = Draft { points: self.points().to_vec(), properties: self.0.properties, ..Draft::default() };
-        draft.midpoints = file.midpoints.clone();
+        (draft.midpoints, draft.ties) = (file.midpoints.clone(), file.ties.clone());
         draft.facets.groups = file.facet_groups.clone();
         draft.cells = Elements {
             shapes: self.0.shapes.clone(),

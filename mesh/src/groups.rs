@@ -88,10 +88,19 @@ fn labels_named(groups: &Groups, kind: &str, name: &str) -> Result<BTreeSet<Labe
     let labels = groups.labels_with(tags);
     ensure_input!(
         !labels.is_empty(),
-        "the mesh names a {kind} `{name}`, but no element is in it; in Gmsh, save the mesh \
-         without \"Save all elements\""
+        "the mesh names a {kind} `{name}`, but no element is in it; {}",
+        if_empty(groups)
     );
     Ok(labels)
+}
+
+/// The cure for a group without members. With "Save all elements", MSH 2.2 puts no element in any group.
+fn if_empty(groups: &Groups) -> &'static str {
+    if groups.labels_with(groups.names.values().flatten()).is_empty() {
+        "check what the groups select, and in Gmsh save the mesh without \"Save all elements\" or as version 4.1"
+    } else {
+        "check what the group selects"
+    }
 }
 
 fn labels_tagged(groups: &Groups, kind: &str, tag: i32) -> Result<BTreeSet<Label>> {
@@ -100,9 +109,14 @@ fn labels_tagged(groups: &Groups, kind: &str, tag: i32) -> Result<BTreeSet<Label
 }
 
 fn unknown_group(groups: &Groups, kind: &str, asked: &str) -> Error {
-    let names = groups.names.keys().map(|name| format!("`{name}`"));
+    let names = groups.names.iter().filter(|(_, tags)| !groups.labels_with(*tags).is_empty());
+    let names = names.map(|(name, _)| format!("`{name}`"));
     let known: Vec<_> = names.chain(groups.labels_by_tag().keys().map(i32::to_string)).collect();
-    Error::Input(format!("the mesh has no {kind} {asked}; use one of its names or tags: {}", known.join(", ")))
+    let cure = match &known[..] {
+        [] => if_empty(groups).into(),
+        known => format!("use one of its names or tags: {}", known.join(", ")),
+    };
+    Error::Input(format!("the mesh has no {kind} {asked}; {cure}"))
 }
 
 /// The tags and names of a mesh's cells.

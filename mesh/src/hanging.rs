@@ -14,7 +14,7 @@ use crate::groups::Side;
 use crate::incidences::{Cells, Use};
 use crate::{Mesh, Shape};
 
-/// A cell's facet that lies inside the larger facet of a *master* cell.
+/// A cell's facet that lies inside the larger facet of a *master* cell, or is its periodic image.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Hanging {
     /// The small cell.
@@ -30,6 +30,11 @@ pub struct Hanging {
 }
 
 impl Hanging {
+    /// Whether it is the whole of its master's facet, as the periodic image of that.
+    pub(crate) fn is_tie(&self) -> bool {
+        self.corners.as_flattened().iter().all(|x| x.fract() == 0.0)
+    }
+
     /// Whether it is a quadrilateral that was halved more often along one axis of its master than along the other.
     pub(crate) fn is_anisotropic(&self, shape: Shape) -> bool {
         let length = |end: usize| (Vector3::from(self.corners[end]) - Vector3::from(self.corners[0])).amax();
@@ -109,15 +114,21 @@ pub(crate) fn cuts(
     }
 }
 
+/// Some uses of facets, by the keys of their vertices.
+pub(crate) fn by_keys(draft: &Draft, uses: Vec<Use>) -> HashMap<[u32; 4], Use> {
+    let (cells, d) = (Cells::of(&draft.cells, draft.points.len()), draft.dimension() - 1);
+    uses.into_iter().map(|using| (sorted_key(cells.corners(using, d)), using)).collect()
+}
+
 /// The hanging facets of a whole mesh, ordered by cell. `lone` gives the facets that have no twin.
 pub(crate) fn find(draft: &Draft, lone: impl FnOnce() -> Vec<Use>) -> Vec<Hanging> {
-    if draft.midpoints.is_empty() {
+    if draft.midpoints.is_empty() && draft.ties.is_empty() {
         return Vec::new();
     }
     let (cells, d) = (Cells::of(&draft.cells, draft.points.len()), draft.dimension() - 1);
-    let lone = HashMap::from_iter(lone().into_iter().map(|using| (sorted_key(cells.corners(using, d)), using)));
+    let lone = by_keys(draft, lone());
     let mut search = Search { midpoints: &draft.midpoints, lone: &lone, found: Vec::new(), failed: HashSet::new() };
-    let mut hanging = Vec::new();
+    let mut hanging = Vec::from_iter(draft.tied_facets(&lone).into_iter().map(|(_, hanging)| hanging));
     for &whole in lone.values() {
         let shape = cells.shapes[whole.cell()];
         let places = shape.entities(d)[whole.local()].iter().map(|&i| shape.vertices()[usize::from(i)]);

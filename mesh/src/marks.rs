@@ -91,11 +91,19 @@ impl Marks {
                 self.groups.each_ref().map(|groups| groups.labels_with(groups.names.get(name).into_iter().flatten()))
             }
             Boundary::Tag(tag) => match self.groups.each_ref().map(|groups| groups.labels_with([tag])) {
-                [_, curves] if !curves.is_empty() => [BTreeSet::new(), curves],
+                [_, curves] if !curves.is_empty() && !self.is_one_group(*tag) => [BTreeSet::new(), curves],
                 labels => labels,
             },
             Boundary::All | Boundary::OuterExcept(_) => Default::default(),
         }
+    }
+
+    /// Whether the points and the curves with this tag have one name, as those of a set of nodes do.
+    fn is_one_group(&self, tag: i32) -> bool {
+        let [points, curves] = &self.groups;
+        points
+            .named_tags()
+            .any(|(name, own)| own == tag && curves.names.get(name).is_some_and(|tags| tags.contains(&tag)))
     }
 }
 

@@ -8,6 +8,7 @@ use halogrid_comm::{Comm, Halo, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::data::FileData;
+use crate::draft::Tie;
 use crate::groups::Side;
 use crate::hanging::Hanging;
 use crate::marks::Marks;
@@ -93,6 +94,8 @@ pub(crate) struct Unrefined {
     pub(crate) places: Arc<Vec<u32>>,
     /// In the whole mesh, what local refinement goes on from.
     pub(crate) midpoints: Midpoints,
+    /// In the whole mesh, the periodic faces that hang on their images.
+    pub(crate) ties: Vec<Tie>,
     /// On rank 0 of several, the mesh before it was split.
     pub(crate) whole: Option<Mesh>,
     /// In the whole mesh, the time that has gone into splitting it and sending out the parts.
@@ -236,7 +239,7 @@ impl Mesh {
         self.0.properties.order
     }
 
-    /// Whether some vertices stand for several points.
+    /// Whether opposite sides are joined, so that some unknowns stand for several points.
     #[inline]
     pub fn is_periodic(&self) -> bool {
         self.0.properties.is_periodic

@@ -118,6 +118,7 @@ impl Mesh {
             let (comm, dimension, file) = (self.comm(), self.dimension(), self.unrefined());
             let [regions, boundaries] = self.group_totals()?;
             let outer = self.owned_sides().iter().filter(|side| side.outer).count() as u64;
+            let hanging = self.hanging_facets().iter().filter(|facet| !facet.is_tie()).count();
             Ok(Summary {
                 dimension,
                 space_dimension: self.space_dimension(),
@@ -125,7 +126,7 @@ impl Mesh {
                 periodic: self.is_periodic(),
                 joined: self.joins(),
                 contacts: comm.broadcast(|| Ok(self.whole().contacts()))?,
-                hanging_faces: comm.all_reduce(self.hanging_facets().len() as u64, |a, b| a + b)?,
+                hanging_faces: comm.all_reduce(hanging as u64, |a, b| a + b)?,
                 cells: self.cell_count(),
                 vertices: self.entities(0).layout().global_len(),
                 faces: self.entities(dimension - 1).layout().global_len(),

@@ -7,6 +7,7 @@ mod common;
 mod components;
 mod examples;
 mod finite_differences;
+mod formats;
 mod forms;
 mod gauge;
 mod glvis;

@@ -41,7 +41,7 @@ unsafe impl GlobalAlloc for Watched {
 /// Changes a byte, a word or a stretch. Half of the changes are near the start, where the counts are.
 fn mutate(bytes: &mut Vec<u8>, random: &mut Rng) {
     const WORDS: &str = "0 -1 1 2 3 7 99999 2147483647 4294967295 4294967297 18446744073709551615 1e308 1e-320 nan \
-                         symmetric skew-symmetric array pattern diagonal rhs base0 % $EndNodes";
+                         symmetric skew-symmetric array pattern diagonal rhs base0 % $EndNodes *Elset,generate GRID* Mixed";
     let reach = if random.bool() { bytes.len().min(300) } else { bytes.len() };
     let at = random.usize(..=reach);
     let end = bytes.len().min(at + random.usize(1..200));
@@ -62,8 +62,9 @@ fn mutate(bytes: &mut Vec<u8>, random: &mut Rng) {
 /// Gives `read` damaged copies of each sample with one of these `extensions`.
 fn survive(extensions: &[&str], read: impl Fn(&Comm, &Path) -> Result<()> + Sync) {
     let tries = std::env::var("HALOGRID_MUTATIONS").map_or(40, |tries| tries.parse().unwrap());
-    let samples =
-        ["data", "data/awkward", "data/curved"].into_iter().flat_map(|folder| in_checkout(folder).read_dir().unwrap());
+    let samples = ["data", "data/awkward", "data/curved", "data/formats"]
+        .into_iter()
+        .flat_map(|folder| in_checkout(folder).read_dir().unwrap());
     let samples = samples.map(|entry| entry.unwrap().path());
     let samples =
         Vec::from_iter(samples.filter(|path| extensions.iter().any(|&e| path.extension() == Some(e.as_ref()))));
@@ -102,5 +103,6 @@ fn damaged_vectors_are_read_or_refused() {
 
 #[test]
 fn damaged_meshes_are_read_or_refused() {
-    survive(&["msh", "mesh", "vtk", "vtu"], |comm, path| Mesh::read(comm, path)?.summary().map(drop));
+    let extensions = ["msh", "mesh", "meshb", "vtk", "vtu", "xdmf", "exo", "e", "inp", "bdf"];
+    survive(&extensions, |comm, path| Mesh::read(comm, path)?.summary().map(drop));
 }

@@ -27,15 +27,33 @@ impl ElementType {
         }
     }
 
+    /// Whether its nodes are its vertices, in their order.
+    #[inline]
+    pub(super) fn is_plain(&self) -> bool {
+        self.order == 1 && self.corners.is_sorted()
+    }
+
     /// The element with these indices of `points` as its nodes.
     #[inline]
     pub(super) fn element(&self, nodes: &[u32], points: &[[f64; 3]], label: Label, number: u64) -> Element {
+        self.element_at(nodes, |place| points[nodes[place] as usize], label, number)
+    }
+
+    /// The same, given the position of the node at each place.
+    #[inline]
+    pub(super) fn element_at(
+        &self,
+        nodes: &[u32],
+        position: impl Fn(usize) -> [f64; 3],
+        label: Label,
+        number: u64,
+    ) -> Element {
         let mut element = Element::new(self.shape, self.corners.iter().map(|&corner| nodes[corner]), label, number);
         if self.order > 1 {
             let interpolator = self
                 .interpolator
                 .get_or_init(|| Interpolator::new(self.shape, self.order, evenly(&self.nodes, self.order)));
-            element.curve = Some(interpolator.through(nodes.iter().map(|&node| points[node as usize])));
+            element.curve = Some(interpolator.through((0..nodes.len()).map(position)));
         }
         element
     }

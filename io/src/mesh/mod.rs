@@ -1,16 +1,40 @@
-//! Mesh files. The first word tells the format, whatever the file is called.
+//! Mesh files. Their contents tell the format, whatever they are called.
+//!
+//! The readers of Gmsh, MFEM and VTK files make a [`Listing`] themselves. The others fill a `Model`, which knows the
+//! orders of nodes, and makes groups of sets.
 
+mod abaqus;
 mod data;
 mod element_type;
+mod exodus;
+mod files;
+mod format;
+mod frame;
+mod geometry;
 mod gmsh;
+#[cfg(feature = "hdf5")]
+mod hdf;
+mod ids;
+mod medit;
 mod mfem;
+mod model;
+mod nastran;
+mod node_order;
+mod numbers;
 mod scanner;
+mod tags;
 mod vtk;
+mod xdmf;
+mod xml;
+
+use std::path::Path;
 
 use halogrid_cell::{Elements, Midpoints, Pairing, Shape};
-use halogrid_comm::Result;
+use halogrid_comm::{Error, Result, ensure_input};
 
 pub use self::data::DataArray;
+use self::files::Files;
+use self::format::Format;
 use self::scanner::Scanner;
 
 /// What a mesh file holds.
@@ -39,6 +63,8 @@ pub struct Listing {
     pub facets: Elements,
     /// The points and the segments that are neither cells nor facets.
     pub marked: [Elements; 2],
+    /// The groups that the file gives by their nodes alone.
+    pub node_sets: Vec<NodeSet>,
     /// With an item for each cell.
     pub cell_arrays: Vec<DataArray>,
     /// With an item for each point.
@@ -53,6 +79,16 @@ pub struct Listing {
     pub is_anisotropic: bool,
 }
 
+/// A group of nodes, which may lie on faces, along curves or apart.
+pub struct NodeSet {
+    /// What it is called.
+    pub names: Vec<String>,
+    /// Its number in the file, if it has one.
+    pub tag: Option<i32>,
+    /// Indices of points.
+    pub points: Vec<u32>,
+}
+
 impl Listing {
     fn of_highest_dimension(points: Vec<[f64; 3]>, mut by_dimension: [Elements; 4]) -> Self {
         let dimension = by_dimension.iter().rposition(|elements| !elements.is_empty()).unwrap_or(0).max(1);
@@ -62,25 +98,49 @@ impl Listing {
     }
 }
 
+/// Gives a name to a tag in each dimension that has the tag.
+fn name_where_used(by_dimension: &mut [Elements; 4], name: &str, tag: i32) {
+    for elements in by_dimension.iter_mut().filter(|elements| elements.groups.labels_by_tag().contains_key(&tag)) {
+        elements.groups.name(name, tag);
+    }
+}
+
 impl MeshFile {
-    /// Reads the contents of a Gmsh, MFEM, VTK or VTU file. Messages call it `name`.
+    /// Reads a mesh file and those that it refers to. A `.geo` or CAD file is meshed by Gmsh, with cells of at most
+    /// this `size`.
+    pub fn read(path: &Path, size: Option<f64>) -> Result<Self> {
+        let name = path.display().to_string();
+        let bytes = files::read(path)
+            .map_err(|error| Error::Input(format!("{name} cannot be read: {error}; check the mesh's path")))?;
+        if geometry::is_geometry(path) {
+            return Self::parse(&name, &geometry::mesh(path, size)?);
+        }
+        ensure_input!(
+            size.is_none(),
+            "{name} is a mesh already, and takes no size of cells; leave that out, or give a .geo or STEP file"
+        );
+        Self::of_any_format(Scanner::new(&name, &bytes), &Files::beside(path))
+    }
+
+    /// Reads the contents of a mesh file that refers to no others. Messages call it `name`.
     pub fn parse(name: &str, bytes: &[u8]) -> Result<Self> {
-        let mut scanner = Scanner::new(name, bytes);
-        let start = scanner.rest().trim_ascii_start();
-        let comment = start.strip_prefix(b"#").unwrap_or_default().trim_ascii_start();
-        let listing = if comment.get(..3).is_some_and(|word| word.eq_ignore_ascii_case(b"vtk")) {
-            vtk::legacy::parse(&mut scanner)
-        } else if start.starts_with(b"<") {
-            vtk::xml::parse(&scanner)
-        } else if scanner.accept("MFEM") {
-            return mfem::parse(&mut scanner);
-        } else if scanner.accept("$MeshFormat") {
-            gmsh::parse(scanner)
-        } else {
-            Err(scanner.error(
-                "this is not a mesh in a known format; give a Gmsh file, which begins with \
-             `$MeshFormat`, an MFEM file, which begins with `MFEM`, or a VTK or VTU file, uncompressed and in UTF-8",
-            ))
+        Self::of_any_format(Scanner::new(name, bytes), &Files::default())
+    }
+
+    fn of_any_format(mut scanner: Scanner, files: &Files) -> Result<Self> {
+        let listing = match Format::of(&scanner)? {
+            Format::Mfem => return mfem::parse(&mut scanner),
+            Format::Gmsh => gmsh::parse(scanner),
+            Format::LegacyVtk => vtk::legacy::parse(&mut scanner),
+            Format::Xml => match xml::Node::parse(&scanner)? {
+                root if root.is("VTKFile") => vtk::xml::parse(&scanner, &root),
+                root if root.is("Xdmf") => xdmf::parse(&scanner, &root, files),
+                _ => Err(scanner.in_file("this XML is neither VTU nor XDMF; convert it to one of them (meshio can)")),
+            },
+            Format::Abaqus => abaqus::parse(scanner, files),
+            Format::Exodus => exodus::parse(&scanner, files),
+            Format::Medit { is_binary } => medit::parse(scanner, is_binary),
+            Format::Nastran => nastran::parse(scanner, files),
         };
         Ok(Self::Listed(listing?.into()))
     }

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use halogrid_comm::{Error, Result};
 use rayon::prelude::*;
 
+use super::numbers;
+
 /// Lines are counted ahead in pages of this many bytes.
 const PAGE: usize = 1 << 12;
 
@@ -23,8 +25,28 @@ pub(super) struct Scanner<'a> {
     pub(super) binary: bool,
 }
 
-fn ends_line(byte: u8) -> bool {
+pub(super) fn ends_line(byte: u8) -> bool {
     matches!(byte, b'\n' | b'\r')
+}
+
+/// Whether `bytes` begin with `start`, in any letter case.
+#[inline]
+pub(super) fn starts_with(bytes: &[u8], start: &str) -> bool {
+    bytes.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start.as_bytes()))
+}
+
+/// A name without the blanks or zeros that pad it. What is not UTF-8 is taken for Latin-1.
+pub(super) fn text(bytes: &[u8]) -> String {
+    let whole = String::from_utf8(bytes.into()).unwrap_or_else(|_| bytes.iter().copied().map(char::from).collect());
+    whole.trim_matches(|letter: char| letter.is_ascii_whitespace() || letter == '\0').into()
+}
+
+/// The processor tests a whole chunk at once.
+#[inline]
+fn line_length(bytes: &[u8]) -> usize {
+    let has_no_end = |chunk: &&[u8; 16]| !chunk.iter().fold(false, |has_end, &byte| has_end | ends_line(byte));
+    let start = 16 * bytes.as_chunks().0.iter().take_while(has_no_end).count();
+    start + bytes[start..].iter().take_while(|&&byte| !ends_line(byte)).count()
 }
 
 /// The sums of up to 255 bytes fit a byte, so the processor adds many at once.
@@ -38,6 +60,15 @@ impl<'a> Scanner<'a> {
         let mut lines: Vec<_> = bytes.par_chunks(PAGE).with_min_len(64).map(count_lines).chain([0]).collect();
         lines.iter_mut().fold(0, |before, count| before + std::mem::replace(count, before));
         Self { name, bytes, lines_before: lines.into(), position: 0, mark: 0, binary: false }
+    }
+
+    pub(super) fn file_name(&self) -> &'a str {
+        self.name
+    }
+
+    /// Where the last item or line began.
+    pub(super) fn mark(&self) -> usize {
+        self.mark
     }
 
     /// The line that holds a byte, counted from 0.
@@ -141,11 +172,37 @@ impl<'a> Scanner<'a> {
     }
 
     /// The rest of the line without blanks at its ends, unless the file has ended.
+    #[inline]
     pub(super) fn line(&mut self) -> Option<&'a [u8]> {
-        let line = self.take_while(|byte| !ends_line(byte));
+        self.raw_line().map(<[u8]>::trim_ascii)
+    }
+
+    /// The same with its blanks.
+    #[inline]
+    pub(super) fn raw_line(&mut self) -> Option<&'a [u8]> {
+        let rest = self.rest();
+        let line = &rest[..line_length(rest)];
+        (self.mark, self.position) = (self.position, self.position + line.len());
         let end = if self.rest().starts_with(b"\r\n") { 2 } else { self.rest().len().min(1) };
         self.position += end;
-        (line.len() + end > 0).then(|| line.trim_ascii())
+        (line.len() + end > 0).then_some(line)
+    }
+
+    /// How many words the next line that is not blank has, before any comment.
+    pub(super) fn words_in_next_line(&self) -> usize {
+        let mut ahead = self.clone();
+        ahead.skip_blanks();
+        let line = ahead.take_while(|byte| !ends_line(byte) && byte != b'#');
+        line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).count()
+    }
+
+    /// Passes all up to the next word that begins with a letter.
+    pub(super) fn skip_to_word(&mut self) {
+        self.skip_blanks();
+        while self.rest().first().is_some_and(|byte| !byte.is_ascii_alphabetic()) {
+            self.name();
+            self.skip_blanks();
+        }
     }
 
     /// Takes the next word if it is `keyword`, in any letter case.
@@ -189,21 +246,16 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    /// A name in double quotes.
-    pub(super) fn quoted(&mut self) -> Result<String> {
+    /// A name in double quotes, or else all up to a byte that `ends` it.
+    pub(super) fn quoted(&mut self, ends: impl Fn(u8) -> bool) -> Result<String> {
         self.skip_blanks();
-        let quote = |text: &[u8]| text.first() == Some(&b'"');
-        let line = self.rest();
-        if quote(line) {
-            self.position += 1;
-            let name = self.take_while(|byte| byte != b'"' && !ends_line(byte));
-            if quote(self.rest()) {
-                self.position += 1;
-                return Ok(String::from_utf8_lossy(name).into_owned());
-            }
+        let Some(rest) = self.rest().strip_prefix(b"\"") else { return Ok(text(self.take_while(|byte| !ends(byte)))) };
+        let name = rest.split(|&byte| byte == b'"' || ends_line(byte)).next().unwrap_or_default();
+        if rest.get(name.len()) != Some(&b'"') {
+            return Err(self.unexpected(name, "a name in double quotes"));
         }
-        let line = line.split(|&byte| ends_line(byte)).next().unwrap_or_default();
-        Err(self.unexpected(line, "a name in double quotes"))
+        self.position += name.len() + 2;
+        Ok(text(name))
     }
 
     /// A number in text.
@@ -211,6 +263,18 @@ impl<'a> Scanner<'a> {
         let word = self.word();
         let number = str::from_utf8(word).ok().and_then(|word| word.parse().ok());
         number.ok_or_else(|| self.unexpected(word, wanted))
+    }
+
+    /// The same for a real number, whose exponent may begin with Fortran's `D`.
+    #[inline(always)]
+    pub(super) fn real(&mut self, wanted: &str) -> Result<f64> {
+        self.take_while(|byte| byte.is_ascii_whitespace());
+        if let Some((value, len)) = numbers::leading_real(self.rest()) {
+            (self.mark, self.position) = (self.position, self.position + len);
+            return Ok(value);
+        }
+        let word = self.word();
+        numbers::real(word).ok_or_else(|| self.unexpected(word, wanted))
     }
 
     /// The same for a whole number, and much faster if that is plain digits between blanks.
@@ -274,7 +338,7 @@ impl<'a> Scanner<'a> {
 
     /// A finite number in text.
     pub(super) fn coordinate(&mut self) -> Result<f64> {
-        let coordinate = self.number("a coordinate")?;
+        let coordinate = self.real("a coordinate")?;
         self.finite(coordinate)
     }
 

@@ -137,6 +137,18 @@ impl Elements {
         self.numbers.push(element.number);
     }
 
+    /// The same for a straight one, and faster.
+    #[inline(always)]
+    pub fn push_straight(&mut self, shape: Shape, vertices: &[u32], label: Label, number: u64) {
+        if vertices.len() != self.connectivity.stride || !self.curves.is_empty() {
+            return self.push(Element::new(shape, vertices.iter().copied(), label, number));
+        }
+        self.connectivity.slots.extend(vertices.iter().copied());
+        self.shapes.push(shape);
+        self.labels.push(label);
+        self.numbers.push(number);
+    }
+
     /// Adds the elements of all `pieces` with their tags, and expects `more` to follow.
     pub fn append(&mut self, mut pieces: Vec<Self>, more: usize) {
         let stride = pieces.iter().map(|piece| piece.connectivity.stride).fold(self.connectivity.stride, usize::max);

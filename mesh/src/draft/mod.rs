@@ -1,9 +1,11 @@
 //! A mesh as a file lists it, and the checks and repairs that make it fit for use.
 
+mod node_sets;
 mod orient;
 mod pairs;
 mod periodic;
 mod repeats;
+mod ties;
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,13 +13,14 @@ use halogrid_cell::arrays::{GRAIN, gather, tabulate};
 use halogrid_cell::quadrature::rule;
 use halogrid_cell::{Elements, Midpoints, Pairing, mean, sorted_key};
 use halogrid_comm::{Comm, Error, Result, ensure_input};
-use halogrid_io::mesh::MeshFile;
+use halogrid_io::mesh::{MeshFile, NodeSet};
 use nalgebra::Vector3;
 use rayon::prelude::*;
 
 use self::orient::FLAT;
 pub(crate) use self::periodic::joined_vertices;
 pub(crate) use self::repeats::merge_repeats;
+pub(crate) use self::ties::Tie;
 use crate::buckets::{atomics, indices, into_plain, lower};
 use crate::data::FileData;
 use crate::incidences::{Bucket, Cells, Incidences};
@@ -38,11 +41,15 @@ pub(crate) struct Draft {
     pub(crate) cells: Elements,
     pub(crate) facets: Elements,
     pub(crate) marked: MarkedElements,
+    /// The groups that are still to be made of sets of nodes.
+    pub(crate) node_sets: Vec<NodeSet>,
     pub(crate) data: FileData,
     /// Once the cells are oriented, whether the file has each in mirror image.
     pub(crate) mirrored: Vec<bool>,
     /// The surfaces that may be joined to make a periodic mesh.
     pub(crate) pairings: Vec<Pairing>,
+    /// The periodic faces that hang on their images.
+    pub(crate) ties: Vec<Tie>,
     /// In a non-conforming mesh, how the vertices came about.
     pub(crate) midpoints: Midpoints,
     pub(crate) properties: Properties,
@@ -62,16 +69,18 @@ pub(crate) fn name_elements(mut numbers: Vec<u64>) -> String {
 }
 
 impl Draft {
-    /// Reads the contents of a mesh file. Messages call it `name`.
-    pub(crate) fn parse(name: &str, bytes: &[u8]) -> Result<Self> {
-        match MeshFile::parse(name, bytes)? {
+    /// Messages call the file `name`.
+    pub(crate) fn new(file: MeshFile, name: &str) -> Result<Self> {
+        match file {
             MeshFile::Listed(file) => Ok(Self {
                 points: file.points,
                 cells: file.cells,
                 facets: file.facets,
                 marked: MarkedElements::new(file.marked),
                 data: FileData { indices: Vec::new(), cell_arrays: file.cell_arrays, point_arrays: file.point_arrays },
+                node_sets: file.node_sets,
                 mirrored: Vec::new(),
+                ties: Vec::new(),
                 pairings: file.pairings,
                 midpoints: file.midpoints,
                 properties: Properties {
@@ -132,11 +141,12 @@ impl Draft {
         }
         self.properties.file_cells = self.cells.len();
         self.drop_untagged_interfaces();
+        self.add_node_sets();
         self.cells.tag_if_untagged();
         self.facets.tag_if_untagged();
-        let pairs = self.chosen_pairs(periodic)?;
-        if !pairs.is_empty() {
-            self.join_pairs(pairs)?;
+        let ties = self.chosen_pairs(periodic)?;
+        if !ties.is_empty() {
+            self.join_pairs(ties)?;
             self.properties.is_periodic = true;
         }
         if self.properties.is_periodic {
@@ -265,6 +275,8 @@ impl Draft {
         self.cells.renumber(renumbered);
         self.facets.renumber(renumbered);
         self.marked.by_dimension.iter_mut().for_each(|elements| elements.renumber(renumbered));
+        let tied = self.ties.iter_mut().flat_map(|tie| tie.0.as_flattened_mut());
+        tied.for_each(|vertex| *vertex = renumbered[*vertex as usize]);
         self.data.renumber_vertices(self.points.len(), renumbered);
         let kept = |vertex: u32| renumbered.get(vertex as usize).copied().filter(|&new| new != u32::MAX);
         let moved =

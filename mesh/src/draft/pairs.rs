@@ -5,9 +5,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use halogrid_cell::sorted_key;
 use halogrid_comm::{Result, ensure_input};
+use nalgebra::Vector3;
 use rayon::prelude::*;
 
-use super::{Draft, name_elements};
+use super::{Draft, Tie, name_elements};
 use crate::incidences::{Bucket, Cells, Incidences, Use, sense};
 use crate::{Boundary, Periodic};
 
@@ -22,8 +23,8 @@ struct FacetPair {
 }
 
 impl Draft {
-    /// The pairs of vertices that `periodic` asks to join. It notes how many faces that joins.
-    pub(super) fn chosen_pairs(&mut self, periodic: &Periodic) -> Result<Vec<[u32; 2]>> {
+    /// The pairs of facets that `periodic` asks to join. It notes how many faces that joins.
+    pub(super) fn chosen_pairs(&mut self, periodic: &Periodic) -> Result<Vec<Tie>> {
         let pairings = std::mem::take(&mut self.pairings);
         let excepted = match periodic {
             _ if pairings.is_empty() => return Ok(Vec::new()),
@@ -66,14 +67,30 @@ impl Draft {
                  a periodic mesh, pair opposite sides by a translation or a rotation; {NOT_PERIODIC}",
                 name_elements(misfits)
             );
-            chosen.extend(pairing);
+            chosen.extend(self.ties_of(&pairs, &images));
         }
+        chosen.sort_unstable_by_key(|tie: &Tie| tie.key(0));
+        chosen.dedup_by_key(|tie| tie.key(0));
         self.properties.joins.periodic_faces = partners.len() as u64;
         Ok(chosen)
     }
 
+    /// All surfaces are tied to the side that lies lower along one oblique direction, so no chain of ties is a circle.
+    fn ties_of(&self, pairs: &[FacetPair], images: &HashMap<u32, u32>) -> Vec<Tie> {
+        const DIRECTION: Vector3<f64> = Vector3::new(0.8147, 0.5469, 0.1576);
+        let (cells, d) = (Cells::of(&self.cells, self.points.len()), self.dimension() - 1);
+        let tie = |pair: &FacetPair| Tie(cells.corners(pair.uses[0], d).map(|own| [own, images[&own]]).collect());
+        let mut ties = Vec::from_iter(pairs.iter().map(tie));
+        ties.sort_unstable();
+        let height = |vertex: u32| DIRECTION.dot(&Vector3::from(self.points[vertex as usize]));
+        if ties.iter().flat_map(|tie| &tie.0).map(|&[own, image]| height(own) - height(image)).sum::<f64>() < 0.0 {
+            ties.iter_mut().flat_map(|tie| &mut tie.0).for_each(|pair| pair.reverse());
+        }
+        ties
+    }
+
     /// The outer facets whose lowest vertex is one of `vertices`.
-    fn outer_facets_from(&self, vertices: impl Iterator<Item = u32>) -> HashMap<[u32; 4], Use> {
+    pub(super) fn outer_facets_from(&self, vertices: impl Iterator<Item = u32>) -> HashMap<[u32; 4], Use> {
         let mut is_wanted = vec![false; self.points.len()];
         vertices.for_each(|vertex| is_wanted[vertex as usize] = true);
         let cells = Cells::of(&self.cells, self.points.len());

@@ -6,7 +6,7 @@ use nalgebra::Vector3;
 use rayon::prelude::*;
 
 use super::pairs::NOT_PERIODIC;
-use super::{Draft, name_elements};
+use super::{Draft, Tie, name_elements};
 use crate::buckets::indices;
 
 /// A corner is not at its vertex if it is off by this share of the cell's size.
@@ -28,24 +28,18 @@ impl Draft {
         })
     }
 
-    /// Makes one vertex of each of the pairs.
-    pub(super) fn join_pairs(&mut self, pairs: Vec<[u32; 2]>) -> Result<()> {
-        let mut is_paired = vec![false; self.points.len()];
-        pairs.iter().flatten().for_each(|&vertex| is_paired[vertex as usize] = true);
-        let joined = joined_vertices(self.points.len(), pairs);
-
-        // An edge from a vertex off the seams has no image, so no other may get the same ends.
-        let mut edges = Vec::new();
-        for cell in self.cells.iter() {
-            for ends in cell.shape.entities(1).iter().map(|ends| sorted_key::<2>(cell.select(ends))) {
-                if is_paired[ends[0] as usize] != is_paired[ends[1] as usize] {
-                    edges.push((sorted_key::<2>(ends.iter().map(|&end| joined[end as usize])), ends, cell.number));
-                }
+    /// Makes one vertex of each pair, unless the mesh is too coarse for that. Then it keeps the `ties`.
+    pub(super) fn join_pairs(&mut self, ties: Vec<Tie>) -> Result<()> {
+        let joined = joined_vertices(self.points.len(), ties.iter().flat_map(|tie| tie.0.clone()).collect());
+        let too_wide = self.cells_with_clashing_edges(&ties, &joined);
+        if !too_wide.is_empty() {
+            let is_embedded = self.space_dimension(self.bounds()) > self.dimension();
+            if is_embedded || !self.ties_have_one_end(&ties) {
+                return ensure_none_too_wide(too_wide);
             }
+            self.ties = ties;
+            return Ok(());
         }
-        edges.par_sort_unstable();
-        let clashes = edges.windows(2).filter(|pair| pair[0].0 == pair[1].0 && pair[0].1 != pair[1].1);
-        ensure_none_too_wide(clashes.map(|pair| pair[0].2).collect())?;
 
         let cells = &mut self.cells;
         cells.curves.resize(cells.len(), None);
@@ -56,6 +50,32 @@ impl Draft {
         let points = std::mem::take(&mut self.points);
         self.renumber(points, &joined);
         Ok(())
+    }
+
+    /// The numbers of the cells with an edge that, once the vertices are `joined`, has one end twice, or the ends of an
+    /// edge that is not its image.
+    fn cells_with_clashing_edges(&self, ties: &[Tie], joined: &[u32]) -> Vec<u64> {
+        let mut is_paired = vec![false; self.points.len()];
+        ties.iter().flat_map(|tie| tie.0.as_flattened()).for_each(|&vertex| is_paired[vertex as usize] = true);
+        let edges_of = |cell: usize| {
+            let (row, is_paired) = (self.cells.vertices(cell), &is_paired);
+            let edges = self.cells.shapes[cell].entities(1).iter();
+            let edges = edges.map(|ends| sorted_key::<2>(ends.iter().map(|&end| row[usize::from(end)])));
+            edges.filter(|ends| ends.iter().any(|&end| is_paired[end as usize])).map(move |ends| (ends, cell))
+        };
+        let mut edges: Vec<_> = indices(self.cells.len()).flat_map_iter(edges_of).collect();
+        edges.par_sort_unstable();
+        edges.dedup_by_key(|edge| edge.0);
+
+        let index = |ends: [u32; 2]| edges.binary_search_by_key(&ends, |edge| edge.0).ok().map(|index| index as u32);
+        let images = ties.iter().flat_map(Tie::edges).filter_map(|[own, image]| Some([index(own)?, index(image)?]));
+        let classes = joined_vertices(edges.len(), images.collect());
+        let key = |ends: [u32; 2]| sorted_key::<2>(ends.iter().map(|&end| joined[end as usize]));
+        let mut keys = Vec::from_iter(edges.iter().zip(classes).map(|(&(ends, cell), class)| (key(ends), class, cell)));
+        keys.par_sort_unstable();
+        let loops = keys.iter().filter(|([a, b], ..)| a == b);
+        let clashes = keys.windows(2).filter(|pair| pair[0].0 == pair[1].0 && pair[0].1 != pair[1].1).flatten();
+        loops.chain(clashes).map(|&(.., cell)| self.cells.numbers[cell]).collect()
     }
 
     /// Entities are known by their vertices, so no cell may meet itself, or have those of another.

@@ -7,11 +7,10 @@ use halogrid_cell::{AffineMap, Element, Midpoints, sorted_key};
 use halogrid_comm::{Comm, Result, ensure_input};
 
 use super::template::{self, Template};
-use crate::Mesh;
 use crate::distribute::distribute;
-use crate::draft::{BYTES_PER_CELL, Draft, MAX_CELLS};
-use crate::hanging;
+use crate::draft::{BYTES_PER_CELL, Draft, MAX_CELLS, Tie};
 use crate::mesh::Origin;
+use crate::{Hanging, Mesh, hanging};
 
 impl Mesh {
     /// The mesh with those cells refined once whose centre `is_chosen`. See [`Mesh::refined_at`].
@@ -96,9 +95,12 @@ impl Mesh {
 }
 
 impl Draft {
-    /// Marks the cells on which marked ones hang, so that the steps in size do not grow.
+    /// Marks the cells on which marked ones hang, so that the steps in size do not grow. Tied cells mark each other.
     fn mark_masters(&self, marks: &mut [bool]) {
-        let hanging = hanging::find(self, || self.facet_incidences().lone());
+        let mut hanging = hanging::find(self, || self.facet_incidences().lone());
+        let ties = hanging.iter().filter(|facet| facet.is_tie());
+        hanging.extend(Vec::from_iter(ties.map(|&tie| Hanging { cell: tie.master, master: tie.cell, ..tie })));
+        hanging.sort_by_key(|facet| facet.cell);
         let mut waiting = Vec::from_iter((0..marks.len() as u32).filter(|&cell| marks[cell as usize]));
         while let Some(cell) = waiting.pop() {
             let own = hanging[hanging.partition_point(|facet| facet.cell < cell)..].iter();
@@ -112,6 +114,9 @@ impl Draft {
 
     /// Replaces each marked cell by its children. Returns where each cell, or its first child, now is.
     fn refine(&mut self, marks: &[bool]) -> Vec<usize> {
+        let lone = if self.ties.is_empty() { Vec::new() } else { self.facet_incidences().lone() };
+        let ties = self.tied_facets(&hanging::by_keys(self, lone)).into_iter();
+        let ties = Vec::from_iter(ties.map(|(tie, facet)| (tie.clone(), marks[facet.cell as usize])));
         let listed = self.facets.take().into_iter();
         let labels: HashMap<_, _> = listed.map(|facet| (facet.key::<4>(), facet.label)).collect();
         let mut firsts = Vec::with_capacity(marks.len());
@@ -136,6 +141,8 @@ impl Draft {
         let parent = |cell: usize| firsts.partition_point(|&first| first <= cell) - 1;
         self.data.indices = tabulate(self.cells.len(), |cell| self.data.indices[parent(cell)]);
         self.halve_marked_segments();
+        let pieces = |(tie, is_marked): (Tie, bool)| if is_marked { tie.pieces(&self.midpoints) } else { vec![tie] };
+        self.ties = ties.into_iter().flat_map(pieces).collect();
         firsts
     }
 

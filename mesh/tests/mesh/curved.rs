@@ -56,20 +56,21 @@ fn a_channel_is_a_cylinder_that_keeps_its_area() {
 }
 
 #[test]
-fn a_period_of_one_or_two_cells_is_refused() {
+fn a_period_may_have_any_number_of_cells() {
     let line = |elements: &str| {
         format!(
             "$MeshFormat 2.2 0 8 $EndMeshFormat $Nodes 4 1 0 0 0 2 3 0 0 3 1 0 0 4 2 0 0 $EndNodes \
              $Elements {elements} $EndElements $Periodic 1 0 2 1 1 2 1 $EndPeriodic"
         )
     };
-    for elements in ["1 1 1 0 1 2", "2 1 1 0 1 3 2 1 0 3 2"] {
-        assert!(refusal(2, |comm| Mesh::parse(comm, "ring", line(elements).as_bytes())).contains("three cells"));
+    // With fewer than three, the ends stay two vertices, and one hangs on the other.
+    for (elements, counts) in
+        [("1 1 1 0 1 2", [4, 5]), ("2 1 1 0 1 3 2 1 0 3 2", [8, 9]), ("3 1 1 0 1 3 2 1 0 4 3 3 1 0 4 2", [12, 12])]
+    {
+        let found = on_ranks(2, |comm| Mesh::parse(comm, "ring", line(elements).as_bytes())?.refined(2)?.summary());
+        assert_eq!(([found[0].cells, found[0].vertices], found[0].boundary_faces), (counts, 0));
+        assert_close(found[0].volume, 3.0);
     }
-    let ring = Mesh::parse(&Comm::alone(), "ring", line("3 1 1 0 1 3 2 1 0 4 3 3 1 0 4 2").as_bytes()).unwrap();
-    let found = ring.refined(2).unwrap().summary().unwrap();
-    assert_eq!([found.cells, found.vertices, found.boundary_faces], [12, 12, 0]);
-    assert_close(found.volume, 3.0);
 }
 
 #[test]

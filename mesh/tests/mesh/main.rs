@@ -3,6 +3,7 @@
 mod contacts;
 mod curved;
 mod data;
+mod formats;
 mod grid;
 mod large;
 mod reading;

@@ -193,7 +193,7 @@ fn faults_are_named_with_their_place() {
         (star.replace("\n0.5 0\n", "\nnan 0\n"), "NaN is not finite"),
         (star.replace("\n0.5 0\n", "\n0,5 0\n"), "found `0,5`"),
         (cube[..cube.len() / 2].into(), "the file ends"),
-        (cube.replace("2.2 0 8", "4.0 0 8"), "save as version 4.1 or 2.2"),
+        (cube.replace("2.2 0 8", "3 0 8"), "save as version 4.1 or 2.2"),
         (text("curved/bent-p2-ascii.vtu").replace("UnstructuredGrid", "PolyData"), "one unstructured grid"),
         (text("curved/bent-p2-appended-zlib.vtu").replace("ZLib", "LZ4"), "save the file with zlib"),
         (text("curved/quarter-ring.mesh").replace("0 0 0.25", "0 0.5 0.25"), "line 29: these knots"),

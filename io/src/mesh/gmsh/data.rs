@@ -6,7 +6,8 @@ use halogrid_cell::arrays::append;
 use halogrid_comm::Result;
 
 use super::input::Input;
-use super::tags::NodeIndices;
+use crate::mesh::ids::Ids;
+use crate::mesh::scanner::ends_line;
 use crate::mesh::{DataArray, Scanner};
 
 /// The values of one section, for the nodes or the elements with these tags.
@@ -19,8 +20,8 @@ impl Section {
     /// The header is text, even in a binary file.
     pub(super) fn read(input: &mut Input) -> Result<Self> {
         let scanner = &mut input.scanner;
-        let texts = (0..scanner.count("names")?).map(|_| scanner.quoted()).collect::<Result<Vec<_>>>()?;
-        (0..scanner.count("times")?).try_for_each(|_| scanner.number::<f64>("a time").map(drop))?;
+        let texts = (0..scanner.count("names")?).map(|_| scanner.quoted(ends_line)).collect::<Result<Vec<_>>>()?;
+        (0..scanner.count("times")?).try_for_each(|_| scanner.real("a time").map(drop))?;
         let integers = (0..scanner.count("integers")?).map(|_| scanner.number::<i32>("an integer"));
         let (components, count) = match integers.collect::<Result<Vec<_>>>()?[..] {
             [_step, components @ (1..), count @ (0..), ..] => (components as usize, count as usize),
@@ -49,14 +50,14 @@ impl Section {
 
 /// An array for each name, with an item for each of the `indices`. Later sections, such as later time steps, replace
 /// the values of earlier ones.
-pub(super) fn arrays(scanner: &Scanner, sections: Vec<Section>, indices: &NodeIndices) -> Vec<DataArray> {
+pub(super) fn arrays(scanner: &Scanner, sections: Vec<Section>, indices: &Ids) -> Vec<DataArray> {
     let (mut arrays, mut total) = (BTreeMap::new(), 0);
     for Section { tags, array: given } in sections {
         let (width, len) = (given.components, given.components * indices.tags.len());
         if tags.iter().all(|&tag| indices.index(tag).is_none()) {
             continue;
         }
-        if !arrays.get(&given.name).is_some_and(|known: &DataArray| known.components == width) {
+        if arrays.get(&given.name).is_none_or(|known: &DataArray| known.components != width) {
             total += len;
             if scanner.within_size(total as u64, "values").is_err() {
                 scanner.warn(&format!("the data `{}` are left out, as they cover too little of the mesh", given.name));

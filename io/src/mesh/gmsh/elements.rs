@@ -3,10 +3,10 @@
 use halogrid_cell::{Elements, Label};
 use halogrid_comm::Result;
 
-use super::input::Input;
-use super::tags::NodeIndices;
+use super::input::{Input, Version};
 use super::{Entities, types};
 use crate::mesh::element_type::ElementType;
+use crate::mesh::ids::Ids;
 
 /// The bytes before a block of binary version 2: the type, and the numbers of elements and of tags.
 const HEADER_BYTES: usize = 12;
@@ -17,7 +17,7 @@ type ByDimension = [Elements; 4];
 /// What elements refer to.
 pub(super) struct Nodes<'a> {
     pub(super) points: &'a [[f64; 3]],
-    pub(super) indices: &'a NodeIndices,
+    pub(super) indices: &'a Ids,
 }
 
 /// The elements of a run of records.
@@ -34,7 +34,7 @@ impl Piece {
     fn add(&mut self, input: &mut Input, nodes: &Nodes, kind: &ElementType, label: Label, number: u64) -> Result<()> {
         self.listed.resize(kind.nodes.len(), 0);
         for node in &mut self.listed {
-            *node = nodes.indices.read(input, || format!("element {number}"))?;
+            *node = input.node(nodes.indices, number)?;
         }
         self.by_dimension[kind.shape.dimension()].push(kind.element(&self.listed, nodes.points, label, number));
         Ok(())
@@ -83,7 +83,8 @@ pub(super) fn read_version_4(
             Ok(piece)
         };
         let count = input.count("elements")?;
-        input.records(count, 8 * (1 + kind.nodes.len()), read, |pieces, more| keep(all, pieces, more))?;
+        input
+            .records(count, input.tag_bytes() * (1 + kind.nodes.len()), read, |pieces, more| keep(all, pieces, more))?;
     }
     Ok(())
 }
@@ -132,6 +133,8 @@ fn piece_of_version_2(input: &mut Input, nodes: &Nodes, block: Option<Block>, co
         let number = input.size("an element's number")?;
         let (kind, tags) = match block {
             Some(block) => (block.kind, block.tags),
+            // Version 1 has the group, the entity and the number of nodes.
+            None if input.version == Version::One => (element_type(input)?, 3),
             None => (element_type(input)?, input.count("tags")?),
         };
         // The first tag is the physical group, or 0.

@@ -4,6 +4,7 @@ use halogrid_comm::Result;
 use rayon::prelude::*;
 
 use crate::mesh::Scanner;
+use crate::mesh::ids::Ids;
 
 /// A task reads a *run* of this many records.
 const RUN: usize = 1 << 11;
@@ -14,7 +15,16 @@ const RUNS_PER_THREAD: usize = 16;
 #[derive(Clone)]
 pub(super) struct Input<'a> {
     pub(super) scanner: Scanner<'a>,
-    pub(super) is_version_2: bool,
+    pub(super) version: Version,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Version {
+    One,
+    /// 2.0 to 2.2.
+    Two,
+    FourZero,
+    FourOne,
 }
 
 impl Input<'_> {
@@ -30,14 +40,33 @@ impl Input<'_> {
         if self.scanner.binary { self.scanner.raw(wanted).map(i32::from_le_bytes) } else { self.scanner.whole(wanted) }
     }
 
-    /// A count, or the tag of a node or an element.
+    /// In binary it has eight bytes if it `is_long`, and else four.
     #[inline(always)]
-    pub(super) fn size(&mut self, wanted: &str) -> Result<u64> {
-        match (self.scanner.binary, self.is_version_2) {
-            (true, true) => self.scanner.raw(wanted).map(|bytes| u32::from_le_bytes(bytes).into()),
-            (true, false) => self.scanner.raw(wanted).map(u64::from_le_bytes),
+    pub(super) fn unsigned(&mut self, is_long: bool, wanted: &str) -> Result<u64> {
+        match (self.scanner.binary, is_long) {
+            (true, false) => self.scanner.raw(wanted).map(|bytes| u32::from_le_bytes(bytes).into()),
+            (true, true) => self.scanner.raw(wanted).map(u64::from_le_bytes),
             (false, _) => self.scanner.whole(wanted),
         }
+    }
+
+    /// The tag of a node or an element.
+    #[inline(always)]
+    pub(super) fn size(&mut self, wanted: &str) -> Result<u64> {
+        self.unsigned(self.version == Version::FourOne, wanted)
+    }
+
+    /// The bytes of such a tag in binary.
+    pub(super) fn tag_bytes(&self) -> usize {
+        if self.version == Version::FourOne { 8 } else { 4 }
+    }
+
+    /// The index of the node whose tag comes next, in the element with this `number`.
+    #[inline(always)]
+    pub(super) fn node(&mut self, nodes: &Ids, number: u64) -> Result<u32> {
+        let tag = self.size("a node's tag")?;
+        let unknown = || self.scanner.error(format!("element {number} uses node {tag}; list that in `$Nodes` before"));
+        nodes.index(tag).ok_or_else(unknown)
     }
 
     #[inline]
@@ -45,7 +74,7 @@ impl Input<'_> {
         if self.scanner.binary {
             self.scanner.raw("a coordinate").map(f64::from_le_bytes)
         } else {
-            self.scanner.number("a coordinate")
+            self.scanner.real("a coordinate")
         }
     }
 
@@ -55,7 +84,7 @@ impl Input<'_> {
     }
 
     pub(super) fn count(&mut self, items: &str) -> Result<usize> {
-        let count = self.size("a count")?;
+        let count = self.unsigned(self.version > Version::Two, "a count")?;
         self.scanner.plausible(count, items)
     }
 
@@ -71,17 +100,21 @@ impl Input<'_> {
         }
     }
 
-    /// The number of blocks in a section of version 4.1. The totals after it are not needed.
+    /// The number of blocks in a section of version 4. The totals after it are not needed.
     pub(super) fn blocks(&mut self) -> Result<usize> {
         let blocks = self.count("blocks")?;
-        (0..3).try_for_each(|_| self.size("a count or a tag").map(drop))?;
+        let totals = if self.version == Version::FourOne { 3 } else { 1 };
+        (0..totals).try_for_each(|_| self.unsigned(true, "a count or a tag").map(drop))?;
         Ok(blocks)
     }
 
     /// The dimension and the tag of the entity that a block belongs to.
     pub(super) fn entity(&mut self) -> Result<(usize, i32)> {
-        let dimension = self.int("a dimension")?;
-        Ok((self.dimension(dimension)?, self.int("an entity's tag")?))
+        let mut pair = [self.int("an entity")?, self.int("an entity")?];
+        if self.version == Version::FourZero {
+            pair.reverse();
+        }
+        Ok((self.dimension(pair[0])?, pair[1]))
     }
 
     /// Reads `count` records, each of which has this many `bytes` in binary. `read` makes a piece of a given number

@@ -1,62 +1,64 @@
-//! Gmsh's MSH formats 2.2 and 4.1, in text and in binary.
+//! Gmsh's MSH formats 1, 2 and 4, in text and in binary.
 
 mod data;
 mod elements;
 mod input;
-mod tags;
 mod types;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use halogrid_cell::arrays::append;
 use halogrid_cell::{Elements, Pairing};
 use halogrid_comm::Result;
 
 use self::elements::Nodes;
-use self::input::Input;
-use self::tags::NodeIndices;
-use super::{Listing, Scanner};
+use self::input::{Input, Version};
+use super::ids::Ids;
+use super::scanner::ends_line;
+use super::{Listing, Scanner, name_where_used};
 
-/// The physical groups of each (dimension, entity tag), in version 4.1.
+/// The physical groups of each (dimension, entity tag), in version 4.
 type Entities = HashMap<(usize, i32), Vec<i32>>;
 
 struct Reader<'a> {
     input: Input<'a>,
     points: Vec<[f64; 3]>,
     /// The index in `points` of each node tag.
-    nodes: NodeIndices,
+    nodes: Ids,
     entities: Entities,
     by_dimension: [Elements; 4],
     /// The links of `$Periodic`, each with the dimension of its entities.
     links: Vec<(usize, Pairing)>,
+    /// The names that version 2.0 gives without a dimension, each with its tag.
+    loose_names: Vec<(String, i32)>,
     node_data: Vec<data::Section>,
     element_data: Vec<data::Section>,
 }
 
-/// Reads what follows the word `$MeshFormat`.
 pub(super) fn parse(mut scanner: Scanner) -> Result<Listing> {
     let mut reader = Reader {
-        input: Input { is_version_2: header(&mut scanner)?, scanner },
+        input: Input { version: header(&mut scanner)?, scanner },
         points: Vec::new(),
-        nodes: NodeIndices::default(),
+        nodes: Ids::default(),
         entities: HashMap::new(),
         by_dimension: Default::default(),
         links: Vec::new(),
+        loose_names: Vec::new(),
         node_data: Vec::new(),
         element_data: Vec::new(),
     };
     while reader.section()? {}
+    reader.loose_names.iter().for_each(|(name, tag)| name_where_used(&mut reader.by_dimension, name, *tag));
+    reader.warn_of_unsaved_cells();
     let mut listing = Listing::of_highest_dimension(reader.points, reader.by_dimension);
     if let Some(shape) = listing.cells.shapes.first() {
         listing.pairings = pairings(reader.links, shape.dimension());
     }
     listing.point_arrays = data::arrays(&reader.input.scanner, reader.node_data, &reader.nodes);
     if !reader.element_data.is_empty() {
-        let mut cells = NodeIndices::default();
-        cells.tags = listing.cells.numbers.clone();
-        match cells.build() {
-            None => listing.cell_arrays = data::arrays(&reader.input.scanner, reader.element_data, &cells),
-            Some(tag) => reader.input.scanner.warn(&format!("`$ElementData` is left out, as two elements are {tag}")),
+        match Ids::new(listing.cells.numbers.clone()) {
+            Ok(cells) => listing.cell_arrays = data::arrays(&reader.input.scanner, reader.element_data, &cells),
+            Err(tag) => reader.input.scanner.warn(&format!("`$ElementData` is left out, as two elements are {tag}")),
         }
     }
     Ok(listing)
@@ -76,13 +78,23 @@ fn pairings(mut links: Vec<(usize, Pairing)>, dimension: usize) -> Vec<Pairing> 
     }
 }
 
-/// Whether the version is 2.
-fn header(scanner: &mut Scanner) -> Result<bool> {
-    let version: f64 = scanner.number("a version")?;
-    let is_version_2 = (2.0..=2.2).contains(&version);
-    if !is_version_2 && version != 4.1 {
-        return Err(scanner.error(format!("MSH {version} is not supported; save as version 4.1 or 2.2")));
+/// Comments may come before it. Version 1 has none.
+fn header(scanner: &mut Scanner) -> Result<Version> {
+    if scanner.is_next("$NOD") {
+        return Ok(Version::One);
     }
+    while !scanner.accept("$MeshFormat") {
+        scanner.next_item();
+        if scanner.line().is_none() {
+            return Err(scanner.unexpected(b"", "`$MeshFormat`"));
+        }
+    }
+    let version = match scanner.number::<f64>("a version")? {
+        2.0..=2.2 => Version::Two,
+        4.0 => Version::FourZero,
+        4.1 => Version::FourOne,
+        other => return Err(scanner.error(format!("MSH {other} is not supported; save as version 4.1 or 2.2"))),
+    };
     let binary = scanner.number::<u8>("0 for text or 1 for binary")? != 0;
     let word_size: u8 = scanner.number("the size of a number")?;
     if binary {
@@ -93,24 +105,26 @@ fn header(scanner: &mut Scanner) -> Result<bool> {
     }
     scanner.binary = binary;
     scanner.expect("$EndMeshFormat")?;
-    Ok(is_version_2)
+    Ok(version)
 }
 
 impl Reader<'_> {
     /// Reads one section, if there is another.
     fn section(&mut self) -> Result<bool> {
-        let Input { scanner, is_version_2 } = &mut self.input;
+        let Input { scanner, version } = &mut self.input;
         let name = match scanner.word() {
             [] => return Ok(false),
             [b'$', name @ ..] => String::from_utf8_lossy(name),
             other => return Err(scanner.unexpected(other, "a section such as `$Nodes`")),
         };
         let end = format!("$End{name}");
-        let read = match (name.to_ascii_lowercase().as_str(), is_version_2) {
+        let read: fn(&mut Self) -> Result<()> = match (name.to_ascii_lowercase().as_str(), *version > Version::Two) {
             ("physicalnames", _) => Self::names,
-            ("entities", false) => Self::entities,
-            ("nodes", _) => Self::nodes,
-            ("elements", _) => Self::elements,
+            ("entities", true) => |reader: &mut Self| reader.entities(false).map(drop),
+            ("partitionedentities", true) => Self::partitions,
+            ("nodes" | "nod", _) => |reader: &mut Self| reader.nodes(false),
+            ("parametricnodes", false) => |reader: &mut Self| reader.nodes(true),
+            ("elements" | "elm", _) => Self::elements,
             ("periodic", _) => Self::periodic,
             (kind @ ("nodedata" | "elementdata"), _) => {
                 // A mesh is of use without its data.
@@ -124,10 +138,6 @@ impl Reader<'_> {
                 }
                 return self.input.scanner.skip_past(end.as_bytes()).map(|()| true);
             }
-            ("partitionedentities" | "parametricnodes", _) => {
-                let cure = "save the mesh without partitions and parametric coordinates";
-                return Err(scanner.error(format!("${name} is not supported; {cure}")));
-            }
             _ => return scanner.skip_past(end.as_bytes()).map(|()| true),
         };
         self.input.start_data();
@@ -138,23 +148,44 @@ impl Reader<'_> {
     fn names(&mut self) -> Result<()> {
         let input = &mut self.input;
         for _ in 0..input.scanner.count("names")? {
-            let dimension = input.scanner.number("a dimension")?;
-            let dimension = input.dimension(dimension)?;
-            let tag = input.scanner.number("a physical tag")?;
-            self.by_dimension[dimension].groups.name(&input.scanner.quoted()?, tag);
+            let first = input.scanner.number("a dimension")?;
+            let mut ahead = input.scanner.clone();
+            let (dimension, tag) = match ahead.number("a physical tag") {
+                Ok(tag) => {
+                    input.scanner = ahead;
+                    (Some(input.dimension(first)?), tag)
+                }
+                Err(_) => (None, first),
+            };
+            match (input.scanner.quoted(ends_line)?, dimension) {
+                (name, _) if name.is_empty() => {}
+                (name, Some(dimension)) => self.by_dimension[dimension].groups.name(&name, tag),
+                (name, None) => self.loose_names.push((name, tag)),
+            }
+            // libMesh adds a word of its own.
+            input.scanner.accept("lower_dimensional_block");
         }
         Ok(())
     }
 
-    fn entities(&mut self) -> Result<()> {
-        let input = &mut self.input;
+    /// The entities of the geometry, or their pieces in partitions. Returns the partitions that have a piece of the
+    /// highest dimension.
+    fn entities(&mut self, are_pieces: bool) -> Result<BTreeSet<i32>> {
+        let (input, mut partitions) = (&mut self.input, BTreeSet::new());
         let counts: Vec<_> = (0..4).map(|_| input.count("entities")).collect::<Result<_>>()?;
-        for (dimension, count) in counts.into_iter().enumerate() {
+        for (dimension, count) in counts.into_iter().enumerate().filter(|&(_, count)| count > 0) {
+            partitions.clear();
             for _ in 0..count {
-                let tag = input.int("an entity's tag")?;
-                let bounds = if dimension == 0 { 3 } else { 6 };
+                let (tag, mut is_cut) = (input.int("an entity's tag")?, false);
+                if are_pieces {
+                    // The cut between two partitions has the groups of the entity that it goes through.
+                    is_cut = input.int("a dimension")? != dimension as i32;
+                    input.int("an entity's tag")?;
+                    partitions.extend(input.tags()?);
+                }
+                let bounds = if dimension == 0 && input.version == Version::FourOne { 3 } else { 6 };
                 (0..bounds).try_for_each(|_| input.real().map(drop))?;
-                let groups = input.tags()?;
+                let groups = Some(input.tags()?).filter(|_| !is_cut).unwrap_or_default();
                 // A group is known even if no element is in it.
                 self.by_dimension[dimension].groups.label(&groups);
                 self.entities.insert((dimension, tag), groups);
@@ -163,75 +194,112 @@ impl Reader<'_> {
                 }
             }
         }
+        Ok(partitions)
+    }
+
+    /// The partitions are not kept, but their entities have the groups.
+    fn partitions(&mut self) -> Result<()> {
+        let input = &mut self.input;
+        let count = input.size("a count")?;
+        let ghosts = input.size("a count").and_then(|count| input.scanner.plausible(count, "ghost entities"))?;
+        (0..2 * ghosts).try_for_each(|_| input.int("a tag").map(drop))?;
+        if self.entities(true)?.len() == 1 && count > 1 {
+            let cure = "save all in one file (Mesh.PartitionSplitMeshFiles = 0)";
+            return Err(self.input.scanner.error(format!("this is one of {count} partitions of a mesh; {cure}")));
+        }
         Ok(())
     }
 
-    fn nodes(&mut self) -> Result<()> {
-        if self.input.is_version_2 { self.nodes_2() } else { self.nodes_4() }?;
+    /// Once a model has a group, Gmsh saves only the elements that are in one.
+    fn warn_of_unsaved_cells(&self) {
+        let Some(highest) = self.entities.keys().map(|&(dimension, _)| dimension).max() else { return };
+        if self.by_dimension[highest].is_empty() && self.entities.values().any(|groups| !groups.is_empty()) {
+            let kind = ["Point", "Curve", "Surface", "Volume"][highest];
+            self.input.scanner.warn(&format!(
+                "Gmsh saved no cells of the model's {highest}D parts; if they are meant, mesh them with `gmsh -{highest}` \
+                 and put them in a `Physical {kind}`"
+            ));
+        }
+    }
+
+    fn nodes(&mut self, are_parametric: bool) -> Result<()> {
+        if self.input.version <= Version::Two {
+            let count = self.input.scanner.count("nodes")?;
+            self.input.start_data();
+            self.tagged_points(count, if are_parametric { None } else { Some(0) })?;
+        } else {
+            (0..self.input.blocks()?).try_for_each(|_| self.block_of_nodes())?;
+        }
         let Some(tag) = self.nodes.build() else { return Ok(()) };
         Err(self.input.scanner.in_file(format!("node {tag} is listed twice in `$Nodes`; give each its own tag")))
     }
 
-    fn nodes_2(&mut self) -> Result<()> {
-        let count = self.input.scanner.count("nodes")?;
-        self.input.start_data();
-        let read = |input: &mut Input, count| -> Result<(Vec<_>, Vec<_>)> {
-            (0..count).map(|_| Ok((input.size("a node's tag")?, input.point()?))).collect()
+    /// Nodes that each have a tag, a point and so many `parameters`. With `None`, each tells its own entity.
+    fn tagged_points(&mut self, count: usize, parameters: Option<usize>) -> Result<()> {
+        let node = |input: &mut Input| {
+            let node = (input.size("a node's tag")?, input.point()?);
+            let parameters = parameters.map_or_else(|| input.entity().map(|(dimension, _)| dimension % 3), Ok)?;
+            (0..parameters).try_for_each(|_| input.real().map(drop)).map(|()| node)
         };
-        self.input.records(count, 4 + 3 * 8, read, |pieces, more| {
+        let read = |input: &mut Input, count| -> Result<(Vec<_>, Vec<_>)> { (0..count).map(|_| node(input)).collect() };
+        self.input.records(count, 4 + 8 * (3 + parameters.unwrap_or(0)), read, |pieces, more| {
             let (tags, points): (Vec<_>, Vec<_>) = pieces.into_iter().unzip();
             append(&mut self.nodes.tags, &tags, more);
             append(&mut self.points, &points, more);
         })
     }
 
-    fn nodes_4(&mut self) -> Result<()> {
+    /// Version 4.1 has all tags of a block before its points.
+    fn block_of_nodes(&mut self) -> Result<()> {
         let input = &mut self.input;
-        for _ in 0..input.blocks()? {
-            let (dimension, _) = input.entity()?;
-            let parameters = if input.int("0 or 1")? == 0 { 0 } else { dimension };
-            let count = input.count("nodes")?;
-            let tags = |input: &mut Input, count| (0..count).map(|_| input.size("a node's tag")).collect();
-            input.records::<Vec<_>>(count, 8, tags, |tags, more| append(&mut self.nodes.tags, &tags, more))?;
-            let point = |input: &mut Input| {
-                let point = input.point()?;
-                (0..parameters).try_for_each(|_| input.real().map(drop)).map(|()| point)
-            };
-            let points = |input: &mut Input, count| (0..count).map(|_| point(input)).collect();
-            let bytes = 8 * (3 + parameters);
-            input.records::<Vec<_>>(count, bytes, points, |points, more| append(&mut self.points, &points, more))?;
+        let (dimension, _) = input.entity()?;
+        let parameters = if input.int("0 or 1")? == 0 { 0 } else { dimension };
+        let count = input.count("nodes")?;
+        if input.version == Version::FourZero {
+            return self.tagged_points(count, Some(parameters));
         }
-        Ok(())
+        let tags = |input: &mut Input, count| (0..count).map(|_| input.size("a node's tag")).collect();
+        input.records::<Vec<_>>(count, 8, tags, |tags, more| append(&mut self.nodes.tags, &tags, more))?;
+        let point = |input: &mut Input| {
+            let point = input.point()?;
+            (0..parameters).try_for_each(|_| input.real().map(drop)).map(|()| point)
+        };
+        let points = |input: &mut Input, count| (0..count).map(|_| point(input)).collect();
+        input.records::<Vec<_>>(count, 8 * (3 + parameters), points, |points, more| {
+            append(&mut self.points, &points, more)
+        })
     }
 
     fn elements(&mut self) -> Result<()> {
         let nodes = Nodes { points: &self.points, indices: &self.nodes };
-        if self.input.is_version_2 {
+        if self.input.version <= Version::Two {
             elements::read_version_2(&mut self.input, &nodes, &mut self.by_dimension)
         } else {
             elements::read_version_4(&mut self.input, &nodes, &self.entities, &mut self.by_dimension)
         }
     }
 
-    /// Pairs of nodes, entity by entity. The maps between them are not needed. Version 2 has this
-    /// section in text even in a binary file.
+    /// Pairs of nodes, entity by entity. The maps between them are not needed, nor the nodes of entities that were not
+    /// saved. Version 2 has this section in text even in a binary file.
     fn periodic(&mut self) -> Result<()> {
         let input = &mut self.input;
         let binary = input.scanner.binary;
-        input.scanner.binary &= !input.is_version_2;
-        for _ in 0..input.count("periodic entities")? {
-            let (dimension, _) = input.entity()?;
-            input.int("an entity's tag")?;
-            let entries = if input.is_version_2 {
-                if input.scanner.accept("Affine") { 16 } else { 0 }
-            } else {
-                input.count("entries")?
+        input.scanner.binary &= input.version > Version::Two;
+        for _ in 0..input.size("a count").and_then(|count| input.scanner.plausible(count, "periodic entities"))? {
+            let dimension = input.int("a dimension")?;
+            let dimension = input.dimension(dimension)?;
+            (0..2).try_for_each(|_| input.int("an entity's tag").map(drop))?;
+            let entries = match (input.version, input.scanner.binary) {
+                (Version::FourOne, _) => input.count("entries")?,
+                (_, false) if input.scanner.accept("Affine") => 16,
+                (_, true) if input.scanner.rest().starts_with(&(-1i64).to_le_bytes()) => 1 + 16,
+                _ => 0,
             };
             (0..entries).try_for_each(|_| input.real().map(drop))?;
             let mut pairs = Vec::new();
             for _ in 0..input.count("pairs of nodes")? {
-                let mut node = || self.nodes.read(input, || "`$Periodic`".into());
-                pairs.push([node()?, node()?]);
+                let mut node = || input.size("a node's tag").map(|tag| self.nodes.index(tag));
+                pairs.extend(node()?.zip(node()?).map(<[u32; 2]>::from));
             }
             self.links.push((dimension, pairs));
         }

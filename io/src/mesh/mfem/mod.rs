@@ -5,7 +5,7 @@ mod nodes;
 mod nonconforming;
 mod nurbs;
 
-use halogrid_cell::{Element, Elements, Shape};
+use halogrid_cell::{Elements, Shape};
 use halogrid_comm::Result;
 
 use self::nodes::NodesHeader;
@@ -13,8 +13,8 @@ use super::{Listing, MeshFile, Scanner};
 
 const PARALLEL: &str = "this is one piece of a parallel mesh; give the whole mesh";
 
-/// Reads what follows the word `MFEM`.
 pub(super) fn parse(scanner: &mut Scanner) -> Result<MeshFile> {
+    scanner.expect("MFEM")?;
     let is_nurbs = scanner.accept("NURBS");
     if scanner.accept("NC-patch") {
         return Err(
@@ -113,12 +113,12 @@ fn elements(scanner: &mut Scanner, [section, sets]: [&str; 2], dimension: usize)
     let mut elements = Elements::default();
     scanner.expect(section)?;
     for number in 1..=scanner.count("elements")? {
-        let (attribute, shape) = (scanner.number("an attribute")?, shape(scanner, dimension)?);
+        let (attribute, shape) = (scanner.whole("an attribute")?, shape(scanner, dimension)?);
         element(scanner, &mut elements, shape, attribute, number)?;
     }
     if scanner.accept(sets) {
         for _ in 0..scanner.count("sets")? {
-            let name = scanner.quoted()?;
+            let name = scanner.quoted(|byte| byte.is_ascii_whitespace())?;
             for _ in 0..scanner.count("attributes")? {
                 elements.groups.name(&name, scanner.number("an attribute")?);
             }
@@ -128,7 +128,7 @@ fn elements(scanner: &mut Scanner, [section, sets]: [&str; 2], dimension: usize)
 }
 
 fn shape(scanner: &mut Scanner, dimension: usize) -> Result<Shape> {
-    let geometry: usize = scanner.number("a geometry type")?;
+    let geometry: usize = scanner.whole("a geometry type")?;
     let shape = Shape::ALL.get(geometry).copied().filter(|shape| shape.dimension() == dimension);
     shape.ok_or_else(|| {
         scanner.unexpected(geometry.to_string().as_bytes(), &format!("a geometry type of dimension {dimension}"))
@@ -137,10 +137,12 @@ fn shape(scanner: &mut Scanner, dimension: usize) -> Result<Shape> {
 
 /// Reads the vertices of an element.
 fn element(scanner: &mut Scanner, elements: &mut Elements, shape: Shape, attribute: i32, number: usize) -> Result<()> {
-    let mut element = Element::new(shape, [], elements.groups.label(&[attribute]), number as u64);
-    for vertex in element.vertices_mut() {
-        *vertex = scanner.number("a vertex")?;
+    let last = elements.labels.last().copied().filter(|&last| elements.groups.lowest_tag(last) == attribute);
+    let label = last.unwrap_or_else(|| elements.groups.label(&[attribute]));
+    let vertices = &mut [0; Shape::MAX_VERTICES][..shape.vertices().len()];
+    for vertex in &mut *vertices {
+        *vertex = scanner.whole("a vertex")?;
     }
-    elements.push(element);
+    elements.push_straight(shape, vertices, label, number as u64);
     Ok(())
 }

@@ -2,7 +2,9 @@
 
 use halogrid_comm::Result;
 
-use super::{NumberType, UnstructuredGrid};
+use super::UnstructuredGrid;
+use crate::mesh::numbers::NumberType;
+use crate::mesh::scanner::text;
 use crate::mesh::{DataArray, Listing, Scanner};
 
 struct Reader<'a, 'b> {
@@ -23,7 +25,8 @@ pub(in crate::mesh) fn parse(scanner: &mut Scanner) -> Result<Listing> {
     };
     scanner.expect("DATASET")?;
     if !scanner.accept("UNSTRUCTURED_GRID") {
-        return Err(scanner.error("this VTK dataset is not supported; save it as an unstructured grid"));
+        let kind = text(scanner.word());
+        return Err(scanner.error(format!("VTK's `{kind}` is not supported; save it as an unstructured grid")));
     }
     let mut reader = Reader { scanner, arrays: UnstructuredGrid::default(), data: (0, false) };
     while reader.section()? {}
@@ -39,16 +42,16 @@ impl Reader<'_, '_> {
             b"" => return Ok(false),
             b"POINTS" => {
                 let count = self.scanner.count("points")?;
-                self.arrays.coordinates = self.typed(3 * count)?;
+                self.arrays.coordinates = self.typed(3, count)?;
             }
             b"CELLS" => self.cells()?,
             b"CELL_TYPES" => {
                 let count = self.scanner.count("cells")?;
                 self.arrays.types = self.values(NumberType::Signed(4), count)?;
             }
-            b"CELL_DATA" | b"POINT_DATA" => self.data = (self.scanner.count("values")?, keyword == b"CELL_DATA"),
+            b"CELL_DATA" | b"POINT_DATA" => self.data = (self.count("values")?, keyword == b"CELL_DATA"),
             b"SCALARS" => {
-                let (name, number) = (self.scanner.name(), self.number_type()?);
+                let (name, number) = (self.scanner.name(), self.scanner.word());
                 let mut components = 1;
                 if !self.scanner.accept("LOOKUP_TABLE") {
                     components = self.scanner.count("components")?;
@@ -57,16 +60,30 @@ impl Reader<'_, '_> {
                 self.scanner.name();
                 self.array(name, number, components, self.data.0)?;
             }
+            b"COLOR_SCALARS" | b"LOOKUP_TABLE" => {
+                self.scanner.name();
+                let count = self.scanner.count("colours")? * if keyword == b"LOOKUP_TABLE" { 4 } else { self.data.0 };
+                self.values(NumberType::Unsigned(1), count)?;
+                self.skip_metadata(4);
+            }
+            b"TEXTURE_COORDINATES" => {
+                let (name, components) = (self.scanner.name(), self.scanner.count("components")?);
+                let number = self.scanner.word();
+                self.array(name, number, components, self.data.0)?;
+            }
             b"VECTORS" | b"NORMALS" => self.attribute(3)?,
             b"TENSORS" => self.attribute(9)?,
             b"TENSORS6" => self.attribute(6)?,
-            b"GLOBAL_IDS" | b"PEDIGREE_IDS" => self.attribute(1)?,
+            b"GLOBAL_IDS" | b"PEDIGREE_IDS" | b"EDGE_FLAGS" => self.attribute(1)?,
             b"FIELD" => {
                 self.scanner.name();
                 for _ in 0..self.scanner.count("arrays")? {
                     let name = self.scanner.name();
-                    let (components, count) = (self.scanner.count("components")?, self.scanner.count("values")?);
-                    let number = self.number_type()?;
+                    if name == b"NULL_ARRAY" {
+                        continue;
+                    }
+                    let (components, count) = (self.scanner.count("components")?, self.count("values")?);
+                    let number = self.scanner.word();
                     self.array(name, number, components, count)?;
                 }
             }
@@ -75,19 +92,64 @@ impl Reader<'_, '_> {
         Ok(true)
     }
 
-    /// Reads `count` items, and keeps them if there is one for each of the present points or cells.
-    fn array(&mut self, name: &[u8], number: NumberType, components: usize, count: usize) -> Result<()> {
-        let values = self.values(number, components * count)?;
-        if count == self.data.0 {
-            let name = String::from_utf8_lossy(name).replace("%20", " ");
-            self.arrays.add_array(self.data.1, number, DataArray { name, components, values });
+    /// A count of `items` that may be bits, or have no array at all.
+    fn count(&mut self, items: &str) -> Result<usize> {
+        let count = self.scanner.number(&format!("the number of {items}"))?;
+        self.scanner.within_size(count, items)
+    }
+
+    /// Reads `count` items of a type, and keeps them if they are numbers for the present points or cells.
+    fn array(&mut self, name: &[u8], kind: &[u8], components: usize, count: usize) -> Result<()> {
+        let len = components * count;
+        match &kind.to_ascii_lowercase()[..] {
+            b"bit" => {
+                drop(self.values(NumberType::Unsigned(1), if self.scanner.binary { len.div_ceil(8) } else { len })?)
+            }
+            b"string" | b"utf8_string" => self.skip_strings(len)?,
+            _ => {
+                let number = self.number_type(kind)?;
+                let values = self.values(number, len)?;
+                if count == self.data.0 {
+                    let name = text(name).replace("%20", " ");
+                    self.arrays.add_array(self.data.1, number, DataArray { name, components, values });
+                }
+            }
+        }
+        self.skip_metadata(components);
+        Ok(())
+    }
+
+    /// In text each has a line. In binary it follows its length, whose first two bits tell if that takes 8, 4, 2 bytes or 1.
+    fn skip_strings(&mut self, count: usize) -> Result<()> {
+        self.scanner.end_line();
+        for _ in 0..self.scanner.plausible(count as u64, "strings")? {
+            if self.scanner.binary {
+                let [first] = self.scanner.raw("a string")?;
+                let rest = self.scanner.bytes((8 >> (first >> 6)) - 1, "a string")?;
+                let len = rest.iter().fold(usize::from(first & 0x3f), |len, &byte| len << 8 | usize::from(byte));
+                self.scanner.bytes(len, "a string")?;
+            } else {
+                self.scanner.line();
+            }
         }
         Ok(())
     }
 
+    /// It ends with a blank line, but the names of an array's `components` may be blank too.
+    fn skip_metadata(&mut self, components: usize) {
+        if self.scanner.accept("METADATA") {
+            if self.scanner.accept("COMPONENT_NAMES") {
+                (0..=components).for_each(|_| self.scanner.end_line());
+            } else {
+                self.scanner.end_line();
+            }
+            while self.scanner.line().is_some_and(|line| !line.is_empty()) {}
+        }
+    }
+
     /// A name, a type, and the values.
     fn attribute(&mut self, components: usize) -> Result<()> {
-        let (name, number) = (self.scanner.name(), self.number_type()?);
+        let (name, number) = (self.scanner.name(), self.scanner.word());
         self.array(name, number, components, self.data.0)
     }
 
@@ -95,42 +157,42 @@ impl Reader<'_, '_> {
     fn cells(&mut self) -> Result<()> {
         let (count, size) = (self.scanner.count("cells")?, self.scanner.count("indices")?);
         if self.scanner.accept("OFFSETS") {
-            self.arrays.ends = self.typed(count)?.into_iter().skip(1).collect();
+            self.arrays.ends = self.typed(1, count)?.into_iter().skip(1).collect();
             self.scanner.expect("CONNECTIVITY")?;
-            self.arrays.connectivity = self.typed(size)?;
+            self.arrays.connectivity = self.typed(1, size)?;
             return Ok(());
         }
-        let mut values = self.values(NumberType::Signed(4), size)?.into_iter();
-        while let Some(points) = values.next() {
-            self.arrays.connectivity.extend(values.by_ref().take(points as usize));
-            self.arrays.ends.push(self.arrays.connectivity.len() as f64);
+        let (mut values, mut from, mut to) = (self.values(NumberType::Signed(4), size)?, 0, 0);
+        self.arrays.ends.clear();
+        while let Some(&points) = values.get(from) {
+            let len = (points as usize).min(size - from - 1);
+            values.copy_within(from + 1..from + 1 + len, to);
+            (from, to) = (from + 1 + len, to + len);
+            self.arrays.ends.push(to as f64);
         }
+        self.arrays.connectivity = values;
         Ok(())
     }
 
-    fn number_type(&mut self) -> Result<NumberType> {
-        let name = self.scanner.word();
+    fn number_type(&self, name: &[u8]) -> Result<NumberType> {
         NumberType::named(name).ok_or_else(|| self.scanner.unexpected(name, "a type of numbers"))
     }
 
     /// A type, and the values.
-    fn typed(&mut self, count: usize) -> Result<Vec<f64>> {
-        let number = self.number_type()?;
-        self.values(number, count)
+    fn typed(&mut self, components: usize, count: usize) -> Result<Vec<f64>> {
+        let name = self.scanner.word();
+        let values = self.values(self.number_type(name)?, components * count)?;
+        self.skip_metadata(components);
+        Ok(values)
     }
 
     fn values(&mut self, number: NumberType, count: usize) -> Result<Vec<f64>> {
         let count = self.scanner.plausible(count as u64, "values")?;
-        let values = if self.scanner.binary {
+        if self.scanner.binary {
             self.scanner.end_line();
-            number.decode(self.scanner.bytes(count * number.size(), "an array")?, true)
+            Ok(number.decode(self.scanner.bytes(count * number.size(), "an array")?, true))
         } else {
-            (0..count).map(|_| self.scanner.number("a number")).collect::<Result<_>>()?
-        };
-        if self.scanner.accept("METADATA") {
-            self.scanner.line();
-            while self.scanner.line().is_some_and(|line| !line.is_empty()) {}
+            (0..count).map(|_| self.scanner.real("a number")).collect()
         }
-        Ok(values)
     }
 }

@@ -27,9 +27,9 @@ fn interior(cell: Shape, shape: Shape, order: usize) -> Vec<Steps> {
 /// The shape, the order and the nodes of a cell of a type with `count` points.
 pub(super) fn describe(code: u32, count: usize) -> Option<(Shape, usize, Vec<Steps>)> {
     let shape = match (code, count) {
-        (1, _) => Point,
-        (3 | 21 | 35 | 68, _) => Segment,
-        (5 | 22 | 69, _) | (7, 3) => Triangle,
+        (1, _) | (2, 1) => Point,
+        (3 | 21 | 35 | 68, _) | (4, 2) => Segment,
+        (5 | 22 | 69, _) | (6 | 7, 3) => Triangle,
         (8 | 9 | 23 | 28 | 70, _) | (7, 4) => Quadrilateral,
         (10 | 24 | 71, _) => Tetrahedron,
         (11 | 12 | 25 | 29 | LAGRANGE_HEXAHEDRON, _) => Hexahedron,

@@ -1,157 +1,98 @@
 //! VTU: arrays in text, in base64 or appended, compressed with zlib or not.
 
-use std::collections::HashMap;
 use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::ZlibDecoder;
 use halogrid_comm::{Comm, Error, Result, ensure_input};
-use quick_xml::events::{BytesStart, Event};
 
-use super::{NumberType, UnstructuredGrid};
+use super::UnstructuredGrid;
+use crate::mesh::numbers::{self, NumberType};
+use crate::mesh::xml::{Node, unescaped};
 use crate::mesh::{DataArray, Listing, Scanner};
 
-/// The attributes of an XML element.
-#[derive(Default)]
-struct Attributes(HashMap<Vec<u8>, Vec<u8>>);
-
-impl Attributes {
-    fn of(element: &BytesStart) -> Self {
-        Self(element.attributes().flatten().map(|pair| (pair.key.0.into(), pair.value.into())).collect())
-    }
-
-    fn get(&self, key: &str) -> &[u8] {
-        self.0.get(key.as_bytes()).map_or(&[], |value| value.trim_ascii())
-    }
-
-    fn count(&self, key: &str) -> Option<usize> {
-        str::from_utf8(self.get(key)).ok()?.parse().ok()
-    }
-}
-
-struct Array {
-    /// Its place in the file.
-    byte: usize,
-    /// The name of the element that holds it.
-    section: Vec<u8>,
-    attributes: Attributes,
-    text: Vec<u8>,
-}
-
-#[derive(Default)]
+/// What is needed to decode an array.
 struct Document<'a> {
-    file: Attributes,
-    pieces: Vec<Attributes>,
-    arrays: Vec<Array>,
+    file: &'a Node<'a>,
+    /// What follows the `_` of the appended data.
+    appended: &'a [u8],
+    is_appended_raw: bool,
     /// Where the appended arrays begin, ascending.
     offsets: Vec<usize>,
-    /// What follows the `_` of the appended data, which is not XML, and whether it is in base64.
-    appended: (&'a [u8], bool),
 }
 
-pub(in crate::mesh) fn parse(scanner: &Scanner) -> Result<Listing> {
-    let mut document = Document::read(scanner)?;
-    document.offsets = document.arrays.iter().filter_map(|array| array.attributes.count("offset")).collect();
-    document.offsets.sort_unstable();
-    let mut arrays = UnstructuredGrid::default();
-    for array in &document.arrays {
+pub(in crate::mesh) fn parse(scanner: &Scanner, file: &Node) -> Result<Listing> {
+    if !file.has("type", "UnstructuredGrid") {
+        let kind = unescaped(file.get("type"));
+        let message = format!("VTK's `{kind}` is not supported; save it as one unstructured grid (.vtu)");
+        return Err(scanner.error_at(file.byte, message));
+    }
+    let pieces = Vec::from_iter(file.children.iter().chain([file]).flat_map(|grid| grid.all("Piece")));
+    let [piece] = pieces[..] else {
+        return Err(scanner.in_file(format!("the grid has {} pieces; save it as one", pieces.len())));
+    };
+    let arrays =
+        || piece.children.iter().flat_map(|section| section.all("DataArray").map(move |array| (section, array)));
+    let mut offsets = Vec::from_iter(arrays().filter_map(|(_, array)| array.count("offset")));
+    offsets.sort_unstable();
+    let appended = file.all("AppendedData").next();
+    let document = Document {
+        file,
+        appended: appended.and_then(|data| data.text.splitn(2, |&byte| byte == b'_').nth(1)).unwrap_or_default(),
+        is_appended_raw: appended.is_some_and(|data| data.has("encoding", "raw")),
+        offsets,
+    };
+
+    let mut grid = UnstructuredGrid::default();
+    for (section, array) in arrays() {
         let values = || document.values(array).map_err(|error| scanner.error_at(array.byte, error));
-        match (&array.section[..], array.attributes.get("Name")) {
-            (b"Points", _) => arrays.coordinates = values()?,
-            (b"Cells", b"connectivity") => arrays.connectivity = values()?,
-            (b"Cells", b"offsets") => arrays.ends = values()?,
-            (b"Cells", b"types") => arrays.types = values()?,
-            (section @ (b"CellData" | b"PointData"), name) => {
-                let Some(number) = NumberType::named(array.attributes.get("type")) else { continue };
-                let components = array.attributes.count("NumberOfComponents").unwrap_or(1);
-                let array = DataArray { name: String::from_utf8_lossy(name).into(), components, values: values()? };
-                arrays.add_array(section == b"CellData", number, array);
-            }
-            _ => {}
+        let is_part_of_cells = |name| section.is("Cells") && array.has("Name", name);
+        if section.is("Points") {
+            grid.coordinates = values()?;
+        } else if is_part_of_cells("connectivity") {
+            grid.connectivity = values()?;
+        } else if is_part_of_cells("offsets") {
+            grid.ends = values()?;
+        } else if is_part_of_cells("types") {
+            grid.types = values()?;
+        } else if section.is("CellData") || section.is("PointData") {
+            let Some(number) = NumberType::named(array.get("type")) else { continue };
+            let (name, components) = (unescaped(array.get("Name")), array.count("NumberOfComponents").unwrap_or(1));
+            grid.add_array(section.is("CellData"), number, DataArray { name, components, values: values()? });
         }
     }
     let check = || {
-        let [piece] = &document.pieces[..] else {
-            return Err(Error::Input(format!("the grid has {} pieces; save it as one", document.pieces.len())));
-        };
-        let found = [arrays.coordinates.len() / 3, arrays.types.len()];
+        let found = [grid.coordinates.len() / 3, grid.types.len()];
         ensure_input!(
             ["NumberOfPoints", "NumberOfCells"].map(|key| piece.count(key)) == found.map(Some),
             "the arrays hold {} points and {} cells, which is not what the piece announces; save the file again",
             found[0],
             found[1]
         );
-        arrays.into_listing()
+        grid.into_listing()
     };
     check().map_err(|error| scanner.in_file(error))
 }
 
-impl<'a> Document<'a> {
-    fn read(scanner: &Scanner<'a>) -> Result<Self> {
-        let (mut document, mut reader) = (Self::default(), quick_xml::Reader::from_reader(scanner.rest()));
-        let (mut section, mut is_in_array) = (Vec::new(), false);
-        loop {
-            let event = reader.read_event();
-            let byte = reader.buffer_position() as usize;
-            let event =
-                event.map_err(|error| scanner.error_at(byte, format!("{error}; copy or save the file again")))?;
-            let was_in_array = std::mem::take(&mut is_in_array);
-            let element = match event {
-                Event::Start(element) | Event::Empty(element) => element,
-                Event::Text(text) if was_in_array => {
-                    if let Some(array) = document.arrays.last_mut() {
-                        array.text = text.to_vec();
-                    }
-                    continue;
-                }
-                Event::Eof => return Ok(document),
-                _ => continue,
-            };
-            let attributes = Attributes::of(&element);
-            match element.name().0 {
-                b"VTKFile" if attributes.get("type") != b"UnstructuredGrid" => {
-                    return Err(scanner
-                        .error_at(byte, "this VTK dataset is not supported; save it as one unstructured grid (.vtu)"));
-                }
-                b"VTKFile" => document.file = attributes,
-                b"Piece" => document.pieces.push(attributes),
-                b"AppendedData" => {
-                    let data = scanner.rest()[byte..].splitn(2, |&byte| byte == b'_').nth(1).unwrap_or_default();
-                    document.appended = (data, attributes.get("encoding") != b"raw");
-                    return Ok(document);
-                }
-                b"DataArray" => {
-                    document.arrays.push(Array { byte, section: section.clone(), attributes, text: Vec::new() });
-                    is_in_array = true;
-                }
-                name @ (b"Points" | b"Cells" | b"CellData" | b"PointData" | b"FieldData") => section = name.into(),
-                _ => {}
-            }
-        }
-    }
-
-    fn values(&self, Array { attributes, text, .. }: &Array) -> Result<Vec<f64>> {
-        let number = NumberType::named(attributes.get("type")).ok_or_else(damaged)?;
-        let bytes = match attributes.get("format") {
-            b"binary" => self.unpack(&from_base64(text)?)?,
-            b"appended" => {
-                // Each array ends where the next begins, so no byte is decoded twice.
-                let start = attributes.count("offset").ok_or_else(damaged)?;
-                let next = self.offsets.get(self.offsets.partition_point(|&offset| offset < start) + 1);
-                let data = self.appended.0.get(start..next.copied().unwrap_or(self.appended.0.len()));
-                let data = data.ok_or_else(damaged)?;
-                if self.appended.1 { self.unpack(&from_base64(data)?)? } else { self.unpack(data)? }
-            }
-            _ => {
-                let words = str::from_utf8(text).map_err(|_| damaged())?.split_ascii_whitespace();
-                return words.map(|word| word.parse().map_err(|_| damaged())).collect();
-            }
+impl Document<'_> {
+    fn values(&self, array: &Node) -> Result<Vec<f64>> {
+        let number = NumberType::named(array.get("type")).ok_or_else(damaged)?;
+        let bytes = if array.has("format", "binary") {
+            self.unpack(&from_base64(array.text)?)?
+        } else if array.has("format", "appended") {
+            // Each array ends where the next begins, so no byte is decoded twice.
+            let start = array.count("offset").ok_or_else(damaged)?;
+            let next = self.offsets.get(self.offsets.partition_point(|&offset| offset < start) + 1);
+            let data = self.appended.get(start..next.copied().unwrap_or(self.appended.len())).ok_or_else(damaged)?;
+            if self.is_appended_raw { self.unpack(data)? } else { self.unpack(&from_base64(data)?)? }
+        } else {
+            return numbers::reals(array.text).ok_or_else(damaged);
         };
         Ok(number.decode(&bytes, self.is_big_endian()))
     }
 
     fn is_big_endian(&self) -> bool {
-        self.file.get("byte_order") == b"BigEndian"
+        self.file.has("byte_order", "BigEndian")
     }
 
     /// The bytes of an array, from its header and its data.

@@ -1,18 +1,16 @@
-//! The indices of nodes, by their tags.
+//! The indices of nodes or elements, by the numbers that a file gives them: their *tags*, or ids.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use halogrid_cell::arrays::{GRAIN, tabulate};
-use halogrid_comm::Result;
+use halogrid_comm::{Result, ensure_input};
 use rayon::prelude::*;
-
-use super::input::Input;
 
 const EMPTY: u32 = u32::MAX;
 
 #[derive(Default)]
-pub(super) struct NodeIndices {
+pub(super) struct Ids {
     /// In the order of the file.
     pub(super) tags: Vec<u64>,
     /// The number of tags if they count up by one, as in Gmsh's own files, and else 0. Such tags need no slots.
@@ -23,7 +21,17 @@ pub(super) struct NodeIndices {
     slots: Vec<AtomicU32>,
 }
 
-impl NodeIndices {
+impl Ids {
+    /// Fails with the lowest tag that repeats.
+    pub(super) fn new(tags: Vec<u64>) -> std::result::Result<Self, u64> {
+        let mut ids = Self { tags, ..Self::default() };
+        ids.build().map_or(Ok(ids), Err)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.tags.len()
+    }
+
     /// Enters all the tags. Returns the lowest one that repeats, if any does.
     pub(super) fn build(&mut self) -> Option<u64> {
         let (count, tags) = (self.tags.len(), self.tags.par_iter().with_min_len(GRAIN).copied());
@@ -75,19 +83,51 @@ impl NodeIndices {
         }
     }
 
-    /// The index of the node whose tag comes next.
-    #[inline(always)]
-    pub(super) fn read(&self, input: &mut Input, user: impl Fn() -> String) -> Result<u32> {
-        let tag = input.size("a node's tag")?;
-        let unknown = || input.scanner.error(format!("{} uses node {tag}; list that in `$Nodes` before", user()));
-        self.index(tag).ok_or_else(unknown)
+    /// The indices of those tags from the first to the last, in steps, that there are. It goes through the range or
+    /// through the tags, whichever are fewer.
+    pub(super) fn in_range(&self, range: [u32; 3], budget: &mut Budget) -> Result<impl Iterator<Item = u32> + use<'_>> {
+        let [first, last, step] = range.map(u64::from);
+        let steps = last.checked_sub(first).map_or(0, |span| span / step + 1);
+        let (is_short, count) = (steps <= self.len() as u64, steps.min(self.len() as u64));
+        budget.spend(count as usize)?;
+        Ok((0..count).filter_map(move |i| {
+            if is_short {
+                return self.index(first + i * step);
+            }
+            let tag = self.tags[i as usize];
+            ((first..=last).contains(&tag) && (tag - first).is_multiple_of(step)).then_some(i as u32)
+        }))
+    }
+}
+
+/// Bounds the work on sets, since a short line can stand for all nodes or elements, or double a set.
+#[derive(Clone, Copy)]
+pub(super) struct Budget(usize);
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self(1 << 19)
+    }
+}
+
+impl Budget {
+    /// Makes room for the sets of so many further nodes or elements.
+    pub(super) fn allow_for(&mut self, count: usize) {
+        const STEPS_PER_ITEM: usize = 200;
+        self.0 += STEPS_PER_ITEM * count;
+    }
+
+    pub(super) fn spend(&mut self, steps: usize) -> Result<()> {
+        ensure_input!(steps <= self.0, "the sets have about a hundred times more members than the mesh; remove some");
+        self.0 -= steps;
+        Ok(())
     }
 }
 
 #[test]
 fn indices_follow_the_order_of_listing() {
     for listed in [[5, 6, 7, 2, 8], [0, 1, 2, 3, 4].map(|i| i + 10), [u64::MAX, 0, 1, 3, 2]] {
-        let mut nodes = NodeIndices { tags: listed.into(), ..NodeIndices::default() };
+        let mut nodes = Ids { tags: listed.into(), ..Ids::default() };
         assert_eq!(nodes.build(), None);
         assert_eq!(listed.map(|tag| nodes.index(tag)), [0, 1, 2, 3, 4].map(Some));
         assert_eq!([4, 9].map(|tag| nodes.index(tag)), [None; 2]);

@@ -1,9 +1,10 @@
-//! Which cell array of a VTK file holds the tags. The format has no name for it.
+//! Which cell array of a VTK or XDMF file holds the tags. The formats have no name for it.
 
-use super::CellArray;
+use super::DataArray;
 
 /// The names under which MFEM, meshio, Gmsh and OpenGeoSys store the tags of cells.
-const KNOWN_NAMES: [&str; 5] = ["material", "attribute", "gmsh:physical", "cellentityids", "materialids"];
+const KNOWN_NAMES: [&str; 7] =
+    ["material", "attribute", "gmsh:physical", "cellentityids", "materialids", "medit:ref", "nastran:ref"];
 
 /// What VTK and meshio add for their own use starts with one of these.
 const INTERNAL_PREFIXES: [&str; 4] = ["vtkoriginal", "vtkghost", "vtkprocess", "gmsh:geometrical"];
@@ -11,6 +12,12 @@ const INTERNAL_PREFIXES: [&str; 4] = ["vtkoriginal", "vtkghost", "vtkprocess", "
 /// Among several arrays, that of the tags is the one whose name has one of these in it.
 const TELLING_WORDS: [&str; 10] =
     ["mat", "region", "physical", "domain", "tag", "marker", "ref", "block", "zone", "group"];
+
+/// An array with an item for each element, of any dimension.
+pub(super) struct CellArray {
+    pub(super) array: DataArray,
+    pub(super) is_integer: bool,
+}
 
 impl CellArray {
     fn is_known(&self) -> bool {
