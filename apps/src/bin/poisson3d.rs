@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
-use halogrid::{Comm, Footprint, Formula, Result, Space};
+use halogrid::{Boundary, Comm, Footprint, Formula, Result, Space, ensure_input};
 use halogrid_apps::{
     Files, Job, Joining, Poisson, PoissonData, Solving, order_parser, positive, read_mesh, timed, warn_of_free_faces,
 };
@@ -88,6 +88,12 @@ fn on_mesh(comm: &Comm, options: &Options, k: Formula, path: &Path) -> Result<()
     let job = job.refined(options.refine)?;
     let mesh = job.domain();
     warn_of_free_faces(mesh)?;
+    let has_boundary = comm.all_reduce(!mesh.boundary_facets(&Boundary::All)?.is_empty(), |a, b| a || b)?;
+    ensure_input!(
+        has_boundary || !matches!(options.problem, PoissonData::Unit),
+        "{} has no boundary to hold u at 0, so a unit source has no solution; give a mesh with one",
+        path.display()
+    );
     let poisson = Poisson::new(options.problem, k, [1.0; 3], mesh.space_dimension())?;
     let (space, numbering_seconds) = timed(comm, "assembling", || Space::h1(mesh, options.order))?;
     let form = poisson.form(&space);
