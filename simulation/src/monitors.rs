@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use halogrid::io::Table;
 use halogrid::summary::Group;
-use halogrid::{Boundary, Mesh, Monitor, Reading, Region, Result};
+use halogrid::{Boundary, Mesh, Monitor, Reading, Region, Result, Space};
 
-use crate::case::{MonitorTable, Named};
+use crate::case::{FormTables, MonitorTable, Named, Spot};
 use crate::tables;
 
 pub(crate) const MONITORS: &str = "monitors";
+pub(crate) const PROBES: &str = "probes";
+pub(crate) const FLOWS: &str = "flows";
 
 /// What each monitor has measured, in the order of the case.
 pub(crate) type Readings = Vec<(String, Reading)>;
@@ -39,8 +41,40 @@ pub(crate) fn find(
     Ok(monitors)
 }
 
+/// Refuses a probe, or the point or an end of the line of a term, that is not in the mesh.
+pub(crate) fn check_points(tables: &FormTables, mesh: &Mesh) -> Result<()> {
+    let mut points = Vec::from_iter(tables.probes.iter().map(|probe| (&probe.place, probe.value.0, probe.value.1)));
+    for Named { place, value: table, .. } in &tables.points {
+        let ends = match table.spot {
+            Spot::At(point) => [point; 2],
+            Spot::Along(ends) => ends,
+        };
+        points.extend(ends.map(|end| (place, end, table.coordinates)));
+    }
+    if points.is_empty() {
+        return Ok(());
+    }
+    if let Some((place, ..)) = points.iter().find(|&&(_, _, count)| count < mesh.space_dimension()) {
+        return Err(place.error(format!("needs {} coordinates", mesh.space_dimension())));
+    }
+    let found = Space::l2(mesh, 1)?.contains(&Vec::from_iter(points.iter().map(|&(_, point, _)| point)))?;
+    found.iter().position(|is_inside| !is_inside).map_or(Ok(()), |index| {
+        Err(points[index].0.error("lies outside the mesh; choose a point in it, in the units after `scale`"))
+    })
+}
+
 /// A row of the monitors' table, if there are any.
 pub(crate) fn row(time: f64, readings: &Readings) -> Option<Table> {
+    row_of(MONITORS, time, readings)
+}
+
+pub(crate) fn row_of(table: &str, time: f64, readings: &Readings) -> Option<Table> {
+    let columns = columns(readings.iter().map(|(name, reading)| (name, reading)));
+    (!columns.is_empty()).then(|| Table::row(table, time, columns.iter().map(|(name, value)| (&**name, *value))))
+}
+
+/// The heading and the value of each component.
+pub(crate) fn columns<'a>(readings: impl IntoIterator<Item = (&'a String, &'a Reading)>) -> Vec<(String, f64)> {
     const AXES: [&str; 3] = ["x", "y", "z"];
     let mut columns = Vec::new();
     for (name, reading) in readings {
@@ -52,7 +86,7 @@ pub(crate) fn row(time: f64, readings: &Readings) -> Option<Table> {
         };
         columns.extend(reading.values().into_iter().enumerate().map(|(k, value)| (column(k), value)));
     }
-    (!columns.is_empty()).then(|| Table::row(MONITORS, time, columns.iter().map(|(name, value)| (&**name, *value))))
+    columns
 }
 
 /// Readings of the same shapes, with the values of the last row in `history`.

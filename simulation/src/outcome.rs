@@ -23,6 +23,16 @@ pub struct Outcome {
     pub(crate) interface_flow: BTreeMap<String, f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) balance: Option<Balance>,
+    /// In time, the integrals of those over the whole run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) account: Option<Account>,
+    /// A coupled case has these three for each kind.
+    #[serde(rename = "boundary_flow", skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) flows_by_kind: BTreeMap<String, BTreeMap<String, f64>>,
+    #[serde(rename = "balance", skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) balances_by_kind: BTreeMap<String, Balance>,
+    #[serde(rename = "account", skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) accounts_by_kind: BTreeMap<String, Account>,
     pub(crate) probes: BTreeMap<String, Reading>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) monitors: BTreeMap<String, Reading>,
@@ -35,6 +45,17 @@ pub struct Outcome {
     pub(crate) frequencies: Vec<f64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) adapt: Vec<Cycle>,
+    /// The capacitances or the inductances.
+    #[serde(flatten)]
+    pub(crate) matrices: BTreeMap<String, Reading>,
+}
+
+/// What a conserved quantity has done at one time, or over a whole run.
+#[derive(Default, Serialize)]
+pub(crate) struct Account {
+    #[serde(flatten)]
+    pub(crate) balance: Balance,
+    pub(crate) boundary_flow: BTreeMap<String, f64>,
 }
 
 /// The solution on one of the meshes of an adaptive run.
@@ -47,7 +68,7 @@ pub(crate) struct Cycle {
 }
 
 /// What the boundary flows add up to: `generated − stored`.
-#[derive(Serialize)]
+#[derive(Clone, Copy, Default, Serialize)]
 pub(crate) struct Balance {
     /// The integral of the source, less that of the reaction.
     pub(crate) generated: f64,
@@ -65,12 +86,34 @@ impl Outcome {
             boundary_flow: BTreeMap::new(),
             interface_flow: BTreeMap::new(),
             balance: None,
+            account: None,
+            flows_by_kind: BTreeMap::new(),
+            balances_by_kind: BTreeMap::new(),
+            accounts_by_kind: BTreeMap::new(),
+            matrices: BTreeMap::new(),
             probes: BTreeMap::new(),
             monitors: BTreeMap::new(),
             reactions: BTreeMap::new(),
             eigenvalues: Vec::new(),
             frequencies: Vec::new(),
             adapt: Vec::new(),
+        }
+    }
+
+    /// Adds the flows of a `kind`, which has no name unless the case is coupled.
+    pub(crate) fn add_flows(
+        &mut self,
+        kind: &str,
+        flows: BTreeMap<String, f64>,
+        balance: Option<Balance>,
+        account: Option<Account>,
+    ) {
+        if kind.is_empty() {
+            (self.boundary_flow, self.balance, self.account) = (flows, balance, account);
+        } else {
+            self.flows_by_kind.insert(kind.into(), flows);
+            self.balances_by_kind.extend(balance.map(|balance| (kind.into(), balance)));
+            self.accounts_by_kind.extend(account.map(|account| (kind.into(), account)));
         }
     }
 
@@ -117,6 +160,15 @@ impl fmt::Display for Outcome {
         let flows = flows
             .into_iter()
             .flat_map(|(kind, flows)| flows.iter().map(move |(name, &x)| (kind, name.clone(), vec![x])));
+        let by_kind =
+            self.flows_by_kind.iter().flat_map(|(kind, flows)| flows.iter().map(move |(name, &x)| (kind, name, x)));
+        let flows = flows.chain(by_kind.map(|(kind, name, x)| ("flow out", format!("{kind}.{name}"), vec![x])));
+        let rows = self.matrices.iter().flat_map(|(name, matrix)| match matrix {
+            Reading::Matrix(rows) => {
+                Vec::from_iter((1..).zip(rows).map(|(k, row)| ("matrix", format!("{name} {k}"), row.clone())))
+            }
+            _ => Vec::new(),
+        });
         let readings = [("probe", &self.probes), ("monitor", &self.monitors), ("reaction", &self.reactions)];
         let readings = readings
             .into_iter()
@@ -124,21 +176,32 @@ impl fmt::Display for Outcome {
         let modes = (1..).zip(self.eigenvalues.iter().zip(&self.frequencies));
         let modes = modes
             .map(|(number, (&eigenvalue, &frequency))| ("mode λ, f", format!("{number}"), vec![eigenvalue, frequency]));
-        let (lines, mut last) = (Vec::from_iter(flows.chain(modes).chain(readings)), "");
+        let (lines, mut last) = (Vec::from_iter(flows.chain(modes).chain(readings).chain(rows)), "");
         let width = lines.iter().map(|(_, name, _)| name.chars().count()).max().unwrap_or(0);
         for (kind, name, values) in lines {
             write!(f, "\n{:11}{name:width$}", if std::mem::replace(&mut last, kind) == kind { "" } else { kind })?;
             values.into_iter().try_for_each(|value| write!(f, " {:>16}", shown(value)))?;
         }
-        let Some(Balance { generated, stored }) = self.balance else { return Ok(()) };
-        write!(f, "\nbalance    generated {}", shown(generated))?;
-        stored.map_or(Ok(()), |stored| write!(f, ", stored {}", shown(stored)))?;
-        write!(f, ", flows out {}", shown(self.boundary_flow.values().sum()))
+        self.balance.iter().try_for_each(|balance| balance.show(f, "balance    ", &self.boundary_flow))?;
+        for (kind, balance) in &self.balances_by_kind {
+            balance.show(f, &format!("balance    {kind}: "), &self.flows_by_kind[kind])?;
+        }
+        let by_kind = self.accounts_by_kind.iter().map(|(kind, account)| (format!("{kind}: "), account));
+        let mut accounts = self.account.iter().map(|account| (String::new(), account)).chain(by_kind);
+        accounts.try_for_each(|(kind, own)| own.balance.show(f, &format!("whole run  {kind}"), &own.boundary_flow))
+    }
+}
+
+impl Balance {
+    fn show(&self, f: &mut fmt::Formatter, title: &str, flows: &BTreeMap<String, f64>) -> fmt::Result {
+        write!(f, "\n{title}generated {}", shown(self.generated))?;
+        self.stored.map_or(Ok(()), |stored| write!(f, ", stored {}", shown(stored)))?;
+        write!(f, ", flows out {}", shown(flows.values().sum()))
     }
 }
 
 /// To nine digits.
-fn shown(value: f64) -> String {
+pub(crate) fn shown(value: f64) -> String {
     match value.abs().log10().floor() {
         _ if value == 0.0 => "0".into(),
         exponent @ -3.0..8.0 => format!("{value:.*}", (8.0 - exponent) as usize),

@@ -1,27 +1,40 @@
 //! A case whose names have been found in its mesh.
 
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
+use std::rc::Rc;
 use std::time::Instant;
 
 use halogrid::io::{CaseRecord, Output, Table};
 use halogrid::summary::Group;
-use halogrid::{Boundary, Footprint, Mesh, Monitor, Region, Result, Solver, WeakForm, ensure_input};
+use halogrid::{Boundary, Footprint, Mesh, Monitor, Reading, Region, Result, Solver, ensure_input};
 
 use crate::built_in::BuiltIn;
-use crate::case::Physics;
+use crate::case::{Bound, Expansion, FormTables, Linear, Matrix, Site, Statement};
 use crate::form::FormProblem;
+use crate::given::Given;
 use crate::{Case, Outcome, Progress, monitors, tables};
 
 /// A [`Case`] that fits its mesh.
 pub struct Simulation<'a> {
     pub(crate) case: &'a Case,
+    /// The case as one of the kind `form`.
+    pub(crate) tables: FormTables,
+    /// If the builder of linear forms solves it, how.
+    linear: Option<Linear>,
+    /// Each with the number of its material.
+    pub(crate) bounds: Vec<(usize, Bound)>,
+    matrix: Option<Matrix>,
     /// That of each material; `None` is the whole mesh. Where they overlap, the later one counts.
     pub(crate) regions: Vec<Option<Region>>,
     /// That of each of the case's tables of boundaries.
     pub(crate) boundaries: Vec<Boundary>,
     /// All groups of faces in the mesh.
     pub(crate) surfaces: Vec<Group>,
-    monitors: Vec<Monitor>,
+    pub(crate) monitors: Vec<Monitor>,
+    /// On the mesh that was last asked for.
+    given: RefCell<Option<Rc<Given>>>,
 }
 
 /// How to run a [`Simulation`].
@@ -38,34 +51,128 @@ pub struct Run<'a> {
     pub progress: &'a dyn Fn(Progress),
 }
 
+impl Case {
+    /// The text of the same case with `kind = "form"`, for its unrefined mesh.
+    pub fn as_form(&self, mesh: &Mesh) -> Result<String> {
+        Simulation::new(self, mesh)?;
+        mesh.comm().together(|| Ok(expand(self, &self.statement, mesh, &mesh.groups()?[1], false)?.to_toml()))
+    }
+}
+
+fn expand(
+    case: &Case,
+    statement: &Statement,
+    mesh: &Mesh,
+    surfaces: &[Group],
+    may_be_linear: bool,
+) -> Result<Expansion> {
+    let names = statement.kinds.as_ref().map_or(Vec::new(), |kinds| kinds.boundaries());
+    let faces = tables::kinds_of_faces(mesh, &tables::boundaries(mesh, &names, surfaces)?)?;
+    let site = Site { dimension: mesh.space_dimension(), cell_dimension: mesh.dimension(), faces };
+    statement.expand(case, &site, may_be_linear)
+}
+
 impl<'a> Simulation<'a> {
     /// Checks a case against its unrefined mesh.
     pub fn new(case: &'a Case, mesh: &Mesh) -> Result<Self> {
         mesh.comm().together(|| {
-            let (materials, effects) = (case.physics.materials(), case.physics.effects());
-            let [parts, surfaces] = mesh.groups()?;
-            let simulation = Self {
-                case,
-                regions: tables::find(&materials, &parts)?,
-                boundaries: tables::boundaries(&effects, &surfaces)?,
-                monitors: monitors::find(&case.monitors, mesh, &parts, &surfaces)?,
-                surfaces,
-            };
-            if let Physics::BuiltIn(tables) = &case.physics {
-                BuiltIn { simulation: &simulation, tables }.check(mesh, &parts)?;
+            let groups = mesh.groups()?;
+            let simulation = Self::of(case, &case.statement, mesh, &groups)?;
+            if let Some(matrix) = simulation.matrix.as_ref().filter(|matrix| matrix.is_of_boundaries) {
+                tables::boundaries(mesh, &matrix.terminals, &groups[1])?;
             }
-            tables::check_materials(mesh, &simulation.regions, &materials)?;
-            tables::check_boundaries(mesh, &simulation.boundaries, &effects)?;
             Ok(simulation)
         })
     }
 
+    fn of(case: &'a Case, statement: &Statement, mesh: &Mesh, [parts, surfaces]: &[Vec<Group>; 2]) -> Result<Self> {
+        let expansion = expand(case, statement, mesh, surfaces, true)?;
+        let tables = expansion.tables(case)?;
+        let (materials, effects) = (tables.material_tables(), tables.effects());
+        let numbers = HashMap::<_, _>::from_iter(materials.iter().map(|material| &material.name).zip(0..));
+        let mut bounds = Vec::from_iter(expansion.bounds.into_iter().map(|bound| (numbers[&bound.name], bound.value)));
+        bounds.sort_by_key(|&(material, _)| material);
+        let mut simulation = Self {
+            case,
+            regions: tables::find(&materials, parts)?,
+            boundaries: tables::of_form(mesh, &tables.boundaries, surfaces)?,
+            monitors: monitors::find(&tables.monitors, mesh, parts, surfaces)?,
+            matrix: statement.matrix()?,
+            surfaces: surfaces.clone(),
+            linear: None,
+            given: RefCell::default(),
+            bounds,
+            tables,
+        };
+        match &statement.kinds {
+            Some(kinds) => {
+                tables::check_covered(&simulation, mesh, parts)?;
+                kinds
+                    .exclusive_boundaries()
+                    .iter()
+                    .try_for_each(|names| tables::check_disjoint(&simulation, mesh, names))?;
+            }
+            None => simulation.tables.check_used()?,
+        }
+        monitors::check_points(&simulation.tables, mesh)?;
+        tables::check_materials(mesh, &simulation.regions, &materials)?;
+        tables::check_boundaries(mesh, &simulation.boundaries, &effects)?;
+        if let Some(linear) = expansion.linear
+            && simulation.suits_builder(&linear, mesh)?
+        {
+            simulation.linear = Some(linear);
+        }
+        simulation.solve_with(mesh, |built_in| built_in.check(mesh), |form| form.check(mesh))?;
+        Ok(simulation)
+    }
+
+    /// Whether the builder of linear forms can do all that the case asks for.
+    fn suits_builder(&self, linear: &Linear, mesh: &Mesh) -> Result<bool> {
+        let (tables, time) = (&self.tables, self.case.time.as_ref());
+        let reached = tables.uses.reach(linear.names().chain(tables.exact.iter().map(|exact| &*exact.text)));
+        let is_beyond = |name: &String| {
+            tables.field_of(name).is_some() || ["normal", "cell_size", "cell_metric"].contains(&&**name)
+        };
+        let has_data_in_time = |data: &String| {
+            linear.names().map(|name| tables.uses.reach([name])).any(|own| own.contains(data) && own.contains("t"))
+        };
+        for data in tables.data.iter().filter(|data| reached.contains(&data.name)) {
+            let is_series =
+                || data.value.times(mesh.comm()).map(|times| times.is_some()).map_err(|error| data.place.before(error));
+            if tables.adapt.is_some() || time.is_some() && (has_data_in_time(&data.name) || is_series()?) {
+                return Ok(false);
+            }
+        }
+        Ok(!reached.iter().any(is_beyond)
+            && time.is_none_or(|time| time.tolerance.is_none())
+            && (tables.modes.is_none() && tables.quadrature.is_none() && tables.smooth.is_empty())
+            && tables.outputs.iter().all(|output| output.name == crate::built_in::FLUX)
+            && !self.boundaries.iter().any(|boundary| mesh.is_point_or_curve(boundary)))
+    }
+
+    /// What the case gives on a mesh. Collective.
+    pub(crate) fn given(&self, mesh: &Mesh) -> Result<Rc<Given>> {
+        let kept = self.given.take().filter(|given| given.mesh().is(mesh));
+        let given = kept.map_or_else(|| Given::new(self, mesh).map(Rc::new), Ok)?;
+        self.given.replace(Some(given.clone()));
+        Ok(given)
+    }
+
+    /// Hands the problem on a mesh to the body that solves it.
+    fn solve_with<T>(
+        &self,
+        mesh: &Mesh,
+        builder: impl FnOnce(BuiltIn) -> Result<T>,
+        general: impl FnOnce(FormProblem) -> Result<T>,
+    ) -> Result<T> {
+        let Some(linear) = &self.linear else { return general(FormProblem::new(self)) };
+        let given = self.given(mesh)?;
+        builder(BuiltIn::new(self, linear, &given)?)
+    }
+
     /// What solving will take, given the unrefined mesh.
     pub fn footprint(&self, mesh: &Mesh) -> Result<Footprint> {
-        mesh.comm().together(|| match &self.case.physics {
-            Physics::BuiltIn(tables) => BuiltIn { simulation: self, tables }.footprint(mesh),
-            Physics::Form(tables) => FormProblem { simulation: self, tables }.footprint(mesh),
-        })
+        mesh.comm().together(|| self.solve_with(mesh, |built_in| built_in.footprint(mesh), |form| form.footprint(mesh)))
     }
 
     /// Solves, and writes the result.
@@ -77,27 +184,27 @@ impl<'a> Simulation<'a> {
         let rtol = self.case.rtol.filter(|_| run.solver.is_automatic());
         let solver = &rtol.into_iter().fold(run.solver.clone(), Solver::rtol);
         let run = &Run { solver, ..*run };
-        let outcome = run.mesh.comm().together(|| match &self.case.physics {
-            Physics::BuiltIn(tables) => BuiltIn { simulation: self, tables }.run(run),
-            Physics::Form(tables) => FormProblem { simulation: self, tables }.run(run),
-        })?;
+        let outcome = run.mesh.comm().together(|| self.solve_with(run.mesh, |own| own.run(run), |own| own.run(run)))?;
         monitors::warn_if_not_finite(&outcome.monitors);
         Ok(outcome)
     }
 
-    /// A form with the case's tables, parameters and monitors, and no fields yet.
-    pub(crate) fn bare_form(&self, mesh: &Mesh) -> WeakForm {
-        let mut form = WeakForm::new(mesh);
-        for (name, table) in &self.case.lookups {
-            form = form.table(name, table);
+    /// The name and the rows of the matrix that the case asks for, if it does, on its last mesh.
+    pub(crate) fn matrix(&self, run: &Run, mesh: &Mesh) -> Result<Option<(String, Reading)>> {
+        let Some(Matrix { name, terminals, is_of_boundaries }) = &self.matrix else { return Ok(None) };
+        let (groups, mut rows) = (mesh.groups()?, vec![Vec::new(); terminals.len()]);
+        for (statement, size) in terminals.iter().map(|terminal| &terminal.value) {
+            let driven = Self::of(self.case, statement, mesh, &groups)?;
+            let outcome = FormProblem::new(&driven).run(&Run { mesh, output: None, ..*run })?;
+            for (row, terminal) in rows.iter_mut().zip(terminals) {
+                let answer = match is_of_boundaries {
+                    true => -outcome.boundary_flow[&tables::label_of(&terminal.name, &groups[1])],
+                    false => outcome.monitors[&terminal.name].values()[0],
+                };
+                row.push(answer / size);
+            }
         }
-        for (name, value) in &self.case.parameters {
-            form = form.define(name, value.clone());
-        }
-        for (table, monitor) in self.case.monitors.iter().zip(&self.monitors) {
-            form = form.monitor(&table.name, monitor.clone());
-        }
-        form
+        Ok(Some((name.clone(), Reading::Matrix(rows))))
     }
 
     /// Writes the steady result that has the fields of `output` on `mesh`, if the run has a place for it.
@@ -114,20 +221,18 @@ impl<'a> Simulation<'a> {
             let (record, inputs) = (self.record(mesh)?, self.case.inputs());
             output.report(&outcome.report).tables(rows).case(&record).inputs(&inputs).write(path)?;
         }
-        outcome.report.seconds.output = Some(start.elapsed().as_secs_f64());
+        *outcome.report.seconds.output.get_or_insert(0.0) += start.elapsed().as_secs_f64();
         Ok(())
     }
 
     /// The case as a result on `mesh` records it, with the material that counts in each cell. A material that a
     /// `where` has made is shown by its own tag.
     pub(crate) fn record(&self, mesh: &Mesh) -> Result<CaseRecord> {
-        let materials = Vec::from_iter(self.case.physics.materials().into_iter().map(|material| material.name));
-        let of_cell = tables::materials_of_cells(mesh, &self.regions)?;
-        let new_tag = |name: &String| {
-            let mut named = mesh.region_names();
-            self.case.makes_region(name).then(|| named.find(|(own, _)| *own == name))?.map(|(_, tag)| tag)
-        };
-        let new_tags = Vec::from_iter(materials.iter().map(new_tag));
+        let materials = Vec::from_iter(self.tables.materials.iter().map(|material| material.name.clone()));
+        let (of_cell, made) =
+            (tables::materials_of_cells(mesh, &self.regions)?, HashSet::<_>::from_iter(self.case.new_regions()));
+        let tags = HashMap::<_, _>::from_iter(mesh.region_names().filter(|(name, _)| made.contains(name.as_str())));
+        let new_tags = Vec::from_iter(materials.iter().map(|name| tags.get(name).copied()));
         Ok(CaseRecord {
             text: self.case.text.clone(),
             overrides: self.case.overrides.clone(),

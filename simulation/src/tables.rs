@@ -1,15 +1,24 @@
 //! The tables of materials and boundaries, and the groups of a mesh that they name.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use halogrid::summary::Group;
-use halogrid::{Boundary, Mesh, Region, Result};
+use halogrid::{Boundary, Error, Mesh, Region, Result};
 
-use crate::case::{Effect, Named, REST, nearest};
+use crate::Simulation;
+use crate::case::{BoundaryTable, Effect, Named, REST, joined, nearest};
 
 /// What a case and its reports call a group.
 pub(crate) fn label(group: &Group) -> String {
     group.name.clone().unwrap_or_else(|| group.tags[0].to_string())
+}
+
+/// The same for the group that a case calls by this name or tag.
+pub(crate) fn label_of(name: &str, groups: &[Group]) -> String {
+    let by_name = groups.iter().find(|group| group.name.as_deref() == Some(name));
+    by_name
+        .or_else(|| groups.iter().find(|group| name.parse().is_ok_and(|tag| group.tags == [tag])))
+        .map_or(name.into(), label)
 }
 
 /// The group that each of `entries` names, or `None` for the rest. A name comes before a tag.
@@ -36,11 +45,85 @@ where
     entries.into_iter().map(find_one).collect()
 }
 
-/// The boundary that each of `entries` names.
-pub(crate) fn boundaries<T>(entries: &[Named<T>], groups: &[Group]) -> Result<Vec<Boundary>> {
-    let found = find::<_, Boundary>(entries, groups)?;
-    let others = || Boundary::OuterExcept(found.iter().flatten().cloned().collect());
-    Ok(found.iter().map(|boundary| boundary.clone().unwrap_or_else(others)).collect())
+/// The boundary that each of `entries` names. It may be a point or a curve.
+pub(crate) fn boundaries<'e, T: 'e>(
+    mesh: &Mesh,
+    entries: impl IntoIterator<Item = &'e Named<T>> + Clone,
+    groups: &[Group],
+) -> Result<Vec<Boundary>> {
+    let point_or_curve = |entry: &Named<T>| {
+        let spellings = [Boundary::Named(entry.name.clone())].into_iter().chain(entry.name.parse().map(Boundary::Tag));
+        spellings.into_iter().find(|boundary| mesh.is_point_or_curve(boundary))
+    };
+    let surfaces =
+        find::<_, Boundary>(entries.clone().into_iter().filter(|entry| point_or_curve(entry).is_none()), groups)?;
+    let (rest, mut surfaces) =
+        (Boundary::OuterExcept(surfaces.iter().flatten().cloned().collect()), surfaces.into_iter());
+    let boundary = |entry| point_or_curve(entry).or_else(|| surfaces.next()?).unwrap_or_else(|| rest.clone());
+    Ok(entries.into_iter().map(boundary).collect())
+}
+
+/// The same for the tables of a form, of which some are the outer faces that others leave.
+pub(crate) fn of_form(mesh: &Mesh, tables: &[Named<BoundaryTable>], groups: &[Group]) -> Result<Vec<Boundary>> {
+    let named = tables.iter().filter(|table| table.value.except.is_none());
+    let found =
+        HashMap::<_, _>::from_iter(named.clone().map(|table| &table.name).zip(boundaries(mesh, named, groups)?));
+    let other = |name: &Named<()>| {
+        found
+            .get(&name.name)
+            .cloned()
+            .ok_or_else(|| name.place.error(format!("lists `{}`, which has no table", name.name)))
+    };
+    let boundary = |table: &Named<BoundaryTable>| {
+        let Some(names) = &table.value.except else { return Ok(found[&table.name].clone()) };
+        let others = names.iter().map(other).collect::<Result<Vec<_>>>()?;
+        Ok(Boundary::OuterExcept(others.into_iter().filter(|other| !mesh.is_point_or_curve(other)).collect()))
+    };
+    tables.iter().map(boundary).collect()
+}
+
+/// As [`Mesh::boundary_sides`]. A point or a curve has none.
+pub(crate) fn sides_of(mesh: &Mesh, boundary: &Boundary) -> Result<Vec<(u32, u8, bool)>> {
+    if mesh.is_point_or_curve(boundary) { Ok(Vec::new()) } else { mesh.boundary_sides(boundary) }
+}
+
+/// For each boundary, whether it has outer faces, and whether it has inner ones.
+pub(crate) fn kinds_of_faces<'a>(
+    mesh: &Mesh,
+    boundaries: impl IntoIterator<Item = &'a Boundary>,
+) -> Result<Vec<[bool; 2]>> {
+    let mut flags = Vec::new();
+    for boundary in boundaries {
+        let sides = sides_of(mesh, boundary)?;
+        flags.extend([true, false].map(|is_outer| sides.iter().any(|side| side.2 == is_outer)));
+    }
+    Ok(on_any_rank(mesh, flags)?.chunks(2).map(|pair| [pair[0], pair[1]]).collect())
+}
+
+/// Refuses cells without a material, in a mesh that has these `parts`.
+pub(crate) fn check_covered(simulation: &Simulation, mesh: &Mesh, parts: &[Group]) -> Result<()> {
+    let of_cell = materials_of_cells(mesh, &simulation.regions)?;
+    let bare = (0..of_cell.len()).filter(|&cell| of_cell[cell].is_none()).map(|cell| mesh.material(cell));
+    let Some(tag) = lowest(mesh, bare)? else { return Ok(()) };
+    let (part, key) = match parts.iter().find(|group| group.tags.contains(&tag)) {
+        Some(group) => (format!("`{}`", label(group)), label(group)),
+        None => ("in no group".into(), REST.into()),
+    };
+    let (case, table) = (&simulation.case.name, joined("materials", &key));
+    Err(Error::Input(format!("{case}: the part {part} of the mesh has no material; add [{table}]")))
+}
+
+/// Refuses a face that is in two of the boundaries with these `names`.
+pub(crate) fn check_disjoint(simulation: &Simulation, mesh: &Mesh, names: &[&str]) -> Result<()> {
+    let (names, mut taken) = (HashSet::<_>::from_iter(names), HashMap::new());
+    let tables = simulation.tables.boundaries.iter().zip(&simulation.boundaries);
+    for (Named { name, place, .. }, boundary) in tables.filter(|(table, _)| names.contains(&&*table.name)) {
+        if let Some(other) = sides_of(mesh, boundary)?.into_iter().find_map(|side| taken.insert(side, name)) {
+            return Err(place
+                .error(format!("shares faces with `{other}`; in this kind of physics give each face one condition")));
+        }
+    }
+    Ok(())
 }
 
 /// For each local cell, the index of the last of `regions` in which it lies. Only the first may be the whole mesh.
@@ -72,7 +155,7 @@ pub(crate) fn check_materials(mesh: &Mesh, regions: &[Option<Region>], tables: &
 /// Refuses a boundary that counts on none of its faces. The last value of a component counts, and leaves no effect to
 /// the terms in that component's equation.
 pub(crate) fn check_boundaries(mesh: &Mesh, boundaries: &[Boundary], tables: &[Named<Effect>]) -> Result<()> {
-    let sides = boundaries.iter().map(|boundary| mesh.boundary_sides(boundary)).collect::<Result<Vec<_>>>()?;
+    let sides = boundaries.iter().map(|boundary| sides_of(mesh, boundary)).collect::<Result<Vec<_>>>()?;
     let mut last_value = HashMap::new();
     for (index, table) in tables.iter().enumerate() {
         for &component in &table.value.fixed {
@@ -103,11 +186,11 @@ pub(crate) fn check_boundaries(mesh: &Mesh, boundaries: &[Boundary], tables: &[N
 }
 
 /// The lowest of the numbers of all ranks.
-pub(crate) fn lowest(mesh: &Mesh, numbers: impl Iterator<Item = i32>) -> Result<Option<i32>> {
+fn lowest(mesh: &Mesh, numbers: impl Iterator<Item = i32>) -> Result<Option<i32>> {
     mesh.comm().all_reduce(numbers.min(), |a, b| a.into_iter().chain(b).min())
 }
 
 /// Whether each flag is set on any rank.
-fn on_any_rank(mesh: &Mesh, flags: Vec<bool>) -> Result<Vec<bool>> {
+pub(crate) fn on_any_rank(mesh: &Mesh, flags: Vec<bool>) -> Result<Vec<bool>> {
     mesh.comm().all_reduce(flags, |a, b| a.into_iter().zip(b).map(|(a, b)| a || b).collect())
 }

@@ -1,11 +1,17 @@
 //! Values at points and along a line.
 
+use halogrid_mesh::BoundingBox;
 use nalgebra::Vector3;
+use rayon::prelude::*;
 
 use super::AXES;
 use super::sheet::{Row, Sheet};
 use super::snapshot::Snapshot;
-use crate::{Point, Result, ensure_input};
+use crate::{Field, Mesh, Point, Result, Space, ensure_input};
+
+/// Two meshes of one curved body differ a little. A point outside takes the value of one that is inside and at most this
+/// share of the body's size away.
+const GAP: f64 = 1.0 / 32.0;
 
 impl Snapshot {
     /// A row for each of `points`: its coordinates, and the components there. All must lie in the domain.
@@ -29,6 +35,33 @@ impl Snapshot {
         sheet.columns.insert(0, "distance".into());
         sheet.rows.iter_mut().zip(shares).for_each(|(row, share)| row.numbers.insert(0, share * (to - from).norm()));
         Ok(sheet)
+    }
+
+    /// The components of a field on another mesh of the same body: its interpolant of the stored order, which is
+    /// continuous if the field is. A vector has three. Collective.
+    pub fn field_on(&self, name: &str, mesh: &Mesh) -> Result<Vec<Field>> {
+        let field = self.field(name)?;
+        let order = field.order().min(Space::MAX_ORDER - usize::from(!field.is_at_points));
+        let space = if field.is_at_points { Space::h1(mesh, order)? } else { Space::l2(mesh, order + 1)? };
+        let (points, gap) = (space.node_points(), GAP * self.bounds.longest_side());
+        let probe = field.probe(&BoundingBox::around(&points).padded(gap));
+        let directions = (0..27).map(|k: i32| Vector3::new(k % 3 - 1, k / 3 % 3 - 1, k / 9 - 1).cast::<f64>());
+        let directions = Vec::from_iter(directions.filter_map(|direction| direction.try_normalize(0.0)));
+        let nearby = |&point: &Point| {
+            let around = |distance: f64| {
+                Vec::from_iter(directions.iter().map(|own| Point::from(Vector3::from(point) + own * distance)))
+            };
+            let mut distances = (0..16).rev().map(|halvings| gap / f64::from(1 << halvings));
+            distances.find_map(|distance| probe(&around(distance)).into_iter().flatten().next())
+        };
+        let values = points.par_chunks(1024).flat_map_iter(|points| {
+            probe(points).into_iter().zip(points).map(|(reading, point)| match reading.or_else(|| nearby(point)) {
+                Some(reading) => Ok(reading.value),
+                None => Err(self.outside(format!("the point {point:?} of the new mesh"))),
+            })
+        });
+        let values = values.collect::<Result<Vec<_>>>()?;
+        (0..field.components).map(|k| Field::new(&space, values.iter().map(|value| value[k]).collect())).collect()
     }
 
     /// A row for each point, and the indices of those outside the domain.

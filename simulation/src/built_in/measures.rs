@@ -9,12 +9,9 @@ use halogrid::{Boundary, Field, Mesh, Point, Reading, Report, Result, Space, Sur
 use super::BuiltIn;
 use crate::Outcome;
 use crate::case::{Condition, REST};
-use crate::monitors::last_row;
+use crate::monitors::{FLOWS, PROBES, last_row};
 use crate::outcome::Balance;
 use crate::tables::label;
-
-const PROBES: &str = "probes";
-const FLOWS: &str = "flows";
 
 /// The probes and the surfaces of a simulation, on its refined mesh.
 pub(super) struct Measures<'a> {
@@ -77,7 +74,7 @@ impl<'a> Measures<'a> {
             tables.exact.as_ref().map(|exact| u.l2_error(exact.coefficient().at_time(time))).transpose()?;
         let mut balance = None;
         if tables.kind.is_scalar() {
-            report.integral = Some(u.integral()?);
+            report.integral = Some(tables.ring.clone().map_or_else(|| u.integral(), |ring| u.inner_product(ring))?);
             let generated = problem.source().map_or(Ok(0.0), |f| one(u.space())?.inner_product(f.at_time(time)))?;
             let reacted = problem.mass().map_or(Ok(0.0), |reaction| u.inner_product(reaction.at_time(time)))?;
             balance = Some(Balance { generated: generated - reacted, stored: None });

@@ -12,36 +12,28 @@ pub(super) struct Monitors(Assembler);
 impl Monitors {
     /// For a solution of this `order`, if the case has any monitors.
     pub(super) fn new(problem: BuiltIn, mesh: &Mesh, order: usize, device: &Device) -> Result<Option<Self>> {
-        let (case, kind) = (problem.simulation.case, problem.tables.kind);
-        if case.monitors.is_empty() {
-            return Ok(None);
-        }
-        // A parameter hides a field of its name from the monitors, but must not hide it from the terms below.
-        let unhidden = |name: &str| {
-            let mut name = name.to_string();
-            while case.parameters.iter().any(|(parameter, _)| *parameter == name) {
-                name.push('_');
-            }
-            name
-        };
-        let (solution, flux, space) = (unhidden(kind.solution_name()), unhidden(FLUX), kind.space(mesh, order)?);
+        let has_any = !problem.simulation.tables.monitors.is_empty();
+        has_any.then(|| Self::compile(problem, mesh, order, device)).transpose()
+    }
+
+    pub(super) fn compile(problem: BuiltIn, mesh: &Mesh, order: usize, device: &Device) -> Result<Self> {
+        let (simulation, kind) = (problem.simulation, problem.tables.kind);
+        let (tables, space) = (&simulation.tables, kind.space(mesh, order)?);
         let fields = match kind {
-            Kind::Darcy => vec![(&solution, Space::l2(mesh, order)?), (&flux, space)],
-            _ => vec![(&solution, space)],
+            Kind::Darcy => vec![(kind.solution_name(), Space::l2(mesh, order)?), (FLUX, space)],
+            _ => vec![(kind.solution_name(), space)],
         };
-        let mut form = problem.simulation.bare_form(mesh);
+        let texts = tables.monitors.iter().map(|monitor| &*monitor.value.text.text);
+        let names = tables.uses.reach(texts.chain(tables.parameters.iter().map(|parameter| &*parameter.name)));
+        let mut form = simulation.given(mesh)?.form(simulation, &names);
         for (name, space) in fields {
             // Each field of a form needs an equation. This one is never assembled.
             form = form.field(name, &space).residual(format!("inner({name}, test({name}))"));
         }
-        if kind == Kind::Heat {
-            let conductivity = unhidden("conductivity");
-            form = form.define(&flux, format!("-{conductivity}*grad({solution})"));
-            for (region, material) in problem.materials() {
-                form = form.with_material(region.clone(), [(&conductivity, material.stiffness_expression.clone())]);
-            }
+        for (table, monitor) in tables.monitors.iter().zip(&simulation.monitors) {
+            form = form.monitor(&table.name, monitor.clone());
         }
-        Assembler::new(&form, device, case.is_transient()).map(|assembler| Some(Self(assembler)))
+        Assembler::new(&form, device, simulation.case.is_transient()).map(Self)
     }
 
     /// `fields` are the solution and, in Darcy flow, the flux. `rate` is the temperature's derivative in time.

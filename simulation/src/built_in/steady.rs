@@ -44,8 +44,7 @@ impl BuiltIn<'_> {
         let Some(adapt) = &self.tables.adapt else { return Ok(solved) };
         let mut cycles = Vec::new();
         loop {
-            let weight = self.by_material(|material| Some(material.stiffness.mean().coefficient()));
-            let estimate = solved.u.estimate(weight.filter(|_| solved.flux.is_none()).unwrap_or(1.0.into()))?;
+            let estimate = solved.u.estimate(self.tables.mean_stiffness.clone().unwrap_or(1.0.into()))?;
             let report = &solved.outcome.report;
             cycles.push(Cycle { unknowns: report.unknowns, estimate: estimate.total(), l2_error: report.l2_error });
             if adapt.is_done(&cycles) {

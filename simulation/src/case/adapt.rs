@@ -2,10 +2,11 @@
 
 use halogrid::Result;
 
-use super::quantity::Scope;
+use super::scope::Scope;
 use super::tree::Entry;
 use crate::outcome::Cycle;
 
+#[derive(Clone)]
 pub(crate) struct Adapt {
     /// The share of the squared estimate that lies in the cells to be refined (Dörfler marking).
     pub(crate) share: f64,

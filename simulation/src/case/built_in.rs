@@ -1,12 +1,11 @@
-//! The tables of a case of a built-in kind.
+//! A linear problem in one field, as the [`Form`](halogrid::Form) builder takes it. That has exact row sums, accurate
+//! flows at any contrast and a limiter in time, so a kind's form runs on it wherever it can.
 
-use halogrid::{Expression, Mesh, Point, Result, Space};
+use halogrid::{Coefficient, Mesh, Point, Region, Result, Space, WeakForm};
 
 use super::adapt::Adapt;
-use super::quantity::{Expected, Quantity, Scope};
-use super::selection::WHERE;
-use super::tree::{Entry, Value};
-use super::{Effect, Named, named, of_groups, probe};
+use super::tree::Entry;
+use super::{Definition, FormTables, Named, Text};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
@@ -16,59 +15,192 @@ pub(crate) enum Kind {
     CurlCurl,
 }
 
+const PROBLEMS: [(&str, Kind); 4] =
+    [("heat", Kind::Heat), ("darcy", Kind::Darcy), ("grad-div", Kind::GradDiv), ("curl-curl", Kind::CurlCurl)];
+const ROLES: [&str; 10] =
+    ["stiffness", "mass", "capacity", "source", "force", "initial", "value", "flux", "convection", "ambient"];
+
+/// The table `[linear]` of a kind.
+pub(crate) struct Linear {
+    pub(crate) kind: Kind,
+    /// Each of the [`ROLES`] that it fills, with the name that the form has for it.
+    roles: Vec<(&'static str, String)>,
+}
+
+/// The coefficients on one mesh. In a body of revolution, those of the integrals have the factor 2πx.
 pub(crate) struct BuiltInTables {
     pub(crate) kind: Kind,
     pub(crate) order: usize,
     pub(crate) initial: Option<Quantity>,
     pub(crate) exact: Option<Quantity>,
-    pub(crate) materials: Vec<Named<Material>>,
+    /// The factor of the derivatives, or in Darcy flow its inverse.
+    pub(crate) stiffness: Coefficient<'static>,
+    /// That of the flux, and the mean of its eigenvalues.
+    pub(crate) conductivity: Option<Coefficient<'static>>,
+    pub(crate) mean_stiffness: Option<Coefficient<'static>>,
+    /// The reaction or the mass.
+    pub(crate) mass: Option<Coefficient<'static>>,
+    pub(crate) capacity: Option<Coefficient<'static>>,
+    pub(crate) source: Option<Coefficient<'static>>,
+    /// The fluid's weight in Darcy flow.
+    pub(crate) force: Option<Coefficient<'static>>,
+    /// 2πx, in a body of revolution.
+    pub(crate) ring: Option<Coefficient<'static>>,
     pub(crate) conditions: Vec<Named<Condition>>,
     pub(crate) adapt: Option<Adapt>,
     /// With as many coordinates as were given.
     pub(crate) probes: Vec<Named<(Point, usize)>>,
 }
 
-pub(crate) struct Material {
-    /// The conductivity, the permeability or the stiffness.
-    pub(crate) stiffness: Quantity,
-    /// The same for monitors.
-    pub(crate) stiffness_expression: Expression,
-    /// The reaction or the mass.
-    pub(crate) mass: Option<Quantity>,
-    pub(crate) capacity: Option<Quantity>,
-    pub(crate) source: Option<Quantity>,
+pub(crate) struct Quantity {
+    coefficient: Coefficient<'static>,
+    is_zero: bool,
 }
 
-/// A value, or any of a flux and convection.
+/// A value, or any of a flux and convection. In Darcy flow the first two have the other sign, and convection has the
+/// flux in it.
+#[derive(Default)]
 pub(crate) struct Condition {
     pub(crate) value: Option<Quantity>,
     pub(crate) flux: Option<Quantity>,
-    /// The coefficient and the ambient value.
+    /// The two arguments of [`Form::robin`](halogrid::Form::robin).
     pub(crate) convection: Option<[Quantity; 2]>,
 }
 
-impl BuiltInTables {
-    pub(super) fn new(root: &Entry, physics: &Entry, kind: Kind, scope: &Scope) -> Result<Self> {
-        let [_, order, initial, exact] = physics.pick(["kind", "order", "initial", "exact"])?;
-        let [_, probes, _] =
-            root.find("output").map_or(Ok([None; 3]), |output| output.pick(["every", "probes", "monitors"]))?;
+/// The names of one material or boundary.
+struct Local<'a> {
+    linear: &'a Linear,
+    definitions: &'a [Definition],
+    form: WeakForm,
+}
+
+impl Linear {
+    /// `rename` gives what the form calls a name of the kind.
+    pub(super) fn new(table: &Entry, rename: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let role = |role| Some((role, rename(table.find(role)?.word().ok()?)?));
         Ok(Self {
-            kind,
-            adapt: root.find("adapt").map(|adapt| Adapt::new(adapt, scope)).transpose()?,
-            order: order.map_or(Ok(1), |order| scope.count(order, 1..=Space::MAX_ORDER as u32))?,
-            initial: scope.optional(initial, Expected::Scalar)?,
-            exact: scope.optional(exact, kind.solution_type())?,
-            materials: of_groups(root.find("materials"), |entry| Material::new(entry, kind, scope))?,
-            conditions: of_groups(root.find("boundaries"), |entry| Condition::new(entry, kind, scope))?,
-            probes: named(probes, |entry| probe(entry, scope))?,
+            kind: table.needs(table.find("problem"), "problem")?.one_of(&PROBLEMS)?,
+            roles: ROLES.into_iter().filter_map(role).collect(),
         })
     }
 
-    /// All but the initial value.
-    pub(crate) fn quantities(&self) -> impl Iterator<Item = &Quantity> {
-        let of_materials = self.materials.iter().flat_map(|material| material.value.quantities());
-        let of_conditions = self.conditions.iter().flat_map(|condition| condition.value.quantities());
-        of_materials.chain(of_conditions).chain(&self.exact)
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.roles.iter().map(|(_, name)| &**name)
+    }
+
+    fn name(&self, role: &str) -> Option<&str> {
+        self.roles.iter().find(|(own, _)| *own == role).map(|(_, name)| &**name)
+    }
+}
+
+impl<'a> Local<'a> {
+    fn new(linear: &'a Linear, form: &WeakForm, definitions: &'a [Definition]) -> Self {
+        let form = definitions.iter().fold(form.clone(), |form, own| form.define(&own.name, own.text.expression()));
+        Self { linear, definitions, form }
+    }
+
+    /// One that only passes another on gives way to that, which has the user's line.
+    fn get(&self, role: &str) -> Option<&'a Definition> {
+        let find = |name: &str| self.definitions.iter().find(|definition| definition.name == name);
+        let definition = find(self.linear.name(role)?)?;
+        Some(find(&definition.text.text).unwrap_or(definition))
+    }
+
+    /// `formula` with the name of a definition for each `#`.
+    fn quantity(&self, definition: &Definition, formula: &str) -> Result<Quantity> {
+        let text = definition.text.with(formula.replace('#', &definition.name));
+        Ok(Quantity { is_zero: definition.constant == Some(0.0), ..Quantity::new(&self.form, &text)? })
+    }
+
+    fn optional(&self, role: &str, formula: &str) -> Result<Option<Quantity>> {
+        self.get(role).map(|definition| self.quantity(definition, formula)).transpose()
+    }
+
+    /// `weighted` is the formula of a coefficient in an integral.
+    fn condition(&self, weighted: &str) -> Result<Condition> {
+        let convection = self.get("convection").filter(|h| h.constant != Some(0.0)).zip(self.get("ambient"));
+        if self.linear.kind != Kind::Darcy {
+            let convection = convection.map(|(h, ambient)| -> Result<_> {
+                Ok([
+                    self.quantity(h, weighted)?,
+                    self.quantity(ambient, &format!("#*({})", weighted.replace('#', &h.name)))?,
+                ])
+            });
+            let (value, flux) = (self.optional("value", "#")?, self.optional("flux", weighted)?);
+            return Ok(Condition { value, flux, convection: convection.transpose()? });
+        }
+        let Some((h, ambient)) = convection else {
+            return Ok(Condition {
+                value: self.optional("value", "-#")?,
+                flux: self.optional("flux", "-#")?,
+                convection: None,
+            });
+        };
+        // u · n = h (p − ambient) − flux, solved for p.
+        let load = format!("-# - {}/{}", self.get("flux").map_or("0", |flux| &flux.name), h.name);
+        Ok(Condition {
+            convection: Some([self.quantity(h, "1/#")?, self.quantity(ambient, &load)?]),
+            ..Condition::default()
+        })
+    }
+}
+
+impl BuiltInTables {
+    /// `form` has the parameters and the data. The definitions of each material and boundary come with it.
+    pub(crate) fn new(
+        linear: &Linear,
+        tables: &FormTables,
+        form: &WeakForm,
+        regions: &[Option<Region>],
+        [materials, boundaries]: [&[Vec<Definition>]; 2],
+        is_axisymmetric: bool,
+    ) -> Result<Self> {
+        let (kind, weighted) = (linear.kind, if is_axisymmetric { "2*pi*x*#" } else { "#" });
+        let materials = Vec::from_iter(materials.iter().map(|definitions| Local::new(linear, form, definitions)));
+        // It is zero where it is not given, and `None` if that is everywhere.
+        let by_material = |part: &dyn Fn(&Local) -> Result<Option<Quantity>>| -> Result<_> {
+            let parts = materials.iter().map(|material| Ok(part(material)?.map(|own| own.coefficient)));
+            let mut parts = parts.collect::<Result<Vec<_>>>()?;
+            if parts.len() == 1 || parts.iter().all(Option::is_none) {
+                return Ok(parts.pop().flatten());
+            }
+            let parts = parts.into_iter().map(|part| part.unwrap_or(0.0.into()));
+            Ok(Some(Coefficient::of_parts(regions.iter().cloned().zip(parts))))
+        };
+        let of_role = |role, formula| by_material(&|material| material.optional(role, formula));
+        let mean = |material: &Local| {
+            let is_matrix = material.get("stiffness").is_some_and(|own| own.text.text.starts_with('['));
+            let size = if is_matrix { form.mesh().space_dimension() } else { 1 };
+            material.optional("stiffness", &weighted.replace('#', &format!("trace(#)/{size}")))
+        };
+        let initial = |material: &Local| {
+            let global = || tables.parameters.iter().find(|own| Some(&*own.name) == linear.name("initial"));
+            material.get("initial").or_else(global).map(|own| material.quantity(own, "#")).transpose()
+        };
+        let conditions = tables
+            .boundaries
+            .iter()
+            .zip(boundaries)
+            .map(|(table, definitions)| Ok(table.with(Local::new(linear, form, definitions).condition(weighted)?)));
+        let is_estimated = tables.adapt.is_some() && kind != Kind::Darcy;
+        Ok(Self {
+            kind,
+            order: tables.fields[0].value.order,
+            initial: by_material(&initial)?.map(|coefficient| Quantity { coefficient, is_zero: false }),
+            exact: tables.exact.as_ref().map(|exact| Quantity::new(form, exact)).transpose()?,
+            stiffness: of_role("stiffness", if kind == Kind::Darcy { "inv(#)" } else { weighted })?
+                .unwrap_or(0.0.into()),
+            conductivity: if is_axisymmetric { of_role("stiffness", "#")? } else { None },
+            mean_stiffness: if is_estimated { by_material(&mean)? } else { None },
+            mass: of_role("mass", weighted)?,
+            capacity: of_role("capacity", weighted)?,
+            source: of_role("source", weighted)?,
+            force: of_role("force", "#")?,
+            ring: if is_axisymmetric { form.coefficient(weighted.replace('#', "1"))? } else { None },
+            conditions: conditions.collect::<Result<_>>()?,
+            adapt: tables.adapt.clone(),
+            probes: tables.probes.iter().map(|probe| probe.with(probe.value)).collect(),
+        })
     }
 }
 
@@ -95,79 +227,24 @@ impl Kind {
     pub(crate) fn is_scalar(self) -> bool {
         matches!(self, Self::Heat | Self::Darcy)
     }
-
-    fn solution_type(self) -> Expected {
-        if self.is_scalar() { Expected::Scalar } else { Expected::Vector }
-    }
 }
 
-impl Material {
-    pub(super) fn new(entry: &Entry, kind: Kind, scope: &Scope) -> Result<Self> {
-        let (keys, expected) = match kind {
-            Kind::Heat => {
-                (["conductivity", "reaction", "capacity", "source"], [Expected::Tensor, Expected::NonNegative])
-            }
-            Kind::Darcy => (["permeability", "", "", "source"], [Expected::Tensor; 2]),
-            Kind::GradDiv => (["stiffness", "mass", "", "source"], [Expected::Positive, Expected::TensorOrZero]),
-            Kind::CurlCurl => (["stiffness", "mass", "", "source"], [Expected::Tensor, Expected::TensorOrZero]),
-        };
-        let [stiffness, mass, capacity, source, _] = entry.pick([keys[0], keys[1], keys[2], keys[3], WHERE])?;
-        let stiffness = entry.needs(stiffness, keys[0])?;
-        let material = Self {
-            stiffness: scope.quantity(stiffness, expected[0])?,
-            stiffness_expression: with_rows(stiffness).expression()?,
-            mass: scope.optional(mass, expected[1])?,
-            capacity: scope.optional(capacity, Expected::Positive)?,
-            source: scope.optional(source, kind.solution_type())?,
-        };
-        match kind {
-            Kind::Heat if scope.has_time => entry.needs(capacity, "capacity").map(|_| material),
-            Kind::GradDiv | Kind::CurlCurl => entry.needs(mass, "mass").map(|_| material),
-            _ => Ok(material),
-        }
+impl Quantity {
+    fn new(form: &WeakForm, text: &Text) -> Result<Self> {
+        let refusal = || text.place.error("must be known before the solution; leave the fields out of it");
+        Ok(Self { coefficient: form.coefficient(text.expression())?.ok_or_else(refusal)?, is_zero: false })
     }
 
-    fn quantities(&self) -> impl Iterator<Item = &Quantity> {
-        [&self.stiffness].into_iter().chain([&self.mass, &self.capacity, &self.source].into_iter().flatten())
+    pub(crate) fn coefficient(&self) -> Coefficient<'static> {
+        self.coefficient.clone()
     }
-}
 
-/// The same entry, with the diagonal of a tensor written out as rows.
-fn with_rows(entry: &Entry) -> Entry {
-    let Value::List(items) = &entry.value else { return entry.clone() };
-    let row = |(i, item): (usize, &Value)| match item {
-        Value::List(_) => item.clone(),
-        _ => Value::List((0..items.len()).map(|j| if i == j { item.clone() } else { Value::Number(0.0) }).collect()),
-    };
-    Entry { value: Value::List(items.iter().enumerate().map(row).collect()), ..entry.clone() }
+    pub(crate) fn is_zero(&self) -> bool {
+        self.is_zero
+    }
 }
 
 impl Condition {
-    fn new(entry: &Entry, kind: Kind, scope: &Scope) -> Result<Self> {
-        let keys =
-            if kind.is_scalar() { ["value", "flux", "convection", "ambient"] } else { ["value", "flux", "", ""] };
-        let [value, flux, convection, ambient, _] = entry.pick([keys[0], keys[1], keys[2], keys[3], WHERE])?;
-        if let Some(other) = flux.or(convection).filter(|_| value.is_some()) {
-            return Err(other.place().error("cannot go with a `value` on the same boundary; leave one out"));
-        }
-        let is_list = flux.is_some_and(|flux| matches!(flux.value, Value::List(_)));
-        let convection = convection.or(ambient).map(|_| -> Result<_> {
-            let coefficient = scope.quantity(entry.needs(convection, "convection")?, Expected::NonNegative)?;
-            Ok([coefficient, scope.quantity(entry.needs(ambient, "ambient")?, Expected::Scalar)?])
-        });
-        Ok(Self {
-            value: scope.optional(value, kind.solution_type())?,
-            flux: scope
-                .optional(flux, if kind == Kind::CurlCurl && is_list { Expected::Vector } else { Expected::Scalar })?,
-            convection: convection.transpose()?.filter(|[coefficient, _]| !coefficient.is_zero()),
-        })
-    }
-
-    pub(super) fn effect(&self) -> Effect {
-        let is_loaded = self.flux.is_some() || self.convection.is_some();
-        Effect { fixed: Vec::from_iter(self.value.as_ref().map(|_| 0)), loaded: Vec::from_iter(is_loaded.then_some(0)) }
-    }
-
     /// Whether it has a value, a flux or convection.
     pub(crate) fn is_given(&self) -> bool {
         self.quantities().next().is_some()

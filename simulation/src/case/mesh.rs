@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use halogrid::{Boundary, Comm, Mesh, MeshBuilder, Periodic, Result, Shape, Touching};
 
-use super::quantity::Scope;
+use super::scope::Scope;
 use super::selection::Where;
-use super::tree::{Entry, OVERRIDE, Value};
+use super::tree::{Entry, OVERRIDE, Place, Value};
 use super::{Named, REST};
 
 const TOUCHING: [(&str, Touching); 2] = [("merge", Touching::Merge), ("apart", Touching::Apart)];
@@ -17,6 +17,8 @@ pub(super) struct MeshTable {
     scale: Option<Named<f64>>,
     builder: MeshBuilder,
     periodic: Option<Named<bool>>,
+    /// Where the case says so, if it is.
+    pub(super) axisymmetric: Option<Place>,
     /// The groups that the case adds.
     pub(super) regions: Vec<Where>,
     boundaries: Vec<Where>,
@@ -35,8 +37,9 @@ impl MeshTable {
         path: &Path,
         scope: &Scope,
     ) -> Result<Self> {
-        let [file, cuboid, refine, scale, periodic, touching] =
-            table.pick(["file", "box", "refine", "scale", "periodic", "touching"])?;
+        let [file, cuboid, refine, scale, periodic, touching, axisymmetric] =
+            table.pick(["file", "box", "refine", "scale", "periodic", "touching", "axisymmetric"])?;
+        let is_axisymmetric = axisymmetric.map_or(Ok(false), Entry::flag)?;
         let source = match (file, cuboid) {
             (Some(file), None) => file.named(Source::File(file_path(path, file)?)),
             (None, Some(cuboid)) => cuboid.named(Source::cuboid(cuboid, scope)?),
@@ -58,6 +61,7 @@ impl MeshTable {
             refine: refine.map_or(Ok(0), |refine| scope.count(refine, 0..=30))?,
             scale: scale.map(|scale| scope.positive(scale).map(|value| scale.named(value))).transpose()?,
             periodic,
+            axisymmetric: axisymmetric.filter(|_| is_axisymmetric).map(Entry::place),
             builder: MeshBuilder::new().periodic(pairs).touching(touching),
             regions: Where::all_in(materials, scope)?,
             boundaries: Where::all_in(boundaries, scope)?,
@@ -69,6 +73,15 @@ impl MeshTable {
         if let Source::File(path) = &self.source.value { Some(path) } else { None }
     }
 
+    /// All that decides the mesh of the case `root`.
+    pub(super) fn meaning(&self, root: &Entry, scope: &Scope) -> impl PartialEq + use<> {
+        let table = root.find("mesh");
+        let formulas =
+            table.iter().flat_map(|table| table.value.texts()).map(|text| scope.parsed(&Value::Text(text.into())));
+        let conditions = self.regions.iter().chain(&self.boundaries).map(|own| Some(own.condition.clone()));
+        (table.map(Entry::flattened), Vec::from_iter(formulas.chain(conditions)))
+    }
+
     /// The scaled mesh with all its groups. It is refined only if a `where` needs the centres of the refined one.
     pub(super) fn read(&self, comm: &Comm) -> Result<Mesh> {
         let mesh = self.scaled(comm, &self.builder)?;
@@ -78,6 +91,7 @@ impl MeshTable {
             ));
         }
         self.check_paired_faces(&mesh)?;
+        self.axisymmetric.iter().try_for_each(|place| check_half_plane(&mesh, place))?;
         let selections = self.regions.iter().map(Where::cells).chain(self.boundaries.iter().map(Where::outer_faces));
         mesh.refined(self.refine - self.refinements_left())?.with_groups(&Vec::from_iter(selections))
     }
@@ -115,6 +129,17 @@ impl MeshTable {
     }
 }
 
+fn check_half_plane(mesh: &Mesh, place: &Place) -> Result<()> {
+    let [[least, most], ..] = mesh.bounding_box()?;
+    if (mesh.dimension(), mesh.space_dimension()) != (2, 2) {
+        return Err(place.error("needs a 2D mesh in the xy plane, with x the radius and y the axis"));
+    }
+    if least < -1e-9 * most {
+        return Err(place.error(format!("takes x for the radius, but the mesh reaches x = {least}; mesh only x ≥ 0")));
+    }
+    Ok(())
+}
+
 impl Source {
     fn cuboid(table: &Entry, scope: &Scope) -> Result<Self> {
         let [size, cells, shape] = table.pick(["size", "cells", "shape"])?;
@@ -142,9 +167,7 @@ impl Source {
 /// The 1 to 3 items of a list, each as an entry at the list's place.
 fn per_axis(entry: &Entry) -> Result<Vec<Entry>> {
     match &entry.value {
-        Value::List(items) if (1..=3).contains(&items.len()) => {
-            Ok(items.iter().map(|item| Entry { value: item.clone(), ..entry.clone() }).collect())
-        }
+        Value::List(items) if (1..=3).contains(&items.len()) => Ok(entry.items()),
         value => Err(entry.place().error(format!("is {value}; give a list of 1 to 3 numbers, one for each axis"))),
     }
 }
@@ -177,7 +200,7 @@ fn with_conditions(boundaries: Option<&Entry>) -> Result<Vec<Boundary>> {
 }
 
 /// Relative to the case file; on the command line, first to the working folder.
-fn file_path(case: &Path, entry: &Entry) -> Result<PathBuf> {
+pub(super) fn file_path(case: &Path, entry: &Entry) -> Result<PathBuf> {
     let Value::Text(text) = &entry.value else { return Err(entry.place().error("must be a path in quotes")) };
     let is_here = entry.origin == OVERRIDE && Path::new(text).exists();
     Ok(if is_here { text.into() } else { case.with_file_name(text) })

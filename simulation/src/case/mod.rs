@@ -1,36 +1,41 @@
 //! A case file, checked as far as that needs no mesh.
 
 mod adapt;
+mod array;
 mod built_in;
+mod data;
 mod difference;
 mod form;
+mod kind;
 mod lookup;
 mod mesh;
 mod monitor;
-mod physics;
-mod quantity;
+mod print;
 mod result;
+mod scope;
 mod selection;
+mod sheet;
+mod sweep;
+mod text;
 mod time;
 mod tree;
 
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use halogrid::{Comm, Error, Expression, Formula, LookupTable, Mesh, Point, Result, ensure_input};
+use halogrid::{Comm, Error, Formula, Mesh, Point, Result};
 
-pub(crate) use self::built_in::{BuiltInTables, Condition, Kind, Material};
+pub(crate) use self::built_in::{BuiltInTables, Condition, Kind, Linear};
+pub(crate) use self::data::Source;
 pub(crate) use self::difference::Settings;
-pub(crate) use self::form::{FormTables, MaterialTable, Modes, Terms};
-use self::form::{NAME_RULE, definitions};
+use self::form::NAME_RULE;
+pub(crate) use self::form::{BoundaryTable, Definition, Effect, FormTables, Modes, Spot, Term};
+pub(crate) use self::kind::{Bound, Expansion, Kinds, Matrix, PARTS, Site};
 use self::mesh::MeshTable;
 pub(crate) use self::monitor::MonitorTable;
-use self::physics::kind_of;
-pub(crate) use self::physics::{Effect, Physics};
-pub(crate) use self::quantity::Quantity;
-use self::quantity::Scope;
-pub use self::result::stored_conductivities;
+pub use self::result::{is_stored_axisymmetric, stored_conductivities};
+use self::scope::Scope;
+pub(crate) use self::sweep::Choice;
+pub(crate) use self::text::{RATE, TEST, Text, Uses, renamed};
 pub(crate) use self::time::Time;
 use self::tree::{Entry, OVERRIDE, Place, Value};
 pub(crate) use self::tree::{joined, nearest};
@@ -39,7 +44,7 @@ pub(crate) use self::tree::{joined, nearest};
 pub(crate) const REST: &str = "*";
 
 const VERSION: &str = "format_version";
-const TABLES: [&str; 13] = [
+const TABLES: [&str; 19] = [
     VERSION,
     "mesh",
     "physics",
@@ -53,8 +58,14 @@ const TABLES: [&str; 13] = [
     "adapt",
     "solver",
     "output",
+    "data",
+    "wells",
+    "points",
+    "balance",
+    "balances",
+    "sweep",
 ];
-const MAX_BYTES: u64 = 1 << 20;
+const MAX_BYTES: u64 = 16 << 20;
 const MAX_PARAMETERS: usize = 1000;
 
 /// A case file with its overrides.
@@ -63,12 +74,19 @@ pub struct Case {
     pub(crate) text: String,
     pub(crate) overrides: Vec<String>,
     mesh: MeshTable,
-    pub(crate) physics: Physics,
-    pub(crate) lookups: Vec<(String, LookupTable)>,
-    pub(crate) parameters: Vec<(String, Expression)>,
+    pub(crate) statement: Statement,
+    scope: Scope,
+    /// Those of its tables and its data.
+    files: Vec<PathBuf>,
     pub(crate) time: Option<Time>,
     pub(crate) rtol: Option<f64>,
-    pub(crate) monitors: Vec<Named<MonitorTable>>,
+}
+
+/// The keys that state a problem.
+pub(crate) struct Statement {
+    root: Entry,
+    /// `None` is the kind `form`.
+    pub(crate) kinds: Option<Kinds>,
 }
 
 /// A value under a name of the user's.
@@ -81,23 +99,34 @@ pub(crate) struct Named<T> {
 impl Case {
     /// Reads a file on rank 0, and applies each `KEY=VALUE` of `overrides`.
     pub fn read(comm: &Comm, path: &Path, overrides: &[String]) -> Result<Self> {
-        let (name, text) = (path.display().to_string(), comm.broadcast(|| read_text(path))?);
+        Self::parse(comm, path, comm.broadcast(|| read_text(path))?, overrides)
+    }
+
+    fn parse(comm: &Comm, path: &Path, text: String, overrides: &[String]) -> Result<Self> {
+        let name = path.display().to_string();
         let root = Entry::parse(&name, &text, overrides)?;
         check_version(&root)?;
-        let [_, mesh, _, parameters, _, _, materials, boundaries, time, _, _, solver, output] = root.pick(TABLES)?;
-        let (mesh, kind) = (root.needs(mesh, "[mesh]")?, kind_of(&root)?);
-        let scope = scope(&root, kind, &Entry::parse(&name, &text, &[])?)?;
+        let [_, mesh, _, _, _, _, materials, boundaries, time, _, _, solver, output, ..] = root.pick(TABLES)?;
+        let (mesh, kinds) = (root.needs(mesh, "[mesh]")?, Kinds::of(&root)?);
+        check_parameters(&root, &Entry::parse(&name, &text, &[])?)?;
+        let (mut tables, mut files) = (Vec::new(), Vec::new());
+        for entry in root.entries_of("tables")? {
+            let (table, file) = lookup::table(comm, entry, path)?;
+            tables.push((entry.key.clone(), table));
+            files.extend(file);
+        }
+        files.extend(data::sources(&root, path)?.iter().filter_map(|source| source.value.file().cloned()));
+        let scope = Scope::new(&root, tables, kinds.as_ref().map_or(Vec::new(), Kinds::fields))?;
         let [rtol] = solver.map_or(Ok([None]), |solver| solver.pick(["rtol"]))?;
-        let in_output = |key| output.and_then(|output| output.find(key));
+        let every = output.and_then(|output| output.find("every"));
         Ok(Self {
             mesh: MeshTable::new(mesh, [materials, boundaries], path, &scope)?,
-            physics: Physics::new(&root, kind, &scope)?,
-            parameters: definitions(parameters.map_or(Ok(&[][..]), Entry::entries)?)?,
-            time: time.map(|time| Time::new(time, in_output("every"), kind.is_none(), &scope)).transpose()?,
+            time: time.map(|time| Time::new(time, every, &scope)).transpose()?,
             rtol: rtol.map(|rtol| tolerance(rtol, &scope)).transpose()?,
-            monitors: named(in_output("monitors"), |entry| MonitorTable::new(entry, &scope))?,
-            lookups: scope.tables,
+            statement: Statement { kinds: kinds.map(|kinds| kinds.with_tables(&root, &scope)).transpose()?, root },
             overrides: overrides.into(),
+            scope,
+            files,
             name,
             text,
         })
@@ -113,24 +142,56 @@ impl Case {
         self.mesh.refinements_left()
     }
 
-    /// Whether the material `name` has a `where`.
-    pub(crate) fn makes_region(&self, name: &str) -> bool {
-        self.mesh.regions.iter().any(|region| region.name == name)
+    /// The materials that have a `where`.
+    pub(crate) fn new_regions(&self) -> impl Iterator<Item = &str> {
+        self.mesh.regions.iter().map(|region| &*region.name)
+    }
+
+    /// Whether all its parameters have been checked, as formulas.
+    pub(crate) fn has_only_formulas(&self) -> bool {
+        let mut parameters = self.statement.root.entries_of("parameters").into_iter().flatten();
+        parameters.all(|entry| self.scope.parsed(&entry.value).is_some())
+    }
+
+    pub(crate) fn is_axisymmetric(&self) -> bool {
+        self.mesh.axisymmetric.is_some()
+    }
+}
+
+impl Statement {
+    /// As a case of the kind `form`, on a mesh that is such a `site`. See [`Kinds::expand`].
+    pub(crate) fn expand(&self, case: &Case, site: &Site, may_be_linear: bool) -> Result<Expansion> {
+        match &self.kinds {
+            Some(kinds) => kinds.expand(case, &self.root, site, may_be_linear),
+            None => Ok(Expansion { form: self.root.clone(), linear: None, bounds: Vec::new() }),
+        }
+    }
+
+    pub(crate) fn matrix(&self) -> Result<Option<Matrix>> {
+        self.kinds.as_ref().map_or(Ok(None), |kinds| kinds.matrix(&self.root))
+    }
+}
+
+impl Expansion {
+    pub(crate) fn tables(&self, case: &Case) -> Result<FormTables> {
+        let scope = Scope::new(&self.form, case.scope.tables.clone(), Vec::new())?;
+        FormTables::new(&self.form, Path::new(&case.name), &scope)
+    }
+
+    pub(crate) fn to_toml(&self) -> String {
+        self.form.to_toml()
     }
 }
 
 impl<T> Named<T> {
     /// Another value under the same name.
-    fn with<U>(&self, value: U) -> Named<U> {
+    pub(crate) fn with<U>(&self, value: U) -> Named<U> {
         Named { name: self.name.clone(), place: self.place.clone(), value }
     }
 }
 
 fn read_text(path: &Path) -> Result<String> {
-    let (name, mut bytes) = (path.display(), Vec::new());
-    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-    read.map_err(|error| Error::Input(format!("{name} cannot be read: {error}; check the case's path")))?;
-    ensure_input!(bytes.len() as u64 <= MAX_BYTES, "{name} is larger than the limit of 1 MiB for a case file");
+    let (name, bytes) = (path.display(), sheet::read_bytes(path, MAX_BYTES)?);
     let text =
         str::from_utf8(&bytes).map_err(|_| Error::Input(format!("{name} is not UTF-8 text; save it as that")))?;
     Ok(text.trim_start_matches('\u{feff}').into())
@@ -147,13 +208,9 @@ fn check_version(root: &Entry) -> Result<()> {
     }
 }
 
-/// Each parameter may use those above it. One that only an override names is likely misspelt.
-fn scope(root: &Entry, kind: Option<Kind>, in_file: &Entry) -> Result<Scope> {
-    let entries = |key| root.find(key).map_or(Ok(&[][..]), Entry::entries);
-    let tables = entries("tables")?.iter().map(lookup::table).collect::<Result<_>>()?;
-    let mut scope = Scope { has_time: root.find("time").is_some(), tables, ..Scope::default() };
-    let (settings, declared) = (root.flattened(), in_file.flattened());
-    let parameters = entries("parameters")?;
+/// A parameter that only an override names is likely misspelt.
+fn check_parameters(root: &Entry, in_file: &Entry) -> Result<()> {
+    let (parameters, declared) = (root.entries_of("parameters")?, in_file.entries_of("parameters").unwrap_or_default());
     for (count, entry) in parameters.iter().enumerate() {
         if !Formula::is_free_name(&entry.key) || count == MAX_PARAMETERS {
             return Err(entry
@@ -161,21 +218,16 @@ fn scope(root: &Entry, kind: Option<Kind>, in_file: &Entry) -> Result<Scope> {
                 .error(format!("cannot be a parameter: {NAME_RULE}; and there are at most {MAX_PARAMETERS}")));
         }
         let is_known = || {
-            let mut words =
-                settings.iter().flat_map(|(_, text)| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
-            declared.iter().any(|(path, _)| *path == entry.path) || words.any(|word| word == entry.key)
+            let mut words = root.value.texts().into_iter().flat_map(text::names);
+            declared.iter().any(|own| own.key == entry.key) || words.any(|word| word == entry.key)
         };
         if entry.origin == OVERRIDE && !is_known() {
             let names = parameters[..count].iter().map(|own| own.key.as_str());
             return Err(entry.place().error(format!("is no parameter of the case; {}", nearest(&entry.key, names))));
         }
-        match scope.formula(entry, &entry.value) {
-            // In a form it may be any expression, which the form checks.
-            Err(_) if kind.is_none() => {}
-            formula => scope.parameters.push((entry.key.clone(), formula?)),
-        }
+        entry.text()?;
     }
-    Ok(scope)
+    Ok(())
 }
 
 fn tolerance(entry: &Entry, scope: &Scope) -> Result<f64> {
@@ -211,6 +263,16 @@ fn of_groups<T>(table: Option<&Entry>, read: impl Fn(&Entry) -> Result<T>) -> Re
 impl Entry {
     fn named<T>(&self, value: T) -> Named<T> {
         Named { name: self.key.clone(), place: self.place(), value }
+    }
+
+    /// The name or the tag of a part or a surface.
+    fn group(&self) -> Result<Named<()>> {
+        let name = match &self.value {
+            Value::Text(name) => name.clone(),
+            Value::Number(tag) => tag.to_string(),
+            value => return Err(self.place().error(format!("is {value}; give a name in quotes, or a tag"))),
+        };
+        Ok(Named { name, place: self.place(), value: () })
     }
 
     /// Letter case, and `-`, `_` or a blank between words, make no difference.

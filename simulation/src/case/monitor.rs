@@ -2,8 +2,9 @@
 
 use halogrid::{Expression, Monitor, Result};
 
-use super::quantity::Scope;
-use super::tree::{Entry, Place, Value};
+use super::scope::Scope;
+use super::text::Text;
+use super::tree::{Entry, Place};
 use super::{Named, probe};
 
 type Statistic = fn(Expression) -> Monitor;
@@ -11,6 +12,7 @@ type Statistic = fn(Expression) -> Monitor;
 pub(crate) struct MonitorTable {
     /// Over the whole mesh.
     pub(crate) monitor: Monitor,
+    pub(crate) text: Text,
     /// The part that `in` names, and the surface that `on` does.
     pub(crate) part: Option<Named<()>>,
     pub(crate) surface: Option<Named<()>>,
@@ -25,11 +27,11 @@ impl MonitorTable {
         let statistics: [(_, Statistic); 4] =
             [(integral, Monitor::integral), (mean, Monitor::mean), (min, Monitor::min), (max, Monitor::max)];
         let given = Vec::from_iter(statistics.into_iter().filter_map(|(entry, make)| Some((entry?, make))));
-        let (monitor, point) = match (&given[..], value, at) {
-            ([(entry, make)], None, None) => (make(entry.expression()?), None),
+        let (monitor, text, point) = match (&given[..], value, at) {
+            ([(entry, make)], None, None) => (make(entry.text()?.expression()), entry.text()?, None),
             ([], Some(value), Some(at)) => {
                 let (point, count) = probe(at, scope)?;
-                (Monitor::value(value.expression()?, point), Some((at.place(), count)))
+                (Monitor::value(value.text()?.expression(), point), value.text()?, Some((at.place(), count)))
             }
             _ => {
                 return Err(table
@@ -43,16 +45,7 @@ impl MonitorTable {
         if let (Some(_), Some(surface)) = (part, surface) {
             return Err(surface.place().error("cannot go with `in`; leave one out"));
         }
-        Ok(Self { monitor, part: part.map(group).transpose()?, surface: surface.map(group).transpose()?, point })
+        let [part, surface] = [part, surface].map(|entry| entry.map(Entry::group).transpose());
+        Ok(Self { monitor, text, part: part?, surface: surface?, point })
     }
-}
-
-/// A name or a tag.
-fn group(entry: &Entry) -> Result<Named<()>> {
-    let name = match &entry.value {
-        Value::Text(name) => name.clone(),
-        Value::Number(tag) => tag.to_string(),
-        value => return Err(entry.place().error(format!("is {value}; give a name in quotes, or a tag"))),
-    };
-    Ok(Named { name, place: entry.place(), value: () })
 }

@@ -4,24 +4,32 @@ use std::path::{Path, PathBuf};
 
 use halogrid::io::{ResultFile, is_same_file};
 use halogrid::post::Conductivities;
-use halogrid::{Error, Result, ensure_input};
+use halogrid::{Error, Formula, Result, ensure_input};
 
-use super::tree::Entry;
-use super::{Case, Kind, Material, Physics, Settings, kind_of, named, scope};
+use super::kind::{Kinds, spelling};
+use super::scope::Scope;
+use super::tree::{Entry, Value};
+use super::{Case, Settings, lookup};
 
 impl Case {
-    /// The case file, and that of the mesh if it has one.
+    /// The case file, and those of its mesh, its tables and its data.
     pub fn inputs(&self) -> Vec<PathBuf> {
-        [Path::new(&self.name)].into_iter().chain(self.mesh.file()).map(Path::to_path_buf).collect()
+        let own = [Path::new(&self.name)].into_iter().chain(self.mesh.file());
+        own.map(Path::to_path_buf).chain(self.files.iter().cloned()).collect()
     }
 
     /// The names of the tables that it writes beside its result.
     pub fn tables(&self) -> Vec<&'static str> {
-        let built_in = if let Physics::BuiltIn(tables) = &self.physics { Some(tables) } else { None };
+        let (root, kinds) = (&self.statement.root, &self.statement.kinds);
+        let has =
+            |key| root.find("output").and_then(|output| output.entries_of(key).ok()).is_some_and(|all| !all.is_empty());
+        let has_balance =
+            root.find("balance").or(root.find("balances")).is_some() || kinds.iter().any(Kinds::has_balance);
         let tables = [
-            ("probes", built_in.is_some_and(|tables| !tables.probes.is_empty())),
-            ("monitors", !self.monitors.is_empty()),
-            ("flows", built_in.is_some_and(|tables| tables.kind.is_scalar())),
+            ("probes", has("probes")),
+            ("monitors", has("monitors")),
+            ("flows", has_balance),
+            ("account", has_balance && self.is_transient()),
             ("solver", true),
         ];
         tables.into_iter().filter_map(|(name, is_written)| is_written.then_some(name)).collect()
@@ -79,17 +87,44 @@ impl Settings {
     }
 }
 
-/// The conductivities at `time` of the case that a result holds. There are none unless that is a case of heat.
+/// Whether a result is that of a case with `mesh.axisymmetric`.
+pub fn is_stored_axisymmetric(result: &ResultFile) -> Result<bool> {
+    if !result.has("case/text") {
+        return Ok(false);
+    }
+    let root = stored_case(result)?;
+    root.find("mesh").and_then(|mesh| mesh.find("axisymmetric")).map_or(Ok(false), Entry::flag)
+}
+
+fn stored_case(result: &ResultFile) -> Result<Entry> {
+    Entry::parse(&result.path().display().to_string(), &result.text("case/text")?, &result.texts("case/overrides")?)
+}
+
+/// The conductivities at `time` of the case that a result holds. There are none unless that is a case of heat in
+/// which they are formulas.
 pub fn stored_conductivities(result: &ResultFile, time: f64) -> Result<Conductivities> {
     if !result.has("mesh/table_names") || result.find("point_fields", "temperature").is_none() {
         return Ok(Vec::new());
     }
-    let name = result.path().display().to_string();
-    let root = Entry::parse(&name, &result.text("case/text")?, &result.texts("case/overrides")?)?;
-    if kind_of(&root)? != Some(Kind::Heat) {
+    let root = stored_case(result)?;
+    let kind = root.find("physics").and_then(|physics| physics.find("kind"));
+    if kind.is_none_or(|kind| spelling(kind) != "heat") {
         return Ok(Vec::new());
     }
-    let scope = scope(&root, Some(Kind::Heat), &root)?;
-    let materials = named(root.find("materials"), |entry| Material::new(entry, Kind::Heat, &scope))?;
-    Ok(materials.into_iter().map(|material| (material.name, material.value.stiffness.tensor(time))).collect())
+    let tables =
+        root.entries_of("tables")?.iter().filter_map(|entry| Some((entry.key.clone(), lookup::inline(entry).ok()?)));
+    let scope = Scope::new(&root, tables.collect(), Vec::new())?;
+    let tensor = |material: &Entry| {
+        let given = material.find("conductivity").or_else(|| material.find("heat")?.find("conductivity"))?;
+        let mut rows = [(); 3].map(|()| [(); 3].map(|()| Formula::from(0.0)));
+        let items = if let Value::List(items) = &given.value { items.clone() } else { vec![given.value.clone(); 3] };
+        for (i, (row, item)) in rows.iter_mut().zip(items).enumerate() {
+            let (first, entries) = if let Value::List(entries) = item { (0, entries) } else { (i, vec![item]) };
+            for (formula, entry) in row[first..].iter_mut().zip(entries) {
+                *formula = scope.parsed(&entry)?.at_time(time);
+            }
+        }
+        Some((material.key.clone(), rows))
+    };
+    Ok(root.entries_of("materials")?.iter().map(tensor).collect::<Option<_>>().unwrap_or_default())
 }

@@ -3,7 +3,7 @@
 use halogrid::{Formula, Result, Selection};
 
 use super::REST;
-use super::quantity::Scope;
+use super::scope::Scope;
 use super::tree::{Entry, Place};
 
 pub(super) const WHERE: &str = "where";
@@ -12,7 +12,7 @@ pub(super) const WHERE: &str = "where";
 pub(super) struct Where {
     pub(super) name: String,
     pub(super) place: Place,
-    condition: Formula,
+    pub(super) condition: Formula,
     /// Whether its table has further keys.
     pub(super) has_data: bool,
 }

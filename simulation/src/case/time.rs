@@ -3,13 +3,13 @@
 use halogrid::Result;
 use halogrid::time::Scheme;
 
-use super::quantity::Scope;
+use super::scope::Scope;
 use super::tree::Entry;
 
 const MAX_STEPS: f64 = 1e9;
 /// Unless the case says otherwise, this many steps are saved after the initial one.
 const SAVES: f64 = 20.0;
-/// That of a form without a step.
+/// That of a case without a step.
 const TOLERANCE: f64 = 1e-3;
 /// A remainder of this share of a step is round-off.
 const SLACK: f64 = 1e-6;
@@ -26,14 +26,12 @@ pub(crate) struct Time {
 }
 
 impl Time {
-    /// Only a form `can_choose` its steps.
-    pub(super) fn new(entry: &Entry, every: Option<&Entry>, can_choose: bool, scope: &Scope) -> Result<Self> {
+    pub(super) fn new(entry: &Entry, every: Option<&Entry>, scope: &Scope) -> Result<Self> {
         let [step, end, scheme, tolerance] = entry.pick(["step", "end", "scheme", "tolerance"])?;
         let (step, tolerance) = match (step, tolerance) {
-            (_, Some(own)) if !can_choose => return Err(own.place().error("is for the kind `form`; give a `step`")),
             (Some(_), Some(own)) => return Err(own.place().error("cannot go with a `step`; leave one out")),
-            (None, own) if can_choose => (None, Some(own.map_or(Ok(TOLERANCE), |own| super::tolerance(own, scope))?)),
-            (step, _) => (Some(scope.positive(entry.needs(step, "step")?)?), None),
+            (None, own) => (None, Some(own.map_or(Ok(TOLERANCE), |own| super::tolerance(own, scope))?)),
+            (Some(step), None) => (Some(scope.positive(step)?), None),
         };
         let end = scope.positive(entry.needs(end, "end")?)?;
         let step = step.unwrap_or(end / SAVES);

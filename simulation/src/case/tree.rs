@@ -19,8 +19,8 @@ pub(super) struct Entry {
 pub(super) const OVERRIDE: &str = "--set";
 
 /// The tables whose keys are the user's names, in which letter case counts.
-const WITH_NAMES: [&str; 8] =
-    ["parameters", "materials", "boundaries", "probes", "fields", "tables", "monitors", "value"];
+const WITH_NAMES: [&str; 10] =
+    ["parameters", "materials", "boundaries", "probes", "fields", "tables", "monitors", "value", "data", "wells"];
 
 #[derive(Clone)]
 pub(super) enum Value {
@@ -74,8 +74,18 @@ impl Lines<'_> {
 
 pub(crate) fn joined(path: &str, key: &str) -> String {
     let is_bare = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-    let key = if is_bare { key.into() } else { format!("{key:?}") };
+    let key = if is_bare { key.into() } else { quoted(key) };
     if path.is_empty() { key } else { format!("{path}.{key}") }
+}
+
+/// As a string of TOML.
+pub(super) fn quoted(text: &str) -> String {
+    let escaped = text.chars().map(|character| match character {
+        '"' | '\\' | '\n' => character.escape_default().to_string(),
+        _ if character.is_control() => format!("\\u{:04X}", u32::from(character)),
+        _ => character.into(),
+    });
+    format!("\"{}\"", String::from_iter(escaped))
 }
 
 impl Entry {
@@ -145,6 +155,44 @@ impl Entry {
     /// Its entry of a built-in key, if it is a table that has one.
     pub(super) fn find(&self, key: &str) -> Option<&Self> {
         self.entries().ok()?.iter().find(|entry| entry.is(key))
+    }
+
+    /// The entries of one of its tables, which it need not have.
+    pub(super) fn entries_of(&self, key: &str) -> Result<&[Self]> {
+        self.find(key).map_or(Ok(&[]), Self::entries)
+    }
+
+    /// Its entries, to be changed. A plain value gives way to an empty table.
+    pub(super) fn children(&mut self) -> &mut Vec<Self> {
+        if !matches!(self.value, Value::Table(_)) {
+            self.value = Value::Table(Vec::new());
+        }
+        let Value::Table(entries) = &mut self.value else { unreachable!("it has just been made a table") };
+        entries
+    }
+
+    /// Another value at the same place.
+    pub(super) fn with(&self, value: Value) -> Self {
+        Self { key: self.key.clone(), path: self.path.clone(), origin: self.origin.clone(), value }
+    }
+
+    /// Each item of a list as an entry at the list's place, or else the entry itself.
+    pub(super) fn items(&self) -> Vec<Self> {
+        match &self.value {
+            Value::List(items) => items.iter().map(|item| self.with(item.clone())).collect(),
+            _ => vec![self.clone()],
+        }
+    }
+
+    pub(super) fn word(&self) -> Result<&str> {
+        match &self.value {
+            Value::Text(text) => Ok(text),
+            value => Err(self.place().error(format!("is {value}; give a name in quotes"))),
+        }
+    }
+
+    pub(super) fn words(&self) -> Result<Vec<String>> {
+        self.items().iter().map(|item| item.word().map(String::from)).collect()
     }
 
     pub(super) fn flag(&self) -> Result<bool> {

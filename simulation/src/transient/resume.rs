@@ -8,6 +8,7 @@ use halogrid::{Error, Mesh, Point, Result};
 
 use crate::Simulation;
 use crate::case::{REST, Settings};
+use crate::tables::sides_of;
 
 /// The dataset with the [digests](Mesh::digests) of a series' mesh.
 const DIGESTS: &str = "case/mesh_digests";
@@ -86,7 +87,7 @@ pub(super) fn ensure_same_precedence(path: &Path, simulation: &Simulation, mesh:
         Ok(["materials", "boundaries"].map(|table| settings.keys(table).into_iter().map(String::from).collect()))
     })?;
 
-    let (tables, effects) = (simulation.case.physics.materials(), simulation.case.physics.effects());
+    let (tables, effects) = (simulation.tables.material_tables(), simulation.tables.effects());
     let regions = tables.iter().zip(&simulation.regions);
     let regions = Vec::from_iter(regions.filter_map(|(table, region)| Some((&*table.name, region.as_ref()?))));
     let of_materials = changed_precedence(&materials, &regions, |&region| {
@@ -100,7 +101,7 @@ pub(super) fn ensure_same_precedence(path: &Path, simulation: &Simulation, mesh:
     let components = effects.iter().flat_map(|table| &table.value.fixed).max().map_or(0, |last| last + 1);
     let of_boundaries = changed_precedence(&boundaries, &values, |&(boundary, fixed)| {
         let mut unknowns = Vec::new();
-        for (cell, facet, _) in mesh.boundary_sides(boundary)? {
+        for (cell, facet, _) in sides_of(mesh, boundary)? {
             let corners = mesh.shape(cell as usize).entities(mesh.dimension() - 1)[usize::from(facet)];
             let of_cell = mesh.cell_entities(cell as usize, 0);
             for vertex in corners.iter().map(|&corner| of_cell[usize::from(corner)] as usize) {

@@ -3,47 +3,7 @@
 use std::fs;
 
 use super::{case_in, errors, number, solve, solve_in};
-use crate::common::{assert_close, in_checkout};
-
-/// The text of a case in `data/benchmarks`, with the full path of its mesh.
-fn benchmark(name: &str) -> String {
-    let folder = in_checkout("data/benchmarks");
-    let text = fs::read_to_string(folder.join(format!("{name}.toml"))).unwrap();
-    text.replace("\"meshes/", &format!("\"{}/meshes/", folder.display()))
-}
-
-fn verify(names: &[&str], options: &str) {
-    let table = fs::read_to_string(in_checkout("data/benchmarks/expected.csv")).unwrap();
-    for name in names {
-        let report = solve(&benchmark(name), options);
-        let rows =
-            Vec::from_iter(table.lines().map(|line| Vec::from_iter(line.split(','))).filter(|row| row[0] == *name));
-        assert!(!rows.is_empty() && report.get("notes").is_none(), "{name}: {report}");
-        for row in rows {
-            let [expected, tolerance] = [row[2], row[3]].map(|text| text.parse().unwrap());
-            assert_close(
-                number(&report, &row[1].replace('.', "/")),
-                expected,
-                tolerance,
-                &format!("{name} {} {options}", row[1]),
-            );
-        }
-    }
-}
-
-#[test]
-fn the_benchmarks_have_their_values_on_1_and_3_ranks() {
-    let table = fs::read_to_string(in_checkout("data/benchmarks/expected.csv")).unwrap();
-    let mut names = Vec::from_iter(table.lines().skip(1).filter_map(|line| line.split(',').next()));
-    names.dedup();
-    verify(&names, "--ranks 1");
-    verify(&names, "--ranks 3");
-}
-
-#[test]
-fn kernels_give_the_values_of_the_benchmarks() {
-    verify(&["neo-hookean", "mixed-poisson"], "--device opencl");
-}
+use crate::common::assert_close;
 
 const BEAM: &str = r#"
 [mesh]
@@ -95,10 +55,14 @@ fn mistakes_name_their_line() {
     for (from, to, expected) in [
         (
             "young*sym",
-            "yuong*sym",
+            "yuong*young*sym",
             "case.toml:8: parameters.stress has a mistake in column 1 of the formula: `yuong` is unknown; did you mean `young`?",
         ),
-        ("young = 400", "Young = 400", "in the material `stiff`: case.toml:8: parameters.stress has a mistake"),
+        (
+            "young = 400",
+            "Young = 400",
+            "case.toml:15: materials.stiff.Young is a name that no expression uses; did you mean `young`?",
+        ),
         ("value.u.x", "value.v.x", "case.toml:18: boundaries.xmin.value.v is no field"),
         (
             "value.u.y = 0",

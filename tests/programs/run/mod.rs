@@ -1,5 +1,6 @@
 //! `halogrid run`.
 
+mod benchmarks;
 mod boxes;
 mod contrast;
 mod flows;

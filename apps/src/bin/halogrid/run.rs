@@ -8,7 +8,7 @@ use clap::Args;
 use halogrid::io::ResultFiles;
 use halogrid::{Comm, Error, Failure, Result};
 use halogrid_apps::{Files, Job, Solving, console};
-use halogrid_simulation::{Case, Progress, Run, Simulation};
+use halogrid_simulation::{Progress, Run, Simulation, Sweep};
 use indicatif::HumanDuration;
 use serde_json::json;
 
@@ -31,12 +31,20 @@ pub(crate) struct Options {
     #[arg(long, conflicts_with = "no_output")]
     resume: bool,
 
+    /// Print the case with kind = "form", to be copied and changed, and solve nothing
+    #[arg(long, conflicts_with = "resume")]
+    show_form: bool,
+
     #[command(flatten)]
     pub(crate) solving: Solving,
 }
 
 pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
-    let case = Case::read(comm, &options.case, &options.overrides)?;
+    let sweep = Sweep::read(comm, &options.case, &options.overrides)?;
+    let case = sweep.case();
+    if options.show_form {
+        return case.as_form(&case.mesh(comm)?).map(|text| console::say(comm, text.trim_end()));
+    }
     let output = format!("{}.h5", options.case.file_stem().unwrap_or_default().display());
     let tables = case.tables();
     let result = if case.is_transient() { ResultFiles::Series(&tables) } else { ResultFiles::Steady(&tables) };
@@ -46,7 +54,8 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
         comm.broadcast(|| output.iter().try_for_each(|path| case.check_earlier_result(path, options.resume)))?;
         case.mesh(comm)
     })?;
-    let simulation = Simulation::new(&case, job.domain())?;
+    let simulation = Simulation::new(case, job.domain())?;
+    sweep.check(job.domain(), job.output())?;
     job.ensure_room(simulation.footprint(job.domain())?)?;
     let job = job.refined(case.refinements())?;
 
@@ -62,13 +71,13 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     };
     console::stage("solving");
     let (mesh, solver, device, output) = (job.domain(), &job.solver(), job.device(), job.output());
-    let outcome = simulation.run(&Run { mesh, solver, output, resume: options.resume, progress: &progress });
+    let outcome = sweep.run(&simulation, &Run { mesh, solver, output, resume: options.resume, progress: &progress });
     if let Err(Error::NotConverged(Failure { cause, message })) = &outcome {
         let (ranks, device) = (comm.size(), device.to_string());
         let report = json!({ "ranks": ranks, "device": device, "converged": false, "cause": cause, "reason": message });
         job.report_file().write(&report)?;
     }
-    let mut outcome = outcome?;
-    job.add_seconds(&mut outcome.report);
-    job.tell(&outcome)
+    let mut swept = outcome?;
+    job.add_seconds(&mut swept.outcome.report);
+    job.tell(&swept)
 }

@@ -1,0 +1,194 @@
+//! What a case gives, on one mesh: its data, the integrals that its names stand for, and the spaces of its fields.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+
+use halogrid::linalg::{Assembler, State};
+use halogrid::{Device, Field, Mesh, Monitor, Result, Space, WeakForm};
+
+use crate::Simulation;
+use crate::case::{Bound, BuiltInTables, Definition, Named, Text, renamed};
+
+/// Names that no case can have by chance.
+const UNKNOWN: &str = "unknown__";
+const MEASURED: &str = "measured__";
+
+pub(crate) struct Given {
+    /// It has the tables and the data.
+    bare: WeakForm,
+    /// The definitions of each material and each boundary, with numbers for their integrals.
+    pub(crate) materials: Vec<Vec<Definition>>,
+    pub(crate) boundaries: Vec<Vec<Definition>>,
+    pub(crate) spaces: OnceCell<Vec<Space>>,
+    pub(crate) built_in: OnceCell<BuiltInTables>,
+}
+
+impl Given {
+    /// Collective.
+    pub(crate) fn new(simulation: &Simulation, mesh: &Mesh) -> Result<Self> {
+        let (case, tables) = (simulation.case, &simulation.tables);
+        let mut bare = if case.is_axisymmetric() { WeakForm::new(mesh).axisymmetric() } else { WeakForm::new(mesh) };
+        for (name, table) in &tables.lookups {
+            bare = bare.table(name, table);
+        }
+        for Named { name, place, value: source } in &tables.data {
+            bare = source.add_to(bare, name, case.is_transient()).map_err(|error| place.before(error))?;
+        }
+        let mut given = Self {
+            bare,
+            materials: tables.materials.iter().map(|table| table.value.clone()).collect(),
+            boundaries: tables.boundaries.iter().map(|table| table.value.definitions.clone()).collect(),
+            spaces: OnceCell::new(),
+            built_in: OnceCell::new(),
+        };
+        given.integrate(simulation).map(|()| given)
+    }
+
+    pub(crate) fn mesh(&self) -> &Mesh {
+        self.bare.mesh()
+    }
+
+    /// Puts the value of each integral in its place.
+    fn integrate(&mut self, simulation: &Simulation) -> Result<()> {
+        let integrals = integrals_in(&self.materials);
+        for name in BTreeSet::from_iter(integrals.iter().map(|(_, _, definition)| &definition.name)) {
+            let own = || integrals.iter().filter(|(_, _, definition)| definition.name == *name);
+            let texts = Vec::from_iter(own().map(|(material, _, definition)| (*material, &definition.text)));
+            let values = self.measuring(simulation, &texts, "0").integrals(MEASURED)?;
+            own().for_each(|&(material, at, _)| {
+                self.materials[material][at].text.text = format!("{:?}", values[material])
+            });
+        }
+        for (boundary, at, Definition { text, constant, .. }) in integrals_in(&self.boundaries) {
+            let refusal = || text.place.error("is no constant, which the integral over a boundary must be");
+            let value = constant.ok_or_else(refusal)? * self.bare.area(simulation.boundaries[boundary].clone())?;
+            self.boundaries[boundary][at].text.text = format!("{value:?}");
+        }
+        Ok(())
+    }
+
+    /// A form without fields or materials, which has the parameters among the `names`.
+    pub(crate) fn with_parameters(&self, simulation: &Simulation, names: &BTreeSet<String>) -> WeakForm {
+        let parameters = simulation.tables.parameters.iter().filter(|own| names.contains(&own.name));
+        parameters.fold(self.bare.clone(), |form, own| form.define(&own.name, own.text.expression()))
+    }
+
+    /// The same with the materials.
+    pub(crate) fn form(&self, simulation: &Simulation, names: &BTreeSet<String>) -> WeakForm {
+        self.with_materials(simulation, names, |_| None)
+    }
+
+    /// Each material may define what is measured.
+    fn with_materials(
+        &self,
+        simulation: &Simulation,
+        names: &BTreeSet<String>,
+        measured: impl Fn(usize) -> Option<Text>,
+    ) -> WeakForm {
+        let mut form = self.with_parameters(simulation, names);
+        for (material, (region, definitions)) in simulation.regions.iter().zip(&self.materials).enumerate() {
+            let own = definitions
+                .iter()
+                .filter(|own| names.contains(&own.name))
+                .map(|own| (&*own.name, own.text.expression()));
+            form = form
+                .with_material(region.clone(), own.chain(measured(material).map(|text| (MEASURED, text.expression()))));
+        }
+        form
+    }
+
+    /// A form in which what is measured is one of the `texts` in each of their materials, which ascend, and is
+    /// `elsewhere` in the others.
+    fn measuring(&self, simulation: &Simulation, texts: &[(usize, &Text)], elsewhere: &str) -> WeakForm {
+        let names = simulation.tables.uses.reach(texts.iter().map(|(_, text)| &*text.text));
+        let of = |material| Some(texts[texts.binary_search_by_key(&material, |&(own, _)| own).ok()?].1.clone());
+        self.with_materials(simulation, &names, of).define(MEASURED, elsewhere)
+    }
+
+    /// The `monitor` of that, which may name these `fields`.
+    fn measure(
+        &self,
+        simulation: &Simulation,
+        texts: &[(usize, &Text)],
+        elsewhere: &str,
+        fields: &[(String, Vec<Field>)],
+        monitor: Monitor,
+    ) -> Result<f64> {
+        let form = self.measuring(simulation, texts, elsewhere);
+        let form = fields.iter().fold(form, |form, (name, components)| form.data(name, components));
+        // A form needs a field with an equation. This one is never assembled.
+        let form = form.field(UNKNOWN, &Space::l2(self.mesh(), 1)?).residual(format!("{UNKNOWN}*test({UNKNOWN})"));
+        let assembler = Assembler::new(&form, &Device::cpu(), simulation.case.is_transient())?;
+        Ok(assembler.measure(monitor, State::steady(&assembler.initial()?))?[0])
+    }
+
+    /// Refuses a property that leaves its range somewhere. Without `fields`, only those that name none are checked, and
+    /// else only the others.
+    pub(crate) fn check_bounds(&self, simulation: &Simulation, fields: &[(String, Vec<Field>)]) -> Result<()> {
+        let tables = &simulation.tables;
+        let is_due = |bound: &Bound| tables.fields_in(&bound.value.text).is_empty() == fields.is_empty();
+        let bounds = Vec::from_iter(simulation.bounds.iter().filter(|(_, bound)| is_due(bound)));
+        // The least distance of any of them from the ends of its range. It is negative beyond those.
+        let margin = |bounds: &[&(usize, Bound)]| {
+            let of_material = |own: &[&(usize, Bound)]| {
+                let margins = own.iter().map(|(_, Bound { value, range })| match range.high {
+                    f64::INFINITY => format!("({}) - {:?}", value.text, range.low),
+                    high => format!("min(({0}) - {1:?}, {high:?} - ({0}))", value.text, range.low),
+                });
+                (own[0].0, own[0].1.value.with(margins.reduce(|a, b| format!("min({a}, {b})")).unwrap_or_default()))
+            };
+            let texts = Vec::from_iter(bounds.chunk_by(|a, b| a.0 == b.0).map(of_material));
+            let texts = Vec::from_iter(texts.iter().map(|(material, text)| (*material, text)));
+            self.measure(simulation, &texts, "1", fields, Monitor::min(MEASURED))
+        };
+        let is_sound = |bounds: &[_]| bounds.is_empty() || margin(bounds).is_ok_and(|margin| margin >= 0.0);
+        let mut suspects = &bounds[..];
+        if is_sound(suspects) {
+            return Ok(());
+        }
+        while suspects.len() > 1 {
+            let (first, second) = suspects.split_at(suspects.len() / 2);
+            suspects = if is_sound(first) { second } else { first };
+        }
+        let (material, Bound { value, range }) = suspects[0];
+        let extreme = |monitor, elsewhere| self.measure(simulation, &[(*material, value)], elsewhere, fields, monitor);
+        let least = extreme(Monitor::min(MEASURED), "1e300")?;
+        let worst = if least < range.low || range.high.is_infinite() {
+            least
+        } else {
+            extreme(Monitor::max(MEASURED), "-1e300")?
+        };
+        let when = if fields.is_empty() { "in a part of its material" } else { "for the solution" };
+        Err(value.place.error(format!("is {worst:.6e} {when}; it must be {range}")))
+    }
+}
+
+/// Each with the number of its table, and its place there.
+fn integrals_in(tables: &[Vec<Definition>]) -> Vec<(usize, usize, Definition)> {
+    let all = tables
+        .iter()
+        .enumerate()
+        .flat_map(|(table, own)| own.iter().enumerate().map(move |(at, own)| (table, at, own)));
+    all.filter(|(_, _, own)| own.is_integral).map(|(table, at, own)| (table, at, own.clone())).collect()
+}
+
+/// The names of a boundary or a point. A form has no such scopes, so they end in the `label` of their table.
+pub(crate) struct Labelled<'a> {
+    pub(crate) definitions: &'a [Definition],
+    pub(crate) label: String,
+}
+
+impl Labelled<'_> {
+    pub(crate) fn text(&self, text: &Text) -> Text {
+        let is_own = |name: &str| self.definitions.iter().any(|own| own.name == name);
+        text.with(renamed(&text.text, &|name| is_own(name).then(|| format!("{name}__{}", self.label))))
+    }
+
+    /// Adds those among the `names`.
+    pub(crate) fn define(&self, form: WeakForm, names: &BTreeSet<String>) -> WeakForm {
+        let wanted = self.definitions.iter().filter(|own| names.contains(&own.name));
+        wanted.fold(form, |form, own| {
+            form.define(&format!("{}__{}", own.name, self.label), self.text(&own.text).expression())
+        })
+    }
+}
