@@ -1,6 +1,7 @@
-//! How fast one core reads a box of tetrahedra in each text format, at two sizes a factor of ten apart.
+//! How fast one core reads a box of tetrahedra in each text format, at two sizes a factor of ten apart, or
+//! else the given files.
 //!
-//!     cargo bench -p halogrid-io --bench reading
+//!     cargo bench -p halogrid-io --bench reading [-- FILE...]
 
 use std::fmt::Write;
 use std::time::Instant;
@@ -87,22 +88,27 @@ fn file(format: &str, Mesh { points, cells }: &Mesh) -> String {
     }
 }
 
+/// The best of some runs, in MB/s.
+fn speed(name: &str, bytes: &[u8]) -> f64 {
+    let run = |_| {
+        let start = Instant::now();
+        let _mesh = MeshFile::parse(name, bytes).unwrap();
+        bytes.len() as f64 / 1e6 / start.elapsed().as_secs_f64()
+    };
+    (0..5).map(run).fold(0.0, f64::max)
+}
+
 fn main() {
     rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap();
+    let paths = Vec::from_iter(std::env::args().skip(1).filter(|argument| !argument.starts_with("--")));
+    if !paths.is_empty() {
+        paths.iter().for_each(|path| println!("{path}: {:.0} MB/s", speed(path, &std::fs::read(path).unwrap())));
+        return;
+    }
     let meshes = [cube(26), cube(56)];
     println!("| Format | MB/s for {} cells | For {} |\n|---|---|---|", meshes[0].cells.len(), meshes[1].cells.len());
     for format in ["Gmsh", "MFEM", "VTK", "XDMF", "Abaqus", "Nastran", "Nastran, free", "Medit"] {
-        let [small, large] = meshes.each_ref().map(|mesh| {
-            let text = file(format, mesh);
-            let speed = |_| {
-                let start = Instant::now();
-                let read = MeshFile::parse(format, text.as_bytes()).unwrap();
-                let seconds = start.elapsed().as_secs_f64();
-                assert!(matches!(read, MeshFile::Listed(listing) if listing.cells.len() == mesh.cells.len()));
-                text.len() as f64 / 1e6 / seconds
-            };
-            (0..5).map(speed).fold(0.0, f64::max)
-        });
+        let [small, large] = meshes.each_ref().map(|mesh| speed(format, file(format, mesh).as_bytes()));
         println!("| {format} | {small:.0} | {large:.0} |");
     }
 }

@@ -33,6 +33,12 @@ impl ElementType {
         self.order == 1 && self.corners.is_sorted()
     }
 
+    /// The element between the vertices among these `nodes`.
+    #[inline]
+    pub(super) fn straight(&self, nodes: &[u32], label: Label, number: u64) -> Element {
+        Element::new(self.shape, self.corners.iter().map(|&corner| nodes[corner]), label, number)
+    }
+
     /// The element with these indices of `points` as its nodes.
     #[inline]
     pub(super) fn element(&self, nodes: &[u32], points: &[[f64; 3]], label: Label, number: u64) -> Element {
@@ -48,7 +54,7 @@ impl ElementType {
         label: Label,
         number: u64,
     ) -> Element {
-        let mut element = Element::new(self.shape, self.corners.iter().map(|&corner| nodes[corner]), label, number);
+        let mut element = self.straight(nodes, label, number);
         if self.order > 1 {
             let interpolator = self
                 .interpolator

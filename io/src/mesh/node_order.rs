@@ -81,14 +81,25 @@ impl NodeOrder {
         Some(sum / self.around[place].len() as f64)
     }
 
-    /// How far the nodes are from those places, in all. `None` if a corner is missing.
+    /// The most that a node is off that place. `None` if a corner is missing.
     fn misfit(&self, nodes: &[u32], points: &[[f64; 3]]) -> Option<f64> {
-        let gap = |(place, &node): (usize, &u32)| {
+        nodes.iter().enumerate().try_fold(0.0, |misfit: f64, (place, &node)| {
             let straight = self.straight(place, nodes, points)?;
-            Some(points.get(node as usize).map_or(0.0, |&point| (Vector3::from(point) - straight).lp_norm(1)))
-        };
-        nodes.iter().enumerate().map(gap).sum()
+            Some(
+                points.get(node as usize).map_or(misfit, |&point| misfit.max((Vector3::from(point) - straight).amax())),
+            )
+        })
     }
+}
+
+/// Whether a `misfit` is only that of coordinates with five to seven digits, as decks have, and tiny beside the element too.
+fn is_round_off(misfit: f64, element: &Element, points: &[[f64; 3]]) -> bool {
+    const OF_COORDINATES: f64 = 2e-5;
+    const OF_EDGES: f64 = 1e-4;
+    let point = |corner: u8| Vector3::from(points[element.vertices()[usize::from(corner)] as usize]);
+    let edges = element.shape.entities(1).iter().map(|ends| (point(ends[0]), point(ends[1])));
+    edges.clone().any(|(a, b)| misfit <= OF_COORDINATES * a.amax().max(b.amax()))
+        && edges.into_iter().all(|(a, b)| misfit <= OF_EDGES * (a - b).amax())
 }
 
 fn orders(shape: Shape, count: usize) -> impl Iterator<Item = &'static NodeOrder> {
@@ -116,8 +127,16 @@ pub(super) fn element(shape: Shape, nodes: &[u32], points: &[[f64; 3]], label: L
     if nodes.len() == shape.vertices().len() {
         return (!nodes.contains(&NO_NODE)).then(|| Element::new(shape, nodes.iter().copied(), label, number));
     }
-    let misfits = orders(shape, nodes.len()).filter_map(|order| Some((order.misfit(nodes, points)?, order)));
-    let (_, order) = misfits.min_by(|a, b| a.0.total_cmp(&b.0))?;
+    let mut best: Option<(f64, &NodeOrder)> = None;
+    for order in orders(shape, nodes.len()) {
+        let Some(misfit) = order.misfit(nodes, points) else { continue };
+        let straight = order.element_type.straight(nodes, label, number);
+        if is_round_off(misfit, &straight, points) {
+            return Some(straight);
+        }
+        best = best.filter(|best| best.0 <= misfit).or(Some((misfit, order)));
+    }
+    let (_, order) = best?;
     let position = |place: usize| match points.get(nodes[place] as usize) {
         Some(&point) => point,
         None => order.straight(place, nodes, points).unwrap_or_default().into(),

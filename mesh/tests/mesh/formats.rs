@@ -127,6 +127,13 @@ fn quadratic_cells_are_read_in_the_node_order_of_each_program() {
 }
 
 #[test]
+fn the_round_off_of_a_deck_makes_no_curves_but_a_slight_bend_far_from_the_origin_does() {
+    for (nodes, order) in [("1,0\n2,.3333333\n3,.6666667", 1), ("1,1e6\n2,1000000.501\n3,1000001", 2)] {
+        assert_eq!(parse(&format!("*Node\n{nodes}\n*Element,type=T2D3\n1,1,2,3")).unwrap().geometry_order(), order);
+    }
+}
+
+#[test]
 fn includes_are_followed_but_not_in_a_circle() {
     let folder = std::env::temp_dir().join(format!("halogrid-includes-{}", std::process::id()));
     fs::create_dir_all(folder.join("parts")).unwrap();

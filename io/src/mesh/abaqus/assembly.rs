@@ -159,6 +159,9 @@ impl Assembly {
         let (first_node, first_element) = (self.model.points.len() as u32, self.model.elements.len());
         part.elements.look_up_nodes(&nodes, first_node)?;
         self.budget.allow_for(part.points.len() + part.elements.len());
+        // Each instance repeats its part's lines, even those that add no members.
+        let entries: usize = part.definitions.iter().map(|definition| 1 + definition.entries.len()).sum();
+        self.budget.spend(entries + part.types.len() + part.sections.len())?;
         self.model.points.append(&mut part.points);
         self.model.elements.append(part.elements);
         self.types.extend(part.types.iter().map(|&(first, kind)| (first_element + first, kind)));

@@ -33,6 +33,7 @@ struct Reader<'a> {
     loose_names: Vec<(String, i32)>,
     node_data: Vec<data::Section>,
     element_data: Vec<data::Section>,
+    has_damaged_data: bool,
 }
 
 pub(super) fn parse(mut scanner: Scanner) -> Result<Listing> {
@@ -46,6 +47,7 @@ pub(super) fn parse(mut scanner: Scanner) -> Result<Listing> {
         loose_names: Vec::new(),
         node_data: Vec::new(),
         element_data: Vec::new(),
+        has_damaged_data: false,
     };
     while reader.section()? {}
     reader.loose_names.iter().for_each(|(name, tag)| name_where_used(&mut reader.by_dimension, name, *tag));
@@ -126,7 +128,7 @@ impl Reader<'_> {
             ("parametricnodes", false) => |reader: &mut Self| reader.nodes(true),
             ("elements" | "elm", _) => Self::elements,
             ("periodic", _) => Self::periodic,
-            (kind @ ("nodedata" | "elementdata"), _) => {
+            (kind @ ("nodedata" | "elementdata"), _) if !self.has_damaged_data => {
                 // A mesh is of use without its data.
                 let mut input = self.input.clone();
                 match data::Section::read(&mut input) {
@@ -134,7 +136,10 @@ impl Reader<'_> {
                         self.input = input;
                         if kind == "nodedata" { &mut self.node_data } else { &mut self.element_data }.push(section);
                     }
-                    Err(error) => tracing::warn!("{error}; this `${name}` is left out"),
+                    Err(error) => {
+                        tracing::warn!("{error}; this `${name}` and all further data are left out");
+                        self.has_damaged_data = true;
+                    }
                 }
                 return self.input.scanner.skip_past(end.as_bytes()).map(|()| true);
             }

@@ -58,7 +58,12 @@ pub(in crate::mesh) fn parse(scanner: &Scanner, file: &Node) -> Result<Listing> 
         } else if section.is("CellData") || section.is("PointData") {
             let Some(number) = NumberType::named(array.get("type")) else { continue };
             let (name, components) = (unescaped(array.get("Name")), array.count("NumberOfComponents").unwrap_or(1));
-            grid.add_array(section.is("CellData"), number, DataArray { name, components, values: values()? });
+            match values() {
+                Ok(values) => grid.add_array(section.is("CellData"), number, DataArray { name, components, values }),
+                // A mesh is of use without its fields, but not without its tags.
+                Err(error) if section.is("CellData") && number.is_integer() => return Err(error),
+                Err(error) => tracing::warn!("{error}; `{name}` is left out"),
+            }
         }
     }
     let check = || {
