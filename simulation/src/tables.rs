@@ -38,7 +38,7 @@ where
         }
         let group = names.get(name.as_str()).or_else(|| tags.get(&name.parse().ok()?));
         group.cloned().map(Some).ok_or_else(|| {
-            let labels = Vec::from_iter(groups.iter().map(label));
+            let labels = Vec::from_iter(groups.iter().filter(|group| group.count > 0).map(label));
             place.error(format!("is not in the mesh; {}", nearest(name, labels.iter().map(String::as_str))))
         })
     };
@@ -55,6 +55,16 @@ pub(crate) fn boundaries<'e, T: 'e>(
         let spellings = [Boundary::Named(entry.name.clone())].into_iter().chain(entry.name.parse().map(Boundary::Tag));
         spellings.into_iter().find(|boundary| mesh.is_point_or_curve(boundary))
     };
+    let is_part = |entry: &&Named<T>| {
+        let is_boundary = || groups.iter().any(|group| group.name.as_ref() == Some(&entry.name));
+        mesh.region_names().any(|(name, _)| *name == entry.name) && !is_boundary()
+    };
+    let is_skin = mesh.dimension() < mesh.space_dimension();
+    if let Some(entry) = entries.clone().into_iter().filter(|_| is_skin).find(is_part) {
+        return Err(entry.place.error(
+            "is a part, as the mesh has only surfaces or lines; in Gmsh, put the inside in a physical group too",
+        ));
+    }
     let surfaces =
         find::<_, Boundary>(entries.clone().into_iter().filter(|entry| point_or_curve(entry).is_none()), groups)?;
     let (rest, mut surfaces) =

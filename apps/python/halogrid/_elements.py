@@ -38,7 +38,7 @@ class Mesh:
         touching: Literal["merge", "apart"] | None = None,
         periodic: bool = True,
     ) -> Mesh:
-        """Reads a Gmsh, MFEM or VTK file.
+        """Reads a Gmsh, MFEM, VTK, XDMF, Exodus, Abaqus, Nastran or Medit file.
 
         Parts that touch without sharing faces are refused, unless `touching` says to merge them or
         to leave them apart. `periodic` says whether to join the faces that the file pairs.

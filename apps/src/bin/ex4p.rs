@@ -13,7 +13,7 @@ use halogrid_apps::{Files, GradDiv, Job, Joining, Solving, order_parser, read_me
 #[derive(Parser)]
 #[command(name = "ex4p", version, args_override_self = true, allow_negative_numbers = true)]
 struct Options {
-    /// A Gmsh, MFEM or VTK mesh, in 2D or 3D [default: a built-in star]
+    /// A mesh file, in 2D or 3D [default: a built-in star]
     #[arg(short, long, value_name = "FILE")]
     mesh: Option<PathBuf>,
 

@@ -26,7 +26,7 @@ struct Options {
     #[arg(conflicts_with = "mesh", allow_hyphen_values = true)]
     anisotropy: [f64; 3],
 
-    /// A Gmsh, MFEM or VTK mesh, in place of the grid
+    /// A mesh file, in place of the grid
     #[arg(short, long, value_name = "FILE")]
     mesh: Option<PathBuf>,
 

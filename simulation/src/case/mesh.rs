@@ -37,8 +37,8 @@ impl MeshTable {
         path: &Path,
         scope: &Scope,
     ) -> Result<Self> {
-        let [file, cuboid, refine, scale, periodic, touching, axisymmetric] =
-            table.pick(["file", "box", "refine", "scale", "periodic", "touching", "axisymmetric"])?;
+        let [file, cuboid, size, refine, scale, periodic, touching, axisymmetric] =
+            table.pick(["file", "box", "size", "refine", "scale", "periodic", "touching", "axisymmetric"])?;
         let is_axisymmetric = axisymmetric.map_or(Ok(false), Entry::flag)?;
         let source = match (file, cuboid) {
             (Some(file), None) => file.named(Source::File(file_path(path, file)?)),
@@ -50,6 +50,10 @@ impl MeshTable {
                     .error("needs `file = \"NAME.msh\"`, or `box = { size = [1, 1], cells = [8, 8] }`"));
             }
         };
+        if let Some(size) = size.filter(|_| cuboid.is_some()) {
+            return Err(size.place().error("is for a .geo or STEP `file`; give a box its `cells`"));
+        }
+        let size = size.map(|size| scope.positive(size)).transpose()?;
         let periodic = periodic.map(|entry| entry.flag().map(|flag| entry.named(flag))).transpose()?;
         let pairs = match &periodic {
             Some(flag) => flag.value.into(),
@@ -62,7 +66,7 @@ impl MeshTable {
             scale: scale.map(|scale| scope.positive(scale).map(|value| scale.named(value))).transpose()?,
             periodic,
             axisymmetric: axisymmetric.filter(|_| is_axisymmetric).map(Entry::place),
-            builder: MeshBuilder::new().periodic(pairs).touching(touching),
+            builder: MeshBuilder::new().periodic(pairs).touching(touching).size(size),
             regions: Where::all_in(materials, scope)?,
             boundaries: Where::all_in(boundaries, scope)?,
         })

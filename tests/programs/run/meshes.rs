@@ -6,9 +6,9 @@ use std::process::Output;
 
 use serde_json::Value;
 
-use super::{case_in, errors, number};
+use super::{case_in, errors, number, solve_in};
 use crate::command;
-use crate::common::assert_close;
+use crate::common::{assert_close, in_checkout};
 
 /// Unit squares side by side along x, each of n × n quadrilaterals with nodes of its own, as a Gmsh file.
 /// Each square is in `all`, and the first in `first` too. `walls` has all its edges but `left` and `right`,
@@ -160,4 +160,17 @@ fn a_table_that_is_wholly_overridden_is_refused() {
     ] {
         run(&mesh, &tables, merge).assert_refused(cause);
     }
+}
+
+#[test]
+fn a_mesh_in_xdmf_may_be_called_like_its_case() {
+    let (folder, mesh) = (tempfile::tempdir().unwrap(), in_checkout("data/formats/rod-p1.xdmf"));
+    fs::copy(&mesh, folder.path().join("case.xdmf")).unwrap();
+    let case =
+        "mesh.file = 'case.xdmf'\nphysics.kind = 'heat'\nmaterials.'*'.conductivity = 1\nboundaries.11.value = 1";
+    solve_in(folder.path(), case, "");
+    assert!(folder.path().join("case-result.h5").is_file());
+    assert_eq!(fs::read(folder.path().join("case.xdmf")).unwrap(), fs::read(mesh).unwrap());
+    let sized = case_in(folder.path(), case, "--set mesh.size=0.1").output().unwrap();
+    assert!(errors(&sized).contains("takes no size of cells"), "{}", errors(&sized));
 }

@@ -38,7 +38,7 @@ enum Command {
 #[derive(Args)]
 #[command(args_override_self = true, allow_negative_numbers = true)]
 struct MeshOptions {
-    /// A Gmsh, MFEM or VTK mesh
+    /// A Gmsh, MFEM, VTK, XDMF, Exodus, Abaqus, Nastran or Medit mesh, or a .geo or STEP file
     file: PathBuf,
 
     #[command(flatten)]

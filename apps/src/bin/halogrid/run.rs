@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use halogrid::io::ResultFiles;
+use halogrid::io::{ResultFiles, is_same_file};
 use halogrid::{Comm, Error, Failure, Result};
 use halogrid_apps::{Files, Job, Solving, console};
 use halogrid_simulation::{Progress, Run, Simulation, Sweep};
@@ -45,7 +45,10 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     if options.show_form {
         return case.as_form(&case.mesh(comm)?).map(|text| console::say(comm, text.trim_end()));
     }
-    let output = format!("{}.h5", options.case.file_stem().unwrap_or_default().display());
+    let stem = options.case.file_stem().unwrap_or_default().display();
+    // A mesh in XDMF that is called like its case has the files that the result would get.
+    let is_taken = || Ok(case.inputs().into_iter().any(|input| is_same_file(&input, format!("{stem}.xdmf").as_ref())));
+    let output = if comm.broadcast(is_taken)? { format!("{stem}-result.h5") } else { format!("{stem}.h5") };
     let tables = case.tables();
     let result = if case.is_transient() { ResultFiles::Series(&tables) } else { ResultFiles::Steady(&tables) };
     let files = Files { result, ..Files::new(&options.solving, &output, case.inputs()) };
