@@ -12,6 +12,7 @@ use crate::tables;
 pub(crate) const MONITORS: &str = "monitors";
 pub(crate) const PROBES: &str = "probes";
 pub(crate) const FLOWS: &str = "flows";
+pub(crate) const ACCOUNT: &str = "account";
 
 /// What each monitor has measured, in the order of the case.
 pub(crate) type Readings = Vec<(String, Reading)>;

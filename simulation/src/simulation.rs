@@ -104,9 +104,10 @@ impl<'a> Simulation<'a> {
             bounds,
             tables,
         };
+        let of_cell = tables::materials_of_cells(mesh, &simulation.regions)?;
         match &statement.kinds {
             Some(kinds) => {
-                tables::check_covered(&simulation, mesh, parts)?;
+                tables::check_covered(&simulation, mesh, parts, &of_cell)?;
                 kinds
                     .exclusive_boundaries()
                     .iter()
@@ -115,7 +116,7 @@ impl<'a> Simulation<'a> {
             None => simulation.tables.check_used()?,
         }
         monitors::check_points(&simulation.tables, mesh)?;
-        tables::check_materials(mesh, &simulation.regions, &materials)?;
+        tables::check_materials(mesh, &simulation.regions, &materials, &of_cell)?;
         tables::check_boundaries(mesh, &simulation.boundaries, &effects)?;
         if let Some(linear) = expansion.linear
             && simulation.suits_builder(&linear, mesh)?

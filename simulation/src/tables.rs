@@ -111,8 +111,12 @@ pub(crate) fn kinds_of_faces<'a>(
 }
 
 /// Refuses cells without a material, in a mesh that has these `parts`.
-pub(crate) fn check_covered(simulation: &Simulation, mesh: &Mesh, parts: &[Group]) -> Result<()> {
-    let of_cell = materials_of_cells(mesh, &simulation.regions)?;
+pub(crate) fn check_covered(
+    simulation: &Simulation,
+    mesh: &Mesh,
+    parts: &[Group],
+    of_cell: &[Option<u32>],
+) -> Result<()> {
     let bare = (0..of_cell.len()).filter(|&cell| of_cell[cell].is_none()).map(|cell| mesh.material(cell));
     let Some(tag) = lowest(mesh, bare)? else { return Ok(()) };
     let (part, key) = match parts.iter().find(|group| group.tags.contains(&tag)) {
@@ -144,13 +148,17 @@ pub(crate) fn materials_of_cells(mesh: &Mesh, regions: &[Option<Region>]) -> Res
 }
 
 /// Refuses a material that gives something, and whose cells all belong to later ones.
-pub(crate) fn check_materials(mesh: &Mesh, regions: &[Option<Region>], tables: &[Named<bool>]) -> Result<()> {
-    let of_cell = materials_of_cells(mesh, regions)?;
+pub(crate) fn check_materials(
+    mesh: &Mesh,
+    regions: &[Option<Region>],
+    tables: &[Named<bool>],
+    of_cell: &[Option<u32>],
+) -> Result<()> {
     let mut is_used = vec![false; regions.len()];
     of_cell.iter().flatten().for_each(|&index| is_used[index as usize] = true);
     for ((region, table), is_used) in regions.iter().zip(tables).zip(on_any_rank(mesh, is_used)?) {
         let Some(region) = region.as_ref().filter(|_| table.value && !is_used) else { continue };
-        let cells = mesh.cells_of(region.clone())?.into_iter().zip(&of_cell);
+        let cells = mesh.cells_of(region.clone())?.into_iter().zip(of_cell);
         let later = cells.filter_map(|(is_inside, material)| material.filter(|_| is_inside));
         if let Some(later) = lowest(mesh, later.map(|index| index as i32))? {
             return Err(table.place.error(format!(

@@ -110,40 +110,51 @@ impl<'a> Integrator<'a> {
     pub(super) fn step(&mut self, length: f64, end: f64) -> Result<StepReport> {
         let (start, before) = (Instant::now(), self.implicit.report.clone());
         let (stop, mut measured) = (self.timeline.stop(end, length), Vec::new());
+        let mut passed = vec![0.0; self.implicit.problem.flow_count()];
         for span in self.timeline.spans(self.now, stop, length)? {
-            measured = self.advance(span)?;
+            measured = self.advance(span, &mut passed)?;
         }
         self.now = stop;
 
-        let mut flows = self.comm().sums(measured)?;
-        let probes = flows.split_off(self.implicit.problem.flow_count());
+        let mut flows = self.comm().sums([&measured[..], &passed].concat())?;
+        let (passed, probes) = (flows.split_off(measured.len()), flows.split_off(passed.len()));
         let Implicit { report, residual, .. } = &mut self.implicit;
         let others =
             (report.seconds.setup - before.seconds.setup) + (report.seconds.assemble - before.seconds.assemble);
         report.seconds.solve += start.elapsed().as_secs_f64() - others;
-        Ok(StepReport { flows, probes, iterations: report.iterations - before.iterations, residual: take(residual) })
+        Ok(StepReport {
+            flows,
+            passed,
+            probes,
+            iterations: report.iterations - before.iterations,
+            residual: take(residual),
+        })
     }
 
-    /// Takes u to the end of a span and sets w to its rate. Returns this rank's shares of the flows and the probes.
-    fn advance(&mut self, span: Span) -> Result<Vec<f64>> {
+    /// Takes u to the end of a span and sets w to its rate. Returns this rank's shares of the flows and the probes,
+    /// and adds its shares of what has `passed` through the surfaces.
+    fn advance(&mut self, span: Span, passed: &mut [f64]) -> Result<Vec<f64>> {
         let device = &self.device.clone();
         let jump = self.jump(span)?;
         self.allowed = self.range;
         device.axpby(1.0, &self.u, 0.0, &mut self.start)?;
-        let mut tau = self.take_stages(span, span.length)?;
+        let mut in_span = vec![0.0; passed.len()];
+        let mut measured = self.take_stages(span, span.length, &mut in_span)?;
         let mut range = self.range_of(&self.u)?;
         if self.gamma < 1.0 && self.is_sudden(range)? {
             device.axpby(1.0, &self.start, 0.0, &mut self.u)?;
             self.predictors.iter_mut().for_each(Predictor::clear);
+            in_span.fill(0.0);
             for index in 0..PARTS {
-                tau = self.take_stages(span.part(index, PARTS), span.length)?;
+                measured = self.take_stages(span.part(index, PARTS), span.length, &mut in_span)?;
             }
             self.predictors.iter_mut().for_each(Predictor::clear);
             range = self.range_of(&self.u)?;
         }
-        device.axpby(tau.recip(), &self.u, -tau.recip(), &mut self.w)?;
 
-        let mut measured = self.implicit.stage.measure(&self.u, &self.w)?;
+        add_to(passed, 1.0, &in_span);
+        // The corrections below are means over the span.
+        add_to(passed, -span.length, &measured);
         self.keep_in_range(span, range, &mut measured)?;
         if let Some(Jump { change, scaled }) = jump {
             // Like a repair, it counts in the rate and in the flows with its mean over the span.
@@ -151,6 +162,7 @@ impl<'a> Integrator<'a> {
             device.axpby(span.length.recip(), &scaled, 0.0, &mut self.scratch)?;
             self.implicit.stage.fixed_flows.add(device, &self.scratch, &mut measured)?;
         }
+        add_to(passed, span.length, &measured);
         Ok(measured)
     }
 
@@ -172,18 +184,24 @@ impl<'a> Integrator<'a> {
         Ok(Some(jump))
     }
 
-    /// One step of the scheme over `part` of a span of `length`. Returns its τ.
-    fn take_stages(&mut self, part: Span, length: f64) -> Result<f64> {
+    /// One step of the scheme over `part` of a span of `length`. It sets w to the rate, adds what has `passed`,
+    /// and returns the flows and the probes at its end.
+    fn take_stages(&mut self, part: Span, length: f64, passed: &mut [f64]) -> Result<Vec<f64>> {
         let (device, gamma, tau) = (&self.device.clone(), self.gamma, self.gamma * part.length);
         device.axpby(1.0, &self.u, 0.0, &mut self.w)?;
         if gamma < 1.0 {
             self.set_time(part.at(gamma), tau, length)?;
             self.solve(0, part)?;
             device.axpby(1.0, &self.u, 0.0, &mut self.first)?;
+            device.axpby(-tau.recip(), &self.w, 0.0, &mut self.scratch)?;
+            device.axpby(tau.recip(), &self.u, 1.0, &mut self.scratch)?;
+            add_to(passed, part.length - tau, &self.implicit.stage.measure(&self.u, &self.scratch)?);
             device.axpby((1.0 - gamma) / gamma, &self.u, 1.0 - (1.0 - gamma) / gamma, &mut self.w)?;
         }
         self.set_time(part.last, tau, length)?;
-        self.solve(1, part).map(|()| tau)
+        self.solve(1, part)?;
+        device.axpby(tau.recip(), &self.u, -tau.recip(), &mut self.w)?;
+        self.implicit.stage.measure(&self.u, &self.w).inspect(|measured| add_to(passed, tau, measured))
     }
 
     /// Takes the data of a stage in a span of `length`.
@@ -296,4 +314,9 @@ impl<'a> Integrator<'a> {
     pub(super) fn into_report(self) -> Report {
         self.implicit.report
     }
+}
+
+/// Adds the first of the `values`, times a weight.
+fn add_to(sums: &mut [f64], weight: f64, values: &[f64]) {
+    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += weight * value);
 }

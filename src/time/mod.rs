@@ -100,6 +100,8 @@ impl<'a> Problem<'a> {
 pub struct StepReport {
     /// One for each of the [`Problem::flows`].
     pub flows: Vec<f64>,
+    /// What has passed through each of those during the step, by the weights of the scheme.
+    pub passed: Vec<f64>,
     /// One for each of the [`Problem::probes`].
     pub probes: Vec<f64>,
     /// The iterations of all its solves.

@@ -1,6 +1,6 @@
 //! What is measured of a solution: probes, flows and the balance.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use halogrid::io::Table;
 use halogrid::summary::Group;
@@ -9,8 +9,8 @@ use halogrid::{Boundary, Field, Mesh, Point, Reading, Report, Result, Space, Sur
 use super::BuiltIn;
 use crate::Outcome;
 use crate::case::{Condition, REST};
-use crate::monitors::{FLOWS, PROBES, last_row};
-use crate::outcome::Balance;
+use crate::monitors::{ACCOUNT, FLOWS, PROBES, last_row};
+use crate::outcome::{Account, Balance};
 use crate::tables::label;
 
 /// The probes and the surfaces of a simulation, on its refined mesh.
@@ -40,6 +40,20 @@ impl<'a> Measures<'a> {
         };
         let names = probes.iter().flat_map(|probe| endings.iter().map(|ending| probe.name.clone() + ending));
         Some(Table::row(PROBES, time, Vec::from_iter(names).iter().map(|name| &**name).zip(values.iter().copied())))
+    }
+
+    /// A row of the account, with what has passed through each surface.
+    pub(super) fn account(&self, time: f64, passed: &[f64]) -> Option<Table> {
+        let named = self.names.iter().map(String::as_str).zip(passed.iter().copied());
+        (!passed.is_empty()).then(|| Table::row(ACCOUNT, time, named))
+    }
+
+    /// The account of a run in which so much has `passed` and been `stored`. The sources have given the sum of those.
+    pub(super) fn whole_run(&self, passed: &[f64], stored: f64) -> Account {
+        let outward = (0..passed.len()).filter(|&surface| !self.surfaces[surface].is_crossed());
+        let boundary_flow = BTreeMap::from_iter(outward.map(|surface| (self.names[surface].clone(), passed[surface])));
+        let generated = stored + boundary_flow.values().sum::<f64>();
+        Account { balance: Balance { generated, stored: Some(stored) }, boundary_flow }
     }
 
     /// The rows of the history for a solve.

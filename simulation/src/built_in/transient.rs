@@ -1,14 +1,15 @@
 //! Heat conduction in time.
 
 use halogrid::io::{Output, Table};
+use halogrid::linalg::Assembler;
 use halogrid::time::{Problem, StepReport, Stepper};
-use halogrid::{Field, Mesh, Result, Solver};
+use halogrid::{Device, Field, Mesh, Result, Solver, Space};
 
 use super::measures::Measures;
 use super::monitors::Monitors;
 use super::{BuiltIn, FLUX};
 use crate::case::{Kind, Time};
-use crate::monitors::{self, Readings};
+use crate::monitors::{self, ACCOUNT, Readings, last_row};
 use crate::transient::{Saved, Transient};
 use crate::{Outcome, Run};
 
@@ -23,6 +24,8 @@ pub(super) struct Conduction<'a> {
     /// The temperature from which the run starts, until it has taken a step.
     start: Option<Field>,
     last_step: Option<StepReport>,
+    /// What has passed through each surface since t = 0, unless the run goes on from a series without an account.
+    passed: Option<Vec<f64>>,
 }
 
 impl<'a> Conduction<'a> {
@@ -30,11 +33,16 @@ impl<'a> Conduction<'a> {
         let (mesh, tables) = (run.mesh, problem.tables);
         let (space, measures) = (tables.kind.space(mesh, tables.order)?, Measures::new(problem, mesh)?);
         let monitors = Monitors::new(problem, mesh, tables.order, &run.solver.device(mesh.comm())?)?;
-        let initial = tables.initial.as_ref().map_or(0.0.into(), |initial| initial.coefficient().at_time(0.0));
-        let (mut u, mut now) = (space.interpolate(initial)?, 0.0);
+        let (mut u, mut now) = (problem.initial(&space)?, 0.0);
+        let mut passed = Some(vec![0.0; measures.surfaces.len()]);
         if let Some(saved) = saved {
             let [probes, flows] = [measures.points.len(), measures.surfaces.len()].map(|count| vec![0.0; count]);
             let mut sample = measures.rows(0.0, &probes, &flows, 0, 0.0);
+            let recorded = Vec::from_iter(last_row(saved.history, ACCOUNT).map(|(_, value)| value));
+            if saved.time > 0.0 {
+                passed = (recorded.len() == flows.len()).then_some(recorded);
+            }
+            sample.extend(passed.as_ref().and_then(|passed| measures.account(0.0, passed)));
             if let Some(monitors) = &monitors {
                 sample.extend(monitors::row(0.0, &monitors.read(vec![u], None, 0.0)?));
             }
@@ -44,7 +52,7 @@ impl<'a> Conduction<'a> {
         let equation = Problem::new(problem.form(&space), problem.capacity()).scheme(time.scheme);
         let equation = equation.flows(measures.surfaces.clone()).probes(measures.points.clone());
         let stepper = Stepper::new(equation, run.solver, &u, now, length)?;
-        Ok(Self { problem, solver: run.solver, measures, monitors, stepper, start: Some(u), last_step: None })
+        Ok(Self { problem, solver: run.solver, measures, monitors, stepper, start: Some(u), last_step: None, passed })
     }
 
     fn temperature(&self) -> Result<Field> {
@@ -64,14 +72,19 @@ impl Transient for Conduction<'_> {
 
     fn step(&mut self, length: f64, end: f64) -> Result<()> {
         self.start = None;
-        self.last_step = Some(self.stepper.step_to(end, length)?);
+        let step = self.last_step.insert(self.stepper.step_to(end, length)?);
+        self.passed.iter_mut().flatten().zip(&step.passed).for_each(|(total, passed)| *total += passed);
         Ok(())
     }
 
     fn rows(&self) -> Result<Vec<Table>> {
         let (measures, now) = (&self.measures, self.time());
         Ok(match &self.last_step {
-            Some(step) => measures.rows(now, &step.probes, &step.flows, step.iterations, step.residual),
+            Some(step) => {
+                let mut rows = measures.rows(now, &step.probes, &step.flows, step.iterations, step.residual);
+                rows.extend(self.passed.as_ref().and_then(|passed| measures.account(now, passed)));
+                rows
+            }
             None => Vec::from_iter(measures.probes(now, &self.temperature()?.at(&measures.points)?)),
         })
     }
@@ -93,7 +106,28 @@ impl Transient for Conduction<'_> {
             balance.stored = Some(rate.inner_product(self.problem.capacity().at_time(data_time))?);
             outcome.check_flows(self.solver, rounding(&u)?)?;
         }
+        if let Some(passed) = self.passed.filter(|_| !self.problem.tables.is_capacity_changing) {
+            let start = self.problem.initial(u.space())?;
+            let warming =
+                Field::new(u.space(), u.values().iter().zip(start.values()).map(|(now, then)| now - then).collect())?;
+            outcome.account = Some(self.measures.whole_run(&passed, warming.inner_product(self.problem.capacity())?));
+        }
         Ok(outcome)
+    }
+}
+
+impl BuiltIn<'_> {
+    /// If materials have values of their own, the form tells which counts where they meet.
+    fn initial(self, space: &Space) -> Result<Field> {
+        if let Some(initial) = &self.tables.initial {
+            return space.interpolate(initial.coefficient().at_time(0.0));
+        }
+        let (simulation, initial) = (self.simulation, &self.simulation.tables.fields[0].value.initial);
+        let names = simulation.tables.uses.reach(initial.iter().map(|initial| &*initial.text));
+        let form = simulation.given(space.mesh())?.form(simulation, &names).field(TEMPERATURE, space);
+        let form = initial.iter().fold(form, |form, initial| form.initial(TEMPERATURE, initial.expression()));
+        let assembler = Assembler::new(&form.energy(format!("{TEMPERATURE}^2")), &Device::cpu(), true)?;
+        Ok(assembler.fields(&assembler.initial()?)?.remove(0).remove(0))
     }
 }
 

@@ -31,6 +31,7 @@ pub(crate) struct Linear {
 pub(crate) struct BuiltInTables {
     pub(crate) kind: Kind,
     pub(crate) order: usize,
+    /// Unless some materials have their own.
     pub(crate) initial: Option<Quantity>,
     pub(crate) exact: Option<Quantity>,
     /// The factor of the derivatives, or in Darcy flow its inverse.
@@ -41,6 +42,8 @@ pub(crate) struct BuiltInTables {
     /// The reaction or the mass.
     pub(crate) mass: Option<Coefficient<'static>>,
     pub(crate) capacity: Option<Coefficient<'static>>,
+    /// Whether that depends on t.
+    pub(crate) is_capacity_changing: bool,
     pub(crate) source: Option<Coefficient<'static>>,
     /// The fluid's weight in Darcy flow.
     pub(crate) force: Option<Coefficient<'static>>,
@@ -173,10 +176,8 @@ impl BuiltInTables {
             let size = if is_matrix { form.mesh().space_dimension() } else { 1 };
             material.optional("stiffness", &weighted.replace('#', &format!("trace(#)/{size}")))
         };
-        let initial = |material: &Local| {
-            let global = || tables.parameters.iter().find(|own| Some(&*own.name) == linear.name("initial"));
-            material.get("initial").or_else(global).map(|own| material.quantity(own, "#")).transpose()
-        };
+        let initial = tables.parameters.iter().find(|own| Some(&*own.name) == linear.name("initial"));
+        let initial = initial.filter(|_| materials.iter().all(|material| material.get("initial").is_none()));
         let conditions = tables
             .boundaries
             .iter()
@@ -186,7 +187,7 @@ impl BuiltInTables {
         Ok(Self {
             kind,
             order: tables.fields[0].value.order,
-            initial: by_material(&initial)?.map(|coefficient| Quantity { coefficient, is_zero: false }),
+            initial: initial.map(|own| Quantity::new(form, &own.text)).transpose()?,
             exact: tables.exact.as_ref().map(|exact| Quantity::new(form, exact)).transpose()?,
             stiffness: of_role("stiffness", if kind == Kind::Darcy { "inv(#)" } else { weighted })?
                 .unwrap_or(0.0.into()),
@@ -194,6 +195,7 @@ impl BuiltInTables {
             mean_stiffness: if is_estimated { by_material(&mean)? } else { None },
             mass: of_role("mass", weighted)?,
             capacity: of_role("capacity", weighted)?,
+            is_capacity_changing: tables.uses.reach(linear.name("capacity")).contains("t"),
             source: of_role("source", weighted)?,
             force: of_role("force", "#")?,
             ring: if is_axisymmetric { form.coefficient(weighted.replace('#', "1"))? } else { None },

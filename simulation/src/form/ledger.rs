@@ -96,6 +96,13 @@ impl Ledger {
         (!entries.is_empty()).then(|| Table::row(table, time, entries.iter().map(|(name, value)| (&**name, *value))))
     }
 
+    /// A list with zeros for all but some `balances`.
+    pub(super) fn only(&self, balances: &[usize], values: &[f64]) -> Vec<f64> {
+        let kept =
+            |((balance, _), &value): (&(usize, Item), &f64)| if balances.contains(balance) { value } else { 0.0 };
+        self.columns.iter().zip(values).map(kept).collect()
+    }
+
     /// The list with these `flows`, and nothing else.
     pub(super) fn with_flows(&self, mut flows: impl Iterator<Item = f64>) -> Vec<f64> {
         let value = |&(_, item): &(usize, Item)| if let Item::Flow(_) = item { flows.next() } else { None };

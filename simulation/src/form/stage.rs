@@ -13,7 +13,8 @@ pub(super) struct Stage {
     pub(super) inputs: Vec<(String, usize)>,
     /// Whether any of its expressions has t, or data that may change in time.
     pub(super) is_time_dependent: bool,
-    pub(super) has_balance: bool,
+    /// The numbers of those that it keeps.
+    pub(super) balances: Vec<usize>,
     /// What each of the form's monitors is for.
     pub(super) roles: Vec<Role>,
     /// The patch and the field of each of the solution's reactions.
@@ -285,9 +286,10 @@ impl<'a> Builder<'a> {
             }
         }
         let is_time_dependent = names.contains("t") || tables.data.iter().any(|data| names.contains(&data.name));
-        let has_balance = tables.balances.iter().any(|table| self.has_field(table.value.field));
+        let balances =
+            (0..tables.balances.len()).filter(|&own| self.has_field(tables.balances[own].value.field)).collect();
         let form = self.steps.into_iter().fold(form, |form, step| step(form));
-        Ok(Stage { form, inputs, is_time_dependent, has_balance, roles: self.roles, supports: self.supports })
+        Ok(Stage { form, inputs, is_time_dependent, balances, roles: self.roles, supports: self.supports })
     }
 
     /// What stands for a field of another stage until that is solved: a scalar's initial value if it is needed, or zero.

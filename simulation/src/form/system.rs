@@ -226,9 +226,13 @@ impl Measured {
         let balance = |field| {
             tables.balances.iter().position(|table| table.value.field == field).filter(|_| !self.entries.is_empty())
         };
-        let supports = stage.supports.iter().filter(|&&(_, field)| tables.fields[field].value.frequency.is_none());
-        let supports = Vec::from_iter(supports.map(|&(patch, field)| (patch, field, balance(field))));
-        if !supports.iter().any(|(_, _, balance)| are_reactions_wanted || balance.is_some()) {
+        // A kind reports only forces.
+        let is_wanted = |field: usize| {
+            let (table, is_form) = (&tables.fields[field].value, problem.simulation.case.statement.kinds.is_none());
+            are_reactions_wanted && (is_form || table.components > 1 || table.is_held)
+        };
+        let supports = Vec::from_iter(stage.supports.iter().map(|&(patch, field)| (patch, field, balance(field))));
+        if !supports.iter().any(|&(_, field, balance)| is_wanted(field) || balance.is_some()) {
             return Ok(());
         }
         for ((patch, field, balance), sums) in supports.into_iter().zip(solution.reactions()?) {
@@ -237,11 +241,11 @@ impl Measured {
                     .place(balance, Item::Flow(patch))
                     .into_iter()
                     .for_each(|place| self.entries[place] -= sums.iter().sum::<f64>()),
-                (None, Some(table)) => {
+                (None, Some(table)) if is_wanted(field) => {
                     let total = self.reactions.entry((table, field)).or_insert_with(|| vec![0.0; sums.len()]);
                     total.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
                 }
-                (None, None) => {}
+                (None, _) => {}
             }
         }
         Ok(())

@@ -9,11 +9,9 @@ use halogrid::{Error, Evolution, Mesh, Report, Result};
 use super::system::{Measured, System};
 use super::{FormProblem, SOLVER, output, solver_row};
 use crate::case::Time;
-use crate::monitors::{self, FLOWS, PROBES, Readings, last_row};
+use crate::monitors::{self, ACCOUNT, FLOWS, PROBES, Readings, last_row};
 use crate::transient::{Saved, Transient};
 use crate::{Outcome, Run};
-
-const ACCOUNT: &str = "account";
 
 pub(super) struct Evolving<'a> {
     system: System<'a>,
@@ -79,21 +77,24 @@ impl<'a> Evolving<'a> {
         rows.into_iter().flatten().collect()
     }
 
-    /// Adds the last step to the account. A stage that does not evolve counts with its present values.
+    /// Adds the last step, whose end has been measured, to the account. What does not evolve counts with that alone.
     fn add_to_account(&mut self, length: f64) -> Result<()> {
-        let System { problem, ledger, stages, evolution, solutions, .. } = &self.system;
-        for (number, stage) in stages.iter().enumerate().filter(|(_, stage)| stage.has_balance) {
-            let weighted = match evolution.as_ref().filter(|_| problem.plan.evolving == Some(number)) {
-                Some(evolution) => {
-                    Vec::from_iter(evolution.stages().iter().map(|(weight, solution)| (*weight, solution)))
-                }
-                None => Vec::from_iter(solutions[number].iter().map(|(solution, _)| (length, solution))),
-            };
-            for (weight, solution) in weighted {
-                let mut measured = Measured::new(problem, ledger);
-                measured.add(problem, ledger, stage, solution, false)?;
-                self.account.iter_mut().zip(measured.entries).for_each(|(total, value)| *total += weight * value);
-            }
+        let System { problem, ledger, stages, evolution, .. } = &self.system;
+        let mut add = |weight: f64, entries: &[f64]| {
+            self.account.iter_mut().zip(entries).for_each(|(total, value)| *total += weight * value);
+        };
+        add(length, &self.measured.entries);
+        let Some((stage, evolution)) = problem.plan.evolving.map(|stage| &stages[stage]).zip(evolution.as_ref()) else {
+            return Ok(());
+        };
+        let Some((_, earlier)) = evolution.stages().split_last().filter(|_| !stage.balances.is_empty()) else {
+            return Ok(());
+        };
+        for (weight, solution) in earlier {
+            let mut measured = Measured::new(problem, ledger);
+            measured.add(problem, ledger, stage, solution, false)?;
+            add(*weight, &measured.entries);
+            add(-weight, &ledger.only(&stage.balances, &self.measured.entries));
         }
         Ok(())
     }
