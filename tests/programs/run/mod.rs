@@ -3,9 +3,12 @@
 mod benchmarks;
 mod boxes;
 mod contrast;
+mod coupling;
+mod data;
 mod flows;
 mod forms;
 mod inputs;
+mod kinds;
 mod meshes;
 mod monitors;
 mod physics;
@@ -50,6 +53,18 @@ fn solve_in(folder: &Path, case: &str, options: &str) -> Value {
 
 fn solve(case: &str, options: &str) -> Value {
     solve_in(tempfile::tempdir().unwrap().path(), case, &format!("--no-output {options}"))
+}
+
+/// The message of a case that must be refused as bad input, and leave no file.
+fn refusal(case: &str, options: &str) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    let output = case_in(folder.path(), case, options).output().unwrap();
+    assert!(
+        output.status.code() == Some(2) && folder.path().read_dir().unwrap().count() == 1,
+        "{case}{}",
+        errors(&output)
+    );
+    errors(&output)
 }
 
 /// The number at a path such as `probes/centre`.
