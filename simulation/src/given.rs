@@ -67,32 +67,39 @@ impl Given {
         Ok(())
     }
 
-    /// A form without fields or materials, which has the parameters among the `names`.
-    pub(crate) fn with_parameters(&self, simulation: &Simulation, names: &BTreeSet<String>) -> WeakForm {
-        let parameters = simulation.tables.parameters.iter().filter(|own| names.contains(&own.name));
-        parameters.fold(self.bare.clone(), |form, own| form.define(&own.name, own.text.expression()))
+    /// A form with only the tables and the data.
+    pub(crate) fn bare(&self) -> WeakForm {
+        self.bare.clone()
     }
 
-    /// The same with the materials.
+    /// That with the definitions among the `names`.
     pub(crate) fn form(&self, simulation: &Simulation, names: &BTreeSet<String>) -> WeakForm {
-        self.with_materials(simulation, names, |_| None)
+        self.with_definitions(self.bare(), simulation, names)
+    }
+
+    /// Adds the parameters and the materials, with only the definitions among the `names`.
+    pub(crate) fn with_definitions(
+        &self,
+        form: WeakForm,
+        simulation: &Simulation,
+        names: &BTreeSet<String>,
+    ) -> WeakForm {
+        self.with_materials(with_parameters(form, simulation, names), simulation, names, |_| None)
     }
 
     /// Each material may define what is measured.
     fn with_materials(
         &self,
+        mut form: WeakForm,
         simulation: &Simulation,
         names: &BTreeSet<String>,
         measured: impl Fn(usize) -> Option<Text>,
     ) -> WeakForm {
-        let mut form = self.with_parameters(simulation, names);
         for (material, (region, definitions)) in simulation.regions.iter().zip(&self.materials).enumerate() {
-            let own = definitions
-                .iter()
-                .filter(|own| names.contains(&own.name))
-                .map(|own| (&*own.name, own.text.expression()));
+            let wanted = definitions.iter().filter(|own| names.contains(&own.name));
+            let measured = measured(material).map(|text| (MEASURED, text.expression()));
             form = form
-                .with_material(region.clone(), own.chain(measured(material).map(|text| (MEASURED, text.expression()))));
+                .with_material(region.clone(), wanted.map(|own| (&*own.name, own.text.expression())).chain(measured));
         }
         form
     }
@@ -102,7 +109,8 @@ impl Given {
     fn measuring(&self, simulation: &Simulation, texts: &[(usize, &Text)], elsewhere: &str) -> WeakForm {
         let names = simulation.tables.uses.reach(texts.iter().map(|(_, text)| &*text.text));
         let of = |material| Some(texts[texts.binary_search_by_key(&material, |&(own, _)| own).ok()?].1.clone());
-        self.with_materials(simulation, &names, of).define(MEASURED, elsewhere)
+        let form = with_parameters(self.bare(), simulation, &names).define(MEASURED, elsewhere);
+        self.with_materials(form, simulation, &names, of)
     }
 
     /// The `monitor` of that, which may name these `fields`.
@@ -120,6 +128,24 @@ impl Given {
         let form = form.field(UNKNOWN, &Space::l2(self.mesh(), 1)?).residual(format!("{UNKNOWN}*test({UNKNOWN})"));
         let assembler = Assembler::new(&form, &Device::cpu(), simulation.case.is_transient())?;
         Ok(assembler.measure(monitor, State::steady(&assembler.initial()?))?[0])
+    }
+
+    /// The density of sources that is constant in each cell, and that puts there what the terms at points do. Those are
+    /// in the equation of one `field`.
+    pub(crate) fn point_sources(&self, simulation: &Simulation, field: &str) -> Result<Field> {
+        let (tables, space) = (&simulation.tables, Space::l2(self.mesh(), 1)?);
+        let names = tables.uses.reach(tables.points.iter().map(|point| &*point.value.term.text.text));
+        let mut form =
+            with_parameters(self.bare(), simulation, &names).field(field, &space).energy(format!("{field}^2/2"));
+        for (number, point) in tables.points.iter().map(|table| &table.value).enumerate() {
+            let own = Labelled { definitions: &point.definitions, label: number.to_string() };
+            form = point.spot.add_to(own.define(form, &names), own.text(&point.term.text).expression());
+        }
+        let assembler = Assembler::new(&form, &Device::cpu(), false)?;
+        let (zero, one) = (assembler.initial()?, assembler.mask());
+        let [losses, volumes] =
+            [assembler.residual(State::steady(&zero))?, assembler.product(State::steady(&zero), one)?];
+        Field::new(&space, losses.iter().zip(volumes.iter()).map(|(loss, volume)| -loss / volume).collect())
     }
 
     /// Refuses a property that leaves its range somewhere. Without `fields`, only those that name none are checked, and
@@ -161,6 +187,12 @@ impl Given {
         let when = if fields.is_empty() { "in a part of its material" } else { "for the solution" };
         Err(value.place.error(format!("is {worst:.6e} {when}; it must be {range}")))
     }
+}
+
+/// Adds those among the `names`.
+pub(crate) fn with_parameters(form: WeakForm, simulation: &Simulation, names: &BTreeSet<String>) -> WeakForm {
+    let parameters = simulation.tables.parameters.iter().filter(|own| names.contains(&own.name));
+    parameters.fold(form, |form, own| form.define(&own.name, own.text.expression()))
 }
 
 /// Each with the number of its table, and its place there.

@@ -6,7 +6,7 @@ use halogrid::io::Table;
 use halogrid::summary::Group;
 use halogrid::{Boundary, Mesh, Monitor, Reading, Region, Result, Space};
 
-use crate::case::{FormTables, MonitorTable, Named, Spot};
+use crate::case::{FormTables, MonitorTable, Named};
 use crate::tables;
 
 pub(crate) const MONITORS: &str = "monitors";
@@ -46,11 +46,7 @@ pub(crate) fn find(
 pub(crate) fn check_points(tables: &FormTables, mesh: &Mesh) -> Result<()> {
     let mut points = Vec::from_iter(tables.probes.iter().map(|probe| (&probe.place, probe.value.0, probe.value.1)));
     for Named { place, value: table, .. } in &tables.points {
-        let ends = match table.spot {
-            Spot::At(point) => [point; 2],
-            Spot::Along(ends) => ends,
-        };
-        points.extend(ends.map(|end| (place, end, table.coordinates)));
+        points.extend(table.spot.ends().map(|end| (place, end, table.coordinates)));
     }
     if points.is_empty() {
         return Ok(());

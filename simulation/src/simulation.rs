@@ -144,7 +144,10 @@ impl<'a> Simulation<'a> {
                 return Ok(false);
             }
         }
+        let mut rates = tables.points.iter().flat_map(|point| &point.value.definitions);
+        let has_plain_points = rates.all(|rate| rate.constant.is_some());
         Ok(!reached.iter().any(is_beyond)
+            && (tables.points.is_empty() || tables.adapt.is_none() && has_plain_points)
             && time.is_none_or(|time| time.tolerance.is_none())
             && (tables.modes.is_none() && tables.quadrature.is_none() && tables.smooth.is_empty())
             && tables.outputs.iter().all(|output| output.name == crate::built_in::FLUX)

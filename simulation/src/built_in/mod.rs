@@ -10,8 +10,8 @@ use halogrid::{Boundary, Device, Footprint, Mesh, Result};
 
 use self::monitors::Monitors;
 use self::transient::Conduction;
-use crate::case::{BuiltInTables, Condition, Linear, Named};
-use crate::given::Given;
+use crate::case::{BuiltInTables, Condition, Linear, Named, POINT_SOURCES};
+use crate::given::{Given, with_parameters};
 use crate::{Outcome, Run, Simulation};
 
 /// The name of the flux in a result.
@@ -29,8 +29,11 @@ impl<'a> BuiltIn<'a> {
             return Ok(Self { simulation, tables });
         }
         let (case, all) = (simulation.case, &simulation.tables);
-        let form = given
-            .with_parameters(simulation, &all.uses.reach(linear.names().chain(all.exact.iter().map(|own| &*own.text))));
+        let names = all.uses.reach(linear.names().chain(all.exact.iter().map(|exact| &*exact.text)));
+        let mut form = with_parameters(given.bare(), simulation, &names);
+        if !all.points.is_empty() {
+            form = form.data(POINT_SOURCES, &[given.point_sources(simulation, linear.kind.solution_name())?]);
+        }
         let definitions = [&given.materials[..], &given.boundaries];
         let tables = BuiltInTables::new(linear, all, &form, &simulation.regions, definitions, case.is_axisymmetric())?;
         Ok(Self { simulation, tables: given.built_in.get_or_init(|| tables) })

@@ -20,6 +20,9 @@ const PROBLEMS: [(&str, Kind); 4] =
 const ROLES: [&str; 10] =
     ["stiffness", "mass", "capacity", "source", "force", "initial", "value", "flux", "convection", "ambient"];
 
+/// The name of the data that stand for wells.
+pub(crate) const POINT_SOURCES: &str = "point_sources__";
+
 /// The table `[linear]` of a kind.
 pub(crate) struct Linear {
     pub(crate) kind: Kind,
@@ -178,6 +181,11 @@ impl BuiltInTables {
         };
         let initial = tables.parameters.iter().find(|own| Some(&*own.name) == linear.name("initial"));
         let initial = initial.filter(|_| materials.iter().all(|material| material.get("initial").is_none()));
+        let source = |material: &Local| match (tables.points.first(), material.get("source")) {
+            (None, _) => material.optional("source", weighted),
+            (Some(_), Some(own)) => material.quantity(own, &format!("# + {POINT_SOURCES}")).map(Some),
+            (Some(point), None) => Quantity::new(form, &point.value.term.text.with(POINT_SOURCES.into())).map(Some),
+        };
         let conditions = tables
             .boundaries
             .iter()
@@ -196,7 +204,7 @@ impl BuiltInTables {
             mass: of_role("mass", weighted)?,
             capacity: of_role("capacity", weighted)?,
             is_capacity_changing: tables.uses.reach(linear.name("capacity")).contains("t"),
-            source: of_role("source", weighted)?,
+            source: by_material(&source)?,
             force: of_role("force", "#")?,
             ring: if is_axisymmetric { form.coefficient(weighted.replace('#', "1"))? } else { None },
             conditions: conditions.collect::<Result<_>>()?,

@@ -24,11 +24,11 @@ use std::path::{Path, PathBuf};
 
 use halogrid::{Comm, Error, Formula, Mesh, Point, Result};
 
-pub(crate) use self::built_in::{BuiltInTables, Condition, Kind, Linear};
+pub(crate) use self::built_in::{BuiltInTables, Condition, Kind, Linear, POINT_SOURCES};
 pub(crate) use self::data::Source;
 pub(crate) use self::difference::Settings;
 use self::form::NAME_RULE;
-pub(crate) use self::form::{BoundaryTable, Definition, Effect, FormTables, Modes, Spot, Term};
+pub(crate) use self::form::{BalanceTable, BoundaryTable, Definition, Effect, FormTables, Modes, Term};
 pub(crate) use self::kind::{Bound, Expansion, Kinds, Matrix, PARTS, Site};
 use self::mesh::MeshTable;
 pub(crate) use self::monitor::MonitorTable;

@@ -4,29 +4,27 @@
 //! after those that it depends on. In time, one stage has all fields with a rate and all that they depend on, so that no
 //! step lags. But a complex amplitude never shares a stage with a real field: a circle through both is iterated.
 
-use crate::case::{FormTables, RATE, Term};
+use crate::case::{FormTables, RATE};
 
 pub(super) struct Plan {
     /// The fields of each stage.
     pub(super) stages: Vec<Vec<usize>>,
     /// The one that is stepped in time.
     pub(super) evolving: Option<usize>,
-    /// Whether a stage depends on a later one.
-    pub(super) is_circular: bool,
 }
 
 impl Plan {
     pub(super) fn new(tables: &FormTables, has_time: bool) -> Self {
         let (count, frequency) = (tables.fields.len(), |field: usize| tables.fields[field].value.frequency);
-        let of_points = tables.points.iter().map(|point| Term { text: point.value.residual.clone(), is_energy: false });
+        let of_points = tables.points.iter().map(|point| &point.value.term);
         let of_boundaries = tables.boundaries.iter().flat_map(|table| &table.value.terms);
         let mut depends =
             Vec::from_iter((0..count).map(|field| Vec::from_iter((0..count).map(|other| other == field))));
         let mut has_rate = vec![tables.modes.is_some(); count];
-        for term in tables.terms.iter().chain(of_boundaries).cloned().chain(of_points) {
+        for term in tables.terms.iter().chain(of_boundaries).chain(of_points) {
             let (named, is_in_time) =
                 (tables.fields_in(&term.text.text), tables.uses.reach([&*term.text.text]).contains(RATE));
-            for field in tables.tested_in(&term) {
+            for field in tables.tested_in(term) {
                 named.iter().for_each(|&other| depends[field][other] = true);
                 has_rate[field] |= has_time && is_in_time && frequency(field).is_none();
             }
@@ -56,12 +54,7 @@ impl Plan {
                 None => stages.push(vec![field]),
             }
         }
-        let needs_later = |at: usize| stages[at + 1..].iter().any(|later| depends[stages[at][0]][later[0]]);
-        Self {
-            evolving: stages.iter().position(|stage| evolving.contains(&stage[0])).filter(|_| has_time),
-            is_circular: (0..stages.len()).any(needs_later),
-            stages,
-        }
+        Self { evolving: stages.iter().position(|stage| evolving.contains(&stage[0])).filter(|_| has_time), stages }
     }
 
     pub(super) fn stage_of_field(&self, field: usize) -> usize {

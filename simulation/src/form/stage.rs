@@ -1,10 +1,10 @@
 //! The [`WeakForm`] of one stage. It has the fields of the other stages as data.
 
-use halogrid::{Boundary, Field, Monitor, Result, Space, WeakForm};
+use halogrid::{Boundary, Expression, Field, Monitor, Result, Space, WeakForm};
 
 use super::FormProblem;
 use super::ledger::{Item, Ledger};
-use crate::case::{Named, PARTS, Spot, Term, Text};
+use crate::case::{BalanceTable, Named, PARTS, Term, Text};
 use crate::given::{Given, Labelled};
 
 pub(super) struct Stage {
@@ -13,7 +13,7 @@ pub(super) struct Stage {
     pub(super) inputs: Vec<(String, usize)>,
     /// Whether any of its expressions has t, or data that may change in time.
     pub(super) is_time_dependent: bool,
-    /// The numbers of those that it keeps.
+    /// The numbers of the balances of its fields.
     pub(super) balances: Vec<usize>,
     /// What each of the form's monitors is for.
     pub(super) roles: Vec<Role>,
@@ -36,10 +36,8 @@ struct Builder<'a> {
     ledger: &'a Ledger,
     given: &'a Given,
     number: usize,
-    /// All texts that it has taken, with the names that the case has for them.
+    /// All texts that it has taken, which tell the definitions and the fields that it needs.
     texts: Vec<String>,
-    /// The form takes its definitions first, as only the texts tell which it needs.
-    steps: Vec<Box<dyn FnOnce(WeakForm) -> WeakForm + 'a>>,
     roles: Vec<Role>,
     supports: Vec<(usize, usize)>,
 }
@@ -52,15 +50,14 @@ impl FormProblem<'_> {
             given,
             number,
             texts: Vec::new(),
-            steps: Vec::new(),
             roles: Vec::new(),
             supports: Vec::new(),
         };
-        builder.add_terms();
-        builder.add_conditions();
-        builder.add_outputs();
-        builder.add_balances();
-        builder.finish()
+        let mut form = builder.with_terms(given.bare());
+        form = builder.with_conditions(form);
+        form = builder.with_outputs(form);
+        form = builder.with_balances(form);
+        builder.finish(form)
     }
 
     /// Those of all fields.
@@ -104,10 +101,10 @@ impl<'a> Builder<'a> {
         tested.first().map_or(self.number == 0, |&field| self.has_field(field))
     }
 
-    /// Notes a step that uses `text`.
-    fn add(&mut self, text: &Text, step: impl FnOnce(WeakForm) -> WeakForm + 'a) {
+    /// Notes a text, which may have the `names` of a boundary or a point.
+    fn take(&mut self, text: &Text, names: Option<&Labelled>) -> Expression {
         self.texts.push(text.text.clone());
-        self.steps.push(Box::new(step));
+        names.map_or_else(|| text.expression(), |names| names.text(text).expression())
     }
 
     fn of_boundary(&self, table: usize) -> Labelled<'a> {
@@ -119,149 +116,163 @@ impl<'a> Builder<'a> {
         Labelled { definitions, label: format!("p{}", table + 1) }
     }
 
-    fn add_terms(&mut self) {
+    fn with_terms(&mut self, mut form: WeakForm) -> WeakForm {
         let tables = &self.problem.simulation.tables;
-        for term in Vec::from_iter(tables.terms.iter().filter(|term| self.has_term(term))) {
-            let add = if term.is_energy { WeakForm::energy } else { WeakForm::residual };
-            self.add(&term.text, move |form| add(form, term.text.expression()));
-        }
-        for (number, point) in tables.points.iter().map(|table| &table.value).enumerate() {
-            let expression = self.of_point(number).text(&point.residual).expression();
-            if self.has_term(&Term { text: point.residual.clone(), is_energy: false }) {
-                self.add(&point.residual, move |form| match point.spot {
-                    Spot::At(at) => form.residual_at(at, expression),
-                    Spot::Along([from, to]) => form.residual_along(from, to, expression),
-                });
+        for term in &tables.terms {
+            if self.has_term(term) {
+                let expression = self.take(&term.text, None);
+                form = if term.is_energy { form.energy(expression) } else { form.residual(expression) };
             }
         }
+        for (number, point) in tables.points.iter().map(|table| &table.value).enumerate() {
+            if self.has_term(&point.term) {
+                form = point.spot.add_to(form, self.take(&point.term.text, Some(&self.of_point(number))));
+            }
+        }
+        form
     }
 
-    fn add_conditions(&mut self) {
+    fn with_conditions(&mut self, mut form: WeakForm) -> WeakForm {
         let (tables, mut slides) = (&self.problem.simulation.tables, Vec::new());
+        let (own, name) = (&self.problem.plan.stages[self.number], |field: usize| &tables.fields[field].name);
         for (number, patch) in self.ledger.patches.iter().enumerate() {
             let Some(index) = patch.table else { continue };
             let (table, names, on) =
-                (&tables.boundaries[index].value, self.of_boundary(index), || patch.boundary.clone());
-            for value in Vec::from_iter(table.values.iter().filter(|value| self.has_field(value.field))) {
-                let expression = names.text(&value.text).expression();
-                self.add(&value.text, move |form| form.essential(on(), &value.target, expression));
+                (&tables.boundaries[index].value, &self.of_boundary(index), || patch.boundary.clone());
+            for value in table.values.iter().filter(|value| own.contains(&value.field)) {
+                form = form.essential(on(), &value.target, self.take(&value.text, Some(names)));
                 self.supports.push((number, value.field));
             }
-            for term in Vec::from_iter(table.terms.iter().filter(|term| self.has_term(term))) {
-                let (expression, add) = (
-                    names.text(&term.text).expression(),
-                    if term.is_energy { WeakForm::energy_on } else { WeakForm::residual_on },
-                );
-                self.add(&term.text, move |form| add(form, on(), expression));
+            for term in &table.terms {
+                if self.has_term(term) {
+                    let expression = self.take(&term.text, Some(names));
+                    form = if term.is_energy {
+                        form.energy_on(on(), expression)
+                    } else {
+                        form.residual_on(on(), expression)
+                    };
+                }
             }
-            for (field, text) in Vec::from_iter(table.contacts.iter().filter(|&&(field, _)| self.has_field(field))) {
-                let expression = names.text(text).expression();
-                self.add(text, move |form| form.contact(on(), &tables.fields[*field].name, expression));
+            for (field, text) in table.contacts.iter().filter(|(field, _)| own.contains(field)) {
+                form = form.contact(on(), name(*field), self.take(text, Some(names)));
             }
-            for &field in Vec::from_iter(table.floating.iter().filter(|&&field| self.has_field(field))) {
-                self.steps.push(Box::new(move |form| form.floating(on(), &tables.fields[field].name)));
+            for &field in table.floating.iter().filter(|field| own.contains(field)) {
+                form = form.floating(on(), name(field));
             }
-            for &field in Vec::from_iter(table.sliding.iter().filter(|&&field| self.has_field(field))) {
-                self.steps.push(Box::new(move |form| form.slide(on(), &tables.fields[field].name)));
+            for &field in table.sliding.iter().filter(|field| own.contains(field)) {
+                form = form.slide(on(), name(field));
                 slides.push((number, field));
             }
         }
         self.supports.extend(slides);
+        form
     }
 
-    fn add_monitor(&mut self, role: Role, text: &Text, monitor: Monitor) {
-        let name = self.roles.len().to_string();
-        self.roles.push(role);
-        self.add(text, move |form| form.monitor(&name, monitor));
+    fn with_monitors(&mut self, form: WeakForm, monitors: Vec<(Role, Monitor)>) -> WeakForm {
+        monitors.into_iter().fold(form, |form, (role, monitor)| {
+            self.roles.push(role);
+            form.monitor(&self.roles.len().to_string(), monitor)
+        })
     }
 
-    fn add_outputs(&mut self) {
-        let (simulation, tables) = (self.problem.simulation, &self.problem.simulation.tables);
-        for name in Vec::from_iter(tables.smooth.iter().filter(|name| self.has_text(&name.text))) {
-            self.add(name, |form| form.smooth(&name.text));
+    fn with_outputs(&mut self, mut form: WeakForm) -> WeakForm {
+        let (simulation, tables, mut monitors) = (self.problem.simulation, &self.problem.simulation.tables, Vec::new());
+        for name in &tables.smooth {
+            if self.has_text(&name.text) {
+                self.texts.push(name.text.clone());
+                form = form.smooth(&name.text);
+            }
         }
-        for output in Vec::from_iter(tables.outputs.iter().filter(|output| self.has_text(&output.value.text))) {
-            self.add(&output.value, |form| form.output(&output.name, output.value.expression()));
+        for Named { name, value, .. } in &tables.outputs {
+            if self.has_text(&value.text) {
+                form = form.output(name, self.take(value, None));
+            }
         }
         for (number, (table, monitor)) in tables.monitors.iter().zip(&simulation.monitors).enumerate() {
             if self.has_text(&table.value.text.text) {
-                self.add_monitor(Role::Monitor(number), &table.value.text, monitor.clone());
+                self.texts.push(table.value.text.text.clone());
+                monitors.push((Role::Monitor(number), monitor.clone()));
             }
         }
         let probed = tables.probed();
         if self.has_text(&probed.text) {
-            for (number, probe) in tables.probes.iter().enumerate() {
-                self.add_monitor(Role::Probe(number), &probed, Monitor::value(probed.expression(), probe.value.0));
-            }
-            self.texts.extend(tables.solution.iter().chain(&tables.exact).map(|text| text.text.clone()));
+            let (expression, points) = (self.take(&probed, None), tables.probes.iter().map(|probe| probe.value.0));
+            monitors.extend((0..).map(Role::Probe).zip(points.map(|point| Monitor::value(expression.clone(), point))));
+            self.texts.extend(tables.exact.iter().map(|exact| exact.text.clone()));
         }
         // A parameter that nothing uses is checked too.
-        let parameters = Vec::from_iter(tables.parameters.iter().filter(|own| self.has_text(&own.name)));
-        self.texts.extend(parameters.into_iter().map(|own| own.name.clone()));
-    }
-
-    fn add_balances(&mut self) {
-        let (tables, ledger) = (&self.problem.simulation.tables, self.ledger);
-        for (number, balance) in tables.balances.iter().map(|table| &table.value).enumerate() {
-            let place = |item| ledger.place(number, item);
-            let Some((generated, stored)) = place(Item::Generated).zip(place(Item::Stored)) else { continue };
-            if !self.has_field(balance.field) {
-                continue;
-            }
-            let (field, flow) = (&tables.fields[balance.field].name, |text: &Text| Monitor::flow(text.expression()));
-            let volumes = [
-                (&balance.generated, generated, 1.0),
-                (&balance.stored, stored, 1.0),
-                (&balance.advection, generated, -1.0),
-            ];
-            for (text, place, sign) in
-                volumes.into_iter().filter_map(|(text, place, sign)| Some((text.as_ref()?, place, sign)))
-            {
-                self.add_monitor(Role::Entry(place, sign), text, flow(text));
-            }
-            if let (Some(_), Some(outflow)) = (&balance.advection, &balance.outflow) {
-                self.add_monitor(
-                    Role::Entry(generated, 1.0),
-                    outflow,
-                    flow(outflow).on(Boundary::OuterExcept(Vec::new())),
-                );
-            }
-            for (index, point) in tables.points.iter().map(|table| &table.value).enumerate() {
-                let (Spot::At(at) | Spot::Along([at, _])) = point.spot;
-                if let Some(term) = point.residual.tested_with_one(field) {
-                    let monitor = Monitor::value(self.of_point(index).text(&term).expression(), at);
-                    self.add_monitor(Role::Entry(generated, -1.0), &term, monitor);
-                }
-            }
-            for (index, patch) in ledger.patches.iter().enumerate() {
-                let Some(role) = place(Item::Flow(index)).map(|place| Role::Entry(place, 1.0)) else { continue };
-                if let Some(outflow) = balance.outflow.as_ref().filter(|_| patch.has_outer_faces) {
-                    let outer_part =
-                        || Boundary::OuterExcept(vec![Boundary::OuterExcept(vec![patch.boundary.clone()])]);
-                    let faces = if patch.has_inner_faces { outer_part() } else { patch.boundary.clone() };
-                    self.add_monitor(role, outflow, flow(outflow).on(faces));
-                }
-                let Some(table) = patch.table else { continue };
-                for term in
-                    tables.boundaries[table].value.terms.iter().filter_map(|term| term.text.tested_with_one(field))
-                {
-                    self.add_monitor(
-                        role,
-                        &term,
-                        flow(&self.of_boundary(table).text(&term)).on(patch.boundary.clone()),
-                    );
-                }
+        for parameter in &tables.parameters {
+            if self.has_text(&parameter.name) {
+                self.texts.push(parameter.name.clone());
             }
         }
+        self.with_monitors(form, monitors)
     }
 
-    fn finish(mut self) -> Result<Stage> {
+    fn with_balances(&mut self, form: WeakForm) -> WeakForm {
+        let mut monitors = Vec::new();
+        for (number, table) in self.problem.simulation.tables.balances.iter().enumerate() {
+            if self.has_field(table.value.field) {
+                monitors.extend(self.sources(number, &table.value));
+                monitors.extend(self.flows(number, &table.value));
+            }
+        }
+        self.with_monitors(form, monitors)
+    }
+
+    /// The monitors of what is generated and stored in the balance with this `number`.
+    fn sources(&mut self, number: usize, balance: &BalanceTable) -> Vec<(Role, Monitor)> {
+        let (tables, place) = (&self.problem.simulation.tables, |item| self.ledger.place(number, item));
+        let Some((generated, stored)) = place(Item::Generated).zip(place(Item::Stored)) else { return Vec::new() };
+        let (gain, loss, mut monitors) = (Role::Entry(generated, 1.0), Role::Entry(generated, -1.0), Vec::new());
+        for (role, text) in
+            [(gain, &balance.generated), (loss, &balance.advection), (Role::Entry(stored, 1.0), &balance.stored)]
+        {
+            monitors.extend(text.as_ref().map(|text| (role, Monitor::flow(self.take(text, None)))));
+        }
+        if let (Some(_), Some(outflow)) = (&balance.advection, &balance.outflow) {
+            monitors.push((gain, Monitor::flow(self.take(outflow, None)).on(Boundary::OuterExcept(Vec::new()))));
+        }
+        for (index, point) in tables.points.iter().map(|table| &table.value).enumerate() {
+            if let Some(term) = point.term.text.tested_with_one(&tables.fields[balance.field].name) {
+                monitors
+                    .push((loss, Monitor::value(self.take(&term, Some(&self.of_point(index))), point.spot.middle())));
+            }
+        }
+        monitors
+    }
+
+    /// The same for its flows, without the reactions.
+    fn flows(&mut self, number: usize, balance: &BalanceTable) -> Vec<(Role, Monitor)> {
+        let (tables, mut monitors) = (&self.problem.simulation.tables, Vec::new());
+        for (index, patch) in self.ledger.patches.iter().enumerate() {
+            let Some(place) = self.ledger.place(number, Item::Flow(index)) else { continue };
+            let (role, all) = (Role::Entry(place, 1.0), || patch.boundary.clone());
+            if let Some(outflow) = balance.outflow.as_ref().filter(|_| patch.has_outer_faces) {
+                let outer = if patch.has_inner_faces {
+                    Boundary::OuterExcept(vec![Boundary::OuterExcept(vec![all()])])
+                } else {
+                    all()
+                };
+                monitors.push((role, Monitor::flow(self.take(outflow, None)).on(outer)));
+            }
+            let Some(table) = patch.table else { continue };
+            let (field, names) = (&tables.fields[balance.field].name, self.of_boundary(table));
+            for term in tables.boundaries[table].value.terms.iter().filter_map(|term| term.text.tested_with_one(field))
+            {
+                monitors.push((role, Monitor::flow(self.take(&term, Some(&names))).on(all())));
+            }
+        }
+        monitors
+    }
+
+    fn finish(mut self, mut form: WeakForm) -> Result<Stage> {
         let (problem, simulation, tables) = (self.problem, self.problem.simulation, &self.problem.simulation.tables);
         let (spaces, own) = (problem.spaces(self.given)?, &problem.plan.stages[self.number]);
         self.texts
             .extend(own.iter().filter_map(|&field| Some(tables.fields[field].value.initial.as_ref()?.text.clone())));
         let names = tables.uses.reach(self.texts.iter().map(String::as_str));
-        let mut form = self.given.form(simulation, &names);
+        form = self.given.with_definitions(form, simulation, &names);
         form = (0..tables.boundaries.len()).fold(form, |form, table| self.of_boundary(table).define(form, &names));
         form = (0..tables.points.len()).fold(form, |form, table| self.of_point(table).define(form, &names));
 
@@ -288,7 +299,6 @@ impl<'a> Builder<'a> {
         let is_time_dependent = names.contains("t") || tables.data.iter().any(|data| names.contains(&data.name));
         let balances =
             (0..tables.balances.len()).filter(|&own| self.has_field(tables.balances[own].value.field)).collect();
-        let form = self.steps.into_iter().fold(form, |form, step| step(form));
         Ok(Stage { form, inputs, is_time_dependent, balances, roles: self.roles, supports: self.supports })
     }
 
@@ -302,7 +312,8 @@ impl<'a> Builder<'a> {
                  quantity such as `joule`, or `{name}_real` and `{name}_imag`"
             )));
         }
-        let initial = table.initial.as_ref().filter(|_| self.problem.plan.is_circular && table.components == 1);
+        let is_later = self.problem.plan.stage_of_field(field) > self.number;
+        let initial = table.initial.as_ref().filter(|_| is_later && table.components == 1);
         let initial = initial.map(|own| {
             self.given.form(simulation, &simulation.tables.uses.reach([&*own.text])).coefficient(own.expression())
         });

@@ -105,10 +105,11 @@ impl<'a> System<'a> {
 
     /// Solves all stages in turn, and again while they are in a circle that has not settled.
     pub(super) fn solve(&mut self) -> Result<()> {
-        let mut last = Fields::new();
+        let needs_later = |(number, stage): (usize, &Stage)| stage.inputs.iter().any(|&(_, source)| source > number);
+        let (is_circular, mut last) = (self.stages.iter().enumerate().any(needs_later), Fields::new());
         for _ in 0..MAX_SWEEPS {
             (0..self.stages.len()).try_for_each(|number| self.update(number, 0.0))?;
-            if !self.problem.plan.is_circular {
+            if !is_circular {
                 return Ok(());
             }
             let now = self.inputs()?;

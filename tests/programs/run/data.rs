@@ -79,6 +79,41 @@ fn arrays_give_the_cells_their_values_in_the_order_of_the_mesh() {
 }
 
 #[test]
+fn a_mesh_gives_its_arrays_and_its_named_points() {
+    // Two squares in a row, whose Young's moduli are 2 and 4. One point holds them against sliding.
+    let mesh = "$MeshFormat\n2.2 0 8\n$EndMeshFormat\n$PhysicalNames\n3\n0 1 \"pin\"\n1 2 \"left\"\n2 3 \"body\"\n\
+                $EndPhysicalNames\n$Nodes\n6\n1 0 0 0\n2 1 0 0\n3 2 0 0\n4 0 1 0\n5 1 1 0\n6 2 1 0\n$EndNodes\n\
+                $Elements\n4\n1 15 2 1 1 1\n2 1 2 2 1 1 4\n3 3 2 3 1 1 2 5 4\n4 3 2 3 1 2 3 6 5\n$EndElements\n\
+                $ElementData\n1\n\"modulus\"\n1\n0\n3\n0\n1\n2\n3 2\n4 4\n$EndElementData\n\
+                $NodeData\n1\n\"T\"\n1\n0\n3\n0\n1\n6\n1 0\n2 1\n3 2\n4 0\n5 1\n6 2\n$EndNodeData\n";
+    let case = r#"
+[mesh]
+file = "bar.msh"
+refine = 1
+[physics]
+kind = "elasticity"
+plane = "stress"
+[data]
+E = { cells = "modulus" }
+T = { points = "T" }
+[materials.body]
+young = "E"
+poisson = 0
+[boundaries]
+left.value.x = 0
+pin.value.y = 0
+right = { where = "x > 1.99", traction = ["T", 0] }
+[output.probes]
+end = [2, 0.5]
+"#;
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("bar.msh"), mesh).unwrap();
+    let report = solve_in(folder.path(), case, "--ranks 3");
+    assert_close(number(&report, "probes/end/0"), 1.5, 1e-7, "the elongation");
+    assert!(number(&report, "reactions/pin/1").abs() < 1e-7, "{report}");
+}
+
+#[test]
 fn a_series_is_followed_in_time_on_another_mesh() {
     let folder = tempfile::tempdir().unwrap();
     let rising = BAR.replace("capacity = 1", "capacity = 1\nsource = \"x\"")

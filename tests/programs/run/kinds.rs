@@ -203,9 +203,13 @@ pump = { at = [33, 22, 2], rate = -5e-4 }
 [boundaries.zmax]
 value = 1e5
 "#;
-    let report = solve(case, "--ranks 3");
-    assert_close(number(&report, "boundary_flow/zmax"), 1.5e-3, 1e-6, "the outflow");
-    assert_close(number(&report, "balance/generated"), 1.5e-3, 1e-9, "the wells");
+    let [hybridized, mixed] = [case, &shown_form(case, "")].map(|case| solve(case, "--ranks 3"));
+    assert!(hybridized["method"].as_str().unwrap().starts_with("hybridization"), "{hybridized}");
+    assert_close(number(&hybridized, "integral"), number(&mixed, "integral"), 1e-6, "the pressure");
+    for report in [hybridized, mixed] {
+        assert_close(number(&report, "boundary_flow/zmax"), 1.5e-3, 1e-6, "the outflow");
+        assert_close(number(&report, "balance/generated"), 1.5e-3, 1e-9, "the wells");
+    }
 }
 
 #[test]

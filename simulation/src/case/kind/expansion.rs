@@ -1,17 +1,16 @@
 //! A case of some kinds, written out as one of the kind `form`.
 
-use std::collections::HashSet;
-
 use halogrid::Result;
 
 use super::condition::Facts;
+use super::editing::{Part, insert, prune, put};
 use super::given::Table;
 use super::key::{Range, Setting};
 use super::names::Names;
 use super::{Block, FORM, Kinds, Line, Section};
 use crate::case::built_in::Linear;
 use crate::case::scope::Scope;
-use crate::case::text::{Text, Uses};
+use crate::case::text::Text;
 use crate::case::tree::{Entry, Value};
 use crate::case::{Case, Named};
 
@@ -48,9 +47,6 @@ struct Expander<'a> {
     constants: Vec<Vec<(String, Value)>>,
 }
 
-/// The entries that one kind gives to a table of the form, each with the keys down to it.
-type Part = Vec<(Vec<String>, Entry)>;
-
 impl Site {
     pub(super) fn is_plane(&self) -> bool {
         self.cell_dimension < 3
@@ -62,7 +58,7 @@ impl Site {
 }
 
 impl Kinds {
-    /// The form has only the definitions that it uses. If it `may_be_linear`, so do those of the builder.
+    /// The form keeps only the definitions that it uses, and if it `may_be_linear` also those that the builder takes.
     pub(in crate::case) fn expand(
         &self,
         case: &Case,
@@ -332,65 +328,4 @@ fn constants(kinds: &Kinds, kind: usize, site: &Site) -> Vec<(String, Value)> {
     let keys = kinds.forms[kind].keys(Section::Boundaries).iter();
     let means = keys.map(|key| (format!("boundaries.{}", key.name), mean(Section::Boundaries, &key.name)));
     general.into_iter().map(|(word, value)| (word.into(), value)).chain(means).collect()
-}
-
-fn put(part: &mut Part, path: Vec<String>, mut entry: Entry, is_added: bool) {
-    let Some((_, earlier)) = part.iter_mut().find(|(own, _)| *own == path) else { return part.push((path, entry)) };
-    if let (true, Some(first), Some(second)) = (is_added, earlier.value.text(), entry.value.text()) {
-        let (sign, second) = second.strip_prefix('-').map_or(('+', &*second), |rest| ('-', rest));
-        entry.value = Value::Text(format!("{first} {sign} {second}"));
-    }
-    *earlier = entry;
-}
-
-/// The terms of several kinds make a list. Of any other key, the first value counts.
-fn insert(table: &mut Entry, path: &[String], entry: Entry) {
-    let (key, is_name) = (&path[0], table.is("parameters") || table.is("fields") || path.len() == 1);
-    let found = table.children().iter().position(|own| own.key == *key || !is_name && own.is(key));
-    match (found, &path[1..]) {
-        (None, []) => table.children().push(Entry { key: key.clone(), ..entry }),
-        (Some(at), []) if ["residual", "energy", "smooth"].contains(&&**key) => {
-            let earlier = &mut table.children()[at];
-            earlier.value =
-                Value::List([earlier.items(), entry.items()].concat().into_iter().map(|own| own.value).collect());
-        }
-        (Some(_), []) => {}
-        (Some(at), rest) => insert(&mut table.children()[at], rest, entry),
-        (None, rest) => {
-            let mut new = Entry { key: key.clone(), ..entry.with(Value::Table(Vec::new())) };
-            insert(&mut new, rest, entry);
-            table.children().push(new);
-        }
-    }
-}
-
-/// Removes the definitions that neither the rest of the form nor `roots` need.
-fn prune(form: &mut Entry, mut roots: Vec<String>) {
-    const OTHER_KEYS: [&str; 11] =
-        ["residual", "energy", "value", "slide", "floating", "contact", "except", "where", "at", "from", "to"];
-    let (mut uses, mut tables) = (Uses::default(), Vec::new());
-    for table in form.children() {
-        match &*table.key.to_lowercase() {
-            "parameters" => tables.push((table, &[][..])),
-            "materials" | "boundaries" | "points" => {
-                tables.extend(table.children().iter_mut().map(|own| (own, &OTHER_KEYS[..])))
-            }
-            _ => roots.extend(table.value.texts().into_iter().map(String::from)),
-        }
-    }
-    let is_definition = |entry: &Entry, others: &[&str]| !others.iter().any(|key| entry.is(key));
-    for (table, others) in &mut tables {
-        for entry in table.children() {
-            let texts = entry.value.texts().into_iter();
-            if is_definition(entry, others) {
-                texts.for_each(|text| uses.define(&entry.key, text));
-            } else if !entry.is("except") {
-                roots.extend(texts.map(String::from));
-            }
-        }
-    }
-    let reached = HashSet::<_>::from_iter(uses.reach(roots.iter().map(String::as_str)));
-    for (table, others) in tables {
-        table.children().retain(|entry| !is_definition(entry, others) || reached.contains(&entry.key));
-    }
 }

@@ -2,6 +2,7 @@
 //! the kind `form`.
 
 mod condition;
+mod editing;
 mod expansion;
 mod given;
 mod key;
