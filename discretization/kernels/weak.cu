@@ -2,8 +2,8 @@
 
 // A thread sums TILE_ROWS entries in one column of a block. Without `places`, the cells' matrices follow each other.
 KERNEL add_block(u32 cells, u32 points, u32 first, IN(u32) places LENGTH(first + cells), u32 first_place,
-                 IN(double) outputs, u32 count, IN(u32) products LENGTH(3 * count), u32 tests, IN(double) test, u32 trials,
-                 IN(double) trial, u64 start, u32 stride, u32 row_length, OUT(double) values) {
+                 IN(double) outputs, u32 count, IN(u32) products LENGTH(3 * count), u32 tests, IN(double) test,
+                 u32 trials, IN(double) trial, u64 start, u32 stride, u32 row_length, OUT(double) values) {
     const u32 tiles = (tests + TILE_ROWS - 1) / TILE_ROWS;
     ITEM(item, (u64)cells * tiles * trials);
     const u32 column = item % trials, top = item / trials % tiles * TILE_ROWS, cell = item / (trials * tiles);
@@ -34,7 +34,8 @@ KERNEL tile(u32 length, u32 repeats, IN(u32) pattern LENGTH(length), u32 first, 
 KERNEL gather_cells(u32 first, u32 end, u32 functions, u32 copies, CSR(l), IN(double) slots,
                     OUT(double) cells LENGTH(end * copies)) {
     ITEM(item, (u64)(end - first) * copies);
-    const u32 copy = item / functions % copies, row = first + item / (functions * copies) * functions + item % functions;
+    const u32 copy = item / functions % copies;
+    const u32 row = first + item / (functions * copies) * functions + item % functions;
     double sum = 0;
     FOR_ENTRIES(e, l, row) sum += l_values[e] * slots[(u64)l_columns[e] * copies + copy];
     cells[(u64)first * copies + item] = sum;
@@ -46,7 +47,8 @@ KERNEL scatter_cells(u32 count, u32 first, u32 end, u32 functions, u32 copies, C
     double sum = slots[item];
     FOR_ENTRIES(e, lt, item / copies) {
         const u32 row = lt_columns[e], i = (row - first) % functions;
-        if (row >= first && row < end) sum += lt_values[e] * cells[(u64)(row - i) * copies + item % copies * functions + i];
+        if (row < first || row >= end) continue;
+        sum += lt_values[e] * cells[(u64)(row - i) * copies + item % copies * functions + i];
     }
     slots[item] = sum;
 }
@@ -75,8 +77,8 @@ KERNEL lay_out(u32 slots, u32 copies, u32 width, IN(u32) table, IN(u32) offsets 
 
 // The cells are the rows of the first field's L from `first` to `end`, and those of the second's from `first_trial` on.
 KERNEL add_rows(u32 slots, u32 copies, u32 width, IN(u32) table, IN(u32) offsets LENGTH(slots + 1), IN(u32) neighbours,
-                IN(double) row_mask LENGTH(slots * copies), IN(double) column_mask, u32 first, u32 end, u32 tests, CSR(lt),
-                u32 first_trial, u32 trials, CSR(l), IN(double) cells, OUT(double) values) {
+                IN(double) row_mask LENGTH(slots * copies), IN(double) column_mask, u32 first, u32 end, u32 tests,
+                CSR(lt), u32 first_trial, u32 trials, CSR(l), IN(double) cells, OUT(double) values) {
     MATRIX_ROW(row);
     if (row_mask && row_mask[row] == 0) return;
     FOR_ENTRIES(e, lt, slot) {

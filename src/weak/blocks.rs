@@ -21,6 +21,9 @@ use crate::{Norm, Result, Vector};
 
 /// The share of its diagonal that holds the level of a floating pressure in `C + B D⁻¹ Bᵀ`.
 const FLOATING_SHIFT: f64 = 1e-6;
+/// The factor on the shift of a field with potentials that has a mass in some cells. Only that mass acts on the
+/// gradients there, so the shift must not drown it, as it would at a low frequency.
+const BESIDE_MASS: f64 = 1e-6;
 /// `B A⁻¹ Bᵀ` over `B D⁻¹ Bᵀ` on the diagonal, for a stiffness `A`. It was measured on Taylor-Hood elements.
 const SCHUR_OVER_JACOBI: f64 = 2.5;
 
@@ -84,7 +87,10 @@ impl Jacobian<'_> {
     fn own_block(&self, field: usize) -> Result<Diagonal> {
         let (structure, noise) = (&self.assembler.structure()[field], self.noise(field)?);
         let sign = self.sign(&noise, &self.times(field, field, &noise)?)?;
-        let shift = if self.is_floating[field] || structure.lacks_mass { self.shift()? } else { 0.0 };
+        let mut shift = if self.is_floating[field] || structure.lacks_mass { self.shift()? } else { 0.0 };
+        if structure.has_potentials && structure.has_mass {
+            shift *= BESIDE_MASS;
+        }
         let matrix =
             self.assembler.preconditioner_matrix(PreconditionerForm::Block, field, self.state, [sign, shift])?;
         let inverse =

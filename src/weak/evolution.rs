@@ -266,8 +266,8 @@ impl Evolution {
         Ok(Solution::new(&self.newton, self.u.try_clone()?, rate, self.data_time))
     }
 
-    /// The stages of the last call of [`Evolution::step_to`] or [`Evolution::advance`], each with its weight. The weights
-    /// sum to the time that has passed. They integrate flows and reactions in time so that balances close.
+    /// The stages of the last call of [`Evolution::step_to`] or [`Evolution::advance`], each with its weight. The
+    /// weights sum to the time that has passed. They integrate flows and reactions in time so that balances close.
     pub fn stages(&self) -> &[(f64, Solution)] {
         &self.stages
     }

@@ -20,6 +20,8 @@ use crate::{Cause, Error, Layout, Norm, Result, Tolerance, Vector, ensure_input}
 
 /// The most solves, of which the later ones are iterative refinement.
 const MOST_PASSES: usize = 5;
+/// Those of one solve, unless the solver has a limit of its own.
+const MOST_ITERATIONS: usize = 1000;
 
 pub(super) struct Harmonic {
     omega: f64,
@@ -46,9 +48,9 @@ impl Harmonic {
             assembler.is_linear() && Jacobian::has_preconditioner(assembler.structure()),
             "a harmonic form must be linear, with terms of each field in its own equation; step this one in time"
         );
-        let zero = Vector::zeros(assembler.device(), assembler.layout().owned_len())?;
-        newton.linear.gauges.left_out(&assembler, 0.0, &zero)?;
-        let state = State { factors: [1.0, omega], ..State::steady(&zero) };
+        let values = assembler.essential_values(0.0)?;
+        let state = State { factors: [1.0, omega], ..State::steady(&values) };
+        newton.linear.gauges.left_out(&assembler, 0.0, &assembler.residual(state)?.weighed(assembler.mask())?)?;
         let mass = operator(&assembler, &assembler.jacobian(State { factors: [0.0, omega], ..state })?)?;
         let (blocks, null) = (assembler.jacobian(state)?, NullSpace::new(&assembler, state)?);
         let (sum, set_up) = (operator(&assembler, &blocks)?, Instant::now());
@@ -59,7 +61,7 @@ impl Harmonic {
         let scaling = Scaling::new(&assembler, &null, diagonal)?;
         let system = System { sum: Scaled::new(sum, &scaling)?, mass: Scaled::new(mass.clone(), &scaling)? };
         let presb = Presb { inverse: Scaled::new(inverse, &scaling)?, mass: Scaled::new(mass, &scaling)? };
-        let matrix = MatrixFree::new(assembler.device(), &Layout::new(newton.comm(), 2 * zero.len())?, system);
+        let matrix = MatrixFree::new(assembler.device(), &Layout::new(newton.comm(), 2 * values.len())?, system);
         let engine = linalg::Setup::new(
             &Solve { restart: RESTART, ..Solve::default() },
             matrix.preconditioned_by(presb).into(),
@@ -94,7 +96,7 @@ impl Harmonic {
             self.engine.stop_at(Stop {
                 tolerance: Tolerance::Relative(reduction),
                 norm: Norm::L2,
-                max_iterations: None,
+                max_iterations: newton.linear.options.stop.max_iterations.or(Some(MOST_ITERATIONS)),
             })?;
             residual.scale(1.0 / size)?;
             let Outcome { x, convergence, .. } = self.engine.solve(&residual)?;

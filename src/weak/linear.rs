@@ -44,7 +44,7 @@ enum Plan {
 
 pub(super) struct Linear {
     pub(super) assembler: Rc<Assembler>,
-    options: Solve,
+    pub(super) options: Solve,
     /// Each with its limit of iterations.
     plans: Vec<(Plan, Option<usize>)>,
     current: usize,

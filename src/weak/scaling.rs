@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use halogrid_discretization::Assembler;
 use halogrid_linalg::{Operator, Precondition};
+use rayon::prelude::*;
 
 use super::null::NullSpace;
 use crate::{Comm, Norm, Result, Vector};
@@ -31,23 +32,22 @@ impl Scaling {
         let mut contrast = 1.0f64;
         let (comm, mask) = (assembler.layout().comm(), assembler.mask().download()?);
         for range in assembler.structure().iter().map(|field| field.range.clone()) {
-            let is_usable = |row: &usize| mask[*row] != 0.0 && diagonal[*row].is_normal();
-            let (least, most) = range
-                .clone()
-                .filter(is_usable)
-                .map(|row| diagonal[row].abs())
-                .fold((f64::MAX, 0.0f64), |all, own| (all.0.min(own), all.1.max(own)));
+            let (own, mask) = (&mut diagonal[range.clone()], &mask[range]);
+            let is_usable = |entry: f64, mask: f64| mask != 0.0 && entry.is_normal();
+            let usable = own.par_iter().zip(mask).filter(|&(&entry, &mask)| is_usable(entry, mask));
+            let sizes = usable.map(|(entry, _)| (entry.abs(), entry.abs()));
+            let (least, most) = sizes.reduce(|| (f64::MAX, 0.0), |a, b| (a.0.min(b.0), a.1.max(b.1)));
             let (least, most) = (-comm.max(-least)?, comm.max(most)?);
             contrast = contrast.max(most / least);
-            for row in range.filter(|&row| mask[row] == 0.0 || !diagonal[row].is_normal()).collect::<Vec<_>>() {
-                diagonal[row] = if most > 0.0 { least } else { 1.0 };
-            }
+            let usual = if most > 0.0 { least } else { 1.0 };
+            own.par_iter_mut().zip(mask).for_each(|(entry, &mask)| {
+                *entry = if is_usable(*entry, mask) { entry.abs() } else { usual }.sqrt();
+            });
         }
-        let power = |exponent: f64| {
-            Vector::upload(assembler.device(), &Vec::from_iter(diagonal.iter().map(|own| own.abs().powf(exponent))))
-        };
-        let mut scaling =
-            Self { forward: power(-0.5)?, backward: power(0.5)?, null: Vec::new(), contrast, comm: comm.clone() };
+        let backward = Vector::upload(assembler.device(), &diagonal)?;
+        diagonal.par_iter_mut().for_each(|root| *root = root.recip());
+        let forward = Vector::upload(assembler.device(), &diagonal)?;
+        let mut scaling = Self { forward, backward, null: Vec::new(), contrast, comm: comm.clone() };
         for vector in null.vectors() {
             let mut unit = vector.weighed(&scaling.backward)?;
             scaling.project(&mut unit)?;

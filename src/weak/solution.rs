@@ -107,8 +107,8 @@ impl Solution {
 
     /// For each of the form's essential values in turn, the sum of the residual over the unknowns that it fixes: one
     /// for each component of a field in H1, and none for any other. In elasticity it is the force that the support
-    /// exerts. The forces of the boundaries that [slide](crate::WeakForm::slide) follow. In a harmonic form they are the
-    /// real parts.
+    /// exerts. The forces of the boundaries that [slide](crate::WeakForm::slide) follow. In a harmonic form they are
+    /// the real parts.
     pub fn reactions(&self) -> Result<Vec<Vec<f64>>> {
         self.together(|assembler, state| {
             let Some(LastStep { u, rate, factors, step }) = self.last_step.as_deref() else {

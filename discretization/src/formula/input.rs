@@ -21,8 +21,8 @@ pub(crate) enum Input {
     Uniform(Uniform),
 }
 
-/// In a body of revolution, u/x counts as this component of the derivative of a field in H1 or L2. So the hoop terms are
-/// a part of the stiffness, and are not taken for a mass.
+/// In a body of revolution, u/x counts as this component of the derivative of a field in H1 or L2. So the hoop terms
+/// are a part of the stiffness, and are not taken for a mass.
 pub(crate) const HOOP: u8 = 2;
 
 /// One component of a field's value or of its derivative in the de Rham complex.

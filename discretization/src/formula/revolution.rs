@@ -61,8 +61,8 @@ impl Scope<'_> {
         if self.axis.is_some() { a.map(|entry| self.graph.negated(entry)) } else { a }
     }
 
-    /// In 2D, an operand that goes with the `other`: beside a vector of 2, a 3×3 matrix loses its part out of the plane,
-    /// and beside a 3×3 matrix a 2×2 one gets zeros there.
+    /// In 2D, an operand that goes with the `other`: beside a vector of 2, a 3×3 matrix loses its part out of the
+    /// plane, and beside a 3×3 matrix a 2×2 one gets zeros there.
     pub(super) fn fitted(&mut self, a: &Tensor, other: &Tensor) -> Tensor {
         let size = match (self.dimension, [a.rows, a.columns], [other.rows, other.columns]) {
             (2, [3, 3], [2, 1]) => 2,

@@ -244,7 +244,8 @@ impl Assembler {
         self.add_rough_sources(state.time, &mut residual).map(|()| residual)
     }
 
-    /// The product of the Jacobian with `direction`, without its matrix. It has the rows and columns of fixed unknowns too.
+    /// The product of the Jacobian with `direction`, without its matrix. It has the rows and columns of fixed unknowns
+    /// too.
     pub fn product(&self, state: State, direction: &Vector) -> Result<Vector> {
         self.loads(&self.action, &self.gather(state, Some(direction))?, direction)
     }

@@ -1,8 +1,8 @@
 //! A matrix between two fields, assembled on the device.
 //!
-//! The cells' matrices K are made for a window of the cells at a time, and summed into the matrix `A = LᵀKL` of a rank's
-//! slots. If those are the unknowns, that is the result. Otherwise it is the Galerkin product `QᵀAQ`, which applies the
-//! constraints and sends rows to their ranks.
+//! The cells' matrices K are made for a window of the cells at a time, and summed into the matrix `A = LᵀKL` of a
+//! rank's slots. If those are the unknowns, that is the result. Otherwise it is the Galerkin product `QᵀAQ`, which
+//! applies the constraints and sends rows to their ranks.
 
 use std::cell::{OnceCell, RefCell};
 
@@ -46,7 +46,8 @@ pub(super) struct Bilinear {
 type Assembled = (Vec<f64>, Matrix);
 
 impl Bilinear {
-    /// With the entries that `build` makes of each integrand, and with those of the field's contacts if it `has_contacts`.
+    /// With the entries that `build` makes of each integrand, and with those of the field's contacts if it
+    /// `has_contacts`.
     pub(super) fn new(
         assembler: &Assembler,
         [row, column]: [usize; 2],

@@ -164,9 +164,9 @@ impl Assembler {
         self.conditions.iter().flat_map(|(_, given)| given).any(|given| given.graph.depends_on(&given.results, moves))
     }
 
-    /// For each of the form's essential values in turn, the sum of a `residual` over the unknowns that it fixes: one for
-    /// each component of a field in H1, and none for any other. In elasticity it is the force of the support. The forces
-    /// of the boundaries that slide follow.
+    /// For each of the form's essential values in turn, the sum of a `residual` over the unknowns that it fixes: one
+    /// for each component of a field in H1, and none for any other. In elasticity it is the force of the support. The
+    /// forces of the boundaries that slide follow.
     pub fn reactions(&self, residual: &Vector) -> Result<Vec<Vec<f64>>> {
         let (residual, form) = (residual.download()?, &self.language.form);
         let (mut is_counted, mut reactions) = (vec![false; residual.len()], Vec::new());

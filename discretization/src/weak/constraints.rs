@@ -204,8 +204,8 @@ impl Constraints {
 
     /// For each owned node that slides. A boundary that is one plane counts by itself, at any angle to the others.
     ///
-    /// Each face weighs with the inverse of its size, which gives the radius of a circle through the nodes (Max, Journal
-    /// of Graphics Tools 4, 1999).
+    /// Each face weighs with the inverse of its size, which gives the radius of a circle through the nodes (Max,
+    /// Journal of Graphics Tools 4, 1999).
     fn patches(&self) -> Result<BTreeMap<usize, Vec<Patch>>> {
         let (space, mesh, name) = (self.space(), self.space().mesh(), &self.conditions.name);
         let mut patches = BTreeMap::<usize, Vec<Patch>>::new();

@@ -129,8 +129,8 @@ impl Assembler {
     }
 }
 
-/// For each function of the first of two cells, its jump across the `facet` between them. The slots of the `whole` space
-/// tell which nodes are the same.
+/// For each function of the first of two cells, its jump across the `facet` between them. The slots of the `whole`
+/// space tell which nodes are the same.
 fn jumps_on([cut, whole]: [&Space; 2], [cell, other]: [usize; 2], facet: usize) -> impl Iterator<Item = Combination> {
     let (dofs, opposite) = (cut.cell(cell), cut.cell(other).slots);
     let (nodes, other_nodes) = (whole.cell(cell).slots, whole.cell(other).slots);

@@ -1,4 +1,4 @@
-//! The coarser spaces of a field in H1 that has several copies, or unknowns that are tied.
+//! The coarser spaces of the fields that a scalar [`Form`](crate::Form) does not have.
 
 use std::rc::Rc;
 
@@ -9,13 +9,27 @@ use halogrid_linalg::{Device, Matrix, NearNull};
 use super::constraints::Constraints;
 use crate::element::Family;
 use crate::space::Essential;
+use crate::system::hierarchy;
 use crate::transfer::embedding;
 
-/// That of the smoother.
+/// Those of the smoothers.
 const DEGREE: usize = 3;
+const LOW_DEGREE: usize = 2;
 
-/// The order is halved until it is 1. If the copies `are_coupled`, AMG then takes whole nodes, with their rigid motions
-/// if there is a copy for each coordinate.
+/// For a field in H(curl) or H(div) without a mass. One application of AMS or ADS leaves much of an error there, above
+/// all around iron. So a space that has no coarser one is its own, and gets the polynomial that sharpens a coarse
+/// solver.
+pub(super) fn sharpened_hierarchy(finest: &Essential, device: &Device) -> Result<Hierarchy> {
+    let mut hierarchy = hierarchy(finest, device)?;
+    if let (Some(auxiliary), []) = (&hierarchy.coarsest, &hierarchy.coarsenings[..]) {
+        let (prolongation, potential) = (embedding(finest, finest)?.upload(device)?, Some(auxiliary.potential.clone()));
+        hierarchy.coarsenings.push(Rc::new(NestedSpace { prolongation, potential, degree: LOW_DEGREE }));
+    }
+    Ok(hierarchy)
+}
+
+/// For a field in H1 that has several copies or ties. The order is halved until it is 1. If the copies
+/// `are_coupled`, AMG then takes whole nodes, with their rigid motions if there is a copy for each coordinate.
 pub(super) fn nodal_hierarchy(finest: &Constraints, are_coupled: bool, device: &Device) -> Result<Hierarchy> {
     let (mut hierarchy, mut coarsest, copies) = (Hierarchy::default(), None, finest.copies());
     while let Some(fine) = Some(coarsest.as_ref().unwrap_or(finest)).filter(|fine| fine.space().order() > 1) {
@@ -29,7 +43,9 @@ pub(super) fn nodal_hierarchy(finest: &Constraints, are_coupled: bool, device: &
                 entries.extend(free.map(|(id, weight, _)| (id, value * weight)));
             }
         })?;
-        let level = NestedSpace { prolongation: prolongation.upload(device)?, potential: None, degree: DEGREE };
+        // From order 2, the aggregates of a solid limit the rate, and a third step of the smoother saves no iteration.
+        let degree = if are_coupled && fine.space().order() == 2 { LOW_DEGREE } else { DEGREE };
+        let level = NestedSpace { prolongation: prolongation.upload(device)?, potential: None, degree };
         hierarchy.coarsenings.push(Rc::new(level));
         coarsest = Some(coarse);
     }

@@ -90,7 +90,8 @@ impl Incidence {
         Ok(slots)
     }
 
-    /// The matrix that has an entry for each pair of one of its slots and one of the `other`'s that lie in a common cell.
+    /// The matrix that has an entry for each pair of one of its slots and one of the `other`'s that lie in a common
+    /// cell.
     pub(super) fn neighbours(&self, other: &Self, cells: &Cells) -> Result<Csr> {
         let (device, own) = (&cells.device, self.by_cells(cells)?);
         let others = (!std::ptr::eq(self, other)).then(|| other.by_cells(cells)).transpose()?;

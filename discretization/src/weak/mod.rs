@@ -1,9 +1,9 @@
 //! Weak forms that are typed as text, and their compiler.
 //!
 //! Each term is lowered to a scalar graph, whose inputs are the fields' values and derivatives at a point. Its
-//! derivatives by the test functions' inputs are the *fluxes*, and theirs by the unknowns' inputs the pointwise Jacobian
-//! D. An operator is then `RᵀBᵀD B R`: the element restriction R, the reference basis B, and a function of one point, which
-//! also holds the cell's map. Only that function is generated; the kernels around it are fixed.
+//! derivatives by the test functions' inputs are the *fluxes*, and theirs by the unknowns' inputs the pointwise
+//! Jacobian D. An operator is then `RᵀBᵀD B R`: the element restriction R, the reference basis B, and a function of one
+//! point, which also holds the cell's map. Only that function is generated; the kernels around it are fixed.
 
 mod assembler;
 mod bilinear;
@@ -141,7 +141,8 @@ impl WeakForm {
         }
     }
 
-    /// Takes a 2D mesh for the section of a body of revolution, with x as the radius. Integrals are over the whole body.
+    /// Takes a 2D mesh for the section of a body of revolution, with x as the radius. Integrals are over the whole
+    /// body.
     ///
     /// The gradient of a vector and `identity` are then 3×3, with the hoop part in `zz`. A scalar whose `curl` is taken
     /// is an azimuthal component.
@@ -253,9 +254,9 @@ impl WeakForm {
         self
     }
 
-    /// Fixes a field such as `"u"`, or one component such as `"u.x"`, on a boundary: its tangential part in H(curl), and
-    /// its normal part in H(div), where a scalar is the outward one. Where boundaries meet, the later call counts. A
-    /// named point or curve serves as a boundary too.
+    /// Fixes a field such as `"u"`, or one component such as `"u.x"`, on a boundary: its tangential part in H(curl),
+    /// and its normal part in H(div), where a scalar is the outward one. Where boundaries meet, the later call counts.
+    /// A named point or curve serves as a boundary too.
     pub fn essential(mut self, boundary: impl Into<Boundary>, field: &str, value: impl Into<Expression>) -> Self {
         let value = value.into().or_named(&format!("the essential value of `{field}`"));
         self.values.push((boundary.into(), field.into(), value));
@@ -276,8 +277,8 @@ impl WeakForm {
         self
     }
 
-    /// Lets a flux of `conductance` times the jump of a scalar field cross some faces inside the mesh. The field's space
-    /// must be [cut](Space::cut) there.
+    /// Lets a flux of `conductance` times the jump of a scalar field cross some faces inside the mesh. The field's
+    /// space must be [cut](Space::cut) there.
     pub fn contact(mut self, faces: impl Into<Boundary>, field: &str, conductance: impl Into<Expression>) -> Self {
         self.contacts.push((faces.into(), field.into(), conductance.into().or_named("the conductance of a contact")));
         self
@@ -289,8 +290,8 @@ impl WeakForm {
         self
     }
 
-    /// Gives a field its value at t = 0, or in a steady problem the guess from which Newton's method starts. The default
-    /// is zero. It may use the definitions of materials, of which the later one counts at a node between them.
+    /// Gives a field its value at t = 0, or in a steady problem the guess from which Newton's method starts. The
+    /// default is zero. It may use the definitions of materials, of which the later one counts at a node between them.
     pub fn initial(mut self, field: &str, value: impl Into<Expression>) -> Self {
         self.initial.push((field.into(), value.into().or_named(&format!("the initial value of `{field}`"))));
         self

@@ -158,7 +158,8 @@ impl Assembler {
             (motions.count, motions.points) = (3 * (copies - 1), space.centred_nodes()?);
         }
 
-        // The motions that keep the fixed unknowns and the gaps at zero are the null vectors of their Gram matrix there.
+        // The motions that keep the fixed unknowns and the gaps at zero are the null vectors of their Gram matrix
+        // there.
         let (count, constraints) = (motions.count, &self.restrictions[field].constraints);
         let mut grams = vec![0.0; floating.parts() * count * count];
         let fixed = (0..motions.parts.len() * copies).into_par_iter().filter(|&row| constraints.is_fixed(row));

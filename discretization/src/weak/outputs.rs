@@ -58,7 +58,8 @@ impl Language {
         self.form.fields.iter().map(|field| field.space.order()).fold(1, usize::max)
     }
 
-    /// The family and the order of each data symbol. A smooth field has the degree of the fields' derivatives. Collective.
+    /// The family and the order of each data symbol. A smooth field has the degree of the fields' derivatives.
+    /// Collective.
     pub(super) fn data_elements(&self) -> Result<Vec<(Family, usize)>> {
         let (order, lower) = (self.highest_order(), self.highest_order().max(2) - 1);
         let smooth = if shapes(&self.form.mesh)?.all(|shape| shape.is_simplex()) { lower } else { order };
@@ -171,8 +172,8 @@ impl Assembler {
         (0..count).map(|k| Field::new(space, tabulate(owned, |slot| sums[slot * count + k] / cells[slot]))).collect()
     }
 
-    /// The name and the components of each of the form's outputs, and then of its smooth fields. The first lie in L2, of
-    /// the fields' highest order. A complex one comes as `NAME_real` and `NAME_imag`.
+    /// The name and the components of each of the form's outputs, and then of its smooth fields. The first lie in L2,
+    /// of the fields' highest order. A complex one comes as `NAME_real` and `NAME_imag`.
     pub fn outputs(&self, state: State) -> Result<Vec<(String, Vec<Field>)>> {
         if self.outputs.smooth.is_empty() && self.outputs.plain.is_empty() {
             return Ok(Vec::new());

@@ -20,8 +20,8 @@ const GRID: f64 = 1.0 / (1u64 << 46) as f64;
 type Points = (Vec<Side>, Vec<Batch>);
 
 impl Cells {
-    /// For each material that the line between two `ends` meets on any rank, points whose weights sum to 1 in all. Where
-    /// cells meet, they share a point equally. Messages call it by the `expression`. Collective.
+    /// For each material that the line between two `ends` meets on any rank, points whose weights sum to 1 in all.
+    /// Where cells meet, they share a point equally. Messages call it by the `expression`. Collective.
     pub(super) fn along(
         &self,
         ends: [Point; 2],

@@ -5,7 +5,7 @@ use halogrid_linalg::multigrid::{AmgKind, Hierarchy};
 use halogrid_linalg::{Matrix, Symmetry, SystemMatrix};
 
 use super::bilinear::Bilinear;
-use super::hierarchy::nodal_hierarchy;
+use super::hierarchy::{nodal_hierarchy, sharpened_hierarchy};
 use super::integrand::Integrand;
 use super::kernel::Entries;
 use super::{Assembler, State};
@@ -15,6 +15,10 @@ use crate::formula::input::{Input, Jet, Role, Uniform};
 use crate::formula::tensor::Tensor;
 use crate::system::{hierarchy, potentials};
 use crate::transfer::derivative;
+
+/// The share of a scalar's artificial diffusion that also acts across the flow. With all of it the preconditioner is
+/// far from the Jacobian, and with none AMG fails.
+const CROSSWIND: f64 = 0.5;
 
 /// A form in the space of one field.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,6 +77,7 @@ impl Assembler {
         let spaces = match (self.hierarchies[field].get(), &constraints.essential[..]) {
             (Some(known), _) => known.clone(),
             _ if constraints.space().family() == Family::L2 => Hierarchy::default(),
+            (None, [scalar]) if structure.lacks_mass => sharpened_hierarchy(scalar, self.device())?,
             (None, [scalar]) if constraints.conditions.ties.is_empty() => hierarchy(scalar, self.device())?,
             _ => nodal_hierarchy(constraints, structure.is_symmetric && structure.couples_copies, self.device())?,
         };
@@ -140,7 +145,17 @@ impl Assembler {
                 let product = graph.mul(speed, size);
                 let needed = graph.times(0.5 / order / (symbol.copies as f64).sqrt(), product);
                 let enough = graph.max(needed, stiffness);
-                let added = graph.sub(enough, stiffness);
+                let mut added = graph.sub(enough, stiffness);
+                if symbol.copies == 1 {
+                    let axes = Vec::from_iter(self.diagonal(field, Operator::Derivative));
+                    let along = streamline_diffusion(graph, &axes, &transport, &terms, needed);
+                    terms.extend(
+                        along
+                            .into_iter()
+                            .map(|(test, trial, entry)| (test, trial, graph.times(1.0 - CROSSWIND, entry))),
+                    );
+                    added = graph.times(CROSSWIND, added);
+                }
                 terms.extend(transport);
                 terms.extend(self.diagonal(field, Operator::Derivative).map(|(test, trial)| (test, trial, added)));
                 stiffness = enough;
@@ -234,4 +249,35 @@ fn schur_mass(integrand: &Integrand, graph: &mut Graph, field: usize, primal: us
     let (product, size, zero) = (graph.mul(b, c), graph.unary(Unary::Abs, stiffness), graph.number(0.0));
     let quotient = graph.div(product, size);
     graph.select(size, quotient, zero)
+}
+
+/// The diffusion along the direction of some `transport` that brings that of a `stiffness` up to what is `needed`.
+fn streamline_diffusion(
+    graph: &mut Graph,
+    axes: &[(Jet, Jet)],
+    transport: &[(Jet, Jet, Id)],
+    stiffness: &[(Jet, Jet, Id)],
+    needed: Id,
+) -> Vec<(Jet, Jet, Id)> {
+    let is_convective = transport.iter().any(|(test, ..)| test.is_value());
+    let velocity = Vec::from_iter(axes.iter().map(|&(test, trial)| {
+        let own = transport.iter().filter(|own| if is_convective { own.1 == trial } else { own.0 == test });
+        graph.sum(own.map(|own| own.2))
+    }));
+    let (square, zero) = (graph.sum_of_products(velocity.iter().map(|&entry| (entry, entry))), graph.number(0.0));
+    let mut projector = Vec::new();
+    for (&(test, _), &left) in axes.iter().zip(&velocity) {
+        for (&(_, trial), &right) in axes.iter().zip(&velocity) {
+            let product = graph.mul(left, right);
+            let quotient = graph.div(product, square);
+            projector.push((test, trial, graph.select(square, quotient, zero)));
+        }
+    }
+    let share = |&(test, trial, entry): &(Jet, Jet, Id)| {
+        projector.iter().find(|own| (own.0, own.1) == (test, trial)).map(|own| (own.2, entry))
+    };
+    let present = graph.sum_of_products(stiffness.iter().filter_map(share));
+    let missing = graph.sub(needed, present);
+    let added = graph.max(missing, zero);
+    projector.into_iter().map(|(test, trial, entry)| (test, trial, graph.mul(added, entry))).collect()
 }

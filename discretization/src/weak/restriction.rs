@@ -1,8 +1,8 @@
 //! The element restriction of a field: the matrix R = LQ that takes its unknowns to a cell vector.
 //!
-//! Q gives the values in a rank's slots, with the ghosts and all that hangs or is tied, and L is the [`Incidence`]. So a
-//! load is `Rᵀb` and a matrix `RᵀKR` on any mesh and any ranks. The copies of an unknown follow each other, as AMG needs
-//! them.
+//! Q gives the values in a rank's slots, with the ghosts and all that hangs or is tied, and L is the [`Incidence`]. So
+//! a load is `Rᵀb` and a matrix `RᵀKR` on any mesh and any ranks. The copies of an unknown follow each other, as AMG
+//! needs them.
 
 use std::cell::OnceCell;
 use std::ops::Range;
@@ -88,8 +88,9 @@ impl Restriction {
         }
     }
 
-    /// Q without the columns that are not free, and its transpose. Below it are the rows of the field's `jumps`, and then
-    /// a row of the identity for each owned unknown that is not free, through which a matrix gets its diagonal. Collective.
+    /// Q without the columns that are not free, and its transpose. Below it are the rows of the field's `jumps`, and
+    /// then a row of the identity for each owned unknown that is not free, through which a matrix gets its diagonal.
+    /// Collective.
     pub(super) fn free(&self, jumps: &[Combination], device: &Device) -> Result<&[Matrix; 2]> {
         if let Some(known) = self.free.get() {
             return Ok(known);

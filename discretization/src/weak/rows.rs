@@ -22,7 +22,8 @@ pub(super) struct Run {
     pub(super) functions: usize,
 }
 
-/// The pattern of a matrix between the slots of two fields: each pair of neighbouring slots has the entries of `copies`.
+/// The pattern of a matrix between the slots of two fields: each pair of neighbouring slots has the entries of
+/// `copies`.
 pub(super) struct Sparsity<'a> {
     /// The neighbours of each slot, ascending, as in compressed rows.
     pub(super) offsets: &'a Buffer<u32>,
@@ -49,8 +50,8 @@ halogrid_linalg::operations! {
         fn gather_cells(&self, l: &Csr, run: Run, copies: usize, slots: &Vector, cells: &mut Vector) -> Result<()>;
         /// Adds the product of that run with the transpose, which is given.
         fn scatter_cells(&self, lt: &Csr, run: Run, copies: usize, cells: &Vector, slots: &mut Vector) -> Result<()>;
-        /// Fills a matrix that has room for the pattern. Its values are zero, but for the diagonal of the masked rows if
-        /// it `has_ones`.
+        /// Fills a matrix that has room for the pattern. Its values are zero, but for the diagonal of the masked rows
+        /// if it `has_ones`.
         fn lay_out(&self, sparsity: &Sparsity, has_ones: bool, matrix: &mut Csr) -> Result<()>;
         /// Adds `Lᵀ K L` for the cells' matrices K to the `values` of such a matrix.
         fn add_rows(&self, sparsity: &Sparsity, window: &Window, values: &mut Vector) -> Result<()>;

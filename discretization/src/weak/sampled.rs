@@ -42,8 +42,8 @@ pub(super) fn is_known(graph: &Graph, results: &[Id]) -> bool {
 }
 
 impl Language {
-    /// A scalar, or a vector of three, that [is known](is_known). It has the present data, and keeps t unless it is at a
-    /// `time`.
+    /// A scalar, or a vector of three, that [is known](is_known). It has the present data, and keeps t unless it is at
+    /// a `time`.
     pub(super) fn coefficient(&self, graph: &Graph, results: &[Id], time: Option<f64>) -> Coefficient<'static> {
         let mut graph = graph.clone();
         let results = graph.substituted(results, |graph, node| match node {
@@ -118,8 +118,9 @@ impl Function {
 }
 
 impl WeakForm {
-    /// A scalar, a vector or a matrix as a coefficient of a [`Form`](crate::Form), with the definitions of each material
-    /// and the form's data. It is `None` if it names an unknown, or both t and data. The form needs no fields. Collective.
+    /// A scalar, a vector or a matrix as a coefficient of a [`Form`](crate::Form), with the definitions of each
+    /// material and the form's data. It is `None` if it names an unknown, or both t and data. The form needs no fields.
+    /// Collective.
     pub fn coefficient(&self, expression: impl Into<Expression>) -> Result<Option<Coefficient<'static>>> {
         let expression = expression.into();
         self.mesh.comm().together(|| {

@@ -57,8 +57,8 @@ impl WeakForm {
 
 /// For each cell of a large mesh, the tuples of unknowns, one from each of `spaces`, that lie in a common cell.
 ///
-/// By inclusion and exclusion, they are those in the cells, less those in the faces, plus those in the edges, less those
-/// at the vertices.
+/// By inclusion and exclusion, they are those in the cells, less those in the faces, plus those in the edges, less
+/// those at the vertices.
 fn neighbours(spaces: &[&Space], are_boxes: bool) -> f64 {
     let dimension = spaces[0].mesh().dimension();
     let entities_per_cell: &[f64] = match (dimension, are_boxes) {

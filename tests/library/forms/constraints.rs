@@ -123,3 +123,19 @@ fn a_field_that_jumps_is_resumed_on_other_ranks() {
         series.finish()
     });
 }
+
+#[test]
+fn named_points_carry_a_beam() {
+    const SQUARE: &str = "$MeshFormat\n2.2 0 8\n$EndMeshFormat\n$PhysicalNames\n3\n0 1 \"pin\"\n0 2 \"roller\"\n\
+        2 3 \"beam\"\n$EndPhysicalNames\n$Nodes\n4\n1 0 0 0\n2 4 0 0\n3 4 1 0\n4 0 1 0\n$EndNodes\n$Elements\n3\n\
+        1 15 2 1 1 1\n2 15 2 2 2 2\n3 3 2 3 1 1 2 3 4\n$EndElements\n";
+    on_one_and_three(|comm| {
+        let mesh = MeshBuilder::new().parse(comm, "beam.msh", SQUARE.as_bytes())?.refined(2)?;
+        let form = elastic(&mesh, 2)?.held("u").residual_at([1.0, 1.0, 0.0], "8*test(u).y").essential("pin", "u", 0.0);
+        assert!(refusal(&form).contains("a rotation about the point (0, 0);"), "{}", refusal(&form));
+        let reactions = solve(&form.essential("roller", "u.y", 0.0))?.0.reactions()?;
+        assert_near(reactions[0][1], 6.0, 1e-8);
+        assert_near(reactions[1][1], 2.0, 1e-8);
+        Ok(())
+    });
+}

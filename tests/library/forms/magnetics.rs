@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use halogrid::{Boundary, Mesh, Monitor, Shape, Space, WeakForm};
+use halogrid::{Boundary, Mesh, Monitor, Selection, Shape, Space, WeakForm};
 
 use super::{assert_near, halved, on_one_and_three, refusal, solve};
 
@@ -33,6 +33,29 @@ fn a_field_decays_and_lags_in_a_slab() {
         assert_eq!(names, ["A_real", "A_imag", "B_real", "B_imag"]);
         assert!(refusal(&form.clone().monitor("m", Monitor::mean("B"))).contains("is complex"));
         assert!(refusal(&form.residual("norm(A)*test(A).x")).contains("must be linear"));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_core_around_a_wire_takes_few_iterations_also_at_a_low_frequency() {
+    on_one_and_three(|comm| {
+        let distance = |[x, y, _]: [f64; 3]| f64::max((x - 0.04).abs(), (y - 0.04).abs());
+        let mesh = Mesh::cuboid(comm, Shape::Hexahedron, [8, 8, 4], [0.08, 0.08, 0.04])?.with_groups(&[
+            Selection::cells("wire", |point| distance(point) < 0.01),
+            Selection::cells("core", |point| {
+                (0.02..0.03).contains(&distance(point)) && (0.01..0.03).contains(&point[2])
+            }),
+        ])?;
+        let form = WeakForm::new(&mesh).field("A", &Space::hcurl(&mesh, 1)?).essential(Boundary::All, "A", 0.0);
+        let form = form.define("H", "curl(A)/(4e-7*pi*mur)").define("mur", 1.0).material("core", [("mur", 1e4)]);
+        let form = form.residual("dot(H, curl(test(A)))").residual_in("wire", "-2500*test(A).z");
+        for form in [form.clone(), form.residual_in("core", "1e3*dot(dt(A), test(A))").harmonic(1.0)] {
+            let (solution, report) = solve(&form)?;
+            assert!(report.iterations < 60, "{report}");
+            // By Ampère's law, H is about the current of 1 over the core's mean length.
+            assert_near(solution.measure(Monitor::mean("norm(H)").within("core"))?[0], 1.0 / 0.2, 0.1);
+        }
         Ok(())
     });
 }
