@@ -1,5 +1,11 @@
 //! Indices of any usual integer type, read where they are.
 
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::cpu::CHUNK;
+
 /// `i32`, `u32`, `i64`, `u64`, `isize` or `usize`.
 pub trait Index: Wrap {}
 
@@ -21,6 +27,24 @@ macro_rules! index_types {
             pub(super) fn len(&self) -> usize {
                 match self {
                     $(Self::$variant(indices) => indices.len()),*
+                }
+            }
+
+            /// Whether all of these places hold an index below `bound`.
+            pub(super) fn are_below(&self, places: Range<usize>, bound: u64) -> bool {
+                match self {
+                    $(Self::$variant(indices) => {
+                        indices[places].iter().fold(true, |all, &index| all & ((index as i64 as u64) < bound))
+                    })*
+                }
+            }
+
+            /// Maps each index in parallel.
+            pub(super) fn mapped(&self, map: impl Fn(u64) -> u32 + Sync) -> Vec<u32> {
+                match self {
+                    $(Self::$variant(indices) => {
+                        indices.par_iter().with_min_len(CHUNK).map(|&index| map(index as u64)).collect()
+                    })*
                 }
             }
 

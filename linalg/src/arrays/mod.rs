@@ -9,6 +9,8 @@ mod properties;
 mod resident;
 
 use std::ops::Range;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use halogrid_comm::{Comm, Error, Layout, Result, ensure_input};
 use rayon::prelude::*;
@@ -20,6 +22,8 @@ pub use self::pattern::{Pattern, check_values};
 pub use self::properties::{backward_error, is_diagonally_dominant, symmetry};
 pub use self::resident::{Compressed, has_no_entries};
 use crate::checked_entries;
+use crate::cpu::blocks::by_entries;
+use crate::cpu::{CHUNK, offsets_of, tabulate};
 
 /// Borrowed arrays that hold a rank's rows of a square matrix. Indices count from 0 and are global.
 ///
@@ -102,6 +106,14 @@ impl<'a> Arrays<'a> {
         };
         let checked = Checked { layout, column_layout, block_size, offsets, order, columns };
 
+        // The fault is only sought, row by row, once a faster pass has shown that there is one.
+        let is_sound = |(chunk, values): (usize, &[f64])| {
+            let are_finite = values.iter().fold(true, |all, value| all & value.is_finite());
+            are_finite && columns.are_below(chunk * CHUNK..chunk * CHUNK + values.len(), size)
+        };
+        if values.par_chunks(CHUNK).enumerate().all(is_sound) {
+            return Ok(checked);
+        }
         let is_bad = |entry: usize| columns.get(entry) as u64 >= size || !values[entry].is_finite();
         let bad_in = |row| checked.entries(row).find(|&entry| is_bad(entry)).map(|entry| (row, entry));
         let Some((row, entry)) = (0..count).into_par_iter().find_map_first(bad_in) else { return Ok(checked) };
@@ -128,7 +140,7 @@ fn checked_offsets(offsets: Indices, entries: usize) -> Result<Vec<u32>> {
     let last = offsets.len().saturating_sub(1);
     let offset = |row| if offsets.len() == 0 { 0 } else { offsets.get(row) };
     ensure_input!(offset(0) == 0, "the row offsets begin with {}; each rank's must begin with 0", offset(0));
-    if let Some(row) = (0..last).into_par_iter().find_first(|&row| offset(row) > offset(row + 1)) {
+    if let Some(row) = (0..last).into_par_iter().with_min_len(CHUNK).find_first(|&row| offset(row) > offset(row + 1)) {
         let (start, end) = (offset(row), offset(row + 1));
         return Err(Error::Input(format!(
             "the row offsets fall from {start} to {end} after offset {row}; they must not fall"
@@ -139,31 +151,38 @@ fn checked_offsets(offsets: Indices, entries: usize) -> Result<Vec<u32>> {
         "the row offsets end with {}, but there are {entries} values; give one offset more than there are rows",
         offset(last)
     );
-    Ok((0..last + 1).into_par_iter().map(|row| offset(row) as u32).collect())
+    Ok(tabulate(last + 1, |row| offset(row) as u32))
 }
 
 /// A stable counting sort: the rows' offsets, and the entries in their new order if they must move.
 fn sort_by_row(rows: Indices, entries: usize, owned: Range<u64>) -> Result<(Vec<u32>, Option<Vec<u32>>)> {
     ensure_input!(rows.len() == entries, "there are {} row indices for {entries} values", rows.len());
-    let mut offsets = vec![0; (owned.end - owned.start) as usize + 1];
-    let local = |entry| (rows.get(entry) as u64 - owned.start) as usize;
-    for entry in 0..entries {
-        let row = rows.get(entry);
-        ensure_input!(
-            owned.contains(&(row as u64)),
-            "entry {entry} is in row {row}, outside the rows {owned:?}; rows are global, and count from 0"
-        );
-        offsets[local(entry) + 1] += 1;
+    let all = || (0..entries).into_par_iter().with_min_len(CHUNK);
+    if let Some(entry) = all().find_first(|&entry| !owned.contains(&(rows.get(entry) as u64))) {
+        return Err(Error::Input(format!(
+            "entry {entry} is in row {}, outside the rows {owned:?}; rows are global, and count from 0",
+            rows.get(entry)
+        )));
     }
-    (1..offsets.len()).for_each(|row| offsets[row] += offsets[row - 1]);
-    if (0..entries).is_sorted_by_key(local) {
+    let local = |entry| (rows.get(entry) as u64 - owned.start) as usize;
+    let counts = tabulate((owned.end - owned.start) as usize, |_| AtomicU32::new(0));
+    all().for_each(|entry| _ = counts[local(entry)].fetch_add(1, Relaxed));
+    let offsets = offsets_of(counts.iter().map(|count| count.load(Relaxed)));
+    if all().all(|entry| entry == 0 || local(entry - 1) <= local(entry)) {
         return Ok((offsets, None));
     }
-    let (mut next, mut order) = (offsets.clone(), vec![0; entries]);
-    for entry in 0..entries {
-        order[next[local(entry)] as usize] = entry as u32;
-        next[local(entry)] += 1;
-    }
+
+    // The threads drop the entries into their rows in any order, and each row is then sorted.
+    let order = tabulate(entries, |_| AtomicU32::new(0));
+    all().for_each(|entry| {
+        let place = offsets[local(entry) + 1] - counts[local(entry)].fetch_sub(1, Relaxed);
+        order[place as usize].store(entry as u32, Relaxed);
+    });
+    let mut order = Vec::from_iter(order.into_iter().map(AtomicU32::into_inner));
+    by_entries(&offsets, CHUNK, &mut order).for_each(|(rows, mut order)| {
+        let lengths = rows.map(|row| (offsets[row + 1] - offsets[row]) as usize);
+        lengths.filter_map(|length| order.split_off_mut(..length)).for_each(<[u32]>::sort_unstable);
+    });
     Ok((offsets, Some(order)))
 }
 

@@ -7,6 +7,8 @@ use rayon::prelude::*;
 
 use crate::Cpu;
 use crate::backend::Buffer;
+use crate::cpu::blocks::by_entries;
+use crate::cpu::{CHUNK, offsets_of, tabulate};
 
 /// Columns as the caller gave them: signed integers of one 32-bit word, or of two.
 pub struct Columns {
@@ -116,33 +118,41 @@ impl ArrayOps for Cpu {
         let (size, nodes, entries) = (blocks.size, offsets.len() - 1, slots.len());
         let listed = |node: usize| offsets[node] as usize..offsets[node + 1] as usize;
         let length = |row| (listed(row / size).len() + usize::from(blocks.has_diagonal)) * size;
+        let firsts = offsets_of((0..nodes * size).map(|row| length(row) as u32));
         // Each value's `(column, place)`.
-        let mut keys = vec![(0, 0); (0..nodes * size).map(length).sum()];
-        let mut rest = &mut keys[..];
-        let mut rows = Vec::from_iter((0..nodes * size).filter_map(|row| rest.split_off_mut(..length(row))));
-        rows.par_iter_mut().enumerate().for_each(|(row, keys)| {
-            let (node, i) = (row / size, row % size);
-            let row_blocks = listed(node).map(|entry| (slots[entry] as usize, entry)).chain([(node, entries + node)]);
-            for (keys, (slot, entry)) in keys.chunks_exact_mut(size).zip(row_blocks) {
-                for (j, key) in keys.iter_mut().enumerate() {
-                    let within = if blocks.is_transposed { j * size + i } else { i * size + j };
-                    *key = ((slot * size + j) as u32, (entry * size * size + within) as u32);
+        let mut keys = vec![(0, 0); firsts[nodes * size] as usize];
+        by_entries(&firsts, CHUNK, &mut keys).for_each(|(rows, mut rest)| {
+            for (row, keys) in rows.filter_map(|row| Some((row, rest.split_off_mut(..length(row))?))) {
+                let (node, i) = (row / size, row % size);
+                let own = listed(node).map(|entry| (slots[entry] as usize, entry)).chain([(node, entries + node)]);
+                for (keys, (slot, entry)) in keys.chunks_exact_mut(size).zip(own) {
+                    for (j, key) in keys.iter_mut().enumerate() {
+                        let within = if blocks.is_transposed { j * size + i } else { i * size + j };
+                        *key = ((slot * size + j) as u32, (entry * size * size + within) as u32);
+                    }
                 }
+                keys.sort_unstable();
             }
-            keys.sort_unstable();
         });
 
-        let (mut offsets, mut columns, mut starts) = (vec![0], Vec::new(), vec![0]);
-        for row in rows {
-            for repeats in row.chunk_by(|a, b| a.0 == b.0) {
-                starts.push(starts[columns.len()] + repeats.len() as u32);
-                columns.push(repeats[0].0);
-            }
-            offsets.push(columns.len() as u32);
-        }
-        let (places, starts) =
-            (keys.par_iter().map(|key| key.1).collect(), (columns.len() < keys.len()).then_some(starts.into()));
-        Ok(Sorted { offsets: offsets.into(), columns: columns.into(), sources: Sources { places, starts } })
+        // Where each column's run of repeats starts among the keys.
+        let runs = |row: usize| {
+            let (span, keys) = (firsts[row]..firsts[row + 1], &keys);
+            span.clone().filter(move |&k| k == span.start || keys[k as usize].0 != keys[k as usize - 1].0)
+        };
+        let offsets = offsets_of(tabulate(nodes * size, |row| runs(row).count() as u32).into_iter());
+        let distinct = offsets[nodes * size] as usize;
+        let starts = (distinct < keys.len()).then(|| {
+            let mut starts = tabulate(distinct + 1, |_| keys.len() as u32);
+            by_entries(&offsets, CHUNK, &mut starts).for_each(|(rows, starts)| {
+                starts.iter_mut().zip(rows.flat_map(runs)).for_each(|(start, run)| *start = run);
+            });
+            starts
+        });
+        let columns =
+            tabulate(distinct, |entry| keys[starts.as_ref().map_or(entry, |starts| starts[entry] as usize)].0);
+        let sources = Sources { places: tabulate(keys.len(), |k| keys[k].1).into(), starts: starts.map(Into::into) };
+        Ok(Sorted { offsets: offsets.into(), columns: columns.into(), sources })
     }
 
     fn sum_sources(&self, Sources { places, starts }: &Sources, values: &Buffer<f64>) -> Result<Buffer<f64>> {

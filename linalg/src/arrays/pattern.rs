@@ -7,6 +7,7 @@ use super::ops::{ArrayOps, Blocks, Sorted, Sources};
 use super::{Arrays, Checked, on_rank};
 use crate::backend::prelude::*;
 use crate::backend::{Buffer, Device, Memory};
+use crate::cpu::CHUNK;
 use crate::matrix::slot_in;
 use crate::{Cpu, Csr, Matrix};
 
@@ -34,23 +35,19 @@ impl Matrix {
 impl Pattern {
     /// The pattern, and the matrix with these values.
     pub fn new(arrays: &Checked, values: &[f64]) -> Result<(Self, Matrix)> {
-        let Checked { layout, column_layout, offsets, order, .. } = arrays;
-        let entry = |place: usize| order.as_ref().map_or(place, |order| order[place] as usize);
-        let ids = || (0..values.len()).into_par_iter().map(|place| arrays.column(entry(place)));
-        let ghosts: Vec<_> = ids().filter(|id| !column_layout.owned().contains(id)).collect();
+        let Checked { layout, column_layout, offsets, order, columns, .. } = arrays;
+        let (entry, owned) =
+            (|place: usize| order.as_ref().map_or(place, |order| order[place] as usize), column_layout.owned());
+        let ids = (0..values.len()).into_par_iter().with_min_len(CHUNK).map(|place| arrays.column(entry(place)));
+        let owns_all = column_layout.owned_len() as u64 == column_layout.global_len();
+        let ghosts = if owns_all { Vec::new() } else { ids.clone().filter(|id| !owned.contains(id)).collect() };
         let halo = Halo::covering(column_layout, ghosts)?;
-        let slots = ids().map(|id| slot_in(&halo, id)).collect();
+        let slot = |id: u64| if owned.contains(&id) { (id - owned.start) as u32 } else { slot_in(&halo, id) };
         let Some(order) = order else {
-            return Self::of_rows(
-                &Device::cpu(),
-                layout,
-                halo,
-                [offsets.clone().into(), slots],
-                Blocks::NONE,
-                Cpu.upload(values)?,
-            );
+            let rows = [Cpu.upload(offsets)?, columns.mapped(slot).into()];
+            return Self::of_rows(&Device::cpu(), layout, halo, rows, Blocks::NONE, Cpu.upload(values)?);
         };
-        let mut sorted = Cpu.sort_rows(&Cpu.upload(offsets)?, &slots, Blocks::NONE)?;
+        let mut sorted = Cpu.sort_rows(&Cpu.upload(offsets)?, &ids.map(slot).collect(), Blocks::NONE)?;
         sorted.sources.places.par_iter_mut().for_each(|place| *place = order[*place as usize]);
         Self::of_sorted(&Device::cpu(), layout, halo, sorted, &Cpu.upload(values)?)
     }

@@ -48,7 +48,7 @@ pub trait Memory {
     fn upload<T: Element>(&self, values: &[T]) -> Result<Buffer<T>> {
         match self.gpu() {
             Some(gpu) => Array::upload(gpu, values).map(Buffer::on_gpu),
-            None => Ok(tabulate(values.len(), |i| values[i]).into()),
+            None => Ok(values.par_iter().with_min_len(CHUNK).copied().collect()),
         }
     }
 

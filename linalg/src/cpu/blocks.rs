@@ -125,7 +125,7 @@ pub fn fill_blocks<C: Clone + Default + Send, S: Send>(
 }
 
 /// Splits an array with an item for each entry into the parts of `rows` rows, to be written in parallel.
-pub(super) fn by_entries<'a, T: Send>(
+pub(crate) fn by_entries<'a, T: Send>(
     offsets: &[u32],
     rows: usize,
     mut items: &'a mut [T],

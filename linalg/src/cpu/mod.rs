@@ -30,6 +30,16 @@ pub fn tabulate<T: Send>(count: usize, value: impl Fn(usize) -> T + Sync + Send)
     (0..count).into_par_iter().with_min_len(CHUNK / 8).map(value).collect()
 }
 
+/// Where rows of these lengths start, and where the last ends.
+pub(crate) fn offsets_of(lengths: impl Iterator<Item = u32>) -> Vec<u32> {
+    let mut end = 0;
+    let ends = lengths.map(|length| {
+        end += length;
+        end
+    });
+    std::iter::once(0).chain(ends).collect()
+}
+
 /// `value` or zero, without a branch.
 #[inline(always)]
 fn value_if(condition: bool, value: f64) -> f64 {
