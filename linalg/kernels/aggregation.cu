@@ -4,11 +4,12 @@ FUNCTION bool is_strong(double value, double strongest) { return value < 0 && -v
 
 KERNEL side_by_side(u32 rows, u32 shift, CSR(a), CSR(b), OUT(u32) offsets LENGTH(rows + 1), OUT(u32) columns,
                     OUT(double) values) {
-    TEAM(row, rows, shift);
-    const u32 before = b_offsets[row], after = a_offsets[row + 1];
-    FOR_SHARE(e, a, row, is_row) columns[before + e] = a_columns[e], values[before + e] = a_values[e];
-    FOR_SHARE(e, b, row, is_row) columns[after + e] = b_columns[e], values[after + e] = b_values[e];
-    if (is_row && lane == 0) offsets[row + 1] = after + b_offsets[row + 1];
+    FOR_ROWS(row, rows, shift, a) {
+        const u32 before = b_offsets[row], after = a_offsets[row + 1];
+        FOR_SHARE(e, a, row, is_row) columns[before + e] = a_columns[e], values[before + e] = a_values[e];
+        FOR_SHARE(e, b, row, is_row) columns[after + e] = b_columns[e], values[after + e] = b_values[e];
+        if (is_row && lane == 0) offsets[row + 1] = after + b_offsets[row + 1];
+    }
 }
 
 // The search for roots goes in rounds. An open row's key is `scramble(row) + 1`. One that is the largest within
@@ -16,21 +17,35 @@ KERNEL side_by_side(u32 rows, u32 shift, CSR(a), CSR(b), OUT(u32) offsets LENGTH
 #define KEY_ROOT (~0u)
 #define KEY_OUT 0u
 
-// For each entry its column if it is owned and mutual, else its row.
-KERNEL mutual_links(u32 rows, u32 shift, CSR(a), IN(double) strongest LENGTH(rows), OUT(u32) links,
-                    OUT(u32) keys LENGTH(rows)) {
-    TEAM(row, rows, shift);
-    const double own = strongest[row];
-    u32 is_linked = 0;
-    FOR_SHARE(e, a, row, is_row) {
-        const u32 j = a_columns[e];
-        const double value = a_values[e], other = strongest[min(j, rows - 1)];
-        const bool is_mutual = j < rows && j != row && is_strong(value, fmax(own, other));
-        links[e] = is_mutual ? j : row;
-        is_linked |= is_mutual;
+// Lists the owned and mutual columns of a row in any order, where its entries start.
+KERNEL mutual_links(u32 rows, u32 shift, CSR(a), IN(double) strongest LENGTH(rows), OUT(u32) listed,
+                    OUT(u32) counts LENGTH(rows), OUT(u32) keys LENGTH(rows)) {
+    SHARED u32 ends[GROUP_SIZE];
+    FOR_ROWS(row, rows, shift, a) {
+        LOCAL u32* end = ends + MEMBER - lane;
+        if (lane == 0) *end = a_offsets[row];
+        sync_row();
+        const double own = strongest[row];
+        u32 count = 0;
+        FOR_SHARE(e, a, row, is_row) {
+            const u32 j = a_columns[e];
+            const double value = a_values[e];
+            if (j >= rows || j == row || !is_strong(value, own) || !is_strong(value, strongest[j])) continue;
+            listed[atomic_add(end, 1u)] = j;
+            count++;
+        }
+        FOLD_ROW(count, PLUS);
+        if (is_row && lane == 0) counts[row] = count, keys[row] = count ? scramble(row) + 1 : KEY_OUT;
     }
-    FOLD_TEAM(is_linked, max);
-    if (is_row && lane == 0) keys[row] = is_linked ? scramble(row) + 1 : KEY_OUT;
+}
+
+// Closes the gaps between those lists.
+KERNEL pack_links(u32 rows, u32 shift, IN(u32) a_offsets LENGTH(rows + 1), IN(u32) starts LENGTH(rows), IN(u32) listed,
+                  OUT(u32) links) {
+    FOR_ROWS(row, rows, shift, a) {
+        const u32 gap = starts[row] - a_offsets[row];
+        FOR_SHARE(e, a, row, is_row) links[e] = listed[e + gap];
+    }
 }
 
 // `nearby` starts as zeros, and gets the largest key within one link, plus one unless that is a root's.
@@ -72,22 +87,23 @@ KERNEL label_cores(u32 rows, u32 shift, IN(u32) a_offsets, IN(u32) links, IN(u32
 
 KERNEL spread_labels(u32 rows, u32 shift, CSR(a), IN(double) strongest LENGTH(rows), IN(u32) labels LENGTH(rows),
                      OUT(u32) spread LENGTH(rows)) {
-    TEAM(row, rows, shift);
-    const bool is_open = is_row && labels[row] == NONE;
-    const double own = is_open ? strongest[row] : 0;
-    double best = 0;
-    u32 entry = NONE;
-    FOR_SHARE(e, a, row, is_open) {
-        const u32 j = a_columns[e], label = labels[min(j, rows - 1)];
-        const double value = a_values[e];
-        if (j < rows && label != NONE && value < best && is_strong(value, own)) best = value, entry = e;
+    FOR_ROWS(row, rows, shift, a) {
+        const bool is_open = is_row && labels[row] == NONE;
+        const double own = is_open ? strongest[row] : 0;
+        double best = 0;
+        u32 entry = NONE;
+        FOR_SHARE(e, a, row, is_open) {
+            const u32 j = a_columns[e], label = labels[min(j, rows - 1)];
+            const double value = a_values[e];
+            if (j < rows && label != NONE && value < best && is_strong(value, own)) best = value, entry = e;
+        }
+        // Of equally strong entries the first wins.
+        double overall = best;
+        FOLD_ROW(overall, fmin);
+        if (best != overall) entry = NONE;
+        FOLD_ROW(entry, min);
+        if (is_row && lane == 0) spread[row] = labels[entry == NONE ? row : a_columns[entry]];
     }
-    // Of equally strong entries the first wins.
-    double overall = best;
-    FOLD_TEAM(overall, fmin);
-    if (best != overall) entry = NONE;
-    FOLD_TEAM(entry, min);
-    if (is_row && lane == 0) spread[row] = labels[entry == NONE ? row : a_columns[entry]];
 }
 
 FUNCTION u32 root_of(IN(double) strongest, IN(u32) labels, u32 row) {
@@ -184,30 +200,32 @@ KERNEL fill_prolongation(u32 rows, u32 shift, CSR(a), IN(double) strongest, IN(u
 
 KERNEL note_strengths(u32 rows, u32 shift, CSR(a), IN(double) inverse LENGTH(rows), IN(double) strongest LENGTH(rows),
                       double least_sum, OUT(u8) strengths) {
-    TEAM(row, rows, shift);
-    double sum = 0;
-    FOR_SHARE(e, a, row, is_row) sum += a_values[e];
-    FOLD_TEAM(sum, PLUS);
-    sum *= inverse[row];
-    const double top = strongest[row], own = sum >= least_sum ? fmin(sum, 1.0) : 0;
-    FOR_SHARE(e, a, row, is_row)
-        strengths[e] = WHOLE * (a_columns[e] == row ? own : is_strong(a_values[e], top) ? -a_values[e] / top : 0);
+    FOR_ROWS(row, rows, shift, a) {
+        double sum = 0;
+        FOR_SHARE(e, a, row, is_row) sum += a_values[e];
+        FOLD_ROW(sum, PLUS);
+        sum *= inverse[row];
+        const double top = strongest[row], own = sum >= least_sum ? fmin(sum, 1.0) : 0;
+        FOR_SHARE(e, a, row, is_row)
+            strengths[e] = WHOLE * (a_columns[e] == row ? own : is_strong(a_values[e], top) ? -a_values[e] / top : 0);
+    }
 }
 
 KERNEL count_weakened(u32 rows, u32 shift, CSR(a), IN(double) inverse LENGTH(rows), IN(double) strongest LENGTH(rows),
                       IN(u8) strengths, GLOBAL u32* count) {
-    TEAM(row, rows, shift);
-    const double least = strongest[row] * (WEAKENED / WHOLE);
-    double sum = 0;
-    u32 own = 0, is_loose = 0;
-    FOR_SHARE(e, a, row, is_row) {
-        const double value = a_values[e];
-        sum += value;
-        if (a_columns[e] == row) own = strengths[e];
-        else is_loose |= strengths[e] > 0 && !(value < 0 && -value >= least * strengths[e]);
+    FOR_ROWS(row, rows, shift, a) {
+        const double least = strongest[row] * (WEAKENED / WHOLE);
+        double sum = 0;
+        u32 own = 0, is_loose = 0;
+        FOR_SHARE(e, a, row, is_row) {
+            const double value = a_values[e];
+            sum += value;
+            if (a_columns[e] == row) own = strengths[e];
+            else is_loose |= strengths[e] > 0 && !(value < 0 && -value >= least * strengths[e]);
+        }
+        FOLD_ROW(sum, PLUS);
+        is_loose |= own > 0 && sum * inverse[row] < WEAKENED / WHOLE * own;
+        FOLD_ROW(is_loose, max);
+        if (is_loose && lane == 0) atomic_add(count, 1u);
     }
-    FOLD_TEAM(sum, PLUS);
-    is_loose |= own > 0 && sum * inverse[row] < WEAKENED / WHOLE * own;
-    FOLD_TEAM(is_loose, max);
-    if (is_loose && lane == 0) atomic_add(count, 1u);
 }

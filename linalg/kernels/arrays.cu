@@ -39,8 +39,9 @@ KERNEL list_missing(u32 entries, IN(u32) words, u32 is_wide, IN(u32) slots LENGT
 }
 
 KERNEL check_order(u32 rows, IN(u32) a_offsets, IN(u32) slots, GLOBAL u32* fault) {
-    ITEM(row, rows);
-    FOR_ENTRIES(e, a, row) if (e + 1 < e_end && slots[e] >= slots[e + 1]) *fault = 1;
+    FOR_ROWS(row, rows, 0, a) {
+        FOR_SHARE(e, a, row, is_row) if (e + 1 < e_end && slots[e] >= slots[e + 1]) *fault = 1;
+    }
 }
 
 // Names the node of a row of single entries, its place `i` there, and its range among all values.

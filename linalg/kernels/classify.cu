@@ -15,10 +15,7 @@ KERNEL classify_rows(u32 rows, u32 shift, CSR(a), u64 first, IN(u64) ghost_ids, 
     SHARED double scratch[TOTALS][GROUP_SIZE];
     for (u32 k = 0; k < TOTALS; k++) scratch[k][MEMBER] = 0;
     u32 counts[KINDS] = {0};
-    const u32 lanes = 1 << shift, lane = MEMBER & (lanes - 1);
-    for (u64 run = (u64)GROUP * MEMBERS; run >> shift < rows; run += THREADS) {
-        const bool is_row = (run + MEMBER) >> shift < rows;
-        const u32 row = is_row ? (run + MEMBER) >> shift : 0;
+    for (u64 run = (u64)GROUP * MEMBERS; run >> shift < rows; run += THREADS) FOR_ROWS_FROM(run, row, rows, shift, a) {
         double diagonal = 0, others = 0, sum = 0, bound = 0, skew = 0;
         u32 earlier = 0;
         FOR_SHARE(e, a, row, is_row) {
@@ -32,12 +29,12 @@ KERNEL classify_rows(u32 rows, u32 shift, CSR(a), u64 first, IN(u64) ghost_ids, 
             skew += skew_weight(first + row, id) * (scale ? value * sqrt(fabs(scale[row] * scale[column])) : value);
             earlier += value != 0 && id < first + row;
         }
-        FOLD_TEAM(diagonal, PLUS);
-        FOLD_TEAM(others, PLUS);
-        FOLD_TEAM(sum, PLUS);
-        FOLD_TEAM(bound, PLUS);
-        FOLD_TEAM(skew, PLUS);
-        FOLD_TEAM(earlier, PLUS);
+        FOLD_ROW(diagonal, PLUS);
+        FOLD_ROW(others, PLUS);
+        FOLD_ROW(sum, PLUS);
+        FOLD_ROW(bound, PLUS);
+        FOLD_ROW(skew, PLUS);
+        FOLD_ROW(earlier, PLUS);
         if (is_row && lane == 0) {
             const bool is_fixed = diagonal != 0 && others <= fixed_share * fabs(diagonal);
             const double whole = fabs(diagonal) + others, size = is_fixed ? fabs(diagonal) : whole;
@@ -78,21 +75,27 @@ KERNEL row_factors(u32 rows, IN(u32) kinds LENGTH(rows), IN(double) sizes LENGTH
 
 KERNEL scale_and_eliminate(u32 rows, u32 shift, CSR(a), IN(double) factors LENGTH(rows), double diagonal,
                            OUT(u32) columns, OUT(double) values) {
-    TEAM(row, rows, shift);
-    const double factor = factors[row];
-    u32 moved = ~0u, nearest = ~0u;
-    if (factor == 0) FOR_ENTRIES(e, a, row) {
-        const u32 distance = max(a_columns[e], row) - min(a_columns[e], row);
-        if (distance < nearest) nearest = distance, moved = e;
-    }
-    FOR_SHARE(e, a, row, is_row) {
-        columns[e] = e == moved ? row : a_columns[e];
-        values[e] = e == moved ? diagonal : factors[a_columns[e]] == 0 ? 0 : factor * a_values[e];
+    FOR_ROWS(row, rows, shift, a) {
+        const double factor = factors[row];
+        u32 moved = ~0u, nearest = ~0u;
+        FOR_SHARE(e, a, row, is_row && factor == 0) {
+            const u32 distance = max(a_columns[e], row) - min(a_columns[e], row);
+            if (distance < nearest) nearest = distance, moved = e;
+        }
+        u32 overall = nearest;
+        FOLD_ROW(overall, min);
+        if (nearest != overall) moved = ~0u;
+        FOLD_ROW(moved, min);
+        FOR_SHARE(e, a, row, is_row) {
+            columns[e] = e == moved ? row : a_columns[e];
+            values[e] = e == moved ? diagonal : factors[a_columns[e]] == 0 ? 0 : factor * a_values[e];
+        }
     }
 }
 
 // Pieces are found by union-find. A row's parent is smaller than itself, so a piece ends up under its
-// first row in whatever order the threads run, and no thread waits for another.
+// first row in whatever order the threads run, and no thread waits for another. A few links of each row join
+// most of a piece, after which the others need only be compared (Sutton, Ben-Nun and Barak, IPDPS 2018).
 
 FUNCTION u32 root_of(volatile GLOBAL u32* parents, u32 row) {
     for (;;) {
@@ -103,25 +106,41 @@ FUNCTION u32 root_of(volatile GLOBAL u32* parents, u32 row) {
     }
 }
 
-KERNEL first_links(u32 rows, CSR(a), OUT(u32) parents LENGTH(rows)) {
-    ITEM(row, rows);
-    u32 parent = row;
-    FOR_ENTRIES(e, a, row) if (a_columns[e] < parent && a_values[e] != 0) parent = a_columns[e];
-    parents[row] = parent;
+FUNCTION void join(GLOBAL u32* parents, u32 own, u32 other) {
+    own = root_of(parents, own);
+    while ((other = root_of(parents, other)) != own) {
+        const u32 low = min(own, other), high = max(own, other);
+        const u32 found = atomic_cmpxchg(parents + high, high, low);
+        own = low;
+        if (found == high) break;
+        other = found;
+    }
 }
 
-KERNEL unite(u32 rows, u32 shift, CSR(a), GLOBAL u32* parents) {
-    TEAM(row, rows, shift);
-    u32 own = root_of(parents, row);
-    for (u32 e = a_offsets[row] + lane; is_row && e < a_offsets[row + 1]; e += lanes) {
-        u32 other = a_columns[e];
-        if (other >= rows || a_values[e] == 0) continue;
-        while ((other = root_of(parents, other)) != own) {
-            const u32 low = min(own, other), high = max(own, other);
-            const u32 found = atomic_cmpxchg(parents + high, high, low);
-            own = low;
-            if (found == high) break;
-            other = found;
+KERNEL first_links(u32 rows, CSR(a), OUT(u32) parents LENGTH(rows)) {
+    ITEM(row, rows);
+    const u32 e = a_offsets[row];
+    parents[row] = e < a_offsets[row + 1] && a_values[e] != 0 ? min(row, a_columns[e]) : row;
+}
+
+KERNEL last_links(u32 rows, CSR(a), GLOBAL u32* parents) {
+    ITEM(row, rows);
+    const u32 e = a_offsets[row + 1] - 1;
+    if (a_offsets[row] <= e && e != ~0u && a_columns[e] < rows && a_values[e] != 0) join(parents, row, a_columns[e]);
+}
+
+KERNEL find_roots(u32 rows, GLOBAL u32* parents, OUT(u32) labels LENGTH(rows)) {
+    ITEM(row, rows);
+    labels[row] = root_of(parents, row);
+}
+
+KERNEL unite(u32 rows, u32 shift, CSR(a), IN(u32) labels LENGTH(rows), GLOBAL u32* parents) {
+    FOR_ROWS(row, rows, shift, a) {
+        const u32 own = labels[row];
+        u32 joined = own;
+        FOR_SHARE(e, a, row, is_row) {
+            const u32 other = a_columns[e] < rows ? labels[a_columns[e]] : own;
+            if (other != own && other != joined && a_values[e] != 0) join(parents, own, joined = other);
         }
     }
 }

@@ -1,11 +1,11 @@
-// C = (A x I) B, in two passes: one counts each row's columns, one (NUMERIC) sums its values.
+// C = (A x I) B, in two stages: one counts each row's columns, one (NUMERIC) sums its values.
 //
 // A team takes a row and keeps its columns in a hash table. It walks along A's row, and spreads
 // each row of B over its lanes. Those lanes hit distinct columns, so values need no atomics and
 // are added in A's order: the bits do not depend on the scheduling. The tables are in shared
 // memory, or (SPILLED) in a workspace for rows that are too long for it.
 //
-// If C's pattern is KNOWN, the numeric pass alone is needed, and its table is filled beforehand.
+// Here a team may be a whole group.
 
 #if SPILLED
 #define SPACE GLOBAL
@@ -13,60 +13,68 @@
 #define SPACE LOCAL
 #endif
 #define EMPTY (~0u)
-// The counting pass takes a table for full after this many probes.
+// The counting stage takes a table for full after this many probes.
 #define PROBES 32
+// The terms that a lane fetches at once, from as many rows of B. Only their additions keep an order.
 #define BATCH 4
 #define FOR_BATCH(k) _Pragma("unroll") for (u32 k = 0; k < BATCH; k++)
-#define FETCH(column, value, e, end) column = (e) < (end) ? b_columns[e] : EMPTY, value = (e) < (end) ? b_values[e] : 0
 
 // Teams that synchronize together must take the same number of steps. In CUDA those are a warp's,
 // which vote. In OpenCL they are a group's, which first find their longest row.
 #ifdef __OPENCL_VERSION__
 #define any_has(step) ((step) < longest)
+#define sync_row() sync_group()
 #else
 #define any_has(step) any_team((step) < length)
+#define sync_row() (lanes > 32 ? sync_group() : sync_team())
 #endif
 
 FUNCTION u32 hash(u32 column, u32 bits) { return (column * 0x9e3779b1u) >> (32 - bits); }
 
-// The slot of a column, in a table that does not change.
-FUNCTION u32 find(SPACE const u32* keys, u32 bits, u32 column) {
+// The sum in a column, once the table no longer changes.
+FUNCTION double sum_in(SPACE const u32* keys, SPACE const double* sums, u32 bits, u32 column) {
     u32 slot = hash(column, bits);
     while (keys[slot] != column && keys[slot] != EMPTY) slot = (slot + 1) & ((1u << bits) - 1);
-    return slot;
+    return keys[slot] == column ? sums[slot] : 0;
 }
 
-// Takes the rows whose count is above `done`; the numeric pass only those up to `limit`.
-// The counting pass marks a row that does not fit as TOO_LONG.
-KERNEL multiply(u32 rows, u32 width, CSR(a), CSR(b), u32 shift, u32 bits, u32 done, u32 limit,
-                u32 team_doubles, GLOBAL double* workspace, OUT(u32) counts, IN(u32) c_offsets,
-                OUT(u32) c_columns, OUT(double) c_values, u32 sorted SIZED_SHARED_PARAMETER(shared)) {
+// A launch is one `pass` of a stage. The first takes all rows, and each leaves those that do not fit its tables in
+// the list `left`, whose length is `tallies[pass]`. The next has that list as `todo`.
+//
+// A row fits the numeric stage if it has up to `limit` columns. The counting stage gives one that does not fit the
+// count TOO_LONG, or TOO_MANY_STEPS if that of A has more than LONG_ROW entries.
+KERNEL multiply(u32 rows, u32 width, CSR(a), CSR(b), u32 shift, u32 bits, u32 limit, u32 team_doubles,
+                GLOBAL double* workspace, u32 pass, IN(u32) todo, OUT(u32) left, GLOBAL u32* tallies, OUT(u32) counts,
+                IN(u32) c_offsets, OUT(u32) c_columns, OUT(double) c_values, u32 order SIZED_SHARED_PARAMETER(shared)) {
     SIZED_SHARED(shared);
 #ifdef __OPENCL_VERSION__
     SHARED u32 group_longest;
 #endif
-    const u32 lanes = 1 << shift, lane = MEMBER & (lanes - 1), size = 1u << bits;
+    const u32 lanes = 1 << shift, lane = MEMBER & (lanes - 1), size = 1u << bits, staged = max(lanes, (u32)STAGED);
 #if SPILLED
     SPACE double* sums = workspace + (THREAD >> shift) * team_doubles;
 #else
     SPACE double* sums = shared + (MEMBER >> shift) * team_doubles;
 #endif
     SPACE double* factors = sums + NUMERIC * size;
-    SPACE u32* starts = (SPACE u32*)(factors + NUMERIC * lanes);
-    SPACE u32* ends = starts + lanes;
-    SPACE u32* found = ends + lanes;
-    SPACE u32* keys = found + 1;
+    SPACE u32* starts = (SPACE u32*)(factors + NUMERIC * staged);
+    SPACE u32* ends = starts + staged;
+    SPACE u32* found = ends + staged;
+    SPACE u32* overflow = found + 1;
+    SPACE u32* keys = overflow + 1;
     SPACE u32* list = keys + size;
 
-    for (u64 first = (u64)GROUP * MEMBERS >> shift; first < rows; first += THREADS >> shift) {
+    const u32 items = pass > 0 ? tallies[pass - 1] : rows;
+    for (u64 first = (u64)GROUP * MEMBERS >> shift; first < items; first += THREADS >> shift) {
         const u64 item = first + (MEMBER >> shift);
-        const u32 row = item < rows ? item : 0;
-        const u32 known = NUMERIC ? c_offsets[row + 1] - c_offsets[row] : done == 0 ? TOO_LONG : counts[row];
-        const bool is_mine = item < rows && (NUMERIC ? known > done && known <= limit : known == TOO_LONG);
+        const u32 row = item >= items ? 0 : pass > 0 ? todo[item] : item;
         const u32 a_row = width == 1 ? row : row / width, component = row - a_row * width;
-        const u32 a_start = a_offsets[a_row], length = is_mine ? a_offsets[a_row + 1] - a_start : 0;
+        const u32 a_start = a_offsets[a_row], steps = a_offsets[a_row + 1] - a_start;
+        const u32 c_start = NUMERIC ? c_offsets[row] : 0, known = NUMERIC ? c_offsets[row + 1] - c_start : 0;
+        const bool is_mine = item < items && (NUMERIC ? known <= limit : steps <= LONG_ROW);
+        const u32 length = is_mine ? steps : 0;
         for (u32 slot = lane; is_mine && slot < size; slot += lanes) keys[slot] = EMPTY;
-        if (lane == 0) *found = 0;
+        if (lane == 0) *found = *overflow = 0;
 #ifdef __OPENCL_VERSION__
         if (MEMBER == 0) group_longest = 0;
         sync_group();
@@ -74,94 +82,84 @@ KERNEL multiply(u32 rows, u32 width, CSR(a), CSR(b), u32 shift, u32 bits, u32 do
         sync_group();
         const u32 longest = group_longest;
 #endif
-#if KNOWN
-        sync_team();
-        for (u32 i = lane; is_mine && i < known; i += lanes) {
-            const u32 column = c_columns[c_offsets[row] + i];
-            u32 slot = hash(column, bits);
-            while (atomic_cmpxchg(keys + slot, EMPTY, column) != EMPTY) slot = (slot + 1) & (size - 1);
-            sums[slot] = 0;
-            list[i] = slot;
-        }
-#endif
 
         u32 inserted = 0;
         bool is_full = false;
-        for (u32 next = 0; any_has(next); next += lanes) {
+        for (u32 next = 0; any_has(next); next += staged) {
             // The team first fetches where the next rows of B are, which shortens each later step.
-            u32 start = 0, end = 0;
-            if (next + lane < length) {
-                const u32 b_row = a_columns[a_start + next + lane] * width + component;
-                start = b_offsets[b_row];
-                end = b_offsets[b_row + 1];
-                if (NUMERIC) factors[lane] = a_values[a_start + next + lane];
+            for (u32 k = lane; k < staged; k += lanes) {
+                u32 start = 0, end = 0;
+                if (next + k < length) {
+                    const u32 b_row = a_columns[a_start + next + k] * width + component;
+                    start = b_offsets[b_row];
+                    end = b_offsets[b_row + 1];
+                    if (NUMERIC) factors[k] = a_values[a_start + next + k];
+                }
+                starts[k] = start;
+                ends[k] = end;
             }
-            starts[lane] = start;
-            ends[lane] = end;
-            sync_team();
-#if KNOWN
-            // The table does not change, so several terms are fetched at once: the first of the next
-            // rows of B, and then the others of a long row. Only their additions keep an order.
-            for (u32 staged = 0; staged < lanes && any_has(next + staged); staged += BATCH) {
-                u32 heads[BATCH], tails[BATCH];
-                double head_values[BATCH], tail_values[BATCH];
+            sync_row();
+            for (u32 step = 0; step < staged && any_has(next + step); step += BATCH) {
+                u32 columns[BATCH];
+                double values[BATCH];
                 FOR_BATCH(k) {
-                    const u32 from = min(staged + k, lanes - 1);
-                    FETCH(heads[k], head_values[k], starts[from] + lane, staged + k < lanes ? ends[from] : 0);
+                    const u32 e = starts[step + k] + lane;
+                    const bool is_term = e < ends[step + k];
+                    columns[k] = is_term ? b_columns[e] : EMPTY;
+                    values[k] = NUMERIC && is_term ? b_values[e] : 0;
                 }
                 FOR_BATCH(k) {
-                    if (heads[k] != EMPTY) {
-                        const double factor = factors[staged + k];
-                        sums[find(keys, bits, heads[k])] += factor * head_values[k];
-                        const u32 last = ends[staged + k];
-                        for (u32 e = starts[staged + k] + lane + lanes; e < last; e += BATCH * lanes) {
-                            FOR_BATCH(j) FETCH(tails[j], tail_values[j], e + j * lanes, last);
-                            FOR_BATCH(j) if (tails[j] != EMPTY) sums[find(keys, bits, tails[j])] += factor * tail_values[j];
+                    u32 column = columns[k];
+                    double value = values[k];
+                    for (u32 e = starts[step + k] + lane + lanes; column != EMPTY && !is_full; e += lanes) {
+                        const bool has_more = e < ends[step + k];
+                        const u32 next_column = has_more ? b_columns[e] : EMPTY;
+                        const double next_value = NUMERIC && has_more ? b_values[e] : 0;
+                        u32 slot = hash(column, bits), key, probes = 0;
+                        while ((key = atomic_cmpxchg(keys + slot, EMPTY, column)) != column && key != EMPTY) {
+                            slot = (slot + 1) & (size - 1);
+                            if (!NUMERIC && (is_full = ++probes == PROBES)) break;
                         }
+                        inserted += key == EMPTY;
+                        if (NUMERIC) sums[slot] = factors[step + k] * value + (key == EMPTY ? 0 : sums[slot]);
+                        column = next_column;
+                        value = next_value;
                     }
-                    sync_team();
+                    if (NUMERIC) sync_row();
                 }
             }
-#else
-            for (u32 staged = 0; staged < lanes && any_has(next + staged); staged++) {
-                for (u32 e = starts[staged] + lane, last = ends[staged]; e < last && !is_full; e += lanes) {
-                    const u32 column = b_columns[e];
-                    const double term = NUMERIC ? factors[staged] * b_values[e] : 0;
-                    u32 slot = hash(column, bits), key, probes = 0;
-                    while ((key = atomic_cmpxchg(keys + slot, EMPTY, column)) != column && key != EMPTY) {
-                        slot = (slot + 1) & (size - 1);
-                        if (!NUMERIC && (is_full = ++probes == PROBES)) break;
-                    }
-                    inserted += key == EMPTY;
-                    if (NUMERIC) sums[slot] = term + (key == EMPTY ? 0 : sums[slot]);
-                }
-                sync_team();
-            }
-#endif
+            if (!NUMERIC) sync_row();
         }
+        sync_row();
 
-#if KNOWN
-        for (u32 i = lane; is_mine && i < known; i += lanes) c_values[c_offsets[row] + i] = sums[list[i]];
-#elif NUMERIC
-        sync_team();
-        for (u32 slot = lane; is_mine && slot < size; slot += lanes)
-            if (keys[slot] != EMPTY) list[atomic_add(found, 1u)] = slot;
-        sync_team();
-        // An entry's place in a sorted row is the number of smaller columns.
-        for (u32 i = lane; is_mine && i < known; i += lanes) {
-            const u32 column = keys[list[i]];
-            u32 place = sorted ? 0 : i;
-            if (sorted) _Pragma("unroll 4") for (u32 j = 0; j < known; j++) place += keys[list[j]] < column;
-            c_columns[c_offsets[row] + place] = column;
-            c_values[c_offsets[row] + place] = sums[list[i]];
+#if NUMERIC
+        for (u32 slot = lane; is_mine && order != KNOWN_ORDER && slot < size; slot += lanes) {
+            if (keys[slot] == EMPTY) continue;
+            const u32 place = atomic_add(found, 1u);
+            if (order == SORTED_ORDER) list[place] = keys[slot];
+            else c_columns[c_start + place] = keys[slot], c_values[c_start + place] = sums[slot];
         }
+        sync_row();
+        for (u32 i = lane; is_mine && order != ANY_ORDER && i < known; i += lanes) {
+            const u32 column = order == SORTED_ORDER ? list[i] : c_columns[c_start + i];
+            u32 place = i;
+            if (order == SORTED_ORDER) {
+                // An entry's place in a sorted row is the number of smaller columns.
+                place = 0;
+                _Pragma("unroll 8") for (u32 j = 0; j < known; j++) place += list[j] < column;
+                c_columns[c_start + place] = column;
+            }
+            c_values[c_start + place] = sum_in(keys, sums, bits, column);
+        }
+        const bool is_left = item < items && !is_mine;
 #else
-        sync_team();
-        // A lane that found the table full outvotes any count.
-        atomic_add(found, inserted + (is_full ? size + 1 : 0));
-        sync_team();
-        if (is_mine && lane == 0) counts[row] = *found > size ? TOO_LONG : *found;
+        if (inserted > 0) atomic_add(found, inserted);
+        if (is_full) atomic_add(overflow, 1u);
+        sync_row();
+        const bool is_left = *overflow > 0;
+        if (item < items && lane == 0) counts[row] = !is_mine ? TOO_MANY_STEPS : is_left ? TOO_LONG : *found;
 #endif
-        sync_team();
+        if (is_left && lane == 0) left[atomic_add(tallies + pass, 1u)] = row;
+        sync_row();
     }
 }

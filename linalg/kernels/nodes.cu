@@ -1,15 +1,33 @@
 // The steps of aggregation for systems. `NodeOps` defines each.
 
+// From `vectors`, one after another, or from `coordinates`, or from neither.
+KERNEL near_null(u32 rows, u32 block, u32 count, IN(double) vectors LENGTH(rows * count),
+                 IN(double) coordinates LENGTH(rows), OUT(double) values LENGTH(rows * count)) {
+    ITEM(row, rows);
+    const u32 own = row % block;
+    for (u32 k = 0; k < count; k++) {
+        double value = own == k;
+        if (vectors) {
+            value = vectors[(u64)k * rows + row];
+        } else if (k >= block) {
+            const u32 from = k - block, to = (k + 1) % block;
+            value = own == to ? coordinates[row - own + from] : own == from ? -coordinates[row - own + to] : 0;
+        }
+        values[(u64)row * count + k] = value;
+    }
+}
+
 KERNEL node_graph(u32 rows, u32 shift, CSR(a), IN(double) inverse LENGTH(rows), u32 block, OUT(u32) offsets,
                   OUT(u32) columns, OUT(double) values) {
-    TEAM(row, rows, shift);
-    const double scale = sqrt(inverse[row]);
-    FOR_SHARE(e, a, row, is_row) {
-        const u32 j = a_columns[e];
-        columns[e] = (j < rows ? j : row) / block;
-        values[e] = j < rows ? -fabs(a_values[e]) * (scale * sqrt(inverse[j])) : 0;
+    FOR_ROWS(row, rows, shift, a) {
+        const double scale = sqrt(inverse[row]);
+        FOR_SHARE(e, a, row, is_row) {
+            const u32 j = a_columns[e];
+            columns[e] = (j < rows ? j : row) / block;
+            values[e] = j < rows ? -fabs(a_values[e]) * (scale * sqrt(inverse[j])) : 0;
+        }
+        if (is_row && lane == 0 && (row + 1) % block == 0) offsets[(row + 1) / block] = a_offsets[row + 1];
     }
-    if (is_row && lane == 0 && (row + 1) % block == 0) offsets[(row + 1) / block] = a_offsets[row + 1];
 }
 
 KERNEL membership(u32 rows, IN(u32) aggregates, u32 spare, IN(double) radius LENGTH(rows), u32 block,

@@ -3,6 +3,10 @@
 // A slice is SLICE threads: SLICE >> shift rows, each with a team of 1 << shift. Thread t of a
 // slice finds its n-th entry at (slices[slice] + n) * SLICE + t, so all loads are coalesced.
 //
+// That pads each thread to the longest of its slice. Where rows differ much in length, slices in CUDA are jagged
+// instead: the n-th entries of those threads that have one lie side by side. A slice then takes the very places that
+// its compressed rows do, and `slices` holds their offsets.
+//
 // A matrix with few distinct values is CODED: `values` is a table of 1 << code_bits, and the low
 // bits of each column name its entry's value there. That is exact, and a half or a third the size.
 
@@ -24,23 +28,24 @@ KERNEL measure_slices(u32 count, u32 rows, u32 shift, u32 limit, u32 least, IN(u
     depths[slice] = max(least, (longest + (1 << shift) - 1) >> shift);
 }
 
+// A long row is padded to whole pieces, each of which a group takes.
 KERNEL measure_long_rows(u32 rows, u32 limit, IN(u32) offsets LENGTH(rows + 1), OUT(u32) flags LENGTH(rows),
-                         OUT(u32) lengths LENGTH(rows)) {
+                         OUT(u32) pieces LENGTH(rows)) {
     ITEM(row, rows);
-    flags[row] = offsets[row + 1] - offsets[row] > limit;
-    lengths[row] = flags[row] ? offsets[row + 1] - offsets[row] : 0;
+    const u32 length = offsets[row + 1] - offsets[row];
+    flags[row] = length > limit;
+    pieces[row] = length > limit ? (length + GROUP_SIZE - 1) / GROUP_SIZE : 0;
 }
 
-// A group for each row of the list.
-KERNEL fill_long_rows(IN(u32) list, CSR(a), u32 owned, IN(double) row_factors, u32 row_group, IN(double) column_factors,
-                      IN(u32) offsets, OUT(u32) columns, OUT(T) values) {
-    const u32 row = list[GROUP], start = offsets[row];
+// `firsts` tells with which piece each row begins.
+KERNEL fill_long_rows(u32 rows, CSR(a), u32 owned, IN(double) row_factors, u32 row_group, IN(double) column_factors,
+                      IN(u32) firsts LENGTH(rows + 1), OUT(u32) columns, OUT(T) values) {
+    const u32 row = count_below(firsts, 0, rows, GROUP + 1) - 1;
+    const u32 e = a_offsets[row] + (GROUP - firsts[row]) * GROUP_SIZE + MEMBER;
+    const u32 given = e < a_offsets[row + 1] ? a_columns[e] : owned;
     const double row_factor = row_factors ? row_factors[row / row_group] : 1;
-    for (u32 n = MEMBER; n < offsets[row + 1] - start; n += MEMBERS) {
-        const u32 e = a_offsets[row] + n, given = a_columns[e];
-        columns[start + n] = given < owned ? given : 0;
-        values[start + n] = given < owned ? row_factor * a_values[e] * (column_factors ? column_factors[given] : 1) : 0;
-    }
+    columns[THREAD] = given < owned ? given : 0;
+    values[THREAD] = given < owned ? row_factor * a_values[e] * (column_factors ? column_factors[given] : 1) : 0;
 }
 
 // The value's place in a hash table, or NO_ROOM. Places depend on the scheduling, but the values
@@ -59,7 +64,7 @@ FUNCTION u32 encode(GLOBAL u64* table, u32 bits, T value) {
 
 // Padding and ghost entries become zeros in column 0. Coding is given up, by clearing the word
 // after the table, once a value finds no room. `columns` is null if they are there already.
-KERNEL fill_slices(u32 count, u32 rows, u32 shift, u32 limit, CSR(a), u32 owned, IN(double) row_factors,
+KERNEL fill_slices(u32 count, u32 rows, u32 shift, u32 limit, u32 is_jagged, CSR(a), u32 owned, IN(double) row_factors,
                    u32 row_group, IN(double) column_factors, IN(u32) slices, OUT(u32) columns,
                    OUT(T) values, u32 code_bits, GLOBAL u64* table) {
     if (THREAD / SLICE >= count || (CODED && table[1 << code_bits] != FREE)) return;
@@ -67,7 +72,9 @@ KERNEL fill_slices(u32 count, u32 rows, u32 shift, u32 limit, CSR(a), u32 owned,
     const u32 end = row < rows && a_offsets[row + 1] - a_offsets[row] <= limit ? a_offsets[row + 1] : 0;
     const double row_factor = row < rows && row_factors ? row_factors[row / row_group] : 1;
     u32 e = row < rows ? a_offsets[row] + (MEMBER & ((1 << shift) - 1)) : 0;
-    for (u32 n = slices[slice], last = slices[slice + 1]; n < last; n += BATCH, e += BATCH << shift) {
+    const u32 depth = is_jagged ? share_of(e, end, shift) : slices[slice + 1] - slices[slice];
+    u64 start = is_jagged ? a_offsets[slice * (SLICE >> shift)] : (u64)slices[slice] * SLICE;
+    for (u32 n = 0; any_team(n < depth); n += BATCH, e += BATCH << shift) {
         u32 column[BATCH];
         T value[BATCH];
         for (u32 j = 0; j < BATCH; j++) {
@@ -77,8 +84,10 @@ KERNEL fill_slices(u32 count, u32 rows, u32 shift, u32 limit, CSR(a), u32 owned,
             value[j] = given < owned ? row_factor * unscaled * (column_factors ? column_factors[given] : 1) : 0;
         }
         _Pragma("unroll") for (u32 j = 0; j < BATCH; j++) {
-            if (n + j >= last) break;
-            const u64 place = (u64)(n + j) * SLICE + MEMBER % SLICE;
+            const u32 takers = takers_of(n + j < depth);
+            const u64 place = start + place_among(takers);
+            start += popcount(takers);
+            if (n + j >= depth) continue;
             const u32 code = CODED ? encode(table, code_bits, value[j]) : 0;
             if (code == NO_ROOM) {
                 table[1 << code_bits] = 0;

@@ -8,10 +8,11 @@ KERNEL count_columns(u32 entries, IN(u32) columns LENGTH(entries), u32 owned, GL
 // Drops each entry's (row, index) into its column's range, in any order.
 KERNEL scatter_entries(u32 rows, u32 shift, IN(u32) a_offsets, IN(u32) a_columns, u32 owned,
                        IN(u32) offsets, GLOBAL u32* counts, OUT(u64) pairs) {
-    TEAM(row, rows, shift);
-    FOR_SHARE(e, a, row, is_row) {
-        const u32 column = a_columns[e];
-        if (column < owned) pairs[offsets[column] + atomic_sub(counts + column, 1u) - 1] = (u64)row << 32 | e;
+    FOR_ROWS(row, rows, shift, a) {
+        FOR_SHARE(e, a, row, is_row) {
+            const u32 column = a_columns[e];
+            if (column < owned) pairs[offsets[column] + atomic_sub(counts + column, 1u) - 1] = (u64)row << 32 | e;
+        }
     }
 }
 
@@ -35,17 +36,6 @@ KERNEL unpair_entries(u32 entries, IN(u64) pairs LENGTH(entries), IN(double) a_v
     ITEM(e, entries);
     columns[e] = pairs[e] >> 32;
     values[e] = a_values[(u32)pairs[e]];
-}
-
-// How many of the ascending keys from `low` to `high` are below `bound`.
-FUNCTION u32 count_below(IN(u32) keys, u32 low, u32 high, u32 bound) {
-    const u32 first = low;
-    while (low < high) {
-        const u32 middle = low + (high - low) / 2;
-        if (keys[middle] < bound) low = middle + 1;
-        else high = middle;
-    }
-    return low - first;
 }
 
 // One pass of a merge sort within all rows, a thread to an entry: sorted runs of `run` become runs
@@ -72,10 +62,12 @@ KERNEL interleave(u32 rows, u32 width, IN(u32) a_offsets, IN(u32) a_columns, OUT
 }
 
 KERNEL flag_ghost_rows(u32 rows, IN(u32) a_offsets, IN(u32) a_columns, u32 owned, OUT(u32) flags LENGTH(rows)) {
-    ITEM(row, rows);
-    u32 flag = 0;
-    FOR_ENTRIES(e, a, row) flag |= a_columns[e] >= owned;
-    flags[row] = flag;
+    FOR_ROWS(row, rows, 0, a) {
+        u32 flag = 0;
+        FOR_SHARE(e, a, row, is_row) flag |= a_columns[e] >= owned;
+        FOLD_ROW(flag, max);
+        if (is_row && lane == 0) flags[row] = flag;
+    }
 }
 
 KERNEL list_flagged(u32 rows, IN(u32) places LENGTH(rows + 1), OUT(u32) list) {
@@ -96,57 +88,97 @@ KERNEL ghost_entries(u32 count, IN(u32) list LENGTH(count), CSR(a), u32 owned, I
     if (!offsets) columns[i] = end;
 }
 
+// Knuth's two-sum. `tail` takes what the addition rounds off.
+FUNCTION void add_exactly(double term, double* head, double* tail) {
+    const double sum = *head + term, added = sum - *head;
+    *tail += (*head - (sum - added)) + (term - added);
+    *head = sum;
+}
+
 // The product is written as an `fma`, since the compiler would fuse a plain one into the sum that follows.
 KERNEL precise_residual(u32 rows, CSR(a), IN(double) b LENGTH(rows), IN(double) x, OUT(double) r LENGTH(rows)) {
-    ITEM(row, rows);
-    double head = b ? b[row] : 0, tail = 0;
-    FOR_ENTRIES(e, a, row) {
-        const double value = -a_values[e], factor = x[a_columns[e]], product = fma(value, factor, 0.0);
-        const double sum = head + product, added = sum - head;
-        tail += fma(value, factor, -product) + ((head - (sum - added)) + (product - added));
-        head = sum;
+    FOR_ROWS(row, rows, 0, a) {
+        double head = b && lane == 0 ? b[row] : 0, tail = 0;
+        FOR_SHARE(e, a, row, is_row) {
+            const double value = -a_values[e], factor = x[a_columns[e]], product = fma(value, factor, 0.0);
+            tail += fma(value, factor, -product);
+            add_exactly(product, &head, &tail);
+        }
+#ifndef __OPENCL_VERSION__
+        if (lanes > 1) {
+            SHARED double heads[GROUP_SIZE];
+            heads[lane] = head;
+            FOLD_ROW(tail, PLUS);
+            for (u32 other = 1; lane == 0 && other < lanes; other++) add_exactly(heads[other], &head, &tail);
+            sync_group();
+        }
+#endif
+        if (is_row && lane == 0) r[row] = head + tail;
     }
-    r[row] = head + tail;
 }
 
 KERNEL scale_diagonal(u32 rows, IN(u32) a_offsets, IN(u32) a_columns, double factor, OUT(double) values) {
+    FOR_ROWS(row, rows, 0, a) {
+        FOR_SHARE(e, a, row, is_row) if (a_columns[e] == row) values[e] *= factor;
+    }
+}
+
+KERNEL fill_identity(u32 rows, OUT(u32) offsets LENGTH(rows + 1), OUT(u32) columns LENGTH(rows),
+                     OUT(double) values LENGTH(rows)) {
+    ITEM(i, rows);
+    offsets[i + 1] = i + 1;
+    columns[i] = i;
+    values[i] = 1;
+}
+
+KERNEL count_pieces(u32 rows, IN(u32) offsets LENGTH(rows + 1), u32 piece, OUT(u32) counts LENGTH(rows)) {
     ITEM(row, rows);
-    FOR_ENTRIES(e, a, row) if (a_columns[e] == row) values[e] *= factor;
+    counts[row] = (offsets[row + 1] - offsets[row] + piece - 1) / piece;
+}
+
+// The offsets of the rows' pieces. `firsts` tells with which piece each row begins.
+KERNEL cut_rows(u32 rows, IN(u32) a_offsets LENGTH(rows + 1), u32 piece, IN(u32) firsts LENGTH(rows + 1),
+                OUT(u32) offsets) {
+    ITEM(row, rows);
+    for (u32 k = 1; k <= firsts[row + 1] - firsts[row]; k++)
+        offsets[firsts[row] + k] = min(a_offsets[row] + k * piece, a_offsets[row + 1]);
 }
 
 KERNEL summarize(u32 rows, u32 shift, CSR(a), OUT(double) diagonal LENGTH(rows), OUT(double) inverse LENGTH(rows),
                  OUT(double) radius LENGTH(rows), OUT(double) strongest LENGTH(rows)) {
-    TEAM(row, rows, shift);
-    double own = 0, sum = 0, top = 0;
-    FOR_SHARE(e, a, row, is_row) {
-        const double value = a_values[e];
-        sum += fabs(value);
-        if (a_columns[e] == row) own = value;
-        else if (-value > top) top = -value;
+    FOR_ROWS(row, rows, shift, a) {
+        double own = 0, sum = 0, top = 0;
+        FOR_SHARE(e, a, row, is_row) {
+            const double value = a_values[e];
+            sum += fabs(value);
+            if (a_columns[e] == row) own = value;
+            else if (-value > top) top = -value;
+        }
+        FOLD_ROW(own, PLUS);
+        FOLD_ROW(sum, PLUS);
+        FOLD_ROW(top, fmax);
+        if (!is_row || lane > 0) continue;
+        diagonal[row] = own;
+        inverse[row] = own > 0 ? 1 / own : 0;
+        radius[row] = own > 0 ? sum / own : 0;
+        strongest[row] = top;
     }
-    FOLD_TEAM(own, PLUS);
-    FOLD_TEAM(sum, PLUS);
-    FOLD_TEAM(top, fmax);
-    if (!is_row || lane > 0) return;
-    diagonal[row] = own;
-    inverse[row] = own > 0 ? 1 / own : 0;
-    radius[row] = own > 0 ? sum / own : 0;
-    strongest[row] = top;
 }
 
 KERNEL dominant_diagonal(u32 rows, u32 shift, CSR(a), OUT(double) diagonal LENGTH(rows),
                          OUT(double) inverse LENGTH(rows)) {
-    TEAM(row, rows, shift);
-    double own = 0, sum = 0;
-    FOR_SHARE(e, a, row, is_row) {
-        sum += fabs(a_values[e]);
-        if (a_columns[e] == row) own = a_values[e];
+    FOR_ROWS(row, rows, shift, a) {
+        double own = 0, sum = 0;
+        FOR_SHARE(e, a, row, is_row) {
+            sum += fabs(a_values[e]);
+            if (a_columns[e] == row) own = a_values[e];
+        }
+        FOLD_ROW(own, PLUS);
+        FOLD_ROW(sum, PLUS);
+        if (!is_row || lane > 0) continue;
+        diagonal[row] = own = fmax(own, 0.5 * sum);
+        inverse[row] = own > 0 ? 1 / own : 0;
     }
-    FOLD_TEAM(own, PLUS);
-    FOLD_TEAM(sum, PLUS);
-    if (!is_row || lane > 0) return;
-    diagonal[row] = own = fmax(own, 0.5 * sum);
-    inverse[row] = own > 0 ? 1 / own : 0;
 }
 
 // The energy c'Ac of each row c. A thread holds a few of c's entries in registers, and matches

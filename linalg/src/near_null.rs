@@ -1,6 +1,13 @@
 //! What AMG must know of a system of equations.
 
-use halogrid_comm::{Layout, Result, ensure_input};
+use std::sync::Arc;
+
+use halogrid_comm::{Error, Layout, Result, ensure_input};
+use rayon::prelude::*;
+
+use crate::backend::{Buffer, Device};
+use crate::cpu::CHUNK;
+use crate::nodes::{Given, NodeOps};
 
 /// The unknowns of a node, and the vectors that the matrix without its boundary conditions maps to
 /// nearly zero. AMG makes its coarse levels hold these exactly.
@@ -9,14 +16,9 @@ use halogrid_comm::{Layout, Result, ensure_input};
 #[derive(Clone, Debug)]
 pub struct NearNull {
     block_size: usize,
-    source: Source,
-}
-
-#[derive(Clone, Debug)]
-enum Source {
-    Constants,
-    Vectors(Vec<Vec<f64>>),
-    Coordinates(Vec<f64>),
+    given: Arc<Given>,
+    /// The first value that is not finite: its array, and its place there.
+    fault: Option<(usize, usize)>,
 }
 
 impl NearNull {
@@ -25,18 +27,31 @@ impl NearNull {
 
     /// The constant of each of a node's `block_size` components.
     pub fn constants(block_size: usize) -> Self {
-        Self { block_size, source: Source::Constants }
+        Self::of(block_size, Given::Constants)
     }
 
     /// Any vectors. They need be neither orthogonal nor independent.
     pub fn new(block_size: usize, vectors: &[impl AsRef<[f64]>]) -> Self {
-        Self { block_size, source: Source::Vectors(vectors.iter().map(|vector| vector.as_ref().to_vec()).collect()) }
+        let vectors = Vec::from_iter(vectors.iter().map(AsRef::as_ref));
+        Self::of(block_size, Given::Vectors(vectors.into_par_iter().map(<[f64]>::to_vec).collect()))
     }
 
     /// The translations and rotations of elasticity in 2 or 3 dimensions, from the position of each
     /// node in turn: `x₀, y₀, z₀, x₁, …`.
     pub fn rigid_body(dimension: usize, coordinates: &[f64]) -> Self {
-        Self { block_size: dimension, source: Source::Coordinates(coordinates.to_vec()) }
+        Self::of(dimension, Given::Coordinates(coordinates.to_vec()))
+    }
+
+    fn of(block_size: usize, given: Given) -> Self {
+        let fault_in =
+            |values: &[f64]| values.par_iter().with_min_len(CHUNK).position_first(|value| !value.is_finite());
+        let fault = given.arrays().iter().enumerate().find_map(|(array, values)| Some((array, fault_in(values)?)));
+        Self { block_size, given: Arc::new(given), fault }
+    }
+
+    /// The same vectors on nodes of another size.
+    pub(crate) fn with_block_size(&self, block_size: usize) -> Self {
+        Self { block_size, ..self.clone() }
     }
 
     /// The unknowns of a node.
@@ -46,10 +61,10 @@ impl NearNull {
 
     /// The number of vectors.
     pub fn count(&self) -> usize {
-        match &self.source {
-            Source::Constants => self.block_size,
-            Source::Vectors(vectors) => vectors.len(),
-            Source::Coordinates(_) => 3 * self.block_size.saturating_sub(1).min(2),
+        match &*self.given {
+            Given::Constants => self.block_size,
+            Given::Vectors(vectors) => vectors.len(),
+            Given::Coordinates(_) => 3 * self.block_size.saturating_sub(1).min(2),
         }
     }
 
@@ -70,45 +85,45 @@ impl NearNull {
                 "rank {rank} owns {owned} rows, which are no whole number of blocks of {block}; check the block \
                  size, and keep the unknowns of a node on one rank"
             );
-            let arrays = match &self.source {
-                Source::Constants => Vec::new(),
-                Source::Vectors(all) => (1..).map(|n| format!("near-null vector {n}")).zip(all).collect(),
-                Source::Coordinates(coordinates) => {
-                    ensure_input!(
-                        matches!(block, 2 | 3),
-                        "a rigid body has 2 or 3 dimensions, but the block size is {block}; set it to the dimension"
-                    );
-                    vec![("the list of coordinates".into(), coordinates)]
-                }
-            };
+            let has_coordinates = matches!(*self.given, Given::Coordinates(_));
+            ensure_input!(
+                !has_coordinates || matches!(block, 2 | 3),
+                "a rigid body has 2 or 3 dimensions, but the block size is {block}; set it to the dimension"
+            );
             ensure_input!(
                 (1..=Self::MAX_VECTORS).contains(&count),
                 "AMG takes 1 to {} near-null vectors (one a component by default), not {count}",
                 Self::MAX_VECTORS
             );
-            for (name, values) in arrays {
-                let given = values.len();
-                ensure_input!(given == owned, "{name} has {given} values on rank {rank}, which owns {owned} rows");
-                let bad = values.iter().position(|value| !value.is_finite()).map_or(0, |index| index + 1);
-                ensure_input!(bad == 0, "value {bad} of {name} on rank {rank} is not finite");
+            let name = |array: usize| match has_coordinates {
+                true => "the list of coordinates".into(),
+                false => format!("near-null vector {}", array + 1),
+            };
+            for (array, given) in self.given.arrays().iter().map(Vec::len).enumerate() {
+                ensure_input!(
+                    given == owned,
+                    "{} has {given} values on rank {rank}, which owns {owned} rows",
+                    name(array)
+                );
             }
-            Ok(())
+            let Some((array, place)) = self.fault else { return Ok(()) };
+            Err(Error::Input(format!("value {} of {} on rank {rank} is not finite", place + 1, name(array))))
         })
     }
 
     /// The vectors' entries, row after row.
-    pub(crate) fn interleaved(&self, rows: &Layout) -> Result<Vec<f64>> {
+    pub(crate) fn interleaved(&self, device: &Device, rows: &Layout) -> Result<Buffer<f64>> {
         self.check(rows)?;
-        let (block, count) = (self.block_size, self.count());
-        let entry = |row: usize, vector: usize| match &self.source {
-            Source::Vectors(vectors) => vectors[vector][row],
-            Source::Coordinates(coordinates) if vector >= block => {
-                // The rotation that turns one axis towards the next.
-                let (from, to, node) = (vector - block, (vector + 1) % block, &coordinates[row - row % block..]);
-                f64::from(row % block == to) * node[from] - f64::from(row % block == from) * node[to]
-            }
-            _ => f64::from(row % block == vector),
-        };
-        Ok((0..rows.owned_len()).flat_map(|row| (0..count).map(move |vector| entry(row, vector))).collect())
+        device.near_null(&self.given, rows.owned_len(), self.block_size, self.count())
+    }
+}
+
+impl Given {
+    fn arrays(&self) -> &[Vec<f64>] {
+        match self {
+            Self::Constants => &[],
+            Self::Vectors(vectors) => vectors,
+            Self::Coordinates(coordinates) => std::slice::from_ref(coordinates),
+        }
     }
 }

@@ -16,11 +16,24 @@ pub const DEPENDENT: f64 = 1e-11;
 /// smooth `T` too, and the aggregates have to be fuller to keep the coarse matrices sparse.
 const NODE_STRENGTH: f64 = 0.25;
 
+/// The near-null vectors as a caller gives them.
+#[derive(Clone, Debug)]
+pub enum Given {
+    /// The constant of each component.
+    Constants,
+    /// Any vectors.
+    Vectors(Vec<Vec<f64>>),
+    /// The translations and rotations of nodes at these positions.
+    Coordinates(Vec<f64>),
+}
+
 crate::operations! {
     /// The steps for systems, in the order of their use. A node is `block` consecutive rows.
     pub trait NodeOps {
+        /// The entries of `count` vectors, row after row.
+        fn near_null(&self, given: &Given, rows: usize, block: usize, count: usize) -> Result<Buffer<f64>>;
         /// A row for each node, with `−|aᵢⱼ| √(inverseᵢ inverseⱼ)` in the column of `j`'s node for every
-        /// entry of its rows. Ghost entries are zeros in its own column.
+        /// entry of its rows, or for only the largest of each block. Ghost entries are zeros in its own column.
         fn node_graph(&self, a: &Csr, inverse: &Buffer<f64>, block: usize) -> Result<Csr>;
         /// A one in each row, in the column of its node's aggregate. That is the spare column `count` if
         /// there is none, or if the row's `radius` shows that it is connected to no other.
@@ -54,7 +67,7 @@ pub(crate) struct Nodes {
 
 impl Nodes {
     pub(crate) fn new(a: &Matrix, given: &NearNull) -> Result<Self> {
-        let vectors = a.device().upload(&given.interleaved(a.row_layout())?)?;
+        let vectors = given.interleaved(a.device(), a.row_layout())?;
         Ok(Self { block: given.block_size(), count: given.count(), vectors })
     }
 
@@ -87,7 +100,8 @@ impl Nodes {
         let (device, rows) = (a.device(), a.row_layout());
         let (tentative, vectors) = self.tentative(a, summary, aggregates)?;
         let step = device.jacobi_step(a.local(), &summary.inverse, omega, longest)?;
-        let smoothed = Matrix::new(rows, a.halo().clone(), step).multiply(&tentative, 1, Order::Sorted)?;
+        let step = Matrix::new(rows, a.halo().clone(), step).in_blocks([self.block; 2]);
+        let smoothed = step.multiply(&tentative.in_blocks([self.block, self.count]), 1, Order::Sorted)?;
         Ok((smoothed, Self { block: self.count, count: self.count, vectors }))
     }
 

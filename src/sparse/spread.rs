@@ -19,7 +19,9 @@ pub(super) struct Spread {
 impl Spread {
     /// METIS splits the graph of the blocks. In each part, rows keep their order.
     pub(super) fn new(whole: &Checked, values: &[f64]) -> Result<(Self, (Pattern, Matrix))> {
-        let (comm, size, block) = (whole.layout.comm(), whole.layout.owned_len(), whole.block_size);
+        let (comm, size) = (whole.layout.comm(), whole.layout.owned_len());
+        // The solver can find nodes only if they stay whole.
+        let block = if whole.block_size > 1 { whole.block_size } else { whole.likely_block_size(values) };
         let links = |row| whole.entries(row).map(move |entry| [row / block, whole.column(entry) as usize / block]);
         let mut rows = vec![Vec::new(); comm.size()];
         if comm.is_root() {

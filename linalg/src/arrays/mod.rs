@@ -1,5 +1,6 @@
 //! A caller's CSR or COO arrays: checking them, and making a [`Matrix`](crate::Matrix) of them.
 
+mod block_size;
 mod blocks;
 mod incidence;
 mod indices;

@@ -51,14 +51,26 @@ crate::operations! {
 
         /// `(A ⊗ I) B`, with an identity of size `width`.
         fn multiply(&self, a: &Csr, b: &Csr, width: usize, order: Order) -> Result<Csr>;
+        /// `AB` with sorted rows, where the rows of `A`, those of `B` and the columns of `B` are in nodes of these
+        /// `sizes`. A device may fill up the blocks of the result with zeros.
+        fn multiply_blocks(&self, a: &Csr, b: &Csr, sizes: [usize; 3]) -> Result<Csr>;
         /// `R (A ⊗ I) P` with sorted rows. `ghosts` are the rows of `(A ⊗ I) P` that the ghost columns of `R` name.
-        fn triple_product(&self, factors: [&Csr; 3], ghosts: Option<&Csr>, width: usize) -> Result<Csr>;
+        /// With a `width` of 1, the rows and the columns of `P` may be in nodes of larger `sizes` than 1.
+        fn triple_product(
+            &self,
+            factors: [&Csr; 3],
+            ghosts: Option<&Csr>,
+            width: usize,
+            sizes: [usize; 2],
+        ) -> Result<Csr>;
         /// The most entries in a row.
         fn longest_row(&self, a: &Csr) -> Result<usize>;
-        /// Gives `c`, which has the pattern of `AB` in any order and this `longest` row, its values.
-        fn refill(&self, a: &Csr, b: &Csr, c: &mut Csr, longest: usize) -> Result<()>;
+        /// Gives `c`, which was made as `AB` with nodes of these `sizes` and has this `longest` row, its values.
+        fn refill(&self, a: &Csr, b: &Csr, sizes: [usize; 3], c: &mut Csr, longest: usize) -> Result<()>;
         /// The transpose without the ghost columns, with sorted rows.
         fn transpose(&self, a: &Csr, owned: usize) -> Result<Csr>;
+        /// The same, where the rows and the columns are in nodes of these `sizes`.
+        fn transpose_blocks(&self, a: &Csr, owned: usize, sizes: [usize; 2]) -> Result<Csr>;
         /// Moves each entry `(width · i + k, j)` to `(i, width · j + k)`.
         fn interleave(&self, a: &Csr, width: usize) -> Result<Csr>;
         /// The rows that have a ghost column, ascending.

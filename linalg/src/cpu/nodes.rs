@@ -7,9 +7,22 @@ use super::blocks::{Block, by_entries, fill_blocks, join};
 use super::{Cpu, tabulate};
 use crate::backend::{Buffer, Memory};
 use crate::csr::{Csr, checked_entries};
-use crate::nodes::{DEPENDENT, NodeOps};
+use crate::nodes::{DEPENDENT, Given, NodeOps};
 
 impl NodeOps for Cpu {
+    fn near_null(&self, given: &Given, rows: usize, block: usize, count: usize) -> Result<Buffer<f64>> {
+        let entry = |row: usize, vector: usize| match given {
+            Given::Vectors(vectors) => vectors[vector][row],
+            Given::Coordinates(coordinates) if vector >= block => {
+                // The rotation that turns one axis towards the next.
+                let (from, to, node) = (vector - block, (vector + 1) % block, &coordinates[row - row % block..]);
+                f64::from(row % block == to) * node[from] - f64::from(row % block == from) * node[to]
+            }
+            _ => f64::from(row % block == vector),
+        };
+        Ok(tabulate(rows * count, |place| entry(place / count, place % count)).into())
+    }
+
     fn node_graph(&self, a: &Csr, inverse: &Buffer<f64>, block: usize) -> Result<Csr> {
         let scales = tabulate(a.rows(), |row| (inverse[row].sqrt(), (row / block) as u32));
         let strengths = |(): &mut (), node: usize, rows: &mut Block| {

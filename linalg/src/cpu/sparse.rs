@@ -40,8 +40,12 @@ impl SparseOps for Cpu {
         join(blocks, b.column_count)
     }
 
+    fn multiply_blocks(&self, a: &Csr, b: &Csr, _: [usize; 3]) -> Result<Csr> {
+        self.multiply(a, b, 1, Order::Sorted)
+    }
+
     /// A row at a time, from the left, so that the product of two factors is never stored.
-    fn triple_product(&self, [r, a, p]: [&Csr; 3], ghosts: Option<&Csr>, width: usize) -> Result<Csr> {
+    fn triple_product(&self, [r, a, p]: [&Csr; 3], ghosts: Option<&Csr>, width: usize, _: [usize; 2]) -> Result<Csr> {
         let (owned, columns) = (width * a.rows(), ghosts.unwrap_or(p).column_count);
         let scratch = || ([p.rows(), columns].map(Accumulator::new), Vec::new());
         let blocks = fill_blocks(r.rows(), scratch, |([fine, coarse], entries), row, block| {
@@ -67,7 +71,7 @@ impl SparseOps for Cpu {
         Ok(a.offsets.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0) as usize)
     }
 
-    fn refill(&self, a: &Csr, b: &Csr, c: &mut Csr, _: usize) -> Result<()> {
+    fn refill(&self, a: &Csr, b: &Csr, _: [usize; 3], c: &mut Csr, _: usize) -> Result<()> {
         let (pool, new_sums) = (Scratch::default(), || vec![0.0; b.column_count]);
         by_entries(&c.offsets, 256, &mut c.values).for_each(|(rows, values)| {
             pool.with(new_sums, |sums| {
@@ -114,6 +118,10 @@ impl SparseOps for Cpu {
             });
         });
         Ok(Csr { offsets: offsets.into(), columns, values, column_count: a.rows() })
+    }
+
+    fn transpose_blocks(&self, a: &Csr, owned: usize, _: [usize; 2]) -> Result<Csr> {
+        self.transpose(a, owned)
     }
 
     fn interleave(&self, a: &Csr, width: usize) -> Result<Csr> {

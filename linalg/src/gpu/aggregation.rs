@@ -1,16 +1,20 @@
 //! The steps of smoothed aggregation; see `kernels/aggregation.cu`.
 
+use std::iter::repeat;
+
 use halogrid_comm::Result;
 use halogrid_gpu::{Gpu, launch, per_item};
 
+use super::program::LONG_ROW;
 use super::program::Program::Aggregation;
-use super::{row_teams, scan, unfilled, unset_rows};
+use super::{Scan, row_teams, scan, teams_for, unfilled, unset_rows};
 use crate::aggregation::AggregationOps;
 use crate::backend::{Buffer, Memory, RowSummary};
 use crate::{Csr, checked_entries};
 
-/// Rounds of the search for roots between two looks at its state.
-const ROUNDS_PER_CHECK: usize = 4;
+/// Rounds of the search for roots before the first look at its state, and between later ones.
+const FIRST_ROUNDS: usize = 8;
+const LATER_ROUNDS: usize = 3;
 
 impl AggregationOps for Gpu {
     fn side_by_side(&self, a: &Csr, b: &Csr) -> Result<Csr> {
@@ -23,16 +27,27 @@ impl AggregationOps for Gpu {
 
     fn label_cores(&self, a: &Csr, strongest: &Buffer<f64>) -> Result<Buffer<u32>> {
         let ((shift, teams), rows) = (row_teams(self, a), a.rows());
-        let (mut links, mut keys) = (self.unset::<u32>(a.entries())?, self.unset::<u32>(rows)?);
-        launch!(self, Aggregation, teams; mutual_links(rows, shift, a, strongest, &mut links, &mut keys))?;
+        let (mut listed, mut counts, mut keys) =
+            (self.unset::<u32>(a.entries())?, self.unset(rows)?, self.unset::<u32>(rows)?);
+        launch!(self, Aggregation, teams; mutual_links(
+            rows, shift, a, strongest, &mut listed, &mut counts, &mut keys,
+        ))?;
+
+        // Few entries are mutual, so the rounds run on a graph of those alone.
+        let Scan { offsets, total, largest } = scan(self, &counts)?;
+        let length = if largest as usize > LONG_ROW { largest.into() } else { total as f64 / rows.max(1) as f64 };
+        let ((shift, teams), mut links) = (teams_for(self, rows, length), self.unset::<u32>(total as usize)?);
+        launch!(self, Aggregation, teams; pack_links(rows, shift, &offsets, &a.offsets, &listed, &mut links))?;
+        drop((listed, counts));
+
         let mut nearby = self.zeros::<u32>(rows)?;
-        loop {
+        for rounds in [FIRST_ROUNDS].into_iter().chain(repeat(LATER_ROUNDS)) {
             let mut any_open = self.zeros::<u32>(1)?;
-            for round in 1..=ROUNDS_PER_CHECK {
-                let flag = (round == ROUNDS_PER_CHECK).then_some(&mut any_open);
-                launch!(self, Aggregation, teams; spread_keys(rows, shift, &a.offsets, &links, &keys, &mut nearby))?;
+            for round in 1..=rounds {
+                let flag = (round == rounds).then_some(&mut any_open);
+                launch!(self, Aggregation, teams; spread_keys(rows, shift, &offsets, &links, &keys, &mut nearby))?;
                 launch!(self, Aggregation, teams; decide_keys(
-                    rows, shift, &a.offsets, &links, &nearby, &mut keys, flag,
+                    rows, shift, &offsets, &links, &nearby, &mut keys, flag,
                 ))?;
             }
             if any_open.download()? == [0] {
@@ -40,7 +55,7 @@ impl AggregationOps for Gpu {
             }
         }
         let mut labels = nearby;
-        launch!(self, Aggregation, teams; label_cores(rows, shift, &a.offsets, &links, &keys, &mut labels))?;
+        launch!(self, Aggregation, teams; label_cores(rows, shift, &offsets, &links, &keys, &mut labels))?;
         Ok(labels)
     }
 

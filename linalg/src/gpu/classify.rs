@@ -55,7 +55,9 @@ impl ClassifyOps for Gpu {
         let (mut parents, mut labels) = (self.unset::<u32>(rows)?, self.unset(rows)?);
         let (mut is_held, mut any_floats) = (self.zeros::<u32>(rows)?, self.zeros::<u32>(1)?);
         launch!(self, Program::Classify, per_item(rows); first_links(rows, a, &mut parents))?;
-        launch!(self, Program::Classify, teams; unite(rows, shift, a, &mut parents))?;
+        launch!(self, Program::Classify, per_item(rows); last_links(rows, a, &mut parents))?;
+        launch!(self, Program::Classify, per_item(rows); find_roots(rows, &mut parents, &mut labels))?;
+        launch!(self, Program::Classify, teams; unite(rows, shift, a, &labels, &mut parents))?;
         launch!(self, Program::Classify, per_item(rows); hold_pieces(
             rows, &mut parents, kinds, &mut labels, &mut is_held,
         ))?;

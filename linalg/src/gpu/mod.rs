@@ -2,6 +2,7 @@
 
 mod aggregation;
 mod arrays;
+mod blocks;
 mod classify;
 mod factor;
 mod multiply;
@@ -63,8 +64,17 @@ impl<T: Real, const N: usize> Argument for Factors<T, N> {
 /// The teams of a kernel that folds along rows: a lane has a few entries, so that neighbouring
 /// lanes read neighbouring memory. Returns their size's logarithm, and the launch.
 fn row_teams(gpu: &Gpu, a: &Csr) -> (usize, Threads) {
-    let shift = if gpu.has_warps() { team_shift(mean_row_length(a) / 7.0) } else { 0 };
-    (shift, per_item(a.rows() << shift))
+    teams_for(gpu, a.rows(), mean_row_length(a))
+}
+
+fn teams_for(gpu: &Gpu, rows: usize, length: f64) -> (usize, Threads) {
+    let shift = if gpu.has_warps() { team_shift(length / 7.0) } else { 0 };
+    (shift, per_item(rows << shift))
+}
+
+fn identity(gpu: &Gpu, rows: usize) -> Result<Csr> {
+    let mut identity = unfilled(gpu, rows, rows, rows)?;
+    launch!(gpu, Program::Sparse, per_item(rows); fill_identity(rows, &mut identity)).map(|()| identity)
 }
 
 /// Sums the `counts` before each.

@@ -4,13 +4,33 @@ use halogrid_comm::Result;
 use halogrid_gpu::{Gpu, launch, per_item};
 
 use super::program::Program::Nodes;
-use super::{row_teams, scan, unfilled, unset_rows};
+use super::{blocks, row_teams, scan, unfilled, unset_rows};
 use crate::backend::{Buffer, Memory};
-use crate::nodes::NodeOps;
+use crate::nodes::{Given, NodeOps};
 use crate::{Csr, checked_entries};
 
 impl NodeOps for Gpu {
+    fn near_null(&self, given: &Given, rows: usize, block: usize, count: usize) -> Result<Buffer<f64>> {
+        let (vectors, coordinates) = match given {
+            Given::Constants => (None, None),
+            Given::Vectors(vectors) => {
+                let mut all = self.unset(rows * count)?;
+                for (k, vector) in vectors.iter().enumerate() {
+                    all.copy_from(k * rows, &self.upload(vector)?, 0..rows)?;
+                }
+                (Some(all), None)
+            }
+            Given::Coordinates(coordinates) => (None, Some(self.upload(coordinates)?)),
+        };
+        let mut values = self.unset(rows * count)?;
+        launch!(self, Nodes, per_item(rows); near_null(rows, block, count, vectors, coordinates, &mut values))?;
+        Ok(values)
+    }
+
     fn node_graph(&self, a: &Csr, inverse: &Buffer<f64>, block: usize) -> Result<Csr> {
+        if let Some(graph) = blocks::node_graph(self, a, inverse, block)? {
+            return Ok(graph);
+        }
         let ((shift, teams), rows) = (row_teams(self, a), a.rows());
         let mut graph = unfilled(self, rows / block, a.entries(), rows / block)?;
         launch!(self, Nodes, teams; node_graph(rows, shift, a, inverse, block, &mut graph))?;

@@ -8,6 +8,7 @@ use halogrid_gpu::{GROUP_SIZE, Gpu, launch, per_item};
 use super::program::{Program, SLICE};
 use super::{Factors, Scan, mean_row_length, scan, team_shift};
 use crate::backend::{Buffer, Memory, Real, Scaling};
+use crate::operator::MAX_WIDTH;
 use crate::{Csr, Terms};
 
 /// A matrix in sliced ELL form.
@@ -26,7 +27,9 @@ struct Slices {
     rows: usize,
     /// The base-2 logarithm of the threads that share a row.
     shift: usize,
+    /// Those of the slices, or if these are jagged those of the rows.
     starts: Buffer<u32>,
+    is_jagged: bool,
     /// That of all slices, if they have the same.
     depth: Option<usize>,
     places: usize,
@@ -36,19 +39,26 @@ struct Slices {
 /// The rows that would stall their slices. The others are empty here.
 struct LongRows<T> {
     list: Buffer<u32>,
-    offsets: Buffer<u32>,
+    /// For each row of the matrix, the first of its pieces. A piece has an entry for each thread of a group.
+    firsts: Buffer<u32>,
     columns: Buffer<u32>,
     values: Buffer<T>,
+    /// The pieces' products, which one launch leaves for the next.
+    sums: Buffer<f64>,
 }
 
 /// Rows are shared until this many threads fill a large GPU.
 const ENOUGH_THREADS: f64 = 2e5;
 /// Longer rows are shared too: a team reads neighbouring entries, and pads less.
-const LONGEST_SHARE: f64 = 14.0;
+const LONGEST_UNSHARED: f64 = 14.0;
+/// The most entries, on average, for each thread of such a team.
+const LONGEST_SHARE: f64 = 22.0;
 /// A row of which a thread would get more entries than this is left to a whole group.
 const DEEPEST_SLICE: usize = 128;
 /// The slices of a large matrix are padded to one depth, if it grows by no more than this factor.
 const MOST_PADDING: f64 = 1.03;
+/// Slices are jagged if padding would make them larger by this factor, counting the offsets that they then need.
+const JAGGED_PADDING: f64 = 1.25;
 /// A smaller matrix stays in the cache, and is not worth the attempt to code it.
 const FEWEST_CODED_ENTRIES: usize = 1 << 21;
 /// Codes take the bits that the columns leave, within these limits.
@@ -57,7 +67,8 @@ const CODE_BITS: [usize; 2] = [4, 11];
 impl Slices {
     fn new(gpu: &Gpu, a: &Csr, owned: usize, program: Program) -> Result<Self> {
         let (rows, length) = (a.rows(), mean_row_length(a));
-        let shift = team_shift((ENOUGH_THREADS / rows as f64).min(length / 4.0).max(length / LONGEST_SHARE));
+        let for_length = if length > LONGEST_UNSHARED { (length / LONGEST_SHARE).max(2.0) } else { 1.0 };
+        let shift = team_shift((ENOUGH_THREADS / rows as f64).min(length / 4.0).max(for_length));
         let count = (rows << shift).div_ceil(SLICE);
         let measure = |limit: usize, least: usize| {
             let mut depths = gpu.unset(count)?;
@@ -71,6 +82,11 @@ impl Slices {
         let (deepest, limit) = (depths.largest as usize, DEEPEST_SLICE << shift);
         let has_long_rows = deepest > DEEPEST_SLICE;
         let is_large = depths.total as usize * SLICE >= FEWEST_CODED_ENTRIES;
+        let padding = (depths.total as usize * SLICE) as f64 / (a.entries() + rows / 2) as f64;
+        if gpu.has_warps() && is_large && padding > JAGGED_PADDING {
+            let (starts, places) = (a.offsets.try_clone()?, a.entries());
+            return Ok(Self { rows, shift, starts, is_jagged: true, depth: None, places, has_long_rows });
+        }
         if has_long_rows {
             depths = measure(limit, 0)?;
         } else if is_large && (count * deepest) as f64 <= MOST_PADDING * depths.total as f64 {
@@ -78,7 +94,16 @@ impl Slices {
         }
         let (total, deepest) = (depths.total as usize, depths.largest as usize);
         let depth = (count * deepest == total).then_some(deepest);
-        Ok(Self { rows, shift, starts: depths.offsets, depth, places: total * SLICE, has_long_rows })
+        Ok(Self { rows, shift, starts: depths.offsets, is_jagged: false, depth, places: total * SLICE, has_long_rows })
+    }
+
+    fn count(&self) -> usize {
+        (self.rows << self.shift).div_ceil(SLICE)
+    }
+
+    /// The most entries of a row that is not long.
+    fn limit(&self) -> usize {
+        DEEPEST_SLICE << self.shift
     }
 }
 
@@ -114,16 +139,16 @@ impl<T: Real> Sliced<T> {
         scaling: &Scaling,
         tries_codes: bool,
     ) -> Result<Self> {
-        let &Slices { rows, shift, ref starts, places, has_long_rows, .. } = &*slices;
-        let (count, limit) = (starts.len() - 1, DEEPEST_SLICE << shift);
+        let &Slices { rows, shift, ref starts, is_jagged, places, has_long_rows, .. } = &*slices;
+        let (count, limit) = (slices.count(), slices.limit());
         let long_rows = has_long_rows.then(|| LongRows::new(gpu, a, limit, owned, scaling)).transpose()?;
         let fill = |columns: &mut Buffer<u32>, values: Option<&mut Buffer<T>>, table: Option<&mut Buffer<u64>>| {
             let Scaling { rows: by_row, row_group, columns: by_column } = scaling;
             let program = Program::Pack { values: T::C_NAME, coded: table.is_some() };
             let code_bits = table.as_ref().map_or(0, |table| table.len().ilog2());
             launch!(gpu, program, per_item(count * SLICE); fill_slices(
-                count, rows, shift, limit, a, owned, by_row, row_group, by_column, starts, columns, values, code_bits,
-                table,
+                count, rows, shift, limit, is_jagged, a, owned, by_row, row_group, by_column, starts, columns, values,
+                code_bits, table,
             ))
         };
 
@@ -161,32 +186,41 @@ impl<T: Real> Sliced<T> {
     ) -> Result<()> {
         let (Self { gpu, columns, values, code_bits, long_rows, .. }, Slices { rows, shift, starts, depth, .. }) =
             (self, &*self.slices);
-        let (count, (of_b, b)) = (starts.len() - 1, terms.b.unzip());
+        let (count, (of_b, b)) = (self.slices.count(), terms.b.unzip());
         let factors = Factors::<T, _>::new([terms.product, terms.x, of_b.unwrap_or(0.0), terms.y]);
         let program = Program::product::<T, X>(width, self.is_coded());
-        launch!(gpu, program, per_item(count * SLICE).early(); product(
-            count, rows, shift, depth.unwrap_or(0), starts, &**columns, values, code_bits, x, factors, b, y,
-        ))?;
-        let Some(LongRows { list, offsets, columns, values }) = long_rows else { return Ok(()) };
+        let (grid, columns) = (per_item(count * SLICE).early(), &**columns);
+        if self.slices.is_jagged {
+            launch!(gpu, program, grid; jagged_product(
+                rows, shift, self.slices.limit(), starts, columns, values, code_bits, x, factors, b, y,
+            ))?;
+        } else {
+            launch!(gpu, program, grid; product(
+                count, rows, shift, depth.unwrap_or(0), starts, columns, values, code_bits, x, factors, b, y,
+            ))?;
+        }
+        let Some(LongRows { list, firsts, columns, values, sums }) = long_rows else { return Ok(()) };
+        launch!(gpu, program, per_item(columns.len()); sum_pieces(columns, values, x, sums))?;
         let (grid, factor) = (per_item(list.len() * GROUP_SIZE), Factors::<T, _>::new([terms.product]));
-        launch!(gpu, program, grid; add_long_rows(list, offsets, columns, values, x, factor, y))
+        launch!(gpu, program, grid; add_long_rows(list, firsts, sums, factor, y))
     }
 }
 
 impl<T: Real> LongRows<T> {
     fn new(gpu: &Gpu, a: &Csr, limit: usize, owned: usize, scaling: &Scaling) -> Result<Self> {
         let (rows, program) = (a.rows(), Sliced::<T>::PLAIN);
-        let (mut flags, mut lengths) = (gpu.unset(rows)?, gpu.unset(rows)?);
-        launch!(gpu, program, per_item(rows); measure_long_rows(rows, limit, &a.offsets, &mut flags, &mut lengths))?;
-        let (places, Scan { offsets, total, .. }) = (scan(gpu, &flags)?, scan(gpu, &lengths)?);
+        let (mut flags, mut pieces) = (gpu.unset(rows)?, gpu.unset(rows)?);
+        launch!(gpu, program, per_item(rows); measure_long_rows(rows, limit, &a.offsets, &mut flags, &mut pieces))?;
+        let (places, Scan { offsets: firsts, total, .. }) = (scan(gpu, &flags)?, scan(gpu, &pieces)?);
         let mut list = gpu.unset::<u32>(places.total as usize)?;
         launch!(gpu, Program::Sparse, per_item(rows); list_flagged(rows, &places.offsets, &mut list))?;
 
-        let (mut columns, mut values) = (gpu.unset(total as usize)?, gpu.unset(total as usize)?);
+        let entries = total as usize * GROUP_SIZE;
+        let (mut columns, mut values) = (gpu.unset(entries)?, gpu.unset(entries)?);
         let Scaling { rows: by_row, row_group, columns: by_column } = scaling;
-        launch!(gpu, program, per_item(list.len() * GROUP_SIZE); fill_long_rows(
-            &list, a, owned, by_row, row_group, by_column, &offsets, &mut columns, &mut values,
+        launch!(gpu, program, per_item(entries); fill_long_rows(
+            rows, a, owned, by_row, row_group, by_column, &firsts, &mut columns, &mut values,
         ))?;
-        Ok(Self { list, offsets, columns, values })
+        Ok(Self { list, firsts, columns, values, sums: gpu.unset(MAX_WIDTH * total as usize)? })
     }
 }

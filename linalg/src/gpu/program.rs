@@ -15,18 +15,28 @@ use crate::stencil::{NO_PART, ROW_SUM_TOLERANCE, Units};
 pub const SLICE: usize = 32;
 /// The points that one thread takes in a stencil's product.
 pub(crate) const COLUMN_DEPTH: usize = 4;
-/// The count of a product's row that did not fit its hash table.
-pub(crate) const TOO_LONG: u32 = u32::MAX;
+/// A row with more entries than this is too long for a team.
+pub(crate) const LONG_ROW: usize = 4096;
+/// The count of a product's row that did not fit its hash table, and of one whose left factor is a long row.
+pub(crate) const TOO_LONG: u32 = u32::MAX - 1;
+pub(crate) const TOO_MANY_STEPS: u32 = u32::MAX;
+/// The fewest rows of its right factor that a sparse product looks up at once.
+pub(crate) const STAGED: usize = 8;
 
-/// What a pass of a sparse product does with each row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Stage {
-    /// Counts its columns.
-    Count,
-    /// Finds its columns and values.
-    Sum,
-    /// Finds the values of known columns.
-    Refill,
+/// The order in which a sparse product writes a row.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Output {
+    Any,
+    Sorted,
+    /// That of the columns which the row has already.
+    Known,
+}
+
+/// The files of these names, one after another.
+macro_rules! files {
+    ($($name:literal),*) => {
+        concat!($(include_str!(concat!("../../kernels/", $name, ".cu"))),*)
+    };
 }
 
 /// A file of kernels, with the choices that are compiled into it.
@@ -34,12 +44,14 @@ pub(crate) enum Stage {
 pub(crate) enum Program {
     Vector { x: &'static str, y: &'static str },
     Product { matrix: &'static str, x: &'static str, width: usize, coded: bool },
-    Multiply { stage: Stage, spilled: bool },
+    Multiply { is_numeric: bool, spilled: bool },
+    MultiplyBlocks { height: usize, inner: usize, span: usize },
     Stencil { links: &'static str, x: &'static str, varying: bool, split: bool },
     Transfer { varying: bool, split: bool },
     Pack { values: &'static str, coded: bool },
     Factor,
     Arrays,
+    Blocks,
     Indexing,
     Sparse,
     Classify,
@@ -66,22 +78,30 @@ impl Program {
 unsafe impl halogrid_gpu::Program for Program {
     fn source(&self) -> String {
         let (file, choices): (_, &[(_, &dyn Display)]) = match self {
-            Self::Vector { x, y } => (include_str!("../../kernels/vector.cu"), &[("X", x), ("Y", y)]),
+            Self::Vector { x, y } => (files!("vector"), &[("X", x), ("Y", y)]),
             Self::Product { matrix, x, width, coded } => (
-                include_str!("../../kernels/product.cu"),
+                files!("slices", "product"),
                 &[("T", matrix), ("X", x), ("WIDTH", width), ("CODED", coded), ("SLICE", &SLICE)],
             ),
-            Self::Multiply { stage, spilled } => (
-                include_str!("../../kernels/multiply.cu"),
+            Self::Multiply { is_numeric, spilled } => (
+                files!("multiply"),
                 &[
-                    ("NUMERIC", &u8::from(*stage != Stage::Count)),
-                    ("KNOWN", &u8::from(*stage == Stage::Refill)),
+                    ("NUMERIC", &u8::from(*is_numeric)),
                     ("SPILLED", &u8::from(*spilled)),
+                    ("STAGED", &STAGED),
                     ("TOO_LONG", &unsigned(TOO_LONG)),
+                    ("TOO_MANY_STEPS", &unsigned(TOO_MANY_STEPS)),
+                    ("ANY_ORDER", &(Output::Any as u32)),
+                    ("SORTED_ORDER", &(Output::Sorted as u32)),
+                    ("KNOWN_ORDER", &(Output::Known as u32)),
                 ],
             ),
+            Self::MultiplyBlocks { height, inner, span } => {
+                (files!("rows", "multiply_blocks"), &[("HEIGHT", height), ("INNER", inner), ("SPAN", span)])
+            }
+            Self::Blocks => (files!("rows", "blocks"), &[]),
             Self::Stencil { links, x, varying, split } => (
-                concat!(include_str!("../../kernels/box.cu"), include_str!("../../kernels/stencil.cu")),
+                files!("box", "stencil"),
                 &[
                     ("T", links),
                     ("X", x),
@@ -95,7 +115,7 @@ unsafe impl halogrid_gpu::Program for Program {
                 ],
             ),
             Self::Transfer { varying, split } => (
-                concat!(include_str!("../../kernels/box.cu"), include_str!("../../kernels/transfer.cu")),
+                files!("box", "transfer"),
                 &[
                     ("T", &f32::C_NAME),
                     ("X", &f32::C_NAME),
@@ -106,10 +126,10 @@ unsafe impl halogrid_gpu::Program for Program {
                 ],
             ),
             Self::Pack { values, coded } => {
-                (include_str!("../../kernels/pack.cu"), &[("T", values), ("CODED", coded), ("SLICE", &SLICE)])
+                (files!("rows", "slices", "pack"), &[("T", values), ("CODED", coded), ("SLICE", &SLICE)])
             }
             Self::Factor => (
-                include_str!("../../kernels/factor.cu"),
+                files!("factor"),
                 &[
                     ("TINY_PIVOT", &TINY_PIVOT),
                     ("KEEP", &unsigned(KEEP)),
@@ -118,12 +138,12 @@ unsafe impl halogrid_gpu::Program for Program {
                     ("OVERFLOWED", &OVERFLOWED),
                 ],
             ),
-            Self::Arrays => (include_str!("../../kernels/arrays.cu"), &[]),
-            Self::Indexing => (include_str!("../../kernels/indexing.cu"), &[]),
-            Self::Sparse => (include_str!("../../kernels/sparse.cu"), &[]),
-            Self::Nodes => (include_str!("../../kernels/nodes.cu"), &[("DEPENDENT", &DEPENDENT)]),
+            Self::Arrays => (files!("rows", "arrays"), &[]),
+            Self::Indexing => (files!("indexing"), &[]),
+            Self::Sparse => (files!("rows", "sparse"), &[]),
+            Self::Nodes => (files!("rows", "nodes"), &[("DEPENDENT", &DEPENDENT)]),
             Self::Classify => (
-                include_str!("../../kernels/classify.cu"),
+                files!("rows", "classify"),
                 &[
                     ("KINDS", &KINDS),
                     ("NONE", &unsigned(NONE)),
@@ -141,7 +161,7 @@ unsafe impl halogrid_gpu::Program for Program {
                 ],
             ),
             Self::Aggregation => (
-                include_str!("../../kernels/aggregation.cu"),
+                files!("rows", "aggregation"),
                 &[
                     ("STRENGTH", &STRENGTH),
                     ("MIN_DIAGONAL", &MIN_DIAGONAL),
@@ -151,15 +171,17 @@ unsafe impl halogrid_gpu::Program for Program {
                 ],
             ),
         };
-        with_constants(file, choices)
+        with_constants(file, &[&[("LONG_ROW", &LONG_ROW as &dyn Display)], choices].concat())
     }
 }
 
 impl Program {
-    /// Every program that an operation can ask for.
+    /// Every program that an operation can ask for, with one size of blocks.
     fn all() -> Vec<Self> {
         let mut all = vec![
             Self::Arrays,
+            Self::Blocks,
+            Self::MultiplyBlocks { height: 6, inner: 3, span: 3 },
             Self::Factor,
             Self::Indexing,
             Self::Sparse,
@@ -167,12 +189,10 @@ impl Program {
             Self::Aggregation,
             Self::Nodes,
         ];
-        for stage in [Stage::Count, Stage::Sum, Stage::Refill] {
-            all.extend([false, true].map(|spilled| Self::Multiply { stage, spilled }));
-        }
         for (first, second) in [(false, false), (false, true), (true, false), (true, true)] {
             let [x, y] = [first, second].map(|single| if single { f32::C_NAME } else { f64::C_NAME });
             all.push(Self::Vector { x, y });
+            all.push(Self::Multiply { is_numeric: first, spilled: second });
             all.push(Self::Pack { values: x, coded: second });
             all.push(Self::Transfer { varying: first, split: second });
             for split in [false, true] {

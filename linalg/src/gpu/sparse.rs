@@ -6,8 +6,7 @@ use halogrid_comm::Result;
 use halogrid_gpu::{Gpu, NULL, launch, per_item};
 
 use super::program::Program::Sparse;
-use super::program::Stage;
-use super::{mean_row_length, multiply, row_teams, scan, team_shift, unset_rows};
+use super::{blocks, mean_row_length, multiply, row_teams, scan, team_shift, unset_rows};
 use crate::Csr;
 use crate::backend::{Buffer, Energies, Memory, Order, RowSummary, SparseOps};
 
@@ -27,16 +26,29 @@ pub(super) fn merge_sort(gpu: &Gpu, a: &mut Csr, longest: usize) -> Result<()> {
 }
 
 impl SparseOps for Gpu {
-    fn triple_product(&self, [r, a, p]: [&Csr; 3], ghosts: Option<&Csr>, width: usize) -> Result<Csr> {
-        let mut right = self.multiply(a, p, width, Order::Any)?;
+    fn triple_product(
+        &self,
+        [r, a, p]: [&Csr; 3],
+        ghosts: Option<&Csr>,
+        width: usize,
+        [fine, coarse]: [usize; 2],
+    ) -> Result<Csr> {
+        let mut right = match blocks::multiply(self, a, p, [fine, fine, coarse])? {
+            Some(product) => product,
+            None => self.multiply(a, p, width, Order::Any)?,
+        };
         if let Some(ghosts) = ghosts {
             right = right.with_rows(ghosts)?;
         }
-        self.multiply(r, &right, 1, Order::Sorted)
+        self.multiply_blocks(r, &right, [coarse, fine, coarse])
     }
 
     fn multiply(&self, a: &Csr, b: &Csr, width: usize, order: Order) -> Result<Csr> {
         multiply::multiply(self, a, b, width, order)
+    }
+
+    fn multiply_blocks(&self, a: &Csr, b: &Csr, sizes: [usize; 3]) -> Result<Csr> {
+        blocks::multiply(self, a, b, sizes)?.map_or_else(|| self.multiply(a, b, 1, Order::Sorted), Ok)
     }
 
     fn longest_row(&self, a: &Csr) -> Result<usize> {
@@ -45,8 +57,17 @@ impl SparseOps for Gpu {
         Ok(scan(self, &lengths)?.largest as usize)
     }
 
-    fn refill(&self, a: &Csr, b: &Csr, c: &mut Csr, longest: usize) -> Result<()> {
-        multiply::sum(self, Stage::Refill, [a, b], 1, longest, false, c)
+    fn refill(&self, a: &Csr, b: &Csr, sizes: [usize; 3], c: &mut Csr, longest: usize) -> Result<()> {
+        // The pattern of blocks costs little to find again.
+        match blocks::multiply(self, a, b, sizes)? {
+            Some(product) => *c = product,
+            None => multiply::refill(self, a, b, c, longest)?,
+        }
+        Ok(())
+    }
+
+    fn transpose_blocks(&self, a: &Csr, owned: usize, sizes: [usize; 2]) -> Result<Csr> {
+        blocks::transpose(self, a, owned, sizes)?.map_or_else(|| self.transpose(a, owned), Ok)
     }
 
     fn transpose(&self, a: &Csr, owned: usize) -> Result<Csr> {

@@ -57,8 +57,18 @@ impl Matrix {
     pub(crate) fn multiply(&self, right: &Self, width: usize, order: Order) -> Result<Self> {
         let right_rows = widened(&self.columns, width)?;
         let extended = right.extended_over(&right_rows)?;
-        let local = self.device.multiply(&self.local, extended.rows.as_ref().unwrap_or(&right.local), width, order)?;
-        Ok(Self::new(&Layout::new(self.comm(), local.rows())?, extended.columns, local))
+        let (rows, sizes) = (extended.rows.as_ref().unwrap_or(&right.local), self.nodes_with(right));
+        let local = match (sizes, width) {
+            ([1, 1, 1], _) | (_, 2..) => self.device.multiply(&self.local, rows, width, order)?,
+            _ => self.device.multiply_blocks(&self.local, rows, sizes)?,
+        };
+        let layout = Layout::new(self.comm(), local.rows())?;
+        Ok(Self { nodes: [sizes[0], sizes[2]], ..Self::new(&layout, extended.columns, local) })
+    }
+
+    /// The sizes of the nodes in `self · right`. Those of `right` hold for the columns of `self` too.
+    fn nodes_with(&self, right: &Self) -> [usize; 3] {
+        [self.nodes[0], right.nodes[0], right.nodes[1]]
     }
 
     /// Gives `left · right`, whose `longest` row is known, its values anew. Both have the patterns and
@@ -66,7 +76,8 @@ impl Matrix {
     pub(crate) fn refill(&mut self, left: &Self, right: &Self, longest: usize) -> Result<()> {
         let extended = right.extended_over(&left.columns)?;
         let local = Arc::get_mut(&mut self.local).expect("a product is not shared");
-        self.device.refill(&left.local, extended.rows.as_ref().unwrap_or(&right.local), local, longest)
+        let rows = extended.rows.as_ref().unwrap_or(&right.local);
+        self.device.refill(&left.local, rows, left.nodes_with(right), local, longest)
     }
 
     /// The number of entries on all ranks.
@@ -89,7 +100,8 @@ impl Matrix {
             asked.iter().enumerate().for_each(|(k, &slot)| border.push_row(all.row(width * k + slot as usize % width)));
         }
         let (ghosts, columns) = with_slots(&border.exchange(&transposed.columns)?, &extended.columns)?;
-        let local = self.device.triple_product([&transposed.local, &self.local, p], ghosts.as_ref(), width)?;
+        let factors = [&*transposed.local, &self.local, p];
+        let local = self.device.triple_product(factors, ghosts.as_ref(), width, prolongation.nodes)?;
         Ok(Self::new(&transposed.rows, columns, local))
     }
 
@@ -111,8 +123,9 @@ impl Matrix {
             }
         }
         let extended = self.extended_by(&rows)?;
-        let local = self.device.transpose(extended.rows.as_ref().unwrap_or(&self.local), layout.owned_len())?;
-        Ok(Self::new(layout, Halo::covering(&self.rows, ids)?, local))
+        let all_rows = extended.rows.as_ref().unwrap_or(&self.local);
+        let local = self.device.transpose_blocks(all_rows, layout.owned_len(), self.nodes)?;
+        Ok(Self { nodes: [self.nodes[1], self.nodes[0]], ..Self::new(layout, Halo::covering(&self.rows, ids)?, local) })
     }
 
     /// Moves each entry `(width · i + k, j)` to `(i, width · j + k)`.

@@ -24,6 +24,8 @@ pub struct Matrix {
     /// The ids that the user gave this rank's rows, if they were renumbered.
     user_rows: Option<Arc<[u64]>>,
     conservation: Option<Arc<Conservation>>,
+    /// How many consecutive rows, and how many columns, make a node. Products with it then work on dense blocks.
+    nodes: [usize; 2],
 }
 
 /// Consecutive rows from which a [`Matrix`] is made. Their columns are global ids (`u64`), or the
@@ -191,7 +193,17 @@ impl Matrix {
     /// From this rank's rows, whose columns are the slots of `columns`.
     pub fn new(rows: &Layout, columns: Halo, local: Csr) -> Self {
         let (device, rows, local) = (local.offsets.device(), rows.clone(), Arc::new(local));
-        Self { device, rows, columns, local, user_rows: None, conservation: None }
+        Self { device, rows, columns, local, user_rows: None, conservation: None, nodes: [1; 2] }
+    }
+
+    /// The same matrix, known to consist of blocks with this many rows and columns.
+    pub(crate) fn in_blocks(&self, nodes: [usize; 2]) -> Self {
+        Self { nodes, ..self.clone() }
+    }
+
+    /// The same for a square matrix with the rows of `other`.
+    pub(crate) fn in_blocks_like(&self, other: &Self) -> Self {
+        self.in_blocks([other.nodes[0]; 2])
     }
 
     /// What [`Matrix::conserving`] has noted.

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::backend::Real;
 use crate::nodes::Nodes;
-use crate::{NearNull, PackedMatrix};
+use crate::{NearNull, Operator, PackedMatrix};
 
 /// The hierarchy ends with a dense inverse at this size, where that costs as much as a level.
 pub(crate) const DENSE_ROWS: u64 = 128;
@@ -27,6 +27,11 @@ const MERGED_ROWS: u64 = 256;
 const JACOBI_WEIGHT: f64 = 0.8;
 /// Without symmetry, levels down to this depth are visited twice. Deeper ones would be all latency.
 const DEEPEST_TWICE: usize = 4;
+
+/// A coarse level is dear if a cycle visits more of its entries than this share of the finest level's, and more than
+/// the number that a cache holds. A third smoothing step then costs more than the iterations that it saves.
+const DEAR_SHARE: f64 = 0.1;
+const CACHED_ENTRIES: f64 = 1e6;
 
 /// The matrices that AMG takes. All have a positive diagonal.
 #[derive(Clone, Debug, Default)]
@@ -44,7 +49,7 @@ pub enum AmgKind {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Smoothing {
     /// Enough to keep CG's iterations the same at any size. The finest level, which costs most,
-    /// gets Chebyshev of degree 2 and the others of degree 3, and the third is visited twice.
+    /// and any that is dear get Chebyshev of degree 2, the others of degree 3, and the third is visited twice.
     Full,
     /// One Jacobi step, for ADS and AMS: their iterations do not fall with a better cycle.
     Light,
@@ -59,6 +64,8 @@ pub struct Amg {
     keeps: bool,
     /// Whether a coarsest level that is singular in single precision is taken to be so in truth.
     pub(crate) may_be_singular: bool,
+    /// The entries of the finest level.
+    entries: f64,
     /// The last set-up's steps, from coarse to fine.
     kept: Vec<Step>,
 }
@@ -66,23 +73,33 @@ pub struct Amg {
 /// A coarsening, with the [`Packings`] of its finer level in some precision.
 type Step = (Aggregation, Box<dyn Any>);
 
-/// A level's `Â` and its transfer, which it shares with its cycle.
-type Packings<T> = (Rc<PackedMatrix<T>>, MatrixTransfer<T>);
+/// A level's `Â`, unless that was given, and its transfer, which it shares with its cycle.
+type Packings<T> = (Option<Rc<PackedMatrix<T>>>, MatrixTransfer<T>);
 
 impl Amg {
     /// If it `keeps` the transfers and the products' patterns, later set-ups are cheaper.
     pub fn new(kind: AmgKind, keeps: bool) -> Self {
-        Self { kind, smoothing: Smoothing::Full, keeps, may_be_singular: false, kept: Vec::new() }
+        Self { kind, smoothing: Smoothing::Full, keeps, may_be_singular: false, entries: 0.0, kept: Vec::new() }
     }
 
     /// The cycle for a matrix with the same entries, in the same order, as the last. Coarse matrices
     /// and smoothers are always those of its values.
     pub fn set_up<T: Real>(&mut self, level: &LevelMatrix) -> Result<Boxed<T>> {
+        self.set_up_with(level, None)
+    }
+
+    /// The same, perhaps given a faster `Â` than its entries make.
+    pub(crate) fn set_up_with<T: Real>(
+        &mut self,
+        level: &LevelMatrix,
+        scaled: Option<Rc<dyn Operator<T>>>,
+    ) -> Result<Boxed<T>> {
+        self.entries = level.matrix.global_entries()?;
         let cycle = match self.kind.clone() {
-            AmgKind::Symmetric => self.level(level, &Structure::Symmetric, 0, false),
-            AmgKind::Nonsymmetric => self.level(level, &Structure::Nonsymmetric, 0, false),
+            AmgKind::Symmetric => self.level(level, scaled, &Structure::Symmetric, 0, false),
+            AmgKind::Nonsymmetric => self.level(level, scaled, &Structure::Nonsymmetric, 0, false),
             AmgKind::Blocks(given) => {
-                self.level(level, &Structure::Blocks(&Nodes::new(level.matrix, &given)?), 0, false)
+                self.level(level, scaled, &Structure::Blocks(&Nodes::new(level.matrix, &given)?), 0, false)
             }
         };
         cycle.inspect_err(|_| self.kept.clear())
@@ -92,6 +109,7 @@ impl Amg {
     fn level<T: Real>(
         &mut self,
         level: &LevelMatrix,
+        given: Option<Rc<dyn Operator<T>>>,
         structure: &Structure,
         depth: usize,
         twice: bool,
@@ -101,14 +119,17 @@ impl Amg {
         let ranks = layout.comm().size();
         let owners = (0..ranks).filter(|&rank| !layout.range_of(rank).is_empty()).count() as u64;
         if (GATHERED_ROWS + 1..=MERGED_ROWS * owners).contains(&rows) && !matches!(structure, Structure::Blocks(_)) {
-            return Ok(Box::new(Agglomerated::in_blocks(level, |merged| self.level(merged, structure, depth, twice))?));
+            return Ok(Box::new(Agglomerated::in_blocks(level, |merged| {
+                self.level(merged, None, structure, depth, twice)
+            })?));
         }
         // Aggregates stay within a rank, so coarsening would stall at a few rows a rank.
         if ranks > 1 && (rows <= DENSE_ROWS.max(16 * owners) || depth > 0 && rows <= GATHERED_ROWS) {
             let nodes =
                 if let Structure::Blocks(nodes) = structure { Some(nodes.gathered(level.matrix)?) } else { None };
             let blocks = nodes.as_ref().map(Structure::Blocks);
-            let solver = |whole: &LevelMatrix| self.level(whole, blocks.as_ref().unwrap_or(structure), depth, twice);
+            let solver =
+                |whole: &LevelMatrix| self.level(whole, None, blocks.as_ref().unwrap_or(structure), depth, twice);
             return Ok(Box::new(Agglomerated::on_root(level, solver)?));
         }
         if rows <= DENSE_ROWS {
@@ -121,8 +142,14 @@ impl Amg {
         }
 
         let old = self.kept.last().and_then(|(_, packings)| packings.downcast_ref::<Packings<T>>());
-        let scaled = level.scaled_like(old.map(|(scaled, _)| &**scaled))?;
-        let once = self.cycle(level, scaled.clone(), structure, depth)?;
+        let (scaled, packed) = match given {
+            Some(scaled) => (scaled, None),
+            None => {
+                let packed = level.scaled_like(old.and_then(|(packed, _)| packed.as_deref()))?;
+                (packed.clone() as Rc<dyn Operator<T>>, self.keeps.then_some(packed))
+            }
+        };
+        let once = self.cycle(level, scaled.clone(), packed, structure, depth)?;
         if !twice {
             return Ok(once);
         }
@@ -135,7 +162,8 @@ impl Amg {
     fn cycle<T: Real>(
         &mut self,
         level: &LevelMatrix,
-        scaled: Rc<PackedMatrix<T>>,
+        scaled: Rc<dyn Operator<T>>,
+        kept: Option<Rc<PackedMatrix<T>>>,
         structure: &Structure,
         depth: usize,
     ) -> Result<Boxed<T>> {
@@ -155,10 +183,11 @@ impl Amg {
             true => Chebyshev::<T>::smoothed_part(lambda_max, degree),
             false => 1.0 / JACOBI_WEIGHT..=1.0 / JACOBI_WEIGHT,
         };
-        let smoother = |scaled: Rc<PackedMatrix<T>>| {
+        // A dear level keeps the interval of the higher degree, which takes fewer iterations.
+        let degree = if is_symmetric && degree == 3 && self.is_dear(level, depth)? { 2 } else { degree };
+        let smoother = |scaled: Rc<dyn Operator<T>>| {
             Chebyshev::new(scaled, Splitting::Identity, interval, degree, level.vector()?)
         };
-        let kept = self.keeps.then(|| scaled.clone());
         let scaled = (self.smoothing != Smoothing::Lightest || depth > 0).then_some(scaled);
 
         Ok(match (scaled, self.correction(level, kept, refreshed, structure, lambda_max, depth)?) {
@@ -169,6 +198,11 @@ impl Amg {
             }
             (None, None) => Box::new(smoother(level.scaled()?)?),
         })
+    }
+
+    fn is_dear(&self, level: &LevelMatrix, depth: usize) -> Result<bool> {
+        let (entries, visits) = (level.matrix.global_entries()?, if depth > 1 { 2.0 } else { 1.0 });
+        Ok(entries > CACHED_ENTRIES && visits * entries > DEAR_SHARE * self.entries)
     }
 
     /// The next level of the last set-up with new values, if it still suits them.
@@ -207,13 +241,13 @@ impl Amg {
         };
         let diagonals = [&fine.summary.diagonal, &coarse.summary.inverse];
         let old = packings.as_ref().and_then(|old| old.downcast_ref::<Packings<T>>()).map(|(_, transfer)| transfer);
-        let fine_parts = scaled.map(|scaled| (scaled, (prolongation.clone(), restriction.clone())));
+        let maps = self.keeps.then(|| (prolongation.clone(), restriction.clone()));
         let transfer = MatrixTransfer::new(old, [prolongation, restriction], diagonals, 1)?;
         drop(packings);
         let b = coarse.vector()?;
         let blocks = nodes.as_ref().map(Structure::Blocks);
-        let solver = self.level(&coarse, blocks.as_ref().unwrap_or(structure), depth + 1, twice)?;
-        if let Some((scaled, (prolongation, restriction))) = fine_parts {
+        let solver = self.level(&coarse, None, blocks.as_ref().unwrap_or(structure), depth + 1, twice)?;
+        if let Some((prolongation, restriction)) = maps {
             let packings: Packings<T> = (scaled, transfer.clone());
             self.kept
                 .push((Aggregation { prolongation, restriction, coarse: matrix, nodes, kept }, Box::new(packings)));
@@ -224,7 +258,7 @@ impl Amg {
 
 /// The hierarchy of a symmetric matrix, from a level that is `depth` below the finest.
 pub(super) fn amg<T: Real>(level: &LevelMatrix, smoothing: Smoothing, depth: usize) -> Result<Boxed<T>> {
-    Amg { smoothing, ..Amg::new(AmgKind::Symmetric, false) }.level(level, &Structure::Symmetric, depth, false)
+    Amg { smoothing, ..Amg::new(AmgKind::Symmetric, false) }.level(level, None, &Structure::Symmetric, depth, false)
 }
 
 /// The full cycle below nested spaces.

@@ -123,7 +123,7 @@ impl Aggregation {
             let coarse = fine.matrix.galerkin(&restriction, &prolongation, 1)?;
             return Ok(Self { prolongation, restriction, coarse, nodes, kept: None });
         };
-        let product = fine.matrix.multiply(&prolongation, 1, Order::Any)?;
+        let product = fine.matrix.in_blocks_like(&prolongation).multiply(&prolongation, 1, Order::Any)?;
         let coarse = restriction.multiply(&product, 1, Order::Sorted)?;
         // The coarse unknowns of a system are in a basis in which row sums mean nothing.
         let least_sum = if nodes.is_some() && depth > 0 { f64::MAX } else { LEAST_SUM };
@@ -143,7 +143,7 @@ impl Aggregation {
             tracing::debug!(depth, weakened, "the strong entries have changed, so AMG coarsens anew");
             return Ok(None);
         }
-        product.refill(a, &self.prolongation, longest[0])?;
+        product.refill(&a.in_blocks_like(&self.prolongation), &self.prolongation, longest[0])?;
         self.coarse.refill(&self.restriction, product, longest[1])?;
         Ok(Some(self))
     }

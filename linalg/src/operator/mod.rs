@@ -11,6 +11,7 @@ use std::rc::Rc;
 use halogrid_comm::Result;
 
 pub use self::block::{BlockOperator, BlockPreconditioner};
+pub(crate) use self::packed::MAX_WIDTH;
 pub use self::packed::PackedMatrix;
 pub use self::precise::Conservation;
 pub(crate) use self::precise::Precise;

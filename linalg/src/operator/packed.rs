@@ -11,7 +11,7 @@ use crate::backend::{Buffer, Exchange, Packed, Real, Scaling, Vector};
 use crate::{Csr, Matrix};
 
 /// The most interleaved vectors in one product.
-const MAX_WIDTH: usize = 3;
+pub(crate) const MAX_WIDTH: usize = 3;
 /// The most rows of a dense block.
 const MAX_BLOCK: usize = 16;
 

@@ -179,10 +179,24 @@ impl SystemMatrix {
     }
 
     /// This rank's part of each near-null vector.
-    pub(super) fn near_null_vectors(&self) -> Result<Vec<Vec<f64>>> {
+    pub(super) fn near_null_vectors(&self) -> Result<Vec<Vector>> {
         let Some(vectors) = &self.near_null else { return Ok(Vec::new()) };
-        let (values, count) = (vectors.interleaved(self.layout())?, vectors.count());
-        Ok((0..count).map(|k| values.iter().skip(k).step_by(count).copied().collect()).collect())
+        let (values, count) = (vectors.interleaved(self.device(), self.layout())?, vectors.count());
+        (0..count).map(|k| values.component(k, count)).collect()
+    }
+
+    /// Looks for nodes in a caller's matrix that has come without a block size.
+    pub(super) fn find_nodes(&mut self) -> Result<()> {
+        let is_bare = !self.is_definite() && self.hierarchy.coarsenings.is_empty() && self.hierarchy.coarsest.is_none();
+        let lacks_nodes = self.near_null.as_ref().is_none_or(|given| given.block_size() == 1 && given.count() > 1);
+        let Some(a) = self.entries().filter(|_| is_bare && lacks_nodes) else { return Ok(()) };
+        let size = a.block_size()?;
+        if size > 1 {
+            tracing::info!("the matrix has nodes of {size} unknowns");
+            let given = self.near_null.as_ref().map(|given| given.with_block_size(size));
+            self.near_null = Some(Arc::new(given.unwrap_or_else(|| NearNull::constants(size))));
+        }
+        Ok(())
     }
 
     pub(super) fn space(&self) -> Space {

@@ -66,13 +66,16 @@ impl Solve {
 
 impl Setup {
     /// Sets up the first method that suits the matrix.
-    pub fn new(solve: &Solve, matrix: SystemMatrix) -> Result<Self> {
+    pub fn new(solve: &Solve, mut matrix: SystemMatrix) -> Result<Self> {
         let space = matrix.space();
         space.comm.together(|| {
             solve.check()?;
             matrix.check()?;
             let start = idle_instant(&space.device, &space.comm)?;
             let equation = Equation::new(&matrix, None)?;
+            if equation.properties.is_symmetric && equation.properties.is_positive {
+                matrix.find_nodes()?;
+            }
             let mut setup = Self {
                 solve: solve.clone(),
                 fallback_chain: fallback_chain(solve, &matrix, equation.properties)?,

@@ -17,13 +17,15 @@ use crate::krylov::{
     Bicgstab, Cg, Gmres, Inverse, Iteration, Minres, Prepared, RequiredProgress, Richardson, Space, Vector,
 };
 use crate::multigrid::{Amg, AmgKind, Boxed, DENSE_ROWS, LevelMatrix, SCALAR_SHIFT, polynomial};
-use crate::stencil::detect;
-use crate::{Conservation, Identity, Matrix, Precision, Precondition};
+use crate::stencil::{ScaledStencil, detect, is_sparse_enough};
+use crate::{Conservation, Identity, Matrix, Operator, Precision, Precondition};
 
 /// Structured multigrid is given up if an iteration does not cut the residual by this factor.
 const STENCIL_RATE: f64 = 0.33;
 /// The same for geometric levels on a mesh, whose successor has a dearer set-up.
 const GEOMETRIC_RATE: f64 = 0.5;
+/// A stencil's links are not scaled row by row, so beyond this contrast single precision could lose their products.
+const WIDEST_STENCIL: f64 = 1e15;
 /// The iterations in which the residual must halve, with a preconditioner that should do so much sooner.
 const HALVING_ITERATIONS: usize = 200;
 /// The same with a weak one.
@@ -131,8 +133,20 @@ impl Builder<'_> {
             let make = |_: &mut Self, level: &LevelMatrix| Ok((levels.preconditioner::<f32>(level, false)?, name));
             return is_mild()?.then(|| self.on_diagonal(a, make)).transpose();
         }
+        if !is_sparse_enough(a)? || !is_mild()? {
+            return Ok(None);
+        }
+        detect(a)?.map(|stencil| self.finish(stencil.multigrid(a.device())?)).transpose()
+    }
+
+    /// The scaled matrix as a stencil, if it is one. AMG's finest level is faster with that than with its entries.
+    fn scaled_stencil<T: Precision>(&self, a: &Matrix) -> Result<Option<Rc<dyn Operator<T>>>> {
         let Some(stencil) = detect(a)? else { return Ok(None) };
-        is_mild()?.then(|| self.finish(stencil.multigrid(a.device())?)).transpose()
+        let entries = self.equation.entries(0.0)?;
+        if entries.largest() > WIDEST_STENCIL * entries.smallest {
+            return Ok(None);
+        }
+        Ok(Some(Rc::new(ScaledStencil::new(a.device(), &stencil)?)))
     }
 
     /// A floating piece is pinned at one unknown, which does not hold a system such as an elastic body.
@@ -223,7 +237,8 @@ impl Builder<'_> {
         };
         amg.may_be_singular = may_be_singular;
         let m = if T::IS_SINGLE || may_be_singular {
-            amg.set_up(level)?
+            let stencil = if properties.is_symmetric { self.scaled_stencil(level.matrix)? } else { None };
+            amg.set_up_with(level, stencil)?
         } else {
             amg.set_up(&LevelMatrix::new(&level.matrix.shifted(SCALAR_SHIFT)?, 1)?)?
         };

@@ -41,7 +41,6 @@ impl Setup {
         // The rows of a loose body sum to zero, so it has shown itself as a floating piece.
         let is_loose = self.equation.null.is_some();
         for vector in if is_loose { self.matrix.near_null_vectors()? } else { Vec::new() } {
-            let vector = self.device().upload(&vector)?;
             self.add_if_null(self.equation.space.norm(&vector)?, vector)?;
         }
         let is_searched = !self.solve.is_forced() && self.unknowns() <= SEARCHED_ROWS;

@@ -7,10 +7,15 @@ use super::{Links, Shell, Stencil, volume};
 use crate::Matrix;
 use crate::backend::prelude::*;
 
+/// Whether it has few enough entries to be a stencil. Collective.
+pub(crate) fn is_sparse_enough(a: &Matrix) -> Result<bool> {
+    a.comm().all_reduce(a.local().entries() <= 7 * a.local().rows(), |a, b| a && b)
+}
+
 /// The matrix as a stencil, if it is one. Collective.
 pub(crate) fn detect(a: &Matrix) -> Result<Option<Stencil>> {
     let (comm, rows) = (a.comm(), a.local().rows());
-    if comm.all_reduce(a.local().entries() > 7 * rows, |a, b| a || b)? {
+    if !is_sparse_enough(a)? {
         return Ok(None);
     }
     let corners = a.pick_rows(&Vec::from_iter([0, rows.saturating_sub(1) as u32].into_iter().filter(|_| rows > 0)))?;

@@ -6,11 +6,11 @@ mod shell;
 
 use halogrid_comm::{Brick, BrickLayout, Result};
 
-pub(crate) use self::detect::detect;
+pub(crate) use self::detect::{detect, is_sparse_enough};
 pub(crate) use self::shell::NO_PART;
 pub use self::shell::Shell;
 use self::shell::ShellExchange;
-use crate::backend::{Buffer, Device, Real};
+use crate::backend::{Buffer, Device, Real, VectorOps};
 use crate::{Csr, Operator, Preconditioning, Terms};
 
 /// `(Ax)ᵢ = Σ c (xᵢ − xⱼ)` over the six links of a point, with `xⱼ = 0` outside the box.
@@ -50,6 +50,26 @@ impl<T: Real> Stencil<T> {
     /// This rank's points along each axis.
     pub fn shape(&self) -> [usize; 3] {
         self.bricks.own().shape
+    }
+}
+
+impl Stencil {
+    /// The strongest link along each axis. Collective.
+    fn strengths(&self, device: &Device) -> Result<[f64; 3]> {
+        match &self.links {
+            Links::Uniform(links) => Ok(*links),
+            Links::Varying(links) => for_axes(|axis| self.bricks.layout().comm().max(device.largest(&links[axis])?)),
+        }
+    }
+
+    /// In another precision, and in units of the largest of its `strengths`.
+    fn normalized<T: Real>(&self, strengths: [f64; 3]) -> Result<Stencil<T>> {
+        let unit = strengths.into_iter().fold(0.0, f64::max);
+        let links = match &self.links {
+            Links::Uniform(links) => Links::Uniform(links.map(|link| link / unit)),
+            Links::Varying(links) => Links::Varying(for_axes(|axis| links[axis].rounded(1.0 / unit))?),
+        };
+        Ok(Stencil { bricks: self.bricks.clone(), links })
     }
 }
 
@@ -101,6 +121,32 @@ impl Operator for StencilOperator {
 
     fn apply_to_single(&self, x: &Buffer<f32>, y: &mut Buffer<f64>) -> Result<()> {
         self.product(&self.single, x, &Terms::product(1.0), y)
+    }
+}
+
+/// `D⁻¹A` for a stencil, in the precision of a preconditioner. It takes a third of the memory of its entries.
+pub(crate) struct ScaledStencil<T: Real> {
+    stencil: Stencil<T>,
+    device: Device,
+    faces: ShellExchange<T>,
+}
+
+impl<T: Real> ScaledStencil<T> {
+    /// Collective.
+    pub(crate) fn new(device: &Device, stencil: &Stencil) -> Result<Self> {
+        let faces = shell::ShellLayout::new(&stencil.bricks).faces(device)?;
+        Ok(Self { stencil: stencil.normalized(stencil.strengths(device)?)?, device: device.clone(), faces })
+    }
+}
+
+impl<T: Real> Operator<T> for ScaledStencil<T> {
+    fn apply(&self, x: &Buffer<T>, y: &mut Buffer<T>) -> Result<()> {
+        self.apply_fused(x, &Terms::product(1.0), y)
+    }
+
+    /// A smoother never asks for the old `y`.
+    fn apply_fused(&self, x: &Buffer<T>, terms: &Terms<T>, y: &mut Buffer<T>) -> Result<()> {
+        self.faces.with(x, |shell| self.device.stencil_product(&self.stencil, Units::Scaled, x, shell, terms, y))
     }
 }
 

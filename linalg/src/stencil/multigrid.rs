@@ -26,17 +26,8 @@ type Step = ([Axis; 3], f64);
 impl Stencil {
     /// A V-cycle with two smoothing steps before and after, down to a single point. Collective.
     pub(crate) fn multigrid(&self, device: &Device) -> Result<Preconditioning<f32>> {
-        let comm = self.bricks.layout().comm();
-        let strengths = match &self.links {
-            Links::Uniform(links) => *links,
-            Links::Varying(links) => for_axes(|axis| comm.max(device.largest(&links[axis])?))?,
-        };
-        let unit = strengths.into_iter().fold(0.0, f64::max);
-        let links = match &self.links {
-            Links::Uniform(links) => Links::Uniform(links.map(|link| link / unit)),
-            Links::Varying(links) => Links::Varying(for_axes(|axis| links[axis].rounded(1.0 / unit))?),
-        };
-        let finest = Grid::new(device, Stencil { bricks: self.bricks.clone(), links })?;
+        let strengths = self.strengths(device)?;
+        let finest = Grid::new(device, self.normalized(strengths)?)?;
         let cycle = finest.solver(&coarsenings(self.bricks.shape(), strengths))?;
         let cycle = Preconditioning::new(cycle, "structured multigrid");
         Ok(match self.links {

@@ -1,5 +1,6 @@
 //! Runs every kernel against the host's back end: through OpenCL, and through CUDA if there is a GPU.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use halogrid_comm::{BrickLayout, Comm, Launch, Layout, Result};
@@ -9,7 +10,9 @@ use halogrid_linalg::backend::{Device, Memory, Order, Packed, Real, Scaling};
 use halogrid_linalg::classify::Thresholds;
 use halogrid_linalg::classify::kind::FREE;
 use halogrid_linalg::stencil::{Links, Stencil, StencilOperator, for_axes, link_shape, volume};
-use halogrid_linalg::{Csr, Deferred, Matrix, MatrixFree, Outcome, Solve, Symmetry, SystemMatrix, Terms};
+use halogrid_linalg::{
+    Csr, Deferred, Matrix, MatrixFree, Outcome, Preconditioner, Solve, Symmetry, SystemMatrix, Terms,
+};
 
 fn gpus() -> Result<Vec<Device>> {
     Ok(Device::cuda(&Comm::alone()).into_iter().chain([Device::opencl(&Comm::alone())?]).collect())
@@ -217,7 +220,7 @@ fn multiplied(on: &Device, a: &Csr, b: &Csr, width: usize) -> Result<Vec<f64>> {
     let (mut numbers, longest) = (flattened(&c)?, on.longest_row(&c)?);
     if width == 1 {
         a.values = on.upload(&random_vector(9, a.entries()))?;
-        on.refill(&a, &b, &mut c, longest)?;
+        on.refill(&a, &b, [1; 3], &mut c, longest)?;
         numbers.extend(flattened(&c)?.into_iter().chain([longest as f64]));
     }
     Ok(numbers)
@@ -229,6 +232,88 @@ fn sparse_products_agree_from_empty_rows_to_rows_beyond_shared_memory() -> Resul
         let (a, b) = (random_matrix(rows, 2000, longest)?, random_matrix(2000 * width, columns, longest)?);
         assert_same!(1e-13, multiplied(&a, &b, width));
     }
+    Ok(())
+}
+
+/// Rows of up to `longest` blocks of this shape, without every `gap`th entry.
+fn random_blocks(nodes: [usize; 2], longest: usize, [height, width]: [usize; 2], gap: usize) -> Result<Csr> {
+    let graph = random_matrix(nodes[0], nodes[1], longest)?;
+    let row = |i: usize| {
+        let columns = graph.row(i / height).flat_map(|(node, _)| node * width..(node + 1) * width);
+        let kept = columns.filter(move |j| (i + j) % gap != gap - 1);
+        kept.map(move |j| (j as u32, random(1009 * i + j, 19) as f64 - 9.0))
+    };
+    Csr::from_rows((0..nodes[0] * height).map(row), nodes[1] * width)
+}
+
+/// Where the entries are that are not zero, and their values.
+fn nonzeros(a: &Csr) -> Result<Vec<f64>> {
+    let a = a.download()?;
+    let of_row = |i| a.row(i).filter(|entry| entry.1 != 0.0).flat_map(move |(j, value)| [i as f64, j as f64, value]);
+    Ok((0..a.rows()).flat_map(of_row).collect())
+}
+
+fn multiplied_in_blocks(on: &Device, a: &Csr, b: &Csr, sizes: [usize; 3]) -> Result<Vec<f64>> {
+    let (mut a, b) = (a.upload(on)?, b.upload(on)?);
+    let mut c = on.multiply_blocks(&a, &b, sizes)?;
+    let (first, longest) = (nonzeros(&c)?, on.longest_row(&c)?);
+    a.values.scale(-2.0)?;
+    on.refill(&a, &b, sizes, &mut c, longest)?;
+    let transposed = on.transpose_blocks(&b, b.column_count - 2 * sizes[2], [sizes[1], sizes[2]])?;
+    Ok([first, nonzeros(&c)?, flattened(&transposed)?].concat())
+}
+
+#[test]
+fn products_of_blocks_agree_whether_or_not_those_are_full() -> Result<()> {
+    for (sizes @ [height, inner, width], gap) in [([6, 3, 6], usize::MAX), ([6, 3, 6], 5), ([12, 3, 2], usize::MAX)] {
+        let a = random_blocks([110, 70], 4, [height, inner], gap)?;
+        assert_same!(0.0, multiplied_in_blocks(&a, &random_blocks([70, 50], 3, [inner, width], gap)?, sizes));
+    }
+    Ok(())
+}
+
+/// A symmetric band of uneven rows, with two dense rows and columns.
+fn with_dense_rows(rows: usize) -> Result<Csr> {
+    let dense = [5, rows / 2];
+    let row = |i: usize| {
+        let band = (i.saturating_sub(9)..rows.min(i + 10)).filter(|&j| i == j || random(i * j + i + j, 2) == 0);
+        let columns: BTreeSet<_> = if dense.contains(&i) { (0..rows).collect() } else { band.chain(dense).collect() };
+        columns.into_iter().map(move |j| (j as u32, if i == j { 30.0 } else { -1.0 - random(i + j, 3) as f64 }))
+    };
+    Csr::from_rows((0..rows).map(row), rows)
+}
+
+fn row_operations(on: &Device, a: &Csr) -> Result<Vec<f64>> {
+    let (rows, mut numbers) = (a.rows(), cores(on, a)?);
+    let a = a.upload(on)?;
+    let (summary, mut r) = (on.summarize(&a)?, on.zeros(rows)?);
+    on.precise_residual(&a, Some(&summary.diagonal), &summary.radius, &mut r)?;
+    let labels = on.spread_labels(&a, &summary.strongest, &on.label_cores(&a, &summary.strongest)?)?;
+    let thresholds = Thresholds { fixed: 1e-8, balanced: 1e-12 };
+    let classes = on.classify_rows(&a, 0, &on.zeros(0)?, None, thresholds)?;
+    numbers.extend([labels.download()?, classes.kinds.download()?].concat().into_iter().map(f64::from));
+    numbers.extend(flattened(&on.transpose(&a, rows)?)?);
+    for values in [summary.radius, summary.strongest, r, classes.sizes] {
+        numbers.extend(values.download()?);
+    }
+    Ok(numbers)
+}
+
+#[test]
+fn dense_rows_agree_in_all_operations() -> Result<()> {
+    let a = with_dense_rows(7000)?;
+    let pairs = Csr::from_rows((0..7000).map(|i| [(i / 2, 1.0), (i / 2 + 1, 0.5)]), 3501)?;
+    assert_same!(1e-12, row_operations(&a));
+    assert_same!(1e-12, multiplied(&a, &pairs, 1));
+    Ok(())
+}
+
+/// Large enough for CUDA's slices to be jagged.
+#[test]
+fn products_agree_for_uneven_rows() -> Result<()> {
+    let a = with_dense_rows(150_001)?;
+    assert_same!(1e-9, fused_product::<f64>(&a, 199_000, 1, false));
+    assert_same!(1e-9, fused_product::<f64>(&random_matrix(30_000, 30_000, 60)?, 30_000, 2, true));
     Ok(())
 }
 
@@ -316,6 +401,26 @@ fn amg_builds_the_same_hierarchy_everywhere() -> Result<()> {
             Ok(())
         })?;
     }
+    Ok(())
+}
+
+fn solved_by_amg(on: &Device, a: &Matrix) -> Result<Vec<f64>> {
+    let (b, solve) = (on.upload(&vec![1.0; a.row_layout().owned_len()])?, Solve::new(1e-10));
+    let solve = Solve { preconditioner: Preconditioner::Amg, ..solve };
+    flattened_outcome(&solve.run(SystemMatrix::from(a.upload(on)?), &b)?)
+}
+
+/// The least mass term keeps a matrix from being a stencil.
+#[test]
+fn amg_converges_alike_with_a_stencil_and_with_its_entries() -> Result<()> {
+    let [stencil, entries] = [0.0, 1e-7].map(|mass| rough_diffusion(&Comm::alone(), 14, mass));
+    let (stencil, cpu) = (stencil?, Device::cpu());
+    let (found, expected) = (solved_by_amg(&cpu, &stencil)?, solved_by_amg(&cpu, &entries?)?);
+    assert_eq!(found.len(), expected.len(), "the iterations differ");
+    for (found, expected) in found.iter().zip(expected) {
+        assert!((found - expected).abs() < 1e-5, "{found} is not {expected}");
+    }
+    assert_same!(1e-8, solved_by_amg(&stencil));
     Ok(())
 }
 

@@ -7,9 +7,10 @@ mod scattered;
 
 use std::sync::Arc;
 
+use halogrid::{Arrays, Comm, Device, Form, Mesh, Report, Shape, Solver, Space, SparseMatrix};
 use halogrid_comm::{Error, Layout, Result};
 use halogrid_linalg::multigrid::{Amg, AmgKind, LevelMatrix};
-use halogrid_linalg::{Matrix, NearNull};
+use halogrid_linalg::{Csr, Matrix, NearNull};
 
 use self::models::{arrow, elasticity, expander, transport, vortex};
 use crate::on_ranks;
@@ -101,6 +102,30 @@ fn elasticity_grows_by_less_than_half_over_three_refinements() {
         assert!(elasticity_count(5, n, true) <= count + 4);
         assert!(elasticity_count(1, n, false) > count);
     }
+}
+
+/// The report of a solve with the arrays that rank 0 has of `whole`.
+fn solved_from_arrays(comm: &Comm, whole: &Matrix, block_size: usize) -> Result<Report> {
+    let Csr { offsets, columns, values, .. } = whole.local();
+    let arrays = if comm.is_root() { Arrays::csr(offsets, columns, values) } else { Arrays::none() };
+    let a = SparseMatrix::new(comm, arrays.block_size(block_size))?;
+    let b = vec![1.0; if comm.is_root() { offsets.len() - 1 } else { 0 }];
+    Ok(Solver::new().rtol(1e-8).on(Device::cpu()).solve(&(&a, &b[..]))?.1)
+}
+
+#[test]
+fn a_block_size_is_found_in_a_system_and_not_in_a_single_equation() -> Result<()> {
+    let solid = elasticity(&Comm::alone(), [14, 6, 6], |_| 1.0)?.0;
+    for ranks in [1, 3] {
+        let [found, given] = [1, 3].map(|size| on_ranks(ranks, |comm| solved_from_arrays(comm, &solid, size)));
+        assert!(found.method == given.method && found.iterations == given.iterations, "{found}\n{given}");
+    }
+    // Cubic elements have pairs of unknowns with the same neighbours.
+    let space = Space::h1(&Mesh::cuboid(&Comm::alone(), Shape::Hexahedron, [3; 3], [1.0; 3])?, 3)?;
+    let system = Form::new(&space).grad_grad(1.0).mass(1.0).assemble()?;
+    let report = solved_from_arrays(&Comm::alone(), system.matrix(), 1)?;
+    assert!(report.method.contains("smoothed-aggregation"), "{report}");
+    Ok(())
 }
 
 #[test]

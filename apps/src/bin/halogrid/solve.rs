@@ -25,7 +25,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "b.mtx")]
     rhs: Option<PathBuf>,
 
-    /// How many consecutive rows belong to one node [default: what the file says, else 1]
+    /// How many consecutive rows belong to one node [default: what the file says, else found]
     #[arg(long, value_name = "N", value_parser = positive)]
     block_size: Option<usize>,
 
