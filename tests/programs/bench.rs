@@ -31,10 +31,36 @@ fn a_wrong_answer_is_told_and_recorded() {
 }
 
 #[test]
+fn own_files_are_timed_by_phase_and_a_bad_one_does_not_stop_the_others() {
+    let folder = tempfile::tempdir().unwrap();
+    let matrix = "%%MatrixMarket matrix coordinate real symmetric\n2 2 3\n1 1 2\n2 1 -1\n2 2 2\n";
+    let case = "[mesh]\nfile = \"DATA/fichera.mesh\"\n[physics]\nkind = \"heat\"\n\
+                [materials.\"*\"]\nconductivity = 1\n[boundaries.\"*\"]\nvalue = 2\n";
+    std::fs::write(folder.path().join("A.mtx"), matrix).unwrap();
+    std::fs::write(folder.path().join("a.toml"), case.replace("DATA", concat!(env!("CARGO_MANIFEST_DIR"), "/../data")))
+        .unwrap();
+    let at = folder.path().display();
+    let run = run(&format!(
+        "halogrid bench --matrix {at}/missing.mtx {at}/A.mtx --job {at}/a.toml --repeat 2 --report report.json"
+    ));
+    assert!(run.status == 1 && run.stderr.contains("missing.mtx failed"), "{}", run.stderr);
+    assert_eq!(run.files(), ["report.json"]);
+    let report = run.report();
+    let (solved, job) = (&report["matrices"][1], &report["jobs"][0]);
+    assert!((solved["solution_norm2"].as_f64().unwrap() - 2.0_f64.sqrt()).abs() < 1e-7, "{report}");
+    assert!(
+        job["unknowns"] == 26 && job["seconds"]["process"].as_f64() > job["seconds"]["output"].as_f64(),
+        "{report}"
+    );
+    assert!(report["matrix_only"].as_array().unwrap().is_empty());
+}
+
+#[test]
 fn bad_options_are_refused_before_any_case_runs() {
     for (options, cause) in [
         ("hdiv-3", "hdiv-4"),
         ("hex-poisson --table mesh-aware", "leave out --table"),
+        ("--matrix A.mtx --chart chart.svg", "built-in cases"),
         ("hdiv-4 --meshes missing", "escher.mesh cannot be read"),
         ("hdiv-4 --chart missing/chart.svg", "cannot be written"),
         ("hdiv-4 --chart ./bench.json", "different names"),

@@ -1,12 +1,14 @@
-//! `halogrid bench`: the cases on which the peers were timed, on this machine.
+//! `halogrid bench`: the cases on which the peers were timed, or the user's own files, on this machine.
 
 mod cases;
 mod chart;
+mod files;
 mod measure;
 mod results;
 
+use std::ffi::OsString;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
@@ -17,6 +19,7 @@ use halogrid_apps::{REPORT_FILE, ReportFile, one_of, positive};
 
 use self::cases::{CASES, Case, Mode};
 use self::chart::{BarChart, CHART_FILE};
+use self::files::{FileRow, modes_of};
 use self::measure::Bench;
 use self::results::{Results, Row};
 
@@ -27,9 +30,17 @@ const OWN_MESH: &str = "fichera-tet.mesh";
 #[derive(Args)]
 #[command(args_override_self = true, allow_negative_numbers = true)]
 pub(crate) struct Options {
-    /// The cases to run [default: all]
+    /// The cases to run [default: all, unless there is a --matrix or a --job]
     #[arg(value_name = "CASE", value_parser = PossibleValuesParser::new(CASES.map(|case| case.name)))]
     cases: Vec<String>,
+
+    /// Time these matrices in Matrix Market; A_modes.mtx beside A.mtx has its near-null vectors
+    #[arg(long = "matrix", value_name = "A.mtx", num_args = 1..)]
+    matrices: Vec<PathBuf>,
+
+    /// Time these case files from start to exit, by phase
+    #[arg(long = "job", value_name = "CASE.toml", num_args = 1..)]
+    jobs: Vec<PathBuf>,
 
     /// Run the rows of this table alone [default: both]
     #[arg(long, value_enum)]
@@ -64,6 +75,16 @@ pub(crate) struct Options {
 pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     options.check(comm)?;
     let report_file = ReportFile::new(comm, Some(&options.report))?;
+    // These come first, since a GPU that is open already would start faster for them.
+    let passed_on = options.passed_on();
+    let time = |files: &[PathBuf], row: fn(&Path, usize, &[OsString]) -> FileRow| {
+        Vec::from_iter(files.iter().map(|file| {
+            stage("timing your files");
+            row(file, options.repeat, &passed_on)
+        }))
+    };
+    let (matrices, jobs) = (time(&options.matrices, FileRow::of_matrix), time(&options.jobs, FileRow::of_job));
+
     let built_in = |name, bytes: &[u8]| Mesh::parse(comm, name, bytes);
     let hexahedra = built_in("fichera.mesh", include_bytes!("../../../../meshes/fichera.mesh"))?;
     let (device, tetrahedra) = Device::open_during(options.device, comm, || match &options.meshes {
@@ -73,6 +94,7 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
 
     let mesh_name = if options.meshes.is_some() { PEERS_MESH } else { OWN_MESH };
     let mut results = Results::new(device.to_string(), options.repeat, mesh_name);
+    (results.matrices, results.jobs) = (matrices, jobs);
     let bench = Bench { comm, device, repeat: options.repeat, hexahedra, tetrahedra };
     for (case, tables) in options.chosen() {
         stage(case.name);
@@ -102,18 +124,35 @@ impl Options {
         if comm.size() > 1 {
             return refuse("the benchmark runs on one rank, as the peers did; leave out mpirun");
         }
-        if self.chosen().next().is_none() {
+        if self.runs_cases() && self.chosen().next().is_none() {
             return refuse("that table has none of these cases; leave out --table");
         }
-        let mut guard = Guard::new(&Vec::from_iter(self.meshes.iter().map(|folder| folder.join(PEERS_MESH))));
+        if !self.runs_cases() && (self.table.is_some() || self.chart.is_some()) {
+            return refuse("--table and --chart concern the built-in cases; name some, or leave these options out");
+        }
+        let mut inputs = [&self.matrices[..], &self.jobs].concat();
+        inputs.extend(self.matrices.iter().filter_map(|matrix| modes_of(matrix)));
+        inputs.extend(self.meshes.iter().map(|folder| folder.join(PEERS_MESH)));
+        let mut guard = Guard::new(&inputs);
         guard.admit(&self.report, &REPORT_FILE)?;
         self.chart.iter().try_for_each(|chart| guard.admit(chart, &CHART_FILE))
+    }
+
+    fn runs_cases(&self) -> bool {
+        !self.cases.is_empty() || self.matrices.is_empty() && self.jobs.is_empty()
+    }
+
+    /// The options that the processes for the user's files get too.
+    fn passed_on(&self) -> Vec<OsString> {
+        let device = format!("--device={}", Choice::NAMES[self.device as usize]);
+        let threads = self.threads.map(|threads| format!("--threads={threads}"));
+        [device].into_iter().chain(threads).map(OsString::from).collect()
     }
 
     /// The cases that were asked for, each with the tables in which it is to run.
     fn chosen(&self) -> impl Iterator<Item = (&'static Case, Vec<Mode>)> {
         let is_named = |case: &&Case| self.cases.is_empty() || self.cases.iter().any(|name| name == case.name);
-        CASES.iter().filter(is_named).filter_map(|case| {
+        CASES.iter().filter(|_| self.runs_cases()).filter(is_named).filter_map(|case| {
             let mut tables = self.table.map_or(Mode::value_variants().to_vec(), |one| vec![one]);
             tables.retain(|&table| case.peer(table).is_some());
             (!tables.is_empty()).then_some((case, tables))

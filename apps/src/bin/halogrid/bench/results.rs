@@ -6,6 +6,7 @@ use halogrid::Error;
 use serde::Serialize;
 
 use super::cases::{Case, Mode, Peer};
+use super::files::{FileRow, write_tables};
 use super::measure::Solved;
 
 /// The expected values have six or seven digits.
@@ -26,6 +27,8 @@ pub(super) struct Results {
     pub(super) caveat: &'static str,
     matrix_only: Vec<Row>,
     mesh_aware: Vec<Row>,
+    pub(super) matrices: Vec<FileRow>,
+    pub(super) jobs: Vec<FileRow>,
 }
 
 #[derive(Serialize)]
@@ -71,6 +74,8 @@ impl Results {
             caveat: CAVEAT,
             matrix_only: Vec::new(),
             mesh_aware: Vec::new(),
+            matrices: Vec::new(),
+            jobs: Vec::new(),
         }
     }
 
@@ -101,6 +106,7 @@ impl Results {
             };
             Some(format!("{case} ({}) {fault}", table.title().to_lowercase()))
         })
+        .chain(self.matrices.iter().chain(&self.jobs).filter_map(FileRow::fault))
         .collect()
     }
 }
@@ -137,13 +143,16 @@ impl Measurement {
 
 impl fmt::Display for Results {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(f, "Milliseconds on {}, the best of {}", self.device, self.repeat)?;
+        write!(f, "Milliseconds on {}, the best of {}", self.device, self.repeat)?;
         for (table, rows) in self.tables() {
-            writeln!(f, "\n{}", table.title())?;
-            writeln!(f, "case         unknowns   set-up    solve    total iterations  answer  peer*  ratio*")?;
-            rows.iter().try_for_each(|row| writeln!(f, "{row}"))?;
+            writeln!(f, "\n\n{}", table.title())?;
+            write!(f, "case         unknowns   set-up    solve    total iterations  answer  peer*  ratio*")?;
+            rows.iter().try_for_each(|row| write!(f, "\n{row}"))?;
         }
-        write!(f, "\n* {}", self.caveat.replace(". ", ".\n  "))
+        if self.tables().next().is_some() {
+            write!(f, "\n\n* {}", self.caveat.replace(". ", ".\n  "))?;
+        }
+        write_tables(f, &self.matrices, &self.jobs)
     }
 }
 
