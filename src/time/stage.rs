@@ -83,7 +83,7 @@ impl Stage {
             films[node as usize] += weight;
         }
         let variation = |(stiffness, of_u): (Matrix, Vec<_>)| {
-            let (sinks, of_u) = (device.upload(&row_sums(&stiffness, free))?, Sums::new(device, of_u.into_iter())?);
+            let (sinks, of_u) = (device.upload(&row_sums(&stiffness, free))?, Sums::new(device, of_u)?);
             Ok(Variation { stiffness: free_rows(&stiffness)?, sinks, of_u })
         };
         Ok(Self {
@@ -104,10 +104,10 @@ impl Stage {
             fixed_nodes: FixedNodes::new(mass, stiffness, free, fixed)?,
             scratch: device.zeros(free.len())?,
             constants: problem.constants,
-            of_u: Sums::new(device, problem.of_u.into_iter())?,
-            of_rate: Sums::new(device, problem.of_rate.into_iter())?,
-            fixed_flows: Sums::new(device, problem.fixed_flows.into_iter())?,
-            convective_flows: Sums::new(device, problem.convective_flows.into_iter())?,
+            of_u: Sums::new(device, problem.of_u)?,
+            of_rate: Sums::new(device, problem.of_rate)?,
+            fixed_flows: Sums::new(device, problem.fixed_flows)?,
+            convective_flows: Sums::new(device, problem.convective_flows)?,
             films,
         })
     }

@@ -45,7 +45,7 @@ impl Field {
                 let terms = integrals[mesh.shape(cell) as usize].iter().zip(&*coefficients);
                 let unmapped =
                     terms.fold(Vector::zeros(), |sum, (integral, &coefficient)| sum + integral * coefficient);
-                g.evaluate(cell, &[[0.0; 3]], given)?;
+                g.evaluate(cell, &[map.point(&Vector::zeros()).into()], given)?;
                 let u = space.piola(Operator::Value).matrix(jacobian) * unmapped;
                 Ok(determinant(jacobian) * u.dot(&in_space(mesh, given[0])))
             };

@@ -26,7 +26,7 @@ use self::cell::{Integrals, Term};
 pub use self::condense::Condensed;
 use self::facet::{FacetTerm, FacetTerms};
 pub use self::floating::Floating;
-pub(crate) use self::flow::{FlowTest, Functional};
+pub(crate) use self::flow::{FlowTest, Functional, TestsByCell};
 pub use self::gauge::{Gauge, PotentialSolver, Projections};
 pub use self::hybrid::Hybrid;
 use self::kernel::Kernel;

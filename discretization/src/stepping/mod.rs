@@ -71,10 +71,15 @@ pub struct Sums {
 
 impl Sums {
     /// From the (index, weight) of each sum.
-    pub fn new(device: &Device, sums: impl Iterator<Item = Vec<(u32, f64)>>) -> Result<Self> {
+    pub fn new(device: &Device, sums: Vec<Vec<(u32, f64)>>) -> Result<Self> {
+        Self::numbered(device, sums.into_iter().enumerate())
+    }
+
+    /// The same for some of the sums, each with its number.
+    pub(crate) fn numbered(device: &Device, sums: impl Iterator<Item = (usize, Vec<(u32, f64)>)>) -> Result<Self> {
         let sums = Vec::from_iter(sums);
-        let runs = sums.iter().enumerate().flat_map(|(owner, sum)| sum.chunks(ROW_TERMS).map(move |run| (owner, run)));
-        let columns = sums.iter().flatten().map(|&(index, _)| index as usize + 1).max().unwrap_or(0);
+        let runs = sums.iter().flat_map(|(owner, sum)| sum.chunks(ROW_TERMS).map(move |run| (*owner, run)));
+        let columns = sums.iter().flat_map(|(_, sum)| sum).map(|&(index, _)| index as usize + 1).max().unwrap_or(0);
         let matrix = Csr::from_rows(runs.clone().map(|(_, run)| run.iter().copied()), columns)?;
         Ok(Self { runs: matrix.upload(device)?, owners: runs.map(|(owner, _)| owner).collect() })
     }

@@ -12,7 +12,7 @@ use super::incidence::selection;
 use super::integral::compile;
 use super::kernel::Kernel;
 use super::pass::{Destination, Pass, PassOps, Pattern, Target};
-use crate::form::{FlowTest, Part, RoughLoad};
+use crate::form::{FlowTest, Part, RoughLoad, TestsByCell};
 use crate::formula::tensor::Tensor;
 use crate::space::{Integrand, combine};
 use crate::stepping::Sums;
@@ -60,7 +60,7 @@ impl Loads {
         (name, formula): (&str, Formula),
         parts: impl ParallelIterator<Item = Part>,
         free: &[f64],
-        tests: &[FlowTest],
+        tests: &TestsByCell,
     ) -> Result<()> {
         let Self { space, device, .. } = self;
         let (mesh, degree) = (space.mesh(), space.degree(Integrand::Load));
@@ -95,13 +95,14 @@ impl Loads {
 
         let is_on_facets = sides.first().is_some_and(|side| side.facet.is_some());
         let parts = sides.par_iter().map(|side| ((side.cell, side.facet), false));
+        let tests = tests.among(sides.par_iter().map(|side| side.cell));
         let load = Load {
             name: name.into(),
             kernel: compile(space, "c*test(u)", is_on_facets, |graph| Tensor::scalar(graph.import(&formula)))?,
             batches: cells.batches(&sides, Points::Quadrature(degree))?,
             values: device.zeros(count)?,
             scatter: Packed::new(None, &scatter, count, &Scaling::NONE)?,
-            flows: Sums::new(device, tests.iter().map(|test| tested(space, test, &sides, &starts)))?,
+            flows: Sums::numbered(device, tests.map(|(number, test)| (number, tested(space, test, &sides, &starts))))?,
             starts,
             rough: (degree > 0 && !formula.is_polynomial_in_space()).then(|| RoughLoad::new(space, degree, parts)),
             missed: None,

@@ -16,7 +16,7 @@ use halogrid_mesh::Boundary;
 use rayon::prelude::*;
 
 pub(crate) use self::functional::Functional;
-pub(crate) use self::test::FlowTest;
+pub(crate) use self::test::{FlowTest, TestsByCell};
 use super::Form;
 use super::cell::{Integrals, Term, Work, add_transformed};
 use super::facet::FacetTerms;

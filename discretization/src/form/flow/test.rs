@@ -129,6 +129,44 @@ impl<'a> FlowTest<'a> {
     }
 }
 
+/// Some tests, which are found by the cells on which or on whose facets they are not zero.
+pub(crate) struct TestsByCell<'t> {
+    tests: &'t [FlowTest<'t>],
+    /// (cell, number of the test)
+    numbers: ByCell<(u32, u32)>,
+}
+
+impl InCell for (u32, u32) {
+    #[inline]
+    fn cell(&self) -> u32 {
+        self.0
+    }
+}
+
+impl<'t> TestsByCell<'t> {
+    pub(crate) fn new(tests: &'t [FlowTest<'t>]) -> Self {
+        let mut numbers = Vec::new();
+        for (number, FlowTest { inside, on_facets, plain, .. }) in (0..).zip(tests) {
+            numbers.extend([inside, on_facets, plain].into_iter().flat_map(ByCell::all).map(|entry| (entry.0, number)));
+        }
+        numbers.par_sort();
+        numbers.dedup();
+        Self { tests, numbers: ByCell::new(numbers) }
+    }
+
+    /// Those of some cells, each with its number.
+    pub(crate) fn among(
+        &self,
+        cells: impl ParallelIterator<Item = u32>,
+    ) -> impl Iterator<Item = (usize, &'t FlowTest<'t>)> {
+        let numbers = cells.flat_map_iter(|cell| self.numbers.of(cell)).map(|&(_, number)| number as usize);
+        let mut numbers: Vec<_> = numbers.collect();
+        numbers.par_sort_unstable();
+        numbers.dedup();
+        numbers.into_iter().map(|number| (number, &self.tests[number]))
+    }
+}
+
 /// The entries of one facet.
 #[inline]
 fn on(list: &ByCell<Entry>, cell: u32, facet: u8) -> impl Iterator<Item = &Entry> {

@@ -27,11 +27,13 @@ type Combination = Vec<(u32, f64)>;
 type Values = Vec<(u64, Combination)>;
 
 /// Fields without a derivative that, with the derivatives of the potentials, span all such `fields`. Some may have
-/// potentials. `confined` fixes the unknowns of any space as they are fixed in `fields`. Collective.
-pub(super) fn generators(
+/// potentials. `confined` fixes the unknowns of any space as they are fixed in `fields`. The search takes one
+/// thread, so the others do some work `meanwhile`. Collective.
+pub(super) fn generators<T>(
     [potentials, fields]: [&Essential; 2],
     confined: impl Fn(&Space) -> Result<Essential>,
-) -> Result<Vec<Vec<f64>>> {
+    meanwhile: impl FnOnce() -> Result<T>,
+) -> Result<(Vec<Vec<f64>>, T)> {
     let (space, mesh) = (&fields.space, fields.space.mesh());
     let families: &[Family] = match (space.family(), mesh.dimension()) {
         (Family::Hdiv, 2) => &[Family::H1, Family::Hdiv],
@@ -53,7 +55,12 @@ pub(super) fn generators(
     let last = Essential::none(last.target()).constrain_transfer(last.matrix().clone(), 1, lowest)?;
     complex.push(Incidence::gathered(&last, lowest)?);
 
-    let (values, basis) = solve(complex)?;
+    let mut solved = Ok(Default::default());
+    let done = rayon::in_place_scope(|scope| {
+        scope.spawn(|_| solved = solve(complex));
+        meanwhile()
+    })?;
+    let (values, basis) = solved?;
     let basis: Vec<Vec<f64>> = space.comm().broadcast(|| Ok(basis))?;
     let values = to_owners(lowest.space.layout(), values)?;
     let into_fields = (space.order() > 1 && !basis.is_empty()).then(|| embedding(fields, lowest)).transpose()?;
@@ -64,7 +71,7 @@ pub(super) fn generators(
         }
         into_fields.as_ref().map_or_else(|| Ok(field.clone()), |embedding| embedding.times(&field))
     };
-    basis.iter().map(generator).collect()
+    Ok((basis.iter().map(generator).collect::<Result<_>>()?, done))
 }
 
 /// Returns the unknowns of the last space that are not zero, as combinations of parameters, and a basis of the

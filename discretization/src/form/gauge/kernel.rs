@@ -61,24 +61,26 @@ impl Kernel {
         let is_outside = tabulate(level.cells.len(), |cell| level.cells[cell] == Weight::Outside);
         let confined = |space: &Space| Essential::with_cells(space, held, &is_outside);
         let (fields, potentials) = (confined(space)?, confined(potentials)?);
-        let (weights, lifted) = weights(level, form, essential, lift)?;
-        let derivative = derivative(&fields, &potentials)?;
-        let transposed = derivative.transpose()?;
-        let values = &transposed.local().values;
-        let sizes = transposed.with_values(tabulate(values.len(), |entry| values[entry].abs()).into())?;
-        let matrix = regular(&weights.galerkin(&transposed, &derivative, 1)?, &potentials)?;
-        let generators = generators([&potentials, &fields], confined)?;
-        Ok(Self {
-            space: space.clone(),
-            is_massless: level.largest == 0.0,
-            weights,
-            lifted,
-            derivative,
-            transposed,
-            sizes,
-            system: System::without_load(potentials, matrix),
-            generators,
-        })
+        let (generators, kernel) = generators([&potentials, &fields], confined, || {
+            let (weights, lifted) = weights(level, form, essential, lift)?;
+            let derivative = derivative(&fields, &potentials)?;
+            let transposed = derivative.transpose()?;
+            let values = &transposed.local().values;
+            let sizes = transposed.with_values(tabulate(values.len(), |entry| values[entry].abs()).into())?;
+            let matrix = regular(&weights.galerkin(&transposed, &derivative, 1)?, &potentials)?;
+            Ok(Self {
+                space: space.clone(),
+                is_massless: level.largest == 0.0,
+                weights,
+                lifted,
+                derivative,
+                transposed,
+                sizes,
+                system: System::without_load(potentials.clone(), matrix),
+                generators: Vec::new(),
+            })
+        })?;
+        Ok(Self { generators, ..kernel })
     }
 
     /// Whether the potentials have a kernel of their own.

@@ -1,12 +1,14 @@
 //! The data of a problem in H1 that depend on the time.
 
+use std::cell::LazyCell;
+
 use halogrid_comm::{Result, ensure_input};
 use halogrid_linalg::backend::{Buffer, Memory, VectorOps};
 use halogrid_linalg::{Device, Vector};
 use rayon::prelude::*;
 
 use crate::coefficient::{Data, Expected};
-use crate::form::flow::FlowTest;
+use crate::form::flow::{FlowTest, TestsByCell};
 use crate::{Coefficient, Form, Formula, Loads, Point, Space};
 
 /// The nodes that a task takes.
@@ -35,6 +37,7 @@ impl Form<'_> {
     /// A load on the `free` unknowns for each time-dependent piece of a source or of a natural condition.
     pub(super) fn time_dependent_loads(&self, device: &Device, free: &[f64], tests: &[FlowTest]) -> Result<Loads> {
         let (mesh, mut loads) = (self.space.mesh(), Loads::new(&self.space, device));
+        let tests = LazyCell::new(|| TestsByCell::new(tests));
         let sources = self.sources.iter().map(|source| (None, source));
         let terms = sources.chain(self.natural.iter().map(|(boundary, g)| (Some(boundary), g)));
         for (boundary, data) in terms.filter(|(_, data)| data.is_time_dependent()) {
@@ -47,7 +50,7 @@ impl Form<'_> {
             for (number, (name, formula)) in (1..).zip(formulas) {
                 let own =
                     parts.par_iter().filter(|(cell, _)| numbers.constant(*cell as usize) == Some(f64::from(number)));
-                loads.push((&name, formula), own.copied(), free, tests)?;
+                loads.push((&name, formula), own.copied(), free, &tests)?;
             }
         }
         Ok(loads)
