@@ -1,6 +1,7 @@
 //! Tagged and named sets of cells and of facets. They may overlap.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use halogrid_cell::arrays::{GRAIN, gather, tabulate};
 use halogrid_cell::{Groups, Label, sorted_key};
@@ -193,6 +194,20 @@ impl Mesh {
         regions: impl IntoIterator<Item = &'a Region>,
         map: impl Fn(usize, Option<u32>) -> T + Sync,
     ) -> Result<Vec<T>> {
+        let last_of_label = self.last_regions_by_label(regions)?;
+        Ok(tabulate(self.cells().slots(), |cell| map(cell, last_of_label[cell_label(self, cell) as usize])))
+    }
+
+    /// The *label* of each local cell, a small number that stands for its set of tags.
+    pub fn labels(&self) -> Arc<Vec<Label>> {
+        match &self.0.origin {
+            Origin::Unrefined(file) => file.labels.clone(),
+            Origin::Refinement { .. } => tabulate(self.cells().slots(), |cell| cell_label(self, cell)).into(),
+        }
+    }
+
+    /// For each [label](Self::labels), the index of the last of `regions` in which its cells lie.
+    pub fn last_regions_by_label<'a>(&self, regions: impl IntoIterator<Item = &'a Region>) -> Result<Vec<Option<u32>>> {
         let groups = &self.unrefined().cell_groups;
         let mut last_of_label = vec![None; groups.tags.len()];
         for (index, region) in (0..).zip(regions) {
@@ -202,7 +217,7 @@ impl Mesh {
             };
             labels.into_iter().for_each(|label| last_of_label[label as usize] = Some(index));
         }
-        Ok(tabulate(self.cells().slots(), |cell| map(cell, last_of_label[cell_label(self, cell) as usize])))
+        Ok(last_of_label)
     }
 
     fn sides_on(&self, boundary: &Boundary) -> Result<Vec<Side>> {

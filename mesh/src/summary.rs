@@ -7,6 +7,7 @@ use halogrid_cell::arrays::GRAIN;
 use halogrid_cell::quadrature::{MAX_DEGREE, rule};
 use halogrid_cell::{Geometry, Groups, Label};
 use halogrid_comm::{Result, ensure_input};
+use nalgebra::Vector3;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -167,9 +168,15 @@ impl Mesh {
             [straight, curved].map(|degree| rule(shape, degree))
         });
         let measure = |part: Geometry| part.measure(&rules[part.shape as usize][usize::from(part.is_curved())]);
-        let regions = self.totals(&file.cell_groups, cells, |cell| {
-            Some((cell_label(self, cell), [1.0, measure(self.geometry(cell))]))
-        })?;
+        let volume = |cell| match (self.cell_entities(cell, 0), self.shape(cell), self.curve(cell)) {
+            (&[a, b, c, d], Shape::Tetrahedron, None) => {
+                let [a, b, c, d] = [a, b, c, d].map(|vertex| Vector3::from(self.points()[vertex as usize]));
+                (b - a).cross(&(c - a)).dot(&(d - a)) / 6.0
+            }
+            _ => measure(self.geometry(cell)),
+        };
+        let regions =
+            self.totals(&file.cell_groups, cells, |cell| Some((cell_label(self, cell), [1.0, volume(cell)])))?;
         let boundaries = self.totals(&file.facet_groups, sides.len(), |i| {
             let side = &sides[i];
             let share = if side.outer { 1.0 } else { 0.5 };

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use halogrid_cell::arrays::GRAIN;
+use halogrid_cell::arrays::tabulate;
 use halogrid_comm::{Error, Result, ensure_input};
-use halogrid_mesh::{Mesh, Region};
+use halogrid_mesh::{Label, Mesh, Region};
 use nalgebra::Matrix3;
 use rayon::prelude::*;
 
@@ -33,8 +33,7 @@ impl Expected {
 pub(crate) struct Data<'a> {
     expected: Expected,
     pieces: Vec<Piece<'a>>,
-    /// For each cell; empty if there is one piece.
-    piece_of: Vec<u32>,
+    choice: Choice,
     pub(crate) adapted: Adapted,
 }
 
@@ -48,10 +47,11 @@ struct Piece<'a> {
     formulas: Vec<Formula>,
 }
 
-/// Which piece holds in a cell.
+/// Which piece holds in a cell. It is [`NONE`] where none does.
 enum Choice {
     Everywhere(u32),
-    /// [`NONE`] where none does.
+    /// The label of each cell, and the piece of each label.
+    ByLabel(Arc<Vec<Label>>, Vec<u32>),
     ByCell(Vec<u32>),
 }
 
@@ -62,18 +62,36 @@ impl Choice {
     fn at(&self, cell: usize) -> u32 {
         match self {
             Self::Everywhere(piece) => *piece,
+            Self::ByLabel(labels, pieces) => pieces[labels[cell] as usize],
             Self::ByCell(pieces) => pieces[cell],
         }
+    }
+
+    /// The piece in all cells with a label, unless they may differ.
+    fn of_label(&self, label: usize) -> Option<u32> {
+        match self {
+            Self::Everywhere(piece) => Some(*piece),
+            Self::ByLabel(_, pieces) => Some(pieces[label]),
+            Self::ByCell(_) => None,
+        }
+    }
+
+    /// The first of some cells that has no piece.
+    fn first_bare(&self, cells: usize) -> Option<usize> {
+        let may_be_bare = match self {
+            Self::Everywhere(piece) => *piece == NONE,
+            Self::ByLabel(_, pieces) | Self::ByCell(pieces) => pieces.contains(&NONE),
+        };
+        (0..if may_be_bare { cells } else { 0 }).into_par_iter().find_first(|&cell| self.at(cell) == NONE)
     }
 }
 
 impl<'a> Coefficient<'a> {
     pub(crate) fn on(&self, mesh: &Mesh, name: &str, expected: Expected) -> Result<Data<'a>> {
-        let mut data = Data { expected, pieces: Vec::new(), piece_of: Vec::new(), adapted: Adapted::default() };
-        if let Choice::ByCell(piece_of) = data.add(self, &name.into(), mesh)? {
-            data.piece_of = piece_of;
-        }
-        match data.piece_of.par_iter().with_min_len(GRAIN).position_first(|&piece| piece == NONE) {
+        let mut data =
+            Data { expected, pieces: Vec::new(), choice: Choice::Everywhere(0), adapted: Adapted::default() };
+        data.choice = data.add(self, &name.into(), mesh)?;
+        match data.choice.first_bare(mesh.cells().slots()) {
             None => Ok(data),
             Some(cell) => Err(Error::Input(format!(
                 "{name} has no value in the material with tag {}; give one for every material",
@@ -116,28 +134,33 @@ impl Values<'_> {
 }
 
 impl<'a> Data<'a> {
-    /// The cells are visited once for all parts that are not divided themselves.
+    /// The labels are visited once for all parts that are not divided themselves.
     fn add_parts(
         &mut self,
         parts: &[(Option<Region>, Coefficient<'a>)],
         name: &Arc<str>,
         mesh: &Mesh,
     ) -> Result<Choice> {
-        let mut piece_of = Choice::Everywhere(NONE);
+        let (labels, mut so_far) = (mesh.labels(), Choice::Everywhere(NONE));
         let is_plain = |(region, part): &(Option<Region>, Coefficient)| {
             region.is_some() && !matches!(part.definition, Definition::Parts(_))
         };
         for run in parts.chunk_by(|a, b| is_plain(a) && is_plain(b)) {
             let choices = run.iter().map(|(_, part)| self.add(part, name, mesh)).collect::<Result<Vec<_>>>()?;
-            let piece = |cell, last: Option<u32>| {
-                let part = if run[0].0.is_none() { Some(0) } else { last };
-                let piece = part.map_or(NONE, |part| choices[part as usize].at(cell));
-                if piece == NONE { piece_of.at(cell) } else { piece }
+            let mut part_of = mesh.last_regions_by_label(run.iter().filter_map(|(region, _)| region.as_ref()))?;
+            if let [(None, _)] = run {
+                part_of.fill(Some(0));
+            }
+            let part = |label: usize| part_of[label].map_or(&Choice::Everywhere(NONE), |part| &choices[part as usize]);
+            let later = |earlier: u32, piece: u32| if piece == NONE { earlier } else { piece };
+            let of_label = |label| Some(later(so_far.of_label(label)?, part(label).of_label(label)?));
+            let of_cell = |cell| later(so_far.at(cell), part(labels[cell] as usize).at(cell));
+            so_far = match (0..part_of.len()).map(of_label).collect() {
+                Some(pieces) => Choice::ByLabel(labels.clone(), pieces),
+                None => Choice::ByCell(tabulate(mesh.cells().slots(), of_cell)),
             };
-            let regions = run.iter().filter_map(|(region, _)| region.as_ref());
-            piece_of = Choice::ByCell(mesh.map_last_regions(regions, piece)?);
         }
-        Ok(if parts.is_empty() { Choice::ByCell(vec![NONE; mesh.cells().slots()]) } else { piece_of })
+        Ok(so_far)
     }
 
     /// Adds the pieces of a coefficient.
@@ -193,7 +216,7 @@ impl<'a> Data<'a> {
 
     #[inline]
     pub(crate) fn piece_number(&self, cell: usize) -> usize {
-        self.piece_of.get(cell).map_or(0, |&piece| piece as usize)
+        self.choice.at(cell) as usize
     }
 
     /// The name of each piece, and the formulas of its components if it has any.
@@ -223,11 +246,11 @@ impl<'a> Data<'a> {
     /// Whether one value or function gives it in both cells.
     #[inline]
     pub(crate) fn is_same_piece(&self, cell: usize, other: usize) -> bool {
-        std::ptr::eq(self.piece(cell), self.piece(other))
+        self.choice.at(cell) == self.choice.at(other)
     }
 
     /// Makes it zero, except in the cells whose entry in `cells` is to be kept.
-    pub(crate) fn restrict<T: Copy>(&mut self, cells: &[T], is_kept: impl Fn(T) -> bool) {
+    pub(crate) fn restrict<T: Copy + Sync>(&mut self, cells: &[T], is_kept: impl Fn(T) -> bool + Sync) {
         let zero = self.pieces.len() as u32;
         self.pieces.push(Piece {
             name: "zero".into(),
@@ -235,15 +258,16 @@ impl<'a> Data<'a> {
             root: None,
             formulas: Vec::new(),
         });
-        self.piece_of.resize(cells.len(), 0);
-        self.piece_of.iter_mut().zip(cells).filter(|(_, cell)| !is_kept(**cell)).for_each(|(piece, _)| *piece = zero);
+        let piece = |cell| if is_kept(cells[cell]) { self.choice.at(cell) } else { zero };
+        self.choice = Choice::ByCell(tabulate(cells.len(), piece));
     }
 
     /// Whether it is one constant in both cells.
     #[inline]
     pub(crate) fn is_same_constant(&self, cell: usize, other: usize) -> bool {
         let is_same = |row: &Values| row.constant(cell).is_some_and(|value| row.constant(other) == Some(value));
-        self.is_same_piece(cell, other) && self.piece(cell).rows.iter().all(is_same)
+        let rows = &self.piece(cell).rows[..];
+        self.is_same_piece(cell, other) && (matches!(rows, [Values::Constant(_)]) || rows.iter().all(is_same))
     }
 
     pub(crate) fn is_vector(&self) -> bool {

@@ -56,17 +56,28 @@ impl Field {
     }
 }
 
+/// Whether each of `points` lies in a mesh. All ranks give the same points.
+pub fn are_inside(mesh: &Mesh, points: &[Point]) -> Result<Vec<bool>> {
+    let mut is_inside = vec![false; points.len()];
+    all_hits(mesh, points).into_iter().for_each(|(index, ..)| is_inside[index] = true);
+    mesh.comm().all_reduce(is_inside, |a, b| a.into_iter().zip(b).map(|(a, b)| a || b).collect())
+}
+
+/// The (index, cell, reference point) of `points` in each owned cell that has them.
+fn all_hits(mesh: &Mesh, points: &[Point]) -> Vec<(usize, usize, Vector)> {
+    if points.is_empty() {
+        return Vec::new();
+    }
+    let (tree, runs) = (PointTree::new(points), runs(mesh.cells().layout().owned_len(), RUN));
+    let in_cell = |cell| hits(mesh, cell, points, &tree);
+    let near = runs.filter(|cells| near(&tree, bounds_of_run(mesh, cells.clone())).next().is_some());
+    near.flat_map_iter(|cells| cells.flat_map(in_cell)).collect()
+}
+
 impl Space {
-    /// The (index, cell, reference point) of `points` in each owned cell that has them.
+    /// See [`all_hits`].
     pub(crate) fn hits(&self, points: &[Point]) -> Vec<(usize, usize, Vector)> {
-        if points.is_empty() {
-            return Vec::new();
-        }
-        let tree = PointTree::new(points);
-        let in_cell = |cell| hits(self.mesh(), cell, points, &tree);
-        let runs = runs(self.mesh().cells().layout().owned_len(), RUN);
-        let near = runs.filter(|cells| near(&tree, bounds_of_run(self.mesh(), cells.clone())).next().is_some());
-        near.flat_map_iter(|cells| cells.flat_map(in_cell)).collect()
+        all_hits(self.mesh(), points)
     }
 
     /// The same, once for each point.
@@ -75,11 +86,6 @@ impl Space {
         hits.sort_by_key(|hit| hit.0);
         hits.dedup_by_key(|hit| hit.0);
         hits
-    }
-
-    /// Whether each of `points` lies in the mesh. All ranks give the same points.
-    pub fn contains(&self, points: &[Point]) -> Result<Vec<bool>> {
-        Ok(self.probes(points)?.iter().map(Option::is_some).collect())
     }
 
     /// The value of a scalar field at each of `points`, or `None` outside the mesh. Collective.

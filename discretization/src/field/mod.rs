@@ -14,6 +14,7 @@ use halogrid_linalg::Twofold;
 use rayon::prelude::*;
 
 pub(crate) use self::interpolate::density_to_values;
+pub use self::locate::are_inside;
 use crate::Space;
 use crate::dense::dot;
 use crate::element::Basis;

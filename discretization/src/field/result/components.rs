@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+use halogrid_cell::arrays::{GRAIN, tabulate};
+use rayon::prelude::*;
+
 /// The numbers of components that a field may have.
 pub(super) const COUNTS: [usize; 5] = [1, 2, 3, 4, 9];
 
@@ -24,9 +27,9 @@ pub(super) fn interleave(mut components: Vec<Cow<'_, [f64]>>, width: usize) -> C
     if components.len() == 1 {
         return components.remove(0);
     }
-    let mut rows = vec![0.0; components[0].len() * width];
-    for (values, &column) in components.iter().zip(columns(components.len(), width)) {
-        rows.chunks_mut(width).zip(values.iter()).for_each(|(row, &value)| row[column] = value);
-    }
+    let (mut rows, columns) = (tabulate(components[0].len() * width, |_| 0.0), columns(components.len(), width));
+    rows.par_chunks_mut(width).with_min_len(GRAIN).enumerate().for_each(|(item, row)| {
+        components.iter().zip(columns).for_each(|(values, &column)| row[column] = values[item]);
+    });
     rows.into()
 }

@@ -1,6 +1,7 @@
 //! Fields in result files. Each cell is drawn as straight pieces between the nodes of H1.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use halogrid_cell::arrays::{GRAIN, concatenate, tabulate};
 use halogrid_comm::{Layout, Result, ensure_input};
@@ -8,14 +9,15 @@ use halogrid_io::result::{Centre, FieldData, Tessellation};
 use halogrid_mesh::{Groups, Label, Mesh, Shape, cell_groups, cell_label};
 use rayon::prelude::*;
 
-use super::components::{COUNTS, interleave, padded};
+use super::components::{COUNTS, columns, interleave, padded};
 use super::pieces::{Piece, pieces};
 use super::restore::{CELL_KEYS, FIRST_KEYS, keys, own_keys, owned_cell_keys};
 use crate::coefficient::{Data, Expected};
+use crate::dense::sparse;
 use crate::element::{Element, Family, MAX_ORDER, Operator};
 use crate::field::Evaluator;
 use crate::geometry::{CellMap, Point, Vector};
-use crate::space::{in_order, runs, shapes};
+use crate::space::{combine, in_order, runs, shapes};
 use crate::{Coefficient, Field, Space};
 
 /// The nodes of elements in H1, as the points of a result.
@@ -120,7 +122,7 @@ impl Lattice {
         if self.is_of(space) {
             data = FieldData::new(name, Centre::Point, width, unknowns(width)?);
         } else if space.family() == Family::H1 {
-            data = FieldData::new(name, Centre::Point, width, rows(width, &|field| Ok(self.at_points(field)?.into()))?);
+            data = FieldData::new(name, Centre::Point, width, self.at_points(components, width)?);
             data.unknowns = self.restorable.contains(&own_keys(space)).then(|| unknowns(count)).transpose()?;
         } else {
             let own_width = if count > 1 { 1 } else { width };
@@ -170,17 +172,48 @@ impl Lattice {
         self.pieces[shape as usize].iter().map(|piece| piece.centre).collect()
     }
 
-    fn at_points(&self, field: &Field) -> Result<Vec<f64>> {
-        let values = field.tabulate(Operator::Value, None, 1, |shape| reference_nodes(shape, self.order))?;
-        let Nodes::Shared(space) = &self.nodes else { return Ok(values) };
-        let (mut rest, mut found) = (&values[..], Vec::new());
-        for cell in 0..self.mesh.cells().layout().owned_len() {
-            let dofs = space.cell(cell);
-            found.extend(space.dofs_owned_by(cell).map(|dof| rest[dofs.node_of(dof)]));
-            rest = &rest[dofs.slots.len()..];
+    /// Rows of `width` with the `components` of a field in H1 at each point. Collective.
+    fn at_points(&self, components: &[Field], width: usize) -> Result<Vec<f64>> {
+        let (first, columns) = (components[0].space(), columns(components.len(), width));
+        // For each node of the lattice, the functions of the field's reference cell that are not zero there.
+        let mut functions = Shape::ALL.map(|_| Vec::new());
+        for shape in shapes(&self.mesh)? {
+            let nodes = Vec::from_iter(reference_nodes(shape, self.order).into_iter().map(Vector::from));
+            let basis = Element::get(Family::H1, shape, first.order()).basis_at(Operator::Value, &nodes);
+            let at = |node: usize| sparse(0, basis.functions().map(|function| &function[node]));
+            functions[shape as usize] = (0..nodes.len()).map(at).collect();
         }
-        Ok(found)
+        let count = |cells: Range<usize>| match &self.nodes {
+            Nodes::Shared(space) => space.slots_owned_by(cells).len(),
+            Nodes::Apart(..) => cells.map(|cell| functions[self.mesh.shape(cell) as usize].len()).sum(),
+        };
+        let (mut values, parts) = (tabulate(self.points.len() * width, |_| 0.0), first.runs().map(count));
+        let parts = split(&mut values, parts.map(|points| points * width).collect());
+        first.runs().zip(parts).for_each(|(cells, part)| {
+            let (mut rows, mut nodes) = (part.chunks_exact_mut(width), Vec::new());
+            for cell in cells.filter(|&cell| count(cell..cell + 1) > 0) {
+                let functions = &functions[self.mesh.shape(cell) as usize];
+                match &self.nodes {
+                    Nodes::Shared(own) => nodes.extend(own.dofs_owned_by(cell).map(|dof| own.cell(cell).node_of(dof))),
+                    Nodes::Apart(..) => nodes.extend(0..functions.len()),
+                }
+                for (node, row) in nodes.drain(..).zip(&mut rows) {
+                    for (field, &column) in components.iter().zip(columns) {
+                        let dofs = field.space().cell(cell);
+                        let value = |dof: usize| field.slots()[dofs.slots[dof] as usize];
+                        row[column] =
+                            combine(&functions[node], |own| combine(&dofs.transformation(own).coefficient, value));
+                    }
+                }
+            }
+        });
+        Ok(values)
     }
+}
+
+/// Consecutive parts of `values` with these lengths.
+fn split(mut values: &mut [f64], lengths: Vec<usize>) -> Vec<&mut [f64]> {
+    lengths.into_iter().map(|length| values.split_off_mut(..length).unwrap_or_default()).collect()
 }
 
 impl Field {
@@ -216,9 +249,7 @@ impl Field {
         let count = |cell| tables[mesh.shape(cell) as usize].as_ref().map_or(0, |(_, points)| width * points.len());
         let lengths: Vec<usize> = space.runs().map(|cells| cells.map(count).sum()).collect();
         let mut values = tabulate(lengths.iter().sum(), |_| 0.0);
-        let mut rest = &mut values[..];
-        let parts = Vec::from_iter(lengths.iter().map(|&length| rest.split_off_mut(..length).unwrap_or_default()));
-        in_order(space.runs().zip(parts).map(|(cells, part)| {
+        in_order(space.runs().zip(split(&mut values, lengths)).map(|(cells, part)| {
             let (mut evaluator, mut placed, mut roots) = (Evaluator::default(), vec![], vec![]);
             evaluator.takes_differences = (space.family(), operator) == (Family::H1, Operator::Derivative);
             let mut rows = part.chunks_exact_mut(width);
