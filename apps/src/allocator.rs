@@ -5,6 +5,7 @@ use std::alloc::{GlobalAlloc, Layout};
 
 use halogrid::process::out_of_memory;
 use mimalloc::MiMalloc;
+use mimalloc::sys::mi_option_purge_delay;
 
 /// Set-up makes and drops many large arrays. Mimalloc maps them in huge pages and reuses them, where
 /// the system's allocator would fault in every small page anew. If it fails, all ranks end with a message.
@@ -12,6 +13,15 @@ struct Allocator;
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
+
+/// Runs `work` while freed memory goes back to the system at once, which is slower but lowers the peak.
+pub(crate) fn sparingly<T>(work: impl FnOnce() -> T) -> T {
+    let delay = mimalloc::option_get(mi_option_purge_delay);
+    mimalloc::option_set(mi_option_purge_delay, 0);
+    let result = work();
+    mimalloc::option_set(mi_option_purge_delay, delay);
+    result
+}
 
 #[inline]
 fn granted(memory: *mut u8, bytes: usize) -> *mut u8 {

@@ -8,6 +8,7 @@ use halogrid::summary::Joins;
 use halogrid::{Comm, Device, Domain, Footprint, Grid, Mesh, Output, Report, Result, Solvable, Solver};
 use serde::Serialize;
 
+use crate::allocator::sparingly;
 use crate::{Files, ReportFile, Solving, console};
 
 /// One run of a solving program, on one rank.
@@ -42,7 +43,9 @@ impl<'a> Job<'a, Mesh> {
         files: Files,
         mesh: impl FnOnce() -> Result<Mesh>,
     ) -> Result<Self> {
-        let job = Self::new(comm, options, files, mesh)?;
+        // The rank that reads the file for others would else need far more memory than they do.
+        let is_for_others = comm.is_root() && comm.size() > 1;
+        let job = Self::new(comm, options, files, || if is_for_others { sparingly(mesh) } else { mesh() })?;
         Ok(Self { partition_seconds: job.domain.partition_seconds()?, joins: job.domain.joins(), ..job })
     }
 
