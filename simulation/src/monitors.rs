@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use halogrid::io::Table;
 use halogrid::summary::Group;
-use halogrid::{Boundary, Mesh, Monitor, Reading, Region, Result, Space};
+use halogrid::{Boundary, Mesh, Monitor, Reading, Region, Result, are_inside};
 
 use crate::case::{FormTables, MonitorTable, Named};
 use crate::tables;
@@ -54,7 +54,7 @@ pub(crate) fn check_points(tables: &FormTables, mesh: &Mesh) -> Result<()> {
     if let Some((place, ..)) = points.iter().find(|&&(_, _, count)| count < mesh.space_dimension()) {
         return Err(place.error(format!("needs {} coordinates", mesh.space_dimension())));
     }
-    let found = Space::l2(mesh, 1)?.contains(&Vec::from_iter(points.iter().map(|&(_, point, _)| point)))?;
+    let found = are_inside(mesh, &Vec::from_iter(points.iter().map(|&(_, point, _)| point)))?;
     found.iter().position(|is_inside| !is_inside).map_or(Ok(()), |index| {
         Err(points[index].0.error("lies outside the mesh; choose a point in it, in the units after `scale`"))
     })

@@ -104,10 +104,10 @@ impl<'a> Simulation<'a> {
             bounds,
             tables,
         };
-        let of_cell = tables::materials_of_cells(mesh, &simulation.regions)?;
+        let samples = tables::samples(mesh, &simulation.regions)?;
         match &statement.kinds {
             Some(kinds) => {
-                tables::check_covered(&simulation, mesh, parts, &of_cell)?;
+                tables::check_covered(&simulation, mesh, parts, &samples)?;
                 kinds
                     .exclusive_boundaries()
                     .iter()
@@ -116,7 +116,7 @@ impl<'a> Simulation<'a> {
             None => simulation.tables.check_used()?,
         }
         monitors::check_points(&simulation.tables, mesh)?;
-        tables::check_materials(mesh, &simulation.regions, &materials, &of_cell)?;
+        tables::check_materials(mesh, &simulation.regions, &materials, &samples)?;
         tables::check_boundaries(mesh, &simulation.boundaries, &effects)?;
         if let Some(linear) = expansion.linear
             && simulation.suits_builder(&linear, mesh)?
@@ -233,16 +233,21 @@ impl<'a> Simulation<'a> {
     /// `where` has made is shown by its own tag.
     pub(crate) fn record(&self, mesh: &Mesh) -> Result<CaseRecord> {
         let materials = Vec::from_iter(self.tables.materials.iter().map(|material| material.name.clone()));
-        let (of_cell, made) =
-            (tables::materials_of_cells(mesh, &self.regions)?, HashSet::<_>::from_iter(self.case.new_regions()));
+        let (regions, made) = (&self.regions, HashSet::<_>::from_iter(self.case.new_regions()));
         let tags = HashMap::<_, _>::from_iter(mesh.region_names().filter(|(name, _)| made.contains(name.as_str())));
         let new_tags = Vec::from_iter(materials.iter().map(|name| tags.get(name).copied()));
+        let mut shown_tags = Vec::new();
+        if !tags.is_empty() {
+            shown_tags = tables::map_materials(mesh, regions, |material| new_tags[material? as usize])?;
+        }
         Ok(CaseRecord {
             text: self.case.text.clone(),
             overrides: self.case.overrides.clone(),
             materials,
-            material_of_cell: of_cell.iter().map(|material| material.map_or(-1, |index| index as i32)).collect(),
-            shown_tags: of_cell.iter().map(|material| new_tags[(*material)? as usize]).collect(),
+            material_of_cell: tables::map_materials(mesh, regions, |material| {
+                material.map_or(-1, |index| index as i32)
+            })?,
+            shown_tags,
             ..CaseRecord::default()
         })
     }

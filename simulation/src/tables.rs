@@ -111,13 +111,8 @@ pub(crate) fn kinds_of_faces<'a>(
 }
 
 /// Refuses cells without a material, in a mesh that has these `parts`.
-pub(crate) fn check_covered(
-    simulation: &Simulation,
-    mesh: &Mesh,
-    parts: &[Group],
-    of_cell: &[Option<u32>],
-) -> Result<()> {
-    let bare = (0..of_cell.len()).filter(|&cell| of_cell[cell].is_none()).map(|cell| mesh.material(cell));
+pub(crate) fn check_covered(simulation: &Simulation, mesh: &Mesh, parts: &[Group], samples: &[Sample]) -> Result<()> {
+    let bare = samples.iter().filter(|(_, material)| material.is_none()).map(|&(cell, _)| mesh.material(cell));
     let Some(tag) = lowest(mesh, bare)? else { return Ok(()) };
     let (part, key) = match parts.iter().find(|group| group.tags.contains(&tag)) {
         Some(group) => (format!("`{}`", label(group)), label(group)),
@@ -140,11 +135,31 @@ pub(crate) fn check_disjoint(simulation: &Simulation, mesh: &Mesh, names: &[&str
     Ok(())
 }
 
-/// For each local cell, the index of the last of `regions` in which it lies. Only the first may be the whole mesh.
-pub(crate) fn materials_of_cells(mesh: &Mesh, regions: &[Option<Region>]) -> Result<Vec<Option<u32>>> {
-    let has_rest = matches!(regions.first(), Some(None));
-    let last = mesh.last_regions(regions.iter().flatten())?.into_iter();
-    Ok(if has_rest { last.map(|named| Some(named.map_or(0, |index| index + 1))).collect() } else { last.collect() })
+/// What `map` makes of the index of the last of `regions` in which each local cell lies.
+pub(crate) fn map_materials<T: Send>(
+    mesh: &Mesh,
+    regions: &[Option<Region>],
+    map: impl Fn(Option<u32>) -> T + Sync,
+) -> Result<Vec<T>> {
+    mesh.map_last_regions(regions.iter().flatten(), |_, last| map(material(regions, last)))
+}
+
+/// A local cell, and that index.
+type Sample = (usize, Option<u32>);
+
+/// One for each set of tags.
+pub(crate) fn samples(mesh: &Mesh, regions: &[Option<Region>]) -> Result<Vec<Sample>> {
+    let last = mesh.last_regions_by_label(regions.iter().flatten())?;
+    let mut cells = vec![usize::MAX; last.len()];
+    mesh.labels().iter().enumerate().for_each(|(cell, &label)| cells[label as usize] = cell);
+    let found = cells.into_iter().zip(last).filter(|&(cell, _)| cell != usize::MAX);
+    Ok(found.map(|(cell, last)| (cell, material(regions, last))).collect())
+}
+
+/// The index among `regions` from that among those with a name. Only the first may be the whole mesh.
+#[inline]
+fn material(regions: &[Option<Region>], named: Option<u32>) -> Option<u32> {
+    if let [None, ..] = regions { Some(named.map_or(0, |index| index + 1)) } else { named }
 }
 
 /// Refuses a material that gives something, and whose cells all belong to later ones.
@@ -152,14 +167,14 @@ pub(crate) fn check_materials(
     mesh: &Mesh,
     regions: &[Option<Region>],
     tables: &[Named<bool>],
-    of_cell: &[Option<u32>],
+    samples: &[Sample],
 ) -> Result<()> {
     let mut is_used = vec![false; regions.len()];
-    of_cell.iter().flatten().for_each(|&index| is_used[index as usize] = true);
+    samples.iter().filter_map(|&(_, material)| material).for_each(|index| is_used[index as usize] = true);
     for ((region, table), is_used) in regions.iter().zip(tables).zip(on_any_rank(mesh, is_used)?) {
         let Some(region) = region.as_ref().filter(|_| table.value && !is_used) else { continue };
-        let cells = mesh.cells_of(region.clone())?.into_iter().zip(of_cell);
-        let later = cells.filter_map(|(is_inside, material)| material.filter(|_| is_inside));
+        let is_inside = mesh.cells_of(region.clone())?;
+        let later = samples.iter().filter_map(|&(cell, material)| material.filter(|_| is_inside[cell]));
         if let Some(later) = lowest(mesh, later.map(|index| index as i32))? {
             return Err(table.place.error(format!(
                 "has no effect, as later materials such as `{}` cover all its cells; move it below them, or remove it",
