@@ -16,6 +16,8 @@ const MEASURED: &str = "measured__";
 pub(crate) struct Given {
     /// It has the tables and the data.
     bare: WeakForm,
+    /// The names of the data that follow a series in time.
+    pub(crate) series: Vec<String>,
     /// The definitions of each material and each boundary, with numbers for their integrals.
     pub(crate) materials: Vec<Vec<Definition>>,
     pub(crate) boundaries: Vec<Vec<Definition>>,
@@ -31,11 +33,15 @@ impl Given {
         for (name, table) in &tables.lookups {
             bare = bare.table(name, table);
         }
+        let mut series = Vec::new();
         for Named { name, place, value: source } in &tables.data {
-            bare = source.add_to(bare, name, case.is_transient()).map_err(|error| place.before(error))?;
+            let times = source.times(mesh.comm()).map_err(|error| place.before(error))?.filter(|_| case.is_transient());
+            series.extend(times.is_some().then(|| name.clone()));
+            bare = source.add_to(bare, name, times).map_err(|error| place.before(error))?;
         }
         let mut given = Self {
             bare,
+            series,
             materials: tables.materials.iter().map(|table| table.value.clone()).collect(),
             boundaries: tables.boundaries.iter().map(|table| table.value.definitions.clone()).collect(),
             spaces: OnceCell::new(),

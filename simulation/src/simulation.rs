@@ -138,9 +138,7 @@ impl<'a> Simulation<'a> {
             linear.names().map(|name| tables.uses.reach([name])).any(|own| own.contains(data) && own.contains("t"))
         };
         for data in tables.data.iter().filter(|data| reached.contains(&data.name)) {
-            let is_series =
-                || data.value.times(mesh.comm()).map(|times| times.is_some()).map_err(|error| data.place.before(error));
-            if tables.adapt.is_some() || time.is_some() && (has_data_in_time(&data.name) || is_series()?) {
+            if tables.adapt.is_some() || has_data_in_time(&data.name) || self.given(mesh)?.series.contains(&data.name) {
                 return Ok(false);
             }
         }

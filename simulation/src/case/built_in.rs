@@ -20,6 +20,7 @@ const PROBLEMS: [(&str, Kind); 4] =
 const ROLES: [&str; 10] =
     ["stiffness", "mass", "capacity", "source", "force", "initial", "value", "flux", "convection", "ambient"];
 
+const INVERSE: &str = "inv(#)";
 /// The name of the data that stand for wells.
 pub(crate) const POINT_SOURCES: &str = "point_sources__";
 
@@ -114,7 +115,10 @@ impl<'a> Local<'a> {
 
     /// `formula` with the name of a definition for each `#`.
     fn quantity(&self, definition: &Definition, formula: &str) -> Result<Quantity> {
-        let text = definition.text.with(formula.replace('#', &definition.name));
+        let mut text = definition.text.with(formula.replace('#', &definition.name));
+        if formula == INVERSE {
+            text.place.0.push_str(", inverted,");
+        }
         Ok(Quantity { is_zero: definition.constant == Some(0.0), ..Quantity::new(&self.form, &text)? })
     }
 
@@ -145,7 +149,7 @@ impl<'a> Local<'a> {
         // u · n = h (p − ambient) − flux, solved for p.
         let load = format!("-# - {}/{}", self.get("flux").map_or("0", |flux| &flux.name), h.name);
         Ok(Condition {
-            convection: Some([self.quantity(h, "1/#")?, self.quantity(ambient, &load)?]),
+            convection: Some([self.quantity(h, INVERSE)?, self.quantity(ambient, &load)?]),
             ..Condition::default()
         })
     }
@@ -197,7 +201,7 @@ impl BuiltInTables {
             order: tables.fields[0].value.order,
             initial: initial.map(|own| Quantity::new(form, &own.text)).transpose()?,
             exact: tables.exact.as_ref().map(|exact| Quantity::new(form, exact)).transpose()?,
-            stiffness: of_role("stiffness", if kind == Kind::Darcy { "inv(#)" } else { weighted })?
+            stiffness: of_role("stiffness", if kind == Kind::Darcy { INVERSE } else { weighted })?
                 .unwrap_or(0.0.into()),
             conductivity: if is_axisymmetric { of_role("stiffness", "#")? } else { None },
             mean_stiffness: if is_estimated { by_material(&mean)? } else { None },

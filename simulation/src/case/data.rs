@@ -63,8 +63,8 @@ impl Source {
         })
     }
 
-    /// Gives it to a form. A series is followed if the case `has_time`, and else its last step counts. Collective.
-    pub(crate) fn add_to(&self, form: WeakForm, name: &str, has_time: bool) -> Result<WeakForm> {
+    /// Gives it to a form. A series is followed through these `times`, or else its last step counts. Collective.
+    pub(crate) fn add_to(&self, form: WeakForm, name: &str, times: Option<Vec<f64>>) -> Result<WeakForm> {
         let mesh = &form.mesh().clone();
         let of_cells = |array: halogrid::DataArray| Field::of_cells(mesh, &array.values, array.components);
         let components = match self {
@@ -76,7 +76,7 @@ impl Source {
             Self::Array(path) => of_cells(mesh.distribute_cell_data(|| array::read(path, mesh.file_cell_count()))?)?,
             Self::Result { path, field } => {
                 let stored = Stored { path: path.clone(), field: field.clone(), mesh: mesh.clone() };
-                match self.times(mesh.comm())?.filter(|_| has_time) {
+                match times {
                     Some(times) => return Ok(form.data_in_time(name, stored.in_time(times)?)),
                     None => stored.at(None)?,
                 }

@@ -11,8 +11,7 @@ pub(super) struct Stage {
     pub(super) form: WeakForm,
     /// The names under which it has the fields of other stages, each with its stage.
     pub(super) inputs: Vec<(String, usize)>,
-    /// Whether any of its expressions has t, or data that may change in time.
-    pub(super) is_time_dependent: bool,
+    pub(super) clock: Clock,
     /// The numbers of the balances of its fields.
     pub(super) balances: Vec<usize>,
     /// What each of the form's monitors is for.
@@ -20,6 +19,18 @@ pub(super) struct Stage {
     /// The patch and the field of each of the solution's reactions.
     pub(super) supports: Vec<(usize, usize)>,
 }
+
+/// How a stage sees the time.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Clock {
+    /// None of its expressions has t, or data that change in time.
+    Stopped,
+    Running,
+    /// A complex amplitude has no time of its own, so its t is the variable [`SLOW_TIME`].
+    Slow,
+}
+
+pub(super) const SLOW_TIME: &str = "time__";
 
 #[derive(Clone, Copy)]
 pub(super) enum Role {
@@ -40,6 +51,13 @@ struct Builder<'a> {
     texts: Vec<String>,
     roles: Vec<Role>,
     supports: Vec<(usize, usize)>,
+}
+
+impl Stage {
+    /// Whether its solution may differ from one solve to the next.
+    pub(super) fn changes(&self) -> bool {
+        self.clock != Clock::Stopped || !self.inputs.is_empty()
+    }
 }
 
 impl FormProblem<'_> {
@@ -296,10 +314,18 @@ impl<'a> Builder<'a> {
                 inputs.push((name.clone(), problem.plan.stage_of_field(field)));
             }
         }
-        let is_time_dependent = names.contains("t") || tables.data.iter().any(|data| names.contains(&data.name));
+        let clock = match names.contains("t") && simulation.case.is_transient() {
+            _ if self.given.series.iter().any(|data| names.contains(data)) => Clock::Running,
+            false => Clock::Stopped,
+            true if tables.fields[own[0]].value.frequency.is_some() => Clock::Slow,
+            true => Clock::Running,
+        };
+        if clock == Clock::Slow {
+            form = form.variable(SLOW_TIME, 0.0).define("t", SLOW_TIME);
+        }
         let balances =
             (0..tables.balances.len()).filter(|&own| self.has_field(tables.balances[own].value.field)).collect();
-        Ok(Stage { form, inputs, is_time_dependent, balances, roles: self.roles, supports: self.supports })
+        Ok(Stage { form, inputs, clock, balances, roles: self.roles, supports: self.supports })
     }
 
     /// What stands for a field of another stage until that is solved: a scalar's initial value if it is needed, or zero.

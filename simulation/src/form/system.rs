@@ -7,7 +7,7 @@ use halogrid::{Cause, Evolution, Field, Mesh, Monitor, Reading, Report, Result, 
 
 use super::FormProblem;
 use super::ledger::{Item, Ledger};
-use super::stage::{Role, Stage};
+use super::stage::{Clock, Role, SLOW_TIME, Stage};
 use crate::given::Given;
 use crate::monitors::Readings;
 use crate::outcome::Outcome;
@@ -48,8 +48,7 @@ impl<'a> System<'a> {
         let stages =
             (0..plan.stages.len()).map(|number| problem.stage(number, &given, &ledger)).collect::<Result<Vec<_>>>()?;
         let steady = |(number, stage): (usize, &Stage)| {
-            let new =
-                if simulation.case.is_transient() && stage.is_time_dependent { Steady::in_time } else { Steady::new };
+            let new = if stage.clock == Clock::Running { Steady::in_time } else { Steady::new };
             (plan.evolving != Some(number)).then(|| new(&stage.form, solver)).transpose()
         };
         let evolution = plan.evolving.zip(simulation.case.time.as_ref()).map(|(number, time)| {
@@ -81,25 +80,17 @@ impl<'a> System<'a> {
 
     /// Brings a stage up to date at `time`. The one that evolves is there already.
     pub(super) fn update(&mut self, number: usize, time: f64) -> Result<()> {
-        let Stage { inputs, is_time_dependent, .. } = &self.stages[number];
-        let (is_constant, has_time) = (
-            inputs.is_empty() && !is_time_dependent,
-            *is_time_dependent && self.problem.simulation.case.is_transient(),
-        );
-        if self.solvers[number].is_some() {
-            if is_constant && self.solutions[number].is_some() {
-                return Ok(());
-            }
+        if let Some(evolution) = self.evolution.as_ref().filter(|_| self.solvers[number].is_none()) {
+            self.solutions[number] = Some((evolution.solution()?, evolution.report()?));
+        } else if self.stages[number].changes() || self.solutions[number].is_none() {
             self.feed(number)?;
+            let (steady, clock) =
+                (self.solvers[number].as_mut().expect("it does not evolve"), self.stages[number].clock);
+            if clock == Clock::Slow {
+                steady.set_variable(SLOW_TIME, time)?;
+            }
+            self.solutions[number] = Some(steady.solve_at(if clock == Clock::Running { time } else { 0.0 })?);
         }
-        self.solutions[number] = match (&mut self.solvers[number], &self.evolution) {
-            (Some(steady), _) => Some(if has_time { steady.solve_at(time)? } else { steady.solve()? }),
-            (None, evolution) => evolution
-                .iter()
-                .map(|own| Ok::<_, halogrid::Error>((own.solution()?, own.report()?)))
-                .next()
-                .transpose()?,
-        };
         Ok(())
     }
 

@@ -6,6 +6,7 @@
 use halogrid::io::{Output, Table};
 use halogrid::{Error, Evolution, Mesh, Report, Result};
 
+use super::stage::Stage;
 use super::system::{Measured, System};
 use super::{FormProblem, SOLVER, output, solver_row};
 use crate::case::Time;
@@ -30,7 +31,7 @@ impl<'a> Evolving<'a> {
     pub(super) fn new(problem: &'a FormProblem<'a>, time: &Time, run: &Run<'a>, saved: Option<Saved>) -> Result<Self> {
         let system = System::new(problem, run.mesh, run.solver)?;
         let driving = &system.stages[..problem.plan.evolving.unwrap_or(0)];
-        if time.tolerance.is_some() && driving.iter().any(|stage| stage.is_time_dependent || !stage.inputs.is_empty()) {
+        if time.tolerance.is_some() && driving.iter().any(Stage::changes) {
             return Err(Error::Input(format!(
                 "{}: time needs a `step`, as the alternating field changes and is found once for each",
                 problem.simulation.case.name

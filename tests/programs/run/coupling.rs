@@ -113,3 +113,11 @@ fn induction_heating_settles_where_its_steps_end() {
         assert_close(number(&stepped, key), number(&steady, key), 1e-4, key);
     }
 }
+
+#[test]
+fn an_alternating_field_may_be_switched_off() {
+    let case = INDUCTION.replace("/(1 + 0.004*temperature)", "");
+    let switched = solve(&case.replace("= 2e-4", "= \"if(t < 2, 2e-4, 0)\""), "--set time.step=1 --set time.end=3");
+    let energy = 2.0 * number(&solve(&case, ""), "monitors/loss");
+    assert_close(number(&switched, "account/heat/generated"), energy, 1e-5, "the heat");
+}
