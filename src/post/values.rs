@@ -9,8 +9,8 @@ use super::sheet::{Row, Sheet};
 use super::snapshot::Snapshot;
 use crate::{Field, Mesh, Point, Result, Space, ensure_input};
 
-/// Two meshes of one curved body differ a little. A point outside takes the value of one that is inside and at most this
-/// share of the body's size away.
+/// Two meshes of one curved body differ a little. A point outside takes the value of one that is inside and at most
+/// this share of the body's size away.
 const GAP: f64 = 1.0 / 32.0;
 
 impl Snapshot {

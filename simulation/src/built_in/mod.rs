@@ -54,7 +54,7 @@ impl<'a> BuiltIn<'a> {
         self.simulation.boundaries.iter().zip(&self.tables.conditions)
     }
 
-    /// Finds the mistakes in the monitors and the parameters, which the lowest order on the unrefined mesh shows like any other.
+    /// Finds the mistakes in the monitors and the parameters, which the lowest order shows like any other.
     pub(crate) fn check(self, mesh: &Mesh) -> Result<()> {
         if self.simulation.tables.monitors.is_empty() && self.simulation.case.has_only_formulas() {
             return Ok(());

@@ -1,8 +1,8 @@
 //! The order in which the fields of a form are solved for.
 //!
 //! A field depends on all that the terms of its equation name. Fields in a circle make one *stage*, and a stage comes
-//! after those that it depends on. In time, one stage has all fields with a rate and all that they depend on, so that no
-//! step lags. But a complex amplitude never shares a stage with a real field: a circle through both is iterated.
+//! after those that it depends on. In time, one stage has all fields with a rate and all that they depend on, so that
+//! no step lags. But a complex amplitude never shares a stage with a real field: a circle through both is iterated.
 
 use crate::case::{FormTables, RATE};
 

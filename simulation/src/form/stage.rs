@@ -328,7 +328,7 @@ impl<'a> Builder<'a> {
         Ok(Stage { form, inputs, clock, balances, roles: self.roles, supports: self.supports })
     }
 
-    /// What stands for a field of another stage until that is solved: a scalar's initial value if it is needed, or zero.
+    /// What stands for a field of another stage until that is solved: the initial value of a later scalar, or zero.
     fn start(&self, name: &str, field: usize, space: &Space) -> Result<Vec<Field>> {
         let (simulation, Named { name: own, place, value: table }) =
             (self.problem.simulation, &self.problem.simulation.tables.fields[field]);
