@@ -3,16 +3,17 @@
 //! A node on a seam has an unknown for each group of the cells around it that no seam divides. Its owning cell is the
 //! first of that group. A rank has all cells around the nodes of its own, so it finds the groups without messages.
 
-use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use halogrid_cell::arrays::tabulate;
 use halogrid_comm::{Halo, Layout, Result, ensure_input};
-use halogrid_linalg::UnionFind;
 use halogrid_mesh::{Boundary, Mesh, Region, mix};
+use rayon::prelude::*;
 
 use super::Space;
-use super::numbering::Numbering;
+use super::numbering::{Numbering, accumulate};
 use crate::element::Family;
 
 /// Both lists have an entry for each local cell.
@@ -122,60 +123,80 @@ impl Space {
     /// For each entry of the [cells' slots](Self::cell_slots), the entry of the same unknown in its owning cell.
     fn firsts(&self, seams: &Seams) -> Vec<usize> {
         let (cells, stride, slots) = (self.mesh.cells(), self.largest_cell(), self.cell_slots());
-        let mut is_on_cut = vec![false; self.halo().slots()];
-        for cell in (0..cells.slots()).filter(|&cell| seams.facets[cell] != 0) {
-            let dofs = self.cell(cell);
-            for (_, own) in dofs.element.facet_dofs.iter().enumerate().filter(|(facet, _)| seams.is_cut(cell, *facet)) {
-                own.iter().for_each(|&dof| is_on_cut[dofs.slots[dof] as usize] = true);
-            }
+        let entries = || (0..slots.len()).into_par_iter().filter(|&entry| self.is_used(entry));
+        // The entries in the order of the cells on all ranks.
+        let position = |entry: usize| cells.id((entry / stride) as u32) * stride as u64 + (entry % stride) as u64;
+        let least = tabulate(self.halo().slots(), |_| AtomicU64::new(u64::MAX));
+        entries().for_each(|entry| _ = least[slots[entry] as usize].fetch_min(position(entry), Relaxed));
+        let mut firsts = tabulate(slots.len(), |entry| {
+            let least = least[slots[entry] as usize].load(Relaxed);
+            let cell = self.is_used(entry).then(|| cells.slot(least / stride as u64)).flatten();
+            cell.map_or(entry, |cell| cell as usize * stride + (least % stride as u64) as usize)
+        });
+
+        let facets = |entry: usize| {
+            let all = self.cell(entry / stride).element.facet_dofs.iter().enumerate();
+            all.filter(move |(_, dofs)| dofs.contains(&(entry % stride))).map(|(facet, _)| facet)
+        };
+        let is_cut = |&entry: &usize| {
+            seams.facets[entry / stride] != 0 && facets(entry).any(|facet| seams.is_cut(entry / stride, facet))
+        };
+        let is_parted = |&entry: &usize| seams.parts[entry / stride] != seams.parts[firsts[entry] / stride];
+        let [mut is_on_cut, mut is_on_seam] = [(); 2].map(|()| vec![false; least.len()]);
+        for entry in entries().filter(|entry| is_cut(entry) || is_parted(entry)).collect::<Vec<_>>() {
+            is_on_seam[slots[entry] as usize] = true;
+            is_on_cut[slots[entry] as usize] |= is_cut(&entry);
         }
-        // Two entries are joined if they agree in their node, their part and, beside a cut, a facet that is not cut.
-        let (sets, mut seen) = (UnionFind::new(slots.len()), HashMap::new());
-        let mut first_of_slot = vec![None; is_on_cut.len()];
-        for cell in 0..cells.slots() {
-            let (dofs, part) = (self.cell(cell), seams.parts[cell]);
-            for (dof, &slot) in dofs.slots.iter().enumerate() {
-                let entry = (cell * stride + dof) as u32;
-                let mut join =
-                    |facet| sets.join([entry, *seen.entry((slot, part, facet)).or_insert(entry)].into_iter());
-                let (first, its_part) = *first_of_slot[slot as usize].get_or_insert((entry, part));
-                if is_on_cut[slot as usize] {
-                    let facets = dofs.element.facet_dofs.iter().enumerate();
-                    for (facet, _) in facets.filter(|(facet, own)| own.contains(&dof) && !seams.is_cut(cell, *facet)) {
-                        join(self.mesh.cell_entities(cell, self.mesh.dimension() - 1)[facet]);
+
+        // On a seam, entries are joined if they agree in their node, their part and, on a cut, a facet that is not cut.
+        let mut on_seams: Vec<usize> = entries().filter(|&entry| is_on_seam[slots[entry] as usize]).collect();
+        on_seams.par_sort_unstable_by_key(|&entry| (slots[entry], position(entry)));
+        let nodes = on_seams.par_chunk_by(|&a, &b| slots[a] == slots[b]).flat_map_iter(|around| {
+            let faces = |entry: usize| {
+                let whole = facets(entry).filter(move |&facet| !seams.is_cut(entry / stride, facet));
+                whole.map(move |facet| self.mesh.cell_entities(entry / stride, self.mesh.dimension() - 1)[facet])
+            };
+            let are_joined = |a: usize, b: usize| {
+                seams.parts[a / stride] == seams.parts[b / stride]
+                    && (!is_on_cut[slots[a] as usize] || faces(a).any(|face| faces(b).any(|other| other == face)))
+            };
+            let (mut groups, mut waiting) = (vec![None; around.len()], Vec::new());
+            for (start, &first) in around.iter().enumerate() {
+                waiting.push(start);
+                while let Some(next) = waiting.pop() {
+                    if groups[next].is_none() {
+                        groups[next] = Some(first);
+                        waiting.extend(
+                            (0..around.len()).filter(|&k| groups[k].is_none() && are_joined(around[next], around[k])),
+                        );
                     }
-                } else if its_part == part {
-                    sets.join([entry, first].into_iter());
-                } else {
-                    join(0);
                 }
             }
-        }
-        let (roots, mut firsts) = (sets.roots(), tabulate(slots.len(), |entry| entry));
-        for (entry, &root) in roots.iter().enumerate() {
-            let first = &mut firsts[root as usize];
-            if cells.id((entry / stride) as u32) < cells.id((*first / stride) as u32) {
-                *first = entry;
-            }
-        }
-        tabulate(slots.len(), |entry| firsts[roots[entry] as usize])
+            around.iter().copied().zip(groups.into_iter().flatten())
+        });
+        nodes.collect::<Vec<_>>().into_iter().for_each(|(entry, first)| firsts[entry] = first);
+        firsts
+    }
+
+    /// Whether an entry of the cells' slots is one of its cell's unknowns, and not room for those of a larger cell.
+    fn is_used(&self, entry: usize) -> bool {
+        let Numbering { stride, lengths, .. } = &*self.numbering;
+        entry % stride < lengths[self.mesh.shape(entry / stride) as usize]
     }
 
     /// The numbering with an unknown for each entry that is one of the `firsts`.
     fn divided(&self, firsts: &[usize]) -> Result<Numbering> {
         let (cells, stride) = (self.mesh.cells(), self.largest_cell());
-        let owned_entries = cells.layout().owned_len() * stride;
-        let is_used = |entry: usize| entry % stride < self.cell(entry / stride).slots.len();
-        let (mut ids, mut starts, mut count) = (vec![0; owned_entries], vec![0], 0);
-        for entry in 0..owned_entries {
-            if firsts[entry] == entry && is_used(entry) {
-                ids[entry] = count;
-                count += 1;
-            }
-            starts.extend((entry % stride == stride - 1).then_some(count as u32));
-        }
-        let layout = Layout::new(self.comm(), count as usize)?;
-        ids.iter_mut().for_each(|id| *id += layout.owned().start);
+        let (owned, owned_entries) = (cells.layout().owned_len(), cells.layout().owned_len() * stride);
+        let new_ones =
+            |cell: usize| (cell * stride..(cell + 1) * stride).filter(|&own| firsts[own] == own && self.is_used(own));
+        let mut starts = tabulate(owned + 1, |cell| if cell < owned { new_ones(cell).count() as u32 } else { 0 });
+        let count = accumulate(&mut starts);
+        let (layout, mut ids) = (Layout::new(self.comm(), count)?, tabulate(owned_entries, |_| 0));
+        let first_id = layout.owned().start;
+        ids.par_chunks_mut(stride).enumerate().for_each(|(cell, ids)| {
+            new_ones(cell).zip(first_id + u64::from(starts[cell])..).for_each(|(entry, id)| ids[entry % stride] = id);
+        });
         let with_ghosts = |mut ids: Vec<u64>| {
             let ghosts = cells.fetch(|cell| ids[cell * stride..][..stride].to_vec())?;
             ids.extend(ghosts.into_iter().flatten());
@@ -183,7 +204,10 @@ impl Space {
         };
         let ids = with_ghosts(ids)?;
         let ids = with_ghosts(tabulate(owned_entries, |entry| ids[firsts[entry]]))?;
-        let halo = Halo::covering(&layout, (0..ids.len()).filter(|&entry| is_used(entry)).map(|entry| ids[entry]))?;
+        let ghosts = (0..ids.len())
+            .into_par_iter()
+            .filter(|&entry| !layout.owned().contains(&ids[entry]) && self.is_used(entry));
+        let halo = Halo::covering(&layout, ghosts.map(|entry| ids[entry]).collect::<Vec<_>>())?;
         let slots = tabulate(ids.len(), |entry| halo.slot(ids[entry]).unwrap_or(0));
         let Numbering { lengths, orientations, .. } = &*self.numbering;
         Ok(Numbering {

@@ -186,7 +186,7 @@ impl Space {
 }
 
 /// Replaces each count by the sum of those before it, and returns the sum of all.
-fn accumulate(counts: &mut [u32]) -> usize {
+pub(super) fn accumulate(counts: &mut [u32]) -> usize {
     const CHUNK: usize = 1 << 16;
     let sum = |counts: &[u32]| counts.iter().map(|&count| count as usize).sum();
     let mut firsts: Vec<usize> = counts.par_chunks(CHUNK).map(sum).collect();

@@ -12,7 +12,7 @@ use super::{Assembler, FieldStructure, State, Subdomain};
 use crate::element::{Family, Operator};
 use crate::formula::graph::Graph;
 use crate::formula::input::Input;
-use crate::geometry::{self, Point};
+use crate::geometry::{self, CellMap};
 use crate::space::Essential;
 use crate::{Floating, Space};
 
@@ -32,7 +32,8 @@ impl Assembler {
         let noise = self.noise()?;
         let image = |x: &Vector| self.product(state, x)?.weighed(self.mask())?.norm(Norm::Max, comm);
         for field in (0..self.restrictions.len()).filter(|&field| !self.structure.fields[field].has_potentials) {
-            let (motions, mut free) = (self.motions(field)?, Vec::new());
+            let Some(motions) = self.motions(field)? else { continue };
+            let mut free = Vec::new();
             let is_held = self.language.form.held.contains(&self.structure.fields[field].name);
             for (part, weights) in &motions.free {
                 if is_held && free.first().is_some_and(|(first, _)| first != part) {
@@ -68,11 +69,11 @@ impl Assembler {
         free: impl Iterator<Item = &'a DVector<f64>>,
     ) -> Result<Error> {
         let (mesh, FieldStructure { name, range, .. }) = (&self.cells.mesh, &self.structure.fields[field]);
-        let node = motions.parts.iter().position(|&own| own == Some(part));
+        let nodes = 0..motions.space.layout().owned_len();
+        let node = nodes.into_par_iter().find_first(|&node| motions.place(node).is_some_and(|own| own.0 == part));
         let point = node.map(|node| self.place_of(range.start + node * motions.copies).1);
-        let (point, bounds) = (mesh.comm().all_reduce(point, Option::or)?.unwrap_or_default(), mesh.bounding_box()?);
-        let size = bounds.iter().map(|[low, high]| high - low).fold(0.0, f64::max);
-        let middle = geometry::Vector::from(bounds.map(|[low, high]| 0.5 * (low + high)));
+        let (point, &Motions { middle, size, .. }) =
+            (mesh.comm().all_reduce(point, Option::or)?.unwrap_or_default(), motions);
         let shown = |vector: geometry::Vector, scale: f64| {
             let rounded = |&entry: &f64| {
                 if entry.abs() < 1e-6 * scale { 0.0 } else { format!("{entry:.3e}").parse().unwrap_or(entry) }
@@ -131,7 +132,8 @@ impl Assembler {
         Ok(all)
     }
 
-    fn motions(&self, field: usize) -> Result<Motions> {
+    /// `None` if all cells are anchored.
+    fn motions(&self, field: usize) -> Result<Option<Motions<'_>>> {
         let (unknown, mesh) = (&self.language.form.fields[field], &self.cells.mesh);
         let (space, copies) = (&unknown.space, unknown.copies);
         let mut is_anchored = vec![false; self.cells.places.len()];
@@ -140,36 +142,37 @@ impl Assembler {
         {
             integrand.sides.iter().for_each(|side| is_anchored[side.cell as usize] = true);
         }
-        let mut motions = Motions { copies, count: copies, parts: Vec::new(), points: Vec::new(), free: Vec::new() };
         if mesh.comm().all_reduce(!is_anchored.contains(&false), |a, b| a && b)? {
-            return Ok(motions);
+            return Ok(None);
         }
         is_anchored.extend(mesh.cells().fetch(|cell| is_anchored[cell])?);
         let is_lowest = (space.family(), space.order()) == (Family::H1, 1) && !space.is_cut();
         let vertices = if is_lowest { space.clone() } else { Space::h1(mesh, 1)? };
         let floating = Floating::find(&Essential::none(&vertices), |cell| is_anchored[cell])?;
-        motions.parts = space
-            .runs()
-            .flat_map_iter(|cells| cells.flat_map(|cell| space.slots_owned_by(cell..cell + 1).map(move |_| cell)))
-            .map(|cell| floating.part_of(cell))
-            .collect();
         let is_body = copies > 1 && copies == mesh.space_dimension() && space.family() == Family::H1;
-        if is_body && self.structure.fields[field].ignores_rotations && !mesh.is_periodic() {
-            (motions.count, motions.points) = (3 * (copies - 1), space.centred_nodes()?);
-        }
+        let turns = is_body && self.structure.fields[field].ignores_rotations && !mesh.is_periodic();
+        let bounds = mesh.bounding_box()?;
+        let mut motions = Motions {
+            space,
+            copies,
+            count: if turns { 3 * (copies - 1) } else { copies },
+            floating,
+            middle: bounds.map(|[low, high]| 0.5 * (low + high)).into(),
+            size: bounds.iter().map(|[low, high]| high - low).fold(f64::MIN_POSITIVE, f64::max),
+            free: Vec::new(),
+        };
 
         // The motions that keep the fixed unknowns and the gaps at zero are the null vectors of their Gram matrix
         // there.
         let (count, constraints) = (motions.count, &self.restrictions[field].constraints);
-        let mut grams = vec![0.0; floating.parts() * count * count];
-        let fixed = (0..motions.parts.len() * copies).into_par_iter().filter(|&row| constraints.is_fixed(row));
+        let mut grams = vec![0.0; motions.floating.parts() * count * count];
+        let fixed = (0..constraints.layout.owned_len()).into_par_iter().filter(|&row| constraints.is_fixed(row));
         let fixed: Vec<_> = fixed.map(|row| (row / copies, geometry::Vector::ith(row % copies, 1.0))).collect();
         for (node, across) in
             fixed.into_iter().chain(constraints.slides.iter().map(|own| (own.place / copies, own.across)))
         {
-            let Some(part) = motions.parts[node] else { continue };
-            let gap = |motion| (0..copies).map(|copy| across[copy] * motions.value(node * copies + copy, motion)).sum();
-            let gaps: Vec<f64> = (0..count).map(gap).collect();
+            let Some((part, point)) = motions.place(node) else { continue };
+            let gaps = Vec::from_iter((0..count).map(|motion| across.dot(&motions.value(motion, &point))));
             let gram = grams[part * count * count..][..count * count].iter_mut().enumerate();
             gram.for_each(|(k, entry)| *entry += gaps[k / count] * gaps[k % count]);
         }
@@ -179,7 +182,7 @@ impl Assembler {
             let free = plainest(free.map(|k| eigen.eigenvectors.column(k).into_owned()).collect());
             motions.free.extend(free.into_iter().map(|weights| (part, weights)));
         }
-        Ok(motions)
+        Ok(Some(motions))
     }
 }
 
@@ -199,29 +202,45 @@ fn plainest(mut rest: Vec<DVector<f64>>) -> Vec<DVector<f64>> {
 }
 
 /// The translations of a field's copies, and perhaps their rotations, in each floating part of the mesh.
-struct Motions {
+struct Motions<'a> {
+    space: &'a Space,
     copies: usize,
     count: usize,
-    /// The part and, for rotations, the position of each owned unknown of the space.
-    parts: Vec<Option<usize>>,
-    points: Vec<Point>,
+    floating: Floating,
+    /// Positions count from the middle of the mesh and in units of its size, so that rotations are as large as
+    /// translations.
+    middle: geometry::Vector,
+    size: f64,
     /// The combinations that no value fixes, each with its part.
     free: Vec<(usize, DVector<f64>)>,
 }
 
-impl Motions {
-    fn value(&self, row: usize, motion: usize) -> f64 {
-        let (node, copy) = (row / self.copies, row % self.copies);
+impl Motions<'_> {
+    /// The part of an owned node, unless that is anchored, and its position if there are rotations.
+    fn place(&self, node: usize) -> Option<(usize, geometry::Vector)> {
+        let cell = self.space.owning_cell(node as u32);
+        let (part, dofs) = (self.floating.part_of(cell)?, self.space.cell(cell));
+        if self.count == self.copies {
+            return Some((part, geometry::Vector::zeros()));
+        }
+        let dof = dofs.slots.iter().position(|&slot| slot as usize == node)?;
+        let point = CellMap::of(self.space.mesh(), cell).point(&dofs.element.samples[dofs.node_of(dof)].point);
+        Some((part, (point - self.middle) / self.size))
+    }
+
+    fn value(&self, motion: usize, point: &geometry::Vector) -> geometry::Vector {
         match motion.checked_sub(self.copies) {
-            None => f64::from(motion == copy),
-            Some(k) => geometry::Vector::ith(2 - k, 1.0).cross(&geometry::Vector::from(self.points[node]))[copy],
+            None => geometry::Vector::ith(motion, 1.0),
+            Some(k) => geometry::Vector::ith(2 - k, 1.0).cross(point),
         }
     }
 
     fn fill(&self, part: usize, weights: &DVector<f64>, values: &mut [f64]) {
-        for (row, value) in values.iter_mut().enumerate().filter(|(row, _)| self.parts[row / self.copies] == Some(part))
-        {
-            *value = weights.iter().enumerate().map(|(motion, weight)| weight * self.value(row, motion)).sum();
-        }
+        values.par_chunks_mut(self.copies).enumerate().for_each(|(node, values)| {
+            if let Some((_, point)) = self.place(node).filter(|own| own.0 == part) {
+                let terms = weights.iter().enumerate().map(|(motion, &weight)| self.value(motion, &point) * weight);
+                values.copy_from_slice(&terms.sum::<geometry::Vector>().as_slice()[..self.copies]);
+            }
+        });
     }
 }

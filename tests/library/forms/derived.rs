@@ -47,3 +47,22 @@ fn the_estimate_is_near_the_error() {
         Ok(())
     });
 }
+
+#[test]
+fn refining_by_the_estimate_follows_a_corner_and_keeps_a_jump() {
+    on_one_and_three(|comm| {
+        let (mut mesh, mut errors) = (halved(unit(comm, Shape::Quadrilateral, 4)?)?, Vec::new());
+        for _ in 0..4 {
+            let form = scalar(&mesh, 1)?.material("left", [("k", 1.0)]).material("right", [("k", 100.0)]);
+            let form = form.define("q", "k*grad(u)").smooth("q").residual("dot(q, grad(test(u)))");
+            let solution = solve(&form.essential("ymin", "u", 0.0).essential("ymax", "u", "1 + exp(-10*x)"))?.0;
+            let [left, right] = [0.49, 0.51].map(|x| solution.measure(Monitor::value("q.y", [x, 0.1, 0.0])));
+            assert_near(right?[0] / left?[0], 100.0, 0.05);
+            let estimate = solution.estimate()?;
+            errors.push(estimate.relative());
+            mesh = estimate.refined(0.5)?;
+        }
+        assert!(errors[3] < 0.7 * errors[0] && mesh.cell_count() < 200, "{errors:?} in {mesh:?}");
+        Ok(())
+    });
+}
