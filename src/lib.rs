@@ -63,7 +63,7 @@ pub use halogrid_linalg::backend::Choice;
 pub use halogrid_linalg::{Arrays, Device, Index, Method, Norm, Ordering, Preconditioner, Tolerance, Vector};
 pub use halogrid_mesh::{
     Boundary, CellCurve, CellEntity, CellPoints, DataArray, Grid, Hanging, Mesh, MeshBuilder, Periodic, Region,
-    Selection, Shape, Touching,
+    Selection, Shape, Touching, mix,
 };
 
 /// What [`Mesh::summary`] tells.

@@ -38,6 +38,11 @@ impl LookupTable {
         Self(Arc::new(Rows { breaks, values, slopes }))
     }
 
+    /// The points that it was made from.
+    pub fn points(&self) -> impl Iterator<Item = [f64; 2]> {
+        self.0.breaks.iter().zip(&self.0.values).map(|(&x, &value)| [x, value])
+    }
+
     /// The value at `x`.
     pub fn at(&self, x: f64) -> f64 {
         let Rows { breaks, values, slopes } = &*self.0;

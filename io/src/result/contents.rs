@@ -260,6 +260,9 @@ impl<'a> Contents<'a> {
         if let Some(digests) = case.mesh_digests {
             add(MESH_DIGESTS, Entry::Integers(digests.into()));
         }
+        if let Some(digest) = case.data_digest {
+            add("case/data_digest", Entry::Integers(vec![digest]));
+        }
         if let Some(steps) = case.save_interval {
             add("case/every", Entry::Integers(vec![steps as i64]));
         }

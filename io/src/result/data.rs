@@ -106,6 +106,8 @@ pub struct CaseRecord {
     pub shown_tags: Vec<Option<i32>>,
     /// In a series, the hashes of the mesh, which a run must compare with its own before it resumes.
     pub mesh_digests: Option<[i64; 3]>,
+    /// Likewise, a hash of the numbers that the case takes from other files.
+    pub data_digest: Option<i64>,
     /// In a series, the time steps between two that are saved.
     pub save_interval: Option<u64>,
 }

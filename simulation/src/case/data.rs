@@ -1,11 +1,12 @@
 //! The entries of `[data]`: given fields, from the mesh's file, from arrays and from earlier results.
 
+use std::iter::successors;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use halogrid::io::ResultFile;
 use halogrid::post::Snapshot;
-use halogrid::{Comm, Field, Formula, Mesh, Result, WeakForm};
+use halogrid::{Comm, Field, Formula, Mesh, Result, WeakForm, mix};
 
 use super::form::NAME_RULE;
 use super::mesh::file_path;
@@ -61,6 +62,26 @@ impl Source {
             let times = Vec::from_iter(result.steps()?.iter().map(|step| step.time));
             Ok((times.len() > 1).then_some(times))
         })
+    }
+
+    /// A hash of its numbers that is the same on any ranks. A result has none, as a series may have grown. Collective.
+    pub(crate) fn digest(&self, mesh: &Mesh) -> Result<u64> {
+        let mesh = successors(Some(mesh), |mesh| mesh.coarser()).last().unwrap_or(mesh);
+        let (array, dimension) = match self {
+            Self::Cells(name) => (mesh.cell_data(name)?, mesh.dimension()),
+            Self::Array(path) => {
+                (mesh.distribute_cell_data(|| array::read(path, mesh.file_cell_count()))?, mesh.dimension())
+            }
+            Self::Points(name) => (mesh.point_data(name)?, 0),
+            Self::Result { .. } => return Ok(0),
+        };
+        let of_item = |item: usize| {
+            let place =
+                if dimension == 0 { mesh.points()[item..=item].to_vec() } else { mesh.cell_points(item).to_vec() };
+            place.as_flattened().iter().chain(array.item(item)).fold(0, |key, number| mix(key, number.to_bits()))
+        };
+        let own = (0..mesh.entities(dimension).layout().owned_len()).map(of_item).fold(0, u64::wrapping_add);
+        mesh.comm().all_reduce(own, u64::wrapping_add)
     }
 
     /// Gives it to a form. A series is followed through these `times`, or else its last step counts. Collective.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use halogrid::io::{ResultFile, StoredMesh};
-use halogrid::{Error, Mesh, Point, Result};
+use halogrid::{Error, Mesh, Point, Result, ensure_input, mix};
 
 use crate::Simulation;
 use crate::case::{REST, Settings};
@@ -29,6 +29,36 @@ pub(super) fn ensure_same_mesh(path: &Path, mesh: &Mesh, digests: &[i64]) -> Res
          --resume",
         path.display()
     )))
+}
+
+/// The dataset with its [`data_digest`].
+const DATA_DIGEST: &str = "case/data_digest";
+
+/// A hash of the numbers in a case's tables and data, whatever their order in the case. Collective.
+pub(super) fn data_digest(simulation: &Simulation, mesh: &Mesh) -> Result<i64> {
+    let named = |name: &str, key: u64| name.bytes().fold(key, |key, byte| mix(key, byte.into()));
+    let mut digest = 0u64;
+    for (name, table) in &simulation.tables.lookups {
+        let key = table.points().flatten().fold(0, |key, number| mix(key, number.to_bits()));
+        digest = digest.wrapping_add(named(name, key));
+    }
+    for data in &simulation.tables.data {
+        digest = digest.wrapping_add(named(&data.name, data.value.digest(mesh)?));
+    }
+    Ok(digest.cast_signed())
+}
+
+/// Refuses tables or data whose files now hold other numbers than they did for the series at `path`. Collective.
+pub(super) fn ensure_same_data(path: &Path, mesh: &Mesh, digest: i64) -> Result<()> {
+    mesh.comm().broadcast(|| {
+        let result = ResultFile::open(path)?;
+        ensure_input!(
+            !result.has(DATA_DIGEST) || result.read::<i64>(DATA_DIGEST)? == [digest],
+            "{} was computed with other numbers in [tables] or [data]; give the same files as then, or leave out --resume",
+            path.display()
+        );
+        Ok(())
+    })
 }
 
 /// For a series of release 0.1.0, which has no digests: whether each tag has the same names, and its cells the

@@ -7,7 +7,7 @@ use halogrid::io::{CaseRecord, ResultFile, Series, Step, Table};
 use halogrid::{Mesh, Result};
 
 use super::Transient;
-use super::resume::{ensure_same_mesh, ensure_same_precedence};
+use super::resume::{data_digest, ensure_same_data, ensure_same_mesh, ensure_same_precedence};
 use crate::case::Time;
 use crate::{Simulation, monitors};
 
@@ -22,6 +22,7 @@ pub(super) struct Store<'a> {
     mesh: Mesh,
     record: CaseRecord,
     digests: [i64; 3],
+    data_digest: i64,
     /// The time steps between two that are saved.
     pub(super) every: u64,
     pub(super) seconds: f64,
@@ -39,14 +40,19 @@ impl<'a> Store<'a> {
         let series = Series::begin(mesh.comm(), path, &simulation.case.tables())?;
         // Only now that the series is locked can no other case put its own there.
         mesh.comm().broadcast(|| simulation.case.check_earlier_result(path, resume))?;
-        let digests = mesh.digests()?.map(u64::cast_signed);
+        let (digests, data_digest) = (mesh.digests()?.map(u64::cast_signed), data_digest(simulation, mesh)?);
         Ok(Self {
             simulation,
             path,
             series,
             mesh: mesh.clone(),
-            record: CaseRecord { mesh_digests: Some(digests), ..simulation.record(mesh)? },
+            record: CaseRecord {
+                mesh_digests: Some(digests),
+                data_digest: Some(data_digest),
+                ..simulation.record(mesh)?
+            },
             digests,
+            data_digest,
             every: time.every,
             seconds: start.elapsed().as_secs_f64(),
         })
@@ -66,6 +72,7 @@ impl<'a> Store<'a> {
         })?;
         let Some((step, history, every)) = saved else { return Ok(None) };
         ensure_same_mesh(path, mesh, &self.digests)?;
+        ensure_same_data(path, mesh, self.data_digest)?;
         ensure_same_precedence(path, self.simulation, mesh)?;
         self.every = every;
         Ok(Some((step, history)))

@@ -159,3 +159,21 @@ fn any_steady_kind_is_refined_where_its_error_is() {
     assert!(number(&report, "adapt/0/estimate") / number(&report, "adapt/5/estimate") > growth.powf(0.6), "{report}");
     assert_close(number(&report, "reactions/xmin/1"), -1.0, 1e-6, "the support");
 }
+
+#[test]
+fn a_run_is_not_resumed_with_other_numbers_in_its_files() {
+    let folder = tempfile::tempdir().unwrap();
+    let tables = "[tables]\nf = { file = \"f.csv\" }\n[data]\ng = { file = \"g.txt\" }\n[time]\nstep = 1\nend = 1";
+    let case = format!("{BAR}{tables}").replace("capacity = 1", "capacity = \"g\"\nsource = \"f(t)\"");
+    let run = |table: &str, array: &str, options: &str| {
+        fs::write(folder.path().join("f.csv"), table).unwrap();
+        fs::write(folder.path().join("g.txt"), array).unwrap();
+        case_in(folder.path(), &case, options).output().unwrap()
+    };
+    assert!(run("t,f\n0,1\n2,3", "1 2 3 4 5 6", "").status.success());
+    for (table, array) in [("t,f\n0,1\n2,4", "1 2 3 4 5 6"), ("t,f\n0,1\n2,3", "2 1 3 4 5 6")] {
+        assert!(errors(&run(table, array, "--resume --set time.end=2")).contains("other numbers"));
+    }
+    let resumed = run("t;f\r\n0;1\r\n2;3,0\r\n", "1 2 3 4 5 6", "--resume --set time.end=2 --ranks 3");
+    assert!(resumed.status.success(), "{}", errors(&resumed));
+}
