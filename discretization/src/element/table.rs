@@ -9,7 +9,7 @@ use nalgebra::DMatrix;
 use super::{Element, Family, Operator, Sample, entities, inverse};
 use crate::dense::{Terms, add_scaled, sparse, zeroed};
 use crate::geometry::{CellMap, Piola, Point, Vector};
-use crate::quadrature::{MAX_DEGREE, product, rule};
+use crate::quadrature::{MAX_DEGREE, rule};
 
 type ByDegree<T> = [OnceLock<Box<T>>; MAX_DEGREE + 1];
 
@@ -85,9 +85,13 @@ impl Element {
     pub(crate) fn basis_at(&self, operator: Operator, points: &[Vector]) -> Basis {
         let piola = self.piola(operator);
         let components = piola.components(self.shape.dimension());
-        let axes = &[Vector::x(), Vector::y(), Vector::z()][..components];
-        let samples = product(axes, points, |&direction, &point| Sample { point, direction });
-        Basis { piola, components, values: self.sample(operator, &samples) }
+        let mut span = DMatrix::zeros(components * points.len(), self.len());
+        for (q, point) in points.iter().enumerate() {
+            for (j, function) in self.family.span(self.shape, self.order, operator, point).iter().enumerate() {
+                (0..components).for_each(|c| span[(c * points.len() + q, j)] = function[c]);
+            }
+        }
+        Basis { piola, components, values: span * &self.basis }
     }
 
     /// The rule of `degree` on the cell, or on one of its facets.
