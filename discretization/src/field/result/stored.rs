@@ -14,6 +14,7 @@ use crate::element::{Basis, Element, Family, MAX_ORDER, Operator};
 use crate::geometry::{Jacobian, Point, Vector, centre, determinant, with_normals};
 
 /// The cells of a result. Each is the image of its reference cell under an element in H1.
+#[derive(Clone)]
 pub struct StoredMesh {
     order: usize,
     points: Vec<Point>,
@@ -33,6 +34,8 @@ pub struct StoredField {
     pub components: usize,
     values: Vec<f64>,
     storage: Storage,
+    /// Whether a [`Sampler`] gives its value or its derivative.
+    operator: Operator,
 }
 
 enum Storage {
@@ -168,8 +171,30 @@ impl StoredMesh {
         }
     }
 
-    fn nodes_of(&self, cell: usize) -> &[usize] {
+    /// The nodes of a cell, as indices of [`StoredMesh::points`], its vertices first.
+    #[inline]
+    pub fn nodes_of(&self, cell: usize) -> &[usize] {
         &self.nodes[self.starts[cell][0]..self.starts[cell + 1][0]]
+    }
+
+    /// Where those nodes lie in the reference cell of `shape`.
+    pub fn reference_nodes(&self, shape: Shape) -> Vec<Point> {
+        Element::get(Family::H1, shape, self.order).samples.iter().map(|node| node.point.into()).collect()
+    }
+
+    /// Where the centres of a cell's pieces lie in the reference cell of `shape`.
+    pub fn piece_centres(&self, shape: Shape) -> Vec<Point> {
+        pieces(shape, self.order).iter().map(|piece| piece.centre).collect()
+    }
+
+    /// The positions of all nodes.
+    pub fn points(&self) -> &[Point] {
+        &self.points
+    }
+
+    /// The same, to move them.
+    pub fn points_mut(&mut self) -> &mut [Point] {
+        &mut self.points
     }
 
     /// Reads a field from a file that has this mesh.
@@ -177,10 +202,7 @@ impl StoredMesh {
         let [point_path, cell_path] = ["point_fields", "cell_fields"].map(|group| file.find(group, name));
         let (path, storage, rows) = match (file.find("coefficients", name), point_path) {
             (Some(group), _) => {
-                let (family, order) = (file.text(&format!("{group}/space"))?, file.scalar(&format!("{group}/order"))?);
-                let family = [Family::Hcurl, Family::Hdiv, Family::L2].into_iter().find(|f| f.to_string() == family);
-                let family = family.filter(|_| (1..=MAX_ORDER).contains(&order));
-                let family = family.ok_or_else(|| file.damaged(&group, "there are no such elements"))?;
+                let (family, order) = space_of(file, &group)?;
                 let (mut starts, mut total) = (Vec::new(), 0);
                 for &shape in &self.shapes {
                     starts.push(total);
@@ -202,23 +224,39 @@ impl StoredMesh {
             (Storage::AtPoints | Storage::InPieces, Some(width @ (1 | 3 | 9))) => width,
             _ => return Err(file.damaged(&path, "it does not fit the mesh")),
         };
-        Ok(StoredField { components, values, storage })
+        Ok(StoredField { components, values, storage, operator: Operator::Value })
     }
 
     /// −k ∇u for the field `u` in H1, given k in each of the file's tables of materials, by their names.
     pub fn flux(&self, file: &ResultFile, u: &str, k: Vec<(String, [[Formula; 3]; 3])>) -> Result<StoredField> {
-        let StoredField { components: 1, values, storage: Storage::AtPoints } = self.field(file, u)? else {
+        let StoredField { components: 1, values, storage: Storage::AtPoints, operator } = self.field(file, u)? else {
             return Err(file.damaged(u, "it is no scalar at the points"));
         };
         Ok(StoredField {
             components: 3,
             values,
             storage: Storage::Flux(Conductivity::read(file, self.shapes.len(), k)?),
+            operator,
         })
     }
 }
 
+/// The family and the order of the field whose coefficients are in `group`.
+pub(super) fn space_of(file: &ResultFile, group: &str) -> Result<(Family, usize)> {
+    let (family, order) = (file.text(&format!("{group}/space"))?, file.scalar(&format!("{group}/order"))?);
+    let family = [Family::Hcurl, Family::Hdiv, Family::L2].into_iter().find(|f| f.to_string() == family);
+    let family = family.filter(|_| (1..=MAX_ORDER).contains(&order));
+    Ok((family.ok_or_else(|| file.damaged(group, "there are no such elements"))?, order))
+}
+
 impl StoredField {
+    /// Its curl in H(curl), its divergence in H(div), and else the gradients of its components, one after the other.
+    /// There is none for a tensor, nor for a field that is not stored in a space.
+    pub fn derivative(self) -> Option<Self> {
+        let is_in_space = matches!(self.storage, Storage::AtPoints | Storage::Coefficients { .. });
+        (is_in_space && self.components <= 3).then_some(Self { operator: Operator::Derivative, ..self })
+    }
+
     /// Whether it is known at the centres of the pieces only.
     pub fn is_in_pieces(&self) -> bool {
         matches!(self.storage, Storage::InPieces)
@@ -234,9 +272,9 @@ impl<'a> Sampler<'a> {
         let to_centre = points.iter().map(|at| centre(shape) - at).collect();
         let mut sampler = Self { mesh, field, geometry, basis: None, pieces: vec![0; points.len()], to_centre };
         match field.storage {
-            Storage::Coefficients { family, order, .. } => sampler.basis = Some(basis(family, order, Operator::Value)),
+            Storage::Coefficients { family, order, .. } => sampler.basis = Some(basis(family, order, field.operator)),
             Storage::InPieces if mesh.order > 1 => {
-                let centres = Vec::from_iter(pieces(shape, mesh.order).iter().map(|piece| Vector::from(piece.centre)));
+                let centres = Vec::from_iter(mesh.piece_centres(shape).into_iter().map(Vector::from));
                 let nearest = |at: &Vector| {
                     let distances = centres.iter().map(|centre| (centre - at).norm()).enumerate();
                     // Round-off must not decide between two that are equally near.
@@ -258,12 +296,24 @@ impl<'a> Sampler<'a> {
             let position = Vector::from(mesh.points[node]);
             point += position * weight[q];
             jacobian += position * slopes.read(slope, count, q).transpose();
-            if let Storage::AtPoints = field.storage {
+            if let (Storage::AtPoints, Operator::Value) = (&field.storage, field.operator) {
                 value.iter_mut().zip(row(node)).for_each(|(sum, own)| *sum += own * weight[q]);
             }
         }
         let jacobian = with_normals(jacobian, slopes.components);
+        let gradient = |width: usize, column: usize| {
+            // Differences keep a large level of the field out of the round-off.
+            let (nodes, at) = (mesh.nodes_of(cell), |node: usize| field.values[node * width + column]);
+            let rises = nodes.iter().map(|&node| at(node) - at(nodes[0]));
+            let slope: Vector = rises.zip(slopes.functions()).map(|(u, f)| slopes.read(f, count, q) * u).sum();
+            slopes.piola.matrix(&jacobian) * slope
+        };
         match (&field.storage, &self.basis) {
+            (Storage::AtPoints, _) if field.operator == Operator::Derivative => {
+                for (column, row) in value.chunks_mut(3).take(field.components).enumerate() {
+                    row.copy_from_slice(gradient(field.components, column).as_slice());
+                }
+            }
             (Storage::Coefficients { starts, count: width, .. }, Some(basis)) => {
                 let piola = basis.piola.matrix(&jacobian);
                 let given = |column: usize| {
@@ -271,7 +321,11 @@ impl<'a> Sampler<'a> {
                         basis.functions().zip(field.values[starts[cell] * width + column..].iter().step_by(*width));
                     piola * terms.map(|(f, &c)| basis.read(f, count, q) * c).sum::<Vector>()
                 };
-                if *width == 1 {
+                if field.operator == Operator::Derivative {
+                    for (column, row) in value.chunks_mut(3).take(*width).enumerate() {
+                        row.copy_from_slice(given(column).as_slice());
+                    }
+                } else if *width == 1 {
                     value[..field.components].copy_from_slice(&given(0).as_slice()[..field.components]);
                 } else {
                     for (column, &place) in columns(*width, field.components).iter().enumerate() {
@@ -280,12 +334,8 @@ impl<'a> Sampler<'a> {
                 }
             }
             (Storage::Flux(conductivity), _) => {
-                // Differences keep a large level of u out of the round-off.
-                let nodes = mesh.nodes_of(cell);
-                let rises = nodes.iter().map(|&node| field.values[node] - field.values[nodes[0]]);
-                let slope: Vector = rises.zip(slopes.functions()).map(|(u, f)| slopes.read(f, count, q) * u).sum();
                 let k = conductivity.at(cell, point, jacobian * self.to_centre[q]);
-                value[..3].copy_from_slice((-k * (slopes.piola.matrix(&jacobian) * slope)).as_slice());
+                value[..3].copy_from_slice((-k * gradient(1, 0)).as_slice());
             }
             (Storage::InPieces, _) => {
                 value[..field.components].copy_from_slice(row(mesh.starts[cell][1] + self.pieces[q]))
