@@ -13,7 +13,6 @@ from readers import array, output
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkFiltersCore import vtkCellCenters
 from vtkmodules.vtkFiltersVerdict import vtkCellSizeFilter
-from vtkmodules.vtkIOImage import vtkPNGReader
 from vtkmodules.vtkIOXdmf2 import vtkXdmfReader
 from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridReader
 
@@ -80,27 +79,9 @@ def check_tables():
         assert next(csv.DictReader(file))["material"] == f"'{MATERIAL}"
 
 
-def check_picture():
-    """The plate shows the colour bar's colour for its value, and the hole is white."""
-    image = read(vtkPNGReader(), "plate.png")
-    width, height, _ = image.GetDimensions()
-    pixels = vtk_to_numpy(image.GetPointData().GetScalars()).astype(int)
-    pixels = pixels.reshape(height, width, 3)
-    is_coloured = np.ptp(pixels, axis=2) > 20
-    rows, columns = (np.flatnonzero(is_coloured.any(axis=axis)) for axis in [1, 0])
-    bar, plate = pixels[rows, columns[-1]], pixels[rows][:, columns[:900]]
-    assert plate.shape == (450, 900, 3)
-    for row, column in [(10, 10), (440, 20), (100, 700), (400, 880)]:
-        share = np.abs(bar - plate[row, column]).sum(axis=1).argmin() / len(bar)
-        expected = temperature(column / 450, row / 450, 0)
-        assert_allclose(7 * share - 1, expected, atol=0.05)
-    assert (plate == 255).all(axis=2).sum() > 10_000
-
-
 plate = check_mesh("plate", 2)
 assert plate.GetFieldData().GetArrayName(0) == f"material {MATERIAL}"
 assert_array_equal(meshio.read("plate.vtu").points, points(plate))
 assert_allclose(sizes(check_mesh("slab", 3)).sum(), 1.5)
 check_grid()
 check_tables()
-check_picture()

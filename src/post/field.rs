@@ -1,25 +1,31 @@
-//! A field of a result, at given points or at those of a quadrature rule.
+//! A field of a result or an expression of its fields, at given points or at those of a quadrature rule.
 
 use std::collections::BTreeMap;
+use std::f64::consts::TAU;
 
+use halogrid_discretization::result::StoredExpression;
 use halogrid_mesh::{BoundingBox, quadrature};
 use rayon::prelude::*;
 
 use super::grid::SavedGrid;
-use super::locate::{Locator, SLACK};
+use super::locate::{Locator, Place, SLACK};
+use super::on_mesh::MeshField;
 use super::peaks::{self, Start};
 use super::snapshot::{Geometry, Snapshot};
 use super::{AXES, ENTRIES, unknown};
-use crate::io::{Sampler, StoredField, StoredMesh};
+use crate::io::StoredMesh;
 use crate::{Point, Result, Shape, ensure_input};
 
 /// About how many points a thread takes at a time.
-const BATCH: usize = 1024;
+pub(super) const BATCH: usize = 1024;
+
+/// In a body of revolution, a point is on the axis if its radius is below this share of the size.
+const ON_AXIS: f64 = 1e-10;
 
 /// The components of a field at a point, and then zeros.
 pub(super) type Value = [f64; 9];
 
-/// A field, or one component of it.
+/// A field, one component of it, or an expression.
 pub(super) struct SavedField<'a> {
     pub(super) name: String,
     /// 1, 3 or 9.
@@ -27,14 +33,15 @@ pub(super) struct SavedField<'a> {
     /// Whether viewers show it at the points, or else at the centres of the pieces.
     pub(super) is_at_points: bool,
     snapshot: &'a Snapshot,
-    dataset: String,
+    /// An expression has none.
+    dataset: Option<String>,
     /// If it is one component: which, and of how many.
     component: Option<(usize, usize)>,
     source: Source<'a>,
 }
 
 enum Source<'a> {
-    Mesh(&'a StoredMesh, StoredField),
+    Mesh(&'a StoredMesh, MeshField),
     SavedGrid(&'a SavedGrid, Vec<f64>),
 }
 
@@ -57,26 +64,18 @@ pub(super) struct RulePoint {
 
 impl<'a> SavedField<'a> {
     pub(super) fn read(snapshot: &'a Snapshot, name: &str, component: Option<&str>) -> Result<Self> {
-        let (file, at_points) = (&snapshot.file, snapshot.file.find("point_fields", name));
-        let (is_at_points, dataset) = (at_points.is_some(), at_points.or_else(|| file.find("cell_fields", name)));
-        let dataset = dataset.ok_or_else(|| file.damaged(name, "it is missing"))?;
-        let is_in_pieces = !is_at_points && file.find("coefficients", name).is_none();
+        let (dataset, is_at_points) = snapshot.dataset(name)?;
         let (components, source) = match &snapshot.geometry {
             Geometry::Mesh(mesh) => {
-                let field = if is_in_pieces && name == "flux" && !snapshot.conductivities.is_empty() {
-                    mesh.flux(file, "temperature", snapshot.conductivities.clone())?
-                } else {
-                    mesh.field(file, name)?
-                };
-                (field.components, Source::Mesh(mesh, field))
+                let field = MeshField::read(snapshot, mesh, name)?;
+                (field.components(), Source::Mesh(mesh, field))
             }
             Geometry::SavedGrid(grid) => {
-                let values = file.read(&dataset)?;
-                let components = [1, 3].into_iter().find(|components| components * grid.len() == values.len());
-                let components = components.ok_or_else(|| file.damaged(&dataset, "it does not fit the grid"))?;
-                (components, Source::SavedGrid(grid, values))
+                let values = grid.field(&snapshot.file, &dataset)?;
+                (values.len() / grid.len(), Source::SavedGrid(grid, values))
             }
         };
+        let dataset = Some(dataset);
         ensure_input!(components > 1 || component.is_none(), "`{name}` has no components; give --field its name alone");
         let whole = Self { name: name.into(), components, is_at_points, snapshot, dataset, component: None, source };
         let Some(component) = component else { return Ok(whole) };
@@ -86,12 +85,30 @@ impl<'a> SavedField<'a> {
         Ok(Self { name, components: 1, component: Some((index, components)), ..whole })
     }
 
+    /// The expression `text`. Its values are at the points if it is made of the values of such fields alone.
+    pub(super) fn compute(snapshot: &'a Snapshot, text: &str) -> Result<Self> {
+        let axis = snapshot.is_axisymmetric.then(|| ON_AXIS * snapshot.bounds.longest_side());
+        let expression = StoredExpression::parse(&snapshot.file, text, snapshot.dimension(), axis, snapshot.time)?;
+        let (components, mut is_at_points) = (expression.components, true);
+        let source = match &snapshot.geometry {
+            Geometry::Mesh(mesh) => {
+                for operand in &expression.operands {
+                    is_at_points &= !operand.is_derivative && snapshot.dataset(&operand.name)?.1;
+                }
+                Source::Mesh(mesh, MeshField::compute(snapshot, mesh, expression)?)
+            }
+            Geometry::SavedGrid(grid) => Source::SavedGrid(grid, grid.compute(snapshot, &expression)?),
+        };
+        Ok(Self { name: text.into(), components, is_at_points, snapshot, dataset: None, component: None, source })
+    }
+
     /// The name of each component.
     pub(super) fn columns(&self) -> Vec<String> {
+        let whole = if self.dataset.is_some() { self.name.clone() } else { format!("({})", self.name) };
         match self.components {
             1 => vec![self.name.clone()],
-            3 => AXES.map(|axis| format!("{}.{axis}", self.name)).into(),
-            _ => ENTRIES.map(|entry| format!("{}.{entry}", self.name)).into(),
+            3 => AXES.map(|axis| format!("{whole}.{axis}")).into(),
+            _ => ENTRIES.map(|entry| format!("{whole}.{entry}")).into(),
         }
     }
 
@@ -107,7 +124,14 @@ impl<'a> SavedField<'a> {
 
     /// The components that viewers show, for each point or piece.
     pub(super) fn drawn(&self) -> Result<Vec<f64>> {
-        let (file, values) = (&self.snapshot.file, self.snapshot.file.read(&self.dataset)?);
+        let Some(dataset) = &self.dataset else {
+            return Ok(match &self.source {
+                Source::Mesh(mesh, field) if self.is_at_points => field.at_nodes(mesh),
+                Source::Mesh(mesh, field) => field.at_pieces(mesh),
+                Source::SavedGrid(_, values) => values.clone(),
+            });
+        };
+        let (file, values) = (&self.snapshot.file, self.snapshot.file.read(dataset)?);
         let rows = match self.source {
             Source::Mesh(..) if self.is_at_points => file.dimensions("mesh/points")?.iter().product::<usize>() / 3,
             Source::Mesh(..) => file.dimensions("mesh/material")?.iter().product(),
@@ -118,12 +142,17 @@ impl<'a> SavedField<'a> {
             None => values,
         };
         let fits = values.len() == rows * self.components;
-        fits.then_some(values).ok_or_else(|| file.damaged(&self.dataset, "it does not fit the mesh"))
+        fits.then_some(values).ok_or_else(|| file.damaged(dataset, "it does not fit the mesh"))
     }
 
-    /// The degree of its polynomials on a mesh, or 1.
+    /// On a mesh, the components at each node. At a jump, one of the cells gives them.
+    pub(super) fn at_nodes(&self) -> Option<Vec<f64>> {
+        if let Source::Mesh(mesh, field) = &self.source { Some(field.at_nodes(mesh)) } else { None }
+    }
+
+    /// The degree of its polynomials on a mesh, or 1. An expression is given one more than its fields have.
     pub(super) fn order(&self) -> usize {
-        if let Source::Mesh(mesh, _) = self.source { mesh.order() } else { 1 }
+        if let Source::Mesh(mesh, _) = self.source { mesh.order() + usize::from(self.dataset.is_none()) } else { 1 }
     }
 
     /// The field at each point, or `None` outside the domain.
@@ -136,27 +165,36 @@ impl<'a> SavedField<'a> {
     pub(super) fn probe(&self, region: &BoundingBox) -> Box<Probe<'_>> {
         self.warn_if_inexact();
         match &self.source {
-            Source::SavedGrid(grid, values) => Box::new(move |points| {
-                points.iter().map(|point| grid.around(point).map(|terms| self.on_grid(grid, values, &terms))).collect()
-            }),
+            Source::SavedGrid(grid, _) => Box::new(|points| self.in_places(&grid.find(points))),
+            Source::Mesh(mesh, _) => {
+                let locator = Locator::new(mesh, (0..mesh.shapes().len()).into_par_iter(), region);
+                Box::new(move |points| self.in_places(&locator.find(points)))
+            }
+        }
+    }
+
+    /// The field at a batch of places.
+    pub(super) fn in_places(&self, places: &[Option<Place>]) -> Vec<Option<Reading>> {
+        match &self.source {
+            Source::SavedGrid(grid, values) => places
+                .iter()
+                .map(|place| Some(self.on_grid(grid, values, &grid.around(&place.as_ref()?.at)?)))
+                .collect(),
             Source::Mesh(mesh, field) => {
-                let locator = Locator::new(mesh, region);
-                Box::new(move |points| {
-                    let mut by_shape = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
-                    for (index, found) in locator.find(points).enumerate() {
-                        if let Some((cell, at)) = found {
-                            by_shape.entry(mesh.shapes()[cell]).or_default().extend([((index, cell), at)]);
-                        }
+                let mut by_shape = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+                for (index, place) in places.iter().enumerate() {
+                    if let &Some(Place { cell, at }) = place {
+                        by_shape.entry(mesh.shapes()[cell]).or_default().extend([((index, cell), at)]);
                     }
-                    let mut readings = vec![None; points.len()];
-                    for (shape, (hits, places)) in by_shape {
-                        let sampler = Sampler::new(mesh, field, shape, &places);
-                        for (q, (index, cell)) in hits.into_iter().enumerate() {
-                            readings[index] = Some(self.reading(sampler.at(cell, q).value, mesh.part(cell)));
-                        }
+                }
+                let mut readings = vec![None; places.len()];
+                for (shape, (hits, places)) in by_shape {
+                    let sampler = field.sampler(mesh, shape, &places);
+                    for (q, (index, cell)) in hits.into_iter().enumerate() {
+                        readings[index] = Some(self.reading(sampler(cell, q).value, mesh.part(cell)));
                     }
-                    readings
-                })
+                }
+                readings
             }
         }
     }
@@ -188,11 +226,12 @@ impl<'a> SavedField<'a> {
             Source::Mesh(mesh, field) => {
                 let mut results = Vec::new();
                 for shape in Shape::ALL.into_iter().filter(|shape| mesh.shapes().contains(shape)) {
-                    let (places, weights) = rule(shape, order, with_lattice);
-                    let sampler = Sampler::new(mesh, field, shape, &places);
+                    let (places, weights) = rule(shape, order, with_lattice, self.snapshot.is_axisymmetric);
+                    let sampler = field.sampler(mesh, shape, &places);
                     let node = |cell, q| {
-                        let sample = sampler.at(cell, q);
-                        let weight = weights.get(q).map_or(0.0, |weight: &f64| weight * sample.volume.abs());
+                        let sample = sampler(cell, q);
+                        let ring = if self.snapshot.is_axisymmetric { TAU * sample.point[0] } else { 1.0 };
+                        let weight = weights.get(q).map_or(0.0, |weight: &f64| ring * weight * sample.volume.abs());
                         RulePoint {
                             cell,
                             point: sample.point,
@@ -215,23 +254,27 @@ impl<'a> SavedField<'a> {
     /// at the corners.
     pub(super) fn maximum(&self, starts: Vec<Start>, quantity: impl Fn(Value) -> f64) -> f64 {
         match &self.source {
-            Source::Mesh(mesh, field) if mesh.order() > 1 => {
+            Source::Mesh(mesh, field) if self.order() > 1 => {
                 let values = |cell: usize, places: &[Point]| {
-                    let sampler = Sampler::new(mesh, field, mesh.shapes()[cell], places);
-                    (0..places.len()).map(|q| quantity(self.reading(sampler.at(cell, q).value, 0).value)).collect()
+                    let sampler = field.sampler(mesh, mesh.shapes()[cell], places);
+                    (0..places.len()).map(|q| quantity(self.reading(sampler(cell, q).value, 0).value)).collect()
                 };
                 let mut rules = BTreeMap::new();
                 let place = |start: &Start| {
                     let shape = mesh.shapes()[start.cell];
-                    rules.entry(shape).or_insert_with(|| rule(shape, mesh.order(), true).0)[start.sample]
+                    rules
+                        .entry(shape)
+                        .or_insert_with(|| rule(shape, self.order(), true, self.snapshot.is_axisymmetric).0)
+                        [start.sample]
                 };
-                peaks::maximum(starts, mesh.shapes(), 0.5 / mesh.order() as f64, place, values)
+                peaks::maximum(starts, mesh.shapes(), 0.5 / self.order() as f64, place, values)
             }
             _ => f64::NEG_INFINITY,
         }
     }
 
-    fn warn_if_inexact(&self) {
+    /// Call this before it is evaluated anywhere but where it is stored.
+    pub(super) fn warn_if_inexact(&self) {
         if matches!(&self.source, Source::Mesh(_, field) if field.is_in_pieces()) {
             tracing::warn!(
                 "{} has `{}` only at the centres of its pieces, so each point gets the nearest; run its case again for \
@@ -257,9 +300,9 @@ impl<'a> SavedField<'a> {
 pub(super) type Probe<'a> = dyn Fn(&[Point]) -> Vec<Option<Reading>> + Sync + 'a;
 
 /// Points of a reference cell, and the weights of the first of them.
-fn rule(shape: Shape, order: usize, with_lattice: bool) -> (Vec<Point>, Vec<f64>) {
-    // The volume of a multilinear cell adds two to the degree.
-    let is_affine = order == 1 && shape.is_simplex();
+fn rule(shape: Shape, order: usize, with_lattice: bool, is_axisymmetric: bool) -> (Vec<Point>, Vec<f64>) {
+    // The volume of a multilinear cell adds two to the degree, and the radius of a ring one.
+    let is_affine = order == 1 && shape.is_simplex() && !is_axisymmetric;
     let rule = quadrature::rule(shape, 2 * order + if is_affine { 0 } else { 2 });
     let (mut places, weights): (Vec<_>, _) = rule.into_iter().map(|(x, weight)| (Point::from(x), weight)).unzip();
     if with_lattice {

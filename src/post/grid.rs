@@ -1,8 +1,12 @@
 //! The points of a finite-difference result.
 
+use halogrid_discretization::result::StoredExpression;
 use halogrid_mesh::BoundingBox;
+use rayon::prelude::*;
 
-use super::locate::SLACK;
+use super::field::Value;
+use super::locate::{Place, SLACK};
+use super::snapshot::Snapshot;
 use crate::io::ResultFile;
 use crate::{Point, Result};
 
@@ -40,6 +44,44 @@ impl SavedGrid {
 
     pub(super) fn bounds(&self) -> BoundingBox {
         BoundingBox::around([0, self.len() - 1].map(|point| self.point(point)))
+    }
+
+    /// The values of a scalar or a vector, point after point.
+    pub(super) fn field(&self, file: &ResultFile, dataset: &str) -> Result<Vec<f64>> {
+        let values = file.read(dataset)?;
+        let fits = [self.len(), 3 * self.len()].contains(&values.len());
+        fits.then_some(values).ok_or_else(|| file.damaged(dataset, "it does not fit the grid"))
+    }
+
+    /// The same of an expression.
+    pub(super) fn compute(&self, snapshot: &Snapshot, expression: &StoredExpression) -> Result<Vec<f64>> {
+        let fields = expression.operands.iter().map(|own| self.field(&snapshot.file, &snapshot.dataset(&own.name)?.0));
+        let fields = fields.collect::<Result<Vec<_>>>()?;
+        let mut values = vec![0.0; self.len() * expression.components];
+        values.par_chunks_mut(expression.components).enumerate().for_each(|(point, row)| {
+            let operands = expression.operands.iter().zip(&fields).map(|(operand, field)| -> Value {
+                let width = field.len() / self.len();
+                std::array::from_fn(|k| match operand.is_derivative {
+                    true if k < 3 * width => self.slope(|other| field[other * width + k / 3], point, k % 3),
+                    false if k < width => field[point * width + k],
+                    _ => 0.0,
+                })
+            });
+            row.copy_from_slice(&expression.at(self.point(point), &Vec::from_iter(operands))[..row.len()]);
+        });
+        Ok(values)
+    }
+
+    /// The derivative of `u` along an axis: a central difference, or a one-sided one at the ends.
+    fn slope(&self, u: impl Fn(usize) -> f64, point: usize, axis: usize) -> f64 {
+        let (index, stride) = (self.indices(point)[axis], self.strides()[axis]);
+        let (back, ahead) = (usize::from(index > 0), usize::from(index + 1 < self.shape[axis]));
+        (u(point + ahead * stride) - u(point - back * stride)) / ((back + ahead).max(1) as f64 * self.spacing[axis])
+    }
+
+    /// The place of each point that lies within it.
+    pub(super) fn find(&self, points: &[Point]) -> Vec<Option<Place>> {
+        points.iter().map(|&at| self.around(&at).map(|_| Place { cell: 0, at })).collect()
     }
 
     /// The points around a position, with their weights in trilinear interpolation.

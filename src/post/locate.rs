@@ -1,66 +1,78 @@
 //! Finding the cell that holds a point: a tree of boxes offers cells, and Newton's method tries them.
 
+use std::sync::OnceLock;
+
 use halogrid_mesh::{BoundingBox, BoxTree};
 use nalgebra::{Matrix3, Vector3};
 use rayon::prelude::*;
 
+use super::maps::{CellMap, CellMaps};
 use crate::Point;
 use crate::io::StoredMesh;
 
 /// How far outside a cell a point may lie, as a share of the cell's size.
 pub(super) const SLACK: f64 = 1e-7;
 /// How far a curved cell may bulge beyond its nodes, likewise.
-const BULGE: f64 = 0.15;
+pub(super) const BULGE: f64 = 0.15;
+
+/// A point of a reference cell. A grid is one cell, in which a point is given by its position.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub(super) cell: usize,
+    pub(super) at: Point,
+}
 
 /// The cells of a mesh that reach into some region.
 pub(super) struct Locator<'a> {
-    mesh: &'a StoredMesh,
-    /// The index of each, and whether it is curved.
-    cells: Vec<(usize, bool)>,
+    maps: CellMaps<'a>,
+    /// The index of each, and its map once it has been tried.
+    cells: Vec<(usize, OnceLock<Box<CellMap<'a>>>)>,
     /// Their boxes. A result has the cells of each rank in the order of its mesh, which suits the tree.
     tree: BoxTree,
 }
 
 impl<'a> Locator<'a> {
-    pub(super) fn new(mesh: &'a StoredMesh, region: &BoundingBox) -> Self {
-        let cells = mesh.curved().into_par_iter().enumerate().map(|(cell, is_curved)| {
+    /// Where two of `cells` meet, the earlier one is found.
+    pub(super) fn new(mesh: &'a StoredMesh, cells: impl ParallelIterator<Item = usize>, region: &BoundingBox) -> Self {
+        let maps = CellMaps::new(mesh);
+        let cells = cells.map(|cell| {
             let nodes = BoundingBox::around(mesh.points_of(cell));
-            ((cell, is_curved), nodes.padded(nodes.longest_side() * if is_curved { BULGE } else { SLACK }))
+            (cell, nodes.padded(nodes.longest_side() * if maps.is_curved(cell) { BULGE } else { SLACK }))
         });
-        let (cells, boxes) = cells.filter(|(_, bounds)| bounds.meets(region)).unzip();
-        Self { mesh, cells, tree: BoxTree::new(boxes) }
+        let cells = cells.filter(|(_, bounds)| bounds.meets(region));
+        let (cells, boxes) = cells.map(|(cell, bounds)| ((cell, OnceLock::new()), bounds)).unzip();
+        Self { maps, cells, tree: BoxTree::new(boxes) }
     }
 
-    /// For each point of the region a cell that holds it, and its place in the reference cell. Points
-    /// come in runs that share a cell, so the last one is tried first.
-    pub(super) fn find(&self, points: &[Point]) -> impl Iterator<Item = Option<(usize, Point)>> {
+    /// The place of each point of the region. Points come in runs that share a cell, so the last one is tried first.
+    pub(super) fn find(&self, points: &[Point]) -> Vec<Option<Place>> {
         let mut last = None;
-        points.iter().map(move |&point| {
+        let find = |&point: &Point| {
             let spot = BoundingBox::around([point]);
             let try_item = |item| Some((item, self.invert(item, point.into())?));
             let found = last.filter(|&item| self.tree.item(item).meets(&spot)).and_then(try_item);
             let (item, at) = found.or_else(|| self.tree.meeting(&spot).into_iter().find_map(try_item))?;
             last = Some(item);
-            Some((self.cells[item].0, at))
-        })
+            Some(Place { cell: self.cells[item].0, at })
+        };
+        points.iter().map(find).collect()
     }
 
     /// Each step solves least squares, as a cell may have fewer dimensions than the space.
     fn invert(&self, item: usize, target: Vector3<f64>) -> Option<Point> {
-        let (cell, is_curved) = self.cells[item];
-        let (shape, mut corners) = (self.mesh.shapes()[cell], [[0.0; 3]; 8]);
-        corners.iter_mut().zip(self.mesh.points_of(cell)).for_each(|(corner, point)| *corner = point);
+        let (cell, map) = &self.cells[item];
+        let map = map.get_or_init(|| Box::new(self.maps.of(*cell)));
+        let shape = map.shape;
         let mut at = Vector3::repeat(0.25);
         at.rows_range_mut(shape.dimension()..).fill(0.0);
         for _ in 0..30 {
-            let (point, tangents) =
-                if is_curved { self.mesh.map(cell, at.into()) } else { shape.map(&corners, at.into()) };
+            let (point, tangents) = map.at(at.into());
             let (jacobian, miss) = (Matrix3::from(tangents), target - Vector3::from(point));
             let mut metric = jacobian.tr_mul(&jacobian);
             (shape.dimension()..3).for_each(|axis| metric[(axis, axis)] = 1.0);
             let step = metric.try_inverse()? * jacobian.tr_mul(&miss);
             at += step;
-            if step.norm() < SLACK {
+            if step.norm() < SLACK || map.is_affine() {
                 let is_on_cell = (miss - jacobian * step).norm() <= SLACK * self.tree.item(item).longest_side();
                 return (is_on_cell && shape.contains(at.into(), SLACK)).then_some(at.into());
             }

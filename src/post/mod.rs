@@ -1,43 +1,49 @@
 //! Numbers, files and pictures from a stored result. All of it runs on one rank, however many wrote the result.
 //!
 //! A [`Snapshot`] is a result at one time. Its fields are evaluated exactly, in the elements in which they were
-//! computed. Tables come as a [`Sheet`], and slices and plots as a [`Picture`].
+//! computed. Tables come as a [`Sheet`], and a [`View`] or a [`Chart`] gives a
+//! [`Picture`].
 //!
 //! ```no_run
-//! use halogrid::post::{Plane, Snapshot};
+//! use halogrid::post::{Plane, Snapshot, Style, View};
 //!
 //! let result = Snapshot::open("heat.h5", Some(0.5))?;
 //! println!("{}", result.integrals(&["temperature"])?);
 //! result.line(&["flux.x"], [0.0; 3], [1.0; 3], 101)?.write_csv("diagonal.csv")?;
 //! result.slice("temperature", Some(Plane { axis: 2, level: 0.5 }), None)?.write("middle.png")?;
+//! let style = Style { is_logarithmic: true, arrows: Some("flux".into()), ..Style::default() };
+//! result.draw("norm(grad(temperature))", View::Surface { from: None, up: None }, &style)?.write("outside.png")?;
 //! # Ok::<(), halogrid::Error>(())
 //! ```
 //!
-//! Where a method takes `names`, each is a field or one component, as in `flux.x` or `stress.xy`. No names stand for
-//! all fields. A file that is written may replace an earlier one of its kind, and no other.
+//! Where a method takes `names`, each is a field, one component as in `flux.x` or `stress.xy`, or an expression of the
+//! fields such as `temperature - 273.15`. No names stand for all fields. A file that is written may replace an earlier
+//! one of its kind, and no other.
 
 mod export;
 mod field;
 mod grid;
 mod integrals;
 mod locate;
+mod maps;
+mod on_mesh;
 mod peaks;
 mod picture;
 mod plot;
 mod sheet;
-mod slice;
 mod snapshot;
 mod summary;
 mod values;
+mod view;
 
 use std::path::{Path, PathBuf};
 
-pub use self::picture::Picture;
+pub use self::picture::{Chart, Picture};
 pub use self::plot::{History, plot_history, plot_line};
 pub use self::sheet::{Row, Sheet};
-pub use self::slice::Plane;
 pub use self::snapshot::{Conductivities, Snapshot};
 pub use self::summary::summary_of_solutions;
+pub use self::view::{Contours, Deformation, Levels, Plane, Style, View};
 use crate::io::{FileKind, Guard, ResultFile};
 use crate::{Error, Result};
 

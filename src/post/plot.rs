@@ -34,46 +34,66 @@ impl History {
     }
 }
 
-/// Plots these `columns` of a history, or all if there are none.
+/// Draws [`Chart::of_history`].
 pub fn plot_history(file: &ResultFile, history: History, columns: &[&str]) -> Result<Picture> {
-    let (name, is_convergence) = (file.path().display(), history == History::Convergence);
-    let history = history.name();
-    let (title, is_steady) = (title(file, history), !file.has("step"));
-    let mut chart = if is_steady {
-        ensure_input!(is_convergence, "{name} is steady, so its {history} have one value each; its summary tells them");
-        let residuals = file.read::<f64>("residuals")?;
-        let x = (1..=residuals.len()).map(|iteration| iteration as f64).collect();
-        Chart { title, x: ("iteration".into(), x), curves: vec![("residual".into(), residuals)], is_logarithmic: true }
-    } else {
-        let wanted = if is_convergence { "solver" } else { history };
-        let table =
-            file.history()?.into_iter().find(|table| table.name == wanted).ok_or_else(|| {
-                Error::Input(format!("{name} has recorded no {history}; its summary tells what it has"))
-            })?;
-        let column = |k: usize| table.values.iter().skip(k).step_by(table.columns.len()).copied().collect();
-        let mut curves = Vec::from_iter(table.columns.iter().enumerate().map(|(k, name)| (name.clone(), column(k))));
-        Chart { title, x: curves.remove(0), curves, is_logarithmic: false }
-    };
-    let known = Vec::from_iter(chart.curves.iter().map(|(name, _)| name.clone()));
-    if let Some(column) = columns.iter().find(|column| !known.iter().any(|name| name == *column)) {
-        return Err(unknown(file, "column", column, &known));
-    }
-    if !columns.is_empty() {
-        chart.curves.retain(|(name, _)| columns.contains(&name.as_str()));
-    } else if is_convergence {
-        chart.curves.truncate(1);
-    }
-    chart.is_logarithmic |= is_convergence && columns == ["residual"];
-    chart.draw()
+    Chart::of_history(file, history, columns)?.draw()
 }
 
-/// Plots the values of a [line](super::Snapshot::line) in `file` over the distance.
+/// Draws [`Chart::of_line`].
 pub fn plot_line(file: &ResultFile, line: &Sheet) -> Result<Picture> {
-    let is_line = line.columns.first().is_some_and(|name| name == "distance");
-    ensure_input!(is_line, "this table has no distances to plot; give one from `Snapshot::line`");
-    let column = |k: usize| (line.columns[k].clone(), line.rows.iter().map(|row| row.numbers[k]).collect());
-    let curves = (1 + AXES.len()..line.columns.len()).map(column).collect();
-    Chart { title: title(file, "along a line"), x: column(0), curves, is_logarithmic: false }.draw()
+    Chart::of_line(file, line)?.draw()
+}
+
+impl Chart {
+    /// These `columns` of a history, or all if there are none.
+    pub fn of_history(file: &ResultFile, history: History, columns: &[&str]) -> Result<Self> {
+        let (name, is_convergence) = (file.path().display(), history == History::Convergence);
+        let history = history.name();
+        let (title, is_steady) = (title(file, history), !file.has("step"));
+        let mut chart = if is_steady {
+            ensure_input!(
+                is_convergence,
+                "{name} is steady, so its {history} have one value each; its summary tells them"
+            );
+            let residuals = file.read::<f64>("residuals")?;
+            let x = (1..=residuals.len()).map(|iteration| iteration as f64).collect();
+            Chart {
+                title,
+                x: ("iteration".into(), x),
+                curves: vec![("residual".into(), residuals)],
+                is_logarithmic: [false, true],
+            }
+        } else {
+            let wanted = if is_convergence { "solver" } else { history };
+            let table = file.history()?.into_iter().find(|table| table.name == wanted).ok_or_else(|| {
+                Error::Input(format!("{name} has recorded no {history}; its summary tells what it has"))
+            })?;
+            let column = |k: usize| table.values.iter().skip(k).step_by(table.columns.len()).copied().collect();
+            let mut curves =
+                Vec::from_iter(table.columns.iter().enumerate().map(|(k, name)| (name.clone(), column(k))));
+            Chart { title, x: curves.remove(0), curves, is_logarithmic: [false; 2] }
+        };
+        let known = Vec::from_iter(chart.curves.iter().map(|(name, _)| name.clone()));
+        if let Some(column) = columns.iter().find(|column| !known.iter().any(|name| name == *column)) {
+            return Err(unknown(file, "column", column, &known));
+        }
+        if !columns.is_empty() {
+            chart.curves.retain(|(name, _)| columns.contains(&name.as_str()));
+        } else if is_convergence {
+            chart.curves.truncate(1);
+        }
+        chart.is_logarithmic[1] |= is_convergence && columns == ["residual"];
+        Ok(chart)
+    }
+
+    /// The values of a [line](super::Snapshot::line) in `file` over the distance.
+    pub fn of_line(file: &ResultFile, line: &Sheet) -> Result<Self> {
+        let is_line = line.columns.first().is_some_and(|name| name == "distance");
+        ensure_input!(is_line, "this table has no distances to plot; give one from `Snapshot::line`");
+        let column = |k: usize| (line.columns[k].clone(), line.rows.iter().map(|row| row.numbers[k]).collect());
+        let curves = (1 + AXES.len()..line.columns.len()).map(column).collect();
+        Ok(Chart { title: title(file, "along a line"), x: column(0), curves, is_logarithmic: [false; 2] })
+    }
 }
 
 fn title(file: &ResultFile, subject: &str) -> String {

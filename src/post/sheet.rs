@@ -111,8 +111,9 @@ pub(super) fn is_own_csv(path: &Path, fields: &[String]) -> bool {
         known.any(|name| name == column || name == whole || Some(name) == whole.strip_prefix('\''))
     };
     let numbers = Vec::from_iter(rows.split([',', '\n']).filter(|entry| !entry.is_empty()));
-    let has_values = !values.is_empty() || is_marked(path) == Some(true);
-    place == AXES && has_values && values.iter().all(is_field) && are_own_numbers(path, &numbers)
+    // The columns of expressions may have any names, so only the mark tells those.
+    let has_own_columns = is_marked(path) == Some(true) || !values.is_empty() && values.iter().all(is_field);
+    place == AXES && has_own_columns && are_own_numbers(path, &numbers)
 }
 
 /// The shortest text for a number that is rounded to `digits`.

@@ -30,6 +30,7 @@ pub struct Snapshot {
     pub(super) geometry: Geometry,
     pub(super) bounds: BoundingBox,
     pub(super) conductivities: Conductivities,
+    pub(super) is_axisymmetric: bool,
 }
 
 pub(super) enum Geometry {
@@ -47,7 +48,7 @@ impl Snapshot {
             Some(spacing) => SavedGrid::read(&file, spacing).map(|grid| (Geometry::SavedGrid(grid), grid.bounds()))?,
             None => {
                 let mesh = StoredMesh::read(&file)?;
-                let bounds = BoundingBox::around((0..mesh.shapes().len()).flat_map(|cell| mesh.points_of(cell)));
+                let bounds = BoundingBox::around(mesh.points());
                 (Geometry::Mesh(mesh), bounds)
             }
         };
@@ -58,6 +59,7 @@ impl Snapshot {
             geometry,
             bounds,
             conductivities: Vec::new(),
+            is_axisymmetric: false,
         })
     }
 
@@ -65,6 +67,12 @@ impl Snapshot {
     /// is −k ∇`temperature` at any point.
     pub fn with_conductivities(self, conductivities: Conductivities) -> Self {
         Self { conductivities, ..self }
+    }
+
+    /// Tells whether its mesh is the section of a body of revolution, with x the radius. Integrals are then those of
+    /// the whole ring, and the derivatives in expressions have their hoop terms.
+    pub fn with_axisymmetry(self, is_axisymmetric: bool) -> Self {
+        Self { is_axisymmetric, ..self }
     }
 
     /// Its time, or `None` if it is steady.
@@ -77,15 +85,38 @@ impl Snapshot {
         &self.file
     }
 
-    /// The field or the component with this name.
+    /// The dimension of the space in which it lies.
+    pub(super) fn dimension(&self) -> usize {
+        let has_extent =
+            |axis: &usize| self.bounds.side(*axis) > 0.0 || matches!(self.geometry, Geometry::SavedGrid(_));
+        (0..3).rfind(has_extent).map_or(1, |axis| axis + 1)
+    }
+
+    /// The dataset that viewers show of a field, and whether it has the values at the points.
+    pub(super) fn dataset(&self, name: &str) -> Result<(String, bool)> {
+        let at_points = self.file.find("point_fields", name).map(|path| (path, true));
+        let dataset = at_points.or_else(|| Some((self.file.find("cell_fields", name)?, false)));
+        dataset.ok_or_else(|| self.file.damaged(name, "it is missing"))
+    }
+
+    /// The field or the component with this name, or else the expression.
     pub(super) fn field(&self, name: &str) -> Result<SavedField<'_>> {
         let known = self.file.fields()?;
-        if known.iter().any(|own| own == name) {
+        let is_known = |name: &str| known.iter().any(|own| own == name);
+        let is_word = |text: &str| text.chars().all(|c| c.is_alphanumeric() || c == '_');
+        if is_known(name) {
             return SavedField::read(self, name, None);
         }
-        let split = name.rsplit_once('.').filter(|(whole, _)| known.iter().any(|own| own == whole));
-        let (whole, component) = split.ok_or_else(|| unknown(&self.result, "field", name, &known))?;
-        SavedField::read(self, whole, Some(component))
+        if let Some((whole, component)) = name.rsplit_once('.').filter(|split| is_known(split.0) && is_word(split.1)) {
+            return SavedField::read(self, whole, Some(component));
+        }
+        if is_word(name) && !name.starts_with(char::is_numeric) && !AXES.contains(&name) && name != "t" {
+            return Err(unknown(&self.result, "field", name, &known));
+        }
+        match name.strip_prefix('|').and_then(|rest| rest.strip_suffix('|')) {
+            Some(whole) => SavedField::compute(self, &format!("norm({whole})")),
+            None => SavedField::compute(self, name),
+        }
     }
 
     /// Those with these names, once each, or all fields if there are no names.

@@ -1,8 +1,10 @@
 //! `halogrid post`.
 
 mod examples;
+mod expressions;
 mod files;
 mod numbers;
+mod pictures;
 mod tensors;
 mod tutorial;
 

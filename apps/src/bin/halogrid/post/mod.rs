@@ -1,17 +1,19 @@
 //! `halogrid post`: numbers, files and pictures from a result. It runs on one rank.
 
 mod options;
+mod style;
 
 use std::path::{Path, PathBuf};
 
 use halogrid::io::ResultFile;
-use halogrid::post::{self, Snapshot};
+use halogrid::post::{self, Chart, Snapshot, View};
 use halogrid::{Comm, Result, ensure_input};
 use halogrid_apps::console::{say, stage};
-use halogrid_simulation::stored_conductivities;
+use halogrid_simulation::{is_stored_axisymmetric, stored_conductivities};
 
 use self::options::Action;
 pub(crate) use self::options::Options;
+use self::style::{ChartOptions, StyleOptions};
 
 pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     say(comm, comm.broadcast(|| act(options))?);
@@ -38,17 +40,33 @@ fn act(options: &Options) -> Result<String> {
     let (names, path) = (&as_names(&options.fields), output.as_deref().unwrap_or(Path::new("")));
     let wrote = |()| format!("wrote {}", path.display());
     let snapshot = || open(&options.result, options.time).inspect(|_| stage("evaluating"));
+    let draw = |view: View, style: &StyleOptions| {
+        let all = file.fields()?;
+        let name = options.fields.first().or(all.first()).map_or("", String::as_str);
+        ensure_input!(names.iter().all(|&own| own == name), "a picture shows one field; name one with --field");
+        let snapshot = snapshot()?;
+        snapshot.draw(name, view, &style.style(&snapshot, name)?)?.write(path).map(wrote)
+    };
     let sheet = match action {
         Action::Summary => return snapshot()?.summary(names),
         Action::Values { at } => {
             let snapshot = snapshot()?;
             snapshot.values(names, &at.iter().map(|point| snapshot.point(&point.0)).collect::<Result<Vec<_>>>()?)?
         }
-        Action::Line { from, to, points } => {
+        Action::Line { from, to, points, chart } => {
+            let is_chart = has_ending(path, "png");
+            ensure_input!(
+                is_chart || *chart == ChartOptions::default(),
+                "a table has no axes or title; give --output a name that ends in .png"
+            );
             let snapshot = snapshot()?;
             let (from, to) = (snapshot.point(&from.0)?, snapshot.point(&to.0)?);
             ensure_input!(from != to, "the line ends where it starts; give --from and --to different points");
-            snapshot.line(names, from, to, *points)?
+            let line = snapshot.line(names, from, to, *points)?;
+            if is_chart {
+                return chart.applied_to(Chart::of_line(&file, &line)?).draw()?.write(path).map(wrote);
+            }
+            line
         }
         Action::Integrals => snapshot()?.integrals(names)?,
         Action::Diff { other, other_time } => {
@@ -57,32 +75,32 @@ fn act(options: &Options) -> Result<String> {
         }
         Action::Export if has_ending(path, "csv") => return snapshot()?.write_csv(names, path).map(wrote),
         Action::Export => return snapshot()?.write_vtu(names, path).map(wrote),
-        Action::Slice { plane, range } => {
-            let all = file.fields()?;
-            let name = options.fields.first().or(all.first()).map_or("", String::as_str);
-            ensure_input!(names.iter().all(|&own| own == name), "a slice shows one field; name one with --field");
-            return snapshot()?.slice(name, *plane, *range)?.write(path).map(wrote);
-        }
-        Action::Plot { history, columns } => {
+        Action::Slice { plane, style } => return draw(View::Slice(*plane), style),
+        Action::Surface { from, up, style } => return draw(View::Surface { from: *from, up: *up }, style),
+        Action::Plot { history, columns, chart } => {
             ensure_input!(
                 names.is_empty() && options.time.is_none(),
                 "a plot shows a whole history, so --field and --time do not apply; choose curves with --column"
             );
-            return post::plot_history(&file, *history, &as_names(columns))?.write(path).map(wrote);
+            return chart
+                .applied_to(Chart::of_history(&file, *history, &as_names(columns))?)
+                .draw()?
+                .write(path)
+                .map(wrote);
         }
     };
     match output {
         None => Ok(sheet.to_string()),
-        Some(_) if has_ending(path, "png") => post::plot_line(&file, &sheet)?.write(path).map(wrote),
         Some(_) => sheet.write_csv(path).map(wrote),
     }
 }
 
-/// A result with the conductivities of the case that it holds, if any.
+/// A result with the conductivities and the symmetry of the case that it holds, if any.
 fn open(path: &Path, time: Option<f64>) -> Result<Snapshot> {
     let snapshot = Snapshot::open(path, time)?;
     let conductivities = stored_conductivities(snapshot.file(), snapshot.time().unwrap_or(0.0))?;
-    Ok(snapshot.with_conductivities(conductivities))
+    let is_axisymmetric = is_stored_axisymmetric(snapshot.file())?;
+    Ok(snapshot.with_conductivities(conductivities).with_axisymmetry(is_axisymmetric))
 }
 
 fn as_names(names: &[String]) -> Vec<&str> {
@@ -97,6 +115,7 @@ fn output(options: &Options, action: &Action) -> Result<Option<PathBuf>> {
         Action::Line { .. } => (&["csv", "png"], None),
         Action::Export => (&["vtu", "csv"], Some("vtu".into())),
         Action::Slice { .. } => (&["png"], Some("png".into())),
+        Action::Surface { .. } => (&["png"], Some("surface.png".into())),
         Action::Plot { history, .. } => (&["png"], Some(format!("{}.png", history.name()))),
     };
     let stem = options.result.file_stem().unwrap_or_default().display();

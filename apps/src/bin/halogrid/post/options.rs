@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, Subcommand};
+use halogrid::Point;
 use halogrid::post::{AXES, History, Plane};
+
+use super::style::{ChartOptions, StyleOptions, direction};
 
 const MOST_POINTS: u64 = 1_000_000;
 
@@ -19,7 +22,7 @@ pub(crate) struct Options {
     #[command(subcommand)]
     pub(super) action: Option<Action>,
 
-    /// A field, or one component as in flux.x or stress.xy; may be repeated [default: all; the first in a slice]
+    /// A field, a component as in stress.xy, or an expression; may be repeated [default: all; the first in a picture]
     #[arg(long = "field", value_name = "NAME", global = true, allow_hyphen_values = true)]
     pub(super) fields: Vec<String>,
 
@@ -54,6 +57,8 @@ pub(super) enum Action {
         #[arg(long, value_name = "N", default_value_t = 101)]
         #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(2..=MOST_POINTS))]
         points: usize,
+        #[command(flatten)]
+        chart: ChartOptions,
     },
     /// Tells each material's volume, and the integrals and extremes in it
     Integrals,
@@ -73,9 +78,19 @@ pub(super) enum Action {
         /// Such as y=0.02 [default: through the middle, across the shortest side]
         #[arg(long, value_name = "AXIS=C", value_parser = plane)]
         plane: Option<Plane>,
-        /// The ends of the colour bar [default: the extremes in the picture]
-        #[arg(long, value_name = "LOW,HIGH", allow_hyphen_values = true, value_parser = range)]
-        range: Option<[f64; 2]>,
+        #[command(flatten)]
+        style: StyleOptions,
+    },
+    /// Draws a field on the shaded surface [default: RESULT.surface.png]
+    Surface {
+        /// The direction in which the viewer is, or an axis such as -y [default: 1,-1.5,1; z for a plane mesh]
+        #[arg(long, value_name = "X,Y,Z", allow_hyphen_values = true, value_parser = direction)]
+        from: Option<Point>,
+        /// The axis that points up [default: z; y if seen along z]
+        #[arg(long, value_name = "AXIS", value_parser = axis)]
+        up: Option<usize>,
+        #[command(flatten)]
+        style: StyleOptions,
     },
     /// Plots the solver's convergence, or probes, flows or monitors over time [default: RESULT.HISTORY.png]
     Plot {
@@ -85,6 +100,8 @@ pub(super) enum Action {
         /// A curve to show; may be repeated [default: all]
         #[arg(long = "column", value_name = "NAME", allow_hyphen_values = true)]
         columns: Vec<String>,
+        #[command(flatten)]
+        chart: ChartOptions,
     },
 }
 
@@ -97,11 +114,11 @@ fn history() -> impl TypedValueParser<Value = History> {
         .try_map(|name| History::ALL.into_iter().find(|own| name.eq_ignore_ascii_case(own.name())).ok_or("unknown"))
 }
 
-fn number(text: &str) -> Result<f64, &'static str> {
+pub(super) fn number(text: &str) -> Result<f64, &'static str> {
     text.trim().parse().ok().filter(|number: &f64| number.is_finite()).ok_or("give a number, such as 0.25")
 }
 
-fn numbers(text: &str) -> Option<Vec<f64>> {
+pub(super) fn numbers(text: &str) -> Option<Vec<f64>> {
     text.trim().trim_matches(['[', ']', '(', ')']).split(',').map(|entry| number(entry).ok()).collect()
 }
 
@@ -110,17 +127,13 @@ fn coordinates(text: &str) -> Result<Coordinates, &'static str> {
     numbers.map(Coordinates).ok_or("give up to three numbers with commas between them, such as 0.5,0,-1")
 }
 
-fn range(text: &str) -> Result<[f64; 2], &'static str> {
-    match numbers(text).as_deref() {
-        Some(&[low, high]) if low < high && (high - low).is_finite() => Ok([low, high]),
-        _ => Err("give two rising numbers with a comma between them, such as 20,80"),
-    }
+pub(super) fn axis(text: &str) -> Result<usize, &'static str> {
+    AXES.iter().position(|name| text.trim().eq_ignore_ascii_case(name)).ok_or("give x, y or z")
 }
 
 fn plane(text: &str) -> Result<Plane, &'static str> {
-    let plane = text.split_once('=').and_then(|(axis, level)| {
-        let axis = AXES.iter().position(|name| axis.trim().eq_ignore_ascii_case(name))?;
-        Some(Plane { axis, level: number(level).ok()? })
-    });
+    let plane = text
+        .split_once('=')
+        .and_then(|(name, level)| Some(Plane { axis: axis(name).ok()?, level: number(level).ok()? }));
     plane.ok_or("give x, y or z and its value, such as z=0.5")
 }
