@@ -58,3 +58,18 @@ fn the_heat_sink() {
 fn an_equation() {
     follow("equation");
 }
+
+#[test]
+fn thermal_stress() {
+    follow("thermal-stress");
+}
+
+#[test]
+fn a_coil() {
+    follow("coil");
+}
+
+#[test]
+fn an_aquifer() {
+    follow("aquifer");
+}
