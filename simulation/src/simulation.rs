@@ -132,7 +132,8 @@ impl<'a> Simulation<'a> {
         let (tables, time) = (&self.tables, self.case.time.as_ref());
         let reached = tables.uses.reach(linear.names().chain(tables.exact.iter().map(|exact| &*exact.text)));
         let is_beyond = |name: &String| {
-            tables.field_of(name).is_some() || ["normal", "cell_size", "cell_metric"].contains(&&**name)
+            let is_geometry = ["normal", "cell_size", "cell_metric"].contains(&&**name);
+            tables.field_of(name).is_some() || is_geometry && tables.parameters.iter().all(|own| own.name != *name)
         };
         let has_data_in_time = |data: &String| {
             linear.names().map(|name| tables.uses.reach([name])).any(|own| own.contains(data) && own.contains("t"))

@@ -12,6 +12,8 @@ use crate::case::tree::{Entry, Value};
 pub(super) enum Shape {
     Scalar,
     Vector,
+    /// A vector of which only the components in the mesh's space count.
+    Projected,
     /// A vector, or a table of some of its components.
     Components,
     /// A vector in 3D, and in 2D the scalar that stands across the mesh.
@@ -25,8 +27,9 @@ pub(super) enum Shape {
     Table,
 }
 
-const SHAPES: [(&str, Shape); 7] = [
+const SHAPES: [(&str, Shape); 8] = [
     ("vector", Shape::Vector),
+    ("projected", Shape::Projected),
     ("components", Shape::Components),
     ("axial", Shape::Axial),
     ("tensor", Shape::Tensor),
@@ -223,6 +226,7 @@ impl Setting {
                 return Err(place.error(format!("is {value}; in 2D give a scalar, the component across the mesh")));
             }
             (Shape::Axial, _) if site.is_plane() => value.clone(),
+            (Shape::Projected, Value::List(items)) if items.len() == 3 => Value::List(items[..dimension].into()),
             (_, Value::List(items)) if items.len() >= dimension && items[dimension..].iter().all(is_zero) => {
                 Value::List(items[..dimension].into())
             }
