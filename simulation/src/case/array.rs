@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use encoding_rs::UTF_8;
 use halogrid::{DataArray, Error, Result};
 
-use super::sheet::{decoded, number, read_bytes};
+use super::sheet::{number, read_bytes};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// A file may take this much for each cell, and a mebibyte more.
@@ -17,7 +18,7 @@ pub(super) fn read(path: &Path, cells: usize) -> Result<DataArray> {
         Some(rest) => {
             npy(rest).ok_or_else(|| " is damaged, or is no array of real numbers; save one with `numpy.save`".into())
         }
-        None => text(&decoded(bytes), cells),
+        None => text(&UTF_8.decode(&bytes).0, cells),
     };
     let (rows, values) = parsed.map_err(|cause| Error::Input(format!("{name}{cause}")))?;
     if let Some(index) = values.iter().position(|value| !value.is_finite()) {

@@ -6,6 +6,7 @@ use std::mem::take;
 use std::path::Path;
 
 use csv_core::{ReadFieldResult, ReaderBuilder};
+use encoding_rs::UTF_8;
 use halogrid::{Error, Result, ensure_input};
 
 use super::nearest;
@@ -26,22 +27,6 @@ pub(super) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// UTF-8, UTF-16 with its byte order mark, or else Latin-1.
-pub(super) fn decoded(bytes: Vec<u8>) -> String {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&Vec::from_iter(bytes[2..].chunks_exact(2).map(|pair| unit([pair[0], pair[1]]))))
-    };
-    match bytes[..] {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
-        _ => match String::from_utf8(bytes) {
-            Ok(text) if text.starts_with('\u{feff}') => text[3..].into(),
-            Ok(text) => text,
-            Err(error) => error.as_bytes().iter().map(|&byte| char::from(byte)).collect(),
-        },
-    }
-}
-
 /// A finite number, with a decimal point or a decimal comma.
 pub(super) fn number(text: &str) -> Option<f64> {
     let value = text.parse().or_else(|_| text.replace(',', ".").replace('−', "-").parse());
@@ -50,7 +35,8 @@ pub(super) fn number(text: &str) -> Option<f64> {
 
 /// The pairs in the columns of these `names`, or else in the only two. Whatever stands above their header is a title.
 pub(super) fn read(path: &Path, names: Option<&[String; 2]>) -> Result<Vec<[f64; 2]>> {
-    let (file, text) = (path.display(), decoded(read_bytes(path, MAX_BYTES)?));
+    let (file, bytes) = (path.display(), read_bytes(path, MAX_BYTES)?);
+    let (text, ..) = UTF_8.decode(&bytes);
     let found = SEPARATORS.into_iter().find_map(|separator| {
         let rows = rows(&text, separator);
         Some((start(&rows, names)?, rows, separator))
@@ -134,10 +120,17 @@ fn start(rows: &[Row], names: Option<&[String; 2]>) -> Option<(usize, [usize; 2]
         let headings = || entries.iter().map(|entry| entry.trim_start_matches(['#', '\'']).trim());
         let column = |name: &str| {
             let exact = headings().position(|own| own == name);
-            exact.or_else(|| headings().position(|own| own.to_lowercase() == name.trim().to_lowercase()))
+            exact.or_else(|| headings().position(|own| is_spelt_like(own, name.trim())))
         };
         Some((row + 1, [column(&names[0])?, column(&names[1])?]))
     })
+}
+
+/// In any letter case. A letter that the file has in a code page, such as the ° of a unit, stands for any.
+fn is_spelt_like(heading: &str, name: &str) -> bool {
+    let is_like =
+        |(own, given): (char, char)| own == char::REPLACEMENT_CHARACTER || own.to_lowercase().eq(given.to_lowercase());
+    heading.chars().count() == name.chars().count() && heading.chars().zip(name.chars()).all(is_like)
 }
 
 /// Why a text has no such columns.

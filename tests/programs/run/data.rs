@@ -40,6 +40,8 @@ fn a_table_is_read_as_spreadsheets_save_it() {
     ] {
         assert_close(with_file(tables, file).unwrap(), 2.75, 1e-12, &String::from_utf8_lossy(file));
     }
+    let in_latin_1 = with_file(&tables.replace("power", "T in °C"), b"time;T in \xb0C\n0;1\n2,5;4,5\n");
+    assert_close(in_latin_1.unwrap(), 2.75, 1e-12, "a unit in the header");
     for (file, expected) in [
         ("time,power\n\n0,1\n2,5,4,5\n", "file:4 has 4 entries for 2 columns"),
         ("time;power\r\n0;1\r\n2;4 W\r\n", "file:3 has `4 W` where a number should be"),
