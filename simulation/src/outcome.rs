@@ -48,6 +48,9 @@ pub struct Outcome {
     /// The capacitances or the inductances.
     #[serde(flatten)]
     pub(crate) matrices: BTreeMap<String, Reading>,
+    /// The names of their rows.
+    #[serde(skip)]
+    pub(crate) terminals: Vec<String>,
 }
 
 /// What a conserved quantity has done at one time, or over a whole run.
@@ -91,6 +94,7 @@ impl Outcome {
             balances_by_kind: BTreeMap::new(),
             accounts_by_kind: BTreeMap::new(),
             matrices: BTreeMap::new(),
+            terminals: Vec::new(),
             probes: BTreeMap::new(),
             monitors: BTreeMap::new(),
             reactions: BTreeMap::new(),
@@ -163,11 +167,9 @@ impl fmt::Display for Outcome {
         let by_kind =
             self.flows_by_kind.iter().flat_map(|(kind, flows)| flows.iter().map(move |(name, &x)| (kind, name, x)));
         let flows = flows.chain(by_kind.map(|(kind, name, x)| ("flow out", format!("{kind}.{name}"), vec![x])));
-        let rows = self.matrices.iter().flat_map(|(name, matrix)| match matrix {
-            Reading::Matrix(rows) => {
-                Vec::from_iter((1..).zip(rows).map(|(k, row)| ("matrix", format!("{name} {k}"), row.clone())))
-            }
-            _ => Vec::new(),
+        let rows = self.matrices.iter().flat_map(|(name, matrix)| {
+            let rows = if let Reading::Matrix(rows) = matrix { &rows[..] } else { &[] };
+            self.terminals.iter().zip(rows).map(move |(own, row)| ("matrix", format!("{name} of {own}"), row.clone()))
         });
         let readings = [("probe", &self.probes), ("monitor", &self.monitors), ("reaction", &self.reactions)];
         let readings = readings

@@ -192,9 +192,9 @@ impl<'a> Simulation<'a> {
         Ok(outcome)
     }
 
-    /// The name and the rows of the matrix that the case asks for, if it does, on its last mesh.
-    pub(crate) fn matrix(&self, run: &Run, mesh: &Mesh) -> Result<Option<(String, Reading)>> {
-        let Some(Matrix { name, terminals, is_of_boundaries }) = &self.matrix else { return Ok(None) };
+    /// Adds the matrix that the case asks for, if it does, on its last mesh.
+    pub(crate) fn add_matrix(&self, run: &Run, mesh: &Mesh, outcome: &mut Outcome) -> Result<()> {
+        let Some(Matrix { name, terminals, is_of_boundaries }) = &self.matrix else { return Ok(()) };
         let (groups, mut rows) = (mesh.groups()?, vec![Vec::new(); terminals.len()]);
         for (statement, size) in terminals.iter().map(|terminal| &terminal.value) {
             let driven = Self::of(self.case, statement, mesh, &groups)?;
@@ -207,7 +207,9 @@ impl<'a> Simulation<'a> {
                 row.push(answer / size);
             }
         }
-        Ok(Some((name.clone(), Reading::Matrix(rows))))
+        outcome.matrices.insert(name.clone(), Reading::Matrix(rows));
+        outcome.terminals = terminals.iter().map(|terminal| terminal.name.clone()).collect();
+        Ok(())
     }
 
     /// Writes the steady result that has the fields of `output` on `mesh`, if the run has a place for it.

@@ -28,7 +28,7 @@ impl FormProblem<'_> {
             Some(modes) => self.modes(modes, run)?,
             None => self.solve_and_adapt(run)?,
         };
-        outcome.matrices.extend(self.simulation.matrix(run, &mesh)?);
+        self.simulation.add_matrix(run, &mesh, &mut outcome)?;
         let rows = [
             monitors::row_of(PROBES, 0.0, &measured.probes),
             monitors::row(0.0, &measured.monitors),

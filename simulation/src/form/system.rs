@@ -263,7 +263,9 @@ fn change(before: &Fields, after: &Fields) -> Result<f64> {
 fn joined(mut all: Report, next: Report) -> Report {
     all.unknowns += next.unknowns;
     all.system_size = all.system_size.max(next.system_size);
-    all.method = format!("{}; then {}", all.method, next.method);
+    if !all.method.ends_with(&next.method) {
+        all.method = format!("{}; then {}", all.method, next.method);
+    }
     all.notes.extend(next.notes);
     all.iterations += next.iterations;
     all.newton_iterations = all.newton_iterations.into_iter().chain(next.newton_iterations).reduce(|a, b| a + b);
