@@ -1,4 +1,4 @@
-//! What Halogrid's programs share: problems, options, starting and ending, the terminal and the report.
+//! Halogrid's programs, and what they share: problems, options, starting and ending, the terminal and the report.
 
 mod allocator;
 pub mod console;
@@ -8,6 +8,7 @@ mod job;
 mod meshes;
 mod options;
 mod poisson;
+pub mod programs;
 mod report_file;
 mod start;
 

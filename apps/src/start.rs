@@ -1,7 +1,6 @@
 //! From the command line to the exit status.
 
 use std::ffi::OsString;
-use std::process::ExitCode;
 
 use clap::Parser;
 use halogrid::{Comm, Launch, Result};
@@ -15,8 +14,8 @@ pub fn start<O: Parser + Sync>(
     arguments: impl IntoIterator<Item = OsString>,
     launch: impl FnOnce(&O) -> Launch,
     program: impl Fn(&Comm, &O) -> Result<()> + Sync,
-) -> ExitCode {
-    let status = match O::try_parse_from(arguments) {
+) -> u8 {
+    match O::try_parse_from(arguments) {
         Ok(options) => run(launch(&options), |comm| program(comm, &options)),
         Err(usage) => {
             let tell = |comm: &Comm| {
@@ -27,8 +26,7 @@ pub fn start<O: Parser + Sync>(
             };
             run(Launch::new().threads(1), tell).max(if usage.use_stderr() { 2 } else { 0 })
         }
-    };
-    ExitCode::from(status)
+    }
 }
 
 fn run(launch: Launch, program: impl Fn(&Comm) -> Result<()> + Sync) -> u8 {

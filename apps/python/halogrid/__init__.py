@@ -8,11 +8,14 @@ from ._assembler import Assembler
 from ._elements import Field, Mesh, hdiv, poisson
 from ._errors import Error, InputError, MachineError, NotConvergedError
 from ._forms import Space, WeakForm
+from ._native import VERSION as _VERSION
 from ._options import Options
 from ._report import Report
 from ._results import Result, load
 from ._setup import Setup, solve
 from ._solution import Solution
+
+__version__ = _VERSION
 
 __all__ = [
     "Assembler",

@@ -7,6 +7,7 @@ from typing_extensions import Self
 from ._options import Settings
 
 __all__ = [
+    "VERSION",
     "Field",
     "Mesh",
     "WeakForm",
@@ -19,6 +20,7 @@ __all__ = [
     "precondition",
     "reactions",
     "residual",
+    "run_command",
     "set_up",
     "snapshot",
     "solve",
@@ -26,6 +28,8 @@ __all__ = [
     "step_to",
     "update",
 ]
+
+VERSION: str
 
 _Span: TypeAlias = tuple[int, int]
 _Told: TypeAlias = tuple[str, str]
@@ -59,6 +63,7 @@ def residual(key: int, u: _Span, time: float, residual: _Span) -> None: ...
 def jacobian(
     key: int, u: _Span, time: float, factors: tuple[float, float]
 ) -> list[tuple[int, int, bytes, bytes, bytes]]: ...
+def run_command(name: str, script: StrPath, arguments: Sequence[str]) -> int: ...
 def split(key: int, u: _Span) -> list[list[Field]]: ...
 
 @final

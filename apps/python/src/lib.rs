@@ -3,6 +3,7 @@
 
 mod arrays;
 mod assembler;
+mod commands;
 mod elements;
 mod forms;
 mod options;
@@ -16,6 +17,8 @@ mod _native {
     #[pymodule_export]
     use crate::assembler::{given, jacobian, residual, split};
     #[pymodule_export]
+    use crate::commands::run_command;
+    #[pymodule_export]
     use crate::elements::{Field, Mesh};
     #[pymodule_export]
     use crate::forms::{WeakForm, advance, fields, measure, reactions, snapshot, step_to};
@@ -23,4 +26,7 @@ mod _native {
     use crate::setup::{precondition, set_up, solve, update};
     #[pymodule_export]
     use crate::worker::close;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use halogrid::io::{ResultFiles, is_same_file};
 use halogrid::{Comm, Error, Failure, Result};
-use halogrid_apps::{Files, Job, Solving, console};
 use halogrid_simulation::{Progress, Run, Simulation, Sweep};
 use indicatif::HumanDuration;
 use serde_json::json;
+
+use crate::{Files, Job, Solving, console};
 
 /// Where there is no terminal to show it, the progress is printed this often.
 const LOG_PERIOD: Duration = Duration::from_secs(5);

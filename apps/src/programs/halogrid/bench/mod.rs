@@ -14,14 +14,14 @@ use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
 use halogrid::io::{Guard, replace_file};
 use halogrid::{Cause, Choice, Comm, Device, Error, Launch, Mesh, Result};
-use halogrid_apps::console::{say, stage};
-use halogrid_apps::{REPORT_FILE, ReportFile, one_of, positive};
 
 use self::cases::{CASES, Case, Mode};
 use self::chart::{BarChart, CHART_FILE};
 use self::files::{FileRow, modes_of};
 use self::measure::Bench;
 use self::results::{Results, Row};
+use crate::console::{say, stage};
+use crate::{REPORT_FILE, ReportFile, one_of, positive};
 
 const PEERS_MESH: &str = "escher.mesh";
 /// It has as many cells, faces and vertices as the peers' mesh.

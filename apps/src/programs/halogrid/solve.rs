@@ -6,9 +6,10 @@ use std::time::Instant;
 use clap::Args;
 use halogrid::io::Guard;
 use halogrid::{Comm, Device, MatrixFile, Method, Ordering, Preconditioner, Report, Result, Solver, SparseMatrix};
-use halogrid_apps::console::{say, stage};
-use halogrid_apps::{Files, REPORT_FILE, ReportFile, Solving, one_of, positive, timed};
 use serde::Serialize;
+
+use crate::console::{say, stage};
+use crate::{Files, REPORT_FILE, ReportFile, Solving, one_of, positive, timed};
 
 const OUTPUT: &str = "solution.h5";
 const OUTPUT_HELP: &str = "The solution: Matrix Market if it ends in .mtx or .gz, else HDF5 [default: solution.h5]";

@@ -7,7 +7,8 @@ use std::path::Path;
 use clap::Args;
 use halogrid::io::{FileKind, replace_file};
 use halogrid::{Comm, Error, Result, ensure_input};
-use halogrid_apps::console::say;
+
+use crate::console::say;
 
 const EXAMPLES: &[Example] = include!(concat!(env!("OUT_DIR"), "/examples.rs"));
 

@@ -7,13 +7,14 @@ mod post;
 mod run;
 mod solve;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use clap::{Args, Parser};
 use halogrid::{Comm, Launch, Mesh, Result, Touching};
-use halogrid_apps::console::say;
-use halogrid_apps::{Joining, Ranks, ReportFile, positive, read_mesh};
+
+use crate::console::say;
+use crate::{Joining, Ranks, ReportFile, positive, read_mesh};
 
 /// Halogrid's solvers and tools. The programs poisson3d and ex4p solve model problems
 #[derive(Parser)]
@@ -60,9 +61,10 @@ struct MeshOptions {
     ranks: Ranks,
 }
 
-fn main() -> ExitCode {
-    halogrid_apps::start(
-        std::env::args_os(),
+/// Runs `halogrid`, and returns its exit status.
+pub fn main(arguments: Vec<OsString>) -> u8 {
+    crate::start(
+        arguments,
         |command| match command {
             Command::Mesh(options) => options.ranks.launch(),
             Command::Run(options) => options.solving.ranks.launch(),

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
-use std::{env, fmt, fs};
+use std::{fmt, fs};
 
 use serde::{Deserialize, Serialize};
 
@@ -110,7 +110,7 @@ impl FileRow {
 /// Runs a command of this program on a file. `add_options` also gets a folder that is removed afterwards.
 fn run(name: &str, file: &Path, add_options: impl FnOnce(&mut Command, &Path)) -> Result<Summary, String> {
     let folder = tempfile::tempdir().map_err(|error| format!("cannot make a temporary folder: {error}"))?;
-    let program = env::current_exe().map_err(|error| format!("cannot find this program: {error}"))?;
+    let program = crate::programs::own_file().map_err(|error| format!("cannot find this program: {error}"))?;
     let (report, mut command) = (folder.path().join("report.json"), Command::new(program));
     add_options(command.arg(name).arg("--report").arg(&report), folder.path());
 

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::fmt::{self, Display};
 
 use halogrid::{Comm, Result};
-use halogrid_apps::console::say;
 use serde::{Deserialize, Serialize};
+
+use crate::console::say;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

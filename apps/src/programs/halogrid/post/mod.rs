@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use halogrid::io::ResultFile;
 use halogrid::post::{self, Chart, Snapshot, View};
 use halogrid::{Comm, Result, ensure_input};
-use halogrid_apps::console::{say, stage};
 use halogrid_simulation::{is_stored_axisymmetric, stored_conductivities};
 
 use self::options::Action;
 pub(crate) use self::options::Options;
 use self::style::{ChartOptions, StyleOptions};
+use crate::console::{say, stage};
 
 pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     say(comm, comm.broadcast(|| act(options))?);

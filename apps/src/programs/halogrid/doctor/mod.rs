@@ -8,10 +8,10 @@ use std::path::PathBuf;
 use clap::Args;
 use halogrid::machine::{Card, Interface, Launcher, hdf5_version, mpi_library};
 use halogrid::{Cause, Choice, Comm, Device, Result};
-use halogrid_apps::console::stage;
-use halogrid_apps::{Ranks, ReportFile, one_of};
 
 use self::findings::{Finding, Findings};
+use crate::console::stage;
+use crate::{Ranks, ReportFile, one_of};
 
 #[derive(Args)]
 #[command(args_override_self = true)]

@@ -1,9 +1,9 @@
 //! Assembling a case once, and solving it for each of its rows.
 
 use halogrid::{Comm, Device, Footprint, Grid, Mesh, Report, Result, Solvable, Solver, Space};
-use halogrid_apps::{GradDiv, Poisson, PoissonData};
 
 use super::cases::{Cells, Mode, Workload};
+use crate::{GradDiv, Poisson, PoissonData};
 
 const POISSON_RTOL: f64 = 1e-8;
 const HDIV_RTOL: f64 = 1e-10;
