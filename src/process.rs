@@ -5,4 +5,4 @@
 //! what the program is doing, for that message. A [`Listener`] receives the library's warnings and its progress.
 
 pub use halogrid_comm::Listener;
-pub use halogrid_comm::process::{abort, out_of_memory, set_stage, supervise};
+pub use halogrid_comm::process::{abort, out_of_memory, set_stage, supervise, watch_stop_flag};

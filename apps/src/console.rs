@@ -68,6 +68,7 @@ pub(crate) fn ensure_output_written() -> Result<()> {
 
 /// Names what the program does now.
 pub fn stage(name: &'static str) {
+    tracing::debug!(stage = name);
     process::set_stage(name);
     PROGRESS.set_message(name);
 }

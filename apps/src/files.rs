@@ -22,8 +22,8 @@ pub struct Files<'a> {
 
 impl Files<'_> {
     /// For a steady result without tables, where the options want it or else at `default_output`.
-    pub fn new(options: &Solving, default_output: &str, inputs: impl IntoIterator<Item = PathBuf>) -> Self {
-        let output = options.output.clone().unwrap_or_else(|| default_output.into());
+    pub fn new(options: &Solving, default_output: impl AsRef<Path>, inputs: impl IntoIterator<Item = PathBuf>) -> Self {
+        let output = options.output.clone().unwrap_or_else(|| default_output.as_ref().into());
         let is_wanted = !options.no_output && !is_same_file(&output, Path::new("/dev/null"));
         Self {
             inputs: inputs.into_iter().collect(),

@@ -30,7 +30,7 @@ pub struct Job<'a, D> {
 impl<'a> Job<'a, Grid> {
     /// Begins with a grid, which takes no time but that of sharing it out.
     pub fn on_grid(comm: &'a Comm, options: &'a Solving, default_output: &str, shape: [usize; 3]) -> Result<Self> {
-        let job = Self::new(comm, options, Files::new(options, default_output, []), || Grid::new(comm, shape))?;
+        let job = Self::new(comm, options, Files::new(options, default_output, []), None, || Grid::new(comm, shape))?;
         Ok(Self { partition_seconds: job.domain_seconds, ..job })
     }
 }
@@ -43,9 +43,20 @@ impl<'a> Job<'a, Mesh> {
         files: Files,
         mesh: impl FnOnce() -> Result<Mesh>,
     ) -> Result<Self> {
+        Self::on_mesh_and_device(comm, options, files, None, mesh)
+    }
+
+    /// The same on a `device` that is open already, if there is one.
+    pub(crate) fn on_mesh_and_device(
+        comm: &'a Comm,
+        options: &'a Solving,
+        files: Files,
+        device: Option<Device>,
+        mesh: impl FnOnce() -> Result<Mesh>,
+    ) -> Result<Self> {
         // The rank that reads the file for others would else need far more memory than they do.
         let is_for_others = comm.is_root() && comm.size() > 1;
-        let job = Self::new(comm, options, files, || if is_for_others { sparingly(mesh) } else { mesh() })?;
+        let job = Self::new(comm, options, files, device, || if is_for_others { sparingly(mesh) } else { mesh() })?;
         Ok(Self { partition_seconds: job.domain.partition_seconds()?, joins: job.domain.joins(), ..job })
     }
 
@@ -59,13 +70,22 @@ impl<'a> Job<'a, Mesh> {
 
 impl<'a, D: Domain> Job<'a, D> {
     /// Checks that the files can be written, then makes the domain while the device opens.
-    fn new(comm: &'a Comm, options: &'a Solving, files: Files, domain: impl FnOnce() -> Result<D>) -> Result<Self> {
+    fn new(
+        comm: &'a Comm,
+        options: &'a Solving,
+        files: Files,
+        device: Option<Device>,
+        domain: impl FnOnce() -> Result<D>,
+    ) -> Result<Self> {
         let start = Instant::now();
         files.check(comm, options.report.as_deref())?;
         let (Files { inputs, output, .. }, report_file) = (files, ReportFile::new(comm, options.report.as_deref())?);
 
-        let (device, (domain, domain_seconds)) =
-            Device::open_during(options.device, comm, || timed(comm, "meshing", domain))?;
+        let make_domain = || timed(comm, "meshing", domain);
+        let (device, (domain, domain_seconds)) = match device {
+            Some(device) => (device, make_domain()?),
+            None => Device::open_during(options.device, comm, make_domain)?,
+        };
         Ok(Self {
             comm,
             options,

@@ -1,6 +1,7 @@
 //! Halogrid's programs, and what they share: problems, options, starting and ending, the terminal and the report.
 
 mod allocator;
+mod case_run;
 pub mod console;
 mod files;
 mod grad_div;
@@ -12,6 +13,7 @@ pub mod programs;
 mod report_file;
 mod start;
 
+pub use case_run::CaseRun;
 pub use files::Files;
 pub use grad_div::GradDiv;
 pub use job::{Job, timed};

@@ -8,7 +8,7 @@ use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser
 use halogrid::{Choice, Error, Launch, Solver, Space, Tolerance};
 
 /// How many ranks and threads to run.
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Ranks")]
 pub struct Ranks {
     /// Run N ranks as threads; under mpirun the ranks come from MPI
@@ -56,6 +56,14 @@ pub struct Solving {
     /// How many ranks and threads to run.
     #[command(flatten)]
     pub ranks: Ranks,
+}
+
+impl Default for Solving {
+    /// Those of an empty command line.
+    fn default() -> Self {
+        let (rtol, algebraic, output, no_output, report, ranks) = Default::default();
+        Self { device: Choice::Best, rtol, algebraic, repeat: 1, output, no_output, report, ranks }
+    }
 }
 
 impl Solving {

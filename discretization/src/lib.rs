@@ -27,7 +27,7 @@ pub use derivative::Derivative;
 pub use estimate::Estimate;
 #[cfg(feature = "hdf5")]
 pub use field::result;
-pub use field::{Field, are_inside};
+pub use field::{Field, FieldImage, are_inside};
 pub use finite_difference::{GridField, GridSystem, Stencil};
 pub use form::{
     Cell, CellMatrix, Condensed, Floating, Forcing, Form, Gauge, Hybrid, MovingValues, PotentialSolver, Projections,

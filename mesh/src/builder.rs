@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use halogrid_cell::Element;
 use halogrid_comm::{Comm, Error, Result, ensure_input};
-use halogrid_io::mesh::MeshFile;
+use halogrid_io::mesh::{MeshArrays, MeshFile};
 use serde::{Deserialize, Serialize};
 
 use crate::distribute::{distribute, with_threads_of_node};
@@ -94,6 +94,14 @@ impl MeshBuilder {
     pub fn parse(&self, comm: &Comm, name: &str, bytes: &[u8]) -> Result<Mesh> {
         let parse = |root: &Comm| Draft::new(MeshFile::parse(name, bytes)?, name)?.finish(root, name, self);
         distribute(comm, |root| with_threads_of_node(comm, || parse(root)))
+    }
+
+    /// The mesh of the `arrays` that rank 0 gives, with their groups and data.
+    pub fn arrays(&self, comm: &Comm, arrays: MeshArrays) -> Result<Mesh> {
+        const NAME: &str = "the given mesh";
+        distribute(comm, |root| {
+            Draft::new(MeshFile::Listed(arrays.into_listing(NAME)?.into()), NAME)?.finish(root, NAME, self)
+        })
     }
 
     /// See [`Mesh::from_cells`].

@@ -4,11 +4,12 @@
 use halogrid_cell::arrays::tabulate;
 use halogrid_comm::{Error, Result, ensure_input};
 use halogrid_io::mesh::DataArray;
+use serde::{Deserialize, Serialize};
 
 use crate::Mesh;
 
 /// What a draft or a whole mesh keeps of its file's order and arrays.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct FileData {
     /// For each cell, the index of its ancestor among the file's cells.
     pub(crate) indices: Vec<u32>,

@@ -40,7 +40,7 @@ pub(crate) struct Marks {
 }
 
 /// The same in a draft.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct MarkedElements {
     /// The points and the segments.
     pub(crate) by_dimension: [Elements; 2],

@@ -33,11 +33,15 @@ impl Given {
         for (name, table) in &tables.lookups {
             bare = bare.table(name, table);
         }
-        let mut series = Vec::new();
+        let (mut series, order) = (Vec::new(), tables.fields.iter().map(|field| field.value.order).fold(1, usize::max));
         for Named { name, place, value: source } in &tables.data {
             let times = source.times(mesh.comm()).map_err(|error| place.before(error))?.filter(|_| case.is_transient());
-            series.extend(times.is_some().then(|| name.clone()));
-            bare = source.add_to(bare, name, times).map_err(|error| place.before(error))?;
+            let is_function_of_time = source.is_function_of_time(&case.supplied);
+            if is_function_of_time && !case.is_transient() {
+                return Err(place.error("depends on t, but the case is steady; add [time], or leave t out"));
+            }
+            series.extend((times.is_some() || is_function_of_time).then(|| name.clone()));
+            bare = source.add_to(bare, name, times, &case.supplied, order).map_err(|error| place.before(error))?;
         }
         let mut given = Self {
             bare,

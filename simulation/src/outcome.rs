@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use halogrid::{Cause, Reading, Report, Result, Solver};
+use halogrid::{Cause, Field, Mesh, Output, Reading, Report, Result, Solver};
 use serde::Serialize;
 
 /// The results of a run, at its last time. Displayed, it is a summary; serialized, it is the JSON report.
@@ -12,6 +12,9 @@ pub struct Outcome {
     /// In time, with the iterations of all steps and the largest residual of any.
     #[serde(flatten)]
     pub report: Report,
+    /// The name and the components of each field, if the run [keeps](crate::Run::keeps_fields) them.
+    #[serde(skip)]
+    pub fields: Vec<(String, Vec<Field>)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) time: Option<f64>,
     /// The number of steps, including those before the run was resumed.
@@ -84,6 +87,7 @@ impl Outcome {
     pub(crate) fn new(report: Report) -> Self {
         Self {
             report,
+            fields: Vec::new(),
             time: None,
             steps: None,
             boundary_flow: BTreeMap::new(),
@@ -200,6 +204,10 @@ impl Balance {
         self.stored.map_or(Ok(()), |stored| write!(f, ", stored {}", shown(stored)))?;
         write!(f, ", flows out {}", shown(flows.values().sum()))
     }
+}
+
+pub(crate) fn fields_of(output: &Output<Mesh>) -> Vec<(String, Vec<Field>)> {
+    output.fields().map(|(name, components)| (name.into(), components.into())).collect()
 }
 
 /// To nine digits.

@@ -14,6 +14,7 @@ use crate::built_in::BuiltIn;
 use crate::case::{Bound, Expansion, FormTables, Linear, Matrix, Site, Statement};
 use crate::form::FormProblem;
 use crate::given::Given;
+use crate::outcome::fields_of;
 use crate::{Case, Outcome, Progress, monitors, tables};
 
 /// A [`Case`] that fits its mesh.
@@ -47,6 +48,8 @@ pub struct Run<'a> {
     pub output: Option<&'a Path>,
     /// Whether to go on from the last step that is saved there.
     pub resume: bool,
+    /// Whether the outcome gets the fields of the `output`, at the last time.
+    pub keeps_fields: bool,
     /// Is called after each time step.
     pub progress: &'a dyn Fn(Progress),
 }
@@ -223,6 +226,9 @@ impl<'a> Simulation<'a> {
     ) -> Result<()> {
         let start = Instant::now();
         if let Some(path) = run.output {
+            if run.keeps_fields {
+                outcome.fields = fields_of(&output);
+            }
             let (record, inputs) = (self.record(mesh)?, self.case.inputs());
             output.report(&outcome.report).tables(rows).case(&record).inputs(&inputs).write(path)?;
         }

@@ -46,7 +46,11 @@ enum Cell {
 impl Sweep {
     /// Reads a file on rank 0, applies each `KEY=VALUE` of `overrides`, and checks all combinations.
     pub fn read(comm: &Comm, path: &Path, overrides: &[String]) -> Result<Self> {
-        let case = Case::read(comm, path, overrides)?;
+        Self::of(comm, Case::read(comm, path, overrides)?)
+    }
+
+    /// Checks all combinations of a case.
+    pub fn of(comm: &Comm, case: Case) -> Result<Self> {
         let variant = |choices: Vec<Choice>| case.with_choices(comm, &choices).map(|own| (choices, own));
         let cases = case.combinations()?.into_iter().map(variant).collect::<Result<Vec<_>>>()?;
         Ok(Self { cases: if cases.is_empty() { vec![(Vec::new(), case)] } else { cases } })

@@ -34,7 +34,9 @@ pub mod market;
 #[cfg(feature = "hdf5")]
 mod result;
 
+pub use halogrid_discretization::FieldImage;
 pub use halogrid_io::{FileKind, Glvis, Guard, first_lines, is_same_file, replace_file};
+pub use halogrid_mesh::{ElementBlock, ElementSet, MeshArrays, MeshImage, NodeSet};
 
 #[cfg(feature = "hdf5")]
 pub use self::result::*;

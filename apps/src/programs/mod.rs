@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 use std::{env, io};
 
 pub use self::ex4p::main as ex4p;
-pub use self::halogrid::main as halogrid;
+pub use self::halogrid::{main as halogrid, post_in_process};
 pub use self::poisson3d::main as poisson3d;
 
 static SCRIPT: OnceLock<PathBuf> = OnceLock::new();

@@ -10,7 +10,7 @@ use super::pyramid;
 use crate::geometry::{Piola, Vector};
 use crate::quadrature::{factors, product};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Family {
     H1,
     Hcurl,

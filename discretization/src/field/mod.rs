@@ -1,6 +1,7 @@
 //! Functions in a finite element space.
 
 mod flow;
+mod image;
 mod integrals;
 mod interpolate;
 mod locate;
@@ -8,11 +9,13 @@ mod mfem;
 mod nodes;
 #[cfg(feature = "hdf5")]
 pub mod result;
+mod sampled;
 
 use halogrid_comm::{Result, ensure_input};
 use halogrid_linalg::Twofold;
 use rayon::prelude::*;
 
+pub use self::image::FieldImage;
 pub(crate) use self::interpolate::density_to_values;
 pub use self::locate::are_inside;
 use crate::Space;

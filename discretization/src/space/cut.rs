@@ -17,7 +17,7 @@ use super::numbering::{Numbering, accumulate};
 use crate::element::Family;
 
 /// Both lists have an entry for each local cell.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Seams {
     /// A bit for each facet that is cut.
     facets: Vec<u8>,
@@ -103,6 +103,10 @@ impl Space {
             (None, Some(seams)) => Self::with_seams(mesh, order, seams),
             (None, None) => Self::h1(mesh, order),
         }
+    }
+
+    pub(crate) fn seams(&self) -> Option<&Seams> {
+        self.seams.as_deref()
     }
 
     pub(crate) fn is_cut(&self) -> bool {

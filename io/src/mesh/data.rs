@@ -1,9 +1,10 @@
 //! The arrays of numbers that a file gives for its cells or its points.
 
 use halogrid_cell::arrays::tabulate;
+use serde::{Deserialize, Serialize};
 
 /// A named array with an item of some numbers for each cell, or for each point.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DataArray {
     /// What the file and our messages call it.
     pub name: String,

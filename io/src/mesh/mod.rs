@@ -4,6 +4,7 @@
 //! orders of nodes, and makes groups of sets.
 
 mod abaqus;
+mod arrays;
 mod data;
 mod element_type;
 mod exodus;
@@ -32,6 +33,7 @@ use std::path::Path;
 use halogrid_cell::{Elements, Midpoints, Pairing, Shape};
 use halogrid_comm::{Error, Result, ensure_input};
 
+pub use self::arrays::{ElementBlock, ElementSet, MeshArrays};
 pub use self::data::DataArray;
 use self::files::Files;
 use self::format::Format;

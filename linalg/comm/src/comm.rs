@@ -75,6 +75,11 @@ impl Comm {
         self.0.place.node_rank
     }
 
+    /// Whether this is a clone of `other`.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// Whether this is rank 0.
     pub fn is_root(&self) -> bool {
         self.rank() == 0
@@ -97,6 +102,12 @@ impl Comm {
         let result = self.catching(work);
         link.close(result.as_ref().err())?;
         result
+    }
+
+    /// Ends this rank's part, as dropping its last clone does. It waits until all ranks have left, and meanwhile their
+    /// calls fail.
+    pub fn leave(&self) {
+        self.link().leave(None).ok();
     }
 
     /// What this rank has sent so far.
@@ -126,7 +137,8 @@ impl Link {
 
     /// Opens a section, unless one is open or there is nobody to vote with.
     fn open(&self, caller: &'static Location<'static>) -> Result<bool> {
-        let stop = self.is_supervised.load(Relaxed).then(process::stop_request).flatten();
+        let stop =
+            self.is_supervised.load(Relaxed).then(process::stop_request).flatten().or_else(process::stop_by_flag);
         if self.place.size == 1 || self.in_section.load(Relaxed) {
             return stop.map_or(Ok(false), Err);
         }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use crate::Error;
+use crate::node::share_of_cores;
 
 /// Each launcher, with its variables for the rank and for a number of ranks: of the job, or else of this node. An
 /// `mpirun` comes before the batch system, whose variables its processes inherit.
@@ -22,6 +23,14 @@ const LAUNCHERS: [(&str, &str, Option<&str>); 13] = [
     (FLUX, "FLUX_TASK_RANK", Some("FLUX_JOB_SIZE")),
     (SRUN, "SLURM_PROCID", Some("SLURM_STEP_NUM_TASKS")),
     ("a PMIx launcher", "PMIX_RANK", None),
+];
+/// The variables in which launchers tell the number of ranks on this node.
+const NODE_SIZES: [&str; 5] = [
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MV2_COMM_WORLD_LOCAL_SIZE",
+    "MPI_LOCALNRANKS",
+    "PALS_LOCAL_SIZE",
+    "SLURM_STEP_TASKS_PER_NODE",
 ];
 const PMI: &str = "a launcher of the MPICH family (PMI)";
 const FLUX: &str = "Flux";
@@ -48,6 +57,13 @@ impl Launcher {
             found.find(|launcher| ![SRUN, FLUX].contains(&launcher.name) || launcher.size > 1)
         });
         *FOUND
+    }
+
+    /// This process's share of its node's cores, as far as the launcher's variables tell before MPI has started.
+    pub fn share_of_cores(self) -> usize {
+        // Slurm lists the nodes, as in `4(x2),3`.
+        let number = |name| std::env::var(name).ok()?.split(['(', ',']).next()?.parse().ok();
+        share_of_cores(NODE_SIZES.into_iter().find_map(number).unwrap_or(1))
     }
 
     /// Whether this process can tell that there are others.

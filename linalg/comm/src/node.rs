@@ -19,7 +19,7 @@ impl Comm {
 
     /// An MPI process's share of its node's cores, within those that it is bound to.
     pub fn share_of_cores(&self) -> usize {
-        (system_count(libc::_SC_NPROCESSORS_ONLN) / self.node_size()).clamp(1, usable_cores())
+        share_of_cores(self.node_size())
     }
 
     /// The same if it were bound to none, and so had all cores that its job or container allows.
@@ -50,6 +50,10 @@ impl Comm {
             Ok(())
         })
     }
+}
+
+pub(crate) fn share_of_cores(node_size: usize) -> usize {
+    (system_count(libc::_SC_NPROCESSORS_ONLN) / node_size.max(1)).clamp(1, usable_cores())
 }
 
 pub(crate) fn usable_cores() -> usize {

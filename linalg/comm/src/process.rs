@@ -2,11 +2,12 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
+use std::cell::RefCell;
 use std::fmt::{self, Arguments, Display};
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 use std::{env, mem, panic, ptr, thread};
 
@@ -22,6 +23,21 @@ static STOP_REQUEST: OnceLock<Error> = OnceLock::new();
 static PANIC_PLACE: OnceLock<String> = OnceLock::new();
 static CLEAN_UP: OnceLock<fn()> = OnceLock::new();
 static HAS_TOLD: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static STOP_FLAG: RefCell<Option<Arc<AtomicBool>>> = const { RefCell::new(None) };
+}
+
+/// Has this thread's collective calls fail whenever the `flag` is set, so that another thread can stop its work.
+/// Returns the flag that it watched before.
+pub fn watch_stop_flag(flag: Option<Arc<AtomicBool>>) -> Option<Arc<AtomicBool>> {
+    STOP_FLAG.replace(flag)
+}
+
+pub(crate) fn stop_by_flag() -> Option<Error> {
+    let is_set = STOP_FLAG.try_with(|flag| flag.borrow().as_ref().is_some_and(|flag| flag.load(Relaxed)));
+    (is_set == Ok(true)).then(|| Cause::Interrupted.error(format!("{Process} was stopped by its caller")))
+}
 
 /// Names what the program does now, such as "assembling", for the messages of faults.
 pub fn set_stage(name: &'static str) {

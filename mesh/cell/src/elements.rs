@@ -1,12 +1,13 @@
 //! Lists of elements, as flat arrays.
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use crate::arrays::{GRAIN, append, gather, tabulate};
 use crate::{Curve, Element, Geometry, Groups, Label, Shape};
 
 /// A row of slots for each cell. Rows are as long as the mesh's largest shape needs.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Connectivity {
     /// The length of a row.
     pub stride: usize,
@@ -55,7 +56,7 @@ impl Connectivity {
 }
 
 /// The elements of one dimension, with an array for each field of [`Element`].
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Elements {
     /// Their reference cells.
     pub shapes: Vec<Shape>,

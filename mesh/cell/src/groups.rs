@@ -27,6 +27,10 @@ pub struct Groups {
 impl Groups {
     /// The label of a set of tags.
     pub fn label(&mut self, tags: &[i32]) -> Label {
+        // Serialization leaves the map out.
+        if self.labels.is_empty() {
+            self.labels.extend(self.tags.iter().cloned().zip(0..));
+        }
         if let Some(&label) = self.labels.get(tags) {
             return label;
         }

@@ -7,13 +7,14 @@
 use std::collections::{HashMap, HashSet};
 
 use halogrid_cell::{Midpoints, sorted_key};
+use serde::{Deserialize, Serialize};
 
 use super::{Draft, joined_vertices};
 use crate::Hanging;
 use crate::incidences::{Cells, Use};
 
 /// The vertices of a facet in cyclic order, each with its image on the master.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Tie(pub(crate) Vec<[u32; 2]>);
 
 impl Tie {

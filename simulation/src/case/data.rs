@@ -1,4 +1,4 @@
-//! The entries of `[data]`: given fields, from the mesh's file, from arrays and from earlier results.
+//! The entries of `[data]`: given fields, from the mesh's file, from arrays, from earlier results and from the program.
 
 use std::iter::successors;
 use std::path::{Path, PathBuf};
@@ -12,12 +12,14 @@ use super::form::NAME_RULE;
 use super::mesh::file_path;
 use super::tree::Entry;
 use super::{Named, array, named};
+use crate::Supplied;
 
 pub(crate) enum Source {
     Cells(String),
     Points(String),
     Array(PathBuf),
     Result { path: PathBuf, field: String },
+    Supplied(String),
 }
 
 /// A field of a result, to be taken onto a mesh.
@@ -32,6 +34,9 @@ pub(super) fn sources(root: &Entry, path: &Path) -> Result<Vec<Named<Source>>> {
     named(root.find("data"), |entry| {
         if !Formula::is_free_name(&entry.key) {
             return Err(entry.place().error(format!("cannot be data: {NAME_RULE}")));
+        }
+        if let Some([key]) = entry.entries().ok().filter(|_| entry.find("supplied").is_some()) {
+            return Ok(Source::Supplied(key.word()?.into()));
         }
         Ok(match entry.pick(["cells", "points", "file", "result", "field"])? {
             [Some(name), None, None, None, None] => Source::Cells(name.word()?.into()),
@@ -65,7 +70,7 @@ impl Source {
     }
 
     /// A hash of its numbers that is the same on any ranks. A result has none, as a series may have grown. Collective.
-    pub(crate) fn digest(&self, mesh: &Mesh) -> Result<u64> {
+    pub(crate) fn digest(&self, mesh: &Mesh, supplied: &Supplied) -> Result<u64> {
         let mesh = successors(Some(mesh), |mesh| mesh.coarser()).last().unwrap_or(mesh);
         let (array, dimension) = match self {
             Self::Cells(name) => (mesh.cell_data(name)?, mesh.dimension()),
@@ -74,6 +79,10 @@ impl Source {
             }
             Self::Points(name) => (mesh.point_data(name)?, 0),
             Self::Result { .. } => return Ok(0),
+            Self::Supplied(key) => match supplied.datum(key)?.in_cells(mesh)? {
+                Some(array) => (array, mesh.dimension()),
+                None => return Ok(0),
+            },
         };
         let of_item = |item: usize| {
             let place =
@@ -84,11 +93,25 @@ impl Source {
         mesh.comm().all_reduce(own, u64::wrapping_add)
     }
 
-    /// Gives it to a form. A series is followed through these `times`, or else its last step counts. Collective.
-    pub(crate) fn add_to(&self, form: WeakForm, name: &str, times: Option<Vec<f64>>) -> Result<WeakForm> {
+    /// Whether it is a supplied function of the time.
+    pub(crate) fn is_function_of_time(&self, supplied: &Supplied) -> bool {
+        matches!(self, Self::Supplied(key) if supplied.datum(key).is_ok_and(|datum| datum.is_time_dependent()))
+    }
+
+    /// Gives it to a form whose fields have at most this `order`. A series is followed through these `times`, or else
+    /// its last step counts. Collective.
+    pub(crate) fn add_to(
+        &self,
+        form: WeakForm,
+        name: &str,
+        times: Option<Vec<f64>>,
+        supplied: &Supplied,
+        order: usize,
+    ) -> Result<WeakForm> {
         let mesh = &form.mesh().clone();
         let of_cells = |array: halogrid::DataArray| Field::of_cells(mesh, &array.values, array.components);
         let components = match self {
+            Self::Supplied(key) => return supplied.datum(key)?.add_to(form, name, order),
             Self::Cells(array) => of_cells(mesh.cell_data(array)?)?,
             Self::Points(array) => {
                 let array = mesh.point_data(array)?;

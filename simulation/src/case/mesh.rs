@@ -26,6 +26,7 @@ pub(super) struct MeshTable {
 
 enum Source {
     File(PathBuf),
+    Supplied(Mesh),
     Cuboid { shape: Shape, counts: [usize; 3], size: [f64; 3] },
 }
 
@@ -33,6 +34,7 @@ impl MeshTable {
     /// From the case at `path`. Unless it says otherwise, paired surfaces with a condition are not joined.
     pub(super) fn new(
         table: &Entry,
+        supplied: Option<&Mesh>,
         [materials, boundaries]: [Option<&Entry>; 2],
         path: &Path,
         scope: &Scope,
@@ -40,11 +42,19 @@ impl MeshTable {
         let [file, cuboid, size, refine, scale, periodic, touching, axisymmetric] =
             table.pick(["file", "box", "size", "refine", "scale", "periodic", "touching", "axisymmetric"])?;
         let is_axisymmetric = axisymmetric.map_or(Ok(false), Entry::flag)?;
-        let source = match (file, cuboid) {
-            (Some(file), None) => file.named(Source::File(file_path(path, file)?)),
-            (None, Some(cuboid)) => cuboid.named(Source::cuboid(cuboid, scope)?),
-            (Some(_), Some(cuboid)) => return Err(cuboid.place().error("cannot go with a `file`; leave one out")),
-            (None, None) => {
+        if let (Some(_), Some(key)) = (supplied, size.or(periodic).or(touching)) {
+            return Err(key
+                .place()
+                .error("is for a mesh that is read; leave it out, as this one has been made already"));
+        }
+        let source = match (supplied, file, cuboid) {
+            (Some(mesh), ..) => table.named(Source::Supplied(mesh.clone())),
+            (None, Some(file), None) => file.named(Source::File(file_path(path, file)?)),
+            (None, None, Some(cuboid)) => cuboid.named(Source::cuboid(cuboid, scope)?),
+            (None, Some(_), Some(cuboid)) => {
+                return Err(cuboid.place().error("cannot go with a `file`; leave one out"));
+            }
+            (None, None, None) => {
                 return Err(table
                     .place()
                     .error("needs `file = \"NAME.msh\"`, or `box = { size = [1, 1], cells = [8, 8] }`"));
@@ -72,7 +82,7 @@ impl MeshTable {
         })
     }
 
-    /// The file, unless the mesh is a box.
+    /// The file, if the mesh comes from one.
     pub(super) fn file(&self) -> Option<&Path> {
         if let Source::File(path) = &self.source.value { Some(path) } else { None }
     }
@@ -108,6 +118,7 @@ impl MeshTable {
     fn scaled(&self, comm: &Comm, builder: &MeshBuilder) -> Result<Mesh> {
         let mesh = match &self.source.value {
             Source::File(path) => builder.read(comm, path),
+            Source::Supplied(mesh) => mesh.spread_over(comm),
             &Source::Cuboid { shape, counts, size } => Mesh::cuboid(comm, shape, counts, size),
         };
         let mesh = mesh.map_err(|error| self.source.place.before(error))?;

@@ -39,9 +39,13 @@ pub(crate) use self::text::{RATE, TEST, Text, Uses, renamed};
 pub(crate) use self::time::Time;
 use self::tree::{Entry, OVERRIDE, Place, Value};
 pub(crate) use self::tree::{joined, nearest};
+use crate::Supplied;
 
 /// The name of all that has no entry of its own.
 pub(crate) const REST: &str = "*";
+
+/// The name of a case that has no file.
+const IN_MEMORY: &str = "<case>";
 
 const VERSION: &str = "format_version";
 const TABLES: [&str; 19] = [
@@ -73,6 +77,7 @@ pub struct Case {
     pub(crate) name: String,
     pub(crate) text: String,
     pub(crate) overrides: Vec<String>,
+    pub(crate) supplied: Supplied,
     mesh: MeshTable,
     pub(crate) statement: Statement,
     scope: Scope,
@@ -99,10 +104,20 @@ pub(crate) struct Named<T> {
 impl Case {
     /// Reads a file on rank 0, and applies each `KEY=VALUE` of `overrides`.
     pub fn read(comm: &Comm, path: &Path, overrides: &[String]) -> Result<Self> {
-        Self::parse(comm, path, comm.broadcast(|| read_text(path))?, overrides)
+        Self::read_with(comm, path, overrides, Supplied::default())
     }
 
-    fn parse(comm: &Comm, path: &Path, text: String, overrides: &[String]) -> Result<Self> {
+    /// The same with a mesh or data that the program holds.
+    pub fn read_with(comm: &Comm, path: &Path, overrides: &[String], supplied: Supplied) -> Result<Self> {
+        Self::parse(comm, path, comm.broadcast(|| read_text(path))?, overrides, supplied)
+    }
+
+    /// The same from rank 0's `text`, whose paths are relative to the working folder.
+    pub fn of_text(comm: &Comm, text: String, overrides: &[String], supplied: Supplied) -> Result<Self> {
+        Self::parse(comm, Path::new(IN_MEMORY), comm.broadcast(|| Ok(text))?, overrides, supplied)
+    }
+
+    fn parse(comm: &Comm, path: &Path, text: String, overrides: &[String], supplied: Supplied) -> Result<Self> {
         let name = path.display().to_string();
         let root = Entry::parse(&name, &text, overrides)?;
         check_version(&root)?;
@@ -120,11 +135,12 @@ impl Case {
         let [rtol] = solver.map_or(Ok([None]), |solver| solver.pick(["rtol"]))?;
         let every = output.and_then(|output| output.find("every"));
         Ok(Self {
-            mesh: MeshTable::new(mesh, [materials, boundaries], path, &scope)?,
+            mesh: MeshTable::new(mesh, supplied.mesh.as_ref(), [materials, boundaries], path, &scope)?,
             time: time.map(|time| Time::new(time, every, &scope)).transpose()?,
             rtol: rtol.map(|rtol| tolerance(rtol, &scope)).transpose()?,
             statement: Statement { kinds: kinds.map(|kinds| kinds.with_tables(&root, &scope)).transpose()?, root },
             overrides: overrides.into(),
+            supplied,
             scope,
             files,
             name,

@@ -9,7 +9,7 @@ use halogrid::{Error, Formula, Result, ensure_input};
 use super::kind::{Kinds, spelling};
 use super::scope::Scope;
 use super::tree::{Entry, Value};
-use super::{Case, Settings, lookup};
+use super::{Case, IN_MEMORY, Settings, lookup};
 
 impl Case {
     /// The case file, and those of its mesh, its tables and its data.
@@ -66,12 +66,13 @@ impl Case {
         Ok(())
     }
 
-    /// Whether a result is of this case file, which may have been edited or moved since.
+    /// Whether a result is of this case file, which may have been edited or moved since. All cases in memory count
+    /// as one.
     fn has_written(&self, result: &ResultFile) -> Result<bool> {
         let file = Path::new(&self.name);
         let is_at_its_place = match result.inputs()?.first() {
             Some(then) if then.exists() => return Ok(is_same_file(then, file)),
-            Some(_) => false,
+            Some(then) => self.name == IN_MEMORY && then.ends_with(IN_MEMORY),
             // Release 0.1.0 did not store the path.
             None => is_same_file(&result.path().with_extension("toml"), file),
         };

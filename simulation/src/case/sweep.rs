@@ -39,7 +39,8 @@ impl Case {
         let chosen = choices.iter().map(|(key, value)| format!("{key}={value}"));
         let overrides = Vec::from_iter(self.overrides.iter().cloned().chain(["sweep=".into()]).chain(chosen));
         let place = self.statement.root.find("sweep").unwrap_or(&self.statement.root).place();
-        Self::parse(comm, Path::new(&self.name), self.text.clone(), &overrides).map_err(|error| place.before(error))
+        Self::parse(comm, Path::new(&self.name), self.text.clone(), &overrides, self.supplied.clone())
+            .map_err(|error| place.before(error))
     }
 
     /// Whether another case has the same mesh and groups, whatever its parameters are.

@@ -44,6 +44,7 @@ impl Lines<'_> {
     fn origin(&self, offset: usize) -> String {
         match self.starts.partition_point(|&start| start <= offset) {
             0 => self.name.into(),
+            _ if self.name == super::IN_MEMORY => self.name.into(),
             line => format!("{}:{line}", self.name),
         }
     }

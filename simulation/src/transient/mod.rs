@@ -11,6 +11,7 @@ use halogrid::{Error, Mesh, Result};
 use self::store::Store;
 use crate::case::Time;
 use crate::monitors::{self, Readings};
+use crate::outcome::fields_of;
 use crate::{Outcome, Run, Simulation};
 
 /// How far a run has come.
@@ -106,7 +107,14 @@ pub(crate) fn run<T: Transient>(
         }
         _ => (solution.rows()?, solution.readings()?),
     };
-    let mut outcome = solution.outcome(&history)?;
+    let mut fields = Vec::new();
+    if run.keeps_fields {
+        solution.save(|output| {
+            fields = fields_of(&output);
+            Ok(())
+        })?;
+    }
+    let mut outcome = Outcome { fields, ..solution.outcome(&history)? };
     outcome.monitors.extend(readings);
     (outcome.time, outcome.steps, outcome.report.seconds.output) = (Some(now), Some(number), Some(seconds));
     Ok(outcome)

@@ -43,7 +43,7 @@ pub(super) fn data_digest(simulation: &Simulation, mesh: &Mesh) -> Result<i64> {
         digest = digest.wrapping_add(named(name, key));
     }
     for data in &simulation.tables.data {
-        digest = digest.wrapping_add(named(&data.name, data.value.digest(mesh)?));
+        digest = digest.wrapping_add(named(&data.name, data.value.digest(mesh, &simulation.case.supplied)?));
     }
     Ok(digest.cast_signed())
 }

@@ -96,6 +96,11 @@ impl<'a> Output<'a, Mesh> {
         self
     }
 
+    /// The name and the components of each field so far, without the fluxes.
+    pub fn fields(&self) -> impl Iterator<Item = (&str, &[Field])> {
+        self.fields.iter().map(|(name, components)| (&**name, *components))
+    }
+
     /// Adds the case file that made the result.
     pub fn case(mut self, case: &'a CaseRecord) -> Self {
         self.metadata.case = Some(case);

@@ -11,7 +11,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser};
-use halogrid::{Comm, Launch, Mesh, Result, Touching};
+use halogrid::{Comm, Error, Launch, Mesh, Result, Touching};
 
 use crate::console::say;
 use crate::{Joining, Ranks, ReportFile, positive, read_mesh};
@@ -83,6 +83,17 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
             Command::Bench(options) => bench::run(comm, options),
         },
     )
+}
+
+/// Does what `halogrid post` does with these `arguments`, and returns what that prints. It leaves the process as it is.
+pub fn post_in_process(arguments: Vec<OsString>) -> Result<String> {
+    let line = ["halogrid", "post"].map(OsString::from).into_iter().chain(arguments);
+    let command = Command::try_parse_from(line).map_err(|usage| {
+        let text = usage.to_string();
+        Error::Input(text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ").into())
+    })?;
+    let Command::Post(options) = command else { unreachable!("the line begins with `post`") };
+    options.act()
 }
 
 fn describe_mesh(comm: &Comm, options: &MeshOptions) -> Result<()> {

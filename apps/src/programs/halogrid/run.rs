@@ -5,13 +5,11 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use halogrid::io::{ResultFiles, is_same_file};
-use halogrid::{Comm, Error, Failure, Result};
-use halogrid_simulation::{Progress, Run, Simulation, Sweep};
-use indicatif::HumanDuration;
-use serde_json::json;
+use halogrid::io::is_same_file;
+use halogrid::{Comm, Result};
+use halogrid_simulation::Sweep;
 
-use crate::{Files, Job, Solving, console};
+use crate::{CaseRun, Solving, console};
 
 /// Where there is no terminal to show it, the progress is printed this often.
 const LOG_PERIOD: Duration = Duration::from_secs(5);
@@ -50,38 +48,16 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     // A mesh in XDMF that is called like its case has the files that the result would get.
     let is_taken = || Ok(case.inputs().into_iter().any(|input| is_same_file(&input, format!("{stem}.xdmf").as_ref())));
     let output = if comm.broadcast(is_taken)? { format!("{stem}-result.h5") } else { format!("{stem}.h5") };
-    let tables = case.tables();
-    let result = if case.is_transient() { ResultFiles::Series(&tables) } else { ResultFiles::Steady(&tables) };
-    let files = Files { result, ..Files::new(&options.solving, &output, case.inputs()) };
-    let output = files.output.clone();
-    let job = Job::on_mesh(comm, &options.solving, files, || {
-        comm.broadcast(|| output.iter().try_for_each(|path| case.check_earlier_result(path, options.resume)))?;
-        case.mesh(comm)
-    })?;
-    let simulation = Simulation::new(case, job.domain())?;
-    sweep.check(job.domain(), job.output())?;
-    job.ensure_room(simulation.footprint(job.domain())?)?;
-    let job = job.refined(case.refinements())?;
 
     let logged = Cell::new(Instant::now());
-    let progress = |Progress { step, steps, time, left }| {
-        let left = left.map_or(String::new(), |left| format!(", {} left", HumanDuration(left)));
-        let steps = steps.map_or(String::new(), |steps| format!(" of {steps}"));
-        let line = format!("step {step}{steps}, t = {time}{left}");
-        if !console::progress(&line) && logged.get().elapsed() > LOG_PERIOD {
+    let tell_step = &|line: &str| {
+        if !console::progress(line) && logged.get().elapsed() > LOG_PERIOD {
             logged.set(Instant::now());
             console::say(comm, line);
         }
     };
-    console::stage("solving");
-    let (mesh, solver, device, output) = (job.domain(), &job.solver(), job.device(), job.output());
-    let outcome = sweep.run(&simulation, &Run { mesh, solver, output, resume: options.resume, progress: &progress });
-    if let Err(Error::NotConverged(Failure { cause, message })) = &outcome {
-        let (ranks, device) = (comm.size(), device.to_string());
-        let report = json!({ "ranks": ranks, "device": device, "converged": false, "cause": cause, "reason": message });
-        job.report_file().write(&report)?;
-    }
-    let mut swept = outcome?;
-    job.add_seconds(&mut swept.outcome.report);
+    let (solving, resume, default_output) = (&options.solving, options.resume, output.as_ref());
+    let run = CaseRun { solving, default_output, device: None, resume, keeps_fields: false, tell_step };
+    let (job, swept) = run.run(comm, &sweep)?;
     job.tell(&swept)
 }

@@ -35,6 +35,13 @@ pub(crate) struct Options {
     pub(super) output: Option<PathBuf>,
 }
 
+impl Options {
+    /// Does what they ask for, and returns what to print.
+    pub(crate) fn act(&self) -> halogrid::Result<String> {
+        super::act(self)
+    }
+}
+
 #[derive(Subcommand)]
 pub(super) enum Action {
     /// Tells what the result holds; the default
