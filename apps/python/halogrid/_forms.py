@@ -13,9 +13,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._coefficients import REST, Group, Text, Value, checked_group, expression
-from ._elements import Mesh
+from ._data import Given, datum
 from ._errors import InputError
 from ._handles import Handle
+from ._mesh import Mesh
 from ._options import Options, settings
 from ._options import count as checked_count
 from ._report import Report, parsed
@@ -66,6 +67,8 @@ class WeakForm:
     """For each part, parameters that hide the others there."""
     tables: Mapping[str, ArrayLike] = field(default_factory=dict)
     """Functions that are linear between points `[x, y]`, and constant beyond the ends."""
+    data: Mapping[str, Given] = field(default_factory=dict)
+    """Names for arrays with an item for each cell, for fields and for Python's functions."""
     initial: Mapping[str, Value] = field(default_factory=dict)
     """The fields at t = 0, or the start of Newton's method."""
     outputs: Mapping[str, Value] = field(default_factory=dict)
@@ -187,6 +190,10 @@ class WeakForm:
             "tables": [
                 (name, _points(name, points)) for name, points in _items("tables", self.tables)
             ],
+            "data": [
+                (name, datum(f"data[{name!r}]", given, self.mesh))
+                for name, given in _items("data", self.data)
+            ],
             "parameters": _expressions("parameters", self.parameters),
             "materials": [
                 (None if part == REST else part, _expressions(f"materials[{part!r}]", values))
@@ -201,6 +208,9 @@ class WeakForm:
         if twice := self.fields.keys() & self.outputs.keys():
             raise InputError(f"outputs has `{min(twice)}`, which is a field; choose another name")
         return _native.WeakForm(self.mesh._native, statement)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_native"}
 
     def __repr__(self) -> str:
         return f"<halogrid.WeakForm in {[*self.fields]}>"

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._coefficients import REST, Group, Value, checked_group, expression
-from ._elements import Field, Mesh, padded_points, stacked
 from ._errors import InputError
+from ._field import Field, padded_points, stacked
 from ._handles import Handle
+from ._mesh import Mesh
 
 Reading: TypeAlias = Any
 """A float for a scalar, and an array for a vector or a matrix."""

@@ -23,8 +23,8 @@ impl Span {
         self.import(&Device::cpu())?.into_vec()
     }
 
-    pub(crate) fn export(self, values: &Buffer<f64>) -> Result<()> {
-        assert_eq!(self.1, values.len() * size_of::<f64>());
+    pub(crate) fn export<T: Element>(self, values: &Buffer<T>) -> Result<()> {
+        assert_eq!(self.1, values.len() * size_of::<T>());
         // SAFETY: the type's contract, and the size is right.
         unsafe { values.export(ptr::with_exposed_provenance_mut(self.0)) }
     }

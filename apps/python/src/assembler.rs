@@ -1,24 +1,22 @@
 //! The residual and the Jacobian of a form, for a caller's own solver.
 
-use bytemuck::cast_slice;
+use std::sync::Arc;
+
 use halogrid::linalg::{Assembler, Block, State as At};
 use halogrid::{Device, Result, Vector, WeakForm};
 use pyo3::prelude::*;
 
 use crate::arrays::Span;
-use crate::elements::Field;
+use crate::fields::Field;
 use crate::forms::components;
-use crate::worker::{State, call};
+use crate::worker::{State, ask, call};
 
-/// The fields of a block's rows and columns, and the bytes of its values, its columns and its offsets.
-type Compressed = (usize, usize, Vec<u8>, Vec<u8>, Vec<u8>);
-
-/// Returns the number of each field's unknowns.
-pub(crate) fn open(state: &mut State, key: u64, form: &WeakForm, device: &Device) -> Result<Vec<usize>> {
+/// Returns the number of each field's unknowns, and the device's name.
+pub(crate) fn open(state: &mut State, key: u64, form: &WeakForm, device: &Device) -> Result<(Vec<usize>, String)> {
     let assembler = Assembler::new(form, device, true)?;
     let sizes = assembler.structure().iter().map(|field| field.range.len()).collect();
     state.keep(key, assembler);
-    Ok(sizes)
+    Ok((sizes, device.to_string()))
 }
 
 /// Does `work` with the assembler of `key` and the unknowns `u` on its device.
@@ -47,19 +45,37 @@ pub(crate) fn given(py: Python, key: u64, time: f64, initial: Span, essential: S
 
 #[pyfunction]
 pub(crate) fn residual(py: Python, key: u64, u: Span, time: f64, residual: Span) -> PyResult<()> {
-    call_at(py, key, u, move |assembler, u| residual.export(&assembler.residual(At { time, ..At::steady(u) })?))
+    call_at(py, key, u, move |assembler, u| {
+        let (whole, mut free) =
+            (assembler.residual(At { time, ..At::steady(u) })?, Vector::zeros(assembler.device(), u.len())?);
+        free.weigh(1.0, assembler.mask(), &whole, 0.0)?;
+        residual.export(&free)
+    })
 }
 
-/// The blocks of `α ∂F/∂u + γ ∂F/∂u̇`, for the `factors` α and γ.
+/// Copies the blocks of `α ∂F/∂u + γ ∂F/∂u̇`, for the `factors` α and γ, to where `allocate` says. That takes the fields
+/// of a block's rows and columns and the number of its entries, and gives arrays for its values, columns and offsets.
 #[pyfunction]
-pub(crate) fn jacobian(py: Python, key: u64, u: Span, time: f64, factors: [f64; 2]) -> PyResult<Vec<Compressed>> {
-    let compressed = |Block { row, column, matrix, .. }: Block| {
-        let csr = matrix.local().download()?;
-        let [columns, offsets] = [&csr.columns, &csr.offsets].map(|indices| cast_slice(indices).to_vec());
-        Ok((row, column, cast_slice(&csr.values).to_vec(), columns, offsets))
-    };
+pub(crate) fn jacobian(
+    py: Python,
+    key: u64,
+    u: Span,
+    time: f64,
+    factors: [f64; 2],
+    allocate: Py<PyAny>,
+) -> PyResult<()> {
+    let allocate = Arc::new(allocate);
     call_at(py, key, u, move |assembler, u| {
-        assembler.jacobian(At { time, factors, ..At::steady(u) })?.into_iter().map(compressed).collect()
+        for Block { row, column, matrix, .. } in assembler.jacobian(At { time, factors, ..At::steady(u) })? {
+            let (csr, allocate) = (matrix.local(), allocate.clone());
+            let entries = csr.values.len();
+            let (values, columns, offsets): (Span, Span, Span) =
+                ask(move |py| allocate.call1(py, (row, column, entries))?.extract(py))?;
+            values.export(&csr.values)?;
+            columns.export(&csr.columns)?;
+            offsets.export(&csr.offsets)?;
+        }
+        Ok(())
     })
 }
 

@@ -1,15 +1,12 @@
-//! Meshes, the two problems on them, and their solutions.
+//! The two problems of `poisson` and `hdiv`, with their groups and coefficients.
 
 use std::array;
-use std::path::PathBuf;
-use std::sync::Arc;
 
-use halogrid::{Boundary, Coefficient, Comm, Error, Form, Formula, Output, Region, Result, Space};
+use halogrid::{Boundary, Coefficient, Error, Form, Formula, Region, Result, Solver, Space};
 use pyo3::prelude::*;
 
-use crate::arrays::Span;
-use crate::options::{ReportTexts, Settings, report_texts};
-use crate::worker::call;
+use crate::fields::Field;
+use crate::options::{ReportTexts, report_texts};
 
 #[derive(FromPyObject)]
 pub(crate) enum Group {
@@ -50,10 +47,10 @@ enum Scalar {
 
 /// A coefficient's name, and its 1, 3 or 9 components in each material or on the whole mesh.
 #[derive(FromPyObject)]
-struct Data(String, Vec<(Option<Group>, Vec<Scalar>)>);
+pub(crate) struct Data(String, Vec<(Option<Group>, Vec<Scalar>)>);
 
 impl Data {
-    fn coefficient(&self) -> Result<Coefficient<'static>> {
+    pub(crate) fn coefficient(&self) -> Result<Coefficient<'static>> {
         let Self(name, parts) = self;
         let formula = |scalar: &Scalar| match scalar {
             Scalar::Text(text) => text.parse().map_err(|error| Error::Input(format!("{name}: {error}"))),
@@ -84,7 +81,7 @@ impl Data {
 /// −div(k grad u) + c u = f in H1, or −grad(k div u) + c u = f in H(div).
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct Problem {
+pub(crate) struct Problem {
     is_hdiv: bool,
     order: usize,
     stiffness: Data,
@@ -114,114 +111,15 @@ impl Problem {
     }
 }
 
-#[pyclass(frozen, module = "halogrid._native")]
-pub(crate) struct Mesh(pub(crate) halogrid::Mesh);
-
-#[pymethods]
-impl Mesh {
-    #[staticmethod]
-    fn read(py: Python, path: PathBuf, touching: Option<String>, periodic: bool) -> PyResult<Self> {
-        call(py, move |_| {
-            let touching = touching.map(|text| text.parse::<halogrid::Touching>()).transpose()?;
-            halogrid::MeshBuilder::new().touching(touching).periodic(periodic).read(&Comm::alone(), path).map(Self)
-        })
+/// To miss the tolerance is no error.
+pub(crate) fn solve(mesh: &halogrid::Mesh, problem: &Problem, solver: &Solver) -> Result<(Field, ReportTexts)> {
+    let form = problem.form(mesh)?;
+    if problem.is_hdiv {
+        return solver.attempt(&form.assemble()?).map(|(u, report)| (Field(u.into()), report_texts(&report)));
     }
-
-    #[staticmethod]
-    fn cuboid(py: Python, shape: String, counts: [usize; 3], size: [f64; 3]) -> PyResult<Self> {
-        call(py, move |_| {
-            let shape =
-                serde_json::from_value(shape.into()).map_err(|error| Error::Input(format!("shape: {error}")))?;
-            halogrid::Mesh::cuboid(&Comm::alone(), shape, counts, size).map(Self)
-        })
-    }
-
-    #[getter]
-    fn dimension(&self) -> usize {
-        self.0.dimension()
-    }
-
-    #[getter]
-    fn space_dimension(&self) -> usize {
-        self.0.space_dimension()
-    }
-
-    #[getter]
-    fn cell_count(&self) -> u64 {
-        self.0.cell_count()
-    }
-
-    fn refined(&self, py: Python, times: usize) -> PyResult<Self> {
-        let mesh = self.0.clone();
-        call(py, move |_| mesh.refined(times).map(Self))
-    }
-
-    /// As JSON.
-    fn summary(&self, py: Python) -> PyResult<String> {
-        let mesh = self.0.clone();
-        call(py, move |_| Ok(serde_json::json!(mesh.summary()?).to_string()))
-    }
-
-    /// To miss the tolerance is no error.
-    fn solve(&self, py: Python, problem: Problem, settings: Settings) -> PyResult<(Field, ReportTexts)> {
-        let mesh = self.0.clone();
-        call(py, move |state| {
-            let ((solver, _), form) = (settings.solver(state)?, problem.form(&mesh)?);
-            if problem.is_hdiv {
-                return solver.attempt(&form.assemble()?).map(|(u, report)| (Field(u.into()), report_texts(&report)));
-            }
-            let (system, floating) = form.assemble_floating()?;
-            let (u, mut report) = solver.attempt(&system)?;
-            let u = floating.centred(u)?;
-            report.solution_norm2 = u.norm2()?;
-            Ok((Field(u.into()), report_texts(&report)))
-        })
-    }
-
-    /// Each field is given by its components.
-    fn write(&self, py: Python, path: PathBuf, fields: Vec<(String, Vec<Py<Field>>)>) -> PyResult<()> {
-        let mesh = self.0.clone();
-        let copy = |component: &Py<Field>| halogrid::Field::clone(&component.get().0);
-        let fields =
-            Vec::from_iter(fields.into_iter().map(|(name, field)| (name, Vec::from_iter(field.iter().map(copy)))));
-        call(py, move |_| {
-            fields.iter().fold(Output::new(&mesh), |output, (name, field)| output.components(name, field)).write(path)
-        })
-    }
-}
-
-#[pyclass(frozen, module = "halogrid._native")]
-pub(crate) struct Field(pub(crate) Arc<halogrid::Field>);
-
-#[pymethods]
-impl Field {
-    #[getter]
-    fn unknowns(&self) -> usize {
-        self.0.values().len()
-    }
-
-    #[getter]
-    fn components(&self) -> usize {
-        self.0.space().components()
-    }
-
-    fn values(&self, py: Python, values: Span) -> PyResult<()> {
-        let field = self.0.clone();
-        call(py, move |_| values.export(&field.values().to_vec().into()))
-    }
-
-    fn at(&self, py: Python, points: Span, values: Span) -> PyResult<()> {
-        let field = self.0.clone();
-        call(py, move |_| values.export(&field.at(points.to_vec()?.as_chunks().0)?.into()))
-    }
-
-    fn l2_error(&self, py: Python, exact: Data) -> PyResult<f64> {
-        let field = self.0.clone();
-        call(py, move |_| field.l2_error(exact.coefficient()?))
-    }
-
-    fn integral(&self, py: Python) -> PyResult<f64> {
-        let field = self.0.clone();
-        call(py, move |_| field.integral())
-    }
+    let (system, floating) = form.assemble_floating()?;
+    let (u, mut report) = solver.attempt(&system)?;
+    let u = floating.centred(u)?;
+    report.solution_norm2 = u.norm2()?;
+    Ok((Field(u.into()), report_texts(&report)))
 }

@@ -10,9 +10,12 @@ use halogrid::{
 use pyo3::prelude::*;
 
 use crate::assembler;
-use crate::elements::{Faces, Field, Group, Mesh};
+use crate::data::Datum;
+use crate::elements::{Faces, Group};
+use crate::fields::Field;
+use crate::meshes::Mesh;
 use crate::options::{ReportTexts, Settings, report_texts};
-use crate::worker::{State, call};
+use crate::worker::{State, call, call_showing};
 
 /// The name of an expression in messages, and its text.
 #[derive(FromPyObject)]
@@ -38,6 +41,7 @@ struct Statement {
     fields: Vec<(String, String, usize, usize)>,
     quadrature: Option<usize>,
     tables: Vec<(String, Vec<[f64; 2]>)>,
+    data: Vec<(String, Datum)>,
     parameters: Definitions,
     materials: Vec<(Option<Group>, Definitions)>,
     residual: Terms,
@@ -48,9 +52,10 @@ struct Statement {
 }
 
 impl Statement {
-    fn form(&self, mesh: &halogrid::Mesh) -> Result<halogrid::WeakForm> {
+    fn form(self, mesh: &halogrid::Mesh) -> Result<halogrid::WeakForm> {
         let defined = self.parameters.iter().chain(self.materials.iter().flat_map(|(_, definitions)| definitions));
-        for name in defined.map(|(name, _)| name).chain(self.tables.iter().map(|(name, _)| name)) {
+        let given = self.tables.iter().map(|(name, _)| name).chain(self.data.iter().map(|(name, _)| name));
+        for name in defined.map(|(name, _)| name).chain(given) {
             ensure_input!(
                 Formula::is_free_name(name),
                 "`{name}` cannot be defined: a name is letters, digits and `_`, starts with a letter, and is not x, y, \
@@ -74,6 +79,10 @@ impl Statement {
         for (name, points) in &self.tables {
             let table = LookupTable::linear(points).map_err(|error| Error::Input(format!("tables[{name:?}]: {error}")));
             form = form.table(name, &table?);
+        }
+        let order = self.fields.iter().map(|field| field.2).fold(1, usize::max);
+        for (name, datum) in self.data {
+            form = datum.read()?.add_to(form, &name, order)?;
         }
         for (group, definitions) in &self.materials {
             let definitions = definitions.iter().map(|(name, value)| (name, value));
@@ -123,7 +132,7 @@ impl WeakForm {
     #[new]
     fn new(py: Python, mesh: &Mesh, statement: Statement) -> PyResult<Self> {
         let mesh = mesh.0.clone();
-        call(py, move |_| statement.form(&mesh).map(Self))
+        call_showing(py, None, move || statement.form(&mesh).map(Self))
     }
 
     fn solve(&self, py: Python, key: u64, settings: Settings) -> PyResult<ReportTexts> {
@@ -157,8 +166,8 @@ impl WeakForm {
         })
     }
 
-    /// Returns the number of each field's unknowns.
-    fn assembler(&self, py: Python, key: u64, settings: Settings) -> PyResult<Vec<usize>> {
+    /// Returns the number of each field's unknowns, and the device's name.
+    fn assembler(&self, py: Python, key: u64, settings: Settings) -> PyResult<(Vec<usize>, String)> {
         self.call(py, settings, true, move |state, form, (_, device)| assembler::open(state, key, form, &device))
     }
 }

@@ -3,10 +3,17 @@
 
 mod arrays;
 mod assembler;
+mod cases;
 mod commands;
+mod data;
 mod elements;
+mod fields;
 mod forms;
+mod journal;
+mod meshes;
 mod options;
+mod pickles;
+mod ranks;
 mod setup;
 mod worker;
 
@@ -17,11 +24,17 @@ mod _native {
     #[pymodule_export]
     use crate::assembler::{given, jacobian, residual, split};
     #[pymodule_export]
+    use crate::cases::{history, post, run};
+    #[pymodule_export]
     use crate::commands::run_command;
     #[pymodule_export]
-    use crate::elements::{Field, Mesh};
+    use crate::fields::Field;
     #[pymodule_export]
     use crate::forms::{WeakForm, advance, fields, measure, reactions, snapshot, step_to};
+    #[pymodule_export]
+    use crate::meshes::Mesh;
+    #[pymodule_export]
+    use crate::ranks::{Ranks, mpi_library};
     #[pymodule_export]
     use crate::setup::{precondition, set_up, solve, update};
     #[pymodule_export]

@@ -1,7 +1,15 @@
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from scipy import sparse
+
+from halogrid import _native
 
 
 @pytest.fixture
@@ -21,3 +29,31 @@ def laplacian():
         return sparse.kronsum(line(wind), line(0.0), format="csr")
 
     return matrix
+
+
+@pytest.fixture
+def mpirun():
+    """Runs a script on two ranks, and returns what they print."""
+    if not (_native.mpi_library() and find_spec("mpi4py") and shutil.which("mpirun")):
+        pytest.skip("it needs a build with MPI, mpi4py and mpirun")
+    allowances = {
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        "OMPI_MCA_rmaps_base_oversubscribe": "1",
+        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    }
+
+    def run(script):
+        command = [
+            "mpirun",
+            "-n",
+            "2",
+            sys.executable,
+            "-m",
+            "mpi4py",
+            "-c",
+            textwrap.dedent(script),
+        ]
+        return subprocess.check_output(command, env=os.environ | allowances, text=True, timeout=300)
+
+    return run

@@ -97,3 +97,18 @@ def test_tensors_come_back_as_such(tensor, laplacian):
     assert Setup(a).precondition(b[:, 1]).shape == (900,)
     with pytest.raises(InputError, match="detach"):
         halogrid.solve(a, b.requires_grad_())
+
+
+def test_an_assembler_gives_cupy_arrays_for_a_vector_of_cupy(cupy, sparse):
+    form = halogrid.WeakForm(
+        halogrid.Mesh.cuboid("triangle", [4, 4]),
+        {"u": halogrid.Space("h1", 2), "p": halogrid.Space("l2")},
+        residual="dot(grad(u), grad(test(u))) + u^3*test(u) + (p - u)*test(p)",
+        essential={"xmin": {"u": 1}},
+    )
+    assembler = halogrid.Assembler(form, device="cuda")
+    u = np.sin(np.arange(assembler.size))
+    matrix, residual = assembler.jacobian(cupy.asarray(u)), assembler.residual(cupy.asarray(u))
+    assert sparse.issparse(matrix) and isinstance(residual, cupy.ndarray)
+    assert_allclose(matrix.toarray().get(), assembler.jacobian(u).toarray())
+    assert_allclose(residual.get(), assembler.residual(u))

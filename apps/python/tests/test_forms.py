@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -201,3 +202,21 @@ def test_wrong_arguments_are_refused(channel):
     ]:
         with pytest.raises(TypeError):
             call()
+
+
+def test_data_may_be_arrays_fields_and_functions():
+    mesh = halogrid.Mesh.cuboid("quadrilateral", [4, 2])
+    ramp, _ = halogrid.poisson(mesh, essential="x")
+    form = halogrid.WeakForm(
+        mesh,
+        {"u": halogrid.Space("l2", 2)},
+        data={"k": 1 + np.arange(8), "ramp": ramp, "f": lambda x, y: [y, 2]},
+        residual="(u - k - ramp - f.x*f.y)*test(u)",
+    )
+    x, y = mesh.cell_centres.T
+    for own in [form, pickle.loads(pickle.dumps(replace(form, data={**form.data, "f": pair})))]:
+        assert_allclose(own.solve()[0]["u"].at(mesh.cell_centres), 1 + np.arange(8) + x + 2 * y)
+
+
+def pair(x, y):
+    return [y, 2]
