@@ -53,7 +53,9 @@ mod sparse;
 pub mod time;
 mod weak;
 
-pub use halogrid_comm::{Cause, Comm, Error, Failure, Halo, Launch, Layout, Result, Traffic, ensure_input};
+pub use halogrid_comm::{
+    Cause, Comm, Complex64, Error, Failure, Halo, Launch, Layout, Result, Scalar, Traffic, ensure_input,
+};
 pub use halogrid_discretization::{
     AsSystem, Bounds, Cell, CellMatrix, CellSystem, Coefficient, Condensed, Derivative, Estimate, Expression, Field,
     Floating, Form, Formula, GridField, GridSystem, Hybrid, Interval, LookupTable, Monitor, Point, Solvable, Space,
@@ -78,5 +80,5 @@ pub use self::io::{Domain, Output, check_output_path};
 pub use self::report::{Report, Seconds};
 pub use self::setup::Setup;
 pub use self::solver::Solver;
-pub use self::sparse::{MatrixFile, SparseMatrix};
+pub use self::sparse::{MarketFile, MatrixFile, SparseMatrix};
 pub use self::weak::{Evolution, Mode, Reading, Solution, Steady};

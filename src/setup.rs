@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use halogrid_comm::Result;
+use halogrid_comm::{Result, Scalar};
 use halogrid_discretization::{Knowledge, Placement};
 use halogrid_linalg::{self as linalg, Convergence, Operator, Outcome, Precondition};
 
@@ -17,6 +17,9 @@ pub(crate) const RHS: &str = "the right-hand side";
 ///
 /// Each rank gives and gets the entries of a vector that it owns: as slices, or as [`Vector`]s that stay on the
 /// device. A report's `seconds.setup` is the set-up done since the last solve.
+///
+/// A complex matrix takes slices of [`Complex64`](crate::Complex64), or real vectors of twice the length in which the
+/// real and imaginary parts alternate.
 ///
 /// It is itself a preconditioner, for another matrix that is close to its own: see
 /// [`MatrixFree`](crate::linalg::MatrixFree).
@@ -37,7 +40,7 @@ pub(crate) fn placed<'a>(
 
 impl Setup {
     /// Solves `Ax = b` from zero, or returns [`Error::NotConverged`](crate::Error) with the reason.
-    pub fn solve(&mut self, b: &[f64]) -> Result<(Vec<f64>, Report)> {
+    pub fn solve<T: Scalar>(&mut self, b: &[T]) -> Result<(Vec<T>, Report)> {
         let (x, report) = self.together(|setup| {
             let Outcome { x, convergence, .. } = setup.engine.solve(&setup.uploaded(RHS, b)?)?;
             let report = setup.report(&x, convergence)?;
@@ -49,7 +52,7 @@ impl Setup {
 
     /// Solves from the guess in `x`, and leaves the last iterate there even if the tolerance is
     /// missed. Look at [`Report::converged`].
-    pub fn improve(&mut self, b: &[f64], x: &mut [f64]) -> Result<Report> {
+    pub fn improve<T: Scalar>(&mut self, b: &[T], x: &mut [T]) -> Result<Report> {
         self.together(|setup| {
             let mut iterate = setup.uploaded("the guess", x)?;
             let convergence = setup.engine.improve(&setup.uploaded(RHS, b)?, &mut iterate)?;
@@ -61,7 +64,7 @@ impl Setup {
     }
 
     /// `M⁻¹ r`: one application of the preconditioner, which is linear to its precision.
-    pub fn precondition(&mut self, r: &[f64]) -> Result<Vec<f64>> {
+    pub fn precondition<T: Scalar>(&mut self, r: &[T]) -> Result<Vec<T>> {
         self.together(|setup| {
             let r = setup.uploaded(RHS, r)?;
             let mut z = Vector::zeros(&setup.context.device, r.len())?;
@@ -125,15 +128,16 @@ impl Setup {
         self.context.comm.clone().together(|| work(self))
     }
 
-    fn uploaded(&self, what: &str, vector: &[f64]) -> Result<Vector> {
-        Vector::upload(&self.context.device, &placed(&self.placement, what, vector)?)
+    fn uploaded<T: Scalar>(&self, what: &str, vector: &[T]) -> Result<Vector> {
+        Vector::upload(&self.context.device, &placed(&self.placement, what, T::as_reals(vector))?)
     }
 
-    fn returned(&self, vector: Vector) -> Result<Vec<f64>> {
-        match &self.placement {
-            Some(placement) => placement.gather(&vector.into_vec()?),
-            None => vector.into_vec(),
-        }
+    fn returned<T: Scalar>(&self, vector: Vector) -> Result<Vec<T>> {
+        let reals = match &self.placement {
+            Some(placement) => placement.gather(&vector.into_vec()?)?,
+            None => vector.into_vec()?,
+        };
+        Ok(T::from_reals(reals))
     }
 
     /// `None` if a caller's vector is where its rows are.

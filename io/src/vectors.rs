@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use halogrid_comm::Result;
+use halogrid_comm::{Result, Scalar};
 
 #[cfg(feature = "hdf5")]
 use crate::result::vectors as binary;
@@ -14,7 +14,7 @@ pub fn admit(guard: &mut Guard, path: &Path) -> Result<()> {
 }
 
 /// Writes vectors of one length as the columns of an array.
-pub fn write(path: &Path, vectors: &[Vec<f64>]) -> Result<()> {
+pub fn write<T: Scalar>(path: &Path, vectors: &[Vec<T>]) -> Result<()> {
     if is_text(path) { market::write_vectors(path, vectors) } else { binary::write(path, vectors) }
 }
 
@@ -30,7 +30,7 @@ mod binary {
         Err(crate::guard::unwritable(path, "without the feature `hdf5`, its name must end in `.mtx` or `.gz`"))
     }
 
-    pub(super) fn write(path: &Path, _: &[Vec<f64>]) -> Result<()> {
+    pub(super) fn write<T>(path: &Path, _: &[Vec<T>]) -> Result<()> {
         admit(&mut Guard::default(), path)
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use halogrid_comm::Result;
 use halogrid_io::market::{self, Rows};
-pub use halogrid_io::market::{Entries, System, read_system, read_vectors};
+pub use halogrid_io::market::{Entries, Reader, System, read_system, read_vectors};
 use halogrid_linalg::Matrix;
 
 /// Writes a matrix in the user's order, and in AMGX's form if it has blocks, a right-hand side or a guess. Each rank

@@ -75,13 +75,21 @@ impl Snapshot {
 
 /// The range and the norm of each solution in a file from [`write_vectors`](crate::SparseMatrix::write_vectors).
 pub fn summary_of_solutions(file: &ResultFile) -> Result<String> {
-    let (values, mut summary) = (file.read::<f64>("x")?, Summary::default());
-    let columns = file.dimensions("x")?.get(1).map_or(1, |&columns| columns.max(1));
+    let is_complex = !file.has("x");
+    let name = if is_complex { "x_real" } else { "x" };
+    let (mut values, mut summary) = (file.read::<f64>(name)?, Summary::default());
+    if is_complex {
+        values.iter_mut().zip(file.read::<f64>("x_imag")?).for_each(|(real, imaginary)| *real = real.hypot(imaginary));
+    }
+    let (columns, what) = (
+        file.dimensions(name)?.get(1).map_or(1, |&columns| columns.max(1)),
+        if is_complex { "complex, of modulus " } else { "" },
+    );
     summary.add("unknowns", [(values.len() / columns).to_string()]);
     let describe = |column: usize| {
         let entries = values.iter().skip(column).step_by(columns).copied();
         let norm = entries.clone().map(|x| x * x).sum::<f64>().sqrt();
-        ((column + 1).to_string(), format!("{}, 2-norm {}", span(entries), shown(norm, DIGITS)))
+        ((column + 1).to_string(), format!("{what}{}, 2-norm {}", span(entries), shown(norm, DIGITS)))
     };
     summary.add_named("solution", (0..columns.min(values.len())).map(describe).collect());
     Ok(summary.0.join("\n"))

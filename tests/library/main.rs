@@ -4,6 +4,7 @@ mod amg;
 mod blocks;
 #[path = "../common/mod.rs"]
 mod common;
+mod complex;
 mod components;
 mod examples;
 mod finite_differences;

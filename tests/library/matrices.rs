@@ -127,7 +127,7 @@ fn every_form_of_file_gives_its_matrix() {
 #[test]
 fn a_damaged_file_is_refused_with_its_place() {
     let cases = [
-        ("complex general\n1 1 1\n1 1 1 0", "line 1: complex values are not supported"),
+        ("complex general\n1 1 1\n1 1 1 0", "its values are complex, but real ones are needed"),
         ("real general\n2 3 0", "2 x 3"),
         ("real general\n\n1 1\n", "line 3: `1 1` should be the numbers of rows, columns and entries"),
         ("real general\n1 1 1\n1 1 1,5", "line 3: `1,5` is not a number"),

@@ -44,6 +44,7 @@ fn ill_conditioned_matrices_from_applications_are_solved() {
         ("reorientation_1", 3.0025963e10),
         ("nnc1374", 1.1298225e12),
         ("Pd", 2.3417899e7),
+        ("young1c", 1.7740037),
     ];
     for (name, norm) in norms {
         for ranks in [1, 3] {
@@ -90,6 +91,43 @@ fn several_solutions_come_back_in_the_users_order() {
         assert_eq!(run.report()["right_hand_sides"][1]["seconds"]["setup"], 0.0);
     }
     assert_eq!(succeed(&line).files(), ["report.json", "solution.h5"]);
+}
+
+#[test]
+fn a_complex_matrix_or_right_hand_side_gives_a_complex_solution() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| {
+        std::fs::write(folder.path().join(name), format!("%%MatrixMarket matrix {text}")).unwrap();
+        folder.path().join(name).display().to_string()
+    };
+    let hermitian = write("h.mtx", "coordinate complex hermitian\n2 2 3\n1 1 2 0\n2 1 0 1\n2 2 3 0\n");
+    let real = write("r.mtx", "coordinate real general\n2 2 2\n1 1 3\n2 2 4\n");
+    let b = write("b.mtx", "array complex general\n2 1\n3 0\n0 4\n");
+    for line in
+        [hermitian, real].iter().flat_map(|a| on_ranks(3, &format!("halogrid solve {a} --rhs {b} --output x.mtx")))
+    {
+        let run = succeed(&line);
+        run.assert_close("solution_norm2", 2.0_f64.sqrt(), 1e-9);
+        let text = std::fs::read_to_string(run.folder.path().join("x.mtx")).unwrap();
+        let x =
+            Vec::from_iter(text.lines().skip(2).flat_map(|line| line.split(' ')).map(|x| x.parse::<f64>().unwrap()));
+        assert!(x.len() == 4 && x.iter().zip([1.0, 0.0, 0.0, 1.0]).all(|(x, y)| (x - y).abs() < 1e-9), "{text}");
+    }
+    let run = succeed(&format!("halogrid solve {0}/h.mtx --rhs {b}", folder.path().display()));
+    let summary = succeed(&format!("halogrid post {}/solution.h5", run.folder.path().display())).stdout;
+    assert!(summary.contains("complex") && summary.contains("2-norm 1.41421"), "{summary}");
+}
+
+#[test]
+fn one_triangle_under_a_general_banner_gets_a_hint() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.mtx");
+    for symmetry in ["general", "symmetric"] {
+        let text = format!("%%MatrixMarket matrix coordinate real {symmetry}\n2 2 3\n1 1 2\n2 1 -1\n2 2 2\n");
+        std::fs::write(&path, text).unwrap();
+        let run = succeed(&format!("halogrid solve {}", path.display()));
+        assert_eq!(run.stderr.contains("replace `general` in its banner"), symmetry == "general", "{}", run.stderr);
+    }
 }
 
 #[test]

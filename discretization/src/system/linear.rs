@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use halogrid_comm::{Layout, Result, ensure_input};
+use halogrid_comm::{Layout, Result, Scalar, ensure_input};
 use halogrid_linalg::{Device, Matrix, SystemMatrix};
 
 use crate::{Gauge, Space};
@@ -137,18 +137,19 @@ impl AsSystem for SystemMatrix {
     }
 }
 
-impl<M: AsSystem> AsSystem for (&M, &[f64]) {
+impl<M: AsSystem, T: Scalar> AsSystem for (&M, &[T]) {
     fn as_system(&self) -> LinearSystem<'_> {
-        LinearSystem { rhs: self.1, ..self.0.as_system() }
+        LinearSystem { rhs: T::as_reals(self.1), ..self.0.as_system() }
     }
 }
 
-impl<M: AsSystem> Solvable for (&M, &[f64]) {
-    type Solution = Vec<f64>;
+impl<M: AsSystem, T: Scalar> Solvable for (&M, &[T]) {
+    type Solution = Vec<T>;
 
-    fn solution(&self, x: Vec<f64>, _: Option<Vec<f64>>) -> Result<(Vec<f64>, f64)> {
+    fn solution(&self, x: Vec<f64>, _: Option<Vec<f64>>) -> Result<(Vec<T>, f64)> {
         let (system, x) = (self.0.as_system(), halogrid_linalg::Vector::from(x));
         let norm = x.dot(&x, system.layout.comm())?.sqrt();
-        Ok((system.placement.map_or_else(|| x.download(), |placement| placement.gather(&x))?, norm))
+        let x = system.placement.map_or_else(|| x.download(), |placement| placement.gather(&x))?;
+        Ok((T::from_reals(x), norm))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use halogrid_comm::Result;
+use halogrid_comm::{Result, Scalar};
 
 use super::header::{Header, Symmetry};
 use super::text::{Fault, Text, Words, quoted, real};
@@ -10,40 +10,48 @@ use super::text::{Fault, Text, Words, quoted, real};
 /// A matrix's entries in any order, counted from 0. A place may repeat.
 #[derive(Default)]
 #[allow(missing_docs, reason = "one list of triples")]
-pub struct Entries {
+pub struct Entries<T = f64> {
     pub rows: Vec<u32>,
     pub columns: Vec<u32>,
-    pub values: Vec<f64>,
+    pub values: Vec<T>,
 }
 
-type Entry = (u32, u32, f64);
+type Entry<T> = (u32, u32, T);
 
-impl Entries {
-    pub(super) fn extend(&mut self, entries: impl Iterator<Item = Entry> + Clone) {
+/// The imaginary part on a Hermitian matrix's diagonal may be this share of the real part.
+const ROUND_OFF: f64 = 1e-12;
+
+impl<T: Scalar> Entries<T> {
+    pub(super) fn extend(&mut self, entries: impl Iterator<Item = Entry<T>> + Clone) {
         self.rows.extend(entries.clone().map(|entry| entry.0));
         self.columns.extend(entries.clone().map(|entry| entry.1));
         self.values.extend(entries.map(|entry| entry.2));
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = Entry> + Clone {
+    pub(super) fn iter(&self) -> impl Iterator<Item = Entry<T>> + Clone {
         self.rows.iter().zip(&self.columns).zip(&self.values).map(|((&row, &column), &value)| (row, column, value))
     }
 
     /// All entries that the header announces, with those that symmetry implies.
     pub(super) fn read(text: &mut Text, header: &Header) -> Result<Self> {
-        let (mut entries, announced) = (Self::default(), header.entries);
+        let (mut entries, announced) =
+            (Self { rows: Vec::new(), columns: Vec::new(), values: Vec::new() }, header.entries);
         let found = if header.is_array {
-            let values = read_values(text, announced)?;
+            let numbers = read_values(text, announced * header.parts())?;
             let first_row = |column| match header.symmetry {
                 Symmetry::General => 0,
-                Symmetry::Symmetric => column,
+                Symmetry::Symmetric | Symmetry::Hermitian => column,
                 Symmetry::Skew => column + 1,
             };
             let places =
                 (0..header.columns as u32).flat_map(|j| (first_row(j)..header.rows as u32).map(move |i| (i, j)));
-            entries
-                .extend(values.iter().zip(places).map(|(&value, (i, j))| (i, j, value)).filter(|entry| entry.2 != 0.0));
-            values.len()
+            let all = header.values(&numbers).zip(places).map(|(value, (i, j))| (i, j, value));
+            entries.extend(all.filter(|entry| entry.2 != T::zeroed()));
+            if numbers.len() % header.parts() != 0 {
+                return Err(text.error("the last value has no imaginary part; copy the file again"));
+            }
+            entries.iter().try_for_each(|entry| check_diagonal(entry, header)).map_err(|fault| text.error(fault))?;
+            numbers.len() / header.parts()
         } else {
             let parse = |words: &mut Words, parsed: &mut Vec<_>| entry(words, header).map(|entry| parsed.push(entry));
             text.items(announced, parse, |parsed| entries.extend(parsed.iter().copied()))?
@@ -56,17 +64,23 @@ impl Entries {
         Ok(entries)
     }
 
+    /// Whether there are entries on one side of the diagonal, and none on the other.
+    pub(super) fn is_one_triangle(&self) -> bool {
+        self.iter().any(|(i, j, _)| i < j) != self.iter().any(|(i, j, _)| i > j)
+    }
+
     /// Adds the other triangle. Blocks on the diagonal are listed whole.
     fn mirror(&mut self, header: &Header) -> Result<(), Fault> {
-        let sign = match header.symmetry {
+        let image: fn(T) -> T = match header.symmetry {
             Symmetry::General => return Ok(()),
-            Symmetry::Symmetric => 1.0,
-            Symmetry::Skew => -1.0,
+            Symmetry::Symmetric => |value| value,
+            Symmetry::Skew => |value| -value,
+            Symmetry::Hermitian => T::conjugate,
         };
         let block = header.block_size as u32;
         let off_diagonal = self.iter().filter(|&(i, j, _)| i / block != j / block);
-        let mirrored = Vec::from_iter(off_diagonal.map(|(i, j, value)| (j, i, sign * value)));
-        let places = mirrored.iter().filter(|entry| entry.2 != 0.0).map(|&(i, j, _)| (i, j));
+        let mirrored = Vec::from_iter(off_diagonal.map(|(i, j, value)| (j, i, image(value))));
+        let places = mirrored.iter().filter(|entry| entry.2 != T::zeroed()).map(|&(i, j, _)| (i, j));
         if places.clone().any(|(i, j)| i < j) {
             let others = HashSet::<_>::from_iter(places.clone().filter(|(i, j)| i > j));
             if let Some((i, j)) = places.clone().find(|&(i, j)| others.contains(&(j, i))) {
@@ -83,14 +97,23 @@ impl Entries {
 }
 
 #[inline]
-fn entry(words: &mut Words, header: &Header) -> Result<Entry, Fault> {
+fn entry<T: Scalar>(words: &mut Words, header: &Header) -> Result<Entry<T>, Fault> {
     let misshapen = |how| {
-        let parts = if header.is_pattern { "a row and a column" } else { "a row, a column and a value" };
+        let parts = if header.is_pattern {
+            "a row and a column"
+        } else if header.is_complex {
+            "a row, a column, a real part and an imaginary part"
+        } else {
+            "a row, a column and a value"
+        };
         format!("an entry is {parts} with blanks between, but this line has {how}")
     };
     let mut index = || words.whole().ok_or_else(|| misshapen("less"))?;
     let (row, column) = (index()?, index()?);
-    let value = if header.is_pattern { 1.0 } else { words.real().ok_or_else(|| misshapen("less"))?? };
+    let mut number = || words.real().ok_or_else(|| misshapen("less"))?;
+    let real = if header.is_pattern { 1.0 } else { number()? };
+    let imaginary = if T::IS_COMPLEX && header.is_complex { number()? } else { 0.0 };
+    let value = T::from_parts(real, imaginary);
     if words.next().is_some() {
         return Err(misshapen("more"));
     }
@@ -102,13 +125,27 @@ fn entry(words: &mut Words, header: &Header) -> Result<Entry, Fault> {
         }
         return Err(format!("row {row}, column {column} is outside the size {} x {}", header.rows, header.columns));
     }
-    if !value.is_finite() {
+    if !(real.is_finite() && imaginary.is_finite()) {
         return Err(format!("the value at row {row}, column {column} is {value}; every value must be finite"));
     }
-    if header.symmetry == Symmetry::Skew && i == j && value != 0.0 {
-        return Err(format!("a skew-symmetric matrix has a zero diagonal, but row {row} has {value:e} there"));
+    let entry = (i as u32, j as u32, value);
+    check_diagonal(entry, header).map(|()| entry)
+}
+
+/// Refuses a value on the diagonal that the symmetry rules out.
+#[inline]
+fn check_diagonal<T: Scalar>((i, j, value): Entry<T>, header: &Header) -> Result<(), Fault> {
+    let ([real, imaginary], row) = (value.parts(), u64::from(i) + header.base);
+    match header.symmetry {
+        Symmetry::Skew if i == j && value != T::zeroed() => {
+            Err(format!("a skew-symmetric matrix has a zero diagonal, but row {row} has {value} there"))
+        }
+        Symmetry::Hermitian if i == j && imaginary.abs() > ROUND_OFF * real.abs() => Err(format!(
+            "a Hermitian matrix has a real diagonal, but row {row} has {value} there; write `symmetric` in the banner \
+             if the other triangle is not conjugated"
+        )),
+        _ => Ok(()),
     }
-    Ok((i as u32, j as u32, value))
 }
 
 /// Bare values, any number a line, until there are `count` or the file ends.

@@ -1,6 +1,6 @@
 //! The banners, and the line of sizes.
 
-use halogrid_comm::{Layout, Result};
+use halogrid_comm::{Layout, Result, Scalar};
 
 use super::text::{Fault, Text, quoted, whole};
 
@@ -13,12 +13,14 @@ pub(super) enum Symmetry {
     General,
     Symmetric,
     Skew,
+    Hermitian,
 }
 
 #[derive(Default)]
 pub(super) struct Header {
     pub(super) is_array: bool,
     pub(super) is_pattern: bool,
+    pub(super) is_complex: bool,
     pub(super) symmetry: Symmetry,
     pub(super) rows: usize,
     pub(super) columns: usize,
@@ -65,24 +67,33 @@ impl Header {
         )))
     }
 
+    /// How many numbers make a value.
+    pub(super) fn parts(&self) -> usize {
+        if self.is_complex { 2 } else { 1 }
+    }
+
+    /// The values that these numbers make.
+    pub(super) fn values<T: Scalar>(&self, numbers: &[f64]) -> impl Iterator<Item = T> + Clone {
+        numbers.chunks_exact(self.parts()).map(|parts| T::from_parts(parts[0], parts.get(1).copied().unwrap_or(0.0)))
+    }
+
     fn set_form(&mut self, words: &[&str]) -> Result<(), Fault> {
         for &word in words {
             match word {
                 "matrix" | "coordinate" | "real" | "double" | "integer" | "unsigned-integer" | "general" => {}
                 "array" => self.is_array = true,
                 "pattern" => self.is_pattern = true,
-                "symmetric" | "hermitian" => self.symmetry = Symmetry::Symmetric,
+                "symmetric" => self.symmetry = Symmetry::Symmetric,
+                "hermitian" => self.symmetry = Symmetry::Hermitian,
                 "skew-symmetric" => self.symmetry = Symmetry::Skew,
-                "complex" => {
-                    return Err("complex values are not supported; give the real system of twice the size, \
-                                [Re A, -Im A; Im A, Re A]"
-                        .into());
-                }
+                "complex" => self.is_complex = true,
                 _ => return Err(format!("{} is unknown; a banner reads like {BANNER}", quoted(word.as_bytes()))),
             }
         }
         if self.is_array && self.is_pattern {
             Err("an array has values, so it cannot be a pattern; write `real`".into())
+        } else if self.is_complex && self.is_pattern {
+            Err("a pattern has no values, so it cannot be complex; write one of the two".into())
         } else {
             Ok(())
         }
@@ -126,7 +137,7 @@ impl Header {
         self.entries = match self.symmetry {
             _ if !self.is_array => size(words[2], "entries", MAX_ENTRIES)?,
             Symmetry::General => rows * columns,
-            Symmetry::Symmetric => rows * (rows + 1) / 2,
+            Symmetry::Symmetric | Symmetry::Hermitian => rows * (rows + 1) / 2,
             Symmetry::Skew => rows * rows.saturating_sub(1) / 2,
         };
         (self.rows, self.columns) = (rows, columns);

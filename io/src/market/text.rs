@@ -40,6 +40,10 @@ impl Text {
         Ok(Self { name, source, buffer: Vec::new(), start: 0, end: 0, line: 1 })
     }
 
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+
     /// An error about the whole file.
     pub(super) fn error(&self, fault: impl Display) -> Error {
         Error::Input(format!("{}: {fault}", self.name))

@@ -8,13 +8,14 @@ use std::path::Path;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use halogrid_comm::{Comm, Layout, Result};
+use halogrid_comm::{Comm, Layout, Result, Scalar};
 use rayon::prelude::*;
 
 use crate::{FileKind, are_own_numbers, first_lines, replace_file};
 
 const SYSTEM_BANNER: &str = "%%MatrixMarket matrix coordinate real general\n";
 const VECTORS_BANNER: &str = "%%MatrixMarket matrix array real general\n";
+const COMPLEX_VECTORS_BANNER: &str = "%%MatrixMarket matrix array complex general\n";
 
 const SYSTEM_FILE: FileKind = FileKind { name: "matrix", is_own: &is_own_system };
 /// What [`write_vectors`] writes.
@@ -74,10 +75,11 @@ pub fn write_system<I: Iterator<Item = (u64, f64)>>(
 }
 
 /// Writes vectors of one length as the columns of an array.
-pub(crate) fn write_vectors(path: &Path, vectors: &[Vec<f64>]) -> Result<()> {
+pub(crate) fn write_vectors<T: Scalar>(path: &Path, vectors: &[Vec<T>]) -> Result<()> {
     write_text(path, &VECTORS_FILE, |file| {
         let (rows, columns) = (vectors.first().map_or(0, Vec::len), vectors.len());
-        writeln!(file, "{VECTORS_BANNER}{rows} {columns}")?;
+        let banner = if T::IS_COMPLEX { COMPLEX_VECTORS_BANNER } else { VECTORS_BANNER };
+        writeln!(file, "{banner}{rows} {columns}")?;
         vectors.iter().try_for_each(|vector| write_values(file, vector))
     })
 }
@@ -135,8 +137,11 @@ fn texts(count: usize, write: impl Fn(usize, &mut String) + Sync) -> impl Iterat
     (0..count).step_by(BATCH).flat_map(batch).filter(|text| !text.is_empty())
 }
 
-fn write_values(file: &mut dyn Write, values: &[f64]) -> io::Result<()> {
-    let line = |item: usize, text: &mut String| _ = writeln!(text, "{:?}", values[item]);
+fn write_values<T: Scalar>(file: &mut dyn Write, values: &[T]) -> io::Result<()> {
+    let line = |item: usize, text: &mut String| {
+        let [real, imaginary] = values[item].parts();
+        _ = if T::IS_COMPLEX { writeln!(text, "{real:?} {imaginary:?}") } else { writeln!(text, "{real:?}") };
+    };
     texts(values.len(), line).try_for_each(|text| file.write_all(text.as_bytes()))
 }
 
@@ -150,8 +155,12 @@ fn is_own_system(path: &Path) -> bool {
 
 fn is_own_vectors(path: &Path) -> bool {
     let start = start_of(path);
-    let Some(body) = start.strip_prefix(VECTORS_BANNER) else { return false };
-    are_own_numbers(path, &Vec::from_iter(body.lines().skip(1)))
+    let numbers = match (start.strip_prefix(VECTORS_BANNER), start.strip_prefix(COMPLEX_VECTORS_BANNER)) {
+        (Some(body), _) => Vec::from_iter(body.lines().skip(1)),
+        (_, Some(body)) => Vec::from_iter(body.lines().skip(1).flat_map(|line| line.split(' '))),
+        _ => return false,
+    };
+    are_own_numbers(path, &numbers)
 }
 
 fn start_of(path: &Path) -> String {

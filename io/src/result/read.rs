@@ -53,7 +53,12 @@ impl ResultFile {
         let Ok(result) = Self::open(path) else { return false };
         let is_step = result.has("step") && !result.has("steps");
         let has_fields = result.has("fields") && result.ranks().is_ok();
-        has_fields && !is_step || result.file.member_names().is_ok_and(|names| names == ["x"])
+        has_fields && !is_step || result.is_of_matrix()
+    }
+
+    /// Whether it holds the solutions of a matrix, real or complex, and no mesh.
+    pub fn is_of_matrix(&self) -> bool {
+        self.file.member_names().is_ok_and(|names| names == ["x"] || names == ["x_imag", "x_real"])
     }
 
     /// Where it was opened.

@@ -33,12 +33,16 @@ impl Comm {
         (cores / self.node_size()).max(1)
     }
 
-    /// Refuses `job` if a node, or its container, cannot give each of its ranks this many `bytes`.
-    pub fn ensure_memory(&self, bytes: f64, job: &str) -> Result<()> {
-        let needed = bytes * self.node_size() as f64;
+    /// The bytes of memory that the node has, or its container.
+    pub fn node_memory(&self) -> usize {
         let physical = system_count(libc::_SC_PHYS_PAGES) * system_count(libc::_SC_PAGESIZE);
         let container = fs::read_to_string("/sys/fs/cgroup/memory.max").unwrap_or_default();
-        let memory = physical.min(container.trim().parse().unwrap_or(usize::MAX));
+        physical.min(container.trim().parse().unwrap_or(usize::MAX))
+    }
+
+    /// Refuses `job` if a node, or its container, cannot give each of its ranks this many `bytes`.
+    pub fn ensure_memory(&self, bytes: f64, job: &str) -> Result<()> {
+        let (needed, memory) = (bytes * self.node_size() as f64, self.node_memory());
         self.together(|| {
             ensure_input!(
                 needed <= memory as f64,

@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use halogrid_comm::{Comm, Error, Layout, Result, ensure_input};
+use halogrid_comm::{Comm, Error, Layout, Result, Scalar, ensure_input};
 use rayon::prelude::*;
 
 pub use self::indices::Index;
@@ -29,13 +29,14 @@ use crate::cpu::{CHUNK, offsets_of, tabulate};
 /// Borrowed arrays that hold a rank's rows of a square matrix. Indices count from 0 and are global.
 ///
 /// The rows of rank 0 come first, then those of rank 1, and so on; a rank may have none. Entries
-/// may come in any order, and those in the same place are added up.
+/// may come in any order, and those in the same place are added up. Values are `f64`, or for a
+/// `SparseMatrix` also `Complex64`.
 #[derive(Clone, Copy)]
 #[must_use]
-pub struct Arrays<'a> {
+pub struct Arrays<'a, T = f64> {
     rows: RowArray<'a>,
     columns: Indices<'a>,
-    values: &'a [f64],
+    values: &'a [T],
     block_size: usize,
 }
 
@@ -45,21 +46,16 @@ enum RowArray<'a> {
     OfEntries { count: usize, rows: Indices<'a> },
 }
 
-impl<'a> Arrays<'a> {
+impl<'a, T: Scalar> Arrays<'a, T> {
     /// Compressed rows: this rank's row `i` has the entries `offsets[i]..offsets[i + 1]`.
-    pub fn csr<O: Index, C: Index>(offsets: &'a [O], columns: &'a [C], values: &'a [f64]) -> Self {
+    pub fn csr<O: Index, C: Index>(offsets: &'a [O], columns: &'a [C], values: &'a [T]) -> Self {
         Self { rows: RowArray::Offsets(O::wrap(offsets)), columns: C::wrap(columns), values, block_size: 1 }
     }
 
     /// Coordinates: entry `k` is in `rows[k]`, which is one of this rank's `row_count` rows.
-    pub fn coo<I: Index>(row_count: usize, rows: &'a [I], columns: &'a [I], values: &'a [f64]) -> Self {
+    pub fn coo<I: Index>(row_count: usize, rows: &'a [I], columns: &'a [I], values: &'a [T]) -> Self {
         let rows = RowArray::OfEntries { count: row_count, rows: I::wrap(rows) };
         Self { rows, columns: I::wrap(columns), values, block_size: 1 }
-    }
-
-    /// No rows, for a rank that leaves the matrix to others.
-    pub fn none() -> Self {
-        Self::csr::<u32, u32>(&[], &[], &[])
     }
 
     /// Says that each `block_size` consecutive rows belong to one node, like its displacements.
@@ -69,8 +65,20 @@ impl<'a> Arrays<'a> {
     }
 
     /// The values, in the caller's order.
-    pub fn values(&self) -> &'a [f64] {
+    pub fn values(&self) -> &'a [T] {
         self.values
+    }
+
+    /// The same pattern with other values, which may be of the other type.
+    pub fn with_values<U: Scalar>(self, values: &'a [U]) -> Arrays<'a, U> {
+        Arrays { rows: self.rows, columns: self.columns, values, block_size: self.block_size }
+    }
+}
+
+impl<'a> Arrays<'a> {
+    /// No rows, for a rank that leaves the matrix to others.
+    pub fn none() -> Self {
+        Self::csr::<u32, u32>(&[], &[], &[])
     }
 
     /// Checks all of the arrays, and groups the entries by row. Collective.

@@ -86,7 +86,7 @@ impl Equation {
             space,
         };
         if let (Form::Sparse(a), false) = (&matrix.form, matrix.is_definite()) {
-            equation.inspect(a)?;
+            equation.inspect(a, matrix.is_complex)?;
         }
         Ok(equation)
     }
@@ -96,8 +96,8 @@ impl Equation {
         self.mending.is_some()
     }
 
-    fn inspect(&mut self, a: &Matrix) -> Result<()> {
-        let (space, found) = (&self.space, Inspection::new(a, &*self.product)?);
+    fn inspect(&mut self, a: &Matrix, is_complex: bool) -> Result<()> {
+        let (space, found) = (&self.space, Inspection::new(a, is_complex, &*self.product)?);
         (self.properties, self.notes) = (found.properties, found.notes());
         self.weights = found.is_badly_scaled().then(|| found.factors(FREE | FIXED, 2, 0)).transpose()?;
         self.null = Pieces::find(&found)?.map(|pieces| NullSpace::new(space, a, pieces)).transpose()?;
@@ -107,7 +107,7 @@ impl Equation {
         let (mut factors, diagonal) = found.mending()?;
         if let Some(null) = &self.null {
             null.clear_pins(&mut factors)?;
-            self.notes.push(null.note());
+            self.notes.push(null.note(is_complex));
         }
         let scaled_system =
             a.with_local(space.device.scale_and_eliminate(a.local(), &a.with_ghosts(&factors)?, diagonal)?);

@@ -19,6 +19,7 @@ use crate::{Matrix, NearNull, Operator, PackedMatrix, Precondition, Vector};
 pub struct SystemMatrix {
     pub(super) form: Form,
     pub(super) symmetry: Symmetry,
+    pub(super) is_complex: bool,
     pub(super) hierarchy: Hierarchy,
     pub(super) geometric: Option<Hierarchy>,
     pub(super) near_null: Option<Arc<NearNull>>,
@@ -116,12 +117,24 @@ impl From<MatrixFree> for SystemMatrix {
 
 impl SystemMatrix {
     fn new(form: Form) -> Self {
-        Self { form, symmetry: Symmetry::Unknown, hierarchy: Hierarchy::default(), geometric: None, near_null: None }
+        Self {
+            form,
+            symmetry: Symmetry::Unknown,
+            is_complex: false,
+            hierarchy: Hierarchy::default(),
+            geometric: None,
+            near_null: None,
+        }
     }
 
     /// Says what is known about it.
     pub fn symmetry(self, symmetry: Symmetry) -> Self {
         Self { symmetry, ..self }
+    }
+
+    /// Says that it is the real form of a complex matrix, in which `a + ib` is the block `[a −b; b a]`.
+    pub fn complex(self) -> Self {
+        Self { is_complex: true, ..self }
     }
 
     /// Gives it nested or auxiliary spaces.
@@ -206,6 +219,8 @@ impl SystemMatrix {
     pub(super) fn check(&self) -> Result<()> {
         let is_square = self.entries().is_none_or(|a| a.row_layout() == a.column_layout());
         ensure_input!(is_square, "the matrix must be square, with rows and columns owned alike");
+        let has_pairs = !self.is_complex || self.layout().owned_len().is_multiple_of(2);
+        ensure_input!(has_pairs, "the real form of a complex matrix has two rows for each; keep both on one rank");
         self.near_null.iter().try_for_each(|vectors| vectors.check(self.layout()))
     }
 }

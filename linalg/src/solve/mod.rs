@@ -2,6 +2,7 @@
 //! that falls short, goes on from where it stopped with a sturdier one.
 
 mod accuracy;
+mod complex;
 mod equation;
 mod matrix;
 mod null;

@@ -47,8 +47,8 @@ impl NullSpace {
         self.names.len()
     }
 
-    pub(super) fn note(&self) -> String {
-        let pieces = match self.names.len() {
+    pub(super) fn note(&self, is_complex: bool) -> String {
+        let pieces = match self.names.len().div_ceil(if is_complex { 2 } else { 1 }) {
             1 => "one piece floats".into(),
             count => format!("{count} pieces float"),
         };

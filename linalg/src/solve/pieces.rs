@@ -62,6 +62,13 @@ impl Pieces {
         sides.iter_mut().for_each(|side| side.resize(rows, 0.0));
         let [right, left] = sides;
         let left = if found.properties.is_symmetric { right.clone() } else { left };
+        // A complex constant is two null vectors of the real form, so each part of a piece floats by itself.
+        let are_constants = right.iter().zip(&left).all(|(right, left)| right >= left);
+        if found.is_complex && a.comm().all_reduce(are_constants, |a, b| a && b)? {
+            for (row, root) in roots.iter_mut().enumerate() {
+                *root = root.map(|root| root - root % 2 + row as u64 % 2);
+            }
+        }
 
         // The largest row is the most strongly connected to the rest of its piece.
         let (sizes, first) = (found.classes.sizes.download()?, a.row_layout().owned().start);

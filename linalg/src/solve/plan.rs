@@ -33,7 +33,10 @@ pub(super) enum Cycle {
 pub(super) fn fallback_chain(solve: &Solve, matrix: &SystemMatrix, properties: Properties) -> Result<Vec<Plan>> {
     use Method::{Cg, Gmres, Minres};
     use Preconditioner::{Amg, Chebyshev, Direct, Ilu0, Ilut, Jacobi, Multigrid};
-    refuse_division(solve, properties)?;
+    // Multigrid for a complex matrix also takes the imaginary part of the diagonal.
+    if !(matrix.is_complex && !properties.is_symmetric && matches!(solve.preconditioner, Multigrid | Amg)) {
+        refuse_division(solve, properties)?;
+    }
 
     let (rows, is_definite) = (matrix.layout().global_len(), matrix.is_definite());
     let may_be_definite = properties.is_symmetric && properties.is_positive;

@@ -50,6 +50,8 @@ impl Properties {
 /// A matrix that has been looked at, in one pass unless it has fixed or badly scaled rows.
 pub(super) struct Inspection<'a> {
     pub(super) a: &'a Matrix,
+    /// Whether that is the real form of a complex matrix.
+    pub(super) is_complex: bool,
     /// Its tally is that of all ranks.
     pub(super) classes: RowClasses,
     pub(super) properties: Properties,
@@ -81,10 +83,11 @@ impl Tally {
 
 impl<'a> Inspection<'a> {
     /// Refuses a matrix with a row that is empty, not finite or out of range.
-    pub(super) fn new(a: &'a Matrix, product: &dyn Operator) -> Result<Self> {
+    pub(super) fn new(a: &'a Matrix, is_complex: bool, product: &dyn Operator) -> Result<Self> {
         let thresholds = Thresholds { fixed: PENALTY_SHARE, balanced: BALANCE_SHARE };
         let mut found = Self {
             a,
+            is_complex,
             classes: classify_rows(a, None, thresholds)?,
             properties: Properties::DEFINITE,
             thresholds,
@@ -95,7 +98,7 @@ impl<'a> Inspection<'a> {
             return Err(Error::Input(format!("row {row} of the matrix holds a value that is not finite")));
         }
         if let Some(row) = found.first_row(EMPTY)? {
-            let others = match tally.count(EMPTY) - 1 {
+            let others = match found.count(EMPTY) - 1 {
                 0 => String::new(),
                 more => format!(", like {more} more"),
             };
@@ -158,6 +161,11 @@ impl<'a> Inspection<'a> {
         self.a.comm().all_reduce(feeds_back, |a, b| a || b)
     }
 
+    /// How many of the user's rows are of a kind.
+    fn count(&self, bit: u32) -> u64 {
+        self.classes.tally.count(bit).div_ceil(if self.is_complex { 2 } else { 1 })
+    }
+
     /// The first row of a kind, in the user's numbering.
     fn first_row(&self, bit: u32) -> Result<Option<u64>> {
         if self.classes.tally.count(bit) == 0 {
@@ -213,9 +221,13 @@ impl<'a> Inspection<'a> {
     /// What was seen, and what is done about it.
     pub(super) fn notes(&self) -> Vec<String> {
         let (tally, properties) = (&self.classes.tally, self.properties);
-        let [positive, negative, hollow, fixed] =
-            [POSITIVE, NEGATIVE, ZERO_DIAGONAL, FIXED].map(|bit| tally.count(bit));
-        let symmetric = if properties.is_symmetric { "symmetric" } else { "not symmetric" };
+        let [positive, negative, hollow, fixed] = [POSITIVE, NEGATIVE, ZERO_DIAGONAL, FIXED].map(|bit| self.count(bit));
+        let symmetric = match (self.is_complex, properties.is_symmetric) {
+            (false, true) => "symmetric",
+            (false, false) => "not symmetric",
+            (true, true) => "complex and Hermitian",
+            (true, false) => "complex and not Hermitian",
+        };
         let diagonal = match properties.zero_diagonal_row {
             Some(row) => format!("{hollow} rows that have no diagonal, the first being row {row}"),
             None if positive.min(negative) > 0 => "a diagonal of both signs".into(),
@@ -226,7 +238,11 @@ impl<'a> Inspection<'a> {
         if properties.is_diagonal {
             return vec!["the matrix is diagonal".into()];
         }
-        let mut notes = vec![format!("the matrix is {symmetric}, with {diagonal}")];
+        let mut notes = if self.is_complex && !properties.is_symmetric {
+            vec![format!("the matrix is {symmetric}")]
+        } else {
+            vec![format!("the matrix is {symmetric}, with {diagonal}")]
+        };
         if fixed > 0 {
             notes.push(format!("that leaves aside {fixed} identity or penalty rows, each of which fixes its unknown"));
         }
@@ -238,6 +254,11 @@ impl<'a> Inspection<'a> {
         }
         notes
     }
+}
+
+/// Whether a matrix with rows of about one size is symmetric.
+pub(super) fn is_symmetric(a: &Matrix) -> Result<bool> {
+    Ok(classify_rows(a, None, Thresholds { fixed: 0.0, balanced: 0.0 })?.tally.is_symmetric())
 }
 
 /// Surveys all ranks' rows.

@@ -6,10 +6,12 @@ use std::rc::Rc;
 use halogrid_comm::{Error, Result};
 
 use super::check_size;
+use super::complex::RealPart;
 use super::equation::Equation;
 use super::matrix::{Form, MatrixFree, Preconditioning, SystemMatrix};
 use super::options::{Method, Ordering, Preconditioner, Solve, Tolerance};
 use super::plan::{Cycle, Plan};
+use super::properties::{Properties, is_symmetric};
 use super::saddle::block_diagonal;
 use crate::backend::prelude::*;
 use crate::factor::{Direct, Ilu};
@@ -87,12 +89,12 @@ impl Builder<'_> {
         Ok(Some(match plan.preconditioner {
             Preconditioner::None => self.finish(unpreconditioned(1.0)),
             Preconditioner::Ilu0 | Preconditioner::Ilut | Preconditioner::Direct => self.factored(a),
-            _ if matches!(plan.cycle, Cycle::Mixed | Cycle::Singular) => self.on_diagonal(a, Self::multigrid::<f32>),
+            _ if matches!(plan.cycle, Cycle::Mixed | Cycle::Singular) => self.with_multigrid::<f32>(a),
             Preconditioner::Jacobi => self.on_diagonal::<f64>(a, |_, _| Ok((Box::new(Identity), "Jacobi".into()))),
             Preconditioner::Chebyshev => self.on_diagonal(a, |builder, level| {
                 Ok((polynomial(level, builder.equation.properties.is_symmetric)?, "a Chebyshev polynomial".into()))
             }),
-            _ => self.on_diagonal(a, Self::multigrid::<f64>),
+            _ => self.with_multigrid::<f64>(a),
         }?))
     }
 
@@ -213,7 +215,22 @@ impl Builder<'_> {
         self.finish(Preconditioning { inverse: Some(level.summary.inverse), ..Preconditioning::new(m, &name) })
     }
 
-    fn multigrid<T: Precision>(&mut self, level: &LevelMatrix) -> Result<(Boxed<T>, String)> {
+    fn with_multigrid<T: Precision>(mut self, a: &Matrix) -> Result<Stage> {
+        let properties = self.equation.properties;
+        if !self.matrix.is_complex || properties.is_symmetric {
+            return self.on_diagonal(a, |builder, level| builder.multigrid::<T>(level, properties));
+        }
+        let part = RealPart::new(a)?;
+        let properties = Properties { is_symmetric: is_symmetric(&part.matrix)?, is_positive: true, ..properties };
+        let level = LevelMatrix::new(&part.matrix, 1)?;
+        let (m, name) = self.multigrid::<T>(&level, properties)?;
+        // The pattern of that matrix follows the values.
+        self.symbolic = None;
+        let m = Preconditioning::new(part.rotated(m)?, &format!("{name} on the sum of the real and imaginary parts"));
+        self.finish(Preconditioning { inverse: Some(level.summary.inverse), ..m })
+    }
+
+    fn multigrid<T: Precision>(&mut self, level: &LevelMatrix, properties: Properties) -> Result<(Boxed<T>, String)> {
         let (depth, coarsest) = (self.matrix.hierarchy.coarsenings.len(), &self.matrix.hierarchy.coarsest);
         let may_be_singular = self.may_be_singular();
         if depth > 0 || coarsest.is_some() {
@@ -224,8 +241,7 @@ impl Builder<'_> {
             };
             return Ok((self.matrix.hierarchy.preconditioner(level, may_be_singular)?, name));
         }
-        let (properties, needs_symmetry) =
-            (self.equation.properties, matches!(self.plan.method, Method::Cg | Method::Minres));
+        let needs_symmetry = matches!(self.plan.method, Method::Cg | Method::Minres);
         let (kind, name) = match &self.matrix.near_null {
             _ if !properties.is_symmetric && !needs_symmetry => (AmgKind::Nonsymmetric, "non-symmetric AMG"),
             Some(vectors) if properties.is_positive => (AmgKind::Blocks(vectors.clone()), "AMG with near-null vectors"),

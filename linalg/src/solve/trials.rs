@@ -62,7 +62,7 @@ impl Setup {
             MOST_FOUND.. => Some("the matrix is singular with a large null space: this is one solution of many".into()),
             count => Some(format!(
                 "the matrix is singular: the solution is kept clear of a null space of dimension {}",
-                count + pieces
+                (count + pieces).div_ceil(if self.matrix.is_complex { 2 } else { 1 })
             )),
         });
         Ok(())

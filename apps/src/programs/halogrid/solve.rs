@@ -1,11 +1,13 @@
 //! `halogrid solve`: a linear system from Matrix Market files.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::Args;
 use halogrid::io::Guard;
-use halogrid::{Comm, Device, MatrixFile, Method, Ordering, Preconditioner, Report, Result, Solver, SparseMatrix};
+use halogrid::{
+    Comm, Complex64, Device, MarketFile, Method, Ordering, Preconditioner, Report, Result, Scalar, Solver, SparseMatrix,
+};
 use serde::Serialize;
 
 use crate::console::{say, stage};
@@ -18,7 +20,7 @@ const OUTPUT_HELP: &str = "The solution: Matrix Market if it ends in .mtx or .gz
 #[command(args_override_self = true, allow_negative_numbers = true)]
 #[command(mut_arg("output", |output| output.value_name("FILE").help(OUTPUT_HELP)))]
 pub(crate) struct Options {
-    /// The matrix in Matrix Market, plain or in gzip; AMGX's form too
+    /// The matrix in Matrix Market, real or complex, plain or in gzip; AMGX's form too
     #[arg(value_name = "A.mtx")]
     matrix: PathBuf,
 
@@ -65,11 +67,18 @@ pub(crate) struct Options {
     pub(crate) solving: Solving,
 }
 
+/// The files, of which only the headers have been read.
+struct Inputs {
+    matrix: MarketFile,
+    rhs: Option<MarketFile>,
+    near_null: Option<MarketFile>,
+}
+
 /// What the files hold, spread over the ranks.
-struct Problem {
-    matrix: SparseMatrix,
-    rhs: Vec<Vec<f64>>,
-    guess: Option<Vec<f64>>,
+struct Problem<T> {
+    matrix: SparseMatrix<T>,
+    rhs: Vec<Vec<T>>,
+    guess: Option<Vec<T>>,
     read_seconds: f64,
     partition_seconds: f64,
 }
@@ -94,7 +103,30 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     })?;
     let report_file = ReportFile::new(comm, solving.report.as_deref())?;
 
-    let (device, problem) = Device::open_during(solving.device, comm, || Problem::read(comm, options))?;
+    let open = |path: &Option<PathBuf>| path.as_ref().map(|path| MarketFile::open(comm, path)).transpose();
+    let inputs = Inputs {
+        matrix: MarketFile::open(comm, &options.matrix)?,
+        rhs: open(&options.rhs)?,
+        near_null: open(&options.near_null)?,
+    };
+    let is_complex = inputs.matrix.is_complex() || inputs.rhs.as_ref().is_some_and(MarketFile::is_complex);
+    let solve = if is_complex { solve::<Complex64> } else { solve::<f64> };
+    let mut reports = solve(comm, options, inputs, output.as_deref())?;
+    reports.all.seconds.total = Some(start.elapsed().as_secs_f64());
+    report_file.write(&reports)?;
+    reports.all.ensure_converged()?;
+    say(comm, &reports.all);
+    for (number, Report { iterations, solution_norm2, .. }) in (1..).zip(&reports.right_hand_sides) {
+        say(comm, format!("column {number:<3} {iterations} iterations, 2-norm {solution_norm2:.6e}"));
+    }
+    output.iter().for_each(|path| say(comm, format!("result     {}", path.display())));
+    Ok(())
+}
+
+/// Reads, solves, and writes the solutions if all have converged.
+fn solve<T: Scalar>(comm: &Comm, options: &Options, inputs: Inputs, output: Option<&Path>) -> Result<Reports> {
+    let solving = &options.solving;
+    let (device, problem) = Device::open_during(solving.device, comm, || Problem::<T>::read(comm, options, inputs))?;
     stage("solving");
     let (solutions, mut reports) = problem.solve(&options.solver().on(device), solving.repeat)?;
 
@@ -104,15 +136,7 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
         let write = || output.iter().try_for_each(|path| problem.matrix.write_vectors(path, &solutions));
         report.seconds.output = Some(timed(comm, "writing", write)?.1);
     }
-    report.seconds.total = Some(start.elapsed().as_secs_f64());
-    report_file.write(&reports)?;
-    reports.all.ensure_converged()?;
-    say(comm, &reports.all);
-    for (number, Report { iterations, solution_norm2, .. }) in (1..).zip(&reports.right_hand_sides) {
-        say(comm, format!("column {number:<3} {iterations} iterations, 2-norm {solution_norm2:.6e}"));
-    }
-    output.iter().for_each(|path| say(comm, format!("result     {}", path.display())));
-    Ok(())
+    Ok(reports)
 }
 
 impl Options {
@@ -125,26 +149,27 @@ impl Options {
     }
 }
 
-impl Problem {
-    fn read(comm: &Comm, options: &Options) -> Result<Self> {
-        let (file, matrix_seconds) = timed(comm, "reading", || MatrixFile::read(comm, &options.matrix))?;
+impl<T: Scalar> Problem<T> {
+    fn read(comm: &Comm, options: &Options, inputs: Inputs) -> Result<Self> {
+        let (file, matrix_seconds) = timed(comm, "reading", || inputs.matrix.matrix::<T>())?;
         let arrays = options.block_size.map_or(file.arrays(), |size| file.arrays().block_size(size));
         let (matrix, partition_seconds) = timed(comm, "partitioning", || SparseMatrix::new(comm, arrays))?;
-        let read = |path: &Option<PathBuf>| path.as_ref().map(|path| matrix.read_vectors(path)).transpose();
-        let ((rhs, near_null), seconds) =
-            timed(comm, "reading", || Ok((read(&options.rhs)?, read(&options.near_null)?)))?;
+        let read = |file: Option<MarketFile>| file.map(|file| file.vectors(&matrix)).transpose();
+        let ((rhs, near_null), seconds) = timed(comm, "reading", || Ok((read(inputs.rhs)?, read(inputs.near_null)?)))?;
         Ok(Self {
             matrix: matrix.near_null(&near_null.unwrap_or_default())?,
             // The guess belongs to the file's own right-hand side.
-            guess: file.guess().filter(|_| rhs.is_none()).map(<[f64]>::to_vec),
-            rhs: rhs.unwrap_or_else(|| vec![file.rhs().map_or_else(|| vec![1.0; file.rows()], <[f64]>::to_vec)]),
+            guess: file.guess().filter(|_| rhs.is_none()).map(<[T]>::to_vec),
+            rhs: rhs.unwrap_or_else(|| {
+                vec![file.rhs().map_or_else(|| vec![T::from_parts(1.0, 0.0); file.rows()], <[T]>::to_vec)]
+            }),
             read_seconds: matrix_seconds + seconds,
             partition_seconds,
         })
     }
 
     /// The fastest of `runs`, each from nothing.
-    fn solve(&self, solver: &Solver, runs: usize) -> Result<(Vec<Vec<f64>>, Reports)> {
+    fn solve(&self, solver: &Solver, runs: usize) -> Result<(Vec<Vec<T>>, Reports)> {
         if let ([b], None) = (&self.rhs[..], &self.guess) {
             let (x, all) = solver.clone().repeat(runs).attempt(&(&self.matrix, &b[..]))?;
             return Ok((vec![x], Reports { all, right_hand_sides: Vec::new() }));
@@ -156,10 +181,10 @@ impl Problem {
     }
 
     /// All right-hand sides with one set-up, up to the first that fails.
-    fn solve_each(&self, solver: &Solver) -> Result<(Vec<Vec<f64>>, Reports)> {
+    fn solve_each(&self, solver: &Solver) -> Result<(Vec<Vec<T>>, Reports)> {
         let (mut setup, mut solutions, mut reports) = (solver.set_up(&self.matrix)?, Vec::new(), Vec::new());
         for b in &self.rhs {
-            let mut x = self.guess.clone().unwrap_or_else(|| vec![0.0; b.len()]);
+            let mut x = self.guess.clone().unwrap_or_else(|| vec![T::zeroed(); b.len()]);
             let report = setup.improve(b, &mut x)?;
             let has_failed = !report.converged;
             solutions.push(x);

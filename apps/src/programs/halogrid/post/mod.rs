@@ -25,7 +25,7 @@ fn act(options: &Options) -> Result<String> {
     stage("reading");
     let (file, action) = (ResultFile::open(&options.result)?, options.action.as_ref().unwrap_or(&Action::Summary));
     let output = output(options, action)?;
-    if !file.has("fields") && file.has("x") {
+    if file.is_of_matrix() {
         ensure_input!(
             matches!(action, Action::Summary),
             "{} holds the solution of a matrix, which has no mesh; only its summary can be told",
