@@ -9,11 +9,23 @@
 //
 // A matrix with few distinct values is CODED: `values` is a table of 1 << code_bits, and the low
 // bits of each column name its entry's value there. That is exact, and a half or a third the size.
+//
+// In a system, the columns of a row come in spans of SPAN consecutive ones, a node's unknowns. Unless the matrix is
+// coded, a place then holds a whole span with its first column, and `values` has SPAN planes of `places` each.
 
 #define BATCH 4
 #define FREE (~(u64)0)  // no number has these bits, since they are those of a NaN
 #define NO_ROOM (~0u)
 #define PROBES 24
+
+// Sets `is_broken` unless all entries are in spans that begin with a multiple of their size.
+KERNEL check_spans(u32 entries, u32 rows, u32 size, IN(u32) offsets LENGTH(rows + 1), IN(u32) columns LENGTH(entries),
+                   GLOBAL u32* is_broken) {
+    ITEM(e, entries);
+    const u32 first = columns[e - e % size];
+    const bool fits = first % size == 0 && columns[e] == first + e % size && offsets[min(e, rows)] % size == 0;
+    if (!fits && !*is_broken) *is_broken = 1;
+}
 
 // Rows of more than `limit` entries are left out here, and kept as compressed rows.
 KERNEL measure_slices(u32 count, u32 rows, u32 shift, u32 limit, u32 least, IN(u32) offsets,
@@ -23,7 +35,7 @@ KERNEL measure_slices(u32 count, u32 rows, u32 shift, u32 limit, u32 least, IN(u
     u32 longest = 0;
     for (u32 row = first; row < end; row++) {
         const u32 length = offsets[row + 1] - offsets[row];
-        if (length <= limit) longest = max(longest, length);
+        if (length <= limit) longest = max(longest, length / SPAN);
     }
     depths[slice] = max(least, (longest + (1 << shift) - 1) >> shift);
 }
@@ -66,35 +78,37 @@ FUNCTION u32 encode(GLOBAL u64* table, u32 bits, T value) {
 // after the table, once a value finds no room. `columns` is null if they are there already.
 KERNEL fill_slices(u32 count, u32 rows, u32 shift, u32 limit, u32 is_jagged, CSR(a), u32 owned, IN(double) row_factors,
                    u32 row_group, IN(double) column_factors, IN(u32) slices, OUT(u32) columns,
-                   OUT(T) values, u32 code_bits, GLOBAL u64* table) {
+                   OUT(T) values, u32 places, u32 code_bits, GLOBAL u64* table) {
     if (THREAD / SLICE >= count || (CODED && table[1 << code_bits] != FREE)) return;
     const u32 slice = THREAD / SLICE, row = THREAD >> shift;
-    const u32 end = row < rows && a_offsets[row + 1] - a_offsets[row] <= limit ? a_offsets[row + 1] : 0;
+    const u32 end = row < rows && a_offsets[row + 1] - a_offsets[row] <= limit ? a_offsets[row + 1] / SPAN : 0;
     const double row_factor = row < rows && row_factors ? row_factors[row / row_group] : 1;
-    u32 e = row < rows ? a_offsets[row] + (MEMBER & ((1 << shift) - 1)) : 0;
+    u32 e = row < rows ? a_offsets[row] / SPAN + (MEMBER & ((1 << shift) - 1)) : 0;
     const u32 depth = is_jagged ? share_of(e, end, shift) : slices[slice + 1] - slices[slice];
-    u64 start = is_jagged ? a_offsets[slice * (SLICE >> shift)] : (u64)slices[slice] * SLICE;
+    u64 start = is_jagged ? a_offsets[slice * (SLICE >> shift)] / SPAN : (u64)slices[slice] * SLICE;
     for (u32 n = 0; any_team(n < depth); n += BATCH, e += BATCH << shift) {
         u32 column[BATCH];
-        T value[BATCH];
+        T value[BATCH][SPAN];
         for (u32 j = 0; j < BATCH; j++) {
-            const u32 entry = e + (j << shift), given = entry < end ? a_columns[entry] : owned;
-            const double unscaled = entry < end ? a_values[entry] : 0;
+            const u32 entry = e + (j << shift), given = entry < end ? a_columns[entry * SPAN] : owned;
             column[j] = given < owned ? given : 0;
-            value[j] = given < owned ? row_factor * unscaled * (column_factors ? column_factors[given] : 1) : 0;
+            for (u32 s = 0; s < SPAN; s++) {
+                const double scaled = entry < end ? row_factor * a_values[entry * SPAN + s] : 0;
+                value[j][s] = given < owned ? scaled * (column_factors ? column_factors[given + s] : 1) : 0;
+            }
         }
         _Pragma("unroll") for (u32 j = 0; j < BATCH; j++) {
             const u32 takers = takers_of(n + j < depth);
             const u64 place = start + place_among(takers);
             start += popcount(takers);
             if (n + j >= depth) continue;
-            const u32 code = CODED ? encode(table, code_bits, value[j]) : 0;
+            const u32 code = CODED ? encode(table, code_bits, value[j][0]) : 0;
             if (code == NO_ROOM) {
                 table[1 << code_bits] = 0;
                 return;
             }
             if (columns) columns[place] = column[j] << code_bits | code;
-            if (!CODED) values[place] = value[j];
+            for (u32 s = 0; !CODED && s < SPAN; s++) values[(u64)s * places + place] = value[j][s];
         }
     }
 }

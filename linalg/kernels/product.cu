@@ -3,29 +3,30 @@
 
 // Batches keep several loads in flight, in short rows too. Past the end they add zeros.
 #define BATCH 4
-#define LOAD_BATCH(n)                                                                \
-    _Pragma("unroll") for (u32 j = 0; j < BATCH; j++) {                              \
-        const bool has_entry = (n) + j < length;                                     \
-        const u32 takers = is_jagged ? takers_of(has_entry) : ~0u;                   \
+#define LOAD_BATCH(n)                                                                  \
+    _Pragma("unroll") for (u32 j = 0; j < BATCH; j++) {                                \
+        const bool has_entry = (n) + j < length;                                       \
+        const u32 takers = is_jagged ? takers_of(has_entry) : ~0u;                     \
         const u32 place = passed + (is_jagged ? place_among(takers) : MEMBER % SLICE); \
-        passed += is_jagged ? popcount(takers) : SLICE;                              \
-        column[j] = has_entry ? stream(columns + place) : 0;                         \
-        if (!CODED) value[j] = has_entry ? stream(values + place) : 0;               \
+        passed += is_jagged ? popcount(takers) : SLICE;                                \
+        column[j] = has_entry ? stream(columns + place) : 0;                           \
+        for (u32 s = 0; !CODED && s < SPAN; s++)                                       \
+            value[j][s] = has_entry ? stream(values + (u64)s * places + place) : 0;    \
     }
 
 // The parameters and the arguments that the two kinds of slices have in common.
-#define OPERANDS                                                                                                    \
-    IN(u32) columns, IN(T) values, u32 code_bits, AWAITED(X) x, T of_product, T of_x, T of_b, T of_y, AWAITED(T) b, \
-        AWAITED(T) y
+#define OPERANDS                                                                                                  \
+    IN(u32) columns, IN(T) values, u32 places, u32 code_bits, AWAITED(X) x, T of_product, T of_x, T of_b, T of_y, \
+        AWAITED(T) b, AWAITED(T) y
 #define OPERANDS_FROM(start) \
-    columns + start, CODED ? values : values + start, code_bits, x, of_product, of_x, of_b, of_y, b, y
+    columns + start, CODED ? values : values + start, places, code_bits, x, of_product, of_x, of_b, of_y, b, y
 
-// The thread has `length` entries, and `columns` and `values` begin with its slice. OpenCL folds a row in `parts`.
+// The thread has `length` places, and `columns` and `values` begin with its slice. OpenCL folds a row in `parts`.
 FUNCTION void multiply_slice(bool is_jagged, u32 rows, u32 shift, u32 length, OPERANDS, LOCAL T* parts) {
     const u32 row = THREAD >> shift;
     const bool writes = row < rows && (MEMBER & ((1 << shift) - 1)) == 0;
     u32 column[BATCH], passed = 0;
-    T value[BATCH];
+    T value[BATCH][SPAN];
     LOAD_BATCH(0)
     await_vectors();
 
@@ -40,9 +41,10 @@ FUNCTION void multiply_slice(bool is_jagged, u32 rows, u32 shift, u32 length, OP
     }
     for (u32 n = 0; is_jagged ? any_team(n < length) : n < length; n += BATCH) {
         for (u32 j = 0; j < BATCH; j++) {
-            if (CODED) value[j] = n + j < length ? values[column[j] & ((1 << code_bits) - 1)] : 0;
+            if (CODED) value[j][0] = n + j < length ? values[column[j] & ((1 << code_bits) - 1)] : 0;
             GLOBAL const X* group = x + (CODED ? column[j] >> code_bits : column[j]) * WIDTH;
-            for (u32 k = 0; k < WIDTH; k++) sums[k] += value[j] * (T)group[k];
+            for (u32 s = 0; s < SPAN; s++)
+                for (u32 k = 0; k < WIDTH; k++) sums[k] += value[j][s] * (T)group[s * WIDTH + k];
         }
         LOAD_BATCH(n + BATCH)
     }
@@ -72,9 +74,9 @@ KERNEL product(u32 count, u32 rows, u32 shift, u32 depth, IN(u32) slices, OPERAN
 #ifndef __OPENCL_VERSION__
 // Rows of more than `limit` entries are left out.
 KERNEL jagged_product(u32 rows, u32 shift, u32 limit, IN(u32) offsets LENGTH(rows + 1), OPERANDS) {
-    const u32 row = THREAD >> shift, start = offsets[min(rows, (u32)(THREAD / SLICE) * (SLICE >> shift))];
+    const u32 row = THREAD >> shift, start = offsets[min(rows, (u32)(THREAD / SLICE) * (SLICE >> shift))] / SPAN;
     const u32 entries = offsets[min(rows, row + 1)] - offsets[min(rows, row)];
-    const u32 length = entries <= limit ? share_of(MEMBER & ((1 << shift) - 1), entries, shift) : 0;
+    const u32 length = entries <= limit ? share_of(MEMBER & ((1 << shift) - 1), entries / SPAN, shift) : 0;
     multiply_slice(true, rows, shift, length, OPERANDS_FROM(start), 0);
 }
 #endif

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::{Buffer, Memory, Real};
 use crate::cpu::CHUNK;
-use crate::gpu::{Factors, Program, team_shift};
+use crate::gpu::{Factors, Packing, Program, team_shift};
 use crate::{Csr, Terms, checked_entries};
 
 /// A node is `size` consecutive rows or columns. The values of a node's rows lie one row after the other, so that
@@ -52,7 +52,8 @@ impl<T: Real> BlockCsr<T> {
         terms.start(x, y)?;
         if let Some(gpu) = y.device().gpu() {
             let shift = if gpu.has_warps() { team_shift(values.len() as f64 / (8 * rows.max(1)) as f64) } else { 0 };
-            let (program, factor) = (Program::product::<T, X>(1, false), Factors::<T, _>::new([terms.product]));
+            let (program, factor) =
+                (Program::product::<T, X>(1, Packing::Span(1)), Factors::<T, _>::new([terms.product]));
             return launch!(gpu, program, per_item(rows << shift); add_blocks(
                 rows, shift, size, offsets, columns, values, x, factor, y,
             ));

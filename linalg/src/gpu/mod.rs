@@ -17,7 +17,7 @@ use halogrid_comm::Result;
 use halogrid_gpu::{Argument, Arguments, GROUP_SIZE, Gpu, RESULT_BYTES, Results, Threads, launch, per_item};
 
 pub(crate) use self::packed::Sliced;
-pub(crate) use self::program::Program;
+pub(crate) use self::program::{Packing, Program};
 pub use self::program::{SLICE, kernel_sources};
 pub use self::vector::reducing;
 use crate::backend::{Buffer, Memory, Real};

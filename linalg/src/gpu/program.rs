@@ -32,6 +32,25 @@ pub(crate) enum Output {
     Known,
 }
 
+/// What a place of a sliced matrix holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Packing {
+    /// A column with the code of its value.
+    Coded,
+    /// The values in so many consecutive columns, and the first of those.
+    Span(usize),
+}
+
+impl Packing {
+    fn is_coded(self) -> bool {
+        self == Self::Coded
+    }
+
+    fn span(self) -> usize {
+        if let Self::Span(span) = self { span } else { 1 }
+    }
+}
+
 /// The files of these names, one after another.
 macro_rules! files {
     ($($name:literal),*) => {
@@ -43,12 +62,12 @@ macro_rules! files {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Program {
     Vector { x: &'static str, y: &'static str },
-    Product { matrix: &'static str, x: &'static str, width: usize, coded: bool },
+    Product { matrix: &'static str, x: &'static str, width: usize, packing: Packing },
     Multiply { is_numeric: bool, spilled: bool },
     MultiplyBlocks { height: usize, inner: usize, span: usize },
     Stencil { links: &'static str, x: &'static str, varying: bool, split: bool },
     Transfer { varying: bool, split: bool },
-    Pack { values: &'static str, coded: bool },
+    Pack { values: &'static str, packing: Packing },
     Factor,
     Arrays,
     Blocks,
@@ -64,8 +83,8 @@ impl Program {
         Self::Vector { x: X::C_NAME, y: Y::C_NAME }
     }
 
-    pub(crate) fn product<T: Real, X: Real>(width: usize, coded: bool) -> Self {
-        Self::Product { matrix: T::C_NAME, x: X::C_NAME, width, coded }
+    pub(crate) fn product<T: Real, X: Real>(width: usize, packing: Packing) -> Self {
+        Self::Product { matrix: T::C_NAME, x: X::C_NAME, width, packing }
     }
 
     pub(crate) fn stencil<T: Real, X: Real>(varying: bool, split: bool) -> Self {
@@ -79,9 +98,16 @@ unsafe impl halogrid_gpu::Program for Program {
     fn source(&self) -> String {
         let (file, choices): (_, &[(_, &dyn Display)]) = match self {
             Self::Vector { x, y } => (files!("vector"), &[("X", x), ("Y", y)]),
-            Self::Product { matrix, x, width, coded } => (
+            Self::Product { matrix, x, width, packing } => (
                 files!("slices", "product"),
-                &[("T", matrix), ("X", x), ("WIDTH", width), ("CODED", coded), ("SLICE", &SLICE)],
+                &[
+                    ("T", matrix),
+                    ("X", x),
+                    ("WIDTH", width),
+                    ("CODED", &packing.is_coded()),
+                    ("SPAN", &packing.span()),
+                    ("SLICE", &SLICE),
+                ],
             ),
             Self::Multiply { is_numeric, spilled } => (
                 files!("multiply"),
@@ -125,9 +151,10 @@ unsafe impl halogrid_gpu::Program for Program {
                     ("DEPTH", &COLUMN_DEPTH),
                 ],
             ),
-            Self::Pack { values, coded } => {
-                (files!("rows", "slices", "pack"), &[("T", values), ("CODED", coded), ("SLICE", &SLICE)])
-            }
+            Self::Pack { values, packing } => (
+                files!("rows", "slices", "pack"),
+                &[("T", values), ("CODED", &packing.is_coded()), ("SPAN", &packing.span()), ("SLICE", &SLICE)],
+            ),
             Self::Factor => (
                 files!("factor"),
                 &[
@@ -188,18 +215,20 @@ impl Program {
             Self::Classify,
             Self::Aggregation,
             Self::Nodes,
+            Self::Pack { values: f32::C_NAME, packing: Packing::Span(3) },
+            Self::product::<f32, f32>(1, Packing::Span(3)),
         ];
         for (first, second) in [(false, false), (false, true), (true, false), (true, true)] {
             let [x, y] = [first, second].map(|single| if single { f32::C_NAME } else { f64::C_NAME });
             all.push(Self::Vector { x, y });
             all.push(Self::Multiply { is_numeric: first, spilled: second });
-            all.push(Self::Pack { values: x, coded: second });
+            all.push(Self::Pack { values: x, packing: if second { Packing::Coded } else { Packing::Span(1) } });
             all.push(Self::Transfer { varying: first, split: second });
             for split in [false, true] {
                 all.extend([false, true].map(|varying| Self::Stencil { links: y, x, varying, split }));
             }
-            for coded in [false, true] {
-                all.extend((1..=3).map(|width| Self::Product { matrix: y, x, width, coded }));
+            for packing in [Packing::Coded, Packing::Span(1)] {
+                all.extend((1..=3).map(|width| Self::Product { matrix: y, x, width, packing }));
             }
         }
         all
