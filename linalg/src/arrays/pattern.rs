@@ -42,12 +42,22 @@ impl Pattern {
         let owns_all = column_layout.owned_len() as u64 == column_layout.global_len();
         let ghosts = if owns_all { Vec::new() } else { ids.clone().filter(|id| !owned.contains(id)).collect() };
         let halo = Halo::covering(column_layout, ghosts)?;
+        // Nearly all columns are owned, and this spares them a call.
         let slot = |id: u64| if owned.contains(&id) { (id - owned.start) as u32 } else { slot_in(&halo, id) };
         let Some(order) = order else {
             let rows = [Cpu.upload(offsets)?, columns.mapped(slot).into()];
             return Self::of_rows(&Device::cpu(), layout, halo, rows, Blocks::NONE, Cpu.upload(values)?);
         };
-        let mut sorted = Cpu.sort_rows(&Cpu.upload(offsets)?, &ids.map(slot).collect(), Blocks::NONE)?;
+        let (offsets, slots) = (Cpu.upload(offsets)?, ids.map(slot).collect());
+        // Entries that came column by column, or as a sorted triangle with its mirror image, are in order now.
+        if Cpu.rows_ascend(&offsets, &slots)? {
+            let sources = Some(Sources { places: Cpu.upload(order)?, starts: None });
+            let ordered = order.par_iter().with_min_len(CHUNK).map(|&entry| values[entry as usize]).collect();
+            let local = Csr { offsets, columns: slots, values: ordered, column_count: halo.slots() };
+            return Ok((Self { given: values.len(), sources }, Matrix::new(layout, halo, local)));
+        }
+        let mut sorted = Cpu.sort_rows(&offsets, &slots, Blocks::NONE)?;
+        drop(slots);
         sorted.sources.places.par_iter_mut().for_each(|place| *place = order[*place as usize]);
         Self::of_sorted(&Device::cpu(), layout, halo, sorted, &Cpu.upload(values)?)
     }
