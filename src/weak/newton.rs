@@ -25,8 +25,9 @@ const PATH_ERROR: f64 = 1e-3;
 pub(super) const TOLERABLE_ERROR: f64 = 3e-4;
 /// After a correction of this share of a range, the Jacobian is too different for the last preconditioner.
 const LARGE_CORRECTION: f64 = 0.05;
-/// The bounds on the share of the residual that a linear solve leaves.
-pub(super) const TIGHTEST: f64 = 1e-9;
+/// The bounds on the share of the residual that a linear solve leaves. A linear problem takes one solve at each, and so
+/// ends at 1e-10. One solve to nearly that much would run into the round-off in the matrix of a slender body.
+pub(super) const TIGHTEST: f64 = 1e-7;
 pub(super) const LOOSEST: f64 = 1e-3;
 const MAX_ITERATIONS: usize = 40;
 /// The least share of a step, and the least increment of the load.
