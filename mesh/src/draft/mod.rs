@@ -89,9 +89,7 @@ impl Draft {
                     ..Properties::default()
                 },
             }),
-            MeshFile::Cuboid { shape, counts, size } => {
-                Self::cuboid(shape, counts, size).map_err(|error| Error::Input(format!("{name}: {error}")))
-            }
+            MeshFile::Cuboid { shape, counts, size } => Self::cuboid(shape, counts, size).map_err(in_file(name)),
         }
     }
 
@@ -99,15 +97,14 @@ impl Draft {
     pub(crate) fn finish(mut self, comm: &Comm, name: &str, builder: &MeshBuilder) -> Result<Mesh> {
         self.properties.may_touch = builder.touching == Some(Touching::Apart);
         let mesh = self.into_mesh(comm, name, &builder.periodic)?;
-        mesh.resolve_contacts(comm, builder.touching).map_err(|error| Error::Input(format!("{name}: {error}")))
+        mesh.resolve_contacts(comm, builder.touching).map_err(in_file(name))
     }
 
     /// The same for cells that are known not to touch without sharing faces.
     pub(crate) fn into_mesh(mut self, comm: &Comm, name: &str, periodic: &Periodic) -> Result<Mesh> {
-        let in_file = |error| Error::Input(format!("{name}: {error}"));
-        self.prepare(periodic).map_err(in_file)?;
+        self.prepare(periodic).map_err(in_file(name))?;
         let mirrored = self.count_mirrored();
-        let mesh = self.connect(comm).map_err(in_file)?;
+        let mesh = self.connect(comm).map_err(in_file(name))?;
         if mirrored > 0 {
             tracing::warn!("{name}: {mirrored} cells were listed in mirror image, and are reoriented");
         }
@@ -282,5 +279,13 @@ impl Draft {
         let moved =
             |([a, b], middle): ([u32; 2], u32)| Some((sorted_key([kept(a)?, kept(b)?].into_iter()), kept(middle)?));
         self.midpoints = self.midpoints.drain().filter_map(moved).collect();
+    }
+}
+
+/// Puts a file's name before the message of an error in its contents.
+fn in_file(name: &str) -> impl Fn(Error) -> Error {
+    move |error| match error {
+        Error::Input(message) => Error::Input(format!("{name}: {message}")),
+        other => other,
     }
 }
