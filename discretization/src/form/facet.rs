@@ -1,8 +1,6 @@
 //! The terms of a form on facets.
 
 use std::borrow::Cow;
-use std::iter::Flatten;
-use std::vec::IntoIter;
 
 use halogrid_cell::arrays::{concatenate, tabulate};
 use halogrid_comm::{Result, ensure_input};
@@ -12,6 +10,7 @@ use rayon::prelude::*;
 
 use super::by_cell::{ByCell, InCell};
 use super::cell::{Work, add_transformed, transform};
+use super::totals::Shares;
 use crate::coefficient::{Data, Expected};
 use crate::element::{Family, Orientation};
 use crate::formula::routine::LANES;
@@ -170,23 +169,23 @@ impl<'a> FacetTerm<'a> {
     }
 
     /// The natural term's share in each row.
-    pub(super) fn loads(&self) -> impl Iterator<Item = (u32, f64)> {
+    pub(super) fn loads(&self) -> Vec<Shares> {
         self.on_facets(|_, facet, found| found.extend(facet.slots().zip(facet.load().iter().copied())))
     }
 
     /// The Robin term's share in the sum of each row.
-    pub(super) fn row_sums(&self) -> impl Iterator<Item = (u32, f64)> {
+    pub(super) fn row_sums(&self) -> Vec<Shares> {
         self.on_facets(|_, facet, found| found.extend(facet.slots().zip(facet.row_sums(&facet.matrix()))))
     }
 
-    /// The (slot, value) that `add(position, facet, found)` finds on all facets.
-    fn on_facets(&self, add: impl Fn(usize, Facet, &mut Vec<(u32, f64)>) + Sync) -> Flatten<IntoIter<Vec<(u32, f64)>>> {
+    /// What `add(position, facet, found)` finds on each run of facets.
+    fn on_facets(&self, add: impl Fn(usize, Facet, &mut Shares) + Sync) -> Vec<Shares> {
         let lists = runs(self.facets.len(), RUN).map(|positions| {
             let mut found = Vec::with_capacity(positions.len() * self.facet(positions.start).dofs().len());
             positions.for_each(|position| add(position, self.facet(position), &mut found));
             found
         });
-        lists.collect::<Vec<_>>().into_iter().flatten()
+        lists.collect()
     }
 }
 
@@ -299,6 +298,6 @@ pub(super) fn project_outflow(space: &Space, boundary: &Boundary, g: &Coefficien
         DMatrix::from_row_slice(moments.len(), moments.len(), &matrix).lu().solve_mut(&mut moments);
         found.extend(facet.slots().zip(moments.iter().copied()));
     });
-    projected.for_each(|(slot, value)| values[slot as usize] = value);
+    projected.into_iter().flatten().for_each(|(slot, value)| values[slot as usize] = value);
     Ok(())
 }

@@ -33,6 +33,7 @@ use self::kernel::Kernel;
 pub use self::kernel::{Cell, CellMatrix};
 pub(crate) use self::partial::from_cell_matrices;
 pub use self::surface::Surface;
+use self::totals::add_shares;
 pub(crate) use self::totals::{Strengths, Totals};
 pub use self::transient::{Forcing, MovingValues, SemiDiscrete, Signal, Systems, Transient};
 use crate::coefficient::Expected;
@@ -205,10 +206,10 @@ impl<'a> Form<'a> {
             let integrate = |cell, work: &mut _, matrix: &mut _, load: &mut _| {
                 integrals.integrate(cell, work, matrix, load).map(|()| floating.pin(&self.space, cell, work, matrix))
             };
-            let mut assembled = assemble::assemble(&integrate, &essential, &lift, self.boundary_totals(&integrals)?)?;
+            let assemble = || assemble::assemble(&integrate, &essential, &lift, self.boundary_totals(&integrals)?);
+            let (mut assembled, gauge) = Gauge::beside(self, &integrals, &essential, &lift, assemble)?;
             floating.balance(&self.space, &mut assembled.totals)?;
             let (matrix, rhs, rhs_tail) = assembled.finish(self.space.family() == Family::H1)?;
-            let gauge = Gauge::new(self, &integrals, &essential, &lift)?;
             Ok((System { essential, lift, matrix, rhs, rhs_tail, gauge }, floating))
         })
     }
@@ -254,12 +255,11 @@ impl<'a> Form<'a> {
     /// The shares of the boundary terms in the owned rows.
     fn boundary_totals(&self, integrals: &Integrals) -> Result<Vec<Totals>> {
         let mut totals = tabulate(self.space.layout().owned_len(), |_| Totals::default());
-        let is_owned = |&(slot, _): &(u32, f64)| (slot as usize) < self.space.layout().owned_len();
-        for term in self.natural_terms()?.terms() {
-            term.loads().filter(is_owned).for_each(|(slot, load)| totals[slot as usize].load += load);
-        }
-        for term in integrals.robin.terms().iter().filter(|_| self.space.family() == Family::H1) {
-            term.row_sums().filter(is_owned).for_each(|(slot, sum)| totals[slot as usize].sum += sum);
+        let loads = Vec::from_iter(self.natural_terms()?.terms().iter().flat_map(FacetTerm::loads));
+        add_shares(&mut totals, &loads, |row, load| row.load += load);
+        if self.space.family() == Family::H1 {
+            let sums = Vec::from_iter(integrals.robin.terms().iter().flat_map(FacetTerm::row_sums));
+            add_shares(&mut totals, &sums, |row, sum| row.sum += sum);
         }
         Ok(totals)
     }

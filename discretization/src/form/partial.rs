@@ -57,17 +57,17 @@ impl Form<'_> {
                 factors.push(like.map_or_else(new, |(_, factors)| factors.clone()));
             }
             let counts = Vec::from_iter(factors.iter().map(|factors| factors.data));
-            let matrices = batching.data(&counts, Work::expecting, |work, kind, cell, data| {
-                match batching.kinds[kind].storage {
+            let matrices = || {
+                batching.data(&counts, Work::expecting, |work, kind, cell, data| match batching.kinds[kind].storage {
                     Storage::Matrix => integrals.lower_triangle(cell, work, data),
                     storage => integrals.metrics(&terms, cell, storage, work, data),
-                }
-            })?;
+                })
+            };
+            let (matrices, gauge) = Gauge::beside(self, &integrals, &essential, &lift, matrices)?;
             let counts = Vec::from_iter(factors.iter().map(|factors| factors.unknowns));
             let loads = batching.data(&counts, Work::expecting, |work, _, cell, load| {
                 integrals.unturned_load(cell, &natural, work, load)
             })?;
-            let gauge = Gauge::new(self, &integrals, &essential, &lift)?;
             CellSystem::new(essential, lift, batching, factors, [matrices, loads], gauge)
         })
     }

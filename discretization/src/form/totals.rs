@@ -2,6 +2,7 @@
 //!
 //! A flow through a good conductor is a small difference of these large sums, so they keep their rounding errors.
 
+use halogrid_cell::arrays::GRAIN;
 use halogrid_comm::{Comm, Result};
 use halogrid_linalg::{Conservation, Matrix, Twofold};
 use rayon::prelude::*;
@@ -25,6 +26,27 @@ impl Totals {
         self.load += Twofold::product(-entry, known);
         self.sum += -entry;
     }
+}
+
+/// A list of (slot, value).
+pub(super) type Shares = Vec<(u32, f64)>;
+
+/// Calls `add(row, value)` for all shares of the `rows`, for each row in the order of the lists. A task takes a range
+/// of rows, and reads only the lists that reach into it.
+pub(super) fn add_shares<T: Send>(rows: &mut [T], lists: &[Shares], add: impl Fn(&mut T, f64) + Sync) {
+    let widened =
+        |(low, high): (usize, usize), &(slot, _): &(u32, f64)| (low.min(slot as usize), high.max(slot as usize));
+    let extents: Vec<_> = lists.par_iter().map(|list| list.iter().fold((usize::MAX, 0), widened)).collect();
+    let length = rows.len().div_ceil(2 * rayon::current_num_threads()).max(GRAIN);
+    rows.par_chunks_mut(length).enumerate().for_each(|(task, rows)| {
+        let first = task * length;
+        let near = lists.iter().zip(&extents).filter(|&(_, &(low, high))| low < first + length && high >= first);
+        for &(slot, value) in near.flat_map(|(list, _)| list) {
+            if let Some(row) = rows.get_mut((slot as usize).wrapping_sub(first)) {
+                add(row, value);
+            }
+        }
+    });
 }
 
 /// A rank's rows of a system.

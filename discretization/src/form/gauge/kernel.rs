@@ -48,27 +48,30 @@ pub(super) fn potentials(of: &Space) -> Result<Space> {
 }
 
 impl Kernel {
-    /// The fields also vanish on the `held` boundaries. Collective.
-    pub(super) fn new(
+    /// The fields also vanish on the `held` boundaries. The search for holes takes one thread, so the others can do
+    /// more work `meanwhile`. Collective.
+    pub(super) fn new<T>(
         level: &Level,
         form: &Form,
         essential: &Essential,
         lift: &[f64],
         potentials: &Space,
         held: &[Boundary],
-    ) -> Result<Self> {
+        meanwhile: impl FnOnce() -> Result<T>,
+    ) -> Result<(Self, T)> {
         let space = &essential.space;
         let is_outside = tabulate(level.cells.len(), |cell| level.cells[cell] == Weight::Outside);
         let confined = |space: &Space| Essential::with_cells(space, held, &is_outside);
         let (fields, potentials) = (confined(space)?, confined(potentials)?);
-        let (generators, kernel) = generators([&potentials, &fields], confined, || {
+        let (generators, (kernel, done)) = generators([&potentials, &fields], confined, || {
+            let done = meanwhile()?;
             let (weights, lifted) = weights(level, form, essential, lift)?;
             let derivative = derivative(&fields, &potentials)?;
             let transposed = derivative.transpose()?;
             let values = &transposed.local().values;
             let sizes = transposed.with_values(tabulate(values.len(), |entry| values[entry].abs()).into())?;
             let matrix = regular(&weights.galerkin(&transposed, &derivative, 1)?, &potentials)?;
-            Ok(Self {
+            let kernel = Self {
                 space: space.clone(),
                 is_massless: level.largest == 0.0,
                 weights,
@@ -78,9 +81,10 @@ impl Kernel {
                 sizes,
                 system: System::without_load(potentials.clone(), matrix),
                 generators: Vec::new(),
-            })
+            };
+            Ok((kernel, done))
         })?;
-        Ok(Self { generators, ..kernel })
+        Ok((Self { generators, ..kernel }, done))
     }
 
     /// Whether the potentials have a kernel of their own.

@@ -1,6 +1,7 @@
 //! Finds the cells in which the mass term is small.
 
-use halogrid_comm::{Comm, Result};
+use halogrid_cell::arrays::{GRAIN, concatenate, tabulate};
+use halogrid_comm::Result;
 use rayon::prelude::*;
 
 use crate::element::Operator;
@@ -21,9 +22,6 @@ const LEAST: f64 = 1e-60;
 /// The cells that a task takes.
 const RUN: usize = 4096;
 
-/// The mass of each local cell, or `None` where it is not small.
-pub(super) struct Masses(Vec<Option<f64>>);
-
 /// The cells whose mass is at most a certain one.
 pub(super) struct Level {
     /// That mass.
@@ -41,44 +39,46 @@ pub(super) enum Weight {
     Negligible,
 }
 
-impl Masses {
-    /// `None` if the mass is small on no rank. Collective.
-    pub(super) fn new(integrals: &Integrals) -> Result<Option<Self>> {
-        let (space, limit) = (integrals.space, SMALL / squared_diameter(integrals)?);
-        let parts = in_order(runs(space.mesh().cells().slots(), RUN).map(|cells| {
-            let (mut work, mut masses) = (Work::default(), Vec::<Option<f64>>::with_capacity(cells.len()));
-            for cell in cells {
-                let is_like_last = || integrals.terms.iter().all(|term| term.data.is_same_constant(cell, cell - 1));
-                masses.push(match masses.last() {
-                    Some(&last) if is_like_last() => last,
-                    _ => small_mass(integrals, cell, limit, &mut work)?,
-                });
-            }
-            Ok(masses)
-        }))?;
-        let is_small_here = parts.par_iter().any(|part| part.iter().any(Option::is_some));
-        Ok(space.comm().all_reduce(is_small_here, |a, b| a || b)?.then(|| Self(parts.concat())))
-    }
-
-    /// The level of all these cells, then that of the cells whose mass is negligible in it, and so on. Collective.
-    pub(super) fn levels(mut self, comm: &Comm) -> Result<Vec<Level>> {
-        let mut levels = Vec::new();
-        loop {
-            let largest = comm.max(self.0.iter().flatten().copied().fold(-1.0, f64::max))?;
-            if largest < 0.0 {
-                return Ok(levels);
-            }
-            let weight = |mass: &Option<f64>| match *mass {
-                None => Weight::Outside,
-                Some(mass) if mass > NEGLIGIBLE * largest => Weight::Significant,
-                Some(_) => Weight::Negligible,
-            };
-            levels.push(Level { largest, cells: self.0.iter().map(weight).collect() });
-            for mass in &mut self.0 {
-                *mass = mass.filter(|&mass| largest > 0.0 && mass <= NEGLIGIBLE * largest);
-            }
+/// The level of all cells whose mass is small, then that of the cells whose mass is negligible in it, and so on.
+/// Collective.
+pub(super) fn levels(integrals: &Integrals) -> Result<Vec<Level>> {
+    let (masses, mut levels) = (small_masses(integrals)?, Vec::new());
+    let mut bound = f64::INFINITY;
+    loop {
+        let mass = |cell: usize| masses[cell].filter(|&mass| mass <= bound);
+        let within = (0..masses.len()).into_par_iter().with_min_len(GRAIN).filter_map(mass);
+        let largest = integrals.space.comm().max(within.reduce(|| -1.0, f64::max))?;
+        if largest < 0.0 {
+            return Ok(levels);
         }
+        let cells = tabulate(masses.len(), |cell| match mass(cell) {
+            None => Weight::Outside,
+            Some(mass) if mass > NEGLIGIBLE * largest => Weight::Significant,
+            Some(_) => Weight::Negligible,
+        });
+        levels.push(Level { largest, cells });
+        if largest == 0.0 {
+            return Ok(levels);
+        }
+        bound = NEGLIGIBLE * largest;
     }
+}
+
+/// The mass of each local cell, or `None` where it is not small. Collective.
+fn small_masses(integrals: &Integrals) -> Result<Vec<Option<f64>>> {
+    let limit = SMALL / squared_diameter(integrals)?;
+    let parts = in_order(runs(integrals.space.mesh().cells().slots(), RUN).map(|cells| {
+        let (mut work, mut masses) = (Work::default(), Vec::<Option<f64>>::with_capacity(cells.len()));
+        for cell in cells {
+            let is_like_last = || integrals.terms.iter().all(|term| term.data.is_same_constant(cell, cell - 1));
+            masses.push(match masses.last() {
+                Some(&last) if is_like_last() => last,
+                _ => small_mass(integrals, cell, limit, &mut work)?,
+            });
+        }
+        Ok(masses)
+    }))?;
+    Ok(concatenate(&parts))
 }
 
 /// The largest mass at a cell's quadrature points, if all are below `limit` times the stiffness.

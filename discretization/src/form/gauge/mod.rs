@@ -26,7 +26,7 @@ use halogrid_linalg::{Device, Vector};
 use halogrid_mesh::Boundary;
 
 use self::kernel::Kernel;
-use self::masses::{Level, Masses, Weight};
+use self::masses::{Level, Weight, levels};
 pub use self::projection::PotentialSolver;
 use self::projection::Projection;
 use self::source::Source;
@@ -57,13 +57,19 @@ pub struct Projections {
 }
 
 impl Gauge {
-    /// `None` if the mass is nowhere small, or the form has no such kernel. Collective.
-    pub(super) fn new(form: &Form, integrals: &Integrals, essential: &Essential, lift: &[f64]) -> Result<Option<Self>> {
+    /// Assembles a system with its gauge, as a part of that takes only one thread. There is no gauge if the mass is
+    /// nowhere small, or the form has no such kernel. Collective.
+    pub(super) fn beside<T>(
+        form: &Form,
+        integrals: &Integrals,
+        essential: &Essential,
+        lift: &[f64],
+        assemble: impl FnOnce() -> Result<T>,
+    ) -> Result<(T, Option<Self>)> {
         let space = &form.space;
-        if !matches!(space.family(), Family::Hcurl | Family::Hdiv) || !form.kernels.is_empty() {
-            return Ok(None);
-        }
-        let Some(masses) = Masses::new(integrals)? else { return Ok(None) };
+        let has_kernel = matches!(space.family(), Family::Hcurl | Family::Hdiv) && form.kernels.is_empty();
+        let levels = if has_kernel { levels(integrals)? } else { Vec::new() };
+        let Some((widest, narrower)) = levels.split_first() else { return Ok((assemble()?, None)) };
         let mut held = essential.boundaries.clone();
         for ((boundary, _), term) in form.robin.iter().zip(integrals.robin.terms()) {
             if space.comm().all_reduce(!term.data.is_zero(), |a, b| a || b)? {
@@ -71,9 +77,14 @@ impl Gauge {
             }
         }
         let potentials = kernel::potentials(space)?;
-        let kernel = |level| Kernel::new(&level, form, essential, lift, &potentials, &held).map(Arc::new);
-        let kernels = masses.levels(space.comm())?.into_iter().map(kernel).collect::<Result<_>>()?;
-        Ok(Some(Self { kernels, source: Source::new(form, integrals, essential, &potentials)? }))
+        let meanwhile = || Ok((assemble()?, Source::new(form, integrals, essential, &potentials)?));
+        let (kernel, (assembled, source)) = Kernel::new(widest, form, essential, lift, &potentials, &held, meanwhile)?;
+        let mut kernels = vec![Arc::new(kernel)];
+        for level in narrower {
+            let (kernel, ()) = Kernel::new(level, form, essential, lift, &potentials, &held, || Ok(()))?;
+            kernels.push(Arc::new(kernel));
+        }
+        Ok((assembled, Some(Self { kernels, source })))
     }
 
     /// For the sources and the essential boundaries of `form`, where some local cells have no mass and the others enough.
@@ -88,8 +99,8 @@ impl Gauge {
         held.extend_from_slice(&essential.boundaries);
         let cells = is_massless.map(|is_massless| if is_massless { Weight::Negligible } else { Weight::Outside });
         let level = Level { largest: 0.0, cells: cells.collect() };
-        let kernel = Kernel::new(&level, form, &essential, &lift, &potentials, &held)?;
-        let mut source = Source::new(form, &form.integrals()?, &essential, &potentials)?;
+        let source = || Source::new(form, &form.integrals()?, &essential, &potentials);
+        let (kernel, mut source) = Kernel::new(&level, form, &essential, &lift, &potentials, &held, source)?;
         add_scaled(&mut source.load, 1.0, &load);
         add_scaled(&mut source.errors, 1.0, &errors);
         Ok(Self { kernels: vec![kernel.into()], source })
