@@ -21,6 +21,8 @@ Given: TypeAlias = ArrayLike | Field | Callable[..., Any]
 
 _ITEM_SHAPES = [(), (1,), (2,), (3,), (2, 2), (3, 3)]
 _AXES = ("x", "y", "z")
+_ALL_COORDINATES = ("x", "xi", "xy", "xyz", "p", "point", "points", "position", "coordinates")
+"""The names of a single parameter that takes the points. Another may be meant for a field."""
 
 
 @dataclass(frozen=True)
@@ -138,10 +140,11 @@ def _arguments(name: str, function: Callable[..., Any]) -> list[str]:
     needed = {own.name for own in parameters if own.default is own.empty}
     names = [own for own in names if own in needed or own in (*_AXES, "t")]
     spatial = [own for own in names if own != "t"]
-    if len(spatial) > 3:
-        raise TypeError(f"{name} takes {', '.join(names)}; give a function of x, y, z and t")
-    if len(spatial) == 1 and spatial[0] not in ("y", "z"):
+    if len(spatial) == 1 and spatial[0].lower() in _ALL_COORDINATES:
         return ["t" if own == "t" else "points" for own in names]
-    if set(spatial) <= set(_AXES):
-        return names or ["points"]
-    return ["t" if own == "t" else _AXES[spatial.index(own)] for own in names]
+    if unknown := [own for own in spatial if own.lower() not in _AXES]:
+        raise InputError(
+            f"{name} takes `{unknown[0]}`, but a function gets only x, y, z and t, or `points`; "
+            "to depend on a field or a parameter, give a formula as text"
+        )
+    return [own.lower() for own in names] or ["points"]

@@ -108,7 +108,7 @@ def _on_grid(result: Result) -> tuple[tuple[int, ...], dict[str, NDArray[np.floa
 
 def _grid_to_meshio(meshio: Any, result: Result) -> Any:
     (nz, ny, nx), fields = _on_grid(result)
-    points = (np.indices((nz, ny, nx)).reshape(3, -1)[::-1].T + 1) * result.spacing
+    points = (np.indices((nz, ny, nx)).reshape(3, -1)[::-1].T + 1) * np.asarray(result.spacing)
     index = np.arange(len(points)).reshape(nz, ny, nx)
     corners = [index[k : nz - 1 + k, j : ny - 1 + j, i : nx - 1 + i].ravel() for k, j, i in _CUBE]
     return meshio.Mesh(points, [("hexahedron", np.stack(corners, axis=1))], point_data=fields)

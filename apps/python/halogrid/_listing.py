@@ -131,7 +131,7 @@ class Listing:
             "blocks": [(SHAPES[own][0], SHAPES[own][2], span(nodes)) for own, nodes in self.blocks],
             "sets": [(names, tag, span(members)) for names, tag, members in self.sets],
             "node_sets": [(names, tag, span(members)) for names, tag, members in self.node_sets],
-            "element_arrays": [(array(*own), flag) for *own, flag in self.element_arrays],
+            "element_arrays": [(array(name, own), flag) for name, own, flag in self.element_arrays],
             "point_arrays": [array(*own) for own in self.point_arrays],
         }
 

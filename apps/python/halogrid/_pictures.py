@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Any, Literal, TypedDict
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._errors import InputError
 
@@ -61,17 +62,20 @@ class Picture:
         return "<halogrid.Picture; use show(), or give plot an output>"
 
 
-def arguments(style: Mapping[str, Any], is_solid: bool) -> list[str]:
-    """The action and the options of `halogrid post`."""
+def arguments(style: Mapping[str, Any], points: NDArray[Any] | None) -> list[str]:
+    """The action and the options of `halogrid post`, for a result with these points or a grid."""
     if unknown := style.keys() - Style.__annotations__.keys():
         known = ", ".join(Style.__annotations__)
         raise TypeError(f"`{min(unknown)}` is no option of a picture; choose from {known}")
     options = {key: own for key, own in style.items() if own is not None and own is not False}
+    is_solid = points is not None and bool(points[:, 2].any())
     is_surface = "plane" not in options and (is_solid or "view_from" in options or "up" in options)
     view = options.pop("view", "surface" if is_surface else "slice")
     if view not in ("slice", "surface"):
         raise InputError(f"view is {view!r}; choose slice or surface")
     words = [view]
+    if points is not None and not points[:, 1:].any():
+        words = ["line", f"--from={points[:, 0].min()},0,0", f"--to={points[:, 0].max()},0,0"]
     for key, value in options.items():
         option = "--from" if key == "view_from" else f"--{key.replace('_', '-')}"
         if value is True or value is np.True_:

@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _FORMAT_VERSION = 1
-_SOLID_CODES = 6
-"""XDMF's codes of solid cells begin here."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -90,7 +88,7 @@ class Result:
         A solid is seen from outside, unless there is a `plane`. `output` names a PNG file to write.
         """
         self._ensure_arrays()
-        words = arguments(style, self._is_solid()) + ([] if field is None else [f"--field={field}"])
+        words = arguments(style, self.points) + [f"--field={field or next(iter(self), '')}"]
         with TemporaryDirectory(prefix="halogrid-") as folder:
             source, target = Path(folder, "result"), Path(output or Path(folder, "picture.png"))
             self._store(source)
@@ -99,12 +97,6 @@ class Result:
             except InputError as error:
                 raise InputError(str(error).replace(str(source), "the result")) from None
             return Picture(target.read_bytes())
-
-    def _is_solid(self) -> bool:
-        """Whether it fills a volume, or is a surface in space."""
-        if self.points is None:
-            return False
-        return bool(self._datasets["mesh/shapes"][0] >= _SOLID_CODES or self.points[:, 2].any())
 
     def _ensure_arrays(self) -> None:
         if not self._datasets:
@@ -158,7 +150,7 @@ def _check_version(path: Path, version: object) -> None:
 
 def _read_all(group: Any, prefix: str = "") -> dict[str, NDArray[Any]]:
     """By their paths, and through links."""
-    datasets = {}
+    datasets: dict[str, NDArray[Any]] = {}
     for name, item in group.items():
         if item is None:
             raise KeyError(f"the file that holds its {prefix}{name} is missing")

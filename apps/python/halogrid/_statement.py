@@ -31,7 +31,8 @@ class Statement:
     def __init__(self, case: Mapping[str, Any] | None, overrides: Overrides, is_shared: bool):
         self.mesh: Mesh | None = None
         self.data: dict[str, Datum] = {}
-        self._is_shared, self._box = is_shared, None
+        self._is_shared = is_shared
+        self._box: Any = None
         self._new_names: list[str] = []
 
         settings = (
@@ -42,7 +43,9 @@ class Statement:
         tables = {key: self._without_mesh((key,), value) for key, value in (case or {}).items()}
         settings = [(keys, self._without_mesh(keys, value)) for keys, value in settings]
 
+        self._overridden = [keys for keys, _ in settings]
         tables = self._plain((), tables)
+        self._overridden = []
         if self._new_names:
             key = next((own for own in tables if own.lower() == "data"), "data")
             tables[key] = {**tables.get(key, {}), **self._new_data()}
@@ -66,6 +69,8 @@ class Statement:
             case ["mesh"] if isinstance(value, Mapping):
                 self.mesh, self._box = None, None
                 return {key: self._without_mesh((*keys, key), own) for key, own in value.items()}
+            case ["mesh"] | ["mesh", "file"] if hasattr(value, "cell_sets"):
+                raise TypeError("the mesh is meshio's; give halogrid.Mesh.from_meshio(mesh)")
             case ["mesh", "file"] if value is not None:
                 self.mesh = None
             case ["mesh", "box"] if value is not None:
@@ -110,7 +115,7 @@ class Statement:
         """The number of cells, if it is known here and may be as small as a vector's length."""
         if self.mesh is not None:
             return self.mesh._native.file_cell_count
-        box = self._box if isinstance(self._box, Mapping) else {}
+        box: Mapping[str, Any] = self._box if isinstance(self._box, Mapping) else {}
         counts = list(box.get("cells", []))
         if not counts or not all(isinstance(count, Integral) for count in counts):
             return None
@@ -124,8 +129,14 @@ class Statement:
         return self._supply(keys, array)
 
     def _supply(self, keys: Keys, value: Given) -> Any:
+        """What stands for it in the text. One that `set` replaces is never looked at."""
+        if any(keys[: len(own)] == own for own in self._overridden):
+            return 0
         path, lower = ".".join(keys), [key.lower() for key in keys]
-        if lower[0] not in (*_WITH_COEFFICIENTS, "output", "wells", "points"):
+        if (
+            lower[0] not in (*_WITH_COEFFICIENTS, "output", "wells", "points")
+            or lower[-1] == "where"
+        ):
             raise InputError(f"{path} cannot be a function or a Field; give it as a case file does")
         if isinstance(value, Field) and value.mesh._native.ranks > 1 and not self._is_shared:
             raise InputError(f"{path} is spread over several ranks; give the run their comm")
