@@ -45,6 +45,7 @@ jobs:
         with:
           name: distributions
           path: distributions
+      - run: pip install uv
       - run: HALOGRID_WHEEL=$(echo distributions/*.whl) apps/python/check
 
   release:
