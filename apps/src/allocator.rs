@@ -1,4 +1,4 @@
-//! The programs' allocator.
+//! The allocator of the programs, and so of the Python module.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout};
@@ -21,6 +21,11 @@ pub(crate) fn sparingly<T>(work: impl FnOnce() -> T) -> T {
     let result = work();
     mimalloc::option_set(mi_option_purge_delay, delay);
     result
+}
+
+/// Gives the memory that is kept for reuse back to the system.
+pub fn return_free_memory() {
+    mimalloc::collect(true);
 }
 
 #[inline]

@@ -13,6 +13,7 @@ pub mod programs;
 mod report_file;
 mod start;
 
+pub use allocator::return_free_memory;
 pub use case_run::CaseRun;
 pub use files::Files;
 pub use grad_div::GradDiv;

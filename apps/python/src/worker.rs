@@ -34,6 +34,9 @@ const STACK_BYTES: usize = 8 << 20;
 /// How often a waiting caller looks for Ctrl-C, and shows the progress.
 const TICK: Duration = Duration::from_millis(100);
 
+/// After this long without a call, the worker returns its free memory, which Python cannot use.
+const IDLE_TIME: Duration = Duration::from_secs(1);
+
 /// What lasts from call to call.
 #[derive(Default)]
 pub(crate) struct State {
@@ -223,10 +226,20 @@ fn queue() -> PyResult<Sender<Job>> {
         // Zero leaves the choice to rayon.
         let threads = launcher.map_or(0, Launcher::share_of_cores);
         let Ok(_pool) = ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build() else { return };
-        jobs.into_iter().for_each(|job| job());
+        while let Some(job) = next_job(&jobs) {
+            job();
+        }
     };
     let spawned = thread::Builder::new().name("halogrid".into()).stack_size(STACK_BYTES).spawn(serve);
     spawned.map_err(|error| MachineError::new_err(format!("a thread cannot start: {error}")))?;
     mem::forget(worker.replace((process::id(), queue.clone())));
     Ok(queue)
+}
+
+fn next_job(jobs: &Receiver<Job>) -> Option<Job> {
+    if let Ok(job) = jobs.recv_timeout(IDLE_TIME) {
+        return Some(job);
+    }
+    halogrid_apps::return_free_memory();
+    jobs.recv().ok()
 }
