@@ -325,7 +325,7 @@ impl Linear {
         let method = match (plan, self.assembler.structure()) {
             (Plan::Blocks, [_]) => "GMRES with multigrid".into(),
             (Plan::Blocks, _) => "GMRES with a block-triangular preconditioner and multigrid".into(),
-            (Plan::Direct, _) => "sparse direct LU".into(),
+            (Plan::Direct, _) => "sparse direct factors".into(),
             (Plan::Multigrid | Plan::Algebraic, _) => convergence.method.clone(),
         };
         self.record.add(convergence, method);

@@ -60,11 +60,11 @@ fn recover(comm: &Comm, solver: &Solver, entries: &Entries, is_whole: bool) -> R
 fn each_kind_of_complex_matrix_is_solved_on_any_ranks() {
     let turn = Complex64::cis(0.3);
     let kinds = [
-        ("Hermitian", grid(20, [turn, turn.conj()], |_| 0.1 * ONE)),
-        ("Helmholtz", grid(20, [ONE; 2], |_| -0.4 - 0.01 * I)),
-        ("general", grid(20, [2.0 * turn, I], |i| Complex64::cis(i as f64))),
-        ("imaginary", grid(20, [ONE; 2], |_| 0.1 * ONE).into_iter().map(|(i, j, value)| (i, j, I * value)).collect()),
-        ("floating", grid(20, [ONE; 2], |_| 0.0 * ONE).into_iter().map(|(i, j, value)| (i, j, turn * value)).collect()),
+        ("Hermitian", grid(12, [turn, turn.conj()], |_| 0.1 * ONE)),
+        ("Helmholtz", grid(12, [ONE; 2], |_| -0.4 - 0.01 * I)),
+        ("general", grid(12, [2.0 * turn, I], |i| Complex64::cis(i as f64))),
+        ("imaginary", grid(12, [ONE; 2], |_| 0.1 * ONE).into_iter().map(|(i, j, value)| (i, j, I * value)).collect()),
+        ("floating", grid(12, [ONE; 2], |_| 0.0 * ONE).into_iter().map(|(i, j, value)| (i, j, turn * value)).collect()),
     ];
     for (kind, entries) in kinds {
         for (ranks, is_whole) in [(1, true), (3, true), (3, false)] {

@@ -113,8 +113,8 @@ fn a_complex_matrix_or_right_hand_side_gives_a_complex_solution() {
             Vec::from_iter(text.lines().skip(2).flat_map(|line| line.split(' ')).map(|x| x.parse::<f64>().unwrap()));
         assert!(x.len() == 4 && x.iter().zip([1.0, 0.0, 0.0, 1.0]).all(|(x, y)| (x - y).abs() < 1e-9), "{text}");
     }
-    let run = succeed(&format!("halogrid solve {0}/h.mtx --rhs {b}", folder.path().display()));
-    let summary = succeed(&format!("halogrid post {}/solution.h5", run.folder.path().display())).stdout;
+    let solved = succeed(&format!("halogrid solve {0}/h.mtx --rhs {b}", folder.path().display()));
+    let summary = run(&format!("halogrid post {}/solution.h5", solved.folder.path().display())).stdout;
     assert!(summary.contains("complex") && summary.contains("2-norm 1.41421"), "{summary}");
 }
 

@@ -21,10 +21,10 @@ const CANCELLED: f64 = 1e-5;
 /// The least share of the blocks' places that have entries. A scalar stencil fills half of them at most.
 const LEAST_FILL: f64 = 0.55;
 /// With fewer entries in a row, it is no system in two dimensions or more.
-const FEWEST_ENTRIES: f64 = 8.0;
+pub(super) const FEWEST_ENTRIES: f64 = 8.0;
 
 /// A row's id, with its `(column, value)`.
-type Row = (u64, Vec<(u64, f64)>);
+pub(super) type Row = (u64, Vec<(u64, f64)>);
 
 impl Matrix {
     /// The unknowns of a node, or 1 if it does not look like a system whose nodes are each on one rank. Collective.
@@ -52,7 +52,7 @@ impl Checked<'_> {
 }
 
 /// The rows of the sample that are among the `owned` ones. The runs are spread evenly over all `rows`.
-fn sample(rows: u64, owned: Range<u64>) -> Vec<u64> {
+pub(super) fn sample(rows: u64, owned: Range<u64>) -> Vec<u64> {
     let all_runs = rows.div_ceil(RUN);
     let mut runs = Vec::from_iter((0..RUNS).map(|k| (2 * k + 1) * all_runs / (2 * RUNS)));
     runs.dedup();
@@ -60,18 +60,22 @@ fn sample(rows: u64, owned: Range<u64>) -> Vec<u64> {
 }
 
 fn likely_size(rows: &[Row], is_whole: impl Fn(usize) -> bool) -> usize {
-    // Essential conditions spoil the sums of the rows next to them.
-    let cancels = |size| 3 * rows.iter().filter(|row| other_components_cancel(row, size)).count() > rows.len();
+    let cancels = |size| mostly_cancel(rows, size, |id| id as usize % size);
     SIZES.into_iter().find(|&size| is_whole(size) && cancels(size) && fill(rows, size) >= LEAST_FILL).unwrap_or(1)
 }
 
+/// Whether the other components cancel in over a third of the rows. Essential conditions spoil the sums next to them.
+pub(super) fn mostly_cancel(rows: &[Row], count: usize, component: impl Fn(u64) -> usize) -> bool {
+    3 * rows.iter().filter(|row| other_components_cancel(row, count, &component)).count() > rows.len()
+}
+
 /// Whether a row has entries in other components than its own, and those of each sum to zero.
-fn other_components_cancel((id, entries): &Row, size: usize) -> bool {
-    let (own, mut sums, mut coupling, mut whole) = (*id as usize % size, vec![0.0; size], 0.0, 0.0);
+fn other_components_cancel((id, entries): &Row, count: usize, component: impl Fn(u64) -> usize) -> bool {
+    let (own, mut sums, mut coupling, mut whole) = (component(*id), vec![0.0; count], 0.0, 0.0);
     for &(column, value) in entries {
         whole += value.abs();
-        if column as usize % size != own {
-            sums[column as usize % size] += value;
+        if component(column) != own {
+            sums[component(column)] += value;
             coupling += value.abs();
         }
     }

@@ -2,6 +2,7 @@
 
 mod block_size;
 mod blocks;
+mod components;
 mod incidence;
 mod indices;
 mod ops;

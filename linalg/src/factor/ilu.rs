@@ -10,7 +10,7 @@ use super::schedule::Schedule;
 use super::threshold;
 use crate::backend::prelude::*;
 use crate::backend::{Buffer, Device, Recording};
-use crate::{Matrix, Ordering};
+use crate::{Matrix, Ordering, Precondition};
 
 /// ILU(0) or threshold ILU of each rank's diagonal block.
 ///
@@ -89,18 +89,20 @@ impl Ilu {
         })
     }
 
+    /// The number of entries in this rank's `L` and `U`, with the diagonal counted once.
+    pub fn entries(&self) -> usize {
+        self.factors.lower.entries() + self.factors.upper.entries()
+    }
+}
+
+impl Precondition for Ilu {
     /// `x ← (LU)⁻¹ b`, without messages. It must not be called inside a recording.
-    pub fn apply(&mut self, b: &Buffer<f64>, x: &mut Buffer<f64>) -> Result<()> {
+    fn apply(&mut self, b: &Buffer<f64>, x: &mut Buffer<f64>) -> Result<()> {
         self.device.scatter(b, Some(&self.permutation.rows), None, 1, 0.0, &mut self.work)?;
         match &self.recording {
             Some(recording) => recording.replay()?,
             None => self.device.substitute(&self.factors, &mut self.work)?,
         }
         self.device.scatter(&self.work, Some(&self.permutation.places), None, 1, 0.0, x)
-    }
-
-    /// The number of entries in this rank's `L` and `U`, with the diagonal counted once.
-    pub fn entries(&self) -> usize {
-        self.factors.lower.entries() + self.factors.upper.entries()
     }
 }

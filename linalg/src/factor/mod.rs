@@ -1,4 +1,4 @@
-//! Incomplete and complete LU factorizations, and the orderings for them.
+//! Incomplete and exact factorizations, and the orderings for them.
 
 mod direct;
 mod ilu;

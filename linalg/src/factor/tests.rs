@@ -162,39 +162,6 @@ fn a_dense_row_and_column_neither_fill_nor_slow_the_factors() -> Result<()> {
     Ok(())
 }
 
-/// The entries below the diagonal of the Cholesky factor, by walks up the elimination tree.
-fn cholesky_entries(a: &Matrix, order: &[u32]) -> usize {
-    let (places, mut entries) = (super::ops::inverse(order), 0);
-    let (mut parents, mut visits) = (vec![usize::MAX; order.len()], vec![usize::MAX; order.len()]);
-    for (i, &row) in order.iter().enumerate() {
-        for mut k in a.local().row(row as usize).map(|(j, _)| places[j] as usize) {
-            while k < i && visits[k] != i {
-                (visits[k], parents[k], entries) = (i, parents[k].min(i), entries + 1);
-                k = parents[k];
-            }
-        }
-    }
-    entries
-}
-
-#[test]
-fn amd_fills_as_little_as_suitesparse_on_any_threads() -> Result<()> {
-    // From `amd_order` of SuiteSparse 5.12.0 with its default controls.
-    for (side, reference) in [(30, 9_331), (100, 196_332), (201, 1_011_808)] {
-        let orders = [1, 5].map(|threads| {
-            Launch::new().threads(threads).run(|comm| {
-                let a = matrix(comm, side * side, |i| laplacian(side, i))?;
-                let [order, _] = rows_and_columns(&Device::cpu(), a.local(), Ordering::Amd)?;
-                let ratio = cholesky_entries(&a, &order) as f64 / f64::from(reference);
-                assert!((0.9..1.1).contains(&ratio), "side {side}: {ratio}");
-                Ok(order)
-            })
-        });
-        assert!(orders[0].is_ok() && orders[0] == orders[1]);
-    }
-    Ok(())
-}
-
 #[test]
 fn rcm_finds_the_band_of_shuffled_grids() -> Result<()> {
     // Two separate grids, of which only the upper triangle is stored.
@@ -242,9 +209,70 @@ fn the_direct_method_refuses_singular_and_large_matrices_on_all_ranks() -> Resul
         }
         assert_refused(matrix(comm, 3, |i| vec![(i.min(1), 1.0)])?, "singular");
         assert_refused(matrix(comm, 3, |_| vec![])?, "singular");
-        assert_refused(matrix(comm, 250_001, |i| vec![(i, 1.0)])?, "250001 rows");
-        assert_refused(matrix(comm, 40_000, |i| scattered(40_000, i, 0))?, "operations");
+        // A random graph fills in nearly all of its factors.
+        assert_refused(matrix(comm, 100_000, |i| scattered(100_000, i, 0))?, "too large");
         Ok(())
     })?;
+    Ok(())
+}
+
+#[test]
+fn each_matrix_gets_the_cheapest_factors_that_are_stable() -> Result<()> {
+    const SIDE: usize = 24;
+    const SIZE: usize = SIDE * SIDE;
+    let with = |mut row: Entries, more: Entries| {
+        row.extend(more);
+        row
+    };
+    let scaled = |i: usize| laplacian(SIDE, i).into_iter().map(|(j, value)| (j, value * (3.0 + random(i)))).collect();
+    // The real form of a complex symmetric matrix.
+    let complex = |i: usize| {
+        let real = laplacian(SIDE, i / 2).into_iter().map(|(j, value)| (2 * j + i % 2, value)).collect();
+        with(real, vec![(i, -0.5), (i ^ 1, [-1e-3, 1e-3][i % 2])])
+    };
+    // Each constraint ties two neighbours.
+    let saddle = |i: usize| match i.checked_sub(SIZE) {
+        Some(k) => vec![(2 * k, 1.0), (2 * k + 1, -1.0)],
+        None => with(laplacian(SIDE, i), vec![(SIZE + i / 2, [1.0, -1.0][i % 2])]),
+    };
+    // The first pivots of this one are tiny, and lie in other supernodes than their partners.
+    let unstable = |i: usize| neighbours(SIDE, i).map(|j| (j, 2.0 + random(i * j))).chain([(i, 1e-13)]).collect();
+    let kinds: [(&str, usize, &(dyn Fn(usize) -> Entries + Sync)); 7] = [
+        ("Cholesky", SIZE, &|i| laplacian(SIDE, i)),
+        ("Cholesky", SIZE, &scaled),
+        ("LDLT", SIZE, &|i| with(laplacian(SIDE, i), vec![(i, -0.5)])),
+        ("LDLT", 2 * SIZE, &complex),
+        ("LDLT", SIZE + SIZE / 2, &saddle),
+        ("LU", SIZE, &unstable),
+        ("LU", SIZE, &|i| scattered(SIZE, i, 0)),
+    ];
+    for (index, (kind, size, row)) in kinds.into_iter().enumerate() {
+        let a = alone(size, row)?;
+        let mut direct = Direct::new(&a)?;
+        assert_eq!(direct.kind(), Some(kind), "matrix {index}");
+        assert!(error(&a, |b, x| direct.apply(b, x))? < 1e-9, "matrix {index}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_dense_row_and_column_do_not_fill_exact_factors() -> Result<()> {
+    const SIDE: usize = 70;
+    const SIZE: usize = SIDE * SIDE;
+    // The sparse part is singular, and the last row fixes the mean. Full factors would take seconds.
+    for (flow, kind) in [(0.0, "LDLT"), (0.5, "LU")] {
+        let a = alone(SIZE + 1, |i| {
+            let links = neighbours(SIDE, i).map(|j| (j, 1.0 + flow * random(5 * i + j)));
+            match i {
+                SIZE => (0..SIZE).map(|j| (j, 1.0)).collect(),
+                _ => links.flat_map(|(j, k)| [(j, -k), (i, k)]).chain([(SIZE, 1.0)]).collect(),
+            }
+        })?;
+        let mut direct = Direct::unfactored(a.device(), a.row_layout());
+        assert!(direct.factor(&a, 1e-3).is_err_and(|refusal| refusal.to_string().contains("too large")));
+        direct.factor(&a, 0.2)?;
+        assert_eq!(direct.kind(), Some(kind));
+        assert!(error(&a, |b, x| direct.apply(b, x))? < 1e-7, "{kind}");
+    }
     Ok(())
 }

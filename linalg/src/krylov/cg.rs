@@ -79,7 +79,7 @@ impl<T: Precision> Iteration for Cg<T> {
             monitor.count_energy(alpha * rho);
             let norm =
                 if monitor.scales_rows { scaled_norm(m, monitor.norm)? } else { space.comm.sum(squared)?.sqrt() };
-            if monitor.is_done(norm) {
+            if monitor.is_done(norm)? {
                 break;
             }
         }

@@ -43,7 +43,7 @@ impl Iteration for Gmres {
             (column, norm) = orthogonalize(space, &basis[..=j], w)?;
             let pivot = least_squares.push(column, norm);
             if !monitor.is_positive("GMRES needs a regular matrix and preconditioner", "a pivot", pivot)
-                || monitor.is_done(least_squares.residual())
+                || monitor.is_done(least_squares.residual())?
             {
                 break;
             }

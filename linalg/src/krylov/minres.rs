@@ -63,7 +63,7 @@ impl Iteration for Minres {
             space.axpby(cos * eta, w, 1.0, x)?;
             space.axpby(-cos * eta / gamma, u, sin * sin, r)?;
             eta *= sin;
-            if monitor.is_done(space.norm(r)?) {
+            if monitor.is_done(space.norm(r)?)? {
                 return Ok(());
             }
         }

@@ -1,9 +1,19 @@
 //! Follows the residuals of a method, and ends an iteration that has succeeded or will not.
 
+use halogrid_comm::Result;
+
 /// The residual may lag behind the required rate by this factor, since its first steps are uneven.
 const RATE_SLACK: f64 = 10.0;
 /// A restarted method stagnates if a whole cycle leaves this share of the residual, since the next will do the same.
 const STAGNANT: f64 = 0.999;
+
+/// A rival is asked from this iteration on, by when a method that suits the matrix has nearly finished.
+const FAIR_TRIAL: usize = 25;
+/// A forecast is trusted up to this many times the iterations so far.
+const FORECAST_REACH: f64 = 4.0;
+
+/// Another method. Given the iterations that the running one is expected to need yet, it tells whether it takes over.
+pub(crate) type Rival = Box<dyn Fn(f64) -> Result<bool>>;
 
 /// When to give a method up.
 #[derive(Clone, Copy)]
@@ -35,6 +45,7 @@ pub(crate) struct Monitor {
     reference: f64,
     limit: usize,
     pub(crate) ending: Option<Ending>,
+    pub(crate) rival: Option<Rival>,
     /// Whether CG follows `‖D⁻¹r‖`, in which large rows do not hide the others.
     pub(crate) scales_rows: bool,
     /// The 2-norm of the method's own residual, its goal, and the caller's norm over it.
@@ -59,6 +70,7 @@ impl Monitor {
             reference,
             limit: limit.unwrap_or(usize::MAX),
             ending: None,
+            rival: None,
             scales_rows: false,
             norm: first,
             goal: 0.0,
@@ -136,7 +148,7 @@ impl Monitor {
     }
 
     /// Counts an iteration that left a residual of this 2-norm, and tells whether to stop.
-    pub(super) fn is_done(&mut self, norm: f64) -> bool {
+    pub(super) fn is_done(&mut self, norm: f64) -> Result<bool> {
         self.norm = norm;
         self.norms.push(self.ratio * norm);
         let (iteration, residual) = (self.iterations(), self.ratio * norm / self.reference);
@@ -164,10 +176,19 @@ impl Monitor {
                 self.ratio * self.next_half / self.reference,
                 self.required.iterations
             )))
+        } else if self.is_outrun()? {
+            Some(Ending::Failed(format!("the residual is still {residual:.1e}, and exact factors are faster")))
         } else {
             None
         };
-        self.ending.is_some()
+        Ok(self.ending.is_some())
+    }
+
+    /// Asks the rival, with the iterations that are left at the mean rate so far.
+    fn is_outrun(&self) -> Result<bool> {
+        let Some(rival) = self.rival.as_ref().filter(|_| self.iterations() >= FAIR_TRIAL) else { return Ok(false) };
+        let gain = (self.start.1 / self.norm).ln().max(0.0) / (self.iterations() - self.start.0) as f64;
+        rival(((self.norm / self.goal).ln() / gain).min(FORECAST_REACH * self.iterations() as f64))
     }
 
     pub(super) fn fail(&mut self, reason: String) {

@@ -198,7 +198,7 @@ impl SystemMatrix {
         (0..count).map(|k| values.component(k, count)).collect()
     }
 
-    /// Looks for nodes in a caller's matrix that has come without a block size.
+    /// Looks for nodes or components in a caller's matrix that has come without a block size.
     pub(super) fn find_nodes(&mut self) -> Result<()> {
         let is_bare = !self.is_definite() && self.hierarchy.coarsenings.is_empty() && self.hierarchy.coarsest.is_none();
         let lacks_nodes = self.near_null.as_ref().is_none_or(|given| given.block_size() == 1 && given.count() > 1);
@@ -208,6 +208,8 @@ impl SystemMatrix {
             tracing::info!("the matrix has nodes of {size} unknowns");
             let given = self.near_null.as_ref().map(|given| given.with_block_size(size));
             self.near_null = Some(Arc::new(given.unwrap_or_else(|| NearNull::constants(size))));
+        } else if self.near_null.is_none() {
+            self.near_null = a.component_constants()?.map(Arc::new);
         }
         Ok(())
     }

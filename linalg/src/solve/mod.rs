@@ -4,6 +4,7 @@
 mod accuracy;
 mod complex;
 mod equation;
+mod exact;
 mod matrix;
 mod null;
 mod options;
@@ -16,6 +17,7 @@ mod saddle;
 mod stage;
 mod trials;
 
+use std::cell::RefCell;
 use std::mem::take;
 use std::rc::Rc;
 use std::time::Instant;
@@ -32,6 +34,7 @@ use self::stage::{Builder, Stage, Symbolic};
 use crate::Operator;
 use crate::backend::prelude::*;
 use crate::backend::{Buffer, Device};
+use crate::factor::Direct;
 use crate::krylov::Vector;
 
 /// A matrix with its preconditioner and the vectors of its method.
@@ -43,6 +46,10 @@ pub struct Setup {
     fallback_chain: Vec<Plan>,
     next: usize,
     stage: Option<Stage>,
+    /// The preconditioners of those that suited the matrix.
+    tried: Vec<Preconditioner>,
+    /// The exact factors, or what is known of their cost.
+    direct: Rc<RefCell<Direct>>,
     /// The name of the last stage, and why those before it were given up.
     method: String,
     given_up: Vec<String>,
@@ -80,6 +87,8 @@ impl Setup {
             let mut setup = Self {
                 solve: solve.clone(),
                 fallback_chain: fallback_chain(solve, &matrix, equation.properties)?,
+                direct: Rc::new(RefCell::new(Direct::unfactored(matrix.device(), matrix.layout()))),
+                tried: Vec::new(),
                 matrix,
                 equation,
                 next: 0,
@@ -114,7 +123,13 @@ impl Setup {
                 && equation.properties == self.equation.properties
                 && (!is_transformed || equation.form.has_pattern_of(&self.equation.form)?);
             (self.matrix, self.equation, self.fallback_chain, self.is_proven) = (matrix, equation, plans, false);
+            if resumes {
+                self.direct.borrow_mut().forget_values();
+            } else {
+                self.direct.replace(Direct::unfactored(self.matrix.device(), self.matrix.layout()));
+            }
             if let (Some(symbolic), true) = (old_stage, resumes) {
+                self.tried.pop();
                 (self.symbolic, self.next) = (symbolic, self.next - 1);
                 self.set_up_next()?;
             }
@@ -220,7 +235,7 @@ impl Setup {
         if self.stage.is_some() {
             return Ok(());
         }
-        (self.next, self.given_up, self.is_refreshed) = (0, Vec::new(), false);
+        (self.next, self.tried, self.given_up, self.is_refreshed) = (0, Vec::new(), Vec::new(), false);
         self.set_up_next()?.map_or(Ok(()), |refusal| Err(refusal.cause.error(self.explain(&refusal))))
     }
 
@@ -231,7 +246,11 @@ impl Setup {
     /// The next one that is worth a trial, with its place in the chain.
     fn next_plan(&self) -> Option<(usize, Plan)> {
         let mut plans = self.fallback_chain.iter().copied().enumerate().skip(self.next);
-        plans.find(|(_, plan)| plan.cycle != Cycle::Singular || self.may_be_singular)
+        plans.find(|(_, plan)| match plan.preconditioner {
+            Preconditioner::Direct => !self.tried.contains(&Preconditioner::Direct),
+            _ if self.has_unused_factors() => false,
+            _ => plan.cycle != Cycle::Singular || self.may_be_singular,
+        })
     }
 
     /// Sets up the next plan that suits the matrix, or returns why the last one did not.
@@ -250,9 +269,12 @@ impl Setup {
             }
             let (start, symbolic) = (Instant::now(), self.symbolic.take());
             self.is_refreshed = symbolic.is_some();
-            let builder =
-                Builder { plan, solve: &self.solve, equation: &self.equation, matrix: &self.matrix, symbolic };
-            match builder.build() {
+            let (solve, equation, matrix, direct) = (&self.solve, &self.equation, &self.matrix, &self.direct);
+            let stage = Builder { plan, solve, equation, matrix, direct, symbolic }.build();
+            if !matches!(stage, Ok(None)) && self.tried.last() != Some(&plan.preconditioner) {
+                self.tried.push(plan.preconditioner);
+            }
+            match stage {
                 Err(Error::NotConverged(_)) if self.is_refreshed => continue,
                 // Multigrid in double precision comes next, and the method's name tells of that.
                 Err(Error::NotConverged(reason)) if matches!(plan.cycle, Cycle::Mixed | Cycle::Singular) => {

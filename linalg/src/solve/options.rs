@@ -6,6 +6,7 @@ use std::str::FromStr;
 use halogrid_comm::{Error, Result, ensure_input};
 
 use crate::backend::Choice;
+use crate::factor::Direct;
 
 /// An enum whose variants are displayed as, and parsed from, the given names.
 macro_rules! choices {
@@ -191,6 +192,8 @@ pub struct Solve {
     pub fill_limit: f64,
     /// The iterations between GMRES's restarts.
     pub restart: usize,
+    /// The most seconds that exact factors may be expected to take, unless they are asked for.
+    pub direct_patience: f64,
     /// Whether to keep what makes [`Setup::update`](super::Setup::update) cheap.
     pub expects_updates: bool,
 }
@@ -204,6 +207,7 @@ impl Default for Solve {
             ordering: Ordering::Auto,
             fill_limit: 2.0,
             restart: 30,
+            direct_patience: Direct::PATIENCE,
             expects_updates: false,
         }
     }

@@ -2,12 +2,10 @@
 
 use halogrid_comm::{Error, Result};
 
+use super::exact::Allowance;
 use super::matrix::{Form, MatrixFree, SystemMatrix};
 use super::options::{Method, Preconditioner, Solve};
 use super::properties::Properties;
-
-/// Up to this many rows exact factors are cheap, and come before incomplete ones.
-const SMALL: u64 = 10_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Plan {
@@ -15,6 +13,8 @@ pub(super) struct Plan {
     pub(super) preconditioner: Preconditioner,
     /// What counts if that is multigrid.
     pub(super) cycle: Cycle,
+    /// What counts if it is the direct method.
+    pub(super) allowance: Option<Allowance>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,7 +38,7 @@ pub(super) fn fallback_chain(solve: &Solve, matrix: &SystemMatrix, properties: P
         refuse_division(solve, properties)?;
     }
 
-    let (rows, is_definite) = (matrix.layout().global_len(), matrix.is_definite());
+    let is_definite = matrix.is_definite();
     let may_be_definite = properties.is_symmetric && properties.is_positive;
     let lacks_preconditioner =
         matches!(matrix.form, Form::MatrixFree(MatrixFree { single: None, double: None, entries: None, .. }));
@@ -47,6 +47,7 @@ pub(super) fn fallback_chain(solve: &Solve, matrix: &SystemMatrix, properties: P
         (true, false) => [Ilu0, Ilut, Amg],
         (false, _) => [Amg, Ilut, Ilu0],
     };
+    let mut allowances = vec![Allowance::Unlimited];
     let preconditioners = match solve.preconditioner {
         Preconditioner::Auto if lacks_preconditioner => vec![Preconditioner::None],
         Preconditioner::Auto if matrix.entries().is_none() => vec![Amg],
@@ -54,18 +55,23 @@ pub(super) fn fallback_chain(solve: &Solve, matrix: &SystemMatrix, properties: P
         Preconditioner::Auto if properties.is_diagonal => vec![Jacobi],
         Preconditioner::Auto if matches!(solve.method, Cg | Minres) => vec![Amg, Jacobi],
         Preconditioner::Auto => {
-            let mut all = iterative.to_vec();
-            let is_easy = properties.is_positive && iterative[0] == Amg;
-            all.insert(if rows <= SMALL { usize::from(is_easy) } else { all.len() }, Direct);
-            all.push(Preconditioner::None);
+            let [first, second, third] = iterative;
+            let mut all = vec![first, Direct, second, third, Direct, Preconditioner::None];
+            allowances = vec![Allowance::Moderate, Allowance::Large];
+            let is_easy = properties.is_positive && first == Amg;
+            if !is_easy {
+                all.insert(0, Direct);
+                allowances.insert(0, Allowance::Slight);
+            }
             all
         }
         Multigrid => vec![Amg],
         forced => vec![forced],
     };
 
-    let mut plans = Vec::new();
+    let (mut plans, mut allowances) = (Vec::new(), allowances.into_iter());
     for preconditioner in preconditioners {
+        let allowance = if preconditioner == Direct { allowances.next() } else { None };
         let methods: &[_] = match (solve.method, preconditioner) {
             (Method::Auto, Ilu0 | Ilut | Direct) => &[Gmres],
             (Method::Auto, _) if is_definite => &[Cg],
@@ -83,7 +89,9 @@ pub(super) fn fallback_chain(solve: &Solve, matrix: &SystemMatrix, properties: P
             _ => &[Cycle::Double],
         };
         plans.extend(
-            methods.iter().flat_map(|&method| cycles.iter().map(move |&cycle| Plan { method, preconditioner, cycle })),
+            methods
+                .iter()
+                .flat_map(|&method| cycles.iter().map(move |&cycle| Plan { method, preconditioner, cycle, allowance })),
         );
     }
     Ok(plans)

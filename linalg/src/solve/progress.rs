@@ -126,9 +126,7 @@ impl Setup {
         }
         let notes = [&self.equation.notes[..], &self.given_up].concat();
         let method = self.method.clone();
-        let mut preconditioners =
-            Vec::from_iter(self.fallback_chain[..self.next].iter().map(|plan| plan.preconditioner));
-        preconditioners.dedup();
+        let preconditioners = self.tried.clone();
         if failure.is_some() {
             self.given_up.truncate(given_up);
             // If no plan was of use, the next solve has no reason to prefer the last.
@@ -226,7 +224,7 @@ impl Setup {
             Some(Plan { preconditioner: Preconditioner::Amg, cycle, .. }) => {
                 Ok(matches!(cycle, Cycle::Mixed | Cycle::Double))
             }
-            Some(Plan { preconditioner: Preconditioner::Direct, .. }) => self.has_exact_factors(),
+            Some(Plan { allowance: Some(allowance), .. }) => self.has_exact_factors(allowance),
             _ => Ok(false),
         }
     }
@@ -261,6 +259,7 @@ impl Setup {
     /// Iterates until the method's own residual has fallen by `reduction`, or until it restarts or fails.
     pub(super) fn pass(&mut self, progress: &mut Progress, reduction: f64) -> Result<()> {
         let is_last = !self.has_plans();
+        progress.monitor.rival = self.rival()?;
         let stage = self.stage.as_mut().expect("a solve begins with a stage, and ends when there is none");
         let required =
             if is_last && progress.stop.max_iterations.is_some() { RequiredProgress::NONE } else { stage.required };

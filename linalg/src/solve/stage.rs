@@ -8,6 +8,7 @@ use halogrid_comm::{Error, Result};
 use super::check_size;
 use super::complex::RealPart;
 use super::equation::Equation;
+use super::exact::Allowance;
 use super::matrix::{Form, MatrixFree, Preconditioning, SystemMatrix};
 use super::options::{Method, Ordering, Preconditioner, Solve, Tolerance};
 use super::plan::{Cycle, Plan};
@@ -20,7 +21,7 @@ use crate::krylov::{
 };
 use crate::multigrid::{Amg, AmgKind, Boxed, DENSE_ROWS, LevelMatrix, SCALAR_SHIFT, polynomial};
 use crate::stencil::{ScaledStencil, detect, is_sparse_enough};
-use crate::{Conservation, Identity, Matrix, Operator, Precision, Precondition};
+use crate::{Conservation, Identity, Matrix, Operator, Precision};
 
 /// Structured multigrid is given up if an iteration does not cut the residual by this factor.
 const STENCIL_RATE: f64 = 0.33;
@@ -50,21 +51,7 @@ pub(super) struct Stage {
 /// What serves again for new values on the same pattern.
 pub(super) enum Symbolic {
     Amg(Amg),
-    Factors(Rc<RefCell<Factors>>),
-}
-
-pub(super) enum Factors {
-    Incomplete(Box<Ilu>),
-    Exact(Box<Direct>),
-}
-
-impl Precondition for Factors {
-    fn apply(&mut self, b: &Vector, x: &mut Vector) -> Result<()> {
-        match self {
-            Factors::Incomplete(factors) => factors.apply(b, x),
-            Factors::Exact(factors) => factors.apply(b, x),
-        }
-    }
+    Ilu(Rc<RefCell<Ilu>>),
 }
 
 /// Sets up a plan.
@@ -73,6 +60,7 @@ pub(super) struct Builder<'a> {
     pub(super) solve: &'a Solve,
     pub(super) equation: &'a Equation,
     pub(super) matrix: &'a SystemMatrix,
+    pub(super) direct: &'a Rc<RefCell<Direct>>,
     pub(super) symbolic: Option<Symbolic>,
 }
 
@@ -86,9 +74,12 @@ impl Builder<'_> {
             (Form::Sparse(_), Cycle::Mixed) if self.equation.has_extreme_contrast() => return Ok(None),
             (Form::Sparse(a), _) => a,
         };
+        if let Some(allowance) = plan.allowance {
+            return self.exact(a, allowance);
+        }
         Ok(Some(match plan.preconditioner {
             Preconditioner::None => self.finish(unpreconditioned(1.0)),
-            Preconditioner::Ilu0 | Preconditioner::Ilut | Preconditioner::Direct => self.factored(a),
+            Preconditioner::Ilu0 | Preconditioner::Ilut => self.incomplete(a),
             _ if matches!(plan.cycle, Cycle::Mixed | Cycle::Singular) => self.with_multigrid::<f32>(a),
             Preconditioner::Jacobi => self.on_diagonal::<f64>(a, |_, _| Ok((Box::new(Identity), "Jacobi".into()))),
             Preconditioner::Chebyshev => self.on_diagonal(a, |builder, level| {
@@ -262,7 +253,17 @@ impl Builder<'_> {
         Ok((m, if level.matrix.row_layout().global_len() <= DENSE_ROWS { "a dense inverse" } else { name }.into()))
     }
 
-    fn factored(mut self, a: &Matrix) -> Result<Stage> {
+    fn exact(self, a: &Matrix, allowance: Allowance) -> Result<Option<Stage>> {
+        let direct = self.direct.clone();
+        match direct.borrow_mut().factor(a, allowance.seconds(self.solve, a)?) {
+            Err(refusal) if allowance.may_grow(&refusal) => return Ok(None),
+            outcome => outcome?,
+        }
+        let name = format!("sparse direct {}", direct.borrow().kind().unwrap_or_default());
+        self.finish(Preconditioning { is_recordable: false, ..Preconditioning::new(Box::new(direct), &name) }).map(Some)
+    }
+
+    fn incomplete(mut self, a: &Matrix) -> Result<Stage> {
         let (kind, ordering, limit) = (self.plan.preconditioner, self.solve.ordering, self.solve.fill_limit);
         // ILU(0) has no fill for an ordering to save.
         let ordering =
@@ -273,27 +274,16 @@ impl Builder<'_> {
             Ordering::None => "",
         };
         let factors = match self.symbolic.take() {
-            Some(Symbolic::Factors(factors)) => {
-                match &mut *factors.borrow_mut() {
-                    Factors::Incomplete(factors) => factors.refactor(a)?,
-                    Factors::Exact(factors) => factors.refactor(a)?,
-                }
+            Some(Symbolic::Ilu(factors)) => {
+                factors.borrow_mut().refactor(a)?;
                 factors
             }
-            _ => Rc::new(RefCell::new(match kind {
-                Preconditioner::Direct => Factors::Exact(Box::new(Direct::new(a)?)),
-                _ => Factors::Incomplete(Box::new(Ilu::new(
-                    a,
-                    ordering,
-                    (kind == Preconditioner::Ilut).then_some(limit),
-                )?)),
-            })),
+            _ => Rc::new(RefCell::new(Ilu::new(a, ordering, (kind == Preconditioner::Ilut).then_some(limit))?)),
         };
-        self.symbolic = Some(Symbolic::Factors(factors.clone()));
+        self.symbolic = Some(Symbolic::Ilu(factors.clone()));
         let name = match kind {
             Preconditioner::Ilu0 => format!("ILU(0){order}"),
-            Preconditioner::Ilut => format!("ILUT of fill limit {limit}{order}"),
-            _ => "sparse direct LU".into(),
+            _ => format!("ILUT of fill limit {limit}{order}"),
         };
         self.finish(Preconditioning { is_recordable: false, ..Preconditioning::new(Box::new(factors), &name) })
     }

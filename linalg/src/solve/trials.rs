@@ -3,14 +3,13 @@
 
 use std::mem::replace;
 
-use halogrid_comm::{Cause, Error, Result};
+use halogrid_comm::{Cause, Result};
 
 use super::Setup;
-use super::matrix::Form;
+use super::exact::Allowance;
 use super::options::{Norm, Stop, Tolerance};
 use super::plan::Cycle;
 use crate::backend::prelude::*;
-use crate::factor::Direct;
 use crate::krylov::Vector;
 
 /// A matrix of up to this many rows is searched for any null vectors, at the cost of one more solve.
@@ -43,7 +42,8 @@ impl Setup {
         for vector in if is_loose { self.matrix.near_null_vectors()? } else { Vec::new() } {
             self.add_if_null(self.equation.space.norm(&vector)?, vector)?;
         }
-        let is_searched = !self.solve.is_forced() && self.unknowns() <= SEARCHED_ROWS;
+        let has_factors = self.direct.borrow().kind().is_some();
+        let is_searched = !has_factors && !self.solve.is_forced() && self.unknowns() <= SEARCHED_ROWS;
         while is_searched && self.equation.other_null.len() < MOST_FOUND {
             let mut z = self.noise(1 + self.equation.other_null.len())?;
             let norm = self.equation.space.norm(&z)?;
@@ -51,7 +51,7 @@ impl Setup {
                 break;
             }
             // A solve may also miss a weakly held body, which exact factors tell from a loose one.
-            let is_regular = self.equation.other_null.is_empty() && self.has_exact_factors()?;
+            let is_regular = self.equation.other_null.is_empty() && self.has_exact_factors(Allowance::Large)?;
             if is_regular || !self.polish(&mut z)? || !self.add_if_null(norm, z)? {
                 break;
             }
@@ -83,15 +83,6 @@ impl Setup {
     fn noise(&self, seed: usize) -> Result<Vector> {
         let first = self.matrix.layout().owned().start + seed as u64 * SEARCHED_ROWS;
         Vector::random(self.device(), first, self.equation.space.rows)
-    }
-
-    /// Whether the direct method takes the matrix: it is small enough, and regular.
-    pub(super) fn has_exact_factors(&self) -> Result<bool> {
-        let Form::Sparse(a) = &self.equation.form else { return Ok(false) };
-        match Direct::new(a) {
-            Err(Error::NotConverged(_)) => Ok(false),
-            factors => factors.map(|_| true),
-        }
     }
 
     /// Takes the known null vectors out of `z`, and tells whether the rest is more than round-off beside `size`.

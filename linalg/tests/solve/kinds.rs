@@ -1,5 +1,5 @@
 //! With no options, each kind of awkward matrix and their combinations get the right answer. They
-//! have too many rows for a direct solver or a search for null vectors to be the first choice.
+//! have too many rows for a search for null vectors, and get no exact factors, as if they were large.
 
 use halogrid_comm::{Comm, Error, Result};
 use halogrid_linalg::{Convergence, Method, NearNull, Outcome, Preconditioner, Solve, SystemMatrix};
@@ -9,12 +9,16 @@ use crate::systems::{Sparse, distance, remove, wavy};
 const SIDE: usize = 104;
 const ROWS: usize = SIDE * SIDE;
 
+fn iterative(solve: Solve) -> Solve {
+    Solve { direct_patience: 0.0, ..solve }
+}
+
 /// Checks that the first choice was `method`, and took no more than `most` iterations.
 #[track_caller]
 fn assert_solved(a: &Sparse, exact: &[f64], method: &str, most: usize) -> Convergence {
     let [_, last] = [1, 3].map(|ranks| {
-        a.recover(ranks, &Solve::default(), exact);
-        let found = a.recover(ranks, &Solve::new(1e-10), exact);
+        a.recover(ranks, &iterative(Solve::default()), exact);
+        let found = a.recover(ranks, &iterative(Solve::new(1e-10)), exact);
         let (name, iterations) = (&found.method, found.history.len());
         assert!(name.starts_with(method) && iterations <= most, "{name} took {iterations}: {:?}", found.notes);
         found
@@ -178,6 +182,29 @@ fn a_method_that_fails_is_followed_by_another_unless_it_was_forced() -> Result<(
     let why = failure(&helmholtz, &cg, &wavy(900));
     assert!(why.contains("positive definite") && why.contains("leave the choice"), "{why}");
     Ok(())
+}
+
+#[test]
+fn exact_factors_are_taken_when_they_are_cheaper_than_iterations() {
+    let method = |a: &Sparse, ranks| {
+        let found = a.recover(ranks, &Solve::default(), &wavy(a.len()));
+        (found.method, found.notes.concat())
+    };
+    let helmholtz = Sparse::held(SIDE, 0.0).scaled(|i, j| if i == j { 0.99 } else { 1.0 });
+    // The square of a Laplacian is definite, but beyond AMG.
+    let plate = Sparse::held(24, 0.0);
+    let squared = |row: &Vec<(usize, f64)>| {
+        row.iter().flat_map(|&(k, a)| plate.0[k].iter().map(move |&(j, b)| (j, a * b))).collect()
+    };
+    let plate = Sparse(plate.0.iter().map(squared).collect());
+    for ranks in [1, 3] {
+        assert!(method(&Sparse::held(SIDE, 0.0), ranks).0.starts_with("CG"));
+        assert!(method(&helmholtz, ranks).0.contains("direct LDLT"));
+        let (name, notes) = method(&Sparse::darcy(32, true).0, ranks);
+        assert!(name.contains("direct LDLT") && !notes.contains("gave up"), "{name}: {notes}");
+        let (name, notes) = method(&plate, ranks);
+        assert!(name.contains("direct Cholesky") && notes.contains("exact factors are faster"), "{name}: {notes}");
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ mod scattered;
 
 use std::sync::Arc;
 
-use halogrid::{Arrays, Comm, Device, Form, Mesh, Report, Shape, Solver, Space, SparseMatrix};
+use halogrid::{Arrays, Comm, Device, Form, Mesh, Method, Report, Shape, Solver, Space, SparseMatrix};
 use halogrid_comm::{Error, Layout, Result};
 use halogrid_linalg::multigrid::{Amg, AmgKind, LevelMatrix};
 use halogrid_linalg::{Csr, Matrix, NearNull};
@@ -110,7 +110,7 @@ fn solved_from_arrays(comm: &Comm, whole: &Matrix, block_size: usize) -> Result<
     let arrays = if comm.is_root() { Arrays::csr(offsets, columns, values) } else { Arrays::none() };
     let a = SparseMatrix::new(comm, arrays.block_size(block_size))?;
     let b = vec![1.0; if comm.is_root() { offsets.len() - 1 } else { 0 }];
-    Ok(Solver::new().rtol(1e-8).on(Device::cpu()).solve(&(&a, &b[..]))?.1)
+    Ok(Solver::new().method(Method::Cg).rtol(1e-8).on(Device::cpu()).solve(&(&a, &b[..]))?.1)
 }
 
 #[test]
@@ -125,6 +125,29 @@ fn a_block_size_is_found_in_a_system_and_not_in_a_single_equation() -> Result<()
     let system = Form::new(&space).grad_grad(1.0).mass(1.0).assemble()?;
     let report = solved_from_arrays(&Comm::alone(), system.matrix(), 1)?;
     assert!(report.method.contains("smoothed-aggregation"), "{report}");
+    Ok(())
+}
+
+#[test]
+fn components_are_found_where_they_form_no_blocks() -> Result<()> {
+    let (solid, coordinates) = elasticity(&Comm::alone(), [14, 6, 6], |_| 1.0)?;
+    let rows = 0..coordinates.len();
+    let by_component = Vec::from_iter((0..3).flat_map(|axis| rows.clone().skip(axis).step_by(3)));
+    let on_rollers = Vec::from_iter(rows.clone().filter(|&row| row % 3 != 1 || coordinates[row] > 0.0));
+    assert!(on_rollers.len() < rows.len());
+    let given = solved_from_arrays(&Comm::alone(), &solid, 3)?.iterations;
+    for kept in [by_component, on_rollers] {
+        let mut places = vec![None; rows.len()];
+        kept.iter().zip(0_u64..).for_each(|(&row, place)| places[row] = Some(place));
+        let layout = Layout::new(&Comm::alone(), kept.len())?;
+        let a = Matrix::from_fn(&layout, &layout, |row, entries| {
+            entries.extend(solid.row(kept[row]).filter_map(|(column, value)| Some((places[column as usize]?, value))));
+        })?;
+        for ranks in [1, 3] {
+            let found = on_ranks(ranks, |comm| solved_from_arrays(comm, &a, 1));
+            assert!(found.method.contains("near-null") && found.iterations <= 2 * given, "{given} against {found}");
+        }
+    }
     Ok(())
 }
 
