@@ -1,7 +1,22 @@
 //! Gives libFuzzer's inputs to the mesh readers, and checks what they promise of a mesh that they accept.
+//!
+//! An input holds one file or several, with `SEPARATOR` between them. They are called 0, 1, 2 and so on. The first is
+//! the mesh, which may include the others or take its arrays from them.
 #![no_main]
 
 use halogrid_io::mesh::{Listing, MeshFile};
+
+const SEPARATOR: &[u8] = b"\n=====\n";
+
+fn split(mut bytes: &[u8]) -> Vec<&[u8]> {
+    let mut files = Vec::new();
+    while let Some(end) = memchr::memmem::find(bytes, SEPARATOR) {
+        files.push(&bytes[..end]);
+        bytes = &bytes[end + SEPARATOR.len()..];
+    }
+    files.push(bytes);
+    files
+}
 
 fn check(listing: &Listing) {
     let is_point = |&point: &u32| (point as usize) < listing.points.len();
@@ -21,7 +36,11 @@ fn check(listing: &Listing) {
 libfuzzer_sys::fuzz_target!(
     init: rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap(),
     |bytes: &[u8]| {
-        if let Ok(MeshFile::Listed(listing)) = MeshFile::parse("input", bytes) {
+        let folder = tempfile::tempdir().unwrap();
+        for (index, file) in split(bytes).into_iter().enumerate() {
+            std::fs::write(folder.path().join(index.to_string()), file).unwrap();
+        }
+        if let Ok(MeshFile::Listed(listing)) = MeshFile::read(&folder.path().join("0"), None) {
             check(&listing);
         }
     }
