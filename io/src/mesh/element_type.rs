@@ -59,7 +59,7 @@ impl ElementType {
             let interpolator = self
                 .interpolator
                 .get_or_init(|| Interpolator::new(self.shape, self.order, evenly(&self.nodes, self.order)));
-            element.curve = Some(interpolator.through((0..nodes.len()).map(position)));
+            element.curve = interpolator.curved_through(position);
         }
         element
     }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use nalgebra::{DMatrix, Dyn, LU, Vector3};
+use nalgebra::{DMatrix, Vector3, Vector4};
 
 use super::{AffineMap, Curve, Monomials};
 use crate::quadrature::factors;
@@ -15,10 +15,20 @@ const ROUND_OFF: f64 = 1e-13;
 pub struct Interpolator {
     monomials: Monomials,
     nodes: Vec<[f64; 3]>,
-    /// For each monomial, whether it takes part.
-    is_used: Vec<bool>,
-    /// A solve is backward stable, so the fit is accurate although monomials are ill-conditioned.
-    vandermonde: LU<f64, Dyn, Dyn>,
+    /// The node at each vertex, if all vertices have one.
+    vertex_nodes: Option<Vec<usize>>,
+    /// For each coefficient, the node whose value it starts from. A serendipity cell leaves some at zero.
+    pivots: Vec<Option<usize>>,
+    /// The solve with the LU factors of the Vandermonde matrix. It is backward stable, so the fit is accurate although
+    /// monomials are ill-conditioned.
+    substitutions: Vec<Substitution>,
+}
+
+/// One row of a triangular solve, without its zeros: cᵢ ← (cᵢ − Σⱼ aᵢⱼ cⱼ) / aᵢᵢ.
+struct Substitution {
+    row: usize,
+    terms: Vec<(usize, f64)>,
+    diagonal: f64,
 }
 
 impl Interpolator {
@@ -30,17 +40,26 @@ impl Interpolator {
             let squares = factors(shape).into_iter().filter(|axes| exponents[axes.clone()].iter().sum::<usize>() == 2);
             is_complete || squares.count() < if shape == Shape::Pyramid { 3 } else { 2 }
         };
-        let used: Vec<_> = monomials.exponents().filter(is_used).collect();
+        let (slots, used): (Vec<_>, Vec<_>) = monomials.exponents().enumerate().filter(|(_, e)| is_used(e)).unzip();
         let vandermonde = DMatrix::from_fn(nodes.len(), used.len(), |node, monomial| {
             let variables = monomials.variables(nodes[node]).0;
-            (0..3).map(|axis| variables[axis].powi(used[monomial][axis] as i32)).product()
+            (0..3).map(|axis| variables[axis].powi(used[monomial][axis] as i32)).product::<f64>()
         });
-        Self {
-            monomials,
-            is_used: monomials.exponents().map(|e| is_used(&e)).collect(),
-            nodes,
-            vandermonde: vandermonde.lu(),
-        }
+        let (permutation, lower, upper) = vandermonde.lu().unpack();
+        let mut order = DMatrix::from_fn(nodes.len(), 1, |node, _| node);
+        permutation.permute_rows(&mut order);
+        let mut pivots = vec![None; monomials.exponents().count()];
+        slots.iter().zip(&order).for_each(|(&slot, &node)| pivots[slot] = Some(node));
+
+        let substitution = |factor: &DMatrix<f64>, i: usize| {
+            let columns = (0..slots.len()).filter(|&j| j != i && factor[(i, j)] != 0.0);
+            let terms = columns.map(|j| (slots[j], factor[(i, j)])).collect();
+            Substitution { row: slots[i], terms, diagonal: factor[(i, i)] }
+        };
+        let forward = (0..slots.len()).map(|i| substitution(&lower, i));
+        let substitutions = forward.chain((0..slots.len()).rev().map(|i| substitution(&upper, i))).collect();
+        let vertex_nodes = shape.vertices().iter().map(|vertex| nodes.iter().position(|node| node == vertex)).collect();
+        Self { monomials, nodes, vertex_nodes, pivots, substitutions }
     }
 
     /// The nodes, in the reference cell.
@@ -53,31 +72,57 @@ impl Interpolator {
         self.rational(&Vec::from_iter(points.into_iter().map(|[x, y, z]| [x, y, z, 1.0])))
     }
 
+    /// The same from the point of each node, unless the cell is straight.
+    #[inline]
+    pub fn curved_through(&self, point: impl Fn(usize) -> [f64; 3]) -> Option<Box<Curve>> {
+        let value = |node: usize| Vector3::from(point(node)).push(1.0).into();
+        (!self.is_straight(&self.corners(value), &point)).then(|| self.fit(value))
+    }
+
     /// The map with these homogeneous coordinates at the nodes. That of a straight cell has order 1,
     /// so unequal weights need nodes of order 2 at least.
     pub fn rational(&self, values: &[[f64; 4]]) -> Box<Curve> {
-        let (curve, shape) = (self.fit(values), self.monomials.shape);
-        let corners = CellPoints::on(&curve.whole(), shape);
-        let size = corners.as_flattened().iter().fold(0.0, |size, x| x.abs().max(size));
-        let is_on_straight_cell = |(&node, &[x, y, z, w]): (&[f64; 3], &[f64; 4])| {
-            let gap = Vector3::from(shape.map(&corners, node).0) - Vector3::new(x, y, z) / w;
-            gap.amax() <= ROUND_OFF * size && (w / values[0][3] - 1.0).abs() <= ROUND_OFF
-        };
-        if self.nodes.iter().zip(values).all(is_on_straight_cell) { Curve::straight(shape, &corners) } else { curve }
+        let corners = self.corners(|node| values[node]);
+        let has_equal_weights = values.iter().all(|value| (value[3] / values[0][3] - 1.0).abs() <= ROUND_OFF);
+        if has_equal_weights && self.is_straight(&corners, |node| projected(values[node])) {
+            return Curve::straight(self.monomials.shape, &corners);
+        }
+        self.fit(|node| values[node])
     }
 
-    fn fit(&self, values: &[[f64; 4]]) -> Box<Curve> {
-        let mut solution = DMatrix::from_fn(values.len(), 4, |node, axis| values[node][axis]);
-        self.vandermonde.solve_mut(&mut solution);
-        let mut rows = solution.row_iter().map(|row| [row[0], row[1], row[2], row[3]]);
-        let coefficients =
-            self.is_used.iter().map(|&is_used| is_used.then(|| rows.next()).flatten().unwrap_or_default());
-        Box::new(Curve {
-            monomials: self.monomials,
-            embedding: AffineMap::IDENTITY,
-            coefficients: coefficients.collect(),
+    #[inline]
+    fn corners(&self, value: impl Fn(usize) -> [f64; 4]) -> CellPoints {
+        match &self.vertex_nodes {
+            Some(nodes) => nodes.iter().map(|&node| projected(value(node))).collect(),
+            None => CellPoints::on(&self.fit(value).whole(), self.monomials.shape),
+        }
+    }
+
+    /// Whether each node's point lies where the `corners` alone would put it.
+    #[inline]
+    fn is_straight(&self, corners: &[[f64; 3]], point: impl Fn(usize) -> [f64; 3]) -> bool {
+        let size = corners.as_flattened().iter().fold(0.0, |size, x| x.abs().max(size));
+        self.nodes.iter().enumerate().all(|(node, &at)| {
+            let gap = Vector3::from(self.monomials.shape.map(corners, at).0) - Vector3::from(point(node));
+            gap.iter().all(|gap| gap.abs() <= ROUND_OFF * size)
         })
     }
+
+    fn fit(&self, value: impl Fn(usize) -> [f64; 4]) -> Box<Curve> {
+        let mut coefficients = Box::from_iter(self.pivots.iter().map(|pivot| pivot.map_or([0.0; 4], &value)));
+        for Substitution { row, terms, diagonal } in &self.substitutions {
+            let known = terms.iter().map(|&(column, entry)| Vector4::from(coefficients[column]) * entry);
+            coefficients[*row] =
+                (known.fold(Vector4::from(coefficients[*row]), |rest, term| rest - term) / *diagonal).into();
+        }
+        Box::new(Curve { monomials: self.monomials, embedding: AffineMap::IDENTITY, coefficients })
+    }
+}
+
+/// The point with these homogeneous coordinates.
+#[inline]
+fn projected([x, y, z, w]: [f64; 4]) -> [f64; 3] {
+    [x / w, y / w, z / w]
 }
 
 impl Curve {
@@ -86,6 +131,6 @@ impl Curve {
         static INTERPOLATORS: LazyLock<Vec<Interpolator>> = LazyLock::new(|| {
             Shape::ALL[1..].iter().map(|&shape| Interpolator::new(shape, 1, shape.vertices().into())).collect()
         });
-        INTERPOLATORS[shape as usize - 1].fit(&Vec::from_iter(corners.iter().map(|&[x, y, z]| [x, y, z, 1.0])))
+        INTERPOLATORS[shape as usize - 1].fit(|vertex| Vector3::from(corners[vertex]).push(1.0).into())
     }
 }
