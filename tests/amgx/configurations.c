@@ -132,8 +132,9 @@ static void stale_guess_beside_a_penalty(void) {
 
 /* A JSON solver without a scope has AMGX's name for it. */
 static void json_scopes(void) {
-    Session s = poisson("{\"config_version\": 2, \"remarks\": [], \"solver\": {\"solver\": \"PCG\", "
-                        "\"monitor_residual\": 1, \"tolerance\": 1}}");
+    Session s = poisson("{\"config_version\": 2, \"remarks\": [], \"checked\": true, \"solver\": {\"solver\": \"PCG\", "
+                        "\"monitor_residual\": 1, \"max_iters\": false, \"tolerance\": 1}}");
+    CHECK(strstr(printed, "`max_iters: false` is passed over"));
     OK(AMGX_config_add_parameters(&s.config, "config_version=2, default_sub_solver:tolerance=1e-9"));
     OK(AMGX_matrix_replace_coefficients(s.A, a.n, a.nnz, NULL, NULL));
     solve(s);
@@ -172,6 +173,45 @@ static void warnings(void) {
     end(s), free_rows(chain);
 }
 
+/* Numbers that allow no solution end in a status and not in an error, and the next solve is not affected. */
+static void unusable_values(void) {
+    Session s = poisson("solver=PCG, exception_handling=1, store_res_history=1, " TIGHT);
+    double *values = calloc(a.nnz, sizeof *values), *b = rhs_of(a), zeros[ROWS] = {0}, faulty[ROWS] = {1, NAN};
+    memcpy(values, a.values, a.offsets[ROWS - 1] * sizeof *values);
+    const char *causes[] = {"right-hand side holds a value", "guess holds a value", "row 1728 of the matrix is empty"};
+    for (int k = 0; k < 3; k++) {
+        upload_vector(s.b, ROWS, k == 0 ? faulty : b), upload_vector(s.x, ROWS, k == 1 ? faulty : zeros);
+        OK(AMGX_matrix_replace_coefficients(s.A, a.n, a.nnz, k == 2 ? values : a.values, NULL));
+        AMGX_solver_resetup(s.solver, s.A), AMGX_solver_solve(s.solver, s.b, s.x);
+        double *x = download(s.x);
+        CHECK(status_of(s) == AMGX_SOLVE_FAILED && isnan(x[0]) && isnan(stored(s, 0)) && strstr(printed, causes[k]));
+        free(x);
+    }
+    OK(AMGX_matrix_replace_coefficients(s.A, a.n, a.nnz, a.values, NULL));
+    OK(AMGX_solver_solve_with_0_initial_guess(s.solver, s.b, s.x));
+    check_solution(s, a, 1);
+    free(values), free(b), end(s);
+}
+
+/* A chain whose links differ in their two directions, and whose diagonal is negative. */
+static void a_matrix_that_cg_cannot_take(void) {
+    enum { LINKS = 12 };
+    Rows chain = no_rows(LINKS, 3);
+    for (int i = 0; i < LINKS; i++) {
+        if (i > 0) add_entry(&chain, i - 1, 5);
+        add_entry(&chain, i, i % 3 ? -4 : 1);
+        if (i < LINKS - 1) add_entry(&chain, i + 1, -2);
+        end_row(&chain, i);
+    }
+    Session s = begin("solver=PCG, store_res_history=1, " TIGHT, NULL, AMGX_mode_dDDI);
+    OK(AMGX_matrix_upload_all(s.A, LINKS, chain.nnz, 1, 1, chain.offsets, chain.narrow, chain.values, NULL));
+    upload_rhs(s, chain);
+    const int iterations = solve(s);
+    check_solution(s, chain, 1);
+    CHECK(strstr(printed, "solver=FGMRES") && stored(s, iterations) < 1e-9 * stored(s, 0));
+    end(s), free_rows(chain);
+}
+
 static void limits(const char *config, int iterations, AMGX_SOLVE_STATUS status) {
     Session s = poisson(config);
     OK(AMGX_solver_setup(s.solver, s.A));
@@ -200,6 +240,8 @@ int main(void) {
     floors();
     stale_guess_beside_a_penalty();
     json_scopes();
+    unusable_values();
+    a_matrix_that_cg_cannot_take();
     limits("solver=PCG, monitor_residual=1, max_iters=3", 3, AMGX_SOLVE_NOT_CONVERGED);
     limits("solver=AMG, monitor_residual=1, max_iters=0", 0, AMGX_SOLVE_NOT_CONVERGED);
     limits("solver=FGMRES, tolerance=1, max_iters=4", 4, AMGX_SOLVE_SUCCESS);

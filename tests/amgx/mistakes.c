@@ -79,6 +79,13 @@ static void wrong_order(Session s, Rows a, int is_last) {
     OK(AMGX_matrix_replace_coefficients(s.A, a.n, a.nnz, a.values, NULL));
     OK(AMGX_solver_solve(s.solver, s.b, s.x));
     check_solution(s, a, 0.25);
+
+    /* A NaN on one rank is no mistake of the caller's, and gives all ranks a status. */
+    double *b = rhs_of(a);
+    if (is_last) b[0] = NAN;
+    upload_vector(s.b, a.n, b), free(b);
+    OK(AMGX_solver_solve(s.solver, s.b, s.x));
+    CHECK(status_of(s) == AMGX_SOLVE_FAILED);
 }
 
 static void stale_handles(Session s, Rows a, int is_last) {

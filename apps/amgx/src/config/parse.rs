@@ -1,8 +1,10 @@
 //! The two forms of a configuration: JSON, and `scope:key(new_scope)=value` with commas between.
 
+use halogrid::Launch;
 use serde_json::{Map, Value};
 
 use super::{Config, DEFAULT, Setting, keys};
+use crate::log;
 
 /// The most of a configuration that is read.
 pub(super) const MAX_BYTES: usize = 1 << 20;
@@ -45,7 +47,6 @@ impl Config {
             match value {
                 Value::String(word) => self.set(scope, key, word, DEFAULT)?,
                 Value::Number(number) => self.set(scope, key, &number.to_string(), DEFAULT)?,
-                Value::Bool(is_on) => self.set(scope, key, if *is_on { "1" } else { "0" }, DEFAULT)?,
                 Value::Object(inner) => {
                     let word = |name| inner.get(name).and_then(Value::as_str);
                     let solver =
@@ -59,8 +60,11 @@ impl Config {
                     let rest = inner.iter().filter(|(key, _)| *key != "solver").map(|(k, v)| (k.clone(), v.clone()));
                     self.add_object(&rest.collect(), &new_scope, opened)?;
                 }
+                Value::Bool(_) if keys::is_followed(key) && Launch::holds_root() => {
+                    log::complain(format!("warning: as in AMGX, `{key}: {value}` is passed over; write 1 or 0"));
+                }
                 // AMGX passes over these, so files use them for comments.
-                Value::Null | Value::Array(_) => {}
+                Value::Null | Value::Bool(_) | Value::Array(_) => {}
             }
         }
         Ok(())

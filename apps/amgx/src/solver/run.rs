@@ -2,7 +2,7 @@
 
 use halogrid::linalg::Precondition;
 use halogrid::linalg::compressed::backward_error;
-use halogrid::{Method, Report, Result, Setup, Tolerance, Vector};
+use halogrid::{Cause, Method, Report, Result, Setup, Tolerance, Vector};
 
 use super::norm::{ResidualNorm, residual};
 use super::settings::{Criterion, Settings};
@@ -40,6 +40,18 @@ pub(super) struct Record {
     pub(super) report: Option<Report>,
     /// Whether the solution meets the criterion, but is far from that once it is rounded to the caller's floats.
     pub(super) needs_doubles: bool,
+}
+
+impl Record {
+    pub(super) fn has_broken_down(&self) -> bool {
+        self.status != Status::Success && self.report.as_ref().is_some_and(|own| own.cause == Some(Cause::Breakdown))
+    }
+
+    /// That of two solves, of which the second starts from the result of the first.
+    pub(super) fn followed_by(mut self, second: Self) -> Self {
+        self.history.extend(second.history.into_iter().skip(1));
+        Self { iterations: self.iterations + second.iterations, history: self.history, ..second }
+    }
 }
 
 pub(super) struct Run<'a> {

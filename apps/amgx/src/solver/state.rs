@@ -5,7 +5,7 @@ use std::rc::{Rc, Weak};
 use std::time::Instant;
 
 use halogrid::linalg::{Buffer, Hierarchy, NearNull, SystemMatrix};
-use halogrid::{Comm, Error, Preconditioner, Report, Result, Setup};
+use halogrid::{Cause, Comm, Error, Method, Preconditioner, Report, Result, Setup};
 
 use super::print;
 use super::run::{Record, Run, Status};
@@ -17,6 +17,9 @@ use crate::log;
 use crate::matrix::{Contents, Matrix};
 use crate::resources::Place;
 use crate::vector::Vector;
+
+/// The cure for a method that fails, in the terms of a configuration.
+const FREE_CHOICE: &str = "\n  solver=AMG with monitor_residual=1 leaves that choice to the solver";
 
 pub(super) struct Solver {
     pub(super) place: Place,
@@ -30,7 +33,8 @@ pub(super) struct Solver {
 struct Prepared {
     matrix: Weak<RefCell<Matrix>>,
     contents: Rc<Contents>,
-    setup: Setup,
+    /// Or why the matrix's values allow none, which each solve reports by its status.
+    setup: Result<Setup>,
     seconds: f64,
 }
 
@@ -68,8 +72,9 @@ impl Solver {
         let matrix = shared.borrow();
         let contents = matrix.contents()?;
         let a = SystemMatrix::from(contents.matrix.clone());
-        let setup = match earlier.filter(|earlier| Rc::ptr_eq(&earlier.contents.pattern, &contents.pattern)) {
-            Some(Prepared { mut setup, .. }) => setup.update(&a).map(|()| setup)?,
+        let earlier = earlier.filter(|earlier| Rc::ptr_eq(&earlier.contents.pattern, &contents.pattern));
+        let setup = match earlier.and_then(|earlier| earlier.setup.ok()) {
+            Some(mut setup) => setup.update(&a).map(|()| setup),
             None => {
                 let device = &self.place.device;
                 let spaces = matrix.spaces.auxiliary(&contents)?.map(|spaces| spaces.map(|map| map.upload(device)));
@@ -77,8 +82,12 @@ impl Solver {
                 if contents.block_size > 1 {
                     a = a.near_null(NearNull::constants(contents.block_size));
                 }
-                self.settings.solver().on(device.clone()).set_up(&a)?
+                self.settings.solver().on(device.clone()).set_up(&a)
             }
+        };
+        let setup = match setup {
+            Err(error) if !is_about_values(&error) => return Err(error),
+            setup => setup,
         };
         if self.settings.prints.grid {
             let (comm, rows) = (contents.comm(), contents.matrix.row_layout().global_len());
@@ -105,8 +114,28 @@ impl Solver {
     pub(super) fn solve(&mut self, b: &Vector, x: &mut Vector, from_zero: bool) -> Result<()> {
         self.follow_matrix()?;
         let start = Instant::now();
+        self.record = self.run(b, x, from_zero)?;
+        // AMGX's PCG does not check that a matrix is definite, and solves some that are not.
+        let needs_other_method =
+            self.settings.method == Method::Cg && self.settings.is_monitored && self.record.has_broken_down();
+        let matrix = self.prepared.as_ref().and_then(|prepared| prepared.matrix.upgrade());
+        if let Some(matrix) = matrix.filter(|_| needs_other_method) {
+            log::note_once(
+                matrix.borrow().contents()?.comm(),
+                "warning: PCG breaks down on this matrix, so another method goes on; solver=FGMRES spares the attempt",
+            );
+            self.settings.method = Method::Auto;
+            self.set_up(&matrix, false)?;
+            let rest = self.run(b, x, false)?;
+            self.record = std::mem::take(&mut self.record).followed_by(rest);
+        }
+        self.tell(start.elapsed().as_secs_f64());
+        Ok(())
+    }
+
+    fn run(&mut self, b: &Vector, x: &mut Vector, from_zero: bool) -> Result<Record> {
         let no_setup = || Error::Input("the solver is not set up; call AMGX_solver_setup first".into());
-        let Prepared { contents: a, setup, seconds, .. } = self.prepared.as_mut().ok_or_else(no_setup)?;
+        let Prepared { contents: a, setup, .. } = self.prepared.as_mut().ok_or_else(no_setup)?;
         let (place, settings, has_single_vectors) = (&self.place, &self.settings, self.place.mode.has_single_vectors);
         let targets = Targets::new(settings.criterion, tolerance(&self.config.borrow()), has_single_vectors);
         let b = b.values_for("the right-hand side", place, a.rows())?;
@@ -121,14 +150,26 @@ impl Solver {
             x.values = Some(Buffer::zeros(&place.device, a.rows())?);
         }
         x.block_size = a.block_size;
-        self.record = Run { settings, targets, has_single_vectors, a, setup }.solve(b, &mut x.values)?;
+        let run = |setup| Run { settings, targets, has_single_vectors, a, setup }.solve(b, &mut x.values);
+        match setup.as_mut().map_err(|error| error.clone()).and_then(run) {
+            Err(error) if is_about_values(&error) => {
+                a.comm().on_root(|| log::complain(format!("warning: nothing was solved, as {error}")));
+                x.values = Some(Buffer::upload(&place.device, &vec![f64::NAN; a.rows()])?);
+                Ok(Record { history: vec![vec![f64::NAN; settings.components(a)]], ..Record::default() })
+            }
+            record => record,
+        }
+    }
 
-        let (record, comm) = (&self.record, a.comm());
+    /// Prints what was asked for of the latest solve, and its warnings.
+    fn tell(&self, solve_seconds: f64) {
+        let Some(Prepared { contents, seconds, .. }) = &self.prepared else { return };
+        let (settings, record, comm) = (&self.settings, &self.record, contents.comm());
         if settings.prints.solve {
             log::say(comm, print::solve_stats(record));
         }
         if settings.prints.timings {
-            log::say(comm, print::timings(*seconds, start.elapsed().as_secs_f64(), record.iterations));
+            log::say(comm, print::timings(*seconds, solve_seconds, record.iterations));
         }
         // At the limit of iterations, the status says all that there is to say.
         let has_given_up = record.status != Status::Success && record.iterations < settings.max_iterations;
@@ -137,7 +178,8 @@ impl Solver {
             && has_given_up
             && comm.is_root()
         {
-            log::complain(format!("warning: {reason}"));
+            let advice = if record.has_broken_down() && settings.method != Method::Auto { FREE_CHOICE } else { "" };
+            log::complain(format!("warning: {reason}{advice}"));
         }
         if let Some(report) = record.report.as_ref().filter(|report| has_given_up_amg(report)) {
             log::note_once(comm, format!("warning: gave up AMG on this matrix, and went on by {}", report.method));
@@ -149,8 +191,13 @@ impl Solver {
                  to get it in full, use a mode with double vectors, such as dDFI",
             );
         }
-        Ok(())
     }
+}
+
+/// Whether the solver refuses the numbers of a system, such as a NaN or an empty row. AMGX tells that by the status, so
+/// that a program with `exception_handling=1` can go on.
+fn is_about_values(error: &Error) -> bool {
+    matches!(error.cause(), Cause::Input | Cause::Singular)
 }
 
 fn has_given_up_amg(report: &Report) -> bool {
