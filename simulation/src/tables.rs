@@ -39,7 +39,12 @@ where
         let group = names.get(name.as_str()).or_else(|| tags.get(&name.parse().ok()?));
         group.cloned().map(Some).ok_or_else(|| {
             let labels = Vec::from_iter(groups.iter().filter(|group| group.count > 0).map(label));
-            place.error(format!("is not in the mesh; {}", nearest(name, labels.iter().map(String::as_str))))
+            let advice = if labels.is_empty() && !groups.is_empty() {
+                "all its groups are empty, as they are in MSH 2.2 with Gmsh's \"Save all elements\"".into()
+            } else {
+                nearest(name, labels.iter().map(String::as_str))
+            };
+            place.error(format!("is not in the mesh; {advice}"))
         })
     };
     entries.into_iter().map(find_one).collect()

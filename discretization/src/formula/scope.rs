@@ -274,7 +274,8 @@ impl<'a> Scope<'a> {
         }
         Ok(Some(match name {
             "pi" => Tensor::scalar(graph.number(std::f64::consts::PI)),
-            "e" => Tensor::scalar(graph.number(std::f64::consts::E)),
+            "e" if as_typed == "e" => Tensor::scalar(graph.number(std::f64::consts::E)),
+            "e" => return Err("`E` is unknown; define it, or write `e` for Euler's number".into()),
             "t" if as_typed == "t" && self.clock != Clock::Absent => Tensor::scalar(graph.insert(Node::Variable(TIME))),
             "identity" => {
                 let size = if self.axis.is_some() { 3 } else { dimension };

@@ -13,7 +13,7 @@ use super::tree::{Entry, Value};
 pub(super) struct Scope {
     parameters: Vec<(String, Formula)>,
     pub(super) tables: Vec<(String, LookupTable)>,
-    /// The fields, the data, and the parameters that are no formulas. A formula would take `E` for Euler's number.
+    /// The fields, the data, and the parameters that are no formulas. A formula would take `X` for a coordinate.
     others: HashSet<String>,
     pub(super) has_time: bool,
 }

@@ -34,6 +34,8 @@ fn mistakes_are_refused_with_their_line_and_a_cure() {
         ("0.04", "nan", "must be finite"),
         ("0.04", "[1, 2]", "has 2 entries, but the mesh has 3"),
         ("0.04", "[[1, 2, 0], [2, 1, 0], [0, 0, 1]]", "positive definite"),
+        ("0.04", "[[2, 1, 0], [1.000001, 2, 0], [0, 0, 1]]", "it must be symmetric"),
+        ("0.04", "\"E\"", "`E` is unknown"),
         ("0.04", "\"1 + t\"", "the case is steady"),
         ("\"heat\"", "\"haet\"", "case.toml:8: physics.kind is \"haet\", which is unknown; did you mean `heat`?"),
         ("[physics]", "[phisics]", "did you mean `physics`?"),
@@ -59,6 +61,17 @@ fn mistakes_are_refused_with_their_line_and_a_cure() {
         let output = case_in(folder.path(), &case, options).output().unwrap();
         assert!(output.status.code() == Some(2) && errors(&output).contains(message), "{message}: {}", errors(&output));
         assert_eq!(folder.path().read_dir().unwrap().count(), 1, "{message}");
+    }
+}
+
+#[test]
+fn a_tensor_is_symmetric_but_for_round_off() {
+    let case =
+        "mesh.box = { size = [1, 1, 1], cells = [2, 2, 2] }\nboundaries.xmin.value = 1\nboundaries.xmax.value = 0";
+    for (kind, key) in [("heat", "conductivity"), ("darcy", "permeability")] {
+        let tensor = "[[1, 0, 1e-17], [0, 1e-6, 1e-16], [-2e-17, 0, 1e-6]]";
+        let report = solve(&format!("{case}\nphysics.kind = '{kind}'\nmaterials.'*'.{key} = {tensor}"), "");
+        assert_close(number(&report, "boundary_flow/xmax"), 1.0, 1e-8, kind);
     }
 }
 

@@ -163,6 +163,28 @@ fn a_table_that_is_wholly_overridden_is_refused() {
 }
 
 #[test]
+fn convection_inside_the_mesh_gets_a_warning() {
+    let case = format!("{BAR}boundaries.walls = {{ convection = 5, ambient = 0 }}");
+    assert!(errors(&run(&squares(&[2]), &case, "").0).is_empty());
+    let seam = run(
+        &paired_square(false),
+        &case,
+        "--set mesh.periodic=true --set boundaries.left= --set boundaries.right= --ranks 2",
+    );
+    assert_eq!(errors(&seam.0).matches("boundaries.walls has faces inside the mesh").count(), 1, "{}", errors(&seam.0));
+}
+
+#[test]
+fn groups_that_are_all_empty_are_blamed_on_how_they_were_saved() {
+    let mesh = r#"$MeshFormat 2.2 0 8 $EndMeshFormat $PhysicalNames 1 1 5 "right" $EndPhysicalNames
+        $Nodes 3  1 0 0 0  2 1 0 0  3 0 1 0 $EndNodes $Elements 2  1 1 2 0 1 2 3  2 2 2 0 1 1 2 3 $EndElements"#;
+    for name in ["right", "rihgt"] {
+        run(mesh, &format!("materials.'*'.conductivity = 1\nboundaries.{name}.value = 0"), "")
+            .assert_refused("Save all");
+    }
+}
+
+#[test]
 fn a_mesh_in_xdmf_may_be_called_like_its_case() {
     let (folder, mesh) = (tempfile::tempdir().unwrap(), in_checkout("data/formats/rod-p1.xdmf"));
     fs::copy(&mesh, folder.path().join("case.xdmf")).unwrap();

@@ -246,6 +246,9 @@ impl<'a> Expander<'a> {
                 let subject = if section == Section::Physics { format!("is `{name}`, which ") } else { String::new() };
                 return Err(table.place().error(subject + refusal));
             }
+            if let Some(warning) = &block.warning {
+                tracing::warn!("{} {warning}", table.place().0);
+            }
             for line @ Line { path, value, is_added } in &block.lines {
                 let mut path = path.clone();
                 if let Some(at) = line.name_at(section) {

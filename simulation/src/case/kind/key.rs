@@ -8,6 +8,9 @@ use super::Site;
 use crate::case::scope::Scope;
 use crate::case::tree::{Entry, Value};
 
+/// A tensor is symmetric if its mirrored entries differ by no more than this share of its largest.
+const ROUND_OFF: f64 = 1e-12;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Shape {
     Scalar,
@@ -193,7 +196,8 @@ impl Range {
         let determinant = (0..3).map(|j| k[0][j] * cofactor(j)).sum();
         let minors = [k[0][0], k[1][1], k[2][2], k[0][0] * k[1][1] - k[0][1] * k[1][0], determinant];
         let is_zero = (0..rows.len()).all(|i| (0..rows.len()).all(|j| at(i, j) == 0.0));
-        if [(0, 1), (0, 2), (1, 2)].into_iter().any(|(i, j)| (k[i][j] - k[j][i]).abs() > 0.0) {
+        let size = (0..rows.len()).map(|i| at(i, i).abs()).fold(0.0, f64::max);
+        if [(0, 1), (0, 2), (1, 2)].into_iter().any(|(i, j)| (k[i][j] - k[j][i]).abs() > ROUND_OFF * size) {
             return Some("symmetric".into());
         }
         (minors.iter().any(|&minor| minor <= 0.0) && !(is_zero && self.has_low)).then(|| "positive definite".into())
@@ -211,6 +215,21 @@ impl std::fmt::Display for Range {
     }
 }
 
+/// A tensor whose constants below the diagonal are those above it. Its inverse would magnify their round-off.
+fn symmetrized(rows: &[Value], scope: &Scope) -> Value {
+    let constant = |i: usize, j: usize| match rows.get(i)? {
+        Value::List(row) => row.get(j).filter(|entry| scope.constant(entry).is_some()),
+        _ => None,
+    };
+    let mut mirrored = rows.to_vec();
+    for (i, j) in [(1, 0), (2, 0), (2, 1)] {
+        if let (Some(_), Some(above), Some(Value::List(row))) = (constant(i, j), constant(j, i), mirrored.get_mut(i)) {
+            row[j] = above.clone();
+        }
+    }
+    Value::List(mirrored)
+}
+
 impl Setting {
     /// Its value as the form takes it, with the size that fits the mesh. `None` if it is no expression.
     pub(super) fn sized(&self, site: &Site, scope: &Scope) -> Result<Option<Value>> {
@@ -220,6 +239,7 @@ impl Setting {
         Ok(Some(match (self.key.shape, value) {
             (Shape::Flag | Shape::Choice | Shape::Table, _) => return Ok(None),
             (Shape::Tensor, Value::List(rows)) if rows.len() != dimension => return misfit(rows.len()),
+            (Shape::Tensor, Value::List(rows)) => symmetrized(rows, scope),
             (Shape::Scalar | Shape::Tensor | Shape::Any, _) => value.clone(),
             (Shape::Axial, Value::List(items)) if site.is_plane() && items.iter().all(is_zero) => Value::Number(0.0),
             (Shape::Axial, Value::List(_)) if site.is_plane() => {

@@ -56,6 +56,8 @@ struct Block {
     condition: String,
     /// The message with which such a case is refused.
     refusal: Option<String>,
+    /// The warning that such a case gets.
+    warning: Option<String>,
     lines: Vec<Line>,
 }
 
@@ -150,11 +152,12 @@ fn lacking(entry: &Entry) -> Error {
 
 fn blocks(list: Option<&Entry>) -> Result<Vec<Block>> {
     let block = |table: Entry| {
-        let mut block = Block { condition: String::new(), refusal: None, lines: Vec::new() };
+        let mut block = Block { condition: String::new(), refusal: None, warning: None, lines: Vec::new() };
         for entry in table.entries()? {
             match &*entry.key {
                 "if" => block.condition = entry.word()?.into(),
                 "refuse" => block.refusal = Some(entry.word()?.into()),
+                "warn" => block.warning = Some(entry.word()?.into()),
                 "add" => entry.entries()?.iter().for_each(|entry| flatten(entry, &[], true, &mut block.lines)),
                 _ => flatten(entry, &[], false, &mut block.lines),
             }
