@@ -6,6 +6,8 @@
 use halogrid_mesh::{CellCurve, Mesh, Shape, collapsed_coordinates};
 use nalgebra::{Matrix3, Vector3};
 
+use crate::locate::{Image, Inverse};
+
 /// A position or a vector. In two dimensions its third entry is zero.
 pub type Point = [f64; 3];
 
@@ -241,20 +243,15 @@ impl<'a> CellMap<'a> {
         images.extend(points.iter().map(|at| Point::from(self.point(at))));
     }
 
+    /// The image of a reference point, with its derivatives.
+    #[inline]
+    pub(crate) fn image(&self, at: Point) -> Image {
+        (self.point(&at.into()).into(), self.jacobian(&at.into()).into())
+    }
+
     /// The reference point that is mapped to `target`, by Newton's method from `start`.
     pub(crate) fn invert(&self, target: &Vector, start: Vector) -> Option<Vector> {
-        let mut at = start;
-        for _ in 0..30 {
-            let jacobian = self.jacobian(&at);
-            let mut step = Piola::Covariant.matrix(&jacobian).tr_mul(&(target - self.point(&at)));
-            let off_cell = step.rows_range(self.dimension..).norm();
-            step.rows_range_mut(self.dimension..).fill(0.0);
-            at += step;
-            if step.norm() < 1e-8 {
-                return (off_cell <= 1e-6 * jacobian.column(0).norm()).then_some(at);
-            }
-        }
-        None
+        Inverse::new(|at| self.image(at), self.dimension, start).of(target)
     }
 }
 

@@ -15,6 +15,7 @@ mod fluxes;
 mod form;
 mod formula;
 mod geometry;
+pub mod locate;
 mod space;
 pub mod stepping;
 mod system;
@@ -25,9 +26,9 @@ pub use cellwise::CellSystem;
 pub use coefficient::Coefficient;
 pub use derivative::Derivative;
 pub use estimate::Estimate;
+pub use field::{Field, FieldImage};
 #[cfg(feature = "hdf5")]
 pub use field::result;
-pub use field::{Field, FieldImage, are_inside};
 pub use finite_difference::{GridField, GridSystem, Stencil};
 pub use form::{
     Cell, CellMatrix, Condensed, Floating, Forcing, Form, Gauge, Hybrid, MovingValues, PotentialSolver, Projections,
@@ -36,6 +37,7 @@ pub use form::{
 pub use formula::{Bounds, Expression, Formula, Interval, LookupTable};
 pub use geometry::Point;
 use halogrid_mesh::quadrature;
+pub use locate::are_inside;
 pub use space::Space;
 pub use system::{AsSystem, Knowledge, Levels, LinearSystem, Placement, Preparation, Solvable, System};
 pub use weak::{Assembler, Block, FieldStructure, Gradients, Loads, Monitor, PreconditionerForm, State, WeakForm};

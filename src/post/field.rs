@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::f64::consts::TAU;
 
+use halogrid_discretization::locate::{Locator, Place, SLACK};
 use halogrid_discretization::result::StoredExpression;
-use halogrid_mesh::{BoundingBox, quadrature};
+use halogrid_mesh::quadrature;
 use rayon::prelude::*;
 
 use super::grid::SavedGrid;
-use super::locate::{Locator, Place, SLACK};
+use super::maps::CellMaps;
 use super::on_mesh::MeshField;
 use super::peaks::{self, Start};
 use super::snapshot::{Geometry, Snapshot};
@@ -155,19 +156,13 @@ impl<'a> SavedField<'a> {
         if let Source::Mesh(mesh, _) = self.source { mesh.order() + usize::from(self.dataset.is_none()) } else { 1 }
     }
 
-    /// The field at each point, or `None` outside the domain.
-    pub(super) fn at(&self, points: &[Point]) -> Vec<Option<Reading>> {
-        let probe = self.probe(&BoundingBox::around(points));
-        points.par_chunks(BATCH).flat_map_iter(&*probe).collect()
-    }
-
-    /// [`SavedField::at`] for batches of points in `region`.
-    pub(super) fn probe(&self, region: &BoundingBox) -> Box<Probe<'_>> {
+    /// The field at batches of points, or `None` outside the domain.
+    pub(super) fn probe(&self) -> Box<Probe<'_>> {
         self.warn_if_inexact();
         match &self.source {
             Source::SavedGrid(grid, _) => Box::new(|points| self.in_places(&grid.find(points))),
             Source::Mesh(mesh, _) => {
-                let locator = Locator::new(mesh, (0..mesh.shapes().len()).into_par_iter(), region);
+                let locator = Locator::new(CellMaps::new(mesh));
                 Box::new(move |points| self.in_places(&locator.find(points)))
             }
         }

@@ -1,11 +1,11 @@
 //! The points of a finite-difference result.
 
+use halogrid_discretization::locate::{Place, SLACK};
 use halogrid_discretization::result::StoredExpression;
 use halogrid_mesh::BoundingBox;
 use rayon::prelude::*;
 
 use super::field::Value;
-use super::locate::{Place, SLACK};
 use super::snapshot::Snapshot;
 use crate::io::ResultFile;
 use crate::{Point, Result};

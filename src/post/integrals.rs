@@ -81,7 +81,7 @@ impl Snapshot {
                 u.components,
                 v.components
             );
-            let probe = v.probe(&self.bounds);
+            let probe = v.probe();
             let batches = u.integrate(u.order().max(v.order()), false, |nodes| {
                 let others = probe(&Vec::from_iter(nodes.iter().map(|node| node.point)));
                 let terms = nodes.iter().zip(others).map(|(RulePoint { weight, reading, .. }, found)| match found {

@@ -24,7 +24,6 @@ mod export;
 mod field;
 mod grid;
 mod integrals;
-mod locate;
 mod maps;
 mod on_mesh;
 mod peaks;

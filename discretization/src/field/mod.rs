@@ -1,10 +1,10 @@
 //! Functions in a finite element space.
 
+mod at_points;
 mod flow;
 mod image;
 mod integrals;
 mod interpolate;
-mod locate;
 mod mfem;
 mod nodes;
 #[cfg(feature = "hdf5")]
@@ -17,7 +17,6 @@ use rayon::prelude::*;
 
 pub use self::image::FieldImage;
 pub(crate) use self::interpolate::density_to_values;
-pub use self::locate::are_inside;
 use crate::Space;
 use crate::dense::dot;
 use crate::element::Basis;

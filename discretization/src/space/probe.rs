@@ -2,17 +2,17 @@
 
 use halogrid_cell::arrays::tabulate;
 use halogrid_comm::{Result, ensure_input};
-use halogrid_mesh::{BoundingBox, BoxTree, Mesh};
+use halogrid_mesh::{BoundingBox, Mesh};
 use rayon::prelude::*;
 
 use super::Space;
 use crate::Field;
 use crate::element::{Basis, Family, MAX_ORDER, Operator};
-use crate::geometry::{CellMap, Point, Vector, bounds, centre, determinant};
+use crate::geometry::{CellMap, Point, Vector, determinant};
+use crate::locate::{Locator, Place};
 
-/// How far outside a cell a point may lie, as a share of its size. The least that takes the point counts. Two meshes of
-/// one curved body differ by less than the last.
-const SLACKS: [f64; 5] = [1e-8, 0.01, 0.04, 0.15, 0.5];
+/// How far outside a cell a point may lie, as a share of its size. Two meshes of one curved body differ by less.
+const MOST_EXCESS: f64 = 0.5;
 
 impl Field {
     /// The fields that are constant in each cell, from so many `components` for one local cell after the other.
@@ -61,8 +61,8 @@ impl Space {
 pub(crate) struct Probe {
     pub(crate) source: Mesh,
     target: Space,
-    /// For each rank that asks this one, the cells and the reference points.
-    asked: Vec<(usize, Vec<(usize, Vector)>)>,
+    /// For each rank that asks this one, the places.
+    asked: Vec<(usize, Vec<Place>)>,
     /// For each owned node, the rank that has it and its place in that one's answer.
     answers: Vec<(usize, usize)>,
 }
@@ -76,28 +76,30 @@ impl Probe {
             _ => Space::l2(mesh, MAX_ORDER.min(source.order + 1)),
         }?;
         let (source, comm, points) = (source.mesh(), mesh.comm(), target.nodes());
-        let boxes = tabulate(source.cells().layout().owned_len(), |cell| {
-            let [low, high] = bounds(source, cell);
-            BoundingBox { low: low.into(), high: high.into() }.padded(0.25 * (high - low).max())
-        });
-        let whole = BoundingBox::around(boxes.iter().flat_map(|own| [own.low, own.high]));
+        let locator = Locator::with_margin(source, MOST_EXCESS / 2.0);
+        let whole = locator.bounds();
         let indices = Vec::from_iter(comm.all_gather(vec![[whole.low, whole.high]])?.into_iter().map(|[low, high]| {
             let is_near = |&index: &usize| BoundingBox { low, high }.meets(&BoundingBox::around([points[index]]));
             Vec::from_iter((0..points.len()).filter(is_near))
         }));
         let questions = indices.iter().map(|own| Vec::from_iter(own.iter().map(|&index| points[index])));
-        let (tree, mut asked, mut replies) = (BoxTree::new(boxes), Vec::new(), Vec::new());
+        let (mut asked, mut replies) = (Vec::new(), Vec::new());
         for (rank, points) in comm.exchange(questions.enumerate().collect())? {
-            let found: Vec<_> = points.par_iter().map(|&point| nearest(source, &tree, point)).collect();
-            replies.push((rank, Vec::from_iter(found.iter().map(|own| own.map(|(slack, ..)| slack)))));
-            asked.push((rank, found.into_iter().flatten().map(|(_, cell, at)| (cell, at)).collect()));
+            let nearest = |&point: &Point| locator.nearest(point).filter(|&(excess, _)| excess <= MOST_EXCESS);
+            let found: Vec<_> = points.par_iter().map(nearest).collect();
+            replies.push((rank, Vec::from_iter(found.iter().map(|own| own.map(|(excess, _)| excess)))));
+            asked.push((rank, found.into_iter().flatten().map(|(_, place)| place).collect()));
         }
-        let mut best = vec![(usize::MAX, 0, 0); points.len()];
-        for (rank, slacks) in comm.exchange(replies)? {
-            let found = indices[rank].iter().zip(slacks).filter_map(|(&index, slack)| Some((index, slack?)));
-            found.enumerate().for_each(|(place, (index, slack))| best[index] = best[index].min((slack, rank, place)));
+        let mut best = vec![(f64::INFINITY, 0, 0); points.len()];
+        for (rank, excesses) in comm.exchange(replies)? {
+            let found = indices[rank].iter().zip(excesses).filter_map(|(&index, excess)| Some((index, excess?)));
+            for (place, (index, excess)) in found.enumerate() {
+                if (excess, rank, place) < best[index] {
+                    best[index] = (excess, rank, place);
+                }
+            }
         }
-        if let Some((_, [x, y, z])) = best.iter().zip(&points).find(|(own, _)| own.0 == usize::MAX) {
+        if let Some((_, [x, y, z])) = best.iter().zip(&points).find(|(own, _)| own.0.is_infinite()) {
             return Err(halogrid_comm::Error::Input(format!(
                 "`{name}` is given on a mesh that does not reach ({x:.4}, {y:.4}, {z:.4}); give it on one that covers \
                  this mesh, in the same units"
@@ -109,7 +111,8 @@ impl Probe {
 
     /// The components of a field of the other mesh, on this one. Collective.
     pub(crate) fn interpolated(&self, field: &Field) -> Result<Vec<Field>> {
-        let value = |sampler: &mut Sampler, &(cell, at): &(usize, Vector)| {
+        let value = |sampler: &mut Sampler, &Place { cell, at }: &Place| {
+            let at = Vector::from(at);
             let basis = field.space().cell(cell).element.basis_at(Operator::Value, &[at]);
             Point::from(sampler.at(cell, &CellMap::of(&self.source, cell), &basis, &[at])[0])
         };
@@ -121,21 +124,6 @@ impl Probe {
         let component = |k: usize| self.answers.iter().map(|&(rank, place)| values[rank][place][k]).collect();
         (0..field.space().components()).map(|k| Field::new(&self.target, component(k))).collect()
     }
-}
-
-/// The number of the least slack with which a cell takes a point, that cell, and the reference point.
-fn nearest(mesh: &Mesh, tree: &BoxTree, point: Point) -> Option<(usize, usize, Vector)> {
-    let mut best: Option<(usize, usize, Vector)> = None;
-    for cell in tree.meeting(&BoundingBox::around([point])) {
-        let shape = mesh.shape(cell);
-        let Some(at) = CellMap::of(mesh, cell).invert(&point.into(), centre(shape)) else { continue };
-        match SLACKS.iter().position(|&slack| shape.contains(at.into(), slack)) {
-            Some(0) => return Some((0, cell, at)),
-            Some(slack) if best.is_none_or(|(least, ..)| slack < least) => best = Some((slack, cell, at)),
-            _ => {}
-        }
-    }
-    best
 }
 
 /// A field's values or derivatives in one cell after another.

@@ -15,6 +15,7 @@ use super::{Assembler, State, Subdomain};
 use crate::element::{Family, MAX_ORDER};
 use crate::formula::graph::{Binary, Graph, Id};
 use crate::geometry::{self, Point};
+use crate::locate::locate;
 use crate::quadrature::MAX_DEGREE;
 use crate::{Expression, Space};
 
@@ -117,11 +118,8 @@ impl Assembler {
             if let Statistic::At(point) = monitor.statistic { Some(point) } else { None }
         };
         let points = Vec::from_iter(monitors.iter().filter_map(at));
-        let mut hits = vec![Vec::new(); points.len()];
-        for (index, cell, at) in self.language.form.fields[0].space.hits(&points) {
-            hits[index].push((cell, at));
-        }
-        let mut hits = hits.into_iter();
+        let places = locate(&self.cells.mesh, &points)?.places.into_iter();
+        let mut hits = places.map(|own| Vec::from_iter(own.iter().map(|place| (place.cell, place.at.into()))));
         let compile = |(name, monitor): &(String, Monitor)| {
             let measurement = match monitor.statistic {
                 Statistic::At(_) => self.at_point(monitor, hits.next().unwrap_or_default())?,

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use super::cells::{Batch, Cells, Side};
 use crate::form::surface::normal;
 use crate::geometry::{CellMap, Point, Vector, bounds, centre, cofactors};
+use crate::locate::{Located, Place, locate};
 use crate::{Expression, Space, quadrature};
 
 /// Places on a line are the same if they are this share of its length apart.
@@ -44,16 +45,16 @@ impl Cells {
             });
         }
         let points = Vec::from_iter(rule.iter().map(|&(share, _)| Point::from(from + (to - from) * share)));
-        let (hits, mut counts) = (space.hits(&points), vec![0.0; points.len()]);
-        hits.iter().for_each(|&(index, ..)| counts[index] += 1.0);
-        let counts = comm.sums(counts)?;
-        if let Some((_, [x, y, z])) = counts.iter().zip(&points).find(|(count, _)| **count == 0.0) {
+        let Located { places, outside } = locate(&self.mesh, &points)?;
+        if let Some([x, y, z]) = outside.map(|index| points[index]) {
             return Err(expression.error(format!("acts at ({x:.4}, {y:.4}, {z:.4}), outside the mesh; move it inside")));
         }
 
+        let counts = comm.sums(places.iter().map(|own| own.len() as f64).collect())?;
         let mut groups = BTreeMap::<_, Vec<usize>>::new();
-        for (index, cell, at) in hits {
-            let rounded = [at.x, at.y, at.z, rule[index].1 / counts[index]].map(|value| (value / GRID).round() as i64);
+        let hits = places.iter().enumerate().flat_map(|(index, own)| own.iter().map(move |&place| (index, place)));
+        for (index, Place { cell, at: [x, y, z] }) in hits {
+            let rounded = [x, y, z, rule[index].1 / counts[index]].map(|value| (value / GRID).round() as i64);
             groups.entry((self.materials[cell] as usize, self.mesh.shape(cell), rounded)).or_default().push(cell);
         }
         let materials = comm.all_reduce(BTreeSet::from_iter(groups.keys().map(|key| key.0)), |a, b| &a | &b)?;

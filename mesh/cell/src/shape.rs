@@ -166,12 +166,22 @@ impl Shape {
     }
 
     /// Whether `x` lies in the reference cell, or within `slack` of it.
+    #[inline]
     pub fn contains(self, x: [f64; 3], slack: f64) -> bool {
+        self.excess(x) <= slack
+    }
+
+    /// The most by which `x` violates a bound of the reference cell. It is negative inside.
+    #[inline]
+    pub fn excess(self, x: [f64; 3]) -> f64 {
+        if x.iter().any(|x| x.is_nan()) {
+            return f64::INFINITY;
+        }
         let reach = match self {
             Pyramid => x[0].max(x[1]) + x[2],
             _ => x[..self.simplex_axes()].iter().sum(),
         };
-        reach <= 1.0 + slack && x[..self.dimension()].iter().all(|x| (-slack..=1.0 + slack).contains(x))
+        x[..self.dimension()].iter().fold(reach - 1.0, |excess, x| excess.max(-x).max(x - 1.0))
     }
 
     /// `x` if it lies in the reference cell, and else a point near it on the cell's surface.

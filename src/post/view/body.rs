@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use halogrid_discretization::locate::{Locator, Place};
 use halogrid_mesh::BoundingBox;
 use nalgebra::Vector3;
 use rayon::prelude::*;
@@ -14,13 +15,16 @@ use super::style::Plane;
 use crate::io::StoredMesh;
 use crate::post::field::SavedField;
 use crate::post::grid::SavedGrid;
-use crate::post::locate::Locator;
+use crate::post::maps::{BULGE, CellMaps, Listed};
 use crate::post::snapshot::{Geometry, Snapshot};
 use crate::post::{extremes, unknown};
 use crate::{Error, Point, Result, ensure_input};
 
 /// By default the largest displacement is drawn as about this share of the size, or less.
 const DISPLACEMENT: f64 = 0.1;
+
+/// So many cells in a row are near each other, and are passed over together.
+const RUN: usize = 16;
 
 pub(super) struct Body<'a> {
     cells: Cells<'a>,
@@ -150,9 +154,18 @@ impl<'a> Body<'a> {
                 let toward = image.camera.rotation[(2, axis)];
                 let is_behind =
                     |&cell: &usize| mesh.points_of(cell).map(|x| x[axis] - level).sum::<f64>() * toward < 0.0;
-                let (behind, in_front): (Vec<_>, Vec<_>) = cells.par_iter().copied().partition(is_behind);
-                let locator = Locator::new(mesh, behind.into_par_iter().chain(in_front), &region);
-                image.add_plane(plane, |points| locator.find(points));
+                let maps = CellMaps::new(mesh);
+                // Only the cells of the runs that the plane cuts are searched.
+                let is_cut = |run: &&[usize]| {
+                    let bounds = BoundingBox::around(run.iter().flat_map(|&cell| mesh.points_of(cell)));
+                    bounds.padded(BULGE * bounds.longest_side()).meets(&region)
+                };
+                let (behind, in_front): (Vec<_>, Vec<_>) =
+                    cells.par_chunks(RUN).filter(is_cut).flatten_iter().copied().partition(is_behind);
+                let cells = [behind, in_front].concat();
+                let locator = Locator::new(Listed(&maps, &cells));
+                let in_mesh = |place: Option<Place>| place.map(|Place { cell, at }| Place { cell: cells[cell], at });
+                image.add_plane(plane, |points| locator.find(points).into_iter().map(in_mesh).collect());
             }
         }
     }

@@ -1,11 +1,11 @@
 //! The outer faces of some cells, drawn as triangles.
 
-use halogrid_mesh::{BoundingBox, mix};
+use halogrid_discretization::locate::{Cells, SLACK};
+use halogrid_mesh::mix;
 use nalgebra::Vector3;
 
 use super::image::Image;
 use crate::io::StoredMesh;
-use crate::post::locate::{BULGE, SLACK};
 use crate::post::maps::CellMaps;
 use crate::{Point, Shape};
 
@@ -19,23 +19,20 @@ type Face = (usize, &'static [u8]);
 /// Adds the surface of `cells` to an image. All faces are divided alike, so that no gaps open between curved ones.
 pub(super) fn draw(image: &mut Image, mesh: &StoredMesh, cells: &[usize]) {
     let (maps, mut faces, zoom) = (CellMaps::new(mesh), outer_faces(mesh, cells), image.camera.zoom);
-    faces.retain(|&(cell, _)| {
-        let nodes = BoundingBox::around(mesh.points_of(cell));
-        nodes.padded(BULGE * nodes.longest_side()).meets(&zoom)
-    });
-    let is_affine = faces.iter().all(|&(cell, corners)| corners.len() == 3 && !maps.is_curved(cell));
+    faces.retain(|&(cell, _)| maps.bounds(cell..cell + 1).meets(&zoom.padded(SLACK * image.camera.spacing()[0])));
+    let is_affine = faces.iter().all(|&(cell, corners)| corners.len() == 3 && !mesh.is_curved(cell));
     let parts = if is_affine { 1 } else { (FACES / faces.len()).isqrt().clamp(1, MOST_PARTS) };
     let zoom = zoom.padded(SLACK * image.camera.spacing()[0]);
     let mut lattice = vec![([0.0; 3], [0.0; 3]); (parts + 1).pow(2)];
     let node = |i: usize, j: usize| j * (parts + 1) + i;
     for (cell, corners) in faces {
-        let (map, is_triangle) = (maps.of(cell), corners.len() == 3);
+        let (map, is_triangle) = (maps.map(cell), corners.len() == 3);
         let [origin, first, last] =
-            [0, 1, corners.len() - 1].map(|k| Vector3::from(map.shape.vertices()[usize::from(corners[k])]));
+            [0, 1, corners.len() - 1].map(|k| Vector3::from(maps.shape(cell).vertices()[usize::from(corners[k])]));
         let length = |row: usize| if is_triangle { parts - row } else { parts };
         for (i, j) in (0..=parts).flat_map(|j| (0..=length(j)).map(move |i| (i, j))) {
             let at = Point::from(origin + ((first - origin) * i as f64 + (last - origin) * j as f64) / parts as f64);
-            lattice[node(i, j)] = (at, map.at(at).0);
+            lattice[node(i, j)] = (at, map(at).0);
         }
         for (i, j) in (0..parts).flat_map(|j| (0..length(j)).map(move |i| (i, j))) {
             image.add_triangle(cell, [node(i, j), node(i + 1, j), node(i, j + 1)].map(|k| lattice[k]), &zoom);

@@ -1,5 +1,6 @@
 //! What each sample of a camera sees, and the values of a field there.
 
+use halogrid_discretization::locate::Place;
 use halogrid_mesh::BoundingBox;
 use nalgebra::Vector3;
 use rayon::prelude::*;
@@ -8,7 +9,6 @@ use super::camera::Camera;
 use super::style::Plane;
 use crate::Point;
 use crate::post::field::{BATCH, SavedField};
-use crate::post::locate::Place;
 
 /// How far outside a triangle a sample may lie, as a share of the triangle. It closes the gaps that round-off leaves.
 const OVERLAP: f64 = 1e-7;

@@ -103,12 +103,13 @@ impl<'a> Painter<'a> {
     /// Draws a line on the samples that it `separates` from a neighbour.
     fn add(&mut self, line: Line, separates: impl Fn(usize, usize) -> bool + Sync) {
         let (width, count) = (self.image.camera.size[0], self.lines.len());
-        let pairs = (0..count / width).into_par_iter().flat_map_iter(|row| {
+        let pairs_in = |row: usize| {
             let across = (row * width..(row + 1) * width - 1).map(|a| [a, a + 1]);
             let down = (row * width..((row + 1) * width).min(count - width)).map(|a| [a, a + width]);
-            across.chain(down).filter(|&[a, b]| separates(a, b))
-        });
-        for sample in pairs.collect::<Vec<_>>().into_flattened() {
+            Vec::from_iter(across.chain(down).filter(|&[a, b]| separates(a, b)))
+        };
+        let pairs: Vec<_> = (0..count / width).into_par_iter().map(pairs_in).collect();
+        for sample in pairs.concat().into_flattened() {
             self.lines[sample] = self.lines[sample].max(line);
         }
     }
@@ -140,6 +141,9 @@ fn is_outline(image: &Image, body: &Body, a: usize, b: usize) -> bool {
     let (Some(first), Some(second)) = (&image.hits[a], &image.hits[b]) else {
         return image.hits[a].is_some() || image.hits[b].is_some();
     };
+    if first.place.cell == second.place.cell && first.normal == second.normal {
+        return false;
+    }
     let ([across, up], rise) = (image.camera.spacing(), second.nearness - first.nearness);
     let way = if b == a + 1 { Vector3::new(across, 0.0, rise) } else { Vector3::new(0.0, -up, rise) };
     let is_step = [first, second].iter().all(|hit| hit.normal.cast().dot(&way).abs() > STEP * across);

@@ -34,6 +34,31 @@ fn curved_cells_are_followed() {
 }
 
 #[test]
+fn a_point_of_a_curved_wall_is_found_beyond_flat_faces() {
+    // A rod of radius 1 from x = 0 to 2, with seven faces around it, or with curved ones.
+    let on_wall = |k: usize| [0.1 + 0.2 * k as f64, (k as f64).cos(), (k as f64).sin()];
+    let text = |point: [f64; 3]| point.map(|x| x.to_string()).join(",");
+    let probes = String::from_iter((0..9).map(|k| format!("p{k} = [{}]\n", text(on_wall(k)))));
+    let tables = format!("{}[output.probes]\n{probes}", heat(2, "x"));
+    let folder = Folder::new();
+    for (mesh, options) in [("p1", "--ranks 3"), ("p1", "--set mesh.refine=1"), ("p2", "")] {
+        folder.solve("u", &format!("formats/rod-{mesh}.msh"), &tables, options);
+        let points = String::from_iter((0..9).map(|k| format!(" --at {}", text(on_wall(k)))));
+        let probed = folder.read("u.probes.csv");
+        let probed = probed.lines().nth(1).unwrap().split(',').skip(1).map(|value| value.parse::<f64>().unwrap());
+        for (row, probed) in folder.table(&format!("u.h5 values --field temperature{points}")).iter().zip(probed) {
+            assert!((row[3] - row[0]).abs() < 0.05 && (probed - row[3]).abs() < 1e-3, "{mesh}: {row:?}, {probed}");
+        }
+        for point in ["2.01,0.1,0.1", "1,1.2,1.2"] {
+            assert!(
+                folder.attempt(&format!("halogrid post u.h5 values --at {point}")).1.contains("outside"),
+                "{point}"
+            );
+        }
+    }
+}
+
+#[test]
 fn vector_fields_are_exact() {
     let folder = Folder::new();
     for kind in ["grad-div", "curl-curl"] {

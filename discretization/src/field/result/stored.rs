@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use halogrid_cell::CellPoints;
 use halogrid_comm::{Result, ensure_input};
 use halogrid_io::result::ResultFile;
 use halogrid_mesh::Shape;
@@ -143,20 +144,20 @@ impl StoredMesh {
         (point.into(), jacobian.into())
     }
 
-    /// For each cell, whether its map differs from the (multi)linear one between its vertices.
-    pub fn curved(&self) -> Vec<bool> {
-        let mut places = BTreeMap::new();
-        let is_curved = |(cell, &shape): (usize, &Shape)| {
-            let places = places.entry(shape).or_insert_with(|| &Element::get(Family::H1, shape, self.order).samples);
-            let mut corners = [[0.0; 3]; 8];
-            corners.iter_mut().zip(self.points_of(cell)).for_each(|(corner, point)| *corner = point);
-            let (origin, end) = (Vector::from(corners[0]), Vector::from(corners[1]));
-            let round_off = 1e-10 * (end - origin).norm() + 1e-14 * origin.norm();
-            self.points_of(cell).zip(*places).skip(shape.vertices().len()).any(|(point, place)| {
-                (Vector::from(shape.map(&corners, place.point.into()).0) - Vector::from(point)).norm() > round_off
-            })
-        };
-        self.shapes.iter().enumerate().map(is_curved).collect()
+    /// Whether a cell's map differs from the (multi)linear one between its vertices.
+    #[inline]
+    pub fn is_curved(&self, cell: usize) -> bool {
+        if self.order == 1 {
+            return false;
+        }
+        let shape = self.shapes[cell];
+        let places = &Element::get(Family::H1, shape, self.order).samples;
+        let corners = CellPoints::from_iter(self.points_of(cell).take(shape.vertices().len()));
+        let (origin, end) = (Vector::from(corners[0]), Vector::from(corners[1]));
+        let round_off = 1e-10 * (end - origin).norm() + 1e-14 * origin.norm();
+        self.points_of(cell).zip(places).skip(corners.len()).any(|(point, place)| {
+            (Vector::from(shape.map(&corners, place.point.into()).0) - Vector::from(point)).norm() > round_off
+        })
     }
 
     /// Gives `visit` the shape and the points of each piece, in the order of the file.
