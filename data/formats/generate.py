@@ -4,6 +4,7 @@ All hold one mesh of `rod.geo`, of order 1 or 2. Where the format has data, `k` 
 conductivity of each cell, and `f` is x + 2y - z at each node.
 """
 
+from pathlib import Path
 from typing import Any
 
 import gmsh
@@ -89,6 +90,27 @@ def exodus(name: str, container: Any, mesh: meshio.Mesh) -> None:
             add(f"side_ss{index}", [side for _, side in faces])
 
 
+def mfem(name: str, mesh: meshio.Mesh, order: int) -> None:
+    """Its nodes are the vertices, and then those of the edges in the order in which the cells use them."""
+    rows = [(tags[0], nodes) for block, tags in zip(mesh.cells, mesh.cell_data["tags"]) for nodes in block.data]
+    cells, faces = [row for row in rows if row[0] < 10], [row for row in rows if row[0] > 10]
+    vertices = sorted({node for _, nodes in cells for node in nodes[:4]})
+    lines = ["MFEM mesh v1.0", "dimension", "3"]
+    for title, elements, code, corners in [("elements", cells, 4, 4), ("boundary", faces, 2, 3)]:
+        lines += [title, str(len(elements))]
+        for tag, nodes in elements:
+            lines.append(" ".join(map(str, [tag, code, *map(vertices.index, nodes[:corners])])))
+    lines += ["vertices", str(len(vertices))]
+    on_edges = {}
+    if order == 1:
+        lines.append("3")
+    else:
+        lines += ["nodes", "FiniteElementSpace", "FiniteElementCollection: H1_3D_P2", "VDim: 3", "Ordering: 1"]
+        on_edges = dict.fromkeys(nodes[place] for _, nodes in cells for place in [4, 6, 7, 5, 8, 9])
+    lines += [" ".join(map(str, mesh.points[node])) for node in [*vertices, *on_edges]]
+    Path(name).write_text("\n".join(lines) + "\n")
+
+
 def with_meshio(order: int) -> None:
     stem = f"rod-p{order}"
     source = meshio.read(f"{stem}.msh", "gmsh")
@@ -101,14 +123,16 @@ def with_meshio(order: int) -> None:
         cell_data={"tags": tags, "k": k},
     )
     mesh.write(f"{stem}.vtu")
+    mesh.write(f"{stem}.vtk", binary=order == 2)
+    mfem(f"{stem}-mfem.mesh", mesh, order)
     if order == 1:
         mesh.write(f"{stem}.xdmf", data_format="XML")
         mesh.write(f"{stem}.meshb")
         exodus(f"{stem}.exo", "NETCDF3_CLASSIC", mesh)
-        exodus(f"{stem}.e", "NETCDF4", mesh)
     else:
         mesh.write(f"{stem}.xdmf")
         exodus(f"{stem}.exo", "NETCDF3_64BIT_DATA", mesh)
+    exodus(f"{stem}.e", "NETCDF4", mesh)
 
 
 if __name__ == "__main__":

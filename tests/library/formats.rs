@@ -19,7 +19,7 @@ fn rod(comm: &Comm, name: &str) -> Result<([u64; 3], Vec<f64>)> {
     for (cell, &is_copper) in is_copper.iter().enumerate() {
         assert_eq!(is_copper, mesh.place(cell, &[[0.25; 3]]).all(|[x, ..]| x < 1.0), "{name}");
     }
-    if [".exo", ".e", ".xdmf", ".vtu"].iter().any(|ending| name.ends_with(ending)) {
+    if [".exo", ".e", ".xdmf", ".vtu", ".vtk"].iter().any(|ending| name.ends_with(ending)) {
         let conductivities = is_copper.iter().map(|&is_copper| if is_copper { 400.0 } else { 50.0 });
         assert_eq!(mesh.cell_data("k")?.values, Vec::from_iter(conductivities), "{name}");
         let values = mesh.point_data("f")?.values.into_iter().zip(mesh.points());
@@ -37,7 +37,7 @@ fn rod(comm: &Comm, name: &str) -> Result<([u64; 3], Vec<f64>)> {
 fn one_mesh_gives_the_same_counts_groups_data_and_flows_in_every_format() {
     let files = in_checkout("data/formats").read_dir().unwrap();
     let names = Vec::from_iter(files.map(|entry| entry.unwrap().file_name().into_string().unwrap()));
-    for (stem, formats) in [("rod-p1", 14), ("rod-p2", 7)] {
+    for (stem, formats) in [("rod-p1", 16), ("rod-p2", 10)] {
         let (counts, values) = on_ranks(1, |comm| rod(comm, &format!("{stem}.msh")));
         if stem == "rod-p2" {
             assert_close(values[4], 100.0 * PI / (1.0 / 400.0 + 1.0 / 50.0), 2e-3, "resistances in series");

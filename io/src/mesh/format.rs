@@ -71,6 +71,7 @@ impl Format {
         let (bytes, mut scanner) = (scanner.rest(), scanner.clone());
         let start = bytes.trim_ascii_start();
         match bytes {
+            _ if start.is_empty() => return Err(scanner.in_file("the file is empty; save or export the mesh again")),
             [b'C', b'D', b'F', 1 | 2 | 5, ..] => return Ok(Self::Exodus),
             _ if bytes.starts_with(HDF5_SIGNATURE) => return Ok(Self::Exodus),
             [1, 0, 0, 0, ..] | [0, 0, 0, 1, ..] => return Ok(Self::Medit { is_binary: true }),

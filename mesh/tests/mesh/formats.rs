@@ -238,7 +238,8 @@ fn gmsh_names_may_be_bare_padded_in_latin_1_or_without_a_dimension() {
 fn legacy_vtk_may_have_all_kinds_of_attributes() {
     let mesh = parse(
         "# vtk DataFile Version 4.2\n\nASCII\nDATASET UNSTRUCTURED_GRID\nFIELD data 1\nTitle 1 2 string\n\na%20b\n\
-         POINTS 3 float\n0 0 0 1 0 0 3 0 0\nMETADATA\nCOMPONENT_NAMES\nx\n\nz\nINFORMATION 0\n\n\
+         POINTS 3 float\n0 0 0 1 0 0 3 0 0\nMETADATA\nCOMPONENT_NAMES\nx\n\n\n\nz\nINFORMATION 2\n\
+         NAME RANGE LOCATION vtkDataArray\nDATA 2 0 3\n\nNAME UNITS LOCATION own\nDATA 2\nm\ns\n\
          CELLS 2 6\n2 0 1 2 1 2\nCELL_TYPES 2\n4 4\nCELL_DATA 2\nCOLOR_SCALARS shade 2\n0 .5 1 1\n\
          SCALARS flag bit\nLOOKUP_TABLE own\n0 1\nLOOKUP_TABLE own 1\n1 0 0 1\nFIELD data 1\nzone 1 2 int\n4 5\n\
          POINT_DATA 3\nTEXTURE_COORDINATES u%20v 1 float\n0 1 3\n",
@@ -250,8 +251,8 @@ fn legacy_vtk_may_have_all_kinds_of_attributes() {
 
 #[test]
 fn line_ends_tabs_letter_case_and_blank_lines_change_nothing() {
-    for name in ["p1.inp", "p2.inp", "p1.mesh", "p1.xdmf", "p1-v40.msh", "p1-free.bdf", "p1-small.bdf", "p2-large.bdf"]
-    {
+    let decks = ["p1.inp", "p2.inp", "p1-free.bdf", "p1-small.bdf", "p2-large.bdf"];
+    for name in decks.into_iter().chain(["p1.mesh", "p1.xdmf", "p1.vtk", "p1-v40.msh", "p2.msh", "p2-mfem.mesh"]) {
         let clean = fs::read_to_string(data(&format!("formats/rod-{name}"))).unwrap();
         // In fixed fields, a tab stands for the blanks up to the next stop.
         let to_stops = |line: &str| {
@@ -285,6 +286,7 @@ fn what_is_refused_is_named() {
         (format!("{CUBE}*Element, type=C3D4\n1, 1, 2, 3, 9"), "element 1 uses node 9"),
         (format!("{CUBE}*Element, type=MASS\n1, 1"), "only elements of the types MASS"),
         (format!("{CUBE}{doubling}"), "times more members than the mesh"),
+        (" \n".into(), "the file is empty"),
         ("*Node\n1, <width>, 0".into(), "line 2: found `<width>`"),
         ("*Include, input=a.inp".into(), "not from memory"),
         ("GRID 1 0 0. 0. 0.\nGRID 2 0 1. 0. 0.".into(), "line 1: the fields of this card are not aligned"),

@@ -64,7 +64,7 @@ impl Reader<'_, '_> {
                 self.scanner.name();
                 let count = self.scanner.count("colours")? * if keyword == b"LOOKUP_TABLE" { 4 } else { self.data.0 };
                 self.values(NumberType::Unsigned(1), count)?;
-                self.skip_metadata(4);
+                self.skip_metadata()?;
             }
             b"TEXTURE_COORDINATES" => {
                 let (name, components) = (self.scanner.name(), self.scanner.count("components")?);
@@ -115,7 +115,7 @@ impl Reader<'_, '_> {
                 }
             }
         }
-        self.skip_metadata(components);
+        self.skip_metadata()?;
         Ok(())
     }
 
@@ -135,15 +135,30 @@ impl Reader<'_, '_> {
         Ok(())
     }
 
-    /// It ends with a blank line, but the names of an array's `components` may be blank too.
-    fn skip_metadata(&mut self, components: usize) {
-        if self.scanner.accept("METADATA") {
-            if self.scanner.accept("COMPONENT_NAMES") {
-                (0..=components).for_each(|_| self.scanner.end_line());
-            } else {
-                self.scanner.end_line();
+    /// The names of an array's components, and keys that each have a line `NAME` and a line `DATA`. VTK ends it with a
+    /// blank line, but a name may be blank too.
+    fn skip_metadata(&mut self) -> Result<()> {
+        if !self.scanner.accept("METADATA") {
+            return Ok(());
+        }
+        self.skip_single_words();
+        if self.scanner.words_in_next_line() == 2 && self.scanner.accept("INFORMATION") {
+            for _ in 0..self.scanner.count("keys")? {
+                for start in ["NAME", "DATA"] {
+                    self.scanner.expect(start)?;
+                    self.scanner.line();
+                }
+                self.skip_single_words();
             }
-            while self.scanner.line().is_some_and(|line| !line.is_empty()) {}
+        }
+        Ok(())
+    }
+
+    /// Passes names and texts, which have a line each and no blanks. All that begins an array has several words.
+    fn skip_single_words(&mut self) {
+        while self.scanner.words_in_next_line() == 1 && !self.scanner.is_next("NULL_ARRAY") {
+            self.scanner.next_item();
+            self.scanner.line();
         }
     }
 
@@ -182,7 +197,7 @@ impl Reader<'_, '_> {
     fn typed(&mut self, components: usize, count: usize) -> Result<Vec<f64>> {
         let name = self.scanner.word();
         let values = self.values(self.number_type(name)?, components * count)?;
-        self.skip_metadata(components);
+        self.skip_metadata()?;
         Ok(values)
     }
 

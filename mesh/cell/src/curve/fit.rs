@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use nalgebra::{DMatrix, Vector3, Vector4};
+use nalgebra::{DMatrix, Vector4};
 
 use super::{AffineMap, Curve, Monomials};
 use crate::quadrature::factors;
@@ -17,6 +17,8 @@ pub struct Interpolator {
     nodes: Vec<[f64; 3]>,
     /// The node at each vertex, if all vertices have one.
     vertex_nodes: Option<Vec<usize>>,
+    /// For each node, the vertices whose functions are not zero there, with their values.
+    weights: Vec<Vec<(usize, f64)>>,
     /// For each coefficient, the node whose value it starts from. A serendipity cell leaves some at zero.
     pivots: Vec<Option<usize>>,
     /// The solve with the LU factors of the Vandermonde matrix. It is backward stable, so the fit is accurate although
@@ -59,7 +61,12 @@ impl Interpolator {
         let forward = (0..slots.len()).map(|i| substitution(&lower, i));
         let substitutions = forward.chain((0..slots.len()).rev().map(|i| substitution(&upper, i))).collect();
         let vertex_nodes = shape.vertices().iter().map(|vertex| nodes.iter().position(|node| node == vertex)).collect();
-        Self { monomials, nodes, vertex_nodes, pivots, substitutions }
+        let weights_at = |&node: &[f64; 3]| {
+            let all = (0..shape.vertices().len()).map(|vertex| (vertex, shape.vertex_function(vertex, node).0));
+            Vec::from_iter(all.filter(|&(_, weight)| weight != 0.0))
+        };
+        let weights = nodes.iter().map(weights_at).collect();
+        Self { monomials, nodes, vertex_nodes, weights, pivots, substitutions }
     }
 
     /// The nodes, in the reference cell.
@@ -69,13 +76,13 @@ impl Interpolator {
 
     /// The map that takes the nodes to `points`.
     pub fn through(&self, points: impl IntoIterator<Item = [f64; 3]>) -> Box<Curve> {
-        self.rational(&Vec::from_iter(points.into_iter().map(|[x, y, z]| [x, y, z, 1.0])))
+        self.rational(&Vec::from_iter(points.into_iter().map(homogeneous)))
     }
 
     /// The same from the point of each node, unless the cell is straight.
     #[inline]
     pub fn curved_through(&self, point: impl Fn(usize) -> [f64; 3]) -> Option<Box<Curve>> {
-        let value = |node: usize| Vector3::from(point(node)).push(1.0).into();
+        let value = |node: usize| homogeneous(point(node));
         (!self.is_straight(&self.corners(value), &point)).then(|| self.fit(value))
     }
 
@@ -101,9 +108,12 @@ impl Interpolator {
     /// Whether each node's point lies where the `corners` alone would put it.
     #[inline]
     fn is_straight(&self, corners: &[[f64; 3]], point: impl Fn(usize) -> [f64; 3]) -> bool {
-        let size = corners.as_flattened().iter().fold(0.0, |size, x| x.abs().max(size));
-        self.nodes.iter().enumerate().all(|(node, &at)| {
-            let gap = Vector3::from(self.monomials.shape.map(corners, at).0) - Vector3::from(point(node));
+        let size = corners.as_flattened().iter().fold(0.0, |size, x| if x.abs() > size { x.abs() } else { size });
+        self.weights.iter().enumerate().all(|(node, weights)| {
+            let mut gap = point(node);
+            for &(vertex, weight) in weights {
+                (0..3).for_each(|axis| gap[axis] -= weight * corners[vertex][axis]);
+            }
             gap.iter().all(|gap| gap.abs() <= ROUND_OFF * size)
         })
     }
@@ -119,6 +129,11 @@ impl Interpolator {
     }
 }
 
+#[inline]
+fn homogeneous([x, y, z]: [f64; 3]) -> [f64; 4] {
+    [x, y, z, 1.0]
+}
+
 /// The point with these homogeneous coordinates.
 #[inline]
 fn projected([x, y, z, w]: [f64; 4]) -> [f64; 3] {
@@ -131,6 +146,6 @@ impl Curve {
         static INTERPOLATORS: LazyLock<Vec<Interpolator>> = LazyLock::new(|| {
             Shape::ALL[1..].iter().map(|&shape| Interpolator::new(shape, 1, shape.vertices().into())).collect()
         });
-        INTERPOLATORS[shape as usize - 1].fit(|vertex| Vector3::from(corners[vertex]).push(1.0).into())
+        INTERPOLATORS[shape as usize - 1].fit(|vertex| homogeneous(corners[vertex]))
     }
 }
