@@ -1,13 +1,13 @@
 //! Whether a stored series means what the present case and mesh mean.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::path::{Path, PathBuf};
 
-use halogrid::io::{ResultFile, StoredMesh};
-use halogrid::{Error, Mesh, Point, Result, ensure_input, mix};
+use halogrid::io::{ResultFile, Step, StoredMesh};
+use halogrid::{Comm, Error, Mesh, Point, Result, ensure_input, mix};
 
 use crate::Simulation;
-use crate::case::{REST, Settings};
+use crate::case::{Named, REST, Settings, Source};
 use crate::tables::sides_of;
 
 /// The dataset with the [digests](Mesh::digests) of a series' mesh.
@@ -31,21 +31,66 @@ pub(super) fn ensure_same_mesh(path: &Path, mesh: &Mesh, digests: &[i64]) -> Res
     )))
 }
 
-/// The dataset with its [`data_digest`].
+/// The dataset with its [`DataDigest`].
 const DATA_DIGEST: &str = "case/data_digest";
+/// A step of another series counts as reached if it is this share of the time before it.
+const TIME_SLACK: f64 = 1e-9;
 
-/// A hash of the numbers in a case's tables and data, whatever their order in the case. Collective.
-pub(super) fn data_digest(simulation: &Simulation, mesh: &Mesh) -> Result<i64> {
-    let named = |name: &str, key: u64| name.bytes().fold(key, |key, byte| mix(key, byte.into()));
-    let mut digest = 0u64;
-    for (name, table) in &simulation.tables.lookups {
-        let key = table.points().flatten().fold(0, |key, number| mix(key, number.to_bits()));
-        digest = digest.wrapping_add(named(name, key));
+/// A hash of the numbers that a run has taken from its tables and data, whatever their order in the case. Of another
+/// series it has only the steps that have been needed, so that series may grow.
+pub(super) struct DataDigest {
+    sum: u64,
+    /// For each result among the data: its name there, its path, and the steps that have not been needed yet. Each of
+    /// those has the time after which it is.
+    later: Vec<(String, PathBuf, VecDeque<(f64, Step)>)>,
+}
+
+impl DataDigest {
+    /// Collective.
+    pub(super) fn new(simulation: &Simulation, mesh: &Mesh) -> Result<Self> {
+        let mut digest = Self { sum: 0, later: Vec::new() };
+        for (name, table) in &simulation.tables.lookups {
+            digest.sum = digest.sum.wrapping_add(named(name, hashed(0, table.points().flatten())));
+        }
+        for Named { name, value: source, .. } in &simulation.tables.data {
+            digest.sum = digest.sum.wrapping_add(named(name, source.digest(mesh, &simulation.case.supplied)?));
+            if let Source::Result { path, .. } = source {
+                let steps = mesh.comm().broadcast(|| ResultFile::open(path)?.steps())?;
+                let earlier = [f64::NEG_INFINITY].into_iter().chain(steps.iter().map(|step| step.time));
+                digest.later.push((name.clone(), path.clone(), earlier.zip(steps.iter().cloned()).collect()));
+            }
+        }
+        Ok(digest)
     }
-    for data in &simulation.tables.data {
-        digest = digest.wrapping_add(named(&data.name, data.value.digest(mesh, &simulation.case.supplied)?));
+
+    /// That of a run up to `time`, which must not fall from call to call. Collective.
+    pub(super) fn until(&mut self, time: f64, comm: &Comm) -> Result<i64> {
+        for (name, path, steps) in &mut self.later {
+            let needed = steps.partition_point(|&(after, _)| after < time * (1.0 - TIME_SLACK));
+            for (_, step) in steps.drain(..needed) {
+                self.sum = self.sum.wrapping_add(named(name, comm.broadcast(|| digest_of_step(path, &step))?));
+            }
+        }
+        Ok(self.sum.cast_signed())
     }
-    Ok(digest.cast_signed())
+}
+
+/// That of its time, its points and its fields.
+fn digest_of_step(path: &Path, step: &Step) -> Result<u64> {
+    let file = ResultFile::open(path)?.step(step)?;
+    let mut datasets = Vec::from_iter(file.find("mesh", "points"));
+    for field in file.fields()? {
+        datasets.extend(file.find("point_fields", &field).or_else(|| file.find("cell_fields", &field)));
+    }
+    datasets.iter().try_fold(step.time.to_bits(), |key, dataset| Ok(hashed(key, file.read(dataset)?)))
+}
+
+fn hashed(key: u64, numbers: impl IntoIterator<Item = f64>) -> u64 {
+    numbers.into_iter().fold(key, |key, number| mix(key, number.to_bits()))
+}
+
+fn named(name: &str, key: u64) -> u64 {
+    name.bytes().fold(key, |key, byte| mix(key, byte.into()))
 }
 
 /// Refuses tables or data whose files now hold other numbers than they did for the series at `path`. Collective.

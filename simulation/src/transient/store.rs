@@ -7,7 +7,7 @@ use halogrid::io::{CaseRecord, ResultFile, Series, Step, Table};
 use halogrid::{Mesh, Result};
 
 use super::Transient;
-use super::resume::{data_digest, ensure_same_data, ensure_same_mesh, ensure_same_precedence};
+use super::resume::{DataDigest, ensure_same_data, ensure_same_mesh, ensure_same_precedence};
 use crate::case::Time;
 use crate::{Simulation, monitors};
 
@@ -22,7 +22,7 @@ pub(super) struct Store<'a> {
     mesh: Mesh,
     record: CaseRecord,
     digests: [i64; 3],
-    data_digest: i64,
+    data_digest: DataDigest,
     /// The time steps between two that are saved.
     pub(super) every: u64,
     pub(super) seconds: f64,
@@ -40,17 +40,13 @@ impl<'a> Store<'a> {
         let series = Series::begin(mesh.comm(), path, &simulation.case.tables())?;
         // Only now that the series is locked can no other case put its own there.
         mesh.comm().broadcast(|| simulation.case.check_earlier_result(path, resume))?;
-        let (digests, data_digest) = (mesh.digests()?.map(u64::cast_signed), data_digest(simulation, mesh)?);
+        let (digests, data_digest) = (mesh.digests()?.map(u64::cast_signed), DataDigest::new(simulation, mesh)?);
         Ok(Self {
             simulation,
             path,
             series,
             mesh: mesh.clone(),
-            record: CaseRecord {
-                mesh_digests: Some(digests),
-                data_digest: Some(data_digest),
-                ..simulation.record(mesh)?
-            },
+            record: CaseRecord { mesh_digests: Some(digests), ..simulation.record(mesh)? },
             digests,
             data_digest,
             every: time.every,
@@ -72,7 +68,7 @@ impl<'a> Store<'a> {
         })?;
         let Some((step, history, every)) = saved else { return Ok(None) };
         ensure_same_mesh(path, mesh, &self.digests)?;
-        ensure_same_data(path, mesh, self.data_digest)?;
+        ensure_same_data(path, mesh, self.data_digest.until(step.time, mesh.comm())?)?;
         ensure_same_precedence(path, self.simulation, mesh)?;
         self.every = every;
         Ok(Some((step, history)))
@@ -97,6 +93,7 @@ impl<'a> Store<'a> {
     pub(super) fn save(&mut self, solution: &impl Transient, number: u64) -> Result<()> {
         let (start, inputs) = (Instant::now(), self.simulation.case.inputs());
         self.record.save_interval = Some(self.every);
+        self.record.data_digest = Some(self.data_digest.until(solution.time(), self.mesh.comm())?);
         solution
             .save(|output| self.series.save(&output.case(&self.record).inputs(&inputs), number, solution.time()))?;
         self.seconds += start.elapsed().as_secs_f64();

@@ -179,3 +179,21 @@ fn a_run_is_not_resumed_with_other_numbers_in_its_files() {
     let resumed = run("t;f\r\n0;1\r\n2;3,0\r\n", "1 2 3 4 5 6", "--resume --set time.end=2 --ranks 3");
     assert!(resumed.status.success(), "{}", errors(&resumed));
 }
+
+#[test]
+fn a_run_is_resumed_if_a_series_among_its_data_has_grown_but_not_if_it_has_changed() {
+    let folder = tempfile::tempdir().unwrap();
+    let write_source = |options: &str| {
+        let case = format!("{BAR}[boundaries.xmax]\nvalue = \"3*t\"\n[time]\nstep = 1\nend = 2");
+        solve_in(folder.path(), &case, &format!("--output source.h5 {options}"));
+    };
+    let case = BAR.replace("capacity = 1", "capacity = 1\nsource = \"warm\"")
+        + "[data]\nwarm = { result = \"source.h5\", field = \"temperature\" }\n[time]\nstep = 0.5\nend = 2";
+    write_source("");
+    solve_in(folder.path(), &case, "");
+    write_source("--resume --set time.end=4");
+    solve_in(folder.path(), &case, "--resume --set time.end=2.5 --ranks 2");
+    write_source("--set time.end=4 --set boundaries.xmin.value=t>2");
+    let refused = case_in(folder.path(), &case, "--resume --set time.end=3").output().unwrap();
+    assert!(errors(&refused).contains("other numbers"), "{}", errors(&refused));
+}
