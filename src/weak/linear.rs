@@ -178,6 +178,11 @@ impl Linear {
         self.assembler.device().summarize(self.blocks[0].matrix.local())?.diagonal.into_vec()
     }
 
+    /// Whether a solve cuts the residual as it is, and not the scaled one.
+    pub(super) fn is_unscaled(&self) -> bool {
+        self.plan() == Plan::Multigrid
+    }
+
     /// The product with the present Jacobian.
     pub(super) fn operator(&self) -> Result<BlockOperator> {
         operator(&self.assembler, &self.blocks)
@@ -205,7 +210,12 @@ impl Linear {
             let matrix = assembler.with_hierarchy(0, self.blocks[0].matrix.clone(), true)?;
             let expects_updates = !assembler.has_constant_jacobian();
             return linalg::Setup::new(
-                &Solve { expects_updates, preconditioner: self.options.preconditioner, ..Solve::default() },
+                &Solve {
+                    expects_updates,
+                    is_refined: true,
+                    preconditioner: self.options.preconditioner,
+                    ..Solve::default()
+                },
                 matrix,
             );
         }
@@ -232,7 +242,7 @@ impl Linear {
         self.inverse.get_or_insert(fresh);
         let scaling = self.scaling.as_ref().expect("a preconditioner comes with its scaling");
         let scaled = MatrixFree::new(assembler.device(), assembler.layout(), Scaled::new(operator, scaling)?);
-        let solve = Solve { restart: RESTART, ..Solve::default() };
+        let solve = Solve { restart: RESTART, is_refined: true, ..Solve::default() };
         linalg::Setup::new(&solve, scaled.preconditioned_by(Scaled::new(preconditioner, scaling)?).into())
     }
 

@@ -236,7 +236,12 @@ impl Newton {
                 self.linear.update(state)?;
             }
             let scaling = self.linear.prepare(state)?;
-            let reduction = self.forcing_term(last_gain, tolerance / expected, progress.norms[iteration], &scaling);
+            let reduction = self.forcing_term(
+                last_gain,
+                tolerance / expected,
+                progress.norms[iteration],
+                self.safe_reduction(&progress, &scaling)?,
+            );
             let mut step = self.linear.solve(state, &progress.now.residual, reduction)?;
             step.scale(-1.0)?;
             let has_jumped = jump.take().map(|jump| step.axpby(1.0, &jump, 1.0)).transpose()?.is_some();
@@ -314,13 +319,23 @@ impl Newton {
 
     /// The share of the `residual` that a linear solve may leave. It is the second choice of Eisenstat and Walker, SISC
     /// 17 (1996), but with no more digits than the end needs. `needed` is the tolerance over the expected correction.
-    fn forcing_term(&self, last_gain: f64, needed: f64, residual: f64, scaling: &Scaling) -> f64 {
+    fn forcing_term(&self, last_gain: f64, needed: f64, residual: f64, safe: f64) -> f64 {
         let wanted = if self.assembler().is_linear() { 0.0 } else { last_gain * last_gain };
         match self.rtol {
             Some(rtol) => wanted.max(0.5 * rtol / residual).min(LOOSEST.max(rtol)),
-            // Behind a weak link an error leaves a residual that is smaller by the contrast.
-            None => wanted.max(1e-3 * needed).clamp(TIGHTEST, LOOSEST).min(1e2 / scaling.contrast).max(1e-14),
+            None => wanted.max(1e-3 * needed).clamp(TIGHTEST, LOOSEST).min(safe).max(1e-14),
         }
+    }
+
+    /// The share of the residual below which no error can hide. Behind a weak link an error leaves a residual that is
+    /// smaller by the contrast. But there is no need to go far below what a tolerable error leaves at the weakest.
+    fn safe_reduction(&self, progress: &Progress, scaling: &Scaling) -> Result<f64> {
+        let share = 1e2 / scaling.contrast;
+        if share >= LOOSEST || progress.norms.len() == 1 || !self.linear.is_unscaled() {
+            return Ok(share);
+        }
+        let visible = FIELD_ERROR * span(ranges(self.assembler(), &progress.now.u)?[0]) * scaling.weakest;
+        Ok(share.max(LOOSEST * visible / progress.now.residual.norm(Norm::L2, self.comm())?))
     }
 
     /// Halves a step until it lowers the residual by Armijo's rule, unless it `is_sure`, and takes it.

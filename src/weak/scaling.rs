@@ -17,6 +17,8 @@ pub(super) struct Scaling {
     null: Vec<Vector>,
     /// The largest ratio of two entries of `D` in one field.
     pub(super) contrast: f64,
+    /// The least entry of `D`.
+    pub(super) weakest: f64,
     comm: Comm,
 }
 
@@ -29,7 +31,7 @@ pub(super) struct Scaled<T> {
 
 impl Scaling {
     pub(super) fn new(assembler: &Assembler, null: &NullSpace, mut diagonal: Vec<f64>) -> Result<Rc<Self>> {
-        let mut contrast = 1.0f64;
+        let (mut contrast, mut weakest) = (1.0f64, f64::MAX);
         let (comm, mask) = (assembler.layout().comm(), assembler.mask().download()?);
         for range in assembler.structure().iter().map(|field| field.range.clone()) {
             let (own, mask) = (&mut diagonal[range.clone()], &mask[range]);
@@ -38,7 +40,7 @@ impl Scaling {
             let sizes = usable.map(|(entry, _)| (entry.abs(), entry.abs()));
             let (least, most) = sizes.reduce(|| (f64::MAX, 0.0), |a, b| (a.0.min(b.0), a.1.max(b.1)));
             let (least, most) = (-comm.max(-least)?, comm.max(most)?);
-            contrast = contrast.max(most / least);
+            (contrast, weakest) = (contrast.max(most / least), weakest.min(least));
             let usual = if most > 0.0 { least } else { 1.0 };
             own.par_iter_mut().zip(mask).for_each(|(entry, &mask)| {
                 *entry = if is_usable(*entry, mask) { entry.abs() } else { usual }.sqrt();
@@ -47,7 +49,7 @@ impl Scaling {
         let backward = Vector::upload(assembler.device(), &diagonal)?;
         diagonal.par_iter_mut().for_each(|root| *root = root.recip());
         let forward = Vector::upload(assembler.device(), &diagonal)?;
-        let mut scaling = Self { forward, backward, null: Vec::new(), contrast, comm: comm.clone() };
+        let mut scaling = Self { forward, backward, null: Vec::new(), contrast, weakest, comm: comm.clone() };
         for vector in null.vectors() {
             let mut unit = vector.weighed(&scaling.backward)?;
             scaling.project(&mut unit)?;

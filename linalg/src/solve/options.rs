@@ -196,6 +196,9 @@ pub struct Solve {
     pub direct_patience: f64,
     /// Whether to keep what makes [`Setup::update`](super::Setup::update) cheap.
     pub expects_updates: bool,
+    /// Whether the caller refines the solution with residuals of its own. A solve then ends when the method's recurrence
+    /// meets the tolerance, although round-off may keep the true residual above that.
+    pub is_refined: bool,
 }
 
 impl Default for Solve {
@@ -209,6 +212,7 @@ impl Default for Solve {
             restart: 30,
             direct_patience: Direct::PATIENCE,
             expects_updates: false,
+            is_refined: false,
         }
     }
 }

@@ -247,6 +247,7 @@ impl Setup {
                 _ if relative <= tolerance => {}
                 Some(Ending::Failed(reason)) => return Ok(Some(Miss::Failed(reason.clone()))),
                 _ if relative.is_infinite() => return Ok(Some(Miss::Failed("the iterate overflowed".into()))),
+                Some(Ending::Met) if self.solve.is_refined && relative <= PROGRESS => break,
                 Some(Ending::Met) if progress.is_automatic() || relative > 0.5 * met => return Ok(Some(Miss::Stall)),
                 Some(Ending::Met) => met = relative,
                 None if progress.is_automatic() && progress.has_drifted() => return Ok(Some(Miss::Stall)),
