@@ -7,7 +7,7 @@ use halogrid::linalg::{Assembler, State};
 use halogrid::{Device, Field, Mesh, Monitor, Result, Space, WeakForm};
 
 use crate::Simulation;
-use crate::case::{Bound, BuiltInTables, Definition, Named, Text, renamed};
+use crate::case::{Bound, BuiltInTables, Definition, Named, Reduction, Text, renamed};
 
 /// Names that no case can have by chance.
 const UNKNOWN: &str = "unknown__";
@@ -58,18 +58,23 @@ impl Given {
         self.bare.mesh()
     }
 
-    /// Puts the value of each integral in its place.
+    /// Puts the value of each integral and each arc in its place.
     fn integrate(&mut self, simulation: &Simulation) -> Result<()> {
         let integrals = integrals_in(&self.materials);
-        for name in BTreeSet::from_iter(integrals.iter().map(|(_, _, definition)| &definition.name)) {
-            let own = || integrals.iter().filter(|(_, _, definition)| definition.name == *name);
+        for (name, reduction) in BTreeSet::from_iter(integrals.iter().map(|(_, _, own)| (&own.name, own.reduction))) {
+            let own = || integrals.iter().filter(|(_, _, own)| (&own.name, own.reduction) == (name, reduction));
             let texts = Vec::from_iter(own().map(|(material, _, definition)| (*material, &definition.text)));
-            let values = self.measuring(simulation, &texts, "0").integrals(MEASURED)?;
+            let form = self.measuring(simulation, &texts, "0");
+            let values =
+                if reduction == Some(Reduction::Arc) { form.arcs(MEASURED) } else { form.integrals(MEASURED) }?;
             own().for_each(|&(material, at, _)| {
                 self.materials[material][at].text.text = format!("{:?}", values[material])
             });
         }
-        for (boundary, at, Definition { text, constant, .. }) in integrals_in(&self.boundaries) {
+        for (boundary, at, Definition { text, constant, reduction, .. }) in integrals_in(&self.boundaries) {
+            if reduction == Some(Reduction::Arc) {
+                return Err(text.place.error("is an arc; give it to a material"));
+            }
             let refusal = || text.place.error("is no constant, which the integral over a boundary must be");
             let value = constant.ok_or_else(refusal)? * self.bare.area(simulation.boundaries[boundary].clone())?;
             self.boundaries[boundary][at].text.text = format!("{value:?}");
@@ -211,7 +216,7 @@ fn integrals_in(tables: &[Vec<Definition>]) -> Vec<(usize, usize, Definition)> {
         .iter()
         .enumerate()
         .flat_map(|(table, own)| own.iter().enumerate().map(move |(at, own)| (table, at, own)));
-    all.filter(|(_, _, own)| own.is_integral).map(|(table, at, own)| (table, at, own.clone())).collect()
+    all.filter(|(_, _, own)| own.reduction.is_some()).map(|(table, at, own)| (table, at, own.clone())).collect()
 }
 
 /// The names of a boundary or a point. A form has no such scopes, so they end in the `label` of their table.

@@ -29,9 +29,11 @@ pub struct Outcome {
     /// In time, the integrals of those over the whole run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) account: Option<Account>,
-    /// A coupled case has these three for each kind.
+    /// A coupled case has these four for each kind.
     #[serde(rename = "boundary_flow", skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) flows_by_kind: BTreeMap<String, BTreeMap<String, f64>>,
+    #[serde(rename = "interface_flow", skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) interface_flows_by_kind: BTreeMap<String, BTreeMap<String, f64>>,
     #[serde(rename = "balance", skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) balances_by_kind: BTreeMap<String, Balance>,
     #[serde(rename = "account", skip_serializing_if = "BTreeMap::is_empty")]
@@ -62,6 +64,8 @@ pub(crate) struct Account {
     #[serde(flatten)]
     pub(crate) balance: Balance,
     pub(crate) boundary_flow: BTreeMap<String, f64>,
+    #[serde(skip)]
+    pub(crate) interface_flow: BTreeMap<String, f64>,
 }
 
 /// The solution on one of the meshes of an adaptive run.
@@ -95,6 +99,7 @@ impl Outcome {
             balance: None,
             account: None,
             flows_by_kind: BTreeMap::new(),
+            interface_flows_by_kind: BTreeMap::new(),
             balances_by_kind: BTreeMap::new(),
             accounts_by_kind: BTreeMap::new(),
             matrices: BTreeMap::new(),
@@ -108,18 +113,16 @@ impl Outcome {
         }
     }
 
-    /// Adds the flows of a `kind`, which has no name unless the case is coupled.
-    pub(crate) fn add_flows(
-        &mut self,
-        kind: &str,
-        flows: BTreeMap<String, f64>,
-        balance: Option<Balance>,
-        account: Option<Account>,
-    ) {
+    /// Adds the present flows of a `kind`, which has no name unless the case is coupled, and the `account` of its run.
+    pub(crate) fn add_flows(&mut self, kind: &str, now: Account, has_balance: bool, account: Option<Account>) {
+        let Account { balance, boundary_flow, interface_flow } = now;
+        let balance = has_balance.then_some(balance);
         if kind.is_empty() {
-            (self.boundary_flow, self.balance, self.account) = (flows, balance, account);
+            (self.boundary_flow, self.interface_flow) = (boundary_flow, interface_flow);
+            (self.balance, self.account) = (balance, account);
         } else {
-            self.flows_by_kind.insert(kind.into(), flows);
+            self.flows_by_kind.insert(kind.into(), boundary_flow);
+            self.interface_flows_by_kind.extend((!interface_flow.is_empty()).then(|| (kind.into(), interface_flow)));
             self.balances_by_kind.extend(balance.map(|balance| (kind.into(), balance)));
             self.accounts_by_kind.extend(account.map(|account| (kind.into(), account)));
         }
@@ -164,13 +167,16 @@ impl fmt::Display for Outcome {
             let (count, before, after) = (self.adapt.len() - 1, first.estimate, last.estimate);
             write!(f, "\nadapted    {count} times, from an estimated error of {before:.3e} to {after:.3e}")?;
         }
-        let flows = [("flow out", &self.boundary_flow), ("across", &self.interface_flow)];
-        let flows = flows
-            .into_iter()
-            .flat_map(|(kind, flows)| flows.iter().map(move |(name, &x)| (kind, name.clone(), vec![x])));
-        let by_kind =
-            self.flows_by_kind.iter().flat_map(|(kind, flows)| flows.iter().map(move |(name, &x)| (kind, name, x)));
-        let flows = flows.chain(by_kind.map(|(kind, name, x)| ("flow out", format!("{kind}.{name}"), vec![x])));
+        let mut flows = Vec::new();
+        for (title, own, by_kind) in [
+            ("flow out", &self.boundary_flow, &self.flows_by_kind),
+            ("across", &self.interface_flow, &self.interface_flows_by_kind),
+        ] {
+            flows.extend(own.iter().map(|(name, &flow)| (title, name.clone(), vec![flow])));
+            for (kind, own) in by_kind {
+                flows.extend(own.iter().map(|(name, &flow)| (title, format!("{kind}.{name}"), vec![flow])));
+            }
+        }
         let rows = self.matrices.iter().flat_map(|(name, matrix)| {
             let rows = if let Reading::Matrix(rows) = matrix { &rows[..] } else { &[] };
             self.terminals.iter().zip(rows).map(move |(own, row)| ("matrix", format!("{name} of {own}"), row.clone()))
@@ -182,7 +188,7 @@ impl fmt::Display for Outcome {
         let modes = (1..).zip(self.eigenvalues.iter().zip(&self.frequencies));
         let modes = modes
             .map(|(number, (&eigenvalue, &frequency))| ("mode λ, f", format!("{number}"), vec![eigenvalue, frequency]));
-        let (lines, mut last) = (Vec::from_iter(flows.chain(modes).chain(readings).chain(rows)), "");
+        let (lines, mut last) = (Vec::from_iter(flows.into_iter().chain(modes).chain(readings).chain(rows)), "");
         let width = lines.iter().map(|(_, name, _)| name.chars().count()).max().unwrap_or(0);
         for (kind, name, values) in lines {
             write!(f, "\n{:11}{name:width$}", if std::mem::replace(&mut last, kind) == kind { "" } else { kind })?;

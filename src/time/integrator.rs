@@ -117,7 +117,9 @@ impl<'a> Integrator<'a> {
         self.now = stop;
 
         let mut flows = self.comm().sums([&measured[..], &passed].concat())?;
-        let (passed, probes) = (flows.split_off(measured.len()), flows.split_off(passed.len()));
+        let (mut passed, probes) = (flows.split_off(measured.len()), flows.split_off(passed.len()));
+        let generated = passed.pop().expect("it counts as the last flow");
+        flows.truncate(passed.len());
         let Implicit { report, residual, .. } = &mut self.implicit;
         let others =
             (report.seconds.setup - before.seconds.setup) + (report.seconds.assemble - before.seconds.assemble);
@@ -125,6 +127,7 @@ impl<'a> Integrator<'a> {
         Ok(StepReport {
             flows,
             passed,
+            generated,
             probes,
             iterations: report.iterations - before.iterations,
             residual: take(residual),

@@ -102,6 +102,8 @@ pub struct StepReport {
     pub flows: Vec<f64>,
     /// What has passed through each of those during the step, by the weights of the scheme.
     pub passed: Vec<f64>,
+    /// What the sources have given during the step, less what the form's mass has taken, likewise.
+    pub generated: f64,
     /// One for each of the [`Problem::probes`].
     pub probes: Vec<f64>,
     /// The iterations of all its solves.

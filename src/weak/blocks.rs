@@ -26,6 +26,8 @@ const FLOATING_SHIFT: f64 = 1e-6;
 const BESIDE_MASS: f64 = 1e-6;
 /// `B A⁻¹ Bᵀ` over `B D⁻¹ Bᵀ` on the diagonal, for a stiffness `A`. It was measured on Taylor-Hood elements.
 const SCHUR_OVER_JACOBI: f64 = 2.5;
+/// If the diffusion that AMG needs makes this share of its matrix, a cycle is far from the inverse of the true block.
+const DOMINANT_TRANSPORT: f64 = 0.15;
 
 /// The blocks of a Jacobian, with their product.
 pub(super) struct Jacobian<'a> {
@@ -91,11 +93,27 @@ impl Jacobian<'_> {
         if structure.has_potentials && structure.has_mass {
             shift *= BESIDE_MASS;
         }
-        let matrix =
-            self.assembler.preconditioner_matrix(PreconditionerForm::Block, field, self.state, [sign, shift])?;
-        let inverse =
-            if is_mass(structure) { Inverse::of_mass(&matrix, None, noise) } else { self.multigrid(field, matrix) };
-        Ok(Diagonal { sign, inverse: inverse? })
+        let matrix = |form| self.assembler.preconditioner_matrix(form, field, self.state, [sign, shift]);
+        let positive = matrix(PreconditionerForm::Block)?;
+        if is_mass(structure) {
+            return Ok(Diagonal { sign, inverse: Inverse::of_mass(&positive, None, noise)? });
+        }
+        let is_carried = !structure.is_symmetric && !structure.has_potentials;
+        let is_dominated = is_carried && self.deviation(field, sign, &positive, &noise)? > DOMINANT_TRANSPORT;
+        let mut inverse = self.multigrid(field, positive)?;
+        if is_dominated {
+            inverse = inverse.swept(self.block(field, field), sign, &matrix(PreconditionerForm::Streamline)?)?;
+        }
+        Ok(Diagonal { sign, inverse })
+    }
+
+    /// How far a `positive` matrix is from a field's block times its `sign`, over its diagonal, in the mean of the rows.
+    fn deviation(&self, field: usize, sign: f64, positive: &Matrix, noise: &Vector) -> Result<f64> {
+        let (comm, mut difference) = (positive.comm(), noise.try_clone()?);
+        PackedMatrix::new(positive)?.apply(noise, &mut difference)?;
+        difference.axpby(-sign, &self.times(field, field, noise)?, 1.0)?;
+        let weights = self.assembler.device().summarize(positive.local())?.inverse;
+        Ok(difference.weighed(&weights)?.norm(Norm::L2, comm)? / noise.norm(Norm::L2, comm)?)
     }
 
     fn schur_complement(&self, field: usize, primal: usize, of_primal: &Diagonal) -> Result<Diagonal> {

@@ -39,7 +39,8 @@ impl Gauges {
         Ok(Some(part))
     }
 
-    fn judge(&mut self, assembler: &Assembler, time: f64) -> Result<()> {
+    /// Refuses sources that have no solution at `time`.
+    pub(super) fn judge(&mut self, assembler: &Assembler, time: f64) -> Result<()> {
         self.fields.clear();
         for field in 0..assembler.structure().len() {
             if let Some(gauge) = assembler.gauge(field, time)? {

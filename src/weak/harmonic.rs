@@ -38,7 +38,7 @@ struct System {
 
 struct Presb {
     inverse: Scaled<Substitution>,
-    mass: Scaled<BlockOperator>,
+    system: System,
 }
 
 impl Harmonic {
@@ -59,9 +59,14 @@ impl Harmonic {
         let (inverse, diagonal) =
             Jacobian { assembler: &assembler, state, blocks: &blocks, operator: &sum, is_floating }.preconditioner()?;
         let scaling = Scaling::new(&assembler, &null, diagonal)?;
-        let system = System { sum: Scaled::new(sum, &scaling)?, mass: Scaled::new(mass.clone(), &scaling)? };
-        let presb = Presb { inverse: Scaled::new(inverse, &scaling)?, mass: Scaled::new(mass, &scaling)? };
-        let matrix = MatrixFree::new(assembler.device(), &Layout::new(newton.comm(), 2 * values.len())?, system);
+        let system = || {
+            Ok::<_, Error>(System {
+                sum: Scaled::new(sum.clone(), &scaling)?,
+                mass: Scaled::new(mass.clone(), &scaling)?,
+            })
+        };
+        let presb = Presb { inverse: Scaled::new(inverse, &scaling)?, system: system()? };
+        let matrix = MatrixFree::new(assembler.device(), &Layout::new(newton.comm(), 2 * values.len())?, system()?);
         let engine = linalg::Setup::new(
             &Solve { restart: RESTART, ..Solve::default() },
             matrix.preconditioned_by(presb).into(),
@@ -75,9 +80,13 @@ impl Harmonic {
     pub(super) fn solve(&mut self, newton: &mut Newton) -> Result<[Vector; 2]> {
         let (start, assembler, comm) = (Instant::now(), newton.assembler().clone(), newton.comm().clone());
         let real = assembler.essential_values(0.0)?;
-        let (mut u, mut first, mut error) = ([real.try_clone()?, real.rounded(0.0)?], None, f64::INFINITY);
+        let (mut u, mut first, mut error) = ([real, assembler.imaginary_values()?], None, f64::INFINITY);
+        let imaginary_load = assembler.imaginary_load()?;
+        if imaginary_load.is_some() {
+            newton.linear.gauges.judge(&assembler, 1.0)?;
+        }
         for pass in 0..=MOST_PASSES {
-            let mut residual = self.residual(newton, &u, pass == 0)?;
+            let mut residual = self.residual(newton, &u, imaginary_load.as_ref(), pass == 0)?;
             let size = residual.norm(Norm::L2, &comm)?;
             ensure_input!(size.is_finite(), "the residual is not finite; look for a division by zero in the form");
             let left = if size == 0.0 { 0.0 } else { size / *first.get_or_insert(size) };
@@ -120,11 +129,18 @@ impl Harmonic {
     }
 
     /// Both parts, scaled and without what no solution can take away. That is judged in the `first` one.
-    fn residual(&self, newton: &mut Newton, [real, imag]: &[Vector; 2], is_first: bool) -> Result<Vector> {
+    fn residual(
+        &self,
+        newton: &mut Newton,
+        [real, imag]: &[Vector; 2],
+        imaginary_load: Option<&Vector>,
+        is_first: bool,
+    ) -> Result<Vector> {
         let (assembler, rate) = (newton.assembler().clone(), imag.rounded(-self.omega)?);
         let state = State { rate: Some(&rate), ..State::steady(real) };
         let mut second = assembler.product(state, imag)?;
         second.axpby(1.0, &assembler.product(State { factors: [0.0, self.omega], ..state }, real)?, 1.0)?;
+        imaginary_load.map_or(Ok(()), |load| second.axpby(1.0, load, 1.0))?;
         let mut parts = [assembler.residual(state)?.weighed(assembler.mask())?, second.weighed(assembler.mask())?];
         if is_first {
             newton.linear.gauges.left_out(&assembler, 0.0, &parts[0])?;
@@ -152,16 +168,21 @@ impl Operator for System {
 }
 
 impl Precondition for Presb {
-    /// `H(x + y) = f + g`, and then `Hx = f + W(x + y)`.
+    /// `H(x + y) = f + g`, and then `Hy = K(x + y) − f`.
+    ///
+    /// The usual second equation is `Hx = f + W(x + y)`. But where W dominates, the preconditioned matrix has Jordan
+    /// blocks, and with that equation a cycle's error ε moves its eigenvalues by √ε. With this one it does by ε.
     fn apply(&mut self, b: &Vector, whole: &mut Vector) -> Result<()> {
-        let ([f, mut rhs], [mut x, mut sum]) = (halves(b)?, halves(b)?);
+        let ([f, mut rhs], [mut sum, mut y]) = (halves(b)?, halves(b)?);
         rhs.axpby(1.0, &f, 1.0)?;
         self.inverse.apply(&rhs, &mut sum)?;
-        self.mass.apply(&sum, &mut rhs)?;
-        rhs.axpby(1.0, &f, 1.0)?;
-        self.inverse.apply(&rhs, &mut x)?;
-        sum.axpby(-1.0, &x, 1.0)?;
-        join(&[x, sum], whole)
+        self.system.sum.apply(&sum, &mut rhs)?;
+        self.system.mass.apply(&sum, &mut y)?;
+        rhs.axpby(-1.0, &y, 1.0)?;
+        rhs.axpby(-1.0, &f, 1.0)?;
+        self.inverse.apply(&rhs, &mut y)?;
+        sum.axpby(-1.0, &y, 1.0)?;
+        join(&[sum, y], whole)
     }
 }
 

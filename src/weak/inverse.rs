@@ -2,9 +2,11 @@
 
 use std::ops::RangeInclusive;
 
+use halogrid_linalg::factor::Ilu;
 use halogrid_linalg::multigrid::{Boxed, Chebyshev, Lanczos, LevelMatrix, Splitting};
 use halogrid_linalg::{self as linalg, Matrix, Operator, PackedMatrix, Precondition, Solve, SystemMatrix, Terms};
 
+use super::linear::recoverable;
 use crate::{Preconditioner, Result, Vector};
 
 /// Most of the spectrum of a cycle times its matrix.
@@ -33,6 +35,16 @@ struct Sum {
 pub(super) struct Transport {
     matrix: PackedMatrix,
     outflow: Vector,
+}
+
+/// An inverse, followed by a step with incomplete factors on the residual of `sign` times a matrix.
+struct Swept {
+    first: Boxed<f64>,
+    factors: Ilu,
+    matrix: PackedMatrix,
+    sign: f64,
+    residual: Vector,
+    correction: Vector,
 }
 
 struct Cycle(linalg::Setup);
@@ -91,6 +103,16 @@ impl Inverse {
         })
     }
 
+    /// The same for `sign` times a `block` in which transport dominates. Multigrid sees that with much diffusion across
+    /// the flow, so ILU(0) of a matrix that is `near` it carries what is left along the streamlines. If there are no
+    /// such factors, it stays as it is.
+    pub(super) fn swept(self, block: &Matrix, sign: f64, near: &Matrix) -> Result<Self> {
+        let Ok(factors) = recoverable(Ilu::new(near, linalg::Ordering::Rcm, None))? else { return Ok(self) };
+        let (residual, correction) = (self.inverse_diagonal.try_clone()?, self.inverse_diagonal.try_clone()?);
+        let swept = Swept { first: self.map, factors, matrix: PackedMatrix::new(block)?, sign, residual, correction };
+        Ok(Self { map: Box::new(swept), inverse_diagonal: self.inverse_diagonal })
+    }
+
     /// The sum of two. The `transport` of the first one's result is added to the right-hand side of the second.
     pub(super) fn plus(self, other: Self, transport: Option<Transport>) -> Result<Self> {
         let mut inverse_diagonal = self.inverse_diagonal;
@@ -121,6 +143,16 @@ impl Precondition for Sum {
         }
         self.inverses[1].apply(&self.rhs, &mut self.second)?;
         x.axpby(1.0, &self.second, 1.0)
+    }
+}
+
+impl Precondition for Swept {
+    fn apply(&mut self, b: &Vector, x: &mut Vector) -> Result<()> {
+        self.first.apply(b, x)?;
+        self.matrix.apply(x, &mut self.residual)?;
+        self.residual.axpby(1.0, b, -self.sign)?;
+        self.factors.apply(&self.residual, &mut self.correction)?;
+        x.axpby(1.0, &self.correction, 1.0)
     }
 }
 

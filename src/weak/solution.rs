@@ -111,14 +111,24 @@ impl Solution {
     /// the real parts.
     pub fn reactions(&self) -> Result<Vec<Vec<f64>>> {
         self.together(|assembler, state| {
-            let Some(LastStep { u, rate, factors, step }) = self.last_step.as_deref() else {
+            let Some((before, step)) = self.last_step(state) else {
                 return assembler.reactions(&assembler.residual(state)?);
             };
-            let before = State { u, rate: rate.as_ref(), factors: *factors, ..state };
             let mut residual = assembler.residual(before)?;
             residual.axpby(1.0, &assembler.product(before, step)?, 1.0)?;
             assembler.reactions(&residual)
         })
+    }
+
+    /// For each call of [`WeakForm::interfaces`](crate::WeakForm::interfaces), the flow across each of its surfaces.
+    pub fn interface_flows(&self) -> Result<Vec<Vec<f64>>> {
+        self.together(|assembler, state| assembler.interface_flows(state, self.last_step(state)))
+    }
+
+    /// The state before the step that ended with this one, and that step.
+    fn last_step<'a>(&'a self, state: State<'a>) -> Option<(State<'a>, &'a Vector)> {
+        let LastStep { u, rate, factors, step } = self.last_step.as_deref()?;
+        Some((State { u, rate: rate.as_ref(), factors: *factors, ..state }, step))
     }
 
     #[track_caller]

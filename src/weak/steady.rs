@@ -38,8 +38,8 @@ impl Steady {
         self.solve_at(0.0)
     }
 
-    /// The same at a time.
-    pub fn solve_at(&mut self, time: f64) -> Result<(Solution, Report)> {
+    /// The same at a time. A harmonic form has none.
+    pub fn solve_at(&mut self, mut time: f64) -> Result<(Solution, Report)> {
         let Self { newton, u, harmonic } = self;
         newton.linear.record.history.clear();
         newton.comm().clone().together(|| {
@@ -50,7 +50,7 @@ impl Steady {
                     None => harmonic.insert(Harmonic::new(newton, omega)?),
                 };
                 let [real, imag] = harmonic.solve(newton)?;
-                (*u, rate) = (real, Some(imag.rounded(-omega)?));
+                (*u, rate, time) = (real, Some(imag.rounded(-omega)?), 0.0);
             } else {
                 newton.solve(Equation { time, rate: None }, u)?;
             }

@@ -13,46 +13,7 @@ use super::tensor::Tensor;
 impl Scope<'_> {
     /// The real and the imaginary part.
     pub(crate) fn parts(&mut self, a: &Tensor) -> Checked<[Tensor; 2]> {
-        let (graph, mut parts) = (&mut self.graph, HashMap::<Id, [Id; 2]>::new());
-        let (zero, tables) = (graph.number(0.0), graph.tables.clone());
-        let Some(omega) = self.omega else { return Ok([a.clone(), a.map(|_| zero)]) };
-        for id in graph.needed(&a.entries) {
-            let own = match graph.nodes[id] {
-                Node::Input(Input::Imaginary) => [zero, graph.number(1.0)],
-                Node::Input(Input::Field(jet)) if matches!(jet.role, Role::State | Role::Rate) => {
-                    let [real, imag] =
-                        [Role::Real, Role::Imaginary].map(|role| graph.input(Input::Field(jet.with_role(role))));
-                    if jet.role == Role::State {
-                        [real, imag]
-                    } else {
-                        [graph.times(-omega, imag), graph.times(omega, real)]
-                    }
-                }
-                node if node.operands().all(|operand| graph.is_zero(parts[&operand][1])) => {
-                    [graph.folded(node.renumbered(|operand| parts[&operand][0]), &tables), zero]
-                }
-                Node::Binary(operator @ (Binary::Add | Binary::Sub), a, b) => {
-                    [0, 1].map(|k| graph.binary(operator, parts[&a][k], parts[&b][k]))
-                }
-                Node::Binary(Binary::Mul, a, b) => graph.complex_product(parts[&a], parts[&b]),
-                Node::Binary(Binary::Div, a, b) => {
-                    let [real, imag] = parts[&b];
-                    let (square, conjugate) =
-                        (graph.sum_of_products([(real, real), (imag, imag)]), [real, graph.negated(imag)]);
-                    graph.complex_product(parts[&a], conjugate).map(|part| graph.div(part, square))
-                }
-                Node::Select(test, a, b) if graph.is_zero(parts[&test][1]) => {
-                    [0, 1].map(|k| graph.select(parts[&test][0], parts[&a][k], parts[&b][k]))
-                }
-                _ => {
-                    return Err("a complex number can only be added, multiplied or divided; give other functions its \
-                                `real`, `imag` or `abs`"
-                        .into());
-                }
-            };
-            parts.insert(id, own);
-        }
-        Ok([0, 1].map(|k| a.map(|entry| parts[&entry][k])))
+        self.graph.parts(a, self.omega)
     }
 
     pub(super) fn conjugate(&mut self, a: &Tensor) -> Checked<Tensor> {
@@ -73,6 +34,58 @@ impl Scope<'_> {
 }
 
 impl Graph {
+    /// Whether some results have the imaginary unit.
+    pub(crate) fn is_complex(&self, results: &[Id]) -> bool {
+        self.depends_on(results, |node| node == Node::Input(Input::Imaginary))
+    }
+
+    /// The real and the imaginary part. The fields are amplitudes at the angular frequency `omega`, or else real.
+    pub(crate) fn parts(&mut self, a: &Tensor, omega: Option<f64>) -> Checked<[Tensor; 2]> {
+        let mut parts = HashMap::<Id, [Id; 2]>::new();
+        let zero = self.number(0.0);
+        if omega.is_none() && !self.is_complex(&a.entries) {
+            return Ok([a.clone(), a.map(|_| zero)]);
+        }
+        let (tables, are_amplitudes, omega) = (self.tables.clone(), omega.is_some(), omega.unwrap_or(0.0));
+        for id in self.needed(&a.entries) {
+            let own = match self.nodes[id] {
+                Node::Input(Input::Imaginary) => [zero, self.number(1.0)],
+                Node::Input(Input::Field(jet)) if are_amplitudes && matches!(jet.role, Role::State | Role::Rate) => {
+                    let [real, imag] =
+                        [Role::Real, Role::Imaginary].map(|role| self.input(Input::Field(jet.with_role(role))));
+                    if jet.role == Role::State {
+                        [real, imag]
+                    } else {
+                        [self.times(-omega, imag), self.times(omega, real)]
+                    }
+                }
+                node if node.operands().all(|operand| self.is_zero(parts[&operand][1])) => {
+                    [self.folded(node.renumbered(|operand| parts[&operand][0]), &tables), zero]
+                }
+                Node::Binary(operator @ (Binary::Add | Binary::Sub), a, b) => {
+                    [0, 1].map(|k| self.binary(operator, parts[&a][k], parts[&b][k]))
+                }
+                Node::Binary(Binary::Mul, a, b) => self.complex_product(parts[&a], parts[&b]),
+                Node::Binary(Binary::Div, a, b) => {
+                    let [real, imag] = parts[&b];
+                    let (square, conjugate) =
+                        (self.sum_of_products([(real, real), (imag, imag)]), [real, self.negated(imag)]);
+                    self.complex_product(parts[&a], conjugate).map(|part| self.div(part, square))
+                }
+                Node::Select(test, a, b) if self.is_zero(parts[&test][1]) => {
+                    [0, 1].map(|k| self.select(parts[&test][0], parts[&a][k], parts[&b][k]))
+                }
+                _ => {
+                    return Err("a complex number can only be added, multiplied or divided; give other functions its \
+                                `real`, `imag` or `abs`"
+                        .into());
+                }
+            };
+            parts.insert(id, own);
+        }
+        Ok([0, 1].map(|k| a.map(|entry| parts[&entry][k])))
+    }
+
     /// `real + i imag`.
     pub(crate) fn complex(&mut self, real: &Tensor, imag: &Tensor) -> Tensor {
         let unit = self.input(Input::Imaginary);

@@ -28,6 +28,7 @@ pub(super) enum Function {
     Real,
     Imag,
     Conj,
+    Complex,
     Grad,
     Div,
     Curl,
@@ -63,7 +64,7 @@ pub(super) const RESERVED: [(&str, Function); 23] = [
 ];
 
 /// These also make good names for parameters, such as `dt` and `inner`. The parenthesis tells the two apart.
-pub(super) const OTHERS: [(&str, Function); 19] = [
+pub(super) const OTHERS: [(&str, Function); 20] = [
     ("log1p", Function::Unary(Unary::Log1p)),
     ("dot", Function::Dot),
     ("inner", Function::Inner),
@@ -78,6 +79,7 @@ pub(super) const OTHERS: [(&str, Function); 19] = [
     ("real", Function::Real),
     ("imag", Function::Imag),
     ("conj", Function::Conj),
+    ("complex", Function::Complex),
     ("grad", Function::Grad),
     ("div", Function::Div),
     ("curl", Function::Curl),
@@ -93,6 +95,7 @@ impl Function {
             Self::Binary(_) | Self::Min | Self::Max | Self::Dot | Self::Inner | Self::Cross | Self::Outer => {
                 (2, "2 values")
             }
+            Self::Complex => (2, "a real and an imaginary part"),
             _ => (1, "1 value"),
         }
     }
@@ -108,6 +111,8 @@ impl Function {
             Self::Det | Self::Inv | Self::Norm | Self::Real | Self::Imag | Self::Conj => {
                 ensure_untested(name, a).map(|()| false)?
             }
+            Self::Complex if !scope.is_on_mesh => return Err("`complex` is for a problem with a frequency".into()),
+            Self::Complex => ensure_untested(name, a).and(ensure_untested(name, b)).map(|()| false)?,
             Self::Test => ensure_untested(name, a).map(|()| true)?,
             Self::Unary(_) | Self::Binary(_) | Self::Min | Self::Max => {
                 ensure_scalars(name, &[a, b]).map(|()| false)?
@@ -134,6 +139,7 @@ impl Function {
             Self::Real => Some(scope.parts(a)?[0].clone()),
             Self::Imag => Some(scope.parts(a)?[1].clone()),
             Self::Conj => Some(scope.conjugate(a)?),
+            Self::Complex => a.has_shape_of(b).then(|| graph.complex(a, b)),
             Self::Grad => scope.gradient(a)?,
             Self::Div => scope.divergence(a)?,
             Self::Curl => scope.curl(a)?,
@@ -152,7 +158,7 @@ impl Function {
         match self {
             Self::If => "a condition and two values of one shape".into(),
             Self::Dot => "vectors or matrices of matching sizes".into(),
-            Self::Inner => "two values of one shape".into(),
+            Self::Inner | Self::Complex => "two values of one shape".into(),
             Self::Cross => "two vectors of 2, or two of 3".into(),
             Self::Outer => "two vectors".into(),
             Self::Transpose => "a matrix".into(),

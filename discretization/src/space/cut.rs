@@ -9,11 +9,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use halogrid_cell::arrays::tabulate;
 use halogrid_comm::{Halo, Layout, Result, ensure_input};
-use halogrid_mesh::{Boundary, Mesh, Region, mix};
+use halogrid_mesh::{Boundary, Hanging, Mesh, Region, mix};
 use rayon::prelude::*;
 
-use super::Space;
 use super::numbering::{Numbering, accumulate};
+use super::{Space, face_ids};
 use crate::element::Family;
 
 /// Both lists have an entry for each local cell.
@@ -31,8 +31,9 @@ impl Seams {
         Self { facets: vec![0; parts.len()], parts }
     }
 
-    pub(super) fn is_one_part(&self, a: u32, b: u32) -> bool {
-        self.parts[a as usize] == self.parts[b as usize]
+    /// Whether no seam lies between a hanging facet and its master.
+    pub(super) fn joins(&self, &Hanging { cell, facet, master, .. }: &Hanging) -> bool {
+        self.parts[cell as usize] == self.parts[master as usize] && !self.is_cut(cell as usize, facet.into())
     }
 
     fn is_cut(&self, cell: usize, facet: usize) -> bool {
@@ -53,10 +54,6 @@ impl Space {
         self.comm().together(|| {
             let mut seams = Seams::between(vec![0; self.mesh.cells().slots()]);
             for boundary in faces {
-                ensure_input!(
-                    !self.mesh.has_hanging_nodes(),
-                    "a field cannot jump across faces of a mesh with hanging nodes; refine the mesh as a whole"
-                );
                 for (cell, facet, is_outer) in self.mesh.boundary_sides(boundary)? {
                     seams.facets[cell as usize] |= u8::from(!is_outer) << facet;
                 }
@@ -120,12 +117,15 @@ impl Space {
 
     pub(super) fn with_seams(mesh: &Mesh, order: usize, seams: &Arc<Seams>) -> Result<Self> {
         let whole = Self::unconstrained(mesh, Family::H1, order, false)?;
-        let numbering = Arc::new(whole.divided(&whole.firsts(seams))?);
+        let has_cuts = || mesh.comm().all_reduce(seams.facets.iter().any(|&bits| bits != 0), |a, b| a || b);
+        let hanging_faces = (mesh.has_hanging_nodes() && has_cuts()?).then(|| face_ids(mesh)).transpose()?;
+        let numbering = Arc::new(whole.divided(&whole.firsts(seams, hanging_faces.as_deref()))?);
         Self { numbering, seams: Some(seams.clone()), ..whole }.with_hanging_constraints()
     }
 
-    /// For each entry of the [cells' slots](Self::cell_slots), the entry of the same unknown in its owning cell.
-    fn firsts(&self, seams: &Seams) -> Vec<usize> {
+    /// For each entry of the [cells' slots](Self::cell_slots), the entry of the same unknown in its owning cell. A
+    /// mesh that has both cuts and hanging nodes comes with the [ids](face_ids) of its faces.
+    fn firsts(&self, seams: &Seams, hanging_faces: Option<&[u64]>) -> Vec<usize> {
         let (cells, stride, slots) = (self.mesh.cells(), self.largest_cell(), self.cell_slots());
         let entries = || (0..slots.len()).into_par_iter().filter(|&entry| self.is_used(entry));
         // The entries in the order of the cells on all ranks.
@@ -142,8 +142,16 @@ impl Space {
             let all = self.cell(entry / stride).element.facet_dofs.iter().enumerate();
             all.filter(move |(_, dofs)| dofs.contains(&(entry % stride))).map(|(facet, _)| facet)
         };
+        let face = |cell: usize, facet: usize| self.mesh.cell_entities(cell, self.mesh.dimension() - 1)[facet];
+        // A node that hangs may lie on a cut although no facet of its cells does.
+        let hangs = |face: u32| {
+            hanging_faces
+                .is_some_and(|ids| ids[face as usize] != self.mesh.entities(self.mesh.dimension() - 1).id(face))
+        };
         let is_cut = |&entry: &usize| {
-            seams.facets[entry / stride] != 0 && facets(entry).any(|facet| seams.is_cut(entry / stride, facet))
+            let cell = entry / stride;
+            (seams.facets[cell] != 0 || hanging_faces.is_some())
+                && facets(entry).any(|facet| seams.is_cut(cell, facet) || hangs(face(cell, facet)))
         };
         let is_parted = |&entry: &usize| seams.parts[entry / stride] != seams.parts[firsts[entry] / stride];
         let [mut is_on_cut, mut is_on_seam] = [(); 2].map(|()| vec![false; least.len()]);
@@ -158,7 +166,8 @@ impl Space {
         let nodes = on_seams.par_chunk_by(|&a, &b| slots[a] == slots[b]).flat_map_iter(|around| {
             let faces = |entry: usize| {
                 let whole = facets(entry).filter(move |&facet| !seams.is_cut(entry / stride, facet));
-                whole.map(move |facet| self.mesh.cell_entities(entry / stride, self.mesh.dimension() - 1)[facet])
+                let faces = whole.map(move |facet| face(entry / stride, facet));
+                faces.map(move |face| hanging_faces.map_or(face.into(), |ids| ids[face as usize]))
             };
             let are_joined = |a: usize, b: usize| {
                 seams.parts[a / stride] == seams.parts[b / stride]
@@ -179,7 +188,35 @@ impl Space {
             around.iter().copied().zip(groups.into_iter().flatten())
         });
         nodes.collect::<Vec<_>>().into_iter().for_each(|(entry, first)| firsts[entry] = first);
+        if hanging_faces.is_none() || self.mesh.dimension() < 3 {
+            return firsts;
+        }
+
+        // Smaller cells may lie between two that share an edge. So its entries are joined if they are at both ends.
+        let on_edges = entries().filter_map(|entry| {
+            let ends = self.ends_of_edge(entry).filter(|ends| ends.iter().any(|&end| is_on_seam[slots[end] as usize]));
+            let [a, b] = ends?.map(|end| firsts[end]);
+            Some(((slots[entry], a.min(b), a.max(b)), position(entry), entry))
+        });
+        let mut on_edges: Vec<_> = on_edges.collect();
+        on_edges.par_sort_unstable();
+        for group in on_edges.chunk_by(|a, b| a.0 == b.0) {
+            group.iter().for_each(|&(.., entry)| firsts[entry] = group[0].2);
+        }
         firsts
+    }
+
+    /// For an entry of the cells' slots that lies inside an edge of a solid, those of the edge's vertices.
+    fn ends_of_edge(&self, entry: usize) -> Option<[usize; 2]> {
+        let stride = self.largest_cell();
+        let (element, dof) = (self.cell(entry / stride).element, entry % stride);
+        let facets = element.facet_dofs.iter().filter(|dofs| dofs.contains(&dof));
+        let mut corners =
+            (0..element.shape.vertices().len()).filter(|corner| facets.clone().all(|dofs| dofs.contains(corner)));
+        match [corners.next(), corners.next(), corners.next()] {
+            [Some(a), Some(b), None] => Some([a, b].map(|corner| entry - dof + corner)),
+            _ => None,
+        }
     }
 
     /// Whether an entry of the cells' slots is one of its cell's unknowns, and not room for those of a larger cell.

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use halogrid_comm::{Error, Halo, Layout, Result};
-use halogrid_mesh::{Hanging, Shape};
+use halogrid_mesh::{Hanging, Mesh, Shape};
 use rayon::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -108,6 +108,19 @@ impl Constraints {
     }
 }
 
+/// For each local face its global id, or that of the face on which it hangs. Collective.
+pub(crate) fn face_ids(mesh: &Mesh) -> Result<Vec<u64>> {
+    let faces = mesh.entities(mesh.dimension() - 1);
+    let face = |cell: u32, facet: u8| mesh.cell_entities(cell as usize, mesh.dimension() - 1)[usize::from(facet)];
+    let mut ids = Vec::from_iter((0..faces.slots() as u32).map(|slot| faces.id(slot)));
+    for hanging in mesh.hanging_facets() {
+        ids[face(hanging.cell, hanging.facet) as usize] = faces.id(face(hanging.master, hanging.master_facet));
+    }
+    let ghosts = faces.fetch(|slot| ids[slot])?;
+    ids[faces.layout().owned_len()..].copy_from_slice(&ghosts);
+    Ok(ids)
+}
+
 /// Sends each item to the owner of its id. Returns those that came, with their slots, by sender.
 pub(crate) fn to_owners<T: Serialize + DeserializeOwned>(
     layout: &Layout,
@@ -137,7 +150,7 @@ pub(crate) fn merged<I: Copy + Ord>(terms: impl IntoIterator<Item = (I, f64)>) -
 fn direct_rows(space: &Space, facets: &[Hanging]) -> Vec<(u64, Combination)> {
     let mut known = HashMap::<([Shape; 2], [u8; 2], [[u64; 3]; 4]), Vec<Terms>>::new();
     let (halo, mut seen, mut rows) = (space.halo(), HashSet::new(), Vec::new());
-    let is_joined = |own: &&Hanging| space.seams.as_ref().is_none_or(|seams| seams.is_one_part(own.cell, own.master));
+    let is_joined = |own: &&Hanging| space.seams.as_ref().is_none_or(|seams| seams.joins(own));
     for hanging in facets.iter().filter(is_joined) {
         let (to, from) = (space.cell(hanging.cell as usize), space.cell(hanging.master as usize));
         let (facet, master_facet) = (hanging.facet, hanging.master_facet);

@@ -19,7 +19,7 @@ use rayon::prelude::*;
 pub(crate) use self::boundary::Essential;
 pub(crate) use self::cut::Seams;
 use self::hanging::Constraints;
-pub(crate) use self::hanging::{merged, to_owners};
+pub(crate) use self::hanging::{face_ids, merged, to_owners};
 use self::numbering::Numbering;
 pub(crate) use self::numbering::shapes;
 pub(crate) use self::probe::{Probe, Sampler};

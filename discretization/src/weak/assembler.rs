@@ -17,6 +17,7 @@ use super::constraints::{Conditions, Constraints};
 use super::contact::Contact;
 use super::incidence::CellVector;
 use super::integrand::Integrand;
+use super::interface::Flows;
 use super::kernel::{Entries, Kernel};
 use super::measure::Measurement;
 use super::outputs::Outputs;
@@ -56,8 +57,10 @@ pub struct Assembler {
     pub(super) rough_sources: Vec<RoughSource>,
     pub(super) monitors: Vec<(String, Measurement)>,
     pub(super) outputs: Outputs,
+    /// From their first use.
+    pub(super) interfaces: Vec<OnceCell<Flows>>,
     /// For each field, its preconditioner's forms and spaces from their first use.
-    pub(super) preconditioner_forms: Vec<[OnceCell<Bilinear>; 4]>,
+    pub(super) preconditioner_forms: Vec<[OnceCell<Bilinear>; 5]>,
     pub(super) hierarchies: Vec<OnceCell<Hierarchy>>,
 }
 
@@ -155,6 +158,7 @@ impl Assembler {
                 rough_sources: Vec::new(),
                 monitors: Vec::new(),
                 outputs: Outputs::default(),
+                interfaces: form.interfaces.iter().map(|_| OnceCell::new()).collect(),
                 preconditioner_forms: form.fields.iter().map(|_| Default::default()).collect(),
                 hierarchies: form.fields.iter().map(|_| OnceCell::new()).collect(),
             };

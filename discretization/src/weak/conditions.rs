@@ -8,8 +8,9 @@ use halogrid_mesh::Boundary;
 use rayon::prelude::*;
 
 use super::constraints::Tying;
+use super::integrand::Integrand;
 use super::sampled::is_known;
-use super::{Assembler, Language};
+use super::{Assembler, Language, State};
 use crate::coefficient::Expected;
 use crate::element::Family;
 use crate::formula::TIME;
@@ -46,6 +47,8 @@ impl Language {
 
         let mut scope = self.scope(material.unwrap_or(usize::MAX), false);
         let value = scope.lower(expression)?;
+        self.ensure_steady_or_running(&scope.graph, &value.entries, expression)?;
+        let value = self.with_real_loads(&mut scope.graph, &value, expression)?;
         let is_normal = material.is_none() && symbol.family == Family::Hdiv && value.is_scalar();
         let (graph, components) = (&mut scope.graph, if is_normal { 1 } else { symbol.components[0] });
         let (length, zero) = (copies.len() * components, graph.number(0.0));
@@ -54,7 +57,6 @@ impl Language {
                 "may depend on x, y, z and t only, and on given data; put a condition on fields into a residual",
             ));
         }
-        self.ensure_steady_or_running(graph, &value.entries, expression)?;
         // Zero stands for any vector, and a vector in the plane may have a third entry of zero.
         let has_spare_zeros = length > 1 && value.entries.iter().skip(length).all(|&entry| graph.is_zero(entry));
         let fits = value.rows == length || value.rows > length && has_spare_zeros || value.is_zero(graph);
@@ -156,6 +158,26 @@ impl Assembler {
             }
         }
         self.cells.device.upload(&values)
+    }
+
+    /// Of a harmonic form, the imaginary parts of the essential values.
+    pub fn imaginary_values(&self) -> Result<Vector> {
+        let mut values = self.essential_values(1.0)?;
+        values.axpby(-1.0, &self.essential_values(0.0)?, 1.0).map(|()| values)
+    }
+
+    /// Of a harmonic form, the imaginary part of the residual where all fields are zero, if its loads have one. Its
+    /// [`Assembler::residual`] has that added at t = 1, and not at t = 0.
+    pub fn imaginary_load(&self) -> Result<Option<Vector>> {
+        let has_time = |own: &Integrand| {
+            own.graph.depends_on(&Vec::from_iter(own.fluxes.values().copied()), |node| node == Node::Variable(TIME))
+        };
+        if !self.integrands.iter().any(has_time) {
+            return Ok(None);
+        }
+        let zero = self.device().zeros(self.layout().owned_len())?;
+        let mut load = self.residual(State { time: 1.0, ..State::steady(&zero) })?;
+        load.axpby(-1.0, &self.residual(State::steady(&zero))?, 1.0).map(|()| Some(load))
     }
 
     /// Whether any essential value depends on the time, or on data that may be replaced.

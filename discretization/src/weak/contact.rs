@@ -2,12 +2,16 @@
 //!
 //! It is `JᵀKJ`. J gives the jump at the nodes of each side of a face, as its own value less the other's, and K has the
 //! side's half of the mass matrix with the conductance h. The Jacobian leaves out how h depends on the unknowns.
+//!
+//! Where a side hangs, its master's facet has no jumps, so its own count with the factor √2.
 
 use std::collections::HashMap;
+use std::f64::consts::SQRT_2;
 
 use halogrid_comm::{Layout, Result};
 use halogrid_linalg::backend::Memory;
 use halogrid_linalg::{Matrix, Vector};
+use halogrid_mesh::Hanging;
 
 use super::assembler::Gathered;
 use super::cells::{Points, Side};
@@ -65,6 +69,11 @@ impl Contact {
                 sides.sort_by_key(|side| side.kind(&cells.mesh));
                 for Side { cell, facet, .. } in sides {
                     let facet = facet.expect("it is on a boundary");
+                    let hanging = cells.mesh.hanging_facets();
+                    if let Ok(found) = hanging.binary_search_by_key(&(cell, facet), |own| (own.cell, own.facet)) {
+                        jumps.extend(jumps_to_master(space, &hanging[found]));
+                        continue;
+                    }
                     let other = around[&face(cell, facet)].iter().find(|&&other| other != cell).unwrap_or(&cell);
                     jumps.extend(jumps_on([space, &whole], [cell as usize, *other as usize], facet.into()));
                 }
@@ -121,6 +130,9 @@ impl Assembler {
         }
         let mut graph = scope.graph;
         self.language.ensure_steady_or_running(&graph, &value.entries, conductance)?;
+        if graph.is_complex(&value.entries) {
+            return Err(conductance.error("is complex; only loads and essential values may be"));
+        }
         let [stiffness, sign] = [Uniform::Stiffness, Uniform::Sign].map(|own| graph.input(Input::Uniform(own)));
         let factor = graph.mul(stiffness, sign);
         let entry = graph.mul(factor, value.entries[0]);
@@ -141,5 +153,22 @@ fn jumps_on([cut, whole]: [&Space; 2], [cell, other]: [usize; 2], facet: usize) 
             Some(slot) => vec![(dofs.slots[own] as usize, 1.0), (slot as usize, -1.0)],
             None => Vec::new(),
         }
+    })
+}
+
+/// The same for a facet that hangs, where the other value is that of the master's functions at the node.
+fn jumps_to_master(cut: &Space, hanging: &Hanging) -> impl Iterator<Item = Combination> {
+    let [own, master] = [hanging.cell, hanging.master].map(|cell| cut.cell(cell as usize));
+    let trace = own.element.trace(master.element, hanging);
+    (0..own.slots.len()).map(move |function| {
+        if !own.element.facet_dofs[usize::from(hanging.facet)].contains(&function) {
+            return Vec::new();
+        }
+        let of_master = trace[function].iter().filter(|term| term.0 < master.slots.len());
+        let across = of_master.map(|&(other, value)| {
+            (master.slots[master.transformation(other).coefficient[0].0] as usize, -SQRT_2 * value)
+        });
+        let slot = own.slots[own.transformation(function).coefficient[0].0] as usize;
+        [(slot, SQRT_2)].into_iter().chain(across).collect()
     })
 }

@@ -12,6 +12,7 @@ use crate::formula::TIME;
 use crate::formula::graph::{Graph, Id, Node};
 use crate::formula::input::{Input, Jet, Role, Uniform};
 use crate::formula::scope::{Clock, Scope};
+use crate::formula::tensor::Tensor;
 
 /// Differentiating visits each operation once for each input. This limits their product.
 const MAX_WORK: usize = 20_000_000;
@@ -56,7 +57,7 @@ impl Term {
                  step it in time",
             ));
         }
-        Ok(value.entries[0])
+        Ok(language.with_real_loads(&mut scope.graph, &value, expression)?.entries[0])
     }
 }
 
@@ -167,6 +168,30 @@ pub(super) fn jets(graph: &Graph, results: &[Id]) -> BTreeSet<Jet> {
 }
 
 impl Language {
+    /// A harmonic form has no time, so there `t` stands for the imaginary unit in the loads and the essential values.
+    /// They are real at t = 0, and their imaginary parts are what t = 1 adds.
+    pub(super) fn with_real_loads(&self, graph: &mut Graph, value: &Tensor, expression: &Expression) -> Result<Tensor> {
+        let [real, imag] =
+            graph.parts(value, None).map_err(|mistake| expression.error(format!("has a mistake: {mistake}")))?;
+        if imag.is_zero(graph) {
+            return Ok(real);
+        }
+        if self.form.omega.is_none() {
+            return Err(expression.error("is complex, but the problem has no frequency; give it one, or real loads"));
+        }
+        if jets(graph, &imag.entries).iter().any(|jet| jet.role != Role::Test) {
+            return Err(expression.error(
+                "multiplies a field by a complex number, but only loads may be complex; write iω times a field as its \
+                 `dt`",
+            ));
+        }
+        let time = graph.insert(Node::Variable(TIME));
+        Ok(real.zip(&imag, |real, imag| {
+            let second = graph.mul(time, imag);
+            graph.add(real, second)
+        }))
+    }
+
     /// Refuses the time in a steady problem.
     pub(super) fn ensure_steady_or_running(
         &self,

@@ -95,14 +95,16 @@ impl Loads {
 
         let is_on_facets = sides.first().is_some_and(|side| side.facet.is_some());
         let parts = sides.par_iter().map(|side| ((side.cell, side.facet), false));
-        let tests = tests.among(sides.par_iter().map(|side| side.cell));
+        let among = tests.among(sides.par_iter().map(|side| side.cell));
+        let flows = among.map(|(number, test)| (number, tested(space, test, &sides, &starts)));
+        let generation = (!is_on_facets).then(|| (tests.count(), owned_entries(space, &sides, &starts)));
         let load = Load {
             name: name.into(),
             kernel: compile(space, "c*test(u)", is_on_facets, |graph| Tensor::scalar(graph.import(&formula)))?,
             batches: cells.batches(&sides, Points::Quadrature(degree))?,
             values: device.zeros(count)?,
             scatter: Packed::new(None, &scatter, count, &Scaling::NONE)?,
-            flows: Sums::numbered(device, tests.map(|(number, test)| (number, tested(space, test, &sides, &starts))))?,
+            flows: Sums::numbered(device, flows.chain(generation))?,
             starts,
             rough: (degree > 0 && !formula.is_polynomial_in_space()).then(|| RoughLoad::new(space, degree, parts)),
             missed: None,
@@ -127,7 +129,7 @@ impl Loads {
         Ok(())
     }
 
-    /// Adds this rank's shares of the flows that the last values give.
+    /// Adds this rank's shares of the flows that the last values give, and after them that of what they generate.
     pub fn add_flows(&self, flows: &mut [f64]) -> Result<()> {
         self.list.iter().try_for_each(|load| load.flows.add(&self.device, &load.values, flows))
     }
@@ -174,4 +176,12 @@ fn tested(space: &Space, test: &FlowTest, sides: &[Side], starts: &[u32]) -> Vec
         Some((start..).zip(reference).filter(|&(_, factor)| factor != 0.0))
     });
     found.flatten_iter().collect()
+}
+
+/// The same for their sum over the owned cells, which is the integral of the source.
+fn owned_entries(space: &Space, sides: &[Side], starts: &[u32]) -> Vec<(u32, f64)> {
+    let owned = space.mesh().cells().layout().owned_len();
+    let own = sides.par_iter().zip(starts).filter(|(side, _)| (side.cell as usize) < owned);
+    let entries = own.flat_map_iter(|(side, &start)| (start..).take(space.cell(side.cell as usize).slots.len()));
+    entries.map(|entry| (entry, 1.0)).collect()
 }

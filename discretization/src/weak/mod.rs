@@ -17,10 +17,12 @@ mod estimate;
 mod gauge;
 mod gpu;
 mod hierarchy;
+mod hinge;
 mod host;
 mod incidence;
 mod integral;
 mod integrand;
+mod interface;
 mod kernel;
 mod language;
 mod load;
@@ -50,13 +52,14 @@ use self::constraints::Tying;
 use self::data::Source;
 pub(crate) use self::gpu::kernel_sources;
 pub(crate) use self::integral::{Integral, Integrator, Placed, Text};
+use self::interface::Interfaces;
 use self::language::Language;
 pub use self::load::Loads;
 pub use self::measure::Monitor;
 pub use self::preconditioner::{Gradients, PreconditionerForm};
 pub use self::structure::FieldStructure;
 use crate::formula::scope::Definitions;
-use crate::{Expression, LookupTable, Point, Space};
+use crate::{Expression, LookupTable, Point, Space, Surface};
 
 /// A problem in one or several fields, stated by a residual that is zero for every test function.
 ///
@@ -87,6 +90,7 @@ pub struct WeakForm {
     held: Vec<String>,
     initial: Vec<(String, Expression)>,
     monitors: Vec<(String, Monitor)>,
+    interfaces: Vec<Interfaces>,
     outputs: Vec<(String, Expression)>,
     /// The definitions that are averaged at the nodes.
     smooth: Vec<String>,
@@ -136,6 +140,7 @@ impl WeakForm {
             held: Vec::new(),
             initial: Vec::new(),
             monitors: Vec::new(),
+            interfaces: Vec::new(),
             outputs: Vec::new(),
             smooth: Vec::new(),
         }
@@ -151,7 +156,7 @@ impl WeakForm {
     }
 
     /// Takes the fields for complex amplitudes with the time factor exp(iωt), at a `frequency` in cycles, so that `dt`
-    /// is iω. The form must be linear. Its loads and its essential values are real.
+    /// is iω. The form must be linear. Its loads and its essential values may be `complex(real, imag)`.
     pub fn harmonic(self, frequency: f64) -> Self {
         Self { omega: Some(TAU * frequency), ..self }
     }
@@ -300,6 +305,14 @@ impl WeakForm {
     /// Adds something to measure in each solution.
     pub fn monitor(mut self, name: &str, monitor: Monitor) -> Self {
         self.monitors.push((name.into(), monitor.or_named(&format!("the monitor `{name}`"))));
+        self
+    }
+
+    /// Measures what the equation of a scalar field conserves as it flows across some [crossed](Surface::crossed)
+    /// surfaces: what diffuses, by the residual on one side, and what is `carried` along the `normal` for each area.
+    pub fn interfaces(mut self, field: &str, surfaces: Vec<Surface>, carried: Option<Expression>) -> Self {
+        let carried = carried.map(|own| own.or_named("what is carried across a surface"));
+        self.interfaces.push(Interfaces { field: field.into(), surfaces, carried });
         self
     }
 

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::cells::Points;
 use super::kernel::{Kernel, Measure};
-use super::{Assembler, FieldStructure, State, Subdomain};
+use super::{Assembler, State, Subdomain};
 use crate::element::{Family, Operator};
 use crate::formula::graph::Graph;
 use crate::formula::input::Input;
@@ -28,21 +28,17 @@ impl Assembler {
     /// that vanish on its fixed unknowns. A product then tells whether another field's equations hold them, as those of
     /// the velocity hold the pressure at an outlet.
     pub fn null_vectors(&self, state: State) -> Result<Vec<(usize, Vector)>> {
-        let (comm, mut found) = (self.layout().comm(), Vec::new());
-        let noise = self.noise()?;
-        let image = |x: &Vector| self.product(state, x)?.weighed(self.mask())?.norm(Norm::Max, comm);
+        let mut found = Vec::new();
         for field in (0..self.restrictions.len()).filter(|&field| !self.structure.fields[field].has_potentials) {
-            let Some(motions) = self.motions(field)? else { continue };
+            let Some(is_anchored) = self.anchors(field)? else { continue };
+            let motions = self.motions(field, &is_anchored)?;
             let mut free = Vec::new();
             let is_held = self.language.form.held.contains(&self.structure.fields[field].name);
             for (part, weights) in &motions.free {
                 if is_held && free.first().is_some_and(|(first, _)| first != part) {
                     break;
                 }
-                let mut values = vec![0.0; self.layout().owned_len()];
-                motions.fill(*part, weights, &mut values[self.restrictions[field].range.clone()]);
-                let vector = self.device().upload(&values)?.weighed(self.mask())?;
-                if image(&vector)? <= ROUND_OFF * image(&vector.weighed(&noise)?)? {
+                if let Some(vector) = self.null_vector(field, &motions, &[(*part, weights.clone())], state)? {
                     found.push((field, vector));
                     free.push((*part, weights));
                 }
@@ -54,21 +50,48 @@ impl Assembler {
                 );
             }
             if let (true, Some(&(part, _))) = (is_held, free.first()) {
-                return Err(self.not_held(field, &motions, part, free.into_iter().map(|(_, weights)| weights))?);
+                let (point, free) =
+                    self.described(field, &motions, part, free.into_iter().map(|(_, weights)| weights))?;
+                return Err(Error::Input(format!(
+                    "the part of the mesh around {point} is not held: nothing keeps `{}` from {free}; give it a value \
+                     or a support that does",
+                    self.structure.fields[field].name
+                )));
+            }
+            if is_held && motions.count > motions.copies {
+                self.ensure_no_hinge(field, motions, &is_anchored, state)?;
             }
         }
         Ok(found)
     }
 
-    /// The error that names the `free` motions of one part. Collective.
-    fn not_held<'a>(
+    /// The vector in which some parts move with their weights, if the Jacobian maps that to zero. Collective.
+    pub(super) fn null_vector(
+        &self,
+        field: usize,
+        motions: &Motions,
+        parts: &[(usize, DVector<f64>)],
+        state: State,
+    ) -> Result<Option<Vector>> {
+        let mut values = vec![0.0; self.layout().owned_len()];
+        for (part, weights) in parts {
+            motions.fill(*part, weights, &mut values[self.restrictions[field].range.clone()]);
+        }
+        let vector = self.device().upload(&values)?.weighed(self.mask())?;
+        let image = |x: &Vector| self.product(state, x)?.weighed(self.mask())?.norm(Norm::Max, self.layout().comm());
+        let is_null = image(&vector)? <= ROUND_OFF * image(&vector.weighed(&self.noise()?)?)?;
+        Ok(is_null.then_some(vector))
+    }
+
+    /// A point in one part and its `free` motions, in words. Collective.
+    pub(super) fn described<'a>(
         &self,
         field: usize,
         motions: &Motions,
         part: usize,
         free: impl Iterator<Item = &'a DVector<f64>>,
-    ) -> Result<Error> {
-        let (mesh, FieldStructure { name, range, .. }) = (&self.cells.mesh, &self.structure.fields[field]);
+    ) -> Result<(String, String)> {
+        let (mesh, range) = (&self.cells.mesh, &self.structure.fields[field].range);
         let nodes = 0..motions.space.layout().owned_len();
         let node = nodes.into_par_iter().find_first(|&node| motions.place(node).is_some_and(|own| own.0 == part));
         let point = node.map(|node| self.place_of(range.start + node * motions.copies).1);
@@ -96,12 +119,7 @@ impl Assembler {
                 _ => format!("a rotation about the axis along {} through {through}", shown(turn.normalize(), 1.0)),
             }
         });
-        Ok(Error::Input(format!(
-            "the part of the mesh around {} is not held: nothing keeps `{name}` from {}; give it a value or a support \
-             that does",
-            shown(point.into(), size),
-            Vec::from_iter(named).join(", or ")
-        )))
+        Ok((shown(point.into(), size), Vec::from_iter(named).join(", or ")))
     }
 
     /// The same random numbers at each call, for all unknowns.
@@ -132,11 +150,9 @@ impl Assembler {
         Ok(all)
     }
 
-    /// `None` if all cells are anchored.
-    fn motions(&self, field: usize) -> Result<Option<Motions<'_>>> {
-        let (unknown, mesh) = (&self.language.form.fields[field], &self.cells.mesh);
-        let (space, copies) = (&unknown.space, unknown.copies);
-        let mut is_anchored = vec![false; self.cells.places.len()];
+    /// For each local cell, whether a term there has the field's own value. `None` if all have. Collective.
+    fn anchors(&self, field: usize) -> Result<Option<Vec<bool>>> {
+        let (mesh, mut is_anchored) = (&self.cells.mesh, vec![false; self.cells.places.len()]);
         for integrand in
             self.integrands.iter().filter(|own| own.block(field, field).any(|(_, trial, _)| trial.is_value()))
         {
@@ -146,6 +162,13 @@ impl Assembler {
             return Ok(None);
         }
         is_anchored.extend(mesh.cells().fetch(|cell| is_anchored[cell])?);
+        Ok(Some(is_anchored))
+    }
+
+    /// Those of the parts that are connected by nodes. Collective.
+    fn motions(&self, field: usize, is_anchored: &[bool]) -> Result<Motions<'_>> {
+        let (unknown, mesh) = (&self.language.form.fields[field], &self.cells.mesh);
+        let (space, copies) = (&unknown.space, unknown.copies);
         let is_lowest = (space.family(), space.order()) == (Family::H1, 1) && !space.is_cut();
         let vertices = if is_lowest { space.clone() } else { Space::h1(mesh, 1)? };
         let floating = Floating::find(&Essential::none(&vertices), |cell| is_anchored[cell])?;
@@ -161,10 +184,16 @@ impl Assembler {
             size: bounds.iter().map(|[low, high]| high - low).fold(f64::MIN_POSITIVE, f64::max),
             free: Vec::new(),
         };
+        for (part, gram) in self.supports(field, &motions)?.into_iter().enumerate() {
+            motions.free.extend(null_space(gram).into_iter().map(|weights| (part, weights)));
+        }
+        Ok(motions)
+    }
 
-        // The motions that keep the fixed unknowns and the gaps at zero are the null vectors of their Gram matrix
-        // there.
-        let (count, constraints) = (motions.count, &self.restrictions[field].constraints);
+    /// For each part, the Gram matrix of its motions on the fixed unknowns and the gaps. Those that keep these at zero
+    /// are its null vectors. Collective.
+    pub(super) fn supports(&self, field: usize, motions: &Motions) -> Result<Vec<DMatrix<f64>>> {
+        let (count, copies, constraints) = (motions.count, motions.copies, &self.restrictions[field].constraints);
         let mut grams = vec![0.0; motions.floating.parts() * count * count];
         let fixed = (0..constraints.layout.owned_len()).into_par_iter().filter(|&row| constraints.is_fixed(row));
         let fixed: Vec<_> = fixed.map(|row| (row / copies, geometry::Vector::ith(row % copies, 1.0))).collect();
@@ -176,14 +205,16 @@ impl Assembler {
             let gram = grams[part * count * count..][..count * count].iter_mut().enumerate();
             gram.for_each(|(k, entry)| *entry += gaps[k / count] * gaps[k % count]);
         }
-        for (part, gram) in mesh.comm().sums(grams)?.chunks(count * count).enumerate() {
-            let eigen = DMatrix::from_column_slice(count, count, gram).symmetric_eigen();
-            let free = (0..count).filter(|&k| eigen.eigenvalues[k] <= 1e-13 * eigen.eigenvalues.max());
-            let free = plainest(free.map(|k| eigen.eigenvectors.column(k).into_owned()).collect());
-            motions.free.extend(free.into_iter().map(|weights| (part, weights)));
-        }
-        Ok(Some(motions))
+        let grams = self.layout().comm().sums(grams)?;
+        Ok(grams.chunks(count * count).map(|gram| DMatrix::from_column_slice(count, count, gram)).collect())
     }
+}
+
+/// The [plainest] basis of that of a Gram matrix.
+pub(super) fn null_space(gram: DMatrix<f64>) -> Vec<DVector<f64>> {
+    let eigen = gram.symmetric_eigen();
+    let free = (0..eigen.eigenvalues.len()).filter(|&k| eigen.eigenvalues[k] <= 1e-13 * eigen.eigenvalues.max());
+    plainest(free.map(|k| eigen.eigenvectors.column(k).into_owned()).collect())
 }
 
 /// A basis of the same span by Gauss-Jordan elimination from the last entry to the first, in ascending order of the
@@ -202,11 +233,11 @@ fn plainest(mut rest: Vec<DVector<f64>>) -> Vec<DVector<f64>> {
 }
 
 /// The translations of a field's copies, and perhaps their rotations, in each floating part of the mesh.
-struct Motions<'a> {
-    space: &'a Space,
-    copies: usize,
-    count: usize,
-    floating: Floating,
+pub(super) struct Motions<'a> {
+    pub(super) space: &'a Space,
+    pub(super) copies: usize,
+    pub(super) count: usize,
+    pub(super) floating: Floating,
     /// Positions count from the middle of the mesh and in units of its size, so that rotations are as large as
     /// translations.
     middle: geometry::Vector,
@@ -224,11 +255,17 @@ impl Motions<'_> {
             return Some((part, geometry::Vector::zeros()));
         }
         let dof = dofs.slots.iter().position(|&slot| slot as usize == node)?;
-        let point = CellMap::of(self.space.mesh(), cell).point(&dofs.element.samples[dofs.node_of(dof)].point);
-        Some((part, (point - self.middle) / self.size))
+        Some((part, self.position(cell, dof)))
     }
 
-    fn value(&self, motion: usize, point: &geometry::Vector) -> geometry::Vector {
+    /// That of one of a cell's unknowns.
+    pub(super) fn position(&self, cell: usize, dof: usize) -> geometry::Vector {
+        let dofs = self.space.cell(cell);
+        let point = CellMap::of(self.space.mesh(), cell).point(&dofs.element.samples[dofs.node_of(dof)].point);
+        (point - self.middle) / self.size
+    }
+
+    pub(super) fn value(&self, motion: usize, point: &geometry::Vector) -> geometry::Vector {
         match motion.checked_sub(self.copies) {
             None => geometry::Vector::ith(motion, 1.0),
             Some(k) => geometry::Vector::ith(2 - k, 1.0).cross(point),

@@ -25,6 +25,8 @@ const CROSSWIND: f64 = 0.5;
 pub enum PreconditionerForm {
     /// Its own block, without a negative mass, and with enough diffusion for any transport.
     Block,
+    /// The same with that diffusion only along the flow. Incomplete factors can take this, but AMG cannot.
+    Streamline,
     /// For a pressure, that plus the mass that stands for the Schur complement of its primal field's stiffness: 1/μ in
     /// Stokes flow.
     Schur,
@@ -61,7 +63,7 @@ impl Assembler {
                 let build = |integrand: &Integrand, graph: &mut Graph| {
                     self.preconditioner_entries(kind, field, integrand, graph)
                 };
-                let has_contacts = matches!(kind, PreconditionerForm::Block | PreconditionerForm::Schur);
+                let has_contacts = !matches!(kind, PreconditionerForm::Mass | PreconditionerForm::Transport);
                 let form = Bilinear::new(self, [field; 2], has_contacts, build)?;
                 slot.get_or_init(|| form)
             }
@@ -145,17 +147,24 @@ impl Assembler {
                 let product = graph.mul(speed, size);
                 let needed = graph.times(0.5 / order / (symbol.copies as f64).sqrt(), product);
                 let enough = graph.max(needed, stiffness);
-                let mut added = graph.sub(enough, stiffness);
-                if symbol.copies == 1 {
-                    let axes = Vec::from_iter(self.diagonal(field, Operator::Derivative));
+                let crosswind = match (kind, symbol.copies) {
+                    (PreconditionerForm::Streamline, _) => 0.0,
+                    (_, 1) => CROSSWIND,
+                    _ => 1.0,
+                };
+                for copy in 0..symbol.copies as u8 {
+                    let axes =
+                        Vec::from_iter(self.diagonal(field, Operator::Derivative).filter(|own| own.0.copy == copy));
+                    let transport = Vec::from_iter(transport.iter().copied().filter(|own| own.0.copy == copy));
                     let along = streamline_diffusion(graph, &axes, &transport, &terms, needed);
                     terms.extend(
                         along
                             .into_iter()
-                            .map(|(test, trial, entry)| (test, trial, graph.times(1.0 - CROSSWIND, entry))),
+                            .map(|(test, trial, entry)| (test, trial, graph.times(1.0 - crosswind, entry))),
                     );
-                    added = graph.times(CROSSWIND, added);
                 }
+                let missing = graph.sub(enough, stiffness);
+                let added = graph.times(crosswind, missing);
                 terms.extend(transport);
                 terms.extend(self.diagonal(field, Operator::Derivative).map(|(test, trial)| (test, trial, added)));
                 stiffness = enough;

@@ -1,7 +1,7 @@
 //! Expressions that name no unknown, as coefficients that the host samples.
 
 use std::collections::BTreeSet;
-use std::f64::consts::TAU;
+use std::f64::consts::{PI, TAU};
 use std::sync::Arc;
 
 use halogrid_comm::Result;
@@ -23,6 +23,8 @@ use crate::{Coefficient, Expression, Field, LookupTable};
 
 /// The degree of the quadrature of a measure in curved cells, and of anything that is not constant.
 const DEGREE: usize = 8;
+/// An angle is taken this share of the way from a corner to the cell's centre, as it has no value on its axis.
+const INWARD: f64 = 1e-9;
 
 /// Up to three results in x, y, z and given fields.
 struct Function {
@@ -183,6 +185,39 @@ impl WeakForm {
         })
     }
 
+    /// For each material, the length of the arcs that an angle in radians covers there: 2π in a ring about an axis, and
+    /// less in a sector. No cell may span half a turn. Collective.
+    pub fn arcs(&self, angle: impl Into<Expression>) -> Result<Vec<f64>> {
+        let (angle, mesh) = (angle.into(), &self.mesh);
+        mesh.comm().together(|| {
+            let data = self.coefficient(angle.clone())?.ok_or_else(|| angle.error("names an unknown"))?;
+            let data = data.on(mesh, angle.name(), Expected::Scalar)?;
+            let count = mesh.cells().layout().owned_len();
+            let materials = materials(self, count)?;
+            let parts = in_order(runs(count, 4096).map(|cells| {
+                let (mut arcs, mut values) = (Vec::new(), Vec::new());
+                for cell in cells.filter(|&cell| data.constant(cell).is_none()) {
+                    let (map, shape) = (CellMap::of(mesh, cell), mesh.shape(cell));
+                    let inside = |&corner: &Point| map.point(&Vector::from(corner).lerp(&centre(shape), INWARD)).into();
+                    data.evaluate(cell, &Vec::from_iter(shape.vertices().iter().map(inside)), &mut values)?;
+                    let turns = values.iter().map(|value| (value[0] - values[0][0] + PI).rem_euclid(TAU) - PI);
+                    let (least, most) = (turns.clone().fold(0.0, f64::min), turns.fold(0.0, f64::max));
+                    let start = (values[0][0] + least).rem_euclid(TAU);
+                    let end = start + most - least;
+                    arcs.push((materials[cell], start, end.min(TAU)));
+                    arcs.extend((end > TAU).then_some((materials[cell], 0.0, end - TAU)));
+                }
+                Ok(united(arcs))
+            }))?;
+            let mut lengths = vec![0.0; self.materials.len() + 1];
+            for (material, start, end) in united(mesh.comm().all_gather(united(parts.concat()))?) {
+                lengths[material as usize] += end - start;
+            }
+            lengths.pop();
+            Ok(lengths)
+        })
+    }
+
     /// For each material, the measure of the cells where it counts. Collective.
     pub fn volumes(&self) -> Result<Vec<f64>> {
         self.integrals(1.0)
@@ -216,4 +251,17 @@ impl WeakForm {
         let here = BTreeSet::from_iter(materials.chunk_by(|a, b| a == b).map(|run| run[0] as usize));
         Ok((materials, self.mesh.comm().all_reduce(here, |a, b| &a | &b)?))
     }
+}
+
+/// The union of some (material, start, end), as intervals that do not overlap within a material.
+fn united(mut intervals: Vec<(u32, f64, f64)>) -> Vec<(u32, f64, f64)> {
+    intervals.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+    intervals.dedup_by(|next, kept| {
+        let overlaps = next.0 == kept.0 && next.1 <= kept.2;
+        if overlaps {
+            kept.2 = kept.2.max(next.2);
+        }
+        overlaps
+    });
+    intervals
 }

@@ -93,23 +93,32 @@ impl Assembler {
     }
 
     pub(super) fn add_rough_sources(&self, time: f64, residual: &mut Vector) -> Result<()> {
-        for RoughSource { integrand, field, copy, data } in &self.rough_sources {
+        for (field, restriction) in self.restrictions.iter().enumerate() {
+            if let Some(values) = self.missed_loads(field, time)? {
+                let (part, mut all) = (restriction.scatter(&values)?, self.device().zeros(residual.len())?);
+                all.copy_from(restriction.range.start, &part, 0..part.len())?;
+                residual.axpby(1.0, &all, 1.0)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The cell vector of what the rule misses of a field's sources, if it misses anything. Collective.
+    pub(super) fn missed_loads(&self, field: usize, time: f64) -> Result<Option<Vector>> {
+        let (layout, mut values) = (&self.restrictions[field].cells, None);
+        for RoughSource { integrand, copy, data, .. } in self.rough_sources.iter().filter(|own| own.field == field) {
             let differences = data.differences(time)?;
             if self.layout().comm().all_reduce(differences.is_empty(), |a, b| a && b)? {
                 continue;
             }
-            let restriction = &self.restrictions[*field];
-            let (mut values, mut all) = (vec![0.0; restriction.cells.len], self.device().zeros(residual.len())?);
+            let values = values.get_or_insert_with(|| vec![0.0; layout.len]);
             for (side, difference) in &*differences {
                 let cell = self.integrands[*integrand].sides[*side].cell as usize;
-                let start = restriction.cells.start(self.cells.mesh.shape(cell), self.cells.places[cell], *copy);
+                let start = layout.start(self.cells.mesh.shape(cell), self.cells.places[cell], *copy);
                 add_scaled(&mut values[start..], 1.0, difference);
             }
-            let part = restriction.scatter(&self.device().upload(&values)?)?;
-            all.copy_from(restriction.range.start, &part, 0..part.len())?;
-            residual.axpby(1.0, &all, 1.0)?;
         }
-        Ok(())
+        values.map(|values| self.device().upload(&values)).transpose()
     }
 
     /// The parts of all expressions that time steps must resolve.

@@ -42,18 +42,18 @@ impl<'a> Measures<'a> {
         Some(Table::row(PROBES, time, Vec::from_iter(names).iter().map(|name| &**name).zip(values.iter().copied())))
     }
 
-    /// A row of the account, with what has passed through each surface.
-    pub(super) fn account(&self, time: f64, passed: &[f64]) -> Option<Table> {
-        let named = self.names.iter().map(String::as_str).zip(passed.iter().copied());
-        (!passed.is_empty()).then(|| Table::row(ACCOUNT, time, named))
+    /// A row of the account, whose `totals` are what has been generated and what has passed through each surface.
+    pub(super) fn account(&self, time: f64, totals: &[f64]) -> Table {
+        let names = ["generated"].into_iter().chain(self.names.iter().map(String::as_str));
+        Table::row(ACCOUNT, time, names.zip(totals.iter().copied()))
     }
 
-    /// The account of a run in which so much has `passed` and been `stored`. The sources have given the sum of those.
-    pub(super) fn whole_run(&self, passed: &[f64], stored: f64) -> Account {
+    /// The account of a run with those `totals`, in which so much has been `stored`.
+    pub(super) fn whole_run(&self, totals: &[f64], stored: f64) -> Account {
+        let (generated, passed) = (totals[0], &totals[1..]);
         let outward = (0..passed.len()).filter(|&surface| !self.surfaces[surface].is_crossed());
         let boundary_flow = BTreeMap::from_iter(outward.map(|surface| (self.names[surface].clone(), passed[surface])));
-        let generated = stored + boundary_flow.values().sum::<f64>();
-        Account { balance: Balance { generated, stored: Some(stored) }, boundary_flow }
+        Account { balance: Balance { generated, stored: Some(stored) }, boundary_flow, ..Account::default() }
     }
 
     /// The rows of the history for a solve.

@@ -24,8 +24,9 @@ pub(super) struct Conduction<'a> {
     /// The temperature from which the run starts, until it has taken a step.
     start: Option<Field>,
     last_step: Option<StepReport>,
-    /// What has passed through each surface since t = 0, unless the run goes on from a series without an account.
-    passed: Option<Vec<f64>>,
+    /// What has been generated since t = 0, and then what has passed through each surface, unless the run goes on from
+    /// a series without an account.
+    totals: Option<Vec<f64>>,
 }
 
 impl<'a> Conduction<'a> {
@@ -34,15 +35,15 @@ impl<'a> Conduction<'a> {
         let (space, measures) = (tables.kind.space(mesh, tables.order)?, Measures::new(problem, mesh)?);
         let monitors = Monitors::new(problem, mesh, tables.order, &run.solver.device(mesh.comm())?)?;
         let (mut u, mut now) = (problem.initial(&space)?, 0.0);
-        let mut passed = Some(vec![0.0; measures.surfaces.len()]);
+        let mut totals = Some(vec![0.0; 1 + measures.surfaces.len()]);
         if let Some(saved) = saved {
             let [probes, flows] = [measures.points.len(), measures.surfaces.len()].map(|count| vec![0.0; count]);
             let mut sample = measures.rows(0.0, &probes, &flows, 0, 0.0);
             let recorded = Vec::from_iter(last_row(saved.history, ACCOUNT).map(|(_, value)| value));
             if saved.time > 0.0 {
-                passed = (recorded.len() == flows.len()).then_some(recorded);
+                totals = (recorded.len() == 1 + flows.len()).then_some(recorded);
             }
-            sample.extend(passed.as_ref().and_then(|passed| measures.account(0.0, passed)));
+            sample.extend(totals.as_ref().map(|totals| measures.account(0.0, totals)));
             if let Some(monitors) = &monitors {
                 sample.extend(monitors::row(0.0, &monitors.read(vec![u], None, 0.0)?));
             }
@@ -52,7 +53,7 @@ impl<'a> Conduction<'a> {
         let equation = Problem::new(problem.form(&space), problem.capacity()).scheme(time.scheme);
         let equation = equation.flows(measures.surfaces.clone()).probes(measures.points.clone());
         let stepper = Stepper::new(equation, run.solver, &u, now, length)?;
-        Ok(Self { problem, solver: run.solver, measures, monitors, stepper, start: Some(u), last_step: None, passed })
+        Ok(Self { problem, solver: run.solver, measures, monitors, stepper, start: Some(u), last_step: None, totals })
     }
 
     fn temperature(&self) -> Result<Field> {
@@ -73,7 +74,8 @@ impl Transient for Conduction<'_> {
     fn step(&mut self, length: f64, end: f64) -> Result<()> {
         self.start = None;
         let step = self.last_step.insert(self.stepper.step_to(end, length)?);
-        self.passed.iter_mut().flatten().zip(&step.passed).for_each(|(total, passed)| *total += passed);
+        let amounts = [&step.generated].into_iter().chain(&step.passed);
+        self.totals.iter_mut().flatten().zip(amounts).for_each(|(total, amount)| *total += amount);
         Ok(())
     }
 
@@ -82,7 +84,7 @@ impl Transient for Conduction<'_> {
         Ok(match &self.last_step {
             Some(step) => {
                 let mut rows = measures.rows(now, &step.probes, &step.flows, step.iterations, step.residual);
-                rows.extend(self.passed.as_ref().and_then(|passed| measures.account(now, passed)));
+                rows.extend(self.totals.as_ref().map(|totals| measures.account(now, totals)));
                 rows
             }
             None => Vec::from_iter(measures.probes(now, &self.temperature()?.at(&measures.points)?)),
@@ -106,11 +108,11 @@ impl Transient for Conduction<'_> {
             balance.stored = Some(rate.inner_product(self.problem.capacity().at_time(data_time))?);
             outcome.check_flows(self.solver, rounding(&u)?)?;
         }
-        if let Some(passed) = self.passed.filter(|_| !self.problem.tables.is_capacity_changing) {
+        if let Some(totals) = self.totals.filter(|_| !self.problem.tables.is_capacity_changing) {
             let start = self.problem.initial(u.space())?;
             let warming =
                 Field::new(u.space(), u.values().iter().zip(start.values()).map(|(now, then)| now - then).collect())?;
-            outcome.account = Some(self.measures.whole_run(&passed, warming.inner_product(self.problem.capacity())?));
+            outcome.account = Some(self.measures.whole_run(&totals, warming.inner_product(self.problem.capacity())?));
         }
         Ok(outcome)
     }

@@ -28,7 +28,7 @@ pub(crate) use self::built_in::{BuiltInTables, Condition, Kind, Linear, POINT_SO
 pub(crate) use self::data::Source;
 pub(crate) use self::difference::Settings;
 use self::form::NAME_RULE;
-pub(crate) use self::form::{BalanceTable, BoundaryTable, Definition, Effect, FormTables, Modes, Term};
+pub(crate) use self::form::{BalanceTable, BoundaryTable, Definition, Effect, FormTables, Modes, Reduction, Term};
 pub(crate) use self::kind::{Bound, Expansion, Kinds, Matrix, PARTS, Site};
 use self::mesh::MeshTable;
 pub(crate) use self::monitor::MonitorTable;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use halogrid::io::Table;
 use halogrid::summary::Group;
-use halogrid::{Boundary, Mesh, Result};
+use halogrid::{Boundary, Mesh, Result, Surface};
 
 use crate::Simulation;
 use crate::case::REST;
@@ -27,11 +27,15 @@ pub(super) enum Item {
     Stored,
     /// Out of a patch.
     Flow(usize),
+    /// Across an interface.
+    Across(usize),
 }
 
 /// The items of all balances, whose values make one list.
 pub(super) struct Ledger {
     pub(super) patches: Vec<Patch>,
+    /// The groups of faces inside the mesh, by their names.
+    pub(super) interfaces: Vec<(String, Surface)>,
     /// Each with the number of its balance.
     columns: Vec<(usize, Item)>,
     places: HashMap<(usize, Item), usize>,
@@ -45,6 +49,7 @@ impl Ledger {
     pub(super) fn new(simulation: &Simulation, mesh: &Mesh) -> Result<Self> {
         let (tables, patches) = (&simulation.tables, patches(simulation, mesh)?);
         let (mut columns, mut balances) = (Vec::new(), Vec::new());
+        let interfaces = if tables.balances.is_empty() { Vec::new() } else { interfaces(simulation, mesh)? };
         for (number, table) in tables.balances.iter().enumerate().filter(|_| tables.modes.is_none()) {
             let (balance, field) = (&table.value, &tables.fields[table.value.field].name);
             let has_flow = |patch: &Patch| match patch.table.map(|table| &tables.boundaries[table].value) {
@@ -56,12 +61,16 @@ impl Ledger {
                     patch.has_outer_faces || (has_value || has_term) && patch.name != REST
                 }
             };
-            let flows = (0..patches.len()).filter(|&patch| has_flow(&patches[patch])).map(Item::Flow);
-            columns.extend([Item::Generated, Item::Stored].into_iter().chain(flows).map(|item| (number, item)));
+            let flows = Vec::from_iter((0..patches.len()).filter(|&patch| has_flow(&patches[patch])));
+            let sinks = HashSet::<_>::from_iter(flows.iter().map(|&patch| &patches[patch].name));
+            let across = (0..interfaces.len()).filter(|&own| !sinks.contains(&interfaces[own].0)).map(Item::Across);
+            let items = [Item::Generated, Item::Stored].into_iter().chain(flows.iter().copied().map(Item::Flow));
+            columns.extend(items.chain(across).map(|item| (number, item)));
             balances.push(table.name.clone());
         }
         Ok(Self {
             patches,
+            interfaces,
             places: columns.iter().copied().zip(0..).collect(),
             columns,
             balances,
@@ -83,6 +92,7 @@ impl Ledger {
         let heading = |&(balance, item): &(usize, Item)| {
             let name = match item {
                 Item::Flow(patch) => &*self.patches[patch].name,
+                Item::Across(interface) => &*self.interfaces[interface].0,
                 Item::Generated if has_all => "generated",
                 Item::Stored if has_all => "stored",
                 _ => return None,
@@ -105,7 +115,10 @@ impl Ledger {
 
     /// The list with these `flows`, and nothing else.
     pub(super) fn with_flows(&self, mut flows: impl Iterator<Item = f64>) -> Vec<f64> {
-        let value = |&(_, item): &(usize, Item)| if let Item::Flow(_) = item { flows.next() } else { None };
+        let value = |&(_, item): &(usize, Item)| match item {
+            Item::Flow(_) | Item::Across(_) => flows.next(),
+            Item::Generated | Item::Stored => None,
+        };
         self.columns.iter().map(value).map(Option::unwrap_or_default).collect()
     }
 
@@ -119,6 +132,9 @@ impl Ledger {
                 Item::Stored => account.balance.stored = self.has_time.then_some(value),
                 Item::Flow(patch) => {
                     *account.boundary_flow.entry(self.patches[patch].name.clone()).or_default() += value
+                }
+                Item::Across(interface) => {
+                    _ = account.interface_flow.insert(self.interfaces[interface].0.clone(), value)
                 }
             }
         }
@@ -166,9 +182,24 @@ fn patches(simulation: &Simulation, mesh: &Mesh) -> Result<Vec<Patch>> {
     Ok(patches)
 }
 
+/// The groups that lie wholly inside the mesh, unless they fold back and so have no direction.
+fn interfaces(simulation: &Simulation, mesh: &Mesh) -> Result<Vec<(String, Surface)>> {
+    let groups = Vec::from_iter(simulation.surfaces.iter().filter(|group| group.count > 0));
+    let (boundaries, mut interfaces) = (Vec::from_iter(groups.iter().map(|group| boundary(group))), Vec::new());
+    for ((group, faces), kinds) in groups.iter().zip(&boundaries).zip(kinds_of_faces(mesh, &boundaries)?) {
+        if let [false, true] = kinds {
+            interfaces.extend(Surface::crossed(mesh, faces)?.map(|surface| (label(group), surface)));
+        }
+    }
+    Ok(interfaces)
+}
+
+fn boundary(group: &Group) -> Boundary {
+    group.name.clone().map_or_else(|| group.tags[0].into(), Boundary::Named)
+}
+
 /// The groups of outer faces that no patch names and that share no face with another.
 fn separate_groups(mesh: &Mesh, groups: Vec<&Group>, patches: &[Patch]) -> Result<Vec<(String, Boundary)>> {
-    let boundary = |group: &Group| group.name.clone().map_or_else(|| group.tags[0].into(), Boundary::Named);
     let sides = groups.iter().map(|group| mesh.boundary_sides(&boundary(group))).collect::<Result<Vec<_>>>()?;
     let (named, mut uses) = (HashSet::<_>::from_iter(patches.iter().map(|patch| &patch.boundary)), HashMap::new());
     sides.iter().flatten().for_each(|side| *uses.entry(side).or_insert(0) += 1);

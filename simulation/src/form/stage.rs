@@ -18,6 +18,8 @@ pub(super) struct Stage {
     pub(super) roles: Vec<Role>,
     /// The patch and the field of each of the solution's reactions.
     pub(super) supports: Vec<(usize, usize)>,
+    /// The place in the ledger of each of its flows across interfaces.
+    pub(super) crossings: Vec<usize>,
 }
 
 /// How a stage sees the time.
@@ -51,6 +53,7 @@ struct Builder<'a> {
     texts: Vec<String>,
     roles: Vec<Role>,
     supports: Vec<(usize, usize)>,
+    crossings: Vec<usize>,
 }
 
 impl Stage {
@@ -70,6 +73,7 @@ impl FormProblem<'_> {
             texts: Vec::new(),
             roles: Vec::new(),
             supports: Vec::new(),
+            crossings: Vec::new(),
         };
         let mut form = builder.with_terms(given.bare());
         form = builder.with_conditions(form);
@@ -227,15 +231,31 @@ impl<'a> Builder<'a> {
         self.with_monitors(form, monitors)
     }
 
-    fn with_balances(&mut self, form: WeakForm) -> WeakForm {
+    fn with_balances(&mut self, mut form: WeakForm) -> WeakForm {
         let mut monitors = Vec::new();
         for (number, table) in self.problem.simulation.tables.balances.iter().enumerate() {
             if self.has_field(table.value.field) {
                 monitors.extend(self.sources(number, &table.value));
                 monitors.extend(self.flows(number, &table.value));
+                form = self.with_interfaces(form, number, &table.value);
             }
         }
         self.with_monitors(form, monitors)
+    }
+
+    fn with_interfaces(&mut self, form: WeakForm, number: usize, balance: &BalanceTable) -> WeakForm {
+        let mut surfaces = Vec::new();
+        for (index, (_, surface)) in self.ledger.interfaces.iter().enumerate() {
+            if let Some(place) = self.ledger.place(number, Item::Across(index)) {
+                self.crossings.push(place);
+                surfaces.push(surface.clone());
+            }
+        }
+        if surfaces.is_empty() {
+            return form;
+        }
+        let carried = balance.outflow.as_ref().map(|outflow| self.take(outflow, None));
+        form.interfaces(&self.problem.simulation.tables.fields[balance.field].name, surfaces, carried)
     }
 
     /// The monitors of what is generated and stored in the balance with this `number`.
@@ -325,7 +345,15 @@ impl<'a> Builder<'a> {
         }
         let balances =
             (0..tables.balances.len()).filter(|&own| self.has_field(tables.balances[own].value.field)).collect();
-        Ok(Stage { form, inputs, clock, balances, roles: self.roles, supports: self.supports })
+        Ok(Stage {
+            form,
+            inputs,
+            clock,
+            balances,
+            roles: self.roles,
+            supports: self.supports,
+            crossings: self.crossings,
+        })
     }
 
     /// What stands for a field of another stage until that is solved: the initial value of a later scalar, or zero.

@@ -36,7 +36,7 @@ impl FormProblem<'_> {
             Some(solver_row(0.0, &outcome.report, None, &[])),
         ];
         for (kind, account) in ledger.accounts(&measured.entries) {
-            outcome.add_flows(kind, account.boundary_flow, Some(account.balance), None);
+            outcome.add_flows(kind, account, true, None);
         }
         outcome.monitors.extend(measured.monitors);
         let rows = Vec::from_iter(rows.into_iter().flatten());

@@ -214,6 +214,9 @@ impl Measured {
                 Role::Entry(place, sign) => self.entries[place] += sign * reading.values()[0],
             }
         }
+        for (&place, flow) in stage.crossings.iter().zip(solution.interface_flows()?.concat()) {
+            self.entries[place] += flow;
+        }
         let tables = &problem.simulation.tables;
         let balance = |field| {
             tables.balances.iter().position(|table| table.value.field == field).filter(|_| !self.entries.is_empty())

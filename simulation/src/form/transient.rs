@@ -148,7 +148,7 @@ impl Transient for Evolving<'_> {
         for ((kind, now), (_, account)) in
             system.ledger.accounts(now).into_iter().zip(system.ledger.accounts(&self.account))
         {
-            outcome.add_flows(kind, now.boundary_flow, has_rate.then_some(now.balance), Some(account));
+            outcome.add_flows(kind, now, has_rate, Some(account));
         }
         Ok(outcome)
     }

@@ -1,9 +1,10 @@
 //! Sliding, floating surfaces, contacts, and bodies that are not held.
 
 use halogrid::io::Series;
-use halogrid::{Boundary, Comm, Mesh, MeshBuilder, Monitor, Output, Result, Shape, Space, WeakForm};
+use halogrid::{Boundary, Comm, Mesh, MeshBuilder, Monitor, Output, Result, Shape, Space, Surface, Touching, WeakForm};
 
 use super::{assert_near, elastic, norm, on_one_and_three, refusal, scalar, solve, unit};
+use crate::common::in_checkout;
 
 /// Quadrilaterals on the image of the unit square. Its lines of constant s have the tags 1, 2 and 3 at 0, ½ and 1, and
 /// those of constant t the tags 4 and 5.
@@ -95,6 +96,49 @@ fn a_field_jumps_across_a_contact() {
             }
         }
         assert!(refusal(&scalar(&mesh, 1)?.residual("u*test(u)").contact(2, "u", 1.0)).contains("`cut`"));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_contact_holds_on_a_mesh_with_hanging_nodes() {
+    on_one_and_three(|comm| {
+        let mut mesh = Mesh::read(comm, in_checkout("data/benchmarks/meshes/stack.msh"))?;
+        for frequency in [37.0, 91.0] {
+            mesh = mesh.refined_where(|[x, y, z]| x + y < 7.0 && (frequency * (x + 2.0 * y + 3.0 * z)).sin() > 0.5)?;
+        }
+        let joint = Surface::new(&mesh, &"joint".into())?;
+        for order in [1, 2] {
+            let form = WeakForm::new(&mesh).field("u", &Space::h1(&mesh, order)?.cut(&["joint".into()])?);
+            let form = form.residual("dot(grad(u), grad(test(u)))").contact("joint", "u", 0.25);
+            let form = form.essential("base", "u", 0.0).residual_on("top", "-test(u)");
+            let solution = solve(&form.interfaces("u", vec![joint.clone()], None))?.0;
+            assert!(norm(&solution, "grad(u) - [0, 0, 1]")? < 1e-6);
+            let on_joint = |monitor: Monitor| solution.measure(monitor.on("joint")).map(|values| values[0]);
+            assert_near(on_joint(Monitor::max("u"))? - on_joint(Monitor::min("u"))?, 4.0, 1e-7);
+            assert_near(solution.interface_flows()?[0][0], -100.0, 1e-7);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_hinge_is_named_unless_it_is_locked() {
+    // Three bars in an arch, each of which shares a corner with the next. The ends of the outer two are named.
+    const ARCH: &str = "$MeshFormat\n2.2 0 8\n$EndMeshFormat\n$PhysicalNames\n5\n0 1 \"left\"\n0 2 \"right\"\n\
+        1 3 \"base\"\n1 4 \"end\"\n2 5 \"bars\"\n$EndPhysicalNames\n$Nodes\n10\n1 0 0 0\n2 1 0 0\n3 1 1 0\n4 0 1 0\n\
+        5 2 1 0\n6 2 2 0\n7 1 2 0\n8 2 0 0\n9 3 0 0\n10 3 1 0\n$EndNodes\n$Elements\n7\n1 15 2 1 1 1\n2 15 2 2 2 9\n\
+        3 1 2 3 1 1 2\n4 1 2 4 2 8 9\n5 3 2 5 1 1 2 3 4\n6 3 2 5 1 3 5 6 7\n7 3 2 5 1 8 9 10 5\n$EndElements\n";
+    on_one_and_three(|comm| {
+        let mesh = MeshBuilder::new().touching(Touching::Apart).parse(comm, "arch.msh", ARCH.as_bytes())?.refined(1)?;
+        let form = elastic(&mesh, 2)?.held("u").residual("test(u).y");
+        let message = refusal(&form.clone().essential("base", "u", 0.0));
+        assert!(message.contains("hinge") && message.contains("from a rotation about the point (2, 1);"), "{message}");
+        // With pins at both ends it is a linkage of four bars, in which none can move alone.
+        let pinned = form.essential("left", "u", 0.0).essential("right", "u", 0.0);
+        assert!(refusal(&pinned).contains("hinge"), "{}", refusal(&pinned));
+        let reactions = solve(&pinned.essential("base", "u", 0.0))?.0.reactions()?;
+        assert_near(reactions.iter().map(|force| force[1]).sum(), 3.0, 1e-7);
         Ok(())
     });
 }

@@ -4,7 +4,7 @@ use std::f64::consts::PI;
 
 use halogrid::{Boundary, Mesh, Monitor, Selection, Shape, Space, WeakForm};
 
-use super::{assert_near, halved, on_one_and_three, refusal, solve};
+use super::{assert_near, halved, norm, on_one_and_three, refusal, solve};
 
 #[test]
 fn a_field_decays_and_lags_in_a_slab() {
@@ -33,6 +33,22 @@ fn a_field_decays_and_lags_in_a_slab() {
         assert_eq!(names, ["A_real", "A_imag", "B_real", "B_imag"]);
         assert!(refusal(&form.clone().monitor("m", Monitor::mean("B"))).contains("is complex"));
         assert!(refusal(&form.residual("norm(A)*test(A).x")).contains("must be linear"));
+        Ok(())
+    });
+}
+
+#[test]
+fn loads_and_values_may_be_complex() {
+    on_one_and_three(|comm| {
+        let mesh = Mesh::cuboid(comm, Shape::Triangle, [3, 3, 3], [1.0; 3])?;
+        let form = WeakForm::new(&mesh).field("u", &Space::h1(&mesh, 2)?).define("exact", "complex(x^2, 3*y^2 - x)");
+        let form = form.residual("dot(grad(u), grad(test(u))) + (dt(u) + complex(2, 6) - complex(0, 2)*exact)*test(u)");
+        let form = form.essential(Boundary::OuterExcept(vec!["xmax".into()]), "u", "exact");
+        let form = form.residual_on("xmax", "-complex(2, -1)*test(u)");
+        assert!(refusal(&form).contains("has no frequency"), "{}", refusal(&form));
+        let form = form.harmonic(1.0 / PI);
+        assert!(norm(&solve(&form)?.0, "u - exact")? < 1e-8);
+        assert!(refusal(&form.residual("complex(0, 1)*u*test(u)")).contains("only loads may be complex"));
         Ok(())
     });
 }

@@ -1,5 +1,6 @@
 //! Flows on adapted meshes, and through huge films.
 
+use super::benchmarks::benchmark;
 use super::{number, sample, solve};
 use crate::common::assert_close;
 
@@ -34,4 +35,38 @@ fn a_huge_film_follows_an_ambient_value_that_moves() {
     let report = solve(&case, "");
     assert_close(number(&report, "boundary_flow/hot end"), -2.6662222963, 1e-5, "in");
     assert_close(number(&report, "boundary_flow/cold end"), 2.6662222963, 1e-5, "out");
+}
+
+#[test]
+fn a_form_has_the_flow_across_a_surface_that_the_builder_has() {
+    // The joint ends on walls that have a value, and the source is too small for the cells.
+    let case = wall().replace("= 0.04", "= 0.04\nsource = \"1e3*exp(-1e3*((x - 0.36)^2 + (y - 0.2)^2))\"")
+        + "[boundaries.wall]\nwhere = \"y < 1e-6\"\nvalue = \"50*z\"\n";
+    for options in ["--ranks 3", "--set physics.order=2"] {
+        let [built, form] =
+            ["", "--set output.fields.T=temperature"].map(|on| solve(&case, &format!("{options} {on}")));
+        assert_close(number(&form, "interface_flow/contact"), number(&built, "interface_flow/contact"), 1e-6, options);
+    }
+}
+
+#[test]
+fn what_is_carried_counts_across_a_surface_for_each_kind() {
+    let case = wall()
+        .replace("\"heat\"", "[\"darcy\", \"heat\"]")
+        .replace("conductivity", "permeability = 1e-3\ncapacity = 2\nvelocity = \"darcy.flux\"\nconductivity")
+        .replace("value = 100", "darcy.value = 40\nheat.value = 100")
+        .replace("value = 0", "darcy.value = 0\nheat.value = 0");
+    let report = solve(&case, "--ranks 2");
+    for kind in ["darcy", "heat"] {
+        let (across, out) = (format!("interface_flow/{kind}/contact"), format!("boundary_flow/{kind}/cold end"));
+        assert_close(number(&report, &across), number(&report, &out), 1e-6, kind);
+    }
+}
+
+#[test]
+fn all_heat_crosses_a_resistance_on_an_adapted_mesh() {
+    let case = benchmark("contact").replace("top.power = 40", "top.flux = \"8e5*(x > 0.005)\"");
+    let report = solve(&case, "--set physics.order=1 --set adapt.refinements=2 --ranks 2");
+    assert!(number(&report, "adapt/2/estimate") < number(&report, "adapt/0/estimate"), "{report}");
+    assert_close(-number(&report, "interface_flow/joint"), number(&report, "boundary_flow/base"), 1e-6, "the joint");
 }

@@ -157,8 +157,15 @@ fn the_heat_of_a_whole_run_is_accounted_for() {
     {
         let account = &report["account"];
         let out: f64 = numbers(&account["boundary_flow"]).iter().sum();
-        assert_close(number(account, "generated"), 1.5, 1e-6, "the source");
+        assert_close(number(account, "generated"), 1.5, 1e-12, "the source");
         assert_close(out + 2.0 * number(&report, "integral"), 1.5, 1e-6, "the energy");
+    }
+    for reaction in ["1+x", "1+t", "x+t"] {
+        let report =
+            solve(case, &format!("--set materials.*.reaction={reaction} --set materials.*.source=y --ranks 3"));
+        let (account, generated) = (&report["account"], number(&report, "account/generated"));
+        let out: f64 = numbers(&account["boundary_flow"]).iter().sum();
+        assert_close(out + number(account, "stored"), generated, 1e-6, reaction);
     }
 }
 
@@ -188,6 +195,45 @@ monitors.inside = { value = "B.y", at = [0.5, 0.2] }
     assert_close(number(&report, "monitors/inside"), MU0 * 60.0, 1e-5, "the field");
     let section = PI * (1.0 + 2.0 * 0.5 / 3.0 + 0.25 / 6.0);
     assert_close(number(&report, "inductance/0/0"), MU0 * 100.0 / 0.5 * section, 1e-5, "the inductance");
+}
+
+#[test]
+fn a_sector_of_a_coil_carries_the_current_of_the_ring() {
+    // The mesh has a quarter of the ring, and the half of its turns that lies above the equator.
+    let (case, options) = (benchmark("air-coil"), "--set mesh.refine=0 --set physics.order=1");
+    let coil = "coil = { turns = 100, current = 5, centre = [0, 0, 1], axis = [0, 0, 2] }";
+    let wound = case.replace("current_density = [\"-winding*y/r\", \"winding*x/r\", 0]", coil);
+    let [given, wound] = [solve(&case, options), solve(&wound, &format!("{options} --ranks 3"))];
+    assert_close(number(&wound, "monitors/centre"), number(&given, "monitors/centre"), 1e-3, "the field");
+}
+
+#[test]
+fn a_phase_of_the_current_turns_the_field_and_keeps_the_loss() {
+    let case = r#"
+[mesh]
+box = { size = [0.04, 0.02], cells = [8, 4] }
+[physics]
+kind = ["magnetics", "heat"]
+frequency = 50
+[parameters]
+phase = 0
+[materials."*"]
+relative_permeability = 1
+electrical_conductivity = 3e7
+current_density = "1e6*(x < 0.01)*complex(cos(phase), sin(phase))"
+conductivity = 200
+heat.source = "joule"
+[boundaries.xmax]
+magnetics.value = 0
+heat.value = 20
+[output.monitors]
+real = { mean = "real(B.y)" }
+imag = { mean = "imag(B.y)" }
+"#;
+    let [plain, turned] = ["0", "pi/2"].map(|phase| solve(case, &format!("--set parameters.phase={phase}")));
+    assert_close(number(&turned, "monitors/imag"), number(&plain, "monitors/real"), 1e-7, "the field");
+    let loss = "boundary_flow/heat/xmax";
+    assert_close(number(&turned, loss), number(&plain, loss), 1e-7, "the loss");
 }
 
 #[test]

@@ -58,7 +58,7 @@ impl Form<'_> {
     }
 
     /// The test functions of the flows through some surfaces.
-    pub(super) fn flow_tests(&self, surfaces: &[Surface]) -> Result<Vec<FlowTest<'_>>> {
+    pub(crate) fn flow_tests(&self, surfaces: &[Surface]) -> Result<Vec<FlowTest<'_>>> {
         FlowTest::all(self, &self.matrix_integrals()?, surfaces)
     }
 

@@ -4,7 +4,6 @@
 //! those that hang on it. Their cells may be on other ranks, so a star describes itself in full.
 
 use halogrid_comm::Result;
-use halogrid_mesh::Mesh;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +11,7 @@ use super::roles::{Role, Roles, SideRole};
 use crate::Space;
 use crate::form::cell::{Integrals, Work};
 use crate::form::surface::area;
-use crate::space::{in_order, runs, to_owners};
+use crate::space::{face_ids, in_order, runs, to_owners};
 
 /// A basis function of one cell, as a part of the function of an unknown.
 #[derive(Clone, Serialize, Deserialize)]
@@ -120,19 +119,6 @@ fn with_stars(space: &Space, roles: &Roles, is_crossed: &[bool]) -> Result<Vec<b
     }
     has_star.extend(halo.fetch(|slot| has_star[slot])?);
     Ok(has_star)
-}
-
-/// For each local face its global id, or that of the face on which it hangs.
-fn face_ids(mesh: &Mesh) -> Result<Vec<u64>> {
-    let faces = mesh.entities(mesh.dimension() - 1);
-    let face = |cell: u32, facet: u8| mesh.cell_entities(cell as usize, mesh.dimension() - 1)[usize::from(facet)];
-    let mut ids = Vec::from_iter((0..faces.slots() as u32).map(|slot| faces.id(slot)));
-    for hanging in mesh.hanging_facets() {
-        ids[face(hanging.cell, hanging.facet) as usize] = faces.id(face(hanging.master, hanging.master_facet));
-    }
-    let ghosts = faces.fetch(|slot| ids[slot])?;
-    ids[faces.layout().owned_len()..].copy_from_slice(&ghosts);
-    Ok(ids)
 }
 
 /// What members are made from.

@@ -38,7 +38,7 @@ pub(crate) struct FlowTest<'a> {
     /// For each slot.
     has_star: Arc<Vec<bool>>,
     /// The factors of the terms ∫ −k ∇u · n φ.
-    pub(super) corrections: Vec<Entry>,
+    pub(crate) corrections: Vec<Entry>,
 }
 
 /// The lists of some tests, in any order. Each entry has the number of its surface.
@@ -80,6 +80,11 @@ impl<'a> FlowTest<'a> {
             Self { space, inside, on_facets, plain, has_star: has_star.clone(), corrections }
         });
         Ok(tests.collect())
+    }
+
+    /// Its coefficients for the terms inside the cells.
+    pub(crate) fn inside(&self) -> &[Entry] {
+        self.inside.all()
     }
 
     /// The cells in which it is not zero.
@@ -152,6 +157,11 @@ impl<'t> TestsByCell<'t> {
         numbers.par_sort();
         numbers.dedup();
         Self { tests, numbers: ByCell::new(numbers) }
+    }
+
+    /// The number of all tests.
+    pub(crate) fn count(&self) -> usize {
+        self.tests.len()
     }
 
     /// Those of some cells, each with its number.

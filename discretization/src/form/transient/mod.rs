@@ -21,6 +21,7 @@ use super::flow::Functional;
 use super::{Fixed, Form, Surface};
 use crate::element::Family;
 use crate::space::Essential;
+use crate::stepping::row_sums;
 use crate::{Coefficient, Field, Loads, Point, Space, System};
 
 /// The (owned unknown, weight) of each of some linear functionals.
@@ -56,7 +57,7 @@ pub struct SemiDiscrete {
     pub loads: Loads,
     /// The time-dependent values.
     pub moving_values: Vec<MovingValues>,
-    /// The flows, and then the probes, are these constants plus functionals of u, of du/dt and of the loads.
+    /// The flows, then what is generated, and then the probes, are these constants plus functionals of u, of du/dt and of the loads.
     pub constants: Vec<f64>,
     /// The functionals of u.
     pub of_u: Weights,
@@ -105,9 +106,9 @@ impl<'a> Transient<'a> {
         &self.form.space
     }
 
-    /// The number of flows that are measured.
+    /// The number of flows that are measured. What is generated counts as the last.
     pub fn flow_count(&self) -> usize {
-        self.surfaces.len()
+        self.surfaces.len() + 1
     }
 
     /// Whether one [`SemiDiscrete`] serves at both times, and likewise one of its [`Systems`].
@@ -141,14 +142,19 @@ impl<'a> Transient<'a> {
 
         let tests = form.flow_tests(&self.surfaces)?;
         let mut of_u = form.tested(&tests)?;
+        of_u.push(form.generation()?);
         of_u.extend(self.probes.iter().cloned());
         let (mut loads, mut moving_values) = (Loads::new(self.space(), device), Vec::new());
         if self.factors.is_some() {
             loads = self.form.time_dependent_loads(device, &free, &tests)?;
             moving_values = self.form.time_dependent_values(device)?;
         }
-        let variation =
-            |factor: &Factor| Ok((factor.stiffness.clone(), weights(factor.terms(&self.form).tested(&tests)?)));
+        let variation = |factor: &Factor| {
+            let terms = factor.terms(&self.form);
+            let mut of_u = terms.tested(&tests)?;
+            of_u.push(terms.generation()?);
+            Ok((factor.stiffness.clone(), weights(of_u)))
+        };
         let variations = self.factors().iter().map(variation).collect::<Result<_>>()?;
         let [fixed_flows, convective_flows] = self.flows_outside_stages(&form, &inertia)?;
         Ok(SemiDiscrete {
@@ -256,6 +262,23 @@ impl<'a> Form<'a> {
             divergence: self.divergence.clone(),
             ..Self::new(&self.space)
         }
+    }
+
+    /// ∫ f − b u over the cells, for the sources f and the mass b. Collective.
+    fn generation(&self) -> Result<Functional> {
+        let (ones, mut generation) = (vec![1.0; self.space.layout().owned_len()], Functional::default());
+        for source in &self.sources {
+            let integral = Field::new(&self.space, ones.clone())?.inner_product(source.clone())?;
+            if self.space.comm().rank() == 0 {
+                generation.constant += integral;
+            }
+        }
+        let masses = Vec::from_iter(self.terms.iter().filter(|(product, _)| product.family.is_none()).cloned());
+        if !masses.is_empty() {
+            let mass = Self { terms: masses, ..Self::new(&self.space) }.assemble()?.matrix;
+            generation.terms.extend((0..).zip(row_sums(&mass, &ones)).map(|(slot, sum)| (slot, -sum)));
+        }
+        Ok(generation)
     }
 
     /// For each owned unknown, 0 if it is fixed or hangs, and else 1.

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use halogrid::{Formula, LookupTable, Point, Result};
 
-pub(crate) use self::tables::{BalanceTable, BoundaryTable, Definition, Effect, Modes, Term};
+pub(crate) use self::tables::{BalanceTable, BoundaryTable, Definition, Effect, Modes, Reduction, Term};
 use self::tables::{FieldTable, OF_MATERIAL, PointTable, material, terms};
 use super::adapt::Adapt;
 use super::scope::Scope;
@@ -142,7 +142,7 @@ impl FormTables {
         if let Some(data) = self.data.iter().find(|data| is_taken(&data.name)) {
             return Err(data.place.error("has the name of a field or a parameter; choose another"));
         }
-        match self.parameters.iter().find(|parameter| parameter.is_integral) {
+        match self.parameters.iter().find(|parameter| parameter.reduction.is_some()) {
             Some(parameter) => Err(parameter.text.place.error("is an integral; give it to a material or a boundary")),
             None => Ok(()),
         }

@@ -24,8 +24,8 @@ pub(crate) struct Term {
 pub(crate) struct Definition {
     pub(crate) name: String,
     pub(crate) text: Text,
-    /// Whether the name stands for the integral of the text over its material or its boundary.
-    pub(crate) is_integral: bool,
+    /// If the name stands for one number that the text gives over its material or its boundary, which.
+    pub(crate) reduction: Option<Reduction>,
     /// The value of the text, if that is known without a mesh.
     pub(crate) constant: Option<f64>,
 }
@@ -133,7 +133,7 @@ fn keys_and_definitions<'a, const N: usize>(
         table.entries()?.iter().partition(|entry| keys.iter().any(|key| entry.is(key)));
     table.with(Value::Table(known.into_iter().cloned().collect())).pick(keys)?;
     let definition = |entry: &Entry| match &entry.value {
-        Value::Table(_) | Value::Flag(_) if entry.find("integral").is_none() => {
+        Value::Table(_) | Value::Flag(_) if entry.find("integral").or(entry.find("arc")).is_none() => {
             Err(entry.place().error(format!("is unknown; {}", nearest(&entry.key, keys.into_iter()))))
         }
         _ => Definition::new(entry, scope),
@@ -145,6 +145,13 @@ fn field_named(entry: &Entry, name: &str, fields: &[Named<FieldTable>]) -> Resul
     fields.iter().position(|field| field.name == name).ok_or_else(|| {
         entry.place().error(format!("is no field; {}", nearest(name, fields.iter().map(|field| field.name.as_str()))))
     })
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reduction {
+    Integral,
+    /// The length of the arcs that an angle covers.
+    Arc,
 }
 
 /// The entry of each field in a table such as `value`. A form of one field need not name it.
@@ -164,13 +171,18 @@ impl Definition {
         if !Formula::is_free_name(&entry.key) {
             return Err(entry.place().error(format!("cannot be defined: {NAME_RULE}")));
         }
-        let [integral] = if matches!(entry.value, Value::Table(_)) { entry.pick(["integral"])? } else { [None] };
-        let (given, name) = (integral.unwrap_or(entry), entry.key.clone());
-        Ok(Self { name, text: given.text()?, is_integral: integral.is_some(), constant: scope.constant(&given.value) })
+        let keys = if matches!(entry.value, Value::Table(_)) { entry.pick(["integral", "arc"])? } else { [None; 2] };
+        let (given, reduction) = match keys {
+            [None, None] => (entry, None),
+            [Some(integrand), None] => (integrand, Some(Reduction::Integral)),
+            [None, Some(angle)] => (angle, Some(Reduction::Arc)),
+            _ => return Err(entry.place().error("has both `integral` and `arc`; give each a name of its own")),
+        };
+        Ok(Self { name: entry.key.clone(), text: given.text()?, reduction, constant: scope.constant(&given.value) })
     }
 
     pub(super) fn of(name: &str, text: Text) -> Self {
-        Self { name: name.into(), text, is_integral: false, constant: None }
+        Self { name: name.into(), text, reduction: None, constant: None }
     }
 }
 
@@ -259,7 +271,7 @@ impl PointTable {
             }
             _ => return Err(table.place().error("needs `at`, or else `from` and `to`")),
         };
-        if let Some(integral) = definitions.iter().find(|definition| definition.is_integral) {
+        if let Some(integral) = definitions.iter().find(|definition| definition.reduction.is_some()) {
             return Err(integral.text.place.error("is an integral; give it to a material or a boundary"));
         }
         let term = Term { text: table.needs(residual, "residual")?.text()?, is_energy: false };
