@@ -40,7 +40,8 @@ impl<'a> FormProblem<'a> {
         let forms = forms.collect::<Result<Vec<_>>>()?.into_iter();
         let largest = forms
             .max_by_key(|form| form.fields().map(|(_, space, copies)| space.unknowns() * copies as u64).sum::<u64>());
-        Footprint::form(&largest.expect("a form has a field"), case.refinements(), case.is_transient())
+        let largest = largest.expect("a form has a field");
+        Footprint::form(&largest, case.refinements(), case.is_transient() && largest.angular_frequency().is_none())
     }
 
     pub(crate) fn run(&self, run: &Run) -> Result<Outcome> {
