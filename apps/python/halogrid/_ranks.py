@@ -38,12 +38,15 @@ def together(comm: Communicator) -> Iterator[None]:
     if comm is None:
         yield
         return
+    # mpi4py's own collectives would wait for ever for a rank that has left.
+    ranks = ranks_of(comm)
     try:
         yield
     except Exception as error:
-        comm.allgather((isinstance(error, (TypeError, ValueError)), f"rank {comm.rank}: {error}"))
+        is_input = isinstance(error, (TypeError, ValueError))
+        ranks.all_faults([(is_input, f"rank {comm.rank}: {error}")])
         raise
-    for is_input, message in filter(None, comm.allgather(None)):
+    for is_input, message in ranks.all_faults([]):
         raise InputError(message) if is_input else MachineError(message)
 
 

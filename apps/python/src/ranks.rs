@@ -29,6 +29,12 @@ impl Ranks {
         Ok(Self(comm))
     }
 
+    /// The `faults` of all ranks, each with whether it is one of the input. Collective.
+    fn all_faults(&self, py: Python, faults: Vec<(bool, String)>) -> PyResult<Vec<(bool, String)>> {
+        let comm = self.0.clone();
+        call(py, move |_| comm.all_gather(faults))
+    }
+
     /// Waits until all ranks have left, and fails the calls that they still make.
     fn leave(&self, py: Python) -> PyResult<()> {
         let comm = self.0.clone();

@@ -107,6 +107,7 @@ def test_a_function_may_depend_on_the_time():
     result = run(case, {"time": {"step": 0.25, "end": 1}, "output.probes.middle": [0.5, 0.5]})
     probes = result.history["probes"]
     assert_allclose(probes["middle"], probes["time"] ** 2, atol=1e-8)
+    assert run(case, {"materials.*.source": 0, "boundaries": ENDS}).time is None
     assert result.time == 1 and result.fields["temperature"].integral() == pytest.approx(1)
 
 
@@ -137,6 +138,7 @@ def test_a_run_resumes_only_with_the_same_arrays(tmp_path):
         (np.ones(24) * 1j, "must be dense and real"),
         (lambda x: x[:, 0], "conductivity returned the shape"),
         (lambda x, y: np.log(x - 0.5), "conductivity is NaN at"),
+        (lambda T: 1 + T, "conductivity takes `T`"),
         (lambda x, t: 1 + t, "depends on t, but the case is steady"),
     ],
 )
@@ -215,5 +217,8 @@ def test_ranks_give_the_result_of_one(mpirun):
             with pytest.raises((ZeroDivisionError, TypeError, halogrid.Error)):
                 halogrid.run(case, {"materials.*.source": fault}, comm=comm)
         assert halogrid.run(case, comm=comm.Split(comm.rank)).report.ranks == 1
+        if comm.rank == 0:
+            with pytest.raises(halogrid.MachineError, match="rank 1 has ended"):
+                halogrid.run(case, comm=comm)
     """
     mpirun(script)
