@@ -24,7 +24,7 @@ pub use halogrid_linalg::multigrid::{
     Additive, Auxiliary, Chebyshev, Correction, Hierarchy, Jacobi, Level, NestedSpace, Splitting,
 };
 pub use halogrid_linalg::{
-    BlockOperator, BlockPreconditioner, Csr, Identity, Matrix, MatrixFree, NearNull, Operator, PackedMatrix,
+    BlockOperator, BlockPreconditioner, Csr, Identity, Matrix, MatrixFree, NearNull, Observer, Operator, PackedMatrix,
     Precondition, Preconditioning, Rows, Symmetry, SystemMatrix, Terms, Transfer, Vector,
 };
 

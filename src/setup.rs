@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use halogrid_comm::{Result, Scalar};
 use halogrid_discretization::{Knowledge, Placement};
-use halogrid_linalg::{self as linalg, Convergence, Operator, Outcome, Precondition};
+use halogrid_linalg::{self as linalg, Convergence, Observer, Operator, Outcome, Precondition};
 
 use crate::report::Context;
 use crate::{AsSystem, Norm, Report, Solver, Vector};
@@ -113,6 +113,23 @@ impl Setup {
     /// Makes later solves stop as `solver` does.
     pub fn stop_like(&mut self, solver: &Solver) -> Result<()> {
         self.together(|setup| setup.engine.stop_at(solver.solve.stop))
+    }
+
+    /// Makes later calls work with `Aᵀ`, or with `A` again, as after an update.
+    ///
+    /// A matrix that is symmetric apart from identity or penalty rows shares its preconditioner with its transpose. Any
+    /// other gets a second one at the first call, which is kept.
+    pub fn use_transpose(&mut self, is_wanted: bool) -> Result<()> {
+        self.engine.use_transpose(is_wanted)
+    }
+
+    /// Shows the iterates of later solves to `observer`, or to none.
+    pub fn observe(&mut self, observer: Option<Observer>) {
+        let (Some(observer), Some(placement)) = (observer.clone(), self.placement.clone()) else {
+            return self.engine.observe(observer);
+        };
+        let gathered = move |x: &Vector| observer(&Vector::upload(&x.device(), &placement.gather(&x.download()?)?)?);
+        self.engine.observe(Some(Rc::new(gathered)));
     }
 
     /// Solves from zero as a step of a larger solve, which judges the result.

@@ -30,6 +30,7 @@ pub use cpu::blocks::Scratch;
 pub use cpu::union_find::UnionFind;
 pub use cpu::{Cpu, vectorized};
 pub use csr::{Csr, checked_entries};
+pub use krylov::Observer;
 pub use matrix::{Matrix, Rows};
 pub use near_null::NearNull;
 pub use operator::{

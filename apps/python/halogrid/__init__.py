@@ -13,7 +13,7 @@ from ._field import Field
 from ._forms import Space, WeakForm
 from ._mesh import Mesh
 from ._native import VERSION as _VERSION
-from ._options import Options
+from ._options import MatrixOptions, Options
 from ._pictures import Picture
 from ._problems import hdiv, poisson
 from ._report import Report
@@ -30,6 +30,7 @@ __all__ = [
     "Field",
     "InputError",
     "MachineError",
+    "MatrixOptions",
     "Mesh",
     "NotConvergedError",
     "Options",

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ._errors import NotConvergedError
@@ -58,6 +59,10 @@ def parsed(told: tuple[str, str]) -> Report:
         peak_device_bytes=facts.get("peak_device_bytes"),
         _summary=summary,
     )
+
+
+def worst(reports: Iterable[Report]) -> Report:
+    return max(reports, key=lambda report: (not report.converged, report.relative_residual))
 
 
 def ensure_converged(solution: object, report: Report) -> None:

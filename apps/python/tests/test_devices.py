@@ -68,6 +68,25 @@ def test_any_array_with_the_interface_is_taken(cupy, laplacian):
     assert_allclose(x.get(), spsolve(laplacian(), np.ones(900)), atol=1e-7)
 
 
+def test_any_array_with_dlpack_is_taken(cupy, laplacian):
+    class Foreign:
+        held = cupy.ones(1800)[::2]
+        __dlpack__, __dlpack_device__ = held.__dlpack__, held.__dlpack_device__
+
+    x, _ = halogrid.solve(laplacian(), Foreign())
+    assert_allclose(x.get(), spsolve(laplacian(), np.ones(900)), atol=1e-7)
+
+
+@pytest.mark.parametrize("wind", [0.0, 2.0, 2j])
+def test_transposes_and_complex_numbers_stay_on_the_device(cupy, sparse, laplacian, wind):
+    a, b, iterates = laplacian(wind=wind).tocoo(), RIGHTS[:, 0] + 1j * RIGHTS[:, 1], []
+    setup = Setup((cupy.asarray(a.data), (cupy.asarray(a.row), cupy.asarray(a.col))))
+    x, _ = setup.solve(cupy.asarray(b), trans="T", callback=iterates.append)
+    assert isinstance(iterates[0], cupy.ndarray)
+    assert_allclose(x.get(), spsolve(a.T.tocsr(), b.astype(complex)), atol=1e-7)
+    assert_allclose((setup.as_inverse().T @ cupy.asarray(b)).get(), x.get(), atol=1e-7)
+
+
 def test_a_set_up_preconditions_cupys_cg(cupy, sparse, laplacian):
     cg = pytest.importorskip("cupyx.scipy.sparse.linalg").cg
     a, b = sparse.csr_matrix(laplacian(60)), cupy.ones(3600)
@@ -90,7 +109,7 @@ def test_faults_on_the_device_are_named(cupy, sparse, laplacian):
 def test_tensors_come_back_as_such(tensor, laplacian):
     a, b = laplacian(wind=2.0), tensor(RIGHTS)
     dense = tensor(a.toarray())
-    for matrix in [a, dense.to_sparse_csr(), dense.to_sparse_coo()]:
+    for matrix in [a, dense.to_sparse_csr(), dense.to_sparse_coo(), dense.to_sparse_bsr((2, 2))]:
         x, _ = halogrid.solve(matrix, b)
         assert (type(x), x.device) == (type(b), b.device)
         assert_allclose(x.cpu().numpy(), spsolve(a, RIGHTS), atol=1e-8)

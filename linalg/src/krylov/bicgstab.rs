@@ -44,6 +44,7 @@ impl Iteration for Bicgstab {
             space.axpby(alpha, z, 1.0, x)?;
             let half_way = space.combine(&[(-alpha, v)], r)?;
             if monitor.is_enough(half_way) {
+                monitor.show(|| x.try_clone())?;
                 monitor.is_done(half_way)?;
                 return Ok(());
             }
@@ -57,6 +58,7 @@ impl Iteration for Bicgstab {
             let cosine = space.dot(t, r)? / (length * half_way);
             let omega = cosine.abs().max(LEAST_COSINE).copysign(cosine) * half_way / length;
             space.axpby(omega, z, 1.0, x)?;
+            monitor.show(|| x.try_clone())?;
             if monitor.is_done(space.combine(&[(-omega, t)], r)?)? {
                 return Ok(());
             }

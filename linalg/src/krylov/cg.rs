@@ -79,6 +79,10 @@ impl<T: Precision> Iteration for Cg<T> {
             monitor.count_energy(alpha * rho);
             let norm =
                 if monitor.scales_rows { scaled_norm(m, monitor.norm)? } else { space.comm.sum(squared)?.sqrt() };
+            monitor.show(|| {
+                let mut iterate = x.try_clone()?;
+                iterate.axpby(alpha, p, 1.0).map(|()| iterate)
+            })?;
             if monitor.is_done(norm)? {
                 break;
             }

@@ -42,14 +42,19 @@ impl Iteration for Gmres {
             let column;
             (column, norm) = orthogonalize(space, &basis[..=j], w)?;
             let pivot = least_squares.push(column, norm);
-            if !monitor.is_positive("GMRES needs a regular matrix and preconditioner", "a pivot", pivot)
-                || monitor.is_done(least_squares.residual())?
-            {
+            if !monitor.is_positive("GMRES needs a regular matrix and preconditioner", "a pivot", pivot) {
+                break;
+            }
+            monitor.show(|| {
+                let mut iterate = x.try_clone()?;
+                least_squares.add_solution(space, images, &mut iterate).map(|()| iterate)
+            })?;
+            if monitor.is_done(least_squares.residual())? {
                 break;
             }
         }
         monitor.end_cycle(first_norm);
-        space.combine(&Vec::from_iter(least_squares.solution().into_iter().zip(&*images)), x).map(drop)
+        least_squares.add_solution(space, images, x)
     }
 
     fn preconditioner(&mut self) -> &mut dyn Inverse {
@@ -106,13 +111,14 @@ impl LeastSquares {
         self.rhs[self.columns.len()].abs()
     }
 
-    fn solution(self) -> Vec<f64> {
-        let mut y = self.rhs;
+    /// `x ← x + Σ yⱼ zⱼ`, for the minimizer `y` and the `images` `z`.
+    fn add_solution(&self, space: &Space, images: &[Vector], x: &mut Vector) -> Result<()> {
+        let mut y = self.rhs.clone();
         y.pop();
         for (j, column) in self.columns.iter().enumerate().rev() {
             y[j] /= column[j];
             (0..j).for_each(|i| y[i] -= column[i] * y[j]);
         }
-        y
+        space.combine(&Vec::from_iter(y.into_iter().zip(images)), x).map(drop)
     }
 }

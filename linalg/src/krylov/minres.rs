@@ -63,6 +63,7 @@ impl Iteration for Minres {
             space.axpby(cos * eta, w, 1.0, x)?;
             space.axpby(-cos * eta / gamma, u, sin * sin, r)?;
             eta *= sin;
+            monitor.show(|| x.try_clone())?;
             if monitor.is_done(space.norm(r)?)? {
                 return Ok(());
             }

@@ -1,6 +1,13 @@
 //! Follows the residuals of a method, and ends an iteration that has succeeded or will not.
 
+use std::rc::Rc;
+
 use halogrid_comm::Result;
+
+use super::Vector;
+
+/// Is shown this rank's part of the iterate after each iteration. Its error ends the solve.
+pub type Observer = Rc<dyn Fn(&Vector) -> Result<()>>;
 
 /// The residual may lag behind the required rate by this factor, since its first steps are uneven.
 const RATE_SLACK: f64 = 10.0;
@@ -61,10 +68,13 @@ pub(crate) struct Monitor {
     earlier_energy: f64,
     /// The iteration at which the method was given its goal, and its residual then.
     start: (usize, f64),
+    observer: Option<Observer>,
+    /// What the observer must see added to the method's iterate, if that is only a correction.
+    base: Option<Vector>,
 }
 
 impl Monitor {
-    pub(crate) fn new(first: f64, reference: f64, limit: Option<usize>) -> Self {
+    pub(crate) fn new(first: f64, reference: f64, limit: Option<usize>, observer: Option<Observer>) -> Self {
         Self {
             norms: vec![first],
             reference,
@@ -82,6 +92,8 @@ impl Monitor {
             energy: 0.0,
             earlier_energy: f64::INFINITY,
             start: (0, first),
+            observer,
+            base: None,
         }
     }
 
@@ -141,6 +153,24 @@ impl Monitor {
             let residual = self.ratio * self.norm / self.reference;
             self.fail(format!("the residual stagnates at {residual:.1e}"));
         }
+    }
+
+    /// Shows the observer an `iterate`, which is only formed if there is one.
+    pub(super) fn show(&self, iterate: impl FnOnce() -> Result<Vector>) -> Result<()> {
+        let Some(observer) = &self.observer else { return Ok(()) };
+        let mut iterate = iterate()?;
+        if let Some(base) = &self.base {
+            iterate.axpby(1.0, base, 1.0)?;
+        }
+        observer(&iterate)
+    }
+
+    /// From now on, the method solves for a correction of `x`.
+    pub(crate) fn show_corrections_of(&mut self, x: &Vector) -> Result<()> {
+        if self.observer.is_some() {
+            self.base = Some(x.try_clone()?);
+        }
+        Ok(())
     }
 
     pub(super) fn is_enough(&self, norm: f64) -> bool {

@@ -28,6 +28,7 @@ impl Iteration for Richardson {
             space.axpby(1.0, z, 1.0, x)?;
             a.apply_fused(z, &Terms::residual(r), q)?;
             swap(r, q);
+            monitor.show(|| x.try_clone())?;
             if monitor.is_done(space.norm(r)?)? {
                 return Ok(());
             }

@@ -3,6 +3,7 @@
 //! The scaled matrix is `R A`, for factors `R` that set the rows' signs and sizes. Fixed rows, and
 //! one pinned row of each floating piece, are cut loose from it with their columns.
 
+use std::mem::swap;
 use std::rc::Rc;
 
 use halogrid_comm::Result;
@@ -15,7 +16,7 @@ use super::progress::Tails;
 use super::properties::{Inspection, Properties};
 use crate::backend::Extremes;
 use crate::backend::prelude::*;
-use crate::classify::kind::{FIXED, FREE};
+use crate::classify::kind::FIXED;
 use crate::krylov::{Inverse, Space, Vector, orthogonalize};
 use crate::operator::Precise;
 use crate::{Matrix, Operator, PackedMatrix, Terms};
@@ -41,6 +42,20 @@ pub(super) struct Equation {
     /// Further null vectors, orthonormal.
     pub(super) other_null: Vec<Vector>,
     r: Vector,
+}
+
+/// What an [`Equation`] computes and measures residuals with, for another matrix that has the same scaled one.
+pub(super) struct Residuals {
+    product: Rc<dyn Operator>,
+    precise: Option<Precise>,
+    weights: Option<Vector>,
+}
+
+impl Residuals {
+    pub(super) fn new(a: &Matrix, is_complex: bool) -> Result<Self> {
+        let product = Rc::new(PackedMatrix::of_system(None, a)?);
+        Ok(Self { weights: Inspection::new(a, is_complex, &*product)?.weights()?, product, precise: None })
+    }
 }
 
 struct Mending {
@@ -91,6 +106,12 @@ impl Equation {
         Ok(equation)
     }
 
+    pub(super) fn swap_residuals(&mut self, other: &mut Residuals) {
+        swap(&mut self.product, &mut other.product);
+        swap(&mut self.precise, &mut other.precise);
+        swap(&mut self.weights, &mut other.weights);
+    }
+
     /// Whether the matrix to precondition is another than the given one.
     pub(super) fn is_transformed(&self) -> bool {
         self.mending.is_some()
@@ -99,7 +120,7 @@ impl Equation {
     fn inspect(&mut self, a: &Matrix, is_complex: bool) -> Result<()> {
         let (space, found) = (&self.space, Inspection::new(a, is_complex, &*self.product)?);
         (self.properties, self.notes) = (found.properties, found.notes());
-        self.weights = found.is_badly_scaled().then(|| found.factors(FREE | FIXED, 2, 0)).transpose()?;
+        self.weights = found.weights()?;
         self.null = Pieces::find(&found)?.map(|pieces| NullSpace::new(space, a, pieces)).transpose()?;
         if self.null.is_none() && !found.needs_mending() {
             return Ok(());

@@ -187,6 +187,17 @@ impl SystemMatrix {
         Self { form: Form::Sparse(Rc::new(a)), ..self.clone() }
     }
 
+    /// Whether both are given by the same entries in the same order, on all ranks. Collective.
+    pub fn has_entries_of(&self, other: &Self) -> Result<bool> {
+        let (Some(a), Some(b)) = (self.entries(), other.entries()) else { return Ok(false) };
+        if a.row_layout() != b.row_layout() || !self.form.has_pattern_of(&other.form)? {
+            return Ok(false);
+        }
+        let mut differences = a.local().values.try_clone()?;
+        differences.axpby(-1.0, &b.local().values, 1.0)?;
+        Ok(self.space().largest(&differences)? == 0.0)
+    }
+
     pub(super) fn is_definite(&self) -> bool {
         self.symmetry == Symmetry::Definite
     }

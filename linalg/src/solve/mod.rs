@@ -15,6 +15,7 @@ mod progress;
 mod properties;
 mod saddle;
 mod stage;
+mod transpose;
 mod trials;
 
 use std::cell::RefCell;
@@ -31,11 +32,12 @@ pub use self::options::{Method, Norm, Ordering, Preconditioner, Solve, Stop, Tol
 pub use self::outcome::{Convergence, Outcome, Timings};
 use self::plan::{Cycle, Plan, fallback_chain};
 use self::stage::{Builder, Stage, Symbolic};
+use self::transpose::Transposition;
 use crate::Operator;
 use crate::backend::prelude::*;
 use crate::backend::{Buffer, Device};
 use crate::factor::Direct;
-use crate::krylov::Vector;
+use crate::krylov::{Observer, Vector};
 
 /// A matrix with its preconditioner and the vectors of its method.
 pub struct Setup {
@@ -62,6 +64,8 @@ pub struct Setup {
     may_be_singular: bool,
     /// The time spent since the last solve ended.
     seconds: Timings,
+    transposition: Transposition,
+    observer: Option<Observer>,
 }
 
 impl Solve {
@@ -100,6 +104,8 @@ impl Setup {
                 is_proven: false,
                 may_be_singular: false,
                 seconds: Timings::default(),
+                transposition: Transposition::default(),
+                observer: None,
             };
             setup.complete(start, Timings::default()).map(|()| setup)
         })
@@ -109,6 +115,7 @@ impl Setup {
     /// method, and reuses the symbolic part of its set-up.
     pub fn update(&mut self, a: &SystemMatrix) -> Result<()> {
         self.comm().clone().together(|| {
+            self.outdate_transpose()?;
             let matrix = SystemMatrix { form: a.form.clone(), ..self.matrix.clone() };
             let (rank, old, new) = (self.comm().rank(), self.equation.space.rows, matrix.space().rows);
             ensure_input!(old == new, "rank {rank} had {old} rows, and now has {new}; make a new set-up");
@@ -153,6 +160,11 @@ impl Setup {
     /// Changes when later solves stop.
     pub fn stop_at(&mut self, stop: Stop) -> Result<()> {
         stop.check().map(|()| self.solve.stop = stop)
+    }
+
+    /// Shows the iterates of later solves to `observer`, or to none.
+    pub fn observe(&mut self, observer: Option<Observer>) {
+        self.observer = observer;
     }
 
     /// The device.
@@ -206,16 +218,22 @@ impl Setup {
     ) -> Result<(Convergence, Option<Vector>)> {
         let before = self.seconds.assemble + self.seconds.setup;
         self.ensure_stage()?;
-        let (convergence, tail) = self.iterate(b, x, is_zero, self.solve.stop)?;
+        let (convergence, tail) = match self.conjugation() {
+            Some(conjugation) => (self.iterate_conjugated(conjugation, b.0, x, is_zero)?, None),
+            None => self.iterate(b, x, is_zero, self.solve.stop, self.observer.clone())?,
+        };
         // The last step was a reduction, so the device is idle.
         let (elapsed, spent) = (start.elapsed().as_secs_f64(), take(&mut self.seconds));
         let seconds = Timings { solve: elapsed - (spent.assemble + spent.setup - before), ..spent };
         Ok((Convergence { seconds, ..convergence }, tail))
     }
 
-    /// The matrix as it was given.
+    /// The matrix as it was given, or its transpose if that is in use.
     pub fn operator(&self) -> Rc<dyn Operator> {
-        self.equation.product.clone()
+        match self.conjugation() {
+            Some(conjugation) => conjugation.of_operator(self.equation.product.clone()),
+            None => self.equation.product.clone(),
+        }
     }
 
     /// `z ← M⁻¹ r`: one application of the preconditioner, which is linear to its precision.
@@ -225,8 +243,12 @@ impl Setup {
             self.ensure_stage()?;
             self.prove_cycle()?;
             let norm = self.measure_rhs(r, Norm::L2)?.norm2;
-            let mut stages = self.stage.iter_mut();
-            stages.try_for_each(|stage| self.equation.precondition(stage.iteration.preconditioner(), r, norm, z))
+            let (conjugation, Some(stage)) = (self.conjugation(), &mut self.stage) else { return Ok(()) };
+            let m = stage.iteration.preconditioner();
+            let Some(conjugation) = conjugation else { return self.equation.precondition(m, r, norm, z) };
+            self.equation.precondition(m, &conjugation.of(r)?, norm, z)?;
+            *z = conjugation.of(z)?;
+            Ok(())
         })
     }
 

@@ -8,7 +8,7 @@ use super::equation::Measure;
 use super::options::{Preconditioner, Stop, Tolerance};
 use super::plan::{Cycle, Plan};
 use super::{Convergence, Setup, Timings};
-use crate::krylov::{Ending, Monitor, RequiredProgress, Vector};
+use crate::krylov::{Ending, Monitor, Observer, RequiredProgress, Vector};
 
 /// A stall is laid to round-off only if the residual has fallen by this much before it.
 const PROGRESS: f64 = 1e-3;
@@ -84,6 +84,7 @@ impl Setup {
         x: &mut Vector,
         is_zero: bool,
         stop: Stop,
+        observer: Option<Observer>,
     ) -> Result<(Convergence, Option<Vector>)> {
         let of_b = self.measure_rhs(b, stop.norm)?;
         let first = if is_zero {
@@ -107,7 +108,7 @@ impl Setup {
             tails: None,
             stop,
             reference,
-            monitor: Monitor::new(first.asked, reference.asked, stop.max_iterations),
+            monitor: Monitor::new(first.asked, reference.asked, stop.max_iterations, observer),
             residual: first,
             rounded_residual: first,
             error: None,
@@ -267,6 +268,9 @@ impl Setup {
         let asked = progress.relative(progress.residual) * progress.reference.asked;
         let (a, r, norm) = self.equation.scaled_system(progress.residual.norm2, progress.tails.is_some())?;
         if progress.monitor.begin(norm, asked, reduction, required) {
+            if progress.tails.is_some() {
+                progress.monitor.show_corrections_of(progress.x)?;
+            }
             let corrected = progress.tails.as_mut().map_or(&mut *progress.x, |tails| &mut tails.x);
             stage.iteration.improve(a, r, corrected, &mut progress.monitor)?;
         }

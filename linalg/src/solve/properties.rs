@@ -184,6 +184,11 @@ impl<'a> Inspection<'a> {
         self.classes.tally.extremes().into_iter().product::<f64>() > EVEN_SPREAD
     }
 
+    /// If the rows are badly scaled, `1 / size²`.
+    pub(super) fn weights(&self) -> Result<Option<Vector>> {
+        self.is_badly_scaled().then(|| self.factors(FREE | FIXED, 2, 0)).transpose()
+    }
+
     fn is_negative(&self) -> bool {
         self.classes.tally.count(NEGATIVE) > self.classes.tally.count(POSITIVE)
     }

@@ -76,7 +76,7 @@ impl Setup {
         }
         let (b, mut x) = (self.device().upload(&vec![1.0; self.equation.space.rows])?, self.equation.space.vector()?);
         let stop = Stop { tolerance: Tolerance::Relative(1e-8), norm: Norm::L2, max_iterations: Some(20) };
-        self.iterate((&b, None), &mut x, true, stop)?;
+        self.iterate((&b, None), &mut x, true, stop, None)?;
         self.ensure_stage()
     }
 
@@ -126,7 +126,7 @@ impl Setup {
         self.equation.product.apply(z, &mut b)?;
         let stop = Stop { tolerance: Tolerance::Relative(rtol), norm: Norm::L2, max_iterations: Some(MOST_ITERATIONS) };
         let earlier_notes = self.given_up.len();
-        let (convergence, _) = self.iterate((&b, None), &mut y, true, stop)?;
+        let (convergence, _) = self.iterate((&b, None), &mut y, true, stop, None)?;
         self.given_up.iter_mut().skip(earlier_notes).for_each(|note| *note += " in a search for null vectors");
         let is_found = convergence.failure.is_none() || convergence.relative_residual <= TOLERABLE_RESIDUAL;
         self.ensure_stage()?;

@@ -1,9 +1,12 @@
 //! The iterations and preconditioners, the rules for stopping, and a set-up that is kept.
 
+use std::rc::Rc;
+use std::sync::mpsc::channel;
+
 use halogrid_comm::{Comm, Error, Launch, Result};
 use halogrid_linalg::Method::{self, Bicgstab, Cg, Gmres, Minres, Richardson};
 use halogrid_linalg::Preconditioner::{self, Amg, Chebyshev, Direct, Ilu0, Ilut, Jacobi};
-use halogrid_linalg::{Norm, Solve, Stop, Tolerance};
+use halogrid_linalg::{Norm, Solve, Stop, Tolerance, Vector};
 
 use crate::systems::{Sparse, distance, norm, wavy};
 
@@ -93,7 +96,7 @@ fn the_preconditioner_is_linear_and_is_one_step_of_richardson() -> Result<()> {
         let mut setup = a.set_up(&Comm::alone(), &solve)?;
         let (u, v) = (wavy(400), Vec::from_iter((0..400).map(|i| f64::from(i % 7))));
         let sum = |u: &[f64], v: &[f64]| Vec::from_iter(u.iter().zip(v).map(|(u, v)| 1e20 * (u - 3.0 * v)));
-        let mut images = [(); 3].map(|()| halogrid_linalg::Vector::from(vec![0.0; 400]));
+        let mut images = [(); 3].map(|()| Vector::from(vec![0.0; 400]));
         [&u, &v, &sum(&u, &v)]
             .into_iter()
             .zip(&mut images)
@@ -125,5 +128,47 @@ fn new_values_are_solved_for_whatever_has_changed() -> Result<()> {
     })?;
     let mut setup = Sparse::held(4, 0.0).set_up(&Comm::alone(), &Solve::new(1e-10))?;
     assert!(matches!(setup.update(&Sparse::held(5, 0.0).matrix(&Comm::alone())?.into()), Err(Error::Input(_))));
+    Ok(())
+}
+
+#[test]
+fn a_transpose_is_solved_before_and_after_an_update() -> Result<()> {
+    // Identity rows beside stiff ones, whose columns have been left as they were.
+    let mut fixed = Sparse::held(16, 0.0).scaled(|_, _| 1e9);
+    (0..16).for_each(|row| fixed.0[row] = vec![(row, 1.0)]);
+    for (a, method) in [(fixed, "CG"), (Sparse::held(16, 0.0), "CG"), (Sparse::held(16, 3.0), "GMRES")] {
+        let (b, stiffer) = (wavy(256), a.clone().scaled(|i, j| if i == j { 1.5 } else { 1.0 }));
+        let check = |comm: &Comm| {
+            let mut setup = a.set_up(comm, &Solve::new(1e-10))?;
+            for a in [&a, &stiffer] {
+                setup.update(&a.matrix(comm)?.into())?;
+                for is_transposed in [true, false, true] {
+                    setup.use_transpose(is_transposed)?;
+                    let outcome = setup.solve(&Sparse::part(comm, &b).into())?;
+                    outcome.convergence.ensure_converged()?;
+                    assert!(outcome.convergence.method.contains(method), "{}", outcome.convergence.method);
+                    let x = comm.all_gather(outcome.x.into_vec()?)?;
+                    let image = if is_transposed { a.transposed().times(&x) } else { a.times(&x) };
+                    assert!(distance(&image, &b) <= 2e-10 * norm(&b));
+                }
+            }
+            Ok(())
+        };
+        [1, 3].into_iter().try_for_each(|ranks| Launch::new().ranks(ranks).run(check).map(drop))?;
+    }
+    Ok(())
+}
+
+#[test]
+fn an_observer_sees_the_iterates_whose_residuals_are_reported() -> Result<()> {
+    let (a, b) = (Sparse::held(20, 0.0), wavy(400));
+    for method in [Cg, Minres, Gmres, Bicgstab, Richardson] {
+        let (mut setup, (sender, iterates)) = (a.set_up(&Comm::alone(), &forced(method, Amg))?, channel());
+        setup.observe(Some(Rc::new(move |x: &Vector| x.download().map(|x| sender.send(x).unwrap()))));
+        let norms = setup.solve(&b.clone().into())?.convergence.norms;
+        let seen = Vec::from_iter(iterates.try_iter().map(|x| distance(&a.times(&x), &b)));
+        assert_eq!(seen.len(), norms.len() - 1);
+        assert!(seen.iter().zip(&norms[1..]).all(|(seen, told)| (seen / told - 1.0).abs() < 1e-2), "{method}");
+    }
     Ok(())
 }
