@@ -3,6 +3,7 @@
 mod block_size;
 mod blocks;
 mod components;
+mod coordinates;
 mod incidence;
 mod indices;
 mod ops;
@@ -10,13 +11,10 @@ mod pattern;
 mod properties;
 mod resident;
 
-use std::ops::Range;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
-
 use halogrid_comm::{Comm, Error, Layout, Result, Scalar, ensure_input};
 use rayon::prelude::*;
 
+use self::coordinates::sort_by_row;
 pub use self::indices::Index;
 use self::indices::Indices;
 pub use self::ops::{ArrayOps, Blocks, ColumnMap, Columns, Sorted, Sources};
@@ -24,8 +22,7 @@ pub use self::pattern::{Pattern, check_values};
 pub use self::properties::{backward_error, is_diagonally_dominant, symmetry};
 pub use self::resident::{Compressed, has_no_entries};
 use crate::checked_entries;
-use crate::cpu::blocks::by_entries;
-use crate::cpu::{CHUNK, offsets_of, tabulate};
+use crate::cpu::{CHUNK, tabulate};
 
 /// Borrowed arrays that hold a rank's rows of a square matrix. Indices count from 0 and are global.
 ///
@@ -162,38 +159,6 @@ fn checked_offsets(offsets: Indices, entries: usize) -> Result<Vec<u32>> {
         offset(last)
     );
     Ok(tabulate(last + 1, |row| offset(row) as u32))
-}
-
-/// A stable counting sort: the rows' offsets, and the entries in their new order if they must move.
-fn sort_by_row(rows: Indices, entries: usize, owned: Range<u64>) -> Result<(Vec<u32>, Option<Vec<u32>>)> {
-    ensure_input!(rows.len() == entries, "there are {} row indices for {entries} values", rows.len());
-    let all = || (0..entries).into_par_iter().with_min_len(CHUNK);
-    if let Some(entry) = all().find_first(|&entry| !owned.contains(&(rows.get(entry) as u64))) {
-        return Err(Error::Input(format!(
-            "entry {entry} is in row {}, outside the rows {owned:?}; rows are global, and count from 0",
-            rows.get(entry)
-        )));
-    }
-    let local = |entry| (rows.get(entry) as u64 - owned.start) as usize;
-    let counts = tabulate((owned.end - owned.start) as usize, |_| AtomicU32::new(0));
-    all().for_each(|entry| _ = counts[local(entry)].fetch_add(1, Relaxed));
-    let offsets = offsets_of(counts.iter().map(|count| count.load(Relaxed)));
-    if all().all(|entry| entry == 0 || local(entry - 1) <= local(entry)) {
-        return Ok((offsets, None));
-    }
-
-    // The threads drop the entries into their rows in any order, and each row is then sorted.
-    let order = tabulate(entries, |_| AtomicU32::new(0));
-    all().for_each(|entry| {
-        let place = offsets[local(entry) + 1] - counts[local(entry)].fetch_sub(1, Relaxed);
-        order[place as usize].store(entry as u32, Relaxed);
-    });
-    let mut order = Vec::from_iter(order.into_iter().map(AtomicU32::into_inner));
-    by_entries(&offsets, CHUNK, &mut order).for_each(|(rows, mut order)| {
-        let lengths = rows.map(|row| (offsets[row + 1] - offsets[row]) as usize);
-        lengths.filter_map(|length| order.split_off_mut(..length)).for_each(<[u32]>::sort_unstable);
-    });
-    Ok((offsets, Some(order)))
 }
 
 /// The entries of valid [`Arrays`], grouped by row.
