@@ -27,7 +27,6 @@ use crate::Card;
 
 pub(crate) struct Cuda {
     description: Description,
-    device: sys::CUdevice,
     /// Virtual GPUs may have none.
     pool: Option<sys::CUmemoryPool>,
     launcher: Launcher,
@@ -76,7 +75,6 @@ impl Cuda {
             let stream = cu::stream::create(cu::stream::StreamKind::NonBlocking).during("make a stream")?;
             Ok(Self {
                 description,
-                device,
                 pool,
                 launcher: Launcher::new(nvrtc.capability(), driver_version()?),
                 reads_any_host_memory,
@@ -278,7 +276,9 @@ impl Drop for Cuda {
     fn drop(&mut self) {
         self.activate().and_then(|()| self.synchronize()).and_then(|()| self.free_wire()).ok();
         self.branch = None;
-        // SAFETY: the stream is idle, and each handle is released once, the context last.
+        // The context stays until the process ends, as that of CUDA's runtime does: to destroy it takes a tenth of a
+        // second, and to make it again longer still.
+        // SAFETY: the stream is idle, and each handle is released once.
         unsafe {
             for &module in self.modules.values() {
                 cu::module::unload(module).ok();
@@ -288,7 +288,6 @@ impl Drop for Cuda {
             }
             self.pool.map(|pool| cu::mem_pool::destroy(pool));
             cu::stream::destroy(self.stream).ok();
-            cu::primary_ctx::release(self.device).ok();
         }
     }
 }
