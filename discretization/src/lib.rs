@@ -26,9 +26,9 @@ pub use cellwise::CellSystem;
 pub use coefficient::Coefficient;
 pub use derivative::Derivative;
 pub use estimate::Estimate;
-pub use field::{Field, FieldImage};
 #[cfg(feature = "hdf5")]
 pub use field::result;
+pub use field::{Field, FieldImage};
 pub use finite_difference::{GridField, GridSystem, Stencil};
 pub use form::{
     Cell, CellMatrix, Condensed, Floating, Forcing, Form, Gauge, Hybrid, MovingValues, PotentialSolver, Projections,

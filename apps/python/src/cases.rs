@@ -76,9 +76,12 @@ pub(crate) fn post(py: Python, arguments: Vec<OsString>) -> PyResult<String> {
     call(py, move |_| programs::post_in_process(arguments))
 }
 
-/// The name, the columns and the bytes of the rows of each table of a result.
+/// The name, the columns and the bytes of the rows.
+type Table = (String, Vec<String>, Vec<u8>);
+
+/// The tables of a result.
 #[pyfunction]
-pub(crate) fn history(py: Python, path: PathBuf) -> PyResult<Vec<(String, Vec<String>, Vec<u8>)>> {
+pub(crate) fn history(py: Python, path: PathBuf) -> PyResult<Vec<Table>> {
     call(py, move |_| {
         let tables = ResultFile::open(path)?.history()?.into_iter();
         Ok(tables.map(|table| (table.name, table.columns, cast_slice(&table.values).to_vec())).collect())

@@ -1,6 +1,6 @@
 //! The flows of a conserved field across surfaces inside the mesh.
 //!
-//! What diffuses is the residual of the cells on one side, with the [`FlowTest`] of the builder of linear forms. So it
+//! What diffuses is the residual of the cells on one side, with the flow tests of the builder of linear forms. So it
 //! balances with the sources and the reactions on that side. Where the surface meets another on which the field is
 //! held, or a contact, the flux on the faces tells how the residual is shared. What is carried is integrated.
 
@@ -18,7 +18,6 @@ use super::pass::{Destination, Pattern, Target};
 use super::preconditioner::mean_diagonal;
 use super::{Assembler, State, Subdomain};
 use crate::element::{Family, Operator};
-use crate::form::FlowTest;
 use crate::formula::graph::Unary;
 use crate::formula::input::{Input, Jet};
 use crate::space::to_owners;
@@ -162,10 +161,11 @@ impl Assembler {
         let form = held.fold(form, |form, boundary| form.essential(boundary.clone(), 0.0));
         let tests = form.flow_tests(surfaces)?;
 
-        let on_owners = |list: for<'t> fn(&'t FlowTest) -> &'t [(u32, u8, u16, f64)]| {
+        let on_owners = |is_inside: bool| {
             let mut entries = Vec::new();
             for (surface, test) in tests.iter().enumerate() {
-                entries.extend(list(test).iter().map(|&(cell, facet, dof, factor)| {
+                let list = if is_inside { test.inside() } else { &test.corrections[..] };
+                entries.extend(list.iter().map(|&(cell, facet, dof, factor)| {
                     let function = space.cell(cell as usize).transformation(dof.into()).function[0].0;
                     (mesh.cells().id(cell), (surface, facet, function, factor))
                 }));
@@ -179,7 +179,7 @@ impl Assembler {
             };
             to_owners(mesh.cells().layout(), entries).map(|entries| entries.into_iter().map(weight).collect())
         };
-        Ok([on_owners(|test| test.inside())?, on_owners(|test| &test.corrections)?])
+        Ok([on_owners(true)?, on_owners(false)?])
     }
 
     /// The size of a field's stiffness at the centre of each cell. Collective.

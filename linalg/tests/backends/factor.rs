@@ -1,7 +1,7 @@
 //! Incomplete factorizations against the host's.
 
-use halogrid_linalg::Ordering;
 use halogrid_linalg::factor::Ilu;
+use halogrid_linalg::{Ordering, Precondition};
 
 use super::*;
 

@@ -40,9 +40,15 @@ const TIME_SLACK: f64 = 1e-9;
 /// series it has only the steps that have been needed, so that series may grow.
 pub(super) struct DataDigest {
     sum: u64,
-    /// For each result among the data: its name there, its path, and the steps that have not been needed yet. Each of
-    /// those has the time after which it is.
-    later: Vec<(String, PathBuf, VecDeque<(f64, Step)>)>,
+    later: Vec<Unread>,
+}
+
+/// The steps of a result among the data that have not been needed yet.
+struct Unread {
+    name: String,
+    path: PathBuf,
+    /// Each with the time after which it is needed.
+    steps: VecDeque<(f64, Step)>,
 }
 
 impl DataDigest {
@@ -57,7 +63,8 @@ impl DataDigest {
             if let Source::Result { path, .. } = source {
                 let steps = mesh.comm().broadcast(|| ResultFile::open(path)?.steps())?;
                 let earlier = [f64::NEG_INFINITY].into_iter().chain(steps.iter().map(|step| step.time));
-                digest.later.push((name.clone(), path.clone(), earlier.zip(steps.iter().cloned()).collect()));
+                let steps = earlier.zip(steps.iter().cloned()).collect();
+                digest.later.push(Unread { name: name.clone(), path: path.clone(), steps });
             }
         }
         Ok(digest)
@@ -65,7 +72,7 @@ impl DataDigest {
 
     /// That of a run up to `time`, which must not fall from call to call. Collective.
     pub(super) fn until(&mut self, time: f64, comm: &Comm) -> Result<i64> {
-        for (name, path, steps) in &mut self.later {
+        for Unread { name, path, steps } in &mut self.later {
             let needed = steps.partition_point(|&(after, _)| after < time * (1.0 - TIME_SLACK));
             for (_, step) in steps.drain(..needed) {
                 self.sum = self.sum.wrapping_add(named(name, comm.broadcast(|| digest_of_step(path, &step))?));
