@@ -237,7 +237,8 @@ fn each_matrix_gets_the_cheapest_factors_that_are_stable() -> Result<()> {
     };
     // The first pivots of this one are tiny, and lie in other supernodes than their partners.
     let unstable = |i: usize| neighbours(SIDE, i).map(|j| (j, 2.0 + random(i * j))).chain([(i, 1e-13)]).collect();
-    let kinds: [(&str, usize, &(dyn Fn(usize) -> Entries + Sync)); 7] = [
+    type Rows<'a> = &'a (dyn Fn(usize) -> Entries + Sync);
+    let kinds: [(&str, usize, Rows); 7] = [
         ("Cholesky", SIZE, &|i| laplacian(SIDE, i)),
         ("Cholesky", SIZE, &scaled),
         ("LDLT", SIZE, &|i| with(laplacian(SIDE, i), vec![(i, -0.5)])),
