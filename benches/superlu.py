@@ -24,7 +24,11 @@ import scipy.sparse.linalg
 def superlu(matrix: str, rhs: str) -> tuple[float, float]:
     """The seconds, and the solution's norm. Both are NaN if it finds the matrix singular."""
     a = scipy.sparse.csc_array(scipy.io.mmread(matrix)) * 1.0
-    b = scipy.sparse.coo_array(scipy.io.mmread(rhs)).toarray() if rhs else np.ones(a.shape[0])
+    b = (
+        scipy.sparse.coo_array(scipy.io.mmread(rhs)).toarray()
+        if rhs
+        else np.ones(a.shape[0])
+    )
     start = time.perf_counter()
     try:
         x = scipy.sparse.linalg.splu(a).solve(b.astype(a.dtype))
@@ -37,10 +41,19 @@ def halogrid(command: list[str]) -> tuple[float, float, str]:
     """The seconds, the solution's norm and the method."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "report.json")
-        subprocess.run([*command, "--no-output", "--report", path], capture_output=True, check=True)
+        subprocess.run(
+            [*command, "--no-output", "--report", path], capture_output=True, check=True
+        )
         report = json.loads(path.read_text())
-    seconds = sum(report["seconds"][phase] for phase in ["partition", "assemble", "setup", "solve"])
-    return seconds, report["solution_norm2"], f"{report['method'].split(',')[0]} ({report['iterations']})"
+    seconds = sum(
+        report["seconds"][phase]
+        for phase in ["partition", "assemble", "setup", "solve"]
+    )
+    return (
+        seconds,
+        report["solution_norm2"],
+        f"{report['method'].split(',')[0]} ({report['iterations']})",
+    )
 
 
 def main() -> int:
@@ -50,7 +63,9 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=3)
     arguments, options = parser.parse_known_args()
 
-    print("| Matrix | `splu` (ms) | Halogrid (ms) | Share of the limit | Ratio of the norms | Method (iterations) |")
+    print(
+        "| Matrix | `splu` (ms) | Halogrid (ms) | Share of the limit | Ratio of the norms | Method (iterations) |"
+    )
     print("|---|---|---|---|---|---|")
     status = 0
     for system in arguments.systems:
@@ -58,12 +73,19 @@ def main() -> int:
         command = [str(arguments.programs / "halogrid"), "solve", matrix, *options]
         command += ["--rhs", rhs] if rhs else []
         try:
-            seconds, norm, method = min(halogrid(command) for _ in range(arguments.runs))
+            seconds, norm, method = min(
+                halogrid(command) for _ in range(arguments.runs)
+            )
         except subprocess.CalledProcessError as failure:
-            print(f"| {matrix} | | | | | {failure.stderr.decode().splitlines()[0]} |", flush=True)
+            print(
+                f"| {matrix} | | | | | {failure.stderr.decode().splitlines()[0]} |",
+                flush=True,
+            )
             status = 1
             continue
-        reference, reference_norm = min(superlu(matrix, rhs) for _ in range(arguments.runs))
+        reference, reference_norm = min(
+            superlu(matrix, rhs) for _ in range(arguments.runs)
+        )
         share = seconds / (2 * np.nan_to_num(reference) + 0.05)
         figures = f"{1e3 * reference:.1f} | {1e3 * seconds:.1f} | {share:.2f} | {norm / reference_norm:.7f}"
         print(f"| {matrix} | {figures} | {method} |", flush=True)

@@ -92,21 +92,41 @@ def exodus(name: str, container: Any, mesh: meshio.Mesh) -> None:
 
 def mfem(name: str, mesh: meshio.Mesh, order: int) -> None:
     """Its nodes are the vertices, and then those of the edges in the order in which the cells use them."""
-    rows = [(tags[0], nodes) for block, tags in zip(mesh.cells, mesh.cell_data["tags"]) for nodes in block.data]
-    cells, faces = [row for row in rows if row[0] < 10], [row for row in rows if row[0] > 10]
+    rows = [
+        (tags[0], nodes)
+        for block, tags in zip(mesh.cells, mesh.cell_data["tags"])
+        for nodes in block.data
+    ]
+    cells, faces = (
+        [row for row in rows if row[0] < 10],
+        [row for row in rows if row[0] > 10],
+    )
     vertices = sorted({node for _, nodes in cells for node in nodes[:4]})
     lines = ["MFEM mesh v1.0", "dimension", "3"]
-    for title, elements, code, corners in [("elements", cells, 4, 4), ("boundary", faces, 2, 3)]:
+    for title, elements, code, corners in [
+        ("elements", cells, 4, 4),
+        ("boundary", faces, 2, 3),
+    ]:
         lines += [title, str(len(elements))]
         for tag, nodes in elements:
-            lines.append(" ".join(map(str, [tag, code, *map(vertices.index, nodes[:corners])])))
+            lines.append(
+                " ".join(map(str, [tag, code, *map(vertices.index, nodes[:corners])]))
+            )
     lines += ["vertices", str(len(vertices))]
     on_edges = {}
     if order == 1:
         lines.append("3")
     else:
-        lines += ["nodes", "FiniteElementSpace", "FiniteElementCollection: H1_3D_P2", "VDim: 3", "Ordering: 1"]
-        on_edges = dict.fromkeys(nodes[place] for _, nodes in cells for place in [4, 6, 7, 5, 8, 9])
+        lines += [
+            "nodes",
+            "FiniteElementSpace",
+            "FiniteElementCollection: H1_3D_P2",
+            "VDim: 3",
+            "Ordering: 1",
+        ]
+        on_edges = dict.fromkeys(
+            nodes[place] for _, nodes in cells for place in [4, 6, 7, 5, 8, 9]
+        )
     lines += [" ".join(map(str, mesh.points[node])) for node in [*vertices, *on_edges]]
     Path(name).write_text("\n".join(lines) + "\n")
 

@@ -52,6 +52,10 @@ def entries(a: Matrix) -> Entries:
             return Entries(values, columns, offsets, is_compressed=True)
         case tuple((values, coordinates)) if len(coordinates) == 2:
             return Entries(values, coordinates[1], coordinates[0], is_compressed=False)
+    return _of_object(a)
+
+
+def _of_object(a: Matrix) -> Entries:
     is_jax = type(a).__name__ in ("BCOO", "BCSR")
     if not (hasattr(a, "tocsr") or _arrays.is_tensor(a) or is_jax):
         raise TypeError(

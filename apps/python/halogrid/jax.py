@@ -140,7 +140,8 @@ def _solve_buffers(
     that work, and has filled `x` when it returns."""
     key = (chosen, values.shape, offsets.shape, _arrays.gpu_of(values))
     with _LOCK:
-        setup = _SETUPS[key] = _SETUPS.pop(key, None) or ReusedSetup(chosen.options)
+        setup = _SETUPS.pop(key) if key in _SETUPS else ReusedSetup(chosen.options)
+        _SETUPS[key] = setup
         if len(_SETUPS) > _MOST_SETUPS:
             del _SETUPS[next(iter(_SETUPS))]
     setup.solve(Csr(values, columns, offsets), b, x, is_adjoint)
