@@ -55,6 +55,20 @@ fn one_mesh_gives_the_same_counts_groups_data_and_flows_in_every_format() {
 }
 
 #[test]
+fn an_exodus_file_with_a_text_of_variable_length_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("rod.e");
+    std::fs::write(&path, std::fs::read(in_checkout("data/formats/rod-p1.e")).unwrap()).unwrap();
+    {
+        let block = hdf5::File::open_rw(&path).unwrap().dataset("connect1").unwrap();
+        let kind: hdf5::types::VarLenUnicode = "TETRA4".parse().unwrap();
+        block.delete_attr("elem_type").unwrap();
+        block.new_attr_builder().with_data(&[kind]).create("elem_type").unwrap();
+    }
+    assert!(refusal(2, |comm| Mesh::read(comm, &path)).contains("has no `elem_type`"));
+}
+
+#[test]
 fn a_result_is_a_mesh_with_its_materials_and_fields() {
     let folder = tempfile::tempdir().unwrap();
     on_ranks(2, |comm| {

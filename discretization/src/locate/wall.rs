@@ -24,6 +24,8 @@ const DEPTH: f64 = 1.5;
 const RESOLUTION: f64 = 1e-6;
 /// The first step towards a face is the gap, halved about so often.
 const HALVINGS: i32 = 24;
+/// Curved cells fill nearly all of the gap, so among them the last step is still halved so often.
+const CURVED_HALVINGS: i32 = 3;
 
 /// A shape with its corners.
 type Piece = (Shape, Vec<Point>);
@@ -36,8 +38,8 @@ impl<'a, C: Cells> Surroundings<'a, C> {
         Self(Locator::with_margin(cells, 1.0))
     }
 
-    /// Points ever further on the way from a point of a curved wall to the nearest face; the last one is on that. A
-    /// curved cell begins earlier. For any other point there are none. Collective.
+    /// Points ever further on the way from a point of a curved wall to the nearest face; the last one is on that, unless
+    /// the cells are curved. For any other point there are none. Collective.
     pub(super) fn way_in(&self, comm: &Comm, point: Point) -> Result<Vec<Point>> {
         let (cells, spot) = (self.0.cells, BoundingBox::around([point]));
         let sizes = self.0.near(spot).map(|cell| cells.bounds(cell..cell + 1).longest_side());
@@ -45,19 +47,33 @@ impl<'a, C: Cells> Surroundings<'a, C> {
         let key = |corner: &Point| [0, 1, 2].map(|k| ((corner[k] - point[k]) / (RESOLUTION * size)).round() as i64);
         for reach in REACHES.into_iter().filter(|_| size > 0.0) {
             let region = spot.padded(reach * size);
-            let near = self.0.near(region).filter(|&cell| cells.bounds(cell..cell + 1).meets(&region)).map(|cell| {
+            let near = Vec::from_iter(self.0.near(region).filter(|&cell| cells.bounds(cell..cell + 1).meets(&region)));
+            let pieces = near.iter().map(|&cell| {
                 let (shape, map) = (cells.shape(cell), cells.map(cell));
                 (shape, Vec::from_iter(shape.vertices().iter().map(|&corner| map(corner).0)))
             });
-            let mut faces = outer_faces(&comm.all_gather(near.collect())?, key);
+            let mut faces = outer_faces(&comm.all_gather(pieces.collect())?, key);
             // The others may have a second cell that is not among those near.
             faces.retain(|(_, corners)| BoundingBox::around(corners).meets(&region));
             if let Some(gap) = gap_to_curved_wall(&faces, point.into(), key) {
                 let moved = |halvings: i32| Point::from(Vector::from(point) - gap * 0.5f64.powi(halvings));
-                return Ok((0..HALVINGS).rev().map(moved).collect());
+                let bow = comm.max(near.iter().map(|&cell| self.bow(cell)).fold(0.0, f64::max))?;
+                let fewest = if bow > RESOLUTION * size { CURVED_HALVINGS } else { 0 };
+                return Ok((fewest..HALVINGS).rev().map(moved).collect());
             }
         }
         Ok(Vec::new())
+    }
+
+    /// How far the middle of a cell's edge is from that of its chord, at most.
+    fn bow(&self, cell: usize) -> f64 {
+        let (shape, map) = (self.0.cells.shape(cell), self.0.cells.map(cell));
+        let image = |at: Vector| Vector::from(map(at.into()).0);
+        let bows = shape.entities(1).iter().map(|edge| {
+            let [a, b] = [0, 1].map(|end| Vector::from(shape.vertices()[usize::from(edge[end])]));
+            (image(0.5 * (a + b)) - 0.5 * (image(a) + image(b))).norm()
+        });
+        bows.fold(0.0, f64::max)
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use halogrid_comm::{Error, Result, ensure_input};
 use hdf5::Dataset;
-use hdf5::types::{FixedAscii, FixedUnicode, TypeDescriptor, VarLenAscii, VarLenUnicode};
+use hdf5::types::{FixedAscii, FixedUnicode, TypeDescriptor};
 
 use super::exodus::Container;
 
@@ -76,11 +76,11 @@ impl Container for HdfFile {
 
     fn attribute(&self, name: &str, key: &str) -> Option<Vec<u8>> {
         let attribute = self.file.dataset(name).ok()?.attr(key).ok().filter(|attribute| attribute.size() == 1)?;
-        Some(match attribute.dtype().ok()?.to_descriptor().ok()? {
-            TypeDescriptor::FixedAscii(_) => attribute.read_raw::<FixedAscii<64>>().ok()?[0].as_bytes().into(),
-            TypeDescriptor::FixedUnicode(_) => attribute.read_raw::<FixedUnicode<64>>().ok()?[0].as_bytes().into(),
-            TypeDescriptor::VarLenAscii => attribute.read_raw::<VarLenAscii>().ok()?[0].as_bytes().into(),
-            _ => attribute.read_raw::<VarLenUnicode>().ok()?[0].as_bytes().into(),
-        })
+        match attribute.dtype().ok()?.to_descriptor().ok()? {
+            TypeDescriptor::FixedAscii(_) => Some(attribute.read_raw::<FixedAscii<64>>().ok()?[0].as_bytes().into()),
+            TypeDescriptor::FixedUnicode(_) => Some(attribute.read_raw::<FixedUnicode<64>>().ok()?[0].as_bytes().into()),
+            // Exodus has no texts of variable length. HDF5 trusts their sizes, so a damaged one could crash it.
+            _ => None,
+        }
     }
 }

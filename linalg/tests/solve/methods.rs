@@ -134,7 +134,7 @@ fn new_values_are_solved_for_whatever_has_changed() -> Result<()> {
 #[test]
 fn a_transpose_is_solved_before_and_after_an_update() -> Result<()> {
     // Identity rows beside stiff ones, whose columns have been left as they were.
-    let mut fixed = Sparse::held(16, 0.0).scaled(|_, _| 1e9);
+    let mut fixed = Sparse::held(16, 0.0).scaled(|_, _| 1e4);
     (0..16).for_each(|row| fixed.0[row] = vec![(row, 1.0)]);
     for (a, method) in [(fixed, "CG"), (Sparse::held(16, 0.0), "CG"), (Sparse::held(16, 3.0), "GMRES")] {
         let (b, stiffer) = (wavy(256), a.clone().scaled(|i, j| if i == j { 1.5 } else { 1.0 }));

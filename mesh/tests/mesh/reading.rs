@@ -184,7 +184,8 @@ fn tangled_and_flat_cells_are_refused_in_any_unit() {
 fn faults_are_named_with_their_place() {
     let (star, cube) = (text("star.mesh"), text("cube-tet-v22-ascii.msh"));
     for (contents, cause) in [
-        (String::new(), "line 1: this is not a mesh"),
+        (String::new(), "the file is empty"),
+        ("a list of parts".into(), "line 1: this is not a mesh"),
         (star.replace("elements\n20", "elements\n4294967299"), "line 9: 4294967299 elements"),
         (star.replace("elements\n20", "elements\n21"), "line 31: found `boundary`"),
         (star.replace("1 3 0 1 2 3", "1 3 0 1 2 31"), "element 1 uses vertex 31"),

@@ -144,7 +144,9 @@ impl Reader<'_> {
             let (mut shape, mut is_shell) = (None, false);
             in_file.start = in_file.end;
             if let Some(lengths) = self.file.shape(&name) {
-                let kind = text(&self.file.attribute(&name, "elem_type").unwrap_or_default());
+                let kind = self.file.attribute(&name, "elem_type").map(|kind| text(&kind)).ok_or_else(|| {
+                    Error::Input(format!("block {id} has no `elem_type` of netCDF's type `char`; save the file again"))
+                })?;
                 let unsupported = || {
                     let cure = "give linear or quadratic cells of the usual shapes";
                     Error::Input(format!(
