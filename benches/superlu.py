@@ -64,9 +64,9 @@ def main() -> int:
     arguments, options = parser.parse_known_args()
 
     print(
-        "| Matrix | `splu` (ms) | Halogrid (ms) | Share of the limit | Ratio of the norms | Method (iterations) |"
+        "| Matrix | `splu` (ms) | Halogrid (ms) | Share of the limit | Norm of x | That of `splu` | Method (iterations) |"
     )
-    print("|---|---|---|---|---|---|")
+    print("|---|---|---|---|---|---|---|")
     status = 0
     for system in arguments.systems:
         matrix, _, rhs = system.partition(",")
@@ -78,7 +78,7 @@ def main() -> int:
             )
         except subprocess.CalledProcessError as failure:
             print(
-                f"| {matrix} | | | | | {failure.stderr.decode().splitlines()[0]} |",
+                f"| {matrix} | | | | | | {failure.stderr.decode().splitlines()[0]} |",
                 flush=True,
             )
             status = 1
@@ -87,7 +87,7 @@ def main() -> int:
             superlu(matrix, rhs) for _ in range(arguments.runs)
         )
         share = seconds / (2 * np.nan_to_num(reference) + 0.05)
-        figures = f"{1e3 * reference:.1f} | {1e3 * seconds:.1f} | {share:.2f} | {norm / reference_norm:.7f}"
+        figures = f"{1e3 * reference:.1f} | {1e3 * seconds:.1f} | {share:.2f} | {norm:.7g} | {reference_norm:.7g}"
         print(f"| {matrix} | {figures} | {method} |", flush=True)
         status |= int(share > 1)
     return status
