@@ -80,7 +80,7 @@ pub(crate) fn set_up(
             let matrix = structure.attach(a.import(&comm, &device)?, a.parts())?;
             Ok(OpenSetup { setup: settings.choices()?.on(device).set_up(&matrix)?, matrix })
         })?;
-        let told = (open.matrix.device().to_string(), open.matrix.layout().global_len() / a.parts() as u64);
+        let told = (open.matrix.device().to_string(), open.matrix.unknowns());
         state.keep(key, open);
         Ok(told)
     })

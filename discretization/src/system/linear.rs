@@ -126,14 +126,15 @@ impl AsSystem for Matrix {
 /// It stays on its own device, which the solver must be `on`.
 impl AsSystem for SystemMatrix {
     fn as_system(&self) -> LinearSystem<'_> {
-        LinearSystem::new(self.layout(), move |device, _| {
+        let system = LinearSystem::new(self.layout(), move |device, _| {
             let own = self.device();
             ensure_input!(
                 device.is_same(own),
                 "the matrix is on {own}, but the solver has opened {device} for itself; give it the matrix's with `on`"
             );
             Ok(ready(self.clone()))
-        })
+        });
+        LinearSystem { unknowns: self.unknowns(), size: self.unknowns(), ..system }
     }
 }
 

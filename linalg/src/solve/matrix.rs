@@ -161,6 +161,11 @@ impl SystemMatrix {
         }
     }
 
+    /// Those on all ranks. A complex one has two rows.
+    pub fn unknowns(&self) -> u64 {
+        self.layout().global_len() / if self.is_complex { 2 } else { 1 }
+    }
+
     /// Where it is.
     pub fn device(&self) -> &Device {
         match &self.form {
