@@ -29,8 +29,9 @@ pub(crate) fn find<'e, T: 'e, G>(
 where
     G: Clone + From<i32> + for<'a> From<&'a str>,
 {
+    let filled = || groups.iter().filter(|group| group.count > 0);
     let tags = groups.iter().flat_map(|group| &group.tags).map(|&tag| (tag, G::from(tag)));
-    let names = groups.iter().filter_map(|group| group.name.as_deref()).map(|name| (name, G::from(name)));
+    let names = filled().filter_map(|group| group.name.as_deref()).map(|name| (name, G::from(name)));
     let (tags, names) = (HashMap::<_, _>::from_iter(tags), HashMap::<_, _>::from_iter(names));
     let find_one = |Named { name, place, .. }: &Named<T>| {
         if name == REST {
@@ -38,9 +39,11 @@ where
         }
         let group = names.get(name.as_str()).or_else(|| tags.get(&name.parse().ok()?));
         group.cloned().map(Some).ok_or_else(|| {
-            let labels = Vec::from_iter(groups.iter().filter(|group| group.count > 0).map(label));
+            let labels = Vec::from_iter(filled().map(label));
             let advice = if labels.is_empty() && !groups.is_empty() {
                 "all its groups are empty, as they are in MSH 2.2 with Gmsh's \"Save all elements\"".into()
+            } else if groups.iter().any(|group| group.name.as_ref() == Some(name)) {
+                "the file has a group of that name, but no element is in it, so check what it selects".into()
             } else {
                 nearest(name, labels.iter().map(String::as_str))
             };

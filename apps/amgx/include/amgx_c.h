@@ -5,7 +5,8 @@
  * - Sizes and indices count blocks, from 0. `void *` arrays hold doubles or floats, as the object's mode says.
  * - A call marked "collective" is made by all ranks that share its matrix, and all get the same error.
  * - Calls may come from any thread, and run one at a time. MPI is called only from the calling thread,
- *   so it needs MPI_THREAD_FUNNELED, or MPI_THREAD_SERIALIZED if that is not the thread that started it.
+ *   so the standard asks for MPI_THREAD_FUNNELED, or MPI_THREAD_SERIALIZED if that is not the thread that started it.
+ *   A plain MPI_Init, as in AMGX's examples, is accepted, and is tested with Open MPI and MPICH.
  */
 #ifndef __AMGX_C_H_INCLUDE__
 #define __AMGX_C_H_INCLUDE__

@@ -6,7 +6,7 @@ use halogrid::{Boundary, Comm, Mesh, MeshBuilder, Periodic, Result, Shape, Touch
 
 use super::scope::Scope;
 use super::selection::Where;
-use super::tree::{Entry, OVERRIDE, Place, Value};
+use super::tree::{BACKSLASHES, Entry, OVERRIDE, Place, Value};
 use super::{Named, REST};
 
 const TOUCHING: [(&str, Touching); 2] = [("merge", Touching::Merge), ("apart", Touching::Apart)];
@@ -217,6 +217,9 @@ fn with_conditions(boundaries: Option<&Entry>) -> Result<Vec<Boundary>> {
 /// Relative to the case file; on the command line, first to the working folder.
 pub(super) fn file_path(case: &Path, entry: &Entry) -> Result<PathBuf> {
     let Value::Text(text) = &entry.value else { return Err(entry.place().error("must be a path in quotes")) };
+    if text.contains(char::is_control) {
+        return Err(entry.place().error(format!("is {text:?}, with a control character; {BACKSLASHES}")));
+    }
     let is_here = entry.origin == OVERRIDE && Path::new(text).exists();
     Ok(if is_here { text.into() } else { case.with_file_name(text) })
 }

@@ -79,6 +79,9 @@ pub(crate) fn joined(path: &str, key: &str) -> String {
     if path.is_empty() { key } else { format!("{path}.{key}") }
 }
 
+/// The cure for a path as Windows writes it.
+pub(super) const BACKSLASHES: &str = "in double quotes a backslash begins an escape, so write paths with `/`";
+
 /// As a string of TOML.
 pub(super) fn quoted(text: &str) -> String {
     let escaped = text.chars().map(|character| match character {
@@ -98,12 +101,13 @@ impl Entry {
             let at = error.span().map_or(0, |span| span.start);
             let line = text.lines().nth(lines.starts.partition_point(|&start| start <= at) - 1).unwrap_or_default();
             let excerpt: String = line.trim().chars().take(100).collect();
-            Error::Input(format!(
-                "{}: {}; names with blanks or accents, and formulas, go in straight quotes, blanks are plain ones, and decimals take a \
-                 point\n    {excerpt}",
-                lines.origin(at),
-                error.message().trim_end()
-            ))
+            let cure = if line.contains('\\') {
+                BACKSLASHES
+            } else {
+                "names with blanks or accents, and formulas, go in straight quotes, blanks are plain ones, and \
+                 decimals take a point"
+            };
+            Error::Input(format!("{}: {}; {cure}\n    {excerpt}", lines.origin(at), error.message().trim_end()))
         })?;
         let value = lines.value(&DeValue::Table(table.into_inner()), "");
         let mut root = Self { key: String::new(), path: String::new(), origin: name.into(), value };

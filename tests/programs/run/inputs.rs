@@ -8,6 +8,8 @@ use crate::common::{assert_close, in_checkout};
 #[test]
 fn mistakes_are_refused_with_their_line_and_a_cure() {
     let edits = [
+        ("file = \"", "file = \"C:\\Users\\", "a backslash begins an escape, so write paths with `/`"),
+        ("file = \"", "file = \"meshes\\t", "with a control character; in double quotes a backslash"),
         (
             "conductivity = 400",
             "conductivty = 400",

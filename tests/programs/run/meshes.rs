@@ -6,7 +6,7 @@ use std::process::Output;
 
 use serde_json::Value;
 
-use super::{case_in, errors, number, solve_in};
+use super::{case_in, errors, number, refusal, solve_in};
 use crate::command;
 use crate::common::{assert_close, in_checkout};
 
@@ -195,4 +195,18 @@ fn a_mesh_in_xdmf_may_be_called_like_its_case() {
     assert_eq!(fs::read(folder.path().join("case.xdmf")).unwrap(), fs::read(mesh).unwrap());
     let sized = case_in(folder.path(), case, "--set mesh.size=0.1").output().unwrap();
     assert!(errors(&sized).contains("takes no size of cells"), "{}", errors(&sized));
+}
+
+#[test]
+fn a_group_that_selects_nothing_is_refused_at_its_line() {
+    let folder = tempfile::tempdir().unwrap();
+    let mesh = "$MeshFormat\n2.2 0 8\n$EndMeshFormat\n$PhysicalNames\n2\n1 1 \"base\"\n1 2 \"lid\"\n$EndPhysicalNames\n\
+                $Nodes\n3\n1 0 0 0\n2 1 0 0\n3 0 1 0\n$EndNodes\n$Elements\n2\n1 1 2 1 1 1 2\n2 2 2 3 1 1 2 3\n$EndElements\n";
+    let path = folder.path().join("a.msh");
+    fs::write(&path, mesh).unwrap();
+    let case = format!(
+        "mesh.file = {path:?}\nphysics.kind = 'heat'\nmaterials.'*'.conductivity = 1\nboundaries.lid.value = 0"
+    );
+    let message = refusal(&case, "");
+    assert!(message.contains("case.toml:4: boundaries.lid") && message.contains("no element is in it"), "{message}");
 }
