@@ -11,6 +11,7 @@ use super::Solution;
 use super::change::{changes, ranges, span};
 use super::linear::recoverable;
 use super::newton::{Equation, Newton};
+use super::storage;
 use crate::time::predictor::Predictor;
 use crate::time::timeline::{Span, Timeline};
 use crate::time::{PARTS, Scheme};
@@ -18,6 +19,8 @@ use crate::{Cause, Field, Interval, Norm, Report, Result, Solver, Vector, WeakFo
 
 /// After a switch, a fixed step is taken in parts if its two stages differ by this share of its change.
 const ROUGH: f64 = 0.2;
+/// A fixed step that misses a peak of the capacity is halved up to so many times.
+const MOST_HALVINGS: usize = 8;
 /// The first chosen step, as a share of the way to its limit.
 const FIRST_SHARE: f64 = 1e-4;
 /// The shortest one, as a share of the time.
@@ -108,23 +111,43 @@ impl Evolution {
         );
         self.together(|own| {
             for whole in own.timeline.spans(start, own.timeline.stop(end, length), length)? {
-                let step = own.attempt(whole, Newton::solve)?;
-                let mut change = step.u.try_clone()?;
-                change.axpby(-1.0, &own.u, 1.0)?;
-                let [difference, change] =
-                    [&step.difference, &change].map(|own_vector| own_vector.norm(Norm::Max, own.newton.comm()));
-                if whole.follows_switch && own.scheme == Scheme::Sdirk2 && difference? > ROUGH * change? {
-                    for part in (0..PARTS).map(|index| whole.part(index, PARTS)) {
-                        let step = own.attempt(part, Newton::solve)?;
-                        own.accept(step, part)?;
-                    }
-                } else {
-                    own.accept(step, whole)?;
-                }
+                own.take(whole, 0)?;
             }
             own.time = end;
             Ok(())
         })
+    }
+
+    /// Takes a fixed span, in parts if it must. It has come of so many `halvings`.
+    fn take(&mut self, span: Span, halvings: usize) -> Result<()> {
+        let fields = self.newton.assembler().structure();
+        let may_halve = halvings < MOST_HALVINGS && fields.iter().any(|field| field.has_varying_capacity);
+        let attempt = self.attempt(span, if may_halve { Newton::attempt } else { Newton::solve });
+        let parts = match recoverable(attempt)? {
+            Err(failure) if !may_halve => return Err(failure),
+            Err(_) => 2,
+            Ok(step) if halvings == 0 && self.is_rough(&step, span)? => PARTS,
+            Ok(step) if may_halve && self.misses_storage(&step)? => 2,
+            Ok(step) => return self.accept(step, span),
+        };
+        (0..parts).try_for_each(|index| self.take(span.part(index, parts), halvings + parts.ilog2() as usize))
+    }
+
+    /// Whether a step after a switch has stages that differ much.
+    fn is_rough(&self, step: &Step, span: Span) -> Result<bool> {
+        if !span.follows_switch || self.scheme != Scheme::Sdirk2 {
+            return Ok(false);
+        }
+        let (comm, mut change) = (self.newton.comm(), step.u.try_clone()?);
+        change.axpby(-1.0, &self.u, 1.0)?;
+        Ok(step.difference.norm(Norm::Max, comm)? > ROUGH * change.norm(Norm::Max, comm)?)
+    }
+
+    fn misses_storage(&mut self, step: &Step) -> Result<bool> {
+        let start = Instant::now();
+        let is_missed = storage::is_missed(self.newton.assembler(), &self.u, &step.stages, &self.ranges);
+        self.newton.seconds += start.elapsed().as_secs_f64();
+        is_missed
     }
 
     /// Takes one step towards `limit`, as long as it can be with an error of `tolerance` times each field's range so
@@ -167,6 +190,11 @@ impl Evolution {
             let factor = (0.9 * (tolerance / error).sqrt()).clamp(MOST_SHRINKING, MOST_GROWTH);
             // A solution that starts from rest has no range yet, beside which an error could be small.
             if error <= tolerance || is_from_rest && span.length <= FIRST_SHARE * rest {
+                // At a switch, the solution may jump however short the step is.
+                if !span.follows_switch && self.misses_storage(&step)? {
+                    (self.length, failure) = (0.5 * span.length, None);
+                    continue;
+                }
                 if factor < 1.0 && error <= tolerance || factor * span.length > LEAST_GROWTH * self.length {
                     self.length = factor * span.length;
                 }

@@ -13,6 +13,7 @@ use halogrid_linalg::{
 };
 
 use super::blocks::{Jacobian, operator};
+use super::contrast::{EXTREME_CONTRAST, conserving, is_diffusion, levels, unresolved};
 use super::gauge::Gauges;
 use super::joined::joined;
 use super::null::NullSpace;
@@ -24,8 +25,8 @@ const PATIENCE: usize = 300;
 pub(super) const RESTART: usize = 100;
 /// A solve that round-off or a breakdown stops is of use to Newton's method if it has cut the residual by this factor.
 const USEFUL_REDUCTION: f64 = 0.1;
-/// From this contrast on, a matrix that looks singular may merely have lost a weak link.
-const EXTREME_CONTRAST: f64 = 1e12;
+/// The most that one solve is asked to cut the residual by.
+pub(super) const DEEPEST: f64 = 1e-14;
 /// A preconditioner is kept for new Jacobians until it takes this many times its first iterations for a digit. A solve
 /// with it is broken off at the second factor.
 const STALE: f64 = 1.5;
@@ -58,6 +59,8 @@ pub(super) struct Linear {
     engine: Option<linalg::Setup>,
     inverse: Option<Reusable>,
     scaling: Option<Rc<Scaling>>,
+    /// Up to this contrast, solves are known to move the level of every body.
+    resolved_contrast: f64,
     pub(super) record: Record,
 }
 
@@ -106,6 +109,7 @@ impl Linear {
             engine: None,
             inverse: None,
             scaling: None,
+            resolved_contrast: EXTREME_CONTRAST,
             record: Record::default(),
         }
     }
@@ -126,6 +130,12 @@ impl Linear {
         }
         if has_new_factors {
             self.scaling = None;
+        }
+        if self.plan() == Plan::Multigrid && self.options.stop.tolerance == Tolerance::Automatic {
+            let contrast = self.scaling()?.contrast;
+            if contrast > EXTREME_CONTRAST && is_diffusion(&self.assembler) {
+                self.blocks[0].matrix = conserving(&self.assembler, state, self.blocks[0].matrix.clone(), contrast)?;
+            }
         }
         let is_kept = !has_new_factors && self.plan() == Plan::Blocks;
         self.inverse.take_if(|inverse| inverse.is_stale || !is_kept);
@@ -197,11 +207,44 @@ impl Linear {
                 Err(error) => self.give_up(error)?,
             }
         }
+        let scaling = self.scaling();
+        self.record.seconds.setup += start.elapsed().as_secs_f64();
+        scaling
+    }
+
+    /// That of the plan, or else that by the first field's diagonal.
+    fn scaling(&mut self) -> Result<Rc<Scaling>> {
         if self.scaling.is_none() {
             self.scaling = Some(Scaling::new(&self.assembler, &self.null, self.diagonal()?)?);
         }
-        self.record.seconds.setup += start.elapsed().as_secs_f64();
         Ok(self.scaling.clone().expect("it has just been set"))
+    }
+
+    /// Whether the solver knows the true sums of the rows, and judges its error itself.
+    fn is_conserving(&self) -> bool {
+        self.plan() == Plan::Multigrid && self.blocks[0].matrix.conservation().is_some()
+    }
+
+    /// Refuses a Jacobian that has lost a weak link: from the kernels' product with a constant, solves must find that
+    /// constant again.
+    pub(super) fn ensure_resolved(&mut self, state: State) -> Result<()> {
+        const PASSES: usize = 3;
+        let contrast = self.scaling.as_ref().map_or(1.0, |scaling| scaling.contrast);
+        if contrast <= self.resolved_contrast || self.is_conserving() {
+            return Ok(());
+        }
+        let assembler = self.assembler.clone();
+        let levels = levels(&assembler, |field| self.is_floating(field))?;
+        let mut error = levels.try_clone()?;
+        for _ in 0..PASSES {
+            let image = assembler.product(state, &error)?.weighed(assembler.mask())?;
+            error.axpby(-1.0, &self.solve(state, &image, DEEPEST)?, 1.0)?;
+            if error.weighed(&levels)?.norm(Norm::Max, assembler.layout().comm())? < 0.1 {
+                self.resolved_contrast = 10.0 * contrast;
+                return Ok(());
+            }
+        }
+        Err(unresolved(contrast))
     }
 
     fn set_up(&mut self, state: State) -> Result<linalg::Setup> {
@@ -260,10 +303,7 @@ impl Linear {
         if is_last || plan == Plan::Direct && error.cause() != Cause::TooLarge {
             self.current = 0;
             return Err(match self.scaling.as_ref().map(|scaling| scaling.contrast) {
-                Some(contrast @ EXTREME_CONTRAST..) => Cause::Precision.error(format!(
-                    "double precision cannot resolve this problem, whose coefficients differ by about {contrast:.0e}; \
-                     lessen the contrast, or give a condition to each part that only weak links hold"
-                )),
+                Some(contrast @ EXTREME_CONTRAST..) => unresolved(contrast),
                 _ => error,
             });
         }
@@ -300,14 +340,22 @@ impl Linear {
                 return rhs.rounded(0.0);
             }
             rhs.scale(1.0 / size)?;
+            let stop = if self.is_conserving() {
+                self.options.stop
+            } else {
+                Stop { tolerance: Tolerance::Relative(reduction), norm: Norm::L2, max_iterations }
+            };
             let engine = self.engine.as_mut().expect("it has been prepared");
-            engine.stop_at(Stop { tolerance: Tolerance::Relative(reduction), norm: Norm::L2, max_iterations })?;
+            engine.stop_at(stop)?;
             let Outcome { mut x, convergence, .. } = engine.solve(&rhs)?;
             self.count(plan, &convergence);
-            let failure = convergence.failure.filter(|failure| {
-                failure.cause == Cause::IterationLimit
-                    || convergence.relative_residual > USEFUL_REDUCTION.max(reduction)
-            });
+            let left = match stop.tolerance {
+                Tolerance::Automatic => convergence.error_estimate.unwrap_or(1.0),
+                _ => convergence.relative_residual,
+            };
+            let failure = convergence
+                .failure
+                .filter(|failure| failure.cause == Cause::IterationLimit || left > USEFUL_REDUCTION.max(reduction));
             match failure {
                 None => {
                     x.scale(size)?;

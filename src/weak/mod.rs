@@ -2,6 +2,7 @@
 
 mod blocks;
 mod change;
+mod contrast;
 mod evolution;
 mod gauge;
 mod harmonic;
@@ -15,6 +16,7 @@ mod projection;
 mod scaling;
 mod solution;
 mod steady;
+mod storage;
 mod substitution;
 
 use std::rc::Rc;

@@ -131,9 +131,13 @@ impl Solution {
         Some((State { u, rate: rate.as_ref(), factors: *factors, ..state }, step))
     }
 
+    pub(super) fn state(&self) -> State<'_> {
+        State { rate: self.rate.as_ref(), time: self.time, ..State::steady(&self.u) }
+    }
+
     #[track_caller]
     fn together<'a, T>(&'a self, work: impl FnOnce(&'a Assembler, State<'a>) -> Result<T>) -> Result<T> {
-        let state = State { rate: self.rate.as_ref(), time: self.time, ..State::steady(&self.u) };
+        let state = self.state();
         self.assembler.layout().comm().together(|| work(&self.assembler, state))
     }
 }

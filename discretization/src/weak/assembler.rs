@@ -248,6 +248,19 @@ impl Assembler {
         self.add_rough_sources(state.time, &mut residual).map(|()| residual)
     }
 
+    /// A vector of the size that the residual would have if the parts of neighbouring cells did not cancel: each part
+    /// has a random factor. The residual's round-off is in proportion to it.
+    pub fn gross_residual(&self, state: State) -> Result<Vector> {
+        let at = self.gather(State { factors: [1.0, 0.0], ..state }, None)?;
+        let mut all = self.device().unset(self.layout.owned_len())?;
+        for (field, restriction) in self.restrictions.iter().enumerate() {
+            let values = self.cell_loads(field, &self.residual[field], &at)?;
+            let own = restriction.scatter(&values.weighed(&Vector::random(self.device(), 0, values.len())?)?)?;
+            all.copy_from(restriction.range.start, &own, 0..own.len())?;
+        }
+        Ok(all)
+    }
+
     /// The product of the Jacobian with `direction`, without its matrix. It has the rows and columns of fixed unknowns
     /// too.
     pub fn product(&self, state: State, direction: &Vector) -> Result<Vector> {
@@ -300,17 +313,22 @@ impl Assembler {
     fn loads(&self, kernels: &[Kernels], at: &Gathered, u: &Vector) -> Result<Vector> {
         let mut all = self.device().unset(self.layout.owned_len())?;
         for (field, (kernels, restriction)) in kernels.iter().zip(&self.restrictions).enumerate() {
-            let mut values = self.device().zeros(restriction.cells.len)?;
-            for (integrand, kernel) in kernels {
-                self.add_loads(field, kernel, &self.integrands[*integrand].batches, at, &mut values)?;
-            }
-            let mut own = restriction.scatter(&values)?;
+            let mut own = restriction.scatter(&self.cell_loads(field, kernels, at)?)?;
             if let Some(contact) = &self.contacts[field] {
                 own.axpby(1.0, &contact.times(self, at, u)?, 1.0)?;
             }
             all.copy_from(restriction.range.start, &own, 0..own.len())?;
         }
         Ok(all)
+    }
+
+    /// The cell vector that the kernels of one field give.
+    fn cell_loads(&self, field: usize, kernels: &Kernels, at: &Gathered) -> Result<Vector> {
+        let mut values = self.device().zeros(self.restrictions[field].cells.len)?;
+        for (integrand, kernel) in kernels {
+            self.add_loads(field, kernel, &self.integrands[*integrand].batches, at, &mut values)?;
+        }
+        Ok(values)
     }
 
     /// Adds to the cell vector of a field.

@@ -120,6 +120,15 @@ impl Integrand {
             .transpose()
     }
 
+    /// Whether the factor of a field's rate in its own equation depends on that field.
+    pub(super) fn has_varying_capacity(&self, field: usize) -> bool {
+        let is_own = |node: Node, role: Role| matches!(node, Node::Input(Input::Field(jet)) if usize::from(jet.field) == field && jet.role == role);
+        let own = self.fluxes.iter().filter(|(test, _)| usize::from(test.field) == field);
+        let (fluxes, mut graph) = (Vec::from_iter(own.map(|(_, &flux)| flux)), self.graph.clone());
+        let capacities = graph.slopes(&fluxes, |graph, leaf| graph.number(f64::from(is_own(leaf, Role::Rate))));
+        graph.depends_on(&capacities, |node| is_own(node, Role::State))
+    }
+
     /// Whether it is on facets or at points.
     pub(super) fn is_on_facets(&self) -> bool {
         matches!(self.over, Subdomain::Boundary(_) | Subdomain::Line(_))

@@ -23,8 +23,12 @@ pub struct FieldStructure {
     pub name: String,
     /// Where this rank's unknowns are in a vector of all fields.
     pub range: Range<usize>,
+    /// Whether it is in H1, where equal unknowns are a constant.
+    pub is_continuous: bool,
     /// Whether any equation has its derivative in time.
     pub has_rate: bool,
+    /// Whether the factor of that derivative in its own equation depends on the field itself.
+    pub has_varying_capacity: bool,
     /// Whether its own block has any entries.
     pub has_own_block: bool,
     /// Whether that multiplies derivatives by derivatives.
@@ -121,7 +125,9 @@ impl Structure {
             fields.push(FieldStructure {
                 name: name.clone(),
                 range,
+                is_continuous: symbol.family == Family::H1,
                 has_rate: used.iter().any(|jet| is_own(jet) && jet.role == Role::Rate),
+                has_varying_capacity: integrands.iter().any(|integrand| integrand.has_varying_capacity(field)),
                 has_own_block: own().next().is_some(),
                 has_stiffness: has(Operator::Derivative),
                 has_mass: has(Operator::Value),

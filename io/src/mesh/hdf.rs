@@ -78,7 +78,9 @@ impl Container for HdfFile {
         let attribute = self.file.dataset(name).ok()?.attr(key).ok().filter(|attribute| attribute.size() == 1)?;
         match attribute.dtype().ok()?.to_descriptor().ok()? {
             TypeDescriptor::FixedAscii(_) => Some(attribute.read_raw::<FixedAscii<64>>().ok()?[0].as_bytes().into()),
-            TypeDescriptor::FixedUnicode(_) => Some(attribute.read_raw::<FixedUnicode<64>>().ok()?[0].as_bytes().into()),
+            TypeDescriptor::FixedUnicode(_) => {
+                Some(attribute.read_raw::<FixedUnicode<64>>().ok()?[0].as_bytes().into())
+            }
             // Exodus has no texts of variable length. HDF5 trusts their sizes, so a damaged one could crash it.
             _ => None,
         }

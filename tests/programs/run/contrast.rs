@@ -229,3 +229,53 @@ fn layers_and_inclusions_are_right_at_any_contrast_offset_and_unit() {
     println!("{solved} of {seeds} were solved");
     assert!(solved as u64 >= seeds * 9 / 10, "only {solved} of {seeds} were solved");
 }
+
+/// Copper between two insulators, which have a quarter and three quarters of the resistance.
+fn insulated_copper(kinds: &str, copper: &str, insulator: f64) -> String {
+    format!(
+        "mesh.box = {{ size = [0.1, 0.01, 0.01], cells = [20, 3, 3], shape = 'tetrahedron' }}
+         physics.kind = {kinds}
+         [materials.'*']
+         electrical_conductivity = 'if(0.02 < x < 0.04, {insulator:e}, if(0.06 < x < 0.08, 3*{insulator:e}, {copper}))'
+         [boundaries]
+         xmin.current.value = 1
+         xmax.current.value = 0
+         [output.monitors]
+         middle = {{ value = 'potential', at = [0.05, 0.004, 0.003] }}\n"
+    )
+}
+
+#[test]
+fn a_conductor_in_an_insulator_finds_its_potential() {
+    for (insulator, options) in [(1e-5, ""), (1e-9, "--set physics.order=2"), (1e-12, "--ranks 3"), (1e-15, "")] {
+        let report = solve_in(
+            tempfile::tempdir().unwrap().path(),
+            &insulated_copper("'current'", "5.8e7", insulator),
+            &format!("--no-output {options}"),
+        );
+        assert!((number(&report, "monitors/middle") - 0.25).abs() < 1e-4, "{insulator}: {report}");
+        for (end, current) in [("xmin", -3.75e-3 * insulator), ("xmax", 3.75e-3 * insulator)] {
+            let found = number(&report, &format!("boundary_flow/{end}"));
+            assert!((found / current - 1.0).abs() < 1e-3, "{insulator}: {report}");
+        }
+    }
+}
+
+#[test]
+fn a_level_that_round_off_hides_is_never_guessed() {
+    let heat = "[materials.'*'.heat]\nconductivity = 400\nsource = 'joule'\n[boundaries.xmin.heat]\nvalue = 20";
+    for insulator in [1e-3, 1e-8, 1e-16, 1e-24, 1e-40] {
+        let coupled = insulated_copper("['current', 'heat']", "5.8e7 / (1 + 0.004*temperature)", insulator) + heat;
+        for case in [insulated_copper("'current'", "5.8e7", insulator), coupled] {
+            let folder = tempfile::tempdir().unwrap();
+            let output = case_in(folder.path(), &case, "--no-output").output().unwrap();
+            if output.status.code() == Some(3) && insulator < 1e-3 {
+                assert!(errors(&output).contains("cannot resolve"), "{case}{}", errors(&output));
+                continue;
+            }
+            assert!(output.status.success(), "{case}{}", errors(&output));
+            let report: Value = serde_json::from_slice(&fs::read(folder.path().join("report.json")).unwrap()).unwrap();
+            assert!((number(&report, "monitors/middle") - 0.25).abs() < 1e-3, "{case}{report}");
+        }
+    }
+}

@@ -4,13 +4,15 @@
 //! problem takes the same loop, where it is iterative refinement: the residual comes from the form, not from the
 //! rounded matrix.
 
+mod forcing;
+
 use std::rc::Rc;
 use std::time::Instant;
 
 use halogrid_discretization::{Assembler, State};
 use halogrid_linalg::{Convergence, Solve, Timings};
 
-use super::change::{Change, LEAST_RANGE, changes, ranges, span};
+use super::change::{Change, LEAST_RANGE, allow_for_cancellation, changes, ranges, span};
 use super::linear::{Linear, Record, recoverable};
 use super::scaling::Scaling;
 use super::solution::LastStep;
@@ -243,6 +245,9 @@ impl Newton {
                 self.safe_reduction(&progress, &scaling)?,
             );
             let mut step = self.linear.solve(state, &progress.now.residual, reduction)?;
+            if iteration == 0 && !is_linear && self.assembler().structure().iter().any(|field| field.primal.is_some()) {
+                self.settle(state, &progress.now.residual, reduction, &mut step)?;
+            }
             step.scale(-1.0)?;
             let has_jumped = jump.take().map(|jump| step.axpby(1.0, &jump, 1.0)).transpose()?.is_some();
             self.iterations += 1;
@@ -262,6 +267,9 @@ impl Newton {
                 None => length == 1.0 && (size <= tolerance || gain == 0.0 || has_stalled && error <= TOLERABLE_ERROR),
             };
             if is_done {
+                if self.rtol.is_none() {
+                    self.linear.ensure_resolved(equation.state(&last.u, last.rate.as_ref()))?;
+                }
                 self.reference = self.reference.max(first_norm);
                 self.residual = self.residual.max(rest / self.reference);
                 self.error = self.error.max(error * gain.clamp(LOOSEST, 1.0));
@@ -317,27 +325,6 @@ impl Newton {
         Ok((Progress { equation, now, offset, first, floors, norms: vec![1.0] }, has_jump.then_some(jump)))
     }
 
-    /// The share of the `residual` that a linear solve may leave. It is the second choice of Eisenstat and Walker, SISC
-    /// 17 (1996), but with no more digits than the end needs. `needed` is the tolerance over the expected correction.
-    fn forcing_term(&self, last_gain: f64, needed: f64, residual: f64, safe: f64) -> f64 {
-        let wanted = if self.assembler().is_linear() { 0.0 } else { last_gain * last_gain };
-        match self.rtol {
-            Some(rtol) => wanted.max(0.5 * rtol / residual).min(LOOSEST.max(rtol)),
-            None => wanted.max(1e-3 * needed).clamp(TIGHTEST, LOOSEST).min(safe).max(1e-14),
-        }
-    }
-
-    /// The share of the residual below which no error can hide. Behind a weak link an error leaves a residual that is
-    /// smaller by the contrast. But there is no need to go far below what a tolerable error leaves at the weakest.
-    fn safe_reduction(&self, progress: &Progress, scaling: &Scaling) -> Result<f64> {
-        let share = 1e2 / scaling.contrast;
-        if share >= LOOSEST || progress.norms.len() == 1 || !self.linear.is_unscaled() {
-            return Ok(share);
-        }
-        let visible = FIELD_ERROR * span(ranges(self.assembler(), &progress.now.u)?[0]) * scaling.weakest;
-        Ok(share.max(LOOSEST * visible / progress.now.residual.norm(Norm::L2, self.comm())?))
-    }
-
     /// Halves a step until it lowers the residual by Armijo's rule, unless it `is_sure`, and takes it.
     fn line_search(&self, progress: &mut Progress, step: &Vector, is_sure: bool, scaling: &Scaling) -> Result<Taken> {
         let merit = |residual: &Vector| scaling.residual(residual)?.norm(Norm::L2, self.comm());
@@ -346,14 +333,22 @@ impl Newton {
             let mut u = progress.now.u.try_clone()?;
             u.axpby(length, step, 1.0)?;
             let ranges = ranges(self.assembler(), &u)?.into_iter().zip(&progress.floors);
-            let spans = Vec::from_iter(ranges.map(|(own, floor)| span(own).max(LEAST_RANGE * floor.magnitude())));
-            let changes = changes(self.assembler(), step, &u, &spans, scaling)?;
+            let mut spans = Vec::from_iter(ranges.map(|(own, floor)| span(own).max(LEAST_RANGE * floor.magnitude())));
+            let next = self.evaluate(progress.equation, u, progress.offset.as_ref())?;
+            let after = merit(&next.residual)?;
+            let mut found = changes(self.assembler(), step, &next.u, &spans, scaling)?;
+            let is_large = found.iter().any(|change| change.share > TOLERABLE_ERROR);
+            if length == 1.0 && after > 0.1 * before && is_large {
+                let Iterate { u, rate, residual } = &progress.now;
+                let state = progress.equation.state(u, rate.as_ref());
+                allow_for_cancellation(self.assembler(), state, residual, scaling, &mut spans)?;
+                found = changes(self.assembler(), step, &next.u, &spans, scaling)?;
+            }
             let largest =
-                |counts: fn(&&Change) -> bool| changes.iter().filter(counts).map(|own| own.share).fold(0.0, f64::max);
+                |counts: fn(&&Change) -> bool| found.iter().filter(counts).map(|own| own.share).fold(0.0, f64::max);
             let (size, error) = (largest(|_| true), largest(|change| !change.is_negligible));
 
-            let next = self.evaluate(progress.equation, u, progress.offset.as_ref())?;
-            let (after, is_sure) = (merit(&next.residual)?, is_sure || error <= TOLERABLE_ERROR && length == 1.0);
+            let is_sure = is_sure || error <= TOLERABLE_ERROR && length == 1.0;
             let is_lower = after <= (1.0 - 1e-4 * length) * before;
             if after.is_finite() && (is_sure || is_lower || after <= 1e-12 * merit(&progress.first)?) {
                 let gain = if before > 0.0 { after / before } else { 0.0 };

@@ -1,0 +1,44 @@
+//! Bodies that only very weak links hold, such as a conductor in an insulator.
+//!
+//! Rounding a Jacobian's diagonal acts as a leak of 10⁻¹⁶ of its size. Where that outweighs the links, corrections
+//! hardly move the body's level, and Newton's method would seem to have converged. The kernels have no such leak, as
+//! the round-off in a flux only moves something within its cell. So their product with a constant tells the truth.
+
+use halogrid_discretization::{Assembler, State};
+use halogrid_linalg::{Conservation, Matrix};
+
+use crate::{Cause, Error, Result, Vector};
+
+/// From this contrast on, a Jacobian may have lost a weak link.
+pub(super) const EXTREME_CONTRAST: f64 = 1e12;
+
+pub(super) fn unresolved(contrast: f64) -> Error {
+    Cause::Precision.error(format!(
+        "double precision cannot resolve this problem, whose coefficients differ by about {contrast:.0e}; lessen the \
+         contrast, or give a condition to each part that only weak links hold"
+    ))
+}
+
+/// Whether the only field is a scalar in H1.
+pub(super) fn is_diffusion(assembler: &Assembler) -> bool {
+    matches!(assembler.structure(), [field] if field.is_continuous)
+        && assembler.form().fields().all(|(_, _, components)| components == 1)
+}
+
+/// The `matrix` of such a field with the true sums of its rows, with which the solver resolves weak links.
+pub(super) fn conserving(assembler: &Assembler, state: State, matrix: Matrix, contrast: f64) -> Result<Matrix> {
+    let (sums, mask) = (assembler.product(state, assembler.mask())?.into_vec()?, assembler.mask().download()?);
+    let row_sums = sums.into_iter().zip(mask).map(|(sum, mask)| if mask == 0.0 { 1.0 } else { sum }.into()).collect();
+    Ok(matrix.conserving(Conservation { row_sums, contrast }))
+}
+
+/// 1 in the free unknowns of the fields in H1 whose level is determined, and else 0.
+pub(super) fn levels(assembler: &Assembler, is_floating: impl Fn(usize) -> bool) -> Result<Vector> {
+    let mut levels = assembler.mask().download()?;
+    for (number, field) in assembler.structure().iter().enumerate() {
+        if !field.is_continuous || is_floating(number) {
+            levels[field.range.clone()].fill(0.0);
+        }
+    }
+    Vector::upload(assembler.device(), &levels)
+}
