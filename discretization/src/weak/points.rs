@@ -59,7 +59,9 @@ impl Cells {
         }
         let materials = comm.all_reduce(BTreeSet::from_iter(groups.keys().map(|key| key.0)), |a, b| &a | &b)?;
         let mut all = BTreeMap::from_iter(materials.into_iter().map(|material| (material, Points::default())));
-        for ((material, _, rounded), cells) in groups {
+        for ((material, _, rounded), mut cells) in groups {
+            // A batch has its cells in their order, and not in that along the line.
+            cells.sort_unstable();
             let ([x, y, z, weight], (sides, batches)) =
                 (rounded.map(|value| value as f64 * GRID), all.entry(material).or_default());
             sides.extend(cells.iter().map(|&cell| Side { cell: cell as u32, facet: None, is_interior: false }));
