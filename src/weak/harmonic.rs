@@ -23,6 +23,8 @@ const MOST_PASSES: usize = 5;
 /// Those of one solve, unless the solver has a limit of its own.
 const MOST_ITERATIONS: usize = 1000;
 
+const CURE: &str = "lessen the contrast, and give 0 for a conductivity or a mass that hardly acts at this frequency";
+
 pub(super) struct Harmonic {
     omega: f64,
     engine: linalg::Setup,
@@ -111,7 +113,7 @@ impl Harmonic {
             let Outcome { x, convergence, .. } = self.engine.solve(&residual)?;
             newton.linear.record.add(&convergence, "GMRES with multigrid on the real and imaginary parts".into());
             if let Some(failure) = convergence.failure.filter(|_| convergence.relative_residual > 0.1) {
-                return Err(Error::NotConverged(failure));
+                return Err(failure.cause.error(format!("{failure}; {CURE}")));
             }
             let (mut change, mut range) = (0.0f64, 0.0f64);
             for (part, step) in u.iter_mut().zip(halves(&x)?) {
@@ -124,7 +126,7 @@ impl Harmonic {
         }
         Err(Cause::Precision.error(format!(
             "the corrections stay at {error:.1e} of the solution's size: double precision cannot resolve this problem, \
-             or it has no unique solution; lessen the contrast, or ask for a larger `rtol`"
+             or it has no unique solution; {CURE}, or ask for a larger `rtol`"
         )))
     }
 

@@ -20,6 +20,9 @@ use crate::{Cause, Norm, Report, Result, Solver, Vector, WeakForm, ensure_input}
 const MAX_MODES: usize = 200;
 /// A mode's error in the norm of `K + σM`. That of its eigenvalue is about the square.
 const TOLERANCE: f64 = 1e-7;
+/// The one that is accepted if it has not halved in so many iterations with exact solves, as in a very thin body.
+const TOLERABLE: f64 = 1e-3;
+const STALL: usize = 10;
 /// The iterations after which exact solves take the place of the preconditioner, and those after which it gives up.
 const PATIENCE: usize = 100;
 const MAX_ITERATIONS: usize = 1000;
@@ -149,6 +152,8 @@ impl Pencil {
     fn lowest(&mut self, count: usize, near: Option<f64>) -> Result<(Vec<Eigenpair>, Vec<f64>)> {
         let (mut wanted, mut errors, mut least_shift) = (count, Vec::new(), 0.0);
         let (mut current, mut directions) = (Vec::<Vector>::new(), Vec::new());
+        // The error of the present modes when it last halved, and that iteration.
+        let (mut least, mut last_progress) = (f64::MAX, 0);
         for iteration in 0..MAX_ITERATIONS {
             self.is_exact |= iteration == PATIENCE;
             let (size, mut basis) = (wanted + (wanted / 4).max(2), Basis::default());
@@ -193,7 +198,11 @@ impl Pencil {
             tracing::debug!(iteration, largest, lowest = values[0], "LOBPCG");
 
             let suitable = f64::max(0.25 * values[values.len() - 1].abs(), least_shift);
-            if largest <= TOLERANCE {
+            if largest < 0.5 * least || !self.is_exact {
+                (least, last_progress) = (largest, iteration);
+            }
+            if largest <= TOLERANCE || largest <= TOLERABLE && iteration >= last_progress + STALL {
+                least = f64::MAX;
                 let zeros = values[..wanted]
                     .iter()
                     .filter(|&&value| self.projection.is_some() && value < ZERO * self.shift)

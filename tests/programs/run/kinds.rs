@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::benchmarks::benchmark;
 use super::{case_in, errors, imbalance, number, refusal, solve, solve_in};
-use crate::common::{assert_close, in_checkout};
+use crate::common::assert_close;
 
 const MU0: f64 = 4e-7 * PI;
 
@@ -292,53 +292,5 @@ fn mistakes_are_refused_with_their_line() {
     ] {
         let message = refusal(&BEAM.replace(from, to), "--ranks 2");
         assert!(message.contains(expected), "{to}: {message}");
-    }
-}
-
-/// Cells of many sizes, so that the loads of neighbours cancel only to round-off.
-fn on_a_rod(tables: &str) -> String {
-    format!("mesh = {{ file = {:?}, scale = 0.1 }}\n{tables}", in_checkout("data/formats/rod-p1.msh"))
-}
-
-#[test]
-fn loads_that_cancel_leave_a_body_at_rest() {
-    let clamped = "physics = { kind = 'elasticity', temperature = 120, stress_free = 20 }
-        materials.'*' = { young = 2e11, poisson = 0.3, expansion = 1.2e-5 }
-        boundaries.'*'.value = [0, 0, 0]
-        output.monitors.found.mean = 'stress.xx'";
-    let shorted = "physics.kind = 'magnetics'
-        materials.'*' = { relative_permeability = 1.05, remanence = [1.2, 0, 0] }
-        boundaries.'*'.value = [0, 0, 0]
-        output.monitors.found.mean = 'H.x'";
-    for (tables, exact) in [(clamped, -2e11 * 1.2e-3 / 0.4), (shorted, -1.2 / (1.05 * 4e-7 * PI))] {
-        for options in ["", "--ranks 3"] {
-            assert_close(number(&solve(&on_a_rod(tables), options), "monitors/found"), exact, 1e-8, tables);
-        }
-    }
-}
-
-#[test]
-fn water_under_gravity_stays_still() {
-    let tables = "physics = { kind = 'flow', gravity = [-9.81, 0, 0] }
-        materials.'*' = { viscosity = 1e-3, density = 1000 }
-        boundaries.'*'.value = [0, 0, 0]
-        output.monitors = { bottom.max = 'pressure', top.min = 'pressure', speed.max = 'norm(velocity)' }";
-    let report = solve(&on_a_rod(tables), "");
-    let head = number(&report, "monitors/bottom") - number(&report, "monitors/top");
-    assert_close(head, 9810.0 * 0.2, 1e-8, "the hydrostatic pressure");
-    assert!(number(&report, "monitors/speed") < 1e-8 && report.get("notes").is_none(), "{report}");
-}
-
-/// 1800 J heat a body of 30 J/K, which takes 300 J more to melt at 35 degrees.
-#[test]
-fn no_step_jumps_over_latent_heat() {
-    let case = "mesh.box = { size = [1], cells = [4] }
-        physics = { kind = 'heat', initial = 20 }
-        time.end = 100
-        tables.c.points = [[34.8, 30], [35, 1530], [35.2, 30]]
-        materials.'*' = { conductivity = 400, capacity = 'c(temperature)', power = 18 }
-        output.monitors.mean.mean = 'temperature'";
-    for options in ["", "--set time.step=5", "--set time.step=20 --set time.scheme=backward-euler --ranks 2"] {
-        assert_close(number(&solve(case, options), "monitors/mean"), 70.0, 3e-3, options);
     }
 }

@@ -5,6 +5,7 @@ mod boxes;
 mod contrast;
 mod coupling;
 mod data;
+mod degenerate;
 mod flows;
 mod forms;
 mod inputs;
