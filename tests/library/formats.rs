@@ -69,6 +69,18 @@ fn an_exodus_file_with_a_text_of_variable_length_is_refused() {
 }
 
 #[test]
+fn an_hdf5_file_with_a_damaged_superblock_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let (xdmf, h5) = (folder.path().join("rod-p2.xdmf"), folder.path().join("rod-p2.h5"));
+    std::fs::copy(in_checkout("data/formats/rod-p2.xdmf"), &xdmf).unwrap();
+    let mut bytes = std::fs::read(in_checkout("data/formats/rod-p2.h5")).unwrap();
+    // The superblock's address of a driver's block.
+    bytes[48..56].copy_from_slice(&200_u64.to_le_bytes());
+    std::fs::write(&h5, bytes).unwrap();
+    assert!(refusal(2, |comm| Mesh::read(comm, &xdmf)).contains("save it again as a single file"));
+}
+
+#[test]
 fn a_result_is_a_mesh_with_its_materials_and_fields() {
     let folder = tempfile::tempdir().unwrap();
     on_ranks(2, |comm| {

@@ -118,8 +118,8 @@ def test_a_complex_solution_is_superlus(laplacian, kind):
 def test_complex_near_null_vectors_help(laplacian):
     phases = sparse.diags_array(np.exp(3j * REAL))
     a = phases @ laplacian() @ phases.conj()
-    _, helped = halogrid.solve(a, REAL, near_null=phases.diagonal())
-    assert helped.iterations < halogrid.solve(a, REAL)[1].iterations
+    _, helped = halogrid.solve(a, REAL, preconditioner="amg", near_null=phases.diagonal())
+    assert helped.iterations < halogrid.solve(a, REAL, preconditioner="amg")[1].iterations
 
 
 def test_a_real_set_up_takes_complex_vectors_but_no_complex_matrix(laplacian):
@@ -160,7 +160,9 @@ def test_auxiliary_spaces_take_few_iterations_on_any_mesh(name):
         d, more = (curl, {}) if name == "AMS" else (divergence, {"curl": curl})
         a = d.T @ d + sparse.eye_array(d.shape[1]) / n**2
         b = np.resize(REAL, a.shape[0])
-        x, report = halogrid.solve(a, b, gradient=gradient, coordinates=coordinates, **more)
+        # On a GPU, exact factors would take over at this size.
+        options = {"preconditioner": "multigrid", "coordinates": coordinates, **more}
+        x, report = halogrid.solve(a, b, gradient=gradient, **options)
         assert name in report.method and residual(a, x, b) <= 1e-10
         return report.iterations
 

@@ -1,13 +1,17 @@
 //! The arrays of an HDF5 file, for XDMF and Exodus.
 
 use std::cell::Cell;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use halogrid_comm::{Error, Result, ensure_input};
 use hdf5::Dataset;
+use hdf5::dataset::Layout;
 use hdf5::types::{FixedAscii, FixedUnicode, TypeDescriptor};
 
 use super::exodus::Container;
+use super::format::HDF5_SIGNATURE;
 
 /// Deflate packs at most about 1,000 bytes into one.
 const NUMBERS_PER_BYTE: usize = 1100;
@@ -20,6 +24,10 @@ pub(super) struct HdfFile {
 
 impl HdfFile {
     pub(super) fn open(path: &Path) -> Result<Self> {
+        ensure_input!(
+            !names_a_driver(path),
+            "the HDF5 file is damaged, or is one of several parts; save it again as a single file"
+        );
         let file = hdf5::File::open(path)
             .map_err(|error| Error::Input(format!("HDF5 cannot open the file ({error}); copy or save it again")))?;
         Ok(Self { budget: Cell::new((file.size() as usize).saturating_mul(NUMBERS_PER_BYTE)), file })
@@ -31,9 +39,14 @@ impl HdfFile {
         const UNWRITTEN: usize = 1 << 16;
         let dataset = self.file.dataset(name).map_err(|error| damaged(name, &error))?;
         let count = dataset.shape().into_iter().fold(1, usize::saturating_mul);
-        let stored = (dataset.storage_size() as usize).saturating_mul(NUMBERS_PER_BYTE);
+        let (bytes, width) = (dataset.storage_size() as usize, dataset.dtype().map_or(1, |dtype| dtype.size()).max(1));
+        let stored = match (dataset.layout(), bytes) {
+            // Only chunks can be packed. HDF5 would read beyond the end of other storage.
+            (Layout::Compact, _) | (Layout::Contiguous, 1..) => bytes / width,
+            _ => bytes.saturating_mul(NUMBERS_PER_BYTE).max(UNWRITTEN),
+        };
         ensure_input!(
-            count <= stored.max(UNWRITTEN).min(self.budget.get()),
+            count <= stored.min(self.budget.get()),
             "`{name}` announces {count} numbers, more than the file holds; copy or save it again"
         );
         self.budget.set(self.budget.get() - count);
@@ -44,6 +57,19 @@ impl HdfFile {
         let number = self.file.dataset(name).and_then(|dataset| dataset.dtype()?.to_descriptor());
         matches!(number, Ok(TypeDescriptor::Integer(_) | TypeDescriptor::Unsigned(_)))
     }
+}
+
+/// Whether an old superblock points to a block for a driver, such as that of a family of files. HDF5 allocates whatever
+/// size it finds there, before it checks anything.
+fn names_a_driver(path: &Path) -> bool {
+    let mut start = [0; 64];
+    let is_read = File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
+    let (version, address_size) = (usize::from(start[8]), usize::from(start[13]));
+    if !is_read || !start.starts_with(HDF5_SIGNATURE) || version > 1 || address_size > 8 {
+        return false;
+    }
+    // It is the fourth address, and all ones mean none.
+    start[24 + 4 * version + 3 * address_size..][..address_size].iter().any(|&byte| byte != 0xff)
 }
 
 fn damaged(name: &str, error: &hdf5::Error) -> Error {
