@@ -148,7 +148,8 @@ impl RowOps for Cpu {
         let (tests, trials, width, cells) = (test.functions, trial.functions, sparsity.width, &window.values[..]);
         let (stride, masks) =
             (sparsity.blocks() * tests * trials, sparsity.masks.map(|masks| masks.map(|own| &own[..])));
-        sparsity.pieces(values).into_par_iter().enumerate().for_each(|(task, values)| {
+        // A window has work for only a few tasks, which lie together. So each is dealt out alone.
+        sparsity.pieces(values).into_par_iter().with_max_len(1).enumerate().for_each(|(task, values)| {
             // For each term of a cell's columns: its function, its neighbour's number and slot, and its weight.
             let mut terms = Vec::new();
             for (slot, start, neighbours) in sparsity.task(task) {

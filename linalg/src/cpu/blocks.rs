@@ -111,7 +111,8 @@ pub fn fill_blocks<C: Clone + Default + Send, S: Send>(
 ) -> Vec<Block<C>> {
     const BLOCK_ROWS: usize = 256;
     let (pool, new) = (Scratch::default(), || (new_scratch(), Block::default()));
-    let blocks = (0..rows).into_par_iter().step_by(BLOCK_ROWS).map(|start| {
+    // Rows differ much in their cost, so each block is dealt out alone.
+    let blocks = (0..rows).into_par_iter().step_by(BLOCK_ROWS).with_max_len(1).map(|start| {
         // The block grows in the cache, and is then copied at its exact size.
         pool.with(new, |(scratch, block)| {
             block.ends.clear();

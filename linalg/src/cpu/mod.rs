@@ -2,6 +2,7 @@
 
 pub(crate) mod accumulator;
 mod aggregation;
+mod blocked;
 pub mod blocks;
 mod classify;
 mod factor;

@@ -1,11 +1,12 @@
-//! The host's matrices for products. All are packed, but for a system's own matrix where its copies
-//! would take gigabytes and save little: that is multiplied where it lies.
+//! The host's matrices for products. All are packed, in slices or in the blocks of their nodes, but for a system's own
+//! matrix where its copies would take gigabytes and save little: that is multiplied where it lies.
 
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::CHUNK;
+use super::blocked::Blocked;
 use super::packed::Packed;
 use super::vector::set_vector_terms;
 use crate::Terms;
@@ -16,10 +17,16 @@ use crate::csr::Csr;
 const MANY_ENTRIES: usize = 1 << 27;
 /// Beyond them, packing must halve the 12 bytes of an entry, as it does if values repeat.
 const MOST_ENTRY_BYTES: f64 = 6.0;
+/// The blocks of rows that tell this, and those that tell whether slices are smaller than the blocks of nodes.
+const SAMPLES: usize = 64;
+const FEW_SAMPLES: usize = 3;
+/// Below this many entries, it does not pay to look for nodes.
+const FEWEST_IN_NODES: usize = 1 << 18;
 
 /// A matrix for products in precision `T`.
 pub(crate) enum Operand<T> {
     Packed(Packed<T>),
+    Blocked(Blocked<T>),
     InPlace(InPlace),
 }
 
@@ -34,17 +41,23 @@ impl<T: Real> Operand<T> {
     /// `diag(factors) A`, in place if it is too large to pack.
     pub(crate) fn of_system(a: &Arc<Csr>, owned: usize, factors: Option<&Buffer<f64>>) -> Self {
         let scaling = Scaling { rows: factors, ..Scaling::NONE };
-        match a.entries() > MANY_ENTRIES && Packed::<T>::entry_bytes(a, owned, &scaling) > MOST_ENTRY_BYTES {
+        match a.entries() > MANY_ENTRIES && Packed::<T>::entry_bytes(a, owned, &scaling, SAMPLES) > MOST_ENTRY_BYTES {
             true => Self::InPlace(InPlace { a: a.clone(), owned, factors: factors.map(|factors| factors.to_vec()) }),
-            false => Self::Packed(Packed::new(a, owned, &scaling)),
+            false => Self::new(None, a, owned, &scaling),
         }
     }
 
     /// The matrix without the columns from `owned` on, perhaps in the arrangement of an `old` one of this pattern.
     pub(crate) fn new(old: Option<&Self>, a: &Csr, owned: usize, scaling: &Scaling) -> Self {
-        match old {
-            Some(Self::Packed(old)) => Self::Packed(old.with_values(a, scaling)),
-            _ => Self::Packed(Packed::new(a, owned, scaling)),
+        if let Some(Self::Packed(old)) = old {
+            return Self::Packed(old.with_values(a, scaling));
+        }
+        let prefers_nodes = a.entries() >= FEWEST_IN_NODES
+            && Blocked::<T>::may_suit(a, owned)
+            && Blocked::<T>::ENTRY_BYTES < Packed::<T>::entry_bytes(a, owned, scaling, FEW_SAMPLES);
+        match prefers_nodes.then(|| Blocked::new(a, owned, scaling)).flatten() {
+            Some(nodes) => Self::Blocked(nodes),
+            None => Self::Packed(Packed::new(a, owned, scaling)),
         }
     }
 
@@ -57,6 +70,7 @@ impl<T: Real> Operand<T> {
     ) {
         match self {
             Self::Packed(packed) => packed.product::<X, WIDTH, LANES>(x, terms, y),
+            Self::Blocked(nodes) => nodes.product::<X, WIDTH>(x, terms, y),
             Self::InPlace(in_place) => in_place.product::<T, X, WIDTH>(x, terms, y),
         }
     }
@@ -67,6 +81,7 @@ impl Operand<f64> {
     pub(crate) fn rescaled<T: Real>(&self, factors: &Buffer<f64>) -> Operand<T> {
         match self {
             Self::Packed(packed) => Operand::Packed(packed.rescaled(factors)),
+            Self::Blocked(nodes) => Operand::Blocked(nodes.rescaled(factors)),
             // Values that differ by round-off repeat once they are rounded.
             Self::InPlace(InPlace { a, owned, .. }) => Operand::of_system(a, *owned, Some(factors)),
         }
@@ -123,10 +138,38 @@ mod tests {
     }
 
     #[test]
+    fn blocks_of_nodes_give_the_product_of_slices() -> Result<()> {
+        let (rows, owned) = (12_000_u32, 11_400);
+        let system = |stray: u32| {
+            let entry = move |i: u32, k: u32| {
+                let column = (i / 3 + 17 * (k / 3)) * 3 % rows + k % 3 + u32::from((i, k) == (7000, 2)) * stray;
+                (column, f64::from((i * 31 + k * k * i / 7) % 1009) - 500.0)
+            };
+            Csr::from_rows((0..rows).map(|i| (0..3 * (i / 3 % 19)).map(move |k| entry(i, k))), rows as usize)
+        };
+        let factors = crate::Vector::from_iter((0..rows).map(|i| f64::from(i % 5)));
+        let scaling = Scaling { rows: Some(&factors), row_group: 2, columns: Some(&factors) };
+        let x = Vec::from_iter((0..2 * rows).map(|i| f64::from(i % 7)));
+        let products = |m: Operand<f64>| {
+            let (mut once, mut twice) = (x[..rows as usize].to_vec(), x.clone());
+            m.product::<f64, 1, 1>(&x, &Terms { x: 2.0, ..Terms::added(0.5) }, &mut once);
+            m.rescaled::<f64>(&factors).product::<f64, 2, 2>(&x, &Terms::added(-1.0), &mut twice);
+            (once, twice)
+        };
+        for stray in [0, 4] {
+            let a = system(stray)?;
+            let m = Operand::new(None, &a, owned, &scaling);
+            assert_eq!(matches!(m, Operand::Blocked(_)), stray == 0);
+            assert!(products(m) == products(Operand::Packed(Packed::new(&a, owned, &scaling))));
+        }
+        Ok(())
+    }
+
+    #[test]
     fn packing_halves_a_matrix_only_if_its_values_repeat() -> Result<()> {
         let halves = |a: &Csr| {
             let bytes = [Packed::<f64>::entry_bytes, Packed::<f32>::entry_bytes];
-            bytes.map(|bytes| bytes(a, a.column_count, &Scaling::NONE) <= MOST_ENTRY_BYTES)
+            bytes.map(|bytes| bytes(a, a.column_count, &Scaling::NONE, SAMPLES) <= MOST_ENTRY_BYTES)
         };
         assert_eq!(halves(&band(5000, |_, k| f64::from(k))?), [true, true]);
         assert_eq!(halves(&band(5000, |i, k| f64::from(k + 1) + 1e-13 * f64::from(i))?), [false, true]);

@@ -29,8 +29,6 @@ const BLOCK: usize = 1024;
 const WINDOW: usize = 4096;
 /// The window has room for any 16-bit place, so that none needs a check.
 const PLACES: usize = 1 << u16::BITS;
-/// The blocks that tell how well a matrix packs.
-const SAMPLED_BLOCKS: usize = 64;
 
 thread_local! {
     /// Room for a window and a block's sums, in any precision and width.
@@ -94,10 +92,10 @@ impl<T: Real> Packed<T> {
         Self(blocks.collect())
     }
 
-    /// About the bytes that an entry would take, by a sample of the blocks.
-    pub(super) fn entry_bytes(a: &Csr, owned: usize, scaling: &Scaling) -> f64 {
+    /// About the bytes that an entry would take, by so many `samples` of the blocks.
+    pub(super) fn entry_bytes(a: &Csr, owned: usize, scaling: &Scaling, samples: usize) -> f64 {
         let (mut packer, mut bytes, mut entries) = (Packer::<T>::new(a, owned, scaling), 0, 0);
-        for first in (0..a.rows()).step_by(BLOCK * a.rows().div_ceil(SAMPLED_BLOCKS * BLOCK)) {
+        for first in (0..a.rows()).step_by(BLOCK * a.rows().div_ceil(samples * BLOCK)) {
             for Tile { columns, places, values, .. } in packer.block(first).tiles {
                 bytes += size_of_val(&*columns) + size_of_val(&*places) + size_of_val(&*values);
             }
