@@ -162,6 +162,39 @@ fn a_dense_row_and_column_neither_fill_nor_slow_the_factors() -> Result<()> {
     Ok(())
 }
 
+/// The entries below the diagonal of the Cholesky factor, by walks up the elimination tree.
+fn cholesky_entries(a: &Matrix, order: &[u32]) -> usize {
+    let (places, mut entries) = (super::ops::inverse(order), 0);
+    let (mut parents, mut visits) = (vec![usize::MAX; order.len()], vec![usize::MAX; order.len()]);
+    for (i, &row) in order.iter().enumerate() {
+        for mut k in a.local().row(row as usize).map(|(j, _)| places[j] as usize) {
+            while k < i && visits[k] != i {
+                (visits[k], parents[k], entries) = (i, parents[k].min(i), entries + 1);
+                k = parents[k];
+            }
+        }
+    }
+    entries
+}
+
+#[test]
+fn amd_fills_as_little_as_suitesparse_on_any_threads() -> Result<()> {
+    // From `amd_order` of SuiteSparse 5.12.0 with its default controls.
+    for (side, reference) in [(30, 9_331), (100, 196_332), (201, 1_011_808)] {
+        let orders = [1, 5].map(|threads| {
+            Launch::new().threads(threads).run(|comm| {
+                let a = matrix(comm, side * side, |i| laplacian(side, i))?;
+                let [order, _] = rows_and_columns(&Device::cpu(), a.local(), Ordering::Amd)?;
+                let ratio = cholesky_entries(&a, &order) as f64 / f64::from(reference);
+                assert!((0.9..1.1).contains(&ratio), "side {side}: {ratio}");
+                Ok(order)
+            })
+        });
+        assert!(orders[0].is_ok() && orders[0] == orders[1]);
+    }
+    Ok(())
+}
+
 #[test]
 fn rcm_finds_the_band_of_shuffled_grids() -> Result<()> {
     // Two separate grids, of which only the upper triangle is stored.

@@ -1,6 +1,7 @@
 //! Exact sparse factors, by faer: Cholesky's or `LDLᵀ` if the matrix is symmetric, and else LU. Rank 0 gathers, factors
 //! and solves.
 
+mod amd;
 mod budget;
 mod lu;
 mod symmetric;

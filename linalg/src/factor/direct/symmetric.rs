@@ -14,13 +14,14 @@ use faer::sparse::{FaerError, SparseColMatRef};
 use faer::{ColMut, Conj, Par, Side};
 use halogrid_comm::Result;
 
+use super::amd;
 use super::budget::{Budget, Cost, SUPERNODAL_SPEED};
 use super::symmetrize::Symmetrized;
 use super::whole::Factors;
 use super::{as_columns, failed, scale};
 use crate::Csr;
 use crate::factor::ops::inverse;
-use crate::factor::ordering::{amd, postponed};
+use crate::factor::ordering::postponed;
 
 /// A diagonal entry below this counts as zero. The other entries are about one.
 const NO_PIVOT: f64 = 1e-14;

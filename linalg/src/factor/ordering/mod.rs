@@ -1,19 +1,18 @@
 //! Orders of elimination. They are found on the host, for a rank's diagonal block.
 
-pub(super) mod amd;
+mod amd;
 mod graph;
 mod matching;
 mod rcm;
 
-use faer::sparse::SymbolicSparseColMatRef;
-use halogrid_comm::{Cause, Result};
+use halogrid_comm::Result;
 
 use self::graph::Graph;
 use super::ops::{Part, Permutation, TINY_PIVOT, inverse};
 use super::pattern::Pattern;
 use crate::backend::prelude::*;
 use crate::backend::{Device, SparseOps};
-use crate::{Cpu, Csr, Ordering, checked_entries};
+use crate::{Cpu, Csr, Ordering};
 
 /// The rows and the columns of `a` in their new order. They differ only if that is needed to bring
 /// entries to the diagonal.
@@ -38,19 +37,12 @@ pub(super) fn rows_and_columns(device: &Device, a: &Csr, ordering: Ordering) -> 
 }
 
 fn symmetric(device: &Device, a: &Csr, ordering: Ordering) -> Result<Vec<u32>> {
-    if ordering == Ordering::None {
-        return Ok((0..a.rows() as u32).collect());
-    }
-    let graph = Graph::new(&Pattern::download(a)?, &Pattern::download(&device.transpose(a, a.rows())?)?);
-    if ordering == Ordering::Rcm {
-        return Ok(rcm::order(&graph));
-    }
-    checked_entries(graph.neighbours.len() as u64)?;
-    let offsets = Vec::from_iter(graph.offsets.iter().map(|&offset| offset as u32));
-    let pattern = SymbolicSparseColMatRef::new_checked(a.rows(), a.rows(), &offsets, None, &graph.neighbours);
-    let (order, _) =
-        amd::order(pattern).map_err(|error| Cause::TooLarge.error(format!("AMD failed: {error}; use more ranks")))?;
-    Ok(order)
+    let order = match ordering {
+        Ordering::Auto | Ordering::Amd => amd::order,
+        Ordering::Rcm => rcm::order,
+        Ordering::None => return Ok((0..a.rows() as u32).collect()),
+    };
+    Ok(order(&Graph::new(&Pattern::download(a)?, &Pattern::download(&device.transpose(a, a.rows())?)?)))
 }
 
 /// A weak row `i`, such as a constraint, gets its pivot from the sound rows `k` with `aᵢₖ aₖᵢ ≠ 0`.

@@ -6,7 +6,7 @@ use faer::sparse::{FaerError, SymbolicSparseColMatRef};
 
 /// The order for the pattern of `A + Aᵀ`, and the work of eliminating in it. The columns must be sorted. Nodes with more
 /// than `10 √n` neighbours come last.
-pub(in crate::factor) fn order(pattern: SymbolicSparseColMatRef<u32>) -> Result<(Vec<u32>, FlopCount), FaerError> {
+pub(super) fn order(pattern: SymbolicSparseColMatRef<u32>) -> Result<(Vec<u32>, FlopCount), FaerError> {
     let size = pattern.ncols();
     let mut memory = MemBuffer::try_new(amd::order_scratch::<u32>(size, pattern.compute_nnz()))
         .map_err(|_| FaerError::OutOfMemory)?;
