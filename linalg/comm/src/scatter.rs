@@ -99,7 +99,7 @@ impl Scatter {
     }
 
     /// Sends the first `values`, `width` for each outgoing entry, and receives the rest while `meanwhile` runs.
-    /// Call it inside [`Comm::together`]. After a failure `values` is empty.
+    /// Call it inside [`Comm::together`]. After a failure `values` are zeros.
     pub fn exchange<T: Pod>(
         &self,
         values: &mut Vec<T>,
@@ -113,10 +113,10 @@ impl Scatter {
         // MPI may use the memory for ever if the exchange fails.
         let mut lent = ManuallyDrop::new(take(values));
         // SAFETY: the memory has this size, and only a wait that succeeds touches or frees it.
-        let transfer = unsafe { self.post_at(lent.as_mut_ptr().cast(), width * size_of::<T>()) }?;
-        meanwhile().and_then(|()| transfer.wait())?;
-        *values = ManuallyDrop::into_inner(lent);
-        Ok(())
+        let transfer = unsafe { self.post_at(lent.as_mut_ptr().cast(), width * size_of::<T>()) };
+        let outcome = transfer.and_then(|transfer| meanwhile().and_then(|()| transfer.wait()));
+        *values = if outcome.is_ok() { ManuallyDrop::into_inner(lent) } else { vec![T::zeroed(); lent.len()] };
+        outcome
     }
 
     /// Starts such an exchange in the caller's memory. No other message may come before the wait.

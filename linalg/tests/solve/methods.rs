@@ -172,3 +172,22 @@ fn an_observer_sees_the_iterates_whose_residuals_are_reported() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_set_up_serves_again_after_one_rank_has_broken_off_a_solve() -> Result<()> {
+    let (a, b) = (Sparse::held(20, 0.0), wavy(400));
+    let check =
+        |comm: &Comm| {
+            let (mut setup, part) = (a.set_up(comm, &Solve::new(1e-10))?, Sparse::part(comm, &b).into());
+            let stops = comm.rank() == 1;
+            setup.observe(Some(Rc::new(move |_: &Vector| {
+                if stops { Err(halogrid_comm::Error::Input("enough".into())) } else { Ok(()) }
+            })));
+            assert!(setup.solve(&part).is_err_and(|error| error.to_string().contains("enough")));
+            setup.observe(None);
+            let x = comm.all_gather(setup.solve(&part)?.x.into_vec()?)?;
+            assert!(distance(&a.times(&x), &b) <= 2e-10 * norm(&b));
+            Ok(())
+        };
+    Launch::new().ranks(3).run(check).map(drop)
+}
