@@ -19,6 +19,16 @@ pub(super) fn unresolved(contrast: f64) -> Error {
     ))
 }
 
+/// For the fields with these names.
+pub(super) fn weakly_held(names: &[&str]) -> Error {
+    Cause::Precision.error(format!(
+        "double precision cannot resolve this problem: a part of the mesh has no value of `{}`, and what holds it \
+         instead is below about 1e-16 of the terms inside it; give that part a value, or a stronger film, contact, \
+         spring or mass",
+        names.join("` or `")
+    ))
+}
+
 /// Whether the only field is a scalar in H1.
 pub(super) fn is_diffusion(assembler: &Assembler) -> bool {
     matches!(assembler.structure(), [field] if field.is_continuous)
@@ -32,11 +42,11 @@ pub(super) fn conserving(assembler: &Assembler, state: State, matrix: Matrix, co
     Ok(matrix.conserving(Conservation { row_sums, contrast }))
 }
 
-/// 1 in the free unknowns of the fields in H1 whose level is determined, and else 0.
-pub(super) fn levels(assembler: &Assembler, is_floating: impl Fn(usize) -> bool) -> Result<Vector> {
+/// 1 in the free unknowns of some fields, and else 0.
+pub(super) fn levels(assembler: &Assembler, fields: &[usize]) -> Result<Vector> {
     let mut levels = assembler.mask().download()?;
     for (number, field) in assembler.structure().iter().enumerate() {
-        if !field.is_continuous || is_floating(number) {
+        if !fields.contains(&number) {
             levels[field.range.clone()].fill(0.0);
         }
     }

@@ -11,9 +11,10 @@ use halogrid_linalg::factor::Direct;
 use halogrid_linalg::{
     self as linalg, BlockOperator, Convergence, Matrix, MatrixFree, Outcome, Precondition, Solve, Stop, Timings,
 };
+use rayon::prelude::*;
 
 use super::blocks::{Jacobian, operator};
-use super::contrast::{EXTREME_CONTRAST, conserving, is_diffusion, levels, unresolved};
+use super::contrast::{EXTREME_CONTRAST, conserving, is_diffusion, levels, unresolved, weakly_held};
 use super::gauge::Gauges;
 use super::joined::joined;
 use super::null::NullSpace;
@@ -27,6 +28,8 @@ pub(super) const RESTART: usize = 100;
 const USEFUL_REDUCTION: f64 = 0.1;
 /// The most that one solve is asked to cut the residual by.
 pub(super) const DEEPEST: f64 = 1e-14;
+/// What it is asked to in the first search for a level.
+const ROUGH: f64 = 1e-3;
 /// A preconditioner is kept for new Jacobians until it takes this many times its first iterations for a digit. A solve
 /// with it is broken off at the second factor.
 const STALE: f64 = 1.5;
@@ -61,6 +64,8 @@ pub(super) struct Linear {
     scaling: Option<Rc<Scaling>>,
     /// Up to this contrast, solves are known to move the level of every body.
     resolved_contrast: f64,
+    /// Whether they are known to move that of the bodies which only terms of the form hold.
+    has_found_levels: bool,
     pub(super) record: Record,
 }
 
@@ -110,6 +115,7 @@ impl Linear {
             inverse: None,
             scaling: None,
             resolved_contrast: EXTREME_CONTRAST,
+            has_found_levels: false,
             record: Record::default(),
         }
     }
@@ -157,7 +163,7 @@ impl Linear {
         let (assembler, Solve { method, preconditioner, stop, .. }) = (&*self.assembler, &self.options);
         let mut iterative = Vec::new();
         if let ([field], true) = (assembler.structure(), assembler.is_symmetric() && !self.is_floating(0)) {
-            let is_positive = self.diagonal()?.iter().all(|&entry| entry > 0.0);
+            let is_positive = self.diagonal()?.par_iter().all(|&entry| entry > 0.0);
             let is_definite = assembler.layout().comm().all_reduce(is_positive, |a, b| a && b)?;
             iterative.extend((is_definite && !field.lacks_mass).then_some(Plan::Multigrid));
         }
@@ -225,26 +231,44 @@ impl Linear {
         self.plan() == Plan::Multigrid && self.blocks[0].matrix.conservation().is_some()
     }
 
-    /// Refuses a Jacobian that has lost a weak link: from the kernels' product with a constant, solves must find that
-    /// constant again.
+    /// Refuses a Jacobian that has lost a weak link: to another material, or in a term that alone holds a body.
     pub(super) fn ensure_resolved(&mut self, state: State) -> Result<()> {
-        const PASSES: usize = 3;
-        let contrast = self.scaling.as_ref().map_or(1.0, |scaling| scaling.contrast);
-        if contrast <= self.resolved_contrast || self.is_conserving() {
-            return Ok(());
-        }
-        let assembler = self.assembler.clone();
-        let levels = levels(&assembler, |field| self.is_floating(field))?;
-        let mut error = levels.try_clone()?;
-        for _ in 0..PASSES {
-            let image = assembler.product(state, &error)?.weighed(assembler.mask())?;
-            error.axpby(-1.0, &self.solve(state, &image, DEEPEST)?, 1.0)?;
-            if error.weighed(&levels)?.norm(Norm::Max, assembler.layout().comm())? < 0.1 {
-                self.resolved_contrast = 10.0 * contrast;
-                return Ok(());
+        let (assembler, contrast) = (self.assembler.clone(), self.scaling.as_ref().map_or(1.0, |own| own.contrast));
+        let has_level = |&field: &usize| assembler.structure()[field].is_continuous && !self.is_floating(field);
+        let fields = Vec::from_iter((0..assembler.structure().len()).filter(has_level));
+        if contrast > self.resolved_contrast && !self.is_conserving() {
+            if !self.finds_levels(state, &fields)? {
+                return Err(unresolved(contrast));
+            }
+            self.resolved_contrast = 10.0 * contrast;
+        } else if !self.has_found_levels {
+            let mut held = Vec::new();
+            for field in fields {
+                held.extend(assembler.is_held_by_terms(field)?.then_some(field));
+            }
+            if !held.is_empty() && !self.finds_levels(state, &held)? {
+                return Err(weakly_held(&Vec::from_iter(
+                    held.iter().map(|&field| &*assembler.structure()[field].name),
+                )));
             }
         }
-        Err(unresolved(contrast))
+        self.has_found_levels = true;
+        Ok(())
+    }
+
+    /// Whether solves find a constant in some fields again, from the kernels' product with it. A rough one mostly does.
+    fn finds_levels(&mut self, state: State, fields: &[usize]) -> Result<bool> {
+        let assembler = self.assembler.clone();
+        let levels = levels(&assembler, fields)?;
+        let mut error = levels.try_clone()?;
+        for reduction in [ROUGH, DEEPEST, DEEPEST, DEEPEST] {
+            let image = assembler.product(state, &error)?.weighed(assembler.mask())?;
+            error.axpby(-1.0, &self.solve(state, &image, reduction)?, 1.0)?;
+            if error.weighed(&levels)?.norm(Norm::Max, assembler.layout().comm())? < 0.1 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn set_up(&mut self, state: State) -> Result<linalg::Setup> {

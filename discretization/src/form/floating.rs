@@ -4,7 +4,7 @@
 //! balance, that picks the solution which is zero at this unknown, and changes nothing else.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use halogrid_cell::arrays::{GRAIN, tabulate};
 use halogrid_comm::{Result, ensure_input};
@@ -67,10 +67,15 @@ impl Floating {
         }
 
         // Each set takes the lowest id in its part, or `None`, which is lower still, if that is anchored.
-        let mut labels = tabulate(roots.len(), |slot| (!is_held[slot].load(Relaxed)).then_some(u64::MAX));
-        for (slot, &root) in roots.iter().enumerate().filter(|&(slot, _)| !hangs(slot)) {
-            labels[root as usize] = labels[root as usize].min(Some(halo.id(slot as u32)));
-        }
+        let lowest = tabulate(roots.len(), |_| AtomicU64::new(u64::MAX));
+        roots.par_iter().enumerate().with_min_len(GRAIN).filter(|&(slot, _)| !hangs(slot)).for_each(|(slot, &root)| {
+            let (lowest, id) = (&lowest[root as usize], halo.id(slot as u32));
+            if id < lowest.load(Relaxed) {
+                lowest.fetch_min(id, Relaxed);
+            }
+        });
+        let mut labels =
+            tabulate(roots.len(), |slot| (!is_held[slot].load(Relaxed)).then(|| lowest[slot].load(Relaxed)));
         let mut is_settled = false;
         while !is_settled {
             is_settled = true;
@@ -82,16 +87,23 @@ impl Floating {
         }
 
         let label = |slot: u32| labels[roots[slot as usize] as usize];
-        let pins = (0..owned as u32).filter_map(|slot| label(slot).filter(|&id| id == halo.id(slot)));
+        let pins = (0..owned as u32).into_par_iter().with_min_len(GRAIN);
+        let pins = pins.filter_map(|slot| label(slot).filter(|&id| id == halo.id(slot)));
         let pins = space.comm().all_gather(pins.collect())?;
         if pins.is_empty() {
             return Ok(Self::default());
         }
         let part = |slot| label(slot).and_then(|id| pins.binary_search(&id).ok()).map_or(NONE, |part| part as u32);
-        let of_slot =
-            Vec::from_iter((0..halo.slots() as u32).map(|slot| if hangs(slot as usize) { NONE } else { part(slot) }));
-        let of_cell = cells.map(|cell| free(cell).next().map_or(NONE, part)).collect();
+        let of_slot = tabulate(halo.slots(), |slot| if hangs(slot) { NONE } else { part(slot as u32) });
+        let of_cell = tabulate(cells.len(), |cell| free(cell).next().map_or(NONE, part));
         Ok(Self { pins, of_slot, of_cell })
+    }
+
+    /// The parts that touch no fixed unknown.
+    pub(crate) fn unfixed(essential: &Essential) -> Result<Self> {
+        Self::find(essential, |cell| {
+            essential.space.slots_of(cell).iter().any(|&slot| essential.is_fixed[slot as usize])
+        })
     }
 
     /// Whether the unknown with this id is the one that is pinned in its part.

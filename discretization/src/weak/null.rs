@@ -7,6 +7,7 @@ use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
 use super::cells::Points;
+use super::integrand::Integrand;
 use super::kernel::{Kernel, Measure};
 use super::{Assembler, State, Subdomain};
 use crate::element::{Family, Operator};
@@ -63,6 +64,22 @@ impl Assembler {
             }
         }
         Ok(found)
+    }
+
+    /// Whether a field in H1 has a connected part that no value fixes, and terms that may hold it instead: a mass, a
+    /// film, a spring or a contact. Collective.
+    pub fn is_held_by_terms(&self, field: usize) -> Result<bool> {
+        let has_terms = self.contacts[field].is_some() || self.anchoring(field).next().is_some();
+        let has_terms = self.layout().comm().all_reduce(has_terms, |a, b| a || b)?;
+        if !has_terms || !self.structure.fields[field].is_continuous {
+            return Ok(false);
+        }
+        for essential in &self.restrictions[field].constraints.essential {
+            if Floating::unfixed(essential)?.parts() > 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The vector in which some parts move with their weights, if the Jacobian maps that to zero. Collective.
@@ -150,12 +167,15 @@ impl Assembler {
         Ok(all)
     }
 
+    /// The integrands in which a field's equations have its own value.
+    fn anchoring(&self, field: usize) -> impl Iterator<Item = &Integrand> {
+        self.integrands.iter().filter(move |own| own.block(field, field).any(|(_, trial, _)| trial.is_value()))
+    }
+
     /// For each local cell, whether a term there has the field's own value. `None` if all have. Collective.
     fn anchors(&self, field: usize) -> Result<Option<Vec<bool>>> {
         let (mesh, mut is_anchored) = (&self.cells.mesh, vec![false; self.cells.places.len()]);
-        for integrand in
-            self.integrands.iter().filter(|own| own.block(field, field).any(|(_, trial, _)| trial.is_value()))
-        {
+        for integrand in self.anchoring(field) {
             integrand.sides.iter().for_each(|side| is_anchored[side.cell as usize] = true);
         }
         if mesh.comm().all_reduce(!is_anchored.contains(&false), |a, b| a && b)? {

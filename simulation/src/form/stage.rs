@@ -307,8 +307,7 @@ impl<'a> Builder<'a> {
     fn finish(mut self, mut form: WeakForm) -> Result<Stage> {
         let (problem, simulation, tables) = (self.problem, self.problem.simulation, &self.problem.simulation.tables);
         let (spaces, own) = (problem.spaces(self.given)?, &problem.plan.stages[self.number]);
-        self.texts
-            .extend(own.iter().filter_map(|&field| Some(tables.fields[field].value.initial.as_ref()?.text.clone())));
+        self.texts.extend(own.iter().flat_map(|&field| tables.fields[field].value.texts()).map(|own| own.text.clone()));
         let names = tables.uses.reach(self.texts.iter().map(String::as_str));
         form = self.given.with_definitions(form, simulation, &names);
         form = (0..tables.boundaries.len()).fold(form, |form, table| self.of_boundary(table).define(form, &names));

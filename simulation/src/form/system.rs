@@ -16,6 +16,11 @@ use crate::outcome::Outcome;
 const CIRCLE_ERROR: f64 = 1e-7;
 const MAX_SWEEPS: usize = 100;
 
+/// The share of its range by which the discretization may take a field below its least value. A front that starts
+/// within one cell does so by more.
+const UNDERSHOOT: f64 = 0.01;
+const UNDERSHOOT_IN_TIME: f64 = 0.3;
+
 /// The components of each field, by its name.
 pub(super) type Fields = Vec<(String, Vec<Field>)>;
 
@@ -128,11 +133,35 @@ impl<'a> System<'a> {
 
     /// The unknowns and the outputs of all stages.
     pub(super) fn fields(&self) -> Result<Fields> {
-        Ok(self.solved().map(|(_, solution)| solution.fields()).collect::<Result<Vec<_>>>()?.concat())
+        let by_stage = self.solved().map(|(_, solution)| solution.fields()).collect::<Result<Vec<_>>>()?;
+        Ok(by_stage.into_iter().flatten().collect())
     }
 
-    /// Refuses a property that the solution has taken out of its range. Complex amplitudes are left out.
+    /// Refuses a field that has fallen below its least value by more than an undershoot.
+    fn check_least_values(&self) -> Result<()> {
+        let simulation = self.problem.simulation;
+        let undershoot = if simulation.case.time.is_some() { UNDERSHOOT_IN_TIME } else { UNDERSHOOT };
+        for (number, field) in simulation.tables.fields.iter().enumerate() {
+            let solved = &self.solutions[self.problem.plan.stage_of_field(number)];
+            let (Some(least), Some((solution, _))) = (&field.value.least, solved) else { continue };
+            let margin = least.with(format!("{} - ({})", field.name, least.text));
+            let lowest = solution.measure(Monitor::min(margin.expression()))?[0];
+            if lowest < 0.0 && -lowest > undershoot * (solution.measure(Monitor::max(margin.expression()))?[0] - lowest)
+            {
+                return Err(least.place.error(format!(
+                    "allows no solution: `{}` would fall {:.4e} below `{}`; lessen what the sinks take out, or refine \
+                     the mesh if a few cells undershoot",
+                    field.name, -lowest, least.text
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses a field that has left its range, or has taken a property out of that one's. Complex amplitudes are left
+    /// out of the properties.
     pub(super) fn check_bounds(&self) -> Result<()> {
+        self.check_least_values()?;
         let (simulation, mut fields) = (self.problem.simulation, Fields::new());
         let named = simulation.bounds.iter().flat_map(|(_, bound)| simulation.tables.fields_in(&bound.value.text));
         for field in BTreeSet::from_iter(named) {

@@ -6,6 +6,7 @@ use std::fs;
 use fastrand::Rng;
 use serde_json::Value;
 
+use super::benchmarks::benchmark;
 use super::{case_in, errors, number, solve_in};
 
 /// A case on a box, and what is known of its solution.
@@ -277,5 +278,42 @@ fn a_level_that_round_off_hides_is_never_guessed() {
             let report: Value = serde_json::from_slice(&fs::read(folder.path().join("report.json")).unwrap()).unwrap();
             assert!((number(&report, "monitors/middle") - 0.25).abs() < 1e-3, "{case}{report}");
         }
+    }
+}
+
+/// A form must find the level of a body or end with status 3, and must find it if its link `is_strong`.
+fn assert_level(case: &str, options: &str, level: f64, is_strong: bool) {
+    let folder = tempfile::tempdir().unwrap();
+    let output = case_in(folder.path(), case, &format!("--no-output {options}")).output().unwrap();
+    if output.status.code() == Some(3) && !is_strong {
+        let message = errors(&output);
+        return assert!(message.contains("cannot resolve") || message.contains("round-off"), "{case}{message}");
+    }
+    assert!(output.status.success(), "{case}{}", errors(&output));
+    let report: Value = serde_json::from_slice(&fs::read(folder.path().join("report.json")).unwrap()).unwrap();
+    assert!((number(&report, "monitors/level") / level - 1.0).abs() < 1e-3, "{case}{report}");
+}
+
+#[test]
+fn a_body_that_only_a_film_or_a_contact_holds_is_never_left_at_its_guess() {
+    for (link, options) in [(1e-2, ""), (1e-7, "--ranks 2"), (1e-12, ""), (1e-20, "--ranks 2"), (1e-24, "")] {
+        // The film has an area of 0.06, and the source gives off 0.6 times its coefficient.
+        let film = format!(
+            "mesh.box = {{ size = [0.1, 0.1, 0.1], cells = [8, 4, 4] }}
+             physics = {{ kind = 'form', residual = '50*dot(grad(u), grad(test(u))) - 600*{link:e}*test(u)' }}
+             fields.u = {{ space = 'h1', initial = 300 }}
+             boundaries.'*'.residual = '{link:e}*(u - 300)*test(u)'
+             output.monitors.level = {{ mean = 'u' }}"
+        );
+        assert_level(&film, options, 310.0, link >= 1e-7);
+
+        // Without sources, the die takes the temperature of the spreader's base.
+        let joint = benchmark("contact")
+            .replace("power = 60", "")
+            .replace("top.power = 40", "")
+            .replace("1.25e-5", &format!("{:e}", 1.0 / link))
+            .replace("order = 2", "initial = 5")
+            .replace("die = { mean", "level = { mean");
+        assert_level(&joint, options, 25.0, link >= 1e-2);
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{number, solve, solve_in};
+use super::{number, refusal, solve, solve_in};
 use crate::common::assert_close;
 
 /// A current heats a bar that radiates, and that grows against its supports.
@@ -120,4 +120,21 @@ fn an_alternating_field_may_be_switched_off() {
     let switched = solve(&case.replace("= 2e-4", "= \"if(t < 2, 2e-4, 0)\""), "--set time.step=1 --set time.end=3");
     let energy = 2.0 * number(&solve(&case, ""), "monitors/loss");
     assert_close(number(&switched, "account/heat/generated"), energy, 1e-5, "the heat");
+}
+
+#[test]
+fn a_sink_takes_no_more_than_radiation_can_bring() {
+    let case = |power: f64| {
+        format!(
+            "mesh.box = {{ size = [0.1, 0.1, 0.1], cells = [3, 3, 3] }}
+             physics = {{ kind = 'heat', absolute_zero = -273.15 }}
+             materials.'*' = {{ conductivity = 4000, power = {power} }}
+             boundaries.'*' = {{ emissivity = 1, ambient = 26.85 }}
+             output.monitors.skin = {{ mean = 'temperature', on = 'xmin' }}"
+        )
+    };
+    // At absolute zero the cube would absorb 27.56 W.
+    let kelvins = (300f64.powi(4) - 25.0 / (0.06 * 5.670374419e-8)).powf(0.25);
+    assert_close(number(&solve(&case(-25.0), ""), "monitors/skin"), kelvins - 273.15, 1e-4, "the skin");
+    assert!(refusal(&case(-30.0), "--ranks 2").contains("below `absolute_zero`"));
 }

@@ -154,7 +154,7 @@ impl FormTables {
         let of_balances = self.balances.iter().flat_map(|table| table.value.texts());
         let texts = (self.terms.iter().map(|term| &term.text))
             .chain(self.parameters.iter().chain(self.local_definitions()).map(|definition| &definition.text))
-            .chain(self.fields.iter().flat_map(|field| &field.value.initial))
+            .chain(self.fields.iter().flat_map(|field| field.value.texts()))
             .chain(self.points.iter().map(|table| &table.value.term.text))
             .chain(self.outputs.iter().map(|output| &output.value))
             .chain(self.monitors.iter().map(|monitor| &monitor.value.text))

@@ -35,6 +35,8 @@ pub(crate) struct FieldTable {
     pub(crate) order: usize,
     pub(crate) components: usize,
     pub(crate) initial: Option<Text>,
+    /// Below this it has no meaning, as a temperature has none below absolute zero.
+    pub(crate) least: Option<Text>,
     /// Whether a free rigid motion is refused.
     pub(crate) is_held: bool,
     /// Whether it may jump between materials.
@@ -188,17 +190,22 @@ impl Definition {
 
 impl FieldTable {
     pub(super) fn new(entry: &Entry, scope: &Scope) -> Result<Self> {
-        let [space, order, components, initial, held, jumps, frequency] =
-            entry.pick(["space", "order", "components", "initial", "held", "jumps", "frequency"])?;
+        let [space, order, components, initial, least, held, jumps, frequency] =
+            entry.pick(["space", "order", "components", "initial", "least", "held", "jumps", "frequency"])?;
         Ok(Self {
             family: entry.needs(space, "space = \"h1\"")?.one_of(&FAMILIES)?,
             order: order.map_or(Ok(1), |order| scope.count(order, 1..=Space::MAX_ORDER as u32))?,
             components: components.map_or(Ok(1), |components| scope.count(components, 1..=3))?,
             initial: initial.map(Entry::text).transpose()?,
+            least: least.map(Entry::text).transpose()?,
             is_held: held.map_or(Ok(false), Entry::flag)?,
             jumps: jumps.map_or(Ok(false), Entry::flag)?,
             frequency: frequency.map(|frequency| scope.positive(frequency)).transpose()?,
         })
+    }
+
+    pub(crate) fn texts(&self) -> impl Iterator<Item = &Text> {
+        self.initial.iter().chain(&self.least)
     }
 }
 
