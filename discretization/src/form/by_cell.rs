@@ -1,6 +1,7 @@
 //! Lists in which a few of the cells have entries, such as those at a boundary.
 
-use halogrid_cell::arrays::tabulate;
+use halogrid_cell::arrays::{GRAIN, tabulate};
+use rayon::prelude::*;
 
 /// An entry that belongs to a cell.
 pub(super) trait InCell: Sync {
@@ -21,8 +22,16 @@ impl<T: InCell> ByCell<T> {
     pub(super) fn new(entries: Vec<T>) -> Self {
         let cells = entries.last().map_or(0, |entry| entry.cell() as usize + 1);
         let shift = (cells / entries.len().max(1)).max(1).ilog2();
-        let start = |run: usize| entries.partition_point(|entry| (entry.cell() as usize) < run << shift) as u32;
-        Self { starts: tabulate(cells.div_ceil(1 << shift) + 1, start), entries, shift }
+        let is_before = |entry: &T, run: usize| (entry.cell() as usize) < run << shift;
+        let mut starts = tabulate(cells.div_ceil(1 << shift) + 1, |_| 0);
+        starts.par_chunks_mut(GRAIN).enumerate().for_each(|(chunk, starts)| {
+            let mut next = entries.partition_point(|entry| is_before(entry, chunk * GRAIN));
+            for (run, start) in (chunk * GRAIN..).zip(starts) {
+                next += entries[next..].iter().take_while(|entry| is_before(entry, run)).count();
+                *start = next as u32;
+            }
+        });
+        Self { entries, starts, shift }
     }
 
     pub(super) fn all(&self) -> &[T] {
@@ -53,11 +62,11 @@ mod tests {
     #[test]
     fn each_cell_finds_all_its_entries_and_no_others() {
         let mut random = fastrand::Rng::with_seed(1);
-        for (count, cells) in [(0, 5), (1, 1), (3, 1000), (100, 64), (100, 999)] {
+        for (count, cells) in [(0, 5), (1, 1), (3, 1000), (100, 64), (100, 999), (9000, 20_000)] {
             let mut entries = Vec::from_iter((0..count).map(|_| random.u32(..cells)));
             entries.sort_unstable();
             let list = ByCell::new(entries.clone());
-            for cell in 0..2 * cells {
+            for cell in (0..2 * cells).step_by(1 + count / 1000) {
                 assert_eq!(list.of(cell), Vec::from_iter(entries.iter().copied().filter(|&own| own == cell)));
             }
         }

@@ -66,7 +66,8 @@ impl Assembler {
 /// Those at the owned nodes.
 fn joints(motions: &Motions) -> Vec<Joint> {
     let (space, pieces) = (motions.space, &motions.floating);
-    if pieces.parts() == 0 {
+    let cells = || (0..space.mesh().cells().slots()).into_par_iter();
+    if cells().all(|cell| pieces.part_of(cell) == pieces.part_of(0)) {
         return Vec::new();
     }
     let mut piece_of = vec![None; space.layout().owned_len()];
@@ -80,7 +81,7 @@ fn joints(motions: &Motions) -> Vec<Joint> {
             Some(([own, other], motions.position(cell, dof).into()))
         })
     };
-    (0..space.mesh().cells().slots()).into_par_iter().flat_map_iter(of_cell).collect()
+    cells().flat_map_iter(of_cell).collect()
 }
 
 /// The Gram matrix of the motions of some ascending `pieces` on their supports and in their joints, while all others

@@ -27,10 +27,11 @@ type Combination = Vec<(u32, f64)>;
 type Values = Vec<(u64, Combination)>;
 
 /// Fields without a derivative that, with the derivatives of the potentials, span all such `fields`. Some may have
-/// potentials. `confined` fixes the unknowns of any space as they are fixed in `fields`. The search takes one
-/// thread, so the others do some work `meanwhile`. Collective.
+/// potentials. `of_potentials` is their derivative, and `confined` fixes the unknowns of any space as they are fixed in
+/// `fields`. The search takes one thread, so the others do some work `meanwhile`. Collective.
 pub(super) fn generators<T>(
     [potentials, fields]: [&Essential; 2],
+    of_potentials: &Matrix,
     confined: impl Fn(&Space) -> Result<Essential>,
     meanwhile: impl FnOnce() -> Result<T>,
 ) -> Result<(Vec<Vec<f64>>, T)> {
@@ -49,7 +50,9 @@ pub(super) fn generators<T>(
 
     let mut complex = Vec::new();
     for pair in spaces.windows(2) {
-        complex.push(Incidence::gathered(&derivative(&pair[1], &pair[0])?, &pair[0])?);
+        let is_known = space.order() == 1 && pair[1].space.family() == space.family();
+        let matrix = if is_known { of_potentials.clone() } else { derivative(&pair[1], &pair[0])? };
+        complex.push(Incidence::gathered(&matrix, &pair[0])?);
     }
     let last = if space.family() == Family::Hdiv { lowest.space.divergence()? } else { lowest.space.curl()? };
     let last = Essential::none(last.target()).constrain_transfer(last.matrix().clone(), 1, lowest)?;

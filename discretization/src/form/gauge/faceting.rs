@@ -42,13 +42,19 @@ struct Jump {
 /// Lists of (slot, bound) for the loads on the `potentials`. Collective.
 pub(super) fn faceting(integrals: &Integrals, potentials: &Space) -> Result<Vec<Vec<(u32, f64)>>> {
     let mesh = potentials.mesh();
-    let mut jumps = jumps(mesh, &integrals.sources)?;
+    let jumps = jumps(mesh, &integrals.sources)?;
     let (curved, angle) = curved_normals(mesh, &jumps)?;
     let tilt = LARGEST_TILT.min(1.5 * angle);
-    jumps.retain(|jump| jump.cell < mesh.cells().layout().owned_len() && curved.contains(&key(jump.normal(mesh))));
+    let counts =
+        |jump: &&Jump| jump.cell < mesh.cells().layout().owned_len() && curved.contains(&key(jump.normal(mesh)));
     let parts = jumps.par_chunks(256).map(|jumps| {
         let mut work = Work::default();
-        jumps.iter().filter_map(|jump| jump.bounds(integrals, potentials, tilt, &mut work)).flatten().collect()
+        jumps
+            .iter()
+            .filter(counts)
+            .filter_map(|jump| jump.bounds(integrals, potentials, tilt, &mut work))
+            .flatten()
+            .collect()
     });
     Ok(parts.collect())
 }
@@ -98,12 +104,12 @@ fn jumps(mesh: &Mesh, sources: &[Data]) -> Result<Vec<Jump>> {
 /// The normals of the faces on all ranks that meet another as in a curved surface, and the largest such angle.
 /// The pieces into which refinement cuts a flat face are known by its normal.
 fn curved_normals(mesh: &Mesh, jumps: &[Jump]) -> Result<(HashSet<[i32; 3]>, f64)> {
-    let mut corners = Vec::new();
-    for jump in jumps {
+    let corners = jumps.par_iter().flat_map_iter(|jump| {
         let (vertices, normal) = (mesh.cell_entities(jump.cell, 0), jump.normal(mesh));
         let own = mesh.shape(jump.cell).entities(mesh.dimension() - 1)[jump.facet];
-        corners.extend(own.iter().map(|&corner| (vertices[usize::from(corner)], normal)));
-    }
+        own.iter().map(move |&corner| (vertices[usize::from(corner)], normal))
+    });
+    let mut corners: Vec<_> = corners.collect();
     corners.par_sort_unstable_by_key(|&(vertex, _)| vertex);
     let curved = corners.par_chunk_by(|a, b| a.0 == b.0).flat_map_iter(|around| {
         around.iter().filter_map(|&(_, normal)| {

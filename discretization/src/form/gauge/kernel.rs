@@ -63,10 +63,10 @@ impl Kernel {
         let is_outside = tabulate(level.cells.len(), |cell| level.cells[cell] == Weight::Outside);
         let confined = |space: &Space| Essential::with_cells(space, held, &is_outside);
         let (fields, potentials) = (confined(space)?, confined(potentials)?);
-        let (generators, (kernel, done)) = generators([&potentials, &fields], confined, || {
+        let derivative = derivative(&fields, &potentials)?;
+        let (generators, (kernel, done)) = generators([&potentials, &fields], &derivative, confined, || {
             let done = meanwhile()?;
             let (weights, lifted) = weights(level, form, essential, lift)?;
-            let derivative = derivative(&fields, &potentials)?;
             let transposed = derivative.transpose()?;
             let values = &transposed.local().values;
             let sizes = transposed.with_values(tabulate(values.len(), |entry| values[entry].abs()).into())?;
@@ -76,7 +76,7 @@ impl Kernel {
                 is_massless: level.largest == 0.0,
                 weights,
                 lifted,
-                derivative,
+                derivative: derivative.clone(),
                 transposed,
                 sizes,
                 system: System::without_load(potentials.clone(), matrix),
@@ -127,9 +127,7 @@ fn weights(level: &Level, form: &Form, essential: &Essential, lift: &[f64]) -> R
 /// Gives the unknowns that are not free rows of the identity, and in H1 pins the parts whose level is free.
 fn regular(matrix: &Matrix, potentials: &Essential) -> Result<Matrix> {
     let (space, layout) = (&potentials.space, potentials.space.layout());
-    let is_anchored = |cell: usize| space.slots_of(cell).iter().any(|&slot| potentials.is_fixed[slot as usize]);
-    let floating =
-        if space.family() == Family::H1 { Floating::find(potentials, is_anchored)? } else { Floating::default() };
+    let floating = if space.family() == Family::H1 { Floating::unfixed(potentials)? } else { Floating::default() };
     Matrix::from_fn(layout, layout, |row, entries| {
         let id = layout.owned().start + row as u64;
         entries.extend(matrix.row(row));
