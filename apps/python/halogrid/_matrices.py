@@ -24,6 +24,14 @@ class Entries:
     shape: tuple[int, ...] | None = None
     block_size: int = 1
 
+    def size_for(self, b: Array) -> int:
+        """The number of rows. Coordinates without a shape leave that to the right-hand side."""
+        if self.is_compressed:
+            return len(self.rows) - 1
+        if self.shape is not None:
+            return self.shape[0]
+        return len(b) if b.ndim else 0
+
     def ensure_square(self) -> None:
         if self.shape is not None and self.shape[0] != self.shape[1]:
             raise InputError(f"the matrix has the shape {self.shape}; it must be square")

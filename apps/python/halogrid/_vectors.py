@@ -48,7 +48,7 @@ class Vectors:
 
     def rows(self, array: Array) -> Array:
         """Those of the `given` vectors, or of a checked guess."""
-        rows = array[None] if array.ndim == 1 else array.T
+        rows = as_rows("b", array, self._size)
         with _arrays.on_device_of(rows):
             if self.is_split:
                 rows = _arrays.packed(rows, "complex128")

@@ -47,14 +47,12 @@ def solve(a: Matrix, b: Array, **options: Unpack[MatrixOptions]) -> jax.Array:
     given = entries(a)
     given.ensure_square()
     values, columns, rows, b = map(jnp.asarray, (given.values, given.columns, given.rows, b))
-    replace(given, values=values, columns=columns, rows=rows).ensure_vectors()
+    given = replace(given, values=values, columns=columns, rows=rows)
+    given.ensure_vectors()
     if len(values) == 0:
         raise InputError("the matrix has no entries")
 
-    if given.is_compressed:
-        size = len(rows) - 1
-    else:
-        size = given.shape[0] if given.shape else b.shape[0] if b.ndim else 0
+    size = given.size_for(b)
     chosen = _StaticOptions({"block_size": given.block_size, **options})
     x: jax.Array = _solve(values, columns, rows, as_rows("b", b, size), given.is_compressed, chosen)
     return x.T.reshape(b.shape)

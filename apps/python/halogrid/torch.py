@@ -43,10 +43,8 @@ def solve(a: Matrix, b: Array, **options: Unpack[MatrixOptions]) -> Tensor:
     given = replace(given, values=values, columns=columns, rows=rows)
     given.ensure_vectors()
 
-    if given.is_compressed:
-        size = len(rows) - 1
-    else:
-        size = given.shape[0] if given.shape else b.shape[0] if b.ndim else 0
+    size = given.size_for(b)
+    if not given.is_compressed:
         given = by_rows(torch, given, torch.arange(size + 1, device=device))
     dtype = torch.complex128 if values.is_complex() or b.is_complex() else torch.float64
     setup = ReusedSetup({"block_size": given.block_size, **options})

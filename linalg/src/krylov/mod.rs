@@ -19,7 +19,7 @@ pub(crate) use self::gmres::{Gmres, orthogonalize};
 pub(crate) use self::inverse::{Inverse, Prepared};
 pub(crate) use self::minres::Minres;
 pub use self::monitor::Observer;
-pub(crate) use self::monitor::{Ending, Monitor, RequiredProgress, Rival};
+pub(crate) use self::monitor::{Ending, Monitor, RequiredProgress, SwitchTest};
 pub(crate) use self::richardson::Richardson;
 use crate::Operator;
 pub(crate) use crate::Vector;

@@ -14,13 +14,13 @@ const RATE_SLACK: f64 = 10.0;
 /// A restarted method stagnates if a whole cycle leaves this share of the residual, since the next will do the same.
 const STAGNANT: f64 = 0.999;
 
-/// A rival is asked from this iteration on, by when a method that suits the matrix has nearly finished.
+/// The method may be switched from this iteration on, by when a method that suits the matrix has nearly finished.
 const FAIR_TRIAL: usize = 25;
 /// A forecast is trusted up to this many times the iterations so far.
 const FORECAST_REACH: f64 = 4.0;
 
-/// Another method. Given the iterations that the running one is expected to need yet, it tells whether it takes over.
-pub(crate) type Rival = Box<dyn Fn(f64) -> Result<bool>>;
+/// Given the iterations that the running method is expected to need yet, it tells whether another one takes over.
+pub(crate) type SwitchTest = Box<dyn Fn(f64) -> Result<bool>>;
 
 /// When to give a method up.
 #[derive(Clone, Copy)]
@@ -52,7 +52,7 @@ pub(crate) struct Monitor {
     reference: f64,
     limit: usize,
     pub(crate) ending: Option<Ending>,
-    pub(crate) rival: Option<Rival>,
+    pub(crate) switch_test: Option<SwitchTest>,
     /// Whether CG follows `‖D⁻¹r‖`, in which large rows do not hide the others.
     pub(crate) scales_rows: bool,
     /// The 2-norm of the method's own residual, its goal, and the caller's norm over it.
@@ -80,7 +80,7 @@ impl Monitor {
             reference,
             limit: limit.unwrap_or(usize::MAX),
             ending: None,
-            rival: None,
+            switch_test: None,
             scales_rows: false,
             norm: first,
             goal: 0.0,
@@ -214,11 +214,13 @@ impl Monitor {
         Ok(self.ending.is_some())
     }
 
-    /// Asks the rival, with the iterations that are left at the mean rate so far.
+    /// Applies the test for a switch to the iterations that are left at the mean rate so far.
     fn is_outrun(&self) -> Result<bool> {
-        let Some(rival) = self.rival.as_ref().filter(|_| self.iterations() >= FAIR_TRIAL) else { return Ok(false) };
+        let Some(test) = self.switch_test.as_ref().filter(|_| self.iterations() >= FAIR_TRIAL) else {
+            return Ok(false);
+        };
         let gain = (self.start.1 / self.norm).ln().max(0.0) / (self.iterations() - self.start.0) as f64;
-        rival(((self.norm / self.goal).ln() / gain).min(FORECAST_REACH * self.iterations() as f64))
+        test(((self.norm / self.goal).ln() / gain).min(FORECAST_REACH * self.iterations() as f64))
     }
 
     pub(super) fn fail(&mut self, reason: String) {

@@ -9,7 +9,7 @@ use super::Setup;
 use super::matrix::Form;
 use super::options::{Preconditioner, Solve};
 use crate::Matrix;
-use crate::krylov::Rival;
+use crate::krylov::SwitchTest;
 
 /// The seconds that no user waits for.
 const MOMENT: f64 = 0.1;
@@ -29,7 +29,7 @@ const GPU_SECONDS: [f64; 2] = [3e-4, 5e-11];
 
 /// How long the factors may be expected to take at a place in the fallback chain.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Allowance {
+pub(super) enum CostLimit {
     /// Before any iteration.
     Slight,
     /// After the first.
@@ -40,7 +40,7 @@ pub(super) enum Allowance {
     Unlimited,
 }
 
-impl Allowance {
+impl CostLimit {
     pub(super) fn seconds(self, solve: &Solve, a: &Matrix) -> Result<f64> {
         let seconds = match self {
             Self::Slight => MOMENT,
@@ -59,9 +59,9 @@ impl Allowance {
 
 impl Setup {
     /// Whether the direct method takes the matrix: it is regular, and its factors are cheap enough. They are then kept.
-    pub(super) fn has_exact_factors(&self, allowance: Allowance) -> Result<bool> {
+    pub(super) fn has_exact_factors(&self, cost_limit: CostLimit) -> Result<bool> {
         let Form::Sparse(a) = &self.equation.form else { return Ok(false) };
-        is_accepted(self.direct.borrow_mut().factor(a, allowance.seconds(&self.solve, a)?))
+        is_accepted(self.direct.borrow_mut().factor(a, cost_limit.seconds(&self.solve, a)?))
     }
 
     /// Whether exact factors exist that no stage has used yet. Nothing else is worth setting up then.
@@ -69,14 +69,14 @@ impl Setup {
         self.direct.borrow().kind().is_some() && !self.tried.contains(&Preconditioner::Direct)
     }
 
-    /// The direct method as a rival of the running iteration. It takes over if it is expected to take half the time.
-    pub(super) fn rival(&self) -> Result<Option<Rival>> {
+    /// The direct method takes over from the running iteration if it is expected to take half the time.
+    pub(super) fn switch_to_direct(&self) -> Result<Option<SwitchTest>> {
         let Form::Sparse(a) = &self.equation.form else { return Ok(None) };
-        let is_ahead = self.fallback_chain[self.next..].iter().any(|plan| plan.allowance == Some(Allowance::Moderate));
+        let is_ahead = self.fallback_chain[self.next..].iter().any(|plan| plan.cost_limit == Some(CostLimit::Moderate));
         if !is_ahead || self.solve.is_forced() || self.tried.contains(&Preconditioner::Direct) {
             return Ok(None);
         }
-        let (entries, most) = (a.global_entries()?, Allowance::Moderate.seconds(&self.solve, a)?);
+        let (entries, most) = (a.global_entries()?, CostLimit::Moderate.seconds(&self.solve, a)?);
         let iteration_seconds = if self.comm().all_reduce(self.device().gpu().is_some(), |a, b| a && b)? {
             GPU_SECONDS[0] + GPU_SECONDS[1] * entries
         } else {

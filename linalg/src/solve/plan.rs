@@ -2,7 +2,7 @@
 
 use halogrid_comm::{Error, Result};
 
-use super::exact::Allowance;
+use super::exact::CostLimit;
 use super::matrix::{Form, MatrixFree, SystemMatrix};
 use super::options::{Method, Preconditioner, Solve};
 use super::properties::Properties;
@@ -14,7 +14,7 @@ pub(super) struct Plan {
     /// What counts if that is multigrid.
     pub(super) cycle: Cycle,
     /// What counts if it is the direct method.
-    pub(super) allowance: Option<Allowance>,
+    pub(super) cost_limit: Option<CostLimit>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,31 +47,27 @@ pub(super) fn fallback_chain(solve: &Solve, matrix: &SystemMatrix, properties: P
         (true, false) => [Ilu0, Ilut, Amg],
         (false, _) => [Amg, Ilut, Ilu0],
     };
-    let mut allowances = vec![Allowance::Unlimited];
+    let (inexact, direct) = (|preconditioner| (preconditioner, None), |limit| (Direct, Some(limit)));
     let preconditioners = match solve.preconditioner {
-        Preconditioner::Auto if lacks_preconditioner => vec![Preconditioner::None],
-        Preconditioner::Auto if matrix.entries().is_none() => vec![Amg],
-        Preconditioner::Auto if is_definite => vec![Amg],
-        Preconditioner::Auto if properties.is_diagonal => vec![Jacobi],
-        Preconditioner::Auto if matches!(solve.method, Cg | Minres) => vec![Amg, Jacobi],
+        Preconditioner::Auto if lacks_preconditioner => vec![inexact(Preconditioner::None)],
+        Preconditioner::Auto if matrix.entries().is_none() || is_definite => vec![inexact(Amg)],
+        Preconditioner::Auto if properties.is_diagonal => vec![inexact(Jacobi)],
+        Preconditioner::Auto if matches!(solve.method, Cg | Minres) => vec![inexact(Amg), inexact(Jacobi)],
         Preconditioner::Auto => {
-            let [first, second, third] = iterative;
-            let mut all = vec![first, Direct, second, third, Direct, Preconditioner::None];
-            allowances = vec![Allowance::Moderate, Allowance::Large];
-            let is_easy = properties.is_positive && first == Amg;
-            if !is_easy {
-                all.insert(0, Direct);
-                allowances.insert(0, Allowance::Slight);
-            }
+            let is_easy = properties.is_positive && iterative[0] == Amg;
+            let [first, second, third] = iterative.map(inexact);
+            let mut all = if is_easy { Vec::new() } else { vec![direct(CostLimit::Slight)] };
+            all.extend([first, direct(CostLimit::Moderate), second, third, direct(CostLimit::Large)]);
+            all.push(inexact(Preconditioner::None));
             all
         }
-        Multigrid => vec![Amg],
-        forced => vec![forced],
+        Multigrid => vec![inexact(Amg)],
+        Direct => vec![direct(CostLimit::Unlimited)],
+        forced => vec![inexact(forced)],
     };
 
-    let (mut plans, mut allowances) = (Vec::new(), allowances.into_iter());
-    for preconditioner in preconditioners {
-        let allowance = if preconditioner == Direct { allowances.next() } else { None };
+    let mut plans = Vec::new();
+    for (preconditioner, cost_limit) in preconditioners {
         let methods: &[_] = match (solve.method, preconditioner) {
             (Method::Auto, Ilu0 | Ilut | Direct) => &[Gmres],
             (Method::Auto, _) if is_definite => &[Cg],
@@ -89,9 +85,9 @@ pub(super) fn fallback_chain(solve: &Solve, matrix: &SystemMatrix, properties: P
             _ => &[Cycle::Double],
         };
         plans.extend(
-            methods
-                .iter()
-                .flat_map(|&method| cycles.iter().map(move |&cycle| Plan { method, preconditioner, cycle, allowance })),
+            methods.iter().flat_map(|&method| {
+                cycles.iter().map(move |&cycle| Plan { method, preconditioner, cycle, cost_limit })
+            }),
         );
     }
     Ok(plans)

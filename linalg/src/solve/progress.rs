@@ -225,7 +225,7 @@ impl Setup {
             Some(Plan { preconditioner: Preconditioner::Amg, cycle, .. }) => {
                 Ok(matches!(cycle, Cycle::Mixed | Cycle::Double))
             }
-            Some(Plan { allowance: Some(allowance), .. }) => self.has_exact_factors(allowance),
+            Some(Plan { cost_limit: Some(cost_limit), .. }) => self.has_exact_factors(cost_limit),
             _ => Ok(false),
         }
     }
@@ -261,7 +261,7 @@ impl Setup {
     /// Iterates until the method's own residual has fallen by `reduction`, or until it restarts or fails.
     pub(super) fn pass(&mut self, progress: &mut Progress, reduction: f64) -> Result<()> {
         let is_last = !self.has_plans();
-        progress.monitor.rival = self.rival()?;
+        progress.monitor.switch_test = self.switch_to_direct()?;
         let stage = self.stage.as_mut().expect("a solve begins with a stage, and ends when there is none");
         let required =
             if is_last && progress.stop.max_iterations.is_some() { RequiredProgress::NONE } else { stage.required };

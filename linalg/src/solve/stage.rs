@@ -8,7 +8,7 @@ use halogrid_comm::{Error, Result};
 use super::check_size;
 use super::complex::RealPart;
 use super::equation::Equation;
-use super::exact::Allowance;
+use super::exact::CostLimit;
 use super::matrix::{Form, MatrixFree, Preconditioning, SystemMatrix};
 use super::options::{Method, Ordering, Preconditioner, Solve, Tolerance};
 use super::plan::{Cycle, Plan};
@@ -74,8 +74,8 @@ impl Builder<'_> {
             (Form::Sparse(_), Cycle::Mixed) if self.equation.has_extreme_contrast() => return Ok(None),
             (Form::Sparse(a), _) => a,
         };
-        if let Some(allowance) = plan.allowance {
-            return self.exact(a, allowance);
+        if let Some(cost_limit) = plan.cost_limit {
+            return self.exact(a, cost_limit);
         }
         Ok(Some(match plan.preconditioner {
             Preconditioner::None => self.finish(unpreconditioned(1.0)),
@@ -253,10 +253,10 @@ impl Builder<'_> {
         Ok((m, if level.matrix.row_layout().global_len() <= DENSE_ROWS { "a dense inverse" } else { name }.into()))
     }
 
-    fn exact(self, a: &Matrix, allowance: Allowance) -> Result<Option<Stage>> {
+    fn exact(self, a: &Matrix, cost_limit: CostLimit) -> Result<Option<Stage>> {
         let direct = self.direct.clone();
-        match direct.borrow_mut().factor(a, allowance.seconds(self.solve, a)?) {
-            Err(refusal) if allowance.may_grow(&refusal) => return Ok(None),
+        match direct.borrow_mut().factor(a, cost_limit.seconds(self.solve, a)?) {
+            Err(refusal) if cost_limit.may_grow(&refusal) => return Ok(None),
             outcome => outcome?,
         }
         let name = format!("sparse direct {}", direct.borrow().kind().unwrap_or_default());

@@ -6,7 +6,7 @@ use std::mem::replace;
 use halogrid_comm::{Cause, Result};
 
 use super::Setup;
-use super::exact::Allowance;
+use super::exact::CostLimit;
 use super::options::{Norm, Stop, Tolerance};
 use super::plan::Cycle;
 use crate::backend::prelude::*;
@@ -51,7 +51,7 @@ impl Setup {
                 break;
             }
             // A solve may also miss a weakly held body, which exact factors tell from a loose one.
-            let is_regular = self.equation.other_null.is_empty() && self.has_exact_factors(Allowance::Large)?;
+            let is_regular = self.equation.other_null.is_empty() && self.has_exact_factors(CostLimit::Large)?;
             if is_regular || !self.polish(&mut z)? || !self.add_if_null(norm, z)? {
                 break;
             }

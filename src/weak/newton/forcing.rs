@@ -15,7 +15,7 @@ impl Newton {
     /// Improves the first `solution` of a saddle point until no field is mostly the solver's error. A pressure can take
     /// up nearly all of the `residual`, as under gravity. A rough solve then leaves velocities from which Newton's
     /// method does not recover.
-    pub(super) fn settle(
+    pub(super) fn refine_first_step(
         &mut self,
         state: State,
         residual: &Vector,

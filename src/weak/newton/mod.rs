@@ -246,7 +246,7 @@ impl Newton {
             );
             let mut step = self.linear.solve(state, &progress.now.residual, reduction)?;
             if iteration == 0 && !is_linear && self.assembler().structure().iter().any(|field| field.primal.is_some()) {
-                self.settle(state, &progress.now.residual, reduction, &mut step)?;
+                self.refine_first_step(state, &progress.now.residual, reduction, &mut step)?;
             }
             step.scale(-1.0)?;
             let has_jumped = jump.take().map(|jump| step.axpby(1.0, &jump, 1.0)).transpose()?.is_some();
