@@ -2,6 +2,7 @@
 
 use std::f64::consts::PI;
 use std::fmt::Write;
+use std::path::Path;
 
 use halogrid::{Boundary, Comm, Form, Mesh, MeshBuilder, Output, Region, Result, Selection, Shape, Solver, Space};
 
@@ -55,7 +56,7 @@ fn one_mesh_gives_the_same_counts_groups_data_and_flows_in_every_format() {
 }
 
 #[test]
-fn an_exodus_file_with_a_text_of_variable_length_is_refused() {
+fn an_exodus_file_with_a_text_of_variable_length_is_read() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("rod.e");
     std::fs::write(&path, std::fs::read(in_checkout("data/formats/rod-p1.e")).unwrap()).unwrap();
@@ -65,19 +66,29 @@ fn an_exodus_file_with_a_text_of_variable_length_is_refused() {
         block.delete_attr("elem_type").unwrap();
         block.new_attr_builder().with_data(&[kind]).create("elem_type").unwrap();
     }
-    assert!(refusal(2, |comm| Mesh::read(comm, &path)).contains("has no `elem_type`"));
+    let cells = |path: &Path| Mesh::read(&Comm::alone(), path).unwrap().cell_count();
+    assert_eq!(cells(&path), cells(&in_checkout("data/formats/rod-p1.e")));
 }
 
 #[test]
-fn an_hdf5_file_with_a_damaged_superblock_is_refused() {
+fn an_hdf5_file_with_a_wild_address_or_length_is_read_or_refused() {
     let folder = tempfile::tempdir().unwrap();
     let (xdmf, h5) = (folder.path().join("rod-p2.xdmf"), folder.path().join("rod-p2.h5"));
     std::fs::copy(in_checkout("data/formats/rod-p2.xdmf"), &xdmf).unwrap();
-    let mut bytes = std::fs::read(in_checkout("data/formats/rod-p2.h5")).unwrap();
-    // The superblock's address of a driver's block.
-    bytes[48..56].copy_from_slice(&200_u64.to_le_bytes());
-    std::fs::write(&h5, bytes).unwrap();
-    assert!(refusal(2, |comm| Mesh::read(comm, &xdmf)).contains("save it again as a single file"));
+    let (whole, mut refused) = (std::fs::read(in_checkout("data/formats/rod-p2.h5")).unwrap(), 0);
+    // The superblock, the root group with its heap, and the first dataset's header.
+    for start in (0..1400).step_by(8) {
+        for wild in [200, 1 << 40, u64::MAX - 255] {
+            let mut bytes = whole.clone();
+            bytes[start..start + 8].copy_from_slice(&u64::to_le_bytes(wild));
+            std::fs::write(&h5, bytes).unwrap();
+            if let Err(error) = Mesh::read(&Comm::alone(), &xdmf) {
+                assert_eq!(error.status(), 2, "{wild} at {start}: {error}");
+                refused += 1;
+            }
+        }
+    }
+    assert!(refused >= 30, "only {refused} were refused");
 }
 
 #[test]

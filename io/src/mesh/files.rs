@@ -47,12 +47,6 @@ impl Files {
         Self { open: vec![path.into()].into(), ..Self::default() }
     }
 
-    /// That of the mesh file.
-    #[cfg(feature = "hdf5")]
-    pub(super) fn path(&self) -> Option<PathBuf> {
-        self.open.borrow().first().cloned()
-    }
-
     /// The plain file that `name` means: beside the file that names it, or else beside one that includes that.
     pub(super) fn find(&self, name: &str) -> Result<PathBuf> {
         let open = self.open.borrow();

@@ -1,114 +1,142 @@
 //! The arrays of an HDF5 file, for XDMF and Exodus.
+//!
+//! Meshes come from anywhere, and a damaged file can crash the HDF5 library. So a decoder in Rust reads them.
 
 use std::cell::Cell;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 use halogrid_comm::{Error, Result, ensure_input};
-use hdf5::Dataset;
-use hdf5::dataset::Layout;
-use hdf5::types::{FixedAscii, FixedUnicode, TypeDescriptor};
+use hdf5_reader::{
+    BytesStorage, Dataset, Datatype, FileStorage, H5Type, Hdf5File, OpenOptions, SliceInfo, SliceInfoElem, Storage,
+    StringSize,
+};
 
 use super::exodus::Container;
-use super::format::HDF5_SIGNATURE;
 
 /// Deflate packs at most about 1,000 bytes into one.
-const NUMBERS_PER_BYTE: usize = 1100;
+const MOST_PACKING: usize = 1100;
+/// A dataset or a chunk of up to so many bytes may never have been written.
+const UNWRITTEN: usize = 1 << 24;
 
 pub(super) struct HdfFile {
-    file: hdf5::File,
-    /// How many more numbers the file could hold.
+    file: Hdf5File,
+    /// Its length.
+    bytes: usize,
+    /// How many more bytes of numbers it could hold.
     budget: Cell<usize>,
 }
 
 impl HdfFile {
     pub(super) fn open(path: &Path) -> Result<Self> {
-        ensure_input!(
-            !names_a_driver(path),
-            "the HDF5 file is damaged, or is one of several parts; save it again as a single file"
-        );
-        let file = hdf5::File::open(path)
-            .map_err(|error| Error::Input(format!("HDF5 cannot open the file ({error}); copy or save it again")))?;
-        Ok(Self { budget: Cell::new((file.size() as usize).saturating_mul(NUMBERS_PER_BYTE)), file })
+        Self::new(FileStorage::open(path).map_err(|error| unreadable(&error))?)
     }
 
-    /// The dataset, if the file holds as many numbers as it announces.
+    pub(super) fn in_memory(bytes: &[u8]) -> Result<Self> {
+        Self::new(BytesStorage::new(bytes.into()))
+    }
+
+    fn new(storage: impl Storage + 'static) -> Result<Self> {
+        let bytes = storage.len() as usize;
+        let unpacked = bytes.saturating_mul(MOST_PACKING).max(UNWRITTEN);
+        let options = OpenOptions::default().with_max_chunk_bytes(unpacked).with_chunk_cache_bytes(0);
+        let file = Hdf5File::from_storage_with_options(Arc::new(storage), options);
+        Ok(Self { file: file.map_err(|error| unreadable(&error))?, bytes, budget: Cell::new(unpacked) })
+    }
+
     fn dataset(&self, name: &str) -> Result<Dataset> {
-        /// A small dataset may never have been written.
-        const UNWRITTEN: usize = 1 << 16;
-        let dataset = self.file.dataset(name).map_err(|error| damaged(name, &error))?;
-        let count = dataset.shape().into_iter().fold(1, usize::saturating_mul);
-        let (bytes, width) = (dataset.storage_size() as usize, dataset.dtype().map_or(1, |dtype| dtype.size()).max(1));
-        let stored = match (dataset.layout(), bytes) {
-            // Only chunks can be packed. HDF5 would read beyond the end of other storage.
-            (Layout::Compact, _) | (Layout::Contiguous, 1..) => bytes / width,
-            _ => bytes.saturating_mul(NUMBERS_PER_BYTE).max(UNWRITTEN),
-        };
+        self.file.dataset(name).map_err(|error| damaged(name, &error))
+    }
+
+    /// Refuses a part of a dataset with these `lengths` that the file cannot hold.
+    fn admit(&self, dataset: &Dataset, name: &str, lengths: &[u64]) -> Result<()> {
+        let count = lengths.iter().fold(1, |count: usize, &length| count.saturating_mul(length as usize));
+        let bytes = count.saturating_mul(dataset.raw_element_size().map_err(|error| damaged(name, &error))?);
+        // Only chunks can be packed.
+        let fits = dataset.chunks().is_some() || bytes <= self.bytes.max(UNWRITTEN);
         ensure_input!(
-            count <= stored.min(self.budget.get()),
+            fits && bytes <= self.budget.get(),
             "`{name}` announces {count} numbers, more than the file holds; copy or save it again"
         );
-        self.budget.set(self.budget.get() - count);
-        Ok(dataset)
+        self.budget.set(self.budget.get() - bytes);
+        Ok(())
+    }
+
+    /// All numbers of a dataset, or those of one `row`.
+    fn read(&self, dataset: &Dataset, name: &str, row: Option<u64>) -> Result<Vec<f64>> {
+        self.admit(dataset, name, &dataset.shape()[usize::from(row.is_some())..])?;
+        let numbers = match *dataset.dtype() {
+            Datatype::FloatingPoint { size: 8, .. } => converted(dataset, row, |x: f64| x),
+            Datatype::FloatingPoint { size: 4, .. } => converted::<f32>(dataset, row, f64::from),
+            Datatype::FixedPoint { size: 8, signed: true, .. } => converted(dataset, row, |x: i64| x as f64),
+            Datatype::FixedPoint { size: 8, signed: false, .. } => converted(dataset, row, |x: u64| x as f64),
+            Datatype::FixedPoint { size: 4, signed: true, .. } => converted::<i32>(dataset, row, f64::from),
+            Datatype::FixedPoint { size: 4, signed: false, .. } => converted::<u32>(dataset, row, f64::from),
+            Datatype::FixedPoint { size: 2, signed: true, .. } => converted::<i16>(dataset, row, f64::from),
+            Datatype::FixedPoint { size: 2, signed: false, .. } => converted::<u16>(dataset, row, f64::from),
+            Datatype::FixedPoint { size: 1, signed: true, .. } => converted::<i8>(dataset, row, f64::from),
+            Datatype::FixedPoint { size: 1, signed: false, .. } => converted::<u8>(dataset, row, f64::from),
+            _ => return Err(Error::Input(format!("`{name}` holds no plain numbers; save it as integers or floats"))),
+        };
+        numbers.map_err(|error| damaged(name, &error))
     }
 
     pub(super) fn is_integer(&self, name: &str) -> bool {
-        let number = self.file.dataset(name).and_then(|dataset| dataset.dtype()?.to_descriptor());
-        matches!(number, Ok(TypeDescriptor::Integer(_) | TypeDescriptor::Unsigned(_)))
+        self.dataset(name).is_ok_and(|dataset| matches!(dataset.dtype(), Datatype::FixedPoint { .. }))
     }
 }
 
-/// Whether an old superblock points to a block for a driver, such as that of a family of files. HDF5 allocates whatever
-/// size it finds there, before it checks anything.
-fn names_a_driver(path: &Path) -> bool {
-    let mut start = [0; 64];
-    let is_read = File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
-    let (version, address_size) = (usize::from(start[8]), usize::from(start[13]));
-    if !is_read || !start.starts_with(HDF5_SIGNATURE) || version > 1 || address_size > 8 {
-        return false;
-    }
-    // It is the fourth address, and all ones mean none.
-    start[24 + 4 * version + 3 * address_size..][..address_size].iter().any(|&byte| byte != 0xff)
+type Decoding = hdf5_reader::error::Error;
+
+fn converted<T: H5Type>(dataset: &Dataset, row: Option<u64>, convert: impl Fn(T) -> f64) -> Result<Vec<f64>, Decoding> {
+    let array = match row {
+        None => dataset.read_array_uncached()?,
+        Some(row) => {
+            let mut part = SliceInfo::all(dataset.ndim());
+            part.selections[0] = SliceInfoElem::Index(row);
+            dataset.read_slice(&part)?
+        }
+    };
+    Ok(array.into_raw_vec_and_offset().0.into_iter().map(convert).collect())
 }
 
-fn damaged(name: &str, error: &hdf5::Error) -> Error {
-    Error::Input(format!("the dataset `{name}` cannot be read ({error}); copy or save the file again"))
+fn unreadable(error: &Decoding) -> Error {
+    Error::Input(format!("the HDF5 file cannot be read ({error}); copy it again, or save it as a single file"))
+}
+
+fn damaged(name: &str, error: &Decoding) -> Error {
+    Error::Input(format!(
+        "the dataset `{name}` cannot be read ({error}); copy the file again, or save it with all numbers in itself, \
+         plain or packed by gzip"
+    ))
 }
 
 impl Container for HdfFile {
     fn shape(&self, name: &str) -> Option<Vec<usize>> {
-        Some(self.file.dataset(name).ok()?.shape())
+        Some(self.dataset(name).ok()?.shape().iter().map(|&length| length as usize).collect())
     }
 
     fn numbers(&self, name: &str) -> Result<Vec<f64>> {
-        self.dataset(name)?.read_raw().map_err(|error| damaged(name, &error))
+        self.read(&self.dataset(name)?, name, None)
     }
 
     fn last_row(&self, name: &str) -> Result<Vec<f64>> {
         let dataset = self.dataset(name)?;
-        let row = match dataset.shape()[..] {
-            [rows @ (1..), _] => dataset.read_slice_1d((rows - 1, ..)).map(Vec::from_iter),
-            [rows @ (1..), _, _] => dataset.read_slice_2d((rows - 1, .., ..)).map(Vec::from_iter),
+        match *dataset.shape() {
+            [rows @ (1..), _] | [rows @ (1..), _, _] => self.read(&dataset, name, Some(rows - 1)),
             _ => Ok(Vec::new()),
-        };
-        row.map_err(|error| damaged(name, &error))
+        }
     }
 
     fn characters(&self, name: &str) -> Result<Vec<u8>> {
-        let characters = self.dataset(name)?.read_raw::<FixedAscii<1>>().map_err(|error| damaged(name, &error))?;
-        Ok(characters.iter().map(|character| character.as_bytes().first().copied().unwrap_or(0)).collect())
+        let dataset = self.dataset(name)?;
+        let is_text = matches!(dataset.dtype(), Datatype::String { size: StringSize::Fixed(1), .. });
+        ensure_input!(is_text, "`{name}` holds no characters; copy or save the file again");
+        self.admit(&dataset, name, dataset.shape())?;
+        dataset.read_raw_bytes().map_err(|error| damaged(name, &error))
     }
 
     fn attribute(&self, name: &str, key: &str) -> Option<Vec<u8>> {
-        let attribute = self.file.dataset(name).ok()?.attr(key).ok().filter(|attribute| attribute.size() == 1)?;
-        match attribute.dtype().ok()?.to_descriptor().ok()? {
-            TypeDescriptor::FixedAscii(_) => Some(attribute.read_raw::<FixedAscii<64>>().ok()?[0].as_bytes().into()),
-            TypeDescriptor::FixedUnicode(_) => {
-                Some(attribute.read_raw::<FixedUnicode<64>>().ok()?[0].as_bytes().into())
-            }
-            // Exodus has no texts of variable length. HDF5 trusts their sizes, so a damaged one could crash it.
-            _ => None,
-        }
+        Some(self.dataset(name).ok()?.attribute(key).ok()?.read_string().ok()?.into_bytes())
     }
 }

@@ -140,7 +140,7 @@ impl MeshFile {
                 _ => Err(scanner.in_file("this XML is neither VTU nor XDMF; convert it to one of them (meshio can)")),
             },
             Format::Abaqus => abaqus::parse(scanner, files),
-            Format::Exodus => exodus::parse(&scanner, files),
+            Format::Exodus => exodus::parse(&scanner),
             Format::Medit { is_binary } => medit::parse(scanner, is_binary),
             Format::Nastran => nastran::parse(scanner, files),
         };

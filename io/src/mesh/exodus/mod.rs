@@ -12,7 +12,7 @@ use self::netcdf::Netcdf;
 use super::format::HDF5_SIGNATURE;
 use super::model::{Member, Model, NO_TAG, Set, node_index};
 use super::scanner::{starts_with, text};
-use super::{DataArray, Files, Listing, NodeSet, Scanner, node_order};
+use super::{DataArray, Listing, NodeSet, Scanner, node_order};
 
 /// The named arrays of a file.
 pub(super) trait Container {
@@ -64,9 +64,9 @@ struct Reader<'a> {
     is_in_space: bool,
 }
 
-pub(super) fn parse(scanner: &Scanner, files: &Files) -> Result<Listing> {
+pub(super) fn parse(scanner: &Scanner) -> Result<Listing> {
     let model = if scanner.rest().starts_with(HDF5_SIGNATURE) {
-        read_hdf5(scanner.rest(), files)
+        read_hdf5(scanner.rest())
     } else {
         read(&Netcdf::new(scanner.clone())?)
     };
@@ -74,18 +74,12 @@ pub(super) fn parse(scanner: &Scanner, files: &Files) -> Result<Listing> {
 }
 
 #[cfg(feature = "hdf5")]
-fn read_hdf5(bytes: &[u8], files: &Files) -> Result<Model> {
-    use super::hdf::HdfFile;
-    if let Some(path) = files.path().filter(|path| path.is_file()) {
-        return read(&HdfFile::open(&path)?);
-    }
-    let copy = tempfile::NamedTempFile::new().and_then(|copy| std::fs::write(&copy, bytes).map(|()| copy));
-    let copy = copy.map_err(|error| Error::Input(format!("HDF5 needs a temporary copy ({error}); give a file")))?;
-    read(&HdfFile::open(copy.path())?)
+fn read_hdf5(bytes: &[u8]) -> Result<Model> {
+    read(&super::hdf::HdfFile::in_memory(bytes)?)
 }
 
 #[cfg(not(feature = "hdf5"))]
-fn read_hdf5(_: &[u8], _: &Files) -> Result<Model> {
+fn read_hdf5(_: &[u8]) -> Result<Model> {
     Err(Error::Input("this is an HDF5 file; build Halogrid with the feature `hdf5`".into()))
 }
 
