@@ -35,6 +35,12 @@ pub(crate) fn projections(gauge: &Gauge, device: Device) -> Result<Projections> 
     gauge.set_up(&device, |potentials, is_singular| potential_solver(&solver, potentials, is_singular))
 }
 
+/// The same, or `None` if the source has a true part on the potentials.
+pub(crate) fn balanced_projections(gauge: &Gauge, device: Device) -> Result<Option<Projections>> {
+    let solver = Solver::new().on(device.clone());
+    gauge.set_up_if_balanced(&device, |potentials, is_singular| potential_solver(&solver, potentials, is_singular))
+}
+
 fn potential_solver(solver: &Solver, system: &System, is_singular: bool) -> Result<PotentialSolver> {
     if is_singular {
         let mut potentials = Semidefinite::new(solver, &system.as_system())?;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use halogrid_comm::{Error, Result};
 use halogrid_gpu::{Argument, Arguments};
+use rayon::prelude::*;
 
 use crate::backend::{Buffer, Memory};
 use crate::cpu::blocks::{Block, join};
@@ -71,9 +72,15 @@ impl Csr {
         rows: impl IntoIterator<Item = R>,
         column_count: usize,
     ) -> Result<Self> {
-        let mut block = Block::default();
-        rows.into_iter().for_each(|row| block.push_row(row));
-        join(vec![block], column_count)
+        join(vec![Block::of_rows(rows)], column_count)
+    }
+
+    /// The same from consecutive runs of rows, each of which a thread goes through.
+    pub fn from_runs<R: IntoIterator<Item = (u32, f64)>>(
+        runs: impl ParallelIterator<Item: IntoIterator<Item = R>>,
+        column_count: usize,
+    ) -> Result<Self> {
+        join(runs.map(Block::of_rows).collect(), column_count)
     }
 
     #[inline]

@@ -173,6 +173,9 @@ impl Mesh {
                 let [a, b, c, d] = [a, b, c, d].map(|vertex| Vector3::from(self.points()[vertex as usize]));
                 (b - a).cross(&(c - a)).dot(&(d - a)) / 6.0
             }
+            (&[a, b, c, d, e, f, g, h], Shape::Hexahedron, None) => {
+                hexahedron_volume([a, b, c, d, e, f, g, h].map(|vertex| self.points()[vertex as usize].into()))
+            }
             _ => measure(self.geometry(cell)),
         };
         let regions =
@@ -248,6 +251,15 @@ impl Mesh {
         let balance = largest as f64 * parts as f64 / self.cell_count() as f64;
         Ok(Partition { parts, smallest, largest, balance, cut: cut << ((dimension - 1) * later) })
     }
+}
+
+/// That of the trilinear map: Grandy, "Efficient computation of volume of hexahedral cells", UCRL-ID-128886 (1997).
+fn hexahedron_volume([a, b, c, d, e, f, g, h]: [Vector3<f64>; 8]) -> f64 {
+    let triple = |u: Vector3<f64>, v: Vector3<f64>, w: Vector3<f64>| u.dot(&v.cross(&w));
+    let sum = triple((g - b) + (h - a), g - d, c - a)
+        + triple(h - a, (g - d) + (f - a), g - e)
+        + triple(g - b, f - a, (g - e) + (c - a));
+    sum / 12.0
 }
 
 /// The named groups and the other tags, ordered by tag.

@@ -9,7 +9,7 @@ use crate::gauge::projections;
 use crate::{Norm, Result, Vector};
 
 /// Sources that change in time are judged again when the part that is left out has grown by this factor.
-const GROWTH: f64 = 2.0;
+pub(super) const GROWTH: f64 = 2.0;
 
 #[derive(Default)]
 pub(super) struct Gauges {

@@ -11,7 +11,7 @@ use halogrid_discretization::State;
 use halogrid_linalg::{self as linalg, BlockOperator, MatrixFree, Operator, Outcome, Precondition, Solve, Stop};
 
 use super::blocks::{Jacobian, operator};
-use super::linear::RESTART;
+use super::linear::{Linear, RESTART};
 use super::newton::{FIELD_ERROR, LOOSEST, Newton, TIGHTEST, TOLERABLE_ERROR};
 use super::null::NullSpace;
 use super::scaling::{Scaled, Scaling};
@@ -83,12 +83,9 @@ impl Harmonic {
         let (start, assembler, comm) = (Instant::now(), newton.assembler().clone(), newton.comm().clone());
         let real = assembler.essential_values(0.0)?;
         let (mut u, mut first, mut error) = ([real, assembler.imaginary_values()?], None, f64::INFINITY);
-        let imaginary_load = assembler.imaginary_load()?;
-        if imaginary_load.is_some() {
-            newton.linear.gauges.judge(&assembler, 1.0)?;
-        }
+        let loads = self.further_loads(newton, &u[0])?;
         for pass in 0..=MOST_PASSES {
-            let mut residual = self.residual(newton, &u, imaginary_load.as_ref(), pass == 0)?;
+            let mut residual = self.residual(newton, &u, &loads, pass == 0)?;
             let size = residual.norm(Norm::L2, &comm)?;
             ensure_input!(size.is_finite(), "the residual is not finite; look for a division by zero in the form");
             let left = if size == 0.0 { 0.0 } else { size / *first.get_or_insert(size) };
@@ -130,20 +127,36 @@ impl Harmonic {
         )))
     }
 
+    /// What each part of the residual has beside the form's own: the imaginary load, and less the leaks of the sources.
+    fn further_loads(&self, newton: &mut Newton, real: &Vector) -> Result<[Option<Vector>; 2]> {
+        let Linear { assembler, leaks, gauges, .. } = &mut newton.linear;
+        let state = State { factors: [1.0, self.omega], ..State::steady(real) };
+        let first = leaks.at(assembler, state)?.map(|leak| leak.rounded(-1.0)).transpose()?;
+        let mut second = assembler.imaginary_load()?;
+        if let Some(load) = &mut second {
+            gauges.judge(assembler, 1.0)?;
+            load.axpby(-1.0, &leaks.of_load(assembler, State { time: 1.0, ..state }, load)?, 1.0)?;
+        }
+        Ok([first, second])
+    }
+
     /// Both parts, scaled and without what no solution can take away. That is judged in the `first` one.
     fn residual(
         &self,
         newton: &mut Newton,
         [real, imag]: &[Vector; 2],
-        imaginary_load: Option<&Vector>,
+        loads: &[Option<Vector>; 2],
         is_first: bool,
     ) -> Result<Vector> {
         let (assembler, rate) = (newton.assembler().clone(), imag.rounded(-self.omega)?);
         let state = State { rate: Some(&rate), ..State::steady(real) };
         let mut second = assembler.product(state, imag)?;
         second.axpby(1.0, &assembler.product(State { factors: [0.0, self.omega], ..state }, real)?, 1.0)?;
-        imaginary_load.map_or(Ok(()), |load| second.axpby(1.0, load, 1.0))?;
-        let mut parts = [assembler.residual(state)?.weighed(assembler.mask())?, second.weighed(assembler.mask())?];
+        let mut parts = [assembler.residual(state)?, second];
+        for (part, load) in parts.iter_mut().zip(loads) {
+            load.iter().try_for_each(|load| part.axpby(1.0, load, 1.0))?;
+            *part = part.weighed(assembler.mask())?;
+        }
         if is_first {
             newton.linear.gauges.left_out(&assembler, 0.0, &parts[0])?;
         }

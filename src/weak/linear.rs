@@ -17,6 +17,7 @@ use super::blocks::{Jacobian, operator};
 use super::contrast::{EXTREME_CONTRAST, conserving, is_diffusion, levels, unresolved, weakly_held};
 use super::gauge::Gauges;
 use super::joined::joined;
+use super::leaks::Leaks;
 use super::null::NullSpace;
 use super::scaling::{Scaled, Scaling};
 use crate::{Cause, Error, Method, Norm, Preconditioner, Result, Tolerance, Vector};
@@ -58,6 +59,7 @@ pub(super) struct Linear {
     pub(super) is_outdated: bool,
     pub(super) null: NullSpace,
     pub(super) gauges: Gauges,
+    pub(super) leaks: Leaks,
     /// For the present blocks, from the first solve with them.
     engine: Option<linalg::Setup>,
     inverse: Option<Reusable>,
@@ -111,6 +113,7 @@ impl Linear {
             is_outdated: false,
             null: NullSpace::default(),
             gauges: Gauges::default(),
+            leaks: Leaks::default(),
             engine: None,
             inverse: None,
             scaling: None,

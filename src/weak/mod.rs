@@ -8,6 +8,7 @@ mod gauge;
 mod harmonic;
 mod inverse;
 mod joined;
+mod leaks;
 mod linear;
 mod modes;
 mod newton;

@@ -83,7 +83,7 @@ fn an_hdf5_file_with_a_wild_address_or_length_is_read_or_refused() {
             bytes[start..start + 8].copy_from_slice(&u64::to_le_bytes(wild));
             std::fs::write(&h5, bytes).unwrap();
             if let Err(error) = Mesh::read(&Comm::alone(), &xdmf) {
-                assert_eq!(error.status(), 2, "{wild} at {start}: {error}");
+                assert!(matches!(error, halogrid::Error::Input(_)), "{wild} at {start}: {error}");
                 refused += 1;
             }
         }

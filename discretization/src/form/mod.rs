@@ -27,6 +27,7 @@ pub use self::condense::Condensed;
 use self::facet::{FacetTerm, FacetTerms};
 pub use self::floating::Floating;
 pub(crate) use self::flow::{FlowTest, Functional, TestsByCell};
+pub(crate) use self::gauge::small_ratio;
 pub use self::gauge::{Gauge, PotentialSolver, Projections};
 pub use self::hybrid::Hybrid;
 use self::kernel::Kernel;

@@ -1,6 +1,10 @@
 //! What is given of the fields as functions of space and time: their essential and their initial values.
 
-use halogrid_cell::arrays::tabulate;
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use halogrid_cell::arrays::{GRAIN, tabulate};
 use halogrid_comm::Result;
 use halogrid_linalg::Vector;
 use halogrid_linalg::backend::Memory;
@@ -15,7 +19,7 @@ use crate::coefficient::Expected;
 use crate::element::Family;
 use crate::formula::TIME;
 use crate::formula::graph::{Graph, Id, Node};
-use crate::{Coefficient, Expression, Field};
+use crate::{Coefficient, Expression, Field, Space};
 
 /// The value of one copy of a field.
 pub(super) struct Given {
@@ -111,29 +115,29 @@ impl Assembler {
         }
         language.move_to(0.0)?;
         let (mut values, (materials, present)) =
-            (vec![0.0; self.layout().owned_len()], language.form.cell_materials()?);
+            (tabulate(self.layout().owned_len(), |_| 0.0), language.form.cell_materials()?);
         for (name, expression) in &language.form.initial {
-            let mut known = Vec::<(Given, Field)>::new();
+            // For each component, which of the distinct values each material has.
+            let (mut known, mut choices) = (Vec::<(Given, Field)>::new(), BTreeMap::<_, BTreeMap<_, _>>::new());
             for &material in &present {
                 let all = language.given(name, expression, Some(material));
                 for given in all.map_err(|error| language.in_material(material, error))? {
-                    let (space, restriction) =
-                        (&language.form.fields[given.field].space, &self.restrictions[given.field]);
-                    let (start, copies) = (restriction.range.start + given.copy, restriction.cells.copies);
                     let index = known.iter().position(|(own, _)| own.is_same(&given)).unwrap_or(known.len());
+                    choices.entry((given.field, given.copy)).or_default().insert(material as u32, index);
                     if index == known.len() {
-                        let field = space.interpolate(given.coefficient(language, 0.0))?;
+                        let field =
+                            language.form.fields[given.field].space.interpolate(given.coefficient(language, 0.0))?;
                         known.push((given, field));
                     }
-                    let own = known[index].1.values();
-                    for cell in (0..materials.len()).filter(|&cell| materials[cell] as usize == material) {
-                        for slot in
-                            space.cell(cell).slots.iter().map(|&slot| slot as usize).filter(|&slot| slot < own.len())
-                        {
-                            values[start + slot * copies] = own[slot];
-                        }
-                    }
                 }
+            }
+            for ((field, copy), choices) in choices {
+                let (last, restriction) =
+                    (last_materials(&language.form.fields[field].space, &materials), &self.restrictions[field]);
+                let nodes = values[restriction.range.clone()].par_chunks_mut(restriction.cells.copies).zip(last);
+                nodes.enumerate().for_each(|(slot, (node, material))| {
+                    node[copy] = known[choices[&material.into_inner()]].1.values()[slot];
+                });
             }
         }
         self.without_gaps(values)
@@ -259,4 +263,17 @@ impl Assembler {
         let nodes = values[restriction.range.clone()].par_chunks_mut(restriction.cells.copies);
         nodes.zip(own).with_min_len(4096).for_each(|(node, value)| node[copy] = *value);
     }
+}
+
+/// For each owned unknown, the last of the `materials` of the local cells around it.
+fn last_materials(space: &Space, materials: &[u32]) -> Vec<AtomicU32> {
+    let last = tabulate(space.layout().owned_len(), |_| AtomicU32::new(0));
+    materials.par_iter().enumerate().with_min_len(GRAIN).for_each(|(cell, &material)| {
+        for last in space.slots_of(cell).iter().filter_map(|&slot| last.get(slot as usize)) {
+            if last.load(Relaxed) < material {
+                last.fetch_max(material, Relaxed);
+            }
+        }
+    });
+    last
 }

@@ -1,27 +1,92 @@
-//! The gauge of a field in H(curl) or H(div) whose equations have only its derivative in some cells.
+//! The gauge of a field in H(curl) or H(div) whose mass is zero or small in some cells.
 
+use halogrid_cell::arrays::tabulate;
 use halogrid_comm::Result;
 use halogrid_linalg::backend::Memory;
 
 use super::cells::Points;
+use super::incidence::CellVector;
 use super::integrand::Integrand;
+use super::kernel::{Kernel, Measure};
+use super::preconditioner::mean_diagonal;
 use super::sampled::is_known;
 use super::{Assembler, Language, State, Subdomain};
+use crate::element::{Family, Operator};
+use crate::form::small_ratio;
 use crate::formula::TIME;
 use crate::formula::graph::{Graph, Id, Node};
 use crate::formula::input::{Input, Jet};
-use crate::{Coefficient, Form, Gauge};
+use crate::{Coefficient, Form, Gauge, Space};
 
 /// The error of a load on a surface is bounded by the difference between rules of so many more degrees than the form's.
 const MORE_DEGREES: [usize; 2] = [2, 4];
 
 impl Assembler {
-    /// That of a field with its sources at `time`, or `None` if there are no such cells. Collective.
+    /// That of a field with its sources at `time`, or `None` if all cells have a mass. Collective.
     pub fn gauge(&self, field: usize, time: f64) -> Result<Option<Gauge>> {
-        let structure = &self.structure.fields[field];
-        if !structure.has_potentials || !structure.has_stiffness || self.cells.mesh.dimension() == 1 {
+        if !self.has_kernel(field) {
             return Ok(None);
         }
+        self.gauge_in(field, time, |integrand| self.massless_cells(integrand, field))
+    }
+
+    /// The same for the cells whose mass is zero or small at a `state`, or `None` if it is small in none. Collective.
+    pub fn small_mass_gauge(&self, field: usize, state: State) -> Result<Option<Gauge>> {
+        if !self.has_kernel(field) || !self.structure.fields[field].has_mass {
+            return Ok(None);
+        }
+        let (ratios, mut has_source) = (self.mass_ratios(field, state)?, vec![false; self.cells.places.len()]);
+        for integrand in self.integrands.iter().filter(|own| !own.is_on_facets()) {
+            let (graph, components) = source_nodes(&self.language, integrand, field);
+            if components.iter().any(|&component| !graph.is_zero(component)) {
+                integrand.sides.iter().for_each(|side| has_source[side.cell as usize] = true);
+            }
+        }
+        let limit = small_ratio(&self.language.form.fields[field].space, |cell| has_source[cell])?;
+        let has_small = ratios.iter().any(|&ratio| 0.0 < ratio && ratio < limit);
+        if !self.layout().comm().all_reduce(has_small, |a, b| a || b)? {
+            return Ok(None);
+        }
+        self.gauge_in(field, state.time, |integrand| {
+            Ok(integrand.sides.iter().map(|side| side.cell as usize).filter(|&cell| ratios[cell] < limit).collect())
+        })
+    }
+
+    /// Whether a field's stiffness vanishes on the gradients or the curls.
+    fn has_kernel(&self, field: usize) -> bool {
+        let structure = &self.structure.fields[field];
+        structure.has_potentials && structure.has_stiffness && self.cells.mesh.dimension() > 1
+    }
+
+    /// The size of a field's mass over that of its stiffness, in the middle of each owned cell.
+    fn mass_ratios(&self, field: usize, state: State) -> Result<Vec<f64>> {
+        let (mesh, places, mut parts) = (&self.cells.mesh, &self.cells.places, Vec::new());
+        for integrand in self.integrands.iter().filter(|own| !own.is_on_facets()) {
+            let mut graph = integrand.graph.clone();
+            let [mass, stiffness] = [Operator::Value, Operator::Derivative].map(|operator| {
+                let own = integrand.block(field, field).filter(|own| [own.0.operator, own.1.operator] == [operator; 2]);
+                mean_diagonal(&mut graph, own)
+            });
+            let kernel =
+                Kernel::of_values((&self.language, &integrand.expression), graph, &[mass, stiffness], Measure::None)?;
+            parts.push((kernel, self.cells.batches(&integrand.sides, Points::Nodes(Family::L2, 1))?));
+        }
+        let CellVector { layout, values } =
+            self.at_nodes(&parts, &Space::l2(mesh, 1)?, 2, &self.gather(state, None)?)?;
+        let values = values.into_vec()?;
+        Ok(tabulate(places.len(), |cell| {
+            let [mass, stiffness] = [0, 1].map(|copy| values[layout.start(mesh.shape(cell), places[cell], copy)]);
+            (mass / stiffness).abs()
+        }))
+    }
+
+    /// The gauge in the cells that are `chosen` of each integrand.
+    fn gauge_in(
+        &self,
+        field: usize,
+        time: f64,
+        chosen: impl Fn(&Integrand) -> Result<Vec<usize>>,
+    ) -> Result<Option<Gauge>> {
         self.language.move_to(time)?;
         let (mut held, mut sources) = (Vec::new(), vec![Coefficient::from(0.0)]);
         let mut piece_of = vec![0; self.cells.places.len()];
@@ -31,8 +96,7 @@ impl Assembler {
             } else if !integrand.is_on_facets()
                 && let Some(source) = source(&self.language, integrand, field, time)
             {
-                let cells = self.massless_cells(integrand, field)?;
-                cells.into_iter().for_each(|cell| piece_of[cell] = sources.len() as u32);
+                chosen(integrand)?.into_iter().for_each(|cell| piece_of[cell] = sources.len() as u32);
                 sources.push(source);
             }
         }
@@ -107,8 +171,14 @@ fn masses(integrand: &Integrand, field: usize) -> impl Iterator<Item = (Jet, Id)
     entries.filter(move |own| is_value(own.0, field) || is_value(own.1, field)).map(|(test, _, entry)| (test, entry))
 }
 
-/// The factor of the values of a field's test functions where all fields are zero, if it is known then.
+/// The source of a field, if it is known without a solution.
 fn source(language: &Language, integrand: &Integrand, field: usize, time: f64) -> Option<Coefficient<'static>> {
+    let (graph, components) = source_nodes(language, integrand, field);
+    is_known(&graph, &components).then(|| language.coefficient(&graph, &components, Some(time)))
+}
+
+/// The factor of the values of a field's test functions where all fields are zero.
+fn source_nodes(language: &Language, integrand: &Integrand, field: usize) -> (Graph, [Id; 3]) {
     let mut graph = integrand.graph.clone();
     let mut components = [graph.number(0.0); 3];
     for (test, &flux) in integrand.fluxes.iter().filter(|(test, _)| is_value(**test, field)) {
@@ -116,5 +186,5 @@ fn source(language: &Language, integrand: &Integrand, field: usize, time: f64) -
         let flux = graph.substituted(&[flux], zero)[0];
         components[usize::from(test.component)] = language.revolved(&mut graph, flux);
     }
-    is_known(&graph, &components).then(|| language.coefficient(&graph, &components, Some(time)))
+    (graph, components)
 }

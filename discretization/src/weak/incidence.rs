@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
-use halogrid_cell::arrays::tabulate;
+use halogrid_cell::arrays::{GRAIN, tabulate};
 use halogrid_comm::Result;
 use halogrid_linalg::backend::{Memory, Order, SparseOps, VectorOps};
 use halogrid_linalg::{Csr, Device, Vector, checked_entries};
@@ -47,12 +47,14 @@ impl Incidence {
         let local = if space.orientations().is_empty() {
             selection(&cells.device, &cell_slots(space, cells, &layout), slots)?
         } else {
-            let rows = cells.by_shape.iter().flatten().map(|&cell| space.cell(cell as usize)).flat_map(|dofs| {
+            let rows = |cell: &u32| {
+                let dofs = space.cell(*cell as usize);
                 let terms = move |dof| dofs.transformation(dof).coefficient.iter();
                 (0..dofs.slots.len())
                     .map(move |dof| terms(dof).map(move |&(other, factor)| (dofs.slots[other], factor)))
-            });
-            Csr::from_rows(rows, slots)?.upload(&cells.device)?
+            };
+            let runs = cells.by_shape.par_iter().flat_map(|own| own.par_chunks(GRAIN));
+            Csr::from_runs(runs.map(|run| run.iter().flat_map(rows)), slots)?.upload(&cells.device)?
         };
         Ok(Self { space: space.clone(), cells: layout, local, transposed: OnceCell::new() })
     }

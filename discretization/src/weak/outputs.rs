@@ -1,10 +1,11 @@
 //! Fields that follow from a solution: as they are in each cell, or *smooth*, which is averaged at the nodes of each
 //! material.
 
-use halogrid_cell::arrays::tabulate;
+use halogrid_cell::arrays::{concatenate, tabulate};
 use halogrid_comm::Result;
 use halogrid_linalg::Vector;
 use halogrid_linalg::backend::Memory;
+use rayon::prelude::*;
 
 use super::assembler::Gathered;
 use super::cells::{CellLayout, Points};
@@ -145,7 +146,7 @@ impl Assembler {
     }
 
     /// The cell vector of the `count` values that some parts give at the nodes of a space.
-    fn at_nodes(&self, parts: &Parts, space: &Space, count: usize, at: &Gathered) -> Result<CellVector> {
+    pub(super) fn at_nodes(&self, parts: &Parts, space: &Space, count: usize, at: &Gathered) -> Result<CellVector> {
         let layout = CellLayout::new(&self.cells.by_shape, space.family(), space.order(), count);
         let (mut values, pattern): (Vector, _) = (self.device().zeros(layout.len)?, &Pattern::column(count));
         for (kernel, batch) in batches(parts) {
@@ -187,11 +188,13 @@ impl Assembler {
                 self.at_nodes(&output.parts, &output.space, output.components(), &at)?;
             let values = values.into_vec()?;
             let component = |copy| {
-                let of_cell = |(cell, &place): (usize, &u32)| {
-                    let shape = self.cells.mesh.shape(cell);
-                    &values[layout.start(shape, place, copy)..][..layout.functions[shape as usize]]
+                let (mesh, places) = (&self.cells.mesh, &self.cells.places);
+                let of_cell = |cell: usize| {
+                    let shape = mesh.shape(cell);
+                    &values[layout.start(shape, places[cell], copy)..][..layout.functions[shape as usize]]
                 };
-                Field::new(&output.space, self.cells.places.iter().enumerate().flat_map(of_cell).copied().collect())
+                let runs = output.space.runs().map(|cells| Vec::from_iter(cells.flat_map(of_cell).copied()));
+                Field::new(&output.space, concatenate(&runs.collect::<Vec<_>>()))
             };
             outputs.extend(output.named((0..layout.copies).map(component).collect::<Result<_>>()?));
         }

@@ -46,6 +46,12 @@ impl<C> Block<C> {
 }
 
 impl Block {
+    pub(crate) fn of_rows<R: IntoIterator<Item = (u32, f64)>>(rows: impl IntoIterator<Item = R>) -> Self {
+        let mut block = Self::default();
+        rows.into_iter().for_each(|row| block.push_row(row));
+        block
+    }
+
     /// Appends a row with distinct columns, in their ascending order, and clears `entries`.
     #[inline]
     pub(crate) fn push_sorted(&mut self, entries: &mut Vec<(u32, f64)>) {

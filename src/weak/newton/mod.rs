@@ -316,11 +316,16 @@ impl Newton {
             self.ensure_finite(&image, "the Jacobian at the start")?;
             now.residual.weigh(1.0, assembler.mask(), &image, 1.0)?;
         }
-        if let Some(mut part) = self.linear.gauges.left_out(&assembler, equation.time, &now.residual)? {
-            now.residual.axpby(-1.0, &part, 1.0)?;
+        let mut leave_out = |part: Option<Vector>, residual: &mut Vector| {
+            let Some(mut part) = part else { return Ok(()) };
+            residual.axpby(-1.0, &part, 1.0)?;
             offset.iter().try_for_each(|offset| part.axpby(1.0, offset, 1.0))?;
             offset = Some(part);
-        }
+            Ok::<_, Error>(())
+        };
+        let Linear { leaks, gauges, .. } = &mut self.linear;
+        leave_out(leaks.at(&assembler, equation.state(start, now.rate.as_ref()))?, &mut now.residual)?;
+        leave_out(gauges.left_out(&assembler, equation.time, &now.residual)?, &mut now.residual)?;
         let (first, floors) = (now.residual.try_clone()?, ranges(&assembler, start)?);
         Ok((Progress { equation, now, offset, first, floors, norms: vec![1.0] }, has_jump.then_some(jump)))
     }

@@ -134,6 +134,9 @@ impl Builder<'_> {
     /// Adds the members that a cell's owned unknowns give, each with the global id of its star.
     fn add_members(&self, cell: usize, work: &mut Work, members: &mut Vec<(u64, Member)>) -> Result<()> {
         let (space, mesh) = (self.integrals.space, self.integrals.space.mesh());
+        if !mesh.has_hanging_nodes() && !space.slots_of(cell).iter().any(|&slot| self.has_star[slot as usize]) {
+            return Ok(());
+        }
         let needs_stiffness = self.face_ids.is_some() || !self.integrals.robin.terms().is_empty();
         let (first, owned) = (members.len(), space.layout().owned_len());
         for (dof, &slot) in space.cell(cell).slots.iter().enumerate().filter(|&(_, &slot)| (slot as usize) < owned) {

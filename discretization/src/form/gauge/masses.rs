@@ -4,6 +4,7 @@ use halogrid_cell::arrays::{GRAIN, concatenate, tabulate};
 use halogrid_comm::Result;
 use rayon::prelude::*;
 
+use crate::Space;
 use crate::element::Operator;
 use crate::form::cell::{Integrals, Work};
 use crate::geometry::{CellMap, Vector};
@@ -66,7 +67,7 @@ pub(super) fn levels(integrals: &Integrals) -> Result<Vec<Level>> {
 
 /// The mass of each local cell, or `None` where it is not small. Collective.
 fn small_masses(integrals: &Integrals) -> Result<Vec<Option<f64>>> {
-    let limit = SMALL / squared_diameter(integrals)?;
+    let limit = small_ratio(integrals.space, |cell| integrals.sources.iter().any(|source| !source.is_zero_in(cell)))?;
     let parts = in_order(runs(integrals.space.mesh().cells().slots(), RUN).map(|cells| {
         let (mut work, mut masses) = (Work::default(), Vec::<Option<f64>>::with_capacity(cells.len()));
         for cell in cells {
@@ -111,9 +112,10 @@ fn largest(integrals: &Integrals, operator: Operator, cell: usize, work: &mut Wo
     Ok(sum)
 }
 
-/// The squared diagonal of the box around the cells with a source, or else around the mesh. Collective.
-fn squared_diameter(integrals: &Integrals) -> Result<f64> {
-    let mesh = integrals.space.mesh();
+/// The mass over the stiffness below which it is small. The length ℓ is the diagonal of the box around the owned cells
+/// with a source, or else around the mesh. Collective.
+pub(crate) fn small_ratio(space: &Space, has_source: impl Fn(usize) -> bool + Sync) -> Result<f64> {
+    let mesh = space.mesh();
     let empty = [Vector::repeat(f64::MAX), Vector::repeat(f64::MIN)];
     let joined = |a: [Vector; 2], b: [Vector; 2]| [a[0].inf(&b[0]), a[1].sup(&b[1])];
     let around = |is_chosen: &(dyn Fn(usize) -> bool + Sync)| -> Result<Option<f64>> {
@@ -124,13 +126,14 @@ fn squared_diameter(integrals: &Integrals) -> Result<f64> {
             }
             bounds
         };
-        let own = integrals.space.runs().map(of_run).reduce(|| empty, joined).map(<[f64; 3]>::from);
+        let own = space.runs().map(of_run).reduce(|| empty, joined).map(<[f64; 3]>::from);
         let all = mesh.comm().all_reduce(own, |a, b| joined(a.map(Into::into), b.map(Into::into)).map(Into::into))?;
         let [low, high] = all.map(Vector::from);
         Ok((low.x <= high.x).then(|| (high - low).norm_squared()))
     };
-    match around(&|cell| integrals.sources.iter().any(|source| !source.is_zero_in(cell)))? {
-        Some(squared) => Ok(squared),
-        None => Ok(around(&|_| true)?.unwrap_or(1.0)),
-    }
+    let squared = match around(&has_source)? {
+        Some(squared) => squared,
+        None => around(&|_| true)?.unwrap_or(1.0),
+    };
+    Ok(SMALL / squared)
 }

@@ -22,10 +22,11 @@ mod source;
 use std::sync::Arc;
 
 use halogrid_comm::{Error, Result};
-use halogrid_linalg::{Device, Vector};
+use halogrid_linalg::{Device, Norm, Vector};
 use halogrid_mesh::Boundary;
 
 use self::kernel::Kernel;
+pub(crate) use self::masses::small_ratio;
 use self::masses::{Level, Weight, levels};
 pub use self::projection::PotentialSolver;
 use self::projection::Projection;
@@ -87,8 +88,8 @@ impl Gauge {
         Ok((assembled, Some(Self { kernels, source })))
     }
 
-    /// For the sources and the essential boundaries of `form`, where some local cells have no mass and the others enough.
-    /// A mass also acts on the `held` boundaries. `surface` is a further load with bounds on its errors. Collective.
+    /// For the sources and the essential boundaries of `form`, where some local cells count as having no mass. A mass
+    /// also acts on the `held` boundaries. A further `load` comes with bounds on its `errors`. Collective.
     pub(crate) fn without_mass(
         form: &Form,
         is_massless: impl Iterator<Item = bool>,
@@ -125,6 +126,25 @@ impl Gauge {
             levels.push((projection, part));
         }
         Ok(Projections { levels })
+    }
+
+    /// The same, or `None` if the source has any true part in a kernel. Collective.
+    pub fn set_up_if_balanced(
+        &self,
+        device: &Device,
+        solver: impl Fn(&System, bool) -> Result<PotentialSolver>,
+    ) -> Result<Option<Projections>> {
+        let mut levels = Vec::new();
+        for kernel in &self.kernels {
+            let mut projection =
+                Projection::new(kernel, device, solver(&kernel.system, kernel.has_singular_system())?)?;
+            let part = projection.true_part(&self.source)?;
+            if part.norm(Norm::Max, kernel.space.comm())? > 0.0 {
+                return Ok(None);
+            }
+            levels.push((projection, part));
+        }
+        Ok(Some(Projections { levels }))
     }
 
     /// Refuses a source whose true `part` in a kernel without mass is not negligible. `load` is W times it.
