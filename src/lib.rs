@@ -58,8 +58,8 @@ pub use halogrid_comm::{
 };
 pub use halogrid_discretization::{
     AsSystem, Bounds, Cell, CellMatrix, CellSystem, Coefficient, Condensed, Derivative, Estimate, Expression, Field,
-    Floating, Form, Formula, GridField, GridSystem, Hybrid, Interval, LookupTable, Monitor, Point, Solvable, Space,
-    Stencil, Surface, System, WeakForm, are_inside,
+    FilmFlow, Floating, Form, Formula, GridField, GridSystem, Hybrid, Interval, LookupTable, Monitor, Point, Solvable,
+    Space, Stencil, Surface, System, WeakForm, are_inside,
 };
 pub use halogrid_linalg::backend::Choice;
 pub use halogrid_linalg::{Arrays, Device, Index, Method, Norm, Ordering, Preconditioner, Tolerance, Vector};

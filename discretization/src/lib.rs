@@ -40,7 +40,9 @@ use halogrid_mesh::quadrature;
 pub use locate::are_inside;
 pub use space::Space;
 pub use system::{AsSystem, Knowledge, Levels, LinearSystem, Placement, Preparation, Solvable, System};
-pub use weak::{Assembler, Block, FieldStructure, Gradients, Loads, Monitor, PreconditionerForm, State, WeakForm};
+pub use weak::{
+    Assembler, Block, FieldStructure, FilmFlow, Gradients, Loads, Monitor, PreconditionerForm, State, WeakForm,
+};
 
 /// The sources of all kernels of this crate, in all their variants.
 pub fn kernel_sources() -> Vec<String> {

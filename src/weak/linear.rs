@@ -266,7 +266,8 @@ impl Linear {
         let mut error = levels.try_clone()?;
         for reduction in [ROUGH, DEEPEST, DEEPEST, DEEPEST] {
             let image = assembler.product(state, &error)?.weighed(assembler.mask())?;
-            error.axpby(-1.0, &self.solve(state, &image, reduction)?, 1.0)?;
+            let Ok(correction) = recoverable(self.solve(state, &image, reduction))? else { break };
+            error.axpby(-1.0, &correction, 1.0)?;
             if error.weighed(&levels)?.norm(Norm::Max, assembler.layout().comm())? < 0.1 {
                 return Ok(true);
             }

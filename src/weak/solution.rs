@@ -6,7 +6,7 @@ use halogrid_discretization::{Assembler, State};
 use serde::Serialize;
 
 use super::newton::Newton;
-use crate::{Error, Estimate, Field, Monitor, Result, Vector};
+use crate::{Error, Estimate, Field, FilmFlow, Monitor, Result, Vector};
 
 /// The unknowns of a [`WeakForm`](crate::WeakForm) at one time, on their device. All ranks make the same calls.
 pub struct Solution {
@@ -110,14 +110,13 @@ impl Solution {
     /// exerts. The forces of the boundaries that [slide](crate::WeakForm::slide) follow. In a harmonic form they are
     /// the real parts.
     pub fn reactions(&self) -> Result<Vec<Vec<f64>>> {
-        self.together(|assembler, state| {
-            let Some((before, step)) = self.last_step(state) else {
-                return assembler.reactions(&assembler.residual(state)?);
-            };
-            let mut residual = assembler.residual(before)?;
-            residual.axpby(1.0, &assembler.product(before, step)?, 1.0)?;
-            assembler.reactions(&residual)
-        })
+        self.together(|assembler, state| assembler.reactions(state, self.last_step(state)))
+    }
+
+    /// The flows through the boundaries on which a term h (u − u∞) all but fixes a scalar. A monitor of such a term
+    /// would measure round-off.
+    pub fn film_flows(&self) -> Result<Vec<FilmFlow>> {
+        self.together(|assembler, state| assembler.film_flows(state, self.last_step(state)))
     }
 
     /// For each call of [`WeakForm::interfaces`](crate::WeakForm::interfaces), the flow across each of its surfaces.

@@ -22,6 +22,7 @@ use super::kernel::{Entries, Kernel};
 use super::measure::Measurement;
 use super::outputs::Outputs;
 use super::pass::{Destination, Pattern, Target};
+use super::reactions::{Films, LeftOut};
 use super::restriction::Restriction;
 use super::sources::RoughSource;
 use super::structure::{FieldStructure, Structure};
@@ -59,6 +60,7 @@ pub struct Assembler {
     pub(super) outputs: Outputs,
     /// From their first use.
     pub(super) interfaces: Vec<OnceCell<Flows>>,
+    pub(super) films: OnceCell<Vec<Films>>,
     /// For each field, its preconditioner's forms and spaces from their first use.
     pub(super) preconditioner_forms: Vec<[OnceCell<Bilinear>; 5]>,
     pub(super) hierarchies: Vec<OnceCell<Hierarchy>>,
@@ -159,6 +161,7 @@ impl Assembler {
                 monitors: Vec::new(),
                 outputs: Outputs::default(),
                 interfaces: form.interfaces.iter().map(|_| OnceCell::new()).collect(),
+                films: OnceCell::new(),
                 preconditioner_forms: form.fields.iter().map(|_| Default::default()).collect(),
                 hierarchies: form.fields.iter().map(|_| OnceCell::new()).collect(),
             };
@@ -243,9 +246,13 @@ impl Assembler {
 
     /// The residual, also in the rows of fixed unknowns.
     pub fn residual(&self, state: State) -> Result<Vector> {
-        let mut residual =
-            self.loads(&self.residual, &self.gather(State { factors: [1.0, 0.0], ..state }, None)?, state.u)?;
-        self.add_rough_sources(state.time, &mut residual).map(|()| residual)
+        self.residual_without(state, &LeftOut::new())
+    }
+
+    pub(super) fn residual_without(&self, state: State, left_out: &LeftOut) -> Result<Vector> {
+        let at = self.gather(State { factors: [1.0, 0.0], ..state }, None)?;
+        let mut residual = self.loads(&self.residual, left_out, &at, state.u)?;
+        self.add_rough_sources(state.time, left_out, &mut residual).map(|()| residual)
     }
 
     /// A vector of the size that the residual would have if the parts of neighbouring cells did not cancel: each part
@@ -254,7 +261,7 @@ impl Assembler {
         let at = self.gather(State { factors: [1.0, 0.0], ..state }, None)?;
         let mut all = self.device().unset(self.layout.owned_len())?;
         for (field, restriction) in self.restrictions.iter().enumerate() {
-            let values = self.cell_loads(field, &self.residual[field], &at)?;
+            let values = self.cell_loads(field, &self.residual[field], &LeftOut::new(), &at)?;
             let own = restriction.scatter(&values.weighed(&Vector::random(self.device(), 0, values.len())?)?)?;
             all.copy_from(restriction.range.start, &own, 0..own.len())?;
         }
@@ -264,7 +271,11 @@ impl Assembler {
     /// The product of the Jacobian with `direction`, without its matrix. It has the rows and columns of fixed unknowns
     /// too.
     pub fn product(&self, state: State, direction: &Vector) -> Result<Vector> {
-        self.loads(&self.action, &self.gather(state, Some(direction))?, direction)
+        self.product_without(state, direction, &LeftOut::new())
+    }
+
+    pub(super) fn product_without(&self, state: State, direction: &Vector, left_out: &LeftOut) -> Result<Vector> {
+        self.loads(&self.action, left_out, &self.gather(state, Some(direction))?, direction)
     }
 
     /// The blocks of the Jacobian. One that never changes is assembled only once.
@@ -310,10 +321,10 @@ impl Assembler {
     }
 
     /// The vector that the kernels of each field give, plus the product of the contacts with `u`.
-    fn loads(&self, kernels: &[Kernels], at: &Gathered, u: &Vector) -> Result<Vector> {
+    fn loads(&self, kernels: &[Kernels], left_out: &LeftOut, at: &Gathered, u: &Vector) -> Result<Vector> {
         let mut all = self.device().unset(self.layout.owned_len())?;
         for (field, (kernels, restriction)) in kernels.iter().zip(&self.restrictions).enumerate() {
-            let mut own = restriction.scatter(&self.cell_loads(field, kernels, at)?)?;
+            let mut own = restriction.scatter(&self.cell_loads(field, kernels, left_out, at)?)?;
             if let Some(contact) = &self.contacts[field] {
                 own.axpby(1.0, &contact.times(self, at, u)?, 1.0)?;
             }
@@ -323,9 +334,9 @@ impl Assembler {
     }
 
     /// The cell vector that the kernels of one field give.
-    fn cell_loads(&self, field: usize, kernels: &Kernels, at: &Gathered) -> Result<Vector> {
+    fn cell_loads(&self, field: usize, kernels: &Kernels, left_out: &LeftOut, at: &Gathered) -> Result<Vector> {
         let mut values = self.device().zeros(self.restrictions[field].cells.len)?;
-        for (integrand, kernel) in kernels {
+        for (integrand, kernel) in kernels.iter().filter(|(integrand, _)| !left_out.contains(&(field, *integrand))) {
             self.add_loads(field, kernel, &self.integrands[*integrand].batches, at, &mut values)?;
         }
         Ok(values)

@@ -11,7 +11,6 @@ use halogrid_linalg::backend::Memory;
 use halogrid_mesh::Boundary;
 use rayon::prelude::*;
 
-use super::constraints::Tying;
 use super::integrand::Integrand;
 use super::sampled::is_known;
 use super::{Assembler, Language, State};
@@ -188,46 +187,6 @@ impl Assembler {
     pub fn has_moving_values(&self) -> bool {
         let moves = |node| matches!(node, Node::Variable(TIME) | Node::Input(_));
         self.conditions.iter().flat_map(|(_, given)| given).any(|given| given.graph.depends_on(&given.results, moves))
-    }
-
-    /// For each of the form's essential values in turn, the sum of a `residual` over the unknowns that it fixes: one
-    /// for each component of a field in H1, and none for any other. In elasticity it is the force of the support. The
-    /// forces of the boundaries that slide follow.
-    pub fn reactions(&self, residual: &Vector) -> Result<Vec<Vec<f64>>> {
-        let (residual, form) = (residual.download()?, &self.language.form);
-        let (mut is_counted, mut reactions) = (vec![false; residual.len()], Vec::new());
-        for (boundary, all) in self.conditions.iter().rev() {
-            let (unknown, range) = (&form.fields[all[0].field], &self.restrictions[all[0].field].range);
-            let (space, mut sums) = (&unknown.space, vec![0.0; unknown.copies]);
-            let slots = space.mesh().boundary_entities(boundary)?.into_iter().flat_map(|entity| space.slots_on(entity));
-            for (slot, _) in slots.flat_map(|slot| space.masters_or_itself(slot)) {
-                for (copy, row) in
-                    all.iter().map(|own| (own.copy, range.start + slot as usize * unknown.copies + own.copy))
-                {
-                    if row < range.end && !std::mem::replace(&mut is_counted[row], true) {
-                        sums[copy] += residual[row];
-                    }
-                }
-            }
-            reactions.push(if space.family() == Family::H1 { sums } else { Vec::new() });
-        }
-        reactions.reverse();
-
-        let mut of_ties = vec![Vec::new(); form.ties.len()];
-        for restriction in &self.restrictions {
-            let constraints = &restriction.constraints;
-            constraints.conditions.ties.iter().for_each(|&(tie, ..)| of_ties[tie] = vec![0.0; constraints.copies()]);
-            for slide in &constraints.slides {
-                let multiplier = residual[restriction.range.start + slide.place];
-                for (tie, force) in &slide.forces {
-                    of_ties[*tie].iter_mut().zip(force).for_each(|(sum, own)| *sum += multiplier * own);
-                }
-            }
-        }
-        reactions
-            .extend(of_ties.into_iter().zip(&form.ties).filter(|(_, tie)| tie.2 == Tying::Slide).map(|(sums, _)| sums));
-        let add = |a: Vec<f64>, b: Vec<f64>| a.iter().zip(b).map(|(a, b)| a + b).collect();
-        self.layout().comm().all_reduce(reactions, |a, b| a.into_iter().zip(b).map(|(a, b)| add(a, b)).collect())
     }
 
     /// The components of each field in a vector.

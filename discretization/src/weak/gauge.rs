@@ -1,22 +1,17 @@
 //! The gauge of a field in H(curl) or H(div) whose mass is zero or small in some cells.
 
-use halogrid_cell::arrays::tabulate;
 use halogrid_comm::Result;
 use halogrid_linalg::backend::Memory;
 
 use super::cells::Points;
-use super::incidence::CellVector;
 use super::integrand::Integrand;
-use super::kernel::{Kernel, Measure};
-use super::preconditioner::mean_diagonal;
 use super::sampled::is_known;
 use super::{Assembler, Language, State, Subdomain};
-use crate::element::{Family, Operator};
 use crate::form::small_ratio;
 use crate::formula::TIME;
 use crate::formula::graph::{Graph, Id, Node};
 use crate::formula::input::{Input, Jet};
-use crate::{Coefficient, Form, Gauge, Space};
+use crate::{Coefficient, Form, Gauge};
 
 /// The error of a load on a surface is bounded by the difference between rules of so many more degrees than the form's.
 const MORE_DEGREES: [usize; 2] = [2, 4];
@@ -35,7 +30,9 @@ impl Assembler {
         if !self.has_kernel(field) || !self.structure.fields[field].has_mass {
             return Ok(None);
         }
-        let (ratios, mut has_source) = (self.mass_ratios(field, state)?, vec![false; self.cells.places.len()]);
+        let sizes = self.mass_and_stiffness(field, &self.gather(state, None)?)?;
+        let ratios = Vec::from_iter(sizes.into_iter().map(|[mass, stiffness]| mass / stiffness));
+        let mut has_source = vec![false; self.cells.places.len()];
         for integrand in self.integrands.iter().filter(|own| !own.is_on_facets()) {
             let (graph, components) = source_nodes(&self.language, integrand, field);
             if components.iter().any(|&component| !graph.is_zero(component)) {
@@ -56,28 +53,6 @@ impl Assembler {
     fn has_kernel(&self, field: usize) -> bool {
         let structure = &self.structure.fields[field];
         structure.has_potentials && structure.has_stiffness && self.cells.mesh.dimension() > 1
-    }
-
-    /// The size of a field's mass over that of its stiffness, in the middle of each owned cell.
-    fn mass_ratios(&self, field: usize, state: State) -> Result<Vec<f64>> {
-        let (mesh, places, mut parts) = (&self.cells.mesh, &self.cells.places, Vec::new());
-        for integrand in self.integrands.iter().filter(|own| !own.is_on_facets()) {
-            let mut graph = integrand.graph.clone();
-            let [mass, stiffness] = [Operator::Value, Operator::Derivative].map(|operator| {
-                let own = integrand.block(field, field).filter(|own| [own.0.operator, own.1.operator] == [operator; 2]);
-                mean_diagonal(&mut graph, own)
-            });
-            let kernel =
-                Kernel::of_values((&self.language, &integrand.expression), graph, &[mass, stiffness], Measure::None)?;
-            parts.push((kernel, self.cells.batches(&integrand.sides, Points::Nodes(Family::L2, 1))?));
-        }
-        let CellVector { layout, values } =
-            self.at_nodes(&parts, &Space::l2(mesh, 1)?, 2, &self.gather(state, None)?)?;
-        let values = values.into_vec()?;
-        Ok(tabulate(places.len(), |cell| {
-            let [mass, stiffness] = [0, 1].map(|copy| values[layout.start(mesh.shape(cell), places[cell], copy)]);
-            (mass / stiffness).abs()
-        }))
     }
 
     /// The gauge in the cells that are `chosen` of each integrand.

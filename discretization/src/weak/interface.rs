@@ -15,14 +15,13 @@ use super::cells::{Batch, Points, Side};
 use super::integrand::Integrand;
 use super::kernel::{Entries, Kernel, Measure, add_product};
 use super::pass::{Destination, Pattern, Target};
-use super::preconditioner::mean_diagonal;
+use super::reactions::LeftOut;
 use super::{Assembler, State, Subdomain};
 use crate::element::{Family, Operator};
-use crate::formula::graph::Unary;
 use crate::formula::input::{Input, Jet};
 use crate::space::to_owners;
 use crate::stepping::Sums;
-use crate::{Coefficient, Expression, Form, Space, Surface};
+use crate::{Coefficient, Expression, Form, Surface};
 
 /// The stiffness of a cell that has none.
 const LEAST_STIFFNESS: f64 = 1e-100;
@@ -54,7 +53,7 @@ struct Near {
 }
 
 /// Sums of the loads that a kernel gives on some facets, for the functions of the field or else for 1.
-struct FacetSums {
+pub(super) struct FacetSums {
     kernel: Kernel,
     is_tested: bool,
     batches: Vec<Batch>,
@@ -64,12 +63,12 @@ struct FacetSums {
 
 /// The factor with which the load of one reference function in an owned cell counts in the flow across a surface.
 #[derive(Clone, Copy)]
-struct Weight {
-    surface: usize,
-    cell: u32,
-    facet: u8,
-    function: usize,
-    factor: f64,
+pub(super) struct Weight {
+    pub(super) surface: usize,
+    pub(super) cell: u32,
+    pub(super) facet: u8,
+    pub(super) function: usize,
+    pub(super) factor: f64,
 }
 
 impl Assembler {
@@ -107,7 +106,7 @@ impl Assembler {
                 self.add_loads(flows.field, action, batches, before, &mut values)?;
             }
         }
-        if let Some(missed) = self.missed_loads(flows.field, at.time)? {
+        if let Some(missed) = self.missed_loads(flows.field, at.time, &LeftOut::new())? {
             values.axpby(1.0, &missed, 1.0)?;
         }
         Ok(values)
@@ -157,7 +156,8 @@ impl Assembler {
         let contacts = self.language.form.contacts.iter().filter(|contact| contact.1 == conditions.name);
         let held = conditions.fixed_on[0].iter().chain(conditions.ties.iter().map(|(_, boundary, _)| boundary));
         let held = held.chain(contacts.map(|contact| &contact.0)).filter(|own| !mesh.is_point_or_curve(own));
-        let form = Form::new(space).grad_grad(self.stiffness_by_cell(field, at)?);
+        let sizes = self.mass_and_stiffness(field, at)?.into_iter().map(|[_, own]| [own.max(LEAST_STIFFNESS); 3]);
+        let form = Form::new(space).grad_grad(Coefficient::by_cell(false, sizes.collect()));
         let form = held.fold(form, |form, boundary| form.essential(boundary.clone(), 0.0));
         let tests = form.flow_tests(surfaces)?;
 
@@ -180,21 +180,6 @@ impl Assembler {
             to_owners(mesh.cells().layout(), entries).map(|entries| entries.into_iter().map(weight).collect())
         };
         Ok([on_owners(true)?, on_owners(false)?])
-    }
-
-    /// The size of a field's stiffness at the centre of each cell. Collective.
-    fn stiffness_by_cell(&self, field: usize, at: &Gathered) -> Result<Coefficient<'static>> {
-        let (mesh, mut parts) = (&self.cells.mesh, Vec::new());
-        for integrand in self.integrands.iter().filter(|own| !own.is_on_facets()) {
-            let mut graph = integrand.graph.clone();
-            let mean = mean_diagonal(&mut graph, integrand.block(field, field).filter(|own| !own.0.is_value()));
-            let size = graph.unary(Unary::Abs, mean);
-            let kernel = Kernel::of_values((&self.language, &integrand.expression), graph, &[size], Measure::None)?;
-            parts.push((kernel, self.cells.batches(&integrand.sides, Points::Nodes(Family::L2, 1))?));
-        }
-        let sizes = self.averaged(&parts, &Space::l2(mesh, 1)?, 1, at)?.remove(0);
-        let of_cell = |cell| [sizes.slots()[sizes.space().cell(cell).slots[0] as usize].max(LEAST_STIFFNESS); 3];
-        Ok(Coefficient::by_cell(false, (0..mesh.cells().slots()).map(of_cell).collect()))
     }
 
     /// The sums of ∫ −σ · n φ, where σ is the factor of the gradient of the test function φ in an integrand.
@@ -239,7 +224,7 @@ impl Assembler {
 }
 
 impl FacetSums {
-    fn new(
+    pub(super) fn new(
         assembler: &Assembler,
         field: usize,
         kernel: Kernel,
@@ -261,7 +246,7 @@ impl FacetSums {
         Ok(Self { kernel, is_tested, batches, len, sums: Sums::numbered(&cells.device, sums.into_iter())? })
     }
 
-    fn add(&self, assembler: &Assembler, field: usize, at: &Gathered, totals: &mut [f64]) -> Result<()> {
+    pub(super) fn add(&self, assembler: &Assembler, field: usize, at: &Gathered, totals: &mut [f64]) -> Result<()> {
         let (mut values, pattern, mut start) = (assembler.device().zeros(self.len)?, &Pattern::column(1), 0);
         for batch in &self.batches {
             let test = if self.is_tested { &batch.rule.fields[field] } else { &batch.rule.one };

@@ -168,7 +168,7 @@ impl Assembler {
     }
 
     /// The integrands in which a field's equations have its own value.
-    fn anchoring(&self, field: usize) -> impl Iterator<Item = &Integrand> {
+    pub(super) fn anchoring(&self, field: usize) -> impl Iterator<Item = &Integrand> {
         self.integrands.iter().filter(move |own| own.block(field, field).any(|(_, trial, _)| trial.is_value()))
     }
 

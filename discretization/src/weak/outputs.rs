@@ -13,6 +13,7 @@ use super::incidence::{CellVector, Incidence, ones};
 use super::kernel::{Kernel, Measure};
 use super::measure::{Lowered, Parts, batches};
 use super::pass::{Destination, Pattern, Target};
+use super::preconditioner::mean_diagonal;
 use super::rule::Basis;
 use super::{Assembler, Language, State, Subdomain};
 use crate::element::{Family, Operator};
@@ -146,7 +147,7 @@ impl Assembler {
     }
 
     /// The cell vector of the `count` values that some parts give at the nodes of a space.
-    pub(super) fn at_nodes(&self, parts: &Parts, space: &Space, count: usize, at: &Gathered) -> Result<CellVector> {
+    fn at_nodes(&self, parts: &Parts, space: &Space, count: usize, at: &Gathered) -> Result<CellVector> {
         let layout = CellLayout::new(&self.cells.by_shape, space.family(), space.order(), count);
         let (mut values, pattern): (Vector, _) = (self.device().zeros(layout.len)?, &Pattern::column(count));
         for (kernel, batch) in batches(parts) {
@@ -171,6 +172,23 @@ impl Assembler {
         let sums = on_owners(&self.at_nodes(parts, space, count, at)?.values, count)?;
         let cells = on_owners(&ones(self.device(), incidence.cells.len)?, 1)?;
         (0..count).map(|k| Field::new(space, tabulate(owned, |slot| sums[slot * count + k] / cells[slot]))).collect()
+    }
+
+    /// The sizes of the two in a field's own block of the Jacobian, at the centre of each local cell. Collective.
+    pub(super) fn mass_and_stiffness(&self, field: usize, at: &Gathered) -> Result<Vec<[f64; 2]>> {
+        let (mesh, mut parts) = (&self.cells.mesh, Vec::new());
+        for integrand in self.integrands.iter().filter(|own| !own.is_on_facets()) {
+            let mut graph = integrand.graph.clone();
+            let means = [Operator::Value, Operator::Derivative].map(|operator| {
+                mean_diagonal(&mut graph, integrand.block(field, field).filter(|own| own.0.operator == operator))
+            });
+            let kernel = Kernel::of_values((&self.language, &integrand.expression), graph, &means, Measure::None)?;
+            parts.push((kernel, self.cells.batches(&integrand.sides, Points::Nodes(Family::L2, 1))?));
+        }
+        let space = Space::l2(mesh, 1)?;
+        let means = self.averaged(&parts, &space, 2, at)?;
+        let of_cell = |cell| [0, 1].map(|k| means[k].slots()[space.slots_of(cell)[0] as usize].abs());
+        Ok(tabulate(mesh.cells().slots(), of_cell))
     }
 
     /// The name and the components of each of the form's outputs, and then of its smooth fields. The first lie in L2,

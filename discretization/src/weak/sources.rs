@@ -10,6 +10,7 @@ use rayon::prelude::*;
 
 use super::cells::Side;
 use super::integrand::Integrand;
+use super::reactions::LeftOut;
 use super::{Assembler, Subdomain};
 use crate::dense::add_scaled;
 use crate::form::{RoughLoad, Signal};
@@ -92,9 +93,9 @@ impl Assembler {
         sources
     }
 
-    pub(super) fn add_rough_sources(&self, time: f64, residual: &mut Vector) -> Result<()> {
+    pub(super) fn add_rough_sources(&self, time: f64, left_out: &LeftOut, residual: &mut Vector) -> Result<()> {
         for (field, restriction) in self.restrictions.iter().enumerate() {
-            if let Some(values) = self.missed_loads(field, time)? {
+            if let Some(values) = self.missed_loads(field, time, left_out)? {
                 let (part, mut all) = (restriction.scatter(&values)?, self.device().zeros(residual.len())?);
                 all.copy_from(restriction.range.start, &part, 0..part.len())?;
                 residual.axpby(1.0, &all, 1.0)?;
@@ -104,9 +105,10 @@ impl Assembler {
     }
 
     /// The cell vector of what the rule misses of a field's sources, if it misses anything. Collective.
-    pub(super) fn missed_loads(&self, field: usize, time: f64) -> Result<Option<Vector>> {
+    pub(super) fn missed_loads(&self, field: usize, time: f64, left_out: &LeftOut) -> Result<Option<Vector>> {
         let (layout, mut values) = (&self.restrictions[field].cells, None);
-        for RoughSource { integrand, copy, data, .. } in self.rough_sources.iter().filter(|own| own.field == field) {
+        let counts = |own: &&RoughSource| own.field == field && !left_out.contains(&(field, own.integrand));
+        for RoughSource { integrand, copy, data, .. } in self.rough_sources.iter().filter(counts) {
             let differences = data.differences(time)?;
             if self.layout().comm().all_reduce(differences.is_empty(), |a, b| a && b)? {
                 continue;

@@ -41,6 +41,12 @@ pub(super) enum Role {
     Probe(usize),
     /// It counts in a place of the ledger, with a sign.
     Entry(usize, f64),
+    /// A term of a field's equation on a patch. It counts in a place of the ledger, unless a strong film hides it.
+    Term {
+        place: usize,
+        field: usize,
+        patch: usize,
+    },
 }
 
 /// A stage in the making.
@@ -296,6 +302,7 @@ impl<'a> Builder<'a> {
             }
             let Some(table) = patch.table else { continue };
             let (field, names) = (&tables.fields[balance.field].name, self.of_boundary(table));
+            let role = Role::Term { place, field: balance.field, patch: index };
             for term in tables.boundaries[table].value.terms.iter().filter_map(|term| term.text.tested_with_one(field))
             {
                 monitors.push((role, Monitor::flow(self.take(&term, Some(&names))).on(all())));

@@ -1,6 +1,6 @@
 //! The stages of a form with their solvers, and what is measured in their solutions.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use halogrid::{Cause, Evolution, Field, Mesh, Monitor, Reading, Report, Result, Solution, Solver, Steady};
@@ -236,17 +236,27 @@ impl Measured {
         solution: &Solution,
         are_reactions_wanted: bool,
     ) -> Result<()> {
+        let (tables, mut of_films) = (&problem.simulation.tables, BTreeMap::new());
+        let has_terms = stage.roles.iter().any(|role| matches!(role, Role::Term { .. }));
+        let films = if has_terms { solution.film_flows()? } else { Vec::new() };
+        let films = HashMap::<_, _>::from_iter(films.iter().map(|own| ((&own.field, &own.boundary), own.flow)));
         for (role, (_, reading)) in stage.roles.iter().zip(solution.monitors()?) {
             match *role {
                 Role::Monitor(number) => self.monitors[number].1 = reading,
                 Role::Probe(number) => self.probes[number].1 = reading,
                 Role::Entry(place, sign) => self.entries[place] += sign * reading.values()[0],
+                Role::Term { place, field, patch } => {
+                    match films.get(&(&tables.fields[field].name, &ledger.patches[patch].boundary)) {
+                        Some(&flow) => _ = of_films.insert(place, flow),
+                        None => self.entries[place] += reading.values()[0],
+                    }
+                }
             }
         }
+        of_films.into_iter().for_each(|(place, flow)| self.entries[place] += flow);
         for (&place, flow) in stage.crossings.iter().zip(solution.interface_flows()?.concat()) {
             self.entries[place] += flow;
         }
-        let tables = &problem.simulation.tables;
         let balance = |field| {
             tables.balances.iter().position(|table| table.value.field == field).filter(|_| !self.entries.is_empty())
         };

@@ -29,6 +29,19 @@ fn a_huge_convection_coefficient_gives_the_flow_of_a_fixed_value() {
 }
 
 #[test]
+fn a_huge_film_has_that_flow_in_a_form_too() {
+    // The conductivity depends on the temperature, if hardly, so these run as forms.
+    let case = wall().replace("= 0.04", "= \"0.04*(1 + 1e-12*temperature)\"");
+    let in_time = case.replace("conductivity", "capacity = 1e-9\nconductivity") + "[time]\nstep = 1\nend = 2\n";
+    for (case, films, h, ranks) in [(&case, 2, "1e15", 3), (&case, 1, "1e30", 1), (&in_time, 2, "1e40", 2)] {
+        let case = case.replacen("value = ", &format!("convection = {h}\nambient = "), films);
+        let report = solve(&case, &format!("--ranks {ranks}"));
+        assert_close(number(&report, "boundary_flow/hot end"), -2.6662222963, 1e-5, h);
+        assert_close(number(&report, "boundary_flow/cold end"), 2.6662222963, 1e-5, h);
+    }
+}
+
+#[test]
 fn a_huge_film_follows_an_ambient_value_that_moves() {
     let case = wall().replace("value = 100", "convection = 1e30\nambient = \"50 * t\"");
     let case = case.replace("conductivity", "capacity = 1e-9\nconductivity") + "[time]\nstep = 1\nend = 2\n";
