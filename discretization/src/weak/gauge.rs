@@ -120,16 +120,23 @@ impl Assembler {
         Ok(cells.filter(is_zero).collect())
     }
 
-    /// The residual in a field's free rows of the terms on boundaries that do not have its values.
+    /// The residual in a field's free rows of the terms on lines and points, and of those on boundaries that do not
+    /// have its values.
     fn surface_load(&self, field: usize, time: f64, degree: usize) -> Result<Vec<f64>> {
         let (restriction, zero) = (&self.restrictions[field], self.device().zeros(self.layout().owned_len())?);
         let at = self.gather(State { time, ..State::steady(&zero) }, None)?;
         let mut values = self.device().zeros(restriction.cells.len)?;
-        let on_boundaries = self.integrands.iter().filter(|own| matches!(own.over, Subdomain::Boundary(_)));
-        for integrand in on_boundaries.filter(|own| masses(own, field).next().is_none()) {
+        let is_load = |own: &&Integrand| match own.over {
+            Subdomain::Boundary(_) => masses(own, field).next().is_none(),
+            _ => own.is_on_facets(),
+        };
+        for integrand in self.integrands.iter().filter(is_load) {
             if let Some(kernel) = integrand.kernel(&self.language, |_| integrand.residual(field))? {
-                let batches = self.cells.batches(&integrand.sides, Points::Quadrature(degree))?;
-                self.add_loads(field, &kernel, &batches, &at, &mut values)?;
+                // A line keeps its own rule.
+                let is_surface = matches!(integrand.over, Subdomain::Boundary(_));
+                let batches = is_surface.then(|| self.cells.batches(&integrand.sides, Points::Quadrature(degree)));
+                let batches = batches.transpose()?;
+                self.add_loads(field, &kernel, batches.as_ref().unwrap_or(&integrand.batches), &at, &mut values)?;
             }
         }
         restriction.scatter(&values)?.weighed(&self.mask().part(restriction.range.clone())?)?.into_vec()

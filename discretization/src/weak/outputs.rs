@@ -174,7 +174,8 @@ impl Assembler {
         (0..count).map(|k| Field::new(space, tabulate(owned, |slot| sums[slot * count + k] / cells[slot]))).collect()
     }
 
-    /// The sizes of the two in a field's own block of the Jacobian, at the centre of each local cell. Collective.
+    /// The sizes of the mass and the stiffness in a field's own block of the Jacobian, at the centre of each local
+    /// cell. Collective.
     pub(super) fn mass_and_stiffness(&self, field: usize, at: &Gathered) -> Result<Vec<[f64; 2]>> {
         let (mesh, mut parts) = (&self.cells.mesh, Vec::new());
         for integrand in self.integrands.iter().filter(|own| !own.is_on_facets()) {

@@ -53,6 +53,17 @@ fn a_form_keeps_a_true_gradient_and_drops_that_of_the_quadrature() {
 }
 
 #[test]
+fn the_current_of_a_dipole_returns_through_a_poor_conductor() {
+    // The test function ∇x has no curl, so ∫ b uₓ is the dipole's moment.
+    let case = "mesh.box = { size = [1, 1, 1], cells = [4, 4, 4], shape = 'tetrahedron' }
+        physics = { kind = 'form', residual = 'dot(curl(u), curl(test(u))) + 1e-4*dot(u, test(u))' }
+        fields.u.space = 'hcurl'
+        points.dipole = { at = [0.41, 0.53, 0.47], residual = '-dot([3, 0, 0], test(u))' }
+        output.monitors.moment = { integral = '1e-4*u.x' }";
+    assert_close(number(&solve(case, "--ranks 2"), "monitors/moment"), 3.0, 1e-5, "the moment");
+}
+
+#[test]
 fn a_faceted_coil_leaks_no_current_into_sea_water() {
     let coil = benchmark("air-coil").replace("refine = 1", "").replace("order = 2", "order = 1");
     let (coil, _) = coil.split_once("centre = ").unwrap();
