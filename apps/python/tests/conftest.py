@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import textwrap
@@ -10,6 +11,9 @@ import pytest
 from scipy import sparse
 
 from halogrid import _native
+
+# A shell's background jobs ignore Ctrl-C, and its test would never end in one.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
