@@ -159,7 +159,7 @@ def test_torchs_faults_are_named(torch, laplacian):
 def test_the_example_finds_the_conductivity(data):
     torch = pytest.importorskip("torch")
     try:
-        found = runpy.run_path(data.parent / "examples/conductivity.py")
+        found = runpy.run_path(str(data.parent / "examples/conductivity.py"))
     finally:
         torch.set_default_device(None)
     assert found["misfit"].sqrt() < 0.006 and found["error"] < 0.15

@@ -84,8 +84,8 @@ def test_options_reach_the_solver(laplacian):
 def test_near_null_vectors_help(laplacian):
     signs = sparse.diags_array(np.sign(random(3600)))
     a, b = signs @ laplacian(60) @ signs, random(3600)
-    _, plain = halogrid.solve(a, b)
-    _, helped = halogrid.solve(a, b, near_null=signs.diagonal())
+    _, plain = halogrid.solve(a, b, preconditioner="amg")
+    _, helped = halogrid.solve(a, b, preconditioner="amg", near_null=signs.diagonal())
     assert helped.iterations < plain.iterations
 
 
