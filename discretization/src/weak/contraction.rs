@@ -24,17 +24,22 @@ pub(super) struct Contraction {
 }
 
 impl Contraction {
-    /// For a block with one trial function, from the outputs at all points.
+    /// From the outputs at all points.
     pub(super) fn of_points(Pass { rule, target: Target { test, trial, .. }, .. }: &Pass, sum: &Sum) -> Self {
-        let (mut contraction, points) = (Self::default(), rule.points.len());
-        for (i, function) in test.by_function.chunks(test.rows * points).enumerate() {
-            let terms = sum.products.iter().map(|product| product.map(|index| index as usize * points));
-            let terms = terms.flat_map(|[test_row, trial_row, output]| {
-                let factor =
-                    move |q: usize| rule.weights[q] * function[test_row + q] * trial.by_function[trial_row + q];
-                (0..points).map(move |q| (output + q, factor(q)))
-            });
-            contraction.push(sum, [i, 0], terms);
+        let (mut contraction, mut by_output, points) = (Self::default(), sum.products.to_vec(), rule.points.len());
+        by_output.sort_by_key(|&[.., output]| output);
+        let trials = trial.by_function.chunks(trial.rows * points).enumerate();
+        for (i, test) in test.by_function.chunks(test.rows * points).enumerate() {
+            for (j, trial) in trials.clone().take_while(|&(j, _)| j <= i || !sum.is_symmetric) {
+                let terms = by_output.chunk_by(|a, b| a[2] == b[2]).flat_map(|products| {
+                    (0..points).map(move |q| {
+                        let at = |index: u32| index as usize * points + q;
+                        let factor: f64 = products.iter().map(|&[a, b, _]| test[at(a)] * trial[at(b)]).sum();
+                        (at(products[0][2]), rule.weights[q] * factor)
+                    })
+                });
+                contraction.push(sum, [i, j], terms);
+            }
         }
         contraction
     }

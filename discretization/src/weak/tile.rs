@@ -9,6 +9,10 @@ use super::rule::Four;
 use crate::formula::routine::{LANES, Lanes};
 use crate::geometry::CellMap;
 
+/// Up to this many entries times points, a block is summed faster in all lanes at once than in one cell after the
+/// other.
+const SMALL_BLOCK: usize = 2048;
+
 /// A thread's buffers.
 #[derive(Default)]
 pub(super) struct Tile {
@@ -68,10 +72,11 @@ impl Tile {
         let (routine, points) = (&pass.kernel.routine, self.points);
         let outputs = &mut self.outputs[..routine.outputs() * points];
         routine.evaluate(&pass.numbers, &mut self.registers, (points, self.is_affine), &self.inputs, outputs);
+        let is_small = pass.target.test.functions * pass.target.trial.functions * points <= SMALL_BLOCK;
         for sum in &pass.sums {
             if self.is_uniform {
                 sum.of_tensors.get_or_init(|| Contraction::of_tensors(pass, sum)).add(outputs, starts, values);
-            } else if pass.target.trial.functions == 1 {
+            } else if pass.target.trial.functions == 1 || is_small {
                 sum.of_points.get_or_init(|| Contraction::of_points(pass, sum)).add(outputs, starts, values);
             } else {
                 for (k, start) in (0..LANES).zip(starts) {
