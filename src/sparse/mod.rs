@@ -69,7 +69,7 @@ impl<T: Scalar> SparseMatrix<T> {
             let (given, block_size) = (checked.layout.clone(), checked.block_size);
             let (spread, (pattern, mut matrix)) = match comm.size() > 1 && given.range_of(0).end == given.global_len() {
                 true => Spread::new(&checked, arrays.values()).map(|(spread, part)| (Some(Arc::new(spread)), part))?,
-                false => (None, Pattern::new(&checked, arrays.values())?),
+                false => (None, Pattern::new(checked, arrays.values())?),
             };
             if T::IS_COMPLEX {
                 // Messages name the complex row.

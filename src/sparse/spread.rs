@@ -43,7 +43,7 @@ impl Spread {
         let columns = spread.deal(&spread.entries, |entry| new_ids[whole.column(entry) as usize])?;
         let values = spread.deal(&spread.entries, |entry| values[entry])?;
         let user_rows = spread.deal(&spread.rows, |row| row as u64)?;
-        let (pattern, matrix) = Pattern::new(&Arrays::csr(&offsets, &columns, &values).checked(comm)?, &values)?;
+        let (pattern, matrix) = Pattern::new(Arrays::csr(&offsets, &columns, &values).checked(comm)?, &values)?;
         Ok((spread, (pattern, matrix.renumbered_from(user_rows.into()))))
     }
 

@@ -21,7 +21,12 @@ pub(super) fn sort_by_row(rows: Indices, entries: usize, owned: Range<u64>) -> R
     ensure_input!(rows.len() == entries, "there are {} row indices for {entries} values", rows.len());
     let length = entries.div_ceil(TASKS).max(CHUNK);
     let tasks = Vec::from_iter((0..entries).step_by(length).map(|first| first..entries.min(first + length)));
-    let stray_in = |task: &Range<usize>| task.clone().find(|&entry| !owned.contains(&(rows.get(entry) as u64)));
+    let stray_in = |task: &Range<usize>| {
+        if rows.are_within(task.clone(), &owned) {
+            return None;
+        }
+        task.clone().find(|&entry| !owned.contains(&(rows.get(entry) as u64)))
+    };
     if let Some(entry) = tasks.par_iter().find_map_first(stray_in) {
         return Err(Error::Input(format!(
             "entry {entry} is in row {}, outside the rows {owned:?}; rows are global, and count from 0",
@@ -30,6 +35,9 @@ pub(super) fn sort_by_row(rows: Indices, entries: usize, owned: Range<u64>) -> R
     }
     let row_of = |entry: usize| (rows.get(entry) as u64 - owned.start) as usize;
     let count = (owned.end - owned.start) as usize;
+    if (1..entries).into_par_iter().with_min_len(CHUNK).all(|entry| row_of(entry - 1) <= row_of(entry)) {
+        return Ok((tabulate(count + 1, |row| rows.count_below((owned.start + row as u64) as i64) as u32), None));
+    }
     let shift = count.div_ceil(BANDS).next_power_of_two().ilog2();
     let (mut order, starts) = by_band(&tasks, count.div_ceil(1 << shift), |entry| row_of(entry) >> shift);
 
@@ -47,11 +55,7 @@ pub(super) fn sort_by_row(rows: Indices, entries: usize, owned: Range<u64>) -> R
             ends[row as usize] += 1;
         }
     });
-    let has_moved = !order
-        .par_chunks(CHUNK)
-        .enumerate()
-        .all(|(chunk, order)| order.iter().zip(chunk * CHUNK..).all(|(&entry, place)| entry as usize == place));
-    Ok((offsets, has_moved.then_some(order)))
+    Ok((offsets, Some(order)))
 }
 
 /// The entries of all tasks, ordered by band, and where each band starts.

@@ -30,12 +30,19 @@ macro_rules! index_types {
                 }
             }
 
-            /// Whether all of these places hold an index below `bound`.
-            pub(super) fn are_below(&self, places: Range<usize>, bound: u64) -> bool {
+            /// Whether all of these places hold an index in the `range`.
+            pub(super) fn are_within(&self, places: Range<usize>, range: &Range<u64>) -> bool {
                 match self {
                     $(Self::$variant(indices) => {
-                        indices[places].iter().fold(true, |all, &index| all & ((index as i64 as u64) < bound))
+                        indices[places].iter().fold(true, |all, &index| all & range.contains(&(index as i64 as u64)))
                     })*
+                }
+            }
+
+            /// How many of these ascending indices are below `bound`.
+            pub(super) fn count_below(&self, bound: i64) -> usize {
+                match self {
+                    $(Self::$variant(indices) => indices.partition_point(|&index| (index as i64) < bound)),*
                 }
             }
 

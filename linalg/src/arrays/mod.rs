@@ -116,7 +116,7 @@ impl<'a> Arrays<'a> {
         // The fault is only sought, row by row, once a faster pass has shown that there is one.
         let is_sound = |(chunk, values): (usize, &[f64])| {
             let are_finite = values.iter().fold(true, |all, value| all & value.is_finite());
-            are_finite && columns.are_below(chunk * CHUNK..chunk * CHUNK + values.len(), size)
+            are_finite && columns.are_within(chunk * CHUNK..chunk * CHUNK + values.len(), &(0..size))
         };
         if values.par_chunks(CHUNK).enumerate().all(is_sound) {
             return Ok(checked);

@@ -22,38 +22,38 @@ pub struct Pattern {
 impl Matrix {
     /// The square matrix on the CPU in which each rank owns the rows that it gives. Collective.
     pub fn from_arrays(comm: &Comm, arrays: &Arrays) -> Result<Self> {
-        Ok(Pattern::new(&arrays.checked(comm)?, arrays.values)?.1)
+        Ok(Pattern::new(arrays.checked(comm)?, arrays.values)?.1)
     }
 
     /// Like [`Matrix::from_arrays`], for a matrix whose `columns` have a layout of their own. Collective.
     pub fn rectangular(arrays: &Arrays, columns: &Layout) -> Result<Self> {
         let checked = arrays.checked_within(columns.comm(), Some(columns))?;
-        Ok(Pattern::new(&checked, arrays.values)?.1)
+        Ok(Pattern::new(checked, arrays.values)?.1)
     }
 }
 
 impl Pattern {
     /// The pattern, and the matrix with these values.
-    pub fn new(arrays: &Checked, values: &[f64]) -> Result<(Self, Matrix)> {
-        let Checked { layout, column_layout, offsets, order, columns, .. } = arrays;
-        let (entry, owned) =
-            (|place: usize| order.as_ref().map_or(place, |order| order[place] as usize), column_layout.owned());
-        let ids = (0..values.len()).into_par_iter().with_min_len(CHUNK).map(|place| arrays.column(entry(place)));
+    pub fn new(arrays: Checked, values: &[f64]) -> Result<(Self, Matrix)> {
+        let Checked { ref layout, column_layout, offsets, order, columns, .. } = arrays;
+        let owned = column_layout.owned();
+        let ids = (0..values.len()).into_par_iter().with_min_len(CHUNK).map(|entry| columns.get(entry) as u64);
         let owns_all = column_layout.owned_len() as u64 == column_layout.global_len();
-        let ghosts = if owns_all { Vec::new() } else { ids.clone().filter(|id| !owned.contains(id)).collect() };
-        let halo = Halo::covering(column_layout, ghosts)?;
+        let ghosts = if owns_all { Vec::new() } else { ids.filter(|id| !owned.contains(id)).collect() };
+        let (halo, offsets) = (Halo::covering(&column_layout, ghosts)?, offsets.into());
         // Nearly all columns are owned, and this spares them a call.
         let slot = |id: u64| if owned.contains(&id) { (id - owned.start) as u32 } else { slot_in(&halo, id) };
         let Some(order) = order else {
-            let rows = [Cpu.upload(offsets)?, columns.mapped(slot).into()];
+            let rows = [offsets, columns.mapped(slot).into()];
             return Self::of_rows(&Device::cpu(), layout, halo, rows, Blocks::NONE, Cpu.upload(values)?);
         };
-        let (offsets, slots) = (Cpu.upload(offsets)?, ids.map(slot).collect());
+        let entries = order.par_iter().with_min_len(CHUNK).map(|&entry| entry as usize);
+        let slots = entries.clone().map(|entry| slot(columns.get(entry) as u64)).collect();
         // Entries that came column by column, or as a sorted triangle with its mirror image, are in order now.
         if Cpu.rows_ascend(&offsets, &slots)? {
-            let sources = Some(Sources { places: Cpu.upload(order)?, starts: None });
-            let ordered = order.par_iter().with_min_len(CHUNK).map(|&entry| values[entry as usize]).collect();
+            let ordered = entries.map(|entry| values[entry]).collect();
             let local = Csr { offsets, columns: slots, values: ordered, column_count: halo.slots() };
+            let sources = Some(Sources { places: order.into(), starts: None });
             return Ok((Self { given: values.len(), sources }, Matrix::new(layout, halo, local)));
         }
         let mut sorted = Cpu.sort_rows(&offsets, &slots, Blocks::NONE)?;
