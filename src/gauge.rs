@@ -17,7 +17,7 @@ const STALL: f64 = 1e4;
 /// gauge. `solver` has its device.
 pub(crate) fn solve(solver: &Solver, system: &LinearSystem, gauge: &Gauge) -> Result<Solved> {
     let (start, device) = (Instant::now(), solver.device(system.layout.comm())?);
-    let mut projections = projections(gauge, device.clone())?;
+    let mut projections = gauge.solvable(projections(gauge, device.clone())?)?;
     let b = projections.compatible(Vector::upload(&device, system.rhs)?)?;
 
     let mut fields = Semidefinite::new(solver, system)?;
@@ -29,16 +29,10 @@ pub(crate) fn solve(solver: &Solver, system: &LinearSystem, gauge: &Gauge) -> Re
     Ok(Solved { x: x.into_vec()?, tail: None, convergence })
 }
 
-/// Sets up the solvers on the potentials, and refuses a source that has no solution.
+/// Sets up the solvers on the potentials.
 pub(crate) fn projections(gauge: &Gauge, device: Device) -> Result<Projections> {
     let solver = Solver::new().on(device.clone());
     gauge.set_up(&device, |potentials, is_singular| potential_solver(&solver, potentials, is_singular))
-}
-
-/// The same, or `None` if the source has a true part on the potentials.
-pub(crate) fn balanced_projections(gauge: &Gauge, device: Device) -> Result<Option<Projections>> {
-    let solver = Solver::new().on(device.clone());
-    gauge.set_up_if_balanced(&device, |potentials, is_singular| potential_solver(&solver, potentials, is_singular))
 }
 
 fn potential_solver(solver: &Solver, system: &System, is_singular: bool) -> Result<PotentialSolver> {

@@ -44,7 +44,7 @@ impl Gauges {
         self.fields.clear();
         for field in 0..assembler.structure().len() {
             if let Some(gauge) = assembler.gauge(field, time)? {
-                self.fields.push((field, projections(&gauge, assembler.device().clone())?));
+                self.fields.push((field, gauge.solvable(projections(&gauge, assembler.device().clone())?)?));
             }
         }
         Ok(())

@@ -6,7 +6,7 @@
 use halogrid_discretization::{Assembler, Projections, State};
 
 use super::gauge::GROWTH;
-use crate::gauge::balanced_projections;
+use crate::gauge::projections;
 use crate::{Norm, Result, Vector};
 
 /// Longer steps in time make the mass smaller. It is looked at again when they have grown by this factor.
@@ -67,7 +67,7 @@ impl Leak {
     /// `None` if the mass is nowhere small, or if the sources have a true part on the gradients there.
     fn new(assembler: &Assembler, field: usize, state: State) -> Result<Option<Self>> {
         let Some(gauge) = assembler.small_mass_gauge(field, state)? else { return Ok(None) };
-        let projections = balanced_projections(&gauge, assembler.device().clone())?;
-        Ok(projections.map(|projections| Self { field, projections, judged: None }))
+        let projections = projections(&gauge, assembler.device().clone())?;
+        Ok(projections.is_balanced()?.then_some(Self { field, projections, judged: None }))
     }
 }

@@ -18,6 +18,10 @@ impl UnionFind {
     #[inline]
     pub fn join(&self, items: impl Iterator<Item = u32>) {
         items.reduce(|mut a, mut b| {
+            // Most items have been joined already, and hang right under their root.
+            if self.0[b as usize].load(Relaxed) == a {
+                return a;
+            }
             loop {
                 (a, b) = (self.root(a), self.root(b));
                 let (low, high) = (a.min(b), a.max(b));

@@ -58,12 +58,12 @@ pub(super) fn generators<T>(
     let last = Essential::none(last.target()).constrain_transfer(last.matrix().clone(), 1, lowest)?;
     complex.push(Incidence::gathered(&last, lowest)?);
 
-    let mut solved = Ok(Default::default());
+    let mut solved = Default::default();
     let done = rayon::in_place_scope(|scope| {
         scope.spawn(|_| solved = solve(complex));
         meanwhile()
     })?;
-    let (values, basis) = solved?;
+    let (values, basis) = solved;
     let basis: Vec<Vec<f64>> = space.comm().broadcast(|| Ok(basis))?;
     let values = to_owners(lowest.space.layout(), values)?;
     let into_fields = (space.order() > 1 && !basis.is_empty()).then(|| embedding(fields, lowest)).transpose()?;
@@ -79,12 +79,12 @@ pub(super) fn generators<T>(
 
 /// Returns the unknowns of the last space that are not zero, as combinations of parameters, and a basis of the
 /// parameters that give no derivative.
-fn solve(mut complex: Vec<Incidence>) -> Result<(Values, Vec<Vec<f64>>)> {
+fn solve(mut complex: Vec<Incidence>) -> (Values, Vec<Vec<f64>>) {
     let last = complex.pop().expect("the fields have a derivative");
     let mut is_gauged = vec![false; complex[0].is_free.len()];
     for derivative in complex {
         let mut is_deciding = vec![false; derivative.rows.rows()];
-        derivative.peel(&is_gauged, |_, row, _| row.into_iter().for_each(|row| is_deciding[row] = true))?;
+        derivative.peel(&is_gauged, |_, row, _| row.into_iter().for_each(|row| is_deciding[row] = true));
         is_gauged = is_deciding;
     }
 
@@ -107,9 +107,9 @@ fn solve(mut complex: Vec<Incidence>) -> Result<(Values, Vec<Vec<f64>>)> {
             rows_of_column.iter().for_each(|&row| has_value[row as usize] = true);
             values.insert(column, value);
         }
-    })?;
+    });
     if parameters == 0 {
-        return Ok(Default::default());
+        return Default::default();
     }
 
     // The rows that decided nothing may tie the parameters to each other.
@@ -124,12 +124,13 @@ fn solve(mut complex: Vec<Incidence>) -> Result<(Values, Vec<Vec<f64>>)> {
     let eigen = gram.symmetric_eigen();
     let untied = eigen.eigenvectors.column_iter().zip(&eigen.eigenvalues).filter(|&(_, &value)| value < 1e-8);
     let basis = untied.map(|(vector, _)| vector.iter().copied().collect()).collect();
-    Ok((values.into_iter().map(|(column, value)| (column as u64, value)).collect(), basis))
+    (values.into_iter().map(|(column, value)| (column as u64, value)).collect(), basis)
 }
 
 /// A derivative with global columns.
 struct Incidence {
     rows: Csr,
+    transposed: Csr,
     /// For each column.
     is_free: Vec<bool>,
 }
@@ -143,6 +144,10 @@ struct Open {
 }
 
 impl Incidence {
+    fn new(rows: Csr, is_free: Vec<bool>) -> Result<Self> {
+        Ok(Self { transposed: Cpu.transpose(&rows, is_free.len())?, rows, is_free })
+    }
+
     /// All rows on rank 0, and none on the others. Collective.
     fn gathered(matrix: &Matrix, source: &Essential) -> Result<Self> {
         let (space, comm, local) = (&source.space, source.space.comm(), matrix.local());
@@ -159,7 +164,7 @@ impl Incidence {
         comm.together(|| {
             if comm.rank() > 0 {
                 comm.send(0, &(offsets, columns, values, is_free))?;
-                return Ok(Self { rows: Csr::from_rows::<[_; 0]>([], 0)?, is_free: Vec::new() });
+                return Self::new(Csr::from_rows::<[_; 0]>([], 0)?, Vec::new());
             }
             for rank in 1..comm.size() {
                 let (more_offsets, more_columns, more_values, more_free): (Vec<u32>, Vec<u32>, Vec<f64>, Vec<bool>) =
@@ -171,7 +176,7 @@ impl Incidence {
                 is_free.extend(more_free);
             }
             let rows = Csr { offsets: offsets.into(), columns: columns.into(), values: values.into(), column_count };
-            Ok(Self { rows, is_free })
+            Self::new(rows, is_free)
         })
     }
 
@@ -192,7 +197,7 @@ impl Incidence {
     /// Calls `decide(column, row, all rows of the column)` once for each free column that is not gauged: with a row whose
     /// other columns are all decided, or else with none. It goes breadth first, since a winding front would get stuck in
     /// knots.
-    fn peel(&self, is_gauged: &[bool], mut decide: impl FnMut(usize, Option<usize>, &[u32])) -> Result<()> {
+    fn peel(&self, is_gauged: &[bool], mut decide: impl FnMut(usize, Option<usize>, &[u32])) {
         let mut is_open = tabulate(is_gauged.len(), |column| self.is_free[column] && !is_gauged[column]);
         let (offsets, columns) = (&self.rows.offsets[..], &self.rows.columns[..]);
         let mut open = tabulate(self.rows.rows(), |row| {
@@ -200,8 +205,7 @@ impl Incidence {
             let add = |Open { count, sum }, &column| Open { count: count + 1, sum: sum.wrapping_add(column) };
             own.filter(|&&column| is_open[column as usize]).fold(Open::default(), add)
         });
-        let transposed = Cpu.transpose(&self.rows, is_open.len())?;
-        let (starts, rows) = (&transposed.offsets[..], &transposed.columns[..]);
+        let (starts, rows) = (&self.transposed.offsets[..], &self.transposed.columns[..]);
 
         let mut ready = VecDeque::from_iter((0..open.len() as u32).filter(|&row| open[row as usize].count == 1));
         let mut unvisited = 0..is_open.len();
@@ -212,7 +216,7 @@ impl Incidence {
                 Some(row) => Some(open[row].sum as usize),
                 None => unvisited.find(|&column| is_open[column]),
             };
-            let Some(column) = column else { return Ok(()) };
+            let Some(column) = column else { return };
             let own = &rows[starts[column] as usize..starts[column + 1] as usize];
             decide(column, row, own);
             is_open[column] = false;

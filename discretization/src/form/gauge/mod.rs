@@ -107,8 +107,7 @@ impl Gauge {
         Ok(Self { kernels: vec![kernel.into()], source })
     }
 
-    /// Sets up `solver(system, whether it is singular)` for each system on the potentials, and refuses a source
-    /// that has no solution. Collective.
+    /// Sets up `solver(system, whether it is singular)` for each system on the potentials. Collective.
     pub fn set_up(
         &self,
         device: &Device,
@@ -118,33 +117,22 @@ impl Gauge {
         for kernel in &self.kernels {
             let solver = solver(&kernel.system, kernel.has_singular_system())?;
             let mut projection = Projection::new(kernel, device, solver)?;
-            let mut part = projection.true_part(&self.source)?;
-            if kernel.is_massless {
-                self.ensure_solvable(kernel, &part.download()?, &projection.load_of(&part)?.into_vec()?)?;
-                part.scale(0.0)?;
-            }
+            let part = projection.true_part(&self.source)?;
             levels.push((projection, part));
         }
         Ok(Projections { levels })
     }
 
-    /// The same, or `None` if the source has any true part in a kernel. Collective.
-    pub fn set_up_if_balanced(
-        &self,
-        device: &Device,
-        solver: impl Fn(&System, bool) -> Result<PotentialSolver>,
-    ) -> Result<Option<Projections>> {
-        let mut levels = Vec::new();
-        for kernel in &self.kernels {
-            let mut projection =
-                Projection::new(kernel, device, solver(&kernel.system, kernel.has_singular_system())?)?;
-            let part = projection.true_part(&self.source)?;
-            if part.norm(Norm::Max, kernel.space.comm())? > 0.0 {
-                return Ok(None);
+    /// Refuses a source that has no solution, and takes its negligible parts out of the kernels without mass.
+    /// Collective.
+    pub fn solvable(&self, mut projections: Projections) -> Result<Projections> {
+        for (kernel, (projection, part)) in self.kernels.iter().zip(&mut projections.levels) {
+            if kernel.is_massless {
+                self.ensure_solvable(kernel, &part.download()?, &projection.load_of(part)?.into_vec()?)?;
+                part.scale(0.0)?;
             }
-            levels.push((projection, part));
         }
-        Ok(Some(Projections { levels }))
+        Ok(projections)
     }
 
     /// Refuses a source whose true `part` in a kernel without mass is not negligible. `load` is W times it.
@@ -177,6 +165,12 @@ impl Gauge {
 }
 
 impl Projections {
+    /// Whether the source has no true part in any kernel. Collective.
+    pub fn is_balanced(&self) -> Result<bool> {
+        let sizes = self.levels.iter().map(|(projection, part)| part.norm(Norm::Max, projection.comm()));
+        Ok(sizes.sum::<Result<f64>>()? == 0.0)
+    }
+
     /// A right-hand side without its part in the kernel. Collective.
     pub fn compatible(&mut self, mut rhs: Vector) -> Result<Vector> {
         self.levels.iter_mut().try_for_each(|(projection, _)| projection.remove_kernel(&mut rhs)).map(|()| rhs)

@@ -210,7 +210,7 @@ impl Projection {
         matrix.apply(x, &mut y).map(|()| y)
     }
 
-    fn comm(&self) -> &Comm {
+    pub(super) fn comm(&self) -> &Comm {
         self.kernel.space.comm()
     }
 }
