@@ -9,6 +9,9 @@ use crate::{Device, WeakForm};
 /// that runs out of memory later still gets a clear error.
 const CERTAIN_SHARE: f64 = 0.7;
 
+/// The most unknowns of a small job.
+const FEW_UNKNOWNS: f64 = 4e6;
+
 /// A value and its column.
 const ENTRY_BYTES: f64 = 12.0;
 
@@ -99,6 +102,12 @@ impl Footprint {
         };
         let growth = (order as f64 * (times as f64).exp2()).powi(mesh.dimension() as i32);
         Ok(Self { unknowns: density * growth * mesh.cell_count() as f64, costs })
+    }
+
+    /// Whether it is assembled in a second or two and fits the host, so that it can be left to a GPU to refuse it.
+    /// Collective.
+    pub fn is_small(&self, comm: &Comm) -> bool {
+        self.unknowns <= FEW_UNKNOWNS && self.ensure_room(comm, &Device::cpu(), true).is_ok()
     }
 
     /// Refuses, on all ranks, a solve that `device` cannot hold. `is_algebraic` is that of

@@ -61,7 +61,7 @@ pub use halogrid_discretization::{
     FilmFlow, Floating, Form, Formula, GridField, GridSystem, Hybrid, Interval, LookupTable, Monitor, Point, Solvable,
     Space, Stencil, Surface, System, WeakForm, are_inside,
 };
-pub use halogrid_linalg::backend::Choice;
+pub use halogrid_linalg::backend::{Choice, Opening};
 pub use halogrid_linalg::{Arrays, Device, Index, Method, Norm, Ordering, Preconditioner, Tolerance, Vector};
 pub use halogrid_mesh::{
     Boundary, CellCurve, CellEntity, CellPoints, DataArray, Grid, Hanging, Mesh, MeshBuilder, Periodic, Region,

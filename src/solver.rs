@@ -8,7 +8,9 @@ use halogrid_linalg::{self as linalg, Convergence, Outcome, Solve, SystemMatrix,
 
 use crate::report::Context;
 use crate::setup::{RHS, Setup, placed};
-use crate::{AsSystem, Device, Footprint, Method, Norm, Ordering, Preconditioner, Report, Solvable, Tolerance, Vector};
+use crate::{
+    AsSystem, Device, Footprint, Method, Norm, Opening, Ordering, Preconditioner, Report, Solvable, Tolerance, Vector,
+};
 
 /// The solution of a linear system, on the host.
 pub(crate) struct Solved {
@@ -25,7 +27,7 @@ pub struct Solver {
     pub(crate) solve: Solve,
     is_algebraic: bool,
     runs: usize,
-    device: Option<Device>,
+    device: Option<Opening>,
 }
 
 impl Solver {
@@ -99,9 +101,10 @@ impl Solver {
         Self { runs, ..self }
     }
 
-    /// Runs on this device. Open it once to solve many systems.
-    pub fn on(self, device: Device) -> Self {
-        Self { device: Some(device), ..self }
+    /// Runs on this device. Open it once to solve many systems. One that is still [`Opening`] is waited for when it is
+    /// first needed.
+    pub fn on(self, device: impl Into<Opening>) -> Self {
+        Self { device: Some(device.into()), ..self }
     }
 
     /// Solves the system, or returns [`Error::NotConverged`](crate::Error) with the reason.
@@ -141,7 +144,7 @@ impl Solver {
 
     /// The device that it was given, or else the best one. Collective.
     pub fn device(&self, comm: &Comm) -> Result<Device> {
-        self.device.clone().map_or_else(|| Device::best(comm), Ok)
+        self.device.as_ref().map_or_else(|| Device::best(comm), |opening| opening.device(comm))
     }
 
     /// Opens the device, and refuses a system that it cannot hold.

@@ -49,10 +49,10 @@ impl<'a> CaseRun<'a> {
             tell_step(&format!("step {step}{steps}, t = {time}{left}"));
         };
         console::stage("solving");
-        let (mesh, solver, device, output) = (job.domain(), &job.solver(), job.device(), job.output());
+        let (mesh, solver, output) = (job.domain(), &job.solver(), job.output());
         let outcome = sweep.run(&simulation, &Run { mesh, solver, output, resume, keeps_fields, progress });
         if let Err(Error::NotConverged(Failure { cause, message })) = &outcome {
-            let (ranks, device) = (comm.size(), device.to_string());
+            let (ranks, device) = (comm.size(), job.device()?.to_string());
             let report =
                 json!({ "ranks": ranks, "device": device, "converged": false, "cause": cause, "reason": message });
             job.report_file().write(&report)?;

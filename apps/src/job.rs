@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use halogrid::summary::Joins;
-use halogrid::{Comm, Device, Domain, Footprint, Grid, Mesh, Output, Report, Result, Solvable, Solver};
+use halogrid::{Comm, Device, Domain, Footprint, Grid, Mesh, Opening, Output, Report, Result, Solvable, Solver};
 use serde::Serialize;
 
 use crate::allocator::sparingly;
@@ -18,7 +18,7 @@ pub struct Job<'a, D> {
     inputs: Vec<PathBuf>,
     output: Option<PathBuf>,
     report_file: ReportFile<'a>,
-    device: Device,
+    device: Opening,
     domain: D,
     joins: Option<Joins>,
     start: Instant,
@@ -81,11 +81,8 @@ impl<'a, D: Domain> Job<'a, D> {
         files.check(comm, options.report.as_deref())?;
         let (Files { inputs, output, .. }, report_file) = (files, ReportFile::new(comm, options.report.as_deref())?);
 
-        let make_domain = || timed(comm, "meshing", domain);
-        let (device, (domain, domain_seconds)) = match device {
-            Some(device) => (device, make_domain()?),
-            None => Device::open_during(options.device, comm, make_domain)?,
-        };
+        let device = device.map_or_else(|| Opening::start(options.device, comm), Opening::from);
+        let (domain, domain_seconds) = timed(comm, "meshing", domain)?;
         Ok(Self {
             comm,
             options,
@@ -106,9 +103,9 @@ impl<'a, D: Domain> Job<'a, D> {
         &self.domain
     }
 
-    /// The device.
-    pub fn device(&self) -> &Device {
-        &self.device
+    /// The device, once it is open. Collective.
+    pub fn device(&self) -> Result<Device> {
+        self.device.device(self.comm)
     }
 
     /// The solver that the options ask for, on the device.
@@ -126,9 +123,13 @@ impl<'a, D: Domain> Job<'a, D> {
         &self.report_file
     }
 
-    /// Refuses a solve that the device cannot hold. Ask before refining and assembling.
+    /// Refuses a solve that the device cannot hold. Ask before refining and assembling. A small one goes on meanwhile,
+    /// as its device may still be opening.
     pub fn ensure_room(&self, footprint: Footprint) -> Result<()> {
-        footprint.ensure_room(self.comm, &self.device, self.options.algebraic)
+        if footprint.is_small(self.comm) {
+            return Ok(());
+        }
+        footprint.ensure_room(self.comm, &self.device()?, self.options.algebraic)
     }
 
     /// Assembles a system and solves it. If that does not converge, the report says so.

@@ -1,7 +1,6 @@
 //! Choosing where the solver runs.
 
-use std::panic::resume_unwind;
-use std::{env, fmt, fs, thread};
+use std::{env, fmt, fs};
 
 use halogrid_comm::{Comm, Result};
 use halogrid_gpu::{Card, Gpu, Interface};
@@ -27,8 +26,8 @@ pub enum Choice {
 }
 
 /// Which of a node's devices a rank takes.
-#[derive(Clone, Copy)]
-enum Place {
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Place {
     /// By its place among the node's ranks.
     InTurn(usize),
     /// By the number that a caller knows from CUDA.
@@ -36,7 +35,7 @@ enum Place {
 }
 
 impl Place {
-    fn try_first(self, choice: Choice) -> Result<Option<Gpu>> {
+    pub(super) fn try_first(self, choice: Choice) -> Result<Option<Gpu>> {
         let named = |interface: Interface| self.open(interface, &interface.cards()?).map(Some);
         match choice {
             Choice::Best => self.any_gpu(Interface::Cuda),
@@ -82,20 +81,10 @@ impl Device {
         Self::open(Choice::OpenCl, comm)
     }
 
-    fn open(choice: Choice, comm: &Comm) -> Result<Self> {
+    /// That of a `choice`.
+    pub fn open(choice: Choice, comm: &Comm) -> Result<Self> {
         let place = Place::InTurn(comm.node_rank());
         Self::agreed(choice, comm, place, place.try_first(choice))
-    }
-
-    /// Opens a device while `work` runs: a CUDA context takes a tenth of a second or more.
-    pub fn open_during<T>(choice: Choice, comm: &Comm, work: impl FnOnce() -> Result<T>) -> Result<(Self, T)> {
-        let place = Place::InTurn(comm.node_rank());
-        let (opened, result) = thread::scope(|scope| {
-            let (opening, result) = (scope.spawn(move || place.try_first(choice)), work());
-            (opening.join().unwrap_or_else(|panic| resume_unwind(panic)), result)
-        });
-        let result = result?;
-        Ok((Self::agreed(choice, comm, place, opened)?, result))
     }
 
     /// Opens the GPU with this number on this rank's node.
@@ -105,7 +94,7 @@ impl Device {
     }
 
     /// What all ranks can use, after each has tried its first choice.
-    fn agreed(choice: Choice, comm: &Comm, place: Place, opened: Result<Option<Gpu>>) -> Result<Self> {
+    pub(super) fn agreed(choice: Choice, comm: &Comm, place: Place, opened: Result<Option<Gpu>>) -> Result<Self> {
         if choice != Choice::Best {
             return Self(comm.together(|| opened)?).shared_among(comm);
         }

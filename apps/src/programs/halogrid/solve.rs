@@ -6,7 +6,8 @@ use std::time::Instant;
 use clap::Args;
 use halogrid::io::Guard;
 use halogrid::{
-    Comm, Complex64, Device, MarketFile, Method, Ordering, Preconditioner, Report, Result, Scalar, Solver, SparseMatrix,
+    Comm, Complex64, MarketFile, Method, Opening, Ordering, Preconditioner, Report, Result, Scalar, Solver,
+    SparseMatrix,
 };
 use serde::Serialize;
 
@@ -126,7 +127,7 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
 /// Reads, solves, and writes the solutions if all have converged.
 fn solve<T: Scalar>(comm: &Comm, options: &Options, inputs: Inputs, output: Option<&Path>) -> Result<Reports> {
     let solving = &options.solving;
-    let (device, problem) = Device::open_during(solving.device, comm, || Problem::<T>::read(comm, options, inputs))?;
+    let (device, problem) = (Opening::start(solving.device, comm), Problem::<T>::read(comm, options, inputs)?);
     stage("solving");
     let (solutions, mut reports) = problem.solve(&options.solver().on(device), solving.repeat)?;
 

@@ -87,10 +87,11 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
 
     let built_in = |name, bytes: &[u8]| Mesh::parse(comm, name, bytes);
     let hexahedra = built_in("fichera.mesh", include_bytes!("../../../../meshes/fichera.mesh"))?;
-    let (device, tetrahedra) = Device::open_during(options.device, comm, || match &options.meshes {
+    let device = Device::open(options.device, comm)?;
+    let tetrahedra = match &options.meshes {
         Some(folder) => Mesh::read(comm, folder.join(PEERS_MESH)),
         None => built_in(OWN_MESH, include_bytes!("../../../../meshes/fichera-tet.mesh")),
-    })?;
+    }?;
 
     let mesh_name = if options.meshes.is_some() { PEERS_MESH } else { OWN_MESH };
     let mut results = Results::new(device.to_string(), options.repeat, mesh_name);

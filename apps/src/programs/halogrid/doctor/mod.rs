@@ -44,7 +44,7 @@ pub(crate) fn run(comm: &Comm, options: &Options) -> Result<()> {
     }
 
     stage("solving on all ranks");
-    let together = Device::open_during(choice, comm, || Ok(())).and_then(|(device, ())| {
+    let together = Device::open(choice, comm).and_then(|device| {
         let name = device.card().map_or_else(|| device.to_string(), |card| numbered(&card));
         trials::solve(comm, &device).map(|()| format!("{name} on {}", comm.node_name()))
     });
