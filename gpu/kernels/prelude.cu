@@ -25,6 +25,8 @@ typedef ulong u64;
 #define sync_group() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define sync_team() sync_group()
 #define any_team(condition) (condition)
+// A bit for each lane of the team, if it meets the condition.
+#define team_votes(condition) ((u32)(condition))
 #define FOLD_TEAM(value, combine) (void)0
 // Shared memory whose size the launch gives: a last parameter here, a declaration in CUDA.
 #define SIZED_SHARED_PARAMETER(name) , __local double* name
@@ -58,6 +60,7 @@ typedef unsigned long long u64;
 #define sync_group() __syncthreads()
 #define sync_team() __syncwarp()
 #define any_team(condition) __any_sync(~0u, condition)
+#define team_votes(condition) (__ballot_sync(~0u, condition) >> (MEMBER % 32 - lane) & ~0u >> (32 - lanes))
 #define FOLD_TEAM(value, combine) \
     for (u32 reach = 1; reach < lanes; reach *= 2) value = combine(value, __shfl_xor_sync(~0u, value, reach))
 #define SIZED_SHARED_PARAMETER(name)
@@ -71,8 +74,10 @@ typedef unsigned long long u64;
 #define await_vectors() (void)0
 #endif
 #define popcount __popc
+#define mul_hi __umulhi
 #define atomic_add atomicAdd
 #define atomic_sub atomicSub
+#define atomic_min atomicMin
 #define atomic_cmpxchg atomicCAS
 #define claim atomicCAS
 #define as_ulong (u64)__double_as_longlong

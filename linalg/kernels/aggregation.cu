@@ -2,6 +2,50 @@
 
 FUNCTION bool is_strong(double value, double strongest) { return value < 0 && -value >= STRENGTH * strongest; }
 
+KERNEL count_strong(u32 rows, u32 shift, CSR(a), IN(double) strongest LENGTH(rows), OUT(u8) is_kept,
+                    OUT(u32) counts LENGTH(rows), OUT(double) dropped LENGTH(rows)) {
+    FOR_ROWS(row, rows, shift, a) {
+        const double own = strongest[row];
+        double rest = 0;
+        u32 count = 0;
+        FOR_SHARE(e, a, row, is_row) {
+            const u32 j = a_columns[e];
+            const double size = fabs(a_values[e]);
+            const bool keeps = (j == row) | ((size > 0) & (size >= STRENGTH * fmin(own, strongest[j])));
+            is_kept[e] = keeps;
+            count += keeps;
+            rest += keeps ? 0 : size;
+        }
+        FOLD_ROW(count, PLUS);
+        FOLD_ROW(rest, PLUS);
+        if (is_row && lane == 0) counts[row] = count, dropped[row] = rest;
+    }
+}
+
+// The entries stay in their order. Even a long row is left to one team.
+KERNEL fill_strong(u32 rows, u32 shift, CSR(a), IN(u8) is_kept, IN(double) dropped LENGTH(rows),
+                   IN(u32) offsets LENGTH(rows + 1), OUT(u32) columns, OUT(double) values) {
+    TEAM(row, rows, shift);
+    const u32 end = is_row ? a_offsets[row + 1] : 0;
+    const double raise = DROPPED_SHARE * dropped[row];
+    u32 place = offsets[row];
+    for (u32 first = a_offsets[row] + lane; any_team(first < end); first += 4 * lanes) {
+        bool keeps[4];
+        u32 column[4];
+        double value[4];
+        for (u32 k = 0; k < 4; k++) {
+            const u32 e = first + k * lanes;
+            keeps[k] = e < end && is_kept[e];
+            if (e < end) column[k] = a_columns[e], value[k] = a_values[e];
+        }
+        for (u32 k = 0; k < 4; k++) {
+            const u32 keepers = team_votes(keeps[k]), own = place + popcount(keepers & ((1u << lane) - 1));
+            if (keeps[k]) columns[own] = column[k], values[own] = value[k] + (column[k] == row ? raise : 0);
+            place += popcount(keepers);
+        }
+    }
+}
+
 KERNEL side_by_side(u32 rows, u32 shift, CSR(a), CSR(b), OUT(u32) offsets LENGTH(rows + 1), OUT(u32) columns,
                     OUT(double) values) {
     FOR_ROWS(row, rows, shift, a) {
@@ -12,14 +56,23 @@ KERNEL side_by_side(u32 rows, u32 shift, CSR(a), CSR(b), OUT(u32) offsets LENGTH
     }
 }
 
-// The search for roots goes in rounds. An open row's key is `scramble(row) + 1`. One that is the largest within
-// two links becomes KEY_ROOT, and one that sees a root there becomes KEY_OUT.
+// The search for roots goes in rounds. An open row's key is its priority. One that is the largest within two links
+// becomes KEY_ROOT, and one that sees a root there becomes KEY_OUT.
 #define KEY_ROOT (~0u)
 #define KEY_OUT 0u
 
+// As `Roots::priority`.
+FUNCTION u32 priority(u32 row, u32 links) {
+    const u32 mask = (1 << 26) - 1;
+    u32 x = row & mask;
+    x = ((x ^ (x >> 13)) * 0x2c1b3c6du) & mask;
+    x = ((x ^ (x >> 13)) * 0x297a2d39u) & mask;
+    return (min(links, 31u) << 26 | (x ^ (x >> 13))) + 1;
+}
+
 // Lists the owned and mutual columns of a row in any order, where its entries start.
-KERNEL mutual_links(u32 rows, u32 shift, CSR(a), IN(double) strongest LENGTH(rows), OUT(u32) listed,
-                    OUT(u32) counts LENGTH(rows), OUT(u32) keys LENGTH(rows)) {
+KERNEL mutual_links(u32 rows, u32 shift, CSR(a), IN(double) strongest LENGTH(rows), u32 do_links_count,
+                    OUT(u32) listed, OUT(u32) counts LENGTH(rows), OUT(u32) keys LENGTH(rows)) {
     SHARED u32 ends[GROUP_SIZE];
     FOR_ROWS(row, rows, shift, a) {
         LOCAL u32* end = ends + MEMBER - lane;
@@ -35,7 +88,8 @@ KERNEL mutual_links(u32 rows, u32 shift, CSR(a), IN(double) strongest LENGTH(row
             count++;
         }
         FOLD_ROW(count, PLUS);
-        if (is_row && lane == 0) counts[row] = count, keys[row] = count ? scramble(row) + 1 : KEY_OUT;
+        const u32 key = count ? priority(row, do_links_count ? count : 0) : KEY_OUT;
+        if (is_row && lane == 0) counts[row] = count, keys[row] = key;
     }
 }
 
@@ -122,41 +176,36 @@ KERNEL number_aggregates(u32 rows, IN(double) strongest, IN(u32) labels, IN(u32)
     aggregates[row] = root == NONE ? NONE : numbers[root];
 }
 
-// The aggregate that an entry of the filtered matrix falls in: weak ones go with the diagonal.
-FUNCTION u32 target_of(u32 aggregate, double value, double strongest, u32 own) {
-    return aggregate != NONE && is_strong(value, strongest) ? aggregate : own;
+// The aggregate that an entry of the filtered matrix falls in, or NONE for one that goes with the diagonal.
+FUNCTION u32 target_of(u32 aggregate, double value, double strongest) {
+    return is_strong(value, strongest) ? aggregate : NONE;
 }
 
-// A row of P, one aggregate after another in ascending order; without `offsets` it only counts
+// A row of P, one aggregate after another in ascending order; unless it `fills`, it only counts
 // them. A lane holds its first entries in registers, and reads any others again for each.
 #define HELD 8
-FUNCTION void prolongation_row(u32 rows, u32 shift, CSR(a), IN(double) strongest, IN(u32) aggregates, double omega,
-                               u32 longest, OUT(u32) counts, IN(u32) offsets, OUT(u32) columns, OUT(double) values,
-                               bool fills) {
+FUNCTION void prolongation_row(u32 rows, u32 shift, CSR(a), IN(double) strongest, IN(u32) aggregates, u32 longest,
+                               IN(double) diagonals, IN(double) sums, double omega, OUT(u32) counts, IN(u32) offsets,
+                               OUT(u32) columns, OUT(double) values, bool fills) {
     TEAM(row, rows, shift);
     const u32 own = is_row ? aggregates[row] : NONE;
     const bool is_smoothed = own != NONE && a_offsets[row + 1] - a_offsets[row] <= longest;
     const u32 first = a_offsets[row] + lane, end = is_smoothed ? a_offsets[row + 1] : 0;
     const double top = strongest[row];
     u32 targets[HELD];
-    double held[HELD], diagonal = 0, filtered = 0;
+    double held[HELD], kept = 0;
     for (u32 k = 0; k < HELD; k++) {
         targets[k] = first + k * lanes < end ? a_columns[first + k * lanes] : row;
         held[k] = first + k * lanes < end ? a_values[first + k * lanes] : 0;
     }
     for (u32 k = 0; k < HELD; k++) {
-        if (targets[k] == row) diagonal += held[k];
-        targets[k] = target_of(aggregates[targets[k]], held[k], top, NONE);
-        if (targets[k] == NONE) targets[k] = own, filtered += held[k];
+        targets[k] = target_of(aggregates[targets[k]], held[k], top);
+        if (targets[k] != NONE) kept += held[k];
     }
-    for (u32 e = first + HELD * lanes; fills && e < end; e += lanes) {
-        if (a_columns[e] == row) diagonal += a_values[e];
-        if (target_of(aggregates[a_columns[e]], a_values[e], top, NONE) == NONE) filtered += a_values[e];
-    }
-    if (fills) {
-        FOLD_TEAM(diagonal, PLUS);
-        FOLD_TEAM(filtered, PLUS);
-    }
+    for (u32 e = first + HELD * lanes; fills && e < end; e += lanes)
+        if (target_of(aggregates[a_columns[e]], a_values[e], top) != NONE) kept += a_values[e];
+    if (fills) FOLD_TEAM(kept, PLUS);
+    const double diagonal = fills && is_smoothed ? diagonals[row] : 0, filtered = fills ? sums[row] - kept : 0;
     const double weight = diagonal > 0 ? -omega / fmax(filtered, MIN_DIAGONAL * diagonal) : 0;
 
     u32 place = fills ? offsets[row] : 0;
@@ -169,7 +218,7 @@ FUNCTION void prolongation_row(u32 rows, u32 shift, CSR(a), IN(double) strongest
             if (targets[k] >= lowest) next = min(next, targets[k]);
         }
         for (u32 e = first + HELD * lanes; e < end; e += lanes) {
-            const u32 target = target_of(aggregates[a_columns[e]], a_values[e], top, own);
+            const u32 target = target_of(aggregates[a_columns[e]], a_values[e], top);
             if (target == current) sum += a_values[e];
             if (target >= lowest) next = min(next, target);
         }
@@ -177,7 +226,7 @@ FUNCTION void prolongation_row(u32 rows, u32 shift, CSR(a), IN(double) strongest
         if (fills) FOLD_TEAM(sum, PLUS);
         if (fills && current != NONE && lane == 0) {
             columns[place] = current;
-            values[place] = weight * sum + (current == own);
+            values[place] = current == own ? 1 + weight * (sum + filtered) : weight * sum;
         }
         place += current != NONE;
         current = next;
@@ -189,13 +238,15 @@ FUNCTION void prolongation_row(u32 rows, u32 shift, CSR(a), IN(double) strongest
 
 KERNEL count_prolongation(u32 rows, u32 shift, CSR(a), IN(double) strongest, IN(u32) aggregates, u32 longest,
                           OUT(u32) counts) {
-    prolongation_row(rows, shift, a_offsets, a_columns, a_values, strongest, aggregates, 0, longest, counts, 0, 0, 0, false);
+    prolongation_row(rows, shift, a_offsets, a_columns, a_values, strongest, aggregates, longest, 0, 0, 0, counts, 0, 0,
+                     0, false);
 }
 
-KERNEL fill_prolongation(u32 rows, u32 shift, CSR(a), IN(double) strongest, IN(u32) aggregates, double omega,
-                         u32 longest, IN(u32) offsets, OUT(u32) columns, OUT(double) values) {
-    prolongation_row(rows, shift, a_offsets, a_columns, a_values, strongest, aggregates, omega, longest, 0, offsets,
-                     columns, values, true);
+KERNEL fill_prolongation(u32 rows, u32 shift, CSR(a), IN(double) strongest, IN(u32) aggregates, u32 longest,
+                         IN(double) diagonals LENGTH(rows), IN(double) sums LENGTH(rows), double omega, IN(u32) offsets,
+                         OUT(u32) columns, OUT(double) values) {
+    prolongation_row(rows, shift, a_offsets, a_columns, a_values, strongest, aggregates, longest, diagonals, sums,
+                     omega, 0, offsets, columns, values, true);
 }
 
 KERNEL note_strengths(u32 rows, u32 shift, CSR(a), IN(double) inverse LENGTH(rows), IN(double) strongest LENGTH(rows),

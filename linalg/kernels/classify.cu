@@ -66,6 +66,16 @@ KERNEL classify_rows(u32 rows, u32 shift, CSR(a), u64 first, IN(u64) ghost_ids, 
     }
 }
 
+// A group for each number of a tally.
+KERNEL join_tallies(u32 count, IN(double) tallies, OUT(double) joined) {
+    SHARED double scratch[GROUP_SIZE];
+#define JOIN(a, b) (GROUP < SUMS ? (a) + (b) : fmax(a, b))
+    double total = 0;
+    for (u32 k = MEMBER; k < count; k += MEMBERS) total = JOIN(total, tallies[k * TOTALS + GROUP]);
+    FOLD_GROUP(total, scratch, JOIN);
+    if (MEMBER == 0) joined[GROUP] = total;
+}
+
 KERNEL row_factors(u32 rows, IN(u32) kinds LENGTH(rows), IN(double) sizes LENGTH(rows), u32 wanted, u32 power,
                    u32 with_sign, OUT(double) factors LENGTH(rows)) {
     ITEM(row, rows);
@@ -94,7 +104,7 @@ KERNEL scale_and_eliminate(u32 rows, u32 shift, CSR(a), IN(double) factors LENGT
 }
 
 // Pieces are found by union-find. A row's parent is smaller than itself, so a piece ends up under its
-// first row in whatever order the threads run, and no thread waits for another. A few links of each row join
+// first row in whatever order the threads run, and no thread waits for another. Two rounds of hooking join
 // most of a piece, after which the others need only be compared (Sutton, Ben-Nun and Barak, IPDPS 2018).
 
 FUNCTION u32 root_of(volatile GLOBAL u32* parents, u32 row) {
@@ -123,10 +133,18 @@ KERNEL first_links(u32 rows, CSR(a), OUT(u32) parents LENGTH(rows)) {
     parents[row] = e < a_offsets[row + 1] && a_values[e] != 0 ? min(row, a_columns[e]) : row;
 }
 
-KERNEL last_links(u32 rows, CSR(a), GLOBAL u32* parents) {
-    ITEM(row, rows);
-    const u32 e = a_offsets[row + 1] - 1;
-    if (a_offsets[row] <= e && e != ~0u && a_columns[e] < rows && a_values[e] != 0) join(parents, row, a_columns[e]);
+// Hangs each root under the lowest one that its rows have a link to.
+KERNEL hook(u32 rows, u32 shift, CSR(a), IN(u32) labels LENGTH(rows), GLOBAL u32* parents) {
+    FOR_ROWS(row, rows, shift, a) {
+        const u32 own = labels[row];
+        u32 lowest = own;
+        FOR_SHARE(e, a, row, is_row) {
+            const u32 other = a_columns[e] < rows ? labels[a_columns[e]] : own;
+            if (other < lowest && a_values[e] != 0) lowest = other;
+        }
+        FOLD_ROW(lowest, min);
+        if (lane == 0 && lowest < own && lowest < parents[own]) atomic_min(parents + own, lowest);
+    }
 }
 
 KERNEL find_roots(u32 rows, GLOBAL u32* parents, OUT(u32) labels LENGTH(rows)) {

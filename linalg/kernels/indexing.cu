@@ -23,7 +23,9 @@ KERNEL sum_spans(u32 count, u32 span, IN(u32) counts, OUT(u32) sums, OUT(u64) pa
 }
 
 KERNEL scan_spans(u32 count, u32 span, IN(u32) counts, IN(u32) sums, OUT(u32) offsets) {
-    SHARED u32 scratch[GROUP_SIZE];
+    // A tile passes through shared memory, so that neighbouring threads touch neighbouring words of the arrays.
+    SHARED u32 scratch[GROUP_SIZE], staged[(RUN + 1) * GROUP_SIZE];
+#define STAGED(i) staged[(i) + (i) / RUN]
     u32 before = 0;
     for (u32 group = MEMBER; group < GROUP; group += GROUP_SIZE) before += sums[group];
     FOLD_GROUP(before, scratch, PLUS);
@@ -31,9 +33,10 @@ KERNEL scan_spans(u32 count, u32 span, IN(u32) counts, IN(u32) sums, OUT(u32) of
 
     const u64 end = min((u64)count, (u64)(GROUP + 1) * span);
     for (u64 tile = (u64)GROUP * span; tile < end; tile += RUN * GROUP_SIZE) {
-        const u64 first = tile + RUN * MEMBER;
+        for (u32 i = MEMBER; i < RUN * GROUP_SIZE; i += GROUP_SIZE) STAGED(i) = tile + i < end ? counts[tile + i] : 0;
+        sync_group();
         u32 running[RUN], own = 0;
-        for (u32 k = 0; k < RUN; k++) running[k] = own += first + k < end ? counts[first + k] : 0;
+        for (u32 k = 0; k < RUN; k++) running[k] = own += STAGED(RUN * MEMBER + k);
         scratch[MEMBER] = own;
         sync_group();
         for (u32 reach = 1; reach < GROUP_SIZE; reach *= 2) {
@@ -42,10 +45,11 @@ KERNEL scan_spans(u32 count, u32 span, IN(u32) counts, IN(u32) sums, OUT(u32) of
             scratch[MEMBER] += left;
             sync_group();
         }
-        for (u32 k = 0; k < RUN; k++)
-            if (first + k < end) offsets[first + k + 1] = before + scratch[MEMBER] - own + running[k];
+        for (u32 k = 0; k < RUN; k++) STAGED(RUN * MEMBER + k) = before + scratch[MEMBER] - own + running[k];
         before += scratch[GROUP_SIZE - 1];
         sync_group();
+        for (u32 i = MEMBER; i < RUN * GROUP_SIZE; i += GROUP_SIZE)
+            if (tile + i < end) offsets[tile + i + 1] = STAGED(i);
     }
 }
 

@@ -1,11 +1,11 @@
-// C = (A x I) B, in two stages: one counts each row's columns, one (NUMERIC) sums its values.
+// C = (A x I) B, in one pass over the terms.
 //
-// A team takes a row and keeps its columns in a hash table. It walks along A's row, and spreads
-// each row of B over its lanes. Those lanes hit distinct columns, so values need no atomics and
-// are added in A's order: the bits do not depend on the scheduling. The tables are in shared
-// memory, or (SPILLED) in a workspace for rows that are too long for it.
+// A team takes a row and sums it in a hash table. It walks along A's row, and spreads each row of B over its lanes, in
+// as many steps as that takes. The lanes of a step hit distinct columns, so values need no atomics and are added in A's
+// order: the bits do not depend on the scheduling. The tables are in shared memory, or (SPILLED) in a workspace for
+// rows that are too long for it. A finished row takes the next free places of the result.
 //
-// Here a team may be a whole group.
+// A team may be WIDE: a whole group of several warps.
 
 #if SPILLED
 #define SPACE GLOBAL
@@ -13,153 +13,107 @@
 #define SPACE LOCAL
 #endif
 #define EMPTY (~0u)
-// The counting stage takes a table for full after this many probes.
-#define PROBES 32
-// The terms that a lane fetches at once, from as many rows of B. Only their additions keep an order.
-#define BATCH 4
-#define FOR_BATCH(k) _Pragma("unroll") for (u32 k = 0; k < BATCH; k++)
 
-// Teams that synchronize together must take the same number of steps. In CUDA those are a warp's,
-// which vote. In OpenCL they are a group's, which first find their longest row.
+// Teams that synchronize together take the same number of steps. In CUDA those are a warp's, and in OpenCL a group's.
 #ifdef __OPENCL_VERSION__
-#define any_has(step) ((step) < longest)
-#define sync_row() sync_group()
+FUNCTION bool any_in_group(bool has_work, LOCAL volatile u32* busy_until, u32 step) {
+    if (has_work) *busy_until = step + 1;
+    sync_group();
+    return *busy_until > step;
+}
+#define end_step(has_work) any_in_group(has_work, &busy_until, step++)
 #else
-#define any_has(step) any_team((step) < length)
-#define sync_row() (lanes > 32 ? sync_group() : sync_team())
+#define end_step(has_work) (WIDE ? __syncthreads_or(has_work) : (sync_team(), any_team(has_work)))
 #endif
 
-FUNCTION u32 hash(u32 column, u32 bits) { return (column * 0x9e3779b1u) >> (32 - bits); }
-
-// The sum in a column, once the table no longer changes.
-FUNCTION double sum_in(SPACE const u32* keys, SPACE const double* sums, u32 bits, u32 column) {
-    u32 slot = hash(column, bits);
-    while (keys[slot] != column && keys[slot] != EMPTY) slot = (slot + 1) & ((1u << bits) - 1);
-    return keys[slot] == column ? sums[slot] : 0;
+// `found` counts the columns. The table has room for one more.
+FUNCTION void add_term(SPACE u32* keys, SPACE double* sums, u32 size, SPACE u32* found, u32 column, double term) {
+    u32 slot = mul_hi(column * 0x9e3779b1u, size), key;
+    _Pragma("unroll 1") while ((key = atomic_cmpxchg(keys + slot, EMPTY, column)) != column && key != EMPTY)
+        slot = min(slot + 1, slot + 1 - size);
+    if (key == EMPTY) atomic_add(found, 1u);
+    sums[slot] = key == EMPTY ? term : sums[slot] + term;
 }
 
-// A launch is one `pass` of a stage. The first takes all rows, and each leaves those that do not fit its tables in
-// the list `left`, whose length is `tallies[pass]`. The next has that list as `todo`.
+// An item is a row, or in a sample one of every `stride` rows. Row j of B lies from `b_offsets[b_step * j]` to the next
+// of those, and `c_bounds` is such an array with a step of 2.
 //
-// A row fits the numeric stage if it has up to `limit` columns. The counting stage gives one that does not fit the
-// count TOO_LONG, or TOO_MANY_STEPS if that of A has more than LONG_ROW entries.
-KERNEL multiply(u32 rows, u32 width, CSR(a), CSR(b), u32 shift, u32 bits, u32 limit, u32 team_doubles,
-                GLOBAL double* workspace, u32 pass, IN(u32) todo, OUT(u32) left, GLOBAL u32* tallies, OUT(u32) counts,
-                IN(u32) c_offsets, OUT(u32) c_columns, OUT(double) c_values, u32 order SIZED_SHARED_PARAMETER(shared)) {
+// A launch is one `pass`. The first takes all items, and each leaves those with more than `limit` columns in the list
+// `left`, whose length is `tallies[pass + 1]`. The next has that list as `todo`. Such an item gets the count TOO_LONG,
+// or TOO_MANY_STEPS if its row of A has more than LONG_ROW entries. `tallies[0]` counts the places that are taken, and
+// those from `room` on are not written.
+KERNEL multiply(u32 items, u32 stride, u32 width, CSR(a), CSR(b), u32 b_step, u32 shift, u32 size, u32 limit,
+                u32 group_doubles, GLOBAL double* workspace, u32 pass, IN(u32) todo, OUT(u32) left, GLOBAL u32* tallies,
+                u32 room, OUT(u32) counts LENGTH(items), OUT(u32) c_bounds LENGTH(2 * items),
+                OUT(u32) c_columns LENGTH(room), OUT(double) c_values LENGTH(room) SIZED_SHARED_PARAMETER(shared)) {
     SIZED_SHARED(shared);
-#ifdef __OPENCL_VERSION__
-    SHARED u32 group_longest;
-#endif
-    const u32 lanes = 1 << shift, lane = MEMBER & (lanes - 1), size = 1u << bits, staged = max(lanes, (u32)STAGED);
+    SHARED u32 group_entries, group_start, busy_until;
+    const u32 lanes = 1 << shift, lane = MEMBER & (lanes - 1), team = MEMBER >> shift, teams = MEMBERS >> shift;
 #if SPILLED
-    SPACE double* sums = workspace + (THREAD >> shift) * team_doubles;
+    SPACE double* all_sums = workspace + (u64)GROUP * group_doubles;
 #else
-    SPACE double* sums = shared + (MEMBER >> shift) * team_doubles;
+    SPACE double* all_sums = shared;
 #endif
-    SPACE double* factors = sums + NUMERIC * size;
-    SPACE u32* starts = (SPACE u32*)(factors + NUMERIC * staged);
-    SPACE u32* ends = starts + staged;
-    SPACE u32* found = ends + staged;
-    SPACE u32* overflow = found + 1;
-    SPACE u32* keys = overflow + 1;
-    SPACE u32* list = keys + size;
+    SPACE u32* all_keys = (SPACE u32*)(all_sums + teams * size);
+    SPACE double* sums = all_sums + team * size;
+    SPACE u32 *keys = all_keys + team * size, *found = all_keys + teams * size + team;
+    u32 step = 0;
+    if (MEMBER == 0) busy_until = 0;
 
-    const u32 items = pass > 0 ? tallies[pass - 1] : rows;
-    for (u64 first = (u64)GROUP * MEMBERS >> shift; first < items; first += THREADS >> shift) {
-        const u64 item = first + (MEMBER >> shift);
-        const u32 row = item >= items ? 0 : pass > 0 ? todo[item] : item;
+    if (pass > 0) items = tallies[pass];
+    for (u64 first = (u64)GROUP * teams; first < items; first += (u64)GROUPS * teams) {
+        const bool is_item = first + team < items;
+        const u32 item = !is_item ? 0 : pass > 0 ? todo[first + team] : first + team;
+        const u32 row = stride == 1 ? item : item * stride + scramble(item) % stride;
         const u32 a_row = width == 1 ? row : row / width, component = row - a_row * width;
-        const u32 a_start = a_offsets[a_row], steps = a_offsets[a_row + 1] - a_start;
-        const u32 c_start = NUMERIC ? c_offsets[row] : 0, known = NUMERIC ? c_offsets[row + 1] - c_start : 0;
-        const bool is_mine = item < items && (NUMERIC ? known <= limit : steps <= LONG_ROW);
-        const u32 length = is_mine ? steps : 0;
-        for (u32 slot = lane; is_mine && slot < size; slot += lanes) keys[slot] = EMPTY;
-        if (lane == 0) *found = *overflow = 0;
-#ifdef __OPENCL_VERSION__
-        if (MEMBER == 0) group_longest = 0;
-        sync_group();
-        if (lane == 0) atomic_max(&group_longest, length);
-        sync_group();
-        const u32 longest = group_longest;
-#endif
+        u32 next = a_offsets[a_row];
+        const bool is_mine = is_item && a_offsets[a_row + 1] - next <= LONG_ROW;
+        const u32 a_end = is_mine ? a_offsets[a_row + 1] : next;
 
-        u32 inserted = 0;
-        bool is_full = false;
-        for (u32 next = 0; any_has(next); next += staged) {
-            // The team first fetches where the next rows of B are, which shortens each later step.
-            for (u32 k = lane; k < staged; k += lanes) {
-                u32 start = 0, end = 0;
-                if (next + k < length) {
-                    const u32 b_row = a_columns[a_start + next + k] * width + component;
-                    start = b_offsets[b_row];
-                    end = b_offsets[b_row + 1];
-                    if (NUMERIC) factors[k] = a_values[a_start + next + k];
-                }
-                starts[k] = start;
-                ends[k] = end;
+        // The team is at `e` in a row of B that ends at `end`. Each load is made a step before its use.
+#define BOUNDS_OF(column) (b_offsets + ((column) * width + component) * b_step)
+        u32 e = 0, end = 0, next_start = 0, next_end = 0, later = next + 1 < a_end ? a_columns[next + 1] : 0;
+        if (next < a_end) next_start = BOUNDS_OF(a_columns[next])[0], next_end = BOUNDS_OF(a_columns[next])[1];
+        for (u32 slot = lane; slot < size; slot += lanes) keys[slot] = EMPTY;
+        if (lane == 0) *found = 0;
+        if (MEMBER == 0) group_entries = 0;
+        sync_group();
+
+        u32 column = EMPTY;
+        double factor = 0, term = 0;
+        bool has_work;
+        do {
+            if (e >= end && next < a_end) {
+                e = next_start, end = next_end, factor = a_values[next++];
+                next_start = BOUNDS_OF(later)[0], next_end = BOUNDS_OF(later)[1];
+                if (next + 1 < a_end) later = a_columns[next + 1];
             }
-            sync_row();
-            for (u32 step = 0; step < staged && any_has(next + step); step += BATCH) {
-                u32 columns[BATCH];
-                double values[BATCH];
-                FOR_BATCH(k) {
-                    const u32 e = starts[step + k] + lane;
-                    const bool is_term = e < ends[step + k];
-                    columns[k] = is_term ? b_columns[e] : EMPTY;
-                    values[k] = NUMERIC && is_term ? b_values[e] : 0;
-                }
-                FOR_BATCH(k) {
-                    u32 column = columns[k];
-                    double value = values[k];
-                    for (u32 e = starts[step + k] + lane + lanes; column != EMPTY && !is_full; e += lanes) {
-                        const bool has_more = e < ends[step + k];
-                        const u32 next_column = has_more ? b_columns[e] : EMPTY;
-                        const double next_value = NUMERIC && has_more ? b_values[e] : 0;
-                        u32 slot = hash(column, bits), key, probes = 0;
-                        while ((key = atomic_cmpxchg(keys + slot, EMPTY, column)) != column && key != EMPTY) {
-                            slot = (slot + 1) & (size - 1);
-                            if (!NUMERIC && (is_full = ++probes == PROBES)) break;
-                        }
-                        inserted += key == EMPTY;
-                        if (NUMERIC) sums[slot] = factors[step + k] * value + (key == EMPTY ? 0 : sums[slot]);
-                        column = next_column;
-                        value = next_value;
-                    }
-                    if (NUMERIC) sync_row();
-                }
-            }
-            if (!NUMERIC) sync_row();
+            const bool fits = *found <= limit, has_term = e + lane < end;
+            const u32 next_column = has_term ? b_columns[e + lane] : EMPTY;
+            const double value = has_term ? b_values[e + lane] : 0;
+            if (fits && column != EMPTY) add_term(keys, sums, size, found, column, term);
+            has_work = fits && (e < end || next < a_end);
+            column = next_column, term = factor * value, e = min(e + lanes, end);
+        } while (end_step(has_work));
+
+        const bool fits = *found <= limit;
+        const u32 length = fits ? *found : 0;
+        const u32 offset = lane == 0 ? atomic_add(&group_entries, length) : 0;
+        sync_group();
+        if (MEMBER == 0) group_start = atomic_add(tallies, group_entries);
+        if (lane == 0) *found = offset;
+        sync_group();
+        if (is_item && lane == 0) {
+            counts[item] = !is_mine ? TOO_MANY_STEPS : fits ? length : TOO_LONG;
+            c_bounds[2 * (u64)item] = group_start + offset, c_bounds[2 * (u64)item + 1] = group_start + offset + length;
+            if (!fits) left[atomic_add(tallies + pass + 1, 1u)] = item;
         }
-        sync_row();
-
-#if NUMERIC
-        for (u32 slot = lane; is_mine && order != KNOWN_ORDER && slot < size; slot += lanes) {
+        const u32 start = group_start, slots = fits && (u64)start + group_entries <= room ? size : 0;
+        for (u32 slot = lane; slot < slots; slot += lanes) {
             if (keys[slot] == EMPTY) continue;
-            const u32 place = atomic_add(found, 1u);
-            if (order == SORTED_ORDER) list[place] = keys[slot];
-            else c_columns[c_start + place] = keys[slot], c_values[c_start + place] = sums[slot];
+            const u32 place = start + atomic_add(found, 1u);
+            c_columns[place] = keys[slot], c_values[place] = sums[slot];
         }
-        sync_row();
-        for (u32 i = lane; is_mine && order != ANY_ORDER && i < known; i += lanes) {
-            const u32 column = order == SORTED_ORDER ? list[i] : c_columns[c_start + i];
-            u32 place = i;
-            if (order == SORTED_ORDER) {
-                // An entry's place in a sorted row is the number of smaller columns.
-                place = 0;
-                _Pragma("unroll 8") for (u32 j = 0; j < known; j++) place += list[j] < column;
-                c_columns[c_start + place] = column;
-            }
-            c_values[c_start + place] = sum_in(keys, sums, bits, column);
-        }
-        const bool is_left = item < items && !is_mine;
-#else
-        if (inserted > 0) atomic_add(found, inserted);
-        if (is_full) atomic_add(overflow, 1u);
-        sync_row();
-        const bool is_left = *overflow > 0;
-        if (item < items && lane == 0) counts[row] = !is_mine ? TOO_MANY_STEPS : is_left ? TOO_LONG : *found;
-#endif
-        if (is_left && lane == 0) left[atomic_add(tallies + pass, 1u)] = row;
-        sync_row();
+        sync_group();
     }
 }

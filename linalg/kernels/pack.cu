@@ -18,12 +18,16 @@
 #define NO_ROOM (~0u)
 #define PROBES 24
 
-// Sets `is_broken` unless all entries are in spans that begin with a multiple of their size.
+// Sets `is_broken` unless all entries are in spans that begin with a multiple of their size. A thread ends at its
+// first fault, so a matrix without spans is hardly read.
 KERNEL check_spans(u32 entries, u32 rows, u32 size, IN(u32) offsets LENGTH(rows + 1), IN(u32) columns LENGTH(entries),
                    GLOBAL u32* is_broken) {
-    ITEM(e, entries);
-    const u32 first = columns[e - e % size];
-    const bool fits = first % size == 0 && columns[e] == first + e % size && offsets[min(e, rows)] % size == 0;
+    bool fits = true;
+    for (u64 span = THREAD; fits && span * size < entries; span += THREADS) {
+        const u32 e = span * size, first = columns[e];
+        fits = first % size == 0;
+        for (u32 k = 0; k < size; k++) fits &= columns[e + k] == first + k && offsets[min(e + k, rows)] % size == 0;
+    }
     if (!fits && !*is_broken) *is_broken = 1;
 }
 

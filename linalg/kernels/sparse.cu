@@ -50,9 +50,28 @@ KERNEL merge_runs(u32 entries, u32 rows, CSR(a), u32 run, OUT(u32) columns, OUT(
     values[place] = a_values[e];
 }
 
-KERNEL row_lengths(u32 rows, IN(u32) offsets LENGTH(rows + 1), OUT(u32) lengths LENGTH(rows)) {
-    ITEM(row, rows);
-    lengths[row] = offsets[row + 1] - offsets[row];
+// Puts rows that lie between their `bounds` in order. If `is_ranked`, an entry's place in its row is the number of
+// smaller columns. A lane ranks several entries in one pass over those.
+#define RANKED 4
+KERNEL compress_rows(u32 rows, u32 shift, u32 is_ranked, IN(u32) bounds LENGTH(2 * rows), IN(u32) given_columns,
+                     IN(double) given_values, IN(u32) offsets LENGTH(rows + 1), OUT(u32) columns, OUT(double) values) {
+    TEAM(row, rows, shift);
+    const u32 start = bounds[2 * (u64)row], length = is_row ? bounds[2 * (u64)row + 1] - start : 0;
+    for (u32 first = lane; first < length; first += RANKED * lanes) {
+        u32 own[RANKED], places[RANKED];
+        double held[RANKED];
+        for (u32 k = 0; k < RANKED; k++) {
+            const u32 i = min(first + k * lanes, length - 1);
+            own[k] = given_columns[start + i], held[k] = given_values[start + i];
+            places[k] = offsets[row] + (is_ranked ? 0 : i);
+        }
+        _Pragma("unroll 4") for (u32 i = 0; i < (is_ranked ? length : 0); i++) {
+            const u32 other = given_columns[start + i];
+            for (u32 k = 0; k < RANKED; k++) places[k] += other < own[k];
+        }
+        for (u32 k = 0; k < RANKED; k++)
+            if (first + k * lanes < length) columns[places[k]] = own[k], values[places[k]] = held[k];
+    }
 }
 
 KERNEL interleave(u32 rows, u32 width, IN(u32) a_offsets, IN(u32) a_columns, OUT(u32) offsets, OUT(u32) columns) {
@@ -145,23 +164,26 @@ KERNEL cut_rows(u32 rows, IN(u32) a_offsets LENGTH(rows + 1), u32 piece, IN(u32)
 }
 
 KERNEL summarize(u32 rows, u32 shift, CSR(a), OUT(double) diagonal LENGTH(rows), OUT(double) inverse LENGTH(rows),
-                 OUT(double) radius LENGTH(rows), OUT(double) strongest LENGTH(rows)) {
+                 OUT(double) radius LENGTH(rows), OUT(double) strongest LENGTH(rows), OUT(double) sums LENGTH(rows)) {
     FOR_ROWS(row, rows, shift, a) {
-        double own = 0, sum = 0, top = 0;
+        double own = 0, sum = 0, size = 0, top = 0;
         FOR_SHARE(e, a, row, is_row) {
             const double value = a_values[e];
-            sum += fabs(value);
+            sum += value;
+            size += fabs(value);
             if (a_columns[e] == row) own = value;
             else if (-value > top) top = -value;
         }
         FOLD_ROW(own, PLUS);
         FOLD_ROW(sum, PLUS);
+        FOLD_ROW(size, PLUS);
         FOLD_ROW(top, fmax);
         if (!is_row || lane > 0) continue;
         diagonal[row] = own;
         inverse[row] = own > 0 ? 1 / own : 0;
-        radius[row] = own > 0 ? sum / own : 0;
+        radius[row] = own > 0 ? size / own : 0;
         strongest[row] = top;
+        sums[row] = sum;
     }
 }
 

@@ -14,6 +14,9 @@ use crate::{Csr, Matrix};
 pub const STRENGTH: f64 = 0.4;
 /// Lumping weak entries leaves at least this fraction of the diagonal.
 pub const MIN_DIAGONAL: f64 = 0.1;
+/// This share of the size of the entries that a strong part drops goes to its diagonal. That keeps a smoother which is
+/// made of the part from overshooting on the whole.
+pub const DROPPED_SHARE: f64 = 0.25;
 /// An aggregate no longer suits a row once the strength of one of its connections has fallen to this fraction.
 pub const WEAKENED: f64 = 0.1;
 /// A ratio of one, as a stored strength.
@@ -26,12 +29,15 @@ crate::operations! {
     /// `−aᵢⱼ ≥ STRENGTH · strongestᵢ > 0`, and *mutual* if it is strong for `j` too. The steps that
     /// find the aggregates allow a row to name a column twice; the stronger entry then counts.
     pub trait AggregationOps {
+        /// The entries with `|aᵢⱼ| ≥ STRENGTH · min(strongestᵢ, strongestⱼ)`, and the diagonal with [`DROPPED_SHARE`].
+        /// It has all strong entries, and is symmetric if `a` is. `None` if it has more entries than `most`.
+        fn strong_part(&self, a: &Csr, strongest: &Buffer<f64>, most: usize) -> Result<Option<Csr>>;
         /// Each row of `a` followed by that of `b`.
         fn side_by_side(&self, a: &Csr, b: &Csr) -> Result<Csr>;
         /// Labels each root, and the rows that it has mutual entries with, with its row; the others with `NONE`.
-        /// The roots are what a greedy choice by falling `scramble(i)` finds: each owned row that has such
+        /// The roots are what a greedy choice in the order of `roots` finds: each owned row that has such
         /// entries, unless a root lies within two of them.
-        fn label_cores(&self, a: &Csr, strongest: &Buffer<f64>) -> Result<Buffer<u32>>;
+        fn label_cores(&self, a: &Csr, strongest: &Buffer<f64>, roots: Roots) -> Result<Buffer<u32>>;
         /// Gives each unlabelled row the label at its strongest strong entry that has one.
         fn spread_labels(
             &self,
@@ -47,12 +53,13 @@ crate::operations! {
             labels: &Buffer<u32>,
         ) -> Result<(Buffer<u32>, usize)>;
         /// `P = (I − ω D_F⁻¹ A_F) T` with `columns` columns. `T` is the indicator of `aggregates` (one
-        /// for each column of `a`), and `A_F` has the weak entries lumped into its diagonal. Where
-        /// `a` has more than `longest` entries in a row, that is the row of `T`.
+        /// for each column of `a`), and `A_F` has the weak entries lumped into its diagonal. The `summary` has
+        /// the row sums, so `a` need only have the strong entries. Where it has more than `longest` in a row, that is
+        /// the row of `T`.
         fn smooth_prolongation(
             &self,
             a: &Csr,
-            strongest: &Buffer<f64>,
+            summary: &RowSummary,
             aggregates: &Buffer<u32>,
             columns: usize,
             omega: f64,
@@ -63,6 +70,26 @@ crate::operations! {
         fn strengths(&self, a: &Csr, summary: &RowSummary, least_sum: f64) -> Result<Buffer<u8>>;
         /// The number of rows in which such a ratio has fallen below [`WEAKENED`] times its value in `strengths`.
         fn weakened_rows(&self, a: &Csr, summary: &RowSummary, strengths: &Buffer<u8>) -> Result<usize>;
+    }
+}
+
+/// Which rows become roots first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Roots {
+    /// Those with most mutual links. Their aggregates are fuller, which saves a quarter of the work on coarse levels.
+    MostLinked,
+    /// Any. The nodes of a system have full aggregates as it is, and converge more slowly with fuller ones.
+    Random,
+}
+
+impl Roots {
+    /// That of a row with this many mutual `links`, from 1 to 2³¹. Ties are broken by a permutation of 26 bits.
+    pub(crate) fn priority(self, row: u32, links: usize) -> u32 {
+        const MASK: u32 = (1 << 26) - 1;
+        let mix = |x: u32, factor: u32| (x ^ (x >> 13)).wrapping_mul(factor) & MASK;
+        let x = mix(mix(row & MASK, 0x2c1b_3c6d), 0x297a_2d39);
+        let rank = if self == Self::MostLinked { links.min(31) as u32 } else { 0 };
+        (rank << 26 | x ^ (x >> 13)) + 1
     }
 }
 
@@ -90,9 +117,9 @@ pub(crate) struct Aggregates {
 
 impl Aggregates {
     /// Follows the strong entries of `graph`, which stands for the rows or nodes of `a`.
-    pub(crate) fn new(a: &Matrix, graph: &Csr, strongest: &Buffer<f64>) -> Result<Self> {
+    pub(crate) fn new(a: &Matrix, graph: &Csr, strongest: &Buffer<f64>, roots: Roots) -> Result<Self> {
         let device = a.device();
-        let mut labels = device.label_cores(graph, strongest)?;
+        let mut labels = device.label_cores(graph, strongest, roots)?;
         // The first pass reaches the rows two links from a root, the second those connected in one direction only.
         for _ in 0..2 {
             labels = device.spread_labels(graph, strongest, &labels)?;
@@ -101,8 +128,8 @@ impl Aggregates {
         Ok(Self { numbers, layout: Layout::new(a.comm(), count)?, halo: None })
     }
 
-    /// Their indicator functions, smoothed by `a`.
-    pub(crate) fn prolongation(&self, a: &Matrix, strongest: &Buffer<f64>, step: Damping) -> Result<Matrix> {
+    /// Their indicator functions, smoothed by the matrix with this `summary` and the strong entries of `a`.
+    pub(crate) fn prolongation(&self, a: &Matrix, summary: &RowSummary, step: Damping) -> Result<Matrix> {
         let (device, halo, first) = (a.device(), a.halo(), self.layout.owned().start);
         let global = |aggregate: u32| match &self.halo {
             _ if aggregate == NONE => u64::MAX,
@@ -118,7 +145,7 @@ impl Aggregates {
         let extended = extended.transpose()?;
 
         let (numbers, Damping { omega, longest }) = (extended.as_ref().unwrap_or(&self.numbers), step);
-        let local = device.smooth_prolongation(a.local(), strongest, numbers, columns.slots(), omega, longest)?;
+        let local = device.smooth_prolongation(a.local(), summary, numbers, columns.slots(), omega, longest)?;
         Ok(Matrix::new(a.row_layout(), columns, local))
     }
 }

@@ -4,7 +4,7 @@
 
 use halogrid_comm::{Halo, Layout, Result};
 
-use crate::aggregation::{Aggregates, Damping, STRENGTH};
+use crate::aggregation::{Aggregates, Damping, Roots, STRENGTH};
 use crate::backend::prelude::*;
 use crate::backend::{Buffer, Memory, Order, RowSummary};
 use crate::scattered::{Graph, is_scattered};
@@ -81,12 +81,12 @@ impl Nodes {
     pub(crate) fn aggregates(&self, a: &Matrix, summary: &RowSummary) -> Result<Aggregates> {
         let device = a.device();
         if is_scattered(a, self.block, true)? {
-            return Graph::of_nodes(a, &summary.inverse, self.block, NODE_STRENGTH)?.aggregates(device);
+            return Graph::of_nodes(a, &summary.inverse, self.block, NODE_STRENGTH)?.aggregates(device, Roots::Random);
         }
         let graph = device.node_graph(a.local(), &summary.inverse, self.block)?;
         let mut strongest = device.summarize(&graph)?.strongest;
         strongest.scale(NODE_STRENGTH / STRENGTH)?;
-        Aggregates::new(a, &graph, &strongest)
+        Aggregates::new(a, &graph, &strongest, Roots::Random)
     }
 
     /// The smoothed `T`, and the next level's nodes.

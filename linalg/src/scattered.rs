@@ -10,7 +10,7 @@ use halogrid_comm::{Halo, Layout, Result};
 use rayon::prelude::*;
 
 use crate::Matrix;
-use crate::aggregation::{Aggregates, NONE, STRENGTH};
+use crate::aggregation::{Aggregates, NONE, Roots, STRENGTH};
 use crate::backend::prelude::*;
 use crate::backend::{Buffer, Device, scramble};
 use crate::matrix::slot_in;
@@ -103,11 +103,14 @@ impl Graph {
 
     /// A maximal set of nodes that are at least three mutual links apart. In each round, an open node becomes a root
     /// if it has the highest key within two links, and is closed if a root lies that near.
-    fn roots(&self) -> Result<Vec<bool>> {
+    fn roots(&self, order: Roots) -> Result<Vec<bool>> {
         const CLOSED: u32 = 0;
         const ROOT: u32 = u32::MAX;
         let is_open = |key: u32| key != CLOSED && key != ROOT;
-        let first_key = |(node, id)| if self.mutual(node).next().is_some() { scramble(id as u32) + 1 } else { CLOSED };
+        let first_key = |(node, id)| match self.mutual(node).count() {
+            0 => CLOSED,
+            links => order.priority(id as u32, links),
+        };
         let mut keys = Vec::from_iter(self.links.row_layout().owned().enumerate().map(first_key));
         let highest = |node: usize, keys: &[u32]| self.mutual(node).map(|slot| keys[slot]).fold(keys[node], u32::max);
         while self.links.comm().all_reduce(keys.iter().copied().any(is_open), |a, b| a || b)? {
@@ -127,9 +130,9 @@ impl Graph {
     }
 
     /// For each node, the id of its aggregate's root.
-    fn labels(&self) -> Result<Vec<u64>> {
+    fn labels(&self, order: Roots) -> Result<Vec<u64>> {
         let ids = self.links.row_layout().owned();
-        let roots = ids.clone().zip(self.roots()?).map(|(id, is_root)| if is_root { id } else { UNLABELLED });
+        let roots = ids.clone().zip(self.roots(order)?).map(|(id, is_root)| if is_root { id } else { UNLABELLED });
         let mut labels = self.step(&Vec::from_iter(roots), |node, roots| match roots[node] {
             UNLABELLED => self.mutual(node).map(|slot| roots[slot]).min().unwrap_or(UNLABELLED),
             own => own,
@@ -154,8 +157,8 @@ impl Graph {
     }
 
     /// A node that is left over is an aggregate of its own, unless it has no link at all.
-    pub(crate) fn aggregates(&self, device: &Device) -> Result<Aggregates> {
-        let (nodes, labels) = (self.links.row_layout(), self.labels()?);
+    pub(crate) fn aggregates(&self, device: &Device, order: Roots) -> Result<Aggregates> {
+        let (nodes, labels) = (self.links.row_layout(), self.labels(order)?);
         let own_roots =
             Vec::from_iter(nodes.owned().zip(&labels).filter(|(id, label)| id == *label).map(|root| root.0));
         let layout = Layout::new(nodes.comm(), own_roots.len())?;

@@ -85,9 +85,10 @@ fn opencl_gives_hypres_norm() {
 fn the_report_has_the_keys_of_the_contract() {
     let run = succeed("poisson3d --mesh data/star.mesh --refine 3 --repeat 2 --ranks 2 --output u.h5");
     let report = run.report();
-    for key in "unknowns cells ranks iterations relative_residual solution_norm2 l2_error integral".split(' ') {
+    for key in "unknowns cells ranks iterations relative_residual solution_norm2 l2_error".split(' ') {
         assert!(run.number(key) > 0.0, "{key}");
     }
+    assert!(run.number("integral").abs() < 1e-9, "an odd function on a symmetric star");
     for phase in ["mesh", "partition", "assemble", "setup", "solve", "output", "total"] {
         assert!(report["seconds"][phase].is_f64(), "{phase}");
     }

@@ -24,6 +24,8 @@ pub struct RowSummary {
     pub radius: Buffer<f64>,
     /// `max(0, maxⱼ −aᵢⱼ)` off the diagonal.
     pub strongest: Buffer<f64>,
+    /// `Σⱼ aᵢⱼ`.
+    pub sum: Buffer<f64>,
 }
 
 /// The diagonal of `CᵀAC`.
@@ -63,10 +65,8 @@ crate::operations! {
             width: usize,
             sizes: [usize; 2],
         ) -> Result<Csr>;
-        /// The most entries in a row.
-        fn longest_row(&self, a: &Csr) -> Result<usize>;
-        /// Gives `c`, which was made as `AB` with nodes of these `sizes` and has this `longest` row, its values.
-        fn refill(&self, a: &Csr, b: &Csr, sizes: [usize; 3], c: &mut Csr, longest: usize) -> Result<()>;
+        /// Gives `c`, which was made as `AB` in this `order` and with nodes of these `sizes`, its values anew.
+        fn refill(&self, a: &Csr, b: &Csr, sizes: [usize; 3], order: Order, c: &mut Csr) -> Result<()>;
         /// The transpose without the ghost columns, with sorted rows.
         fn transpose(&self, a: &Csr, owned: usize) -> Result<Csr>;
         /// The same, where the rows and the columns are in nodes of these `sizes`.

@@ -10,8 +10,8 @@ use rayon::prelude::*;
 use super::accumulator::Accumulator;
 use super::blocks::{Block, by_entries, fill_blocks, join};
 use super::{CHUNK, Cpu, tabulate, value_if};
-use crate::aggregation::{AggregationOps, MIN_DIAGONAL, NONE, STRENGTH, WEAKENED, WHOLE};
-use crate::backend::{Buffer, Memory, RowSummary, scramble};
+use crate::aggregation::{AggregationOps, DROPPED_SHARE, MIN_DIAGONAL, NONE, Roots, STRENGTH, WEAKENED, WHOLE};
+use crate::backend::{Buffer, Memory, RowSummary};
 use crate::csr::Csr;
 
 #[inline]
@@ -20,6 +20,24 @@ fn is_strong(value: f64, strongest: f64) -> bool {
 }
 
 impl AggregationOps for Cpu {
+    fn strong_part(&self, a: &Csr, strongest: &Buffer<f64>, most: usize) -> Result<Option<Csr>> {
+        let blocks = fill_blocks(a.rows(), Vec::new, |entries, row, block: &mut Block| {
+            // Each entry is written, and the next one takes its place unless it is kept.
+            entries.resize(entries.len().max(a.span(row).len()), (0, 0.0));
+            let (mut kept, mut dropped, own) = (0, 0.0, strongest[row]);
+            for (j, value) in a.row(row) {
+                let is_kept = (j == row) | (value != 0.0) & (value.abs() >= STRENGTH * own.min(strongest[j]));
+                entries[kept] = (j as u32, value);
+                kept += usize::from(is_kept);
+                dropped += value_if(!is_kept, value.abs());
+            }
+            let raised = |&(j, value): &(u32, f64)| (j, value + value_if(j == row as u32, DROPPED_SHARE * dropped));
+            block.push_row(entries[..kept].iter().map(raised));
+        });
+        let entries: usize = blocks.iter().map(|block| block.values.len()).sum();
+        (entries <= most).then(|| join(blocks, a.column_count)).transpose()
+    }
+
     fn side_by_side(&self, a: &Csr, b: &Csr) -> Result<Csr> {
         let both = |(): &mut (), row, block: &mut Block| {
             block.push_row(a.row(row).chain(b.row(row)).map(|(j, value)| (j as u32, value)));
@@ -29,14 +47,14 @@ impl AggregationOps for Cpu {
 
     /// In rounds, on a shrinking list: a row that outranks all open ones within two links is a root, and
     /// closes those. Most rows meet a higher one at once, so few links are ever looked at.
-    fn label_cores(&self, a: &Csr, strongest: &Buffer<f64>) -> Result<Buffer<u32>> {
-        let keys = tabulate(a.rows(), |row| AtomicU32::new(scramble(row as u32) + 1));
-        let labels = tabulate(a.rows(), |_| AtomicU32::new(NONE));
-        let key = |row: usize| keys[row].load(Relaxed);
+    fn label_cores(&self, a: &Csr, strongest: &Buffer<f64>, order: Roots) -> Result<Buffer<u32>> {
         let is_link = |row: usize, (j, value): (usize, f64)| {
             j < a.rows() && (j != row) & is_strong(value, strongest[row]) & is_strong(value, strongest[j])
         };
         let links = |row: usize| a.row(row).filter(move |&entry| is_link(row, entry)).map(|(j, _)| j);
+        let keys = tabulate(a.rows(), |row| AtomicU32::new(order.priority(row as u32, links(row).count())));
+        let labels = tabulate(a.rows(), |_| AtomicU32::new(NONE));
+        let key = |row: usize| keys[row].load(Relaxed);
         let is_highest = |&row: &usize| {
             let own = key(row);
             let is_higher = |j: usize| j < a.rows() && key(j) > own;
@@ -100,7 +118,7 @@ impl AggregationOps for Cpu {
     fn smooth_prolongation(
         &self,
         a: &Csr,
-        strongest: &Buffer<f64>,
+        summary: &RowSummary,
         aggregates: &Buffer<u32>,
         columns: usize,
         omega: f64,
@@ -108,19 +126,18 @@ impl AggregationOps for Cpu {
     ) -> Result<Csr> {
         let scratch = || (Accumulator::new(columns), Vec::new());
         let blocks = fill_blocks(a.rows(), scratch, |(sums, entries), row, block| {
-            let (own, strongest) = (aggregates[row], strongest[row]);
+            let (own, strongest) = (aggregates[row], summary.strongest[row]);
             if own != NONE && a.span(row).len() > longest {
                 entries.push((own, 1.0));
             } else if own != NONE {
                 // The diagonal and the weak entries go to the row's own aggregate.
-                let (mut diagonal, mut filtered) = (0.0, 0.0);
-                sums.add([[(own as usize, 0.0)]]);
+                let (diagonal, mut filtered) = (summary.diagonal[row], summary.sum[row]);
                 sums.add([a.row(row).map(|(j, value)| {
                     let is_kept = is_strong(value, strongest) & (aggregates[j] != NONE);
-                    diagonal += value_if(j == row, value);
-                    filtered += value_if(!is_kept, value);
-                    (select_unpredictable(is_kept, aggregates[j], own) as usize, value)
+                    filtered -= value_if(is_kept, value);
+                    (select_unpredictable(is_kept, aggregates[j], own) as usize, value_if(is_kept, value))
                 })]);
+                sums.add([[(own as usize, filtered)]]);
                 let weight = if diagonal > 0.0 { -omega / f64::max(filtered, MIN_DIAGONAL * diagonal) } else { 0.0 };
                 entries.extend(sums.drain().map(|(j, sum)| (j, weight * sum + value_if(j == own, 1.0))));
             }
@@ -134,7 +151,7 @@ impl AggregationOps for Cpu {
         by_entries(&a.offsets, CHUNK, &mut strengths).for_each(|(rows, strengths)| {
             let mut strengths = strengths.iter_mut();
             for row in rows {
-                let (sum, strongest) = (relative_sum(a, summary, row), summary.strongest[row]);
+                let (sum, strongest) = (relative_sum(summary, row), summary.strongest[row]);
                 for ((j, value), strength) in a.row(row).zip(&mut strengths) {
                     let pull = value_if(is_strong(value, strongest), -value / strongest);
                     *strength = (WHOLE * if j == row { value_if(sum >= least_sum, sum) } else { pull }) as u8;
@@ -152,12 +169,12 @@ impl AggregationOps for Cpu {
                 hold &= (j == row) | (strength == 0) | (-value >= least * f64::from(strength));
                 own |= select_unpredictable(j == row, strength, 0);
             }
-            !hold || own > 0 && relative_sum(a, summary, row) < WEAKENED / WHOLE * f64::from(own)
+            !hold || own > 0 && relative_sum(summary, row) < WEAKENED / WHOLE * f64::from(own)
         });
         Ok(weakened.count())
     }
 }
 
-fn relative_sum(a: &Csr, summary: &RowSummary, row: usize) -> f64 {
-    a.values[a.span(row)].iter().sum::<f64>() * summary.inverse[row]
+fn relative_sum(summary: &RowSummary, row: usize) -> f64 {
+    summary.sum[row] * summary.inverse[row]
 }

@@ -67,11 +67,7 @@ impl SparseOps for Cpu {
         join(blocks, columns)
     }
 
-    fn longest_row(&self, a: &Csr) -> Result<usize> {
-        Ok(a.offsets.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0) as usize)
-    }
-
-    fn refill(&self, a: &Csr, b: &Csr, _: [usize; 3], c: &mut Csr, _: usize) -> Result<()> {
+    fn refill(&self, a: &Csr, b: &Csr, _: [usize; 3], _: Order, c: &mut Csr) -> Result<()> {
         let (pool, new_sums) = (Scratch::default(), || vec![0.0; b.column_count]);
         by_entries(&c.offsets, 256, &mut c.values).for_each(|(rows, values)| {
             pool.with(new_sums, |sums| {
@@ -162,21 +158,23 @@ impl SparseOps for Cpu {
 
     fn summarize(&self, a: &Csr) -> Result<RowSummary> {
         let summaries = (0..a.rows()).into_par_iter().with_min_len(CHUNK / 8).map(|row| {
-            let (mut diagonal, mut sum, mut strongest) = (0.0, 0.0, 0.0);
+            let (mut diagonal, mut sum, mut size, mut strongest) = (0.0, 0.0, 0.0, 0.0);
             for (column, value) in a.row(row) {
-                sum += value.abs();
+                sum += value;
+                size += value.abs();
                 diagonal += value_if(column == row, value);
                 let pull = value_if(column != row, -value);
                 strongest = if pull > strongest { pull } else { strongest };
             }
-            (diagonal, (if diagonal > 0.0 { sum / diagonal } else { 0.0 }, strongest))
+            ((diagonal, sum), (if diagonal > 0.0 { size / diagonal } else { 0.0 }, strongest))
         });
-        let (diagonal, (radius, strongest)): (Vec<_>, (Vec<_>, Vec<_>)) = summaries.unzip();
+        let ((diagonal, sum), (radius, strongest)): ((Vec<_>, Vec<_>), (Vec<_>, Vec<_>)) = summaries.unzip();
         Ok(RowSummary {
             inverse: positive_inverse(&diagonal),
             diagonal: diagonal.into(),
             radius: radius.into(),
             strongest: strongest.into(),
+            sum: sum.into(),
         })
     }
 

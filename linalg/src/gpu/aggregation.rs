@@ -8,15 +8,31 @@ use halogrid_gpu::{Gpu, launch, per_item};
 use super::program::LONG_ROW;
 use super::program::Program::Aggregation;
 use super::{Scan, row_teams, scan, teams_for, unfilled, unset_rows};
-use crate::aggregation::AggregationOps;
+use crate::aggregation::{AggregationOps, Roots};
 use crate::backend::{Buffer, Memory, RowSummary};
 use crate::{Csr, checked_entries};
 
 /// Rounds of the search for roots before the first look at its state, and between later ones.
-const FIRST_ROUNDS: usize = 8;
+const FIRST_ROUNDS: usize = 11;
 const LATER_ROUNDS: usize = 3;
 
 impl AggregationOps for Gpu {
+    fn strong_part(&self, a: &Csr, strongest: &Buffer<f64>, most: usize) -> Result<Option<Csr>> {
+        let ((shift, teams), rows) = (row_teams(self, a), a.rows());
+        let (mut counts, mut dropped) = (self.unset(rows)?, self.unset::<f64>(rows)?);
+        let mut is_kept = self.unset::<u8>(a.entries())?;
+        launch!(self, Aggregation, teams; count_strong(
+            rows, shift, a, strongest, &mut is_kept, &mut counts, &mut dropped,
+        ))?;
+        let lengths = scan(self, &counts)?;
+        if lengths.total > most as u64 {
+            return Ok(None);
+        }
+        let mut part = unset_rows(self, lengths, a.column_count)?;
+        launch!(self, Aggregation, teams; fill_strong(rows, shift, a, &is_kept, &dropped, &mut part))?;
+        Ok(Some(part))
+    }
+
     fn side_by_side(&self, a: &Csr, b: &Csr) -> Result<Csr> {
         let ((shift, teams), rows) = (row_teams(self, a), a.rows());
         let entries = checked_entries((a.entries() + b.entries()) as u64)?;
@@ -25,12 +41,12 @@ impl AggregationOps for Gpu {
         Ok(c)
     }
 
-    fn label_cores(&self, a: &Csr, strongest: &Buffer<f64>) -> Result<Buffer<u32>> {
+    fn label_cores(&self, a: &Csr, strongest: &Buffer<f64>, roots: Roots) -> Result<Buffer<u32>> {
         let ((shift, teams), rows) = (row_teams(self, a), a.rows());
         let (mut listed, mut counts, mut keys) =
             (self.unset::<u32>(a.entries())?, self.unset(rows)?, self.unset::<u32>(rows)?);
         launch!(self, Aggregation, teams; mutual_links(
-            rows, shift, a, strongest, &mut listed, &mut counts, &mut keys,
+            rows, shift, a, strongest, roots == Roots::MostLinked, &mut listed, &mut counts, &mut keys,
         ))?;
 
         // Few entries are mutual, so the rounds run on a graph of those alone.
@@ -79,20 +95,20 @@ impl AggregationOps for Gpu {
     fn smooth_prolongation(
         &self,
         a: &Csr,
-        strongest: &Buffer<f64>,
+        summary: &RowSummary,
         aggregates: &Buffer<u32>,
         columns: usize,
         omega: f64,
         longest: usize,
     ) -> Result<Csr> {
-        let (shift, teams) = row_teams(self, a);
+        let ((shift, teams), RowSummary { diagonal, strongest, sum, .. }) = (row_teams(self, a), summary);
         let (rows, mut counts) = (a.rows(), self.unset(a.rows())?);
         launch!(self, Aggregation, teams; count_prolongation(
             rows, shift, a, strongest, aggregates, longest, &mut counts,
         ))?;
         let mut p = unset_rows(self, scan(self, &counts)?, columns)?;
         launch!(self, Aggregation, teams; fill_prolongation(
-            rows, shift, a, strongest, aggregates, omega, longest, &p.offsets, &mut p.columns, &mut p.values,
+            rows, shift, a, strongest, aggregates, longest, diagonal, sum, omega, &mut p,
         ))?;
         Ok(p)
     }

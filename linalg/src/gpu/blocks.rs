@@ -7,6 +7,7 @@
 use halogrid_comm::Result;
 use halogrid_gpu::{GROUP_SIZE, Gpu, launch, per_item};
 
+use super::multiply::{Product, Right};
 use super::program::Program;
 use super::{identity, mean_row_length, row_teams, team_shift, unfilled};
 use crate::backend::prelude::*;
@@ -90,10 +91,11 @@ pub(super) fn multiply(gpu: &Gpu, a: &Csr, b: &Csr, sizes: [usize; 3]) -> Result
     }
     let Some(left) = Blocks::new(gpu, a, [height, inner])? else { return Ok(None) };
     let Some(right) = Blocks::new(gpu, b, [inner, width])? else { return Ok(None) };
-    let graph = gpu.multiply(&left.graph, &right.graph, 1, Order::Sorted)?;
-    if gpu.longest_row(&graph)? > MOST_BLOCKS {
+    let graph = Product { gpu, a: &left.graph, b: Right::Compressed(&right.graph), width: 1 }.compute()?;
+    if graph.longest_row() > MOST_BLOCKS {
         return Ok(None);
     }
+    let graph = graph.compressed(gpu, Order::Sorted)?;
 
     let entries = checked_entries((graph.entries() * height * width) as u64)?;
     let (nodes, mut c) = (graph.rows(), unfilled(gpu, a.rows(), entries, b.column_count)?);

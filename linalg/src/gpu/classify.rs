@@ -1,7 +1,7 @@
 //! Looking at a matrix; see `kernels/classify.cu`.
 
 use halogrid_comm::Result;
-use halogrid_gpu::{Gpu, Threads, launch, per_item};
+use halogrid_gpu::{GROUP_SIZE, Gpu, Results, Threads, launch, per_item};
 
 use super::program::Program;
 use super::{MAX_PARTS, row_teams};
@@ -26,9 +26,10 @@ impl ClassifyOps for Gpu {
             rows, shift, a, first, ghost_ids, scale, thresholds.fixed, thresholds.balanced,
             &mut kinds, &mut sizes, &mut tallies,
         ))?;
-        let tallies =
-            tallies.download()?.into_iter().map(|[sums @ .., a, b, c, d]| Tally { sums, maxima: [a, b, c, d] });
-        Ok(RowClasses { kinds, sizes, tally: tallies.fold(Tally::default(), Tally::joined) })
+        let group_for_each = per_item((KINDS + 6) * GROUP_SIZE);
+        launch!(self, Program::Classify, group_for_each; join_tallies(grid.groups, &tallies, Results))?;
+        let [sums @ .., a, b, c, d] = self.results::<[f64; KINDS + 6]>(1)?[0];
+        Ok(RowClasses { kinds, sizes, tally: Tally { sums, maxima: [a, b, c, d] } })
     }
 
     fn row_factors(&self, classes: &RowClasses, wanted: u32, power: u32, signed: u32) -> Result<Buffer<f64>> {
@@ -55,7 +56,8 @@ impl ClassifyOps for Gpu {
         let (mut parents, mut labels) = (self.unset::<u32>(rows)?, self.unset(rows)?);
         let (mut is_held, mut any_floats) = (self.zeros::<u32>(rows)?, self.zeros::<u32>(1)?);
         launch!(self, Program::Classify, per_item(rows); first_links(rows, a, &mut parents))?;
-        launch!(self, Program::Classify, per_item(rows); last_links(rows, a, &mut parents))?;
+        launch!(self, Program::Classify, per_item(rows); find_roots(rows, &mut parents, &mut labels))?;
+        launch!(self, Program::Classify, teams; hook(rows, shift, a, &labels, &mut parents))?;
         launch!(self, Program::Classify, per_item(rows); find_roots(rows, &mut parents, &mut labels))?;
         launch!(self, Program::Classify, teams; unite(rows, shift, a, &labels, &mut parents))?;
         launch!(self, Program::Classify, per_item(rows); hold_pieces(

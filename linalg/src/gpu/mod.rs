@@ -5,6 +5,7 @@ mod arrays;
 mod blocks;
 mod classify;
 mod factor;
+mod hash_tables;
 mod multiply;
 mod nodes;
 mod packed;
@@ -26,6 +27,9 @@ use crate::{Csr, checked_entries};
 /// The most groups in a reduction. It does not depend on the device, and so neither do the bits.
 pub const MAX_PARTS: usize = 2048;
 const _: () = assert!(2 * MAX_PARTS * size_of::<u64>() <= RESULT_BYTES);
+
+/// About the threads that a large GPU runs at once.
+const RESIDENT_THREADS: usize = 1 << 18;
 
 /// The base-2 logarithm of a team with about `lanes` lanes.
 pub fn team_shift(lanes: f64) -> usize {

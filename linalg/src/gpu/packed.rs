@@ -6,7 +6,7 @@ use halogrid_comm::Result;
 use halogrid_gpu::{GROUP_SIZE, Gpu, launch, per_item};
 
 use super::program::{Packing, Program, SLICE};
-use super::{Factors, Scan, mean_row_length, scan, team_shift};
+use super::{Factors, RESIDENT_THREADS, Scan, mean_row_length, scan, team_shift};
 use crate::backend::{Buffer, Memory, Real, Scaling};
 use crate::operator::MAX_WIDTH;
 use crate::{Csr, Terms};
@@ -126,7 +126,7 @@ fn span_of(gpu: &Gpu, a: &Csr, owned: usize) -> Result<usize> {
     for size in SPANS {
         if entries >= FEWEST_CODED_ENTRIES.max(rows) && entries.is_multiple_of(size) && owned.is_multiple_of(size) {
             let mut is_broken = gpu.zeros::<u32>(1)?;
-            launch!(gpu, Sliced::<f64>::program(1), per_item(entries); check_spans(
+            launch!(gpu, Sliced::<f64>::program(1), per_item(RESIDENT_THREADS); check_spans(
                 entries, rows, size, &a.offsets, &a.columns, &mut is_broken,
             ))?;
             if is_broken.download()? == [0] {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use halogrid_gpu::with_constants;
 
-use crate::aggregation::{MIN_DIAGONAL, NONE, STRENGTH, WEAKENED, WHOLE};
+use crate::aggregation::{DROPPED_SHARE, MIN_DIAGONAL, NONE, STRENGTH, WEAKENED, WHOLE};
 use crate::backend::{Element, Real};
 use crate::classify::{KINDS, kind};
 use crate::factor::ops::{KEEP, OVERFLOWED, REPLACED, TIE_BITS, TINY_PIVOT};
@@ -20,17 +20,6 @@ pub(crate) const LONG_ROW: usize = 4096;
 /// The count of a product's row that did not fit its hash table, and of one whose left factor is a long row.
 pub(crate) const TOO_LONG: u32 = u32::MAX - 1;
 pub(crate) const TOO_MANY_STEPS: u32 = u32::MAX;
-/// The fewest rows of its right factor that a sparse product looks up at once.
-pub(crate) const STAGED: usize = 8;
-
-/// The order in which a sparse product writes a row.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Output {
-    Any,
-    Sorted,
-    /// That of the columns which the row has already.
-    Known,
-}
 
 /// What a place of a sliced matrix holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -63,7 +52,7 @@ macro_rules! files {
 pub(crate) enum Program {
     Vector { x: &'static str, y: &'static str },
     Product { matrix: &'static str, x: &'static str, width: usize, packing: Packing },
-    Multiply { is_numeric: bool, spilled: bool },
+    Multiply { spilled: bool, is_wide: bool },
     MultiplyBlocks { height: usize, inner: usize, span: usize },
     Stencil { links: &'static str, x: &'static str, varying: bool, split: bool },
     Transfer { varying: bool, split: bool },
@@ -109,17 +98,13 @@ unsafe impl halogrid_gpu::Program for Program {
                     ("SLICE", &SLICE),
                 ],
             ),
-            Self::Multiply { is_numeric, spilled } => (
+            Self::Multiply { spilled, is_wide } => (
                 files!("multiply"),
                 &[
-                    ("NUMERIC", &u8::from(*is_numeric)),
+                    ("WIDE", is_wide),
                     ("SPILLED", &u8::from(*spilled)),
-                    ("STAGED", &STAGED),
                     ("TOO_LONG", &unsigned(TOO_LONG)),
                     ("TOO_MANY_STEPS", &unsigned(TOO_MANY_STEPS)),
-                    ("ANY_ORDER", &(Output::Any as u32)),
-                    ("SORTED_ORDER", &(Output::Sorted as u32)),
-                    ("KNOWN_ORDER", &(Output::Known as u32)),
                 ],
             ),
             Self::MultiplyBlocks { height, inner, span } => {
@@ -194,6 +179,7 @@ unsafe impl halogrid_gpu::Program for Program {
                     ("MIN_DIAGONAL", &MIN_DIAGONAL),
                     ("WEAKENED", &WEAKENED),
                     ("WHOLE", &WHOLE),
+                    ("DROPPED_SHARE", &DROPPED_SHARE),
                     ("NONE", &unsigned(NONE)),
                 ],
             ),
@@ -221,7 +207,7 @@ impl Program {
         for (first, second) in [(false, false), (false, true), (true, false), (true, true)] {
             let [x, y] = [first, second].map(|single| if single { f32::C_NAME } else { f64::C_NAME });
             all.push(Self::Vector { x, y });
-            all.push(Self::Multiply { is_numeric: first, spilled: second });
+            all.push(Self::Multiply { spilled: second, is_wide: first });
             all.push(Self::Pack { values: x, packing: if second { Packing::Coded } else { Packing::Span(1) } });
             all.push(Self::Transfer { varying: first, split: second });
             for split in [false, true] {

@@ -3,15 +3,24 @@
 use std::mem::swap;
 
 use halogrid_comm::Result;
-use halogrid_gpu::{Gpu, NULL, launch, per_item};
+use halogrid_gpu::{GROUP_SIZE, Gpu, NULL, launch, per_item};
 
+use super::multiply::{Product, Right};
 use super::program::Program::Sparse;
-use super::{blocks, mean_row_length, multiply, row_teams, scan, team_shift, unset_rows};
+use super::{RESIDENT_THREADS, blocks, mean_row_length, row_teams, scan, team_shift, unset_rows};
 use crate::Csr;
 use crate::backend::{Buffer, Energies, Memory, Order, RowSummary, SparseOps};
 
 /// Rows up to this length are sorted by counting each entry's smaller ones, which is quadratic.
 pub(super) const LONGEST_RANKED: usize = 1024;
+
+/// The base-2 logarithm of the threads that rank the entries of a row, with a mean `share` for each. They fold nothing,
+/// so they may be more than a warp. A lane's time grows with the square of the `longest` row, which matters in few
+/// rows.
+pub(super) fn ranking_shift(a: &Csr, longest: usize, share: f64) -> usize {
+    let for_longest = longest.min(RESIDENT_THREADS / a.rows().max(1));
+    ((mean_row_length(a) / share).ceil() as usize).max(for_longest).next_power_of_two().min(GROUP_SIZE).ilog2() as usize
+}
 
 /// Sorts rows of up to `longest` entries by their columns, in log₂(longest) passes.
 pub(super) fn merge_sort(gpu: &Gpu, a: &mut Csr, longest: usize) -> Result<()> {
@@ -33,6 +42,12 @@ impl SparseOps for Gpu {
         width: usize,
         [fine, coarse]: [usize; 2],
     ) -> Result<Csr> {
+        if ghosts.is_none() && fine * coarse == 1 {
+            let right = Product { gpu: self, a, b: Right::Compressed(p), width }.compute()?;
+            let whole = Product { gpu: self, a: r, b: Right::Unordered(&right), width: 1 }.compute()?;
+            drop(right);
+            return whole.compressed(self, Order::Sorted);
+        }
         let mut right = match blocks::multiply(self, a, p, [fine, fine, coarse])? {
             Some(product) => product,
             None => self.multiply(a, p, width, Order::Any)?,
@@ -44,25 +59,16 @@ impl SparseOps for Gpu {
     }
 
     fn multiply(&self, a: &Csr, b: &Csr, width: usize, order: Order) -> Result<Csr> {
-        multiply::multiply(self, a, b, width, order)
+        Product { gpu: self, a, b: Right::Compressed(b), width }.compute()?.compressed(self, order)
     }
 
     fn multiply_blocks(&self, a: &Csr, b: &Csr, sizes: [usize; 3]) -> Result<Csr> {
         blocks::multiply(self, a, b, sizes)?.map_or_else(|| self.multiply(a, b, 1, Order::Sorted), Ok)
     }
 
-    fn longest_row(&self, a: &Csr) -> Result<usize> {
-        let (rows, mut lengths) = (a.rows(), self.unset(a.rows())?);
-        launch!(self, Sparse, per_item(rows); row_lengths(rows, &a.offsets, &mut lengths))?;
-        Ok(scan(self, &lengths)?.largest as usize)
-    }
-
-    fn refill(&self, a: &Csr, b: &Csr, sizes: [usize; 3], c: &mut Csr, longest: usize) -> Result<()> {
-        // The pattern of blocks costs little to find again.
-        match blocks::multiply(self, a, b, sizes)? {
-            Some(product) => *c = product,
-            None => multiply::refill(self, a, b, c, longest)?,
-        }
+    /// To find the pattern again costs no more than to look it up.
+    fn refill(&self, a: &Csr, b: &Csr, sizes: [usize; 3], order: Order, c: &mut Csr) -> Result<()> {
+        *c = blocks::multiply(self, a, b, sizes)?.map_or_else(|| self.multiply(a, b, 1, order), Ok)?;
         Ok(())
     }
 
@@ -87,7 +93,7 @@ impl SparseOps for Gpu {
             drop(pairs);
             return merge_sort(self, &mut t, longest).map(|()| t);
         }
-        let shift = team_shift(mean_row_length(&t) / 2.0);
+        let shift = ranking_shift(&t, longest, 2.0);
         launch!(self, Sparse, per_item(owned << shift); sort_entries(
             owned, shift, &t.offsets, &pairs, &a.values, &mut t.columns, &mut t.values,
         ))?;
@@ -133,11 +139,12 @@ impl SparseOps for Gpu {
     fn summarize(&self, a: &Csr) -> Result<RowSummary> {
         let (shift, teams) = row_teams(self, a);
         let vector = || self.unset(a.rows());
-        let (mut diagonal, mut inverse, mut radius, mut strongest) = (vector()?, vector()?, vector()?, vector()?);
+        let (mut diagonal, mut inverse, mut radius) = (vector()?, vector()?, vector()?);
+        let (mut strongest, mut sum) = (vector()?, vector()?);
         launch!(self, Sparse, teams; summarize(
-            a.rows(), shift, a, &mut diagonal, &mut inverse, &mut radius, &mut strongest,
+            a.rows(), shift, a, &mut diagonal, &mut inverse, &mut radius, &mut strongest, &mut sum,
         ))?;
-        Ok(RowSummary { diagonal, inverse, radius, strongest })
+        Ok(RowSummary { diagonal, inverse, radius, strongest, sum })
     }
 
     fn dominant_diagonal(&self, a: &Csr) -> Result<[Buffer<f64>; 2]> {

@@ -71,13 +71,12 @@ impl Matrix {
         [self.nodes[0], right.nodes[0], right.nodes[1]]
     }
 
-    /// Gives `left · right`, whose `longest` row is known, its values anew. Both have the patterns and
-    /// halos that it was made from.
-    pub(crate) fn refill(&mut self, left: &Self, right: &Self, longest: usize) -> Result<()> {
+    /// Gives `left · right` its values anew. Both have the patterns and halos that it was made from, in this `order`.
+    pub(crate) fn refill(&mut self, left: &Self, right: &Self, order: Order) -> Result<()> {
         let extended = right.extended_over(&left.columns)?;
         let local = Arc::get_mut(&mut self.local).expect("a product is not shared");
         let rows = extended.rows.as_ref().unwrap_or(&right.local);
-        self.device.refill(&left.local, rows, left.nodes_with(right), local, longest)
+        self.device.refill(&left.local, rows, left.nodes_with(right), order, local)
     }
 
     /// The number of entries on all ranks.

@@ -8,6 +8,7 @@ use halogrid_comm::{Cause, Result};
 
 use super::coarsening::{Aggregation, Structure};
 use super::dense::Dense;
+use super::smoothing::{Smoothing, SmoothingPlan};
 use super::spectrum::{CAREFUL, ROUGH, jacobi_eigenvalue};
 use super::{
     Additive, Agglomerated, Boxed, Chebyshev, Correction, Jacobi, Level, LevelMatrix, MatrixTransfer, Splitting,
@@ -22,16 +23,8 @@ pub(crate) const DENSE_ROWS: u64 = 128;
 const GATHERED_ROWS: u64 = 4096;
 /// With this many rows a rank or fewer, a larger level moves to fewer ranks.
 const MERGED_ROWS: u64 = 256;
-/// Without symmetry the spectrum of `Â` fills the disc `|λ − 1| ≤ 1`, where Chebyshev gains nothing
-/// over damped Jacobi with this weight.
-const JACOBI_WEIGHT: f64 = 0.8;
 /// Without symmetry, levels down to this depth are visited twice. Deeper ones would be all latency.
 const DEEPEST_TWICE: usize = 4;
-
-/// A coarse level is dear if a cycle visits more of its entries than this share of the finest level's, and more than
-/// the number that a cache holds. A third smoothing step then costs more than the iterations that it saves.
-const DEAR_SHARE: f64 = 0.1;
-const CACHED_ENTRIES: f64 = 1e6;
 
 /// The matrices that AMG takes. All have a positive diagonal.
 #[derive(Clone, Debug, Default)]
@@ -43,18 +36,6 @@ pub enum AmgKind {
     Nonsymmetric,
     /// Positive definite systems.
     Blocks(Arc<NearNull>),
-}
-
-/// How much work a cycle does.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Smoothing {
-    /// Enough to keep CG's iterations the same at any size. The finest level, which costs most,
-    /// and any that is dear get Chebyshev of degree 2, the others of degree 3, and the third is visited twice.
-    Full,
-    /// One Jacobi step, for ADS and AMS: their iterations do not fall with a better cycle.
-    Light,
-    /// The same, but the finest level only adds a Jacobi term, and so never applies its matrix.
-    Lightest,
 }
 
 /// Sets up cycles for matrices of one pattern.
@@ -88,7 +69,7 @@ impl Amg {
         self.set_up_with(level, None)
     }
 
-    /// The same, perhaps given a faster `Â` than its entries make.
+    /// The same, perhaps given `Â` as a stencil.
     pub(crate) fn set_up_with<T: Real>(
         &mut self,
         level: &LevelMatrix,
@@ -146,7 +127,7 @@ impl Amg {
             Some(scaled) => (scaled, None),
             None => {
                 let packed = level.scaled_like(old.and_then(|(packed, _)| packed.as_deref()))?;
-                (packed.clone() as Rc<dyn Operator<T>>, self.keeps.then_some(packed))
+                (packed.clone() as Rc<dyn Operator<T>>, Some(packed))
             }
         };
         let once = self.cycle(level, scaled.clone(), packed, structure, depth)?;
@@ -159,50 +140,45 @@ impl Amg {
         Ok(Box::new(Chebyshev::new(scaled, Splitting::Solver(once, level.vector()?), spectrum, 2, level.vector()?)?))
     }
 
+    /// `packed` is `scaled` again, unless that is a stencil.
     fn cycle<T: Real>(
         &mut self,
         level: &LevelMatrix,
         scaled: Rc<dyn Operator<T>>,
-        kept: Option<Rc<PackedMatrix<T>>>,
+        packed: Option<Rc<PackedMatrix<T>>>,
         structure: &Structure,
         depth: usize,
     ) -> Result<Boxed<T>> {
-        let (is_symmetric, is_full) =
-            (!matches!(structure, Structure::Nonsymmetric), self.smoothing == Smoothing::Full);
-        let refreshed = self.refreshed(level, depth)?;
+        let (refreshed, is_stencil) = (self.refreshed(level, depth)?, packed.is_none());
         let known_largest = match &refreshed {
-            _ if !is_symmetric => Some(2.0),
+            _ if matches!(structure, Structure::Nonsymmetric) || level.is_dominant || is_stencil => Some(2.0),
             Some((coarsening, _)) => coarsening.refreshed_eigenvalue(level)?,
             None => None,
         };
-        let lambda_max = known_largest
-            .map_or_else(|| jacobi_eigenvalue(level, &*scaled, if is_full { CAREFUL } else { ROUGH }), Ok)?;
+        let steps = if self.smoothing == Smoothing::Full { CAREFUL } else { ROUGH };
+        let lambda_max = known_largest.map_or_else(|| jacobi_eigenvalue(level, &*scaled, steps), Ok)?;
         tracing::debug!(depth, rows = level.global_rows(), lambda_max, "AMG level");
-        let degree = if is_full { 2 + depth.min(1) } else { 1 };
-        let interval = match is_symmetric {
-            true => Chebyshev::<T>::smoothed_part(lambda_max, degree),
-            false => 1.0 / JACOBI_WEIGHT..=1.0 / JACOBI_WEIGHT,
-        };
-        // A dear level keeps the interval of the higher degree, which takes fewer iterations.
-        let degree = if is_symmetric && degree == 3 && self.is_dear(level, depth)? { 2 } else { degree };
-        let smoother = |scaled: Rc<dyn Operator<T>>| {
-            Chebyshev::new(scaled, Splitting::Identity, interval, degree, level.vector()?)
-        };
-        let scaled = (self.smoothing != Smoothing::Lightest || depth > 0).then_some(scaled);
+        let plan = SmoothingPlan::new(self.smoothing, level, structure, lambda_max, depth, self.entries)?;
+        // Double precision is the second try, and takes no risk.
+        let strong = if plan.may_be_inexact && T::IS_SINGLE && !is_stencil { level.strong_part()? } else { None };
+        let is_smoothed = self.smoothing != Smoothing::Lightest || depth > 0;
+        let smoother = is_smoothed.then_some(scaled).map(|scaled| plan.smoother(level, scaled, strong.as_ref()));
+        let smoother = smoother.transpose()?;
 
-        Ok(match (scaled, self.correction(level, kept, refreshed, structure, lambda_max, depth)?) {
-            (Some(scaled), Some(correction)) => Box::new(Level { smoother: smoother(scaled)?, correction }),
-            (Some(scaled), None) => Box::new(smoother(scaled)?),
+        let (kept, (step, packings)) = (packed.filter(|_| self.keeps), refreshed.unzip());
+        let step = match step {
+            None => Aggregation::new(level, strong, structure, lambda_max, self.keeps.then_some(depth))?,
+            refreshed => refreshed,
+        };
+        let correction = step.map(|step| self.correction(level, step, kept, packings, structure, depth)).transpose()?;
+        Ok(match (smoother, correction) {
+            (Some(smoother), Some(correction)) => Box::new(Level { smoother, correction }),
+            (Some(smoother), None) => Box::new(smoother),
             (None, Some(next)) => {
                 Box::new(Additive { jacobi: Jacobi::Weight(0.5 / lambda_max), corrections: vec![(1.0, next)] })
             }
-            (None, None) => Box::new(smoother(level.scaled()?)?),
+            (None, None) => Box::new(plan.smoother(level, level.scaled()?, None)?),
         })
-    }
-
-    fn is_dear(&self, level: &LevelMatrix, depth: usize) -> Result<bool> {
-        let (entries, visits) = (level.matrix.global_entries()?, if depth > 1 { 2.0 } else { 1.0 });
-        Ok(entries > CACHED_ENTRIES && visits * entries > DEAR_SHARE * self.entries)
     }
 
     /// The next level of the last set-up with new values, if it still suits them.
@@ -215,29 +191,24 @@ impl Amg {
         Ok(step)
     }
 
-    /// The correction from the next level, if there is one. `scaled` is given if it is to be kept.
+    /// The correction from the next level. `scaled` is given if it is to be kept, and `packings` if they have been.
     fn correction<T: Real>(
         &mut self,
         fine: &LevelMatrix,
+        Aggregation { prolongation, restriction, coarse: matrix, nodes, kept }: Aggregation,
         scaled: Option<Rc<PackedMatrix<T>>>,
-        refreshed: Option<Step>,
+        packings: Option<Box<dyn Any>>,
         structure: &Structure,
-        lambda_max: f64,
         depth: usize,
-    ) -> Result<Option<Correction<T>>> {
-        let (mut step, packings) = refreshed.unzip();
-        if step.is_none() {
-            step = Aggregation::new(fine, structure, lambda_max, self.keeps.then_some(depth))?;
-        }
-        let Some(Aggregation { prolongation, restriction, coarse: matrix, nodes, kept }) = step else {
-            return Ok(None);
-        };
-
-        let (coarse, twice) = if let Structure::Nonsymmetric = structure {
-            let is_cheap = 3 * matrix.row_layout().global_len() <= fine.global_rows();
-            (LevelMatrix::new(&matrix, 1)?.dominant()?, is_cheap && depth < DEEPEST_TWICE)
-        } else {
-            (LevelMatrix::new(&matrix, fine.width)?, self.smoothing == Smoothing::Full && depth == 1)
+    ) -> Result<Correction<T>> {
+        let (coarse, rows) = (LevelMatrix::new(&matrix, fine.width)?, matrix.row_layout().global_len());
+        let (is_full, is_cheap) = (self.smoothing == Smoothing::Full, 3 * rows <= fine.global_rows());
+        // Few rows of a coarse scalar matrix are far from dominant, so a full cycle smooths as well that way, and needs
+        // no estimate of its spectrum.
+        let (coarse, twice) = match structure {
+            Structure::Nonsymmetric => (coarse.dominant()?, is_cheap && depth < DEEPEST_TWICE),
+            Structure::Symmetric if is_full && rows > DENSE_ROWS => (coarse.dominant()?, depth == 1),
+            _ => (coarse, is_full && depth == 1),
         };
         let diagonals = [&fine.summary.diagonal, &coarse.summary.inverse];
         let old = packings.as_ref().and_then(|old| old.downcast_ref::<Packings<T>>()).map(|(_, transfer)| transfer);
@@ -252,7 +223,7 @@ impl Amg {
             self.kept
                 .push((Aggregation { prolongation, restriction, coarse: matrix, nodes, kept }, Box::new(packings)));
         }
-        Correction::new(transfer, b).solved_by(solver).map(Some)
+        Correction::new(transfer, b).solved_by(solver)
     }
 }
 

@@ -10,7 +10,8 @@
 
 use halogrid_comm::{Cause, Error, Result};
 
-use super::amg::{Smoothing, amg};
+use super::amg::amg;
+use super::smoothing::Smoothing;
 use super::spectrum::{Lanczos, ROUGH, jacobi_eigenvalue};
 use super::{Additive, Correction, Jacobi, LevelMatrix, MatrixTransfer};
 use crate::backend::prelude::*;

@@ -27,6 +27,8 @@ pub struct Chebyshev<T: Real = f64> {
 pub enum Splitting<T: Real = f64> {
     /// The identity, which is Jacobi's on a row-scaled system. A step is then one fused product.
     Identity,
+    /// Two Chebyshev steps from zero on an operator that is near `A`, and cheaper. They take one fused product.
+    Inexact(Rc<dyn Operator<T>>, [f64; 2]),
     /// A sum of corrections, such as Hiptmair's.
     Additive(Additive<T>),
     /// Any preconditioner, with a vector for its result.
@@ -47,6 +49,11 @@ fn weights(interval: RangeInclusive<f64>, degree: usize) -> Vec<f64> {
     roots.into_iter().map(f64::recip).collect()
 }
 
+/// Two steps from zero are `x = (ω₁ + ω₂) b − ω₁ω₂ A b`. This is `factor` times that.
+fn two_steps<T: Real>(factor: f64, [first, second]: [f64; 2]) -> Terms<'static, T> {
+    Terms { x: factor * (first + second), ..Terms::product(-factor * first * second) }
+}
+
 impl<T: Real> Chebyshev<T> {
     /// For an `interval` of positive numbers that holds the largest eigenvalue of `MA`. `work` is a vector of the
     /// operator's size.
@@ -59,6 +66,17 @@ impl<T: Real> Chebyshev<T> {
     ) -> Result<Self> {
         ensure_input!(degree > 0, "a Chebyshev iteration of degree 0 does nothing; choose 1 or more");
         Ok(Self { a, splitting, weights: weights(interval, degree), work })
+    }
+
+    /// Of degree 2, with an operator `near` to `A` inside the polynomial. Only the residuals need `A` itself.
+    pub(super) fn inexact(
+        a: Rc<dyn Operator<T>>,
+        near: Rc<dyn Operator<T>>,
+        interval: RangeInclusive<f64>,
+        work: Vector<T>,
+    ) -> Self {
+        let inner = weights(interval, 2);
+        Self { a, splitting: Splitting::Inexact(near, [inner[0], inner[1]]), weights: vec![1.0], work }
     }
 
     /// The part of a spectrum that a smoother of degree 1 to 3 damps. A higher degree covers more of it.
@@ -104,6 +122,7 @@ impl<T: Real> Splitting<T> {
     fn relax(&mut self, factor: f64, r: &Vector<T>, kept: f64, x: &mut Vector<T>) -> Result<()> {
         match self {
             Self::Identity => x.axpby(factor, r, kept),
+            Self::Inexact(near, weights) => near.apply_fused(r, &Terms { y: kept, ..two_steps(factor, *weights) }, x),
             Self::Additive(sum) => sum.relax(factor, r, kept, x),
             Self::Solver(solver, z) => solver.apply(r, z).and_then(|()| x.axpby(factor, z, kept)),
         }
@@ -114,8 +133,7 @@ impl<T: Real> Splitting<T> {
 impl<T: Real> Precondition<T> for Chebyshev<T> {
     fn apply(&mut self, b: &Vector<T>, x: &mut Vector<T>) -> Result<()> {
         let done = if let (&[first, second, ..], Splitting::Identity) = (&self.weights[..], &self.splitting) {
-            // Two steps from zero are x = (ω₁ + ω₂) b − ω₁ω₂ A b.
-            self.a.apply_fused(b, &Terms { x: first + second, ..Terms::product(-first * second) }, x)?;
+            self.a.apply_fused(b, &two_steps(1.0, [first, second]), x)?;
             2
         } else {
             self.splitting.relax(self.weights[0], b, 0.0, x)?;

@@ -5,7 +5,7 @@ use halogrid_comm::Result;
 
 use super::LevelMatrix;
 use crate::Matrix;
-use crate::aggregation::{Aggregates, Damping};
+use crate::aggregation::{Aggregates, Damping, Roots};
 use crate::backend::prelude::*;
 use crate::backend::{Buffer, Order};
 use crate::nodes::Nodes;
@@ -55,8 +55,6 @@ pub(super) struct Aggregation {
 pub(super) struct Kept {
     /// `AP`.
     product: Matrix,
-    /// The longest rows of `AP` and `RAP`.
-    longest: [usize; 2],
     /// Those of the values that `P` was made for.
     strengths: Buffer<u8>,
     /// Where their spectrum ended, and where Gershgorin's circles did.
@@ -65,19 +63,21 @@ pub(super) struct Kept {
 }
 
 impl Aggregation {
-    /// `None` if there is no much smaller level. The spectrum of `Â` ends at `lambda_max`. `keeps` is the
-    /// level's depth if it may be refreshed later.
+    /// `None` if there is no much smaller level. A `strong` part, if there is one, saves time. The spectrum of `Â` ends
+    /// at `lambda_max`. `keeps` is the level's depth if it may be refreshed later.
     pub(super) fn new(
         fine: &LevelMatrix,
+        strong: Option<Matrix>,
         structure: &Structure,
         lambda_max: f64,
         keeps: Option<usize>,
     ) -> Result<Option<Self>> {
         let (a, summary, device, rows) = (fine.matrix, &fine.summary, fine.device(), fine.global_rows() as f64);
+        let strong = strong.as_ref().unwrap_or(a);
         let adjoint = matches!(structure, Structure::Nonsymmetric).then(|| a.transpose()).transpose()?;
         let (aggregates, block, count) = match structure {
             Structure::Blocks(nodes) => (nodes.aggregates(a, summary)?, nodes.block, nodes.count),
-            _ => (aggregates_of_rows(fine, adjoint.as_ref())?, 1, 1),
+            _ => (aggregates_of_rows(fine, strong, adjoint.as_ref())?, 1, 1),
         };
         let coarse_rows = (aggregates.layout.global_len() * count as u64) as f64;
         if coarse_rows == 0.0 || coarse_rows > STALLED * rows {
@@ -86,12 +86,12 @@ impl Aggregation {
 
         let prolong = |step| match structure {
             Structure::Blocks(nodes) => nodes.prolongation(a, summary, &aggregates, step).map(|(p, to)| (p, Some(to))),
-            _ => aggregates.prolongation(a, &summary.strongest, step).map(|p| (p, None)),
+            _ => aggregates.prolongation(strong, summary, step).map(|p| (p, None)),
         };
         let complete = |(prolongation, nodes): (Matrix, _), step| {
             // Rᵀ is to Aᵀ what P is to A, so P leans downstream and R upstream (Sala and Tuminaro, SISC 31 (2008)).
             let restriction = match &adjoint {
-                Some(at) => aggregates.prolongation(at, &device.summarize(at.local())?.strongest, step)?.transpose()?,
+                Some(at) => aggregates.prolongation(at, &device.summarize(at.local())?, step)?.transpose()?,
                 None => prolongation.transpose()?,
             };
             Self::galerkin(fine, prolongation, restriction, nodes, keeps.map(|depth| (depth, lambda_max)))
@@ -128,14 +128,13 @@ impl Aggregation {
         // The coarse unknowns of a system are in a basis in which row sums mean nothing.
         let least_sum = if nodes.is_some() && depth > 0 { f64::MAX } else { LEAST_SUM };
         let strengths = fine.device().strengths(fine.matrix.local(), &fine.summary, least_sum)?;
-        let longest = [fine.device().longest_row(product.local())?, fine.device().longest_row(coarse.local())?];
-        let kept = Some(Kept { product, longest, strengths, lambda_max, bound: fine.gershgorin()? });
+        let kept = Some(Kept { product, strengths, lambda_max, bound: fine.gershgorin()? });
         Ok(Self { prolongation, restriction, coarse, nodes, kept })
     }
 
     /// The same transfers with the coarse matrix of new values, unless they no longer suit these.
     pub(super) fn refreshed(mut self, fine: &LevelMatrix, depth: usize) -> Result<Option<Self>> {
-        let (a, Some(Kept { product, longest, strengths, .. })) = (fine.matrix, &mut self.kept) else {
+        let (a, Some(Kept { product, strengths, .. })) = (fine.matrix, &mut self.kept) else {
             return Ok(None);
         };
         let weakened = a.comm().sum(fine.device().weakened_rows(a.local(), &fine.summary, strengths)? as f64)?;
@@ -143,8 +142,8 @@ impl Aggregation {
             tracing::debug!(depth, weakened, "the strong entries have changed, so AMG coarsens anew");
             return Ok(None);
         }
-        product.refill(&a.in_blocks_like(&self.prolongation), &self.prolongation, longest[0])?;
-        self.coarse.refill(&self.restriction, product, longest[1])?;
+        product.refill(&a.in_blocks_like(&self.prolongation), &self.prolongation, Order::Any)?;
+        self.coarse.refill(&self.restriction, product, Order::Sorted)?;
         Ok(Some(self))
     }
 
@@ -158,12 +157,14 @@ impl Aggregation {
 }
 
 /// With an `adjoint`, two rows have the strength of the larger of `aᵢⱼ` and `aⱼᵢ`.
-fn aggregates_of_rows(fine: &LevelMatrix, adjoint: Option<&Matrix>) -> Result<Aggregates> {
+fn aggregates_of_rows(fine: &LevelMatrix, strong: &Matrix, adjoint: Option<&Matrix>) -> Result<Aggregates> {
     let (a, device) = (fine.matrix, fine.device());
     if is_scattered(a, 1, adjoint.is_none())? {
-        return Graph::of_rows(&Vec::from_iter([a].into_iter().chain(adjoint)))?.aggregates(device);
+        return Graph::of_rows(&Vec::from_iter([a].into_iter().chain(adjoint)))?.aggregates(device, Roots::MostLinked);
     }
-    let Some(adjoint) = adjoint else { return Aggregates::new(a, a.local(), &fine.summary.strongest) };
+    let Some(adjoint) = adjoint else {
+        return Aggregates::new(a, strong.local(), &fine.summary.strongest, Roots::MostLinked);
+    };
     let both = device.side_by_side(a.local(), adjoint.local())?;
-    Aggregates::new(a, &both, &device.summarize(&both)?.strongest)
+    Aggregates::new(a, &both, &device.summarize(&both)?.strongest, Roots::MostLinked)
 }

@@ -9,6 +9,9 @@ use crate::backend::prelude::*;
 use crate::backend::{Device, Real, RowSummary, Scaling, Vector};
 use crate::{Matrix, Operator, PackedMatrix, Terms, Transfer};
 
+/// A strong part saves more than it costs if it has up to this share of the entries.
+const STRONG_SHARE: f64 = 0.7;
+
 /// A square matrix with its diagonal, to be solved for `width` interleaved vectors at once.
 pub struct LevelMatrix<'a> {
     /// `A`.
@@ -18,7 +21,7 @@ pub struct LevelMatrix<'a> {
     /// The matrix as it is, if that has been packed already.
     pub(crate) plain: Option<&'a PackedMatrix>,
     pub(super) width: usize,
-    is_dominant: bool,
+    pub(super) is_dominant: bool,
 }
 
 impl<'a> LevelMatrix<'a> {
@@ -69,6 +72,15 @@ impl<'a> LevelMatrix<'a> {
             Some(plain) => plain.rescaled(self.matrix, &self.summary.inverse)?,
             None => PackedMatrix::like(old, self.matrix, &Scaling::of_rows(&self.summary.inverse))?,
         }))
+    }
+
+    /// The matrix without its weak entries, unless those are few.
+    pub(super) fn strong_part(&self) -> Result<Option<Matrix>> {
+        let a = self.matrix;
+        let most = (STRONG_SHARE * a.local_entries() as f64) as usize;
+        let part = self.device().strong_part(a.local(), &a.with_ghosts(&self.summary.strongest)?, most)?;
+        let is_worthwhile = a.comm().all_reduce(part.is_some(), |one, other| one && other)?;
+        Ok(part.filter(|_| is_worthwhile).map(|part| a.with_local(part)))
     }
 
     /// The correction through `P` for which `solver` gets `PᵀAP`.

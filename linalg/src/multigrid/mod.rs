@@ -17,6 +17,7 @@ mod level;
 mod matrix;
 mod nested;
 mod polynomial;
+mod smoothing;
 mod spectrum;
 
 pub use self::additive::{Additive, Jacobi};

@@ -133,13 +133,13 @@ impl Builder<'_> {
     }
 
     /// The scaled matrix as a stencil, if it is one. AMG's finest level is faster with that than with its entries.
-    fn scaled_stencil<T: Precision>(&self, a: &Matrix) -> Result<Option<Rc<dyn Operator<T>>>> {
-        let Some(stencil) = detect(a)? else { return Ok(None) };
-        let entries = self.equation.entries(0.0)?;
-        if entries.largest() > WIDEST_STENCIL * entries.smallest {
+    fn scaled_stencil<T: Precision>(&self, level: &LevelMatrix) -> Result<Option<Rc<dyn Operator<T>>>> {
+        let Some(stencil) = detect(level.matrix)? else { return Ok(None) };
+        let diagonal = self.equation.space.extremes(&level.summary.diagonal, 0.0)?;
+        if diagonal.largest() > WIDEST_STENCIL * diagonal.smallest {
             return Ok(None);
         }
-        Ok(Some(Rc::new(ScaledStencil::new(a.device(), &stencil)?)))
+        Ok(Some(Rc::new(ScaledStencil::new(level.matrix.device(), &stencil)?)))
     }
 
     /// A floating piece is pinned at one unknown, which does not hold a system such as an elastic body.
@@ -244,7 +244,7 @@ impl Builder<'_> {
         };
         amg.may_be_singular = may_be_singular;
         let m = if T::IS_SINGLE || may_be_singular {
-            let stencil = if properties.is_symmetric { self.scaled_stencil(level.matrix)? } else { None };
+            let stencil = if properties.is_symmetric { self.scaled_stencil(level)? } else { None };
             amg.set_up_with(level, stencil)?
         } else {
             amg.set_up(&LevelMatrix::new(&level.matrix.shifted(SCALAR_SHIFT)?, 1)?)?

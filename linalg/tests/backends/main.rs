@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use halogrid_comm::{BrickLayout, Comm, Launch, Layout, Result};
+use halogrid_linalg::aggregation::Roots;
 use halogrid_linalg::arrays::{ArrayOps, Blocks, ColumnMap, Columns, Sorted};
 use halogrid_linalg::backend::prelude::*;
 use halogrid_linalg::backend::{Device, Memory, Order, Packed, Real, Scaling};

@@ -36,7 +36,12 @@ fn solved(on: &Device, a: &Matrix) -> Result<Vec<f64>> {
 
 pub(super) fn cores(on: &Device, a: &Csr) -> Result<Vec<f64>> {
     let a = a.upload(on)?;
-    Ok(on.label_cores(&a, &on.summarize(&a)?.strongest)?.download()?.into_iter().map(f64::from).collect())
+    Ok(on
+        .label_cores(&a, &on.summarize(&a)?.strongest, Roots::MostLinked)?
+        .download()?
+        .into_iter()
+        .map(f64::from)
+        .collect())
 }
 
 /// In a chain, roots that are three to five links apart leave at most two rows between their cores.

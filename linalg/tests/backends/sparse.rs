@@ -38,11 +38,11 @@ fn surveys_agree_on_random_rows_and_on_floating_pieces() -> Result<()> {
 fn multiplied(on: &Device, a: &Csr, b: &Csr, width: usize) -> Result<Vec<f64>> {
     let (mut a, b) = (a.upload(on)?, b.upload(on)?);
     let mut c = on.multiply(&a, &b, width, Order::Sorted)?;
-    let (mut numbers, longest) = (flattened(&c)?, on.longest_row(&c)?);
+    let mut numbers = flattened(&c)?;
     if width == 1 {
         a.values = on.upload(&random_vector(9, a.entries()))?;
-        on.refill(&a, &b, [1; 3], &mut c, longest)?;
-        numbers.extend(flattened(&c)?.into_iter().chain([longest as f64]));
+        on.refill(&a, &b, [1; 3], Order::Sorted, &mut c)?;
+        numbers.extend(flattened(&c)?);
     }
     Ok(numbers)
 }
@@ -53,6 +53,28 @@ fn sparse_products_agree_from_empty_rows_to_rows_beyond_shared_memory() -> Resul
         let (a, b) = (random_matrix(rows, 2000, longest)?, random_matrix(2000 * width, columns, longest)?);
         assert_same!(1e-13, multiplied(&a, &b, width));
     }
+    Ok(())
+}
+
+/// A sample of the rows meets none of the few that hold most of the product.
+#[test]
+fn a_product_finds_room_for_more_entries_than_its_sample_has() -> Result<()> {
+    let a =
+        Csr::from_rows((0..50_000).map(|i| [(if i % 20_000 == 7 { 0 } else { 1 + i % 9 }, 1.0 + f64::from(i))]), 10)?;
+    let b = Csr::from_rows((0..10).map(|i| (i..if i == 0 { 9000 } else { i + 1 }).map(|j| (j, f64::from(j)))), 9000)?;
+    assert_same!(0.0, multiplied(&a, &b, 1));
+    Ok(())
+}
+
+#[test]
+fn a_strong_part_keeps_what_is_strong_on_either_side_and_raises_the_diagonal() -> Result<()> {
+    let rows = [[20.0, -10.0, -1.0, 2.0], [-10.0, 20.0, 0.0, -5.0], [-1.0, 0.0, 2.0, 0.2], [2.0, -5.0, 0.2, 9.0]];
+    let a = Csr::from_rows(rows.map(|row| (0..).zip(row)), 4)?;
+    let part = |on: &Device, most| on.strong_part(&a.upload(on)?, &on.summarize(&a.upload(on)?)?.strongest, most);
+    let expected = [[20.0, -10.0, -1.0, 2.0], [-10.0, 20.0, 0.0, -5.0], [-1.0, 0.0, 2.05, 0.0], [2.0, -5.0, 0.0, 9.05]];
+    let expected = Csr::from_rows(expected.map(|row| (0..).zip(row).filter(|entry| entry.1 != 0.0)), 4)?;
+    assert_eq!(flattened(&part(&Device::cpu(), 12)?.unwrap())?, flattened(&expected)?);
+    assert!(part(&Device::cpu(), 11)?.is_none());
     Ok(())
 }
 
@@ -77,9 +99,9 @@ fn nonzeros(a: &Csr) -> Result<Vec<f64>> {
 fn multiplied_in_blocks(on: &Device, a: &Csr, b: &Csr, sizes: [usize; 3]) -> Result<Vec<f64>> {
     let (mut a, b) = (a.upload(on)?, b.upload(on)?);
     let mut c = on.multiply_blocks(&a, &b, sizes)?;
-    let (first, longest) = (nonzeros(&c)?, on.longest_row(&c)?);
+    let first = nonzeros(&c)?;
     a.values.scale(-2.0)?;
-    on.refill(&a, &b, sizes, &mut c, longest)?;
+    on.refill(&a, &b, sizes, Order::Sorted, &mut c)?;
     let transposed = on.transpose_blocks(&b, b.column_count - 2 * sizes[2], [sizes[1], sizes[2]])?;
     Ok([first, nonzeros(&c)?, flattened(&transposed)?].concat())
 }
@@ -109,12 +131,13 @@ fn row_operations(on: &Device, a: &Csr) -> Result<Vec<f64>> {
     let a = a.upload(on)?;
     let (summary, mut r) = (on.summarize(&a)?, on.zeros(rows)?);
     on.precise_residual(&a, Some(&summary.diagonal), &summary.radius, &mut r)?;
-    let labels = on.spread_labels(&a, &summary.strongest, &on.label_cores(&a, &summary.strongest)?)?;
+    let labels = on.spread_labels(&a, &summary.strongest, &on.label_cores(&a, &summary.strongest, Roots::Random)?)?;
     let thresholds = Thresholds { fixed: 1e-8, balanced: 1e-12 };
     let classes = on.classify_rows(&a, 0, &on.zeros(0)?, None, thresholds)?;
     numbers.extend([labels.download()?, classes.kinds.download()?].concat().into_iter().map(f64::from));
     numbers.extend(flattened(&on.transpose(&a, rows)?)?);
-    for values in [summary.radius, summary.strongest, r, classes.sizes] {
+    numbers.extend(flattened(&on.strong_part(&a, &summary.radius, usize::MAX)?.unwrap())?);
+    for values in [summary.radius, summary.strongest, summary.sum, r, classes.sizes] {
         numbers.extend(values.download()?);
     }
     Ok(numbers)

@@ -7,6 +7,7 @@ use halogrid_linalg::backend::Device;
 use halogrid_linalg::multigrid::{Amg, AmgKind, LevelMatrix};
 use halogrid_linalg::{Matrix, NearNull, Vector};
 
+use super::iterations;
 use super::models::{arrow, elasticity, transport, vortex};
 use crate::on_ranks;
 
@@ -48,6 +49,21 @@ fn assert_near(found: &[f32], expected: &[f32], tolerance: f32) {
 /// Each rank has a device of its own.
 fn gpus() -> Result<Vec<Device>> {
     Ok(Device::cuda(&Comm::alone()).into_iter().chain([Device::opencl(&Comm::alone())?]).collect())
+}
+
+/// With a million entries, most of them weak, the smoother takes only the strong part.
+#[test]
+fn an_inexact_smoother_converges_and_is_the_same_on_a_gpu() {
+    let k = |x: [f64; 3]| 10_f64.powf((7100.0 * x[0] + 11300.0 * x[1] * x[1] + 3700.0 * x[2] * x[0]).sin());
+    for ranks in [1, 3] {
+        on_ranks(ranks, |comm| {
+            let (a, kind) = (transport(comm, (54, 3), k, |_| [0.0; 3])?, AmgKind::Symmetric);
+            let count = iterations(kind.clone(), &a)?;
+            assert!(count <= 16, "{count} iterations on {ranks} ranks");
+            let on_host = applied(&Device::cpu(), &kind, &[&a])?;
+            gpus()?.iter().try_for_each(|gpu| applied(gpu, &kind, &[&a]).map(|x| assert_near(&x, &on_host, 1e-3)))
+        });
+    }
 }
 
 #[test]
