@@ -21,6 +21,8 @@ use crate::space::{Essential, in_order, runs};
 /// smaller share of ghost cells.
 const RUN_ENTRIES: usize = 1 << 21;
 const RUN_CELLS: RangeInclusive<usize> = 8..=1 << 15;
+/// With fewer runs, threads would wait long for the last one.
+const RUNS_PER_THREAD: usize = 4;
 
 /// Each thread sums about this many entries before the rows of all threads are joined.
 const WAVE_ENTRIES: usize = 2 * RUN_ENTRIES;
@@ -48,7 +50,7 @@ pub(super) fn assemble(
     let space = &essential.space;
     let cells = space.mesh().cells().layout().owned_len();
     let length = (RUN_ENTRIES / space.largest_cell().pow(2))
-        .min(cells.div_ceil(2 * rayon::current_num_threads()))
+        .min(cells.div_ceil(RUNS_PER_THREAD * rayon::current_num_threads()))
         .clamp(*RUN_CELLS.start(), *RUN_CELLS.end());
     let own: Vec<_> = runs(cells, length).collect();
     let ghost_cells = ghost_cells(space, &own, length);

@@ -278,9 +278,10 @@ pub(crate) fn runs(count: usize, length: usize) -> impl IndexedParallelIterator<
     starts.map(move |start| start..count.min(start + length))
 }
 
-/// Collects results in order. The error is the first one, whichever thread found its own first.
+/// Collects results in order. The error is the first one, whichever thread found its own first. Each is a job that any
+/// thread may take, as the costly ones tend to lie together: in a coil, or along a boundary.
 pub(crate) fn in_order<T: Send>(results: impl IndexedParallelIterator<Item = Result<T>>) -> Result<Vec<T>> {
-    results.collect::<Vec<_>>().into_iter().collect()
+    results.with_max_len(1).collect::<Vec<_>>().into_iter().collect()
 }
 
 impl CellDofs<'_> {
