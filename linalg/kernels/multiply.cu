@@ -13,6 +13,7 @@
 #define SPACE LOCAL
 #endif
 #define EMPTY (~0u)
+#define LEAP 256
 
 // Teams that synchronize together take the same number of steps. In CUDA those are a warp's, and in OpenCL a group's.
 #ifdef __OPENCL_VERSION__
@@ -109,7 +110,10 @@ KERNEL multiply(u32 items, u32 stride, u32 width, CSR(a), CSR(b), u32 b_step, u3
             if (!fits) left[atomic_add(tallies + pass + 1, 1u)] = item;
         }
         const u32 start = group_start, slots = fits && (u64)start + group_entries <= room ? size : 0;
-        for (u32 slot = lane; slot < slots; slot += lanes) {
+        // In the table's order, the first columns of a long row would all crowd into the start of the next product's
+        // table, and take quadratic time. A power of two leaps through all slots, as their number is odd.
+        const u32 leap = pass > 0 ? lanes * LEAP % size : lanes, first_slot = pass > 0 ? lane * LEAP % size : lane;
+        for (u32 k = lane, slot = first_slot; k < slots; k += lanes, slot = min(slot + leap, slot + leap - size)) {
             if (keys[slot] == EMPTY) continue;
             const u32 place = start + atomic_add(found, 1u);
             c_columns[place] = keys[slot], c_values[place] = sums[slot];
