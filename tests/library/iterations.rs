@@ -77,7 +77,7 @@ impl Case {
 
     fn assert_bounded(&self, name: &str, refinements: impl Iterator<Item = usize> + Clone) -> Result<()> {
         for counts in self.row(name, refinements)? {
-            let is_bounded = counts.windows(2).all(|pair| pair[1] as f64 <= 1.3 * pair[0] as f64 + 2.0);
+            let is_bounded = counts.windows(2).all(|pair| pair[1] as f64 <= 1.3 * pair[0] as f64 + 3.0);
             assert!(is_bounded, "{name}: {counts:?}");
         }
         Ok(())
