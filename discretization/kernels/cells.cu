@@ -188,7 +188,7 @@ KERNEL coarsen_cells(u32 parents, IN(u32) faces, IN(u8) kinds, IN(float) weights
 
 // A face's row: its diagonal, and the other faces of its cells. Without `offsets`, only the length.
 KERNEL join_cells(u32 count, IN(u32) links, IN(u32) faces, IN(u32) owners LENGTH(count), IN(double) matrices,
-                  IN(u32) offsets LENGTH(count), OUT(u32) columns LENGTH(count), OUT(double) values) {
+                  IN(u32) offsets LENGTH(count), OUT(u32) columns, OUT(double) values) {
     ITEM(face, count);
     const u32 start = offsets ? offsets[face] : 0;
     u32 link = owners[face], end = start + (link != NONE);

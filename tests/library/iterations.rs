@@ -166,3 +166,19 @@ fn the_cpu_takes_a_meshs_levels_in_h1_unless_its_cells_are_stretched() {
         assert_close(default.solution_norm2, algebraic.solution_norm2, 1e-5, method);
     }
 }
+
+/// Nearly all faces of its coarsest mesh are fixed, so that level has fewer entries than rows.
+#[test]
+fn a_gpu_coarsens_a_beam_that_is_one_cell_thick() {
+    for ranks in [1, 2] {
+        on_ranks(ranks, |comm| {
+            let space = Space::hdiv(&BEAM(comm)?.refined(1)?, 1)?;
+            let form = Form::new(&space).div_div(1.0).mass(1.0).source(|[x, y, z]: Point| [y, x * z, x]);
+            let system = form.essential(Boundary::All, 0.0).assemble()?;
+            let (_, cpu) = Solver::new().on(Device::cpu()).solve(&system)?;
+            let (_, gpu) = Solver::new().on(Device::opencl(comm)?).solve(&system)?;
+            assert!((gpu.solution_norm2 / cpu.solution_norm2 - 1.0).abs() < 1e-7, "{gpu}\n{cpu}");
+            Ok(())
+        });
+    }
+}
