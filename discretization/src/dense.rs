@@ -42,12 +42,13 @@ pub(crate) fn sparse<'a>(first: usize, values: impl IntoIterator<Item = &'a f64>
     (first..).zip(values.into_iter().map(|&value| snapped(value))).filter(|t| t.1 != 0.0).collect()
 }
 
-/// Runs `work(n)`, which is compiled apart for the sizes of linear tetrahedra, so that its short loops unroll.
+/// Runs `work(n)`, which is compiled apart for the sizes of the lowest order, so that its short loops unroll.
 #[inline(always)]
 pub(crate) fn unrolled<T>(n: usize, work: impl FnOnce(usize) -> T) -> T {
     match n {
         4 => work(4),
         6 => work(6),
+        8 => work(8),
         _ => work(n),
     }
 }

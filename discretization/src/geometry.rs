@@ -95,6 +95,13 @@ enum Bend<'a> {
     Curve(CellCurve<'a>),
 }
 
+/// The gradient of the sum of yz, xz, xy and xyz with these factors.
+#[inline(always)]
+pub(crate) fn warp_gradient([yz, xz, xy, xyz]: [f64; 4], at: &Vector) -> [f64; 3] {
+    let twist = xy + xyz * at.z;
+    [twist * at.y + xz * at.z, twist * at.x + yz * at.z, (yz + xyz * at.x) * at.y + xz * at.x]
+}
+
 /// Sets the columns beyond `dimension` to unit normals that make the determinant positive.
 pub(crate) fn with_normals(mut jacobian: Jacobian, dimension: usize) -> Jacobian {
     let tangent = jacobian.column(0).into_owned();
@@ -188,6 +195,16 @@ impl<'a> CellMap<'a> {
         matches!(self.bend, Bend::None).then_some(&self.linear)
     }
 
+    /// The derivative at the origin and the factors of yz, xz, xy and xyz, if those are all that it has.
+    #[inline]
+    pub(crate) fn multilinear(&self) -> Option<(&Jacobian, [Vector; 4])> {
+        match self.bend {
+            Bend::None => Some((&self.linear, [Vector::zeros(); 4])),
+            Bend::Warp(factors) => Some((&self.linear, factors)),
+            _ => None,
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn point(&self, at: &Vector) -> Vector {
         let point = self.origin + self.linear * at;
@@ -205,10 +222,8 @@ impl<'a> CellMap<'a> {
         match &self.bend {
             Bend::None => self.linear,
             Bend::Warp([yz, xz, xy, xyz]) => {
-                let twist = xy + xyz * at.z;
-                let columns =
-                    [twist * at.y + xz * at.z, twist * at.x + yz * at.z, (yz + xyz * at.x) * at.y + xz * at.x];
-                self.linear + Matrix3::from_columns(&columns)
+                let row = |i: usize| warp_gradient([yz[i], xz[i], xy[i], xyz[i]], at).into();
+                self.linear + Matrix3::from_rows(&[row(0), row(1), row(2)])
             }
             Bend::Saddle(xy) => with_normals(self.linear + xy * at.yxz().transpose(), 2),
             Bend::Cone(xy) => {

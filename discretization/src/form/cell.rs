@@ -204,7 +204,7 @@ impl Integrals<'_> {
             work.tile.has_loads = false;
             for data in self.sources.iter().filter(|data| !cells.iter().all(|own| data.is_zero_in(own.cell))) {
                 work.tile.has_loads = true;
-                source(self.space, data, self.load_degree).integrate(
+                Integral::load(self.space, data, self.load_degree).integrate(
                     &Vec::from_iter(&cells),
                     None,
                     &mut work.integrator,
@@ -260,13 +260,6 @@ impl Integrals<'_> {
         }
         Ok(())
     }
-}
-
-/// ∫ data · v
-pub(super) fn source<'a>(space: &'a Space, data: &'a Data, degree: usize) -> Integral<'a> {
-    let is_vector = space.piola(Operator::Value).is_vector();
-    let text = if is_vector { Text::VectorLoad("dot(c, test(u))") } else { Text::Load("c*test(u)") };
-    Integral { space, text, data, degree }
 }
 
 impl Tile {

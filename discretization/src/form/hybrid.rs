@@ -14,7 +14,7 @@ use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
 use super::assemble::assemble;
-use super::cell::{Integrals, Work, source};
+use super::cell::{Integrals, Work};
 use super::facet::FacetTerms;
 use super::sweep::{singular, swept};
 use super::{Floating, Form, Totals};
@@ -25,7 +25,7 @@ use crate::form::surface::normal;
 use crate::geometry::{CellMap, Vector};
 use crate::space::{Essential, combine, in_order, shapes};
 use crate::system::{AsSystem, LinearSystem, Solvable, lifted};
-use crate::weak::Placed;
+use crate::weak::{Integral, Placed};
 use crate::{Field, Space};
 
 /// A [`Form`] as a positive definite system for multipliers on the faces.
@@ -307,7 +307,7 @@ impl Cells<'_> {
             return Ok(Solved { outflows, u, response: on_rim(response), p, lifting });
         };
         let placed = Placed { cell, map: CellMap::of(mesh, cell) };
-        source(l2, divergence, self.integrals.load_degree).integrate(&[&placed], None, &mut work.integrator)?;
+        Integral::load(l2, divergence, self.integrals.load_degree).integrate(&[&placed], None, &mut work.integrator)?;
         let f = DVector::from_column_slice(&work.integrator.values);
         let b = DMatrix::from_fn(f.len(), n, |i, j| {
             combine(&dofs.transformation(j).function, |k| reference.divergences[(i, k)])

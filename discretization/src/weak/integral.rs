@@ -95,7 +95,14 @@ enum Method {
     },
 }
 
-impl Integral<'_> {
+impl<'a> Integral<'a> {
+    /// ∫ data · v
+    pub(crate) fn load(space: &'a Space, data: &'a Data, degree: usize) -> Self {
+        let is_vector = space.piola(Operator::Value).is_vector();
+        let text = if is_vector { Text::VectorLoad("dot(c, test(u))") } else { Text::Load("c*test(u)") };
+        Self { space, text, data, degree }
+    }
+
     /// Integrates over some `cells` of one shape, or over the same facet of each.
     pub(crate) fn integrate(&self, cells: &[&Placed], facet: Option<u8>, work: &mut Integrator) -> Result<()> {
         let element = self.space.cell(cells[0].cell).element;

@@ -7,7 +7,7 @@ use super::contraction::{Contraction, add_points};
 use super::pass::Pass;
 use super::rule::Four;
 use crate::formula::routine::{LANES, Lanes};
-use crate::geometry::CellMap;
+use crate::geometry::{CellMap, Vector, warp_gradient};
 
 /// Up to this many entries times points, a block is summed faster in all lanes at once than in one cell after the
 /// other.
@@ -33,7 +33,7 @@ impl Tile {
     #[inline(always)]
     pub(super) fn place<'a>(
         &mut self,
-        Pass { kernel, rule, .. }: &Pass,
+        pass @ Pass { kernel, rule, .. }: &Pass,
         maps: impl Iterator<Item = &'a CellMap<'a>> + Clone,
         has_uniform_samples: bool,
     ) -> usize {
@@ -42,6 +42,38 @@ impl Tile {
         let points = if self.is_uniform { 1 } else { rule.points.len() };
         grow(&mut self.inputs, kernel.routine.inputs().len() * points);
         grow(&mut self.outputs, kernel.routine.outputs() * points);
+        self.points = points;
+        self.set_jacobians(pass, maps.clone());
+        for (k, map) in maps.enumerate().take_while(|_| !kernel.position_inputs.is_empty()) {
+            for (q, at) in rule.points.iter().enumerate() {
+                let position = map.point(at);
+                for &(input, axis) in &kernel.position_inputs {
+                    self.inputs[input * points + q][k] = position.as_slice()[axis];
+                }
+            }
+        }
+        points
+    }
+
+    /// Affine cells need them at one point. Other straight cells are mapped in all lanes at once.
+    #[inline(always)]
+    fn set_jacobians<'a>(
+        &mut self,
+        Pass { kernel, rule, .. }: &Pass,
+        maps: impl Iterator<Item = &'a CellMap<'a>> + Clone,
+    ) {
+        let points = self.points;
+        if !self.is_affine
+            && let Some(maps) = Multilinear::of(maps.clone())
+        {
+            for (q, at) in rule.points.iter().enumerate() {
+                let jacobians = maps.jacobians(at);
+                for &(input, entry) in &kernel.jacobian_inputs {
+                    self.inputs[input * points + q] = jacobians[entry];
+                }
+            }
+            return;
+        }
         for (k, map) in maps.enumerate() {
             for (q, at) in rule.points.iter().enumerate().take(if self.is_affine { 1 } else { points }) {
                 let jacobian = map.jacobian(at);
@@ -49,15 +81,7 @@ impl Tile {
                     self.inputs[input * points + q][k] = jacobian.as_slice()[entry];
                 }
             }
-            for (q, at) in rule.points.iter().enumerate().take_while(|_| !kernel.position_inputs.is_empty()) {
-                let position = map.point(at);
-                for &(input, axis) in &kernel.position_inputs {
-                    self.inputs[input * points + q][k] = position.as_slice()[axis];
-                }
-            }
         }
-        self.points = points;
-        points
     }
 
     /// One input at those points.
@@ -89,6 +113,39 @@ impl Tile {
                 }
             }
         }
+    }
+}
+
+/// The maps of straight cells, one in each lane. For each coordinate, these are the factors of x, y and z, and then of
+/// yz, xz, xy and xyz.
+struct Multilinear([[Lanes; 7]; 3]);
+
+impl Multilinear {
+    #[inline(always)]
+    fn of<'a>(maps: impl Iterator<Item = &'a CellMap<'a>>) -> Option<Self> {
+        let mut factors = [[[0.0; LANES]; 7]; 3];
+        for (k, map) in (0..LANES).zip(maps) {
+            let (linear, warp) = map.multilinear()?;
+            for (i, factors) in factors.iter_mut().enumerate() {
+                (0..3).for_each(|j| factors[j][k] = linear[(i, j)]);
+                (0..4).for_each(|j| factors[3 + j][k] = warp[j][i]);
+            }
+        }
+        Some(Self(factors))
+    }
+
+    /// Column after column, with the bits of [`CellMap::jacobian`].
+    #[inline(always)]
+    fn jacobians(&self, at: &Vector) -> [Lanes; 9] {
+        let mut entries = [[0.0; LANES]; 9];
+        for (i, [x, y, z, yz, xz, xy, xyz]) in self.0.iter().enumerate() {
+            for k in 0..LANES {
+                let [along_x, along_y, along_z] = warp_gradient([yz[k], xz[k], xy[k], xyz[k]], at);
+                (entries[i][k], entries[3 + i][k], entries[6 + i][k]) =
+                    (x[k] + along_x, y[k] + along_y, z[k] + along_z);
+            }
+        }
+        entries
     }
 }
 

@@ -65,6 +65,8 @@ impl<'a> FlowTest<'a> {
             entries
         });
         let mut parts: Vec<_> = parts.collect();
+        // Each member has lists of its own, and one thread would take long to free them all.
+        members.into_par_iter().for_each(drop);
         parts.par_extend(roles.by_side().fold(Entries::default, Entries::with_side));
 
         let mut lists = vec![<[Vec<Entry>; 4]>::default(); surfaces.len()];
