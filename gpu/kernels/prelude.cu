@@ -128,11 +128,13 @@ typedef unsigned long long u64;
     } while (0)
 #define PLUS(a, b) ((a) + (b))
 
-// A permutation of the 31-bit numbers that looks random; the same as the host's.
-FUNCTION u32 scramble(u32 x) {
-    const u32 mask = ~0u >> 1;
+// A permutation of the numbers of up to 31 bits that looks random; the same as the host's.
+FUNCTION u32 scramble_bits(u32 x, u32 bits) {
+    const u32 mask = (1u << bits) - 1, shift = bits / 2;
     x &= mask;
-    x = ((x ^ (x >> 15)) * 0x2c1b3c6du) & mask;
-    x = ((x ^ (x >> 15)) * 0x297a2d39u) & mask;
-    return x ^ (x >> 15);
+    x = ((x ^ (x >> shift)) * 0x2c1b3c6du) & mask;
+    x = ((x ^ (x >> shift)) * 0x297a2d39u) & mask;
+    return x ^ (x >> shift);
 }
+
+FUNCTION u32 scramble(u32 x) { return scramble_bits(x, 31); }

@@ -62,13 +62,7 @@ KERNEL side_by_side(u32 rows, u32 shift, CSR(a), CSR(b), OUT(u32) offsets LENGTH
 #define KEY_OUT 0u
 
 // As `Roots::priority`.
-FUNCTION u32 priority(u32 row, u32 links) {
-    const u32 mask = (1 << 26) - 1;
-    u32 x = row & mask;
-    x = ((x ^ (x >> 13)) * 0x2c1b3c6du) & mask;
-    x = ((x ^ (x >> 13)) * 0x297a2d39u) & mask;
-    return (min(links, 31u) << 26 | (x ^ (x >> 13))) + 1;
-}
+FUNCTION u32 priority(u32 row, u32 links) { return (min(links, 31u) << 26 | scramble_bits(row, 26)) + 1; }
 
 // Lists the owned and mutual columns of a row in any order, where its entries start.
 KERNEL mutual_links(u32 rows, u32 shift, CSR(a), IN(double) strongest LENGTH(rows), u32 do_links_count,
@@ -250,32 +244,25 @@ KERNEL fill_prolongation(u32 rows, u32 shift, CSR(a), IN(double) strongest, IN(u
 }
 
 KERNEL note_strengths(u32 rows, u32 shift, CSR(a), IN(double) inverse LENGTH(rows), IN(double) strongest LENGTH(rows),
-                      double least_sum, OUT(u8) strengths) {
+                      IN(double) sums LENGTH(rows), double least_sum, OUT(u8) strengths) {
     FOR_ROWS(row, rows, shift, a) {
-        double sum = 0;
-        FOR_SHARE(e, a, row, is_row) sum += a_values[e];
-        FOLD_ROW(sum, PLUS);
-        sum *= inverse[row];
-        const double top = strongest[row], own = sum >= least_sum ? fmin(sum, 1.0) : 0;
+        const double sum = sums[row] * inverse[row], top = strongest[row], own = sum >= least_sum ? fmin(sum, 1.0) : 0;
         FOR_SHARE(e, a, row, is_row)
             strengths[e] = WHOLE * (a_columns[e] == row ? own : is_strong(a_values[e], top) ? -a_values[e] / top : 0);
     }
 }
 
 KERNEL count_weakened(u32 rows, u32 shift, CSR(a), IN(double) inverse LENGTH(rows), IN(double) strongest LENGTH(rows),
-                      IN(u8) strengths, GLOBAL u32* count) {
+                      IN(double) sums LENGTH(rows), IN(u8) strengths, GLOBAL u32* count) {
     FOR_ROWS(row, rows, shift, a) {
         const double least = strongest[row] * (WEAKENED / WHOLE);
-        double sum = 0;
         u32 own = 0, is_loose = 0;
         FOR_SHARE(e, a, row, is_row) {
             const double value = a_values[e];
-            sum += value;
             if (a_columns[e] == row) own = strengths[e];
             else is_loose |= strengths[e] > 0 && !(value < 0 && -value >= least * strengths[e]);
         }
-        FOLD_ROW(sum, PLUS);
-        is_loose |= own > 0 && sum * inverse[row] < WEAKENED / WHOLE * own;
+        is_loose |= own > 0 && sums[row] * inverse[row] < WEAKENED / WHOLE * own;
         FOLD_ROW(is_loose, max);
         if (is_loose && lane == 0) atomic_add(count, 1u);
     }

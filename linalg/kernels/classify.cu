@@ -133,15 +133,18 @@ KERNEL first_links(u32 rows, CSR(a), OUT(u32) parents LENGTH(rows)) {
     parents[row] = e < a_offsets[row + 1] && a_values[e] != 0 ? min(row, a_columns[e]) : row;
 }
 
+// The label that entry `e` links a row to, which is its `own` if the entry is zero or a ghost's.
+FUNCTION u32 linked_label(u32 rows, IN(u32) a_columns, IN(double) a_values, IN(u32) labels, u32 e, u32 own) {
+    const u32 other = a_columns[e] < rows ? labels[a_columns[e]] : own;
+    return other != own && a_values[e] != 0 ? other : own;
+}
+
 // Hangs each root under the lowest one that its rows have a link to.
 KERNEL hook(u32 rows, u32 shift, CSR(a), IN(u32) labels LENGTH(rows), GLOBAL u32* parents) {
     FOR_ROWS(row, rows, shift, a) {
         const u32 own = labels[row];
         u32 lowest = own;
-        FOR_SHARE(e, a, row, is_row) {
-            const u32 other = a_columns[e] < rows ? labels[a_columns[e]] : own;
-            if (other < lowest && a_values[e] != 0) lowest = other;
-        }
+        FOR_SHARE(e, a, row, is_row) lowest = min(lowest, linked_label(rows, a_columns, a_values, labels, e, own));
         FOLD_ROW(lowest, min);
         if (lane == 0 && lowest < own && lowest < parents[own]) atomic_min(parents + own, lowest);
     }
@@ -157,8 +160,8 @@ KERNEL unite(u32 rows, u32 shift, CSR(a), IN(u32) labels LENGTH(rows), GLOBAL u3
         const u32 own = labels[row];
         u32 joined = own;
         FOR_SHARE(e, a, row, is_row) {
-            const u32 other = a_columns[e] < rows ? labels[a_columns[e]] : own;
-            if (other != own && other != joined && a_values[e] != 0) join(parents, own, joined = other);
+            const u32 other = linked_label(rows, a_columns, a_values, labels, e, own);
+            if (other != own && other != joined) join(parents, own, joined = other);
         }
     }
 }

@@ -54,12 +54,12 @@ KERNEL measure_long_rows(u32 rows, u32 limit, IN(u32) offsets LENGTH(rows + 1), 
 }
 
 // `firsts` tells with which piece each row begins.
-KERNEL fill_long_rows(u32 rows, CSR(a), u32 owned, IN(double) row_factors, u32 row_group, IN(double) column_factors,
+KERNEL fill_long_rows(u32 rows, CSR(a), u32 owned, IN(double) row_factors, IN(double) column_factors,
                       IN(u32) firsts LENGTH(rows + 1), OUT(u32) columns, OUT(T) values) {
     const u32 row = count_below(firsts, 0, rows, GROUP + 1) - 1;
     const u32 e = a_offsets[row] + (GROUP - firsts[row]) * GROUP_SIZE + MEMBER;
     const u32 given = e < a_offsets[row + 1] ? a_columns[e] : owned;
-    const double row_factor = row_factors ? row_factors[row / row_group] : 1;
+    const double row_factor = row_factors ? row_factors[row] : 1;
     columns[THREAD] = given < owned ? given : 0;
     values[THREAD] = given < owned ? row_factor * a_values[e] * (column_factors ? column_factors[given] : 1) : 0;
 }
@@ -81,12 +81,12 @@ FUNCTION u32 encode(GLOBAL u64* table, u32 bits, T value) {
 // Padding and ghost entries become zeros in column 0. Coding is given up, by clearing the word
 // after the table, once a value finds no room. `columns` is null if they are there already.
 KERNEL fill_slices(u32 count, u32 rows, u32 shift, u32 limit, u32 is_jagged, CSR(a), u32 owned, IN(double) row_factors,
-                   u32 row_group, IN(double) column_factors, IN(u32) slices, OUT(u32) columns,
-                   OUT(T) values, u32 places, u32 code_bits, GLOBAL u64* table) {
+                   IN(double) column_factors, IN(u32) slices, OUT(u32) columns, OUT(T) values, u32 places,
+                   u32 code_bits, GLOBAL u64* table) {
     if (THREAD / SLICE >= count || (CODED && table[1 << code_bits] != FREE)) return;
     const u32 slice = THREAD / SLICE, row = THREAD >> shift;
     const u32 end = row < rows && a_offsets[row + 1] - a_offsets[row] <= limit ? a_offsets[row + 1] / SPAN : 0;
-    const double row_factor = row < rows && row_factors ? row_factors[row / row_group] : 1;
+    const double row_factor = row < rows && row_factors ? row_factors[row] : 1;
     u32 e = row < rows ? a_offsets[row] / SPAN + (MEMBER & ((1 << shift) - 1)) : 0;
     const u32 depth = is_jagged ? share_of(e, end, shift) : slices[slice + 1] - slices[slice];
     u64 start = is_jagged ? a_offsets[slice * (SLICE >> shift)] / SPAN : (u64)slices[slice] * SLICE;

@@ -143,6 +143,10 @@ KERNEL scatter_to_four(u64 count, u32 width, AWAITED(X) x, IN(u32) from LENGTH(c
     y[target] = x[source];
 }
 
+KERNEL repeat(u64 count, u32 times, IN(X) x LENGTH(count), OUT(Y) y LENGTH(count * times)) {
+    FOR_ELEMENTS(i, count * times) y[i] = x[i / times];
+}
+
 KERNEL fill_noise(u64 count, u32 first, IN(double) scale LENGTH(count), OUT(X) x LENGTH(count)) {
     FOR_ELEMENTS(i, count) x[i] = (scramble(first + (u32)i) / (double)(1 << 30) - 1) * sqrt(fabs(scale[i]));
 }

@@ -6,7 +6,7 @@
 
 use halogrid_comm::{Halo, Layout, Result};
 
-use crate::backend::{Buffer, RowSummary};
+use crate::backend::{Buffer, RowSummary, scramble_bits};
 use crate::matrix::slot_in;
 use crate::{Csr, Matrix};
 
@@ -30,7 +30,8 @@ crate::operations! {
     /// find the aggregates allow a row to name a column twice; the stronger entry then counts.
     pub trait AggregationOps {
         /// The entries with `|aᵢⱼ| ≥ STRENGTH · min(strongestᵢ, strongestⱼ)`, and the diagonal with [`DROPPED_SHARE`].
-        /// It has all strong entries, and is symmetric if `a` is. `None` if it has more entries than `most`.
+        /// It has all strong entries, and is symmetric if `a` is. `None` if it has more entries than `most`, or
+        /// if a sample of the rows shows that beyond doubt.
         fn strong_part(&self, a: &Csr, strongest: &Buffer<f64>, most: usize) -> Result<Option<Csr>>;
         /// Each row of `a` followed by that of `b`.
         fn side_by_side(&self, a: &Csr, b: &Csr) -> Result<Csr>;
@@ -83,13 +84,10 @@ pub enum Roots {
 }
 
 impl Roots {
-    /// That of a row with this many mutual `links`, from 1 to 2³¹. Ties are broken by a permutation of 26 bits.
-    pub(crate) fn priority(self, row: u32, links: usize) -> u32 {
-        const MASK: u32 = (1 << 26) - 1;
-        let mix = |x: u32, factor: u32| (x ^ (x >> 13)).wrapping_mul(factor) & MASK;
-        let x = mix(mix(row & MASK, 0x2c1b_3c6d), 0x297a_2d39);
-        let rank = if self == Self::MostLinked { links.min(31) as u32 } else { 0 };
-        (rank << 26 | x ^ (x >> 13)) + 1
+    /// That of a row with these mutual `links`, from 1 to 2³¹. Ties are broken by a permutation of 26 bits.
+    pub(crate) fn priority(self, row: u32, links: impl Iterator) -> u32 {
+        let rank = if self == Self::MostLinked { links.count().min(31) as u32 } else { 0 };
+        (rank << 26 | scramble_bits(row, 26)) + 1
     }
 }
 

@@ -107,9 +107,9 @@ impl Graph {
         const CLOSED: u32 = 0;
         const ROOT: u32 = u32::MAX;
         let is_open = |key: u32| key != CLOSED && key != ROOT;
-        let first_key = |(node, id)| match self.mutual(node).count() {
-            0 => CLOSED,
-            links => order.priority(id as u32, links),
+        let first_key = |(node, id)| match self.mutual(node).next() {
+            None => CLOSED,
+            Some(_) => order.priority(id as u32, self.mutual(node)),
         };
         let mut keys = Vec::from_iter(self.links.row_layout().owned().enumerate().map(first_key));
         let highest = |node: usize, keys: &[u32]| self.mutual(node).map(|slot| keys[slot]).fold(keys[node], u32::max);

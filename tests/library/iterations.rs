@@ -93,6 +93,17 @@ fn iterations_stay_bounded_under_refinement() -> Result<()> {
     Case { domain: STAR, ranks: 5, ..PLAIN }.assert_bounded("Star", 1..=5)
 }
 
+/// They take 45 and 37 iterations if the nodal correction overshoots at the essential boundary.
+#[test]
+fn ads_and_ams_are_not_slowed_by_an_essential_boundary() -> Result<()> {
+    for ranks in [1, 3] {
+        let [ads, ams] = [true, false].map(|is_hdiv| Case { ranks, ..PLAIN }.iterations(4, is_hdiv, true));
+        let (ads, ams) = (ads?, ams?);
+        assert!(ads <= 38 && ams <= 29, "{ads} and {ams} iterations on {ranks} ranks");
+    }
+    Ok(())
+}
+
 #[test]
 #[ignore = "takes minutes"]
 fn iterations_stay_bounded_on_larger_meshes() -> Result<()> {

@@ -9,9 +9,9 @@ use halogrid_linalg::multigrid::{AmgKind, Auxiliary, Coarsening, Hierarchy, Nest
 use halogrid_mesh::Mesh;
 
 use crate::element::Family;
+use crate::fluxes;
 use crate::space::Essential;
 use crate::transfer::{derivative, embedding, vertex_interpolation};
-use crate::{Space, fluxes};
 
 /// AMG sets up this many unknowns in a few milliseconds.
 const FEW_UNKNOWNS: u64 = 4000;
@@ -121,12 +121,14 @@ pub(super) fn auxiliary(of: &Essential) -> Result<Option<Auxiliary>> {
     let Some(potentials) = potentials(of)? else { return Ok(None) };
     let (mesh, is_vector) = (of.space.mesh(), potentials.space.family() == Family::Hcurl);
     let is_lowest_h1 = !is_vector && of.space.order() == 1;
-    let vertices = if is_lowest_h1 { potentials.space.clone() } else { Space::h1(mesh, 1)? };
-    let potential_interpolation = is_vector.then(|| vertex_interpolation(&potentials, &vertices));
+    let lowest_h1 = if is_lowest_h1 { None } else { Some(related(of, mesh, Family::H1, 1)?) };
+    let Essential { space: vertices, is_fixed, .. } = lowest_h1.as_ref().unwrap_or(&potentials);
+    let potential_interpolation = is_vector.then(|| vertex_interpolation(&potentials, vertices));
     Ok(Some(Auxiliary {
         potential: derivative(of, &potentials)?,
-        interpolation: vertex_interpolation(of, &vertices)?,
+        interpolation: vertex_interpolation(of, vertices)?,
         potential_interpolation: potential_interpolation.transpose()?,
+        vertex_weights: Auxiliary::weights_of_vertices(vertices.layout(), is_fixed)?,
         components: mesh.space_dimension(),
     }))
 }

@@ -35,9 +35,14 @@ impl Auxiliary {
                 );
             }
             let Some(curl) = curl else {
-                let (potential, _) = without_fixed(gradient, &fixed)?;
-                let interpolation = interpolation(&ends, &tangents, &fixed)?;
-                return Ok(Self { potential, interpolation, potential_interpolation: None, components });
+                let fixed_vertices = named_by(&ends, &fixed)?;
+                return Ok(Self {
+                    potential: without_fixed(gradient, &fixed, &fixed_vertices)?,
+                    interpolation: interpolation(&ends, &tangents, &fixed)?,
+                    potential_interpolation: None,
+                    vertex_weights: Self::weights_of_vertices(ends.column_layout(), &fixed_vertices)?,
+                    components,
+                });
             };
 
             let sides = absolute(curl)?;
@@ -49,11 +54,12 @@ impl Auxiliary {
                 curl.times(&Vec::from_iter((0..sums.len()).map(|edge| sums[edge] / widths[edge] * tangents[edge])))
             };
             let normals = (0..3).map(normal).collect::<Result<Vec<_>>>()?;
-            let (potential, fixed_edges) = without_fixed(curl, &fixed)?;
+            let fixed_edges = named_by(&sides, &fixed)?;
             Ok(Self {
-                potential,
+                potential: without_fixed(curl, &fixed, &fixed_edges)?,
                 interpolation: interpolation(&sides.multiply(&ends, 1, Order::Sorted)?, &normals, &fixed)?,
                 potential_interpolation: Some(interpolation(&ends, &tangents, &fixed_edges)?),
+                vertex_weights: Self::weights_of_vertices(ends.column_layout(), &named_by(&ends, &fixed_edges)?)?,
                 components,
             })
         })
@@ -81,16 +87,19 @@ fn ensure_closed(curl: &Matrix, sides: &Matrix, tangents: &[Vec<f64>]) -> Result
     Ok(())
 }
 
-/// The map without its `fixed` rows and the columns that those name, and which columns these are.
-fn without_fixed(map: &Matrix, fixed: &[bool]) -> Result<(Matrix, Vec<bool>)> {
-    let uses = absolute(map)?.transpose()?.times(&Vec::from_iter(fixed.iter().map(|&is_fixed| f64::from(is_fixed))))?;
-    let columns = Vec::from_iter(uses.iter().map(|&uses| uses > 0.0));
-    let slots = [&columns[..], &map.halo().fetch(|column| columns[column])?].concat();
-    let free = Matrix::from_fn(map.row_layout(), map.column_layout(), |row, entries| {
+/// Which columns of a map without negative entries its `fixed` rows name.
+fn named_by(map: &Matrix, fixed: &[bool]) -> Result<Vec<bool>> {
+    let uses = map.transpose()?.times(&Vec::from_iter(fixed.iter().map(|&is_fixed| f64::from(is_fixed))))?;
+    Ok(uses.iter().map(|&uses| uses > 0.0).collect())
+}
+
+/// The map without its `fixed` rows and its fixed `columns`.
+fn without_fixed(map: &Matrix, fixed: &[bool], columns: &[bool]) -> Result<Matrix> {
+    let slots = [columns, &map.halo().fetch(|column| columns[column])?].concat();
+    Matrix::from_fn(map.row_layout(), map.column_layout(), |row, entries| {
         let free = map.local().row(row).filter(|&(slot, value)| !fixed[row] && !slots[slot] && value != 0.0);
         entries.extend(free.map(|(slot, value)| (map.halo().id(slot as u32), value)));
-    })?;
-    Ok((free, columns))
+    })
 }
 
 /// `vertices` weighs each unknown's vertices.

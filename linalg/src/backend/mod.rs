@@ -22,8 +22,8 @@ pub use self::opening::Opening;
 pub use self::packed::{Packed, Scaling};
 pub use self::recording::Recording;
 pub use self::sparse::{Energies, Order, RowSummary, SparseOps};
-pub(crate) use self::vector::scramble;
 pub use self::vector::{Extremes, VectorOps};
+pub(crate) use self::vector::{scramble, scramble_bits};
 
 /// The traits of all operations, for their methods.
 pub mod prelude {

@@ -12,21 +12,19 @@ use crate::{Csr, Terms};
 
 /// The factors of a matrix's rows and columns, for `diag(rows) M diag(columns)`.
 pub struct Scaling<'a> {
-    /// One factor for every `row_group` rows.
+    /// One factor a row.
     pub rows: Option<&'a Buffer<f64>>,
-    /// How many consecutive rows share a factor.
-    pub row_group: usize,
     /// One factor a column.
     pub columns: Option<&'a Buffer<f64>>,
 }
 
 impl<'a> Scaling<'a> {
     /// The matrix as it is.
-    pub const NONE: Self = Self { rows: None, row_group: 1, columns: None };
+    pub const NONE: Self = Self { rows: None, columns: None };
 
     /// A factor for each row.
     pub fn of_rows(rows: &'a Buffer<f64>) -> Self {
-        Self { rows: Some(rows), ..Self::NONE }
+        Self { rows: Some(rows), columns: None }
     }
 }
 

@@ -48,6 +48,8 @@ crate::operations! {
             kept: f64,
             y: &mut Buffer<Y>,
         ) -> Result<()>;
+        /// Each entry so many `times` in a row.
+        fn repeated(&self, x: &Buffer<f64>, times: usize) -> Result<Buffer<f64>>;
         /// `scramble(first + i) / 2³⁰ − 1`, times `√|scaleᵢ|`.
         fn noise<T: Real>(&self, first: u64, scale: &Buffer<f64>) -> Result<Buffer<T>>;
         /// CG's residual in one pass: `r ← r − α q` and `scaled ← factor · inverse ∘ r`. Returns `rᵀr`.
@@ -106,8 +108,13 @@ impl Extremes {
 
 /// A permutation of the 31-bit numbers that looks random.
 pub(crate) fn scramble(index: u32) -> u32 {
-    const MASK: u32 = u32::MAX >> 1;
-    let mix = |x: u32, factor: u32| (x ^ (x >> 15)).wrapping_mul(factor) & MASK;
-    let x = mix(mix(index & MASK, 0x2c1b_3c6d), 0x297a_2d39);
-    x ^ (x >> 15)
+    scramble_bits(index, 31)
+}
+
+/// The same for numbers of fewer `bits`.
+pub(crate) fn scramble_bits(index: u32, bits: u32) -> u32 {
+    let (mask, shift) = ((1 << bits) - 1, bits / 2);
+    let mix = |x: u32, factor: u32| (x ^ (x >> shift)).wrapping_mul(factor) & mask;
+    let x = mix(mix(index & mask, 0x2c1b_3c6d), 0x297a_2d39);
+    x ^ (x >> shift)
 }

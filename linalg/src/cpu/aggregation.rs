@@ -11,8 +11,12 @@ use super::accumulator::Accumulator;
 use super::blocks::{Block, by_entries, fill_blocks, join};
 use super::{CHUNK, Cpu, tabulate, value_if};
 use crate::aggregation::{AggregationOps, DROPPED_SHARE, MIN_DIAGONAL, NONE, Roots, STRENGTH, WEAKENED, WHOLE};
-use crate::backend::{Buffer, Memory, RowSummary};
+use crate::backend::{Buffer, Memory, RowSummary, scramble};
 use crate::csr::Csr;
+
+/// So many rows tell the size of a strong part to well within this factor.
+const SAMPLE_ROWS: usize = 4096;
+const SAMPLE_MARGIN: f64 = 1.05;
 
 #[inline]
 fn is_strong(value: f64, strongest: f64) -> bool {
@@ -21,12 +25,21 @@ fn is_strong(value: f64, strongest: f64) -> bool {
 
 impl AggregationOps for Cpu {
     fn strong_part(&self, a: &Csr, strongest: &Buffer<f64>, most: usize) -> Result<Option<Csr>> {
+        let is_kept = |row: usize, (j, value): (usize, f64)| {
+            (j == row) | (value != 0.0) & (value.abs() >= STRENGTH * strongest[row].min(strongest[j]))
+        };
+        let sample = (0..SAMPLE_ROWS.min(a.rows())).map(|k| scramble(k as u32) as usize % a.rows());
+        let seen: usize = sample.clone().map(|row| a.span(row).len()).sum();
+        let kept: usize = sample.map(|row| a.row(row).filter(|&entry| is_kept(row, entry)).count()).sum();
+        if kept as f64 * a.entries() as f64 > SAMPLE_MARGIN * most as f64 * seen as f64 {
+            return Ok(None);
+        }
         let blocks = fill_blocks(a.rows(), Vec::new, |entries, row, block: &mut Block| {
             // Each entry is written, and the next one takes its place unless it is kept.
             entries.resize(entries.len().max(a.span(row).len()), (0, 0.0));
-            let (mut kept, mut dropped, own) = (0, 0.0, strongest[row]);
+            let (mut kept, mut dropped) = (0, 0.0);
             for (j, value) in a.row(row) {
-                let is_kept = (j == row) | (value != 0.0) & (value.abs() >= STRENGTH * own.min(strongest[j]));
+                let is_kept = is_kept(row, (j, value));
                 entries[kept] = (j as u32, value);
                 kept += usize::from(is_kept);
                 dropped += value_if(!is_kept, value.abs());
@@ -52,7 +65,7 @@ impl AggregationOps for Cpu {
             j < a.rows() && (j != row) & is_strong(value, strongest[row]) & is_strong(value, strongest[j])
         };
         let links = |row: usize| a.row(row).filter(move |&entry| is_link(row, entry)).map(|(j, _)| j);
-        let keys = tabulate(a.rows(), |row| AtomicU32::new(order.priority(row as u32, links(row).count())));
+        let keys = tabulate(a.rows(), |row| AtomicU32::new(order.priority(row as u32, links(row))));
         let labels = tabulate(a.rows(), |_| AtomicU32::new(NONE));
         let key = |row: usize| keys[row].load(Relaxed);
         let is_highest = |&row: &usize| {

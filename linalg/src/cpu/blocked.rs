@@ -91,7 +91,7 @@ impl<T: Real> Task<T> {
             if !shared.len().is_multiple_of(SIZE) || spans.iter().any(|span| a.columns[span.clone()] != *shared) {
                 return None;
             }
-            let of_rows: [_; SIZE] = from_fn(|i| scaling.rows.map_or(1.0, |own| own[(row + i) / scaling.row_group]));
+            let of_rows: [_; SIZE] = from_fn(|i| scaling.rows.map_or(1.0, |own| own[row + i]));
             let rows = spans.map(|span| a.values[span].as_chunks::<SIZE>().0);
             for (block, own) in shared.as_chunks::<SIZE>().0.iter().enumerate() {
                 if own.iter().all(|&column| column as usize >= owned) {

@@ -148,7 +148,7 @@ mod tests {
             Csr::from_rows((0..rows).map(|i| (0..3 * (i / 3 % 19)).map(move |k| entry(i, k))), rows as usize)
         };
         let factors = crate::Vector::from_iter((0..rows).map(|i| f64::from(i % 5)));
-        let scaling = Scaling { rows: Some(&factors), row_group: 2, columns: Some(&factors) };
+        let scaling = Scaling { rows: Some(&factors), columns: Some(&factors) };
         let x = Vec::from_iter((0..2 * rows).map(|i| f64::from(i % 7)));
         let products = |m: Operand<f64>| {
             let (mut once, mut twice) = (x[..rows as usize].to_vec(), x.clone());

@@ -141,6 +141,10 @@ impl VectorOps for Cpu {
         Ok(())
     }
 
+    fn repeated(&self, x: &Buffer<f64>, times: usize) -> Result<Buffer<f64>> {
+        Ok(tabulate(x.len() * times, |i| x[i / times]).into())
+    }
+
     fn noise<T: Real>(&self, first: u64, scale: &Buffer<f64>) -> Result<Buffer<T>> {
         let uniform = |i| f64::from(scramble((first + i as u64) as u32)) / f64::from(1 << 30) - 1.0;
         Ok(tabulate(scale.len(), |i| T::round_from(uniform(i) * scale[i].abs().sqrt())).into())

@@ -114,18 +114,20 @@ impl AggregationOps for Gpu {
     }
 
     fn strengths(&self, a: &Csr, summary: &RowSummary, least_sum: f64) -> Result<Buffer<u8>> {
-        let ((shift, teams), RowSummary { inverse, strongest, .. }) = (row_teams(self, a), summary);
+        let ((shift, teams), RowSummary { inverse, strongest, sum, .. }) = (row_teams(self, a), summary);
         let (rows, mut strengths) = (a.rows(), self.unset(a.entries())?);
         launch!(self, Aggregation, teams; note_strengths(
-            rows, shift, a, inverse, strongest, least_sum, &mut strengths,
+            rows, shift, a, inverse, strongest, sum, least_sum, &mut strengths,
         ))?;
         Ok(strengths)
     }
 
     fn weakened_rows(&self, a: &Csr, summary: &RowSummary, strengths: &Buffer<u8>) -> Result<usize> {
-        let ((shift, teams), RowSummary { inverse, strongest, .. }) = (row_teams(self, a), summary);
+        let ((shift, teams), RowSummary { inverse, strongest, sum, .. }) = (row_teams(self, a), summary);
         let (rows, mut count) = (a.rows(), self.zeros::<u32>(1)?);
-        launch!(self, Aggregation, teams; count_weakened(rows, shift, a, inverse, strongest, strengths, &mut count))?;
+        launch!(self, Aggregation, teams; count_weakened(
+            rows, shift, a, inverse, strongest, sum, strengths, &mut count,
+        ))?;
         Ok(count.download()?[0] as usize)
     }
 }

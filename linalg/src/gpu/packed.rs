@@ -155,12 +155,12 @@ impl Source<'_> {
         values: Option<&mut Buffer<T>>,
         table: Option<&mut Buffer<u64>>,
     ) -> Result<()> {
-        let Self { gpu, a, owned, scaling: Scaling { rows: by_row, row_group, columns: by_column } } = self;
+        let Self { gpu, a, owned, scaling: Scaling { rows: by_row, columns: by_column } } = self;
         let (&Slices { rows, shift, span, ref starts, is_jagged, places, .. }, count) = (slices, slices.count());
         let packing = if table.is_some() { Packing::Coded } else { Packing::Span(span) };
         let code_bits = table.as_ref().map_or(0, |table| table.len().ilog2());
         launch!(gpu, Program::Pack { values: T::C_NAME, packing }, per_item(count * SLICE); fill_slices(
-            count, rows, shift, slices.limit(), is_jagged, a, owned, by_row, row_group, by_column, starts, columns,
+            count, rows, shift, slices.limit(), is_jagged, a, owned, by_row, by_column, starts, columns,
             values, places, code_bits, table,
         ))
     }
@@ -281,9 +281,9 @@ impl<T: Real> LongRows<T> {
 
         let entries = total as usize * GROUP_SIZE;
         let (mut columns, mut values) = (gpu.unset(entries)?, gpu.unset(entries)?);
-        let Scaling { rows: by_row, row_group, columns: by_column } = scaling;
+        let Scaling { rows: by_row, columns: by_column } = scaling;
         launch!(gpu, program, per_item(entries); fill_long_rows(
-            rows, a, owned, by_row, row_group, by_column, &firsts, &mut columns, &mut values,
+            rows, a, owned, by_row, by_column, &firsts, &mut columns, &mut values,
         ))?;
         Ok(Self { list, firsts, columns, values, sums: gpu.unset(MAX_WIDTH * total as usize)? })
     }

@@ -34,6 +34,11 @@ pub(super) fn merge_sort(gpu: &Gpu, a: &mut Csr, longest: usize) -> Result<()> {
     Ok(())
 }
 
+/// Block by block if the factors are in nodes of these `sizes`, and else entry by entry.
+fn product(gpu: &Gpu, [a, b]: [&Csr; 2], width: usize, sizes: [usize; 3], order: Order) -> Result<Csr> {
+    blocks::multiply(gpu, a, b, sizes)?.map_or_else(|| gpu.multiply(a, b, width, order), Ok)
+}
+
 impl SparseOps for Gpu {
     fn triple_product(
         &self,
@@ -42,16 +47,14 @@ impl SparseOps for Gpu {
         width: usize,
         [fine, coarse]: [usize; 2],
     ) -> Result<Csr> {
+        // Only ghost rows and blocks need `AP` in compressed rows.
         if ghosts.is_none() && fine * coarse == 1 {
             let right = Product { gpu: self, a, b: Right::Compressed(p), width }.compute()?;
             let whole = Product { gpu: self, a: r, b: Right::Unordered(&right), width: 1 }.compute()?;
             drop(right);
             return whole.compressed(self, Order::Sorted);
         }
-        let mut right = match blocks::multiply(self, a, p, [fine, fine, coarse])? {
-            Some(product) => product,
-            None => self.multiply(a, p, width, Order::Any)?,
-        };
+        let mut right = product(self, [a, p], width, [fine, fine, coarse], Order::Any)?;
         if let Some(ghosts) = ghosts {
             right = right.with_rows(ghosts)?;
         }
@@ -63,12 +66,14 @@ impl SparseOps for Gpu {
     }
 
     fn multiply_blocks(&self, a: &Csr, b: &Csr, sizes: [usize; 3]) -> Result<Csr> {
-        blocks::multiply(self, a, b, sizes)?.map_or_else(|| self.multiply(a, b, 1, Order::Sorted), Ok)
+        product(self, [a, b], 1, sizes, Order::Sorted)
     }
 
     /// To find the pattern again costs no more than to look it up.
     fn refill(&self, a: &Csr, b: &Csr, sizes: [usize; 3], order: Order, c: &mut Csr) -> Result<()> {
-        *c = blocks::multiply(self, a, b, sizes)?.map_or_else(|| self.multiply(a, b, 1, order), Ok)?;
+        // The old entries make room for the new ones.
+        (c.columns, c.values) = (self.unset(0)?, self.unset(0)?);
+        *c = product(self, [a, b], 1, sizes, order)?;
         Ok(())
     }
 

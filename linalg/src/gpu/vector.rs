@@ -112,6 +112,12 @@ impl VectorOps for Gpu {
         ))
     }
 
+    fn repeated(&self, x: &Buffer<f64>, times: usize) -> Result<Buffer<f64>> {
+        let (count, mut y) = (x.len(), self.unset(x.len() * times)?);
+        launch!(self, Program::vector::<f64, f64>(), streaming(y.len()); repeat(count as u64, times, x, &mut y))?;
+        Ok(y)
+    }
+
     fn noise<T: Real>(&self, first: u64, scale: &Buffer<f64>) -> Result<Buffer<T>> {
         let (count, mut x) = (scale.len(), self.unset(scale.len())?);
         launch!(self, Program::vector::<T, T>(), streaming(count); fill_noise(

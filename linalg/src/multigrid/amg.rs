@@ -25,6 +25,9 @@ const GATHERED_ROWS: u64 = 4096;
 const MERGED_ROWS: u64 = 256;
 /// Without symmetry, levels down to this depth are visited twice. Deeper ones would be all latency.
 const DEEPEST_TWICE: usize = 4;
+/// The Laplacians of ADS and AMS have large positive entries. Those widen the spectrum, but not that of the filtered
+/// matrix which smooths the prolongation. That ends at about this.
+const FILTERED_MAX: f64 = 1.6;
 
 /// The matrices that AMG takes. All have a positive diagonal.
 #[derive(Clone, Debug, Default)]
@@ -56,6 +59,25 @@ type Step = (Aggregation, Box<dyn Any>);
 
 /// A level's `Â`, unless that was given, and its transfer, which it shares with its cycle.
 type Packings<T> = (Option<Rc<PackedMatrix<T>>>, MatrixTransfer<T>);
+
+/// A level's `Â`.
+enum Scaled<T: Real> {
+    Stencil(Rc<dyn Operator<T>>),
+    Packed(Rc<PackedMatrix<T>>),
+}
+
+impl<T: Real> Scaled<T> {
+    fn operator(&self) -> Rc<dyn Operator<T>> {
+        match self {
+            Self::Stencil(stencil) => stencil.clone(),
+            Self::Packed(packed) => packed.clone(),
+        }
+    }
+
+    fn packed(&self) -> Option<Rc<PackedMatrix<T>>> {
+        if let Self::Packed(packed) = self { Some(packed.clone()) } else { None }
+    }
+}
 
 impl Amg {
     /// If it `keeps` the transfers and the products' patterns, later set-ups are cheaper.
@@ -90,7 +112,7 @@ impl Amg {
     fn level<T: Real>(
         &mut self,
         level: &LevelMatrix,
-        given: Option<Rc<dyn Operator<T>>>,
+        stencil: Option<Rc<dyn Operator<T>>>,
         structure: &Structure,
         depth: usize,
         twice: bool,
@@ -123,51 +145,47 @@ impl Amg {
         }
 
         let old = self.kept.last().and_then(|(_, packings)| packings.downcast_ref::<Packings<T>>());
-        let (scaled, packed) = match given {
-            Some(scaled) => (scaled, None),
-            None => {
-                let packed = level.scaled_like(old.and_then(|(packed, _)| packed.as_deref()))?;
-                (packed.clone() as Rc<dyn Operator<T>>, Some(packed))
-            }
+        let scaled = match stencil {
+            Some(stencil) => Scaled::Stencil(stencil),
+            None => Scaled::Packed(level.scaled_like(old.and_then(|(packed, _)| packed.as_deref()))?),
         };
-        let once = self.cycle(level, scaled.clone(), packed, structure, depth)?;
+        let once = self.cycle(level, &scaled, structure, depth)?;
         if !twice {
             return Ok(once);
         }
         // A symmetric cycle's spectrum ends at 1 (Axelsson and Vassilevski's AMLI, Numer. Math. 56 (1989)).
         // Any other's is complex, and only the plain W-cycle is safe.
         let spectrum = if is_symmetric { 0.5..=1.0 } else { 1.0..=1.0 };
-        Ok(Box::new(Chebyshev::new(scaled, Splitting::Solver(once, level.vector()?), spectrum, 2, level.vector()?)?))
+        let splitting = Splitting::Solver(once, level.vector()?);
+        Ok(Box::new(Chebyshev::new(scaled.operator(), splitting, spectrum, 2, level.vector()?)?))
     }
 
-    /// `packed` is `scaled` again, unless that is a stencil.
     fn cycle<T: Real>(
         &mut self,
         level: &LevelMatrix,
-        scaled: Rc<dyn Operator<T>>,
-        packed: Option<Rc<PackedMatrix<T>>>,
+        scaled: &Scaled<T>,
         structure: &Structure,
         depth: usize,
     ) -> Result<Boxed<T>> {
-        let (refreshed, is_stencil) = (self.refreshed(level, depth)?, packed.is_none());
+        let (refreshed, is_stencil) = (self.refreshed(level, depth)?, matches!(scaled, Scaled::Stencil(_)));
         let known_largest = match &refreshed {
             _ if matches!(structure, Structure::Nonsymmetric) || level.is_dominant || is_stencil => Some(2.0),
             Some((coarsening, _)) => coarsening.refreshed_eigenvalue(level)?,
             None => None,
         };
         let steps = if self.smoothing == Smoothing::Full { CAREFUL } else { ROUGH };
-        let lambda_max = known_largest.map_or_else(|| jacobi_eigenvalue(level, &*scaled, steps), Ok)?;
+        let lambda_max = known_largest.map_or_else(|| jacobi_eigenvalue(level, &*scaled.operator(), steps), Ok)?;
         tracing::debug!(depth, rows = level.global_rows(), lambda_max, "AMG level");
         let plan = SmoothingPlan::new(self.smoothing, level, structure, lambda_max, depth, self.entries)?;
         // Double precision is the second try, and takes no risk.
         let strong = if plan.may_be_inexact && T::IS_SINGLE && !is_stencil { level.strong_part()? } else { None };
         let is_smoothed = self.smoothing != Smoothing::Lightest || depth > 0;
-        let smoother = is_smoothed.then_some(scaled).map(|scaled| plan.smoother(level, scaled, strong.as_ref()));
-        let smoother = smoother.transpose()?;
+        let smoother = is_smoothed.then(|| plan.smoother(level, scaled.operator(), strong.as_ref())).transpose()?;
 
-        let (kept, (step, packings)) = (packed.filter(|_| self.keeps), refreshed.unzip());
+        let (kept, (step, packings)) = (scaled.packed().filter(|_| self.keeps), refreshed.unzip());
+        let filtered_max = if self.smoothing == Smoothing::Full { lambda_max } else { lambda_max.min(FILTERED_MAX) };
         let step = match step {
-            None => Aggregation::new(level, strong, structure, lambda_max, self.keeps.then_some(depth))?,
+            None => Aggregation::new(level, strong, structure, filtered_max, self.keeps.then_some(depth))?,
             refreshed => refreshed,
         };
         let correction = step.map(|step| self.correction(level, step, kept, packings, structure, depth)).transpose()?;
@@ -213,7 +231,7 @@ impl Amg {
         let diagonals = [&fine.summary.diagonal, &coarse.summary.inverse];
         let old = packings.as_ref().and_then(|old| old.downcast_ref::<Packings<T>>()).map(|(_, transfer)| transfer);
         let maps = self.keeps.then(|| (prolongation.clone(), restriction.clone()));
-        let transfer = MatrixTransfer::new(old, [prolongation, restriction], diagonals, 1)?;
+        let transfer = MatrixTransfer::new(old, [prolongation, restriction], diagonals)?;
         drop(packings);
         let b = coarse.vector()?;
         let blocks = nodes.as_ref().map(Structure::Blocks);
@@ -227,9 +245,9 @@ impl Amg {
     }
 }
 
-/// The hierarchy of a symmetric matrix, from a level that is `depth` below the finest.
-pub(super) fn amg<T: Real>(level: &LevelMatrix, smoothing: Smoothing, depth: usize) -> Result<Boxed<T>> {
-    Amg { smoothing, ..Amg::new(AmgKind::Symmetric, false) }.level(level, None, &Structure::Symmetric, depth, false)
+/// The hierarchy of a symmetric matrix.
+pub(super) fn amg<T: Real>(level: &LevelMatrix, smoothing: Smoothing) -> Result<Boxed<T>> {
+    Amg { smoothing, ..Amg::new(AmgKind::Symmetric, false) }.level(level, None, &Structure::Symmetric, 0, false)
 }
 
 /// The full cycle below nested spaces.

@@ -1,14 +1,17 @@
 //! The auxiliary-space solvers, in additive form (Hiptmair and Xu, SINUM 45 (2007)):
 //!
 //! ```text
-//! AMS = ω D⁻¹ + w Π L⁻¹ Πᵀ + G (GᵀAG)⁻¹ Gᵀ
-//! ADS = ω D⁻¹ + w Π L⁻¹ Πᵀ + C (ωₑ Dₑ⁻¹ + wₑ Πₑ Lₑ⁻¹ Πₑᵀ) Cᵀ
+//! AMS = ω D⁻¹ + w Π W L⁻¹ W Πᵀ + w₀ G (GᵀAG)⁻¹ Gᵀ
+//! ADS = ω D⁻¹ + w Π W L⁻¹ W Πᵀ + C (ωₑ Dₑ⁻¹ + wₑ Πₑ W Lₑ⁻¹ W Πₑᵀ) Cᵀ
 //! ```
 //!
 //! Each inverse is one AMG cycle. `L = Σₖ Πₖᵀ A Πₖ` and `Lₑ = Σₖ (CΠₑₖ)ᵀ A (CΠₑₖ)` are like
 //! Laplacians, and each serves all components of a nodal vector field at once.
+//!
+//! On an essential boundary only some components add to `L`, so it is too soft there, and its inverse would overshoot.
+//! The diagonal `W` damps those vertices. To leave them out would slow the solver on tetrahedra and in thin bodies.
 
-use halogrid_comm::{Cause, Error, Result};
+use halogrid_comm::{Cause, Layout, Result};
 
 use super::amg::amg;
 use super::smoothing::Smoothing;
@@ -21,9 +24,12 @@ use crate::{Matrix, Operator, Terms};
 /// The terms' weights, which gave the fewest iterations over a range of meshes. The counts change
 /// by about a tenth if one is doubled. A Jacobi weight is this over its largest eigenvalue.
 const JACOBI_WEIGHT: f64 = 1.4;
-const AMS_NODAL_WEIGHT: f64 = 3.0;
+const AMS_NODAL_WEIGHT: f64 = 3.5;
+const AMS_GRADIENT_WEIGHT: f64 = 1.25;
 const ADS_NODAL_WEIGHT: f64 = 2.0;
-const ADS_POTENTIAL_NODAL_WEIGHT: f64 = 1.6;
+const ADS_POTENTIAL_NODAL_WEIGHT: f64 = 2.5;
+/// `W` at a vertex on an essential boundary; elsewhere it is 1.
+const BOUNDARY_WEIGHT: f64 = 0.6;
 
 /// About the entries of a matrix that a large cache holds.
 const CACHED_ENTRIES: f64 = 4e6;
@@ -39,17 +45,28 @@ pub struct Auxiliary {
     pub interpolation: Matrix,
     /// The same for the potential's space, if that is H(curl).
     pub potential_interpolation: Option<Matrix>,
+    /// A diagonal matrix, from [`Auxiliary::weights_of_vertices`].
+    pub vertex_weights: Matrix,
     /// The dimension of the mesh.
     pub components: usize,
 }
 
 impl Auxiliary {
+    /// The weights that damp those of this rank's `vertices` which lie on an essential boundary. Collective.
+    pub fn weights_of_vertices(vertices: &Layout, is_essential: &[bool]) -> Result<Matrix> {
+        Matrix::from_fn(vertices, vertices, |vertex, entries| {
+            let weight = if is_essential[vertex] { BOUNDARY_WEIGHT } else { 1.0 };
+            entries.push((vertices.owned().start + vertex as u64, weight));
+        })
+    }
+
     /// The same with other matrices, such as their copies on a device.
     pub fn map(&self, change: impl Fn(&Matrix) -> Result<Matrix>) -> Result<Self> {
         Ok(Self {
             potential: change(&self.potential)?,
             interpolation: change(&self.interpolation)?,
-            potential_interpolation: self.potential_interpolation.as_ref().map(change).transpose()?,
+            potential_interpolation: self.potential_interpolation.as_ref().map(&change).transpose()?,
+            vertex_weights: change(&self.vertex_weights)?,
             components: self.components,
         })
     }
@@ -63,43 +80,34 @@ pub(super) fn auxiliary_space<T: Real>(
     spaces: &Auxiliary,
     potentials: &Potentials,
 ) -> Result<Additive<T>> {
-    let Auxiliary { potential, interpolation, potential_interpolation, components } = spaces;
-    let components = *components;
-    // On hexahedra a nodal matrix is nearly as large as A. Once it is too large for a cache,
-    // smoothing with it costs ADS more than the few iterations that it saves.
-    let smoothing = |laplacian: &Matrix| {
+    let Auxiliary { potential, interpolation, potential_interpolation, vertex_weights, components } = spaces;
+    let (components, weights) = (*components, level.device().summarize(vertex_weights.local())?.diagonal);
+    let by_amg = |fine_diagonal: &Buffer<f64>, maps: [&Matrix; 2], laplacian: &Matrix| {
+        // On hexahedra a nodal matrix is nearly as large as A. Once it is too large for a cache,
+        // smoothing with it costs ADS more than the few iterations that it saves.
         let is_dear = laplacian.global_entries()? > (level.matrix.global_entries()? / 2.0).max(CACHED_ENTRIES);
         let is_ads = potential_interpolation.is_some();
-        Ok::<_, Error>(if is_dear && is_ads { Smoothing::Lightest } else { Smoothing::Light })
+        let smoothing = if is_dear && is_ads { Smoothing::Lightest } else { Smoothing::Lighter };
+        let nodal = LevelMatrix::new(laplacian, components)?;
+        let transfer = MatrixTransfer::weighted(maps, [fine_diagonal, &nodal.summary.inverse], &weights, components)?;
+        Correction::new(transfer, nodal.vector()?).solved_by(amg(&nodal, smoothing)?)
     };
     let (nodal_weight, of_potentials) = match potential_interpolation {
         None => {
-            let laplacian = level.matrix.galerkin(&potentials.transposed, potential, 1)?;
-            (
-                AMS_NODAL_WEIGHT,
-                by_amg(&level.summary.diagonal, potential, &potentials.transposed, &laplacian, 1, Smoothing::Light)?,
-            )
+            let maps = [potential.clone(), potentials.transposed.clone()];
+            let gradients = level.galerkin(maps, |laplacian| amg(laplacian, Smoothing::Light))?;
+            (AMS_NODAL_WEIGHT, (AMS_GRADIENT_WEIGHT, gradients))
         }
         Some(into_potentials) => {
             let curls = potential.multiply(into_potentials, components, Order::Sorted)?;
             let laplacian = level.matrix.galerkin(&curls.transpose()?, &curls, components)?;
             drop(curls);
             let map = into_potentials.interleave(components)?;
-            let nodal = by_amg(
-                &potentials.energies.diagonal,
-                &map,
-                &map.transpose()?,
-                &laplacian,
-                components,
-                smoothing(&laplacian)?,
-            )?;
+            let nodal = by_amg(&potentials.energies.diagonal, [&map, &map.transpose()?], &laplacian)?;
             let (correction, largest) = potentials.jacobi(level, scaled)?;
-            let corrections = vec![(ADS_POTENTIAL_NODAL_WEIGHT, nodal)];
-            (
-                ADS_NODAL_WEIGHT,
-                correction
-                    .solved_by(Box::new(Additive { jacobi: Jacobi::Weight(JACOBI_WEIGHT / largest), corrections }))?,
-            )
+            let jacobi = Jacobi::Weight(JACOBI_WEIGHT / largest);
+            let solver = Additive { jacobi, corrections: vec![(ADS_POTENTIAL_NODAL_WEIGHT, nodal)] };
+            (ADS_NODAL_WEIGHT, (1.0, correction.solved_by(Box::new(solver))?))
         }
     };
 
@@ -107,24 +115,9 @@ pub(super) fn auxiliary_space<T: Real>(
     let transposed = map.transpose()?;
     // Interleaving the transpose of the interleaved map gives the transpose of the map.
     let laplacian = level.matrix.galerkin(&transposed.interleave(components)?, interpolation, components)?;
-    let nodal = by_amg(&level.summary.diagonal, &map, &transposed, &laplacian, components, smoothing(&laplacian)?)?;
+    let nodal = by_amg(&level.summary.diagonal, [&map, &transposed], &laplacian)?;
     let jacobi = Jacobi::Weight(JACOBI_WEIGHT / jacobi_eigenvalue(level, scaled, ROUGH)?);
-    Ok(Additive { jacobi, corrections: vec![(1.0, of_potentials), (nodal_weight, nodal)] })
-}
-
-/// The correction through `map`, whose columns are `components` fields on the rows of `laplacian`.
-fn by_amg<T: Real>(
-    fine_diagonal: &Buffer<f64>,
-    map: &Matrix,
-    transposed: &Matrix,
-    laplacian: &Matrix,
-    components: usize,
-    smoothing: Smoothing,
-) -> Result<Correction<T>> {
-    let nodal = LevelMatrix::new(laplacian, components)?;
-    let diagonals = [fine_diagonal, &nodal.summary.inverse];
-    let transfer = MatrixTransfer::new(None, [map.clone(), transposed.clone()], diagonals, components)?;
-    Correction::new(transfer, nodal.vector()?).solved_by(amg(&nodal, smoothing, 0)?)
+    Ok(Additive { jacobi, corrections: vec![of_potentials, (nodal_weight, nodal)] })
 }
 
 /// Fails with `NotConverged` if rounding `A` to `T` would drown the potentials' energies.
@@ -169,7 +162,7 @@ impl<'a> Potentials<'a> {
     ) -> Result<(Correction<T>, f64)> {
         let Energies { diagonal, inverse, .. } = &self.energies;
         let (device, maps) = (level.device(), [self.map.clone(), self.transposed.clone()]);
-        let transfer = MatrixTransfer::new(None, maps, [&level.summary.diagonal, inverse], 1)?;
+        let transfer = MatrixTransfer::new(None, maps, [&level.summary.diagonal, inverse])?;
         let correction = Correction::new(transfer, device.zeros(inverse.len())?);
         let start = device.noise(self.map.column_layout().owned().start, inverse)?;
         let lanczos = Lanczos { comm: self.map.comm(), diagonal: Some(diagonal), steps: ROUGH };

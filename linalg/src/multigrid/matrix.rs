@@ -83,17 +83,15 @@ impl<'a> LevelMatrix<'a> {
         Ok(part.filter(|_| is_worthwhile).map(|part| a.with_local(part)))
     }
 
-    /// The correction through `P` for which `solver` gets `PᵀAP`.
+    /// The correction through `[P, Pᵀ]` for which `solver` gets `PᵀAP`.
     pub(super) fn galerkin<T: Real>(
         &self,
-        map: &Matrix,
+        [map, transposed]: [Matrix; 2],
         solver: impl FnOnce(&LevelMatrix) -> Result<Boxed<T>>,
     ) -> Result<Correction<T>> {
-        let transposed = map.transpose()?;
-        let matrix = self.matrix.galerkin(&transposed, map, 1)?;
+        let matrix = self.matrix.galerkin(&transposed, &map, 1)?;
         let coarse = LevelMatrix::new(&matrix, self.width)?;
-        let transfer =
-            MatrixTransfer::new(None, [map.clone(), transposed], [&self.summary.diagonal, &coarse.summary.inverse], 1)?;
+        let transfer = MatrixTransfer::new(None, [map, transposed], [&self.summary.diagonal, &coarse.summary.inverse])?;
         Correction::new(transfer, coarse.vector()?).solved_by(solver(&coarse)?)
     }
 }
@@ -106,15 +104,13 @@ pub(super) struct MatrixTransfer<T> {
 }
 
 impl<T: Real> MatrixTransfer<T> {
-    /// From `[P, Pᵀ]` and `[D, D_c⁻¹]`, and faster with an `old` one of the same maps. Each entry of `D_c⁻¹` serves
-    /// `components` consecutive columns of `P`.
+    /// From `[P, Pᵀ]` and `[D, D_c⁻¹]`, and faster with an `old` one of the same maps.
     pub(super) fn new(
         old: Option<&Self>,
         [map, transposed]: [Matrix; 2],
         [diagonal, coarse_inverse]: [&Vector; 2],
-        components: usize,
     ) -> Result<Self> {
-        let scaling = Scaling { rows: Some(coarse_inverse), row_group: components, columns: Some(diagonal) };
+        let scaling = Scaling { rows: Some(coarse_inverse), columns: Some(diagonal) };
         let restriction = Rc::new(PackedMatrix::like(old.map(|old| &*old.restriction), &transposed, &scaling)?);
         drop(transposed); // Memory peaks here.
         let prolongation = match old {
@@ -122,6 +118,22 @@ impl<T: Real> MatrixTransfer<T> {
             None => Rc::new(PackedMatrix::new(&map)?),
         };
         Ok(Self { prolongation, restriction })
+    }
+
+    /// That of `PW` for a diagonal `W`, whose `weights` serve `components` consecutive columns each, as do the entries
+    /// of `D_c⁻¹`.
+    pub(super) fn weighted(
+        [map, transposed]: [&Matrix; 2],
+        [diagonal, coarse_inverse]: [&Vector; 2],
+        weights: &Vector,
+        components: usize,
+    ) -> Result<Self> {
+        let (device, mut factors) = (map.device(), map.device().unset(weights.len())?);
+        factors.weigh(1.0, weights, coarse_inverse, 0.0)?;
+        let (factors, weights) = (device.repeated(&factors, components)?, device.repeated(weights, components)?);
+        let restriction = PackedMatrix::scaled(transposed, &Scaling { rows: Some(&factors), columns: Some(diagonal) })?;
+        let prolongation = PackedMatrix::scaled(map, &Scaling { rows: None, columns: Some(&weights) })?;
+        Ok(Self { prolongation: Rc::new(prolongation), restriction: Rc::new(restriction) })
     }
 }
 

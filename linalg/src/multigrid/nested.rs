@@ -47,7 +47,8 @@ impl<T: Real> Coarsen<T> for NestedSpace {
         };
         let interval = Chebyshev::<T>::smoothed_part(largest, self.degree);
         let smoother = Chebyshev::new(scaled, splitting, interval, self.degree, fine.vector()?)?;
-        Ok(Level { smoother, correction: fine.galerkin(&self.prolongation, coarse_solver)? })
+        let maps = [self.prolongation.clone(), self.prolongation.transpose()?];
+        Ok(Level { smoother, correction: fine.galerkin(maps, coarse_solver)? })
     }
 }
 

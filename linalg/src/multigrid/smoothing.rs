@@ -26,6 +26,9 @@ pub(super) enum Smoothing {
     Full,
     /// One Jacobi step, for ADS and AMS: their iterations do not fall with a better cycle.
     Light,
+    /// The same with half a step on the finest level. This is for nodal vector fields, whose high frequencies the
+    /// Jacobi term of ADS or AMS takes too.
+    Lighter,
     /// The same, but the finest level only adds a Jacobi term, and so never applies its matrix.
     Lightest,
 }
@@ -55,9 +58,10 @@ impl SmoothingPlan {
         }
         let (entries, visits) = (level.matrix.global_entries()?, if depth > 1 { 2.0 } else { 1.0 });
         let is_dear = degree > 1 && entries > CACHED_ENTRIES && visits * entries > DEAR_SHARE * finest_entries;
+        let step = if smoothing == Smoothing::Lighter && depth == 0 { 0.5 } else { 1.0 };
         Ok(Self {
             // A dear level keeps the interval of the higher degree, which takes fewer iterations.
-            interval: Chebyshev::<f64>::smoothed_part(lambda_max, degree),
+            interval: Chebyshev::<f64>::smoothed_part(lambda_max / step, degree),
             degree: if is_dear { 2 } else { degree },
             may_be_inexact: is_dear && matches!(structure, Structure::Symmetric),
         })

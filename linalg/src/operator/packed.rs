@@ -139,13 +139,12 @@ impl<T: Real> Border<T> {
     fn new(rows: Rc<BorderRows>, matrix: &Matrix, scaling: &Scaling) -> Result<Self> {
         let (device, ghosts) = (matrix.device(), rows.entries.column_count);
         let in_rows = |factors: &Vector| {
-            let groups = device.upload(&Vec::from_iter(rows.list.iter().map(|row| row / scaling.row_group as u32)))?;
-            let mut picked: Vector = device.unset(groups.len())?;
-            device.scatter(factors, Some(&groups), None, 1, 0.0, &mut picked).map(|()| picked)
+            let mut picked: Vector = device.unset(rows.list.len())?;
+            device.scatter(factors, Some(&rows.device_list), None, 1, 0.0, &mut picked).map(|()| picked)
         };
         let row_factors = scaling.rows.map(in_rows).transpose()?;
         let column_factors = scaling.columns.map(|factors| device.upload(&matrix.ghosts_of(factors)?)).transpose()?;
-        let scaling = Scaling { rows: row_factors.as_ref(), row_group: 1, columns: column_factors.as_ref() };
+        let scaling = Scaling { rows: row_factors.as_ref(), columns: column_factors.as_ref() };
         Ok(Self {
             entries: Packed::new(None, &rows.entries, ghosts, &scaling)?,
             exchange: Exchange::new(device, &rows.scatter, ghosts, MAX_WIDTH)?,

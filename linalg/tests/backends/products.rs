@@ -10,7 +10,7 @@ pub(super) fn fused_product<T: Real>(
     is_scaled: bool,
 ) -> Result<Vec<f64>> {
     let factors = on.upload(&random_vector(3, a.rows()))?;
-    let scaling = Scaling { rows: is_scaled.then_some(&factors), row_group: 2, columns: is_scaled.then_some(&factors) };
+    let scaling = Scaling { rows: is_scaled.then_some(&factors), columns: is_scaled.then_some(&factors) };
     let a = &a.upload(on)?;
     let plain = Packed::<f64>::new(None, a, owned, &Scaling::NONE)?;
     let rescaled = plain.rescaled::<T>(a, owned, &factors)?;

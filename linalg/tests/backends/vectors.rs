@@ -32,7 +32,7 @@ fn batched_operations(on: &Device, count: usize) -> Result<Vec<f64>> {
     let mut w = on.upload(&random_vector(20, count))?;
     on.weigh(2.0, &vectors[0], &vectors[1], -0.5, &mut w)?;
     let squared = on.combine(&Vec::from_iter(random_vector(21, 11).into_iter().zip(&vectors)), &mut w)?;
-    Ok([on.dots(&vectors, &w)?, vec![squared, on.absolute_sum(&w)?], w.download()?].concat())
+    Ok([on.dots(&vectors, &w)?, vec![squared, on.absolute_sum(&w)?], on.repeated(&w, 3)?.download()?].concat())
 }
 
 #[test]

@@ -93,8 +93,8 @@ impl<'a, T: Real> Packer<'a, T> {
     /// Puts these `entries` of a row into a lane of the last `slots` slots, in the given `order`.
     #[inline(never)]
     fn fill_lane(&mut self, lane: usize, slots: usize, row: usize, entries: Range<usize>, order: &[u32]) {
-        let &Scaling { rows, row_group, columns: of_columns } = self.scaling;
-        let of_row = rows.map_or(1.0, |factors| factors[row / row_group]);
+        let &Scaling { rows, columns: of_columns } = self.scaling;
+        let of_row = rows.map_or(1.0, |factors| factors[row]);
         let (Draft { columns, places, values, .. }, owned) = (&mut self.tile, self.owned);
         let (lane, starts) = (lane % SLICE, (places.len() - slots, values.len() - slots));
         let (places, values) = (&mut places[starts.0..][..slots], &mut values[starts.1..][..slots]);

@@ -73,7 +73,7 @@ impl<T: Real> Block<T> {
                     let entries = span.end.min(span.start + done)..span.end.min(span.start + done + slots);
                     let given = a.columns[entries.clone()].iter().zip(&a.values[entries]);
                     given.for_each(|(&column, &value)| dense[column as usize] = value);
-                    let of_row = scaling.rows.map_or(1.0, |factors| factors[row / scaling.row_group]);
+                    let of_row = scaling.rows.map_or(1.0, |factors| factors[row]);
                     for (places, values) in places.iter().zip(&mut values[start..]) {
                         if let Some(&column) = columns.get(places.of(lane)) {
                             let of_column = scaling.columns.map_or(1.0, |factors| factors[column as usize]);
