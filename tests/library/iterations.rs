@@ -104,6 +104,16 @@ fn ads_and_ams_are_not_slowed_by_an_essential_boundary() -> Result<()> {
     Ok(())
 }
 
+/// Its few vertices would be solved for exactly, and the hourglass modes of hexahedra with them.
+#[test]
+fn ads_and_ams_are_no_slower_on_a_small_mesh() -> Result<()> {
+    for (beta, is_hdiv) in [(1.0, true), (1e-4, true), (1.0, false), (1e-4, false)] {
+        let count = Case { beta: [beta; 2], ..PLAIN }.iterations(1, is_hdiv, true)?;
+        assert!(count <= 24, "{count} iterations with β = {beta}");
+    }
+    Ok(())
+}
+
 #[test]
 #[ignore = "takes minutes"]
 fn iterations_stay_bounded_on_larger_meshes() -> Result<()> {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
 
 use halogrid_comm::{Comm, Result};
-use halogrid_gpu::Gpu;
+use halogrid_gpu::{Gpu, Interface};
 
 use super::device::Place;
 use super::{Choice, Device};
@@ -33,7 +33,15 @@ impl Opening {
     /// Returns at once.
     pub fn start(choice: Choice, comm: &Comm) -> Self {
         let place = Place::InTurn(comm.node_rank());
-        let attempt = Attempt { choice, place, thread: thread::spawn(move || place.try_first(choice)) };
+        let open = move || {
+            let first = place.try_first(choice);
+            // OpenCL is the next choice, and its drivers are slow to load.
+            if choice == Choice::Best && !matches!(first, Ok(Some(_))) {
+                Interface::OpenCl.cards().ok();
+            }
+            first
+        };
+        let attempt = Attempt { choice, place, thread: thread::spawn(open) };
         Self(Arc::new(State { attempt: Some(attempt).into(), device: OnceLock::new() }))
     }
 

@@ -28,10 +28,13 @@ impl AggregationOps for Cpu {
         let is_kept = |row: usize, (j, value): (usize, f64)| {
             (j == row) | (value != 0.0) & (value.abs() >= STRENGTH * strongest[row].min(strongest[j]))
         };
-        let sample = (0..SAMPLE_ROWS.min(a.rows())).map(|k| scramble(k as u32) as usize % a.rows());
-        let seen: usize = sample.clone().map(|row| a.span(row).len()).sum();
-        let kept: usize = sample.map(|row| a.row(row).filter(|&entry| is_kept(row, entry)).count()).sum();
-        if kept as f64 * a.entries() as f64 > SAMPLE_MARGIN * most as f64 * seen as f64 {
+        let sampled_entries = || {
+            let sample = (0..SAMPLE_ROWS).map(|k| scramble(k as u32) as usize % a.rows());
+            let seen: usize = sample.clone().map(|row| a.span(row).len()).sum();
+            let kept: usize = sample.map(|row| a.row(row).filter(|&entry| is_kept(row, entry)).count()).sum();
+            kept as f64 / seen as f64 * a.entries() as f64
+        };
+        if a.rows() > SAMPLE_ROWS && sampled_entries() > SAMPLE_MARGIN * most as f64 {
             return Ok(None);
         }
         let blocks = fill_blocks(a.rows(), Vec::new, |entries, row, block: &mut Block| {

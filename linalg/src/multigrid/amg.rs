@@ -135,7 +135,9 @@ impl Amg {
                 |whole: &LevelMatrix| self.level(whole, None, blocks.as_ref().unwrap_or(structure), depth, twice);
             return Ok(Box::new(Agglomerated::on_root(level, solver)?));
         }
-        if rows <= DENSE_ROWS {
+        // A nodal Laplacian is nearly zero on some rough fields, which the weights of ADS and AMS would let through.
+        let is_nodal = depth == 0 && matches!(self.smoothing, Smoothing::Lighter | Smoothing::Lightest);
+        if rows <= DENSE_ROWS && !is_nodal {
             let dense = if is_symmetric { Dense::new(level)? } else { Dense::general(level)? };
             // The cycle would be blind to an error in a weakly held body, and so would the estimate of the error.
             if dense.is_deficient && T::IS_SINGLE && self.smoothing == Smoothing::Full && !self.may_be_singular {
