@@ -327,6 +327,8 @@ impl Tessellation for Lattice {
 
     fn node(&self, cell: usize, node: usize) -> u64 {
         match &self.nodes {
+            // No orientation changes the order of the corners.
+            Nodes::Shared(space) if self.order == 1 => space.halo().id(space.slots_of(cell)[node]),
             Nodes::Shared(space) => {
                 let dofs = space.cell(cell);
                 space.halo().id(dofs.slots[dofs.transformation(node).coefficient[0].0])
