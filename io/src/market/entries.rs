@@ -2,9 +2,7 @@
 
 use std::collections::HashSet;
 
-use halogrid_cell::arrays::concatenate;
 use halogrid_comm::{Result, Scalar};
-use rayon::prelude::*;
 
 use super::header::{Header, Symmetry};
 use super::text::{Fault, Text, Words, quoted, real};
@@ -36,7 +34,8 @@ impl<T: Scalar> Entries<T> {
 
     /// All entries that the header announces, with those that symmetry implies.
     pub(super) fn read(text: &mut Text, header: &Header) -> Result<Self> {
-        let (mut pieces, announced) = (Vec::new(), header.entries);
+        let (mut entries, announced) =
+            (Self { rows: Vec::new(), columns: Vec::new(), values: Vec::new() }, header.entries);
         let found = if header.is_array {
             let numbers = read_values(text, announced * header.parts())?;
             let first_row = |column| match header.symmetry {
@@ -47,23 +46,22 @@ impl<T: Scalar> Entries<T> {
             let places =
                 (0..header.columns as u32).flat_map(|j| (first_row(j)..header.rows as u32).map(move |i| (i, j)));
             let all = header.values(&numbers).zip(places).map(|(value, (i, j))| (i, j, value));
-            let entries = Vec::from_iter(all.filter(|entry| entry.2 != T::zeroed()));
+            entries.extend(all.filter(|entry| entry.2 != T::zeroed()));
             if numbers.len() % header.parts() != 0 {
                 return Err(text.error("the last value has no imaginary part; copy the file again"));
             }
-            entries.iter().try_for_each(|&entry| check_diagonal(entry, header)).map_err(|fault| text.error(fault))?;
-            pieces.push(entries);
+            entries.iter().try_for_each(|entry| check_diagonal(entry, header)).map_err(|fault| text.error(fault))?;
             numbers.len() / header.parts()
         } else {
             let parse = |words: &mut Words, parsed: &mut Vec<_>| entry(words, header).map(|entry| parsed.push(entry));
-            text.items(announced, parse, |parsed| pieces.push(parsed))?
+            text.items(announced, parse, |parsed| entries.extend(parsed.iter().copied()))?
         };
         if found != announced {
             let fault = format!("{announced} entries are announced, but {found} were found");
             return Err(text.error(fault + "; copy the file again, or correct its line of sizes"));
         }
-        pieces.extend(mirrored(&pieces, header).map_err(|fault| text.error(fault))?);
-        Ok(Self::joined(pieces))
+        entries.mirror(header).map_err(|fault| text.error(fault))?;
+        Ok(entries)
     }
 
     /// Whether there are entries on one side of the diagonal, and none on the other.
@@ -71,47 +69,31 @@ impl<T: Scalar> Entries<T> {
         self.iter().any(|(i, j, _)| i < j) != self.iter().any(|(i, j, _)| i > j)
     }
 
-    /// The entries of all `pieces` in turn.
-    fn joined(pieces: Vec<Vec<Entry<T>>>) -> Self {
-        let split = |piece: Vec<Entry<T>>| {
-            let mut entries = Self { rows: Vec::new(), columns: Vec::new(), values: Vec::new() };
-            entries.extend(piece.iter().copied());
-            (entries.rows, (entries.columns, entries.values))
+    /// Adds the other triangle. Blocks on the diagonal are listed whole.
+    fn mirror(&mut self, header: &Header) -> Result<(), Fault> {
+        let image: fn(T) -> T = match header.symmetry {
+            Symmetry::General => return Ok(()),
+            Symmetry::Symmetric => |value| value,
+            Symmetry::Skew => |value| -value,
+            Symmetry::Hermitian => T::conjugate,
         };
-        let (rows, (columns, values)): (Vec<_>, (Vec<_>, Vec<_>)) = pieces.into_par_iter().map(split).unzip();
-        Self { rows: concatenate(&rows), columns: concatenate(&columns), values: concatenate(&values) }
-    }
-}
-
-/// The other triangle, piece by piece. Blocks on the diagonal are listed whole.
-fn mirrored<T: Scalar>(pieces: &[Vec<Entry<T>>], header: &Header) -> Result<Vec<Vec<Entry<T>>>, Fault> {
-    let image: fn(T) -> T = match header.symmetry {
-        Symmetry::General => return Ok(Vec::new()),
-        Symmetry::Symmetric => |value| value,
-        Symmetry::Skew => |value| -value,
-        Symmetry::Hermitian => T::conjugate,
-    };
-    let block = header.block_size as u32;
-    let mirror = |piece: &Vec<Entry<T>>| {
-        let mut images = Vec::with_capacity(piece.len());
-        images.extend(
-            piece.iter().filter(|&(i, j, _)| i / block != j / block).map(|&(i, j, value)| (j, i, image(value))),
-        );
-        images
-    };
-    let mirrored: Vec<_> = pieces.par_iter().map(mirror).collect();
-    let places = mirrored.par_iter().flatten_iter().filter(|entry| entry.2 != T::zeroed()).map(|&(i, j, _)| (i, j));
-    if places.clone().any(|(i, j)| i < j) {
-        let others: HashSet<_> = places.clone().filter(|(i, j)| i > j).collect();
-        if let Some((i, j)) = places.find_first(|&(i, j)| others.contains(&(j, i))) {
-            let [i, j] = [i, j].map(|index| u64::from(index) + header.base);
-            return Err(format!(
-                "a symmetric file lists one triangle, but this one has both ({i}, {j}) and ({j}, {i}); \
-                 write `general` in its banner if it holds the whole matrix"
-            ));
+        let block = header.block_size as u32;
+        let off_diagonal = self.iter().filter(|&(i, j, _)| i / block != j / block);
+        let mirrored = Vec::from_iter(off_diagonal.map(|(i, j, value)| (j, i, image(value))));
+        let places = mirrored.iter().filter(|entry| entry.2 != T::zeroed()).map(|&(i, j, _)| (i, j));
+        if places.clone().any(|(i, j)| i < j) {
+            let others = HashSet::<_>::from_iter(places.clone().filter(|(i, j)| i > j));
+            if let Some((i, j)) = places.clone().find(|&(i, j)| others.contains(&(j, i))) {
+                let [i, j] = [i, j].map(|index| u64::from(index) + header.base);
+                return Err(format!(
+                    "a symmetric file lists one triangle, but this one has both ({i}, {j}) and ({j}, {i}); \
+                     write `general` in its banner if it holds the whole matrix"
+                ));
+            }
         }
+        self.extend(mirrored.iter().copied());
+        Ok(())
     }
-    Ok(mirrored)
 }
 
 #[inline]
@@ -178,7 +160,7 @@ pub(super) fn read_values(text: &mut Text, count: usize) -> Result<Vec<f64>> {
         })
     };
     let mut values = Vec::new();
-    text.items(count, parse, |parsed| values.extend(parsed))?;
+    text.items(count, parse, |parsed| values.extend_from_slice(parsed))?;
     Ok(values)
 }
 

@@ -96,7 +96,7 @@ impl Text {
         &mut self,
         count: usize,
         parse: impl Fn(&mut Words, &mut Vec<T>) -> Result<(), Fault> + Sync,
-        mut keep: impl FnMut(Vec<T>),
+        mut keep: impl FnMut(&[T]),
     ) -> Result<usize> {
         let mut found = 0;
         while found < count && self.fill()? {
@@ -106,8 +106,8 @@ impl Text {
                 if parsed.items.len() > count - found {
                     parsed = Parsed::new(&self.buffer[self.start..self.end], count - found, &parse);
                 }
+                keep(&parsed.items);
                 found += parsed.items.len();
-                keep(parsed.items);
                 (self.start, self.line) = (self.start + parsed.bytes, self.line + parsed.lines);
                 if found >= count {
                     break;
